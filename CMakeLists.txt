@@ -1,0 +1,38 @@
+cmake_minimum_required(VERSION 3.20)
+project(heddle LANGUAGES C)
+
+option(HEDDLE_PYTHON "Build the Python extension" ON)
+option(HEDDLE_WERROR "Treat warnings as errors" OFF)
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo)
+endif()
+
+# The compiler folds constants with the host's arithmetic, which must round as a kernel's does.
+add_compile_options(-Wall -Wextra -ffp-contract=off $<$<BOOL:${HEDDLE_WERROR}>:-Werror>)
+find_package(Threads REQUIRED)
+
+file(GLOB core_sources CONFIGURE_DEPENDS
+     src/base/*.c src/compiler/*.c src/compiler/*/*.c src/runtime/*.c src/backends/*/*.c)
+add_library(heddle_core STATIC ${core_sources})
+target_include_directories(heddle_core PUBLIC src)
+target_compile_definitions(heddle_core PRIVATE _GNU_SOURCE)
+target_link_libraries(heddle_core PUBLIC Threads::Threads ${CMAKE_DL_LIBS} m)
+
+if(HEDDLE_PYTHON)
+  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+  file(GLOB python_sources CONFIGURE_DEPENDS src/python/*.c src/python/*/*.c)
+  python_add_library(_core MODULE WITH_SOABI ${python_sources})
+  target_link_libraries(_core PRIVATE heddle_core Python::NumPy)
+  install(TARGETS _core DESTINATION heddle)
+  if(NOT SKBUILD)
+    # A plain CMake build puts the extension beside the Python source, for PYTHONPATH=python.
+    set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/python/heddle)
+  endif()
+endif()

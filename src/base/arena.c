@@ -1,0 +1,109 @@
+#include "base/arena.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { ALIGNMENT = 16, SMALLEST_CHUNK = 8 << 10, LARGEST_CHUNK = 1 << 20 };
+
+struct hd_arena_chunk {
+    struct hd_arena_chunk *previous;
+    _Alignas(ALIGNMENT) char bytes[];
+};
+
+hd_status hd_arena_run(hd_arena *arena, void (*work)(void *), void *context, hd_error *err)
+{
+    jmp_buf escape;
+    arena->escape = &escape;
+    arena->err = err;
+    if (setjmp(escape)) {
+        arena->escape = NULL;
+        return err->status;
+    }
+    work(context);
+    arena->escape = NULL;
+    return HD_OK;
+}
+
+void hd_arena_fail(hd_arena *arena, hd_status status, const char *format, ...)
+{
+    va_list values;
+    va_start(values, format);
+    hd_failv(arena->err, status, format, values);
+    va_end(values);
+    longjmp(*arena->escape, 1);
+}
+
+void hd_arena_free(hd_arena *arena)
+{
+    while (arena->chunks) {
+        struct hd_arena_chunk *chunk = arena->chunks;
+        arena->chunks = chunk->previous;
+        free(chunk);
+    }
+    *arena = (hd_arena){0};
+}
+
+static void add_chunk(hd_arena *arena, size_t needed)
+{
+    size_t size = arena->total < LARGEST_CHUNK ? arena->total + SMALLEST_CHUNK : LARGEST_CHUNK;
+    if (size < needed)
+        size = needed;
+    struct hd_arena_chunk *chunk = malloc(sizeof *chunk + size);
+    if (!chunk)
+        hd_arena_fail(arena, HD_ERR_MEMORY, "out of host memory while compiling");
+    chunk->previous = arena->chunks;
+    arena->chunks = chunk;
+    arena->next = chunk->bytes;
+    arena->room = size;
+    arena->total += size;
+}
+
+void *hd_alloc(hd_arena *arena, size_t size)
+{
+    size = (size + ALIGNMENT - 1) & ~(size_t)(ALIGNMENT - 1);
+    if (size > arena->room || !arena->next)
+        add_chunk(arena, size);
+    void *bytes = arena->next;
+    arena->next += size;
+    arena->room -= size;
+    return memset(bytes, 0, size);
+}
+
+void *hd_copy(hd_arena *arena, const void *data, size_t size)
+{
+    void *copy = hd_alloc(arena, size);
+    return size ? memcpy(copy, data, size) : copy;
+}
+
+char *hd_formatv(hd_arena *arena, const char *format, va_list values)
+{
+    char attempt[128];
+    va_list again;
+    va_copy(again, values);
+    size_t size = (size_t)vsnprintf(attempt, sizeof attempt, format, again) + 1;
+    va_end(again);
+    if (size <= sizeof attempt)
+        return hd_copy(arena, attempt, size);
+    char *text = hd_alloc(arena, size);
+    vsnprintf(text, size, format, values);
+    return text;
+}
+
+char *hd_format(hd_arena *arena, const char *format, ...)
+{
+    va_list values;
+    va_start(values, format);
+    char *text = hd_formatv(arena, format, values);
+    va_end(values);
+    return text;
+}
+
+void *hd_list_grow(hd_arena *arena, void *items, int count, int *capacity, size_t item_size)
+{
+    if (count < *capacity)
+        return items;
+    *capacity = count ? 2 * count : 2;
+    void *larger = hd_alloc(arena, (size_t)*capacity * item_size);
+    return count ? memcpy(larger, items, (size_t)count * item_size) : larger;
+}
