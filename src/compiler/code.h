@@ -1,0 +1,102 @@
+/* code.h: a function as the compiler receives it, and what the compiler asks of its host.
+ *
+ * The steps are a small stack machine that is the same for every CPython. All of it lives in the
+ * compilation's arena; handles are the host's, which keeps them alive until the compilation ends.
+ */
+#ifndef HD_COMPILER_CODE_H
+#define HD_COMPILER_CODE_H
+
+#include "compiler/ir.h"
+#include "compiler/type.h"
+
+/* clang-format off */
+/*    id          pops  pushes      -1: by `arg` */
+#define HD_STEPS(X)                                                                                  \
+    X(LOAD,        0,  1) /* the local `arg` */                                                      \
+    X(STORE,       1,  0)                                                                            \
+    X(DELETE,      0,  0)                                                                            \
+    X(POP,         1,  0)                                                                            \
+    X(COPY,        0,  1) /* the item `arg` from the top, which is 1 */                              \
+    X(SWAP,        0,  0)                                                                            \
+    X(NO_SELF,     0,  1)                                                                            \
+    X(JUMP,        0,  0) /* to the step `arg` */                                                    \
+    X(JUMP_IF,     1,  0)                                                                            \
+    X(JUMP_UNLESS, 1,  0)                                                                            \
+    X(RETURN,      1,  0)                                                                            \
+    X(RAISE,       1,  0)                                                                            \
+    X(UNSUPPORTED, 0,  0) /* `name` says what, and `hint` what to do; an error only if reached */    \
+    X(CONSTANT,    0,  1) /* `literal` */                                                            \
+    X(GLOBAL,      0,  1) /* `name` */                                                               \
+    X(CELL,        0,  1) /* `name`; the closure's cell `arg` */                                     \
+    X(ATTRIBUTE,   1,  1) /* `name` */                                                               \
+    X(UNARY,       1,  1) /* the hd_operator `arg` */                                                \
+    X(BINARY,      2,  1)                                                                            \
+    X(GET_ITEM,    2,  1)                                                                            \
+    X(SET_ITEM,    3,  0) /* value, container, index */                                              \
+    X(TUPLE,      -1,  1)                                                                            \
+    X(LIST,       -1,  1)                                                                            \
+    X(SLICE,      -1,  1)                                                                            \
+    X(EXTEND,      2,  1) /* a list by a sequence */                                                 \
+    X(TO_TUPLE,    1,  1)                                                                            \
+    X(UNPACK,      1, -1) /* leaves the first item on top */                                         \
+    X(CALL,       -1,  1) /* a callee and a self in either order, then the arguments; `literal` is   \
+                             a tuple that names the last of them */                                  \
+    X(CALL_STAR,   3,  1) /* callee and self, then a tuple */                                        \
+    X(ITERATE,     1,  1)                                                                            \
+    X(HAS_NEXT,    1,  1)                                                                            \
+    X(NEXT,        1,  2) /* leaves the advanced iterator, then the item */
+
+#define HD_OPERATORS(X)                                                                              \
+    X(ADD, "+") X(SUBTRACT, "-") X(MULTIPLY, "*") X(DIVIDE, "/") X(FLOOR_DIVIDE, "//") X(MODULO, "%")\
+    X(POWER, "**") X(MATMUL, "@") X(AND, "&") X(OR, "|") X(XOR, "^") X(SHIFT_LEFT, "<<")             \
+    X(SHIFT_RIGHT, ">>") X(LESS, "<") X(LESS_EQUAL, "<=") X(EQUAL, "==") X(NOT_EQUAL, "!=")          \
+    X(GREATER, ">") X(GREATER_EQUAL, ">=") X(IS, "is") X(IN, "in")                                   \
+    X(PLUS, "+") X(MINUS, "-") X(INVERT, "~") X(NOT, "not")
+/* clang-format on */
+
+#define HD_AS_STEP(id, ...) HD_STEP_##id,
+typedef enum { HD_STEPS(HD_AS_STEP) } hd_step_kind;
+#define HD_AS_OPERATOR(id, ...) HD_PY_##id,
+typedef enum { HD_OPERATORS(HD_AS_OPERATOR) } hd_operator;
+
+/* A value known when compiling: the bits of each part. Without a type, there is no such value. */
+typedef struct {
+    const hd_type *type;
+    const uint64_t *bits;
+} hd_literal;
+
+typedef struct {
+    hd_step_kind kind;
+    int arg;
+    const char *name, *hint;
+    hd_literal literal;
+    hd_place place;
+} hd_step;
+
+typedef struct {
+    void *handle;
+    hd_place place; /* of the definition */
+    HD_LIST(hd_step) steps;
+    HD_LIST(const char *) locals; /* positional parameters, keyword-only ones, *args, then the rest */
+    int positional_count, parameter_count;
+    bool has_star;
+    const hd_literal *defaults; /* one for each parameter */
+    HD_LIST(hd_signature) signatures;
+    bool debug;
+} hd_code;
+
+/* A callback that meets an exception which must reach the user fails the arena with HD_ERR_HOST. */
+typedef struct hd_host {
+    hd_arena *arena;
+    const hd_code *(*read)(struct hd_host *host, void *function);
+    /* For a GLOBAL or CELL step. */
+    hd_literal (*name)(struct hd_host *host, const hd_code *code, const hd_step *step);
+    hd_literal (*attribute)(struct hd_host *host, void *object, const char *name);
+    /* NULL if the source is not at hand. */
+    const char *(*source_line)(struct hd_host *host, const hd_code *code, int line);
+} hd_host;
+
+/* ssa.c */
+hd_function *hd_code_to_ssa(hd_arena *arena, const hd_code *code);
+
+#endif

@@ -1,0 +1,210 @@
+/* Calls: of Python functions, which are inlined; of builtins; of types, which cast; and of the kernel itself. */
+#include "compiler/lower/lower.h"
+
+#include "base/text.h"
+
+#include <string.h>
+
+enum { DEEPEST_CALL = 100 };
+
+typedef struct {
+    const char *callee;
+    int count;
+    const hd_value *args;
+    const hd_type *names;
+} call_site;
+
+static int positional_count(call_site site)
+{
+    return site.count - (site.names ? site.names->count : 0);
+}
+
+/* Puts the keyword arguments in the places that `parameters` names. */
+static void bind_keywords(hd_lowering *l, call_site site, int count, const char *const *parameters, hd_value *bound)
+{
+    for (int i = positional_count(site), name = 0; i < site.count; i++, name++) {
+        const char *keyword = site.names->items[name]->text;
+        int at = 0;
+        while (at < count && !(parameters[at] && strcmp(parameters[at], keyword) == 0))
+            at++;
+        if (at == count || bound[at].type)
+            hd_type_error(l, "check the call against the function's parameters", "%s() got %s '%s'", site.callee,
+                          at == count ? "an unexpected keyword argument" : "two values for the argument", keyword);
+        bound[at] = site.args[i];
+    }
+}
+
+static _Noreturn void wrong_count(hd_lowering *l, call_site site, const char *bound, int expected)
+{
+    hd_type_error(l, "check the call against the function's parameters", "%s() takes %s%d argument%s, but got %d",
+                  site.callee, bound, expected, expected == 1 ? "" : "s", site.count);
+}
+
+static hd_value bind_parameters(hd_lowering *l, const hd_code *code, call_site site)
+{
+    int given = positional_count(site), taken = given < code->positional_count ? given : code->positional_count;
+    hd_value *bound = HD_NEW(l->arena, hd_value, code->parameter_count + 1);
+    if (given > taken && !code->has_star)
+        wrong_count(l, site, "", code->positional_count);
+    for (int i = 0; i < taken; i++)
+        bound[i] = site.args[i];
+    bound[code->parameter_count] = hd_compound(l, HD_TUPLE, given - taken, site.args + taken);
+    bind_keywords(l, site, code->parameter_count, code->locals.at, bound);
+    for (int i = 0; i < code->parameter_count; i++) {
+        if (!bound[i].type && !code->defaults[i].type)
+            hd_type_error(l, "check the call against the function's parameters", "%s() is missing its argument '%s'",
+                          site.callee, code->locals.at[i]);
+        bound[i] = bound[i].type ? bound[i] : hd_from_literal(l, code->defaults[i]);
+    }
+    return hd_compound(l, HD_TUPLE, code->parameter_count + code->has_star, bound);
+}
+
+static hd_callee read_callee(hd_lowering *l, void *function)
+{
+    HD_EACH (callee, l->callees)
+        if (callee.code->handle == function)
+            return callee;
+    hd_callee callee = {.code = l->host->read(l->host, function)};
+    callee.ssa = hd_code_to_ssa(l->arena, callee.code);
+    HD_PUSH(l->arena, l->callees, callee);
+    return callee;
+}
+
+static const hd_signature *choose_signature(hd_lowering *l, const hd_code *code, hd_value args)
+{
+    int chosen = hd_signature_choose(code->signatures.at, code->signatures.count, args.type, true);
+    if (chosen >= 0)
+        return &code->signatures.at[chosen];
+    hd_text known = {.arena = l->arena};
+    HD_EACH (signature, code->signatures)
+        hd_text_format(&known, "%s%s", signature_at ? " or " : "", hd_type_name(l->arena, signature.arguments));
+    hd_type_error(l, hd_format(l->arena, "its signature takes %s", hd_text_string(&known)), "cannot call %s with %s",
+                  code->place.function, hd_name_of(l, args));
+}
+
+static hd_value call_function(hd_lowering *l, void *function, call_site site)
+{
+    hd_callee callee = read_callee(l, function);
+    hd_value args = bind_parameters(l, callee.code, site);
+    const hd_signature *signature = callee.code->signatures.count ? choose_signature(l, callee.code, args) : NULL;
+    if (signature)
+        args = hd_cast(l, args, signature->arguments);
+
+    hd_frame frame = {l->frame,  l->f->place,         callee.code,
+                      args.type, l->frame->depth + 1, l->frame->debug || callee.code->debug};
+    for (const hd_frame *outer = l->frame; outer; outer = outer->caller)
+        if (outer->code == frame.code && hd_type_equal(outer->arguments, frame.arguments))
+            hd_unsupported(l, "write it as a loop", "kernels do not support recursion: %s calls itself", site.callee);
+    if (frame.depth > DEEPEST_CALL)
+        hd_unsupported(l, "write it as a loop", "calls may nest %d deep", DEEPEST_CALL);
+
+    l->frame = &frame;
+    hd_value result = hd_lower_body(l, callee.ssa, hd_items(l, args), signature ? signature->result : NULL);
+    l->frame = frame.caller;
+    l->f->place = frame.call_place;
+    return result;
+}
+
+const hd_builtin *hd_builtin_named(const char *name)
+{
+    static const hd_builtin *const tables[] = {hd_cuda_builtins, hd_sequence_builtins, hd_number_builtins};
+    for (int i = 0; i < HD_COUNT(tables); i++)
+        for (const hd_builtin *builtin = tables[i]; builtin->name; builtin++)
+            if (strcmp(builtin->name, name) == 0)
+                return builtin;
+    return NULL;
+}
+
+static hd_value *bind_builtin(hd_lowering *l, const hd_builtin *builtin, call_site site)
+{
+    hd_value *bound = HD_NEW(l->arena, hd_value, site.count + HD_COUNT(builtin->keywords));
+    for (int i = 0; i < positional_count(site); i++)
+        bound[i] = site.args[i];
+    bind_keywords(l, site, HD_COUNT(builtin->keywords), builtin->keywords, bound);
+    bool exact = builtin->fewest == builtin->most;
+    if (site.count < builtin->fewest)
+        wrong_count(l, site, exact ? "" : "at least ", builtin->fewest);
+    if (site.count > builtin->most)
+        wrong_count(l, site, exact ? "" : "at most ", builtin->most);
+    for (int i = 0; i < site.count; i++)
+        if (!bound[i].type)
+            hd_type_error(l, "check the call against the function's parameters", "%s() is missing its argument '%s'",
+                          site.callee, builtin->keywords[i]);
+    return bound;
+}
+
+static hd_value call_builtin(hd_lowering *l, call_site site)
+{
+    const hd_builtin *builtin = hd_builtin_named(site.callee);
+    if (builtin)
+        return builtin->lower(l, (hd_builtin_call){builtin, site.count, bind_builtin(l, builtin, site)});
+    for (int op = 0; op < HD_OP_COUNT; op++)
+        if (hd_ops[op].python_name && strcmp(hd_ops[op].python_name, site.callee) == 0) {
+            hd_builtin row = {.fewest = hd_ops[op].arity, .most = hd_ops[op].arity};
+            return hd_call_op(l, (hd_op)op, site.callee, bind_builtin(l, &row, site));
+        }
+    hd_unsupported(l, "kernels can call `math`, `cuda`, a few builtins, and Python functions written in the same way",
+                   "kernels do not support %s()", site.callee);
+}
+
+static hd_value call_type(hd_lowering *l, hd_scalar type, call_site site)
+{
+    site.callee = hd_scalars[type].name;
+    hd_value *args = bind_builtin(l, &(hd_builtin){.fewest = 1, .most = 1}, site);
+    const char *what = hd_format(l->arena, "the argument of %s()", site.callee);
+    return hd_number(l, hd_convert(l->f, hd_need_number(l, args[0], what), type));
+}
+
+static hd_value make_exception(hd_lowering *l, const char *class_name, call_site site)
+{
+    hd_text message = {.arena = l->arena};
+    for (int i = 0; i < site.count; i++) {
+        const hd_type *type = site.args[i].type;
+        const hd_inst *number = type->kind == HD_NUMBER ? site.args[i].parts[0] : NULL;
+        hd_text_add(&message, i ? ", " : "");
+        if (type->kind == HD_STRING)
+            hd_text_add(&message, type->text);
+        else if (number && hd_is_const(number) && hd_is_signed(number->type))
+            hd_text_format(&message, "%lld", (long long)number->number);
+        else
+            hd_text_format(&message, "<%s>", hd_name_of(l, site.args[i]));
+    }
+    return (hd_value){.type = hd_static_type(l->arena, HD_EXCEPTION, class_name, message.bytes)};
+}
+
+hd_value hd_call(hd_lowering *l, hd_value callee, int count, const hd_value *args, const hd_type *names)
+{
+    const hd_type *type = hd_present(l, callee).type;
+    call_site site = {type->text, count, args, names};
+    switch (type->kind) {
+    case HD_FUNCTION: return call_function(l, type->handle, site);
+    case HD_BUILTIN: return call_builtin(l, site);
+    case HD_DTYPE: return call_type(l, type->scalar, site);
+    case HD_EXCEPTION: return make_exception(l, type->text, site);
+    default:
+        hd_type_error(l, "kernels can call `math`, `cuda`, a few builtins, and Python functions written in the same way",
+                      "cannot call %s", hd_name_of(l, callee));
+    }
+}
+
+hd_function *hd_lower_entry(hd_host *host, void *function, hd_signature signature, bool prune_all)
+{
+    const hd_type *arguments = signature.arguments;
+    hd_lowering l = {host->arena, host, hd_function_new(host->arena), .prune_all = prune_all};
+    hd_callee callee = read_callee(&l, function);
+    hd_frame frame = {.code = callee.code, .arguments = arguments, .debug = callee.code->debug};
+    l.frame = &frame;
+    l.f->place = &callee.code->place;
+    hd_block_start(l.f, hd_block_new(l.f));
+
+    hd_value given = {arguments, HD_NEW(l.arena, hd_inst *, arguments->part_count)};
+    for (int slot = 0; slot < arguments->part_count; slot++)
+        given.parts[slot] = hd_floating(l.f, HD_OP_PARAM, arguments->parts[slot], (uint64_t)slot);
+    call_site site = {callee.code->place.function, arguments->count, hd_items(&l, given), NULL};
+    hd_lower_body(&l, callee.ssa, hd_items(&l, bind_parameters(&l, callee.code, site)), signature.result);
+    if (l.f->block)
+        hd_emit(l.f, (hd_inst){.op = HD_OP_RETURN, .type = HD_VOID});
+    hd_function_analyze(l.f);
+    hd_verify(l.f, "lowering");
+    return l.f;
+}

@@ -1,0 +1,91 @@
+/* What the user reads when a kernel is wrong, whether that shows when it is typed or when it runs. */
+#include "compiler/lower/lower.h"
+
+#include "base/text.h"
+
+#include <string.h>
+
+/* These keep the hint inside an hd_error. */
+enum { LONGEST_SUMMARY = 600, LONGEST_LINE = 300, MOST_CALLERS = 3 };
+
+static int count_characters(const char *text, int bytes)
+{
+    int count = 0;
+    for (int i = 0; i < bytes && text[i]; i++)
+        count += (text[i] & 0xc0) != 0x80;
+    return count;
+}
+
+static void show_source(hd_text *text, const char *line, const hd_place *place)
+{
+    int indent = (int)strspn(line, " \t"), length = (int)strcspn(line, "\r\n");
+    if (indent >= length || length > LONGEST_LINE)
+        return;
+    hd_text_format(text, "\n    %.*s", length - indent, line + indent);
+    bool known = place->column >= indent && place->column < length;
+    int start = known ? place->column : indent;
+    int end = known && place->end_column > start && place->end_column < length ? place->end_column : length;
+    hd_text_format(text, "\n    %*s", count_characters(line + indent, start - indent), "");
+    for (int i = count_characters(line + start, end - start); i > 0; i--)
+        hd_text_add(text, "^");
+}
+
+static const char *describe(hd_lowering *l, const char *hint, const char *format, va_list values)
+{
+    const hd_place *place = l->f->place;
+    hd_text text = {.arena = l->arena};
+    hd_text_format(&text, "%.*s", LONGEST_SUMMARY, hd_formatv(l->arena, format, values));
+    hd_text_format(&text, "\n  File \"%s\", line %d, in %s", place->file, place->line, place->function);
+    const char *line = l->host->source_line(l->host, l->frame->code, place->line);
+    if (line)
+        show_source(&text, line, place);
+    if (hint)
+        hd_text_format(&text, "\n  hint: %s", hint);
+    int shown = 0;
+    for (const hd_frame *frame = l->frame; frame->caller && shown < MOST_CALLERS; frame = frame->caller, shown++)
+        hd_text_format(&text, "\n  called from \"%s\", line %d, in %s", frame->call_place->file,
+                       frame->call_place->line, frame->call_place->function);
+    return hd_text_string(&text);
+}
+
+void hd_type_error(hd_lowering *l, const char *hint, const char *format, ...)
+{
+    va_list values;
+    va_start(values, format);
+    const char *message = describe(l, hint, format, values);
+    va_end(values);
+    hd_arena_fail(l->arena, HD_ERR_TYPING, "%s", message);
+}
+
+void hd_unsupported(hd_lowering *l, const char *hint, const char *format, ...)
+{
+    va_list values;
+    va_start(values, format);
+    const char *message = describe(l, hint, format, values);
+    va_end(values);
+    hd_arena_fail(l->arena, HD_ERR_UNSUPPORTED, "%s", message);
+}
+
+const char *hd_name_of(hd_lowering *l, hd_value value)
+{
+    return hd_type_name(l->arena, value.type);
+}
+
+void hd_raise_now(hd_lowering *l, const char *class_name, const char *message)
+{
+    hd_raise *raise = HD_NEW(l->arena, hd_raise, 1);
+    *raise = (hd_raise){class_name, message, .fatal = l->frame->debug};
+    hd_emit(l->f, (hd_inst){.op = HD_OP_RAISE, .type = HD_VOID, .data = raise});
+    l->f->block = NULL;
+}
+
+void hd_raise_if(hd_lowering *l, hd_inst *condition, const char *class_name, const char *message)
+{
+    if (hd_is_const(condition) && !condition->bits)
+        return;
+    hd_block *failed = hd_block_new(l->f), *passed = hd_block_new(l->f);
+    hd_branch(l->f, condition, failed, passed);
+    hd_block_start(l->f, failed);
+    hd_raise_now(l, class_name, message);
+    hd_block_start(l->f, passed);
+}

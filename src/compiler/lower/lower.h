@@ -1,0 +1,147 @@
+/* lower.h: from untyped SSA to one typed function of scalars.
+ *
+ * Inference and lowering are one walk, so each construct is written once: it looks at its operands' types and
+ * emits the instructions for them. A loop is lowered with the types that enter it; if its back edge brings a
+ * wider one, its code is thrown away and it is lowered again. Calls are inlined.
+ *
+ * Every function here may fail the arena with a message for the user.
+ */
+#ifndef HD_COMPILER_LOWER_H
+#define HD_COMPILER_LOWER_H
+
+#include "compiler/code.h"
+
+typedef struct {
+    const hd_type *type;
+    hd_inst **parts;
+} hd_value;
+
+/* One inlined call. */
+typedef struct hd_frame {
+    const struct hd_frame *caller;
+    const hd_place *call_place;
+    const hd_code *code;
+    const hd_type *arguments;
+    int depth;
+    bool debug;
+} hd_frame;
+
+typedef struct {
+    const hd_code *code;
+    const hd_function *ssa;
+} hd_callee;
+
+typedef struct {
+    const hd_step *step;
+    const hd_storage *storage;
+} hd_shared_site;
+
+typedef struct {
+    hd_arena *arena;
+    hd_host *host;
+    hd_function *f; /* its `block` is NULL where control cannot arrive */
+    const hd_frame *frame;
+    const hd_step *step;
+    bool prune_all; /* see hd_lower_entry */
+    HD_LIST(hd_callee) callees;
+    HD_LIST(hd_shared_site) shared_sites;
+} hd_lowering;
+
+/* call.c. numba types both sides of a branch unless its condition is plainly a constant, and the dead side
+ * can widen a variable. Without `prune_all` we do the same, to compute the same numbers. With it, any
+ * condition that folds prunes its dead side, which accepts more programs. */
+hd_function *hd_lower_entry(hd_host *host, void *function, hd_signature signature, bool prune_all);
+/* `names` is NULL, or a tuple of strings that name the last arguments. */
+hd_value hd_call(hd_lowering *l, hd_value callee, int count, const hd_value *args, const hd_type *names);
+
+/* flow.c: the body of l->frame. `result` is the declared type, or NULL. */
+hd_value hd_lower_body(hd_lowering *l, const hd_function *ssa, const hd_value *args, const hd_type *result);
+/* steps.c */
+hd_value hd_lower_step(hd_lowering *l, const hd_step *step, int count, const hd_value *args);
+
+/* diagnose.c: both point at the step in hand. `hint` may be NULL. */
+_Noreturn void hd_type_error(hd_lowering *l, const char *hint, const char *format, ...) HD_PRINTF(3, 4);
+_Noreturn void hd_unsupported(hd_lowering *l, const char *hint, const char *format, ...) HD_PRINTF(3, 4);
+const char *hd_name_of(hd_lowering *l, hd_value value);
+/* Errors at run time. They end the thread. */
+void hd_raise_now(hd_lowering *l, const char *class_name, const char *message);
+void hd_raise_if(hd_lowering *l, hd_inst *condition, const char *class_name, const char *message);
+
+/* value.c */
+hd_value hd_number(hd_lowering *l, hd_inst *inst);
+hd_value hd_from_literal(hd_lowering *l, hd_literal literal);
+hd_value hd_compound(hd_lowering *l, hd_kind kind, int count, const hd_value *items);
+hd_value hd_item(hd_value compound, int index);
+hd_value *hd_items(hd_lowering *l, hd_value compound);
+/* To a join of its type, or to a declared type. */
+hd_value hd_cast(hd_lowering *l, hd_value value, const hd_type *type);
+/* An optional's value, raising if it is None; any other value as it is. */
+hd_value hd_present(hd_lowering *l, hd_value value);
+hd_inst *hd_truth(hd_lowering *l, hd_value value);
+/* `what` names the operand in the error if it is anything else. */
+hd_inst *hd_need_number(hd_lowering *l, hd_value value, const char *what);
+hd_inst *hd_need_integer(hd_lowering *l, hd_value value, const char *what);
+int64_t hd_need_constant(hd_lowering *l, hd_value value, const char *what);
+
+/* operators.c */
+hd_value hd_unary(hd_lowering *l, hd_operator op, hd_value a);
+hd_value hd_binary(hd_lowering *l, hd_operator op, hd_value a, hd_value b);
+/* Applies `op` at `type`, by way of 32 bits if `type` is narrower. `b` may be NULL. */
+hd_inst *hd_compute(hd_lowering *l, hd_op op, hd_scalar type, hd_inst *a, hd_inst *b);
+hd_inst *hd_power(hd_lowering *l, hd_inst *base, hd_inst *exponent);
+
+/* slices.c */
+typedef struct {
+    hd_inst *start, *step, *length; /* int64 */
+} hd_span;
+hd_span hd_slice_span(hd_lowering *l, hd_value slice, hd_inst *length);
+/* len(range(start, stop, step)), for 64-bit operands of one type. */
+hd_inst *hd_count_steps(hd_lowering *l, hd_inst *start, hd_inst *stop, hd_inst *step);
+/* The int64 position that `index` means along `length`. */
+hd_inst *hd_position(hd_lowering *l, hd_inst *index, hd_inst *length);
+
+/* tuples.c */
+hd_value hd_tuple_get(hd_lowering *l, hd_value tuple, hd_value index);
+hd_value hd_tuple_pick(hd_lowering *l, hd_value tuple, hd_inst *position);
+hd_value hd_tuple_concatenate(hd_lowering *l, hd_kind kind, hd_value a, hd_value b);
+
+/* arrays.c */
+hd_value hd_array_get(hd_lowering *l, hd_value array, hd_value index);
+/* Applies an access to the one element that `index` names. */
+hd_inst *hd_array_access(hd_lowering *l, hd_op op, hd_value array, hd_value index, hd_value value);
+/* Without a type if there is no such attribute. */
+hd_value hd_array_attribute(hd_lowering *l, hd_value array, const char *name);
+hd_value hd_array_over(hd_lowering *l, hd_inst *base, hd_scalar element, int axes, hd_inst *const *shape);
+
+/* sequences.c */
+hd_value hd_iterate(hd_lowering *l, hd_value sequence);
+hd_inst *hd_has_next(hd_lowering *l, hd_value iterator);
+/* A tuple of the item and the advanced iterator. */
+hd_value hd_next(hd_lowering *l, hd_value iterator);
+hd_value hd_unpack(hd_lowering *l, hd_value sequence, int count);
+
+/* A builtin that is more than one row of ops.h. */
+typedef struct hd_builtin hd_builtin;
+typedef struct {
+    const hd_builtin *builtin;
+    int count;
+    const hd_value *args;
+} hd_builtin_call;
+
+enum { HD_ANY_NUMBER = HD_MAX_PARTS, HD_NOT_CALLED = -1 };
+struct hd_builtin {
+    const char *name;
+    int fewest, most; /* arguments; HD_NOT_CALLED marks a value, such as threadIdx.x */
+    hd_value (*lower)(hd_lowering *l, hd_builtin_call call);
+    hd_op op; /* for a `lower` that serves several rows */
+    int axis;
+    const char *keywords[3];
+};
+
+/* Each ends with a row that has no name. */
+extern const hd_builtin hd_number_builtins[], hd_sequence_builtins[], hd_cuda_builtins[];
+const hd_builtin *hd_builtin_named(const char *name);
+/* numbers.c: a row of ops.h, called from Python. */
+hd_value hd_call_op(hd_lowering *l, hd_op op, const char *name, const hd_value *args);
+
+#endif

@@ -1,0 +1,195 @@
+/* Python's operators, with numba's types and values. */
+#include "compiler/lower/lower.h"
+
+#define AS_SYMBOL(id, symbol) [HD_PY_##id] = (symbol),
+static const char *const symbols[] = {HD_OPERATORS(AS_SYMBOL)};
+
+/* Past this, numba calls pow() in place of multiplying. */
+enum { LARGEST_UNROLLED_POWER = 0x10000 };
+
+hd_inst *hd_compute(hd_lowering *l, hd_op op, hd_scalar type, hd_inst *a, hd_inst *b)
+{
+    /* float32 has over twice float16's precision, so rounding twice is as good as rounding once. */
+    hd_scalar work = type == HD_F16 ? HD_F32 : hd_scalars[type].size < 4 ? HD_I32 : type;
+    a = hd_convert(l->f, a, work);
+    hd_inst *result = b ? hd_op2(l->f, op, a, hd_convert(l->f, b, work)) : hd_op1(l->f, op, a);
+    return result->type == HD_BOOL ? result : hd_convert(l->f, result, type);
+}
+
+static hd_inst *unrolled_power(hd_lowering *l, hd_inst *base, int64_t exponent)
+{
+    hd_inst *one = hd_integer(l->f, base->type, 1), *result = NULL;
+    for (int64_t bits = exponent < 0 ? -exponent : exponent; bits; bits >>= 1) {
+        if (bits & 1)
+            result = result ? hd_op2(l->f, HD_OP_MULTIPLY, result, base) : base;
+        if (bits > 1)
+            base = hd_op2(l->f, HD_OP_MULTIPLY, base, base);
+    }
+    return !result ? one : exponent < 0 ? hd_op2(l->f, HD_OP_DIVIDE, one, result) : result;
+}
+
+hd_inst *hd_power(hd_lowering *l, hd_inst *base, hd_inst *exponent)
+{
+    hd_scalar type = hd_scalar_arithmetic(base->type, exponent->type);
+    if (hd_is_float(exponent->type))
+        return hd_compute(l, HD_OP_POWER, type, base, exponent);
+    if (hd_is_float(base->type))
+        type = base->type == HD_F16 ? HD_F32 : base->type;
+    base = hd_convert(l->f, base, type);
+    exponent = hd_convert(l->f, exponent, HD_I64);
+    int64_t least = hd_is_float(type) ? -LARGEST_UNROLLED_POWER : 0;
+    if (hd_is_const(exponent) && exponent->number >= least && exponent->number <= LARGEST_UNROLLED_POWER)
+        return unrolled_power(l, base, exponent->number);
+    return hd_op2(l->f, HD_OP_INTEGER_POWER, base, exponent);
+}
+
+static hd_inst *divide(hd_lowering *l, hd_op op, hd_scalar type, hd_inst *a, hd_inst *b)
+{
+    if (l->frame->debug)
+        hd_raise_if(l, hd_op1(l->f, HD_OP_NOT, hd_convert(l->f, b, HD_BOOL)), "ZeroDivisionError",
+                    op == HD_OP_MODULO ? "modulo by zero" : "division by zero");
+    return hd_compute(l, op, type, a, b);
+}
+
+static hd_inst *bitwise(hd_lowering *l, hd_op op, hd_inst *a, hd_inst *b)
+{
+    if (hd_is_float(a->type) || hd_is_float(b->type))
+        return NULL;
+    if (op == HD_OP_SHIFT_LEFT || op == HD_OP_SHIFT_RIGHT)
+        return hd_compute(l, op, hd_scalar_arithmetic(a->type, a->type), a, b);
+    if (a->type == HD_BOOL && b->type == HD_BOOL)
+        return hd_op2(l->f, op, a, b);
+    return hd_compute(l, op, hd_scalar_arithmetic(a->type, b->type), a, b);
+}
+
+/* NULL if these numbers do not have the operator. */
+static hd_inst *on_numbers(hd_lowering *l, hd_operator op, hd_inst *a, hd_inst *b)
+{
+    hd_scalar type = hd_scalar_arithmetic(a->type, b->type), compared = hd_scalar_join(a->type, b->type);
+    switch (op) {
+    case HD_PY_ADD: return hd_compute(l, HD_OP_ADD, type, a, b);
+    case HD_PY_SUBTRACT: return hd_compute(l, HD_OP_SUBTRACT, type, a, b);
+    case HD_PY_MULTIPLY: return hd_compute(l, HD_OP_MULTIPLY, type, a, b);
+    case HD_PY_DIVIDE: return divide(l, HD_OP_DIVIDE, hd_is_float(type) ? type : HD_F64, a, b);
+    case HD_PY_FLOOR_DIVIDE: return divide(l, HD_OP_FLOOR_DIVIDE, type, a, b);
+    case HD_PY_MODULO: return divide(l, HD_OP_MODULO, type, a, b);
+    case HD_PY_POWER: return hd_power(l, a, b);
+    case HD_PY_AND: return bitwise(l, HD_OP_AND, a, b);
+    case HD_PY_OR: return bitwise(l, HD_OP_OR, a, b);
+    case HD_PY_XOR: return bitwise(l, HD_OP_XOR, a, b);
+    case HD_PY_SHIFT_LEFT: return bitwise(l, HD_OP_SHIFT_LEFT, a, b);
+    case HD_PY_SHIFT_RIGHT: return bitwise(l, HD_OP_SHIFT_RIGHT, a, b);
+    case HD_PY_LESS: return hd_compute(l, HD_OP_LESS, compared, a, b);
+    case HD_PY_LESS_EQUAL: return hd_compute(l, HD_OP_LESS_EQUAL, compared, a, b);
+    case HD_PY_GREATER: return hd_compute(l, HD_OP_LESS, compared, b, a);
+    case HD_PY_GREATER_EQUAL: return hd_compute(l, HD_OP_LESS_EQUAL, compared, b, a);
+    case HD_PY_EQUAL: return hd_compute(l, HD_OP_EQUAL, compared, a, b);
+    case HD_PY_NOT_EQUAL: return hd_compute(l, HD_OP_NOT_EQUAL, compared, a, b);
+    default: return NULL;
+    }
+}
+
+static hd_inst *is_none(hd_lowering *l, hd_value value)
+{
+    if (value.type->kind == HD_OPTIONAL)
+        return hd_op1(l->f, HD_OP_NOT, value.parts[0]);
+    return hd_integer(l->f, HD_BOOL, value.type->kind == HD_NONE);
+}
+
+static bool is_named(const hd_type *type)
+{
+    return type->kind >= HD_ELLIPSIS && type->kind <= HD_FUNCTION;
+}
+
+static hd_inst *identical(hd_lowering *l, hd_value a, hd_value b)
+{
+    if (a.type->kind == HD_NONE || b.type->kind == HD_NONE)
+        return is_none(l, a.type->kind == HD_NONE ? b : a);
+    if (is_named(a.type) && a.type->kind == b.type->kind)
+        return hd_integer(l->f, HD_BOOL, hd_type_equal(a.type, b.type));
+    return NULL;
+}
+
+static hd_inst *equal(hd_lowering *l, hd_value a, hd_value b)
+{
+    if (a.type->kind == HD_NUMBER && b.type->kind == HD_NUMBER)
+        return on_numbers(l, HD_PY_EQUAL, a.parts[0], b.parts[0]);
+    if (a.type->kind != HD_TUPLE || b.type->kind != HD_TUPLE)
+        return identical(l, a, b);
+    hd_inst *all = hd_integer(l->f, HD_BOOL, a.type->count == b.type->count);
+    for (int i = 0; a.type->count == b.type->count && i < a.type->count; i++)
+        all = hd_op2(l->f, HD_OP_AND, all, hd_binary(l, HD_PY_EQUAL, hd_item(a, i), hd_item(b, i)).parts[0]);
+    return all;
+}
+
+static hd_inst *contains(hd_lowering *l, hd_value sequence, hd_value wanted)
+{
+    if (sequence.type->kind != HD_TUPLE && sequence.type->kind != HD_LIST)
+        return NULL;
+    hd_inst *any = hd_integer(l->f, HD_BOOL, false);
+    for (int i = 0; i < sequence.type->count; i++)
+        any = hd_op2(l->f, HD_OP_OR, any, hd_binary(l, HD_PY_EQUAL, wanted, hd_item(sequence, i)).parts[0]);
+    return any;
+}
+
+static hd_inst *scalar_result(hd_lowering *l, hd_operator op, hd_value a, hd_value b)
+{
+    bool numbers = a.type->kind == HD_NUMBER && b.type->kind == HD_NUMBER;
+    if (op == HD_PY_IS && numbers) /* only bools are single objects */
+        return a.type->scalar == HD_BOOL && b.type->scalar == HD_BOOL ? equal(l, a, b) : NULL;
+    if (numbers)
+        return on_numbers(l, op, a.parts[0], b.parts[0]);
+    if (op == HD_PY_IS)
+        return identical(l, a, b);
+    if (op == HD_PY_IN)
+        return contains(l, b, a);
+    hd_inst *same = op == HD_PY_EQUAL || op == HD_PY_NOT_EQUAL ? equal(l, a, b) : NULL;
+    return same && op == HD_PY_NOT_EQUAL ? hd_op1(l->f, HD_OP_NOT, same) : same;
+}
+
+static const char *operator_hint(hd_operator op, const hd_type *a, const hd_type *b)
+{
+    if (op == HD_PY_IS)
+        return "`is` tests for None; compare values with ==";
+    if (a->kind == HD_ARRAY || b->kind == HD_ARRAY)
+        return "a kernel works on one element at a time: index the array";
+    if (a->kind == HD_NUMBER && b->kind == HD_NUMBER && op != HD_PY_MATMUL && op != HD_PY_IN)
+        return "bit operations need integers: convert with int()";
+    return "operators work on bools, integers and floats";
+}
+
+hd_value hd_binary(hd_lowering *l, hd_operator op, hd_value a, hd_value b)
+{
+    if (a.type->kind != HD_NONE && b.type->kind != HD_NONE) {
+        a = hd_present(l, a);
+        b = hd_present(l, b);
+    }
+    if (op == HD_PY_ADD && a.type->kind == HD_TUPLE && b.type->kind == HD_TUPLE)
+        return hd_tuple_concatenate(l, HD_TUPLE, a, b);
+    hd_inst *result = scalar_result(l, op, a, b);
+    if (!result)
+        hd_type_error(l, operator_hint(op, a.type, b.type), "cannot apply `%s` to %s and %s", symbols[op],
+                      hd_name_of(l, a), hd_name_of(l, b));
+    return hd_number(l, result);
+}
+
+hd_value hd_unary(hd_lowering *l, hd_operator op, hd_value a)
+{
+    if (op == HD_PY_NOT)
+        return hd_number(l, hd_op1(l->f, HD_OP_NOT, hd_truth(l, a)));
+    a = hd_present(l, a);
+    if (a.type->kind != HD_NUMBER || (op == HD_PY_INVERT && hd_is_float(a.type->scalar)))
+        hd_type_error(l, operator_hint(op, a.type, a.type), "cannot apply `%s` to %s", symbols[op], hd_name_of(l, a));
+
+    hd_inst *x = a.parts[0];
+    if (x->type == HD_BOOL && op == HD_PY_INVERT)
+        return hd_number(l, hd_op1(l->f, HD_OP_NOT, x));
+    if (x->type == HD_BOOL)
+        x = hd_convert(l->f, x, HD_I64);
+    /* numba computes at the operand's own width, and only then widens. */
+    if (op == HD_PY_MINUS)
+        x = hd_compute(l, HD_OP_NEGATE, x->type, x, NULL);
+    if (op == HD_PY_INVERT)
+        x = hd_compute(l, HD_OP_XOR, x->type, x, hd_integer(l->f, x->type, -1));
+    return hd_number(l, hd_convert(l->f, x, hd_scalar_arithmetic(x->type, x->type)));
+}

@@ -1,0 +1,172 @@
+/* Values: putting them together, taking them apart, and changing their types. */
+#include "compiler/lower/lower.h"
+
+hd_value hd_number(hd_lowering *l, hd_inst *inst)
+{
+    return (hd_value){hd_number_type(inst->type), hd_copy(l->arena, &inst, sizeof(void *))};
+}
+
+/* Without `bits`, all zeros. */
+static hd_value constant(hd_lowering *l, const hd_type *type, const uint64_t *bits)
+{
+    hd_value value = {type, HD_NEW(l->arena, hd_inst *, type->part_count)};
+    for (int i = 0; i < type->part_count; i++)
+        value.parts[i] = hd_floating(l->f, HD_OP_CONST, type->parts[i], bits ? bits[i] : 0);
+    return value;
+}
+
+hd_value hd_from_literal(hd_lowering *l, hd_literal literal)
+{
+    const hd_builtin *builtin = literal.type->kind == HD_BUILTIN ? hd_builtin_named(literal.type->text) : NULL;
+    if (builtin && builtin->most == HD_NOT_CALLED)
+        return builtin->lower(l, (hd_builtin_call){.builtin = builtin});
+    return constant(l, literal.type, literal.bits);
+}
+
+/* Counts items at every level, but stops soon after a limit: `t = t, t` doubles them on each line. */
+static int measure(const hd_type *type, int depth)
+{
+    int size = depth > HD_MAX_NESTING ? HD_MAX_PARTS + 1 : 1;
+    for (int i = 0; hd_is_compound(type) && i < type->count && size <= HD_MAX_PARTS; i++)
+        size += measure(type->items[i], depth + 1);
+    return size;
+}
+
+hd_value hd_compound(hd_lowering *l, hd_kind kind, int count, const hd_value *items)
+{
+    const hd_type **types = HD_NEW(l->arena, const hd_type *, count);
+    hd_insts parts = {0};
+    for (int i = 0; i < count; i++) {
+        types[i] = items[i].type;
+        for (int part = 0; part < types[i]->part_count; part++)
+            HD_PUSH(l->arena, parts, items[i].parts[part]);
+    }
+    const hd_type *type = hd_compound_type(l->arena, kind, count, types);
+    if (measure(type, 0) > HD_MAX_PARTS)
+        hd_unsupported(l, "pass an array instead", "a tuple may have %d items in all, nested %d deep", HD_MAX_PARTS,
+                       HD_MAX_NESTING);
+    return (hd_value){type, parts.at};
+}
+
+static hd_value item_at(hd_value compound, int index, int first_part)
+{
+    const hd_type *type = compound.type->items[index];
+    return (hd_value){type, type->part_count ? compound.parts + first_part : NULL};
+}
+
+hd_value hd_item(hd_value compound, int index)
+{
+    int first_part = 0;
+    for (int i = 0; i < index; i++)
+        first_part += compound.type->items[i]->part_count;
+    return item_at(compound, index, first_part);
+}
+
+hd_value *hd_items(hd_lowering *l, hd_value compound)
+{
+    hd_value *items = HD_NEW(l->arena, hd_value, compound.type->count);
+    for (int i = 0, first_part = 0; i < compound.type->count; first_part += items[i++].type->part_count)
+        items[i] = item_at(compound, i, first_part);
+    return items;
+}
+
+static hd_value cast_array(hd_lowering *l, hd_value array, const hd_type *type)
+{
+    if (array.type->unaligned == type->unaligned)
+        return (hd_value){type, array.parts};
+    hd_value cast = {type, hd_copy(l->arena, array.parts, (size_t)type->part_count * sizeof(void *))};
+    hd_inst *size = hd_integer(l->f, HD_I64, hd_scalars[type->scalar].size), *zero = hd_integer(l->f, HD_I64, 0);
+    for (int i = HD_ARRAY_SHAPE + type->count; i < type->part_count; i++)
+        cast.parts[i] = hd_op2(l->f, HD_OP_MULTIPLY, array.parts[i], size);
+    cast.parts[HD_ARRAY_OFFSET] = hd_op2(l->f, HD_OP_MULTIPLY, array.parts[HD_ARRAY_OFFSET], size);
+    /* The last element must start a whole element before the end. */
+    hd_inst *bytes = hd_op2(l->f, HD_OP_MULTIPLY, array.parts[HD_ARRAY_EXTENT], size);
+    bytes = hd_op2(l->f, HD_OP_SUBTRACT, bytes, hd_integer(l->f, HD_I64, size->number - 1));
+    cast.parts[HD_ARRAY_EXTENT] = hd_op2(l->f, HD_OP_MAX, bytes, zero);
+    return cast;
+}
+
+hd_value hd_cast(hd_lowering *l, hd_value value, const hd_type *type)
+{
+    const hd_type *from = value.type;
+    if (from->kind == HD_UNDEFINED || type->kind == HD_CONFLICT ||
+        (from->kind == HD_NONE && type->kind == HD_OPTIONAL))
+        return constant(l, type, NULL);
+    if (hd_type_equal(from, type))
+        return value;
+    if (type->kind == HD_OPTIONAL && from->kind != HD_OPTIONAL) {
+        hd_value items[] = {hd_number(l, hd_integer(l->f, HD_BOOL, true)), hd_cast(l, value, type->items[1])};
+        return hd_compound(l, HD_OPTIONAL, 2, items);
+    }
+    if (from->kind == HD_OPTIONAL && type->kind != HD_OPTIONAL)
+        return hd_cast(l, hd_present(l, value), type);
+    bool alike = from->kind == type->kind && from->count == type->count;
+    if (alike && type->kind == HD_NUMBER)
+        return hd_number(l, hd_convert(l->f, value.parts[0], type->scalar));
+    if (alike && type->kind == HD_ARRAY && from->scalar == type->scalar && from->unaligned <= type->unaligned)
+        return cast_array(l, value, type);
+    if (!alike || !hd_is_compound(type))
+        hd_type_error(l, "make the value and the signature agree", "cannot convert %s to %s", hd_name_of(l, value),
+                      hd_type_name(l->arena, type));
+    hd_value *items = hd_items(l, value);
+    for (int i = 0; i < type->count; i++)
+        items[i] = hd_cast(l, items[i], type->items[i]);
+    return hd_compound(l, type->kind, type->count, items);
+}
+
+hd_value hd_present(hd_lowering *l, hd_value value)
+{
+    if (value.type->kind != HD_OPTIONAL)
+        return value;
+    hd_raise_if(l, hd_op1(l->f, HD_OP_NOT, value.parts[0]), "TypeError",
+                hd_format(l->arena, "expected %s, got None", hd_name_of(l, hd_item(value, 1))));
+    return hd_item(value, 1);
+}
+
+hd_inst *hd_truth(hd_lowering *l, hd_value value)
+{
+    switch (value.type->kind) {
+    case HD_NUMBER: return hd_convert(l->f, value.parts[0], HD_BOOL);
+    case HD_OPTIONAL: return hd_op2(l->f, HD_OP_AND, value.parts[0], hd_truth(l, hd_item(value, 1)));
+    case HD_NONE: return hd_integer(l->f, HD_BOOL, false);
+    case HD_TUPLE: return hd_integer(l->f, HD_BOOL, value.type->count);
+    case HD_STRING: return hd_integer(l->f, HD_BOOL, value.type->text[0]);
+    case HD_DTYPE:
+    case HD_BUILTIN:
+    case HD_FUNCTION: return hd_integer(l->f, HD_BOOL, true);
+    default:
+        hd_type_error(l, "test one element, the size, or `is None`", "%s is neither true nor false",
+                      hd_name_of(l, value));
+    }
+}
+
+hd_inst *hd_need_number(hd_lowering *l, hd_value value, const char *what)
+{
+    value = hd_present(l, value);
+    if (value.type->kind == HD_NUMBER)
+        return value.parts[0];
+    hd_type_error(l, value.type->kind == HD_ARRAY ? "index the array to get one element" : "give a bool, an integer or a float",
+                  "%s must be a number, not %s", what, hd_name_of(l, value));
+}
+
+hd_inst *hd_need_integer(hd_lowering *l, hd_value value, const char *what)
+{
+    value = hd_present(l, value);
+    if (value.type->kind == HD_NUMBER && hd_is_integer(value.type->scalar))
+        return value.parts[0];
+    const char *hint = value.type->kind != HD_NUMBER ? "use one integer at a time, in a loop if need be"
+                       : value.type->scalar == HD_BOOL
+                           ? "convert it with int()"
+                           : "convert it with int(); `/`, math.floor and a variable that is a float on any path "
+                             "all give floats";
+    hd_type_error(l, hint, "%s must be an integer, not %s", what, hd_name_of(l, value));
+}
+
+int64_t hd_need_constant(hd_lowering *l, hd_value value, const char *what)
+{
+    hd_inst *inst = hd_need_integer(l, value, what);
+    if (!hd_is_const(inst))
+        hd_type_error(l, "use a literal, a global or a closure variable", "%s must be a constant, not a run-time %s",
+                      what, hd_name_of(l, value));
+    return inst->type == HD_U64 && inst->number < 0 ? INT64_MAX : inst->number;
+}
