@@ -1,0 +1,62 @@
+/* compiler.h: from a Python function to C text, in two stages.
+ *
+ * A kernel is typed once for each list of argument types, which gives a program. Each launch then boils its
+ * arguments down to a few bytes of facts, and each pattern of facts gets its own C text, a variant. Every
+ * variant of a program computes the same bits.
+ *
+ * A launch's arguments are an array of slots, one for each part of the argument tuple (see type.h), with
+ * numbers held as scalar.h says. For an array, BASE is the lowest address of any element, and EXTENT is one
+ * more than the highest offset of any element, or 0 if there is none.
+ */
+#ifndef HD_COMPILER_COMPILER_H
+#define HD_COMPILER_COMPILER_H
+
+#include "compiler/code.h"
+
+typedef struct {
+    int slot; /* of its BASE */
+    const hd_type *type;
+    bool used;               /* its memory may be read or written */
+    const hd_place *written; /* one place where it may be written, or NULL */
+} hd_array_use;
+
+/* Never changes, so threads may share it. It lives in the host's arena, and needs none of the host's handles. */
+typedef struct {
+    const hd_place *place; /* of the kernel's definition */
+    const hd_type *arguments;
+    const hd_function *body;
+    HD_LIST(hd_array_use) arrays; /* in the order of their slots */
+    bool syncs, polls;            /* whether it can see other threads' writes; and wait for them */
+    HD_LIST(int) counters;        /* the slots of the integers whose size is worth knowing */
+    int fact_bytes;
+} hd_program;
+
+/* `fuse` lets a multiplication and an addition become one operation, with one rounding. */
+hd_status hd_program_new(hd_host *host, void *function, const hd_type *arguments, bool fuse,
+                         const hd_program **program, hd_error *err);
+/* Types a device function on its own, only to report its errors. */
+hd_status hd_check_function(hd_host *host, void *function, hd_signature signature, hd_error *err);
+
+/* Fills `program->fact_bytes` bytes. All zeros claims nothing, so it suits every launch. Quick; cannot fail. */
+void hd_facts_find(const hd_program *program, const uint64_t *slots, const uint32_t grid[3],
+                   const uint32_t block[3], uint8_t *facts);
+/* What is known of any launch with these types, when there is no launch to look at: only declared layouts. */
+void hd_facts_assume(const hd_program *program, uint8_t *facts);
+
+typedef struct {
+    bool gpu;
+    const uint8_t *facts; /* NULL also turns the range pass off */
+} hd_target;
+
+typedef struct {
+    const char *text, *entry;
+    /* The slot to pass for each parameter. The slot after the arguments' last is the device's fault records. */
+    HD_LIST(int) slots;
+    bool needs_faults; /* whether that slot is among them */
+} hd_variant;
+
+/* The result lives in `arena`. Needs no GIL. */
+hd_status hd_program_emit(const hd_program *program, hd_target target, hd_arena *arena, hd_variant *variant,
+                          hd_error *err);
+
+#endif
