@@ -21,6 +21,8 @@ find_package(Threads REQUIRED)
 file(GLOB core_sources CONFIGURE_DEPENDS
      src/base/*.c src/compiler/*.c src/compiler/*/*.c src/runtime/*.c src/backends/*/*.c)
 add_library(heddle_core STATIC ${core_sources})
+# Tables of functions fix their signatures, and not every entry needs every parameter.
+target_compile_options(heddle_core PUBLIC -Wno-unused-parameter)
 target_include_directories(heddle_core PUBLIC src)
 target_compile_definitions(heddle_core PRIVATE _GNU_SOURCE)
 target_link_libraries(heddle_core PUBLIC Threads::Threads ${CMAKE_DL_LIBS} m)

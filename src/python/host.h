@@ -15,10 +15,12 @@
 #endif
 #include <numpy/arrayobject.h>
 
-#include "runtime/runtime.h"
+#include "runtime/view.h"
 
 /* Raises the class in heddle.errors, or the builtin, that goes with err->status. Returns NULL. */
 PyObject *hd_py_raise(const hd_error *err);
+/* A new reference to the class of that name in heddle.errors. */
+PyObject *hd_py_error_class(const char *name);
 
 /* The calling thread's device. The first call chooses the backend, and warns if it falls back to the CPU. */
 hd_device *hd_py_current_device(void);
@@ -26,9 +28,18 @@ hd_device *hd_py_current_device(void);
 hd_stream *hd_py_stream(PyObject *stream);
 /* Waits without the GIL, then reports what kernels recorded: a warning, or the exception that they raised. */
 int hd_py_synchronize(hd_stream *stream);
+/* The second half of hd_py_synchronize, for a caller that has waited in some other way. */
+int hd_py_report_faults(hd_device *device);
 /* Makes `type` known to hd_py_synchronize, and returns the name (borrowed) that an hd_fault calls it by.
  * Builtin exceptions are always known, by their own names. */
 const char *hd_py_fault_class_name(PyObject *type);
+
+/* As hd_memory_new. It gives up the GIL only if the pool has nothing to offer. */
+hd_memory *hd_py_allocate(hd_stream *stream, size_t size);
+/* As hd_view_copy, without the GIL. It reports no faults. */
+int hd_py_copy(hd_stream *stream, const hd_view *to, const hd_view *from);
+/* Describes a NumPy array. Refuses one that holds Python objects, or has more than HD_MAX_DIMS axes. */
+int hd_py_numpy_view(PyArrayObject *array, hd_view *view);
 
 typedef struct {
     PyObject_VAR_HEAD
@@ -43,6 +54,11 @@ typedef struct {
     npy_intp dims[]; /* the shape, then the strides in bytes */
 } hd_py_array;
 
+/* It has no subclasses, so Py_IS_TYPE is the whole check. */
 extern PyTypeObject hd_py_array_type;
+
+/* An array over `view`, which must lie inside view->memory. It takes its own references. */
+PyObject *hd_py_array_new(const hd_view *view, PyArray_Descr *dtype, PyObject *stream);
+void hd_py_array_view(const hd_py_array *array, hd_view *view);
 
 #endif

@@ -3,7 +3,8 @@
  * src/prelude restates these structures for the generated side, which includes no header.
  *
  * On the GPU a module exports `extern "C" __global__ void NAME(...)`. On the CPU it exports
- * `const hd_cpu_entry NAME`. Either way a launch passes one pointer for each parameter, as cuLaunchKernel does.
+ * `const hd_cpu_entry NAME`. Either way a launch passes one pointer for each parameter, as cuLaunchKernel
+ * does.
  */
 #ifndef HD_RUNTIME_KERNEL_ABI_H
 #define HD_RUNTIME_KERNEL_ABI_H
@@ -31,7 +32,8 @@ typedef struct {
     /* Runs the blocks numbered [first, end), x fastest. `scratch` is this worker's own, aligned to 64 bytes,
      * with any contents. It holds the static shared memory, then a frame for each thread of a block, then
      * (aligned to 64 again) the dynamic shared memory. */
-    void (*run)(const hd_launch_shape *shape, void *const *params, uint64_t first, uint64_t end, char *scratch);
+    void (*run)(const hd_launch_shape *shape, void *const *params, uint64_t first, uint64_t end,
+                char *scratch);
     uint64_t shared_bytes; /* static; a multiple of 64 */
     uint64_t frame_bytes;
 } hd_cpu_entry;

@@ -1,0 +1,85 @@
+/* backend.h: what a backend does for the runtime. Pooling, caching and checking sit above it.
+ *
+ * Any thread may call any entry, several at once. A `handle` is the backend's own.
+ */
+#ifndef HD_RUNTIME_BACKEND_H
+#define HD_RUNTIME_BACKEND_H
+
+#include "base/file.h"
+#include "runtime/runtime.h"
+
+typedef enum { HD_HOST_TO_DEVICE, HD_DEVICE_TO_HOST, HD_DEVICE_TO_DEVICE } hd_direction;
+
+/* `count` runs of `width` bytes, each a pitch after the last. A pitch may be 0 or negative. The two sides do
+ * not overlap. */
+typedef struct {
+    char *to;
+    const char *from;
+    ptrdiff_t to_pitch, from_pitch;
+    size_t width, count;
+} hd_rows;
+
+/* A loaded binary. */
+typedef struct {
+    void *handle;
+    const void *entry;
+    uint32_t max_threads; /* in a block; a kernel that needs many registers gets fewer than the device's */
+    uint32_t static_shared_bytes;
+    _Atomic bool large_shared_allowed;
+} hd_module;
+
+typedef struct {
+    bool is_gpu; /* if not, the host can address its memory, and work is done when the call returns */
+
+    /* A count of 0 means that there is no such hardware, and `err` says how we know. */
+    hd_status (*start)(int *device_count, hd_error *err);
+    /* Fills the device's `handle`, and all of its `info` but the ordinal. */
+    hd_status (*open)(hd_device *device, hd_error *err);
+    hd_status (*wait)(hd_device *device, hd_error *err);
+
+    hd_status (*allocate)(hd_device *device, size_t size, char **address, hd_error *err);
+    void (*free)(hd_device *device, char *address);
+    /* Memory that the host and kernels both reach, for as long as the process lasts. */
+    hd_status (*allocate_mapped)(hd_device *device, size_t size, void **host, void **address, hd_error *err);
+    /* Only a GPU has it. A source on the host may be reused on return; a destination there is filled by the
+     * next wait. */
+    hd_status (*copy)(hd_stream *stream, hd_direction direction, const hd_rows *rows, hd_error *err);
+
+    hd_status (*stream_open)(hd_stream *stream, hd_error *err); /* fills its `handle` */
+    hd_status (*stream_wait)(hd_stream *stream, hd_error *err);
+    bool (*stream_is_idle)(hd_stream *stream);
+
+    hd_status (*event_new)(hd_device *device, bool timing, void **handle, hd_error *err);
+    void (*event_free)(hd_device *device, void *handle);
+    hd_status (*event_record)(hd_stream *stream, void *handle, hd_error *err);
+    hd_status (*event_precede)(hd_stream *stream, void *handle, hd_error *err);
+    hd_status (*event_query)(hd_device *device, void *handle, bool *done, hd_error *err);
+    hd_status (*event_wait)(hd_device *device, void *handle, hd_error *err);
+    hd_status (*event_elapsed)(hd_device *device, void *start, void *end, float *milliseconds, hd_error *err);
+
+    /* Hashes all that shapes a binary besides its hd_source: the compiler, its options and the target. It
+     * does not run the compiler. */
+    hd_status (*identify)(hd_device *device, hd_hash *identity, hd_error *err);
+    hd_status (*compile)(hd_device *device, const hd_source *source, hd_blob *binary, hd_error *err);
+    hd_status (*assembly)(hd_device *device, const hd_source *source, hd_blob *text, hd_error *err);
+    hd_status (*load)(hd_device *device, const hd_blob *binary, const char *entry, hd_module *module,
+                      hd_error *err);
+    void (*unload)(hd_device *device, hd_module *module);
+    /* The shape has been checked. */
+    hd_status (*launch)(hd_stream *stream, hd_module *module, const hd_launch_shape *shape, void **params,
+                        hd_error *err);
+} hd_backend;
+
+extern const hd_backend hd_cuda_backend, hd_cpu_backend;
+
+/* One of a compiler's options, and the sources that get it. */
+typedef struct {
+    enum { HD_ALWAYS, HD_IF_OPTIMIZED, HD_IF_UNOPTIMIZED, HD_IF_FASTMATH, HD_IF_LINEINFO } when;
+    const char *text;
+} hd_option;
+
+/* Writes the texts that apply to `source`, and returns how many they are. */
+int hd_options_select(const hd_option *options, int count, const hd_source *source, const char **texts);
+void hd_options_identify(const hd_option *options, int count, hd_hash *identity);
+
+#endif

@@ -1,0 +1,152 @@
+/* Choosing the backend, opening its devices, and carrying both across a fork. */
+#include "runtime/device.h"
+
+#include <stdlib.h>
+
+enum { MAX_DEVICES = 64 };
+
+static pthread_mutex_t opening = PTHREAD_MUTEX_INITIALIZER; /* guards `runtime`, and writes to `devices` */
+static struct {
+    hd_settings settings;
+    const hd_backend *backend; /* NULL until it is chosen */
+    hd_runtime_info info;
+    hd_error no_gpu;
+} runtime;
+static hd_device *_Atomic devices[MAX_DEVICES];
+static _Thread_local hd_device *current;
+
+static _Thread_local uint64_t locked_for_fork;
+static bool gpu_left_in_parent;
+
+/* `opening` is not taken here: the driver itself may fork while we hold it. */
+static void before_fork(void)
+{
+    locked_for_fork = 0;
+    for (int i = 0; i < MAX_DEVICES; i++) {
+        if (devices[i]) {
+            pthread_mutex_lock(&devices[i]->lock);
+            locked_for_fork |= 1ULL << i;
+        }
+    }
+}
+
+static void after_fork(void)
+{
+    for (int i = 0; i < MAX_DEVICES; i++)
+        if (locked_for_fork >> i & 1)
+            pthread_mutex_unlock(&devices[i]->lock);
+}
+
+static void after_fork_in_child(void)
+{
+    after_fork();
+    pthread_mutex_init(&opening, NULL);
+    gpu_left_in_parent = runtime.backend && runtime.backend->is_gpu;
+}
+
+__attribute__((constructor)) static void watch_for_forks(void)
+{
+    pthread_atfork(before_fork, after_fork, after_fork_in_child);
+}
+
+hd_status hd_fail_after_fork(hd_error *err)
+{
+    return hd_fail(
+        err, HD_ERR_SUPPORT,
+        "this process was forked after its parent started to use the GPU, and CUDA does not survive "
+        "a fork. Use multiprocessing's 'spawn' start method, or fork before the first use.");
+}
+
+static hd_status choose_backend(hd_error *err)
+{
+    HD_TRY(hd_settings_read(&runtime.settings, err));
+    hd_runtime_info info = {0};
+    const hd_backend *backend = &hd_cuda_backend;
+    if (runtime.settings.backend != HD_BACKEND_CPU) {
+        HD_TRY(backend->start(&info.device_count, err));
+        if (info.device_count == 0) {
+            runtime.no_gpu = *err;
+            info.fallback = runtime.no_gpu.text;
+        }
+        if (info.fallback && runtime.settings.backend == HD_BACKEND_GPU)
+            return hd_fail(err, HD_ERR_SUPPORT, "HEDDLE_BACKEND=gpu, but there is no GPU: %s", info.fallback);
+    }
+    if (info.device_count == 0) {
+        backend = &hd_cpu_backend;
+        HD_TRY(backend->start(&info.device_count, err));
+    }
+    if (info.device_count > MAX_DEVICES)
+        info.device_count = MAX_DEVICES;
+    runtime.info = info;
+    runtime.backend = backend;
+    return HD_OK;
+}
+
+hd_status hd_runtime_start(hd_runtime_info *info, hd_error *err)
+{
+    if (gpu_left_in_parent)
+        return hd_fail_after_fork(err);
+    pthread_mutex_lock(&opening);
+    hd_status status = runtime.backend ? HD_OK : choose_backend(err);
+    *info = runtime.info;
+    pthread_mutex_unlock(&opening);
+    return status;
+}
+
+hd_status hd_device_open(const hd_backend *backend, const hd_settings *settings, int ordinal,
+                         hd_device **device, hd_error *err)
+{
+    hd_device *opened = calloc(1, sizeof *opened);
+    if (!opened)
+        return hd_fail(err, HD_ERR_MEMORY, "out of host memory");
+    opened->backend = backend;
+    opened->settings = settings;
+    opened->info.ordinal = ordinal;
+    opened->default_stream.device = opened;
+    opened->clock = 1;
+    pthread_mutex_init(&opened->lock, NULL);
+    hd_status status = backend->open(opened, err);
+    if (status == HD_OK)
+        *device = opened;
+    else
+        free(opened);
+    return status;
+}
+
+hd_status hd_device_get(int ordinal, hd_device **device, hd_error *err)
+{
+    hd_runtime_info info;
+    HD_TRY(hd_runtime_start(&info, err));
+    if (ordinal < 0 || ordinal >= info.device_count)
+        return hd_fail(err, HD_ERR_VALUE, "there is no device %d: they are numbered from 0 to %d", ordinal,
+                       info.device_count - 1);
+    hd_status status = HD_OK;
+    pthread_mutex_lock(&opening);
+    *device = devices[ordinal];
+    if (!*device) {
+        status = hd_device_open(runtime.backend, &runtime.settings, ordinal, device, err);
+        devices[ordinal] = *device;
+    }
+    pthread_mutex_unlock(&opening);
+    return status;
+}
+
+hd_device *hd_device_current(void)
+{
+    return gpu_left_in_parent ? NULL : current;
+}
+
+void hd_device_select(hd_device *device)
+{
+    current = device;
+}
+
+const hd_device_info *hd_device_describe(const hd_device *device)
+{
+    return &device->info;
+}
+
+bool hd_device_is_gpu(const hd_device *device)
+{
+    return device->backend->is_gpu;
+}

@@ -1,0 +1,17 @@
+/* disk_cache.h: binaries that outlive the process, at `folder`/`identity`/`key`.
+ *
+ * Entries become native code, so a folder is used only if it is the user's own and nobody else can write it.
+ * Any number of threads and processes may share one. Nothing here is ever an error: a folder that is refused
+ * or unwritable, or an entry that is damaged, costs a recompile.
+ */
+#ifndef HD_RUNTIME_DISK_CACHE_H
+#define HD_RUNTIME_DISK_CACHE_H
+
+#include "base/file.h"
+
+bool hd_disk_cache_load(const char *folder, hd_hash identity, hd_hash key, hd_blob *binary);
+void hd_disk_cache_store(const char *folder, hd_hash identity, hd_hash key, const hd_blob *binary);
+/* Whether anything was ever stored under `identity`. */
+bool hd_disk_cache_knows(const char *folder, hd_hash identity);
+
+#endif

@@ -1,0 +1,41 @@
+/* The records in which kernels leave their faults. They are in host memory, so a look costs no driver call.
+ */
+#include "runtime/device.h"
+
+#include <string.h>
+
+static hd_status allocate_records(hd_device *device, hd_error *err)
+{
+    void *host, *address;
+    size_t size = HD_FAULT_SEVERITIES * sizeof(hd_fault);
+    HD_TRY(device->backend->allocate_mapped(device, size, &host, &address, err));
+    device->faults = memset(host, 0, size);
+    device->faults_address = address;
+    return HD_OK;
+}
+
+hd_status hd_device_faults(hd_device *device, void **address, hd_error *err)
+{
+    pthread_mutex_lock(&device->lock);
+    hd_status status = device->faults ? HD_OK : allocate_records(device, err);
+    *address = device->faults_address;
+    pthread_mutex_unlock(&device->lock);
+    return status;
+}
+
+bool hd_device_take_fault(hd_device *device, int severity, hd_fault *fault)
+{
+    pthread_mutex_lock(&device->lock);
+    hd_fault *record = device->faults ? &device->faults[severity] : NULL;
+    bool full = record && __atomic_load_n(&record->state, __ATOMIC_ACQUIRE) == HD_FAULT_FULL;
+    if (full) {
+        fault->state = HD_FAULT_FULL; /* not copied: other kernels may be trying to claim it */
+        memcpy(fault->block, record->block, sizeof fault->block);
+        memcpy(fault->thread, record->thread, sizeof fault->thread);
+        memcpy(fault->text, record->text, sizeof fault->text);
+        fault->text[sizeof fault->text - 1] = 0;
+        __atomic_store_n(&record->state, HD_FAULT_EMPTY, __ATOMIC_RELEASE);
+    }
+    pthread_mutex_unlock(&device->lock);
+    return full;
+}

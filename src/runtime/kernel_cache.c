@@ -1,0 +1,144 @@
+/* From generated C to a loaded kernel. The key covers all that can alter the binary, so nothing goes stale.
+ *
+ * A released kernel stays loaded, since its work may be pending and it may be wanted again. When many have
+ * gathered, the next hd_kernel_get waits for the device and unloads them.
+ */
+#include "runtime/device.h"
+#include "runtime/disk_cache.h"
+
+#include <stdlib.h>
+
+enum { MAX_RELEASED_KERNELS = 128 };
+
+static hd_hash key_of(const hd_source *source)
+{
+    hd_hash key = {0};
+    const bool flags[] = {source->optimize, source->fastmath, source->lineinfo};
+    hd_hash_add(&key, flags, sizeof flags);
+    hd_hash_add_string(&key, source->entry);
+    hd_hash_add_string(&key, source->text);
+    return key;
+}
+
+/* Hold the lock. */
+static hd_kernel *retain_loaded(hd_device *device, hd_hash key)
+{
+    hd_kernel *kernel = device->kernels;
+    while (kernel && !hd_hash_equal(kernel->key, key))
+        kernel = kernel->next;
+    if (kernel)
+        kernel->references++;
+    return kernel;
+}
+
+static void unload_released(hd_device *device)
+{
+    pthread_mutex_lock(&device->lock);
+    int count = 0;
+    for (hd_kernel *kernel = device->kernels; kernel; kernel = kernel->next)
+        count += kernel->references == 0;
+    hd_kernel *released = NULL;
+    for (hd_kernel **link = &device->kernels; count >= MAX_RELEASED_KERNELS && *link;) {
+        hd_kernel *kernel = *link;
+        if (kernel->references == 0) {
+            *link = kernel->next;
+            kernel->next = released;
+            released = kernel;
+        } else {
+            link = &kernel->next;
+        }
+    }
+    pthread_mutex_unlock(&device->lock);
+
+    hd_error ignored;
+    bool idle = released && hd_device_wait(device, &ignored) == HD_OK;
+    while (released) {
+        hd_kernel *kernel = released;
+        released = kernel->next;
+        if (idle)
+            device->backend->unload(device, &kernel->module);
+        free(kernel);
+    }
+}
+
+static hd_status load_or_compile(hd_kernel *kernel, const hd_source *source, hd_error *err)
+{
+    hd_device *device = kernel->device;
+    const hd_backend *backend = device->backend;
+    const char *folder = device->settings->cache_folder;
+    hd_hash identity;
+    HD_TRY(backend->identify(device, &identity, err));
+    hd_blob binary;
+    if (hd_disk_cache_load(folder, identity, kernel->key, &binary)) {
+        hd_status status = backend->load(device, &binary, source->entry, &kernel->module, err);
+        free(binary.data);
+        if (status == HD_OK) /* if not, it may have been linked against another system's libraries */
+            return HD_OK;
+    }
+    HD_TRY(backend->compile(device, source, &binary, err));
+    hd_status status = backend->load(device, &binary, source->entry, &kernel->module, err);
+    if (status == HD_OK)
+        hd_disk_cache_store(folder, identity, kernel->key, &binary);
+    free(binary.data);
+    return status;
+}
+
+hd_status hd_kernel_get(hd_device *device, const hd_source *source, hd_kernel **kernel, hd_error *err)
+{
+    hd_hash key = key_of(source);
+    pthread_mutex_lock(&device->lock);
+    *kernel = retain_loaded(device, key);
+    pthread_mutex_unlock(&device->lock);
+    if (*kernel)
+        return HD_OK;
+
+    unload_released(device);
+    hd_kernel *made = calloc(1, sizeof *made);
+    if (!made)
+        return hd_fail(err, HD_ERR_MEMORY, "out of host memory");
+    made->device = device;
+    made->key = key;
+    made->references = 1;
+    hd_status status = load_or_compile(made, source, err);
+    if (status != HD_OK) {
+        free(made);
+        return status;
+    }
+
+    /* Threads that miss together each compile, and the first to finish wins. */
+    pthread_mutex_lock(&device->lock);
+    hd_kernel *earlier = retain_loaded(device, key);
+    if (!earlier) {
+        made->next = device->kernels;
+        device->kernels = made;
+    }
+    pthread_mutex_unlock(&device->lock);
+    *kernel = earlier ? earlier : made;
+    if (earlier) {
+        device->backend->unload(device, &made->module);
+        free(made);
+    }
+    return HD_OK;
+}
+
+void hd_kernel_release(hd_kernel *kernel)
+{
+    if (kernel)
+        kernel->references--;
+}
+
+hd_status hd_source_assembly(hd_device *device, const hd_source *source, char **text, hd_error *err)
+{
+    hd_blob assembly;
+    HD_TRY(device->backend->assembly(device, source, &assembly, err));
+    *text = assembly.data;
+    return HD_OK;
+}
+
+bool hd_device_cache_is_cold(hd_device *device)
+{
+    hd_hash identity;
+    hd_error ignored;
+    return device->backend->identify(device, &identity, &ignored) == HD_OK &&
+           !hd_disk_cache_knows(device->settings->cache_folder, identity);
+}
