@@ -1,0 +1,125 @@
+/* api.h: as much of NVIDIA's driver and NVRTC interfaces as heddle uses, so that the build needs no CUDA.
+ *
+ * A test compares all of it with cuda.h and nvrtc.h, where those are installed.
+ */
+#ifndef HD_BACKENDS_CUDA_API_H
+#define HD_BACKENDS_CUDA_API_H
+
+#include <stddef.h>
+
+/* The test defines these as NVIDIA's own types. */
+#ifndef HD_CUDA_TYPE
+#define HD_CUDA_TYPE(ours, theirs) ours
+#endif
+
+typedef HD_CUDA_TYPE(int, CUresult) hd_cu_result;
+typedef HD_CUDA_TYPE(unsigned long long, CUdeviceptr) hd_cu_address;
+typedef HD_CUDA_TYPE(void *, CUcontext) hd_cu_context;
+typedef HD_CUDA_TYPE(void *, CUstream) hd_cu_stream;
+typedef HD_CUDA_TYPE(void *, CUevent) hd_cu_event;
+typedef HD_CUDA_TYPE(void *, CUmodule) hd_cu_module;
+typedef HD_CUDA_TYPE(void *, CUfunction) hd_cu_function;
+typedef HD_CUDA_TYPE(int, CUdevice_attribute) hd_cu_device_attribute;
+typedef HD_CUDA_TYPE(int, CUfunction_attribute) hd_cu_function_attribute;
+typedef HD_CUDA_TYPE(int, CUpointer_attribute) hd_cu_pointer_attribute;
+typedef HD_CUDA_TYPE(struct hd_cu_copy_2d, CUDA_MEMCPY2D) hd_cu_copy_2d;
+typedef HD_CUDA_TYPE(int, nvrtcResult) hd_nvrtc_result;
+typedef HD_CUDA_TYPE(void *, nvrtcProgram) hd_nvrtc_program;
+
+typedef struct {
+    size_t x, y;
+    int memory_type;
+    const void *host;
+    hd_cu_address device;
+    void *array;
+    size_t pitch;
+} hd_cu_copy_side;
+
+struct hd_cu_copy_2d {
+    hd_cu_copy_side from, to;
+    size_t width, height;
+};
+
+#define HD_CUDA_CONSTANTS(X)                                     \
+    X(CUDA_ERROR_OUT_OF_MEMORY, 2)                               \
+    X(CUDA_ERROR_STUB_LIBRARY, 34)                               \
+    X(CUDA_ERROR_NO_DEVICE, 100)                                 \
+    X(CUDA_ERROR_NOT_READY, 600)                                 \
+    X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)          \
+    X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)          \
+    X(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 97) \
+    X(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 0)                \
+    X(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, 1)                    \
+    X(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8)        \
+    X(CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 2)                       \
+    X(CU_MEMORYTYPE_HOST, 1)                                     \
+    X(CU_MEMORYTYPE_DEVICE, 2)                                   \
+    X(CU_MEMHOSTALLOC_DEVICEMAP, 2)                              \
+    X(CU_STREAM_DEFAULT, 0)                                      \
+    X(CU_EVENT_DISABLE_TIMING, 2)
+
+#define HD_AS_CONSTANT(name, value) HD_##name = (value),
+enum { HD_CUDA_CONSTANTS(HD_AS_CONSTANT) };
+
+/* A plain name gets a function's oldest ABI (cuMemAlloc's size has 32 bits), hence the suffixes. Every symbol
+ * here is in the driver for CUDA 12.0. */
+// clang-format off
+/*    name                       suffix  parameters */
+#define HD_DRIVER_FUNCTIONS(X)                                                                         \
+    X(cuInit,                    ,    (unsigned))                                                      \
+    X(cuDriverGetVersion,        ,    (int *))                                                         \
+    X(cuGetErrorName,            ,    (hd_cu_result, const char **))                                   \
+    X(cuGetErrorString,          ,    (hd_cu_result, const char **))                                   \
+    X(cuDeviceGetCount,          ,    (int *))                                                         \
+    X(cuDeviceGet,               ,    (int *, int))                                                    \
+    X(cuDeviceGetName,           ,    (char *, int, int))                                              \
+    X(cuDeviceGetAttribute,      ,    (int *, hd_cu_device_attribute, int))                            \
+    X(cuDeviceTotalMem,          _v2, (size_t *, int))                                                 \
+    X(cuDevicePrimaryCtxRetain,  ,    (hd_cu_context *, int))                                          \
+    X(cuCtxGetCurrent,           ,    (hd_cu_context *))                                               \
+    X(cuCtxSetCurrent,           ,    (hd_cu_context))                                                 \
+    X(cuCtxSynchronize,          ,    (void))                                                          \
+    X(cuMemAlloc,                _v2, (hd_cu_address *, size_t))                                       \
+    X(cuMemFree,                 _v2, (hd_cu_address))                                                 \
+    X(cuMemHostAlloc,            ,    (void **, size_t, unsigned))                                     \
+    X(cuMemHostGetDevicePointer, _v2, (hd_cu_address *, void *, unsigned))                             \
+    X(cuPointerGetAttributes,    ,    (unsigned, hd_cu_pointer_attribute *, void **, hd_cu_address))   \
+    X(cuMemcpyHtoDAsync,         _v2, (hd_cu_address, const void *, size_t, hd_cu_stream))             \
+    X(cuMemcpyDtoHAsync,         _v2, (void *, hd_cu_address, size_t, hd_cu_stream))                   \
+    X(cuMemcpyDtoDAsync,         _v2, (hd_cu_address, hd_cu_address, size_t, hd_cu_stream))            \
+    X(cuMemcpy2DAsync,           _v2, (const hd_cu_copy_2d *, hd_cu_stream))                           \
+    X(cuStreamCreate,            ,    (hd_cu_stream *, unsigned))                                      \
+    X(cuStreamQuery,             ,    (hd_cu_stream))                                                  \
+    X(cuStreamSynchronize,       ,    (hd_cu_stream))                                                  \
+    X(cuStreamWaitEvent,         ,    (hd_cu_stream, hd_cu_event, unsigned))                           \
+    X(cuEventCreate,             ,    (hd_cu_event *, unsigned))                                       \
+    X(cuEventDestroy,            _v2, (hd_cu_event))                                                   \
+    X(cuEventRecord,             ,    (hd_cu_event, hd_cu_stream))                                     \
+    X(cuEventQuery,              ,    (hd_cu_event))                                                   \
+    X(cuEventSynchronize,        ,    (hd_cu_event))                                                   \
+    X(cuEventElapsedTime,        ,    (float *, hd_cu_event, hd_cu_event))                             \
+    X(cuModuleLoadData,          ,    (hd_cu_module *, const void *))                                  \
+    X(cuModuleUnload,            ,    (hd_cu_module))                                                  \
+    X(cuModuleGetFunction,       ,    (hd_cu_function *, hd_cu_module, const char *))                  \
+    X(cuFuncGetAttribute,        ,    (int *, hd_cu_function_attribute, hd_cu_function))               \
+    X(cuFuncSetAttribute,        ,    (hd_cu_function, hd_cu_function_attribute, int))                 \
+    X(cuLaunchKernel,            ,    (hd_cu_function, unsigned, unsigned, unsigned, unsigned,         \
+                                       unsigned, unsigned, unsigned, hd_cu_stream, void **, void **))
+
+#define HD_NVRTC_FUNCTIONS(X)                                                                          \
+    X(nvrtcVersion,              ,    (int *, int *))                                                  \
+    X(nvrtcGetNumSupportedArchs, ,    (int *))                                                         \
+    X(nvrtcGetSupportedArchs,    ,    (int *))                                                         \
+    X(nvrtcCreateProgram,        ,    (hd_nvrtc_program *, const char *, const char *, int,            \
+                                       const char *const *, const char *const *))                      \
+    X(nvrtcDestroyProgram,       ,    (hd_nvrtc_program *))                                            \
+    X(nvrtcCompileProgram,       ,    (hd_nvrtc_program, int, const char *const *))                    \
+    X(nvrtcGetProgramLogSize,    ,    (hd_nvrtc_program, size_t *))                                    \
+    X(nvrtcGetProgramLog,        ,    (hd_nvrtc_program, char *))                                      \
+    X(nvrtcGetPTXSize,           ,    (hd_nvrtc_program, size_t *))                                    \
+    X(nvrtcGetPTX,               ,    (hd_nvrtc_program, char *))                                      \
+    X(nvrtcGetCUBINSize,         ,    (hd_nvrtc_program, size_t *))                                    \
+    X(nvrtcGetCUBIN,             ,    (hd_nvrtc_program, char *))
+// clang-format on
+
+#endif

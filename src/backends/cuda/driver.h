@@ -1,0 +1,25 @@
+/* driver.h: NVIDIA's driver, loaded at run time, and its errors in our terms. */
+#ifndef HD_BACKENDS_CUDA_DRIVER_H
+#define HD_BACKENDS_CUDA_DRIVER_H
+
+#include "backends/cuda/api.h"
+#include "base/error.h"
+
+#include <stdbool.h>
+
+#define HD_AS_DRIVER_FIELD(name, suffix, parameters) hd_cu_result(*name) parameters;
+typedef struct {
+    HD_DRIVER_FUNCTIONS(HD_AS_DRIVER_FIELD)
+    int version;         /* 12040 for CUDA 12.4 */
+    bool left_in_parent; /* this is a forked child, which must not call any of the above */
+} hd_driver_api;
+
+/* Constant once hd_driver_start has found a device. */
+extern hd_driver_api hd_driver;
+
+/* As hd_backend's `start`. One thread at a time. */
+hd_status hd_driver_start(int *device_count, hd_error *err);
+/* Describes the failure of the function named `call`. */
+hd_status hd_driver_fail(hd_cu_result result, const char *call, hd_error *err);
+
+#endif
