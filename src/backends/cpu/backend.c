@@ -1,0 +1,245 @@
+/* The CPU backend: one emulated device, whose streams run their work at once, in the thread that gives it. */
+#include "backends/cpu/cc.h"
+#include "backends/cpu/thread_pool.h"
+#include "runtime/device.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <time.h>
+#include <unistd.h>
+
+/* The limits are an H100's, so that a launch that some GPU takes runs here too. */
+enum { EMULATED_ARCH = 90, MAX_SHARED_BYTES = 227 << 10 };
+enum { ALIGNMENT = 256, HUGE_PAGE = 2 << 20 };
+
+static hd_status start(int *device_count, hd_error *err)
+{
+    *device_count = 1;
+    return HD_OK;
+}
+
+static hd_status open_device(hd_device *device, hd_error *err)
+{
+    int threads = device->settings->threads;
+    snprintf(device->info.name, sizeof device->info.name, "CPU (%d thread%s)", threads,
+             threads == 1 ? "" : "s");
+    device->info.arch = EMULATED_ARCH;
+    device->info.max_shared_bytes = MAX_SHARED_BYTES;
+    device->info.memory_bytes = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
+    return HD_OK;
+}
+
+static hd_status wait_for_device(hd_device *device, hd_error *err)
+{
+    return HD_OK;
+}
+
+static hd_status allocate(hd_device *device, size_t size, char **address, hd_error *err)
+{
+    bool large = size >= 2 * (size_t)HUGE_PAGE;
+    if (posix_memalign((void **)address, large ? (size_t)sysconf(_SC_PAGESIZE) : ALIGNMENT, size) != 0)
+        return hd_fail(err, HD_ERR_MEMORY, "out of host memory");
+    if (large)
+        madvise(*address, size, MADV_HUGEPAGE);
+    return HD_OK;
+}
+
+static void free_memory(hd_device *device, char *address)
+{
+    free(address);
+}
+
+static hd_status allocate_mapped(hd_device *device, size_t size, void **host, void **address, hd_error *err)
+{
+    *host = *address = malloc(size);
+    return *host ? HD_OK : hd_fail(err, HD_ERR_MEMORY, "out of host memory");
+}
+
+static hd_status open_stream(hd_stream *stream, hd_error *err)
+{
+    stream->handle = stream;
+    return HD_OK;
+}
+
+static hd_status wait_for_stream(hd_stream *stream, hd_error *err)
+{
+    return HD_OK;
+}
+
+static bool stream_is_idle(hd_stream *stream)
+{
+    return true;
+}
+
+/* An event is the time at which it was recorded. */
+typedef _Atomic int64_t timestamp;
+
+static hd_status new_event(hd_device *device, bool timing, void **event, hd_error *err)
+{
+    *event = calloc(1, sizeof(timestamp));
+    return *event ? HD_OK : hd_fail(err, HD_ERR_MEMORY, "out of host memory");
+}
+
+static void free_event(hd_device *device, void *event)
+{
+    free(event);
+}
+
+static hd_status record_event(hd_stream *stream, void *event, hd_error *err)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    *(timestamp *)event = now.tv_sec * 1000000000LL + now.tv_nsec;
+    return HD_OK;
+}
+
+static hd_status precede(hd_stream *stream, void *event, hd_error *err)
+{
+    return HD_OK;
+}
+
+static hd_status query_event(hd_device *device, void *event, bool *done, hd_error *err)
+{
+    *done = true;
+    return HD_OK;
+}
+
+static hd_status wait_for_event(hd_device *device, void *event, hd_error *err)
+{
+    return HD_OK;
+}
+
+static hd_status elapsed(hd_device *device, void *first, void *last, float *milliseconds, hd_error *err)
+{
+    *milliseconds = (float)((double)(*(timestamp *)last - *(timestamp *)first) / 1e6);
+    return HD_OK;
+}
+
+static hd_status identify(hd_device *device, hd_hash *identity, hd_error *err)
+{
+    return hd_cc_identify(identity, err);
+}
+
+static hd_status compile(hd_device *device, const hd_source *source, hd_blob *binary, hd_error *err)
+{
+    return hd_cc_compile(source, HD_CC_LIBRARY, binary, err);
+}
+
+static hd_status assembly(hd_device *device, const hd_source *source, hd_blob *text, hd_error *err)
+{
+    return hd_cc_compile(source, HD_CC_ASSEMBLY, text, err);
+}
+
+/* dlopen answers a path that it has seen with the library that it loaded then, and descriptors are reused. So
+ * each path spells a serial number, in binary, with parts that lead nowhere. */
+static void unique_path(int file, char path[HD_PATH_SIZE])
+{
+    static _Atomic uint64_t loads;
+    char detour[2 * 64 + 1] = "", *end = detour;
+    for (uint64_t serial = ++loads; serial; serial /= 2)
+        end = stpcpy(end, serial % 2 ? "./" : "/");
+    hd_path_format(path, "/proc/self/fd/%s%d", detour, file);
+}
+
+/* From memory, so that no folder needs to be writable or to allow programs, and what was checked is what
+ * runs. */
+static hd_status open_library(const hd_blob *binary, void **library, hd_error *err)
+{
+    int file = memfd_create("heddle-kernel", MFD_CLOEXEC);
+    hd_status status = HD_OK;
+    if (file < 0 || !hd_file_write(file, binary->data, binary->size)) {
+        status = hd_fail(err, HD_ERR_TOOLCHAIN, "cannot load a compiled kernel: %s", strerror(errno));
+    } else {
+        char path[HD_PATH_SIZE];
+        unique_path(file, path);
+        *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+        if (!*library)
+            status = hd_fail(err, HD_ERR_TOOLCHAIN, "cannot load a compiled kernel: %s", dlerror());
+    }
+    if (file >= 0)
+        close(file);
+    return status;
+}
+
+static void unload(hd_device *device, hd_module *module)
+{
+    dlclose(module->handle);
+}
+
+static hd_status load(hd_device *device, const hd_blob *binary, const char *name, hd_module *module,
+                      hd_error *err)
+{
+    HD_TRY(open_library(binary, &module->handle, err));
+    const hd_cpu_entry *entry = dlsym(module->handle, name);
+    if (!entry) {
+        unload(device, module);
+        return hd_fail(err, HD_ERR_TOOLCHAIN, "the compiled kernel does not export %s", name);
+    }
+    module->entry = entry;
+    module->max_threads = HD_MAX_BLOCK_THREADS;
+    module->static_shared_bytes =
+        entry->shared_bytes < UINT32_MAX ? (uint32_t)entry->shared_bytes : UINT32_MAX;
+    return HD_OK;
+}
+
+typedef struct {
+    const hd_cpu_entry *entry;
+    const hd_launch_shape *shape;
+    void *const *params;
+} invocation;
+
+static void run_blocks(const void *context, uint64_t first, uint64_t end, char *scratch)
+{
+    const invocation *call = context;
+    call->entry->run(call->shape, call->params, first, end, scratch);
+}
+
+static size_t aligned(size_t size)
+{
+    return (size + HD_SCRATCH_ALIGNMENT - 1) / HD_SCRATCH_ALIGNMENT * HD_SCRATCH_ALIGNMENT;
+}
+
+static hd_status launch(hd_stream *stream, hd_module *module, const hd_launch_shape *shape, void **params,
+                        hd_error *err)
+{
+    const hd_cpu_entry *entry = module->entry;
+    size_t frames = entry->frame_bytes * shape->block[0] * shape->block[1] * shape->block[2];
+    hd_job job = {
+        .run = run_blocks,
+        .context = &(invocation){entry, shape, params},
+        .count = (uint64_t)shape->grid[0] * shape->grid[1] * shape->grid[2],
+        .scratch_bytes = aligned(entry->shared_bytes + frames) + shape->shared_bytes,
+        .threads = stream->device->settings->threads,
+    };
+    return hd_job_run(&job, err);
+}
+
+const hd_backend hd_cpu_backend = {
+    .is_gpu = false,
+    .start = start,
+    .open = open_device,
+    .wait = wait_for_device,
+    .allocate = allocate,
+    .free = free_memory,
+    .allocate_mapped = allocate_mapped,
+    .stream_open = open_stream,
+    .stream_wait = wait_for_stream,
+    .stream_is_idle = stream_is_idle,
+    .event_new = new_event,
+    .event_free = free_event,
+    .event_record = record_event,
+    .event_precede = precede,
+    .event_query = query_event,
+    .event_wait = wait_for_event,
+    .event_elapsed = elapsed,
+    .identify = identify,
+    .compile = compile,
+    .assembly = assembly,
+    .load = load,
+    .unload = unload,
+    .launch = launch,
+};

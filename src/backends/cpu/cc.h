@@ -1,0 +1,16 @@
+/* cc.h: the system's C compiler: $CC, or else the first of cc, gcc and clang on the PATH.
+ *
+ * It is looked for once, and run with no shell. Any thread may call in. A compiler that is missing, and a
+ * source that it rejects, are HD_ERR_TOOLCHAIN.
+ */
+#ifndef HD_BACKENDS_CPU_CC_H
+#define HD_BACKENDS_CPU_CC_H
+
+#include "runtime/backend.h"
+
+typedef enum { HD_CC_LIBRARY, HD_CC_ASSEMBLY } hd_cc_output;
+
+hd_status hd_cc_identify(hd_hash *identity, hd_error *err);
+hd_status hd_cc_compile(const hd_source *source, hd_cc_output kind, hd_blob *output, hd_error *err);
+
+#endif

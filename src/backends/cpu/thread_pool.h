@@ -1,0 +1,30 @@
+/* thread_pool.h: spreads numbered items over the cores.
+ *
+ * The process has one pool. Its threads start when first needed, and again in the child of a fork. Any number
+ * of threads may run jobs at once; each works on its own job too, so a job ends even if no thread could be
+ * started.
+ */
+#ifndef HD_BACKENDS_CPU_THREAD_POOL_H
+#define HD_BACKENDS_CPU_THREAD_POOL_H
+
+#include "base/error.h"
+
+#include <stddef.h>
+#include <stdint.h>
+
+enum { HD_SCRATCH_ALIGNMENT = 64 };
+
+typedef struct {
+    /* Does the items [first, end). `scratch` is the calling thread's own. */
+    void (*run)(const void *context, uint64_t first, uint64_t end, char *scratch);
+    const void *context;
+    uint64_t count;
+    size_t scratch_bytes;
+    int threads; /* at most this many work on it, the caller included */
+} hd_job;
+
+/* Returns when all items are done. They are handed out in increasing order, so an item may wait for an
+ * earlier one. Fails, having done nothing, only if the caller's scratch cannot be allocated. */
+hd_status hd_job_run(const hd_job *job, hd_error *err);
+
+#endif
