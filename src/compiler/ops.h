@@ -96,7 +96,7 @@ enum {
     X(WRAP_INDEX,     0,  2, HD_SAME, HD_PURE, "$0 < 0 ? $0 + $1 : $0", 0)                                    \
     X(OFFSET,         0,  3, HD_SAME, HD_PURE, "$0 + $W$1 * $2", 0) /* only ever reaches an access */         \
     X(ROUND,          0,  1, HD_REAL, HD_PURE, "@rint($0)", 0)                                                \
-    X(ROUND_DIGITS,   0,  2, HD_REAL, HD_PURE, "hd_round_digits($0, $1)", 0)                                  \
+    X(ROUND_DIGITS,   0,  2, HD_REAL, HD_PURE, "hd_round_digits_$T($0, $1)", 0)                               \
     X(LDEXP,          0,  2, HD_GIVEN, HD_PURE, "@ldexp($0, $1)", 0)                                          \
     X(MANTISSA,       0,  1, HD_REAL, HD_PURE, "hd_mantissa_$T($0)", 0)                                       \
     X(EXPONENT,       0,  1, HD_GIVEN, HD_PURE, "hd_exponent_$T($0)", 0)                                      \

@@ -1,0 +1,12 @@
+# Embeds each file of src/prelude as `hd_prelude_NAME`, a string, so that the installed package needs no source.
+file(GLOB prelude_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/prelude/*.h)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${prelude_files})
+set(prelude_text "")
+foreach(path IN LISTS prelude_files)
+  get_filename_component(name ${path} NAME_WE)
+  file(READ ${path} hex HEX)
+  string(REGEX REPLACE "(..)" "0x\\1," bytes "${hex}")
+  string(APPEND prelude_text "const char hd_prelude_${name}[] = {${bytes}0};\n")
+endforeach()
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/prelude_text.c CONTENT "${prelude_text}")
+target_sources(heddle_core PRIVATE ${PROJECT_BINARY_DIR}/prelude_text.c)

@@ -1,0 +1,171 @@
+/* What one thread does, as labels and gotos: both C compilers find the loops again by themselves. */
+#include "compiler/emit/emit.h"
+
+#include "runtime/kernel_abi.h"
+
+#include <string.h>
+
+/* Profilers and compute-sanitizer then name the Python line. So each Python line is one line of C. */
+static void move_to(hd_emitter *e, const hd_place *place)
+{
+    if (!place || place->line < 1 || (e->place && e->place->line == place->line && e->place->file == place->file))
+        return;
+    hd_text_format(&e->body, "\n#line %d", place->line);
+    if (!e->place || e->place->file != place->file) {
+        hd_text_add(&e->body, " ");
+        hd_text_add_quoted(&e->body, place->file);
+    }
+    hd_text_add(&e->body, "\n   ");
+    e->place = place;
+}
+
+/* Cuts between characters, so that the result is still UTF-8. */
+static const char *shortened(hd_emitter *e, const char *text, size_t most, bool keep_end)
+{
+    size_t length = strlen(text);
+    if (length <= most)
+        return text;
+    size_t cut = keep_end ? length - most : most;
+    while (cut && (text[cut] & 0xc0) == 0x80)
+        cut--;
+    return keep_end ? hd_format(e->arena, "...%s", text + cut) : hd_format(e->arena, "%.*s...", (int)cut, text);
+}
+
+/* A thread reports its first warning, unless an error follows. */
+static void note_fault(hd_emitter *e, const hd_inst *inst, hd_raise raise)
+{
+    enum { CLASS_ROOM = 80, MESSAGE_ROOM = 500, FILE_ROOM = 250, FUNCTION_ROOM = 80, OTHER_ROOM = 80 };
+    _Static_assert(CLASS_ROOM + MESSAGE_ROOM + FILE_ROOM + FUNCTION_ROOM + OTHER_ROOM <= sizeof((hd_fault){0}.text),
+                   "a fault's text must fit its record");
+    const char *message = raise.message ? shortened(e, raise.message, MESSAGE_ROOM, false) : "";
+    const char *text = hd_format(e->arena, "%s\n%s%s(%s:%d, in %s)", shortened(e, raise.class_name, CLASS_ROOM, false),
+                                 message, *message ? " " : "", shortened(e, inst->place->file, FILE_ROOM, true),
+                                 inst->place->line, shortened(e, inst->place->function, FUNCTION_ROOM, false));
+    const hd_fault_site *latest = e->faults.count ? &e->faults.at[e->faults.count - 1] : NULL;
+    if (!latest || latest->fatal != raise.fatal || strcmp(latest->text, text) != 0)
+        HD_PUSH(e->arena, e->faults, ((hd_fault_site){text, raise.fatal}));
+    hd_text_format(&e->body, raise.fatal ? " fault = %d;" : " fault = fault ? fault : %d;", e->faults.count);
+}
+
+static void emit_statement(hd_emitter *e, const hd_inst *inst, const char *template, hd_scalar type)
+{
+    hd_text_add(&e->body, " ");
+    if (inst->type != HD_VOID)
+        hd_text_format(&e->body, "%s = ", hd_operand(e, inst));
+    hd_emit_template(e, &e->body, template, (hd_filling){type, inst->type, inst});
+    hd_text_add(&e->body, ";");
+}
+
+static const char *template_of(const hd_emitter *e, const hd_inst *inst)
+{
+    if (inst->op == HD_OP_LOAD)
+        return inst->number ? "hd_load_$T($0 + $1)" : "(($T *)$0)[$1]";
+    if (inst->op == HD_OP_STORE)
+        return inst->number ? "hd_store_$T($0 + $1, $3)" : "(($T *)$0)[$1] = $3";
+    const hd_op_info *op = &hd_ops[inst->op];
+    return e->gpu && op->gpu_text ? op->gpu_text : op->text;
+}
+
+/* On the CPU a stray access would corrupt the interpreter, so it reads 0 or writes nothing, and warns. */
+static void emit_access(hd_emitter *e, const hd_inst *inst)
+{
+    bool guarded = !e->gpu && !inst->proved;
+    if (guarded)
+        hd_emit_template(e, &e->body, " if (__builtin_expect((u64)$1 < (u64)$2, 1))", (hd_filling){.inst = inst});
+    emit_statement(e, inst, template_of(e, inst), inst->type == HD_VOID ? inst->args[3]->type : inst->type);
+    if (!guarded)
+        return;
+    hd_text_add(&e->body, " else {");
+    if (inst->type != HD_VOID)
+        hd_text_format(&e->body, " %s = 0;", hd_operand(e, inst));
+    const char *message = hd_has(inst, HD_WRITES) ? "a write out of bounds was dropped" : "a read out of bounds gave 0";
+    note_fault(e, inst, (hd_raise){"IndexError", message, false});
+    hd_text_add(&e->body, " }");
+}
+
+/* The phis all change at once, so one that feeds another goes through a temporary. */
+static void emit_phi_moves(hd_emitter *e, const hd_block *from)
+{
+    const hd_block *to = from->next[0];
+    int count = hd_phi_count(to), slot = from->next_slot[0];
+    bool tangled = false;
+    for (int i = 0; i < count; i++) {
+        const hd_inst *value = to->insts.at[i]->args[slot];
+        tangled |= value->op == HD_OP_PHI && value->block == to && value != to->insts.at[i];
+    }
+    hd_text_add(&e->body, tangled ? " {" : "");
+    for (int i = 0; tangled && i < count; i++)
+        hd_text_format(&e->body, " %s t%d = %s;", hd_c_type(to->insts.at[i]->type), i, hd_operand(e, to->insts.at[i]->args[slot]));
+    for (int i = 0; i < count; i++) {
+        const hd_inst *phi = to->insts.at[i];
+        const char *value = tangled ? hd_format(e->arena, "t%d", i) : hd_operand(e, phi->args[slot]);
+        if (phi->args[slot] != phi)
+            hd_text_format(&e->body, " %s = %s;", hd_operand(e, phi), value);
+    }
+    hd_text_add(&e->body, tangled ? " }" : "");
+}
+
+static void go_to(hd_emitter *e, const hd_block *from, const hd_block *to)
+{
+    if (to->id != from->id + 1)
+        hd_text_format(&e->body, " goto b%d;", to->id);
+}
+
+static void emit_terminator(hd_emitter *e, const hd_inst *inst)
+{
+    const hd_block *block = inst->block;
+    if (inst->op == HD_OP_JUMP) {
+        emit_phi_moves(e, block);
+        go_to(e, block, block->next[0]);
+    } else if (inst->op == HD_OP_BRANCH) { /* rewriting leaves no phi on either side */
+        bool inverted = block->next[0]->id == block->id + 1;
+        hd_text_format(&e->body, " if (%s%s) goto b%d;", inverted ? "!" : "", hd_operand(e, inst->args[0]), block->next[inverted]->id);
+        go_to(e, block, block->next[!inverted]);
+    } else {
+        if (inst->op == HD_OP_RAISE)
+            note_fault(e, inst, *(const hd_raise *)inst->data);
+        hd_text_add(&e->body, " goto done;");
+    }
+}
+
+static void emit_inst(hd_emitter *e, const hd_inst *inst)
+{
+    if (inst->op != HD_OP_PHI)
+        move_to(e, inst->place);
+    if (hd_has(inst, HD_ENDS))
+        emit_terminator(e, inst);
+    else if (hd_has(inst, HD_YIELDS) && !e->gpu)
+        hd_emit_yield(e, inst);
+    else if (hd_ops[inst->op].rule == HD_ACCESS)
+        emit_access(e, inst);
+    else if (inst->op != HD_OP_PHI)
+        emit_statement(e, inst, template_of(e, inst), inst->count ? inst->args[0]->type : inst->type);
+    if (e->kept && e->kept[inst->id])
+        hd_text_format(&e->body, " frame->%s = %s;", hd_operand(e, inst), hd_operand(e, inst));
+}
+
+void hd_emit_body(hd_emitter *e)
+{
+    HD_EACH (block, e->f->blocks) {
+        if (block->preds.count > 1 || (block->preds.count && block->preds.at[0]->id != block->id - 1))
+            hd_text_format(&e->body, " b%d:;", block->id);
+        HD_EACH (inst, block->insts)
+            emit_inst(e, inst);
+    }
+    hd_text_add(&e->body, "\ndone:;\n");
+}
+
+/* All at the top, since C++ lets no goto pass an initializer. */
+void hd_emit_variables(hd_emitter *e, hd_text *out)
+{
+    for (hd_scalar type = 0; type < HD_VOID; type++) {
+        int count = 0;
+        HD_EACH_INST (inst, e->f)
+            if (inst->type == type && count++)
+                hd_text_format(out, ", %s", hd_operand(e, inst));
+            else if (inst->type == type)
+                hd_text_format(out, "    %s %s", hd_c_type(type), hd_operand(e, inst));
+        hd_text_add(out, count ? ";\n" : "");
+    }
+    hd_text_add(out, e->faults.count ? "    i32 fault = 0;\n" : "");
+}

@@ -1,0 +1,72 @@
+/* emit.h: from the IR to C, for NVRTC or for the CPU's compiler. The text includes no header. */
+#ifndef HD_COMPILER_EMIT_H
+#define HD_COMPILER_EMIT_H
+
+#include "base/text.h"
+#include "compiler/compiler.h"
+
+typedef struct {
+    const char *text;
+    bool fatal;
+} hd_fault_site;
+
+typedef struct {
+    hd_arena *arena;
+    const hd_program *program;
+    const hd_function *f;
+    bool gpu;
+    const bool *unaliased; /* by slot: nothing changes this memory except through this pointer */
+
+    hd_text prelude, body;
+    HD_LIST(const char *) pieces;
+    const char **names; /* by id */
+    const hd_place *place;
+
+    /* What the body turned out to use. */
+    HD_LIST(const hd_inst *) params;
+    HD_LIST(const hd_inst *) storages;
+    HD_LIST(hd_fault_site) faults; /* the variable `fault` counts them from 1 */
+
+    /* On the CPU, a thread that stops for the others keeps its values in a frame. */
+    HD_LIST(const hd_inst *) yields;
+    int *position, *needed_until; /* by id */
+    bool *kept;
+} hd_emitter;
+
+/* What the `$` and `@` of a template stand for; ops.h lists them. */
+typedef struct {
+    hd_scalar type, result;
+    const hd_inst *inst;
+} hd_filling;
+
+void hd_emit_variant(hd_emitter *e, hd_variant *variant);
+
+/* prelude.c */
+void hd_emit_template(hd_emitter *e, hd_text *out, const char *template, hd_filling filling);
+/* Fixed text that may name pieces of the prelude. */
+void hd_emit_text(hd_emitter *e, hd_text *out, const char *text);
+
+/* operands.c */
+const char *hd_operand(hd_emitter *e, const hd_inst *inst);
+
+/* body.c */
+void hd_emit_body(hd_emitter *e);
+void hd_emit_variables(hd_emitter *e, hd_text *out);
+
+/* frames.c */
+void hd_plan_frames(hd_emitter *e);
+void hd_emit_yield(hd_emitter *e, const hd_inst *yield);
+
+/* kernel.c */
+void hd_emit_parameters(hd_emitter *e, hd_text *out, const char *before);
+void hd_emit_fault_report(hd_emitter *e, hd_text *out, const char *more_arguments);
+
+/* cpu.c */
+void hd_emit_cpu_kernel(hd_emitter *e, hd_text *out, const char *entry);
+
+static inline const char *hd_c_type(hd_scalar type)
+{
+    return hd_scalars[type].c_name;
+}
+
+#endif

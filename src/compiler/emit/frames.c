@@ -1,0 +1,63 @@
+/* Barriers on the CPU. A thread that must wait leaves the function, and comes back in by a label.
+ *
+ * A value that may be needed after such a stop is stored in the thread's frame where it is made, and loaded
+ * where the thread resumes. So the loops between barriers work on plain variables.
+ */
+#include "compiler/emit/emit.h"
+
+static void use(hd_emitter *e, const hd_inst *value, const hd_inst *user)
+{
+    if (e->needed_until[value->id] < e->position[user->id])
+        e->needed_until[value->id] = e->position[user->id];
+}
+
+/* A value that a later loop uses is needed on every turn, and so up to that loop's end. */
+static void stretch_over_loops(hd_emitter *e, const hd_inst *value)
+{
+    const hd_function *f = e->f;
+    for (int id = value->block->id + 1; id < f->blocks.count; id++) {
+        const hd_block *block = f->blocks.at[id];
+        if (e->position[block->insts.at[0]->id] > e->needed_until[value->id])
+            break;
+        if (block->loop_end >= 0)
+            use(e, value, hd_terminator(f->blocks.at[block->loop_end]));
+    }
+}
+
+static bool outlives(const hd_emitter *e, const hd_inst *value, const hd_inst *yield)
+{
+    return e->position[value->id] < e->position[yield->id] && e->position[yield->id] < e->needed_until[value->id];
+}
+
+void hd_plan_frames(hd_emitter *e)
+{
+    const hd_function *f = e->f;
+    HD_EACH_INST (inst, f)
+        if (hd_has(inst, HD_YIELDS))
+            HD_PUSH(e->arena, e->yields, inst);
+    if (!e->yields.count)
+        return;
+    e->position = HD_NEW(e->arena, int, f->inst_count);
+    e->needed_until = HD_NEW(e->arena, int, f->inst_count);
+    e->kept = HD_NEW(e->arena, bool, f->inst_count);
+    int count = 0;
+    HD_EACH_INST (inst, f)
+        e->position[inst->id] = count++;
+    HD_EACH_INST (inst, f)
+        for (int i = 0; i < inst->count; i++)
+            use(e, inst->args[i], inst->op == HD_OP_PHI ? hd_terminator(inst->block->preds.at[i]) : inst);
+    HD_EACH_INST (inst, f) {
+        stretch_over_loops(e, inst);
+        HD_EACH (yield, e->yields)
+            e->kept[inst->id] |= outlives(e, inst, yield);
+    }
+}
+
+void hd_emit_yield(hd_emitter *e, const hd_inst *yield)
+{
+    hd_text_format(&e->body, " frame->resume = %d; unfinished = 1;%s goto done; r%d:;", yield->id + 1,
+                   yield->op == HD_OP_POLL ? " polling = 1;" : "", yield->id + 1);
+    HD_EACH_INST (inst, e->f)
+        if (outlives(e, inst, yield))
+            hd_text_format(&e->body, " %s = frame->%s;", hd_operand(e, inst), hd_operand(e, inst));
+}

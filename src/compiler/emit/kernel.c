@@ -1,0 +1,81 @@
+/* A whole module: the prelude's pieces, then the kernel with the parameters and memory that its body uses. */
+#include "compiler/emit/emit.h"
+
+#include "runtime/kernel_abi.h"
+
+#include <string.h>
+
+void hd_emit_parameters(hd_emitter *e, hd_text *out, const char *before)
+{
+    HD_EACH (param, e->params) {
+        bool unaliased = e->unaliased[param->number];
+        hd_text_format(out, "%s%s %s%s", before, hd_c_type(param->type), unaliased ? "__restrict__ " : "", hd_operand(e, param));
+        before = ", ";
+    }
+    if (e->faults.count)
+        hd_emit_text(e, out, hd_format(e->arena, "%shd_fault *faults", before));
+}
+
+/* Once, at the end, which keeps the call out of the loops and its code out of their way. */
+void hd_emit_fault_report(hd_emitter *e, hd_text *out, const char *more_arguments)
+{
+    if (!e->faults.count)
+        return;
+    hd_text_add(out, "    if (fault) {\n        const char *text;\n        i32 severity;\n        switch (fault) {\n");
+    HD_EACH (site, e->faults) {
+        hd_text_add(out, site_at ? hd_format(e->arena, "        case %d:", site_at + 1) : "        default:");
+        hd_text_format(out, " severity = %d; text = ", site.fatal ? HD_FAULT_ERROR : HD_FAULT_WARNING);
+        hd_text_add_quoted(out, site.text);
+        hd_text_add(out, "; break;\n");
+    }
+    hd_emit_text(e, out, "        }\n        hd_report(faults + severity, text");
+    hd_text_format(out, "%s);\n    }\n", more_arguments);
+}
+
+static void emit_gpu_kernel(hd_emitter *e, hd_text *out, const char *entry)
+{
+    hd_text_format(out, "extern \"C\" __global__ void %s(", entry);
+    hd_emit_parameters(e, out, "");
+    hd_text_add(out, ")\n{\n");
+    HD_EACH (inst, e->storages) {
+        const hd_storage *storage = inst->data;
+        hd_text_format(out, "    %s%s s%d[%lld];\n", storage->shared ? "__shared__ " : "", hd_c_type(storage->element), inst_at,
+                       storage->count ? (long long)storage->count : 1);
+    }
+    hd_emit_variables(e, out);
+    hd_text_add(out, hd_text_string(&e->body));
+    hd_emit_fault_report(e, out, "");
+    hd_text_add(out, "}\n");
+}
+
+/* Profilers show this name. The suffix keeps it apart from C's own. */
+static const char *entry_name(hd_emitter *e)
+{
+    char *name = hd_format(e->arena, "%.200s_kernel", e->program->place->function);
+    for (char *at = name; *at; at++) {
+        bool letter = (*at >= 'a' && *at <= 'z') || (*at >= 'A' && *at <= 'Z');
+        if (!letter && (at == name || *at < '0' || *at > '9'))
+            *at = '_';
+    }
+    return name;
+}
+
+void hd_emit_variant(hd_emitter *e, hd_variant *variant)
+{
+    hd_text kernel = {.arena = e->arena}, unused = kernel;
+    e->prelude = e->body = kernel;
+    e->names = HD_NEW(e->arena, const char *, e->f->inst_count);
+    hd_emit_text(e, &unused, e->gpu ? "hd_types" : "hd_types hd_bool");
+    if (!e->gpu)
+        hd_plan_frames(e);
+    hd_emit_body(e);
+
+    *variant = (hd_variant){.entry = entry_name(e), .needs_faults = e->faults.count > 0};
+    (e->gpu ? emit_gpu_kernel : hd_emit_cpu_kernel)(e, &kernel, variant->entry);
+    hd_text_add(&e->prelude, hd_text_string(&kernel));
+    variant->text = hd_text_string(&e->prelude);
+    HD_EACH (param, e->params)
+        HD_PUSH(e->arena, variant->slots, (int)param->number);
+    if (variant->needs_faults)
+        HD_PUSH(e->arena, variant->slots, e->program->arguments->part_count);
+}

@@ -1,0 +1,69 @@
+/* How a value is written where it is used. Every form binds as tightly as a name does. */
+#include "compiler/emit/emit.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+static const char *integer_literal(hd_emitter *e, hd_scalar type, uint64_t bits)
+{
+    const char *suffix = type == HD_I64 ? "LL" : "";
+    if (type == HD_U32 || type == HD_U64)
+        return hd_format(e->arena, "%" PRIu64 "%s", bits, type == HD_U64 ? "ULL" : "U");
+    if ((type == HD_I32 || type == HD_I64) && (int64_t)bits > hd_scalar_min(type))
+        return hd_format(e->arena, (int64_t)bits < 0 ? "(%" PRId64 "%s)" : "%" PRId64 "%s", (int64_t)bits, suffix);
+    return hd_format(e->arena, "((%s)0x%" PRIx64 "ULL)", hd_c_type(type), bits);
+}
+
+static const char *real_literal(hd_emitter *e, hd_scalar type, uint64_t bits)
+{
+    double value = hd_bits_to_real(type, bits);
+    hd_text out = {.arena = e->arena};
+    if (!isfinite(value)) {
+        hd_emit_template(e, &out, "hd_from_bits_$T", (hd_filling){.type = type});
+        hd_text_format(&out, "(0x%" PRIx64 "U)", bits);
+        return hd_text_string(&out);
+    }
+    /* The locale chooses what printf puts after the first digit. */
+    const char *digits = hd_format(e->arena, "%.*e", type == HD_F32 ? 8 : 16, fabs(value));
+    const char *fraction = digits + 1 + strcspn(digits + 1, "0123456789");
+    return hd_format(e->arena, "(%s%c.%s%s)", signbit(value) ? "-" : "", digits[0], fraction, type == HD_F32 ? "F" : "");
+}
+
+static const char *variable(hd_emitter *e, const hd_inst *inst)
+{
+    const char *name = inst->op == HD_OP_PHI && inst->text ? inst->text : "";
+    int plain = (int)strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_");
+    return hd_format(e->arena, "v%d%s%.*s", inst->id, plain ? "_" : "", plain, name);
+}
+
+static const char *first_use(hd_emitter *e, const hd_inst *inst)
+{
+    if (inst->block)
+        return variable(e, inst);
+    switch (inst->op) {
+    case HD_OP_CONST:
+        if (inst->type == HD_F32 || inst->type == HD_F64)
+            return real_literal(e, inst->type, inst->bits);
+        return integer_literal(e, inst->type, inst->bits);
+    case HD_OP_PARAM:
+        HD_PUSH(e->arena, e->params, inst);
+        return hd_format(e->arena, "p%d", (int)inst->number);
+    case HD_OP_STORAGE:
+        HD_PUSH(e->arena, e->storages, inst);
+        return hd_format(e->arena, "((ptr)s%d)", e->storages.count - 1);
+    default: {
+        const hd_op_info *op = &hd_ops[inst->op];
+        hd_text out = {.arena = e->arena};
+        hd_emit_template(e, &out, e->gpu && op->gpu_text ? op->gpu_text : op->text, (hd_filling){.inst = inst});
+        return hd_format(e->arena, "(%s)", hd_text_string(&out));
+    }
+    }
+}
+
+const char *hd_operand(hd_emitter *e, const hd_inst *inst)
+{
+    if (!e->names[inst->id])
+        e->names[inst->id] = first_use(e, inst);
+    return e->names[inst->id];
+}

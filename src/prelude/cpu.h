@@ -1,0 +1,100 @@
+/* What kernels call on the CPU only. Where C leaves a result open, these give the GPU's. */
+
+/* piece hd_bool */
+typedef _Bool bool;
+
+/* piece hd_xyz */
+typedef struct {
+    i32 x, y, z;
+} hd_xyz;
+
+/* piece hd_launch */
+typedef struct {
+    hd_xyz grid, block;
+    u32 shared_bytes;
+} hd_launch;
+
+/* piece hd_cpu_entry */
+typedef struct {
+    void (*run)(const hd_launch *, void *const *, u64, u64, char *);
+    u64 shared_bytes, frame_bytes;
+} hd_cpu_entry;
+
+/* piece hd_nth_block */
+static inline hd_xyz hd_nth_block(u64 number, hd_xyz grid)
+{
+    return (hd_xyz){number % grid.x, number / grid.x % grid.y, number / grid.x / grid.y};
+}
+
+/* piece hd_next_block */
+static inline hd_xyz hd_next_block(hd_xyz at, hd_xyz grid)
+{
+    if (at.x + 1 < grid.x)
+        return (hd_xyz){at.x + 1, at.y, at.z};
+    return at.y + 1 < grid.y ? (hd_xyz){0, at.y + 1, at.z} : (hd_xyz){0, 0, at.z + 1};
+}
+
+/* piece hd_report */
+__attribute__((cold, noinline)) static void hd_report(hd_fault *fault, const char *text, hd_xyz block,
+                                                      hd_xyz thread)
+{
+    u32 empty = 0;
+    if (__atomic_load_n(&fault->state, __ATOMIC_RELAXED) ||
+        !__atomic_compare_exchange_n(&fault->state, &empty, 1, 0, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED))
+        return;
+    __builtin_memcpy(fault->block, &block, sizeof block);
+    __builtin_memcpy(fault->thread, &thread, sizeof thread);
+    __builtin_strcpy(fault->text, text);
+    __atomic_store_n(&fault->state, 2, __ATOMIC_RELEASE);
+}
+
+/* piece hd_atomic_add_$T for f32 f64 */
+static inline $T hd_atomic_add_$T($T *address, $T value)
+{
+    $T old, sum;
+    __atomic_load(address, &old, __ATOMIC_RELAXED);
+    do
+        sum = old + value;
+    while (!__atomic_compare_exchange(address, &old, &sum, 1, __ATOMIC_SEQ_CST, __ATOMIC_RELAXED));
+    return old;
+}
+
+/* piece hd_atomic_add_$T */
+static inline $T hd_atomic_add_$T($T *address, $T value)
+{
+    return __atomic_fetch_add(address, value, __ATOMIC_SEQ_CST);
+}
+
+/* piece hd_f32_to_$T */
+static inline $T hd_f32_to_$T(f32 x)
+{
+    return x != x && sizeof($T) == 4 ? 0 : hd_f64_to_$T(x);
+}
+
+/* piece hd_f64_to_$T for i32 i64 */
+static inline $T hd_f64_to_$T(f64 x)
+{
+    $U top = ($U)1 << (8 * sizeof top - 1);
+    return x >= (f64)top ? top - 1 : x > -(f64)top ? ($U)($T)x : top;
+}
+
+/* piece hd_f64_to_$T for u32 u64 */
+static inline $T hd_f64_to_$T(f64 x)
+{
+    $T top = ($T)1 << (8 * sizeof top - 1);
+    return x >= 2 * (f64)top ? ~($T)0 : x > 0 ? ($T)x : x == x ? 0 : top;
+}
+
+/* piece hd_min_$T for f32 f64 */
+static inline $T hd_min_$T($T a, $T b)
+{
+    return a < b || b != b || (a == b && __builtin_signbit(a)) ? a : b;
+}
+
+/* piece hd_max_$T for f32 f64 */
+static inline $T hd_max_$T($T a, $T b)
+{
+    return a > b || b != b || (a == b && __builtin_signbit(b)) ? a : b;
+}
+
+/* end */

@@ -1,0 +1,91 @@
+/* What kernels call on a GPU only. */
+
+/* piece hd_dynamic_shared */
+extern __shared__ __align__(16) char hd_dynamic_shared[];
+
+/* piece hd_dynamic_bytes */
+static inline i32 hd_dynamic_bytes()
+{
+    i32 bytes;
+    asm("mov.u32 %0, %%dynamic_smem_size;" : "=r"(bytes));
+    return bytes;
+}
+
+/* piece hd_report */
+static inline void hd_report(hd_fault *fault, const char *text)
+{
+    /* The record is in the host's memory, where a look is much cheaper than a claim. */
+    if (*(volatile u32 *)&fault->state || atomicCAS(&fault->state, 0, 1))
+        return;
+    fault->block[0] = blockIdx.x, fault->block[1] = blockIdx.y, fault->block[2] = blockIdx.z;
+    fault->thread[0] = threadIdx.x, fault->thread[1] = threadIdx.y, fault->thread[2] = threadIdx.z;
+#pragma unroll 1
+    for (char *to = fault->text; (*to = *text); to++)
+        text++;
+    __threadfence_system();
+    *(volatile u32 *)&fault->state = 2;
+}
+
+/* piece hd_atomic_add_$T for i64 */
+static inline $T hd_atomic_add_$T($T *address, $T value)
+{
+    return atomicAdd(($U *)address, ($U)value);
+}
+
+/* piece hd_atomic_add_$T */
+static inline $T hd_atomic_add_$T($T *address, $T value)
+{
+    return atomicAdd(address, value);
+}
+
+/* piece hd_f32_to_$T */
+static inline $T hd_f32_to_$T(f32 x)
+{
+    return sizeof($T) == 4 ? (($T)-1 < 0 ? ($T)__float2int_rz(x) : ($T)__float2uint_rz(x))
+                           : (($T)-1 < 0 ? ($T)__float2ll_rz(x) : ($T)__float2ull_rz(x));
+}
+
+/* piece hd_f64_to_$T */
+static inline $T hd_f64_to_$T(f64 x)
+{
+    return sizeof($T) == 4 ? (($T)-1 < 0 ? ($T)__double2int_rz(x) : ($T)__double2uint_rz(x))
+                           : (($T)-1 < 0 ? ($T)__double2ll_rz(x) : ($T)__double2ull_rz(x));
+}
+
+/* piece hd_half_to_float */
+static inline f32 hd_half_to_float(f16 half)
+{
+    f32 value;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(half));
+    return value;
+}
+
+/* piece hd_to_half_f32 */
+static inline f16 hd_to_half_f32(f32 value)
+{
+    f16 half;
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(half) : "f"(value));
+    return half;
+}
+
+/* piece hd_to_half_f64 */
+static inline f16 hd_to_half_f64(f64 value)
+{
+    f16 half;
+    asm("cvt.rn.f16.f64 %0, %1;" : "=h"(half) : "d"(value));
+    return half;
+}
+
+/* piece hd_min_$T for f32 f64 */
+static inline $T hd_min_$T($T a, $T b)
+{
+    return @fmin(a, b);
+}
+
+/* piece hd_max_$T for f32 f64 */
+static inline $T hd_max_$T($T a, $T b)
+{
+    return @fmax(a, b);
+}
+
+/* end */
