@@ -24,6 +24,9 @@ typedef struct {
     int64_t count;
 } hd_storage;
 
+/* The least that any GPU allows. The CPU keeps to them too, so that what runs there runs on a GPU. */
+enum { HD_MOST_SHARED_BYTES = 48 << 10, HD_MOST_LOCAL_BYTES = 512 << 10 };
+
 typedef struct {
     const char *class_name, *message;
     bool fatal; /* else the host only warns */

@@ -3,9 +3,6 @@
 
 #include <string.h>
 
-/* The least that any GPU allows. The CPU keeps to them too, so that what runs there runs on a GPU. */
-enum { MOST_SHARED_BYTES = 48 << 10, MOST_LOCAL_BYTES = 512 << 10 };
-
 static hd_inst *launch_number(hd_lowering *l, hd_op op, int axis)
 {
     return hd_floating(l->f, op, HD_I32, (uint64_t)axis);
@@ -75,7 +72,7 @@ static hd_value allocate(hd_lowering *l, hd_builtin_call call, bool shared)
     bool has_items = given.type->kind == HD_TUPLE || given.type->kind == HD_LIST;
     int axes = has_items ? given.type->count : 1;
     hd_storage wanted = {shared, element_type(l, call.args[1]), 1};
-    int64_t most = (shared ? MOST_SHARED_BYTES : MOST_LOCAL_BYTES) / hd_scalars[wanted.element].size;
+    int64_t most = (shared ? HD_MOST_SHARED_BYTES : HD_MOST_LOCAL_BYTES) / hd_scalars[wanted.element].size;
     hd_inst **shape = HD_NEW(l->arena, hd_inst *, axes);
     for (int axis = 0; axis < axes; axis++) {
         const char *what = hd_format(l->arena, "the shape of %s()", call.builtin->name);
@@ -84,7 +81,7 @@ static hd_value allocate(hd_lowering *l, hd_builtin_call call, bool shared)
             hd_type_error(l, "lengths start at 0", "%s cannot be negative", what);
         if (length > most || wanted.count * length > most)
             hd_type_error(l, shared ? "for more, give the shape 0, and the size in bytes at the launch" : "pass an array as an argument",
-                          "%s() may take %d bytes", call.builtin->name, shared ? MOST_SHARED_BYTES : MOST_LOCAL_BYTES);
+                          "%s() may take %d bytes", call.builtin->name, shared ? HD_MOST_SHARED_BYTES : HD_MOST_LOCAL_BYTES);
         wanted.count *= length;
         shape[axis] = hd_integer(l->f, HD_I64, length);
     }

@@ -1,0 +1,88 @@
+/* The order of the compiler's stages. */
+#include "compiler/compiler.h"
+
+#include "compiler/emit/emit.h"
+#include "compiler/lower/lower.h"
+#include "compiler/passes/passes.h"
+
+typedef struct {
+    hd_host *host;
+    void *function;
+    hd_signature signature;
+    bool prune_all, fuse;
+    const hd_function *lowered;
+    hd_program *program;
+} typing;
+
+static void lower(void *context)
+{
+    typing *t = context;
+    t->lowered = hd_lower_entry(t->host, t->function, t->signature, t->prune_all);
+}
+
+/* numba types both sides of most constant branches, and that decides what type a variable has after them. So
+ * they are only pruned for a kernel that has no types otherwise. */
+static hd_status lower_either_way(typing *t, hd_error *err)
+{
+    hd_status status = hd_arena_run(t->host->arena, lower, t, err);
+    t->prune_all = status == HD_ERR_TYPING || status == HD_ERR_UNSUPPORTED;
+    return t->prune_all ? hd_arena_run(t->host->arena, lower, t, err) : status;
+}
+
+static hd_function *tidied(hd_arena *arena, const hd_function *f)
+{
+    return hd_rewrite(arena, f, (hd_pass){.name = "tidying"});
+}
+
+static void prepare(void *context)
+{
+    typing *t = context;
+    hd_arena *arena = t->host->arena;
+    t->program = HD_NEW(arena, hd_program, 1);
+    t->program->place = &t->host->read(t->host, t->function)->place;
+    t->program->arguments = t->signature.arguments;
+    t->program->body = hd_prune_polls(arena, t->fuse ? hd_fuse(arena, t->lowered) : tidied(arena, t->lowered));
+    hd_find_effects(arena, t->program);
+}
+
+hd_status hd_program_new(hd_host *host, void *function, const hd_type *arguments, bool fuse,
+                         const hd_program **program, hd_error *err)
+{
+    typing t = {host, function, {arguments, &hd_none_type}, .fuse = fuse};
+    HD_TRY(lower_either_way(&t, err));
+    HD_TRY(hd_arena_run(host->arena, prepare, &t, err));
+    *program = t.program;
+    return HD_OK;
+}
+
+hd_status hd_check_function(hd_host *host, void *function, hd_signature signature, hd_error *err)
+{
+    return lower_either_way(&(typing){.host = host, .function = function, .signature = signature}, err);
+}
+
+typedef struct {
+    hd_emitter emitter;
+    const uint8_t *facts;
+    hd_variant *variant;
+} emission;
+
+static void emit(void *context)
+{
+    emission *job = context;
+    hd_emitter *e = &job->emitter;
+    if (job->facts) {
+        hd_assumptions assumed = hd_facts_read(e->arena, e->program, job->facts);
+        e->f = tidied(e->arena, hd_narrow(e->arena, hd_specialize(e->arena, e->f, &assumed), &assumed, e->gpu));
+        e->unaliased = assumed.unaliased;
+    } else {
+        e->unaliased = HD_NEW(e->arena, bool, e->program->arguments->part_count);
+    }
+    hd_emit_variant(e, job->variant);
+}
+
+hd_status hd_program_emit(const hd_program *program, hd_target target, hd_arena *arena, hd_variant *variant,
+                          hd_error *err)
+{
+    emission job = {{.arena = arena, .program = program, .f = program->body, .gpu = target.gpu}, target.facts, variant};
+    return hd_arena_run(arena, emit, &job, err);
+}

@@ -1,0 +1,106 @@
+/* What a kernel does with its arguments and its memory, which the launch needs to know. */
+#include "compiler/passes/passes.h"
+
+typedef struct {
+    hd_arena *arena;
+    const hd_function *f;
+    const hd_place **reason; /* by id: the place that depends on this value, or NULL */
+    hd_insts marked;
+} tracing;
+
+static void mark(tracing *t, hd_inst *inst, const hd_place *reason)
+{
+    if (t->reason[inst->id])
+        return;
+    t->reason[inst->id] = reason;
+    HD_PUSH(t->arena, t->marked, inst);
+}
+
+/* Marks what flows into the operand that `pick` chooses of each instruction, but not through memory. */
+static hd_insts trace(tracing *t, hd_inst *(*pick)(const hd_inst *), bool pointers)
+{
+    t->reason = HD_NEW(t->arena, const hd_place *, t->f->inst_count);
+    t->marked = (hd_insts){0};
+    HD_EACH_INST (inst, t->f)
+        if (pick(inst))
+            mark(t, pick(inst), inst->place);
+    HD_EACH (inst, t->marked)
+        for (int i = 0; i < inst->count && !hd_has(inst, HD_READS); i++)
+            if (pointers ? inst->args[i]->type == HD_PTR : hd_is_whole(inst->args[i]->type))
+                mark(t, inst->args[i], t->reason[inst->id]);
+    return t->marked;
+}
+
+static hd_inst *accessed_base(const hd_inst *inst)
+{
+    return hd_ops[inst->op].rule == HD_ACCESS ? inst->args[0] : NULL;
+}
+
+static hd_inst *written_base(const hd_inst *inst)
+{
+    return hd_has(inst, HD_WRITES) ? inst->args[0] : NULL;
+}
+
+static hd_inst *offset_or_condition(const hd_inst *inst)
+{
+    return hd_ops[inst->op].rule == HD_ACCESS ? inst->args[1] : inst->op == HD_OP_BRANCH ? inst->args[0] : NULL;
+}
+
+/* By slot, the place that depends on each parameter. */
+static const hd_place **by_slot(const tracing *t, const hd_program *program, hd_insts marked)
+{
+    const hd_place **places = HD_NEW(t->arena, const hd_place *, program->arguments->part_count);
+    HD_EACH (inst, marked)
+        if (inst->op == HD_OP_PARAM)
+            places[inst->number] = t->reason[inst->id];
+    return places;
+}
+
+static void check_storage(const tracing *t, hd_insts bases)
+{
+    int64_t left[] = {HD_MOST_LOCAL_BYTES, HD_MOST_SHARED_BYTES};
+    HD_EACH (base, bases) {
+        if (base->op != HD_OP_STORAGE)
+            continue;
+        const hd_storage *storage = base->data;
+        const hd_place *place = base->place;
+        left[storage->shared] -= storage->count * hd_scalars[storage->element].size;
+        if (left[storage->shared] < 0)
+            hd_arena_fail(t->arena, HD_ERR_TYPING, "a kernel's %s arrays may take %d bytes in all\n  File \"%s\", line %d, in %s",
+                          storage->shared ? "shared" : "local", storage->shared ? HD_MOST_SHARED_BYTES : HD_MOST_LOCAL_BYTES,
+                          place->file, place->line, place->function);
+    }
+}
+
+typedef struct {
+    hd_arena *arena;
+    hd_program *program;
+    const hd_place **used, **written, **counting;
+} uses;
+
+static void list_arguments(const uses *u, const hd_type *type, int slot)
+{
+    if (type->kind == HD_ARRAY)
+        HD_PUSH(u->arena, u->program->arrays, ((hd_array_use){slot, type, u->used[slot] != NULL, u->written[slot]}));
+    if (type->kind == HD_NUMBER && hd_is_integer(type->scalar) && u->counting[slot])
+        HD_PUSH(u->arena, u->program->counters, slot);
+    for (int i = 0; hd_is_compound(type) && i < type->count; slot += type->items[i++]->part_count)
+        list_arguments(u, type->items[i], slot);
+}
+
+void hd_find_effects(hd_arena *arena, hd_program *program)
+{
+    tracing t = {.arena = arena, .f = program->body};
+    uses u = {.arena = arena, .program = program};
+    hd_insts bases = trace(&t, accessed_base, true);
+    check_storage(&t, bases);
+    u.used = by_slot(&t, program, bases);
+    u.written = by_slot(&t, program, trace(&t, written_base, true));
+    u.counting = by_slot(&t, program, trace(&t, offset_or_condition, false));
+    list_arguments(&u, program->arguments, 0);
+    HD_EACH_INST (inst, program->body) {
+        program->syncs |= hd_has(inst, HD_SYNCS);
+        program->polls |= inst->op == HD_OP_POLL;
+    }
+    program->fact_bytes = hd_facts_size(program);
+}

@@ -1,0 +1,71 @@
+/* passes.h: what happens to a kernel between lowering and emission. */
+#ifndef HD_COMPILER_PASSES_H
+#define HD_COMPILER_PASSES_H
+
+#include "compiler/compiler.h"
+#include "compiler/rewrite.h"
+
+/* Once for a program. */
+
+/* fuse.c */
+hd_function *hd_fuse(hd_arena *arena, const hd_function *f);
+/* polls.c: drops the POLL of every loop that cannot be waiting for another thread. */
+hd_function *hd_prune_polls(hd_arena *arena, const hd_function *f);
+/* effects.c: fills in all that follows `body` in the program. */
+void hd_find_effects(hd_arena *arena, hd_program *program);
+
+/* Once for each variant. */
+
+/* Sizes up to this leave room in 32 bits for the sum of any two, such as an index and its loop's step. */
+enum { HD_SMALL = 1 << 30 };
+
+/* Empty if low > high. */
+typedef struct {
+    hd_wide low, high;
+} hd_range;
+
+/* What a pattern of facts says. */
+typedef struct {
+    hd_range *slots; /* for the integers */
+    int *same_as;    /* by slot: one that holds the same number, or itself */
+    bool *unaliased; /* by slot; see hd_emitter */
+    bool small_arrays;
+    int64_t most_blocks, most_threads; /* along x; the other axes are always small */
+} hd_assumptions;
+
+/* facts.c */
+int hd_facts_size(const hd_program *program);
+hd_assumptions hd_facts_read(hd_arena *arena, const hd_program *program, const uint8_t *facts);
+/* Puts constants in place of the parameters whose value is known. */
+hd_function *hd_specialize(hd_arena *arena, const hd_function *f, const hd_assumptions *assumed);
+
+enum { HD_RANGED_OPERANDS = 3 };
+typedef struct {
+    bool reached;
+    bool exact; /* the arithmetic did not wrap or saturate; the access is inside its memory */
+    hd_range result;
+    hd_range operands[HD_RANGED_OPERANDS]; /* here, where the branches taken may say more than at their making */
+} hd_inst_ranges;
+
+/* ranges.c: by id, for the instructions that are in a block. */
+const hd_inst_ranges *hd_find_ranges(hd_arena *arena, const hd_function *f, const hd_assumptions *assumed);
+
+/* interval.c */
+hd_range hd_type_range(hd_scalar type);
+/* The results of `inst` on integers without bounds, or all of its type if it has no rule here. */
+hd_range hd_range_of_op(const hd_inst *inst, const hd_range *operands, bool *has_rule);
+
+/* narrow.c */
+hd_function *hd_narrow(hd_arena *arena, const hd_function *f, const hd_assumptions *assumed, bool gpu);
+
+static inline bool hd_is_whole(hd_scalar type)
+{
+    return type == HD_BOOL || hd_is_integer(type);
+}
+
+static inline bool hd_range_within(hd_range inner, hd_range outer)
+{
+    return outer.low <= inner.low && inner.high <= outer.high;
+}
+
+#endif
