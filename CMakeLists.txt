@@ -26,6 +26,7 @@ target_compile_options(heddle_core PUBLIC -Wno-unused-parameter)
 target_include_directories(heddle_core PUBLIC src)
 target_compile_definitions(heddle_core PRIVATE _GNU_SOURCE)
 target_link_libraries(heddle_core PUBLIC Threads::Threads ${CMAKE_DL_LIBS} m)
+include(cmake/prelude.cmake)
 
 if(HEDDLE_PYTHON)
   find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
