@@ -41,7 +41,8 @@ static void prepare(void *context)
     t->program = HD_NEW(arena, hd_program, 1);
     t->program->place = &t->host->read(t->host, t->function)->place;
     t->program->arguments = t->signature.arguments;
-    t->program->body = hd_prune_polls(arena, t->fuse ? hd_fuse(arena, t->lowered) : tidied(arena, t->lowered));
+    t->program->body =
+        hd_prune_polls(arena, t->fuse ? hd_fuse(arena, t->lowered) : tidied(arena, t->lowered));
     hd_find_effects(arena, t->program);
 }
 
@@ -72,7 +73,8 @@ static void emit(void *context)
     hd_emitter *e = &job->emitter;
     if (job->facts) {
         hd_assumptions assumed = hd_facts_read(e->arena, e->program, job->facts);
-        e->f = tidied(e->arena, hd_narrow(e->arena, hd_specialize(e->arena, e->f, &assumed), &assumed, e->gpu));
+        e->f =
+            tidied(e->arena, hd_narrow(e->arena, hd_specialize(e->arena, e->f, &assumed), &assumed, e->gpu));
         e->unaliased = assumed.unaliased;
     } else {
         e->unaliased = HD_NEW(e->arena, bool, e->program->arguments->part_count);
@@ -83,6 +85,7 @@ static void emit(void *context)
 hd_status hd_program_emit(const hd_program *program, hd_target target, hd_arena *arena, hd_variant *variant,
                           hd_error *err)
 {
-    emission job = {{.arena = arena, .program = program, .f = program->body, .gpu = target.gpu}, target.facts, variant};
+    emission job = {
+        {.arena = arena, .program = program, .f = program->body, .gpu = target.gpu}, target.facts, variant};
     return hd_arena_run(arena, emit, &job, err);
 }

@@ -20,7 +20,8 @@ typedef struct {
     const hd_place *written; /* one place where it may be written, or NULL */
 } hd_array_use;
 
-/* Never changes, so threads may share it. It lives in the host's arena, and needs none of the host's handles. */
+/* Never changes, so threads may share it. It lives in the host's arena, and needs none of the host's handles.
+ */
 typedef struct {
     const hd_place *place; /* of the kernel's definition */
     const hd_type *arguments;
@@ -37,7 +38,8 @@ hd_status hd_program_new(hd_host *host, void *function, const hd_type *arguments
 /* Types a device function on its own, only to report its errors. */
 hd_status hd_check_function(hd_host *host, void *function, hd_signature signature, hd_error *err);
 
-/* Fills `program->fact_bytes` bytes. All zeros claims nothing, so it suits every launch. Quick; cannot fail. */
+/* Fills `program->fact_bytes` bytes. All zeros claims nothing, so it suits every launch. Quick; cannot fail.
+ */
 void hd_facts_find(const hd_program *program, const uint64_t *slots, const uint32_t grid[3],
                    const uint32_t block[3], uint8_t *facts);
 /* What is known of any launch with these types, when there is no launch to look at: only declared layouts. */
@@ -50,7 +52,8 @@ typedef struct {
 
 typedef struct {
     const char *text, *entry;
-    /* The slot to pass for each parameter. The slot after the arguments' last is the device's fault records. */
+    /* The slot to pass for each parameter. The slot after the arguments' last is the device's fault records.
+     */
     HD_LIST(int) slots;
     bool needs_faults; /* whether that slot is among them */
 } hd_variant;

@@ -4,7 +4,9 @@
 
 static hd_inst *fold_test(hd_function *f, hd_op op, bool less, bool equal)
 {
-    bool result = op == HD_OP_LESS ? less : op == HD_OP_LESS_EQUAL ? less || equal : equal == (op == HD_OP_EQUAL);
+    bool result = op == HD_OP_LESS         ? less
+                  : op == HD_OP_LESS_EQUAL ? less || equal
+                                           : equal == (op == HD_OP_EQUAL);
     return hd_integer(f, HD_BOOL, result);
 }
 
@@ -95,9 +97,9 @@ static hd_inst *fold_integer_identity(hd_function *f, const hd_inst *inst)
         return is(a, neutral) || is(b, !neutral) ? b : a;
     }
     case HD_OP_NOT: return a->op == HD_OP_NOT ? a->args[0] : NULL;
-    case HD_OP_WRAP_INDEX:
-        return !hd_is_const(a) ? NULL : a->number >= 0 ? a : hd_op2(f, HD_OP_ADD, a, b);
-    case HD_OP_OFFSET: return is(b, 0) || is(inst->args[2], 0) ? a : is(a, 0) && is(inst->args[2], 1) ? b : NULL;
+    case HD_OP_WRAP_INDEX: return !hd_is_const(a) ? NULL : a->number >= 0 ? a : hd_op2(f, HD_OP_ADD, a, b);
+    case HD_OP_OFFSET:
+        return is(b, 0) || is(inst->args[2], 0) ? a : is(a, 0) && is(inst->args[2], 1) ? b : NULL;
     default: return NULL;
     }
 }
@@ -111,7 +113,8 @@ hd_inst *hd_fold(hd_function *f, const hd_inst *inst)
     case HD_OP_TRUNCATE:
     case HD_OP_FROM_HALF:
     case HD_OP_TO_HALF: return fold_conversion(f, args[0], inst->type);
-    case HD_OP_SELECT: return is(args[0], 0) ? args[2] : is(args[0], 1) || args[1] == args[2] ? args[1] : NULL;
+    case HD_OP_SELECT:
+        return is(args[0], 0) ? args[2] : is(args[0], 1) || args[1] == args[2] ? args[1] : NULL;
     default: break;
     }
     bool constant = true;

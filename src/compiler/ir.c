@@ -125,7 +125,8 @@ hd_inst *hd_real(hd_function *f, hd_scalar type, double value)
 static hd_inst *apply(hd_function *f, hd_op op, int count, hd_inst **args)
 {
     bool tests = hd_ops[op].rule == HD_TEST || hd_ops[op].rule == HD_REAL_TEST;
-    return hd_emit(f, (hd_inst){.op = op, .type = tests ? HD_BOOL : args[0]->type, .count = count, .args = args});
+    return hd_emit(
+        f, (hd_inst){.op = op, .type = tests ? HD_BOOL : args[0]->type, .count = count, .args = args});
 }
 
 hd_inst *hd_op1(hd_function *f, hd_op op, hd_inst *a)
@@ -166,7 +167,8 @@ hd_inst *hd_convert(hd_function *f, hd_inst *value, hd_scalar type)
     if (type == HD_BOOL)
         return hd_op2(f, HD_OP_NOT_EQUAL, value, hd_integer(f, from, 0));
     if (hd_is_float(from) && hd_is_integer(type))
-        return hd_convert(f, change_type(f, HD_OP_TRUNCATE, value, hd_scalars[type].size < 4 ? HD_I32 : type), type);
+        return hd_convert(f, change_type(f, HD_OP_TRUNCATE, value, hd_scalars[type].size < 4 ? HD_I32 : type),
+                          type);
     return change_type(f, HD_OP_CONVERT, value, type);
 }
 

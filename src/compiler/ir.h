@@ -82,7 +82,7 @@ typedef struct {
     int known_count, known_capacity;
 } hd_function;
 
-#define HD_EACH_INST(inst, function)            \
+#define HD_EACH_INST(inst, function)           \
     HD_EACH (inst##_block, (function)->blocks) \
         HD_EACH (inst, inst##_block->insts)
 

@@ -12,7 +12,8 @@ typedef struct hd_rewriter hd_rewriter;
 
 typedef struct {
     const char *name;
-    /* Builds what takes the place of `old` in `to`, or returns NULL to have it copied. Not for terminators. */
+    /* Builds what takes the place of `old` in `to`, or returns NULL to have it copied. Not for terminators.
+     */
     hd_inst *(*replace)(hd_rewriter *r, const hd_inst *old);
     /* An integer type that holds every value of the phi `old`. */
     hd_scalar (*phi_type)(hd_rewriter *r, const hd_inst *old);

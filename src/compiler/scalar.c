@@ -44,7 +44,8 @@ hd_scalar hd_scalar_join(hd_scalar a, hd_scalar b)
     hd_scalar holder = hd_is_float(b) ? b : a, held = hd_is_float(b) ? a : b;
     if (hd_scalars[holder].size > hd_scalars[held].size)
         return holder;
-    return hd_scalars[held].size == 8 ? HD_F64 : hd_scalar_of(hd_scalars[holder].kind, 2 * hd_scalars[held].size);
+    return hd_scalars[held].size == 8 ? HD_F64
+                                      : hd_scalar_of(hd_scalars[holder].kind, 2 * hd_scalars[held].size);
 }
 
 hd_scalar hd_scalar_arithmetic(hd_scalar a, hd_scalar b)

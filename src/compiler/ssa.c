@@ -40,7 +40,8 @@ typedef struct {
 static void require(const builder *b, bool condition)
 {
     if (!condition)
-        hd_arena_fail(b->arena, HD_ERR_UNSUPPORTED, "the bytecode of %s is malformed", b->code->place.function);
+        hd_arena_fail(b->arena, HD_ERR_UNSUPPORTED, "the bytecode of %s is malformed",
+                      b->code->place.function);
 }
 
 static bool jumps(const hd_step *step)
@@ -151,7 +152,8 @@ static void assign(builder *b, int variable, hd_inst *value)
 
 static hd_inst *undefined(builder *b, int variable)
 {
-    return hd_emit(b->f, (hd_inst){.op = HD_OP_PY_UNDEFINED, .type = HD_ANY, .text = b->code->locals.at[variable]});
+    return hd_emit(b->f,
+                   (hd_inst){.op = HD_OP_PY_UNDEFINED, .type = HD_ANY, .text = b->code->locals.at[variable]});
 }
 
 static void push(builder *b, hd_inst *value)
@@ -201,7 +203,9 @@ static void run_step(builder *b, const hd_step *step)
         return;
     }
     for (int i = pushes - 1; i >= 0; i--)
-        push(b, hd_emit(b->f, (hd_inst){.op = HD_OP_PY_ITEM, .type = HD_ANY, .count = 1, .args = &result, .number = i}));
+        push(b, hd_emit(b->f,
+                        (hd_inst){
+                            .op = HD_OP_PY_ITEM, .type = HD_ANY, .count = 1, .args = &result, .number = i}));
 }
 
 static void enter_block(builder *b, hd_block *block)

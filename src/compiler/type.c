@@ -26,8 +26,13 @@ const hd_type *hd_array_type(hd_arena *arena, hd_scalar element, int axes, char 
     hd_scalar *parts = HD_NEW(arena, hd_scalar, part_count);
     for (int i = 0; i < part_count; i++)
         parts[i] = i == HD_ARRAY_BASE ? HD_PTR : HD_I64;
-    return keep(arena, (hd_type){.kind = HD_ARRAY, .scalar = element, .count = axes, .layout = layout,
-                                 .unaligned = unaligned, .part_count = part_count, .parts = parts});
+    return keep(arena, (hd_type){.kind = HD_ARRAY,
+                                 .scalar = element,
+                                 .count = axes,
+                                 .layout = layout,
+                                 .unaligned = unaligned,
+                                 .part_count = part_count,
+                                 .parts = parts});
 }
 
 const hd_type *hd_compound_type(hd_arena *arena, hd_kind kind, int count, const hd_type *const *items)
@@ -36,9 +41,11 @@ const hd_type *hd_compound_type(hd_arena *arena, hd_kind kind, int count, const 
     for (int i = 0; i < count; i++)
         for (int part = 0; part < items[i]->part_count; part++)
             HD_PUSH(arena, parts, items[i]->parts[part]);
-    return keep(arena, (hd_type){.kind = kind, .count = count,
+    return keep(arena, (hd_type){.kind = kind,
+                                 .count = count,
                                  .items = hd_copy(arena, items, (size_t)count * sizeof(void *)),
-                                 .part_count = parts.count, .parts = parts.at});
+                                 .part_count = parts.count,
+                                 .parts = parts.at});
 }
 
 const hd_type *hd_static_type(hd_arena *arena, hd_kind kind, const char *text, void *handle)
@@ -108,8 +115,8 @@ const char *hd_type_name(hd_arena *arena, const hd_type *type)
     switch (type->kind) {
     case HD_NUMBER: return scalar;
     case HD_ARRAY:
-        return hd_format(arena, "%sarray(%s, %dd, %c)", type->unaligned ? "unaligned " : "", scalar, type->count,
-                         type->layout);
+        return hd_format(arena, "%sarray(%s, %dd, %c)", type->unaligned ? "unaligned " : "", scalar,
+                         type->count, type->layout);
     case HD_TUPLE: {
         hd_text text = {.arena = arena};
         for (int i = 0; i < type->count; i++)

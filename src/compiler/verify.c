@@ -20,7 +20,8 @@ static bool well_typed(const hd_inst *inst)
     case HD_REAL16: return real && args_are(inst, 0, inst->type);
     case HD_TEST: return inst->type == HD_BOOL && first != HD_F16 && args_are(inst, 0, first);
     case HD_REAL_TEST: return inst->type == HD_BOOL && real && args_are(inst, 0, first);
-    case HD_ACCESS: return first == HD_PTR && hd_is_signed(inst->args[1]->type) && inst->args[2]->type == HD_I64;
+    case HD_ACCESS:
+        return first == HD_PTR && hd_is_signed(inst->args[1]->type) && inst->args[2]->type == HD_I64;
     case HD_GIVEN: break;
     }
     switch (inst->op) {

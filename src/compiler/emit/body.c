@@ -8,7 +8,8 @@
 /* Profilers and compute-sanitizer then name the Python line. So each Python line is one line of C. */
 static void move_to(hd_emitter *e, const hd_place *place)
 {
-    if (!place || place->line < 1 || (e->place && e->place->line == place->line && e->place->file == place->file))
+    if (!place || place->line < 1 ||
+        (e->place && e->place->line == place->line && e->place->file == place->file))
         return;
     hd_text_format(&e->body, "\n#line %d", place->line);
     if (!e->place || e->place->file != place->file) {
@@ -28,19 +29,22 @@ static const char *shortened(hd_emitter *e, const char *text, size_t most, bool 
     size_t cut = keep_end ? length - most : most;
     while (cut && (text[cut] & 0xc0) == 0x80)
         cut--;
-    return keep_end ? hd_format(e->arena, "...%s", text + cut) : hd_format(e->arena, "%.*s...", (int)cut, text);
+    return keep_end ? hd_format(e->arena, "...%s", text + cut)
+                    : hd_format(e->arena, "%.*s...", (int)cut, text);
 }
 
 /* A thread reports its first warning, unless an error follows. */
 static void note_fault(hd_emitter *e, const hd_inst *inst, hd_raise raise)
 {
     enum { CLASS_ROOM = 80, MESSAGE_ROOM = 500, FILE_ROOM = 250, FUNCTION_ROOM = 80, OTHER_ROOM = 80 };
-    _Static_assert(CLASS_ROOM + MESSAGE_ROOM + FILE_ROOM + FUNCTION_ROOM + OTHER_ROOM <= sizeof((hd_fault){0}.text),
+    _Static_assert(CLASS_ROOM + MESSAGE_ROOM + FILE_ROOM + FUNCTION_ROOM + OTHER_ROOM <=
+                       sizeof((hd_fault){0}.text),
                    "a fault's text must fit its record");
     const char *message = raise.message ? shortened(e, raise.message, MESSAGE_ROOM, false) : "";
-    const char *text = hd_format(e->arena, "%s\n%s%s(%s:%d, in %s)", shortened(e, raise.class_name, CLASS_ROOM, false),
-                                 message, *message ? " " : "", shortened(e, inst->place->file, FILE_ROOM, true),
-                                 inst->place->line, shortened(e, inst->place->function, FUNCTION_ROOM, false));
+    const char *text =
+        hd_format(e->arena, "%s\n%s%s(%s:%d, in %s)", shortened(e, raise.class_name, CLASS_ROOM, false),
+                  message, *message ? " " : "", shortened(e, inst->place->file, FILE_ROOM, true),
+                  inst->place->line, shortened(e, inst->place->function, FUNCTION_ROOM, false));
     const hd_fault_site *latest = e->faults.count ? &e->faults.at[e->faults.count - 1] : NULL;
     if (!latest || latest->fatal != raise.fatal || strcmp(latest->text, text) != 0)
         HD_PUSH(e->arena, e->faults, ((hd_fault_site){text, raise.fatal}));
@@ -71,14 +75,16 @@ static void emit_access(hd_emitter *e, const hd_inst *inst)
 {
     bool guarded = !e->gpu && !inst->proved;
     if (guarded)
-        hd_emit_template(e, &e->body, " if (__builtin_expect((u64)$1 < (u64)$2, 1))", (hd_filling){.inst = inst});
+        hd_emit_template(e, &e->body, " if (__builtin_expect((u64)$1 < (u64)$2, 1))",
+                         (hd_filling){.inst = inst});
     emit_statement(e, inst, template_of(e, inst), inst->type == HD_VOID ? inst->args[3]->type : inst->type);
     if (!guarded)
         return;
     hd_text_add(&e->body, " else {");
     if (inst->type != HD_VOID)
         hd_text_format(&e->body, " %s = 0;", hd_operand(e, inst));
-    const char *message = hd_has(inst, HD_WRITES) ? "a write out of bounds was dropped" : "a read out of bounds gave 0";
+    const char *message =
+        hd_has(inst, HD_WRITES) ? "a write out of bounds was dropped" : "a read out of bounds gave 0";
     note_fault(e, inst, (hd_raise){"IndexError", message, false});
     hd_text_add(&e->body, " }");
 }
@@ -95,7 +101,8 @@ static void emit_phi_moves(hd_emitter *e, const hd_block *from)
     }
     hd_text_add(&e->body, tangled ? " {" : "");
     for (int i = 0; tangled && i < count; i++)
-        hd_text_format(&e->body, " %s t%d = %s;", hd_c_type(to->insts.at[i]->type), i, hd_operand(e, to->insts.at[i]->args[slot]));
+        hd_text_format(&e->body, " %s t%d = %s;", hd_c_type(to->insts.at[i]->type), i,
+                       hd_operand(e, to->insts.at[i]->args[slot]));
     for (int i = 0; i < count; i++) {
         const hd_inst *phi = to->insts.at[i];
         const char *value = tangled ? hd_format(e->arena, "t%d", i) : hd_operand(e, phi->args[slot]);
@@ -119,7 +126,8 @@ static void emit_terminator(hd_emitter *e, const hd_inst *inst)
         go_to(e, block, block->next[0]);
     } else if (inst->op == HD_OP_BRANCH) { /* rewriting leaves no phi on either side */
         bool inverted = block->next[0]->id == block->id + 1;
-        hd_text_format(&e->body, " if (%s%s) goto b%d;", inverted ? "!" : "", hd_operand(e, inst->args[0]), block->next[inverted]->id);
+        hd_text_format(&e->body, " if (%s%s) goto b%d;", inverted ? "!" : "", hd_operand(e, inst->args[0]),
+                       block->next[inverted]->id);
         go_to(e, block, block->next[!inverted]);
     } else {
         if (inst->op == HD_OP_RAISE)

@@ -17,18 +17,23 @@ typedef struct {
 
 static memory_plan plan_memory(hd_emitter *e)
 {
-    memory_plan plan = {.members = {.arena = e->arena}, .per_block = {.arena = e->arena}, .per_thread = {.arena = e->arena}};
+    memory_plan plan = {
+        .members = {.arena = e->arena}, .per_block = {.arena = e->arena}, .per_thread = {.arena = e->arena}};
     HD_EACH (inst, e->storages) {
         const hd_storage *storage = inst->data;
-        const char *array = hd_format(e->arena, "%s s%d[%lld]", hd_c_type(storage->element), inst_at, (long long)storage->count);
+        const char *array = hd_format(e->arena, "%s s%d[%lld]", hd_c_type(storage->element), inst_at,
+                                      (long long)storage->count);
         if (storage->shared) {
-            hd_text_format(&plan.per_block, "    char *const s%d = scratch + %lld;\n", inst_at, (long long)plan.shared_bytes);
+            hd_text_format(&plan.per_block, "    char *const s%d = scratch + %lld;\n", inst_at,
+                           (long long)plan.shared_bytes);
             plan.shared_bytes += padded_bytes(storage);
         } else if (e->yields.count) {
             hd_text_format(&plan.members, "    %s;\n", array);
             hd_text_format(&plan.per_thread, "    char *const s%d = (ptr)frame->s%d;\n", inst_at, inst_at);
-        } else if (padded_bytes(storage) > MOST_STACK_BYTES) { /* threads take turns, so one copy serves all */
-            hd_text_format(&plan.per_block, "    char *const s%d = scratch + %lld;\n", inst_at, (long long)plan.shared_bytes);
+        } else if (padded_bytes(storage) >
+                   MOST_STACK_BYTES) { /* threads take turns, so one copy serves all */
+            hd_text_format(&plan.per_block, "    char *const s%d = scratch + %lld;\n", inst_at,
+                           (long long)plan.shared_bytes);
             plan.shared_bytes += padded_bytes(storage);
         } else {
             hd_text_format(&plan.per_thread, "    %s;\n", array);
@@ -62,14 +67,17 @@ static void emit_resumption(hd_emitter *e, hd_text *out)
     hd_text_add(out, "    switch (frame->resume) {\n    case 0: frame->resume = -1; break;\n");
     HD_EACH (yield, e->yields)
         hd_text_format(out, "    case %d:%s frame->resume = -1; goto r%d;\n", yield->id + 1,
-                       yield->op == HD_OP_POLL ? "" : " if (held) { unfinished = 1; continue; }", yield->id + 1);
+                       yield->op == HD_OP_POLL ? "" : " if (held) { unfinished = 1; continue; }",
+                       yield->id + 1);
     hd_text_add(out, "    default: continue;\n    }\n");
 }
 
 static void emit_entry(hd_emitter *e, hd_text *out, const char *entry, int64_t shared_bytes)
 {
-    hd_text_add(out, "static void run(const hd_launch *shape, void *const *params, u64 first, u64 end, char *scratch)\n"
-                     "{\n    run_blocks(shape, first, end, scratch");
+    hd_text_add(
+        out,
+        "static void run(const hd_launch *shape, void *const *params, u64 first, u64 end, char *scratch)\n"
+        "{\n    run_blocks(shape, first, end, scratch");
     HD_EACH (param, e->params)
         hd_text_format(out, ", *(%s *)params[%d]", hd_c_type(param->type), param_at);
     if (e->faults.count)
@@ -84,15 +92,21 @@ void hd_emit_cpu_kernel(hd_emitter *e, hd_text *out, const char *entry)
     if (e->yields.count)
         hd_text_format(out, "struct frame {\n    i32 resume;\n%s};\n", hd_text_string(&plan.members));
     hd_text_format(out, "enum { FRAME_BYTES = %s };\n\n", e->yields.count ? "sizeof(struct frame)" : "0");
-    hd_emit_text(e, out, "static void run_blocks(const hd_launch *shape, u64 first, u64 end, char *__restrict__ scratch");
+    hd_emit_text(
+        e, out,
+        "static void run_blocks(const hd_launch *shape, u64 first, u64 end, char *__restrict__ scratch");
     hd_emit_parameters(e, out, ", ");
-    hd_emit_text(e, out, ")\n{\n"
-                         "    const hd_xyz gridDim = shape->grid, blockDim = shape->block;\n"
-                         "    const u64 threads = blockDim.x * blockDim.y * blockDim.z;\n"
-                         "    hd_xyz blockIdx = hd_nth_block(first, gridDim), threadIdx;\n");
-    hd_text_format(out, "    struct frame *const frames = (struct frame *)(scratch + %lld);\n"
-                        "    char *const dynamic_shared = (ptr)frames + (threads * FRAME_BYTES + %d) / %d * %d;\n%s",
-                   (long long)plan.shared_bytes, SCRATCH_ALIGNMENT - 1, SCRATCH_ALIGNMENT, SCRATCH_ALIGNMENT, hd_text_string(&plan.per_block));
+    hd_emit_text(e, out,
+                 ")\n{\n"
+                 "    const hd_xyz gridDim = shape->grid, blockDim = shape->block;\n"
+                 "    const u64 threads = blockDim.x * blockDim.y * blockDim.z;\n"
+                 "    hd_xyz blockIdx = hd_nth_block(first, gridDim), threadIdx;\n");
+    hd_text_format(
+        out,
+        "    struct frame *const frames = (struct frame *)(scratch + %lld);\n"
+        "    char *const dynamic_shared = (ptr)frames + (threads * FRAME_BYTES + %d) / %d * %d;\n%s",
+        (long long)plan.shared_bytes, SCRATCH_ALIGNMENT - 1, SCRATCH_ALIGNMENT, SCRATCH_ALIGNMENT,
+        hd_text_string(&plan.per_block));
     hd_emit_text(e, out, "    for (; first < end; first++, blockIdx = hd_next_block(blockIdx, gridDim)) {\n");
     if (e->yields.count)
         emit_rounds(e, out);

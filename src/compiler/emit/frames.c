@@ -26,7 +26,8 @@ static void stretch_over_loops(hd_emitter *e, const hd_inst *value)
 
 static bool outlives(const hd_emitter *e, const hd_inst *value, const hd_inst *yield)
 {
-    return e->position[value->id] < e->position[yield->id] && e->position[yield->id] < e->needed_until[value->id];
+    return e->position[value->id] < e->position[yield->id] &&
+           e->position[yield->id] < e->needed_until[value->id];
 }
 
 void hd_plan_frames(hd_emitter *e)

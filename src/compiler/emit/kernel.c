@@ -9,7 +9,8 @@ void hd_emit_parameters(hd_emitter *e, hd_text *out, const char *before)
 {
     HD_EACH (param, e->params) {
         bool unaliased = e->unaliased[param->number];
-        hd_text_format(out, "%s%s %s%s", before, hd_c_type(param->type), unaliased ? "__restrict__ " : "", hd_operand(e, param));
+        hd_text_format(out, "%s%s %s%s", before, hd_c_type(param->type), unaliased ? "__restrict__ " : "",
+                       hd_operand(e, param));
         before = ", ";
     }
     if (e->faults.count)
@@ -21,7 +22,9 @@ void hd_emit_fault_report(hd_emitter *e, hd_text *out, const char *more_argument
 {
     if (!e->faults.count)
         return;
-    hd_text_add(out, "    if (fault) {\n        const char *text;\n        i32 severity;\n        switch (fault) {\n");
+    hd_text_add(
+        out,
+        "    if (fault) {\n        const char *text;\n        i32 severity;\n        switch (fault) {\n");
     HD_EACH (site, e->faults) {
         hd_text_add(out, site_at ? hd_format(e->arena, "        case %d:", site_at + 1) : "        default:");
         hd_text_format(out, " severity = %d; text = ", site.fatal ? HD_FAULT_ERROR : HD_FAULT_WARNING);
@@ -39,8 +42,8 @@ static void emit_gpu_kernel(hd_emitter *e, hd_text *out, const char *entry)
     hd_text_add(out, ")\n{\n");
     HD_EACH (inst, e->storages) {
         const hd_storage *storage = inst->data;
-        hd_text_format(out, "    %s%s s%d[%lld];\n", storage->shared ? "__shared__ " : "", hd_c_type(storage->element), inst_at,
-                       storage->count ? (long long)storage->count : 1);
+        hd_text_format(out, "    %s%s s%d[%lld];\n", storage->shared ? "__shared__ " : "",
+                       hd_c_type(storage->element), inst_at, storage->count ? (long long)storage->count : 1);
     }
     hd_emit_variables(e, out);
     hd_text_add(out, hd_text_string(&e->body));

@@ -11,7 +11,8 @@ static const char *integer_literal(hd_emitter *e, hd_scalar type, uint64_t bits)
     if (type == HD_U32 || type == HD_U64)
         return hd_format(e->arena, "%" PRIu64 "%s", bits, type == HD_U64 ? "ULL" : "U");
     if ((type == HD_I32 || type == HD_I64) && (int64_t)bits > hd_scalar_min(type))
-        return hd_format(e->arena, (int64_t)bits < 0 ? "(%" PRId64 "%s)" : "%" PRId64 "%s", (int64_t)bits, suffix);
+        return hd_format(e->arena, (int64_t)bits < 0 ? "(%" PRId64 "%s)" : "%" PRId64 "%s", (int64_t)bits,
+                         suffix);
     return hd_format(e->arena, "((%s)0x%" PRIx64 "ULL)", hd_c_type(type), bits);
 }
 
@@ -27,7 +28,8 @@ static const char *real_literal(hd_emitter *e, hd_scalar type, uint64_t bits)
     /* The locale chooses what printf puts after the first digit. */
     const char *digits = hd_format(e->arena, "%.*e", type == HD_F32 ? 8 : 16, fabs(value));
     const char *fraction = digits + 1 + strcspn(digits + 1, "0123456789");
-    return hd_format(e->arena, "(%s%c.%s%s)", signbit(value) ? "-" : "", digits[0], fraction, type == HD_F32 ? "F" : "");
+    return hd_format(e->arena, "(%s%c.%s%s)", signbit(value) ? "-" : "", digits[0], fraction,
+                     type == HD_F32 ? "F" : "");
 }
 
 static const char *variable(hd_emitter *e, const hd_inst *inst)
@@ -55,7 +57,8 @@ static const char *first_use(hd_emitter *e, const hd_inst *inst)
     default: {
         const hd_op_info *op = &hd_ops[inst->op];
         hd_text out = {.arena = e->arena};
-        hd_emit_template(e, &out, e->gpu && op->gpu_text ? op->gpu_text : op->text, (hd_filling){.inst = inst});
+        hd_emit_template(e, &out, e->gpu && op->gpu_text ? op->gpu_text : op->text,
+                         (hd_filling){.inst = inst});
         return hd_format(e->arena, "(%s)", hd_text_string(&out));
     }
     }

@@ -81,7 +81,9 @@ static const char *fill(hd_emitter *e, char letter, hd_filling with)
     case 'T': return hd_c_type(with.type);
     case 'R': return hd_c_type(with.result);
     case 'U': return unsigned_twin;
-    case 'W': return hd_is_signed(with.type) && !with.inst->proved ? hd_format(e->arena, "(%s)", unsigned_twin) : "";
+    case 'W':
+        return hd_is_signed(with.type) && !with.inst->proved ? hd_format(e->arena, "(%s)", unsigned_twin)
+                                                             : "";
     case 'a': return hd_format(e->arena, "%c", "xyz"[with.inst->bits]);
     default: return hd_operand(e, with.inst->args[letter - '0']);
     }

@@ -68,7 +68,8 @@ static selection select_from(hd_lowering *l, hd_value array, hd_value index)
     const hd_value *indices = index.type->kind == HD_TUPLE ? hd_items(l, index) : &index;
     int unnamed = count_unnamed_axes(l, array, count, indices);
     hd_inst **shape = shape_of(array), **strides = strides_of(array);
-    selection s = {array.parts[HD_ARRAY_OFFSET], .is_element = true, .layout = array.type->layout == 'C' ? 'C' : 'A'};
+    selection s = {array.parts[HD_ARRAY_OFFSET], .is_element = true,
+                   .layout = array.type->layout == 'C' ? 'C' : 'A'};
     for (int i = 0; i < count; i++) {
         hd_kind kind = indices[i].type->kind;
         hd_inst *start = NULL;
@@ -101,8 +102,11 @@ static hd_inst *access(hd_lowering *l, hd_op op, hd_value array, hd_inst *offset
     hd_scalar element = array.type->scalar, stored = element == HD_BOOL ? HD_U8 : element;
     hd_inst *args[] = {array.parts[HD_ARRAY_BASE], offset, array.parts[HD_ARRAY_EXTENT],
                        value ? hd_convert(l->f, hd_convert(l->f, value, element), stored) : NULL};
-    hd_inst *inst = hd_emit(l->f, (hd_inst){.op = op, .type = op == HD_OP_STORE ? HD_VOID : stored,
-                                            .count = hd_ops[op].arity, .args = args, .number = array.type->unaligned});
+    hd_inst *inst = hd_emit(l->f, (hd_inst){.op = op,
+                                            .type = op == HD_OP_STORE ? HD_VOID : stored,
+                                            .count = hd_ops[op].arity,
+                                            .args = args,
+                                            .number = array.type->unaligned});
     return op == HD_OP_STORE ? inst : hd_convert(l->f, inst, element);
 }
 
@@ -119,7 +123,8 @@ hd_inst *hd_array_access(hd_lowering *l, hd_op op, hd_value array, hd_value inde
     selection s = select_from(l, array, index);
     if (s.axes)
         hd_type_error(l, "give an integer for every axis, in a loop if need be",
-                      "the index %s names more than one element of %s", hd_name_of(l, index), hd_name_of(l, array));
+                      "the index %s names more than one element of %s", hd_name_of(l, index),
+                      hd_name_of(l, array));
     const char *what = hd_format(l->arena, "an element of %s", hd_name_of(l, array));
     return access(l, op, array, s.offset, hd_need_number(l, value, what));
 }

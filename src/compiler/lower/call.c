@@ -1,4 +1,5 @@
-/* Calls: of Python functions, which are inlined; of builtins; of types, which cast; and of the kernel itself. */
+/* Calls: of Python functions, which are inlined; of builtins; of types, which cast; and of the kernel itself.
+ */
 #include "compiler/lower/lower.h"
 
 #include "base/text.h"
@@ -20,7 +21,8 @@ static int positional_count(call_site site)
 }
 
 /* Puts the keyword arguments in the places that `parameters` names. */
-static void bind_keywords(hd_lowering *l, call_site site, int count, const char *const *parameters, hd_value *bound)
+static void bind_keywords(hd_lowering *l, call_site site, int count, const char *const *parameters,
+                          hd_value *bound)
 {
     for (int i = positional_count(site), name = 0; i < site.count; i++, name++) {
         const char *keyword = site.names->items[name]->text;
@@ -28,21 +30,24 @@ static void bind_keywords(hd_lowering *l, call_site site, int count, const char 
         while (at < count && !(parameters[at] && strcmp(parameters[at], keyword) == 0))
             at++;
         if (at == count || bound[at].type)
-            hd_type_error(l, "check the call against the function's parameters", "%s() got %s '%s'", site.callee,
-                          at == count ? "an unexpected keyword argument" : "two values for the argument", keyword);
+            hd_type_error(
+                l, "check the call against the function's parameters", "%s() got %s '%s'", site.callee,
+                at == count ? "an unexpected keyword argument" : "two values for the argument", keyword);
         bound[at] = site.args[i];
     }
 }
 
 static _Noreturn void wrong_count(hd_lowering *l, call_site site, const char *bound, int expected)
 {
-    hd_type_error(l, "check the call against the function's parameters", "%s() takes %s%d argument%s, but got %d",
-                  site.callee, bound, expected, expected == 1 ? "" : "s", site.count);
+    hd_type_error(l, "check the call against the function's parameters",
+                  "%s() takes %s%d argument%s, but got %d", site.callee, bound, expected,
+                  expected == 1 ? "" : "s", site.count);
 }
 
 static hd_value bind_parameters(hd_lowering *l, const hd_code *code, call_site site)
 {
-    int given = positional_count(site), taken = given < code->positional_count ? given : code->positional_count;
+    int given = positional_count(site),
+        taken = given < code->positional_count ? given : code->positional_count;
     hd_value *bound = HD_NEW(l->arena, hd_value, code->parameter_count + 1);
     if (given > taken && !code->has_star)
         wrong_count(l, site, "", code->positional_count);
@@ -52,8 +57,8 @@ static hd_value bind_parameters(hd_lowering *l, const hd_code *code, call_site s
     bind_keywords(l, site, code->parameter_count, code->locals.at, bound);
     for (int i = 0; i < code->parameter_count; i++) {
         if (!bound[i].type && !code->defaults[i].type)
-            hd_type_error(l, "check the call against the function's parameters", "%s() is missing its argument '%s'",
-                          site.callee, code->locals.at[i]);
+            hd_type_error(l, "check the call against the function's parameters",
+                          "%s() is missing its argument '%s'", site.callee, code->locals.at[i]);
         bound[i] = bound[i].type ? bound[i] : hd_from_literal(l, code->defaults[i]);
     }
     return hd_compound(l, HD_TUPLE, code->parameter_count + code->has_star, bound);
@@ -77,16 +82,18 @@ static const hd_signature *choose_signature(hd_lowering *l, const hd_code *code,
         return &code->signatures.at[chosen];
     hd_text known = {.arena = l->arena};
     HD_EACH (signature, code->signatures)
-        hd_text_format(&known, "%s%s", signature_at ? " or " : "", hd_type_name(l->arena, signature.arguments));
-    hd_type_error(l, hd_format(l->arena, "its signature takes %s", hd_text_string(&known)), "cannot call %s with %s",
-                  code->place.function, hd_name_of(l, args));
+        hd_text_format(&known, "%s%s", signature_at ? " or " : "",
+                       hd_type_name(l->arena, signature.arguments));
+    hd_type_error(l, hd_format(l->arena, "its signature takes %s", hd_text_string(&known)),
+                  "cannot call %s with %s", code->place.function, hd_name_of(l, args));
 }
 
 static hd_value call_function(hd_lowering *l, void *function, call_site site)
 {
     hd_callee callee = read_callee(l, function);
     hd_value args = bind_parameters(l, callee.code, site);
-    const hd_signature *signature = callee.code->signatures.count ? choose_signature(l, callee.code, args) : NULL;
+    const hd_signature *signature =
+        callee.code->signatures.count ? choose_signature(l, callee.code, args) : NULL;
     if (signature)
         args = hd_cast(l, args, signature->arguments);
 
@@ -94,7 +101,8 @@ static hd_value call_function(hd_lowering *l, void *function, call_site site)
                       args.type, l->frame->depth + 1, l->frame->debug || callee.code->debug};
     for (const hd_frame *outer = l->frame; outer; outer = outer->caller)
         if (outer->code == frame.code && hd_type_equal(outer->arguments, frame.arguments))
-            hd_unsupported(l, "write it as a loop", "kernels do not support recursion: %s calls itself", site.callee);
+            hd_unsupported(l, "write it as a loop", "kernels do not support recursion: %s calls itself",
+                           site.callee);
     if (frame.depth > DEEPEST_CALL)
         hd_unsupported(l, "write it as a loop", "calls may nest %d deep", DEEPEST_CALL);
 
@@ -128,8 +136,8 @@ static hd_value *bind_builtin(hd_lowering *l, const hd_builtin *builtin, call_si
         wrong_count(l, site, exact ? "" : "at most ", builtin->most);
     for (int i = 0; i < site.count; i++)
         if (!bound[i].type)
-            hd_type_error(l, "check the call against the function's parameters", "%s() is missing its argument '%s'",
-                          site.callee, builtin->keywords[i]);
+            hd_type_error(l, "check the call against the function's parameters",
+                          "%s() is missing its argument '%s'", site.callee, builtin->keywords[i]);
     return bound;
 }
 
@@ -143,8 +151,9 @@ static hd_value call_builtin(hd_lowering *l, call_site site)
             hd_builtin row = {.fewest = hd_ops[op].arity, .most = hd_ops[op].arity};
             return hd_call_op(l, (hd_op)op, site.callee, bind_builtin(l, &row, site));
         }
-    hd_unsupported(l, "kernels can call `math`, `cuda`, a few builtins, and Python functions written in the same way",
-                   "kernels do not support %s()", site.callee);
+    hd_unsupported(
+        l, "kernels can call `math`, `cuda`, a few builtins, and Python functions written in the same way",
+        "kernels do not support %s()", site.callee);
 }
 
 static hd_value call_type(hd_lowering *l, hd_scalar type, call_site site)
@@ -182,8 +191,10 @@ hd_value hd_call(hd_lowering *l, hd_value callee, int count, const hd_value *arg
     case HD_DTYPE: return call_type(l, type->scalar, site);
     case HD_EXCEPTION: return make_exception(l, type->text, site);
     default:
-        hd_type_error(l, "kernels can call `math`, `cuda`, a few builtins, and Python functions written in the same way",
-                      "cannot call %s", hd_name_of(l, callee));
+        hd_type_error(
+            l,
+            "kernels can call `math`, `cuda`, a few builtins, and Python functions written in the same way",
+            "cannot call %s", hd_name_of(l, callee));
     }
 }
 

@@ -18,11 +18,13 @@ static hd_value lower_grid(hd_lowering *l, hd_builtin_call call)
     const char *name = call.builtin->name;
     int64_t axes = hd_need_constant(l, call.args[0], hd_format(l->arena, "the argument of %s()", name));
     if (axes < 1 || axes > 3)
-        hd_type_error(l, "it is the number of the grid's axes", "the argument of %s() can only be 1, 2 or 3", name);
+        hd_type_error(l, "it is the number of the grid's axes", "the argument of %s() can only be 1, 2 or 3",
+                      name);
     hd_value items[3];
     for (int axis = 0; axis < axes; axis++) {
         hd_inst *blocks = launch_number(l, call.builtin->op, axis);
-        hd_inst *threads = hd_compute(l, HD_OP_MULTIPLY, HD_I64, blocks, launch_number(l, HD_OP_BLOCK_DIM, axis));
+        hd_inst *threads =
+            hd_compute(l, HD_OP_MULTIPLY, HD_I64, blocks, launch_number(l, HD_OP_BLOCK_DIM, axis));
         if (call.builtin->op == HD_OP_BLOCK_INDEX)
             threads = hd_compute(l, HD_OP_ADD, HD_I64, threads, launch_number(l, HD_OP_THREAD_INDEX, axis));
         items[axis] = hd_number(l, threads);
@@ -51,7 +53,8 @@ static const hd_storage *find_storage(hd_lowering *l, hd_storage wanted)
 {
     if (wanted.shared)
         HD_EACH (site, l->shared_sites)
-            if (site.step == l->step && site.storage->element == wanted.element && site.storage->count == wanted.count)
+            if (site.step == l->step && site.storage->element == wanted.element &&
+                site.storage->count == wanted.count)
                 return site.storage;
     const hd_storage *storage = hd_copy(l->arena, &wanted, sizeof wanted);
     if (wanted.shared)
@@ -62,7 +65,8 @@ static const hd_storage *find_storage(hd_lowering *l, hd_storage wanted)
 static hd_value dynamic_shared_array(hd_lowering *l, hd_scalar element)
 {
     hd_inst *size = hd_integer(l->f, HD_I64, hd_scalars[element].size);
-    hd_inst *length = hd_compute(l, HD_OP_FLOOR_DIVIDE, HD_I64, launch_number(l, HD_OP_DYNAMIC_BYTES, 0), size);
+    hd_inst *length =
+        hd_compute(l, HD_OP_FLOOR_DIVIDE, HD_I64, launch_number(l, HD_OP_DYNAMIC_BYTES, 0), size);
     return hd_array_over(l, hd_floating(l->f, HD_OP_DYNAMIC_SHARED, HD_PTR, 0), element, 1, &length);
 }
 
@@ -80,14 +84,18 @@ static hd_value allocate(hd_lowering *l, hd_builtin_call call, bool shared)
         if (length < 0)
             hd_type_error(l, "lengths start at 0", "%s cannot be negative", what);
         if (length > most || wanted.count * length > most)
-            hd_type_error(l, shared ? "for more, give the shape 0, and the size in bytes at the launch" : "pass an array as an argument",
-                          "%s() may take %d bytes", call.builtin->name, shared ? HD_MOST_SHARED_BYTES : HD_MOST_LOCAL_BYTES);
+            hd_type_error(l,
+                          shared ? "for more, give the shape 0, and the size in bytes at the launch"
+                                 : "pass an array as an argument",
+                          "%s() may take %d bytes", call.builtin->name,
+                          shared ? HD_MOST_SHARED_BYTES : HD_MOST_LOCAL_BYTES);
         wanted.count *= length;
         shape[axis] = hd_integer(l->f, HD_I64, length);
     }
     if (shared && axes == 1 && !wanted.count)
         return dynamic_shared_array(l, wanted.element);
-    hd_inst *base = hd_emit(l->f, (hd_inst){.op = HD_OP_STORAGE, .type = HD_PTR, .data = find_storage(l, wanted)});
+    hd_inst *base =
+        hd_emit(l->f, (hd_inst){.op = HD_OP_STORAGE, .type = HD_PTR, .data = find_storage(l, wanted)});
     return hd_array_over(l, base, wanted.element, axes, shape);
 }
 
@@ -111,8 +119,9 @@ static hd_value lower_atomic(hd_lowering *l, hd_builtin_call call)
 {
     hd_value array = hd_present(l, call.args[0]);
     if (array.type->kind != HD_ARRAY || array.type->unaligned || hd_scalars[array.type->scalar].size < 4)
-        hd_type_error(l, "pass the array, the index and the value; the array holds aligned numbers of 32 or 64 bits",
-                      "%s() cannot work on %s", call.builtin->name, hd_name_of(l, array));
+        hd_type_error(
+            l, "pass the array, the index and the value; the array holds aligned numbers of 32 or 64 bits",
+            "%s() cannot work on %s", call.builtin->name, hd_name_of(l, array));
     return hd_number(l, hd_array_access(l, call.builtin->op, array, call.args[1], call.args[2]));
 }
 
@@ -132,6 +141,7 @@ const hd_builtin hd_cuda_builtins[] = {
     {"cuda.shared.array", 2, 2, .lower = lower_shared_array, .keywords = {"shape", "dtype"}},
     {"cuda.local.array", 2, 2, .lower = lower_local_array, .keywords = {"shape", "dtype"}},
     {"cuda.syncthreads", 0, 0, .lower = lower_action, .op = HD_OP_BARRIER},
-    {"cuda.atomic.add", 3, 3, .lower = lower_atomic, .op = HD_OP_ATOMIC_ADD, .keywords = {"ary", "idx", "val"}},
+    {"cuda.atomic.add", 3, 3, .lower = lower_atomic, .op = HD_OP_ATOMIC_ADD,
+     .keywords = {"ary", "idx", "val"}},
     {0},
 };

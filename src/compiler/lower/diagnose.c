@@ -42,7 +42,8 @@ static const char *describe(hd_lowering *l, const char *hint, const char *format
     if (hint)
         hd_text_format(&text, "\n  hint: %s", hint);
     int shown = 0;
-    for (const hd_frame *frame = l->frame; frame->caller && shown < MOST_CALLERS; frame = frame->caller, shown++)
+    for (const hd_frame *frame = l->frame; frame->caller && shown < MOST_CALLERS;
+         frame = frame->caller, shown++)
         hd_text_format(&text, "\n  called from \"%s\", line %d, in %s", frame->call_place->file,
                        frame->call_place->line, frame->call_place->function);
     return hd_text_string(&text);

@@ -121,7 +121,8 @@ static hd_value value_of(body *b, const hd_inst *inst)
 {
     switch (inst->op) {
     case HD_OP_PY_ARGUMENT: return b->args[inst->number];
-    case HD_OP_PY_UNDEFINED: return (hd_value){.type = hd_static_type(b->l->arena, HD_UNDEFINED, inst->text, NULL)};
+    case HD_OP_PY_UNDEFINED:
+        return (hd_value){.type = hd_static_type(b->l->arena, HD_UNDEFINED, inst->text, NULL)};
     case HD_OP_PY_NO_SELF: return (hd_value){.type = hd_static_type(b->l->arena, HD_NO_SELF, NULL, NULL)};
     default: return b->values[inst->id];
     }
@@ -134,7 +135,8 @@ static const hd_value *read_operands(body *b, const hd_inst *inst, hd_value *arg
     for (int i = 0; i < inst->count; i++) {
         args[i] = value_of(b, inst->args[i]);
         if (args[i].type->kind == HD_CONFLICT)
-            hd_type_error(b->l, "give it one type on every path, or use two variables", "%s", args[i].type->text);
+            hd_type_error(b->l, "give it one type on every path, or use two variables", "%s",
+                          args[i].type->text);
         if (args[i].type->kind == HD_UNDEFINED && !undefined)
             undefined = &args[i];
     }
@@ -199,7 +201,8 @@ static void start_loop(body *b, const hd_block *loop)
     resume(l, state->before_loop);
     enter_header(b, loop, state->before_loop.values);
     l->f->block = state->header;
-    if (!step_of(loop->insts.at[count], HD_STEP_HAS_NEXT)) /* a `for` ends by itself; a `while` may be waiting */
+    if (!step_of(loop->insts.at[count],
+                 HD_STEP_HAS_NEXT)) /* a `for` ends by itself; a `while` may be waiting */
         hd_emit(l->f, (hd_inst){.op = HD_OP_POLL, .type = HD_VOID});
 }
 
@@ -251,8 +254,9 @@ static bool is_plain_constant(body *b, const hd_inst *inst)
     case HD_STEP_GLOBAL:
     case HD_STEP_CELL: return true;
     case HD_STEP_ATTRIBUTE: return strcmp(step->name, "ndim") == 0;
-    case HD_STEP_UNARY: return step->arg == HD_PY_NOT && step_of(inst->args[0], HD_STEP_BINARY) &&
-                               is_plain_constant(b, inst->args[0]);
+    case HD_STEP_UNARY:
+        return step->arg == HD_PY_NOT && step_of(inst->args[0], HD_STEP_BINARY) &&
+               is_plain_constant(b, inst->args[0]);
     case HD_STEP_CALL: return inst->count == 3 && value_of(b, inst->args[2]).type->kind == HD_TUPLE; /* len */
     case HD_STEP_BINARY:
         if (step->arg == HD_PY_IS)
@@ -269,7 +273,8 @@ static const hd_block *branch(body *b, const hd_block *block, const hd_value *te
 {
     hd_lowering *l = b->l;
     hd_inst *condition = test ? hd_truth(l, *test) : hd_integer(l->f, HD_BOOL, false);
-    if (test && hd_is_const(condition) && (l->prune_all || is_plain_constant(b, hd_terminator(block)->args[0])))
+    if (test && hd_is_const(condition) &&
+        (l->prune_all || is_plain_constant(b, hd_terminator(block)->args[0])))
         return leave(b, block, !condition->bits);
     hd_block *sides[] = {hd_block_new(l->f), hd_block_new(l->f)};
     const hd_block *again = NULL;
@@ -285,10 +290,11 @@ static void return_value(body *b, const hd_block *block, hd_value value)
 {
     hd_lowering *l = b->l;
     const hd_type *declared = b->declared_result;
-    if (declared && declared->kind == HD_NONE && value.type->kind != HD_NONE && value.type->kind != HD_UNDEFINED &&
-        !l->frame->caller)
+    if (declared && declared->kind == HD_NONE && value.type->kind != HD_NONE &&
+        value.type->kind != HD_UNDEFINED && !l->frame->caller)
         hd_type_error(l, "store the result in an array argument, or pass device=True",
-                      "a CUDA kernel must have void return type, but this one returns %s", hd_name_of(l, value));
+                      "a CUDA kernel must have void return type, but this one returns %s",
+                      hd_name_of(l, value));
     value = declared ? hd_cast(l, value, declared) : value;
     b->states[block->id].returning = suspend(l, hd_copy(l->arena, &value, sizeof value));
 }
@@ -306,15 +312,19 @@ static const hd_block *lower_block(body *b, const hd_block *block)
         l->f->place = inst->place;
         if (l->f->inst_count > MOST_INSTRUCTIONS)
             hd_unsupported(l, "use loops in place of repeated calls, or split the kernel",
-                           "with every call inlined, this kernel has more than %d instructions", MOST_INSTRUCTIONS);
+                           "with every call inlined, this kernel has more than %d instructions",
+                           MOST_INSTRUCTIONS);
         hd_value *args = HD_NEW(l->arena, hd_value, inst->count);
         const hd_value *undefined = read_operands(b, inst, args);
         switch (inst->op) {
         case HD_OP_JUMP: return leave(b, block, 0);
         case HD_OP_BRANCH: return branch(b, block, undefined ? NULL : args);
         case HD_OP_RETURN: return_value(b, block, args[0]); break;
-        case HD_OP_PY_ITEM: b->values[inst->id] = undefined ? *undefined : hd_item(args[0], (int)inst->number); break;
-        default: b->values[inst->id] = undefined ? *undefined : hd_lower_step(l, inst->data, inst->count, args);
+        case HD_OP_PY_ITEM:
+            b->values[inst->id] = undefined ? *undefined : hd_item(args[0], (int)inst->number);
+            break;
+        default:
+            b->values[inst->id] = undefined ? *undefined : hd_lower_step(l, inst->data, inst->count, args);
         }
     }
     return NULL;

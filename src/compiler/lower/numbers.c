@@ -47,7 +47,8 @@ hd_value hd_call_op(hd_lowering *l, hd_op op, const char *name, const hd_value *
     for (int i = 0; i < count; i++)
         operands[i] = hd_convert(l->f, operands[i], real_type(type));
     hd_rule rule = hd_ops[op].rule;
-    hd_inst model = {.op = op, .type = rule == HD_REAL_TEST ? HD_BOOL : real_type(type), .count = count, .args = operands};
+    hd_inst model = {
+        .op = op, .type = rule == HD_REAL_TEST ? HD_BOOL : real_type(type), .count = count, .args = operands};
     hd_inst *result = hd_emit(l->f, model);
     return hd_number(l, rule == HD_REAL16 && type == HD_F16 ? hd_convert(l->f, result, HD_F16) : result);
 }
@@ -108,7 +109,9 @@ static hd_value lower_round(hd_lowering *l, hd_builtin_call call)
 {
     hd_inst *x = number(l, call, 0);
     if (call.count == 1)
-        return hd_number(l, hd_convert(l->f, hd_is_float(x->type) ? hd_compute(l, HD_OP_ROUND, x->type, x, NULL) : x, HD_I64));
+        return hd_number(
+            l, hd_convert(l->f, hd_is_float(x->type) ? hd_compute(l, HD_OP_ROUND, x->type, x, NULL) : x,
+                          HD_I64));
     hd_inst *rounded = hd_compute(l, HD_OP_ROUND_DIGITS, HD_F64, x, integer(l, call, 1));
     return hd_number(l, hd_convert(l->f, rounded, real_type(x->type)));
 }
@@ -152,7 +155,8 @@ static hd_value lower_ldexp(hd_lowering *l, hd_builtin_call call)
 static hd_value lower_frexp(hd_lowering *l, hd_builtin_call call)
 {
     hd_inst *x = real(l, call, 0), *mantissa = hd_op1(l->f, HD_OP_MANTISSA, x);
-    return pair(l, mantissa, hd_emit(l->f, (hd_inst){.op = HD_OP_EXPONENT, .type = HD_I32, .count = 1, .args = &x}));
+    return pair(l, mantissa,
+                hd_emit(l->f, (hd_inst){.op = HD_OP_EXPONENT, .type = HD_I32, .count = 1, .args = &x}));
 }
 
 static hd_value lower_modf(hd_lowering *l, hd_builtin_call call)
@@ -164,7 +168,9 @@ static hd_value lower_modf(hd_lowering *l, hd_builtin_call call)
 static hd_value lower_gcd(hd_lowering *l, hd_builtin_call call)
 {
     hd_inst *a = integer(l, call, 0), *b = integer(l, call, 1);
-    return hd_number(l, hd_compute(l, HD_OP_GCD, a->type == b->type ? a->type : hd_scalar_arithmetic(a->type, b->type), a, b));
+    return hd_number(l,
+                     hd_compute(l, HD_OP_GCD,
+                                a->type == b->type ? a->type : hd_scalar_arithmetic(a->type, b->type), a, b));
 }
 
 const hd_builtin hd_number_builtins[] = {

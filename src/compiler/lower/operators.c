@@ -179,7 +179,8 @@ hd_value hd_unary(hd_lowering *l, hd_operator op, hd_value a)
         return hd_number(l, hd_op1(l->f, HD_OP_NOT, hd_truth(l, a)));
     a = hd_present(l, a);
     if (a.type->kind != HD_NUMBER || (op == HD_PY_INVERT && hd_is_float(a.type->scalar)))
-        hd_type_error(l, operator_hint(op, a.type, a.type), "cannot apply `%s` to %s", symbols[op], hd_name_of(l, a));
+        hd_type_error(l, operator_hint(op, a.type, a.type), "cannot apply `%s` to %s", symbols[op],
+                      hd_name_of(l, a));
 
     hd_inst *x = a.parts[0];
     if (x->type == HD_BOOL && op == HD_PY_INVERT)

@@ -20,8 +20,10 @@ static hd_inst *range_bound(hd_lowering *l, hd_value range, int which)
 hd_value hd_iterate(hd_lowering *l, hd_value sequence)
 {
     if (sequence.type->kind != HD_RANGE && !indexed_length(l, sequence))
-        hd_type_error(l, "loop over a range, a tuple or an array", "cannot loop over %s", hd_name_of(l, sequence));
-    hd_inst *first = sequence.type->kind == HD_RANGE ? range_bound(l, sequence, START) : hd_integer(l->f, HD_I64, 0);
+        hd_type_error(l, "loop over a range, a tuple or an array", "cannot loop over %s",
+                      hd_name_of(l, sequence));
+    hd_inst *first =
+        sequence.type->kind == HD_RANGE ? range_bound(l, sequence, START) : hd_integer(l->f, HD_I64, 0);
     return hd_compound(l, HD_ITERATOR, 2, (hd_value[]){sequence, hd_number(l, first)});
 }
 
@@ -60,8 +62,8 @@ hd_value hd_unpack(hd_lowering *l, hd_value sequence, int count)
         return sequence;
     hd_inst *length = has_items ? NULL : indexed_length(l, sequence);
     if (!length)
-        hd_type_error(l, "give one name for each item", "cannot unpack %s into %d value%s", hd_name_of(l, sequence),
-                      count, count == 1 ? "" : "s");
+        hd_type_error(l, "give one name for each item", "cannot unpack %s into %d value%s",
+                      hd_name_of(l, sequence), count, count == 1 ? "" : "s");
     hd_raise_if(l, hd_op2(l->f, HD_OP_NOT_EQUAL, length, hd_integer(l->f, HD_I64, count)), "ValueError",
                 hd_format(l->arena, "expected %d values to unpack", count));
     hd_value *items = HD_NEW(l->arena, hd_value, count);
@@ -100,8 +102,8 @@ static hd_value lower_len(hd_lowering *l, hd_builtin_call call)
         length = hd_count_steps(l, start, stop, range_bound(l, sequence, STEP));
     }
     if (!length)
-        hd_type_error(l, "len() needs a tuple, a range, or an array with at least one axis", "%s has no len()",
-                      hd_name_of(l, sequence));
+        hd_type_error(l, "len() needs a tuple, a range, or an array with at least one axis",
+                      "%s has no len()", hd_name_of(l, sequence));
     return hd_number(l, length);
 }
 

@@ -12,7 +12,8 @@ static hd_inst *given_number(hd_lowering *l, hd_value bound)
 {
     if (bound.type->kind == HD_NONE)
         return hd_integer(l->f, HD_I64, 0);
-    hd_inst *x = hd_need_integer(l, bound.type->kind == HD_OPTIONAL ? hd_item(bound, 1) : bound, "a slice's bound");
+    hd_inst *x =
+        hd_need_integer(l, bound.type->kind == HD_OPTIONAL ? hd_item(bound, 1) : bound, "a slice's bound");
     return x->type == HD_U64 ? hd_op2(l->f, HD_OP_MIN, x, hd_integer(l->f, HD_U64, INT64_MAX)) : x;
 }
 
@@ -38,7 +39,8 @@ hd_span hd_slice_span(hd_lowering *l, hd_value slice, hd_inst *length)
     for (int i = 0; i < 2; i++) {
         hd_inst *at = hd_position(l, given_number(l, bounds[i]), length);
         at = hd_op2(f, HD_OP_MIN, hd_op2(f, HD_OP_MAX, at, lowest), highest);
-        ends[i] = or_default(l, bounds[i], at, hd_select(f, backwards, i ? lowest : highest, i ? highest : lowest));
+        ends[i] =
+            or_default(l, bounds[i], at, hd_select(f, backwards, i ? lowest : highest, i ? highest : lowest));
     }
     return (hd_span){ends[0], step, hd_count_steps(l, ends[0], ends[1], step)};
 }
@@ -54,7 +56,8 @@ hd_inst *hd_count_steps(hd_lowering *l, hd_inst *start, hd_inst *stop, hd_inst *
         return hd_convert(f, distance, HD_I64);
     /* Unsigned, since the distance and the stride may both pass 2**63. */
     hd_inst *one = hd_integer(f, HD_U64, 1);
-    hd_inst *before_last = hd_op2(f, HD_OP_SUBTRACT, hd_op2(f, HD_OP_MAX, hd_convert(f, distance, HD_U64), one), one);
+    hd_inst *before_last =
+        hd_op2(f, HD_OP_SUBTRACT, hd_op2(f, HD_OP_MAX, hd_convert(f, distance, HD_U64), one), one);
     hd_inst *whole = hd_convert(f, hd_op2(f, HD_OP_FLOOR_DIVIDE, before_last, stride), HD_I64);
     return hd_op2(f, HD_OP_ADD, whole, hd_convert(f, hd_op2(f, HD_OP_LESS, low, high), HD_I64));
 }

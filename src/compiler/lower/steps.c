@@ -33,8 +33,9 @@ static hd_value attribute(hd_lowering *l, hd_value object, const char *name)
     }
     if (!result.type)
         hd_type_error(l,
-                      type->kind == HD_ARRAY ? "arrays have shape, strides, size, ndim, dtype, itemsize, nbytes and T"
-                                             : "check the spelling, and that kernels support it",
+                      type->kind == HD_ARRAY
+                          ? "arrays have shape, strides, size, ndim, dtype, itemsize, nbytes and T"
+                          : "check the spelling, and that kernels support it",
                       "%s has no attribute '%s'", hd_name_of(l, object), name);
     return result;
 }
@@ -45,16 +46,19 @@ static hd_value get_item(hd_lowering *l, hd_value container, hd_value index)
         return hd_array_get(l, container, index);
     if (container.type->kind == HD_TUPLE)
         return hd_tuple_get(l, container, index);
-    hd_type_error(l, container.type->kind == HD_NUMBER ? "there are more indices than axes, or this is not an array"
-                                                       : "use a tuple, or pass an array as an argument",
+    hd_type_error(l,
+                  container.type->kind == HD_NUMBER
+                      ? "there are more indices than axes, or this is not an array"
+                      : "use a tuple, or pass an array as an argument",
                   "cannot index %s", hd_name_of(l, container));
 }
 
 static void set_item(hd_lowering *l, hd_value container, hd_value index, hd_value value)
 {
     if (container.type->kind != HD_ARRAY)
-        hd_type_error(l, "only arrays can be changed: make one with cuda.local.array, or pass one as an argument",
-                      "cannot assign to an item of %s", hd_name_of(l, container));
+        hd_type_error(
+            l, "only arrays can be changed: make one with cuda.local.array, or pass one as an argument",
+            "cannot assign to an item of %s", hd_name_of(l, container));
     hd_array_access(l, HD_OP_STORE, container, index, value);
 }
 
@@ -76,7 +80,8 @@ static hd_value call(hd_lowering *l, int count, const hd_value *args, const hd_t
 
 static hd_value call_star(hd_lowering *l, const hd_value *args)
 {
-    hd_value all = hd_tuple_concatenate(l, HD_TUPLE, hd_compound(l, HD_TUPLE, 2, args), need_items(l, args[2]));
+    hd_value all =
+        hd_tuple_concatenate(l, HD_TUPLE, hd_compound(l, HD_TUPLE, 2, args), need_items(l, args[2]));
     return call(l, all.type->count, hd_items(l, all), NULL);
 }
 
@@ -103,7 +108,8 @@ hd_value hd_lower_step(hd_lowering *l, const hd_step *step, int count, const hd_
     case HD_STEP_SET_ITEM: set_item(l, hd_present(l, args[1]), args[2], args[0]); return none;
     case HD_STEP_TUPLE: return hd_compound(l, HD_TUPLE, count, args);
     case HD_STEP_LIST: return hd_compound(l, HD_LIST, count, args);
-    case HD_STEP_SLICE: return hd_compound(l, HD_SLICE, 3, (hd_value[]){args[0], args[1], count > 2 ? args[2] : none});
+    case HD_STEP_SLICE:
+        return hd_compound(l, HD_SLICE, 3, (hd_value[]){args[0], args[1], count > 2 ? args[2] : none});
     case HD_STEP_EXTEND: return hd_tuple_concatenate(l, HD_LIST, args[0], need_items(l, args[1]));
     case HD_STEP_TO_TUPLE: return hd_compound(l, HD_TUPLE, args[0].type->count, hd_items(l, args[0]));
     case HD_STEP_UNPACK: return hd_unpack(l, hd_present(l, args[0]), step->arg);

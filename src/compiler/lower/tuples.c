@@ -30,7 +30,8 @@ hd_value hd_tuple_pick(hd_lowering *l, hd_value tuple, hd_inst *position)
         hd_value item = hd_cast(l, items[i], type);
         hd_inst *is_it = hd_op2(l->f, HD_OP_EQUAL, position, hd_integer(l->f, HD_I64, i));
         for (int part = 0; part < type->part_count; part++)
-            picked.parts[part] = i ? hd_select(l->f, is_it, item.parts[part], picked.parts[part]) : item.parts[part];
+            picked.parts[part] =
+                i ? hd_select(l->f, is_it, item.parts[part], picked.parts[part]) : item.parts[part];
     }
     return picked;
 }

@@ -17,7 +17,8 @@ static hd_value constant(hd_lowering *l, const hd_type *type, const uint64_t *bi
 
 hd_value hd_from_literal(hd_lowering *l, hd_literal literal)
 {
-    const hd_builtin *builtin = literal.type->kind == HD_BUILTIN ? hd_builtin_named(literal.type->text) : NULL;
+    const hd_builtin *builtin =
+        literal.type->kind == HD_BUILTIN ? hd_builtin_named(literal.type->text) : NULL;
     if (builtin && builtin->most == HD_NOT_CALLED)
         return builtin->lower(l, (hd_builtin_call){.builtin = builtin});
     return constant(l, literal.type, literal.bits);
@@ -43,8 +44,8 @@ hd_value hd_compound(hd_lowering *l, hd_kind kind, int count, const hd_value *it
     }
     const hd_type *type = hd_compound_type(l->arena, kind, count, types);
     if (measure(type, 0) > HD_MAX_PARTS)
-        hd_unsupported(l, "pass an array instead", "a tuple may have %d items in all, nested %d deep", HD_MAX_PARTS,
-                       HD_MAX_NESTING);
+        hd_unsupported(l, "pass an array instead", "a tuple may have %d items in all, nested %d deep",
+                       HD_MAX_PARTS, HD_MAX_NESTING);
     return (hd_value){type, parts.at};
 }
 
@@ -75,7 +76,8 @@ static hd_value cast_array(hd_lowering *l, hd_value array, const hd_type *type)
     if (array.type->unaligned == type->unaligned)
         return (hd_value){type, array.parts};
     hd_value cast = {type, hd_copy(l->arena, array.parts, (size_t)type->part_count * sizeof(void *))};
-    hd_inst *size = hd_integer(l->f, HD_I64, hd_scalars[type->scalar].size), *zero = hd_integer(l->f, HD_I64, 0);
+    hd_inst *size = hd_integer(l->f, HD_I64, hd_scalars[type->scalar].size),
+            *zero = hd_integer(l->f, HD_I64, 0);
     for (int i = HD_ARRAY_SHAPE + type->count; i < type->part_count; i++)
         cast.parts[i] = hd_op2(l->f, HD_OP_MULTIPLY, array.parts[i], size);
     cast.parts[HD_ARRAY_OFFSET] = hd_op2(l->f, HD_OP_MULTIPLY, array.parts[HD_ARRAY_OFFSET], size);
@@ -106,8 +108,8 @@ hd_value hd_cast(hd_lowering *l, hd_value value, const hd_type *type)
     if (alike && type->kind == HD_ARRAY && from->scalar == type->scalar && from->unaligned <= type->unaligned)
         return cast_array(l, value, type);
     if (!alike || !hd_is_compound(type))
-        hd_type_error(l, "make the value and the signature agree", "cannot convert %s to %s", hd_name_of(l, value),
-                      hd_type_name(l->arena, type));
+        hd_type_error(l, "make the value and the signature agree", "cannot convert %s to %s",
+                      hd_name_of(l, value), hd_type_name(l->arena, type));
     hd_value *items = hd_items(l, value);
     for (int i = 0; i < type->count; i++)
         items[i] = hd_cast(l, items[i], type->items[i]);
@@ -145,7 +147,9 @@ hd_inst *hd_need_number(hd_lowering *l, hd_value value, const char *what)
     value = hd_present(l, value);
     if (value.type->kind == HD_NUMBER)
         return value.parts[0];
-    hd_type_error(l, value.type->kind == HD_ARRAY ? "index the array to get one element" : "give a bool, an integer or a float",
+    hd_type_error(l,
+                  value.type->kind == HD_ARRAY ? "index the array to get one element"
+                                               : "give a bool, an integer or a float",
                   "%s must be a number, not %s", what, hd_name_of(l, value));
 }
 
@@ -154,11 +158,12 @@ hd_inst *hd_need_integer(hd_lowering *l, hd_value value, const char *what)
     value = hd_present(l, value);
     if (value.type->kind == HD_NUMBER && hd_is_integer(value.type->scalar))
         return value.parts[0];
-    const char *hint = value.type->kind != HD_NUMBER ? "use one integer at a time, in a loop if need be"
-                       : value.type->scalar == HD_BOOL
-                           ? "convert it with int()"
-                           : "convert it with int(); `/`, math.floor and a variable that is a float on any path "
-                             "all give floats";
+    const char *hint =
+        value.type->kind != HD_NUMBER ? "use one integer at a time, in a loop if need be"
+        : value.type->scalar == HD_BOOL
+            ? "convert it with int()"
+            : "convert it with int(); `/`, math.floor and a variable that is a float on any path "
+              "all give floats";
     hd_type_error(l, hint, "%s must be an integer, not %s", what, hd_name_of(l, value));
 }
 
@@ -166,7 +171,7 @@ int64_t hd_need_constant(hd_lowering *l, hd_value value, const char *what)
 {
     hd_inst *inst = hd_need_integer(l, value, what);
     if (!hd_is_const(inst))
-        hd_type_error(l, "use a literal, a global or a closure variable", "%s must be a constant, not a run-time %s",
-                      what, hd_name_of(l, value));
+        hd_type_error(l, "use a literal, a global or a closure variable",
+                      "%s must be a constant, not a run-time %s", what, hd_name_of(l, value));
     return inst->type == HD_U64 && inst->number < 0 ? INT64_MAX : inst->number;
 }

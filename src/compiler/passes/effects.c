@@ -43,7 +43,9 @@ static hd_inst *written_base(const hd_inst *inst)
 
 static hd_inst *offset_or_condition(const hd_inst *inst)
 {
-    return hd_ops[inst->op].rule == HD_ACCESS ? inst->args[1] : inst->op == HD_OP_BRANCH ? inst->args[0] : NULL;
+    return hd_ops[inst->op].rule == HD_ACCESS ? inst->args[1]
+           : inst->op == HD_OP_BRANCH         ? inst->args[0]
+                                              : NULL;
 }
 
 /* By slot, the place that depends on each parameter. */
@@ -66,9 +68,11 @@ static void check_storage(const tracing *t, hd_insts bases)
         const hd_place *place = base->place;
         left[storage->shared] -= storage->count * hd_scalars[storage->element].size;
         if (left[storage->shared] < 0)
-            hd_arena_fail(t->arena, HD_ERR_TYPING, "a kernel's %s arrays may take %d bytes in all\n  File \"%s\", line %d, in %s",
-                          storage->shared ? "shared" : "local", storage->shared ? HD_MOST_SHARED_BYTES : HD_MOST_LOCAL_BYTES,
-                          place->file, place->line, place->function);
+            hd_arena_fail(t->arena, HD_ERR_TYPING,
+                          "a kernel's %s arrays may take %d bytes in all\n  File \"%s\", line %d, in %s",
+                          storage->shared ? "shared" : "local",
+                          storage->shared ? HD_MOST_SHARED_BYTES : HD_MOST_LOCAL_BYTES, place->file,
+                          place->line, place->function);
     }
 }
 
@@ -81,7 +85,8 @@ typedef struct {
 static void list_arguments(const uses *u, const hd_type *type, int slot)
 {
     if (type->kind == HD_ARRAY)
-        HD_PUSH(u->arena, u->program->arrays, ((hd_array_use){slot, type, u->used[slot] != NULL, u->written[slot]}));
+        HD_PUSH(u->arena, u->program->arrays,
+                ((hd_array_use){slot, type, u->used[slot] != NULL, u->written[slot]}));
     if (type->kind == HD_NUMBER && hd_is_integer(type->scalar) && u->counting[slot])
         HD_PUSH(u->arena, u->program->counters, slot);
     for (int i = 0; hd_is_compound(type) && i < type->count; slot += type->items[i++]->part_count)

@@ -23,7 +23,8 @@ static int stride_slot(const hd_array_use *array, int axis)
 
 static uint64_t end_of(const hd_array_use *array, const uint64_t *slots)
 {
-    uint64_t size = (uint64_t)hd_scalars[array->type->scalar].size, extent = slots[array->slot + HD_ARRAY_EXTENT];
+    uint64_t size = (uint64_t)hd_scalars[array->type->scalar].size,
+             extent = slots[array->slot + HD_ARRAY_EXTENT];
     return slots[array->slot] + (array->type->unaligned ? extent + size - 1 : extent * size);
 }
 
@@ -36,15 +37,16 @@ static void find_overlaps(const hd_program *program, const uint64_t *slots, uint
             continue;
         uint64_t start = slots[arrays[i].slot], end = end_of(&arrays[i], slots);
         for (int j = 0; j < program->arrays.count; j++)
-            if (j != i && arrays[j].used && slots[arrays[j].slot] < end && start < end_of(&arrays[j], slots)) {
+            if (j != i && arrays[j].used && slots[arrays[j].slot] < end &&
+                start < end_of(&arrays[j], slots)) {
                 facts[i] &= (uint8_t)~ALONE;
                 facts[j] &= (uint8_t)~ALONE;
             }
     }
 }
 
-void hd_facts_find(const hd_program *program, const uint64_t *slots, const uint32_t grid[3], const uint32_t block[3],
-                   uint8_t *facts)
+void hd_facts_find(const hd_program *program, const uint64_t *slots, const uint32_t grid[3],
+                   const uint32_t block[3], uint8_t *facts)
 {
     bool small = true, compared = program->arrays.count <= MOST_ARRAYS_COMPARED;
     for (int i = 0; i < program->arrays.count; i++) {
@@ -62,8 +64,9 @@ void hd_facts_find(const hd_program *program, const uint64_t *slots, const uint3
     }
     if (compared)
         find_overlaps(program, slots, facts + 1);
-    facts[0] = (uint8_t)((small ? SMALL_ARRAYS : 0) | ((uint64_t)grid[0] * block[0] <= HD_SMALL ? SMALL_GRID : 0) |
-                         (grid[0] <= MOST_FEW_BLOCKS ? FEW_BLOCKS : 0));
+    facts[0] =
+        (uint8_t)((small ? SMALL_ARRAYS : 0) | ((uint64_t)grid[0] * block[0] <= HD_SMALL ? SMALL_GRID : 0) |
+                  (grid[0] <= MOST_FEW_BLOCKS ? FEW_BLOCKS : 0));
     uint8_t *bits = facts + 1 + program->arrays.count;
     memset(bits, 0, (size_t)(program->counters.count + 7) / 8);
     for (int i = 0; i < program->counters.count; i++)
@@ -76,11 +79,13 @@ void hd_facts_assume(const hd_program *program, uint8_t *facts)
     HD_EACH (array, program->arrays) {
         const hd_type *type = array.type;
         if (type->layout != 'A' && type->count && !type->unaligned)
-            facts[1 + array_at] = (uint8_t)(STARTS_AT_BASE | (type->layout == 'C' ? type->count : 1) * UNIT_AXIS);
+            facts[1 + array_at] =
+                (uint8_t)(STARTS_AT_BASE | (type->layout == 'C' ? type->count : 1) * UNIT_AXIS);
     }
 }
 
-static void read_array(hd_assumptions *assumed, const hd_program *program, const hd_array_use *array, int facts)
+static void read_array(hd_assumptions *assumed, const hd_program *program, const hd_array_use *array,
+                       int facts)
 {
     hd_range *parts = assumed->slots + array->slot;
     hd_range size = {0, assumed->small_arrays ? HD_SMALL : INT64_MAX};
@@ -90,7 +95,8 @@ static void read_array(hd_assumptions *assumed, const hd_program *program, const
     for (int axis = 0; axis < array->type->count; axis++) {
         parts[HD_ARRAY_SHAPE + axis] = size;
         if (axis == unit || assumed->small_arrays)
-            assumed->slots[stride_slot(array, axis)] = axis == unit ? (hd_range){1, 1} : (hd_range){-HD_SMALL, HD_SMALL};
+            assumed->slots[stride_slot(array, axis)] =
+                axis == unit ? (hd_range){1, 1} : (hd_range){-HD_SMALL, HD_SMALL};
     }
     if (array->type->count == 1 && unit == 0 && facts & STARTS_AT_BASE)
         assumed->same_as[array->slot + HD_ARRAY_EXTENT] = array->slot + HD_ARRAY_SHAPE;
@@ -106,7 +112,9 @@ hd_assumptions hd_facts_read(hd_arena *arena, const hd_program *program, const u
         .same_as = HD_NEW(arena, int, arguments->part_count),
         .unaliased = HD_NEW(arena, bool, arguments->part_count),
         .small_arrays = facts[0] & SMALL_ARRAYS,
-        .most_blocks = facts[0] & FEW_BLOCKS ? MOST_FEW_BLOCKS : facts[0] & SMALL_GRID ? HD_SMALL : INT32_MAX,
+        .most_blocks = facts[0] & FEW_BLOCKS   ? MOST_FEW_BLOCKS
+                       : facts[0] & SMALL_GRID ? HD_SMALL
+                                               : INT32_MAX,
         .most_threads = facts[0] & SMALL_GRID ? HD_SMALL : INT64_MAX,
     };
     for (int slot = 0; slot < arguments->part_count; slot++) {

@@ -72,7 +72,8 @@ static hd_range quotient(hd_range a, hd_range b)
 {
     if (b.low > 0 || b.high < 0)
         return corners(floor_quotient, a, b);
-    return b.low == 0 ? (hd_range){least(a.low, 0), greatest(a.high, 0)} : (hd_range){-magnitude(a), magnitude(a)};
+    return b.low == 0 ? (hd_range){least(a.low, 0), greatest(a.high, 0)}
+                      : (hd_range){-magnitude(a), magnitude(a)};
 }
 
 static hd_range remainder_of(hd_range a, hd_range b)
@@ -141,10 +142,12 @@ hd_range hd_range_of_op(const hd_inst *inst, const hd_range *operands, bool *has
     }
     case HD_OP_SHIFT_LEFT:
         if (plain_shift)
-            return corners(capped_product, a, (hd_range){(hd_wide)1 << (int)b.low, (hd_wide)1 << (int)b.high});
+            return corners(capped_product, a,
+                           (hd_range){(hd_wide)1 << (int)b.low, (hd_wide)1 << (int)b.high});
         break;
     case HD_OP_SHIFT_RIGHT:
-        return plain_shift ? corners(shifted_right, a, b) : (hd_range){least(a.low, 0), greatest(a.high, -(a.high < 0))};
+        return plain_shift ? corners(shifted_right, a, b)
+                           : (hd_range){least(a.low, 0), greatest(a.high, -(a.high < 0))};
     default: break;
     }
     *has_rule = false;

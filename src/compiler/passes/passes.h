@@ -44,7 +44,8 @@ typedef struct {
     bool reached;
     bool exact; /* the arithmetic did not wrap or saturate; the access is inside its memory */
     hd_range result;
-    hd_range operands[HD_RANGED_OPERANDS]; /* here, where the branches taken may say more than at their making */
+    hd_range
+        operands[HD_RANGED_OPERANDS]; /* here, where the branches taken may say more than at their making */
 } hd_inst_ranges;
 
 /* ranges.c: by id, for the instructions that are in a block. */

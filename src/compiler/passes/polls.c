@@ -6,7 +6,8 @@ static bool is_private(const hd_inst *base)
     return base->op == HD_OP_STORAGE && !((const hd_storage *)base->data)->shared;
 }
 
-/* A plain load counts only beside a barrier or an atomic: without one, a GPU would not see the change either. */
+/* A plain load counts only beside a barrier or an atomic: without one, a GPU would not see the change either.
+ */
 static bool may_wait(const hd_function *f, const hd_block *header, int *seen)
 {
     bool syncs = false;
@@ -21,7 +22,8 @@ static bool may_wait(const hd_function *f, const hd_block *header, int *seen)
                 bool from_others = hd_has(inst, HD_READS) && !is_private(inst->args[0]);
                 for (int i = 0; i < inst->count; i++)
                     from_others |= seen[inst->args[i]->id] == mark;
-                bool steers = inst->op == HD_OP_BRANCH || (inst->op == HD_OP_STORE && is_private(inst->args[0]));
+                bool steers =
+                    inst->op == HD_OP_BRANCH || (inst->op == HD_OP_STORE && is_private(inst->args[0]));
                 if (from_others && steers)
                     return true;
                 changed |= from_others && seen[inst->id] != mark;

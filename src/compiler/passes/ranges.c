@@ -27,9 +27,10 @@ typedef struct {
     hd_arena *arena;
     const hd_assumptions *assumed;
     hd_inst_ranges *found;
-    hd_range *now;                 /* by id, under the present assumptions */
-    bool *has_now;                 /* for values that float, which no sweep meets */
-    hd_range *entering, *returning; /* by a phi's id: along forward edges in this sweep; along back edges in any */
+    hd_range *now; /* by id, under the present assumptions */
+    bool *has_now; /* for values that float, which no sweep meets */
+    hd_range *entering,
+        *returning; /* by a phi's id: along forward edges in this sweep; along back edges in any */
     block_state *blocks;
     HD_LIST(change) changes;
     HD_LIST(order) orders;
@@ -50,9 +51,12 @@ static hd_range overlap(hd_range a, hd_range b)
 
 static hd_range floating_range(const analysis *a, const hd_inst *inst)
 {
-    hd_wide blocks = inst->bits == 0 ? a->assumed->most_blocks : UINT16_MAX, threads = inst->bits == 2 ? 64 : 1024;
+    hd_wide blocks = inst->bits == 0 ? a->assumed->most_blocks : UINT16_MAX,
+            threads = inst->bits == 2 ? 64 : 1024;
     switch (hd_is_whole(inst->type) ? inst->op : HD_OP_COUNT) {
-    case HD_OP_CONST: return (hd_range){hd_bits_to_integer(inst->type, inst->bits), hd_bits_to_integer(inst->type, inst->bits)};
+    case HD_OP_CONST:
+        return (hd_range){hd_bits_to_integer(inst->type, inst->bits),
+                          hd_bits_to_integer(inst->type, inst->bits)};
     case HD_OP_PARAM: return a->assumed->slots[inst->number];
     case HD_OP_THREAD_INDEX: return (hd_range){0, threads - 1};
     case HD_OP_BLOCK_DIM: return (hd_range){1, threads};
@@ -82,7 +86,9 @@ static const hd_inst *passed_through(analysis *a, const hd_inst *inst)
         return first.low == first.high ? inst->args[first.low ? 1 : 2] : NULL;
     if (inst->op == HD_OP_WRAP_INDEX)
         return first.low >= 0 ? inst->args[0] : NULL;
-    return hd_is_whole(inst->args[0]->type) && hd_range_within(first, hd_type_range(inst->type)) ? inst->args[0] : NULL;
+    return hd_is_whole(inst->args[0]->type) && hd_range_within(first, hd_type_range(inst->type))
+               ? inst->args[0]
+               : NULL;
 }
 
 static const hd_inst *source_of(analysis *a, const hd_inst *inst)
@@ -117,7 +123,8 @@ static bool assume_unequal(analysis *a, const hd_inst *value, const hd_inst *oth
 {
     hd_range range = range_of(a, value), point = range_of(a, other);
     return point.low != point.high ||
-           confine(a, value, (hd_range){range.low + (range.low == point.low), range.high - (range.high == point.low)});
+           confine(a, value,
+                   (hd_range){range.low + (range.low == point.low), range.high - (range.high == point.low)});
 }
 
 /* False if the condition cannot have this truth. */
@@ -133,7 +140,8 @@ static bool assume(analysis *a, const hd_inst *condition, bool truth, int depth)
     case HD_OP_NOT: return assume(a, x, !truth, depth + 1);
     case HD_OP_AND:
     case HD_OP_OR:
-        return truth != (condition->op == HD_OP_AND) || (assume(a, x, truth, depth + 1) && assume(a, y, truth, depth + 1));
+        return truth != (condition->op == HD_OP_AND) ||
+               (assume(a, x, truth, depth + 1) && assume(a, y, truth, depth + 1));
     case HD_OP_LESS: return truth ? assume_order(a, x, y, true) : assume_order(a, y, x, false);
     case HD_OP_LESS_EQUAL: return truth ? assume_order(a, x, y, false) : assume_order(a, y, x, true);
     case HD_OP_EQUAL:
@@ -164,8 +172,8 @@ static bool counts_threads(analysis *a, const hd_inst *blocks, const hd_inst *th
 {
     blocks = source_of(a, blocks);
     threads = source_of(a, threads);
-    return (blocks->op == HD_OP_BLOCK_INDEX || blocks->op == HD_OP_GRID_DIM) && threads->op == HD_OP_BLOCK_DIM &&
-           blocks->bits == 0 && threads->bits == 0;
+    return (blocks->op == HD_OP_BLOCK_INDEX || blocks->op == HD_OP_GRID_DIM) &&
+           threads->op == HD_OP_BLOCK_DIM && blocks->bits == 0 && threads->bits == 0;
 }
 
 static void evaluate(analysis *a, const hd_inst *inst)
@@ -177,7 +185,8 @@ static void evaluate(analysis *a, const hd_inst *inst)
     hd_range range = hd_range_of_op(inst, found->operands, &found->exact), all = hd_type_range(inst->type);
     if (found->exact && inst->op == HD_OP_SUBTRACT)
         range.low = least_gap(a, args[1], args[0]);
-    if (inst->op == HD_OP_MULTIPLY && (counts_threads(a, args[0], args[1]) || counts_threads(a, args[1], args[0])))
+    if (inst->op == HD_OP_MULTIPLY &&
+        (counts_threads(a, args[0], args[1]) || counts_threads(a, args[1], args[0])))
         range = overlap(range, (hd_range){0, a->assumed->most_threads});
     if (!hd_is_whole(inst->type) || range.low > range.high || !hd_range_within(range, all)) {
         found->exact = false;
@@ -191,7 +200,8 @@ static void evaluate(analysis *a, const hd_inst *inst)
 
 static hd_wide next_threshold(hd_wide value, hd_wide last, int direction)
 {
-    const hd_wide upwards[] = {0, HD_SMALL, INT32_MAX, UINT32_MAX}, downwards[] = {1, 0, -1, -HD_SMALL, INT32_MIN};
+    const hd_wide upwards[] = {0, HD_SMALL, INT32_MAX, UINT32_MAX},
+                  downwards[] = {1, 0, -1, -HD_SMALL, INT32_MIN};
     const hd_wide *thresholds = direction > 0 ? upwards : downwards;
     for (int i = 0; i < (direction > 0 ? HD_COUNT(upwards) : HD_COUNT(downwards)); i++)
         if (direction * thresholds[i] >= direction * value && direction * thresholds[i] <= direction * last)
