@@ -27,10 +27,10 @@ typedef struct {
     hd_arena *arena;
     const hd_assumptions *assumed;
     hd_inst_ranges *found;
-    hd_range *now; /* by id, under the present assumptions */
-    bool *has_now; /* for values that float, which no sweep meets */
-    hd_range *entering,
-        *returning; /* by a phi's id: along forward edges in this sweep; along back edges in any */
+    hd_range *now;       /* by id, under the present assumptions */
+    bool *has_now;       /* for values that float, which no sweep meets */
+    hd_range *entering;  /* by a phi's id: along forward edges, in this sweep */
+    hd_range *returning; /* along back edges, in any sweep */
     block_state *blocks;
     HD_LIST(change) changes;
     HD_LIST(order) orders;
@@ -51,8 +51,8 @@ static hd_range overlap(hd_range a, hd_range b)
 
 static hd_range floating_range(const analysis *a, const hd_inst *inst)
 {
-    hd_wide blocks = inst->bits == 0 ? a->assumed->most_blocks : UINT16_MAX,
-            threads = inst->bits == 2 ? 64 : 1024;
+    hd_wide blocks = inst->bits == 0 ? a->assumed->most_blocks : UINT16_MAX;
+    hd_wide threads = inst->bits == 2 ? 64 : 1024;
     switch (hd_is_whole(inst->type) ? inst->op : HD_OP_COUNT) {
     case HD_OP_CONST:
         return (hd_range){hd_bits_to_integer(inst->type, inst->bits),
