@@ -1,0 +1,101 @@
+"""`cuda.atomic.add`."""
+
+import numpy as np
+import pytest
+
+from heddle import cuda
+from support import assert_same, blank
+
+ATOMIC_TYPES = [np.int32, np.uint32, np.int64, np.uint64, np.float32, np.float64]
+
+
+@pytest.mark.parametrize("dtype", ATOMIC_TYPES)
+def test_each_thread_draws_a_different_old_value(dtype):
+    @cuda.jit
+    def draw(counter, tickets):
+        tickets[cuda.grid(1)] = cuda.atomic.add(counter, 0, 1)
+
+    counter, tickets = np.zeros(1, dtype), blank(400 * 256)
+    draw[400, 256](counter, tickets)
+    assert counter[0] == tickets.size
+    assert_same(np.sort(tickets), np.arange(tickets.size))
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.float64])
+def test_histogram_through_shared_memory(dtype):
+    @cuda.jit
+    def histogram(data, bins):
+        own = cuda.shared.array(32, bins.dtype)
+        t = cuda.threadIdx.x
+        if t < 32:
+            own[t] = 0
+        cuda.syncthreads()
+        for i in range(cuda.grid(1), data.size, cuda.gridsize(1)):
+            cuda.atomic.add(own, data[i], 1)
+        cuda.syncthreads()
+        if t < 32:
+            cuda.atomic.add(bins, t, own[t])
+
+    data, bins = np.random.default_rng(0).integers(0, 32, 50_000, np.uint8), np.zeros(32, dtype)
+    histogram[20, 128](data, bins)
+    assert_same(bins, np.bincount(data))
+
+
+def test_tuples_views_and_negative_indices():
+    @cuda.jit
+    def kernel(a):
+        t = cuda.threadIdx.x
+        cuda.atomic.add(a, (t % 2, -1), 1)
+        cuda.atomic.add(a[2], t % 3, 10)
+        cuda.atomic.add(a[::-1, 1], -1, -100)
+
+    a = np.zeros((3, 4), np.int64)
+    kernel[2, 6](a)
+    assert_same(a, [[0, -1200, 0, 6], [0, 0, 0, 6], [40, 40, 40, 0]])
+
+
+def test_the_value_takes_the_arrays_type_and_integers_wrap():
+    @cuda.jit
+    def kernel(signed, unsigned):
+        cuda.atomic.add(signed, 0, 2.9)
+        cuda.atomic.add(unsigned, 0, -1)
+
+    signed, unsigned = np.array([2**31 - 1], np.int32), np.zeros(1, np.uint32)
+    kernel[1, 1](signed, unsigned)
+    assert (signed[0], unsigned[0]) == (-(2**31) + 1, 2**32 - 1)
+
+
+def test_plain_accesses_keep_their_order_around_an_atomic():
+    @cuda.jit
+    def kernel(a, out):
+        a[0] = 5
+        out[0] = cuda.atomic.add(a, 0, 2)
+        out[1] = a[0]
+
+    out = blank(2)
+    kernel[1, 1](blank(1), out)
+    assert_same(out, [5, 7])
+
+
+def test_adding_to_nan_ends():
+    @cuda.jit
+    def kernel(a):
+        cuda.atomic.add(a, 0, 1.0)
+
+    a = np.array([np.nan])
+    kernel[4, 32](a)
+    assert np.isnan(a[0])
+
+
+def test_a_thread_may_wait_for_a_later_thread_of_its_block():
+    @cuda.jit
+    def take_turns(turn, order):
+        warp = cuda.threadIdx.x // 32
+        if cuda.threadIdx.x % 32 == 0:
+            while cuda.atomic.add(turn, 0, 0) != 3 - warp:
+                pass
+            order[warp] = cuda.atomic.add(turn, 0, 1)
+
+    order = blank(4)
+    take_turns[1, 128](np.zeros(1, np.int32), order)
+    assert_same(order, [3, 2, 1, 0])
