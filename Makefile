@@ -30,7 +30,7 @@ test: $(call with,test)
 bench: $(call with,bench)
 	$(PY) -m bench $(ARGS)
 
-C_FILES = $(shell find src tests bench -name '*.[ch]')
+C_FILES = $(shell find src tests bench -name '*.[ch]' -o -name '*.cu')
 
 lint: $(call with,lint)
 	$(PY) -m ruff format --check

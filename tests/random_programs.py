@@ -74,7 +74,7 @@ def random_columns(seed):
 class Writer:
     """Writes `program`, which thread `i` runs to fill its rows of `integers` and `reals`.
 
-    With `indices_only`, every value derives from indices, lengths and constants: what the range pass can bound.
+    With `indices_only`, all derives from indices, lengths and constants, which the range pass can bound.
     """
 
     def __init__(self, seed, indices_only):
@@ -152,9 +152,7 @@ class Writer:
             return f"{self.pick(*self.integers)} {compare()} {self.number(0)}"
         return self.pick(
             lambda: f"{self.number(depth - 1)} {compare()} {self.number(depth - 1)}",
-            lambda: (
-                f"{self.number(0)} {compare()} {self.pick(*self.integers)} {compare()} {self.number(depth - 1)}"
-            ),
+            lambda: f"{self.number(0)} {compare()} {self.condition(0)}",
             lambda: f"({self.condition(depth - 1)} {self.pick('and', 'or')} {self.condition(depth - 1)})",
             lambda: f"(not {self.condition(depth - 1)})",
             lambda: self.condition(0) if self.indices_only else "bool_column[i]",

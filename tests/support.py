@@ -16,7 +16,7 @@ NUMBERS = [np.bool_, *SIGNED, *UNSIGNED, *FLOATS]
 
 @functools.cache
 def on_cpu():
-    return cuda.get_current_device().is_emulated
+    return not cuda.get_current_device().is_gpu
 
 
 def assert_same(actual, expected, message=""):

@@ -24,7 +24,7 @@ def define(source, device):
 
 
 def compare(source, rows, width, *argument_lists):
-    """Runs `program(i, *arguments, integers, reals)` for each row: by numba, and with the range pass on and off."""
+    """Runs `program(i, *arguments, integers, reals)` for each row, in numba and in heddle."""
     reference = define(source, numba.njit(error_model="numpy"))
     program = define(source, cuda.jit(device=True))
 

@@ -1,8 +1,11 @@
-"""Kernels that would go wrong if a value were narrowed, a wraparound dropped or `restrict` added unsoundly."""
+"""Kernels that an unsound 32-bit value, dropped wraparound or `restrict` would break."""
 
+import contextlib
 import os
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -313,14 +316,14 @@ def test_the_variable_turns_the_pass_off_as_the_option_does():
     assert optimized != generic == source("opt", "0")
 
 
-def need_memory(size):
-    if on_cpu():
-        with open("/proc/meminfo") as lines:
-            free = next(1024 * int(line.split()[1]) for line in lines if line.startswith("MemAvailable"))
-    else:
-        free = cuda.current_context().get_memory_info().free
-    if free < 3 * size:  # other workers may be running such a test too
-        pytest.skip(f"needs {3 * size >> 30} GiB of free memory")
+def large_array(shape, dtype):
+    size = np.prod(shape) * np.dtype(dtype).itemsize
+    # Linux grants more than it has, so on the CPU a shortage would not show as an error.
+    available = re.search(r"MemAvailable: *(\d+) kB", Path("/proc/meminfo").read_text())
+    with contextlib.suppress(MemoryError):
+        if not on_cpu() or 1024 * int(available[1]) > 2 * size:
+            return cuda.device_array(shape, dtype)
+    pytest.skip(f"no room for an array of {size >> 20} MiB")
 
 
 @pytest.mark.large
@@ -354,9 +357,8 @@ def test_the_far_end_of_a_large_array(shape, dtype):
         a[::-1, ::-1][0, t + 8] = a[-1, -1 - t] + 8
         sizes[t] = a.size + t
 
-    need_memory(np.prod(shape) * np.dtype(dtype).itemsize)
     for size in ((2, 16), shape):
-        a, sizes = cuda.device_array(size, dtype), blank(8)
+        a, sizes = large_array(size, dtype), blank(8)
         mark[1, 8](a, sizes)
         assert_same(a[-1, -16:].copy_to_host(), counting(16)[::-1])
         assert_same(sizes, np.prod(size) + np.arange(8))
@@ -368,8 +370,7 @@ def test_a_short_view_whose_elements_lie_far_apart():
     def number(a):
         a[cuda.threadIdx.x] = cuda.threadIdx.x + 1
 
-    need_memory(2**32)
-    a = cuda.device_array(2**32 + 1, np.uint8)
+    a = large_array(2**32 + 1, np.uint8)
     for step in (2**30, -(2**30)):
         number[1, 5](a[::step])
         assert [a[i : i + 1].copy_to_host()[0] for i in range(a.size)[::step]] == [1, 2, 3, 4, 5]
@@ -384,8 +385,7 @@ def test_a_thread_for_each_element_of_a_large_array():
             a[i] = i >> 24
 
     size = 2**31 + 300
-    need_memory(size)
-    a = cuda.device_array(size, np.uint8)
+    a = large_array(size, np.uint8)
     number[-(-size // 256), 256](a)
     assert_same(a[2**31 - 300 :].copy_to_host(), [127] * 300 + [128] * 300)
     assert_same(a[2**24 - 1 : 2**24 + 1].copy_to_host(), [0, 1])
