@@ -207,11 +207,11 @@ class Writer:
             self.pick(*simple, *(compound if level < 3 else []))
 
     def program(self):
+        for name in self.variables["number"]:
+            self.add(1, f"{name} = {self.pick(*COLUMNS[1:])}[i]")
         for name in self.variables["integer"]:
             self.add(1, f"{name} = int64({self.integer(1)})")
             self.integers.append(name)
-        for name in self.variables["number"]:
-            self.add(1, f"{name} = {self.pick(*COLUMNS[1:])}[i]")
         self.block(1, in_loop=False, length=8)
         for name in self.variables["integer"]:
             self.store(1, name)

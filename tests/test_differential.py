@@ -10,6 +10,7 @@ from heddle import cuda
 from random_programs import OUTPUTS, ROWS, Writer, edge_values, random_columns
 from support import FLOATS, NUMBERS, assert_same, counting
 
+os.environ.setdefault("NUMBA_OPT", "0")  # LLVM's optimiser would take most of the time
 numba = pytest.importorskip("numba")
 
 SEEDS = range(int(os.environ.get("HEDDLE_TEST_PROGRAMS", "12")))
