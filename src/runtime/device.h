@@ -45,6 +45,7 @@ struct hd_device {
     void *fence; /* an event's handle */
 
     hd_memory *spare[HD_SIZE_CLASSES];
+    hd_memory *returned; /* spare too, but exported: only a wait for the whole device settles these */
     size_t spare_bytes;
 
     hd_kernel *kernels;
@@ -67,6 +68,8 @@ void hd_usage_add(hd_usage *usage, hd_stream *stream);
 /* Whether all work from now on is sure to come after those uses. `busy` starts at 0, and saves asking about
  * one stream twice. Hold the device's lock. */
 bool hd_usage_is_settled(hd_device *device, const hd_usage *usage, uint64_t *busy);
+/* Makes `stream` wait for those uses, and says whether any may still be running. Hold the lock. */
+hd_status hd_usage_join(const hd_usage *usage, hd_stream *stream, bool *pending, hd_error *err);
 /* Settles all work so far without waiting for it, at the price of overlap between streams. Hold the lock. */
 hd_status hd_device_fence(hd_device *device, hd_error *err);
 

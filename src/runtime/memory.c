@@ -2,7 +2,7 @@
  *
  * A spare block goes to a new owner only once the work that used it is settled (see stream.c). While it is
  * not, we allocate afresh, so that streams keep overlapping; when too many pile up, one fence settles them
- * all.
+ * all. No fence reaches another library's streams, so a block that was exported waits for the whole device.
  */
 #include "runtime/device.h"
 
@@ -26,6 +26,7 @@ struct hd_memory {
     int size_class;
     _Atomic size_t references;
     hd_usage usage;
+    bool exported;
     hd_memory *next;
 };
 
@@ -44,14 +45,26 @@ static int classify(const hd_device *device, size_t *size)
     return ((bits - SMALLEST_BITS - 1) * (1 << STEP_BITS)) + (int)steps;
 }
 
+static void push(hd_memory **list, hd_memory *block)
+{
+    block->next = *list;
+    *list = block;
+}
+
+static hd_memory *pop(hd_memory **list)
+{
+    hd_memory *block = *list;
+    *list = block->next;
+    return block;
+}
+
 /* If the wait fails, the context is dead or the parent's, and there is nothing left to free on it. */
 static void free_blocks(hd_device *device, hd_memory *blocks)
 {
     hd_error ignored;
     bool idle = blocks && hd_device_wait(device, &ignored) == HD_OK;
     while (blocks) {
-        hd_memory *block = blocks;
-        blocks = block->next;
+        hd_memory *block = pop(&blocks);
         if (idle)
             device->backend->free(device, block->address);
         free(block);
@@ -60,19 +73,27 @@ static void free_blocks(hd_device *device, hd_memory *blocks)
 
 static void flush(hd_device *device)
 {
-    hd_memory *blocks = NULL;
     pthread_mutex_lock(&device->lock);
-    for (int size_class = 0; size_class < HD_SIZE_CLASSES; size_class++) {
-        while (device->spare[size_class]) {
-            hd_memory *block = device->spare[size_class];
-            device->spare[size_class] = block->next;
-            block->next = blocks;
-            blocks = block;
-        }
-    }
+    hd_memory *blocks = device->returned;
+    device->returned = NULL;
+    for (int size_class = 0; size_class < HD_SIZE_CLASSES; size_class++)
+        while (device->spare[size_class])
+            push(&blocks, pop(&device->spare[size_class]));
     device->spare_bytes = 0;
     pthread_mutex_unlock(&device->lock);
     free_blocks(device, blocks);
+}
+
+static void shelve(hd_memory *block)
+{
+    hd_device *device = block->device;
+    pthread_mutex_lock(&device->lock);
+    push(block->exported ? &device->returned : &device->spare[block->size_class], block);
+    device->spare_bytes += block->size;
+    bool full = device->spare_bytes > device->info.memory_bytes / SPARE_SHARE;
+    pthread_mutex_unlock(&device->lock);
+    if (full)
+        flush(device);
 }
 
 /* The link to a block that may be handed out, or NULL. */
@@ -99,9 +120,8 @@ hd_memory *hd_memory_reuse(hd_stream *stream, size_t size)
         return NULL;
     pthread_mutex_lock(&device->lock);
     hd_memory **link = find_settled(device, &device->spare[size_class]);
-    hd_memory *block = link ? *link : NULL;
+    hd_memory *block = link ? pop(link) : NULL;
     if (block) {
-        *link = block->next;
         device->spare_bytes -= size;
         atomic_init(&block->references, 1);
         atomic_init(&block->usage.streams, 0);
@@ -109,6 +129,29 @@ hd_memory *hd_memory_reuse(hd_stream *stream, size_t size)
     }
     pthread_mutex_unlock(&device->lock);
     return block;
+}
+
+/* If an exported block would serve for `size`, waits for the device, which makes all such blocks ordinary. */
+static hd_status reclaim_returned(hd_device *device, size_t size, hd_error *err)
+{
+    int size_class = classify(device, &size);
+    hd_memory *blocks = NULL;
+    pthread_mutex_lock(&device->lock);
+    hd_memory *match = device->returned;
+    while (match && match->size_class != size_class)
+        match = match->next;
+    while (match && device->returned) {
+        push(&blocks, pop(&device->returned));
+        device->spare_bytes -= blocks->size;
+    }
+    pthread_mutex_unlock(&device->lock);
+
+    hd_status status = blocks ? hd_device_wait(device, err) : HD_OK;
+    while (blocks) {
+        blocks->exported = status != HD_OK;
+        shelve(pop(&blocks));
+    }
+    return status;
 }
 
 static hd_status allocate(hd_memory *block, size_t size, hd_error *err)
@@ -136,6 +179,10 @@ static hd_status allocate(hd_memory *block, size_t size, hd_error *err)
 hd_status hd_memory_new(hd_stream *stream, size_t size, hd_memory **memory, hd_error *err)
 {
     *memory = hd_memory_reuse(stream, size);
+    if (!*memory) {
+        HD_TRY(reclaim_returned(stream->device, size, err));
+        *memory = hd_memory_reuse(stream, size);
+    }
     if (*memory)
         return HD_OK;
     hd_memory *block = calloc(1, sizeof *block);
@@ -160,21 +207,13 @@ void hd_memory_release(hd_memory *memory)
 {
     if (!memory || --memory->references > 0)
         return;
-    hd_device *device = memory->device;
-    if (memory->size == 0) {
+    memory->next = NULL;
+    if (memory->size == 0)
         free(memory);
-    } else if (memory->size_class == UNPOOLED) {
-        free_blocks(device, memory);
-    } else {
-        pthread_mutex_lock(&device->lock);
-        memory->next = device->spare[memory->size_class];
-        device->spare[memory->size_class] = memory;
-        device->spare_bytes += memory->size;
-        bool full = device->spare_bytes > device->info.memory_bytes / SPARE_SHARE;
-        pthread_mutex_unlock(&device->lock);
-        if (full)
-            flush(device);
-    }
+    else if (memory->size_class == UNPOOLED)
+        free_blocks(memory->device, memory);
+    else
+        shelve(memory);
 }
 
 char *hd_memory_address(const hd_memory *memory)
@@ -190,4 +229,14 @@ hd_device *hd_memory_device(const hd_memory *memory)
 void hd_memory_used(hd_memory *memory, hd_stream *stream)
 {
     hd_usage_add(&memory->usage, stream);
+}
+
+hd_status hd_memory_export(hd_memory *memory, hd_stream *stream, bool *pending, hd_error *err)
+{
+    hd_device *device = memory->device;
+    pthread_mutex_lock(&device->lock);
+    memory->exported = true;
+    hd_status status = hd_usage_join(&memory->usage, stream, pending, err);
+    pthread_mutex_unlock(&device->lock);
+    return status;
 }

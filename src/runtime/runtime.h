@@ -89,6 +89,9 @@ char *hd_memory_address(const hd_memory *memory);
 hd_device *hd_memory_device(const hd_memory *memory);
 /* Says that work just given to `stream` uses `memory`. A few nanoseconds; it cannot fail. */
 void hd_memory_used(hd_memory *memory, hd_stream *stream);
+/* Says that another library gets the address, and may use it on streams that we cannot see. Any work that is
+ * `pending` on the memory is joined onto `stream`, so that the library has only that one to wait for. */
+hd_status hd_memory_export(hd_memory *memory, hd_stream *stream, bool *pending, hd_error *err);
 
 /* Both are ordered on `stream`, and are done with the pageable `host` when they return. */
 hd_status hd_copy_to_device(hd_stream *stream, hd_memory *to, size_t offset, const void *host, size_t size,

@@ -95,6 +95,23 @@ bool hd_usage_is_settled(hd_device *device, const hd_usage *usage, uint64_t *bus
     return true;
 }
 
+hd_status hd_usage_join(const hd_usage *usage, hd_stream *stream, bool *pending, hd_error *err)
+{
+    hd_device *device = stream->device;
+    bool elsewhere = !check_idle(&device->default_stream); /* uses on this one are not noted */
+    *pending = elsewhere;
+    for (hd_stream *user = device->streams; user && !elsewhere; user = user->next) {
+        if (usage->streams & user->bit && !check_idle(user)) {
+            *pending = true;
+            elsewhere = user != stream;
+        }
+    }
+    if (!elsewhere)
+        return HD_OK;
+    HD_TRY(hd_device_fence(device, err));
+    return device->backend->event_precede(stream, device->fence, err);
+}
+
 static hd_status add_stream(hd_device *device, hd_stream **stream, hd_error *err)
 {
     hd_stream *added = calloc(1, sizeof *added);
