@@ -17,15 +17,43 @@
 
 #include "runtime/view.h"
 
+#if NPY_ABI_VERSION < 0x02000000
+#define PyDataType_ELSIZE(dtype) ((dtype)->elsize)
+#define PyDataType_ALIGNMENT(dtype) ((dtype)->alignment)
+#endif
+
+/* For a PyMethodDef whose function takes keywords, or any `self` but a PyObject. */
+#define HD_METHOD(function) ((PyCFunction)(void (*)(void))(function))
+
+/* Runs a call that gives an hd_status, without the GIL. */
+#define HD_WITHOUT_GIL(status, call)                  \
+    do {                                              \
+        PyThreadState *thread_ = PyEval_SaveThread(); \
+        (status) = (call);                            \
+        PyEval_RestoreThread(thread_);                \
+    } while (0)
+
+/* Each adds its types and functions to `heddle._core`. */
+int hd_py_add_device(PyObject *module);
+int hd_py_add_stream(PyObject *module);
+int hd_py_add_event(PyObject *module);
+int hd_py_add_array(PyObject *module);
+
 /* Raises the class in heddle.errors, or the builtin, that goes with err->status. Returns NULL. */
 PyObject *hd_py_raise(const hd_error *err);
 /* A new reference to the class of that name in heddle.errors. */
 PyObject *hd_py_error_class(const char *name);
+/* Warns with that class of heddle.errors, at the nearest line that is not heddle's own. */
+int hd_py_warn(const char *class_name, const char *format, ...);
 
 /* The calling thread's device. The first call chooses the backend, and warns if it falls back to the CPU. */
 hd_device *hd_py_current_device(void);
 /* A Stream's own, borrowed; for NULL, None or 0, the current device's default stream. */
 hd_stream *hd_py_stream(PyObject *stream);
+/* The same, for work on `device`: it gives that device's default stream, and refuses another device's. */
+hd_stream *hd_py_stream_on(hd_device *device, PyObject *stream);
+/* Whether `stream` is NULL, None or 0, by which a caller names no stream. */
+bool hd_py_stream_is_unset(PyObject *stream);
 /* Waits without the GIL, then reports what kernels recorded: a warning, or the exception that they raised. */
 int hd_py_synchronize(hd_stream *stream);
 /* The second half of hd_py_synchronize, for a caller that has waited in some other way. */

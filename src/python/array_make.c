@@ -1,0 +1,196 @@
+/* The functions that make device arrays. */
+#include "python/array.h"
+
+hd_memory *hd_py_allocate(hd_stream *stream, size_t size)
+{
+    hd_memory *memory = hd_memory_reuse(stream, size);
+    if (memory)
+        return memory;
+    hd_error err;
+    hd_status status;
+    HD_WITHOUT_GIL(status, hd_memory_new(stream, size, &memory, &err));
+    if (status == HD_OK)
+        return memory;
+    hd_py_raise(&err);
+    return NULL;
+}
+
+/* An array in new memory, with the shape and strides of `layout`. */
+static PyObject *allocate_array(hd_view *layout, PyArray_Descr *dtype, PyObject *given_stream)
+{
+    hd_stream *stream = hd_py_stream(given_stream);
+    hd_span span = hd_view_span(layout);
+    layout->memory = stream ? hd_py_allocate(stream, (size_t)span.size) : NULL;
+    if (!layout->memory)
+        return NULL;
+    layout->data = span.size ? hd_memory_address(layout->memory) - span.start : NULL;
+    PyObject *array = hd_py_array_new(layout, dtype, given_stream);
+    hd_memory_release(layout->memory);
+    return array;
+}
+
+/* `model` is a device array or a NumPy array. */
+static PyObject *allocate_like(PyObject *model, PyObject *stream)
+{
+    hd_view layout;
+    PyObject *dtype = Py_XNewRef(hd_py_any_view(model, &layout));
+    if (!dtype)
+        return NULL;
+    hd_view_repack(&layout);
+    PyObject *array = allocate_array(&layout, (PyArray_Descr *)dtype, stream);
+    Py_DECREF(dtype);
+    return array;
+}
+
+static PyObject *as_either_array(PyObject *object)
+{
+    return hd_py_is_array(object) ? Py_NewRef(object) : PyArray_FROM_O(object);
+}
+
+static PyObject *device_array_like(PyObject *module, PyObject *args, PyObject *kwargs)
+{
+    PyObject *object, *stream = NULL;
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O|O:device_array_like", (char *[]){"ary", "stream", NULL},
+                                     &object, &stream))
+        return NULL;
+    PyObject *model = as_either_array(object);
+    PyObject *array = model ? allocate_like(model, stream) : NULL;
+    Py_XDECREF(model);
+    return array;
+}
+
+static PyObject *to_device(PyObject *module, PyObject *args, PyObject *kwargs)
+{
+    PyObject *object, *stream = NULL, *to = Py_None;
+    int copy = true;
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O|OpO:to_device",
+                                     (char *[]){"obj", "stream", "copy", "to", NULL}, &object, &stream, &copy,
+                                     &to))
+        return NULL;
+    if (to != Py_None && !hd_py_is_array(to))
+        return PyErr_Format(PyExc_TypeError, "`to` must be a device array, not a %s", Py_TYPE(to)->tp_name);
+    if (to == Py_None && hd_py_is_array(object))
+        return Py_NewRef(object);
+    PyObject *source = as_either_array(object);
+    if (!source)
+        return NULL;
+    PyObject *array = to == Py_None ? allocate_like(source, stream) : Py_NewRef(to);
+    if (array && copy && hd_py_array_upload((hd_py_array *)array, source, stream) < 0)
+        Py_CLEAR(array);
+    Py_DECREF(source);
+    return array;
+}
+
+/* Appends an integer, or a sequence of them, to `values`. */
+static int read_integers(PyObject *object, const char *name, ptrdiff_t values[HD_MAX_DIMS], int *count)
+{
+    bool many = PySequence_Check(object) && !PyArray_IsZeroDim(object);
+    PyObject *items = many ? PySequence_Tuple(object) : PyTuple_Pack(1, object);
+    if (!items)
+        return -1;
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(items) && !PyErr_Occurred(); i++) {
+        PyObject *item = PyTuple_GET_ITEM(items, i);
+        if (*count == HD_MAX_DIMS)
+            PyErr_Format(PyExc_ValueError, "a device array has at most %d axes", HD_MAX_DIMS);
+        else if (!PyIndex_Check(item))
+            PyErr_Format(PyExc_TypeError, "the %s must be an integer or a tuple of integers, not %.80R", name,
+                         object);
+        else
+            values[(*count)++] = PyNumber_AsSsize_t(item, PyExc_ValueError);
+    }
+    Py_DECREF(items);
+    return PyErr_Occurred() ? -1 : 0;
+}
+
+/* As in NumPy, a dtype that is itself an array, like ("f4", 3), adds its axes to the shape. */
+static int unwrap_subarrays(PyArray_Descr **dtype, hd_view *layout)
+{
+    while (PyDataType_HASSUBARRAY(*dtype)) {
+        PyObject *pair = PyObject_GetAttrString((PyObject *)*dtype, "subdtype");
+        if (!pair)
+            return -1;
+        int result = read_integers(PyTuple_GET_ITEM(pair, 1), "shape", layout->shape, &layout->ndim);
+        Py_DECREF(*dtype);
+        *dtype = (PyArray_Descr *)Py_NewRef(PyTuple_GET_ITEM(pair, 0));
+        Py_DECREF(pair);
+        if (result < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int read_strides(PyObject *strides, PyArray_Descr *dtype, hd_view *layout)
+{
+    int count = 0;
+    if (read_integers(strides, "strides", layout->strides, &count) < 0)
+        return -1;
+    if (count != layout->ndim) {
+        PyErr_Format(PyExc_ValueError, "the strides %R do not suit a shape with ndim %d", strides,
+                     layout->ndim);
+        return -1;
+    }
+    ptrdiff_t alignment = PyDataType_ALIGNMENT(dtype);
+    for (int axis = 0; axis < count; axis++) {
+        if (alignment > 1 && layout->strides[axis] % alignment) { /* one such access kills a GPU's context */
+            PyErr_Format(PyExc_ValueError,
+                         "strides are in bytes, and for %S each must be a multiple of %zd: %R", dtype,
+                         alignment, strides);
+            return -1;
+        }
+    }
+    return 0;
+}
+
+static int read_layout(PyObject *shape, PyArray_Descr **dtype, PyObject *strides, const char *order,
+                       hd_view *layout)
+{
+    if (strcmp(order, "C") != 0 && strcmp(order, "F") != 0) {
+        PyErr_Format(PyExc_ValueError, "order must be 'C' or 'F', not '%.80s'", order);
+        return -1;
+    }
+    if (hd_py_check_dtype(*dtype) < 0 || read_integers(shape, "shape", layout->shape, &layout->ndim) < 0 ||
+        unwrap_subarrays(dtype, layout) < 0 ||
+        (strides != Py_None && read_strides(strides, *dtype, layout) < 0))
+        return -1;
+    layout->item_size = PyDataType_ELSIZE(*dtype);
+    hd_error err;
+    if (hd_view_check(layout, &err) != HD_OK) {
+        hd_py_raise(&err);
+        return -1;
+    }
+    if (strides == Py_None)
+        hd_view_pack(layout, *order == 'F' ? HD_ORDER_F : HD_ORDER_C);
+    return 0;
+}
+
+static PyObject *device_array(PyObject *module, PyObject *args, PyObject *kwargs)
+{
+    PyObject *shape, *given_dtype = Py_None, *strides = Py_None, *stream = NULL;
+    const char *order = "C";
+    PyArray_Descr *dtype;
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O|OOsO:device_array",
+                                     (char *[]){"shape", "dtype", "strides", "order", "stream", NULL}, &shape,
+                                     &given_dtype, &strides, &order, &stream) ||
+        !PyArray_DescrConverter(given_dtype, &dtype))
+        return NULL;
+    hd_view layout = {0};
+    PyObject *array = read_layout(shape, &dtype, strides, order, &layout) < 0
+                          ? NULL
+                          : allocate_array(&layout, dtype, stream);
+    Py_DECREF(dtype);
+    return array;
+}
+
+PyMethodDef hd_py_array_makers[] = {
+    {"to_device", HD_METHOD(to_device), METH_VARARGS | METH_KEYWORDS,
+     "to_device(obj, stream=0, copy=True, to=None)\n--\n\n"
+     "Copy anything that numpy.asarray takes into a new device array, or into `to`, and return that.\n\n"
+     "A device array is returned as it is. With copy=False the memory is only allocated."},
+    {"device_array", HD_METHOD(device_array), METH_VARARGS | METH_KEYWORDS,
+     "device_array(shape, dtype=None, strides=None, order='C', stream=0)\n--\n\n"
+     "A device array with arbitrary contents, like numpy.empty. The dtype is float64 unless given."},
+    {"device_array_like", HD_METHOD(device_array_like), METH_VARARGS | METH_KEYWORDS,
+     "device_array_like(ary, stream=0)\n--\n\n"
+     "A device array with arbitrary contents, and the shape, dtype and order of `ary`."},
+    {0},
+};
