@@ -1,0 +1,176 @@
+/* From a launch's Python arguments to their key and their slots. This is most of a warm launch's own time. */
+#include "python/kernel/kernel.h"
+
+typedef struct {
+    hd_py_arguments *arguments;
+    hd_device *device;
+    int position; /* of the argument in hand, from 1 */
+} collector;
+
+/* `format` is PyUnicode_FromFormat's. */
+static int refuse(const collector *c, const char *format, ...)
+{
+    va_list values;
+    va_start(values, format);
+    PyObject *reason = PyUnicode_FromFormatV(format, values);
+    va_end(values);
+    PyObject *class = reason ? hd_py_error_class("TypingError") : NULL;
+    if (class)
+        PyErr_Format(class, "cannot pass argument %d to a kernel: %U", c->position, reason);
+    Py_XDECREF(class);
+    Py_XDECREF(reason);
+    return -1;
+}
+
+static int refuse_size(const collector *c)
+{
+    return refuse(c, "the arguments may hold %d values in all, nested %d deep\n  hint: pass an array instead",
+                  HD_PY_MAX_SLOTS, HD_MAX_NESTING);
+}
+
+static int add_item(const collector *c, hd_py_key_item item, int slot_count)
+{
+    hd_py_arguments *arguments = c->arguments;
+    if (arguments->key_length == HD_PY_MAX_SLOTS || arguments->slot_count + slot_count > HD_PY_MAX_SLOTS)
+        return refuse_size(c);
+    arguments->key[arguments->key_length++] = item;
+    arguments->slot_count += slot_count;
+    return 0;
+}
+
+/* As NumPy decides it. `axis` is the one that should vary fastest, and `step` leads to the others. */
+static bool is_packed(int axes, const ptrdiff_t *shape, const ptrdiff_t *strides, ptrdiff_t size, int axis, int step)
+{
+    for (; axis >= 0 && axis < axes; axis += step) {
+        if (shape[axis] != 1 && strides[axis] != size)
+            return false;
+        size *= shape[axis];
+    }
+    return true;
+}
+
+static uint8_t layout_of(int axes, const ptrdiff_t *shape, const ptrdiff_t *strides, ptrdiff_t size)
+{
+    bool by_rows = is_packed(axes, shape, strides, size, axes - 1, -1);
+    if (is_packed(axes, shape, strides, size, 0, 1))
+        return by_rows ? HD_PY_EITHER_LAYOUT : 'F';
+    return by_rows ? 'C' : 'A';
+}
+
+void hd_py_arguments_place(hd_py_arguments *arguments, const hd_py_array_argument *array, uintptr_t data,
+                           const ptrdiff_t *shape, const ptrdiff_t *strides)
+{
+    hd_py_key_item *item = &arguments->key[array->key_item];
+    int axes = item->count, size = hd_scalars[item->scalar].size;
+    ptrdiff_t below = 0, above = 0;
+    uintptr_t address_bits = data;
+    bool empty = false;
+    for (int axis = 0; axis < axes; axis++)
+        empty |= shape[axis] == 0;
+    for (int axis = 0; axis < axes && !empty; axis++) {
+        ptrdiff_t reach = (shape[axis] - 1) * strides[axis];
+        below -= reach < 0 ? reach : 0;
+        above += reach > 0 ? reach : 0;
+        address_bits |= reach ? (uintptr_t)strides[axis] : 0;
+    }
+    item->unaligned = !empty && (address_bits & (uintptr_t)(size - 1));
+    item->layout = empty ? HD_PY_EITHER_LAYOUT : layout_of(axes, shape, strides, size);
+
+    int shift = item->unaligned ? 0 : __builtin_ctz((unsigned)size);
+    uint64_t *slots = arguments->slots + array->slot;
+    slots[HD_ARRAY_BASE] = data - (uintptr_t)below;
+    slots[HD_ARRAY_EXTENT] = empty ? 0 : (uint64_t)((below + above) >> shift) + 1;
+    slots[HD_ARRAY_OFFSET] = (uint64_t)(below >> shift);
+    for (int axis = 0; axis < axes; axis++) {
+        slots[HD_ARRAY_SHAPE + axis] = (uint64_t)shape[axis];
+        slots[HD_ARRAY_SHAPE + axes + axis] = (uint64_t)(strides[axis] >> shift);
+    }
+}
+
+static int add_array(const collector *c, hd_py_array_argument array, PyArray_Descr *dtype, int axes)
+{
+    hd_py_arguments *arguments = c->arguments;
+    hd_scalar scalar = hd_py_dtype_scalar(dtype);
+    if (scalar == HD_VOID)
+        return refuse(c, "it is an array of %S\n  hint: kernels take arrays of bools, integers and floats", dtype);
+    if (axes > HD_MAX_AXES)
+        return refuse(c, "it has %d axes, and an array may have %d", axes, HD_MAX_AXES);
+    array.slot = (int16_t)arguments->slot_count;
+    array.key_item = (int16_t)arguments->key_length;
+    array.position = (int16_t)c->position;
+    if (add_item(c, (hd_py_key_item){.kind = HD_ARRAY, .scalar = scalar, .count = axes}, HD_ARRAY_SHAPE + 2 * axes) < 0)
+        return -1;
+    arguments->arrays[arguments->array_count++] = array;
+    arguments->host_array_count += array.on_host;
+    return 0;
+}
+
+static int add_device_array(const collector *c, hd_py_array *array)
+{
+    if (array->device != c->device) {
+        PyErr_Format(PyExc_ValueError, "argument %d is an array on device %d, but the launch is on device %d",
+                     c->position, hd_device_describe(array->device)->ordinal, hd_device_describe(c->device)->ordinal);
+        return -1;
+    }
+    if (!PyArray_ISNBO(array->dtype->byteorder))
+        return refuse(c, "it is a device array of %S\n  hint: convert it to the native byte order on the host",
+                      array->dtype);
+    hd_py_array_argument argument = {.object = (PyObject *)array, .readonly = array->readonly};
+    if (add_array(c, argument, array->dtype, array->ndim) < 0)
+        return -1;
+    hd_py_arguments_place(c->arguments, &c->arguments->arrays[c->arguments->array_count - 1],
+                          (uintptr_t)array->data, array->dims, array->dims + array->ndim);
+    return 0;
+}
+
+static int add_host_array(const collector *c, PyArrayObject *array)
+{
+    hd_py_array_argument argument = {(PyObject *)array, .on_host = true, .readonly = !PyArray_ISWRITEABLE(array)};
+    return add_array(c, argument, PyArray_DESCR(array), PyArray_NDIM(array));
+}
+
+static int add_other(const collector *c, PyObject *object)
+{
+    /* Whether it is a function or a type that kernels know shows when the program is typed. */
+    if (PyCallable_Check(object) || PyArray_DescrCheck(object))
+        return add_item(c, (hd_py_key_item){.kind = HD_OBJECT, .object = object}, 0);
+    if (PyLong_Check(object))
+        return refuse(c, "it is an integer of more than 64 bits\n  hint: convert it with float()");
+    return refuse(c, "its type is %s\n  hint: %s", Py_TYPE(object)->tp_name,
+                  PyList_Check(object) ? "convert it with np.array() or tuple()"
+                                       : "kernels take bools, integers, floats, NumPy and device arrays, None, "
+                                         "functions, and tuples of these");
+}
+
+static int add_object(const collector *c, PyObject *object, int depth)
+{
+    if (Py_IS_TYPE(object, &hd_py_array_type))
+        return add_device_array(c, (hd_py_array *)object);
+    if (PyTuple_Check(object)) {
+        Py_ssize_t count = PyTuple_GET_SIZE(object);
+        if (depth == HD_MAX_NESTING || count > HD_PY_MAX_SLOTS)
+            return refuse_size(c);
+        int status = add_item(c, (hd_py_key_item){.kind = HD_TUPLE, .count = (int32_t)count}, 0);
+        for (Py_ssize_t i = 0; i < count && status == 0; i++)
+            status = add_object(c, PyTuple_GET_ITEM(object, i), depth + 1);
+        return status;
+    }
+    hd_scalar scalar = hd_py_number(object, &c->arguments->slots[c->arguments->slot_count]);
+    if (scalar != HD_VOID)
+        return add_item(c, (hd_py_key_item){.kind = HD_NUMBER, .scalar = scalar}, 1);
+    if (PyArray_Check(object))
+        return add_host_array(c, (PyArrayObject *)object);
+    return object == Py_None ? add_item(c, (hd_py_key_item){.kind = HD_NONE}, 0) : add_other(c, object);
+}
+
+int hd_py_arguments_collect(hd_py_arguments *arguments, hd_device *device, PyObject *const *objects,
+                            Py_ssize_t count)
+{
+    arguments->key_length = arguments->slot_count = arguments->array_count = arguments->host_array_count = 0;
+    collector c = {arguments, device, 0};
+    while (c.position < count)
+        if (add_object(&c, objects[c.position++], 1) < 0)
+            return -1;
+    arguments->count = c.position;
+    return 0;
+}

@@ -1,0 +1,536 @@
+/* From CPython's bytecode to the compiler's steps. No other file knows one version from another.
+ *
+ * Opcodes go by name, since their numbers change with every release. Most are one step, and one row of the
+ * table; the others name a function that writes several.
+ */
+#include "python/kernel/reader.h"
+
+#include <string.h>
+
+#define SINCE(minor) (PY_MINOR_VERSION >= (minor))
+
+typedef struct translation translation;
+
+typedef struct {
+    const char *name;
+    void (*translate)(translation *t);
+    hd_step_kind kind;
+    int arg;
+    const char *what, *hint; /* of one that is refused */
+} opcode;
+
+/* Bytecode is counted in units of two bytes: an opcode and its argument. */
+struct translation {
+    hd_py_reader *reader;
+    hd_arena *arena;
+    hd_code *code;
+    PyCodeObject *bytecode;
+    PyObject *opcode_names;
+    const uint8_t *units;
+    int unit_count, first_free_variable;
+    HD_LIST(int) jumps;  /* the steps whose `arg` is still a unit */
+    hd_literal keywords; /* for the next call */
+
+    /* The instruction in hand. */
+    const opcode *op;
+    int arg, next_unit;
+    hd_place place;
+};
+
+static const opcode *opcode_at(translation *t, int unit);
+
+static void require(translation *t, bool condition)
+{
+    if (!condition)
+        hd_arena_fail(t->arena, HD_ERR_UNSUPPORTED, "the bytecode of %s is malformed", t->place.function);
+}
+
+static hd_step *add(translation *t, hd_step_kind kind, int arg)
+{
+    HD_PUSH(t->arena, t->code->steps, ((hd_step){.kind = kind, .arg = arg, .place = t->place}));
+    return &t->code->steps.at[t->code->steps.count - 1];
+}
+
+static void add_constant(translation *t, PyObject *value)
+{
+    hd_literal literal = hd_py_literal(t->reader, value);
+    add(t, HD_STEP_CONSTANT, 0)->literal = literal;
+}
+
+static void add_refusal(translation *t, const char *what, const char *hint)
+{
+    hd_step *step = add(t, HD_STEP_UNSUPPORTED, 0);
+    step->name = what;
+    step->hint = hint;
+}
+
+static PyObject *item_of(translation *t, PyObject *tuple, int index)
+{
+    require(t, index < PyTuple_GET_SIZE(tuple));
+    return PyTuple_GET_ITEM(tuple, index);
+}
+
+static void add_named(translation *t, hd_step_kind kind, int index)
+{
+    const char *name = hd_py_text(t->reader, item_of(t, t->bytecode->co_names, index));
+    add(t, kind, 0)->name = name;
+}
+
+static void add_jump(translation *t, hd_step_kind kind)
+{
+    int target = strstr(t->op->name, "BACKWARD") ? t->next_unit - t->arg : t->next_unit + t->arg;
+    require(t, target >= 0 && target < t->unit_count);
+    HD_PUSH(t->arena, t->jumps, t->code->steps.count);
+    add(t, kind, target);
+}
+
+static void skip(translation *t)
+{
+    (void)t;
+}
+
+static void refuse(translation *t)
+{
+    add_refusal(t, t->op->what, t->op->hint);
+}
+
+static void same_argument(translation *t)
+{
+    add(t, t->op->kind, t->arg);
+}
+
+static void fixed_argument(translation *t)
+{
+    add(t, t->op->kind, t->op->arg);
+}
+
+static void two_locals(translation *t)
+{
+    add(t, t->op->kind, t->arg >> 4);
+    add(t, (hd_step_kind)t->op->arg, t->arg & 15);
+}
+
+/* No inner function can run, so a function's own cells are as good as locals. */
+static void cell(translation *t)
+{
+    require(t, t->arg < t->code->locals.count);
+    if (t->arg < t->first_free_variable)
+        add(t, t->op->kind, t->arg);
+    else if (t->op->kind == HD_STEP_LOAD)
+        add(t, HD_STEP_CELL, t->arg - t->first_free_variable)->name = t->code->locals.at[t->arg];
+    else
+        add_refusal(t, "changing a nonlocal variable", "store the value in an array argument");
+}
+
+static void constant(translation *t)
+{
+    PyObject *value = item_of(t, t->bytecode->co_consts, t->arg);
+    /* CPython freezes a set that is only searched or looped over. */
+    add_constant(t, PyFrozenSet_Check(value) ? hd_py_keep(t->reader, PySequence_Tuple(value)) : value);
+}
+
+static void small_integer(translation *t)
+{
+    add_constant(t, hd_py_keep(t->reader, PyLong_FromLong(t->arg)));
+}
+
+static void assertion_error(translation *t)
+{
+    add_constant(t, PyExc_AssertionError);
+}
+
+static void common_constant(translation *t)
+{
+    PyObject *constants = hd_py_import(t->reader, "opcode", "_common_constants");
+    add_constant(t, hd_py_keep(t->reader, PySequence_GetItem(constants, t->arg)));
+}
+
+static void return_constant(translation *t)
+{
+    constant(t);
+    add(t, HD_STEP_RETURN, 0);
+}
+
+static void global(translation *t)
+{
+    add_named(t, HD_STEP_GLOBAL, t->arg >> 1);
+    if (t->arg & 1)
+        add(t, HD_STEP_NO_SELF, 0);
+}
+
+static void attribute(translation *t)
+{
+    add_named(t, HD_STEP_ATTRIBUTE, SINCE(12) ? t->arg >> 1 : t->arg);
+    if (SINCE(12) && t->arg & 1)
+        add(t, HD_STEP_NO_SELF, 0);
+}
+
+static void method(translation *t)
+{
+    add_named(t, HD_STEP_ATTRIBUTE, t->arg);
+    add(t, HD_STEP_NO_SELF, 0);
+}
+
+/* The operators come twice, plain and in place. Then comes subscripting. */
+static void binary(translation *t)
+{
+    static const hd_operator operators[] = {
+        HD_PY_ADD,      HD_PY_AND,    HD_PY_FLOOR_DIVIDE, HD_PY_SHIFT_LEFT, HD_PY_MATMUL,
+        HD_PY_MULTIPLY, HD_PY_MODULO, HD_PY_OR,           HD_PY_POWER,      HD_PY_SHIFT_RIGHT,
+        HD_PY_SUBTRACT, HD_PY_DIVIDE, HD_PY_XOR};
+    if (t->arg == 2 * HD_COUNT(operators))
+        add(t, HD_STEP_GET_ITEM, 0);
+    else
+        add(t, HD_STEP_BINARY, operators[t->arg % HD_COUNT(operators)]);
+}
+
+static void compare(translation *t)
+{
+    static const hd_operator operators[] = {
+        [Py_LT] = HD_PY_LESS,      [Py_LE] = HD_PY_LESS_EQUAL, [Py_EQ] = HD_PY_EQUAL,
+        [Py_NE] = HD_PY_NOT_EQUAL, [Py_GT] = HD_PY_GREATER,    [Py_GE] = HD_PY_GREATER_EQUAL};
+    int which = t->arg >> (SINCE(13) ? 5 : SINCE(12) ? 4 : 0);
+    require(t, which < HD_COUNT(operators));
+    add(t, HD_STEP_BINARY, operators[which]);
+}
+
+static void negatable(translation *t)
+{
+    add(t, HD_STEP_BINARY, t->op->arg);
+    if (t->arg)
+        add(t, HD_STEP_UNARY, HD_PY_NOT);
+}
+
+/* Our branches and our `not` take any value, and a branch knows a constant only if it comes unchanged. */
+static void to_bool(translation *t)
+{
+    int unit = t->next_unit;
+    while (strcmp(opcode_at(t, unit)->name, "EXTENDED_ARG") == 0)
+        unit++;
+    const opcode *next = opcode_at(t, unit);
+    if (next->kind == HD_STEP_JUMP_IF || next->kind == HD_STEP_JUMP_UNLESS)
+        return;
+    add(t, HD_STEP_UNARY, HD_PY_NOT);
+    add(t, HD_STEP_UNARY, HD_PY_NOT);
+}
+
+static void intrinsic(translation *t)
+{
+    enum { UNARY_PLUS = 5, LIST_TO_TUPLE = 6 };
+    if (t->arg == UNARY_PLUS)
+        add(t, HD_STEP_UNARY, HD_PY_PLUS);
+    else if (t->arg == LIST_TO_TUPLE)
+        add(t, HD_STEP_TO_TUPLE, 0);
+    else
+        add_refusal(t, "this statement", NULL);
+}
+
+static void sliced(translation *t)
+{
+    add(t, HD_STEP_SLICE, 2);
+    add(t, t->op->kind, 0);
+}
+
+static void append(translation *t)
+{
+    add(t, HD_STEP_TUPLE, 1);
+    add(t, HD_STEP_EXTEND, 0);
+}
+
+static void jump(translation *t)
+{
+    add_jump(t, t->op->kind);
+}
+
+static void jump_on_none(translation *t)
+{
+    add_constant(t, Py_None);
+    add(t, HD_STEP_BINARY, HD_PY_IS);
+    add_jump(t, t->op->kind);
+}
+
+static void jump_or_pop(translation *t)
+{
+    add(t, HD_STEP_COPY, 1);
+    add_jump(t, t->op->kind);
+    add(t, HD_STEP_POP, 0);
+}
+
+/* The spent iterator is popped here in 3.11, by END_FOR in 3.12, and by the instruction after that since. */
+static void for_iter(translation *t)
+{
+    add(t, HD_STEP_COPY, 1);
+    add(t, HD_STEP_HAS_NEXT, 0);
+    if (SINCE(12)) {
+        add_jump(t, HD_STEP_JUMP_UNLESS);
+    } else {
+        add(t, HD_STEP_JUMP_IF, t->code->steps.count + 3);
+        add(t, HD_STEP_POP, 0);
+        add_jump(t, HD_STEP_JUMP);
+    }
+    add(t, HD_STEP_NEXT, 0);
+}
+
+static void end_for(translation *t)
+{
+    if (!SINCE(13))
+        add(t, HD_STEP_POP, 0);
+}
+
+static void keyword_names(translation *t)
+{
+    t->keywords = hd_py_literal(t->reader, item_of(t, t->bytecode->co_consts, t->arg));
+}
+
+static void call(translation *t)
+{
+    const hd_type *names = t->keywords.type;
+    require(t, !names || (names->kind == HD_TUPLE && names->count <= t->arg));
+    for (int i = 0; names && i < names->count; i++)
+        require(t, names->items[i]->kind == HD_STRING);
+    add(t, HD_STEP_CALL, t->arg + 2)->literal = t->keywords;
+    t->keywords = (hd_literal){0};
+}
+
+static void call_with_names(translation *t)
+{
+    int count = t->code->steps.count;
+    require(t, count && t->code->steps.at[count - 1].kind == HD_STEP_CONSTANT);
+    t->keywords = t->code->steps.at[count - 1].literal;
+    add(t, HD_STEP_POP, 0);
+    call(t);
+}
+
+/* Building a dict has been refused by now, so 3.14's slot for the keywords is empty. */
+static void call_star(translation *t)
+{
+    if (SINCE(14))
+        add(t, HD_STEP_POP, 0);
+    add(t, HD_STEP_CALL_STAR, 0);
+}
+
+static void raise_exception(translation *t)
+{
+    if (t->arg == 0) {
+        add_refusal(t, "`raise` without an exception", "name the class to raise");
+        return;
+    }
+    if (t->arg == 2) /* its cause */
+        add(t, HD_STEP_POP, 0);
+    add(t, HD_STEP_RAISE, 0);
+}
+
+/* clang-format off */
+#define DOES(opname, function) {opname, .translate = (function)}
+#define WITH(opname, function, step) {opname, function, .kind = HD_STEP_##step}
+#define STEP(opname, step) WITH(opname, same_argument, step)
+#define SKIP(opname) DOES(opname, skip)
+#define FIXED(opname, function, step, value) {opname, function, HD_STEP_##step, .arg = (value)}
+#define REFUSE(opname, ...) {opname, refuse, .what = __VA_ARGS__}
+
+#define INNER_FUNCTIONS "inner functions, lambdas or comprehensions", "write a loop, or define it outside the kernel"
+#define DICTS "dicts or `**`", "use a tuple, and name each argument"
+#define STRINGS "building strings", "use a constant string"
+#define WITH_BLOCKS "`with`", "a kernel has nothing to open or to close"
+#define PATTERNS "this kind of pattern", "match constants, or use `if`"
+#define GLOBALS "changing a global variable", "store the value in an array argument"
+#define ATTRIBUTES "changing an attribute", "only variables and the elements of arrays can change"
+
+static const opcode opcodes[] = {
+    SKIP("CACHE"), SKIP("EXTENDED_ARG"), SKIP("NOP"), SKIP("NOT_TAKEN"), SKIP("RESUME"), SKIP("PRECALL"),
+    SKIP("MAKE_CELL"), SKIP("COPY_FREE_VARS"),
+
+    STEP("POP_TOP", POP), STEP("POP_ITER", POP), STEP("COPY", COPY), STEP("SWAP", SWAP),
+    STEP("PUSH_NULL", NO_SELF),
+
+    STEP("LOAD_FAST", LOAD), STEP("LOAD_FAST_CHECK", LOAD), STEP("LOAD_FAST_BORROW", LOAD),
+    STEP("STORE_FAST", STORE), STEP("DELETE_FAST", DELETE),
+    FIXED("LOAD_FAST_LOAD_FAST", two_locals, LOAD, HD_STEP_LOAD),
+    FIXED("LOAD_FAST_BORROW_LOAD_FAST_BORROW", two_locals, LOAD, HD_STEP_LOAD),
+    FIXED("STORE_FAST_LOAD_FAST", two_locals, STORE, HD_STEP_LOAD),
+    FIXED("STORE_FAST_STORE_FAST", two_locals, STORE, HD_STEP_STORE),
+    WITH("LOAD_DEREF", cell, LOAD), WITH("STORE_DEREF", cell, STORE), WITH("DELETE_DEREF", cell, DELETE),
+
+    DOES("LOAD_CONST", constant), DOES("LOAD_SMALL_INT", small_integer),
+    DOES("LOAD_ASSERTION_ERROR", assertion_error), DOES("LOAD_COMMON_CONSTANT", common_constant),
+    DOES("LOAD_GLOBAL", global), DOES("LOAD_ATTR", attribute), DOES("LOAD_METHOD", method),
+
+    FIXED("UNARY_POSITIVE", fixed_argument, UNARY, HD_PY_PLUS),
+    FIXED("UNARY_NEGATIVE", fixed_argument, UNARY, HD_PY_MINUS),
+    FIXED("UNARY_INVERT", fixed_argument, UNARY, HD_PY_INVERT),
+    FIXED("UNARY_NOT", fixed_argument, UNARY, HD_PY_NOT),
+    FIXED("IS_OP", negatable, BINARY, HD_PY_IS), FIXED("CONTAINS_OP", negatable, BINARY, HD_PY_IN),
+    DOES("BINARY_OP", binary), DOES("COMPARE_OP", compare), DOES("TO_BOOL", to_bool),
+    DOES("CALL_INTRINSIC_1", intrinsic),
+
+    STEP("BINARY_SUBSCR", GET_ITEM), STEP("STORE_SUBSCR", SET_ITEM),
+    WITH("BINARY_SLICE", sliced, GET_ITEM), WITH("STORE_SLICE", sliced, SET_ITEM),
+    STEP("BUILD_TUPLE", TUPLE), STEP("BUILD_LIST", LIST), STEP("BUILD_SLICE", SLICE),
+    STEP("LIST_EXTEND", EXTEND), DOES("LIST_APPEND", append), STEP("LIST_TO_TUPLE", TO_TUPLE),
+    STEP("UNPACK_SEQUENCE", UNPACK),
+
+    WITH("JUMP_FORWARD", jump, JUMP), WITH("JUMP_BACKWARD", jump, JUMP),
+    WITH("JUMP_BACKWARD_NO_INTERRUPT", jump, JUMP),
+    WITH("POP_JUMP_IF_TRUE", jump, JUMP_IF), WITH("POP_JUMP_IF_FALSE", jump, JUMP_UNLESS),
+    WITH("POP_JUMP_FORWARD_IF_TRUE", jump, JUMP_IF), WITH("POP_JUMP_FORWARD_IF_FALSE", jump, JUMP_UNLESS),
+    WITH("POP_JUMP_BACKWARD_IF_TRUE", jump, JUMP_IF), WITH("POP_JUMP_BACKWARD_IF_FALSE", jump, JUMP_UNLESS),
+    WITH("POP_JUMP_IF_NONE", jump_on_none, JUMP_IF), WITH("POP_JUMP_IF_NOT_NONE", jump_on_none, JUMP_UNLESS),
+    WITH("POP_JUMP_FORWARD_IF_NONE", jump_on_none, JUMP_IF),
+    WITH("POP_JUMP_FORWARD_IF_NOT_NONE", jump_on_none, JUMP_UNLESS),
+    WITH("POP_JUMP_BACKWARD_IF_NONE", jump_on_none, JUMP_IF),
+    WITH("POP_JUMP_BACKWARD_IF_NOT_NONE", jump_on_none, JUMP_UNLESS),
+    WITH("JUMP_IF_TRUE_OR_POP", jump_or_pop, JUMP_IF), WITH("JUMP_IF_FALSE_OR_POP", jump_or_pop, JUMP_UNLESS),
+    STEP("GET_ITER", ITERATE), DOES("FOR_ITER", for_iter), DOES("END_FOR", end_for),
+
+    DOES("KW_NAMES", keyword_names), DOES("CALL", call), DOES("CALL_KW", call_with_names),
+    DOES("CALL_FUNCTION_EX", call_star),
+    STEP("RETURN_VALUE", RETURN), DOES("RETURN_CONST", return_constant), DOES("RAISE_VARARGS", raise_exception),
+
+    REFUSE("MAKE_FUNCTION", INNER_FUNCTIONS), REFUSE("LOAD_CLOSURE", INNER_FUNCTIONS),
+    REFUSE("LOAD_FAST_AND_CLEAR", INNER_FUNCTIONS),
+    REFUSE("BUILD_MAP", DICTS), REFUSE("BUILD_CONST_KEY_MAP", DICTS),
+    REFUSE("FORMAT_VALUE", STRINGS), REFUSE("FORMAT_SIMPLE", STRINGS), REFUSE("FORMAT_WITH_SPEC", STRINGS),
+    REFUSE("CONVERT_VALUE", STRINGS), REFUSE("BUILD_STRING", STRINGS), REFUSE("BUILD_INTERPOLATION", STRINGS),
+    REFUSE("BEFORE_WITH", WITH_BLOCKS), REFUSE("LOAD_SPECIAL", WITH_BLOCKS),
+    REFUSE("MATCH_CLASS", PATTERNS), REFUSE("MATCH_MAPPING", PATTERNS), REFUSE("MATCH_SEQUENCE", PATTERNS),
+    REFUSE("STORE_GLOBAL", GLOBALS), REFUSE("DELETE_GLOBAL", GLOBALS),
+    REFUSE("STORE_ATTR", ATTRIBUTES), REFUSE("DELETE_ATTR", ATTRIBUTES),
+    REFUSE("BUILD_SET", "sets", "use a tuple"),
+    REFUSE("DELETE_SUBSCR", "deleting an item", "arrays and tuples keep their lengths"),
+    REFUSE("UNPACK_EX", "`*` in an assignment", "give one name for each item, or slice the tuple"),
+    REFUSE("IMPORT_NAME", "`import`", "import it outside the kernel"),
+    REFUSE("LOAD_BUILD_CLASS", "defining a class", "use a tuple"),
+    REFUSE("RETURN_GENERATOR", "generators or coroutines", "write a loop, and store the results in an array"),
+};
+/* clang-format on */
+
+static const opcode *find_opcode(translation *t, int number)
+{
+    static const opcode unknown = REFUSE("", "this construct", "write it with numbers, tuples and arrays");
+    PyObject *string = hd_py_keep(t->reader, PySequence_GetItem(t->opcode_names, number));
+    const char *name = hd_py_text(t->reader, string);
+    for (int i = 0; i < HD_COUNT(opcodes); i++)
+        if (strcmp(opcodes[i].name, name) == 0)
+            return &opcodes[i];
+    return &unknown;
+}
+
+static const opcode *opcode_at(translation *t, int unit)
+{
+    static const opcode *by_number[256]; /* guarded by the GIL */
+    require(t, unit < t->unit_count);
+    int number = t->units[2 * (size_t)unit];
+    if (!by_number[number])
+        by_number[number] = find_opcode(t, number);
+    return by_number[number];
+}
+
+static int add_locals(translation *t, const char *attribute, int distinct_from)
+{
+    PyObject *names = hd_py_get(t->reader, (PyObject *)t->bytecode, attribute);
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(names); i++) {
+        const char *name = hd_py_text(t->reader, PyTuple_GET_ITEM(names, i));
+        int at = 0;
+        while (at < distinct_from && strcmp(t->code->locals.at[at], name) != 0)
+            at++;
+        if (at == distinct_from)
+            HD_PUSH(t->arena, t->code->locals, name);
+    }
+    return t->code->locals.count;
+}
+
+/* In CPython's own order, where a parameter that is also a cell has one place. */
+static void read_locals(translation *t)
+{
+    int plain = add_locals(t, "co_varnames", 0);
+    t->first_free_variable = add_locals(t, "co_cellvars", plain);
+    add_locals(t, "co_freevars", 0);
+}
+
+/* Six bits to a byte, high ones first; the seventh bit says that more follow. */
+static int read_varint(translation *t, const uint8_t **next, const uint8_t *end)
+{
+    int value = 0;
+    do {
+        require(t, *next < end && value < 1 << 22);
+        value = value << 6 | (**next & 63);
+    } while (*(*next)++ & 64);
+    return value;
+}
+
+/* `try` leaves no instruction, only rows in this table, so its handlers would silently never run. */
+static const bool *find_protected_units(translation *t)
+{
+    bool *protected = HD_NEW(t->arena, bool, t->unit_count);
+    PyObject *table = t->bytecode->co_exceptiontable;
+    const uint8_t *next = (const uint8_t *)PyBytes_AS_STRING(table), *end = next + PyBytes_GET_SIZE(table);
+    while (next < end) {
+        int row[4]; /* start, length, handler, stack depth */
+        for (int i = 0; i < HD_COUNT(row); i++)
+            row[i] = read_varint(t, &next, end);
+        for (int unit = row[0]; unit < row[0] + row[1] && unit < t->unit_count; unit++)
+            protected[unit] = true;
+    }
+    return protected;
+}
+
+/* An instruction that CPython made up has no position, and keeps that of the one before. */
+static void move_to(translation *t, PyObject *position)
+{
+    enum { LINE, END_LINE, COLUMN, END_COLUMN, FIELDS };
+    int at[FIELDS];
+    for (int i = 0; i < FIELDS; i++) {
+        PyObject *field = item_of(t, position, i);
+        at[i] = field == Py_None ? -1 : hd_py_int(t->reader, field);
+    }
+    if (at[LINE] <= 0)
+        return;
+    t->place.line = at[LINE];
+    t->place.column = at[COLUMN];
+    t->place.end_column = at[END_LINE] == at[LINE] ? at[END_COLUMN] : -1;
+}
+
+static void translate_all(translation *t)
+{
+    PyObject *positions = hd_py_keep(t->reader, PyObject_CallMethod((PyObject *)t->bytecode, "co_positions", NULL));
+    positions = hd_py_keep(t->reader, PySequence_Tuple(positions));
+    const bool *protected = find_protected_units(t);
+    int *first_step = HD_NEW(t->arena, int, t->unit_count);
+    for (int unit = 0, high_bits = 0; unit < t->unit_count; unit++) {
+        first_step[unit] = t->code->steps.count;
+        t->op = opcode_at(t, unit);
+        t->arg = high_bits << 8 | t->units[2 * (size_t)unit + 1];
+        high_bits = strcmp(t->op->name, "EXTENDED_ARG") == 0 ? t->arg : 0;
+        require(t, high_bits < 1 << 16);
+        if (t->op->translate == skip)
+            continue;
+        t->next_unit = unit + 1;
+        while (t->next_unit < t->unit_count && strcmp(opcode_at(t, t->next_unit)->name, "CACHE") == 0)
+            t->next_unit++;
+        if (unit < PyTuple_GET_SIZE(positions)) /* tools that strip the table leave it short */
+            move_to(t, PyTuple_GET_ITEM(positions, unit));
+        if (protected[unit] && t->op->translate != refuse)
+            add_refusal(t, "`try`", "test for the condition with `if`");
+        else
+            t->op->translate(t);
+    }
+    HD_EACH (at, t->jumps)
+        t->code->steps.at[at].arg = first_step[t->code->steps.at[at].arg];
+}
+
+void hd_py_read_bytecode(hd_py_reader *reader, PyCodeObject *bytecode, hd_code *code)
+{
+    PyObject *bytes = hd_py_keep(reader, PyCode_GetCode(bytecode)); /* without the interpreter's specialising */
+    translation t = {.reader = reader,
+                     .arena = reader->host.arena,
+                     .code = code,
+                     .bytecode = bytecode,
+                     .opcode_names = hd_py_import(reader, "opcode", "opname"),
+                     .units = (const uint8_t *)PyBytes_AS_STRING(bytes),
+                     .unit_count = (int)(PyBytes_GET_SIZE(bytes) / 2),
+                     .place = code->place};
+    read_locals(&t);
+    if (bytecode->co_flags & CO_VARKEYWORDS)
+        add_refusal(&t, "`**` parameters", "name each parameter");
+    translate_all(&t);
+}

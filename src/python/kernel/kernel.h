@@ -1,0 +1,119 @@
+/* kernel.h: the Kernel type, and the way from `kernel[grid, block](arguments)` to a launch.
+ *
+ *     arguments -> their key -> a binding -> a program -> the launch's facts -> a variant
+ *
+ * A warm launch only searches these short lists. They grow under the GIL and never shrink, so what one thread
+ * has found stays valid while the kernel lives. Nothing is locked while compiling: threads that race each do
+ * the work, and all but the first throw theirs away.
+ *
+ * All of it needs the GIL. A function that returns NULL or -1 has set a Python exception.
+ */
+#ifndef HD_PYTHON_KERNEL_KERNEL_H
+#define HD_PYTHON_KERNEL_KERNEL_H
+
+#include "python/kernel/reader.h"
+
+#include "compiler/compiler.h"
+
+/* A launch keeps its arguments on the stack. This is twice what fits in a GPU's 4 KiB of parameters. */
+enum { HD_PY_MAX_SLOTS = 1024 };
+
+/* The type of an argument, or of an item of one; a tuple's items follow it. No padding, so memcmp works. */
+typedef struct {
+    PyObject *object; /* for HD_OBJECT: a function or a type, known by its identity */
+    int32_t count;
+    uint8_t kind, scalar, layout, unaligned;
+} hd_py_key_item;
+enum { HD_PY_EITHER_LAYOUT = 'E' }; /* both 'C' and 'F' */
+
+typedef struct {
+    PyObject *object; /* a device array or a NumPy array, borrowed from the caller */
+    int16_t slot, key_item, position;
+    bool on_host, readonly;
+} hd_py_array_argument;
+
+typedef struct {
+    int count, key_length, slot_count, array_count, host_array_count;
+    hd_py_key_item key[HD_PY_MAX_SLOTS];
+    uint64_t slots[HD_PY_MAX_SLOTS + 1];
+    hd_py_array_argument arrays[HD_PY_MAX_SLOTS / HD_ARRAY_SHAPE];
+} hd_py_arguments;
+
+typedef struct hd_py_variant {
+    struct hd_py_variant *next;
+    hd_device *device;
+    hd_kernel *binary;
+    void *faults;
+    const uint8_t *facts;
+    int parameter_count;
+    int slots[]; /* one for each parameter; the facts follow */
+} hd_py_variant;
+
+typedef struct hd_py_program {
+    struct hd_py_program *next;
+    hd_arena arena;
+    const hd_program *typed;
+    hd_py_variant *variants;
+    const hd_py_variant *latest; /* of the last launch */
+} hd_py_program;
+
+/* Arguments with this key go to this program. */
+typedef struct hd_py_binding {
+    struct hd_py_binding *next;
+    hd_py_program *program;
+    bool converts; /* some number's type is not the one that the program was declared with */
+    int key_length;
+    hd_py_key_item key[];
+} hd_py_binding;
+
+typedef struct {
+    PyObject_HEAD
+    PyObject *function;
+    PyObject *declared;   /* a tuple of the only signatures that it takes, or NULL */
+    PyObject *identities; /* a list of the objects that keys and programs refer to */
+    bool debug, optimize, specialize, fastmath, lineinfo, fma;
+    hd_py_program *programs; /* oldest first */
+    hd_py_binding *bindings;
+} hd_py_kernel;
+
+/* kernel.c */
+extern PyTypeObject hd_py_kernel_type;
+
+/* launch.c */
+extern PyTypeObject hd_py_launcher_type;
+PyObject *hd_py_configure(PyObject *kernel, PyObject *configuration);
+
+/* arguments.c. A host array's layout and slots are left for staging to fill in. */
+int hd_py_arguments_collect(hd_py_arguments *arguments, hd_device *device, PyObject *const *objects,
+                            Py_ssize_t count);
+void hd_py_arguments_place(hd_py_arguments *arguments, const hd_py_array_argument *array, uintptr_t data,
+                           const ptrdiff_t *shape, const ptrdiff_t *strides);
+
+/* program.c */
+/* The program for a heddle.types.Signature. It is typed now if it is new. */
+hd_py_program *hd_py_program_declare(hd_py_kernel *kernel, PyObject *signature);
+int hd_py_check_device_function(hd_py_kernel *kernel, PyObject *signature);
+/* Also converts the numbers in `arguments` to the program's types. */
+hd_py_program *hd_py_program_for(hd_py_kernel *kernel, hd_py_arguments *arguments);
+/* A heddle.types.Tuple. */
+PyObject *hd_py_program_types(const hd_py_program *program);
+void hd_py_programs_free(hd_py_kernel *kernel);
+
+/* variant.c */
+const hd_py_variant *hd_py_variant_for(const hd_py_kernel *kernel, hd_py_program *program, hd_device *device,
+                                       const hd_launch_shape *shape, const uint64_t *slots);
+/* The C text of the latest variant, or with `assembly` what the target's compiler makes of it. */
+PyObject *hd_py_variant_text(const hd_py_kernel *kernel, const hd_py_program *program, hd_device *device,
+                             bool gpu, bool assembly);
+void hd_py_variants_free(hd_py_program *program);
+/* Whether the environment variable is set to `value`. */
+bool hd_py_setting_is(const char *name, const char *value);
+
+/* staging.c: the device's copies of NumPy arguments. Call these in order; the last one whatever happened. */
+typedef struct hd_py_staging hd_py_staging;
+hd_py_staging *hd_py_staging_plan(hd_py_arguments *arguments, hd_stream *stream);
+int hd_py_staging_send(hd_py_staging *staging, const hd_program *program);
+int hd_py_staging_fetch(hd_py_staging *staging);
+void hd_py_staging_free(hd_py_staging *staging);
+
+#endif

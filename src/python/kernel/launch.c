@@ -1,0 +1,209 @@
+/* `kernel[grid, block, stream, shared]`, and what happens when that is called. */
+#include "python/kernel/kernel.h"
+
+typedef struct {
+    PyObject_HEAD
+    vectorcallfunc call;
+    hd_py_kernel *kernel;
+    PyObject *stream; /* or NULL */
+    hd_launch_shape shape;
+} launcher;
+
+static int check_writes(const hd_program *program, const hd_py_arguments *arguments)
+{
+    for (int i = 0; i < arguments->array_count; i++) {
+        const hd_place *place = arguments->arrays[i].readonly ? program->arrays.at[i].written : NULL;
+        if (place) {
+            PyErr_Format(PyExc_ValueError,
+                         "argument %d of %s is a read-only array, but the kernel may write to it\n"
+                         "  File \"%s\", line %d, in %s\n  hint: pass a copy",
+                         arguments->arrays[i].position, program->place->function, place->file, place->line,
+                         place->function);
+            return -1;
+        }
+    }
+    return 0;
+}
+
+static hd_py_program *find_program(const launcher *self, hd_py_arguments *arguments)
+{
+    hd_py_program *program = hd_py_program_for(self->kernel, arguments);
+    return program && check_writes(program->typed, arguments) == 0 ? program : NULL;
+}
+
+static int run(const launcher *self, hd_py_program *program, hd_stream *stream, hd_py_arguments *arguments)
+{
+    hd_device *device = hd_stream_device(stream);
+    const hd_py_variant *variant = hd_py_variant_for(self->kernel, program, device, &self->shape, arguments->slots);
+    if (!variant)
+        return -1;
+    /* A parameter narrower than its slot is read from the first bytes, which are the low ones. */
+    void *parameters[variant->parameter_count + 1];
+    arguments->slots[arguments->slot_count] = (uintptr_t)variant->faults;
+    for (int i = 0; i < variant->parameter_count; i++)
+        parameters[i] = &arguments->slots[variant->slots[i]];
+
+    hd_error err;
+    PyThreadState *thread = hd_device_is_gpu(device) ? NULL : PyEval_SaveThread();
+    hd_status status = hd_kernel_launch(variant->binary, stream, &self->shape, parameters, &err);
+    if (thread)
+        PyEval_RestoreThread(thread);
+    if (status != HD_OK) {
+        hd_py_raise(&err);
+        return -1;
+    }
+    for (int i = 0; i < arguments->array_count; i++)
+        if (!arguments->arrays[i].on_host)
+            hd_memory_used(((hd_py_array *)arguments->arrays[i].object)->memory, stream);
+    return 0;
+}
+
+static int launch_on_device_arrays(const launcher *self, hd_stream *stream, hd_py_arguments *arguments)
+{
+    hd_py_program *program = find_program(self, arguments);
+    if (!program || run(self, program, stream, arguments) < 0)
+        return -1;
+    return self->kernel->debug ? hd_py_synchronize(stream) : 0;
+}
+
+static int launch_on_host_arrays(const launcher *self, hd_stream *stream, hd_py_arguments *arguments)
+{
+    hd_py_staging *staging = hd_py_staging_plan(arguments, stream);
+    hd_py_program *program = staging ? find_program(self, arguments) : NULL;
+    bool done = program && hd_py_staging_send(staging, program->typed) == 0 &&
+                run(self, program, stream, arguments) == 0 && hd_py_staging_fetch(staging) == 0;
+    hd_py_staging_free(staging);
+    return done ? hd_py_synchronize(stream) : -1;
+}
+
+static PyObject *launch(PyObject *object, PyObject *const *objects, size_t count, PyObject *keywords)
+{
+    const launcher *self = (launcher *)object;
+    if (keywords && PyTuple_GET_SIZE(keywords))
+        return PyErr_Format(PyExc_TypeError, "a launch takes its arguments by position, but got the keyword %R",
+                            PyTuple_GET_ITEM(keywords, 0));
+    hd_py_arguments arguments;
+    hd_stream *stream = hd_py_stream(self->stream);
+    if (!stream || hd_py_arguments_collect(&arguments, hd_stream_device(stream), objects, PyVectorcall_NARGS(count)) < 0)
+        return NULL;
+    int status = arguments.host_array_count ? launch_on_host_arrays(self, stream, &arguments)
+                                            : launch_on_device_arrays(self, stream, &arguments);
+    return status < 0 ? NULL : Py_NewRef(Py_None);
+}
+
+/* The runtime knows the true limits. This refuses only what it could not even be told. */
+static int read_size(PyObject *integer, const char *name, uint32_t *size)
+{
+    int overflow;
+    long long value = PyLong_AsLongLongAndOverflow(integer, &overflow);
+    *size = (uint32_t)value;
+    if (value >= 0 && value <= UINT32_MAX)
+        return 0;
+    if (!PyErr_Occurred())
+        PyErr_Format(PyExc_ValueError, "%s cannot be %s, got %R", name,
+                     overflow > 0 || value > 0 ? "this large" : "negative", integer);
+    return -1;
+}
+
+static int refuse_sizes(PyObject *class, const char *name, const char *wanted, PyObject *tuple)
+{
+    PyObject *list = PySequence_List(tuple);
+    if (list)
+        PyErr_Format(class, "%s must be a sequence of %s, got %R", name, wanted, list);
+    Py_XDECREF(list);
+    return -1;
+}
+
+static int read_size_tuple(PyObject *tuple, const char *name, uint32_t sizes[3])
+{
+    Py_ssize_t count = PyTuple_GET_SIZE(tuple);
+    if (count < 1 || count > 3)
+        return refuse_sizes(PyExc_ValueError, name, "1, 2 or 3 integers", tuple);
+    for (Py_ssize_t axis = 0; axis < count; axis++) {
+        PyObject *item = PyTuple_GET_ITEM(tuple, axis);
+        if (!PyIndex_Check(item))
+            return refuse_sizes(PyExc_TypeError, name, "integers", tuple);
+        if (read_size(item, name, &sizes[axis]) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int read_sizes(PyObject *given, const char *name, uint32_t sizes[3])
+{
+    if (PyLong_Check(given))
+        return read_size(given, name, sizes);
+    bool is_sequence = PyTuple_Check(given) || PyList_Check(given) ||
+                       (PyArray_Check(given) && PyArray_NDIM((PyArrayObject *)given) > 0);
+    PyObject *tuple = is_sequence ? PySequence_Tuple(given) : PyTuple_Pack(1, given);
+    int status = tuple ? read_size_tuple(tuple, name, sizes) : -1;
+    Py_XDECREF(tuple);
+    return status;
+}
+
+static int read_shared_bytes(PyObject *given, uint32_t *size)
+{
+    if (PyIndex_Check(given))
+        return read_size(given, "sharedmem", size);
+    PyErr_Format(PyExc_TypeError, "sharedmem must be a whole number of bytes, got %R", given);
+    return -1;
+}
+
+PyObject *hd_py_configure(PyObject *kernel, PyObject *configuration)
+{
+    enum { GRID, BLOCK, STREAM, SHARED, FIELDS };
+    Py_ssize_t count = PyTuple_Check(configuration) ? PyTuple_GET_SIZE(configuration) : 1;
+    if (count <= BLOCK || count > FIELDS)
+        return PyErr_Format(PyExc_ValueError, "must specify at least the griddim and blockdim, and at most a "
+                                              "stream and sharedmem after them, as in kernel[blocks, threads]");
+    PyObject *const *fields = PySequence_Fast_ITEMS(configuration);
+    hd_launch_shape shape = {{1, 1, 1}, {1, 1, 1}, 0};
+    if (read_sizes(fields[GRID], "griddim", shape.grid) < 0 || read_sizes(fields[BLOCK], "blockdim", shape.block) < 0 ||
+        (count > SHARED && read_shared_bytes(fields[SHARED], &shape.shared_bytes) < 0))
+        return NULL;
+
+    launcher *self = PyObject_GC_New(launcher, &hd_py_launcher_type);
+    if (!self)
+        return NULL;
+    self->call = launch;
+    self->kernel = (hd_py_kernel *)Py_NewRef(kernel);
+    self->stream = count > STREAM ? Py_NewRef(fields[STREAM]) : NULL;
+    self->shape = shape;
+    PyObject_GC_Track(self);
+    return (PyObject *)self;
+}
+
+static int launcher_traverse(PyObject *object, visitproc visit, void *arg)
+{
+    Py_VISIT(((launcher *)object)->kernel);
+    Py_VISIT(((launcher *)object)->stream);
+    return 0;
+}
+
+static void launcher_free(PyObject *object)
+{
+    PyObject_GC_UnTrack(object);
+    Py_DECREF(((launcher *)object)->kernel);
+    Py_XDECREF(((launcher *)object)->stream);
+    PyObject_GC_Del(object);
+}
+
+static PyObject *launcher_repr(PyObject *object)
+{
+    const launcher *self = (launcher *)object;
+    const uint32_t *grid = self->shape.grid, *block = self->shape.block;
+    return PyUnicode_FromFormat("%R[(%u, %u, %u), (%u, %u, %u)]", self->kernel, grid[0], grid[1], grid[2],
+                                block[0], block[1], block[2]);
+}
+
+PyTypeObject hd_py_launcher_type = {
+    .ob_base = PyVarObject_HEAD_INIT(NULL, 0).tp_name = "heddle._core.Launcher",
+    .tp_doc = "A kernel with a grid, a block and a stream. Each call of it is a launch.",
+    .tp_basicsize = sizeof(launcher),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HAVE_VECTORCALL,
+    .tp_vectorcall_offset = offsetof(launcher, call),
+    .tp_call = PyVectorcall_Call,
+    .tp_repr = launcher_repr,
+    .tp_traverse = launcher_traverse,
+    .tp_dealloc = launcher_free,
+};

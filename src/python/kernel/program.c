@@ -1,0 +1,267 @@
+/* A kernel's programs, one for each list of argument types, and the choice of one for a launch. */
+#include "python/kernel/kernel.h"
+
+#include "base/text.h"
+
+#include <string.h>
+
+/* One visit to the compiler. A program that comes of it takes over the arena. */
+typedef struct {
+    hd_arena arena;
+    hd_py_reader reader;
+    hd_error err;
+    hd_py_kernel *kernel;
+
+    /* One of these is asked about. */
+    PyObject *signature;
+    const hd_py_arguments *arguments;
+    const hd_type *type;
+
+    hd_signature read;
+    hd_py_program *chosen;
+    PyObject *object;
+} visit;
+
+static int begin(visit *v, void (*work)(void *))
+{
+    if (hd_py_reader_open(&v->reader, &v->arena) < 0)
+        return -1;
+    if (hd_arena_run(&v->arena, work, v, &v->err) == HD_OK)
+        return 0;
+    hd_py_raise(&v->err);
+    return -1;
+}
+
+static void end(visit *v)
+{
+    hd_py_reader_close(&v->reader);
+    hd_arena_free(&v->arena);
+}
+
+/* The link that points at the program for `arguments`, or else the empty one at the end. */
+static hd_py_program **find_program(hd_py_kernel *kernel, const hd_type *arguments)
+{
+    hd_py_program **link = &kernel->programs;
+    while (*link && !hd_type_equal((*link)->typed->arguments, arguments))
+        link = &(*link)->next;
+    return link;
+}
+
+static hd_status type_program(visit *v, const hd_program **typed)
+{
+    HD_TRY(hd_program_new(&v->reader.host, v->kernel, v->read.arguments, v->kernel->fma, typed, &v->err));
+    /* Callees are inlined before anything is fused, so one that has fma=False decides for the whole kernel. */
+    if (v->kernel->fma && v->reader.forbids_fusing)
+        return hd_program_new(&v->reader.host, v->kernel, v->read.arguments, false, typed, &v->err);
+    return HD_OK;
+}
+
+static hd_py_program *find_or_add_program(visit *v)
+{
+    hd_py_program *program = *find_program(v->kernel, v->read.arguments);
+    if (program)
+        return program;
+    const hd_program *typed;
+    if (type_program(v, &typed) != HD_OK)
+        return (hd_py_program *)hd_py_raise(&v->err);
+    hd_py_program **link = find_program(v->kernel, v->read.arguments); /* Python ran, and so may other threads */
+    if (*link)
+        return *link;
+    *link = PyMem_Malloc(sizeof **link);
+    if (!*link)
+        return (hd_py_program *)PyErr_NoMemory();
+    **link = (hd_py_program){.arena = v->arena, .typed = typed};
+    v->arena = (hd_arena){0};
+    return *link;
+}
+
+static void read_signature(void *context)
+{
+    visit *v = context;
+    v->read = hd_py_read_signature(&v->reader, v->signature);
+}
+
+hd_py_program *hd_py_program_declare(hd_py_kernel *kernel, PyObject *signature)
+{
+    visit v = {.kernel = kernel, .signature = signature};
+    hd_py_program *program = begin(&v, read_signature) < 0 ? NULL : find_or_add_program(&v);
+    end(&v);
+    return program;
+}
+
+int hd_py_check_device_function(hd_py_kernel *kernel, PyObject *signature)
+{
+    visit v = {.kernel = kernel, .signature = signature};
+    int status = begin(&v, read_signature);
+    if (status == 0 && hd_check_function(&v.reader.host, kernel, v.read, &v.err) != HD_OK) {
+        hd_py_raise(&v.err);
+        status = -1;
+    }
+    end(&v);
+    return status;
+}
+
+/* A key or a type that holds an object's address must outlive neither it nor its `py_func`. */
+static const hd_type *identity_type(visit *v, PyObject *object)
+{
+    const hd_type *type = hd_py_literal(&v->reader, object).type;
+    if (type->kind == HD_OBJECT)
+        hd_arena_fail(&v->arena, HD_ERR_TYPING,
+                      "cannot pass %s to a kernel\n  hint: of the things that can be called, kernels take "
+                      "functions and number types",
+                      type->text);
+    if (PyList_Append(v->kernel->identities, object) < 0 ||
+        (type->kind == HD_FUNCTION && PyList_Append(v->kernel->identities, type->handle) < 0))
+        hd_py_reader_fail(&v->reader);
+    return type;
+}
+
+/* Takes `count` types from `*key`. */
+static const hd_type *tuple_of_key(visit *v, int count, const hd_py_key_item **key)
+{
+    const hd_type **types = HD_NEW(&v->arena, const hd_type *, count);
+    for (int i = 0; i < count; i++) {
+        hd_py_key_item item = *(*key)++;
+        char layout = (char)(item.layout == HD_PY_EITHER_LAYOUT ? 'C' : item.layout);
+        switch (item.kind) {
+        case HD_NUMBER: types[i] = hd_number_type(item.scalar); break;
+        case HD_ARRAY: types[i] = hd_array_type(&v->arena, item.scalar, item.count, layout, item.unaligned); break;
+        case HD_TUPLE: types[i] = tuple_of_key(v, item.count, key); break;
+        case HD_NONE: types[i] = &hd_none_type; break;
+        default: types[i] = identity_type(v, item.object);
+        }
+    }
+    return hd_compound_type(&v->arena, HD_TUPLE, count, types);
+}
+
+/* `tuple` has the structure of the next items of `*key`. */
+static bool layouts_fit(const hd_type *tuple, const hd_py_key_item **key)
+{
+    for (int i = 0; i < tuple->count; i++) {
+        const hd_type *type = tuple->items[i];
+        int layout = (*key)++->layout;
+        if (type->kind == HD_TUPLE && !layouts_fit(type, key))
+            return false;
+        if (type->kind == HD_ARRAY && type->layout != 'A' && type->layout != layout && layout != HD_PY_EITHER_LAYOUT)
+            return false;
+    }
+    return true;
+}
+
+static bool accepts(visit *v, hd_signature signature)
+{
+    const hd_py_key_item *key = v->arguments->key;
+    return hd_signature_choose(&signature, 1, v->read.arguments, true) == 0 && layouts_fit(signature.arguments, &key);
+}
+
+static _Noreturn void refuse_arguments(visit *v)
+{
+    hd_text text = {.arena = &v->arena};
+    hd_text_format(&text, "No matching definition for argument type(s) %s",
+                   hd_type_name(&v->arena, v->read.arguments));
+    for (const hd_py_program *program = v->kernel->programs; program; program = program->next)
+        hd_text_format(&text, "\n  %s takes %s", program->typed->place->function,
+                       hd_type_name(&v->arena, program->typed->arguments));
+    PyErr_Format(PyExc_TypeError, "%s", hd_text_string(&text));
+    hd_py_reader_fail(&v->reader);
+}
+
+static hd_py_program *choose_declared(visit *v)
+{
+    HD_LIST(hd_signature) signatures = {0};
+    HD_LIST(hd_py_program *) programs = {0};
+    for (hd_py_program *program = v->kernel->programs; program; program = program->next) {
+        hd_signature signature = {.arguments = program->typed->arguments};
+        if (accepts(v, signature)) {
+            HD_PUSH(&v->arena, signatures, signature);
+            HD_PUSH(&v->arena, programs, program);
+        }
+    }
+    if (!programs.count)
+        refuse_arguments(v);
+    return programs.at[hd_signature_choose(signatures.at, signatures.count, v->read.arguments, true)];
+}
+
+static void read_key(void *context)
+{
+    visit *v = context;
+    const hd_py_key_item *key = v->arguments->key;
+    v->read.arguments = tuple_of_key(v, v->arguments->count, &key);
+    v->chosen = v->kernel->declared ? choose_declared(v) : NULL;
+}
+
+static const hd_py_binding *add_binding(visit *v, hd_py_program *program)
+{
+    size_t key_bytes = (size_t)v->arguments->key_length * sizeof(hd_py_key_item);
+    hd_py_binding *binding = PyMem_Malloc(sizeof *binding + key_bytes);
+    if (!binding)
+        return (hd_py_binding *)PyErr_NoMemory();
+    *binding = (hd_py_binding){v->kernel->bindings, program, .key_length = v->arguments->key_length};
+    memcpy(binding->key, v->arguments->key, key_bytes);
+    for (int slot = 0; slot < v->arguments->slot_count; slot++)
+        binding->converts |= v->read.arguments->parts[slot] != program->typed->arguments->parts[slot];
+    return v->kernel->bindings = binding;
+}
+
+static const hd_py_binding *bind(hd_py_kernel *kernel, const hd_py_arguments *arguments)
+{
+    visit v = {.kernel = kernel, .arguments = arguments};
+    hd_py_program *program = begin(&v, read_key) < 0 ? NULL : v.chosen ? v.chosen : find_or_add_program(&v);
+    const hd_py_binding *binding = program ? add_binding(&v, program) : NULL;
+    end(&v);
+    return binding;
+}
+
+static void convert_numbers(hd_py_arguments *arguments, const hd_scalar *wanted)
+{
+    for (int i = 0, slot = 0; i < arguments->key_length; i++) {
+        hd_py_key_item item = arguments->key[i];
+        if (item.kind == HD_NUMBER && item.scalar != wanted[slot])
+            arguments->slots[slot] = hd_bits_convert(item.scalar, wanted[slot], arguments->slots[slot]);
+        slot += item.kind == HD_ARRAY ? HD_ARRAY_SHAPE + 2 * item.count : item.kind == HD_NUMBER;
+    }
+}
+
+hd_py_program *hd_py_program_for(hd_py_kernel *kernel, hd_py_arguments *arguments)
+{
+    const hd_py_binding *binding = kernel->bindings;
+    size_t key_bytes = (size_t)arguments->key_length * sizeof(hd_py_key_item);
+    while (binding && (binding->key_length != arguments->key_length || memcmp(binding->key, arguments->key, key_bytes) != 0))
+        binding = binding->next;
+    binding = binding ? binding : bind(kernel, arguments);
+    if (!binding)
+        return NULL;
+    if (binding->converts)
+        convert_numbers(arguments, binding->program->typed->arguments->parts);
+    return binding->program;
+}
+
+static void make_type_object(void *context)
+{
+    visit *v = context;
+    v->object = hd_py_type_object(&v->reader, v->type);
+}
+
+PyObject *hd_py_program_types(const hd_py_program *program)
+{
+    visit v = {.type = program->typed->arguments};
+    PyObject *types = begin(&v, make_type_object) < 0 ? NULL : Py_NewRef(v.object);
+    end(&v);
+    return types;
+}
+
+void hd_py_programs_free(hd_py_kernel *kernel)
+{
+    while (kernel->bindings) {
+        hd_py_binding *binding = kernel->bindings;
+        kernel->bindings = binding->next;
+        PyMem_Free(binding);
+    }
+    while (kernel->programs) {
+        hd_py_program *program = kernel->programs;
+        kernel->programs = program->next;
+        hd_py_variants_free(program);
+        hd_arena_free(&program->arena);
+        PyMem_Free(program);
+    }
+}

@@ -1,0 +1,165 @@
+/* The compiler's questions about a function: its parameters, what its names mean, and its source. */
+#include "python/kernel/kernel.h"
+
+#include <limits.h>
+
+void hd_py_reader_fail(hd_py_reader *reader)
+{
+    hd_arena_fail(reader->host.arena, HD_ERR_HOST, "Python raised an exception");
+}
+
+PyObject *hd_py_keep(hd_py_reader *reader, PyObject *object)
+{
+    bool kept = object && PyList_Append(reader->kept, object) == 0;
+    Py_XDECREF(object);
+    if (!kept)
+        hd_py_reader_fail(reader);
+    return object;
+}
+
+PyObject *hd_py_get(hd_py_reader *reader, PyObject *object, const char *attribute)
+{
+    return hd_py_keep(reader, PyObject_GetAttrString(object, attribute));
+}
+
+static PyObject *keep_unless(hd_py_reader *reader, PyObject *object, PyObject *absence)
+{
+    if (object || !PyErr_ExceptionMatches(absence))
+        return hd_py_keep(reader, object);
+    PyErr_Clear();
+    return NULL;
+}
+
+PyObject *hd_py_find(hd_py_reader *reader, PyObject *object, const char *attribute)
+{
+    return keep_unless(reader, PyObject_GetAttrString(object, attribute), PyExc_AttributeError);
+}
+
+static PyObject *find_item(hd_py_reader *reader, PyObject *mapping, const char *key)
+{
+    return mapping ? keep_unless(reader, PyMapping_GetItemString(mapping, key), PyExc_KeyError) : NULL;
+}
+
+PyObject *hd_py_import(hd_py_reader *reader, const char *module, const char *attribute)
+{
+    return hd_py_get(reader, hd_py_keep(reader, PyImport_ImportModule(module)), attribute);
+}
+
+const char *hd_py_text(hd_py_reader *reader, PyObject *string)
+{
+    /* The name of a file may hold lone surrogates. */
+    PyObject *bytes = hd_py_keep(reader, PyUnicode_AsEncodedString(string, "utf-8", "backslashreplace"));
+    return hd_copy(reader->host.arena, PyBytes_AS_STRING(bytes), (size_t)PyBytes_GET_SIZE(bytes) + 1);
+}
+
+int hd_py_int(hd_py_reader *reader, PyObject *integer)
+{
+    long value = PyLong_AsLong(integer);
+    if (value == -1 && PyErr_Occurred())
+        hd_py_reader_fail(reader);
+    return value < INT_MIN ? INT_MIN : value > INT_MAX ? INT_MAX : (int)value;
+}
+
+static hd_literal literal_or_nothing(hd_py_reader *reader, PyObject *object)
+{
+    return object ? hd_py_literal(reader, object) : (hd_literal){0};
+}
+
+/* A handle is a Python function, or a Kernel, which adds options to one. */
+static PyFunctionObject *function_of(void *handle)
+{
+    return (PyFunctionObject *)(PyFunction_Check((PyObject *)handle) ? handle : ((hd_py_kernel *)handle)->function);
+}
+
+static const hd_literal *read_defaults(hd_py_reader *reader, PyObject *function, const hd_code *code)
+{
+    hd_literal *defaults = HD_NEW(reader->host.arena, hd_literal, code->parameter_count);
+    PyObject *last = hd_py_get(reader, function, "__defaults__");
+    PyObject *named = hd_py_get(reader, function, "__kwdefaults__");
+    Py_ssize_t first = code->positional_count - (last == Py_None ? 0 : PyTuple_GET_SIZE(last));
+    for (int i = 0; i < code->parameter_count; i++)
+        if (i >= code->positional_count && named != Py_None)
+            defaults[i] = literal_or_nothing(reader, find_item(reader, named, code->locals.at[i]));
+        else if (i >= first && i < code->positional_count)
+            defaults[i] = hd_py_literal(reader, PyTuple_GET_ITEM(last, i - first));
+    return defaults;
+}
+
+static void read_options(hd_py_reader *reader, const hd_py_kernel *kernel, hd_code *code)
+{
+    code->debug = kernel->debug;
+    reader->forbids_fusing |= !kernel->fma;
+    PyObject *declared = kernel->declared ? hd_py_keep(reader, Py_NewRef(kernel->declared)) : NULL;
+    for (Py_ssize_t i = 0; declared && i < PyTuple_GET_SIZE(declared); i++)
+        HD_PUSH(reader->host.arena, code->signatures, hd_py_read_signature(reader, PyTuple_GET_ITEM(declared, i)));
+}
+
+static const hd_code *read_function(hd_host *host, void *handle)
+{
+    hd_py_reader *reader = (hd_py_reader *)host;
+    PyObject *function = (PyObject *)function_of(handle);
+    PyCodeObject *bytecode = (PyCodeObject *)hd_py_get(reader, function, "__code__");
+    hd_code *code = HD_NEW(host->arena, hd_code, 1);
+    *code = (hd_code){.handle = handle,
+                      .place = {hd_py_text(reader, bytecode->co_filename),
+                                hd_py_text(reader, hd_py_get(reader, function, "__name__")),
+                                bytecode->co_firstlineno, -1, -1},
+                      .positional_count = bytecode->co_argcount,
+                      .parameter_count = bytecode->co_argcount + bytecode->co_kwonlyargcount,
+                      .has_star = (bytecode->co_flags & CO_VARARGS) != 0};
+    hd_py_read_bytecode(reader, bytecode, code);
+    code->defaults = read_defaults(reader, function, code);
+    if (handle != function)
+        read_options(reader, handle, code);
+    return code;
+}
+
+static PyObject *find_cell(hd_py_reader *reader, PyObject *closure, int index)
+{
+    PyObject *value = closure && index < PyTuple_GET_SIZE(closure) ? PyCell_GET(PyTuple_GET_ITEM(closure, index)) : NULL;
+    return value ? hd_py_keep(reader, Py_NewRef(value)) : NULL;
+}
+
+static hd_literal read_name(hd_host *host, const hd_code *code, const hd_step *step)
+{
+    hd_py_reader *reader = (hd_py_reader *)host;
+    PyFunctionObject *function = function_of(code->handle);
+    if (step->kind == HD_STEP_CELL)
+        return literal_or_nothing(reader, find_cell(reader, function->func_closure, step->arg));
+    PyObject *value = find_item(reader, function->func_globals, step->name);
+    return literal_or_nothing(reader, value ? value : find_item(reader, function->func_builtins, step->name));
+}
+
+static hd_literal read_attribute(hd_host *host, void *object, const char *name)
+{
+    hd_py_reader *reader = (hd_py_reader *)host;
+    return literal_or_nothing(reader, hd_py_find(reader, object, name));
+}
+
+static const char *read_source_line(hd_host *host, const hd_code *code, int line)
+{
+    hd_py_reader *reader = (hd_py_reader *)host;
+    PyObject *getline = hd_py_import(reader, "linecache", "getline");
+    PyFunctionObject *function = function_of(code->handle);
+    PyObject *file = ((PyCodeObject *)function->func_code)->co_filename;
+    /* Whatever goes wrong here matters less than the error that is being described. */
+    PyObject *text = keep_unless(reader, PyObject_CallFunction(getline, "OiO", file, line, function->func_globals),
+                                 PyExc_Exception);
+    return text ? hd_py_text(reader, text) : NULL;
+}
+
+int hd_py_reader_open(hd_py_reader *reader, hd_arena *arena)
+{
+    *reader = (hd_py_reader){.host = {.arena = arena,
+                                      .read = read_function,
+                                      .name = read_name,
+                                      .attribute = read_attribute,
+                                      .source_line = read_source_line},
+                             .kept = PyList_New(0)};
+    return reader->kept ? 0 : -1;
+}
+
+void hd_py_reader_close(hd_py_reader *reader)
+{
+    Py_CLEAR(reader->kept);
+}

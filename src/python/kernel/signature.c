@@ -1,0 +1,105 @@
+/* Between the compiler's types and the objects of heddle.types, which has already translated numba's. */
+#include "python/kernel/reader.h"
+
+static bool is_a(hd_py_reader *reader, PyObject *object, const char *class_name)
+{
+    int answer = PyObject_IsInstance(object, hd_py_import(reader, "heddle.types", class_name));
+    if (answer < 0)
+        hd_py_reader_fail(reader);
+    return answer;
+}
+
+static _Noreturn void refuse_type(hd_py_reader *reader, PyObject *type)
+{
+    hd_arena_fail(reader->host.arena, HD_ERR_UNSUPPORTED, "kernels do not support the type %s",
+                  hd_py_text(reader, hd_py_keep(reader, PyObject_Str(type))));
+}
+
+static hd_scalar read_scalar(hd_py_reader *reader, PyObject *number)
+{
+    hd_scalar scalar = hd_scalar_named(hd_py_text(reader, hd_py_get(reader, number, "name")));
+    if (scalar == HD_VOID)
+        refuse_type(reader, number);
+    return scalar;
+}
+
+static const hd_type *read_array(hd_py_reader *reader, PyObject *array)
+{
+    int axes = hd_py_int(reader, hd_py_get(reader, array, "ndim"));
+    if (axes < 0 || axes > HD_MAX_AXES)
+        refuse_type(reader, array);
+    return hd_array_type(reader->host.arena, read_scalar(reader, hd_py_get(reader, array, "dtype")), axes,
+                         hd_py_text(reader, hd_py_get(reader, array, "layout"))[0],
+                         hd_py_get(reader, array, "aligned") == Py_False);
+}
+
+/* `room` is the number of items that may still come. */
+static const hd_type *read_type(hd_py_reader *reader, PyObject *type, int depth, int *room);
+
+static const hd_type *read_tuple(hd_py_reader *reader, PyObject *sequence, int depth, int *room)
+{
+    hd_arena *arena = reader->host.arena;
+    PyObject *tuple = hd_py_keep(reader, PySequence_Tuple(sequence));
+    if (depth >= HD_MAX_NESTING || PyTuple_GET_SIZE(tuple) > *room)
+        hd_arena_fail(arena, HD_ERR_UNSUPPORTED, "a signature may have %d items in all, nested %d deep",
+                      HD_MAX_PARTS, HD_MAX_NESTING);
+    int count = (int)PyTuple_GET_SIZE(tuple);
+    *room -= count;
+    const hd_type **items = HD_NEW(arena, const hd_type *, count);
+    for (int i = 0; i < count; i++)
+        items[i] = read_type(reader, PyTuple_GET_ITEM(tuple, i), depth + 1, room);
+    return hd_compound_type(arena, HD_TUPLE, count, items);
+}
+
+static const hd_type *read_type(hd_py_reader *reader, PyObject *type, int depth, int *room)
+{
+    if (is_a(reader, type, "Array"))
+        return read_array(reader, type);
+    if (is_a(reader, type, "Tuple"))
+        return read_tuple(reader, hd_py_get(reader, type, "types"), depth, room);
+    return is_a(reader, type, "NoneType") ? &hd_none_type : hd_number_type(read_scalar(reader, type));
+}
+
+hd_signature hd_py_read_signature(hd_py_reader *reader, PyObject *signature)
+{
+    int room = HD_MAX_PARTS;
+    hd_signature read = {.arguments = read_tuple(reader, hd_py_get(reader, signature, "args"), 0, &room)};
+    PyObject *result = hd_py_get(reader, signature, "return_type");
+    read.result = result == Py_None ? NULL : read_type(reader, result, 0, &room);
+    return read;
+}
+
+static PyObject *member(hd_py_reader *reader, const char *name)
+{
+    return hd_py_import(reader, "heddle.types", name);
+}
+
+static PyObject *number_object(hd_py_reader *reader, hd_scalar scalar)
+{
+    return member(reader, scalar == HD_BOOL ? "boolean" : hd_scalars[scalar].name);
+}
+
+static PyObject *tuple_object(hd_py_reader *reader, const hd_type *type)
+{
+    PyObject *items = hd_py_keep(reader, PyList_New(0));
+    for (int i = 0; i < type->count; i++)
+        if (PyList_Append(items, hd_py_type_object(reader, type->items[i])) < 0)
+            hd_py_reader_fail(reader);
+    return hd_py_keep(reader, PyObject_CallOneArg(member(reader, "Tuple"), items));
+}
+
+PyObject *hd_py_type_object(hd_py_reader *reader, const hd_type *type)
+{
+    switch (type->kind) {
+    case HD_NUMBER: return number_object(reader, type->scalar);
+    case HD_NONE: return member(reader, "none");
+    case HD_TUPLE: return tuple_object(reader, type);
+    case HD_ARRAY:
+        return hd_py_keep(reader, PyObject_CallFunction(member(reader, "Array"), "OiCOO",
+                                                        number_object(reader, type->scalar), type->count,
+                                                        type->layout, Py_False, type->unaligned ? Py_False : Py_True));
+    default:
+        return hd_py_keep(reader, PyObject_CallFunction(member(reader, "Type"), "s",
+                                                        hd_type_name(reader->host.arena, type)));
+    }
+}
