@@ -8,6 +8,7 @@
 #include <string.h>
 
 #define SINCE(minor) (PY_MINOR_VERSION >= (minor))
+#define UNKNOWN "this construct", "write it with numbers, tuples and arrays"
 
 typedef struct translation translation;
 
@@ -222,7 +223,7 @@ static void intrinsic(translation *t)
     else if (t->arg == LIST_TO_TUPLE)
         add(t, HD_STEP_TO_TUPLE, 0);
     else
-        add_refusal(t, "this statement", NULL);
+        add_refusal(t, UNKNOWN);
 }
 
 static void sliced(translation *t)
@@ -391,6 +392,7 @@ static const opcode opcodes[] = {
     REFUSE("BUILD_MAP", DICTS), REFUSE("BUILD_CONST_KEY_MAP", DICTS),
     REFUSE("FORMAT_VALUE", STRINGS), REFUSE("FORMAT_SIMPLE", STRINGS), REFUSE("FORMAT_WITH_SPEC", STRINGS),
     REFUSE("CONVERT_VALUE", STRINGS), REFUSE("BUILD_STRING", STRINGS), REFUSE("BUILD_INTERPOLATION", STRINGS),
+    REFUSE("BUILD_TEMPLATE", STRINGS),
     REFUSE("BEFORE_WITH", WITH_BLOCKS), REFUSE("LOAD_SPECIAL", WITH_BLOCKS),
     REFUSE("MATCH_CLASS", PATTERNS), REFUSE("MATCH_MAPPING", PATTERNS), REFUSE("MATCH_SEQUENCE", PATTERNS),
     REFUSE("STORE_GLOBAL", GLOBALS), REFUSE("DELETE_GLOBAL", GLOBALS),
@@ -400,13 +402,14 @@ static const opcode opcodes[] = {
     REFUSE("UNPACK_EX", "`*` in an assignment", "give one name for each item, or slice the tuple"),
     REFUSE("IMPORT_NAME", "`import`", "import it outside the kernel"),
     REFUSE("LOAD_BUILD_CLASS", "defining a class", "use a tuple"),
+    REFUSE("LOAD_SUPER_ATTR", "super()", "call a plain function"),
     REFUSE("RETURN_GENERATOR", "generators or coroutines", "write a loop, and store the results in an array"),
 };
 /* clang-format on */
 
 static const opcode *find_opcode(translation *t, int number)
 {
-    static const opcode unknown = REFUSE("", "this construct", "write it with numbers, tuples and arrays");
+    static const opcode unknown = REFUSE("", UNKNOWN);
     PyObject *string = hd_py_keep(t->reader, PySequence_GetItem(t->opcode_names, number));
     const char *name = hd_py_text(t->reader, string);
     for (int i = 0; i < HD_COUNT(opcodes); i++)
