@@ -1,8 +1,10 @@
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal, Self, SupportsIndex, TypeAlias, final
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from heddle.types import Signature, Tuple
 
 _StreamLike: TypeAlias = Stream | Literal[0] | None
 _Integers: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
@@ -83,3 +85,28 @@ def device_array(
     stream: _StreamLike = 0,
 ) -> DeviceNDArray: ...
 def device_array_like(ary: ArrayLike, stream: _StreamLike = 0) -> DeviceNDArray: ...
+
+@final
+class Launcher:
+    def __call__(self, *args: object) -> None: ...
+
+class Kernel:
+    def __new__(
+        cls,
+        function: Callable[..., Any],
+        *,
+        debug: bool = False,
+        opt: bool = True,
+        fastmath: bool = False,
+        lineinfo: bool = False,
+        fma: bool = True,
+    ) -> Self: ...
+    def __getitem__(self, configuration: tuple[Any, ...], /) -> Launcher: ...
+    @property
+    def py_func(self) -> Callable[..., Any]: ...
+    @property
+    def _declared(self) -> tuple[Signature, ...] | None: ...
+    def _declare(self, signatures: tuple[Signature, ...], device: bool, /) -> None: ...
+    def _add_program(self, signature: Signature, /) -> None: ...
+    def _argument_types(self) -> list[Tuple]: ...
+    def _text(self, index: int, gpu: bool | None, assembly: bool, /) -> str: ...

@@ -38,6 +38,7 @@ int hd_py_add_device(PyObject *module);
 int hd_py_add_stream(PyObject *module);
 int hd_py_add_event(PyObject *module);
 int hd_py_add_array(PyObject *module);
+int hd_py_add_kernel(PyObject *module);
 
 /* Raises the class in heddle.errors, or the builtin, that goes with err->status. Returns NULL. */
 PyObject *hd_py_raise(const hd_error *err);

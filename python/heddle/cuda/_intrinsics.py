@@ -55,7 +55,7 @@ syncthreads = _Intrinsic("syncthreads", "syncthreads(): waits for the block's th
 shared = _Namespace(
     "shared",
     "Memory that the threads of a block have in common.",
-    array="array(shape, dtype): a block's array of a constant shape. The shape 0 gives the launch's sharedmem.",
+    array="array(shape, dtype): a block's array of a constant shape. The shape 0 gives the dynamic one.",
 )
 local = _Namespace(
     "local",

@@ -47,7 +47,7 @@ class Dispatcher(_core.Kernel):
         return self[griddim, blockdim, stream, sharedmem]
 
     def forall(self, ntasks: int, tpb: int = 0, stream: Any = 0, sharedmem: int = 0) -> Callable[..., None]:
-        """Configures a 1-D launch of at least `ntasks` threads, `tpb` to a block. The kernel checks its index."""
+        """A 1-D launch of at least `ntasks` threads, `tpb` to a block. The kernel must check its index."""
         if ntasks < 0:
             raise ValueError(f"Can't create ForAll with negative task count: {ntasks}")
         if ntasks == 0:
@@ -176,12 +176,12 @@ def jit(
 ) -> Any:
     """Makes a kernel of a function, or with `device=True` a function for kernels to call.
 
-    With no signature it is compiled at the first launch with each list of argument types. With a signature, or a
-    list of them, it is typed now and takes no other arguments; numbers are converted to fit.
+    With no signature it is compiled at the first launch with each list of argument types. With a signature,
+    or a list of them, it is typed now and takes no other arguments; numbers are converted to fit.
 
     `debug` makes exceptions, and division by zero, raise at the launch, which then waits for the kernel.
-    `opt=False` turns optimisation off. `fastmath` allows quicker and less exact float32 arithmetic. `fma=False`
-    rounds every product before it is added. `lineinfo` lets profilers show the Python lines.
+    `opt=False` turns optimisation off. `fastmath` allows quicker and less exact float32 arithmetic.
+    `fma=False` rounds every product before it is added. `lineinfo` lets profilers show the Python lines.
 
     Every call is inlined and every binary is cached, so `inline`, `forceinline`, `lto` and `cache` change
     nothing. Nor does `launch_bounds`.

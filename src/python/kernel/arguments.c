@@ -39,7 +39,8 @@ static int add_item(const collector *c, hd_py_key_item item, int slot_count)
 }
 
 /* As NumPy decides it. `axis` is the one that should vary fastest, and `step` leads to the others. */
-static bool is_packed(int axes, const ptrdiff_t *shape, const ptrdiff_t *strides, ptrdiff_t size, int axis, int step)
+static bool is_packed(int axes, const ptrdiff_t *shape, const ptrdiff_t *strides, ptrdiff_t size, int axis,
+                      int step)
 {
     for (; axis >= 0 && axis < axes; axis += step) {
         if (shape[axis] != 1 && strides[axis] != size)
@@ -92,13 +93,15 @@ static int add_array(const collector *c, hd_py_array_argument array, PyArray_Des
     hd_py_arguments *arguments = c->arguments;
     hd_scalar scalar = hd_py_dtype_scalar(dtype);
     if (scalar == HD_VOID)
-        return refuse(c, "it is an array of %S\n  hint: kernels take arrays of bools, integers and floats", dtype);
+        return refuse(c, "it is an array of %S\n  hint: kernels take arrays of bools, integers and floats",
+                      dtype);
     if (axes > HD_MAX_AXES)
         return refuse(c, "it has %d axes, and an array may have %d", axes, HD_MAX_AXES);
     array.slot = (int16_t)arguments->slot_count;
     array.key_item = (int16_t)arguments->key_length;
     array.position = (int16_t)c->position;
-    if (add_item(c, (hd_py_key_item){.kind = HD_ARRAY, .scalar = scalar, .count = axes}, HD_ARRAY_SHAPE + 2 * axes) < 0)
+    if (add_item(c, (hd_py_key_item){.kind = HD_ARRAY, .scalar = scalar, .count = axes},
+                 HD_ARRAY_SHAPE + 2 * axes) < 0)
         return -1;
     arguments->arrays[arguments->array_count++] = array;
     arguments->host_array_count += array.on_host;
@@ -109,11 +112,13 @@ static int add_device_array(const collector *c, hd_py_array *array)
 {
     if (array->device != c->device) {
         PyErr_Format(PyExc_ValueError, "argument %d is an array on device %d, but the launch is on device %d",
-                     c->position, hd_device_describe(array->device)->ordinal, hd_device_describe(c->device)->ordinal);
+                     c->position, hd_device_describe(array->device)->ordinal,
+                     hd_device_describe(c->device)->ordinal);
         return -1;
     }
     if (!PyArray_ISNBO(array->dtype->byteorder))
-        return refuse(c, "it is a device array of %S\n  hint: convert it to the native byte order on the host",
+        return refuse(c,
+                      "it is a device array of %S\n  hint: convert it to the native byte order on the host",
                       array->dtype);
     hd_py_array_argument argument = {.object = (PyObject *)array, .readonly = array->readonly};
     if (add_array(c, argument, array->dtype, array->ndim) < 0)
@@ -125,7 +130,8 @@ static int add_device_array(const collector *c, hd_py_array *array)
 
 static int add_host_array(const collector *c, PyArrayObject *array)
 {
-    hd_py_array_argument argument = {(PyObject *)array, .on_host = true, .readonly = !PyArray_ISWRITEABLE(array)};
+    hd_py_array_argument argument = {(PyObject *)array, .on_host = true,
+                                     .readonly = !PyArray_ISWRITEABLE(array)};
     return add_array(c, argument, PyArray_DESCR(array), PyArray_NDIM(array));
 }
 
@@ -137,9 +143,10 @@ static int add_other(const collector *c, PyObject *object)
     if (PyLong_Check(object))
         return refuse(c, "it is an integer of more than 64 bits\n  hint: convert it with float()");
     return refuse(c, "its type is %s\n  hint: %s", Py_TYPE(object)->tp_name,
-                  PyList_Check(object) ? "convert it with np.array() or tuple()"
-                                       : "kernels take bools, integers, floats, NumPy and device arrays, None, "
-                                         "functions, and tuples of these");
+                  PyList_Check(object)
+                      ? "convert it with np.array() or tuple()"
+                      : "kernels take bools, integers, floats, NumPy and device arrays, None, "
+                        "functions, and tuples of these");
 }
 
 static int add_object(const collector *c, PyObject *object, int depth)

@@ -152,10 +152,13 @@ static void return_constant(translation *t)
     add(t, HD_STEP_RETURN, 0);
 }
 
+/* Before 3.13 the callee is on top of the pair, and may still be on its way: `cuda` of `cuda.grid`. */
 static void global(translation *t)
 {
+    if (!SINCE(13) && t->arg & 1)
+        add(t, HD_STEP_NO_SELF, 0);
     add_named(t, HD_STEP_GLOBAL, t->arg >> 1);
-    if (t->arg & 1)
+    if (SINCE(13) && t->arg & 1)
         add(t, HD_STEP_NO_SELF, 0);
 }
 
@@ -472,7 +475,7 @@ static const bool *find_protected_units(translation *t)
         for (int i = 0; i < HD_COUNT(row); i++)
             row[i] = read_varint(t, &next, end);
         for (int unit = row[0]; unit < row[0] + row[1] && unit < t->unit_count; unit++)
-            protected[unit] = true;
+        protected[unit] = true;
     }
     return protected;
 }
@@ -495,7 +498,8 @@ static void move_to(translation *t, PyObject *position)
 
 static void translate_all(translation *t)
 {
-    PyObject *positions = hd_py_keep(t->reader, PyObject_CallMethod((PyObject *)t->bytecode, "co_positions", NULL));
+    PyObject *positions =
+        hd_py_keep(t->reader, PyObject_CallMethod((PyObject *)t->bytecode, "co_positions", NULL));
     positions = hd_py_keep(t->reader, PySequence_Tuple(positions));
     const bool *protected = find_protected_units(t);
     int *first_step = HD_NEW(t->arena, int, t->unit_count);
@@ -523,7 +527,8 @@ static void translate_all(translation *t)
 
 void hd_py_read_bytecode(hd_py_reader *reader, PyCodeObject *bytecode, hd_code *code)
 {
-    PyObject *bytes = hd_py_keep(reader, PyCode_GetCode(bytecode)); /* without the interpreter's specialising */
+    PyObject *bytes =
+        hd_py_keep(reader, PyCode_GetCode(bytecode)); /* without the interpreter's specialising */
     translation t = {.reader = reader,
                      .arena = reader->host.arena,
                      .code = code,

@@ -55,7 +55,8 @@ static PyObject *kernel_declare(PyObject *object, PyObject *args)
         return NULL;
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(signatures); i++) {
         PyObject *signature = PyTuple_GET_ITEM(signatures, i);
-        if (device ? hd_py_check_device_function(self, signature) < 0 : !hd_py_program_declare(self, signature))
+        if (device ? hd_py_check_device_function(self, signature) < 0
+                   : !hd_py_program_declare(self, signature))
             return NULL;
     }
     Py_XSETREF(self->declared, Py_NewRef(signatures));
@@ -65,7 +66,8 @@ static PyObject *kernel_declare(PyObject *object, PyObject *args)
 static PyObject *kernel_argument_types(PyObject *object, PyObject *Py_UNUSED(nothing))
 {
     PyObject *list = PyList_New(0);
-    for (hd_py_program *program = ((hd_py_kernel *)object)->programs; program && list; program = program->next) {
+    for (hd_py_program *program = ((hd_py_kernel *)object)->programs; program && list;
+         program = program->next) {
         PyObject *types = hd_py_program_types(program);
         if (!types || PyList_Append(list, types) < 0)
             Py_CLEAR(list);
@@ -94,7 +96,8 @@ static PyObject *kernel_text(PyObject *object, PyObject *args)
     hd_device *device = hd_py_current_device();
     if (!device)
         return NULL;
-    return hd_py_variant_text(self, program, device, gpu == Py_None ? hd_device_is_gpu(device) : gpu == Py_True, assembly);
+    return hd_py_variant_text(self, program, device,
+                              gpu == Py_None ? hd_device_is_gpu(device) : gpu == Py_True, assembly);
 }
 
 static PyObject *kernel_function(PyObject *object, void *Py_UNUSED(closure))

@@ -34,7 +34,8 @@ static hd_py_program *find_program(const launcher *self, hd_py_arguments *argume
 static int run(const launcher *self, hd_py_program *program, hd_stream *stream, hd_py_arguments *arguments)
 {
     hd_device *device = hd_stream_device(stream);
-    const hd_py_variant *variant = hd_py_variant_for(self->kernel, program, device, &self->shape, arguments->slots);
+    const hd_py_variant *variant =
+        hd_py_variant_for(self->kernel, program, device, &self->shape, arguments->slots);
     if (!variant)
         return -1;
     /* A parameter narrower than its slot is read from the first bytes, which are the low ones. */
@@ -80,11 +81,13 @@ static PyObject *launch(PyObject *object, PyObject *const *objects, size_t count
 {
     const launcher *self = (launcher *)object;
     if (keywords && PyTuple_GET_SIZE(keywords))
-        return PyErr_Format(PyExc_TypeError, "a launch takes its arguments by position, but got the keyword %R",
+        return PyErr_Format(PyExc_TypeError,
+                            "a launch takes its arguments by position, but got the keyword %R",
                             PyTuple_GET_ITEM(keywords, 0));
     hd_py_arguments arguments;
     hd_stream *stream = hd_py_stream(self->stream);
-    if (!stream || hd_py_arguments_collect(&arguments, hd_stream_device(stream), objects, PyVectorcall_NARGS(count)) < 0)
+    if (!stream ||
+        hd_py_arguments_collect(&arguments, hd_stream_device(stream), objects, PyVectorcall_NARGS(count)) < 0)
         return NULL;
     int status = arguments.host_array_count ? launch_on_host_arrays(self, stream, &arguments)
                                             : launch_on_device_arrays(self, stream, &arguments);
@@ -154,11 +157,13 @@ PyObject *hd_py_configure(PyObject *kernel, PyObject *configuration)
     enum { GRID, BLOCK, STREAM, SHARED, FIELDS };
     Py_ssize_t count = PyTuple_Check(configuration) ? PyTuple_GET_SIZE(configuration) : 1;
     if (count <= BLOCK || count > FIELDS)
-        return PyErr_Format(PyExc_ValueError, "must specify at least the griddim and blockdim, and at most a "
-                                              "stream and sharedmem after them, as in kernel[blocks, threads]");
+        return PyErr_Format(PyExc_ValueError,
+                            "must specify at least the griddim and blockdim, and at most a "
+                            "stream and sharedmem after them, as in kernel[blocks, threads]");
     PyObject *const *fields = PySequence_Fast_ITEMS(configuration);
     hd_launch_shape shape = {{1, 1, 1}, {1, 1, 1}, 0};
-    if (read_sizes(fields[GRID], "griddim", shape.grid) < 0 || read_sizes(fields[BLOCK], "blockdim", shape.block) < 0 ||
+    if (read_sizes(fields[GRID], "griddim", shape.grid) < 0 ||
+        read_sizes(fields[BLOCK], "blockdim", shape.block) < 0 ||
         (count > SHARED && read_shared_bytes(fields[SHARED], &shape.shared_bytes) < 0))
         return NULL;
 

@@ -58,7 +58,8 @@ hd_scalar hd_py_number(PyObject *object, uint64_t *bits)
         *bits = hd_bits_of_real(HD_F64, PyFloat_AS_DOUBLE(object));
         return HD_F64;
     }
-    hd_scalar scalar = PyArray_IsScalar(object, Generic) ? take_dtype(PyArray_DescrFromScalar(object)) : HD_VOID;
+    hd_scalar scalar =
+        PyArray_IsScalar(object, Generic) ? take_dtype(PyArray_DescrFromScalar(object)) : HD_VOID;
     if (scalar == HD_VOID)
         return HD_VOID;
     *bits = 0;
@@ -175,7 +176,8 @@ typedef struct {
 /* NULL if the object has too many items, or nests too deep. */
 static const hd_type *flatten(flattening *f, PyObject *object, int depth);
 
-static const hd_type *flatten_items(flattening *f, hd_kind kind, Py_ssize_t count, PyObject *const *items, int depth)
+static const hd_type *flatten_items(flattening *f, hd_kind kind, Py_ssize_t count, PyObject *const *items,
+                                    int depth)
 {
     hd_arena *arena = f->reader->host.arena;
     if (depth >= HD_MAX_NESTING || count >= HD_MAX_PARTS - f->item_count)
@@ -213,6 +215,7 @@ hd_literal hd_py_literal(hd_py_reader *reader, PyObject *object)
     flattening f = {.reader = reader};
     const hd_type *type = flatten(&f, object, 0);
     if (!type)
-        type = hd_static_type(reader->host.arena, HD_OBJECT, "a tuple that is too long or nests too deep", object);
+        type = hd_static_type(reader->host.arena, HD_OBJECT, "a tuple that is too long or nests too deep",
+                              object);
     return (hd_literal){type, f.bits.at};
 }

@@ -50,7 +50,8 @@ static hd_py_program **find_program(hd_py_kernel *kernel, const hd_type *argumen
 static hd_status type_program(visit *v, const hd_program **typed)
 {
     HD_TRY(hd_program_new(&v->reader.host, v->kernel, v->read.arguments, v->kernel->fma, typed, &v->err));
-    /* Callees are inlined before anything is fused, so one that has fma=False decides for the whole kernel. */
+    /* Callees are inlined before anything is fused, so one that has fma=False decides for the whole kernel.
+     */
     if (v->kernel->fma && v->reader.forbids_fusing)
         return hd_program_new(&v->reader.host, v->kernel, v->read.arguments, false, typed, &v->err);
     return HD_OK;
@@ -64,7 +65,8 @@ static hd_py_program *find_or_add_program(visit *v)
     const hd_program *typed;
     if (type_program(v, &typed) != HD_OK)
         return (hd_py_program *)hd_py_raise(&v->err);
-    hd_py_program **link = find_program(v->kernel, v->read.arguments); /* Python ran, and so may other threads */
+    hd_py_program **link =
+        find_program(v->kernel, v->read.arguments); /* Python ran, and so may other threads */
     if (*link)
         return *link;
     *link = PyMem_Malloc(sizeof **link);
@@ -125,7 +127,9 @@ static const hd_type *tuple_of_key(visit *v, int count, const hd_py_key_item **k
         char layout = (char)(item.layout == HD_PY_EITHER_LAYOUT ? 'C' : item.layout);
         switch (item.kind) {
         case HD_NUMBER: types[i] = hd_number_type(item.scalar); break;
-        case HD_ARRAY: types[i] = hd_array_type(&v->arena, item.scalar, item.count, layout, item.unaligned); break;
+        case HD_ARRAY:
+            types[i] = hd_array_type(&v->arena, item.scalar, item.count, layout, item.unaligned);
+            break;
         case HD_TUPLE: types[i] = tuple_of_key(v, item.count, key); break;
         case HD_NONE: types[i] = &hd_none_type; break;
         default: types[i] = identity_type(v, item.object);
@@ -142,7 +146,8 @@ static bool layouts_fit(const hd_type *tuple, const hd_py_key_item **key)
         int layout = (*key)++->layout;
         if (type->kind == HD_TUPLE && !layouts_fit(type, key))
             return false;
-        if (type->kind == HD_ARRAY && type->layout != 'A' && type->layout != layout && layout != HD_PY_EITHER_LAYOUT)
+        if (type->kind == HD_ARRAY && type->layout != 'A' && type->layout != layout &&
+            layout != HD_PY_EITHER_LAYOUT)
             return false;
     }
     return true;
@@ -151,7 +156,8 @@ static bool layouts_fit(const hd_type *tuple, const hd_py_key_item **key)
 static bool accepts(visit *v, hd_signature signature)
 {
     const hd_py_key_item *key = v->arguments->key;
-    return hd_signature_choose(&signature, 1, v->read.arguments, true) == 0 && layouts_fit(signature.arguments, &key);
+    return hd_signature_choose(&signature, 1, v->read.arguments, true) == 0 &&
+           layouts_fit(signature.arguments, &key);
 }
 
 static _Noreturn void refuse_arguments(visit *v)
@@ -226,7 +232,8 @@ hd_py_program *hd_py_program_for(hd_py_kernel *kernel, hd_py_arguments *argument
 {
     const hd_py_binding *binding = kernel->bindings;
     size_t key_bytes = (size_t)arguments->key_length * sizeof(hd_py_key_item);
-    while (binding && (binding->key_length != arguments->key_length || memcmp(binding->key, arguments->key, key_bytes) != 0))
+    while (binding && (binding->key_length != arguments->key_length ||
+                       memcmp(binding->key, arguments->key, key_bytes) != 0))
         binding = binding->next;
     binding = binding ? binding : bind(kernel, arguments);
     if (!binding)

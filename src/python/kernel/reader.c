@@ -68,7 +68,8 @@ static hd_literal literal_or_nothing(hd_py_reader *reader, PyObject *object)
 /* A handle is a Python function, or a Kernel, which adds options to one. */
 static PyFunctionObject *function_of(void *handle)
 {
-    return (PyFunctionObject *)(PyFunction_Check((PyObject *)handle) ? handle : ((hd_py_kernel *)handle)->function);
+    return (PyFunctionObject *)(PyFunction_Check((PyObject *)handle) ? handle
+                                                                     : ((hd_py_kernel *)handle)->function);
 }
 
 static const hd_literal *read_defaults(hd_py_reader *reader, PyObject *function, const hd_code *code)
@@ -91,7 +92,8 @@ static void read_options(hd_py_reader *reader, const hd_py_kernel *kernel, hd_co
     reader->forbids_fusing |= !kernel->fma;
     PyObject *declared = kernel->declared ? hd_py_keep(reader, Py_NewRef(kernel->declared)) : NULL;
     for (Py_ssize_t i = 0; declared && i < PyTuple_GET_SIZE(declared); i++)
-        HD_PUSH(reader->host.arena, code->signatures, hd_py_read_signature(reader, PyTuple_GET_ITEM(declared, i)));
+        HD_PUSH(reader->host.arena, code->signatures,
+                hd_py_read_signature(reader, PyTuple_GET_ITEM(declared, i)));
 }
 
 static const hd_code *read_function(hd_host *host, void *handle)
@@ -116,7 +118,8 @@ static const hd_code *read_function(hd_host *host, void *handle)
 
 static PyObject *find_cell(hd_py_reader *reader, PyObject *closure, int index)
 {
-    PyObject *value = closure && index < PyTuple_GET_SIZE(closure) ? PyCell_GET(PyTuple_GET_ITEM(closure, index)) : NULL;
+    PyObject *value =
+        closure && index < PyTuple_GET_SIZE(closure) ? PyCell_GET(PyTuple_GET_ITEM(closure, index)) : NULL;
     return value ? hd_py_keep(reader, Py_NewRef(value)) : NULL;
 }
 
@@ -143,8 +146,8 @@ static const char *read_source_line(hd_host *host, const hd_code *code, int line
     PyFunctionObject *function = function_of(code->handle);
     PyObject *file = ((PyCodeObject *)function->func_code)->co_filename;
     /* Whatever goes wrong here matters less than the error that is being described. */
-    PyObject *text = keep_unless(reader, PyObject_CallFunction(getline, "OiO", file, line, function->func_globals),
-                                 PyExc_Exception);
+    PyObject *text = keep_unless(
+        reader, PyObject_CallFunction(getline, "OiO", file, line, function->func_globals), PyExc_Exception);
     return text ? hd_py_text(reader, text) : NULL;
 }
 

@@ -97,7 +97,8 @@ PyObject *hd_py_type_object(hd_py_reader *reader, const hd_type *type)
     case HD_ARRAY:
         return hd_py_keep(reader, PyObject_CallFunction(member(reader, "Array"), "OiCOO",
                                                         number_object(reader, type->scalar), type->count,
-                                                        type->layout, Py_False, type->unaligned ? Py_False : Py_True));
+                                                        type->layout, Py_False,
+                                                        type->unaligned ? Py_False : Py_True));
     default:
         return hd_py_keep(reader, PyObject_CallFunction(member(reader, "Type"), "s",
                                                         hd_type_name(reader->host.arena, type)));

@@ -1,8 +1,9 @@
-/* NumPy arrays as arguments: they go to the device before a launch, and come back if it may have written them.
+/* NumPy arrays as arguments: they go to the device before a launch, and come back if it may have written
+ * them.
  *
  * Arrays whose bytes lie among each other's form a group, which gets one block of device memory with the same
- * strides and distances, so the kernel sees the same sharing. An array that is alone is packed instead. Either
- * way only an array's own elements come back. The CPU works in place wherever nobody could tell.
+ * strides and distances, so the kernel sees the same sharing. An array that is alone is packed instead.
+ * Either way only an array's own elements come back. The CPU works in place wherever nobody could tell.
  */
 #include "python/kernel/kernel.h"
 
@@ -145,8 +146,8 @@ static void place(hd_py_staging *staging, const group *g)
     uintptr_t block = g->memory ? (uintptr_t)hd_memory_address(g->memory) : 0;
     for (const member *m = g->members; m < g->members + g->count; m++)
         hd_py_arguments_place(staging->arguments, m->argument,
-                              g->method == IN_PLACE ? (uintptr_t)m->host.data : block + m->offset, m->device.shape,
-                              m->device.strides);
+                              g->method == IN_PLACE ? (uintptr_t)m->host.data : block + m->offset,
+                              m->device.shape, m->device.strides);
 }
 
 static int plan(hd_py_staging *staging)
@@ -154,7 +155,8 @@ static int plan(hd_py_staging *staging)
     const hd_py_arguments *arguments = staging->arguments;
     int count = 0;
     for (int i = 0; i < arguments->array_count; i++)
-        if (arguments->arrays[i].on_host && describe_member(&staging->members[count++], &arguments->arrays[i]) < 0)
+        if (arguments->arrays[i].on_host &&
+            describe_member(&staging->members[count++], &arguments->arrays[i]) < 0)
             return -1;
     form_groups(staging, count);
     bool on_cpu = !hd_device_is_gpu(hd_stream_device(staging->stream));
@@ -197,11 +199,13 @@ static bool has_shape(PyArrayObject *array, const hd_view *view)
 static int copy_swapped(hd_stream *stream, const member *m, bool to_device)
 {
     PyArray_Descr *dtype = PyArray_DescrNewByteorder(PyArray_DESCR(m->array), NPY_NATIVE);
-    PyArrayObject *native = dtype ? (PyArrayObject *)PyArray_NewLikeArray(m->array, NPY_KEEPORDER, dtype, 0) : NULL;
+    PyArrayObject *native =
+        dtype ? (PyArrayObject *)PyArray_NewLikeArray(m->array, NPY_KEEPORDER, dtype, 0) : NULL;
     hd_view view;
     int status = native ? hd_py_numpy_view(native, &view) : -1;
     if (status == 0 && !has_shape(native, &m->device)) {
-        PyErr_Format(PyExc_RuntimeError, "argument %d changed its shape during the launch", m->argument->position);
+        PyErr_Format(PyExc_RuntimeError, "argument %d changed its shape during the launch",
+                     m->argument->position);
         status = -1;
     }
     if (status == 0 && to_device)
@@ -268,7 +272,8 @@ int hd_py_staging_fetch(hd_py_staging *staging)
             hd_memory_used(g->memory, stream);
     for (const group *g = staging->groups; g < end; g++)
         for (const member *m = g->members; g->memory && m < g->members + g->count; m++)
-            if (m->written && (m->swapped ? copy_swapped(stream, m, false) : hd_py_copy(stream, &m->host, &m->device)) < 0)
+            if (m->written &&
+                (m->swapped ? copy_swapped(stream, m, false) : hd_py_copy(stream, &m->host, &m->device)) < 0)
                 return -1;
     return 0;
 }

@@ -43,7 +43,8 @@ static hd_status compile_for_gpu(build *b, char **ptx)
     void *cubin;
     size_t size;
     HD_TRY(emit(b, true));
-    HD_TRY(hd_source_compile_for_gpu(&b->source, hd_device_describe(b->device)->arch, ptx, &cubin, &size, &b->err));
+    HD_TRY(hd_source_compile_for_gpu(&b->source, hd_device_describe(b->device)->arch, ptx, &cubin, &size,
+                                     &b->err));
     free(cubin);
     return HD_OK;
 }
@@ -74,7 +75,8 @@ static const hd_py_variant *find(const hd_py_program *program, const hd_device *
 /* Takes over the binary, unless another thread was quicker. */
 static const hd_py_variant *keep(hd_py_program *program, const build *b, const hd_py_variant *loaded)
 {
-    size_t fact_bytes = (size_t)b->typed->fact_bytes, slot_bytes = (size_t)b->emitted.slots.count * sizeof(int);
+    size_t fact_bytes = (size_t)b->typed->fact_bytes,
+           slot_bytes = (size_t)b->emitted.slots.count * sizeof(int);
     const hd_py_variant *rival = find(program, b->device, b->facts);
     hd_py_variant *variant = rival ? NULL : PyMem_Malloc(sizeof *variant + slot_bytes + fact_bytes);
     if (!variant) {
@@ -96,10 +98,10 @@ static const hd_py_variant *add(const hd_py_kernel *kernel, hd_py_program *progr
     build b = {.kernel = kernel, .typed = program->typed, .device = device, .facts = facts};
     hd_py_variant loaded = {.device = device};
     bool check_cuda = hd_py_setting_is("HEDDLE_CHECK_CUDA", "1");
-    PyThreadState *thread = PyEval_SaveThread();
-    hd_status status = load(&b, check_cuda, &loaded);
-    PyEval_RestoreThread(thread);
-    const hd_py_variant *variant = status == HD_OK ? keep(program, &b, &loaded) : (hd_py_variant *)hd_py_raise(&b.err);
+    hd_status status;
+    HD_WITHOUT_GIL(status, load(&b, check_cuda, &loaded));
+    const hd_py_variant *variant =
+        status == HD_OK ? keep(program, &b, &loaded) : (hd_py_variant *)hd_py_raise(&b.err);
     hd_arena_free(&b.arena);
     return variant;
 }
@@ -133,7 +135,8 @@ static hd_status assemble(build *b, bool gpu, char **text)
     if (gpu)
         return compile_for_gpu(b, text);
     if (hd_device_is_gpu(b->device))
-        return hd_fail(&b->err, HD_ERR_VALUE, "the CPU's assembly needs the CPU backend: set HEDDLE_BACKEND=cpu");
+        return hd_fail(&b->err, HD_ERR_VALUE,
+                       "the CPU's assembly needs the CPU backend: set HEDDLE_BACKEND=cpu");
     HD_TRY(emit(b, false));
     return hd_source_assembly(b->device, &b->source, text, &b->err);
 }
@@ -146,10 +149,10 @@ PyObject *hd_py_variant_text(const hd_py_kernel *kernel, const hd_py_program *pr
     const uint8_t *facts = program->latest ? program->latest->facts : assumed;
     build b = {.kernel = kernel, .typed = program->typed, .device = device, .facts = facts};
     char *assembled = NULL;
-    PyThreadState *thread = PyEval_SaveThread();
-    hd_status status = assembly ? assemble(&b, gpu, &assembled) : emit(&b, gpu);
-    PyEval_RestoreThread(thread);
-    PyObject *text = status == HD_OK ? PyUnicode_FromFormat("%s", assembly ? assembled : b.source.text) : hd_py_raise(&b.err);
+    hd_status status;
+    HD_WITHOUT_GIL(status, assembly ? assemble(&b, gpu, &assembled) : emit(&b, gpu));
+    PyObject *text = status == HD_OK ? PyUnicode_FromFormat("%s", assembly ? assembled : b.source.text)
+                                     : hd_py_raise(&b.err);
     free(assembled);
     hd_arena_free(&b.arena);
     return text;
