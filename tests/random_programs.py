@@ -1,7 +1,8 @@
 """Random functions that mean the same to heddle and to numba.njit.
 
 They keep clear of what numba leaves undefined (long shifts, floats too large for an integer) and of where
-CUDA differs from it on purpose (NaN in min and max, the type of math.floor).
+CUDA differs from it on purpose (NaN in min and max, the type of math.floor). Variables are never
+unsigned, nor narrow integers that become floats: numba's types then depend on the order of its inference.
 """
 
 import random
@@ -171,10 +172,9 @@ class Writer:
     def assign(self, level):
         name = self.pick(*self.variables["integer"], *self.variables["number"])
         if name in self.variables["integer"]:
-            # Never uint64, which would meet a signed value as a float.
-            self.add(level, f"{name} = {self.pick('int64', 'int64', 'int32', 'uint16')}({self.integer(2)})")
+            self.add(level, f"{name} = {self.pick('int64', 'int64', 'int32', 'int16')}({self.integer(2)})")
         else:
-            self.add(level, f"{name} {self.pick('=', '+=', '*=')} {self.number(2)}")
+            self.add(level, f"{name} {self.pick('= int8(0) +', '+=', '*=')} {self.number(2)}")
 
     def branch(self, level, in_loop):
         self.add(level, f"if {self.condition(2)}:")
@@ -208,7 +208,7 @@ class Writer:
 
     def program(self):
         for name in self.variables["number"]:
-            self.add(1, f"{name} = {self.pick(*COLUMNS[1:])}[i]")
+            self.add(1, f"{name} = {self.pick('int32', 'int64', *FLOAT_TYPES)}_column[i]")
         for name in self.variables["integer"]:
             self.add(1, f"{name} = int64({self.integer(1)})")
             self.integers.append(name)

@@ -10,64 +10,70 @@ from heddle import cuda
 from random_programs import OUTPUTS, ROWS, Writer, edge_values, random_columns
 from support import FLOATS, NUMBERS, assert_same, counting
 
-os.environ.setdefault("NUMBA_OPT", "0")  # LLVM's optimiser would take most of the time
 numba = pytest.importorskip("numba")
 
-SEEDS = range(int(os.environ.get("HEDDLE_TEST_PROGRAMS", "12")))
-ARITHMETIC = ["a + b", "a - b", "a * b", "a / b", "a // b", "a % b", "a < b", "a >= b", "a == b", "a or b"]
-BITWISE = ["a & b", "a | b", "a ^ b", "a << (b & 63)", "a >> (b & 63)", "min(a, b)", "max(a, b)"]
+SEEDS = range(int(os.environ.get("HEDDLE_TEST_PROGRAMS", "10")))
+ON_NUMBERS = ["a + b", "a - b", "a * b", "a / b", "a // b", "a % b", "a < b", "a >= b", "a == b", "a or b"]
+ON_INTEGERS = ["a & b", "a | b", "a ^ b", "a << (b & 63)", "a >> (b & 63)", "min(a, b)", "max(a, b)"]
+
+njit = numba.njit(error_model="numpy")
 
 
 def define(source, device):
-    namespace = {"device": device, "math": math} | {dtype.__name__: dtype for dtype in NUMBERS[1:]}
+    namespace = {"device": device, "cuda": cuda, "math": math} | {kind.__name__: kind for kind in NUMBERS[1:]}
     exec(source, namespace)
     return namespace["program"]
 
 
-def compare(source, rows, width, *argument_lists):
-    """Runs `program(i, *arguments, integers, reals)` for each row, in numba and in heddle."""
-    reference = define(source, numba.njit(error_model="numpy"))
-    program = define(source, cuda.jit(device=True))
-
-    def kernel(arguments, integers, reals):
-        i = cuda.grid(1)
-        if i < len(integers):
-            program(i, *arguments, integers, reals)
-
-    kernels = {opt: cuda.jit(kernel, fma=False, opt=opt) for opt in (True, False)}
-    for arguments in argument_lists:
-        expected = np.ones((rows, width), np.int64), np.ones((rows, width))
-        for i in range(rows):
-            reference(i, *arguments, *expected)
-        for opt, compiled in kernels.items():
-            actual = np.ones((rows, width), np.int64), np.ones((rows, width))
-            compiled[-(-rows // 32), 32](arguments, *actual)
-            for got, wanted in zip(actual, expected, strict=True):
-                assert_same(got, wanted, f"with opt={opt}, in\n{source}")
+def numbas_results(expression_list, left, right):
+    """For each expression, its value on each row, as the Python number of the kind that numba gives."""
+    compiled = define(f"@device\ndef program(a, b): return {', '.join(expression_list)}", njit)
+    return zip(*map(compiled, left, right), strict=True)
 
 
-@pytest.mark.parametrize("left", NUMBERS)
-def test_every_operator_on_every_pair_of_types(left):
-    """An integer result goes to both outputs: one shows its low bits, and the other its sign."""
-    lines = []
-    for column, right in enumerate(NUMBERS):
-        integers = left not in FLOATS and right not in FLOATS
-        for expression in ARITHMETIC + (BITWISE if integers else []):
-            targets = f"reals[i, {len(lines)}]"
-            if integers and expression not in ("a / b", "a or b", "min(a, b)", "max(a, b)"):
-                targets += f" = integers[i, {len(lines)}]"
-            lines.append(f"    b = rights[{column}][i]; {targets} = {expression}\n")
-    source = "@device\ndef program(i, lefts, rights, integers, reals):\n    a = lefts[i]\n" + "".join(lines)
-    longest = max(len(edge_values(dtype)) for dtype in NUMBERS)
-    lefts = edge_values(left).repeat(longest)
-    rights = tuple(np.resize(np.resize(edge_values(dtype), longest), len(lefts)) for dtype in NUMBERS)
-    compare(source, len(lefts), len(lines), (lefts, rights))
+@pytest.mark.parametrize("dtype", NUMBERS)
+def test_every_operator_on_every_pair_of_types(dtype):
+    """A result is stored as a float, which shows its sign, and as an integer, which shows its low bits."""
+    longest = max(len(edge_values(other)) for other in NUMBERS)
+    left = edge_values(dtype).repeat(longest)
+    rights = tuple(np.resize(np.resize(edge_values(other), longest), len(left)) for other in NUMBERS)
+    source = "@device\ndef program(left, rights, reals, bits):\n    i = cuda.grid(1)\n"
+    expected = {}
+    for column, right in enumerate(rights):
+        expressions = ON_NUMBERS + ([] if dtype in FLOATS or right.dtype in FLOATS else ON_INTEGERS)
+        source += f"    a, b = left[i], rights[{column}][i]\n"
+        for expression, values in zip(expressions, numbas_results(expressions, left, right), strict=True):
+            source += f"    reals[{len(expected)}, i] = bits[{len(expected)}, i] = {expression}\n"
+            expected[f"{expression} on {left.dtype} and {right.dtype}"] = values
+
+    reals, bits = np.ones((len(expected), len(left))), np.ones((len(expected), len(left)), np.uint64)
+    define(source, cuda.jit)[1, len(left)](left, rights, reals, bits)
+    for row, (case, values) in enumerate(expected.items()):
+        assert_same(reals[row], [float(value) for value in values], case)
+        if not isinstance(values[0], float):
+            assert_same(bits[row], [value % 2**64 for value in values], case)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("kind", ["numbers", "indices"])
 def test_random_programs(kind, seed):
     source = Writer(seed, indices_only=kind == "indices").program()
+    reference, program = define(source, njit), define(source, cuda.jit(device=True))
+
+    def kernel(n, columns, table, integers, reals):
+        i = cuda.grid(1)
+        if i < len(integers):
+            program(i, n, columns, table, integers, reals)
+
+    kernels = {opt: cuda.jit(kernel, fma=False, opt=opt) for opt in (True, False)}
     columns, table = random_columns(seed), counting(5, 7, dtype=np.int16)
-    sizes = [9, 2**31 - 2, -3] if kind == "indices" else [9]
-    compare(source, ROWS, OUTPUTS, *[(n, columns, table) for n in sizes])
+    # The second is just within what a launch takes for a small integer.
+    for n in [9, 2**30 - 1, 2**31 - 2, -3]:
+        expected = np.ones((ROWS, OUTPUTS), np.int64), np.ones((ROWS, OUTPUTS))
+        for i in range(ROWS):
+            reference(i, n, columns, table, *expected)
+        for opt, compiled in kernels.items():
+            actual = np.ones((ROWS, OUTPUTS), np.int64), np.ones((ROWS, OUTPUTS))
+            compiled[ROWS // 32 + 1, 32](n, columns, table, *actual)
+            for got, wanted in zip(actual, expected, strict=True):
+                assert_same(got, wanted, f"with n={n} and opt={opt}, in\n{source}")
