@@ -2,6 +2,8 @@ cmake_minimum_required(VERSION 3.20)
 project(heddle LANGUAGES C)
 
 option(HEDDLE_PYTHON "Build the Python extension" ON)
+option(HEDDLE_TESTS "Build the C tests, for ctest" OFF)
+option(HEDDLE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(HEDDLE_WERROR "Treat warnings as errors" OFF)
 
 set(CMAKE_C_STANDARD 11)
@@ -16,6 +18,10 @@ endif()
 
 # The compiler folds constants with the host's arithmetic, which must round as a kernel's does.
 add_compile_options(-Wall -Wextra -ffp-contract=off $<$<BOOL:${HEDDLE_WERROR}>:-Werror>)
+if(HEDDLE_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=address,undefined)
+endif()
 find_package(Threads REQUIRED)
 
 file(GLOB core_sources CONFIGURE_DEPENDS
@@ -38,4 +44,9 @@ if(HEDDLE_PYTHON)
     # A plain CMake build puts the extension beside the Python source, for PYTHONPATH=python.
     set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/python/heddle)
   endif()
+endif()
+
+if(HEDDLE_TESTS)
+  enable_testing()
+  add_subdirectory(tests/c)
 endif()

@@ -1,0 +1,59 @@
+/* Compares api.h with NVIDIA's own headers, where a toolkit is installed. */
+#include "check.h"
+
+#if __has_include(<cuda.h>) && __has_include(<nvrtc.h>)
+#include <cuda.h>
+#include <nvrtc.h>
+
+#define HD_CUDA_TYPE(ours, theirs) theirs
+#include "backends/cuda/api.h"
+
+#define SAME_VALUE(name, value) _Static_assert((name) == (value), #name);
+HD_CUDA_CONSTANTS(SAME_VALUE)
+
+/* cuda.h renames each function to its current symbol, whose type is the one that counts. */
+#define SAME_TYPE(result, name, parameters) \
+    _Static_assert(__builtin_types_compatible_p(__typeof__(name), result parameters), #name);
+#define SAME_DRIVER_FUNCTION(name, suffix, parameters) SAME_TYPE(CUresult, name, parameters)
+#define SAME_NVRTC_FUNCTION(name, suffix, parameters) SAME_TYPE(nvrtcResult, name, parameters)
+HD_DRIVER_FUNCTIONS(SAME_DRIVER_FUNCTION)
+HD_NVRTC_FUNCTIONS(SAME_NVRTC_FUNCTION)
+
+#define SAME_FIELD(ours, theirs) \
+    _Static_assert(offsetof(struct hd_cu_copy_2d, ours) == offsetof(CUDA_MEMCPY2D, theirs), #theirs)
+SAME_FIELD(from.x, srcXInBytes);
+SAME_FIELD(from.y, srcY);
+SAME_FIELD(from.memory_type, srcMemoryType);
+SAME_FIELD(from.host, srcHost);
+SAME_FIELD(from.device, srcDevice);
+SAME_FIELD(from.pitch, srcPitch);
+SAME_FIELD(to.x, dstXInBytes);
+SAME_FIELD(to.y, dstY);
+SAME_FIELD(to.memory_type, dstMemoryType);
+SAME_FIELD(to.host, dstHost);
+SAME_FIELD(to.device, dstDevice);
+SAME_FIELD(to.pitch, dstPitch);
+SAME_FIELD(width, WidthInBytes);
+SAME_FIELD(height, Height);
+_Static_assert(sizeof(struct hd_cu_copy_2d) == sizeof(CUDA_MEMCPY2D), "CUDA_MEMCPY2D");
+
+#define SPELLED(name) #name
+#define AS_SYMBOLS(name, suffix, parameters) {#name #suffix, SPELLED(name)},
+
+int main(void)
+{
+    static const struct {
+        const char *ours, *theirs;
+    } symbols[] = {HD_DRIVER_FUNCTIONS(AS_SYMBOLS)};
+    /* The newer cuEventElapsedTime has the same parameters, but needs the driver for CUDA 12.8. */
+    for (int i = 0; i < HD_COUNT(symbols); i++)
+        CHECK(strcmp(symbols[i].ours, symbols[i].theirs) == 0 ||
+              strcmp(symbols[i].ours, "cuEventElapsedTime") == 0);
+    return 0;
+}
+#else
+int main(void)
+{
+    return SKIPPED;
+}
+#endif
