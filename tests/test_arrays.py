@@ -1,0 +1,308 @@
+"""Device arrays as the host sees them. NumPy decides what is right."""
+
+import ctypes
+import itertools
+import sys
+import weakref
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from heddle import cuda
+from support import counting
+
+RECORD = np.dtype([("tag", "i1"), ("value", "f8"), ("pair", "u2", 2)])
+LAYOUTS = {
+    "C": lambda a: a,
+    "F": np.asfortranarray,
+    "permuted": lambda a: np.ascontiguousarray(a.transpose(1, 2, 0)).transpose(2, 0, 1),
+    "reversed": lambda a: a[::-1, :, ::-1].copy()[::-1, :, ::-1],
+    "gaps": lambda a: np.repeat(a, 2, axis=2)[:, :, ::2],
+}
+KEYS = [
+    (),
+    ...,
+    1,
+    -1,
+    np.int8(1),
+    (1, 2),
+    np.s_[:, 1],
+    np.s_[..., 1],
+    np.s_[1, ..., ::-2],
+    np.s_[1, 2, 3, ...],
+    np.s_[None, 1:, None, ::2],
+    np.s_[::-1, 1:3, 4:0:-3],
+    np.s_[:, 3:1],
+    np.s_[:: sys.maxsize],
+    np.s_[-(10**30) : 10**30],
+]
+
+
+def assert_mirrors(device, host):
+    assert (device.shape, device.dtype) == (host.shape, host.dtype)
+    assert_array_equal(device.copy_to_host(), host, strict=True)
+
+
+@pytest.mark.parametrize(
+    "dtype", ["?", "i1", "u2", ">i4", "i8", "f2", "f4", "f8", "c16", "M8[s]", "S3", RECORD]
+)
+def test_any_dtype_makes_the_round_trip(dtype):
+    host = counting(3, 4).astype(dtype)
+    assert_mirrors(cuda.to_device(host), host)
+
+
+@pytest.mark.parametrize("shape", [(), (1,), (0,), (0, 3), (3, 0), (2, 1, 3), (1,) * 32])
+def test_attributes_are_numpys(shape):
+    host = np.ones(shape, np.float32)
+    device = cuda.to_device(host)
+    assert_mirrors(device, host)
+    for name in ["ndim", "size", "itemsize", "nbytes"]:
+        assert getattr(device, name) == getattr(host, name)
+    assert device.flags == {name: host.flags[name] for name in ["C_CONTIGUOUS", "F_CONTIGUOUS"]}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
+def test_a_new_array_keeps_the_order_of_its_model(layout):
+    host = layout(counting(3, 4, 5))
+    device = cuda.to_device(host)
+    assert_mirrors(device, host)
+    for made in [device, device.copy_to_host(), cuda.device_array_like(host), cuda.device_array_like(device)]:
+        assert made.strides == np.empty_like(host).strides
+
+
+@pytest.mark.parametrize(
+    "source",
+    [3, 2.5, [[1, 2], [3, 4]], range(3), np.frombuffer(b"abc", "u1"), np.broadcast_to([1, 2], (3, 2))],
+)
+def test_to_device_takes_what_numpy_takes(source):
+    assert_mirrors(cuda.to_device(source), np.asarray(source))
+
+
+def test_to_device_options():
+    device = cuda.to_device(counting(4), copy=False)
+    assert cuda.to_device(device) is device
+    assert cuda.to_device(counting(4), to=device) is device
+    assert cuda.to_device(-counting(4), to=device, copy=False) is device
+    assert_mirrors(device, counting(4))
+
+
+def test_device_array_layouts():
+    assert cuda.device_array(3).dtype == np.float64
+    assert cuda.device_array([2, np.int32(3)], np.int16).strides == (6, 2)
+    assert cuda.device_array(np.array([2, 3]), "i2", order="F").strides == (2, 4)
+    assert cuda.device_array(2, ("f4", 3)).shape == (2, 3)
+    strided = cuda.device_array((2, 3), np.int64, strides=(-64, 16))
+    strided.copy_to_device(counting(2, 3))
+    assert strided.strides == (-64, 16)
+    assert_mirrors(strided, counting(2, 3))
+
+
+@pytest.mark.parametrize("key", KEYS, ids=str)
+@pytest.mark.parametrize("order", "CF")
+def test_indexing_gives_a_view(key, order):
+    host = counting(3, 4, 5).copy(order)
+    device = cuda.to_device(host)
+    view = device[key]
+    assert_mirrors(view, host[key])
+    assert_mirrors(view.T, host[key].T)
+    assert view.is_c_contiguous() == host[key].flags.c_contiguous
+    assert view.is_f_contiguous() == host[key].flags.f_contiguous
+    host[key] *= -1
+    view.copy_to_device(host[key])
+    assert_mirrors(device, host)
+
+
+def test_every_small_slice():
+    host = counting(4)
+    device = cuda.to_device(host)
+    bounds = [None, *range(-6, 7)]
+    for start, stop, step in itertools.product(bounds, bounds, [None, -5, -2, -1, 2, 5]):
+        assert_mirrors(device[start:stop:step], host[start:stop:step])
+
+
+def test_an_element_is_a_numpy_scalar():
+    element = cuda.to_device(counting(2, 3, dtype=np.float32))[np.array(1), -1]
+    assert (type(element), element) == (np.float32, 6)
+    assert cuda.to_device(7)[()] == 7
+    assert cuda.to_device(counting(3).astype(RECORD))[1]["value"] == 2
+
+
+def test_len_and_iteration():
+    device = cuda.to_device(counting(2, 3))
+    assert len(device) == 2
+    assert [list(row) for row in device] == [[1, 2, 3], [4, 5, 6]]
+    for function in [len, list]:
+        with pytest.raises(TypeError, match="no axes"):
+            function(cuda.to_device(7))
+
+
+@pytest.mark.parametrize("place", [np.asarray, cuda.to_device], ids=["host", "device"])
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [
+        ((1, 2), 7),
+        (..., 2.9),
+        (np.s_[:, 1], [7, 8, 9]),
+        (np.s_[::-2, 1:3], [[7], [8]]),
+        (np.s_[1:, ::-1], [6.5, 7, 8, 9]),
+        (1, counting(1, 1, 4)),
+        (np.s_[2:1], 7),
+    ],
+)
+def test_assignment_casts_and_broadcasts(key, value, place):
+    host = counting(3, 4)
+    device = cuda.to_device(host)
+    host[key] = value
+    device[key] = place(value)
+    assert_mirrors(device, host)
+
+
+@pytest.mark.parametrize("keys", [np.s_[1:, :-1], np.s_[:-1, 1:], np.s_[:, ::-1]], ids=str)
+def test_an_overlapping_assignment_reads_first(keys):
+    to, source = keys
+    host = counting(1000)
+    device = cuda.to_device(host)
+    host[to] = host[source].copy()
+    device[to] = device[source]
+    assert_mirrors(device, host)
+
+
+def test_copy_to_host_leaves_the_gaps_alone():
+    host, expected = np.zeros((2, 3, 4), np.int64)
+    expected[:2, :2] = counting(3, 4)[1:, 2:]
+    target = host[:2, :2]
+    assert cuda.to_device(counting(3, 4))[1:, 2:].copy_to_host(target) is target
+    assert_array_equal(host, expected)
+
+
+def test_copies_ignore_axes_of_length_one():
+    device = cuda.device_array((1, 3), np.int64)
+    device.copy_to_device(counting(3, 1))
+    assert_array_equal(device.copy_to_host(np.zeros(3, np.int64)), counting(3))
+
+
+def test_conversion_to_numpy():
+    device = cuda.to_device(counting(3, dtype=np.int32))
+    assert_array_equal(np.asarray(device), counting(3, dtype=np.int32), strict=True)
+    assert_array_equal(np.array(device, "f4"), counting(3, dtype=np.float32), strict=True)
+    with pytest.raises(ValueError, match="copy=False"):
+        device.__array__(copy=False)
+
+
+def test_a_view_keeps_its_memory_but_not_its_parent():
+    device = cuda.to_device(counting(100))
+    view, parent = device[50:], weakref.ref(device)
+    del device
+    assert parent() is None
+    cuda.to_device(-counting(100))
+    assert_mirrors(view, counting(100)[50:])
+
+
+def address_of(array):
+    return array.__cuda_array_interface__["data"][0]
+
+
+def test_the_cuda_array_interface():
+    device = cuda.to_device(counting(3, 4, dtype=np.float32))
+    cuda.synchronize()
+    assert device.__cuda_array_interface__ == {
+        "shape": (3, 4),
+        "strides": None,
+        "typestr": "<f4",
+        "descr": [("", "<f4")],
+        "data": (address_of(device), False),
+        "stream": None,
+        "version": 3,
+    }
+    assert device.T.__cuda_array_interface__["strides"] == (4, 16)
+    assert address_of(device[::-1, 1]) == address_of(device) + 36
+    assert address_of(device[2:1]) == 0
+    assert np.dtype(cuda.device_array(1, RECORD).__cuda_array_interface__["descr"]) == RECORD
+
+
+@pytest.mark.cpu_only
+def test_the_exported_address_holds_the_data():
+    device = cuda.to_device(np.frombuffer(b"abc", "u1"))
+    assert ctypes.string_at(address_of(device), 3) == b"abc"
+
+
+@pytest.mark.gpu_only
+def test_cupy_shares_the_memory():
+    cupy = pytest.importorskip("cupy")
+    device = cuda.to_device(counting(3, 4), cuda.stream())
+    cupy.asarray(device[:, ::2])[...] = 0
+    assert_mirrors(device, counting(3, 4) * [0, 1, 0, 1])
+
+
+def test_repr():
+    assert repr(cuda.device_array((2, 3), "f4")) == "<DeviceNDArray shape=(2, 3) dtype=float32 on device 0>"
+
+
+@pytest.mark.parametrize(
+    ("statement", "error", "words"),
+    [
+        ("cuda.DeviceNDArray()", TypeError, "cannot create"),
+        ("cuda.to_device([object()])", TypeError, "dtype object"),
+        ("cuda.to_device(host, to=host)", TypeError, "must be a device array"),
+        ("cuda.device_array(2, [('a', 'O')])", TypeError, "host's memory"),
+        ("cuda.device_array(2.0)", TypeError, "shape must be an integer"),
+        ("cuda.device_array('12')", TypeError, "shape must be an integer"),
+        ("cuda.device_array(-1)", ValueError, "negative"),
+        ("cuda.device_array(2**64)", ValueError, "cannot fit"),
+        ("cuda.device_array((2**40, 0, 2**40))", ValueError, "too big"),
+        ("cuda.device_array((1,) * 33)", ValueError, "at most 32 axes"),
+        ("cuda.device_array(2**58)", MemoryError, "out of device memory"),
+        ("cuda.device_array(2, order='K')", ValueError, "order"),
+        ("cuda.device_array(2, strides=(8, 8))", ValueError, "do not suit"),
+        ("cuda.device_array(2, strides=(3,))", ValueError, "multiple of 8"),
+        ("cuda.device_array(9, strides=(2**62,))", ValueError, "too big"),
+        ("device[3]", IndexError, "index 3 is out of bounds for axis 0 with size 3"),
+        ("device[0, -5]", IndexError, "axis 1"),
+        ("device[2**70]", IndexError, "cannot fit"),
+        ("device[0, 0, 0]", IndexError, "too many"),
+        ("device[..., ...]", IndexError, "one ellipsis"),
+        ("device[(None,) * 31]", IndexError, "at most 32 axes"),
+        ("device[1.0]", IndexError, "not a float"),
+        ("device[True]", IndexError, "not a bool"),
+        ("device[[0, 1]]", IndexError, "not a list"),
+        ("device[host > 0]", IndexError, "masks"),
+        ("device[::0]", ValueError, "zero"),
+        ("device[0] = [1, 2]", ValueError, r"shape \(2,\) into shape \(4,\)"),
+        ("device[:] = device.T", ValueError, "cannot broadcast"),
+        ("device[0] = 'text'", ValueError, "invalid literal"),
+        ("del device[0]", ValueError, "cannot delete"),
+        ("device.copy_to_device(host.T)", ValueError, r"cannot copy \(4, 3\) into \(3, 4\)"),
+        ("device.copy_to_device(host[:0])", ValueError, "incompatible shape"),
+        ("device.copy_to_device(host * 1.0)", TypeError, "cannot copy float64 into int64"),
+        ("device.copy_to_host(host[0])", ValueError, "incompatible shape"),
+        ("device.copy_to_host(np.broadcast_to(0, (3, 4)))", ValueError, "read-only"),
+        ("device.copy_to_host(device)", TypeError, "into a NumPy array"),
+        ("cuda.device_array(1, 'M8[s]').copy_to_host(np.zeros(1, 'M8[ms]'))", TypeError, "incompatible"),
+    ],
+)
+def test_bad_input_is_refused_and_changes_nothing(statement, error, words):
+    host = counting(3, 4)
+    device = cuda.to_device(host)
+    with pytest.raises(error, match=words):
+        exec(statement, globals(), {"host": host, "device": device})
+    assert_mirrors(device, counting(3, 4))
+
+
+def test_no_references_leak():
+    dtype, stream = np.dtype([("a", "i8")]), cuda.stream()
+    host = np.zeros(4, dtype)
+
+    def exercise():
+        device = cuda.to_device(host, stream)
+        device[1:] = device[:-1]
+        device[:] = device[0]
+        device.T.copy_to_host(host)
+        device.__array__(dtype)
+        cuda.device_array(2, (dtype, 2), stream=stream)
+        return cuda.device_array_like(device).__cuda_array_interface__
+
+    exercise()
+    before = [sys.getrefcount(item) for item in (dtype, stream, host)]
+    exercise()
+    assert [sys.getrefcount(item) for item in (dtype, stream, host)] == before
