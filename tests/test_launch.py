@@ -176,6 +176,7 @@ def nested(depth):
         (-(2**63) - 1, "more than 64 bits"),
         (np.datetime64("2020"), "its type is numpy.datetime64"),
         (np.array([None]), "an array of object"),
+        (np.ma.array([1, 2], mask=[0, 1]), "a masked array"),
         (np.zeros(1, "i4,i4"), "an array of ["),
         ((0,) * 2000, "1024 values in all"),
         (((0,) * 600,) * 2, "1024 values in all"),
@@ -282,6 +283,21 @@ def test_an_exception_from_a_captured_object_reaches_the_caller():
 
     with pytest.raises(KeyError, match="no size"):
         kernel[1, 1](blank(1))
+
+
+def test_a_captured_dict_that_offers_its_keys_as_attributes():
+    class Settings(dict):
+        __getattr__ = dict.__getitem__
+
+    settings = Settings(size=7)
+
+    @cuda.jit
+    def kernel(a):
+        a[0] = settings.size
+
+    out = blank(1)
+    kernel[1, 1](out)
+    assert out[0] == 7
 
 
 def multiply_add(a, b, c):

@@ -1,6 +1,8 @@
 /* From a launch's Python arguments to their key and their slots. This is most of a warm launch's own time. */
 #include "python/kernel/kernel.h"
 
+#include <string.h>
+
 typedef struct {
     hd_py_arguments *arguments;
     hd_device *device;
@@ -128,8 +130,19 @@ static int add_device_array(const collector *c, hd_py_array *array)
     return 0;
 }
 
+/* By name, since importing numpy.ma takes longer than many launches. */
+static bool is_masked(const PyTypeObject *type)
+{
+    for (; type && type != &PyArray_Type; type = type->tp_base)
+        if (strcmp(type->tp_name, "MaskedArray") == 0)
+            return true;
+    return false;
+}
+
 static int add_host_array(const collector *c, PyArrayObject *array)
 {
+    if (is_masked(Py_TYPE(array)))
+        return refuse(c, "it is a masked array\n  hint: pass its `data` and its `mask`, or use filled()");
     hd_py_array_argument argument = {(PyObject *)array, .on_host = true,
                                      .readonly = !PyArray_ISWRITEABLE(array)};
     return add_array(c, argument, PyArray_DESCR(array), PyArray_NDIM(array));

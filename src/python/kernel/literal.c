@@ -1,7 +1,6 @@
 /* What a Python object is to a kernel. Only its value counts, never the name that led to it. */
 #include "python/kernel/kernel.h"
 
-#include <numpy/arrayscalars.h>
 #include <string.h>
 
 hd_scalar hd_py_dtype_scalar(const PyArray_Descr *dtype)
@@ -77,7 +76,7 @@ static bool starts_with(const char *text, const char *prefix)
 /* "" unless the attribute is there, and is a string. */
 static const char *find_text(hd_py_reader *reader, PyObject *object, const char *attribute)
 {
-    PyObject *value = hd_py_find(reader, object, attribute);
+    PyObject *value = hd_py_probe(reader, object, attribute);
     return value && PyUnicode_Check(value) ? hd_py_text(reader, value) : "";
 }
 
@@ -118,7 +117,7 @@ static PyObject *function_handle(hd_py_reader *reader, PyObject *object)
 {
     if (PyFunction_Check(object) || PyObject_TypeCheck(object, &hd_py_kernel_type))
         return object;
-    PyObject *inner = hd_py_find(reader, object, "py_func");
+    PyObject *inner = hd_py_probe(reader, object, "py_func");
     return inner && PyFunction_Check(inner) ? inner : NULL;
 }
 
@@ -205,7 +204,7 @@ static const hd_type *flatten(flattening *f, PyObject *object, int depth)
         return flatten_items(f, HD_SLICE, 3, (PyObject *[]){slice->start, slice->stop, slice->step}, depth);
     }
     /* A named tuple stays an object, so that its fields can be read. */
-    if (PyTuple_CheckExact(object) || (PyTuple_Check(object) && !hd_py_find(f->reader, object, "_fields")))
+    if (PyTuple_CheckExact(object) || (PyTuple_Check(object) && !hd_py_probe(f->reader, object, "_fields")))
         return flatten_items(f, HD_TUPLE, PyTuple_GET_SIZE(object), PySequence_Fast_ITEMS(object), depth);
     return static_type(f->reader, object);
 }

@@ -30,9 +30,9 @@ static PyObject *keep_unless(hd_py_reader *reader, PyObject *object, PyObject *a
     return NULL;
 }
 
-PyObject *hd_py_find(hd_py_reader *reader, PyObject *object, const char *attribute)
+PyObject *hd_py_probe(hd_py_reader *reader, PyObject *object, const char *attribute)
 {
-    return keep_unless(reader, PyObject_GetAttrString(object, attribute), PyExc_AttributeError);
+    return keep_unless(reader, PyObject_GetAttrString(object, attribute), PyExc_Exception);
 }
 
 static PyObject *find_item(hd_py_reader *reader, PyObject *mapping, const char *key)
@@ -136,7 +136,8 @@ static hd_literal read_name(hd_host *host, const hd_code *code, const hd_step *s
 static hd_literal read_attribute(hd_host *host, void *object, const char *name)
 {
     hd_py_reader *reader = (hd_py_reader *)host;
-    return literal_or_nothing(reader, hd_py_find(reader, object, name));
+    PyObject *value = keep_unless(reader, PyObject_GetAttrString(object, name), PyExc_AttributeError);
+    return literal_or_nothing(reader, value);
 }
 
 static const char *read_source_line(hd_host *host, const hd_code *code, int line)

@@ -24,8 +24,9 @@ _Noreturn void hd_py_reader_fail(hd_py_reader *reader);
 /* Takes over a new reference, or the failure that NULL stands for. */
 PyObject *hd_py_keep(hd_py_reader *reader, PyObject *object);
 PyObject *hd_py_get(hd_py_reader *reader, PyObject *object, const char *attribute);
-/* NULL if there is no such attribute. */
-PyObject *hd_py_find(hd_py_reader *reader, PyObject *object, const char *attribute);
+/* For an attribute that the user never asked for: NULL if reading it fails in any ordinary way. A dict that
+ * offers its keys as attributes raises KeyError. */
+PyObject *hd_py_probe(hd_py_reader *reader, PyObject *object, const char *attribute);
 PyObject *hd_py_import(hd_py_reader *reader, const char *module, const char *attribute);
 /* A copy in the arena. */
 const char *hd_py_text(hd_py_reader *reader, PyObject *string);
