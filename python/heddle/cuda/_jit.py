@@ -8,7 +8,7 @@ from heddle.errors import UnsupportedError
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
-    from typing import Any, Literal, NoReturn, overload
+    from typing import Any, Literal, overload
 
     Target = Literal["gpu", "cpu"] | None
 
@@ -29,7 +29,7 @@ class Dispatcher(_core.Kernel):
     def __repr__(self) -> str:
         return f"<{'device function' if self._device else 'kernel'} {self.py_func.__qualname__}>"
 
-    def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
         name = self.py_func.__name__
         if self._device:
             raise TypeError(

@@ -19,6 +19,8 @@ static hd_inst *range_bound(hd_lowering *l, hd_value range, int which)
 
 hd_value hd_iterate(hd_lowering *l, hd_value sequence)
 {
+    if (sequence.type->kind == HD_LIST) /* CPython 3.14 loops over `(*a, *b)` without making it a tuple */
+        sequence = hd_compound(l, HD_TUPLE, sequence.type->count, hd_items(l, sequence));
     if (sequence.type->kind != HD_RANGE && !indexed_length(l, sequence))
         hd_type_error(l, "loop over a range, a tuple or an array", "cannot loop over %s",
                       hd_name_of(l, sequence));
