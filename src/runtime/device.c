@@ -115,7 +115,7 @@ hd_status hd_device_open(const hd_backend *backend, const hd_settings *settings,
 
 hd_status hd_device_get(int ordinal, hd_device **device, hd_error *err)
 {
-    hd_runtime_info info;
+    hd_runtime_info info = {0};
     HD_TRY(hd_runtime_start(&info, err));
     if (ordinal < 0 || ordinal >= info.device_count)
         return hd_fail(err, HD_ERR_VALUE, "there is no device %d: they are numbered from 0 to %d", ordinal,

@@ -30,9 +30,10 @@ static hd_status allocate(hd_device *device, size_t size, char **address, hd_err
     if (size > CAPACITY - gpu.allocated)
         return hd_fail(error, HD_ERR_MEMORY, "full");
     gpu.allocated += size;
-    *address = malloc(sizeof size);
-    CHECK(*address);
-    memcpy(*address, &size, sizeof size);
+    size_t *note = malloc(sizeof *note);
+    CHECK(note);
+    *note = size;
+    *address = (char *)note;
     return HD_OK;
 }
 
