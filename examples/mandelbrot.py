@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from heddle import cuda
 
-WIDTH, HEIGHT = 1920, 1280
-MOST_STEPS = 500
+WIDTH, HEIGHT = 1440, 960
+MOST_STEPS = 256
 
 
 @cuda.jit(device=True)
