@@ -93,9 +93,12 @@ class Writer:
     def integer(self, depth):
         """An expression of any integer type."""
         if depth <= 0:
+            # Bare literals would be folded by CPython, to any size.
             columns = [] if self.indices_only else [f"{name}_column[i]" for name in INTEGER_TYPES]
             return self.pick(
-                f"({self.pick(*INTEGERS)})", self.pick(*self.integers), self.pick(*self.integers, *columns)
+                f"int64({self.pick(*INTEGERS)})",
+                self.pick(*self.integers),
+                self.pick(*self.integers, *columns),
             )
 
         def part():

@@ -4,6 +4,7 @@ PYTEST_DONT_REWRITE: the `assert` in a kernel must stay Python's own.
 """
 
 import contextlib
+import re
 
 import numpy as np
 import pytest
@@ -13,13 +14,17 @@ from heddle.errors import KernelWarning
 from support import assert_same, blank, counting, line_of
 
 
+def place(function, offset):
+    return f"{__file__}:{line_of(function, offset)},"
+
+
 @contextlib.contextmanager
 def warns_at(function, offset, text):
     with pytest.warns(KernelWarning, match=text) as caught:
         yield
         cuda.synchronize()
     (warning,) = caught
-    assert f'File "{__file__}", line {line_of(function, offset)}' in str(warning.message), warning.message
+    assert place(function, offset) in str(warning.message), warning.message
 
 
 def refuse_negatives(a):
@@ -41,7 +46,7 @@ def test_raise_raises_under_debug_and_the_device_survives():
     with pytest.raises(ValueError, match="negative input") as caught:
         kernel[1, 2](cuda.to_device(np.array([1, -2])))
         cuda.synchronize()
-    assert f"line {line_of(refuse_negatives, 3)}" in str(caught.value)
+    assert place(refuse_negatives, 3) in str(caught.value)
     a = counting(2)
     kernel[1, 2](a)
     assert_same(a, [2, 4])
@@ -61,8 +66,8 @@ def test_assert():
         assert a[1] > 0, 'a "quoted" \\ 100%s méssage'
 
     kernel[1, 1](counting(2))
-    for values, text in [([0, 1], f"line {line_of(kernel, 2)}"), ([1, 0], r'a "quoted" \\ 100%s méssage')]:
-        with pytest.raises(AssertionError, match=text):
+    for values, text in [([0, 1], place(kernel, 2)), ([1, 0], 'a "quoted" \\ 100%s méssage')]:
+        with pytest.raises(AssertionError, match=re.escape(text)):
             kernel[1, 1](np.array(values))
             cuda.synchronize()
 
@@ -144,7 +149,7 @@ class TestOutsideAnArray:
 
         for index in self.FAR:
             out = blank(1)
-            with warns_at(read, 2, "outside"):
+            with warns_at(read, 2, "out of bounds"):
                 read[1, 1](counting(4), np.array([index]), out)
             assert out[0] == 10, index
 
@@ -155,7 +160,7 @@ class TestOutsideAnArray:
 
         whole = cuda.to_device(counting(12))
         for index in self.FAR:
-            with warns_at(write, 2, "outside"):
+            with warns_at(write, 2, "out of bounds"):
                 write[1, 1](whole[4:8], index)
         assert_same(whole.copy_to_host(), counting(12))
 
@@ -165,7 +170,7 @@ class TestOutsideAnArray:
             a[cuda.grid(1)] *= 2
 
         a = counting(1000)
-        with warns_at(double, 2, "outside"):
+        with warns_at(double, 2, "out of bounds"):
             double[40, 256](a)
         assert_same(a, 2 * counting(1000))
 
@@ -175,7 +180,7 @@ class TestOutsideAnArray:
             out[0] = a[0]
 
         out = blank(1)
-        with warns_at(first, 2, "outside"):
+        with warns_at(first, 2, "out of bounds"):
             first[1, 1](counting(0), out)
         assert out[0] == 0
 
@@ -185,7 +190,7 @@ class TestOutsideAnArray:
             out[0] = cuda.atomic.add(a, index, 1)
 
         a, out = counting(4), blank(1)
-        with warns_at(add, 2, "outside"):
+        with warns_at(add, 2, "out of bounds"):
             add[1, 1](a, 2**30, out)
         assert_same([*a, *out], [1, 2, 3, 4, 0])
 
@@ -201,7 +206,7 @@ class TestOutsideAnArray:
             out[0] = a[3]
 
         out = blank(1)
-        with warns_at(overrun, 4, "outside"):
+        with warns_at(overrun, 4, "out of bounds"):
             overrun[1, 1](100_000, out)
         assert out[0] == 3
 
