@@ -14,6 +14,15 @@ from heddle import cuda
 TESTS = Path(__file__).parent
 PRELUDE = "import os, warnings\nimport numpy as np\nfrom heddle import cuda\n"
 ROUND_TRIP = "assert cuda.to_device([1, 2]).copy_to_host().tolist() == [1, 2]\n"
+LAUNCH = """
+@cuda.jit
+def number(a):
+    a[cuda.grid(1)] = cuda.grid(1)
+
+a = np.zeros(64)
+number[16, 4](a)
+assert a.tolist() == list(range(64))
+"""
 STUB_LIBRARY, NO_DEVICE, DRIVER_MISMATCH = 34, 100, 803
 
 
@@ -34,7 +43,7 @@ def assert_quiet(result):
 
 def assert_fails(result, pattern):
     assert result.returncode == 1
-    assert re.search(pattern, result.stderr.splitlines()[-1]), result.stderr
+    assert re.search(pattern, result.stderr.strip().splitlines()[-1]), result.stderr
 
 
 @pytest.fixture(scope="module")
@@ -111,6 +120,18 @@ def test_the_cpu_has_the_threads_that_it_is_given():
     assert_quiet(run(program, HEDDLE_BACKEND="cpu", HEDDLE_THREADS=3))
 
 
+@pytest.mark.parametrize(
+    ("variables", "cause"),
+    [
+        ({"CC": "", "PATH": "/dev/null"}, "needs a C compiler"),
+        ({"CC": "no-such-cc"}, "CC names the C compiler 'no-such-cc'"),
+        ({"CC": "false"}, "ended with status 1"),
+    ],
+)
+def test_a_missing_or_broken_compiler_is_named(variables, cause):
+    assert_fails(run(LAUNCH, HEDDLE_BACKEND="cpu", **variables), f"ToolchainError: .*{cause}")
+
+
 def in_child(statement):
     """A program that runs `statement` in a forked child, and exits as the child did."""
     return f"if os.fork():\n    os._exit(os.waitstatus_to_exitcode(os.wait()[1]))\n{statement}"
@@ -124,13 +145,21 @@ def test_arrays_work_without_the_pool():
     assert_quiet(on_this_backend(ROUND_TRIP * 2, HEDDLE_POOL=0))
 
 
+def test_a_second_process_finds_its_kernel_on_disk(tmp_path):
+    def entries_after_a_run():
+        assert_quiet(on_this_backend(LAUNCH, HEDDLE_CACHE_DIR=tmp_path / "cache", HEDDLE_CHECK_CUDA=0))
+        return {path: path.stat().st_ino for path in tmp_path.glob("cache/*/*")}  # a rewrite is a new file
+
+    assert entries_after_a_run() == entries_after_a_run() != {}
+
+
 def test_a_fork_before_the_first_use_works():
-    assert_quiet(on_this_backend(in_child(ROUND_TRIP)))
+    assert_quiet(on_this_backend(in_child(LAUNCH)))
 
 
 def test_the_cpu_works_after_a_fork():
-    program = "before = cuda.to_device([3])\n" + in_child(ROUND_TRIP + "assert before[0] == 3")
-    assert_quiet(run(program, HEDDLE_BACKEND="cpu"))
+    program = LAUNCH + "before = cuda.to_device([3])\n" + in_child(LAUNCH + "assert before[0] == 3")
+    assert_quiet(run(program, HEDDLE_BACKEND="cpu", HEDDLE_THREADS=4))
 
 
 def test_a_fork_after_the_driver_has_started_is_explained(run_on_mock):

@@ -134,6 +134,48 @@ def test_misused_events_say_so():
         recorded.elapsed_time(None)
 
 
+def launch_raising(error, stream=0):
+    @cuda.jit(debug=True)
+    def fail():
+        raise error("telltale")
+
+    fail[1, 1, stream]()
+
+
+@pytest.mark.parametrize(
+    "wait",
+    [
+        "cuda.synchronize()",
+        "stream.synchronize()",
+        "event.synchronize()",
+        "event.elapsed_time(event)",
+        "device.copy_to_host()",
+        "device.copy_to_host(np.zeros(1))",
+        "device[0]",
+        "np.asarray(device)",
+    ],
+)
+def test_every_wait_reports_what_a_kernel_raised(wait):
+    stream, event, device = cuda.stream(), cuda.event(), cuda.device_array(1)
+    with pytest.raises(ValueError, match="telltale"):
+        launch_raising(ValueError, stream)
+        event.record(stream)
+        exec(wait, globals(), {"stream": stream, "event": event, "device": device})
+
+
+def test_exception_classes_of_one_name_stay_apart():
+    for error in [type(name, (Exception,), {}) for name in ["Mine", "Mine", "ValueError"]] + [ValueError]:
+        with pytest.raises(error, match="telltale"):
+            launch_raising(error)
+            cuda.synchronize()
+
+
+def test_an_exception_that_takes_no_message_is_still_reported():
+    with pytest.raises(RuntimeError, match="UnicodeDecodeError: telltale"):
+        launch_raising(UnicodeDecodeError)
+        cuda.synchronize()
+
+
 def test_threads_share_the_pool():
     def work(seed):
         for value in range(seed, seed + 200):
