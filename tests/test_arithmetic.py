@@ -216,18 +216,17 @@ def test_stores_cast_silently():
     assert [out[0] for out in outputs] == [2, 44, True, float32(2.9)]
 
 
-def test_every_type_converts_to_every_other():
+@pytest.mark.parametrize("dtype", [*NUMBERS, float16])
+def test_every_type_converts_to_every_other(dtype):
     dtypes = [*NUMBERS, float16]
-    source = "def convert(x, outputs):\n    i = cuda.grid(1)\n" + "".join(
-        f"    outputs[{to}][{of}, i] = x[{of}][i]\n" for to in range(len(dtypes)) for of in range(len(dtypes))
-    )
+    targets = " = ".join(f"outputs[{k}][i]" for k in range(len(dtypes)))
     namespace = {"cuda": cuda}
-    exec(source, namespace)
-    inputs = tuple(np.array([0, 1, 0.5, 2.75, 100, 127]).astype(dtype) for dtype in dtypes)
-    outputs = tuple(blank(len(dtypes), 6, dtype=dtype) for dtype in dtypes)
-    cuda.jit(namespace["convert"])[1, 6](inputs, outputs)
+    exec(f"def convert(x, outputs):\n    i = cuda.grid(1)\n    {targets} = x[i]", namespace)
+    x = np.array([0, 1, 0.5, 2.75, 100, 127]).astype(dtype)
+    outputs = tuple(blank(6, dtype=other) for other in dtypes)
+    cuda.jit(namespace["convert"])[1, 6](x, outputs)
     for out in outputs:
-        assert_same(out, [x.astype(out.dtype) for x in inputs])
+        assert_same(out, x.astype(out.dtype))
 
 
 def test_any_nonzero_byte_is_true():

@@ -16,6 +16,17 @@ SEEDS = range(int(os.environ.get("HEDDLE_TEST_PROGRAMS", "10")))
 ON_NUMBERS = ["a + b", "a - b", "a * b", "a / b", "a // b", "a % b", "a < b", "a >= b", "a == b", "a or b"]
 ON_INTEGERS = ["a & b", "a | b", "a ^ b", "a << (b & 63)", "a >> (b & 63)", "min(a, b)", "max(a, b)"]
 
+# Constant indices into local arrays need no guards, which spares the CPU's compiler hundreds of branches.
+TABLE = """
+@device
+def program(left, rights, reals, bits):
+    i = cuda.grid(1)
+    as_real, as_bits = cuda.local.array({count}, float64), cuda.local.array({count}, uint64)
+{statements}
+    for row in range(len(reals)):
+        reals[row, i], bits[row, i] = as_real[row], as_bits[row]
+"""
+
 njit = numba.njit(error_model="numpy")
 
 
@@ -37,17 +48,16 @@ def test_every_operator_on_every_pair_of_types(dtype):
     longest = max(len(edge_values(other)) for other in NUMBERS)
     left = edge_values(dtype).repeat(longest)
     rights = tuple(np.resize(np.resize(edge_values(other), longest), len(left)) for other in NUMBERS)
-    source = "@device\ndef program(left, rights, reals, bits):\n    i = cuda.grid(1)\n"
-    expected = {}
+    statements, expected = "", {}
     for column, right in enumerate(rights):
         expressions = ON_NUMBERS + ([] if dtype in FLOATS or right.dtype in FLOATS else ON_INTEGERS)
-        source += f"    a, b = left[i], rights[{column}][i]\n"
+        statements += f"    a, b = left[i], rights[{column}][i]\n"
         for expression, values in zip(expressions, numbas_results(expressions, left, right), strict=True):
-            source += f"    reals[{len(expected)}, i] = bits[{len(expected)}, i] = {expression}\n"
+            statements += f"    as_real[{len(expected)}] = as_bits[{len(expected)}] = {expression}\n"
             expected[f"{expression} on {left.dtype} and {right.dtype}"] = values
 
     reals, bits = np.ones((len(expected), len(left))), np.ones((len(expected), len(left)), np.uint64)
-    define(source, cuda.jit)[1, len(left)](left, rights, reals, bits)
+    define(TABLE.format(statements=statements, count=len(expected)), cuda.jit)[1, len(left)](left, rights, reals, bits)
     for row, (case, values) in enumerate(expected.items()):
         assert_same(reals[row], [float(value) for value in values], case)
         if not isinstance(values[0], float):
