@@ -45,7 +45,7 @@ char *hd_formatv(hd_arena *arena, const char *format, va_list values) HD_PRINTF(
 void *hd_list_grow(hd_arena *arena, void *items, int count, int *capacity, size_t item_size);
 
 /* `item` must not itself push to `list`. */
-#define HD_PUSH(arena, list, item)                                                                      \
+#define HD_PUSH(arena, list, item)                                                                   \
     ((list).at = hd_list_grow(arena, (list).at, (list).count, &(list).capacity, sizeof(*(list).at)), \
      (list).at[(list).count] = (item), (void)(list).count++)
 
