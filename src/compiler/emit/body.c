@@ -33,7 +33,7 @@ static const char *shortened(hd_emitter *e, const char *text, size_t most, bool 
                     : hd_format(e->arena, "%.*s...", (int)cut, text);
 }
 
-/* A thread reports its first warning, unless an error follows. */
+/* A thread reports its last fault. Keeping the first would take a test at each, and cc four times as long. */
 static void note_fault(hd_emitter *e, const hd_inst *inst, hd_raise raise)
 {
     enum { CLASS_ROOM = 80, MESSAGE_ROOM = 500, FILE_ROOM = 250, FUNCTION_ROOM = 80, OTHER_ROOM = 80 };
@@ -41,14 +41,14 @@ static void note_fault(hd_emitter *e, const hd_inst *inst, hd_raise raise)
                        sizeof((hd_fault){0}.text),
                    "a fault's text must fit its record");
     const char *message = raise.message ? shortened(e, raise.message, MESSAGE_ROOM, false) : "";
-    const char *text =
-        hd_format(e->arena, "%s\n%s%s(%s:%d, in %s)", shortened(e, raise.class_name, CLASS_ROOM, false),
-                  message, *message ? " " : "", shortened(e, inst->place->file, FILE_ROOM, true),
-                  inst->place->line, shortened(e, inst->place->function, FUNCTION_ROOM, false));
+    const char *text = hd_format(
+        e->arena, "%s\n%s%sFile \"%s\", line %d, in %s", shortened(e, raise.class_name, CLASS_ROOM, false),
+        message, *message ? "\n  " : "", shortened(e, inst->place->file, FILE_ROOM, true), inst->place->line,
+        shortened(e, inst->place->function, FUNCTION_ROOM, false));
     const hd_fault_site *latest = e->faults.count ? &e->faults.at[e->faults.count - 1] : NULL;
     if (!latest || latest->fatal != raise.fatal || strcmp(latest->text, text) != 0)
         HD_PUSH(e->arena, e->faults, ((hd_fault_site){text, raise.fatal}));
-    hd_text_format(&e->body, raise.fatal ? " fault = %d;" : " fault = fault ? fault : %d;", e->faults.count);
+    hd_text_format(&e->body, " fault = %d;", e->faults.count);
 }
 
 static void emit_statement(hd_emitter *e, const hd_inst *inst, const char *template, hd_scalar type)
@@ -84,7 +84,7 @@ static void emit_access(hd_emitter *e, const hd_inst *inst)
     if (inst->type != HD_VOID)
         hd_text_format(&e->body, " %s = 0;", hd_operand(e, inst));
     const char *message =
-        hd_has(inst, HD_WRITES) ? "a write out of bounds was dropped" : "a read out of bounds gave 0";
+        hd_has(inst, HD_WRITES) ? "a write outside its array was dropped" : "a read outside its array gave 0";
     note_fault(e, inst, (hd_raise){"IndexError", message, false});
     hd_text_add(&e->body, " }");
 }
