@@ -57,7 +57,9 @@ def test_every_operator_on_every_pair_of_types(dtype):
             expected[f"{expression} on {left.dtype} and {right.dtype}"] = values
 
     reals, bits = np.ones((len(expected), len(left))), np.ones((len(expected), len(left)), np.uint64)
-    define(TABLE.format(statements=statements, count=len(expected)), cuda.jit)[1, len(left)](left, rights, reals, bits)
+    define(TABLE.format(statements=statements, count=len(expected)), cuda.jit)[1, len(left)](
+        left, rights, reals, bits
+    )
     for row, (case, values) in enumerate(expected.items()):
         assert_same(reals[row], [float(value) for value in values], case)
         if not isinstance(values[0], float):
