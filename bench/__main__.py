@@ -51,6 +51,7 @@ def main() -> None:
         SECTIONS[arguments.here]()
         return
     os.environ["PYTHONWARNINGS"] = "ignore"
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # a checkout needs the bytecode that pip gave its peers
     start = time.perf_counter()
     print(describe_machine(), flush=True)
     failed = [section for section in arguments.sections or SECTIONS if not run_apart(section)]

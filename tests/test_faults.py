@@ -15,7 +15,7 @@ from support import assert_same, blank, counting, line_of
 
 
 def place(function, offset):
-    return f"{__file__}:{line_of(function, offset)},"
+    return f'File "{__file__}", line {line_of(function, offset)},'
 
 
 @contextlib.contextmanager
@@ -149,7 +149,7 @@ class TestOutsideAnArray:
 
         for index in self.FAR:
             out = blank(1)
-            with warns_at(read, 2, "out of bounds"):
+            with warns_at(read, 2, "outside its array"):
                 read[1, 1](counting(4), np.array([index]), out)
             assert out[0] == 10, index
 
@@ -160,7 +160,7 @@ class TestOutsideAnArray:
 
         whole = cuda.to_device(counting(12))
         for index in self.FAR:
-            with warns_at(write, 2, "out of bounds"):
+            with warns_at(write, 2, "outside its array"):
                 write[1, 1](whole[4:8], index)
         assert_same(whole.copy_to_host(), counting(12))
 
@@ -170,7 +170,7 @@ class TestOutsideAnArray:
             a[cuda.grid(1)] *= 2
 
         a = counting(1000)
-        with warns_at(double, 2, "out of bounds"):
+        with warns_at(double, 2, "outside its array"):
             double[40, 256](a)
         assert_same(a, 2 * counting(1000))
 
@@ -180,7 +180,7 @@ class TestOutsideAnArray:
             out[0] = a[0]
 
         out = blank(1)
-        with warns_at(first, 2, "out of bounds"):
+        with warns_at(first, 2, "outside its array"):
             first[1, 1](counting(0), out)
         assert out[0] == 0
 
@@ -190,7 +190,7 @@ class TestOutsideAnArray:
             out[0] = cuda.atomic.add(a, index, 1)
 
         a, out = counting(4), blank(1)
-        with warns_at(add, 2, "out of bounds"):
+        with warns_at(add, 2, "outside its array"):
             add[1, 1](a, 2**30, out)
         assert_same([*a, *out], [1, 2, 3, 4, 0])
 
@@ -206,7 +206,7 @@ class TestOutsideAnArray:
             out[0] = a[3]
 
         out = blank(1)
-        with warns_at(overrun, 4, "out of bounds"):
+        with warns_at(overrun, 4, "outside its array"):
             overrun[1, 1](100_000, out)
         assert out[0] == 3
 
