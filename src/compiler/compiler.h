@@ -62,4 +62,7 @@ typedef struct {
 hd_status hd_program_emit(const hd_program *program, hd_target target, hd_arena *arena, hd_variant *variant,
                           hd_error *err);
 
+/* For hand-written C: puts before it the pieces of the prelude that it names. Call it under hd_arena_run. */
+const char *hd_with_prelude(hd_arena *arena, const char *text, bool gpu);
+
 #endif

@@ -29,6 +29,16 @@ static inline $T hd_from_bits_$T($U bits)
     return x.value;
 }
 
+/* piece hd_float_to_bfloat */
+static inline u16 hd_float_to_bfloat(f32 value)
+{
+    union {
+        f32 value;
+        u32 bits;
+    } x = {value};
+    return value != value ? x.bits >> 16 | 0x40 : (x.bits + 0x7fff + (x.bits >> 16 & 1)) >> 16;
+}
+
 /* piece hd_floor_divide_$T for i32 i64 */
 static inline $T hd_floor_divide_$T($T a, $T b)
 {

@@ -42,6 +42,7 @@ typedef struct {
 void hd_emit_variant(hd_emitter *e, hd_variant *variant);
 
 /* prelude.c */
+void hd_start_prelude(hd_emitter *e);
 void hd_emit_template(hd_emitter *e, hd_text *out, const char *template, hd_filling filling);
 /* Fixed text that may name pieces of the prelude. */
 void hd_emit_text(hd_emitter *e, hd_text *out, const char *text);

@@ -65,10 +65,10 @@ static const char *entry_name(hd_emitter *e)
 
 void hd_emit_variant(hd_emitter *e, hd_variant *variant)
 {
-    hd_text kernel = {.arena = e->arena}, unused = kernel;
-    e->prelude = e->body = kernel;
+    hd_text kernel = {.arena = e->arena};
+    e->body = kernel;
     e->names = HD_NEW(e->arena, const char *, e->f->inst_count);
-    hd_emit_text(e, &unused, e->gpu ? "hd_types" : "hd_types hd_bool");
+    hd_start_prelude(e);
     if (!e->gpu)
         hd_plan_frames(e);
     hd_emit_body(e);

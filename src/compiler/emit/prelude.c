@@ -126,3 +126,20 @@ void hd_emit_text(hd_emitter *e, hd_text *out, const char *text)
 {
     hd_emit_template(e, out, text, (hd_filling){.type = HD_VOID});
 }
+
+void hd_start_prelude(hd_emitter *e)
+{
+    e->prelude = (hd_text){.arena = e->arena};
+    need_piece(e, "hd_types");
+    if (!e->gpu)
+        need_piece(e, "hd_bool");
+}
+
+const char *hd_with_prelude(hd_arena *arena, const char *text, bool gpu)
+{
+    hd_emitter e = {.arena = arena, .gpu = gpu, .body = {.arena = arena}};
+    hd_start_prelude(&e);
+    hd_emit_text(&e, &e.body, text);
+    hd_text_add(&e.prelude, hd_text_string(&e.body));
+    return hd_text_string(&e.prelude);
+}

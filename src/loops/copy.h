@@ -1,0 +1,29 @@
+/* copy.h: copies, casts and fills between any two layouts, on the host or on a stream's device.
+ *
+ * The two views have one shape; a source broadcasts by strides of 0, so a fill is a copy from one item on the
+ * host. Only `to`'s own elements are written, and overlap is fine. The work is ordered on `stream`. All of these
+ * may wait or compile: release the GIL.
+ */
+#ifndef HD_LOOPS_COPY_H
+#define HD_LOOPS_COPY_H
+
+#include "runtime/view.h"
+
+/* The items have one size. It is done with host memory when it returns. */
+hd_status hd_view_copy(hd_stream *stream, const hd_view *to, const hd_view *from, hd_error *err);
+/* The same, but pinned host memory may still be in use afterwards, until `stream` gets there. `pending` says
+ * whether it is. */
+hd_status hd_view_copy_async(hd_stream *stream, const hd_view *to, const hd_view *from, bool *pending, hd_error *err);
+
+/* In this machine's byte order. `kind` is NumPy's, one of "biufc", or 'B' for bfloat16. */
+typedef struct {
+    char kind;
+    int size;
+} hd_element;
+
+bool hd_can_cast(hd_element element);
+/* As NumPy's astype. A float that its integer cannot hold is converted as in a kernel. */
+hd_status hd_view_cast(hd_stream *stream, const hd_view *to, hd_element to_element, const hd_view *from,
+                       hd_element from_element, hd_error *err);
+
+#endif

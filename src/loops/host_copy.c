@@ -1,0 +1,142 @@
+/* Strided copies in host memory. They need no compiler, since a machine with a GPU may have none for its CPU. */
+#include "loops/transfer.h"
+
+#include "backends/cpu/thread_pool.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { PIECE_BYTES = 256 << 10, STRIP_ITEMS = 32, CACHE_LINE = 64 };
+
+typedef struct {
+    char *to;
+    const char *from;
+    ptrdiff_t to_stride, from_stride;
+} row;
+
+static inline void copy_items_of(row r, ptrdiff_t count, size_t size)
+{
+    for (ptrdiff_t i = 0; i < count; i++)
+        memcpy(r.to + i * r.to_stride, r.from + i * r.from_stride, size);
+}
+
+static void copy_items(row r, ptrdiff_t count, size_t size)
+{
+    switch (size) { /* a constant size makes each memcpy one move */
+    case 1: copy_items_of(r, count, 1); break;
+    case 2: copy_items_of(r, count, 2); break;
+    case 4: copy_items_of(r, count, 4); break;
+    case 8: copy_items_of(r, count, 8); break;
+    case 16: copy_items_of(r, count, 16); break;
+    default: copy_items_of(r, count, size);
+    }
+}
+
+/* Fills `index` for the item `number`, and points at it. */
+static row locate(const hd_view *to, const hd_view *from, size_t number, ptrdiff_t *index)
+{
+    row r = {.to = to->data, .from = from->data};
+    for (int axis = to->ndim - 1; axis >= 0; axis--) {
+        index[axis] = (ptrdiff_t)(number % (size_t)to->shape[axis]);
+        number /= (size_t)to->shape[axis];
+        r.to += index[axis] * to->strides[axis];
+        r.from += index[axis] * from->strides[axis];
+    }
+    return r;
+}
+
+static void copy_whole_items(const hd_view *to, const hd_view *from, size_t first, size_t end)
+{
+    int last = to->ndim - 1;
+    ptrdiff_t index[HD_MAX_DIMS], left = (ptrdiff_t)(end - first);
+    row r = locate(to, from, first, index);
+    r.to_stride = to->strides[last];
+    r.from_stride = from->strides[last];
+    for (;;) {
+        ptrdiff_t count = to->shape[last] - index[last] < left ? to->shape[last] - index[last] : left;
+        copy_items(r, count, (size_t)to->item_size);
+        left -= count;
+        if (!left)
+            return;
+        for (int axis = last; axis >= 0; axis--) {
+            ptrdiff_t move = axis < last && index[axis] + 1 < to->shape[axis] ? 1 : -index[axis];
+            index[axis] += move;
+            r.to += move * to->strides[axis];
+            r.from += move * from->strides[axis];
+            if (move == 1)
+                break;
+        }
+    }
+}
+
+void hd_host_copy_part(const hd_view *to, const hd_view *from, size_t first, size_t end)
+{
+    size_t size = (size_t)to->item_size;
+    while (first < end) {
+        size_t skipped = first % size, count = size - skipped < end - first ? size - skipped : end - first;
+        if (count == size && to->ndim) {
+            copy_whole_items(to, from, first / size, end / size);
+            first = end - end % size;
+        } else {
+            ptrdiff_t index[HD_MAX_DIMS];
+            row r = locate(to, from, first / size, index);
+            memcpy(r.to + skipped, r.from + skipped, count);
+            first += count;
+        }
+    }
+}
+
+typedef struct {
+    hd_view to, from;
+    size_t bytes;
+} copying;
+
+static void copy_pieces(const void *context, uint64_t first, uint64_t end, char *scratch)
+{
+    const copying *c = context;
+    hd_host_copy_part(&c->to, &c->from, first * PIECE_BYTES, end * PIECE_BYTES < c->bytes ? end * PIECE_BYTES : c->bytes);
+}
+
+static void copy_in_order(const hd_view *to, const hd_view *from, int threads)
+{
+    copying c = {*to, *from, (size_t)(hd_view_count(to) * to->item_size)};
+    hd_error cannot_fail; /* it asks for no scratch */
+    hd_job_run(&(hd_job){copy_pieces, &c, (c.bytes + PIECE_BYTES - 1) / PIECE_BYTES, .threads = threads}, &cannot_fail);
+}
+
+/* Cuts `count` strips from the last axis, starting at `first`, and puts the axis `across` next to last. */
+static hd_view strips_of(const hd_view *view, int across, ptrdiff_t first, ptrdiff_t count, ptrdiff_t width)
+{
+    hd_view strips = *view;
+    int last = view->ndim - 1;
+    strips.data += first * view->strides[last];
+    strips.ndim++;
+    strips.shape[last + 1] = width;
+    strips.strides[last + 1] = view->strides[last];
+    strips.shape[last] = view->shape[across];
+    strips.strides[last] = view->strides[across];
+    strips.shape[across] = count;
+    strips.strides[across] = width * view->strides[last];
+    return strips;
+}
+
+/* Where the two disagree about the fast axis, narrow strips use each line of the source while it is cached. */
+void hd_host_copy(const hd_view *to, const hd_view *from, int threads)
+{
+    int last = to->ndim - 1, across = last;
+    for (int axis = 0; axis < last; axis++)
+        if (from->strides[axis] && labs(from->strides[axis]) < labs(from->strides[across]))
+            across = axis;
+    if (across == last || to->ndim == HD_MAX_DIMS || to->item_size >= CACHE_LINE || to->shape[last] < STRIP_ITEMS) {
+        copy_in_order(to, from, threads);
+        return;
+    }
+    ptrdiff_t whole = to->shape[last] / STRIP_ITEMS, rest = to->shape[last] % STRIP_ITEMS;
+    hd_view to_strips = strips_of(to, across, 0, whole, STRIP_ITEMS), from_strips = strips_of(from, across, 0, whole, STRIP_ITEMS);
+    copy_in_order(&to_strips, &from_strips, threads);
+    if (!rest)
+        return;
+    to_strips = strips_of(to, across, whole * STRIP_ITEMS, 1, rest);
+    from_strips = strips_of(from, across, whole * STRIP_ITEMS, 1, rest);
+    copy_in_order(&to_strips, &from_strips, threads);
+}

@@ -1,0 +1,152 @@
+/* Chooses a plan. A loop is bound by memory, so the aim is whole cache lines, and enough of them in flight. */
+#include "loops/plan.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    WIDEST_LOAD = 16,
+    MOST_ROUNDS = 8,
+    SHORTEST_TILED_AXIS = 12, /* below this a tile is mostly empty, and the cache does better */
+    LARGE_TILE = 64,
+    SMALL_TILE = 32,
+    TILE_ROOM = 48 << 10,
+};
+
+static ptrdiff_t *stride(hd_plan *plan, int operand, int axis)
+{
+    return &plan->operands[operand].strides[axis];
+}
+
+static void swap_axes(hd_plan *plan, int a, int b)
+{
+    ptrdiff_t kept = plan->shape[a];
+    plan->shape[a] = plan->shape[b];
+    plan->shape[b] = kept;
+    for (int k = 0; k < plan->count; k++) {
+        kept = *stride(plan, k, a);
+        *stride(plan, k, a) = *stride(plan, k, b);
+        *stride(plan, k, b) = kept;
+    }
+}
+
+/* Takes the axes longer than 1, turned and sorted so that the first output runs forwards through its memory. */
+static int sort_axes(hd_plan *plan, const hd_view *operands)
+{
+    int ndim = 0;
+    for (int axis = 0; axis < operands[0].ndim; axis++) {
+        ptrdiff_t length = operands[0].shape[axis];
+        if (length == 1)
+            continue;
+        bool backwards = operands[0].strides[axis] < 0;
+        plan->shape[ndim] = length;
+        for (int k = 0; k < plan->count; k++) {
+            ptrdiff_t step = operands[k].strides[axis];
+            plan->operands[k].data += backwards ? step * (length - 1) : 0;
+            *stride(plan, k, ndim) = backwards ? -step : step;
+        }
+        for (int at = ndim++; at > 0 && *stride(plan, 0, at - 1) < *stride(plan, 0, at); at--)
+            swap_axes(plan, at - 1, at);
+    }
+    return ndim;
+}
+
+static int merge_axes(hd_plan *plan, int ndim)
+{
+    int last = 0;
+    for (int axis = 1; axis < ndim; axis++) {
+        bool continues = true;
+        for (int k = 0; k < plan->count; k++)
+            continues &= (size_t)*stride(plan, k, last) == (size_t)*stride(plan, k, axis) * (size_t)plan->shape[axis];
+        ptrdiff_t length = plan->shape[axis] * (continues ? plan->shape[last] : 1);
+        last += !continues;
+        plan->shape[last] = length;
+        for (int k = 0; k < plan->count; k++)
+            *stride(plan, k, last) = *stride(plan, k, axis);
+    }
+    return last + 1;
+}
+
+static int fastest_axis(hd_plan *plan, int operand)
+{
+    int best = plan->kind.ndim - 1;
+    for (int axis = best - 1; axis >= 0; axis--)
+        if (*stride(plan, operand, axis) && labs(*stride(plan, operand, axis)) < labs(*stride(plan, operand, best)))
+            best = axis;
+    return best;
+}
+
+/* The first input that disagrees with the output about the fast axis brings its own next to last. */
+static void choose_tiles(hd_plan *plan, int output_count)
+{
+    hd_plan_kind *kind = &plan->kind;
+    int last = kind->ndim - 1, bytes = 0;
+    for (int k = output_count; k < plan->count && plan->shape[last] >= SHORTEST_TILED_AXIS; k++) {
+        int axis = fastest_axis(plan, k);
+        bool fits = (bytes + kind->sizes[k]) * SMALL_TILE * (SMALL_TILE + 1) <= TILE_ROOM;
+        if (axis == last || plan->shape[axis] < SHORTEST_TILED_AXIS || (bytes && axis != last - 1) || !fits)
+            continue;
+        swap_axes(plan, axis, last - 1);
+        kind->movements[k] = HD_MOVES_ACROSS;
+        bytes += kind->sizes[k];
+    }
+    if (!bytes)
+        return;
+    bool roomy = plan->shape[last] > SMALL_TILE && plan->shape[last - 1] > SMALL_TILE;
+    kind->tile = roomy && bytes <= 4 ? LARGE_TILE : SMALL_TILE;
+}
+
+static bool is_aligned(hd_plan *plan, int operand, size_t bytes)
+{
+    size_t bits = (uintptr_t)plan->operands[operand].data;
+    for (int axis = 0; axis < plan->kind.ndim - 1; axis++)
+        bits |= (size_t)*stride(plan, operand, axis);
+    return bits % bytes == 0;
+}
+
+/* Lanes pay only if the output has them. An input that cannot follow is loaded item by item. */
+static void choose_lanes(hd_plan *plan)
+{
+    hd_plan_kind *kind = &plan->kind;
+    int largest = 1;
+    for (int k = 0; k < plan->count; k++)
+        if (kind->movements[k] >= HD_MOVES_DENSE && kind->sizes[k] > largest)
+            largest = kind->sizes[k];
+    size_t lanes = kind->movements[0] == HD_MOVES_DENSE ? WIDEST_LOAD / (size_t)largest : 1;
+    while (lanes > 1 && (!is_aligned(plan, 0, lanes * kind->sizes[0]) ||
+                         (kind->ndim > 1 && (size_t)plan->shape[kind->ndim - 1] < lanes)))
+        lanes /= 2;
+    for (int k = 1; k < plan->count && lanes > 1; k++)
+        if (kind->movements[k] == HD_MOVES_DENSE && !is_aligned(plan, k, lanes * kind->sizes[k]))
+            kind->movements[k] = HD_MOVES_STRIDED;
+    size_t rounds = WIDEST_LOAD / (lanes * (size_t)largest);
+    kind->lanes = (uint8_t)lanes;
+    kind->rounds = (uint8_t)(rounds < MOST_ROUNDS ? rounds : MOST_ROUNDS);
+}
+
+void hd_plan_make(hd_plan *plan, const hd_view *operands, int count, int output_count, bool gpu)
+{
+    hd_plan_kind *kind = &plan->kind;
+    *kind = (hd_plan_kind){.lanes = 1, .rounds = 1, .wide = !gpu};
+    plan->count = count;
+    plan->shape[0] = 1;
+    for (int k = 0; k < count; k++) {
+        plan->operands[k].data = operands[k].data;
+        *stride(plan, k, 0) = operands[k].item_size;
+    }
+    kind->ndim = (uint8_t)merge_axes(plan, sort_axes(plan, operands));
+    /* Half of the range is left for the threads past the end. */
+    kind->wide |= hd_view_count(&operands[0]) > INT32_MAX / 2;
+    for (int k = 0; k < count; k++) {
+        ptrdiff_t step = *stride(plan, k, kind->ndim - 1);
+        kind->sizes[k] = (uint8_t)operands[k].item_size;
+        kind->wide |= hd_view_span(&operands[k]).size > INT32_MAX;
+        kind->movements[k] = !operands[k].memory             ? HD_MOVES_CONSTANT
+                             : step == operands[k].item_size ? HD_MOVES_DENSE
+                             : step == 0                     ? HD_MOVES_SAME
+                                                             : HD_MOVES_STRIDED;
+    }
+    choose_tiles(plan, output_count);
+    if (gpu && !kind->tile)
+        choose_lanes(plan);
+}

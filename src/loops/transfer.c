@@ -1,0 +1,96 @@
+/* Between the host and a GPU.
+ *
+ * The driver stages pageable memory through one thread, at a seventh of the bus's speed. Here several threads
+ * each stage chunks through pinned buffers, and gather or scatter a strided array on the way.
+ */
+#include "loops/transfer.h"
+
+#include "backends/cpu/thread_pool.h"
+#include "runtime/device.h"
+
+#include <stdlib.h>
+
+enum {
+    LARGEST_CHUNK = HD_STAGE_BYTES,
+    SMALLEST_CHUNK = 256 << 10,
+    LARGEST_UNSTAGED = 1 << 20,
+    MOST_THREADS = HD_MOST_STAGES / 2, /* so that each can fill one buffer while the bus drains another */
+};
+
+typedef struct {
+    hd_stream *stream;
+    bool upload;
+    const hd_view *host;
+    char *device_bytes;
+    size_t size, chunk;
+    int threads;
+    atomic_int failures;
+    hd_error *err; /* the first failure's */
+} transfer;
+
+static hd_status move_chunk(const transfer *t, hd_stage *stage, size_t first, size_t end, hd_error *err)
+{
+    const hd_backend *backend = t->stream->device->backend;
+    hd_view packed = *t->host;
+    hd_view_pack(&packed, HD_ORDER_C);
+    packed.data = stage->bytes - first;
+    if (t->upload) {
+        hd_host_copy_part(&packed, t->host, first, end);
+        HD_TRY(backend->copy(t->stream, HD_HOST_TO_DEVICE, t->device_bytes + first, stage->bytes, end - first, err));
+        return backend->event_record(t->stream, stage->event, err);
+    }
+    HD_TRY(backend->copy(t->stream, HD_DEVICE_TO_HOST, stage->bytes, t->device_bytes + first, end - first, err));
+    HD_TRY(backend->event_record(t->stream, stage->event, err));
+    HD_TRY(backend->event_wait(t->stream->device, stage->event, err));
+    hd_host_copy_part(t->host, &packed, first, end);
+    return HD_OK;
+}
+
+static void move_chunks(const void *context, uint64_t first, uint64_t end, char *scratch)
+{
+    transfer *t = *(transfer *const *)context;
+    for (size_t at = first * t->chunk; at < end * t->chunk && !t->failures; at += t->chunk) {
+        hd_error err;
+        hd_stage *stage;
+        hd_status status = hd_stage_take(t->stream->device, 2 * t->threads, &stage, &err);
+        if (status == HD_OK) {
+            status = move_chunk(t, stage, at, at + t->chunk < t->size ? at + t->chunk : t->size, &err);
+            hd_stage_return(t->stream->device, stage);
+        }
+        if (status != HD_OK && t->failures++ == 0)
+            *t->err = err;
+    }
+}
+
+static hd_status move_by_stages(transfer *t)
+{
+    int threads = t->stream->device->settings->threads;
+    threads = !hd_stream_is_shareable(t->stream) ? 1 : threads < MOST_THREADS ? threads : MOST_THREADS;
+    t->chunk = LARGEST_CHUNK;
+    while (t->chunk > SMALLEST_CHUNK && t->size / t->chunk < 2 * (size_t)threads)
+        t->chunk /= 2;
+    size_t chunks = (t->size + t->chunk - 1) / t->chunk;
+    /* Pinning is slow, so a small transfer should not make many buffers. */
+    size_t worthwhile = 1 + t->size / LARGEST_CHUNK;
+    t->threads = worthwhile < (size_t)threads ? (int)worthwhile : threads;
+    HD_TRY(hd_job_run(&(hd_job){move_chunks, &t, chunks, .threads = t->threads}, t->err));
+    return t->failures ? t->err->status : HD_OK;
+}
+
+hd_status hd_transfer(hd_stream *stream, bool upload, const hd_view *host, char *device_bytes, bool *pending, hd_error *err)
+{
+    hd_device *device = stream->device;
+    size_t size = (size_t)(hd_view_count(host) * host->item_size);
+    bool in_a_row = hd_view_is_contiguous(host, HD_ORDER_C);
+    hd_pinning pinning = in_a_row ? device->backend->pinning(device, host->data, size) : HD_PAGEABLE;
+    if (!in_a_row || pinning == HD_PARTLY_PINNED || (pinning == HD_PAGEABLE && size > LARGEST_UNSTAGED))
+        return move_by_stages(&(transfer){stream, upload, host, device_bytes, size, .err = err});
+
+    if (upload)
+        HD_TRY(device->backend->copy(stream, HD_HOST_TO_DEVICE, device_bytes, host->data, size, err));
+    else
+        HD_TRY(device->backend->copy(stream, HD_DEVICE_TO_HOST, host->data, device_bytes, size, err));
+    *pending |= pinning == HD_PINNED;
+    /* The driver has taken its copy of a pageable source by now, but promises nothing of a destination. */
+    return upload || pinning == HD_PINNED ? HD_OK : hd_stream_wait(stream, err);
+}

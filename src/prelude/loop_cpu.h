@@ -1,0 +1,75 @@
+
+/* A loop's kernel on the CPU. */
+
+#define LAST_STRIDE(k) (MOVES##k == DENSE ? (i64)sizeof(T##k) : MOVES##k == SAME ? 0 : p.a##k.strides[NDIM - 1])
+#define ITEM(k) (*(T##k *)(at##k + x * LAST_STRIDE(k)))
+#define START(k) char *at##k = p.a##k.data;
+#define ADVANCE(k) at##k += move * p.a##k.strides[axis];
+#define LOAD(k) T##k a##k = MOVES##k == CONSTANT ? p.a##k.value : ITEM(k);
+#define RESULT(k) T##k a##k;
+#define PLACE(k) a##k
+#define STORE(k) ITEM(k) = a##k;
+#define ROW(first, end)                         \
+    for (i64 x = (first); x < (end); x++) { \
+        INPUTS(LOAD)                            \
+        OUTPUTS(RESULT)                         \
+        CALL(LISTED(PLACE));                    \
+        OUTPUTS(STORE)                          \
+    }
+
+static inline i64 least(i64 a, i64 b)
+{
+    return a < b ? a : b;
+}
+
+#if TILE
+
+static void run(const hd_launch *shape, void *const *params, u64 first, u64 end, char *scratch)
+{
+    const plan p = *(const plan *)params[0];
+    const i64 share = ITEMS / (TILE * TILE);
+    for (i64 step = first * share; step < least(end * share, p.steps); step++) {
+        OPERANDS(START)
+        i64 number = step, sides[2] = {0};
+        for (int axis = NDIM - 1; axis >= 0; number /= p.axes[axis--].steps) {
+            i64 move = number % p.axes[axis].steps * (axis >= NDIM - 2 ? TILE : 1);
+            if (axis >= NDIM - 2)
+                sides[axis - (NDIM - 2)] = least(TILE, p.axes[axis].length - move);
+            OPERANDS(ADVANCE)
+        }
+        for (i64 y = 0, move = 1, axis = NDIM - 2; y < sides[0]; y++) {
+            ROW(0, sides[1])
+            OPERANDS(ADVANCE)
+        }
+    }
+}
+
+#else
+
+static void run(const hd_launch *shape, void *const *params, u64 first, u64 end, char *scratch)
+{
+    const plan p = *(const plan *)params[0];
+    i64 index[NDIM], number = first * ITEMS, left = least(end * ITEMS, p.steps) - number;
+    OPERANDS(START)
+    for (int axis = NDIM - 1; axis >= 0; number /= p.axes[axis--].length) {
+        index[axis] = number % p.axes[axis].length;
+        i64 move = axis == NDIM - 1 ? 0 : index[axis];
+        OPERANDS(ADVANCE)
+    }
+    for (i64 start = index[NDIM - 1]; left > 0; start = 0) {
+        i64 stop = least(p.axes[NDIM - 1].length, start + left);
+        ROW(start, stop)
+        left -= stop - start;
+        for (int axis = NDIM - 2; axis >= 0; axis--) {
+            i64 move = index[axis] + 1 < p.axes[axis].length ? 1 : -index[axis];
+            index[axis] += move;
+            OPERANDS(ADVANCE)
+            if (move == 1)
+                break;
+        }
+    }
+}
+
+#endif
+
+const hd_cpu_entry NAME = {run, 0, 0};

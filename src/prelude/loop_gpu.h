@@ -1,0 +1,131 @@
+
+/* A loop's kernel on a GPU. */
+
+/* Takes the step along `axis` out of `number`. A division would cost more than the memory does. */
+static __device__ inline position take_step(position &number, const plan &p, int axis)
+{
+    position whole = number, steps = (position)p.axes[axis].steps;
+    if (axis == 0)
+        return whole;
+    number = (position)__umul64hi(p.axes[axis].reciprocal, 2 * (u64)whole);
+    if (sizeof(position) == 8 && number * steps > whole)
+        number--;
+    return whole - number * steps;
+}
+
+#define STRIDE(k, axis) ((position)p.a##k.strides[axis])
+#define START(k) position at##k = 0;
+#define ADVANCE(k) at##k += index * STRIDE(k, axis);
+
+#if TILE
+
+#define SIDE(k) (MOVES##k == ACROSS ? TILE : 1)
+#define ITEM(k, y, x) (*(T##k *)(p.a##k.data + (at##k + (y)*STRIDE(k, NDIM - 2) + (x)*STRIDE(k, NDIM - 1))))
+#define DECLARE(k) __shared__ T##k tile##k[SIDE(k)][SIDE(k) + 1]; /* the odd length spreads a column over the banks */
+#define FILL(k)             \
+    if (MOVES##k == ACROSS) \
+        tile##k[row][column] = ITEM(k, column, row);
+#define LOAD(k) \
+    T##k a##k = MOVES##k == CONSTANT ? p.a##k.value : MOVES##k == ACROSS ? tile##k[column][row] : ITEM(k, row, column);
+#define RESULT(k) T##k a##k;
+#define PLACE(k) a##k
+#define STORE(k) ITEM(k, row, column) = a##k;
+
+extern "C" __global__ void __launch_bounds__(THREADS) NAME(const plan p)
+{
+    INPUTS(DECLARE)
+    OPERANDS(START)
+    position number = blockIdx.x, height = 0, width = 0;
+#pragma unroll
+    for (int axis = NDIM - 1; axis >= 0; axis--) {
+        position index = take_step(number, p, axis) * (axis >= NDIM - 2 ? TILE : 1);
+        if (axis >= NDIM - 2)
+            (axis == NDIM - 1 ? width : height) = (position)p.axes[axis].length - index;
+        OPERANDS(ADVANCE)
+    }
+    const int column = threadIdx.x % TILE, first_row = threadIdx.x / TILE;
+#pragma unroll
+    for (int down = 0; down < TILE; down += THREADS / TILE) {
+        const int row = first_row + down;
+        if (row < width && column < height) {
+            INPUTS(FILL)
+        }
+    }
+    __syncthreads();
+#pragma unroll
+    for (int down = 0; down < TILE; down += THREADS / TILE) {
+        const int row = first_row + down;
+        if (row < height && column < width) {
+            INPUTS(LOAD)
+            OUTPUTS(RESULT)
+            CALL(LISTED(PLACE));
+            OUTPUTS(STORE)
+        }
+    }
+}
+
+#else
+
+typedef u8 bytes1;
+typedef u16 bytes2;
+typedef u32 bytes4;
+typedef uint2 bytes8;
+typedef uint4 bytes16;
+#define PASTE(a, b) a##b
+#define BYTES(count) PASTE(bytes, count)
+
+#define IS_WHOLE(k) (LANES > 1 && MOVES##k == DENSE && lanes[round] == LANES)
+#define ITEM(k) (*(T##k *)(place##k[round] + lane * (MOVES##k == DENSE ? (position)sizeof(T##k) : STRIDE(k, NDIM - 1))))
+#define EACH_LANE _Pragma("unroll") for (int lane = 0; lane < LANES; lane++) if (lane < lanes[round])
+#define DECLARE(k)                  \
+    union {                         \
+        BYTES(LANE_BYTES##k) whole; \
+        T##k at[LANES];             \
+    } a##k[ROUNDS];                 \
+    char *place##k[ROUNDS];
+#define LOCATE(k) place##k[round] = p.a##k.data + at##k;
+#define LOAD(k)                                                                  \
+    if (IS_WHOLE(k))                                                             \
+        a##k[round].whole = *(BYTES(LANE_BYTES##k) *)place##k[round];            \
+    else if (MOVES##k <= SAME)                                                   \
+        a##k[round].at[0] = MOVES##k == SAME ? *(T##k *)place##k[round] : p.a##k.value; \
+    else                                                                         \
+        EACH_LANE a##k[round].at[lane] = ITEM(k);
+#define PLACE(k) a##k[round].at[MOVES##k <= SAME ? 0 : lane]
+#define STORE(k)                                                      \
+    if (IS_WHOLE(k))                                                  \
+        *(BYTES(LANE_BYTES##k) *)place##k[round] = a##k[round].whole; \
+    else                                                              \
+        EACH_LANE ITEM(k) = PLACE(k);
+
+/* Every load starts before the first store, since the compiler must fear that a store changes them. */
+extern "C" __global__ void __launch_bounds__(THREADS) NAME(const plan p)
+{
+    OPERANDS(DECLARE)
+    int lanes[ROUNDS];
+#pragma unroll
+    for (int round = 0; round < ROUNDS; round++) {
+        position number = ((position)blockIdx.x * ROUNDS + round) * THREADS + threadIdx.x;
+        lanes[round] = 0;
+        if (number >= (position)p.steps)
+            continue;
+        OPERANDS(START)
+#pragma unroll
+        for (int axis = NDIM - 1; axis >= 0; axis--) {
+            position index = take_step(number, p, axis) * (axis == NDIM - 1 ? LANES : 1);
+            position left = (position)p.axes[axis].length - index;
+            if (axis == NDIM - 1)
+                lanes[round] = LANES == 1 || left >= LANES ? LANES : (int)left;
+            OPERANDS(ADVANCE)
+        }
+        OPERANDS(LOCATE)
+        INPUTS(LOAD)
+    }
+#pragma unroll
+    for (int round = 0; round < ROUNDS; round++) {
+        EACH_LANE CALL(LISTED(PLACE));
+        OUTPUTS(STORE)
+    }
+}
+
+#endif

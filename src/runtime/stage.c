@@ -1,0 +1,74 @@
+/* The pinned buffers that pageable memory passes through. They are made when needed, and kept. */
+#include "runtime/device.h"
+
+#include <sched.h>
+#include <stdlib.h>
+
+static hd_status make_stage(hd_device *device, hd_stage **stage, hd_error *err)
+{
+    hd_stage *made = calloc(1, sizeof *made);
+    if (!made)
+        return hd_fail(err, HD_ERR_MEMORY, "out of host memory");
+    void *host, *address;
+    hd_status status = device->backend->event_new(device, false, &made->event, err);
+    if (status == HD_OK)
+        status = device->backend->allocate_mapped(device, HD_STAGE_BYTES, &host, &address, err);
+    if (status == HD_OK) {
+        made->bytes = host;
+        *stage = made;
+        return HD_OK;
+    }
+    if (made->event)
+        device->backend->event_free(device, made->event);
+    free(made);
+    return status;
+}
+
+/* The one that has waited longest, unless it is still busy and another may be made. Hold the lock. */
+static hd_stage *take_oldest(hd_device *device, bool may_make)
+{
+    hd_stage *oldest = device->stages;
+    hd_error ignored; /* the wait that follows reports it */
+    bool done = true;
+    if (oldest && may_make && device->backend->event_query(device, oldest->event, &done, &ignored) != HD_OK)
+        done = true;
+    if (!oldest || !done)
+        return NULL;
+    device->stages = oldest->next;
+    return oldest;
+}
+
+hd_status hd_stage_take(hd_device *device, int wanted, hd_stage **stage, hd_error *err)
+{
+    for (;; sched_yield()) {
+        pthread_mutex_lock(&device->lock);
+        bool may_make = device->stage_count < (device->stages ? wanted : HD_MOST_STAGES);
+        *stage = take_oldest(device, may_make);
+        device->stage_count += !*stage && may_make;
+        pthread_mutex_unlock(&device->lock);
+        if (*stage) {
+            hd_status status = device->backend->event_wait(device, (*stage)->event, err);
+            if (status != HD_OK)
+                hd_stage_return(device, *stage);
+            return status;
+        }
+        if (!may_make)
+            continue;
+        hd_status status = make_stage(device, stage, err);
+        pthread_mutex_lock(&device->lock);
+        device->stage_count -= status != HD_OK;
+        pthread_mutex_unlock(&device->lock);
+        return status;
+    }
+}
+
+void hd_stage_return(hd_device *device, hd_stage *stage)
+{
+    stage->next = NULL;
+    pthread_mutex_lock(&device->lock);
+    hd_stage **link = &device->stages;
+    while (*link)
+        link = &(*link)->next;
+    *link = stage;
+    pthread_mutex_unlock(&device->lock);
+}
