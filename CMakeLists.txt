@@ -25,7 +25,7 @@ endif()
 find_package(Threads REQUIRED)
 
 file(GLOB core_sources CONFIGURE_DEPENDS
-     src/base/*.c src/compiler/*.c src/compiler/*/*.c src/runtime/*.c src/backends/*/*.c)
+     src/base/*.c src/compiler/*.c src/compiler/*/*.c src/runtime/*.c src/backends/*/*.c src/loops/*.c)
 add_library(heddle_core STATIC ${core_sources})
 # Tables of functions fix their signatures, and not every entry needs every parameter.
 target_compile_options(heddle_core PUBLIC -Wno-unused-parameter)

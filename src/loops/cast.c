@@ -60,11 +60,13 @@ static void write_statement(char *out, const element_info *to, const element_inf
     else if (kind == 'B')
         snprintf(out, STATEMENT_ROOM, "to = hd_float_to_bfloat(%s)", from->real);
     else if (kind == 'f' && to->element.size == 2 && gpu)
-        snprintf(out, STATEMENT_ROOM, "to = hd_to_half_%s(%s)", from_float ? from->number : "f32", from->real);
+        snprintf(out, STATEMENT_ROOM, "to = hd_to_half_%s(%s)", from_float ? from->number : "f32",
+                 from->real);
     else if (kind == 'f' && to->element.size == 2)
         snprintf(out, STATEMENT_ROOM, "to = hd_double_to_half(%s)", from->real);
     else if (kind != 'f' && from_float)
-        snprintf(out, STATEMENT_ROOM, "to = hd_%s_to_%s(%s)", from->number, to->element.size < 4 ? "i32" : to->number, from->real);
+        snprintf(out, STATEMENT_ROOM, "to = hd_%s_to_%s(%s)", from->number,
+                 to->element.size < 4 ? "i32" : to->number, from->real);
     else
         snprintf(out, STATEMENT_ROOM, "to = %s", from->real);
 }
@@ -83,7 +85,8 @@ static hd_loop *find_loop(const element_info *to, const element_info *from)
     for (int gpu = 0; gpu < 2; gpu++) {
         char statement[STATEMENT_ROOM];
         write_statement(statement, to, from, gpu);
-        snprintf(made->text[gpu], TEXT_ROOM, "typedef %s T0;\ntypedef %s T1;\n#define ELEMENT(to, from) %s\n", to->stored, from->stored, statement);
+        snprintf(made->text[gpu], TEXT_ROOM, "typedef %s T0;\ntypedef %s T1;\n#define ELEMENT(to, from) %s\n",
+                 to->stored, from->stored, statement);
         made->loop.text[gpu] = made->text[gpu];
     }
     if (atomic_compare_exchange_strong(slot, &found, made))
@@ -95,7 +98,8 @@ static hd_loop *find_loop(const element_info *to, const element_info *from)
 enum { LARGEST_SLAB = 64 << 20 };
 
 /* A side on the host has a stand-in on the device. */
-static hd_status cast_slab(hd_loop *loop, hd_stream *stream, const hd_view *to, const hd_view *from, hd_error *err)
+static hd_status cast_slab(hd_loop *loop, hd_stream *stream, const hd_view *to, const hd_view *from,
+                           hd_error *err)
 {
     hd_view operands[] = {*to, *from};
     bool uploads = !from->memory && hd_view_span(from).size > from->item_size;
@@ -123,7 +127,8 @@ static hd_status cast_by_slabs(hd_loop *loop, hd_stream *stream, hd_view to, hd_
         return cast_slab(loop, stream, &to, &from, err);
     int slowest = -1;
     for (int axis = 0; axis < host->ndim; axis++)
-        if (host->shape[axis] > 1 && (slowest < 0 || labs(host->strides[axis]) > labs(host->strides[slowest])))
+        if (host->shape[axis] > 1 &&
+            (slowest < 0 || labs(host->strides[axis]) > labs(host->strides[slowest])))
             slowest = axis;
     ptrdiff_t length = host->shape[slowest], step = LARGEST_SLAB / (bytes / length);
     step = step ? step : 1;
@@ -147,5 +152,6 @@ hd_status hd_view_cast(hd_stream *stream, const hd_view *to, hd_element to_eleme
     if (to_info == from_info || hd_view_count(to) == 0)
         return hd_view_copy(stream, to, from, err);
     hd_loop *loop = find_loop(to_info, from_info);
-    return loop ? cast_by_slabs(loop, stream, *to, *from, err) : hd_fail(err, HD_ERR_MEMORY, "out of host memory");
+    return loop ? cast_by_slabs(loop, stream, *to, *from, err)
+                : hd_fail(err, HD_ERR_MEMORY, "out of host memory");
 }

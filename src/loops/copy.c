@@ -1,4 +1,5 @@
-/* Decides who does a copy: the host's processor, the driver, a kernel, or two of them with a buffer between. */
+/* Decides who does a copy: the host's processor, the driver, a kernel, or two of them with a buffer between.
+ */
 #include "loops/copy.h"
 
 #include "loops/loop.h"
@@ -9,15 +10,15 @@
 
 enum { LARGEST_SLAB = 64 << 20 }; /* of device memory, to rearrange a transfer in */
 
-#define COPY_LOOP(bytes, type)                                                                       \
-    {                                                                                                \
+#define COPY_LOOP(bytes, type)                                                                  \
+    {                                                                                           \
         "heddle_copy" #bytes, {COPY_TEXT(type), COPY_TEXT(type)}, .count = 2, .output_count = 1 \
     }
 #define COPY_TEXT(type) "typedef " type " T0, T1;\n#define ELEMENT(to, from) to = from\n"
 
 /* By the logarithm of the item's size. */
-static hd_loop copy_loops[] = {COPY_LOOP(1, "u8"), COPY_LOOP(2, "u16"), COPY_LOOP(4, "u32"), COPY_LOOP(8, "u64"),
-                               COPY_LOOP(16, "struct { u64 low, high; }")};
+static hd_loop copy_loops[] = {COPY_LOOP(1, "u8"), COPY_LOOP(2, "u16"), COPY_LOOP(4, "u32"),
+                               COPY_LOOP(8, "u64"), COPY_LOOP(16, "struct { u64 low, high; }")};
 
 static hd_view part_of(const hd_view *view, ptrdiff_t first, ptrdiff_t count)
 {
@@ -36,13 +37,15 @@ static ptrdiff_t smaller(ptrdiff_t a, ptrdiff_t b)
 static hd_status copy_by_kernel(hd_stream *stream, const hd_view *to, const hd_view *from, hd_error *err)
 {
     ptrdiff_t size = to->item_size;
-    ptrdiff_t unit = smaller(size & -size, smaller(hd_view_alignment(to, 8), from->memory ? hd_view_alignment(from, 8) : 8));
+    ptrdiff_t unit = smaller(
+        size & -size, smaller(hd_view_alignment(to, 8), from->memory ? hd_view_alignment(from, 8) : 8));
     unit = unit == 8 && size == 16 ? 16 : unit;
     hd_view operands[] = {*to, *from};
     for (int k = 0; k < 2 && unit < size; k++) {
         hd_view *view = &operands[k];
         if (view->ndim == HD_MAX_DIMS)
-            return hd_fail(err, HD_ERR_VALUE, "cannot copy items of %td bytes along %d separate axes", size, HD_MAX_DIMS);
+            return hd_fail(err, HD_ERR_VALUE, "cannot copy items of %td bytes along %d separate axes", size,
+                           HD_MAX_DIMS);
         view->shape[view->ndim] = size / unit;
         view->strides[view->ndim++] = view->item_size = unit;
     }
@@ -53,28 +56,31 @@ static hd_status copy_within_gpu(hd_stream *stream, const hd_view *to, const hd_
 {
     if (to->ndim)
         return copy_by_kernel(stream, to, from, err);
-    return stream->device->backend->copy(stream, HD_DEVICE_TO_DEVICE, to->data, from->data, (size_t)to->item_size, err);
+    return stream->device->backend->copy(stream, HD_DEVICE_TO_DEVICE, to->data, from->data,
+                                         (size_t)to->item_size, err);
 }
 
 /* Whether the source is one item that can go to a kernel as its argument. */
 static bool is_plain_fill(const hd_view *to, const hd_view *from)
 {
     ptrdiff_t size = from->item_size, natural = smaller(size, 8);
-    return to->ndim && hd_view_span(from).size == size && size <= HD_MAX_ITEM_BYTES && (size & (size - 1)) == 0 &&
-           hd_view_alignment(to, natural) == natural;
+    return to->ndim && hd_view_span(from).size == size && size <= HD_MAX_ITEM_BYTES &&
+           (size & (size - 1)) == 0 && hd_view_alignment(to, natural) == natural;
 }
 
-static hd_status transfer(hd_stream *stream, bool upload, hd_view host, hd_view device, bool *pending, hd_error *err);
+static hd_status transfer(hd_stream *stream, bool upload, hd_view host, hd_view device, bool *pending,
+                          hd_error *err);
 
 /* The bus carries the elements in the host's order, each once, and a kernel does the rearranging. */
-static hd_status transfer_by_buffer(hd_stream *stream, bool upload, const hd_view *host, const hd_view *device,
-                                    bool *pending, hd_error *err)
+static hd_status transfer_by_buffer(hd_stream *stream, bool upload, const hd_view *host,
+                                    const hd_view *device, bool *pending, hd_error *err)
 {
     hd_view buffer;
     HD_TRY(hd_view_allocate_like(stream, host, upload, &buffer, err));
     hd_status status = upload ? HD_OK : hd_view_copy(stream, &buffer, device, err);
     if (status == HD_OK)
-        status = transfer(stream, upload, upload ? hd_view_distinct(host) : *host, upload ? hd_view_distinct(&buffer) : buffer, pending, err);
+        status = transfer(stream, upload, upload ? hd_view_distinct(host) : *host,
+                          upload ? hd_view_distinct(&buffer) : buffer, pending, err);
     if (status == HD_OK && upload)
         status = hd_view_copy(stream, device, &buffer, err);
     hd_memory_used(buffer.memory, stream);
@@ -82,7 +88,8 @@ static hd_status transfer_by_buffer(hd_stream *stream, bool upload, const hd_vie
     return status;
 }
 
-static hd_status transfer(hd_stream *stream, bool upload, hd_view host, hd_view device, bool *pending, hd_error *err)
+static hd_status transfer(hd_stream *stream, bool upload, hd_view host, hd_view device, bool *pending,
+                          hd_error *err)
 {
     hd_view_simplify(&host, &device);
     hd_view distinct = hd_view_distinct(&host);
@@ -99,7 +106,8 @@ static hd_status transfer(hd_stream *stream, bool upload, hd_view host, hd_view 
     step = step ? step : 1;
     for (ptrdiff_t first = 0; first < length; first += step) {
         ptrdiff_t count = smaller(step, length - first);
-        HD_TRY(transfer(stream, upload, part_of(&host, first, count), part_of(&device, first, count), pending, err));
+        HD_TRY(transfer(stream, upload, part_of(&host, first, count), part_of(&device, first, count), pending,
+                        err));
     }
     return HD_OK;
 }
@@ -112,7 +120,8 @@ static bool on_gpu(const hd_stream *stream, const hd_view *view)
 static hd_status copy_apart(hd_stream *stream, hd_view to, hd_view from, bool *pending, hd_error *err)
 {
     if (on_gpu(stream, &to) != on_gpu(stream, &from))
-        return to.memory ? transfer(stream, true, from, to, pending, err) : transfer(stream, false, to, from, pending, err);
+        return to.memory ? transfer(stream, true, from, to, pending, err)
+                         : transfer(stream, false, to, from, pending, err);
     hd_view_simplify(&to, &from);
     if (on_gpu(stream, &to))
         return copy_within_gpu(stream, &to, &from, err);
@@ -120,7 +129,8 @@ static hd_status copy_apart(hd_stream *stream, hd_view to, hd_view from, bool *p
     return HD_OK;
 }
 
-static hd_status copy_by_way_of_buffer(hd_stream *stream, const hd_view *to, const hd_view *from, bool *pending, hd_error *err)
+static hd_status copy_by_way_of_buffer(hd_stream *stream, const hd_view *to, const hd_view *from,
+                                       bool *pending, hd_error *err)
 {
     hd_view buffer;
     HD_TRY(hd_view_allocate_like(stream, from, true, &buffer, err));
@@ -140,10 +150,12 @@ static bool is_same_view(const hd_view *a, const hd_view *b)
     return a->data == b->data;
 }
 
-hd_status hd_view_copy_async(hd_stream *stream, const hd_view *to, const hd_view *from, bool *pending, hd_error *err)
+hd_status hd_view_copy_async(hd_stream *stream, const hd_view *to, const hd_view *from, bool *pending,
+                             hd_error *err)
 {
     *pending = false;
-    if (hd_view_count(to) == 0 || to->item_size == 0 || (is_same_view(to, from) && !to->memory == !from->memory))
+    if (hd_view_count(to) == 0 || to->item_size == 0 ||
+        (is_same_view(to, from) && !to->memory == !from->memory))
         return HD_OK;
     hd_status status = hd_views_overlap(to, from) ? copy_by_way_of_buffer(stream, to, from, pending, err)
                                                   : copy_apart(stream, *to, *from, pending, err);

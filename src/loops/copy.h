@@ -1,8 +1,8 @@
 /* copy.h: copies, casts and fills between any two layouts, on the host or on a stream's device.
  *
  * The two views have one shape; a source broadcasts by strides of 0, so a fill is a copy from one item on the
- * host. Only `to`'s own elements are written, and overlap is fine. The work is ordered on `stream`. All of these
- * may wait or compile: release the GIL.
+ * host. Only `to`'s own elements are written, and overlap is fine. The work is ordered on `stream`. All of
+ * these may wait or compile: release the GIL.
  */
 #ifndef HD_LOOPS_COPY_H
 #define HD_LOOPS_COPY_H
@@ -13,7 +13,8 @@
 hd_status hd_view_copy(hd_stream *stream, const hd_view *to, const hd_view *from, hd_error *err);
 /* The same, but pinned host memory may still be in use afterwards, until `stream` gets there. `pending` says
  * whether it is. */
-hd_status hd_view_copy_async(hd_stream *stream, const hd_view *to, const hd_view *from, bool *pending, hd_error *err);
+hd_status hd_view_copy_async(hd_stream *stream, const hd_view *to, const hd_view *from, bool *pending,
+                             hd_error *err);
 
 /* In this machine's byte order. `kind` is NumPy's, one of "biufc", or 'B' for bfloat16. */
 typedef struct {

@@ -1,4 +1,5 @@
-/* Strided copies in host memory. They need no compiler, since a machine with a GPU may have none for its CPU. */
+/* Strided copies in host memory. They need no compiler, since a machine with a GPU may have none for its CPU.
+ */
 #include "loops/transfer.h"
 
 #include "backends/cpu/thread_pool.h"
@@ -94,14 +95,16 @@ typedef struct {
 static void copy_pieces(const void *context, uint64_t first, uint64_t end, char *scratch)
 {
     const copying *c = context;
-    hd_host_copy_part(&c->to, &c->from, first * PIECE_BYTES, end * PIECE_BYTES < c->bytes ? end * PIECE_BYTES : c->bytes);
+    hd_host_copy_part(&c->to, &c->from, first * PIECE_BYTES,
+                      end * PIECE_BYTES < c->bytes ? end * PIECE_BYTES : c->bytes);
 }
 
 static void copy_in_order(const hd_view *to, const hd_view *from, int threads)
 {
     copying c = {*to, *from, (size_t)(hd_view_count(to) * to->item_size)};
     hd_error cannot_fail; /* it asks for no scratch */
-    hd_job_run(&(hd_job){copy_pieces, &c, (c.bytes + PIECE_BYTES - 1) / PIECE_BYTES, .threads = threads}, &cannot_fail);
+    hd_job_run(&(hd_job){copy_pieces, &c, (c.bytes + PIECE_BYTES - 1) / PIECE_BYTES, .threads = threads},
+               &cannot_fail);
 }
 
 /* Cuts `count` strips from the last axis, starting at `first`, and puts the axis `across` next to last. */
@@ -120,19 +123,22 @@ static hd_view strips_of(const hd_view *view, int across, ptrdiff_t first, ptrdi
     return strips;
 }
 
-/* Where the two disagree about the fast axis, narrow strips use each line of the source while it is cached. */
+/* Where the two disagree about the fast axis, narrow strips use each line of the source while it is cached.
+ */
 void hd_host_copy(const hd_view *to, const hd_view *from, int threads)
 {
     int last = to->ndim - 1, across = last;
     for (int axis = 0; axis < last; axis++)
         if (from->strides[axis] && labs(from->strides[axis]) < labs(from->strides[across]))
             across = axis;
-    if (across == last || to->ndim == HD_MAX_DIMS || to->item_size >= CACHE_LINE || to->shape[last] < STRIP_ITEMS) {
+    if (across == last || to->ndim == HD_MAX_DIMS || to->item_size >= CACHE_LINE ||
+        to->shape[last] < STRIP_ITEMS) {
         copy_in_order(to, from, threads);
         return;
     }
     ptrdiff_t whole = to->shape[last] / STRIP_ITEMS, rest = to->shape[last] % STRIP_ITEMS;
-    hd_view to_strips = strips_of(to, across, 0, whole, STRIP_ITEMS), from_strips = strips_of(from, across, 0, whole, STRIP_ITEMS);
+    hd_view to_strips = strips_of(to, across, 0, whole, STRIP_ITEMS),
+            from_strips = strips_of(from, across, 0, whole, STRIP_ITEMS);
     copy_in_order(&to_strips, &from_strips, threads);
     if (!rest)
         return;

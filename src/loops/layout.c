@@ -15,7 +15,8 @@ ptrdiff_t hd_view_alignment(const hd_view *view, ptrdiff_t most)
 bool hd_views_overlap(const hd_view *a, const hd_view *b)
 {
     hd_span span_a = hd_view_span(a), span_b = hd_view_span(b);
-    uintptr_t start_a = (uintptr_t)a->data + (uintptr_t)span_a.start, start_b = (uintptr_t)b->data + (uintptr_t)span_b.start;
+    uintptr_t start_a = (uintptr_t)a->data + (uintptr_t)span_a.start,
+              start_b = (uintptr_t)b->data + (uintptr_t)span_b.start;
     return start_a < start_b + (uintptr_t)span_b.size && start_b < start_a + (uintptr_t)span_a.size;
 }
 
@@ -28,7 +29,8 @@ hd_view hd_view_distinct(const hd_view *view)
     return distinct;
 }
 
-hd_status hd_view_allocate_like(hd_stream *stream, const hd_view *like, bool keep_broadcast, hd_view *made, hd_error *err)
+hd_status hd_view_allocate_like(hd_stream *stream, const hd_view *like, bool keep_broadcast, hd_view *made,
+                                hd_error *err)
 {
     hd_view packed = keep_broadcast ? hd_view_distinct(like) : *like;
     hd_view_repack(&packed);

@@ -17,13 +17,15 @@ static hd_status compile(const hd_loop *loop, struct hd_loop_kernel *made, hd_er
 {
     char *text;
     HD_TRY(hd_loop_source(loop, &made->kind, hd_device_is_gpu(made->device), &text, err));
-    hd_status status = hd_kernel_get(made->device, &(hd_source){text, loop->name, .optimize = true}, &made->kernel, err);
+    hd_status status =
+        hd_kernel_get(made->device, &(hd_source){text, loop->name, .optimize = true}, &made->kernel, err);
     free(text);
     return status;
 }
 
 /* The list only grows, so it is read without a lock. Threads that miss together each add an entry. */
-static hd_status find_kernel(hd_loop *loop, hd_device *device, const hd_plan_kind *kind, hd_kernel **kernel, hd_error *err)
+static hd_status find_kernel(hd_loop *loop, hd_device *device, const hd_plan_kind *kind, hd_kernel **kernel,
+                             hd_error *err)
 {
     struct hd_loop_kernel *entry = loop->kernels;
     while (entry && (entry->device != device || memcmp(&entry->kind, kind, sizeof *kind) != 0))
@@ -98,7 +100,8 @@ hd_status hd_loop_run_directly(hd_loop *loop, hd_stream *stream, const hd_view *
     write_parameter(&plan, words);
     uint64_t blocks = parts_of(words[0], steps_per_block(&plan.kind, gpu));
     if (blocks > INT32_MAX)
-        return hd_fail(err, HD_ERR_VALUE, "%td elements are too many for one operation", hd_view_count(&operands[0]));
+        return hd_fail(err, HD_ERR_VALUE, "%td elements are too many for one operation",
+                       hd_view_count(&operands[0]));
     hd_launch_shape shape = {{(uint32_t)blocks, 1, 1}, {gpu ? HD_LOOP_THREADS : 1, 1, 1}, 0};
     HD_TRY(hd_kernel_launch(kernel, stream, &shape, (void *[]){words}, err));
     for (int k = 0; k < loop->count; k++)
@@ -127,7 +130,8 @@ static bool needs_stand_in(const hd_loop *loop, const hd_view *operands, int k)
     return hd_view_alignment(view, natural) < natural;
 }
 
-static hd_status run_with_stand_ins(hd_loop *loop, hd_stream *stream, const hd_view *operands, hd_view *used, hd_error *err)
+static hd_status run_with_stand_ins(hd_loop *loop, hd_stream *stream, const hd_view *operands, hd_view *used,
+                                    hd_error *err)
 {
     for (int k = 0; k < loop->count; k++) {
         if (!needs_stand_in(loop, operands, k))

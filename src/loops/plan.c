@@ -1,4 +1,5 @@
-/* Chooses a plan. A loop is bound by memory, so the aim is whole cache lines, and enough of them in flight. */
+/* Chooses a plan. A loop is bound by memory, so the aim is whole cache lines, and enough of them in flight.
+ */
 #include "loops/plan.h"
 
 #include <stdlib.h>
@@ -30,7 +31,8 @@ static void swap_axes(hd_plan *plan, int a, int b)
     }
 }
 
-/* Takes the axes longer than 1, turned and sorted so that the first output runs forwards through its memory. */
+/* Takes the axes longer than 1, turned and sorted so that the first output runs forwards through its memory.
+ */
 static int sort_axes(hd_plan *plan, const hd_view *operands)
 {
     int ndim = 0;
@@ -57,7 +59,8 @@ static int merge_axes(hd_plan *plan, int ndim)
     for (int axis = 1; axis < ndim; axis++) {
         bool continues = true;
         for (int k = 0; k < plan->count; k++)
-            continues &= (size_t)*stride(plan, k, last) == (size_t)*stride(plan, k, axis) * (size_t)plan->shape[axis];
+            continues &=
+                (size_t)*stride(plan, k, last) == (size_t)*stride(plan, k, axis) * (size_t)plan->shape[axis];
         ptrdiff_t length = plan->shape[axis] * (continues ? plan->shape[last] : 1);
         last += !continues;
         plan->shape[last] = length;
@@ -71,7 +74,8 @@ static int fastest_axis(hd_plan *plan, int operand)
 {
     int best = plan->kind.ndim - 1;
     for (int axis = best - 1; axis >= 0; axis--)
-        if (*stride(plan, operand, axis) && labs(*stride(plan, operand, axis)) < labs(*stride(plan, operand, best)))
+        if (*stride(plan, operand, axis) &&
+            labs(*stride(plan, operand, axis)) < labs(*stride(plan, operand, best)))
             best = axis;
     return best;
 }

@@ -36,10 +36,12 @@ static hd_status move_chunk(const transfer *t, hd_stage *stage, size_t first, si
     packed.data = stage->bytes - first;
     if (t->upload) {
         hd_host_copy_part(&packed, t->host, first, end);
-        HD_TRY(backend->copy(t->stream, HD_HOST_TO_DEVICE, t->device_bytes + first, stage->bytes, end - first, err));
+        HD_TRY(backend->copy(t->stream, HD_HOST_TO_DEVICE, t->device_bytes + first, stage->bytes, end - first,
+                             err));
         return backend->event_record(t->stream, stage->event, err);
     }
-    HD_TRY(backend->copy(t->stream, HD_DEVICE_TO_HOST, stage->bytes, t->device_bytes + first, end - first, err));
+    HD_TRY(
+        backend->copy(t->stream, HD_DEVICE_TO_HOST, stage->bytes, t->device_bytes + first, end - first, err));
     HD_TRY(backend->event_record(t->stream, stage->event, err));
     HD_TRY(backend->event_wait(t->stream->device, stage->event, err));
     hd_host_copy_part(t->host, &packed, first, end);
@@ -77,7 +79,8 @@ static hd_status move_by_stages(transfer *t)
     return t->failures ? t->err->status : HD_OK;
 }
 
-hd_status hd_transfer(hd_stream *stream, bool upload, const hd_view *host, char *device_bytes, bool *pending, hd_error *err)
+hd_status hd_transfer(hd_stream *stream, bool upload, const hd_view *host, char *device_bytes, bool *pending,
+                      hd_error *err)
 {
     hd_device *device = stream->device;
     size_t size = (size_t)(hd_view_count(host) * host->item_size);

@@ -1,6 +1,8 @@
 /* Copies between NumPy's arrays and the device's, in any layout. */
 #include "python/array.h"
 
+#include "loops/copy.h"
+
 int hd_py_check_dtype(PyArray_Descr *dtype)
 {
     if (!PyDataType_REFCHK(dtype))

@@ -10,14 +10,8 @@
 
 typedef enum { HD_HOST_TO_DEVICE, HD_DEVICE_TO_HOST, HD_DEVICE_TO_DEVICE } hd_direction;
 
-/* `count` runs of `width` bytes, each a pitch after the last. A pitch may be 0 or negative. The two sides do
- * not overlap. */
-typedef struct {
-    char *to;
-    const char *from;
-    ptrdiff_t to_pitch, from_pitch;
-    size_t width, count;
-} hd_rows;
+/* Of host memory. The driver refuses a copy that is only partly in pinned memory. */
+typedef enum { HD_PAGEABLE, HD_PINNED, HD_PARTLY_PINNED } hd_pinning;
 
 /* A loaded binary. */
 typedef struct {
@@ -41,9 +35,11 @@ typedef struct {
     void (*free)(hd_device *device, char *address);
     /* Memory that the host and kernels both reach, for as long as the process lasts. */
     hd_status (*allocate_mapped)(hd_device *device, size_t size, void **host, void **address, hd_error *err);
-    /* Only a GPU has it. A source on the host may be reused on return; a destination there is filled by the
-     * next wait. */
-    hd_status (*copy)(hd_stream *stream, hd_direction direction, const hd_rows *rows, hd_error *err);
+    /* Only a GPU has these two. The sides of a copy do not overlap. A pageable source may be reused on
+     * return; any other host memory is in use until the stream gets there. */
+    hd_status (*copy)(hd_stream *stream, hd_direction direction, char *to, const char *from, size_t size,
+                      hd_error *err);
+    hd_pinning (*pinning)(hd_device *device, const char *host, size_t size);
 
     hd_status (*stream_open)(hd_stream *stream, hd_error *err); /* fills its `handle` */
     hd_status (*stream_wait)(hd_stream *stream, hd_error *err);

@@ -28,6 +28,15 @@ struct hd_kernel {
     hd_kernel *next;
 };
 
+enum { HD_STAGE_BYTES = 4 << 20, HD_MOST_STAGES = 32 };
+
+/* A pinned buffer. Its user records `event` after the last work that touches it. */
+typedef struct hd_stage {
+    char *bytes;
+    void *event;
+    struct hd_stage *next;
+} hd_stage;
+
 struct hd_device {
     const hd_backend *backend;
     const hd_settings *settings;
@@ -47,6 +56,9 @@ struct hd_device {
     hd_memory *spare[HD_SIZE_CLASSES];
     hd_memory *returned; /* spare too, but exported: only a wait for the whole device settles these */
     size_t spare_bytes;
+
+    hd_stage *stages; /* the spare ones, oldest first */
+    int stage_count;
 
     hd_kernel *kernels;
 
@@ -72,6 +84,16 @@ bool hd_usage_is_settled(hd_device *device, const hd_usage *usage, uint64_t *bus
 hd_status hd_usage_join(const hd_usage *usage, hd_stream *stream, bool *pending, hd_error *err);
 /* Settles all work so far without waiting for it, at the price of overlap between streams. Hold the lock. */
 hd_status hd_device_fence(hd_device *device, hd_error *err);
+
+/* Gives a buffer that no work is using. Rather than wait for one, it makes more, up to `wanted` in all. */
+hd_status hd_stage_take(hd_device *device, int wanted, hd_stage **stage, hd_error *err);
+void hd_stage_return(hd_device *device, hd_stage *stage);
+
+/* False for the driver's per-thread stream, whose handle means another stream in each thread. */
+static inline bool hd_stream_is_shareable(const hd_stream *stream)
+{
+    return (uintptr_t)stream->handle != 2;
+}
 
 /* Whether the disk cache has yet to see this device's compiler, so that a compile is surely coming. */
 bool hd_device_cache_is_cold(hd_device *device);

@@ -93,12 +93,6 @@ void hd_memory_used(hd_memory *memory, hd_stream *stream);
  * `pending` on the memory is joined onto `stream`, so that the library has only that one to wait for. */
 hd_status hd_memory_export(hd_memory *memory, hd_stream *stream, bool *pending, hd_error *err);
 
-/* Both are ordered on `stream`, and are done with the pageable `host` when they return. */
-hd_status hd_copy_to_device(hd_stream *stream, hd_memory *to, size_t offset, const void *host, size_t size,
-                            hd_error *err);
-hd_status hd_copy_to_host(hd_stream *stream, void *host, hd_memory *from, size_t offset, size_t size,
-                          hd_error *err);
-
 typedef struct {
     const char *text;  /* generated C */
     const char *entry; /* the symbol that it exports */

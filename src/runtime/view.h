@@ -1,4 +1,4 @@
-/* view.h: strided arrays, in host or device memory, and copies between them.
+/* view.h: strided arrays, in host or device memory.
  *
  * A view owns nothing. All but hd_view_check expect a view that has passed it, or one cut from such a view.
  */
@@ -38,9 +38,5 @@ void hd_view_squeeze(hd_view *view);
 /* Rewrites two non-empty views of one shape so that they pair the same bytes by as few axes and as large
  * items as can be. `leader` ends with no negative stride, and its largest first. */
 void hd_view_simplify(hd_view *leader, hd_view *follower);
-
-/* Copies between views of one shape and item size, in order on `stream`. It writes only `to`'s own elements,
- * and overlap is fine. It is done with host memory when it returns, and may wait: release the GIL. */
-hd_status hd_view_copy(hd_stream *stream, const hd_view *to, const hd_view *from, hd_error *err);
 
 #endif

@@ -19,24 +19,6 @@ HD_CUDA_CONSTANTS(SAME_VALUE)
 HD_DRIVER_FUNCTIONS(SAME_DRIVER_FUNCTION)
 HD_NVRTC_FUNCTIONS(SAME_NVRTC_FUNCTION)
 
-#define SAME_FIELD(ours, theirs) \
-    _Static_assert(offsetof(struct hd_cu_copy_2d, ours) == offsetof(CUDA_MEMCPY2D, theirs), #theirs)
-SAME_FIELD(from.x, srcXInBytes);
-SAME_FIELD(from.y, srcY);
-SAME_FIELD(from.memory_type, srcMemoryType);
-SAME_FIELD(from.host, srcHost);
-SAME_FIELD(from.device, srcDevice);
-SAME_FIELD(from.pitch, srcPitch);
-SAME_FIELD(to.x, dstXInBytes);
-SAME_FIELD(to.y, dstY);
-SAME_FIELD(to.memory_type, dstMemoryType);
-SAME_FIELD(to.host, dstHost);
-SAME_FIELD(to.device, dstDevice);
-SAME_FIELD(to.pitch, dstPitch);
-SAME_FIELD(width, WidthInBytes);
-SAME_FIELD(height, Height);
-_Static_assert(sizeof(struct hd_cu_copy_2d) == sizeof(CUDA_MEMCPY2D), "CUDA_MEMCPY2D");
-
 #define SPELLED(name) #name
 #define AS_SYMBOLS(name, suffix, parameters) {#name #suffix, SPELLED(name)},
 

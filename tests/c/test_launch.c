@@ -1,5 +1,5 @@
 /* A kernel written in C, compiled and launched on the backend that is present. */
-#include "check.h"
+#include "bytes.h"
 #include "runtime/runtime.h"
 
 #include <pthread.h>
@@ -42,14 +42,14 @@ static void count_blocks(uint32_t shared_bytes)
     int counts[BLOCKS] = {0};
     CHECK_OK(hd_stream_new(device, &stream, &err));
     CHECK_OK(hd_memory_new(stream, sizeof counts, &memory, &err));
-    CHECK_OK(hd_copy_to_device(stream, memory, 0, counts, sizeof counts, &err));
+    CHECK_OK(upload(stream, memory, counts, sizeof counts));
 
     char *address = hd_memory_address(memory);
     uint32_t last = shared_bytes - 1;
     hd_launch_shape shape = {{7, 11, 13}, {8, 2, 2}, shared_bytes};
     for (int i = 0; i < LAUNCHES; i++)
         CHECK_OK(hd_kernel_launch(kernel, stream, &shape, (void *[]){&address, &last}, &err));
-    CHECK_OK(hd_copy_to_host(stream, counts, memory, 0, sizeof counts, &err));
+    CHECK_OK(download(stream, counts, memory, sizeof counts));
     for (int block = 0; block < BLOCKS; block++)
         CHECK(counts[block] == LAUNCHES);
     hd_memory_release(memory);

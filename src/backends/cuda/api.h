@@ -22,23 +22,8 @@ typedef HD_CUDA_TYPE(void *, CUfunction) hd_cu_function;
 typedef HD_CUDA_TYPE(int, CUdevice_attribute) hd_cu_device_attribute;
 typedef HD_CUDA_TYPE(int, CUfunction_attribute) hd_cu_function_attribute;
 typedef HD_CUDA_TYPE(int, CUpointer_attribute) hd_cu_pointer_attribute;
-typedef HD_CUDA_TYPE(struct hd_cu_copy_2d, CUDA_MEMCPY2D) hd_cu_copy_2d;
 typedef HD_CUDA_TYPE(int, nvrtcResult) hd_nvrtc_result;
 typedef HD_CUDA_TYPE(void *, nvrtcProgram) hd_nvrtc_program;
-
-typedef struct {
-    size_t x, y;
-    int memory_type;
-    const void *host;
-    hd_cu_address device;
-    void *array;
-    size_t pitch;
-} hd_cu_copy_side;
-
-struct hd_cu_copy_2d {
-    hd_cu_copy_side from, to;
-    size_t width, height;
-};
 
 #define HD_CUDA_CONSTANTS(X)                                     \
     X(CUDA_ERROR_OUT_OF_MEMORY, 2)                               \
@@ -51,9 +36,8 @@ struct hd_cu_copy_2d {
     X(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 0)                \
     X(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, 1)                    \
     X(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8)        \
-    X(CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 2)                       \
-    X(CU_MEMORYTYPE_HOST, 1)                                     \
-    X(CU_MEMORYTYPE_DEVICE, 2)                                   \
+    X(CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, 11)                 \
+    X(CU_POINTER_ATTRIBUTE_RANGE_SIZE, 12)                       \
     X(CU_MEMHOSTALLOC_DEVICEMAP, 2)                              \
     X(CU_STREAM_DEFAULT, 0)                                      \
     X(CU_EVENT_DISABLE_TIMING, 2)
@@ -87,7 +71,6 @@ enum { HD_CUDA_CONSTANTS(HD_AS_CONSTANT) };
     X(cuMemcpyHtoDAsync,         _v2, (hd_cu_address, const void *, size_t, hd_cu_stream))             \
     X(cuMemcpyDtoHAsync,         _v2, (void *, hd_cu_address, size_t, hd_cu_stream))                   \
     X(cuMemcpyDtoDAsync,         _v2, (hd_cu_address, hd_cu_address, size_t, hd_cu_stream))            \
-    X(cuMemcpy2DAsync,           _v2, (const hd_cu_copy_2d *, hd_cu_stream))                           \
     X(cuStreamCreate,            ,    (hd_cu_stream *, unsigned))                                      \
     X(cuStreamQuery,             ,    (hd_cu_stream))                                                  \
     X(cuStreamSynchronize,       ,    (hd_cu_stream))                                                  \

@@ -156,8 +156,8 @@ static bool stream_is_idle(hd_stream *stream)
     return idle;
 }
 
-static hd_status copy_run(hd_stream *stream, hd_direction direction, char *to, const char *from, size_t size,
-                          hd_error *err)
+static hd_status copy(hd_stream *stream, hd_direction direction, char *to, const char *from, size_t size,
+                      hd_error *err)
 {
     if (direction == HD_HOST_TO_DEVICE)
         TRY_ON(stream->device, cuMemcpyHtoDAsync, address_of(to), from, size, stream->handle);
@@ -168,42 +168,29 @@ static hd_status copy_run(hd_stream *stream, hd_direction direction, char *to, c
     return HD_OK;
 }
 
-static hd_cu_copy_side side_of(const char *start, ptrdiff_t pitch, bool on_host)
+/* Gives the address after the pinned block that holds `host`, or 0 if there is none. */
+static uintptr_t end_of_pinned(const char *host)
 {
-    return (hd_cu_copy_side){.memory_type = on_host ? HD_CU_MEMORYTYPE_HOST : HD_CU_MEMORYTYPE_DEVICE,
-                             .host = start,
-                             .device = address_of(start),
-                             .pitch = (size_t)pitch};
+    hd_cu_pointer_attribute attributes[] = {HD_CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+                                            HD_CU_POINTER_ATTRIBUTE_RANGE_SIZE};
+    hd_cu_address start = 0;
+    size_t size = 0;
+    hd_driver.cuPointerGetAttributes(2, attributes, (void *[]){&start, &size}, address_of(host));
+    return size ? start + size : 0;
 }
 
-static bool driver_takes_pitch(ptrdiff_t pitch, size_t width)
+static hd_pinning pinning(hd_device *device, const char *host, size_t size)
 {
-    return pitch >= (ptrdiff_t)width && pitch <= INT32_MAX;
-}
-
-static hd_status copy(hd_stream *stream, hd_direction direction, const hd_rows *rows, hd_error *err)
-{
-    if (rows->count > 1 && driver_takes_pitch(rows->to_pitch, rows->width) &&
-        driver_takes_pitch(rows->from_pitch, rows->width)) {
-        hd_cu_copy_2d plane = {.from = side_of(rows->from, rows->from_pitch, direction == HD_HOST_TO_DEVICE),
-                               .to = side_of(rows->to, rows->to_pitch, direction == HD_DEVICE_TO_HOST),
-                               .width = rows->width,
-                               .height = rows->count};
-        TRY_ON(stream->device, cuMemcpy2DAsync, &plane, stream->handle);
-    } else {
-        for (ptrdiff_t row = 0; row < (ptrdiff_t)rows->count; row++)
-            HD_TRY(copy_run(stream, direction, rows->to + row * rows->to_pitch,
-                            rows->from + row * rows->from_pitch, rows->width, err));
-    }
-    if (direction != HD_HOST_TO_DEVICE)
-        return HD_OK;
-
-    /* The driver has staged a pageable source by now, but reads one that some library pinned only later. */
-    hd_cu_pointer_attribute attribute = HD_CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
-    unsigned known_to_driver = 0;
-    void *answer = &known_to_driver;
-    TRY_ON(stream->device, cuPointerGetAttributes, 1, &attribute, &answer, address_of(rows->from));
-    return known_to_driver ? wait_for_stream(stream, err) : HD_OK;
+    hd_error ignored; /* the copy that follows reports it */
+    hd_cu_context theirs;
+    if (enter(device, &theirs, &ignored) != HD_OK)
+        return HD_PAGEABLE;
+    uintptr_t end = end_of_pinned(host);
+    hd_pinning found = end >= (uintptr_t)host + size           ? HD_PINNED
+                       : end || end_of_pinned(host + size - 1) ? HD_PARTLY_PINNED
+                                                               : HD_PAGEABLE;
+    leave(theirs, 0, NULL, &ignored);
+    return found;
 }
 
 static hd_status new_event(hd_device *device, bool timing, void **event, hd_error *err)
@@ -318,6 +305,7 @@ const hd_backend hd_cuda_backend = {
     .free = free_memory,
     .allocate_mapped = allocate_mapped,
     .copy = copy,
+    .pinning = pinning,
     .stream_open = open_stream,
     .stream_wait = wait_for_stream,
     .stream_is_idle = stream_is_idle,

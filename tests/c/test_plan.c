@@ -1,0 +1,66 @@
+/* The plans that a GPU gets, and that NVRTC takes their kernels. It needs no GPU. */
+#include "check.h"
+#include "loops/plan.h"
+
+static hd_loop add = {"add",
+                      {NULL, "typedef f32 T0, T1;\ntypedef i8 T2;\n#define ELEMENT(out, a, b) out = a + b\n"},
+                      .count = 3,
+                      .output_count = 1};
+static bool compiled_all = true;
+
+static hd_view matrix(ptrdiff_t item_size, ptrdiff_t first_item, ptrdiff_t row_step, ptrdiff_t column_step)
+{
+    static _Alignas(16) char somewhere[64];
+    return (hd_view){(hd_memory *)somewhere,
+                     somewhere + first_item * item_size,
+                     item_size,
+                     2,
+                     {100, 200},
+                     {row_step * item_size, column_step * item_size}};
+}
+
+static hd_plan_kind plan_for(hd_view out, hd_view a, hd_view b)
+{
+    hd_plan plan;
+    hd_plan_make(&plan, (hd_view[]){out, a, b}, 3, 1, true);
+    char *text, *ptx;
+    void *cubin;
+    size_t size;
+    CHECK_OK(hd_loop_source(&add, &plan.kind, true, &text, &err));
+    hd_status status =
+        hd_source_compile_for_gpu(&(hd_source){text, "add", .optimize = true}, 90, &ptx, &cubin, &size, &err);
+    free(text);
+    if (status != HD_OK) {
+        CHECK(strstr(err.text, "was not found"));
+        compiled_all = false;
+        return plan.kind;
+    }
+    CHECK(!strstr(ptx, ".local")); /* every array of the kernel stayed in registers */
+    CHECK(plan.kind.lanes == 1 || strstr(ptx, "st.global.v4"));
+    free(ptx);
+    free(cubin);
+    return plan.kind;
+}
+
+int main(void)
+{
+    hd_view dense = matrix(4, 0, 200, 1), bytes = matrix(1, 0, 200, 1), scalar = matrix(1, 0, 0, 0);
+    scalar.memory = NULL;
+
+    hd_plan_kind kind = plan_for(dense, dense, bytes);
+    CHECK(kind.ndim == 1 && kind.lanes == 4 && kind.rounds == 1 && !kind.wide && !kind.tile);
+    kind = plan_for(matrix(4, 0, 1, 100), matrix(4, 0, 1, 100), scalar); /* Fortran's order is as good */
+    CHECK(kind.ndim == 1 && kind.lanes == 4 && kind.movements[2] == HD_MOVES_CONSTANT);
+    kind = plan_for(dense, matrix(4, 0, 0, 1), matrix(1, 0, 1, 0)); /* a row and a column */
+    CHECK(kind.ndim == 2 && kind.lanes == 4 && kind.movements[1] == HD_MOVES_DENSE &&
+          kind.movements[2] == HD_MOVES_SAME);
+    kind = plan_for(dense, matrix(4, 1, 200, 1), bytes); /* an input that is not aligned for its lanes */
+    CHECK(kind.lanes == 4 && kind.movements[1] == HD_MOVES_STRIDED && kind.movements[2] == HD_MOVES_DENSE);
+    kind = plan_for(matrix(4, 1, 200, 1), dense, bytes);
+    CHECK(kind.lanes == 1 && kind.rounds == 4);
+    kind = plan_for(dense, matrix(4, 0, 1, 100), bytes);
+    CHECK(kind.tile == 64 && kind.movements[1] == HD_MOVES_ACROSS && kind.movements[2] == HD_MOVES_DENSE);
+    kind = plan_for(dense, matrix(4, 0, 1L << 30, 1), scalar);
+    CHECK(kind.ndim == 2 && kind.wide);
+    return compiled_all ? 0 : SKIPPED;
+}
