@@ -8,7 +8,7 @@ import subprocess
 import sys
 import time
 
-from bench import compiling, launch, startup, throughput
+from bench import compiling, copies, launch, startup, throughput
 from bench.measure import empty_caches
 
 SECTIONS = {
@@ -17,6 +17,7 @@ SECTIONS = {
     "compile": compiling.run,
     "launch": launch.run,
     "kernels": throughput.run,
+    "copies": copies.run,
 }
 SECTION_LIMIT_SECONDS = 240
 

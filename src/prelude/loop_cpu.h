@@ -1,7 +1,8 @@
 
 /* A loop's kernel on the CPU. */
 
-#define LAST_STRIDE(k) (MOVES##k == DENSE ? (i64)sizeof(T##k) : MOVES##k == SAME ? 0 : p.a##k.strides[NDIM - 1])
+#define LAST_STRIDE(k) \
+    (MOVES##k == DENSE ? (i64)sizeof(T##k) : MOVES##k == SAME ? 0 : p.a##k.strides[NDIM - 1])
 #define ITEM(k) (*(T##k *)(at##k + x * LAST_STRIDE(k)))
 #define START(k) char *at##k = p.a##k.data;
 #define ADVANCE(k) at##k += move * p.a##k.strides[axis];
@@ -9,12 +10,12 @@
 #define RESULT(k) T##k a##k;
 #define PLACE(k) a##k
 #define STORE(k) ITEM(k) = a##k;
-#define ROW(first, end)                         \
+#define ROW(first, end)                     \
     for (i64 x = (first); x < (end); x++) { \
-        INPUTS(LOAD)                            \
-        OUTPUTS(RESULT)                         \
-        CALL(LISTED(PLACE));                    \
-        OUTPUTS(STORE)                          \
+        INPUTS(LOAD)                        \
+        OUTPUTS(RESULT)                     \
+        CALL(LISTED(PLACE));                \
+        OUTPUTS(STORE)                      \
     }
 
 static inline i64 least(i64 a, i64 b)

@@ -21,12 +21,15 @@ static __device__ inline position take_step(position &number, const plan &p, int
 
 #define SIDE(k) (MOVES##k == ACROSS ? TILE : 1)
 #define ITEM(k, y, x) (*(T##k *)(p.a##k.data + (at##k + (y)*STRIDE(k, NDIM - 2) + (x)*STRIDE(k, NDIM - 1))))
-#define DECLARE(k) __shared__ T##k tile##k[SIDE(k)][SIDE(k) + 1]; /* the odd length spreads a column over the banks */
+#define DECLARE(k) \
+    __shared__ T##k tile##k[SIDE(k)][SIDE(k) + 1]; /* the odd length spreads a column over the banks */
 #define FILL(k)             \
     if (MOVES##k == ACROSS) \
         tile##k[row][column] = ITEM(k, column, row);
-#define LOAD(k) \
-    T##k a##k = MOVES##k == CONSTANT ? p.a##k.value : MOVES##k == ACROSS ? tile##k[column][row] : ITEM(k, row, column);
+#define LOAD(k)                                             \
+    T##k a##k = MOVES##k == CONSTANT ? p.a##k.value         \
+                : MOVES##k == ACROSS ? tile##k[column][row] \
+                                     : ITEM(k, row, column);
 #define RESULT(k) T##k a##k;
 #define PLACE(k) a##k
 #define STORE(k) ITEM(k, row, column) = a##k;
@@ -75,7 +78,8 @@ typedef uint4 bytes16;
 #define BYTES(count) PASTE(bytes, count)
 
 #define IS_WHOLE(k) (LANES > 1 && MOVES##k == DENSE && lanes[round] == LANES)
-#define ITEM(k) (*(T##k *)(place##k[round] + lane * (MOVES##k == DENSE ? (position)sizeof(T##k) : STRIDE(k, NDIM - 1))))
+#define ITEM(k) \
+    (*(T##k *)(place##k[round] + lane * (MOVES##k == DENSE ? (position)sizeof(T##k) : STRIDE(k, NDIM - 1))))
 #define EACH_LANE _Pragma("unroll") for (int lane = 0; lane < LANES; lane++) if (lane < lanes[round])
 #define DECLARE(k)                  \
     union {                         \
@@ -84,12 +88,12 @@ typedef uint4 bytes16;
     } a##k[ROUNDS];                 \
     char *place##k[ROUNDS];
 #define LOCATE(k) place##k[round] = p.a##k.data + at##k;
-#define LOAD(k)                                                                  \
-    if (IS_WHOLE(k))                                                             \
-        a##k[round].whole = *(BYTES(LANE_BYTES##k) *)place##k[round];            \
-    else if (MOVES##k <= SAME)                                                   \
+#define LOAD(k)                                                                         \
+    if (IS_WHOLE(k))                                                                    \
+        a##k[round].whole = *(BYTES(LANE_BYTES##k) *)place##k[round];                   \
+    else if (MOVES##k <= SAME)                                                          \
         a##k[round].at[0] = MOVES##k == SAME ? *(T##k *)place##k[round] : p.a##k.value; \
-    else                                                                         \
+    else                                                                                \
         EACH_LANE a##k[round].at[lane] = ITEM(k);
 #define PLACE(k) a##k[round].at[MOVES##k <= SAME ? 0 : lane]
 #define STORE(k)                                                      \
