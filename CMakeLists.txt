@@ -40,6 +40,7 @@ if(HEDDLE_PYTHON)
   python_add_library(_core MODULE WITH_SOABI ${python_sources})
   target_link_libraries(_core PRIVATE heddle_core Python::NumPy)
   install(TARGETS _core DESTINATION heddle)
+  install(FILES python/heddle.pth DESTINATION .)
   if(NOT SKBUILD)
     # A plain CMake build puts the extension beside the Python source, for PYTHONPATH=python.
     set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/python/heddle)

@@ -1,5 +1,6 @@
 """Python functions as GPU kernels, compiled for the CPU where there is no GPU."""
 
+import _heddle_dropin
 from heddle import cuda as cuda
 from heddle import errors as errors
 from heddle import types as types
@@ -38,3 +39,6 @@ from heddle.types import uint64 as uint64
 from heddle.types import uintc as uintc
 from heddle.types import uintp as uintp
 from heddle.types import void as void
+
+# heddle.pth has done this already, unless heddle runs from a checkout.
+_heddle_dropin.install_if_asked()

@@ -1,0 +1,30 @@
+"""The `heddle` command."""
+
+import os
+import sys
+
+from heddle import dropin
+
+_USAGE = """\
+usage: heddle run program.py [arguments]
+       heddle run -m module [arguments]
+
+Runs Python with heddle in the place of numba.cuda and cuda.core, in child processes too.
+All that follows `run` goes to Python, so its own options work, such as -c and -X."""
+
+
+def main() -> int:
+    arguments = sys.argv[1:]
+    if arguments in (["-h"], ["--help"], ["run", "-h"], ["run", "--help"]):
+        print(_USAGE)
+        return 0
+    if len(arguments) < 2 or arguments[0] != "run":
+        print(_USAGE, file=sys.stderr)
+        return 2
+    dropin._pass_to_children()
+    # A fresh interpreter gives the program just the argv, path, tracebacks and signals that `python` would.
+    os.execv(sys.executable, [sys.executable, *arguments[1:]])
+
+
+if __name__ == "__main__":
+    sys.exit(main())

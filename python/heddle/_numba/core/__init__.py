@@ -1,0 +1,2 @@
+from heddle import types as types
+from heddle._numba.core import errors as errors
