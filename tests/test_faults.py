@@ -116,13 +116,17 @@ def test_division_by_zero_raises_only_under_debug(divide):
         cuda.synchronize()
 
 
+def one_or_none(wanted):
+    return 1 if wanted else None
+
+
 @pytest.mark.parametrize(
     ("function", "text"),
     [
         (lambda a, zero: len(range(0, 4, zero)), "must not be zero"),
         (lambda a, zero: len(a[::zero]), "slice step cannot be zero"),
         (lambda a, zero: (1, 2)[zero + 2], "tuple index out of range"),
-        (lambda a, zero: (1 if zero else None) + 1, "got None"),
+        (lambda a, zero: one_or_none(zero) + 1, "got None"),
     ],
     ids=["range", "slice", "tuple", "none"],
 )

@@ -61,9 +61,9 @@ static void write_parameter(const hd_plan *plan, uint64_t *words)
     *all_steps = 1;
     for (int axis = 0; axis < kind->ndim; axis++) {
         uint64_t length = (uint64_t)plan->shape[axis];
-        uint64_t steps = kind->tile && axis >= kind->ndim - 2 ? parts_of(length, kind->tile)
-                         : axis == kind->ndim - 1             ? parts_of(length, kind->lanes)
-                                                              : length;
+        int side = axis - (kind->ndim - 2);
+        uint64_t steps =
+            parts_of(length, side < 0 ? 1 : (side ? kind->lanes : 1ULL) << kind->tile_bits[side]);
         *all_steps *= steps;
         *words++ = length;
         *words++ = steps;
@@ -81,8 +81,8 @@ static void write_parameter(const hd_plan *plan, uint64_t *words)
 
 static uint64_t steps_per_block(const hd_plan_kind *kind, bool gpu)
 {
-    if (kind->tile)
-        return gpu ? 1 : HD_LOOP_CPU_ITEMS / (kind->tile * kind->tile);
+    if (hd_is_tiled(kind))
+        return gpu ? 1 : HD_LOOP_CPU_ITEMS >> (kind->tile_bits[0] + kind->tile_bits[1]);
     return gpu ? (uint64_t)HD_LOOP_THREADS * kind->rounds : HD_LOOP_CPU_ITEMS;
 }
 

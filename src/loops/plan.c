@@ -8,10 +8,11 @@
 enum {
     WIDEST_LOAD = 16,
     MOST_ROUNDS = 8,
-    SHORTEST_TILED_AXIS = 12, /* below this a tile is mostly empty, and the cache does better */
-    LARGE_TILE = 64,
-    SMALL_TILE = 32,
-    TILE_ROOM = 48 << 10,
+    SHORTEST_TILED_ROW = 12, /* the cache serves shorter rows, since the next ones use the same lines */
+    TILE_BITS = 12,          /* a tile has at most 2 to this many items */
+    LEAST_TILE_BITS = 9,
+    TILE_ROOM = 36 << 10,
+    MOST_TILED_BYTES = 48, /* for one item of every tiled input */
 };
 
 static ptrdiff_t *stride(hd_plan *plan, int operand, int axis)
@@ -80,24 +81,37 @@ static int fastest_axis(hd_plan *plan, int operand)
     return best;
 }
 
+/* As near a square as the axes' lengths allow, and as large as shared memory allows. */
+static void choose_sides(hd_plan *plan, int bytes)
+{
+    const ptrdiff_t *lengths = plan->shape + plan->kind.ndim - 2;
+    uint8_t *bits = plan->kind.tile_bits;
+    bits[0] = bits[1] = 1;
+    while (bits[0] + bits[1] < TILE_BITS) {
+        bool covered[] = {(1 << bits[0]) >= lengths[0], (1 << bits[1]) >= lengths[1]};
+        int side = covered[0] != covered[1] ? covered[0] : bits[1] <= bits[0];
+        int room = bytes * ((1 << (bits[0] + !side)) + 1) << (bits[1] + side);
+        if (bits[0] + bits[1] >= LEAST_TILE_BITS && (room > TILE_ROOM || (covered[0] && covered[1])))
+            break;
+        bits[side]++;
+    }
+}
+
 /* The first input that disagrees with the output about the fast axis brings its own next to last. */
 static void choose_tiles(hd_plan *plan, int output_count)
 {
     hd_plan_kind *kind = &plan->kind;
     int last = kind->ndim - 1, bytes = 0;
-    for (int k = output_count; k < plan->count && plan->shape[last] >= SHORTEST_TILED_AXIS; k++) {
+    for (int k = output_count; k < plan->count && plan->shape[last] >= SHORTEST_TILED_ROW; k++) {
         int axis = fastest_axis(plan, k);
-        bool fits = (bytes + kind->sizes[k]) * SMALL_TILE * (SMALL_TILE + 1) <= TILE_ROOM;
-        if (axis == last || plan->shape[axis] < SHORTEST_TILED_AXIS || (bytes && axis != last - 1) || !fits)
+        if (axis == last || (bytes && axis != last - 1) || bytes + kind->sizes[k] > MOST_TILED_BYTES)
             continue;
         swap_axes(plan, axis, last - 1);
         kind->movements[k] = HD_MOVES_ACROSS;
         bytes += kind->sizes[k];
     }
-    if (!bytes)
-        return;
-    bool roomy = plan->shape[last] > SMALL_TILE && plan->shape[last - 1] > SMALL_TILE;
-    kind->tile = roomy && bytes <= 4 ? LARGE_TILE : SMALL_TILE;
+    if (bytes)
+        choose_sides(plan, bytes);
 }
 
 static bool is_aligned(hd_plan *plan, int operand, size_t bytes)
@@ -151,6 +165,6 @@ void hd_plan_make(hd_plan *plan, const hd_view *operands, int count, int output_
                                                              : HD_MOVES_STRIDED;
     }
     choose_tiles(plan, output_count);
-    if (gpu && !kind->tile)
+    if (gpu && !hd_is_tiled(kind))
         choose_lanes(plan);
 }

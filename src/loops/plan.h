@@ -18,8 +18,9 @@ typedef struct {
     uint8_t ndim;
     uint8_t lanes;  /* neighbours on the last axis that one GPU thread loads at once */
     uint8_t rounds; /* of loads that a GPU thread starts before it needs the first */
-    uint8_t tile;   /* the side of one, or 0 */
-    uint8_t wide;   /* whether an offset may pass 31 bits */
+    uint8_t
+        tile_bits[2]; /* the logarithms of a tile's sides along the last two axes; zeros if there are none */
+    uint8_t wide;     /* whether an offset may pass 31 bits */
     uint8_t sizes[HD_MAX_OPERANDS], movements[HD_MAX_OPERANDS];
 } hd_plan_kind;
 
@@ -34,6 +35,11 @@ typedef struct {
         ptrdiff_t strides[HD_MAX_DIMS];
     } operands[HD_MAX_OPERANDS];
 } hd_plan;
+
+static inline bool hd_is_tiled(const hd_plan_kind *kind)
+{
+    return kind->tile_bits[0] > 0;
+}
 
 /* The operands are not empty. */
 void hd_plan_make(hd_plan *plan, const hd_view *operands, int count, int output_count, bool gpu);

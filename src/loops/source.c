@@ -29,10 +29,12 @@ static void write_source(void *context)
     writing *w = context;
     const hd_plan_kind *kind = w->kind;
     hd_text text = {.arena = &w->arena};
-    hd_text_format(&text, "#define NAME %s\n#define TILE %d\ntypedef %s position;\n", w->loop->name,
-                   kind->tile, kind->wide ? "i64" : "i32");
+    hd_text_format(&text, "#define NAME %s\n#define TILED %d\ntypedef %s position;\n", w->loop->name,
+                   hd_is_tiled(kind), kind->wide ? "i64" : "i32");
     hd_text_format(&text, "enum { NDIM = %d, LANES = %d, ROUNDS = %d, THREADS = %d, ITEMS = %d };\n",
                    kind->ndim, kind->lanes, kind->rounds, HD_LOOP_THREADS, HD_LOOP_CPU_ITEMS);
+    hd_text_format(&text, "enum { HEIGHT = %d, WIDTH = %d };\n", 1 << kind->tile_bits[0],
+                   1 << kind->tile_bits[1]);
     for (int k = 0; k < w->loop->count; k++)
         hd_text_format(&text, "#define MOVES%d %d\n#define LANE_BYTES%d %d\n", k, kind->movements[k], k,
                        kind->movements[k] == HD_MOVES_DENSE ? kind->sizes[k] * kind->lanes : 1);

@@ -3,6 +3,7 @@
 
 enum { CONSTANT, SAME, DENSE, STRIDED, ACROSS };
 
+#define SIDE(axis) ((axis) == NDIM - 1 ? WIDTH : (axis) == NDIM - 2 ? HEIGHT : 1) /* of a tile */
 #define OPERANDS(X) OUTPUTS(X) INPUTS(X)
 #define CALL(...) ELEMENT(__VA_ARGS__)
 

@@ -23,19 +23,19 @@ static inline i64 least(i64 a, i64 b)
     return a < b ? a : b;
 }
 
-#if TILE
+#if TILED
 
 static void run(const hd_launch *shape, void *const *params, u64 first, u64 end, char *scratch)
 {
     const plan p = *(const plan *)params[0];
-    const i64 share = ITEMS / (TILE * TILE);
+    const i64 share = ITEMS / (HEIGHT * WIDTH);
     for (i64 step = first * share; step < least(end * share, p.steps); step++) {
         OPERANDS(START)
         i64 number = step, sides[2] = {0};
         for (int axis = NDIM - 1; axis >= 0; number /= p.axes[axis--].steps) {
-            i64 move = number % p.axes[axis].steps * (axis >= NDIM - 2 ? TILE : 1);
+            i64 move = number % p.axes[axis].steps * SIDE(axis);
             if (axis >= NDIM - 2)
-                sides[axis - (NDIM - 2)] = least(TILE, p.axes[axis].length - move);
+                sides[axis - (NDIM - 2)] = least(SIDE(axis), p.axes[axis].length - move);
             OPERANDS(ADVANCE)
         }
         for (i64 y = 0, move = 1, axis = NDIM - 2; y < sides[0]; y++) {

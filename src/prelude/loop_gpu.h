@@ -17,15 +17,14 @@ static __device__ inline position take_step(position &number, const plan &p, int
 #define START(k) position at##k = 0;
 #define ADVANCE(k) at##k += index * STRIDE(k, axis);
 
-#if TILE
+#if TILED
 
-#define SIDE(k) (MOVES##k == ACROSS ? TILE : 1)
+/* The odd length spreads neighbours along either side over the banks. */
+#define DECLARE(k) __shared__ T##k tile##k[MOVES##k == ACROSS ? WIDTH : 1][HEIGHT + 1];
 #define ITEM(k, y, x) (*(T##k *)(p.a##k.data + (at##k + (y)*STRIDE(k, NDIM - 2) + (x)*STRIDE(k, NDIM - 1))))
-#define DECLARE(k) \
-    __shared__ T##k tile##k[SIDE(k)][SIDE(k) + 1]; /* the odd length spreads a column over the banks */
 #define FILL(k)             \
     if (MOVES##k == ACROSS) \
-        tile##k[row][column] = ITEM(k, column, row);
+        tile##k[column][row] = ITEM(k, row, column);
 #define LOAD(k)                                             \
     T##k a##k = MOVES##k == CONSTANT ? p.a##k.value         \
                 : MOVES##k == ACROSS ? tile##k[column][row] \
@@ -41,23 +40,22 @@ extern "C" __global__ void __launch_bounds__(THREADS) NAME(const plan p)
     position number = blockIdx.x, height = 0, width = 0;
 #pragma unroll
     for (int axis = NDIM - 1; axis >= 0; axis--) {
-        position index = take_step(number, p, axis) * (axis >= NDIM - 2 ? TILE : 1);
+        position index = take_step(number, p, axis) * SIDE(axis);
         if (axis >= NDIM - 2)
             (axis == NDIM - 1 ? width : height) = (position)p.axes[axis].length - index;
         OPERANDS(ADVANCE)
     }
-    const int column = threadIdx.x % TILE, first_row = threadIdx.x / TILE;
 #pragma unroll
-    for (int down = 0; down < TILE; down += THREADS / TILE) {
-        const int row = first_row + down;
-        if (row < width && column < height) {
+    for (int done = 0; done < HEIGHT * WIDTH; done += THREADS) {
+        const int row = threadIdx.x % HEIGHT + done % HEIGHT, column = threadIdx.x / HEIGHT + done / HEIGHT;
+        if (row < height && column < width) {
             INPUTS(FILL)
         }
     }
     __syncthreads();
 #pragma unroll
-    for (int down = 0; down < TILE; down += THREADS / TILE) {
-        const int row = first_row + down;
+    for (int done = 0; done < HEIGHT * WIDTH; done += THREADS) {
+        const int row = threadIdx.x / WIDTH + done / WIDTH, column = threadIdx.x % WIDTH + done % WIDTH;
         if (row < height && column < width) {
             INPUTS(LOAD)
             OUTPUTS(RESULT)

@@ -48,7 +48,7 @@ int main(void)
     scalar.memory = NULL;
 
     hd_plan_kind kind = plan_for(dense, dense, bytes);
-    CHECK(kind.ndim == 1 && kind.lanes == 4 && kind.rounds == 1 && !kind.wide && !kind.tile);
+    CHECK(kind.ndim == 1 && kind.lanes == 4 && kind.rounds == 1 && !kind.wide && !hd_is_tiled(&kind));
     kind = plan_for(matrix(4, 0, 1, 100), matrix(4, 0, 1, 100), scalar); /* Fortran's order is as good */
     CHECK(kind.ndim == 1 && kind.lanes == 4 && kind.movements[2] == HD_MOVES_CONSTANT);
     kind = plan_for(dense, matrix(4, 0, 0, 1), matrix(1, 0, 1, 0)); /* a row and a column */
@@ -59,7 +59,13 @@ int main(void)
     kind = plan_for(matrix(4, 1, 200, 1), dense, bytes);
     CHECK(kind.lanes == 1 && kind.rounds == 4);
     kind = plan_for(dense, matrix(4, 0, 1, 100), bytes);
-    CHECK(kind.tile == 64 && kind.movements[1] == HD_MOVES_ACROSS && kind.movements[2] == HD_MOVES_DENSE);
+    CHECK(kind.tile_bits[0] == 6 && kind.tile_bits[1] == 6 && kind.movements[1] == HD_MOVES_ACROSS &&
+          kind.movements[2] == HD_MOVES_DENSE);
+    hd_view planes[] = {matrix(4, 0, 5000, 1), matrix(4, 0, 1, 3), scalar}; /* from pixels of three colours */
+    for (int k = 0; k < 3; k++)
+        memcpy(planes[k].shape, (ptrdiff_t[]){3, 5000}, 2 * sizeof(ptrdiff_t));
+    kind = plan_for(planes[0], planes[1], planes[2]);
+    CHECK(kind.tile_bits[0] == 2 && kind.tile_bits[1] == 10);
     kind = plan_for(dense, matrix(4, 0, 1L << 30, 1), scalar);
     CHECK(kind.ndim == 2 && kind.wide);
     return compiled_all ? 0 : SKIPPED;
