@@ -37,6 +37,7 @@
 int hd_py_add_device(PyObject *module);
 int hd_py_add_stream(PyObject *module);
 int hd_py_add_event(PyObject *module);
+int hd_py_add_exchange(PyObject *module);
 int hd_py_add_array(PyObject *module);
 int hd_py_add_kernel(PyObject *module);
 
@@ -67,6 +68,8 @@ const char *hd_py_fault_class_name(PyObject *type);
 hd_memory *hd_py_allocate(hd_stream *stream, size_t size);
 /* As hd_view_copy, without the GIL. It reports no faults. */
 int hd_py_copy(hd_stream *stream, const hd_view *to, const hd_view *from);
+/* Refuses a dtype whose items point into the host's memory. */
+int hd_py_check_dtype(PyArray_Descr *dtype);
 /* Describes a NumPy array. Refuses one that holds Python objects, or has more than HD_MAX_DIMS axes. */
 int hd_py_numpy_view(PyArrayObject *array, hd_view *view);
 

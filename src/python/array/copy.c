@@ -1,5 +1,5 @@
 /* Copies between NumPy's arrays and the device's, in any layout. */
-#include "python/array.h"
+#include "python/array/array.h"
 
 #include "loops/copy.h"
 

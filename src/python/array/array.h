@@ -9,8 +9,6 @@ static inline bool hd_py_is_array(PyObject *object)
     return Py_IS_TYPE(object, &hd_py_array_type);
 }
 
-/* Refuses a dtype whose items point into the host's memory. */
-int hd_py_check_dtype(PyArray_Descr *dtype);
 PyObject *hd_py_int_tuple(const ptrdiff_t *values, int count);
 /* Raises ValueError. `format` takes the two shapes, each by %R. Returns -1. */
 int hd_py_fail_on_shapes(const char *format, const hd_view *first, const hd_view *second);

@@ -1,5 +1,5 @@
 /* Indexing a device array from the host, by NumPy's rules for integers, slices, `...` and None. */
-#include "python/array.h"
+#include "python/array/array.h"
 
 /* A key being applied: the array's axes before `axis` have been turned into those of `view`. */
 typedef struct {

@@ -1,5 +1,5 @@
 /* The device array: an immutable view of counted device memory, and what it says about itself. */
-#include "python/array.h"
+#include "python/array/array.h"
 
 #include <stddef.h>
 

@@ -1,5 +1,5 @@
 /* The functions that make device arrays. */
-#include "python/array.h"
+#include "python/array/array.h"
 
 hd_memory *hd_py_allocate(hd_stream *stream, size_t size)
 {

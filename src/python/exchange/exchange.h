@@ -1,0 +1,117 @@
+/* exchange.h: the protocols by which libraries share arrays, to and from one plain description.
+ *
+ * Nothing here touches a device or waits for a stream, and no address is followed or checked: that is for
+ * whoever uses the description. A reader that succeeds has filled in all of `tensor`, which the caller must
+ * clear; one that fails leaves nothing to clear. The other conventions are those of host.h.
+ */
+#ifndef HD_PYTHON_EXCHANGE_EXCHANGE_H
+#define HD_PYTHON_EXCHANGE_EXCHANGE_H
+
+#include "python/host.h"
+
+#include "python/exchange/dlpack.h"
+
+/* Both protocols name streams by the driver's handles, but forbid 0. */
+enum { HD_PY_NO_STREAM = 0, HD_PY_LEGACY_STREAM = 1, HD_PY_PER_THREAD_STREAM = 2 };
+
+typedef struct {
+    PyArray_Descr *dtype; /* owned */
+    PyObject *owner;      /* owned; it calls a DLPack tensor's deleter when it dies. Otherwise NULL. */
+    hd_dl_device device;  /* the id is -1 from a CUDA Array Interface, which does not say */
+    uintptr_t stream;     /* where the producer has work that the reader has yet to wait for, or 0 */
+    int version;          /* of an interface dict */
+    bool readonly;
+    bool has_strides; /* whether the producer gave any; the view has them either way */
+    hd_view view;     /* has passed hd_view_check; its `memory` is NULL */
+} hd_py_tensor;
+
+static inline void hd_py_tensor_clear(hd_py_tensor *tensor)
+{
+    Py_CLEAR(tensor->dtype);
+    Py_CLEAR(tensor->owner);
+}
+
+/* Like getattr, but a missing attribute gives 0 and sets no exception. `name` should be interned. */
+static inline int hd_py_optional_attribute(PyObject *object, PyObject *name, PyObject **value)
+{
+#if PY_VERSION_HEX >= 0x030d0000
+    return PyObject_GetOptionalAttr(object, name, value);
+#else
+    return _PyObject_LookupAttr(object, name, value);
+#endif
+}
+
+/* Interned strings, as hd_py_names.shape. */
+/* clang-format off */
+#define HD_PY_NAMES(X) \
+    X(__array_interface__) X(__cuda_array_interface__) X(__dlpack__) X(__dlpack_device__) \
+    X(__dlpack_c_exchange_api__) X(data) X(descr) X(mask) X(max_version) X(shape) X(stream) X(strides) \
+    X(synchronize) X(typestr) X(version)
+/* clang-format on */
+#define HD_PY_AS_MEMBER(name) PyObject *name;
+extern struct hd_py_names {
+    HD_PY_NAMES(HD_PY_AS_MEMBER)
+} hd_py_names;
+
+/* dtypes.c
+ *
+ * NumPy lacks bfloat16 and the 8-bit floats. They get ml_dtypes' dtype where that is installed, and otherwise
+ * a stand-in: a record whose one field has the type's name, and holds the bits as an unsigned integer. */
+
+/* A new reference. Raises BufferError for a type that has no dtype. */
+PyArray_Descr *hd_py_dtype_from_dlpack(hd_dl_dtype type);
+/* Whether DLPack has a name for it. It never raises. */
+bool hd_py_dtype_find_dlpack(PyArray_Descr *dtype, hd_dl_dtype *type);
+/* The same, but raises BufferError. */
+int hd_py_dtype_to_dlpack(PyArray_Descr *dtype, hd_dl_dtype *type);
+bool hd_py_dtype_is_stand_in(PyArray_Descr *dtype);
+/* A new reference. `descr` may be NULL. */
+PyArray_Descr *hd_py_dtype_from_interface(PyObject *typestr, PyObject *descr);
+
+/* interface.c */
+
+/* `device_type` is HD_DL_CUDA for a __cuda_array_interface__, and HD_DL_CPU for an __array_interface__. Any
+ * version is taken. A mask raises NotImplementedError; other faults TypeError or ValueError. */
+int hd_py_read_interface(PyObject *interface, int device_type, hd_py_tensor *tensor);
+/* Version 3 of the CUDA Array Interface, with tensor->stream. */
+PyObject *hd_py_write_interface(const hd_py_tensor *tensor);
+
+/* dlpack_read.c. A tensor that makes no sense raises BufferError. */
+
+/* Calls __dlpack__, which makes `stream` wait for the producer's work: a handle, or -1 for no waiting. 0 is
+ * taken as 1, and a producer on the CPU is told of no stream. */
+int hd_py_read_dlpack(PyObject *object, intptr_t stream, hd_py_tensor *tensor);
+/* Consumes a capsule of either kind. */
+int hd_py_read_capsule(PyObject *capsule, hd_py_tensor *tensor);
+/* Takes `managed` over, even if it fails. */
+int hd_py_read_managed(hd_dl_managed *managed, hd_py_tensor *tensor);
+/* It has no owner, and counts as writable. */
+int hd_py_read_dl_tensor(const hd_dl_tensor *source, hd_py_tensor *tensor);
+/* The exchange table of a version that we know, or NULL. It never raises. */
+const hd_dl_table *hd_py_exchange_table(PyTypeObject *type);
+/* Sets tensor->stream to the producer's current one. With `briefly` the description need only last until
+ * Python code next runs, so it may have no owner. */
+int hd_py_read_by_table(const hd_dl_table *table, PyObject *object, bool briefly, hd_py_tensor *tensor);
+
+/* dlpack_write.c */
+
+/* The arguments of a call of __dlpack__. */
+typedef struct {
+    intptr_t stream; /* a handle, or -1 for no waiting; None is 1 */
+    bool has_stream; /* false for None */
+    bool versioned;
+    hd_dl_device device; /* its type is 0 for None */
+    int copy;            /* -1 for None */
+} hd_py_dlpack_request;
+
+int hd_py_read_dlpack_request(PyObject *args, PyObject *kwargs, hd_py_dlpack_request *request);
+/* Each holds `keeper` until the consumer is done. They read the dtype, device, readonly and view of `tensor`,
+ * and raise BufferError for what DLPack cannot express. */
+PyObject *hd_py_write_capsule(const hd_py_tensor *tensor, PyObject *keeper, bool versioned, bool copied);
+hd_dl_managed *hd_py_write_managed(const hd_py_tensor *tensor, PyObject *keeper);
+/* Gives a type that is ready its __dlpack_c_exchange_api__. The table must last as long as the process. */
+int hd_py_publish_table(PyTypeObject *type, const hd_dl_table *table);
+/* Hands the Python exception to an allocator's caller, and clears it. Returns -1. */
+int hd_py_complain(void *context, hd_dl_complain *complain);
+
+#endif
