@@ -1,7 +1,8 @@
-# make run     draws mandelbrot.png
-# make test    runs the tests; ARGS goes to pytest
-# make bench   times heddle beside its peers; ARGS names the sections
-# make lint    checks the format, lint and types
+# make run          draws mandelbrot.png
+# make test         runs the tests; ARGS goes to pytest
+# make conformance  runs numba-cuda's own tests; ARGS names the files
+# make bench        times heddle beside its peers; ARGS names the sections
+# make lint         checks the format, lint and types
 #
 # Each sets up $(VENV) first. With `VENV=` nothing is installed or downloaded: CMake builds in place, for
 # $(PYTHON) and the packages that it already has.
@@ -9,7 +10,7 @@ PYTHON ?= python3
 VENV ?= .venv
 WORKERS ?= auto
 
-.PHONY: run test bench lint in-place
+.PHONY: run test conformance bench lint in-place
 .DELETE_ON_ERROR:
 
 ifeq ($(VENV),)
@@ -26,6 +27,9 @@ run: $(call with,run)
 
 test: $(call with,test)
 	$(PY) -m pytest -q --numprocesses=$(WORKERS) --maxprocesses=8 $(ARGS)
+
+conformance: $(call with,conformance)
+	$(PY) -m conformance $(ARGS) --numprocesses=$(WORKERS) --maxprocesses=14
 
 bench: $(call with,bench)
 	$(PY) -m bench $(ARGS)

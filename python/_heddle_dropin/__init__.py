@@ -30,6 +30,9 @@ STAND_IN = {
     "numba": "heddle._numba",
     "numba.types": "heddle.types",
     "numba.core.types": "heddle.types",
+    "numba.core.config": "heddle.cuda.core.config",
+    "numba.core.errors": "heddle.cuda.core.errors",
+    "numba.np": "heddle.cuda.np",
 }
 
 

@@ -12,7 +12,9 @@ from typing import Any
 
 import heddle
 from heddle import types as types
-from heddle._numba.np.numpy_support import from_dtype as from_dtype
+from heddle.cuda.core import config as config
+from heddle.cuda.core import errors as errors
+from heddle.cuda.np.numpy_support import from_dtype as from_dtype
 from heddle.errors import HeddleWarning
 
 # The release whose spellings these are. Programs compare it with the oldest that they can use.
@@ -66,6 +68,8 @@ def set_num_threads(n: int) -> None:
 def __getattr__(name: str) -> Any:
     if name in ("core", "extending"):
         return import_module(f"{__name__}.{name}")
+    if name == "np":
+        return import_module("heddle.cuda.np")
     if not name.startswith("_"):
         for home in (heddle, types):
             if hasattr(home, name):

@@ -1,5 +1,6 @@
 """The API of numba.cuda."""
 
+from heddle import types as types
 from heddle._core import Device as Device
 from heddle._core import DeviceNDArray as DeviceNDArray
 from heddle._core import Event as Event
@@ -25,4 +26,29 @@ from heddle.cuda._intrinsics import shared as shared
 from heddle.cuda._intrinsics import syncthreads as syncthreads
 from heddle.cuda._intrinsics import threadIdx as threadIdx
 from heddle.cuda._jit import jit as jit
+from heddle.cuda.core import config as config
 from heddle.errors import CudaSupportError as CudaSupportError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+# What few programs use is imported on first use. A name's row gives its module; a submodule needs no row.
+_LAZY: dict[str, str] = {}
+
+
+def __getattr__(name: str) -> "Any":
+    from importlib import import_module, util
+
+    if name in _LAZY:
+        value = getattr(import_module(_LAZY[name]), name)
+    elif name in types._BY_NAME:
+        value = types._BY_NAME[name]
+    elif name == "HAS_NUMBA":
+        value = bool(util.find_spec("numba") and util.find_spec("llvmlite"))  # the stand-in has no LLVM
+    elif name.isidentifier() and not name.startswith("_") and util.find_spec(f"{__name__}.{name}"):
+        value = import_module(f"{__name__}.{name}")
+    else:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = value
+    return value

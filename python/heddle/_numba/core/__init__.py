@@ -1,2 +1,3 @@
 from heddle import types as types
-from heddle._numba.core import errors as errors
+from heddle.cuda.core import config as config
+from heddle.cuda.core import errors as errors

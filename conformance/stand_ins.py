@@ -1,0 +1,76 @@
+"""Provides the modules that numba-cuda's tests import and that are no part of its API.
+
+They are the tests' helpers, and internals that a file imports for tests which are not listed.
+"""
+
+import importlib
+import importlib.util
+import os
+import sys
+from types import ModuleType
+from typing import Any
+
+from conformance.wheel import PACKAGE
+
+# Set when the tests run on the real numba-cuda.
+PEER = "CONFORMANCE_PEER"
+
+
+def _provide(name: str, **members: Any) -> ModuleType:
+    module = sys.modules[name] = ModuleType(name)
+    vars(module).update(members, __path__=[])
+    return module
+
+
+def _from_the_wheel(name: str) -> ModuleType:
+    return importlib.import_module(f"{PACKAGE.name}.{name}")
+
+
+def _provide_cffi() -> None:
+    """Kernels only name `ffi.from_buffer`, and never run cffi's code. Some GPU machines lack it."""
+
+    class FFI:
+        __module__ = "cffi.api"
+
+        def from_buffer(self, array: Any) -> Any:
+            raise NotImplementedError("cffi is not installed")
+
+    _provide("cffi", FFI=FFI)
+
+
+def _provide_internals() -> None:
+    from heddle import types
+
+    _provide("numba.cuda.core.callconv", CUDACallConv=None)
+    _provide("numba.cuda.launchconfig")
+    _provide("numba.cuda.cudadrv.nvrtc")
+    _provide("numba.cuda.typing.templates", signature=lambda result, *args: types.Signature(result, args))
+    # The real one builds a type in LLVM IR as it is imported.
+    _provide(
+        f"{PACKAGE.name}.cudapy.extensions_usecases",
+        struct_model_type=types.Type("TestStructModelType"),
+        MyStruct=type("MyStruct", (), {}),
+    )
+    for name in ("launchconfig", "cudadrv.nvrtc"):
+        package, _, leaf = f"heddle.cuda.{name}".rpartition(".")
+        if importlib.util.find_spec(package):
+            setattr(importlib.import_module(package), leaf, sys.modules[f"numba.cuda.{name}"])
+
+
+def install() -> None:
+    import numpy as np
+
+    if os.environ.get(PEER):
+        vars(np).setdefault("row_stack", np.vstack)  # numba-cuda needs it, and NumPy 2.5 dropped it
+        sys.modules["numba.cuda.testing"] = importlib.import_module("conformance.helpers")
+        return
+    if not importlib.util.find_spec("cffi"):
+        importlib.import_module("numba.core.typing.cffi_utils")  # numba must not take ours for the real one
+        _provide_cffi()
+    importlib.import_module("numba.cuda")
+    _provide_internals()
+    helpers = importlib.import_module("conformance.helpers")
+    sys.modules["numba.cuda.testing"] = sys.modules["numba.cuda.tests.support"] = helpers
+    sys.modules["numba.cuda.libdevicefuncs"] = _from_the_wheel("libdevicefuncs")
+    for name in ("cudapy", "cudapy.complex_usecases", "cudapy.enum_usecases"):
+        sys.modules[f"numba.cuda.tests.{name}"] = _from_the_wheel(name)

@@ -1,0 +1,1 @@
+"""numba.cuda.core, of which programs use the settings and the exceptions."""
