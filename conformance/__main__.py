@@ -101,7 +101,9 @@ def main() -> int:
     write_junit(verdicts, wheel.BUILD / ("conformance-peer.xml" if given.peer else "conformance.xml"))
 
     surprises = _surprises(verdicts, expected)
-    print(*surprises, sep="\n")
+    for surprise in surprises:
+        if not given.names or surprise.startswith("passes"):  # pytest has told of the others
+            print(surprise)
     for group in dict.fromkeys(verdict.test.group for verdict in verdicts):
         passes = [verdict.passed for verdict in verdicts if verdict.test.group == group]
         print(f"{group} {sum(passes)}/{len(passes)}")

@@ -94,6 +94,8 @@ typedef struct hd_host {
     hd_literal (*attribute)(struct hd_host *host, void *object, const char *name);
     /* NULL if the source is not at hand. */
     const char *(*source_line)(struct hd_host *host, const hd_code *code, int line);
+    /* If set, it hears the type of each expression of the outermost function; perhaps again, and wider. */
+    void (*note)(struct hd_host *host, const hd_place *place, const hd_type *type);
 } hd_host;
 
 /* ssa.c */

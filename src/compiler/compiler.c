@@ -17,7 +17,7 @@ typedef struct {
 static void lower(void *context)
 {
     typing *t = context;
-    t->lowered = hd_lower_entry(t->host, t->function, t->signature, t->prune_all);
+    t->lowered = hd_lower_entry(t->host, t->function, &t->signature, t->prune_all);
 }
 
 /* numba types both sides of most constant branches, and that decides what type a variable has after them. So
@@ -56,9 +56,12 @@ hd_status hd_program_new(hd_host *host, void *function, const hd_type *arguments
     return HD_OK;
 }
 
-hd_status hd_check_function(hd_host *host, void *function, hd_signature signature, hd_error *err)
+hd_status hd_check_function(hd_host *host, void *function, hd_signature *signature, hd_error *err)
 {
-    return lower_either_way(&(typing){.host = host, .function = function, .signature = signature}, err);
+    typing t = {.host = host, .function = function, .signature = *signature};
+    HD_TRY(lower_either_way(&t, err));
+    *signature = t.signature;
+    return HD_OK;
 }
 
 typedef struct {
@@ -86,6 +89,8 @@ hd_status hd_program_emit(const hd_program *program, hd_target target, hd_arena 
                           hd_error *err)
 {
     emission job = {
-        {.arena = arena, .program = program, .f = program->body, .gpu = target.gpu}, target.facts, variant};
+        {.arena = arena, .program = program, .f = program->body, .gpu = target.gpu, .limits = target.limits},
+        target.facts,
+        variant};
     return hd_arena_run(arena, emit, &job, err);
 }

@@ -35,8 +35,8 @@ typedef struct {
 /* `fuse` lets a multiplication and an addition become one operation, with one rounding. */
 hd_status hd_program_new(hd_host *host, void *function, const hd_type *arguments, bool fuse,
                          const hd_program **program, hd_error *err);
-/* Types a device function on its own, only to report its errors. */
-hd_status hd_check_function(hd_host *host, void *function, hd_signature signature, hd_error *err);
+/* Types a device function on its own, and fills in the signature's result. */
+hd_status hd_check_function(hd_host *host, void *function, hd_signature *signature, hd_error *err);
 
 /* Fills `program->fact_bytes` bytes. All zeros claims nothing, so it suits every launch. Quick; cannot fail.
  */
@@ -45,9 +45,16 @@ void hd_facts_find(const hd_program *program, const uint64_t *slots, const uint3
 /* What is known of any launch with these types, when there is no launch to look at: only declared layouts. */
 void hd_facts_assume(const hd_program *program, uint8_t *facts);
 
+/* What a GPU's compiler is told about launches, so that it can choose how many registers to use. 0: nothing.
+ */
+typedef struct {
+    int most_threads, fewest_blocks, most_cluster_blocks, most_registers;
+} hd_limits;
+
 typedef struct {
     bool gpu;
     const uint8_t *facts; /* NULL also turns the range pass off */
+    hd_limits limits;
 } hd_target;
 
 typedef struct {
@@ -55,7 +62,8 @@ typedef struct {
     /* The slot to pass for each parameter. The slot after the arguments' last is the device's fault records.
      */
     HD_LIST(int) slots;
-    bool needs_faults; /* whether that slot is among them */
+    bool needs_faults;                 /* whether that slot is among them */
+    int64_t local_bytes, shared_bytes; /* of its static arrays */
 } hd_variant;
 
 /* The result lives in `arena`. Needs no GIL. */

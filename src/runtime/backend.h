@@ -61,6 +61,9 @@ typedef struct {
     hd_status (*load)(hd_device *device, const hd_blob *binary, const char *entry, hd_module *module,
                       hd_error *err);
     void (*unload)(hd_device *device, hd_module *module);
+    /* Only a GPU has it. It reads `value` if `set`, and otherwise fills it. */
+    hd_status (*attribute)(hd_device *device, hd_module *module, int attribute, bool set, int *value,
+                           hd_error *err);
     /* The shape has been checked. */
     hd_status (*launch)(hd_stream *stream, hd_module *module, const hd_launch_shape *shape, void **params,
                         hd_error *err);

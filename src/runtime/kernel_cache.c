@@ -127,6 +127,16 @@ void hd_kernel_release(hd_kernel *kernel)
         kernel->references--;
 }
 
+hd_status hd_kernel_attribute(hd_kernel *kernel, int attribute, int *value, hd_error *err)
+{
+    return kernel->device->backend->attribute(kernel->device, &kernel->module, attribute, false, value, err);
+}
+
+hd_status hd_kernel_set_attribute(hd_kernel *kernel, int attribute, int value, hd_error *err)
+{
+    return kernel->device->backend->attribute(kernel->device, &kernel->module, attribute, true, &value, err);
+}
+
 hd_status hd_source_assembly(hd_device *device, const hd_source *source, char **text, hd_error *err)
 {
     hd_blob assembly;

@@ -101,6 +101,9 @@ typedef struct {
 
 /* Looks in memory, then on disk, and compiles last. Slow: release the GIL. */
 hd_status hd_kernel_get(hd_device *device, const hd_source *source, hd_kernel **kernel, hd_error *err);
+/* Only for a GPU. `attribute` is a CUfunction_attribute. */
+hd_status hd_kernel_attribute(hd_kernel *kernel, int attribute, int *value, hd_error *err);
+hd_status hd_kernel_set_attribute(hd_kernel *kernel, int attribute, int value, hd_error *err);
 /* The binary is unloaded only once the work that was launched from it is done. */
 void hd_kernel_release(hd_kernel *kernel);
 /* Checks the shape against the limits of the device and the kernel. A GPU only enqueues; the CPU runs to the
@@ -110,7 +113,8 @@ hd_status hd_kernel_launch(hd_kernel *kernel, hd_stream *stream, const hd_launch
 
 /* What the device's compiler makes of `source`: PTX, or the host's assembly. The caller frees `text`. */
 hd_status hd_source_assembly(hd_device *device, const hd_source *source, char **text, hd_error *err);
-/* NVRTC alone, for compute capability `arch` (90 for 9.0). Needs no GPU. The caller frees both results. */
+/* NVRTC alone, for compute capability `arch` (90 for 9.0). Needs no GPU. The caller frees both results;
+ * `cubin` may be NULL. */
 hd_status hd_source_compile_for_gpu(const hd_source *source, int arch, char **ptx, void **cubin,
                                     size_t *cubin_size, hd_error *err);
 

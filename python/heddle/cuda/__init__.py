@@ -34,7 +34,13 @@ if TYPE_CHECKING:
     from typing import Any
 
 # What few programs use is imported on first use. A name's row gives its module; a submodule needs no row.
-_LAZY: dict[str, str] = {}
+_LAZY = {
+    "In": "heddle.cuda.args",
+    "Out": "heddle.cuda.args",
+    "InOut": "heddle.cuda.args",
+    "compile_ptx": "heddle.cuda.compiler",
+    "compile_ptx_for_current_device": "heddle.cuda.compiler",
+}
 
 
 def __getattr__(name: str) -> "Any":

@@ -35,7 +35,11 @@ typedef HD_CUDA_TYPE(void *, nvrtcProgram) hd_nvrtc_program;
     X(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 97) \
     X(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 0)                \
     X(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, 1)                    \
+    X(CU_FUNC_ATTRIBUTE_CONST_SIZE_BYTES, 2)                     \
+    X(CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, 3)                     \
+    X(CU_FUNC_ATTRIBUTE_NUM_REGS, 4)                             \
     X(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8)        \
+    X(CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, 9)     \
     X(CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, 11)                 \
     X(CU_POINTER_ATTRIBUTE_RANGE_SIZE, 12)                       \
     X(CU_MEMHOSTALLOC_DEVICEMAP, 2)                              \

@@ -280,6 +280,16 @@ static hd_status load(hd_device *device, const hd_blob *binary, const char *entr
     return status;
 }
 
+static hd_status attribute(hd_device *device, hd_module *module, int which, bool set, int *value,
+                           hd_error *err)
+{
+    if (set)
+        TRY_ON(device, cuFuncSetAttribute, (hd_cu_function)module->entry, which, *value);
+    else
+        TRY_ON(device, cuFuncGetAttribute, value, which, (hd_cu_function)module->entry);
+    return HD_OK;
+}
+
 static hd_status launch(hd_stream *stream, hd_module *module, const hd_launch_shape *shape, void **params,
                         hd_error *err)
 {
@@ -321,5 +331,6 @@ const hd_backend hd_cuda_backend = {
     .assembly = assembly,
     .load = load,
     .unload = unload,
+    .attribute = attribute,
     .launch = launch,
 };

@@ -162,7 +162,8 @@ hd_status hd_nvrtc_compile(hd_nvrtc_target target, const hd_source *source, hd_b
         return hd_fail(err, HD_ERR_TOOLCHAIN, "%s cannot compile for compute capability %d.%d", path,
                        target.arch / 10, target.arch % 10);
     char arch_option[48];
-    snprintf(arch_option, sizeof arch_option, "--gpu-architecture=%s_%d", cubin ? "sm" : "compute", arch);
+    snprintf(arch_option, sizeof arch_option, "--gpu-architecture=%s_%d",
+             cubin && (binary || !ptx) ? "sm" : "compute", arch);
 
     hd_nvrtc_program program;
     if (nvrtc->nvrtcCreateProgram(&program, source->text, "kernel.cu", 0, NULL, NULL))
@@ -184,9 +185,11 @@ hd_status hd_source_compile_for_gpu(const hd_source *source, int arch, char **pt
                                     size_t *cubin_size, hd_error *err)
 {
     hd_blob text = {0}, binary = {0};
-    HD_TRY(hd_nvrtc_compile((hd_nvrtc_target){.arch = arch}, source, &text, &binary, err));
+    HD_TRY(hd_nvrtc_compile((hd_nvrtc_target){.arch = arch}, source, &text, cubin ? &binary : NULL, err));
     *ptx = text.data;
-    *cubin = binary.data;
-    *cubin_size = binary.size;
+    if (cubin) {
+        *cubin = binary.data;
+        *cubin_size = binary.size;
+    }
     return HD_OK;
 }

@@ -15,6 +15,7 @@ typedef struct {
     const hd_program *program;
     const hd_function *f;
     bool gpu;
+    hd_limits limits;
     const bool *unaliased; /* by slot: nothing changes this memory except through this pointer */
 
     hd_text prelude, body;

@@ -35,9 +35,22 @@ void hd_emit_fault_report(hd_emitter *e, hd_text *out, const char *more_argument
     hd_text_format(out, "%s);\n    }\n", more_arguments);
 }
 
+/* CUDA takes one or the other, and bounds imply a number of registers. */
+static const char *limits_text(hd_emitter *e)
+{
+    hd_limits limits = e->limits;
+    if (!limits.most_threads)
+        return limits.most_registers ? hd_format(e->arena, "__maxnreg__(%d) ", limits.most_registers) : "";
+    const char *cluster =
+        limits.most_cluster_blocks ? hd_format(e->arena, ", %d", limits.most_cluster_blocks) : "";
+    const char *blocks =
+        limits.fewest_blocks || *cluster ? hd_format(e->arena, ", %d", limits.fewest_blocks) : "";
+    return hd_format(e->arena, "__launch_bounds__(%d%s%s) ", limits.most_threads, blocks, cluster);
+}
+
 static void emit_gpu_kernel(hd_emitter *e, hd_text *out, const char *entry)
 {
-    hd_text_format(out, "extern \"C\" __global__ void %s(", entry);
+    hd_text_format(out, "extern \"C\" __global__ void %s%s(", limits_text(e), entry);
     hd_emit_parameters(e, out, "");
     hd_text_add(out, ")\n{\n");
     HD_EACH (inst, e->storages) {
@@ -77,6 +90,11 @@ void hd_emit_variant(hd_emitter *e, hd_variant *variant)
     (e->gpu ? emit_gpu_kernel : hd_emit_cpu_kernel)(e, &kernel, variant->entry);
     hd_text_add(&e->prelude, hd_text_string(&kernel));
     variant->text = hd_text_string(&e->prelude);
+    HD_EACH (inst, e->storages) {
+        const hd_storage *storage = inst->data;
+        *(storage->shared ? &variant->shared_bytes : &variant->local_bytes) +=
+            storage->count * hd_scalars[storage->element].size;
+    }
     HD_EACH (param, e->params)
         HD_PUSH(e->arena, variant->slots, (int)param->number);
     if (variant->needs_faults)

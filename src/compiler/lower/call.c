@@ -198,9 +198,9 @@ hd_value hd_call(hd_lowering *l, hd_value callee, int count, const hd_value *arg
     }
 }
 
-hd_function *hd_lower_entry(hd_host *host, void *function, hd_signature signature, bool prune_all)
+hd_function *hd_lower_entry(hd_host *host, void *function, hd_signature *signature, bool prune_all)
 {
-    const hd_type *arguments = signature.arguments;
+    const hd_type *arguments = signature->arguments;
     hd_lowering l = {host->arena, host, hd_function_new(host->arena), .prune_all = prune_all};
     hd_callee callee = read_callee(&l, function);
     hd_frame frame = {.code = callee.code, .arguments = arguments, .debug = callee.code->debug};
@@ -212,7 +212,8 @@ hd_function *hd_lower_entry(hd_host *host, void *function, hd_signature signatur
     for (int slot = 0; slot < arguments->part_count; slot++)
         given.parts[slot] = hd_floating(l.f, HD_OP_PARAM, arguments->parts[slot], (uint64_t)slot);
     call_site site = {callee.code->place.function, arguments->count, hd_items(&l, given), NULL};
-    hd_lower_body(&l, callee.ssa, hd_items(&l, bind_parameters(&l, callee.code, site)), signature.result);
+    hd_value *bound = hd_items(&l, bind_parameters(&l, callee.code, site));
+    signature->result = hd_lower_body(&l, callee.ssa, bound, signature->result).type;
     if (l.f->block)
         hd_emit(l.f, (hd_inst){.op = HD_OP_RETURN, .type = HD_VOID});
     hd_function_analyze(l.f);

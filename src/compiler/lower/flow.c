@@ -325,6 +325,8 @@ static const hd_block *lower_block(body *b, const hd_block *block)
             break;
         default:
             b->values[inst->id] = undefined ? *undefined : hd_lower_step(l, inst->data, inst->count, args);
+            if (l->host->note && !l->frame->caller)
+                l->host->note(l->host, inst->place, b->values[inst->id].type);
         }
     }
     return NULL;

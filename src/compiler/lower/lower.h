@@ -49,8 +49,8 @@ typedef struct {
 
 /* call.c. numba types both sides of a branch unless its condition is plainly a constant, and the dead side
  * can widen a variable. Without `prune_all` we do the same, to compute the same numbers. With it, any
- * condition that folds prunes its dead side, which accepts more programs. */
-hd_function *hd_lower_entry(hd_host *host, void *function, hd_signature signature, bool prune_all);
+ * condition that folds prunes its dead side, which accepts more programs. Fills in the result's type. */
+hd_function *hd_lower_entry(hd_host *host, void *function, hd_signature *signature, bool prune_all);
 /* `names` is NULL, or a tuple of strings that name the last arguments. */
 hd_value hd_call(hd_lowering *l, hd_value callee, int count, const hd_value *args, const hd_type *names);
 

@@ -162,6 +162,23 @@ static int add_other(const collector *c, PyObject *object)
                         "functions, and tuples of these");
 }
 
+static int add_object(const collector *c, PyObject *object, int depth);
+
+static int add_hinted(const collector *c, const hd_py_hint *hint, int depth)
+{
+    hd_py_arguments *arguments = c->arguments;
+    int first = arguments->array_count;
+    if (depth == HD_MAX_NESTING ? refuse_size(c) : add_object(c, hint->value, depth + 1) < 0)
+        return -1;
+    for (hd_py_array_argument *array = arguments->arrays + first;
+         array < arguments->arrays + arguments->array_count; array++)
+        if (array->on_host && hint->discards) {
+            array->discarded = true;
+            array->readonly = false;
+        }
+    return 0;
+}
+
 static int add_object(const collector *c, PyObject *object, int depth)
 {
     if (Py_IS_TYPE(object, &hd_py_array_type))
@@ -180,6 +197,8 @@ static int add_object(const collector *c, PyObject *object, int depth)
         return add_item(c, (hd_py_key_item){.kind = HD_NUMBER, .scalar = scalar}, 1);
     if (PyArray_Check(object))
         return add_host_array(c, (PyArrayObject *)object);
+    if (PyObject_TypeCheck(object, &hd_py_hint_type))
+        return add_hinted(c, (hd_py_hint *)object, depth);
     return object == Py_None ? add_item(c, (hd_py_key_item){.kind = HD_NONE}, 0) : add_other(c, object);
 }
 

@@ -1,26 +1,44 @@
 /* The Kernel type: a Python function with its options. heddle.cuda adds the methods that users call. */
 #include "python/kernel/kernel.h"
 
-static PyObject *kernel_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
+#include <structmember.h>
+
+/* heddle.cuda has checked the options. */
+static int read_options(hd_py_kernel *self, PyObject *args, PyObject *keywords)
 {
-    static char *names[] = {"function", "debug", "opt", "fastmath", "lineinfo", "fma", NULL};
-    PyObject *function;
-    int debug = false, optimize = true, fastmath = false, lineinfo = false, fma = true;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O!|$ppppp:Kernel", names, &PyFunction_Type, &function,
-                                     &debug, &optimize, &fastmath, &lineinfo, &fma))
-        return NULL;
-    hd_py_kernel *self = (hd_py_kernel *)type->tp_alloc(type, 0);
-    if (!self)
-        return NULL;
+    static char *names[] = {"function", "device", "debug",         "opt",           "fastmath",
+                            "lineinfo", "fma",    "launch_bounds", "max_registers", "shared_memory_carveout",
+                            NULL};
+    PyObject *function, *bounds = NULL;
+    int device = false, debug = false, optimize = true, fastmath = false, lineinfo = false, fma = true;
+    hd_limits *limits = &self->limits;
+    self->carveout = -1;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O!|$ppppppO!ii:Kernel", names, &PyFunction_Type,
+                                     &function, &device, &debug, &optimize, &fastmath, &lineinfo, &fma,
+                                     &PyTuple_Type, &bounds, &limits->most_registers, &self->carveout))
+        return -1;
     self->function = Py_NewRef(function);
+    self->device = device;
     self->debug = debug;
     self->optimize = optimize;
     self->specialize = optimize && !hd_py_setting_is("HEDDLE_OPTIMIZE", "0");
     self->fastmath = fastmath;
     self->lineinfo = lineinfo || debug;
     self->fma = fma;
+    return !bounds || PyArg_ParseTuple(bounds, "|iii:launch_bounds", &limits->most_threads,
+                                       &limits->fewest_blocks, &limits->most_cluster_blocks)
+               ? 0
+               : -1;
+}
+
+static PyObject *kernel_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
+{
+    hd_py_kernel *self = (hd_py_kernel *)type->tp_alloc(type, 0);
+    if (!self)
+        return NULL;
     self->identities = PyList_New(0);
-    if (!self->identities)
+    self->extensions = PyList_New(0);
+    if (!self->identities || !self->extensions || read_options(self, args, keywords) < 0)
         Py_CLEAR(self);
     return (PyObject *)self;
 }
@@ -31,6 +49,7 @@ static int kernel_traverse(PyObject *object, visitproc visit, void *arg)
     hd_py_kernel *self = (hd_py_kernel *)object;
     Py_VISIT(self->function);
     Py_VISIT(self->declared);
+    Py_VISIT(self->extensions);
     Py_VISIT(self->identities);
     return 0;
 }
@@ -40,26 +59,20 @@ static void kernel_free(PyObject *object)
     hd_py_kernel *self = (hd_py_kernel *)object;
     PyObject_GC_UnTrack(object);
     hd_py_programs_free(self);
-    Py_DECREF(self->function);
+    Py_XDECREF(self->function);
+    Py_XDECREF(self->extensions);
     Py_XDECREF(self->declared);
     Py_XDECREF(self->identities);
     Py_TYPE(object)->tp_free(object);
 }
 
-static PyObject *kernel_declare(PyObject *object, PyObject *args)
+static PyObject *kernel_declare(PyObject *object, PyObject *signatures)
 {
     hd_py_kernel *self = (hd_py_kernel *)object;
-    PyObject *signatures;
-    int device;
-    if (!PyArg_ParseTuple(args, "O!p:_declare", &PyTuple_Type, &signatures, &device))
-        return NULL;
-    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(signatures); i++) {
-        PyObject *signature = PyTuple_GET_ITEM(signatures, i);
-        if (device ? hd_py_check_device_function(self, signature) < 0
-                   : !hd_py_program_declare(self, signature))
-            return NULL;
-    }
-    Py_XSETREF(self->declared, Py_NewRef(signatures));
+    if (self->declared || !PyTuple_Check(signatures))
+        return PyErr_Format(PyExc_TypeError, "a kernel is declared once, with a tuple of signatures");
+    self->declared = Py_NewRef(signatures);
+    self->frozen = !self->device;
     Py_RETURN_NONE;
 }
 
@@ -81,47 +94,77 @@ static PyObject *kernel_add_program(PyObject *object, PyObject *signature)
     return hd_py_program_declare((hd_py_kernel *)object, signature) ? Py_NewRef(Py_None) : NULL;
 }
 
-static PyObject *kernel_text(PyObject *object, PyObject *args)
+static PyObject *kernel_add_program_for(PyObject *object, PyObject *const *objects, Py_ssize_t count)
 {
-    hd_py_kernel *self = (hd_py_kernel *)object;
-    int index, assembly;
-    PyObject *gpu;
-    if (!PyArg_ParseTuple(args, "iOp:_text", &index, &gpu, &assembly))
+    hd_py_arguments arguments;
+    hd_stream *stream = hd_py_stream(NULL);
+    if (!stream || hd_py_arguments_collect(&arguments, hd_stream_device(stream), objects, count) < 0)
         return NULL;
-    const hd_py_program *program = self->programs;
+    hd_py_staging *staging = hd_py_staging_plan(&arguments, stream);
+    bool added = staging && hd_py_program_for((hd_py_kernel *)object, &arguments);
+    hd_py_staging_free(staging);
+    return added ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *kernel_result_type(PyObject *object, PyObject *signature)
+{
+    return hd_py_result_type((hd_py_kernel *)object, signature);
+}
+
+static PyObject *kernel_expression_types(PyObject *object, PyObject *signature)
+{
+    return hd_py_expression_types((hd_py_kernel *)object, signature);
+}
+
+static hd_py_program *program_at(PyObject *kernel, int index)
+{
+    hd_py_program *program = ((hd_py_kernel *)kernel)->programs;
     for (; program && index; index--)
         program = program->next;
+    return program ? program
+                   : (hd_py_program *)PyErr_Format(PyExc_IndexError, "the kernel has no such program");
+}
+
+static PyObject *kernel_code(PyObject *object, PyObject *args)
+{
+    int index, arch;
+    const char *form;
+    const hd_py_program *program =
+        PyArg_ParseTuple(args, "iis:_code", &index, &arch, &form) ? program_at(object, index) : NULL;
     if (!program)
-        return PyErr_Format(PyExc_IndexError, "the kernel has no such program");
-    hd_device *device = hd_py_current_device();
-    if (!device)
         return NULL;
-    return hd_py_variant_text(self, program, device,
-                              gpu == Py_None ? hd_device_is_gpu(device) : gpu == Py_True, assembly);
+    return hd_py_variant_code((hd_py_kernel *)object, program, arch,
+                              strcmp(form, "source") == 0  ? HD_PY_SOURCE
+                              : strcmp(form, "cubin") == 0 ? HD_PY_CUBIN
+                                                           : HD_PY_ASSEMBLY);
 }
 
-static PyObject *kernel_function(PyObject *object, void *Py_UNUSED(closure))
+static PyObject *kernel_resources(PyObject *object, PyObject *args)
 {
-    return Py_NewRef(((hd_py_kernel *)object)->function);
-}
-
-static PyObject *kernel_declared(PyObject *object, void *Py_UNUSED(closure))
-{
-    PyObject *declared = ((hd_py_kernel *)object)->declared;
-    return Py_NewRef(declared ? declared : Py_None);
+    int index;
+    hd_py_program *program =
+        PyArg_ParseTuple(args, "i:_resources", &index) ? program_at(object, index) : NULL;
+    return program ? hd_py_variant_resources((hd_py_kernel *)object, program) : NULL;
 }
 
 static PyMethodDef kernel_methods[] = {
-    {"_declare", kernel_declare, METH_VARARGS, "Types each signature, and takes no others from then on."},
+    {"_declare", kernel_declare, METH_O, "Takes no other signatures from now on."},
     {"_add_program", kernel_add_program, METH_O, "Types the kernel for one signature."},
+    {"_add_program_for", HD_METHOD(kernel_add_program_for), METH_FASTCALL, "Types it as a launch would."},
+    {"_result_type", kernel_result_type, METH_O, "Types a device function for one signature."},
+    {"_expression_types", kernel_expression_types, METH_O, "The names of types, by place in the source."},
     {"_argument_types", kernel_argument_types, METH_NOARGS, "A Tuple for each program, oldest first."},
-    {"_text", kernel_text, METH_VARARGS, "The C text or the assembly of one program."},
+    {"_code", kernel_code, METH_VARARGS, "The source, the assembly or the cubin of one program."},
+    {"_resources", kernel_resources, METH_VARARGS, "What one program takes of the current device."},
     {0},
 };
 
-static PyGetSetDef kernel_properties[] = {
-    {.name = "py_func", .get = kernel_function, .doc = "The Python function."},
-    {.name = "_declared", .get = kernel_declared},
+static PyMemberDef kernel_members[] = {
+    {"py_func", T_OBJECT, offsetof(hd_py_kernel, function), READONLY, "The Python function."},
+    {"extensions", T_OBJECT, offsetof(hd_py_kernel, extensions), READONLY,
+     "A list of objects whose prepare_args converts each argument."},
+    {"_declared", T_OBJECT, offsetof(hd_py_kernel, declared), READONLY, NULL},
+    {"_frozen", T_BOOL, offsetof(hd_py_kernel, frozen), 0, NULL},
     {0},
 };
 
@@ -137,12 +180,13 @@ PyTypeObject hd_py_kernel_type = {
     .tp_dealloc = kernel_free,
     .tp_as_mapping = &kernel_mapping,
     .tp_methods = kernel_methods,
-    .tp_getset = kernel_properties,
+    .tp_members = kernel_members,
 };
 
 int hd_py_add_kernel(PyObject *module)
 {
-    if (PyModule_AddType(module, &hd_py_kernel_type) < 0)
+    if (PyModule_AddType(module, &hd_py_kernel_type) < 0 || PyModule_AddType(module, &hd_py_hint_type) < 0 ||
+        hd_py_add_advice(module) < 0)
         return -1;
     return PyModule_AddType(module, &hd_py_launcher_type);
 }

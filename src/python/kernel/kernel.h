@@ -3,8 +3,8 @@
  *     arguments -> their key -> a binding -> a program -> the launch's facts -> a variant
  *
  * A warm launch only searches these short lists. They grow under the GIL and never shrink, so what one thread
- * has found stays valid while the kernel lives. Nothing is locked while compiling: threads that race each do
- * the work, and all but the first throw theirs away.
+ * has found stays valid while the kernel lives. Threads that race may each type a program, which is quick,
+ * but only one at a time compiles it.
  *
  * All of it needs the GIL. A function that returns NULL or -1 has set a Python exception.
  */
@@ -30,6 +30,7 @@ typedef struct {
     PyObject *object; /* a device array or a NumPy array, borrowed from the caller */
     int16_t slot, key_item, position;
     bool on_host, readonly;
+    bool discarded; /* what the kernel writes to its copy of a host array does not come back */
 } hd_py_array_argument;
 
 typedef struct {
@@ -55,6 +56,7 @@ typedef struct hd_py_program {
     const hd_program *typed;
     hd_py_variant *variants;
     const hd_py_variant *latest; /* of the last launch */
+    pid_t builder;               /* the process in which a thread is compiling a variant, or 0 */
 } hd_py_program;
 
 /* Arguments with this key go to this program. */
@@ -70,14 +72,31 @@ typedef struct {
     PyObject_HEAD
     PyObject *function;
     PyObject *declared;   /* a tuple of the only signatures that it takes, or NULL */
+    PyObject *extensions; /* a list of objects that convert its arguments */
     PyObject *identities; /* a list of the objects that keys and programs refer to */
-    bool debug, optimize, specialize, fastmath, lineinfo, fma;
+    bool device, debug, optimize, specialize, fastmath, lineinfo, fma;
+    bool frozen; /* a launch must choose among the programs that there are */
+    hd_limits limits;
+    int carveout;            /* the percentage of a multiprocessor's cache to use as shared memory, or -1 */
     hd_py_program *programs; /* oldest first */
     hd_py_binding *bindings;
 } hd_py_kernel;
 
 /* kernel.c */
 extern PyTypeObject hd_py_kernel_type;
+
+/* hint.c */
+typedef struct {
+    PyObject_HEAD
+    PyObject *value;
+    bool discards;
+} hd_py_hint;
+extern PyTypeObject hd_py_hint_type;
+
+/* advice.c: `launcher` has just been made, and is taken over. Returns what `kernel[...]` gives. */
+PyObject *hd_py_review_launcher(hd_py_kernel *kernel, const hd_launch_shape *shape, PyObject *launcher);
+int hd_py_warn_of_host_arrays(void);
+int hd_py_add_advice(PyObject *module);
 
 /* launch.c */
 extern PyTypeObject hd_py_launcher_type;
@@ -92,7 +111,10 @@ void hd_py_arguments_place(hd_py_arguments *arguments, const hd_py_array_argumen
 /* program.c */
 /* The program for a heddle.types.Signature. It is typed now if it is new. */
 hd_py_program *hd_py_program_declare(hd_py_kernel *kernel, PyObject *signature);
-int hd_py_check_device_function(hd_py_kernel *kernel, PyObject *signature);
+/* The type that a device function returns. */
+PyObject *hd_py_result_type(hd_py_kernel *kernel, PyObject *signature);
+/* A dict with the name of the type of each expression, by its line, column and end column. */
+PyObject *hd_py_expression_types(hd_py_kernel *kernel, PyObject *signature);
 /* Also converts the numbers in `arguments` to the program's types. */
 hd_py_program *hd_py_program_for(hd_py_kernel *kernel, hd_py_arguments *arguments);
 /* A heddle.types.Tuple. */
@@ -102,9 +124,12 @@ void hd_py_programs_free(hd_py_kernel *kernel);
 /* variant.c */
 const hd_py_variant *hd_py_variant_for(const hd_py_kernel *kernel, hd_py_program *program, hd_device *device,
                                        const hd_launch_shape *shape, const uint64_t *slots);
-/* The C text of the latest variant, or with `assembly` what the target's compiler makes of it. */
-PyObject *hd_py_variant_text(const hd_py_kernel *kernel, const hd_py_program *program, hd_device *device,
-                             bool gpu, bool assembly);
+/* The latest variant, for a GPU of compute capability `arch`, or with 0 for the CPU. */
+typedef enum { HD_PY_SOURCE, HD_PY_ASSEMBLY, HD_PY_CUBIN } hd_py_code_form;
+PyObject *hd_py_variant_code(const hd_py_kernel *kernel, const hd_py_program *program, int arch,
+                             hd_py_code_form form);
+/* A dict of what the latest variant takes of the current device. */
+PyObject *hd_py_variant_resources(const hd_py_kernel *kernel, hd_py_program *program);
 void hd_py_variants_free(hd_py_program *program);
 /* Whether the environment variable is set to `value`. */
 bool hd_py_setting_is(const char *name, const char *value);

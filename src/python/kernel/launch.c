@@ -69,7 +69,7 @@ static int launch_on_device_arrays(const launcher *self, hd_stream *stream, hd_p
 
 static int launch_on_host_arrays(const launcher *self, hd_stream *stream, hd_py_arguments *arguments)
 {
-    hd_py_staging *staging = hd_py_staging_plan(arguments, stream);
+    hd_py_staging *staging = hd_py_warn_of_host_arrays() < 0 ? NULL : hd_py_staging_plan(arguments, stream);
     hd_py_program *program = staging ? find_program(self, arguments) : NULL;
     bool done = program && hd_py_staging_send(staging, program->typed) == 0 &&
                 run(self, program, stream, arguments) == 0 && hd_py_staging_fetch(staging) == 0;
@@ -175,7 +175,7 @@ PyObject *hd_py_configure(PyObject *kernel, PyObject *configuration)
     self->stream = count > STREAM ? Py_NewRef(fields[STREAM]) : NULL;
     self->shape = shape;
     PyObject_GC_Track(self);
-    return (PyObject *)self;
+    return hd_py_review_launcher(self->kernel, &shape, (PyObject *)self);
 }
 
 static int launcher_traverse(PyObject *object, visitproc visit, void *arg)
@@ -201,6 +201,37 @@ static PyObject *launcher_repr(PyObject *object)
                                 block[0], block[1], block[2]);
 }
 
+static PyObject *launcher_configuration(PyObject *object)
+{
+    const launcher *self = (launcher *)object;
+    const uint32_t *grid = self->shape.grid, *block = self->shape.block;
+    return Py_BuildValue("O(III)(III)NI", self->kernel, grid[0], grid[1], grid[2], block[0], block[1],
+                         block[2], self->stream ? Py_NewRef(self->stream) : PyLong_FromLong(0),
+                         self->shape.shared_bytes);
+}
+
+static PyObject *launcher_field(PyObject *object, void *index)
+{
+    PyObject *fields = launcher_configuration(object);
+    PyObject *field = fields ? Py_NewRef(PyTuple_GET_ITEM(fields, *(const int *)index)) : NULL;
+    Py_XDECREF(fields);
+    return field;
+}
+
+static PyObject *launcher_reduce(PyObject *object, PyObject *Py_UNUSED(nothing))
+{
+    PyObject *type = (PyObject *)Py_TYPE(((launcher *)object)->kernel);
+    return Py_BuildValue("NN", PyObject_GetAttrString(type, "configure"), launcher_configuration(object));
+}
+
+static PyGetSetDef launcher_properties[] = {
+    {"dispatcher", launcher_field, .closure = &(int){0}}, {"griddim", launcher_field, .closure = &(int){1}},
+    {"blockdim", launcher_field, .closure = &(int){2}},   {"stream", launcher_field, .closure = &(int){3}},
+    {"sharedmem", launcher_field, .closure = &(int){4}},  {0},
+};
+
+static PyMethodDef launcher_methods[] = {{"__reduce__", launcher_reduce, METH_NOARGS, NULL}, {0}};
+
 PyTypeObject hd_py_launcher_type = {
     .ob_base = PyVarObject_HEAD_INIT(NULL, 0).tp_name = "heddle._core.Launcher",
     .tp_doc = "A kernel with a grid, a block and a stream. Each call of it is a launch.",
@@ -209,6 +240,8 @@ PyTypeObject hd_py_launcher_type = {
     .tp_vectorcall_offset = offsetof(launcher, call),
     .tp_call = PyVectorcall_Call,
     .tp_repr = launcher_repr,
+    .tp_getset = launcher_properties,
+    .tp_methods = launcher_methods,
     .tp_traverse = launcher_traverse,
     .tp_dealloc = launcher_free,
 };

@@ -91,16 +91,55 @@ hd_py_program *hd_py_program_declare(hd_py_kernel *kernel, PyObject *signature)
     return program;
 }
 
-int hd_py_check_device_function(hd_py_kernel *kernel, PyObject *signature)
+static void make_type_object(void *context)
+{
+    visit *v = context;
+    v->object = hd_py_type_object(&v->reader, v->type);
+}
+
+PyObject *hd_py_result_type(hd_py_kernel *kernel, PyObject *signature)
 {
     visit v = {.kernel = kernel, .signature = signature};
-    int status = begin(&v, read_signature);
-    if (status == 0 && hd_check_function(&v.reader.host, kernel, v.read, &v.err) != HD_OK) {
-        hd_py_raise(&v.err);
-        status = -1;
+    PyObject *result = NULL;
+    if (begin(&v, read_signature) == 0) {
+        hd_status status = hd_check_function(&v.reader.host, kernel, &v.read, &v.err);
+        v.type = v.read.result;
+        status = status == HD_OK ? hd_arena_run(&v.arena, make_type_object, &v, &v.err) : status;
+        result = status == HD_OK ? Py_NewRef(v.object) : hd_py_raise(&v.err);
     }
     end(&v);
-    return status;
+    return result;
+}
+
+static void note_type(hd_host *host, const hd_place *place, const hd_type *type)
+{
+    visit *v = (visit *)((char *)host - offsetof(visit, reader));
+    if (!type->part_count)
+        return;
+    PyObject *span =
+        hd_py_keep(&v->reader, Py_BuildValue("iii", place->line, place->column, place->end_column));
+    PyObject *name = hd_py_keep(&v->reader, PyUnicode_FromFormat("%s", hd_type_name(&v->arena, type)));
+    if (PyDict_SetItem(v->object, span, name) < 0)
+        hd_py_reader_fail(&v->reader);
+}
+
+static void start_notes(void *context)
+{
+    visit *v = context;
+    v->object = hd_py_keep(&v->reader, PyDict_New());
+    v->reader.host.note = note_type;
+    read_signature(v);
+}
+
+PyObject *hd_py_expression_types(hd_py_kernel *kernel, PyObject *signature)
+{
+    visit v = {.kernel = kernel, .signature = signature};
+    PyObject *notes = NULL;
+    if (begin(&v, start_notes) == 0)
+        notes = hd_check_function(&v.reader.host, kernel, &v.read, &v.err) == HD_OK ? Py_NewRef(v.object)
+                                                                                    : hd_py_raise(&v.err);
+    end(&v);
+    return notes;
 }
 
 /* A key or a type that holds an object's address must outlive neither it nor its `py_func`. */
@@ -193,7 +232,7 @@ static void read_key(void *context)
     visit *v = context;
     const hd_py_key_item *key = v->arguments->key;
     v->read.arguments = tuple_of_key(v, v->arguments->count, &key);
-    v->chosen = v->kernel->declared ? choose_declared(v) : NULL;
+    v->chosen = v->kernel->frozen ? choose_declared(v) : NULL;
 }
 
 static const hd_py_binding *add_binding(visit *v, hd_py_program *program)
@@ -209,8 +248,26 @@ static const hd_py_binding *add_binding(visit *v, hd_py_program *program)
     return v->kernel->bindings = binding;
 }
 
+/* An unpickled kernel has not typed its signatures yet. */
+static int check_launchable(hd_py_kernel *kernel)
+{
+    if (kernel->device) {
+        PyErr_Format(PyExc_RuntimeError,
+                     "Cannot compile a device function as a kernel: %R\n  hint: call it from a kernel, or "
+                     "drop device=True",
+                     kernel);
+        return -1;
+    }
+    for (Py_ssize_t i = 0; kernel->declared && i < PyTuple_GET_SIZE(kernel->declared); i++)
+        if (!hd_py_program_declare(kernel, PyTuple_GET_ITEM(kernel->declared, i)))
+            return -1;
+    return 0;
+}
+
 static const hd_py_binding *bind(hd_py_kernel *kernel, const hd_py_arguments *arguments)
 {
+    if (check_launchable(kernel) < 0)
+        return NULL;
     visit v = {.kernel = kernel, .arguments = arguments};
     hd_py_program *program = begin(&v, read_key) < 0 ? NULL : v.chosen ? v.chosen : find_or_add_program(&v);
     const hd_py_binding *binding = program ? add_binding(&v, program) : NULL;
@@ -241,12 +298,6 @@ hd_py_program *hd_py_program_for(hd_py_kernel *kernel, hd_py_arguments *argument
     if (binding->converts)
         convert_numbers(arguments, binding->program->typed->arguments->parts);
     return binding->program;
-}
-
-static void make_type_object(void *context)
-{
-    visit *v = context;
-    v->object = hd_py_type_object(&v->reader, v->type);
 }
 
 PyObject *hd_py_program_types(const hd_py_program *program)

@@ -100,7 +100,7 @@ static int check_byte_orders(const group *g)
 static bool can_stay(const group *g)
 {
     for (const member *m = g->members; m < g->members + g->count; m++)
-        if (m->swapped || (uintptr_t)m->host.data % (uintptr_t)m->host.item_size ||
+        if (m->swapped || m->argument->discarded || (uintptr_t)m->host.data % (uintptr_t)m->host.item_size ||
             !(hd_view_is_contiguous(&m->host, HD_ORDER_C) || hd_view_is_contiguous(&m->host, HD_ORDER_F)))
             return false;
     return true;
@@ -254,8 +254,8 @@ int hd_py_staging_send(hd_py_staging *staging, const hd_program *program)
         bool used = false;
         for (member *m = g->members; m < g->members + g->count; m++) {
             const hd_array_use *use = &program->arrays.at[m->argument - staging->arguments->arrays];
-            m->written = use->written != NULL;
-            used |= use->used || m->written;
+            m->written = use->written && !m->argument->discarded;
+            used |= use->used || use->written;
         }
         if (used && g->method != IN_PLACE && send_group(staging, g) < 0)
             return -1;

@@ -1,8 +1,12 @@
 /* A program's binaries: one for each device and each pattern of facts, up to a limit. */
 #include "python/kernel/kernel.h"
 
+#include "backends/cuda/api.h"
+#include "base/file.h"
+
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 /* Past this many on one device, new patterns share the variant that assumes nothing. */
 enum { MOST_VARIANTS = 8 };
@@ -27,7 +31,8 @@ bool hd_py_setting_is(const char *name, const char *value)
 
 static hd_status emit(build *b, bool gpu)
 {
-    hd_target target = {.gpu = gpu, .facts = b->kernel->specialize ? b->facts : NULL};
+    hd_target target = {
+        .gpu = gpu, .facts = b->kernel->specialize ? b->facts : NULL, .limits = b->kernel->limits};
     HD_TRY(hd_program_emit(b->typed, target, &b->arena, &b->emitted, &b->err));
     b->source = (hd_source){.text = b->emitted.text,
                             .entry = b->emitted.entry,
@@ -37,14 +42,20 @@ static hd_status emit(build *b, bool gpu)
     return HD_OK;
 }
 
-/* Goes all the way to a cubin, with or without a GPU. The caller frees `ptx`. */
-static hd_status compile_for_gpu(build *b, char **ptx)
+/* Needs no GPU. The caller frees both results; `cubin` may be NULL. */
+static hd_status compile_for_gpu(build *b, int arch, char **ptx, void **cubin, size_t *size)
 {
+    HD_TRY(emit(b, true));
+    return hd_source_compile_for_gpu(&b->source, arch, ptx, cubin, size, &b->err);
+}
+
+static hd_status check_with_nvrtc(build *b)
+{
+    char *ptx;
     void *cubin;
     size_t size;
-    HD_TRY(emit(b, true));
-    HD_TRY(hd_source_compile_for_gpu(&b->source, hd_device_describe(b->device)->arch, ptx, &cubin, &size,
-                                     &b->err));
+    HD_TRY(compile_for_gpu(b, hd_device_describe(b->device)->arch, &ptx, &cubin, &size));
+    free(ptx);
     free(cubin);
     return HD_OK;
 }
@@ -52,15 +63,19 @@ static hd_status compile_for_gpu(build *b, char **ptx)
 static hd_status load(build *b, bool check_cuda, hd_py_variant *loaded)
 {
     bool gpu = hd_device_is_gpu(b->device);
-    if (check_cuda && !gpu) {
-        char *ptx;
-        HD_TRY(compile_for_gpu(b, &ptx));
-        free(ptx);
-    }
+    if (check_cuda && !gpu)
+        HD_TRY(check_with_nvrtc(b));
     HD_TRY(emit(b, gpu));
     if (b->emitted.needs_faults)
         HD_TRY(hd_device_faults(b->device, &loaded->faults, &b->err));
-    return hd_kernel_get(b->device, &b->source, &loaded->binary, &b->err);
+    HD_TRY(hd_kernel_get(b->device, &b->source, &loaded->binary, &b->err));
+    if (!gpu || b->kernel->carveout < 0)
+        return HD_OK;
+    hd_status status = hd_kernel_set_attribute(
+        loaded->binary, HD_CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, b->kernel->carveout, &b->err);
+    if (status != HD_OK)
+        hd_kernel_release(loaded->binary);
+    return status;
 }
 
 static const hd_py_variant *find(const hd_py_program *program, const hd_device *device, const uint8_t *facts)
@@ -72,16 +87,15 @@ static const hd_py_variant *find(const hd_py_program *program, const hd_device *
     return variant;
 }
 
-/* Takes over the binary, unless another thread was quicker. */
+/* Takes over the binary. */
 static const hd_py_variant *keep(hd_py_program *program, const build *b, const hd_py_variant *loaded)
 {
     size_t fact_bytes = (size_t)b->typed->fact_bytes,
            slot_bytes = (size_t)b->emitted.slots.count * sizeof(int);
-    const hd_py_variant *rival = find(program, b->device, b->facts);
-    hd_py_variant *variant = rival ? NULL : PyMem_Malloc(sizeof *variant + slot_bytes + fact_bytes);
+    hd_py_variant *variant = PyMem_Malloc(sizeof *variant + slot_bytes + fact_bytes);
     if (!variant) {
         hd_kernel_release(loaded->binary);
-        return rival ? rival : (hd_py_variant *)PyErr_NoMemory();
+        return (hd_py_variant *)PyErr_NoMemory();
     }
     *variant = *loaded;
     variant->next = program->variants;
@@ -92,14 +106,34 @@ static const hd_py_variant *keep(hd_py_program *program, const build *b, const h
     return program->variants = variant;
 }
 
+/* Not a lock, which a fork would leave held for ever, and which Ctrl-C could not interrupt. */
+static int wait_for_builder(const hd_py_program *program)
+{
+    while (program->builder == getpid()) {
+        PyThreadState *thread = PyEval_SaveThread();
+        nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
+        PyEval_RestoreThread(thread);
+        if (PyErr_CheckSignals() < 0)
+            return -1;
+    }
+    return 0;
+}
+
 static const hd_py_variant *add(const hd_py_kernel *kernel, hd_py_program *program, hd_device *device,
                                 const uint8_t *facts)
 {
+    if (wait_for_builder(program) < 0)
+        return NULL;
+    const hd_py_variant *built = find(program, device, facts);
+    if (built)
+        return built;
     build b = {.kernel = kernel, .typed = program->typed, .device = device, .facts = facts};
     hd_py_variant loaded = {.device = device};
     bool check_cuda = hd_py_setting_is("HEDDLE_CHECK_CUDA", "1");
     hd_status status;
+    program->builder = getpid();
     HD_WITHOUT_GIL(status, load(&b, check_cuda, &loaded));
+    program->builder = 0;
     const hd_py_variant *variant =
         status == HD_OK ? keep(program, &b, &loaded) : (hd_py_variant *)hd_py_raise(&b.err);
     hd_arena_free(&b.arena);
@@ -130,10 +164,20 @@ const hd_py_variant *hd_py_variant_for(const hd_py_kernel *kernel, hd_py_program
     return program->latest = variant ? variant : add(kernel, program, device, facts);
 }
 
-static hd_status assemble(build *b, bool gpu, char **text)
+/* `facts` has room for the program's. */
+static build latest_build(const hd_py_kernel *kernel, const hd_py_program *program, uint8_t *facts)
 {
-    if (gpu)
-        return compile_for_gpu(b, text);
+    hd_facts_assume(program->typed, facts);
+    return (build){kernel, program->typed, .facts = program->latest ? program->latest->facts : facts};
+}
+
+static hd_status make_code(build *b, int arch, hd_py_code_form form, char **text, hd_blob *cubin)
+{
+    if (form == HD_PY_SOURCE)
+        return emit(b, arch != 0);
+    if (arch)
+        return compile_for_gpu(b, arch, text, form == HD_PY_CUBIN ? (void **)&cubin->data : NULL,
+                               &cubin->size);
     if (hd_device_is_gpu(b->device))
         return hd_fail(&b->err, HD_ERR_VALUE,
                        "the CPU's assembly needs the CPU backend: set HEDDLE_BACKEND=cpu");
@@ -141,21 +185,69 @@ static hd_status assemble(build *b, bool gpu, char **text)
     return hd_source_assembly(b->device, &b->source, text, &b->err);
 }
 
-PyObject *hd_py_variant_text(const hd_py_kernel *kernel, const hd_py_program *program, hd_device *device,
-                             bool gpu, bool assembly)
+PyObject *hd_py_variant_code(const hd_py_kernel *kernel, const hd_py_program *program, int arch,
+                             hd_py_code_form form)
 {
-    uint8_t assumed[program->typed->fact_bytes + 1];
-    hd_facts_assume(program->typed, assumed);
-    const uint8_t *facts = program->latest ? program->latest->facts : assumed;
-    build b = {.kernel = kernel, .typed = program->typed, .device = device, .facts = facts};
-    char *assembled = NULL;
+    uint8_t facts[program->typed->fact_bytes + 1];
+    build b = latest_build(kernel, program, facts);
+    b.device = arch ? NULL : hd_py_current_device();
+    if (!arch && !b.device)
+        return NULL;
+    char *text = NULL;
+    hd_blob cubin = {0};
     hd_status status;
-    HD_WITHOUT_GIL(status, assembly ? assemble(&b, gpu, &assembled) : emit(&b, gpu));
-    PyObject *text = status == HD_OK ? PyUnicode_FromFormat("%s", assembly ? assembled : b.source.text)
-                                     : hd_py_raise(&b.err);
-    free(assembled);
+    HD_WITHOUT_GIL(status, make_code(&b, arch, form, &text, &cubin));
+    PyObject *code = status != HD_OK ? hd_py_raise(&b.err)
+                     : cubin.data    ? PyBytes_FromStringAndSize(cubin.data, (Py_ssize_t)cubin.size)
+                                     : PyUnicode_FromFormat("%s", text ? text : b.source.text);
+    free(text);
+    free(cubin.data);
     hd_arena_free(&b.arena);
-    return text;
+    return code;
+}
+
+/* By CUfunction_attribute. */
+typedef int resources[HD_CU_FUNC_ATTRIBUTE_NUM_REGS + 1];
+
+static int measure_on_gpu(build *b, hd_py_program *program, resources values)
+{
+    const hd_py_variant *variant = add(b->kernel, program, b->device, b->facts);
+    for (int i = 0; variant && i <= HD_CU_FUNC_ATTRIBUTE_NUM_REGS; i++)
+        if (hd_kernel_attribute(variant->binary, i, &values[i], &b->err) != HD_OK)
+            variant = (hd_py_variant *)hd_py_raise(&b->err);
+    return variant ? 0 : -1;
+}
+
+static int measure_on_cpu(build *b, resources values)
+{
+    if (emit(b, false) != HD_OK) {
+        hd_py_raise(&b->err);
+        return -1;
+    }
+    int bound = b->kernel->limits.most_threads;
+    values[HD_CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK] = bound && bound < 1024 ? bound : 1024;
+    values[HD_CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES] = (int)b->emitted.shared_bytes;
+    values[HD_CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES] = (int)b->emitted.local_bytes;
+    return 0;
+}
+
+PyObject *hd_py_variant_resources(const hd_py_kernel *kernel, hd_py_program *program)
+{
+    uint8_t facts[program->typed->fact_bytes + 1];
+    build b = latest_build(kernel, program, facts);
+    b.device = hd_py_current_device();
+    resources values = {0};
+    int status = !b.device                    ? -1
+                 : hd_device_is_gpu(b.device) ? measure_on_gpu(&b, program, values)
+                                              : measure_on_cpu(&b, values);
+    hd_arena_free(&b.arena);
+    return status < 0
+               ? NULL
+               : Py_BuildValue("{sisisisisi}", "threads", values[HD_CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK],
+                               "shared", values[HD_CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES], "constant",
+                               values[HD_CU_FUNC_ATTRIBUTE_CONST_SIZE_BYTES], "local",
+                               values[HD_CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES], "registers",
+                               values[HD_CU_FUNC_ATTRIBUTE_NUM_REGS]);
 }
 
 void hd_py_variants_free(hd_py_program *program)

@@ -1,0 +1,85 @@
+/* What is checked of a launch besides its arguments: its bounds, and whether numba would call it slow. */
+#include "python/kernel/kernel.h"
+
+enum { FEW_BLOCKS = 128, CUDA_ERROR_INVALID_VALUE = 1 };
+
+/* The dict of heddle.cuda.core.config, and its keys: programs assign to them at any time. */
+static PyObject *settings, *low_occupancy, *implicit_copy, *silence;
+
+static bool is_on(PyObject *name)
+{
+    PyObject *value = PyDict_GetItem(settings, name);
+    return value && PyLong_Check(value) && PyObject_IsTrue(value) == 1;
+}
+
+static int find_settings(void)
+{
+    PyObject *module = PyImport_ImportModule("heddle.cuda.core.config");
+    settings = module ? Py_NewRef(PyModule_GetDict(module)) : NULL;
+    Py_XDECREF(module);
+    return settings ? 0 : -1;
+}
+
+int hd_py_warn_of_host_arrays(void)
+{
+    if (!is_on(implicit_copy) || is_on(silence))
+        return 0;
+    return hd_py_warn("NumbaPerformanceWarning",
+                      "Host array used in CUDA kernel will incur a copy overhead at each launch\n"
+                      "  hint: make a device array once, with cuda.to_device");
+}
+
+static double product(const uint32_t sizes[3])
+{
+    return (double)sizes[0] * sizes[1] * sizes[2];
+}
+
+static int check_shape(const hd_py_kernel *kernel, const hd_launch_shape *shape)
+{
+    int bound = kernel->limits.most_threads;
+    if (bound && product(shape->block) > bound) {
+        hd_error err;
+        hd_fail(&err, HD_ERR_DRIVER,
+                "CUDA_ERROR_INVALID_VALUE: cannot launch a block of (%u, %u, %u): the kernel's launch_bounds "
+                "allow %d threads",
+                shape->block[0], shape->block[1], shape->block[2], bound);
+        err.code = CUDA_ERROR_INVALID_VALUE;
+        hd_py_raise(&err);
+        return -1;
+    }
+    if (!settings && find_settings() < 0)
+        return -1;
+    if (product(shape->grid) >= FEW_BLOCKS || !is_on(low_occupancy) || is_on(silence))
+        return 0;
+    return hd_py_warn("NumbaPerformanceWarning",
+                      "Grid size %d leaves much of a GPU idle, through low occupancy",
+                      (int)product(shape->grid));
+}
+
+PyObject *hd_py_review_launcher(hd_py_kernel *kernel, const hd_launch_shape *shape, PyObject *launcher)
+{
+    if (check_shape(kernel, shape) < 0)
+        Py_CLEAR(launcher);
+    else if (PyList_GET_SIZE(kernel->extensions))
+        Py_SETREF(launcher, PyObject_CallMethod((PyObject *)kernel, "_extend", "O", launcher));
+    return launcher;
+}
+
+static PyObject *warn(PyObject *module, PyObject *args)
+{
+    const char *class_name, *message;
+    if (!PyArg_ParseTuple(args, "ss:_warn", &class_name, &message) ||
+        hd_py_warn(class_name, "%s", message) < 0)
+        return NULL;
+    Py_RETURN_NONE;
+}
+
+int hd_py_add_advice(PyObject *module)
+{
+    static PyMethodDef functions[] = {
+        {"_warn", warn, METH_VARARGS, "Warns with a class of heddle.errors, at the user's line."}, {0}};
+    low_occupancy = PyUnicode_InternFromString("CUDA_LOW_OCCUPANCY_WARNINGS");
+    implicit_copy = PyUnicode_InternFromString("CUDA_WARN_ON_IMPLICIT_COPY");
+    silence = PyUnicode_InternFromString("DISABLE_PERFORMANCE_WARNINGS");
+    return low_occupancy && implicit_copy && silence ? PyModule_AddFunctions(module, functions) : -1;
+}
