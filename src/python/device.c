@@ -28,19 +28,25 @@ static int start_runtime(void)
                       info.fallback);
 }
 
+hd_device *hd_py_device_at(int ordinal)
+{
+    if (start_runtime() < 0)
+        return NULL;
+    hd_device *device;
+    hd_error err;
+    hd_status status;
+    HD_WITHOUT_GIL(status, hd_device_get(ordinal, &device, &err));
+    if (status == HD_OK)
+        return device;
+    hd_py_raise(&err);
+    return NULL;
+}
+
 hd_device *hd_py_current_device(void)
 {
     hd_device *device = hd_device_current();
-    if (device || start_runtime() < 0)
-        return device;
-    hd_error err;
-    hd_status status;
-    HD_WITHOUT_GIL(status, hd_device_get(0, &device, &err));
-    if (status != HD_OK) {
-        hd_py_raise(&err);
-        return NULL;
-    }
-    hd_device_select(device);
+    if (!device && (device = hd_py_device_at(0)))
+        hd_device_select(device);
     return device;
 }
 

@@ -162,6 +162,7 @@ static int report(hd_fault *fault, int severity)
 
 int hd_py_report_faults(hd_device *device)
 {
+    hd_device_collect(device);
     /* If a filter makes the warning an exception, the error stays for the next synchronisation. */
     hd_fault fault;
     for (int severity = 0; severity < HD_FAULT_SEVERITIES; severity++)

@@ -15,10 +15,11 @@ static hd_event *event_of(PyObject *self)
 
 static PyObject *event_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
 {
-    int timing = true;
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "|p:Event", (char *[]){"timing", NULL}, &timing))
+    int timing = true, ordinal = -1;
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "|p$i:Event", (char *[]){"timing", "device", NULL},
+                                     &timing, &ordinal))
         return NULL;
-    hd_device *device = hd_py_current_device();
+    hd_device *device = ordinal == -1 ? hd_py_current_device() : hd_py_device_at(ordinal);
     if (!device)
         return NULL;
     hd_event *event;
@@ -95,6 +96,22 @@ static PyObject *elapsed_time(PyObject *self, PyObject *args, PyObject *kwargs)
     return hd_py_report_faults(hd_event_device(event_of(self))) < 0 ? NULL : PyFloat_FromDouble(milliseconds);
 }
 
+static PyObject *get_handle(PyObject *self, void *unused)
+{
+    return PyLong_FromSize_t(hd_event_handle(event_of(self)));
+}
+
+static PyObject *get_device_id(PyObject *self, void *unused)
+{
+    return PyLong_FromLong(hd_device_describe(hd_event_device(event_of(self)))->ordinal);
+}
+
+static PyGetSetDef attributes[] = {
+    {"handle", get_handle, .doc = "The driver's CUevent as an integer."},
+    {"_device_id", get_device_id, .doc = "The number of its device."},
+    {0},
+};
+
 static PyMethodDef methods[] = {
     {"record", HD_METHOD(record), METH_VARARGS | METH_KEYWORDS,
      "record($self, stream=0)\n--\n\nMark the point that `stream` has been given work up to."},
@@ -112,9 +129,10 @@ static PyMethodDef methods[] = {
 static PyTypeObject event_type = {
     .ob_base = {PyObject_HEAD_INIT(NULL) 0},
     .tp_name = "heddle.cuda.Event",
-    .tp_doc = "Event(timing=True)\n--\n\nA point in a stream's work, to wait for or to time.",
+    .tp_doc = "Event(timing=True, *, device=-1)\n--\n\nA point in a stream's work, to wait for or to time.",
     .tp_basicsize = sizeof(event_object),
-    .tp_flags = Py_TPFLAGS_DEFAULT,
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
+    .tp_getset = attributes,
     .tp_new = event_new,
     .tp_dealloc = event_dealloc,
     .tp_methods = methods,

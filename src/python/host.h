@@ -50,10 +50,15 @@ int hd_py_warn(const char *class_name, const char *format, ...);
 
 /* The calling thread's device. The first call chooses the backend, and warns if it falls back to the CPU. */
 hd_device *hd_py_current_device(void);
+/* Opens that device if need be, and does not select it. */
+hd_device *hd_py_device_at(int ordinal);
 /* A Stream's own, borrowed; for NULL, None or 0, the current device's default stream. */
 hd_stream *hd_py_stream(PyObject *stream);
 /* The same, for work on `device`: it gives that device's default stream, and refuses another device's. */
 hd_stream *hd_py_stream_on(hd_device *device, PyObject *stream);
+/* A new heddle.cuda.Stream for a driver's handle, as hd_stream_borrow. It keeps `owner`, which may be NULL.
+ */
+PyObject *hd_py_stream_from_handle(hd_device *device, uintptr_t handle, PyObject *owner);
 /* Whether `stream` is NULL, None or 0, by which a caller names no stream. */
 bool hd_py_stream_is_unset(PyObject *stream);
 /* Waits without the GIL, then reports what kernels recorded: a warning, or the exception that they raised. */
@@ -66,6 +71,12 @@ const char *hd_py_fault_class_name(PyObject *type);
 
 /* As hd_memory_new. It gives up the GIL only if the pool has nothing to offer. */
 hd_memory *hd_py_allocate(hd_stream *stream, size_t size);
+/* As hd_memory_wrap. It keeps `owner`, which may be NULL, until our work on the memory is done. */
+hd_memory *hd_py_wrap_memory(hd_device *device, hd_memory_kind kind, char *address, size_t size,
+                             PyObject *owner);
+/* Keeps `object`, which owns about `bytes`, until the work so far on `stream` is done. Call it after giving
+ * the work. It may let go of other objects, and waits if a large share of the device's memory is held. */
+void hd_py_hold(hd_stream *stream, PyObject *object, size_t bytes);
 /* As hd_view_copy, without the GIL. It reports no faults. */
 int hd_py_copy(hd_stream *stream, const hd_view *to, const hd_view *from);
 /* Refuses a dtype whose items point into the host's memory. */

@@ -7,6 +7,7 @@
 
 #include "base/file.h"
 #include "runtime/runtime.h"
+#include "runtime/settings.h"
 
 typedef enum { HD_HOST_TO_DEVICE, HD_DEVICE_TO_HOST, HD_DEVICE_TO_DEVICE } hd_direction;
 
@@ -27,14 +28,24 @@ typedef struct {
 
     /* A count of 0 means that there is no such hardware, and `err` says how we know. */
     hd_status (*start)(int *device_count, hd_error *err);
-    /* Fills the device's `handle`, and all of its `info` but the ordinal. */
-    hd_status (*open)(hd_device *device, hd_error *err);
+    /* Fills all of `info` but `ordinal` and `hardware`, which are given. */
+    hd_status (*survey)(const hd_settings *settings, hd_device_info *info, hd_error *err);
+    hd_status (*attribute)(const hd_settings *settings, int hardware, int attribute, int *value,
+                           hd_error *err);
+    hd_status (*open)(hd_device *device, hd_error *err); /* fills its `handle` */
     hd_status (*wait)(hd_device *device, hd_error *err);
+    hd_status (*free_bytes)(hd_device *device, size_t *bytes, hd_error *err);
 
     hd_status (*allocate)(hd_device *device, size_t size, char **address, hd_error *err);
     void (*free)(hd_device *device, char *address);
-    /* Memory that the host and kernels both reach, for as long as the process lasts. */
-    hd_status (*allocate_mapped)(hd_device *device, size_t size, void **host, void **address, hd_error *err);
+    /* Memory that the host and kernels both reach. */
+    hd_status (*allocate_shared)(hd_device *device, hd_memory_kind kind, unsigned flags, size_t size,
+                                 char **host, char **address, hd_error *err);
+    void (*free_shared)(hd_device *device, hd_memory_kind kind, char *host);
+    hd_status (*pin)(hd_device *device, char *host, size_t size, char **address, hd_error *err);
+    void (*unpin)(hd_device *device, char *host);
+    /* `info` starts as that of pageable memory. */
+    hd_status (*locate)(hd_device *device, const void *pointer, hd_pointer_info *info, hd_error *err);
     /* Only a GPU has these two. The sides of a copy do not overlap. A pageable source may be reused on
      * return; any other host memory is in use until the stream gets there. */
     hd_status (*copy)(hd_stream *stream, hd_direction direction, char *to, const char *from, size_t size,
@@ -43,7 +54,9 @@ typedef struct {
 
     hd_status (*stream_open)(hd_stream *stream, hd_error *err); /* fills its `handle` */
     hd_status (*stream_wait)(hd_stream *stream, hd_error *err);
-    bool (*stream_is_idle)(hd_stream *stream);
+    hd_status (*stream_query)(hd_stream *stream, bool *done, hd_error *err);
+    /* Only a GPU has it. */
+    hd_status (*stream_describe)(hd_stream *stream, bool *blocking, int *priority, hd_error *err);
 
     hd_status (*event_new)(hd_device *device, bool timing, void **handle, hd_error *err);
     void (*event_free)(hd_device *device, void *handle);
@@ -61,9 +74,6 @@ typedef struct {
     hd_status (*load)(hd_device *device, const hd_blob *binary, const char *entry, hd_module *module,
                       hd_error *err);
     void (*unload)(hd_device *device, hd_module *module);
-    /* Only a GPU has it. It reads `value` if `set`, and otherwise fills it. */
-    hd_status (*attribute)(hd_device *device, hd_module *module, int attribute, bool set, int *value,
-                           hd_error *err);
     /* The shape has been checked. */
     hd_status (*launch)(hd_stream *stream, hd_module *module, const hd_launch_shape *shape, void **params,
                         hd_error *err);

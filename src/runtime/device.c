@@ -3,16 +3,15 @@
 
 #include <stdlib.h>
 
-enum { MAX_DEVICES = 64 };
-
 static pthread_mutex_t opening = PTHREAD_MUTEX_INITIALIZER; /* guards `runtime`, and writes to `devices` */
 static struct {
     hd_settings settings;
     const hd_backend *backend; /* NULL until it is chosen */
     hd_runtime_info info;
+    int hardware_count;
     hd_error no_gpu;
 } runtime;
-static hd_device *_Atomic devices[MAX_DEVICES];
+static hd_device *_Atomic devices[HD_MAX_DEVICES];
 static _Thread_local hd_device *current;
 
 static _Thread_local uint64_t locked_for_fork;
@@ -22,7 +21,7 @@ static bool gpu_left_in_parent;
 static void before_fork(void)
 {
     locked_for_fork = 0;
-    for (int i = 0; i < MAX_DEVICES; i++) {
+    for (int i = 0; i < HD_MAX_DEVICES; i++) {
         if (devices[i]) {
             pthread_mutex_lock(&devices[i]->lock);
             locked_for_fork |= 1ULL << i;
@@ -32,7 +31,7 @@ static void before_fork(void)
 
 static void after_fork(void)
 {
-    for (int i = 0; i < MAX_DEVICES; i++)
+    for (int i = 0; i < HD_MAX_DEVICES; i++)
         if (locked_for_fork >> i & 1)
             pthread_mutex_unlock(&devices[i]->lock);
 }
@@ -75,8 +74,9 @@ static hd_status choose_backend(hd_error *err)
         backend = &hd_cpu_backend;
         HD_TRY(backend->start(&info.device_count, err));
     }
-    if (info.device_count > MAX_DEVICES)
-        info.device_count = MAX_DEVICES;
+    runtime.hardware_count = info.device_count;
+    if (info.device_count > HD_MAX_DEVICES)
+        info.device_count = HD_MAX_DEVICES;
     runtime.info = info;
     runtime.backend = backend;
     return HD_OK;
@@ -93,7 +93,7 @@ hd_status hd_runtime_start(hd_runtime_info *info, hd_error *err)
     return status;
 }
 
-hd_status hd_device_open(const hd_backend *backend, const hd_settings *settings, int ordinal,
+hd_status hd_device_open(const hd_backend *backend, const hd_settings *settings, int ordinal, int hardware,
                          hd_device **device, hd_error *err)
 {
     hd_device *opened = calloc(1, sizeof *opened);
@@ -102,10 +102,14 @@ hd_status hd_device_open(const hd_backend *backend, const hd_settings *settings,
     opened->backend = backend;
     opened->settings = settings;
     opened->info.ordinal = ordinal;
+    opened->info.hardware = hardware;
     opened->default_stream.device = opened;
+    opened->default_stream.bit = backend->is_gpu ? HD_DEFAULT_STREAM_BIT : 0;
     opened->clock = 1;
     pthread_mutex_init(&opened->lock, NULL);
-    hd_status status = backend->open(opened, err);
+    hd_status status = backend->survey(settings, &opened->info, err);
+    if (status == HD_OK)
+        status = backend->open(opened, err);
     if (status == HD_OK)
         *device = opened;
     else
@@ -113,22 +117,49 @@ hd_status hd_device_open(const hd_backend *backend, const hd_settings *settings,
     return status;
 }
 
-hd_status hd_device_get(int ordinal, hd_device **device, hd_error *err)
+static hd_status find_hardware(int ordinal, int *hardware, hd_error *err)
 {
     hd_runtime_info info = {0};
     HD_TRY(hd_runtime_start(&info, err));
     if (ordinal < 0 || ordinal >= info.device_count)
         return hd_fail(err, HD_ERR_VALUE, "there is no device %d: they are numbered from 0 to %d", ordinal,
                        info.device_count - 1);
+    *hardware = ordinal % runtime.hardware_count;
+    return HD_OK;
+}
+
+hd_status hd_device_survey(int ordinal, hd_device_info *info, hd_error *err)
+{
+    *info = (hd_device_info){.ordinal = ordinal};
+    HD_TRY(find_hardware(ordinal, &info->hardware, err));
+    return runtime.backend->survey(&runtime.settings, info, err);
+}
+
+hd_status hd_device_attribute(int ordinal, int attribute, int *value, hd_error *err)
+{
+    int hardware = 0;
+    HD_TRY(find_hardware(ordinal, &hardware, err));
+    return runtime.backend->attribute(&runtime.settings, hardware, attribute, value, err);
+}
+
+hd_status hd_device_get(int ordinal, hd_device **device, hd_error *err)
+{
+    int hardware = 0;
+    HD_TRY(find_hardware(ordinal, &hardware, err));
     hd_status status = HD_OK;
     pthread_mutex_lock(&opening);
     *device = devices[ordinal];
     if (!*device) {
-        status = hd_device_open(runtime.backend, &runtime.settings, ordinal, device, err);
+        status = hd_device_open(runtime.backend, &runtime.settings, ordinal, hardware, device, err);
         devices[ordinal] = *device;
     }
     pthread_mutex_unlock(&opening);
     return status;
+}
+
+hd_device *hd_device_peek(int ordinal)
+{
+    return devices[ordinal];
 }
 
 hd_device *hd_device_current(void)
@@ -149,4 +180,22 @@ const hd_device_info *hd_device_describe(const hd_device *device)
 bool hd_device_is_gpu(const hd_device *device)
 {
     return device->backend->is_gpu;
+}
+
+uintptr_t hd_device_context(const hd_device *device)
+{
+    return (uintptr_t)device->handle;
+}
+
+hd_status hd_device_free_bytes(hd_device *device, size_t *bytes, hd_error *err)
+{
+    return device->backend->free_bytes(device, bytes, err);
+}
+
+hd_status hd_device_wait(hd_device *device, hd_error *err)
+{
+    uint64_t time = hd_device_tick(device);
+    HD_TRY(device->backend->wait(device, err));
+    hd_time_advance(&device->done, time);
+    return HD_OK;
 }

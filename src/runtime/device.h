@@ -3,20 +3,33 @@
 #define HD_RUNTIME_DEVICE_H
 
 #include "runtime/backend.h"
-#include "runtime/settings.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
 
-enum { HD_MAX_BLOCK_THREADS = 1024, HD_SIZE_CLASSES = 768 };
+enum { HD_MAX_DEVICES = 64, HD_MAX_BLOCK_THREADS = 1024, HD_SIZE_CLASSES = 768 };
 
-/* stream.c explains the clock, and what it is for work to be settled. */
+typedef enum {
+    HD_DEFAULT_STREAM,
+    HD_BLOCKING_STREAM,
+    HD_NONBLOCKING_STREAM,
+    HD_BORROWED_STREAM
+} hd_stream_kind;
+
+/* usage.c explains the clock and the times. */
 struct hd_stream {
     hd_device *device;
     void *handle;
-    uint64_t bit; /* stands for it in a set of streams, perhaps with others; 0 if its work is born settled */
-    _Atomic uint64_t settled;
-    bool in_use;
+    hd_stream_kind kind;
+    int priority;
+    uint64_t thread; /* whose it is, if it is a per-thread stream */
+    uint64_t bit;    /* stands for it in a set of streams, perhaps with others; 0 if its work is born done */
+    _Atomic uint64_t done, caught_up;
+    uint64_t ordered;
+    void *tail; /* if it is borrowed, an event that follows each piece of our work, and stands in for it */
+    void *milestone;
+    uint64_t milestone_time; /* 0 while the event is not in the stream */
+    int references;
     hd_stream *next;
 };
 
@@ -25,7 +38,31 @@ struct hd_kernel {
     hd_module module;
     hd_hash key;
     atomic_int references;
+    hd_kernel *library; /* that it is a function of, if it is not in the device's list */
     hd_kernel *next;
+};
+
+/* The streams that have used something, and the time of the latest use. All zeros is none. */
+typedef struct {
+    _Atomic uint64_t streams, time;
+} hd_usage;
+
+/* Two bits in a set of streams are taken. The second stands for all that we cannot see. */
+enum { HD_DEFAULT_STREAM_BIT = 1, HD_UNSEEN_STREAMS_BIT = 2 };
+
+struct hd_memory {
+    hd_device *device;
+    char *address, *host;
+    size_t size, capacity;
+    hd_memory_kind kind;
+    enum { HD_ALLOCATED, HD_REGISTERED, HD_WRAPPED } origin;
+    int size_class;
+    _Atomic size_t references;
+    hd_usage usage;
+    _Atomic uint64_t visitors; /* a bit for each other device that has used it */
+    hd_release *release;
+    void *context;
+    hd_memory *next;
 };
 
 enum { HD_STAGE_BYTES = 4 << 20, HD_MOST_STAGES = 32 };
@@ -43,19 +80,22 @@ struct hd_device {
     void *handle;
     hd_device_info info;
     hd_stream default_stream;
-    _Atomic uint64_t clock, settled;
+    _Atomic uint64_t clock, done, owed;
 
-    /* Guards all below, and each stream's `in_use`. Nobody waits for work, or compiles, while holding it. */
+    /* Guards all below, and what is not atomic in a stream. Nobody waits for work, or compiles, while holding
+     * it. */
     pthread_mutex_t lock;
 
-    hd_stream *streams;
-    int stream_count, streams_in_use;
+    hd_stream *streams; /* all but the default one */
+    int stream_count, blocking_streams_in_use;
     bool relies_on_one_stream;
     void *fence; /* an event's handle */
 
     hd_memory *spare[HD_SIZE_CLASSES];
-    hd_memory *returned; /* spare too, but exported: only a wait for the whole device settles these */
-    size_t spare_bytes;
+    hd_pool_stock stock;
+
+    hd_memory *_Atomic held; /* each waits for its work, to be released; newest first */
+    unsigned holds_since_look;
 
     hd_stage *stages; /* the spare ones, oldest first */
     int stage_count;
@@ -67,23 +107,53 @@ struct hd_device {
 };
 
 /* `settings` must outlast the device. */
-hd_status hd_device_open(const hd_backend *backend, const hd_settings *settings, int ordinal,
+hd_status hd_device_open(const hd_backend *backend, const hd_settings *settings, int ordinal, int hardware,
                          hd_device **device, hd_error *err);
 hd_status hd_fail_after_fork(hd_error *err);
 
-/* The streams that have used something, and the time of the latest use. All zeros is none. */
-typedef struct {
-    _Atomic uint64_t streams, time;
-} hd_usage;
+/* The device if it is open, or NULL. */
+hd_device *hd_device_peek(int ordinal);
 
+/* usage.c. Hold the device's lock for all but the first four. */
+
+/* Moves the clock on, and gives a time that is no earlier than any use so far. */
+static inline uint64_t hd_device_tick(hd_device *device)
+{
+    return atomic_fetch_add(&device->clock, 1);
+}
+void hd_time_advance(_Atomic uint64_t *counter, uint64_t time);
 void hd_usage_add(hd_usage *usage, hd_stream *stream);
-/* Whether all work from now on is sure to come after those uses. `busy` starts at 0, and saves asking about
- * one stream twice. Hold the device's lock. */
-bool hd_usage_is_settled(hd_device *device, const hd_usage *usage, uint64_t *busy);
-/* Makes `stream` wait for those uses, and says whether any may still be running. Hold the lock. */
-hd_status hd_usage_join(const hd_usage *usage, hd_stream *stream, bool *pending, hd_error *err);
-/* Settles all work so far without waiting for it, at the price of overlap between streams. Hold the lock. */
-hd_status hd_device_fence(hd_device *device, hd_error *err);
+hd_status hd_stream_catch_up(hd_stream *stream, hd_error *err);
+
+/* Asks the driver, but never by a borrowed handle. */
+bool hd_stream_is_idle(hd_stream *stream);
+/* In these two, `asked` starts at 0, and saves asking the driver about one stream twice. */
+bool hd_usage_is_done(hd_device *device, const hd_usage *usage, uint64_t *asked);
+/* If those uses are settled, forgets the ones that are done, and readies the memory for a new owner. */
+bool hd_usage_hand_over(hd_device *device, hd_usage *usage, uint64_t *asked);
+/* Settles those uses without waiting, at the price of overlap between streams. None may be unseen. */
+hd_status hd_usage_settle(hd_device *device, const hd_usage *usage, hd_error *err);
+/* Makes `stream` wait for those uses that we can see, and says whether any may still be running. */
+hd_status hd_usage_join(hd_device *device, const hd_usage *usage, hd_stream *stream, bool *pending,
+                        hd_error *err);
+/* Records `device->fence` on `stream`. */
+hd_status hd_stream_fence(hd_stream *stream, hd_error *err);
+
+/* A backend brackets each piece of work that touches memory with these two. */
+static inline hd_status hd_stream_before_work(hd_stream *stream, hd_error *err)
+{
+    bool behind = stream->kind >= HD_NONBLOCKING_STREAM && stream->device->owed > stream->caught_up;
+    return behind ? hd_stream_catch_up(stream, err) : HD_OK;
+}
+
+static inline hd_status hd_stream_after_work(hd_stream *stream, hd_error *err)
+{
+    return stream->tail ? stream->device->backend->event_record(stream, stream->tail, err) : HD_OK;
+}
+
+/* What hd_memory_release does with a block from the pool, and with a wrapped one. */
+void hd_pool_take_back(hd_memory *block);
+void hd_memory_release_when_done(hd_memory *wrapped);
 
 /* Gives a buffer that no work is using. Rather than wait for one, it makes more, up to `wanted` in all. */
 hd_status hd_stage_take(hd_device *device, int wanted, hd_stage **stage, hd_error *err);
@@ -92,8 +162,11 @@ void hd_stage_return(hd_device *device, hd_stage *stage);
 /* False for the driver's per-thread stream, whose handle means another stream in each thread. */
 static inline bool hd_stream_is_shareable(const hd_stream *stream)
 {
-    return (uintptr_t)stream->handle != 2;
+    return (uintptr_t)stream->handle != HD_STREAM_PER_THREAD;
 }
+
+hd_status hd_launch_check(const hd_kernel *kernel, const hd_stream *stream, const hd_launch_shape *shape,
+                          hd_error *err);
 
 /* Whether the disk cache has yet to see this device's compiler, so that a compile is surely coming. */
 bool hd_device_cache_is_cold(hd_device *device);

@@ -36,6 +36,11 @@ hd_device *hd_event_device(const hd_event *event)
     return event->device;
 }
 
+uintptr_t hd_event_handle(const hd_event *event)
+{
+    return (uintptr_t)event->handle;
+}
+
 hd_status hd_event_record(hd_event *event, hd_stream *stream, hd_error *err)
 {
     if (stream->device != event->device)

@@ -6,9 +6,9 @@
 
 static hd_status allocate_records(hd_device *device, hd_error *err)
 {
-    void *host, *address;
+    char *host, *address;
     size_t size = HD_FAULT_SEVERITIES * sizeof(hd_fault);
-    HD_TRY(device->backend->allocate_mapped(device, size, &host, &address, err));
+    HD_TRY(device->backend->allocate_shared(device, HD_MEMORY_PINNED, 0, size, &host, &address, err));
     device->faults = memset(host, 0, size);
     device->faults_address = address;
     return HD_OK;

@@ -5,6 +5,7 @@
  */
 #include "runtime/device.h"
 #include "runtime/disk_cache.h"
+#include "runtime/program.h"
 
 #include <stdlib.h>
 
@@ -123,18 +124,32 @@ hd_status hd_kernel_get(hd_device *device, const hd_source *source, hd_kernel **
 
 void hd_kernel_release(hd_kernel *kernel)
 {
-    if (kernel)
-        kernel->references--;
+    hd_kernel *library = kernel ? kernel->library : NULL;
+    if (kernel && --kernel->references == 0 && library) {
+        library->references--;
+        free(kernel);
+    }
 }
 
-hd_status hd_kernel_attribute(hd_kernel *kernel, int attribute, int *value, hd_error *err)
+hd_status hd_library_load(hd_device *device, const hd_blob *image, hd_kernel **library, hd_error *err)
 {
-    return kernel->device->backend->attribute(kernel->device, &kernel->module, attribute, false, value, err);
-}
-
-hd_status hd_kernel_set_attribute(hd_kernel *kernel, int attribute, int value, hd_error *err)
-{
-    return kernel->device->backend->attribute(kernel->device, &kernel->module, attribute, true, &value, err);
+    HD_TRY(hd_program_check_device(device, err));
+    unload_released(device);
+    hd_kernel *made = calloc(1, sizeof *made);
+    if (!made)
+        return hd_fail(err, HD_ERR_MEMORY, "out of host memory");
+    hd_status status = device->backend->load(device, image, NULL, &made->module, err);
+    if (status != HD_OK) {
+        free(made);
+        return status;
+    }
+    made->device = device;
+    made->references = 1;
+    pthread_mutex_lock(&device->lock);
+    made->next = device->kernels;
+    device->kernels = *library = made;
+    pthread_mutex_unlock(&device->lock);
+    return HD_OK;
 }
 
 hd_status hd_source_assembly(hd_device *device, const hd_source *source, char **text, hd_error *err)

@@ -40,8 +40,8 @@ static hd_status check_shared(const hd_kernel *kernel, uint32_t dynamic, hd_erro
         dynamic, fixed, limit);
 }
 
-hd_status hd_kernel_launch(hd_kernel *kernel, hd_stream *stream, const hd_launch_shape *shape, void **params,
-                           hd_error *err)
+hd_status hd_launch_check(const hd_kernel *kernel, const hd_stream *stream, const hd_launch_shape *shape,
+                          hd_error *err)
 {
     if (kernel->device != stream->device)
         return hd_fail(err, HD_ERR_VALUE, "cannot launch a kernel of device %d on a stream of device %d",
@@ -49,6 +49,12 @@ hd_status hd_kernel_launch(hd_kernel *kernel, hd_stream *stream, const hd_launch
     HD_TRY(check_sizes("grid", shape->grid, max_grid, err));
     HD_TRY(check_sizes("block", shape->block, max_block, err));
     HD_TRY(check_threads(&kernel->module, shape->block, err));
-    HD_TRY(check_shared(kernel, shape->shared_bytes, err));
+    return check_shared(kernel, shape->shared_bytes, err);
+}
+
+hd_status hd_kernel_launch(hd_kernel *kernel, hd_stream *stream, const hd_launch_shape *shape, void **params,
+                           hd_error *err)
+{
+    HD_TRY(hd_launch_check(kernel, stream, shape, err));
     return kernel->device->backend->launch(stream, &kernel->module, shape, params, err);
 }

@@ -18,7 +18,7 @@ enum { HD_MAX_DIMS = 32 };
 typedef struct hd_device hd_device; /* lives as long as the process */
 typedef struct hd_stream hd_stream;
 typedef struct hd_event hd_event;
-typedef struct hd_memory hd_memory; /* one counted allocation from a device's pool */
+typedef struct hd_memory hd_memory; /* one counted block that a device's kernels can reach */
 typedef struct hd_kernel hd_kernel; /* one counted, loaded binary */
 
 typedef struct {
@@ -34,12 +34,18 @@ void hd_runtime_search_in(const char *folders);
 
 typedef struct {
     char name[256];
+    unsigned char uuid[16];
     int ordinal;
-    int arch; /* the compute capability: 90 for 9.0 */
+    int hardware; /* the driver's number for the GPU, which several devices may share */
+    int arch;     /* the compute capability: 90 for 9.0 */
     size_t memory_bytes;
     uint32_t max_shared_bytes; /* static and dynamic together, for one block */
 } hd_device_info;
 
+/* Neither opens the device. `attribute` is a CUdevice_attribute; an emulated device answers as an H100 would,
+ * but for its count of multiprocessors and the features that it lacks. */
+hd_status hd_device_survey(int ordinal, hd_device_info *info, hd_error *err);
+hd_status hd_device_attribute(int ordinal, int attribute, int *value, hd_error *err);
 /* Slow the first time, when it opens the device: release the GIL. */
 hd_status hd_device_get(int ordinal, hd_device **device, hd_error *err);
 /* The calling thread's device, or NULL if it has selected none that it can use. */
@@ -47,6 +53,10 @@ hd_device *hd_device_current(void);
 void hd_device_select(hd_device *device);
 const hd_device_info *hd_device_describe(const hd_device *device);
 bool hd_device_is_gpu(const hd_device *device);
+/* Its CUcontext. */
+uintptr_t hd_device_context(const hd_device *device);
+/* The pool's spare blocks do not count as free. */
+hd_status hd_device_free_bytes(hd_device *device, size_t *bytes, hd_error *err);
 /* Waits for every stream, those of other libraries too. */
 hd_status hd_device_wait(hd_device *device, hd_error *err);
 /* The device's hd_fault[HD_FAULT_SEVERITIES], as its kernels address them. May allocate on the first call. */
@@ -55,21 +65,50 @@ hd_status hd_device_faults(hd_device *device, void **address, hd_error *err);
  */
 bool hd_device_take_fault(hd_device *device, int severity, hd_fault *fault);
 
-/* CUDA's legacy default stream. Its work comes after all earlier work on the streams from hd_stream_new, and
- * before all their later work. */
+/* The driver's handles for its default streams, beside 0. */
+enum { HD_STREAM_LEGACY = 1, HD_STREAM_PER_THREAD = 2 };
+
+/* CUDA's legacy default stream. Its work comes after all earlier work on blocking streams, and before all
+ * their later work. */
 hd_stream *hd_device_default_stream(hd_device *device);
+/* A blocking stream. */
 hd_status hd_stream_new(hd_device *device, hd_stream **stream, hd_error *err);
-/* Returns at once; work that is pending goes on. A default stream is left alone. */
+/* A lower `priority` is more urgent, and 0 is the least. */
+hd_status hd_stream_new_with(hd_device *device, bool blocking, int priority, hd_stream **stream,
+                             hd_error *err);
+/* The stream that has this driver's handle; free it afterwards. 0 and HD_STREAM_LEGACY give the default
+ * stream, and HD_STREAM_PER_THREAD one that only the calling thread may give work to. Another library's
+ * handle is never destroyed, and is used only within calls that name the stream, so it may die at any other
+ * time. It takes tens of nanoseconds for a handle that it has seen. */
+hd_status hd_stream_borrow(hd_device *device, uintptr_t handle, hd_stream **stream, hd_error *err);
+void hd_stream_retain(hd_stream *stream);
+/* Drops a reference, and returns at once; work that is pending goes on. */
 void hd_stream_free(hd_stream *stream);
 hd_device *hd_stream_device(const hd_stream *stream);
 /* The driver's name for it; 0 only for a default stream. */
 uintptr_t hd_stream_handle(const hd_stream *stream);
+hd_status hd_stream_describe(hd_stream *stream, bool *blocking, int *priority, hd_error *err);
 hd_status hd_stream_wait(hd_stream *stream, hd_error *err);
+hd_status hd_stream_query(hd_stream *stream, bool *done, hd_error *err);
+/* Makes later work on `stream` wait for all work so far on `leader`, which may be another device's. The
+ * caller does not wait. */
+hd_status hd_stream_follow(hd_stream *stream, hd_stream *leader, hd_error *err);
+
+/* Runs on a thread that called one of the functions that say so, with no lock held. */
+typedef void hd_release(void *context);
+
+/* Takes over a reference to `context`, which keeps `bytes` alive, until the work so far on `stream` is done.
+ * Gives false if it needs none: the work is done, or it has one already. Only now and then does it call
+ * the driver, and set `look`: hd_device_collect is then due. */
+bool hd_stream_hold(hd_stream *stream, hd_release *release, void *context, size_t bytes, bool *look);
+/* Runs the releases whose work is done, and gives the bytes that are still held. It never waits. */
+size_t hd_device_collect(hd_device *device);
 
 /* An event that was never recorded counts as done. */
 hd_status hd_event_new(hd_device *device, bool timing, hd_event **event, hd_error *err);
 void hd_event_free(hd_event *event);
 hd_device *hd_event_device(const hd_event *event);
+uintptr_t hd_event_handle(const hd_event *event);
 hd_status hd_event_record(hd_event *event, hd_stream *stream, hd_error *err);
 /* Makes later work on `stream` wait for the event. The caller does not wait. */
 hd_status hd_event_precede(hd_event *event, hd_stream *stream, hd_error *err);
@@ -82,16 +121,70 @@ hd_status hd_event_elapsed(hd_event *start, hd_event *end, float *milliseconds, 
 hd_status hd_memory_new(hd_stream *stream, size_t size, hd_memory **memory, hd_error *err);
 /* The quick half of hd_memory_new: it never waits, and gives NULL if the pool has nothing to offer. */
 hd_memory *hd_memory_reuse(hd_stream *stream, size_t size);
+
+typedef enum {
+    HD_MEMORY_DEVICE,
+    HD_MEMORY_MANAGED,
+    HD_MEMORY_PINNED,   /* host memory that kernels reach too */
+    HD_MEMORY_PAGEABLE, /* any address that the driver does not know; all of them, on an emulated device */
+} hd_memory_kind;
+
+enum {
+    HD_PINNED_WRITE_COMBINED = 1,
+    HD_MANAGED_ATTACH_HOST = 2,
+};
+
+/* Pinned or managed memory, which is not pooled. It is portable and mapped. */
+hd_status hd_memory_new_shared(hd_device *device, hd_memory_kind kind, unsigned flags, size_t size,
+                               hd_memory **memory, hd_error *err);
+/* Pins and maps the caller's host memory, until the last reference is gone. */
+hd_status hd_memory_register(hd_device *device, char *host, size_t size, hd_memory **memory, hd_error *err);
+/* Another's memory, by the address that kernels use; it is not checked. `release`, which may be NULL, runs
+ * once the last reference is gone and our work on the memory is done: in hd_memory_release, or else in a
+ * later hd_device_collect. If this fails it does not run. */
+hd_status hd_memory_wrap(hd_device *device, hd_memory_kind kind, char *address, size_t size,
+                         hd_release *release, void *context, hd_memory **memory, hd_error *err);
+
 void hd_memory_retain(hd_memory *memory);
-/* Work that uses the memory may still be pending. Waits for the device only if the pool is full or off. */
+/* Work that uses the memory may still be pending. Waits for the device only to give memory back to the
+ * driver: if it is not pooled, or the pool is full. */
 void hd_memory_release(hd_memory *memory);
 char *hd_memory_address(const hd_memory *memory);
+/* Where the host finds it, or NULL for HD_MEMORY_DEVICE. */
+char *hd_memory_host_address(const hd_memory *memory);
+/* As it was asked for. */
+size_t hd_memory_size(const hd_memory *memory);
+hd_memory_kind hd_memory_kind_of(const hd_memory *memory);
 hd_device *hd_memory_device(const hd_memory *memory);
 /* Says that work just given to `stream` uses `memory`. A few nanoseconds; it cannot fail. */
 void hd_memory_used(hd_memory *memory, hd_stream *stream);
 /* Says that another library gets the address, and may use it on streams that we cannot see. Any work that is
  * `pending` on the memory is joined onto `stream`, so that the library has only that one to wait for. */
 hd_status hd_memory_export(hd_memory *memory, hd_stream *stream, bool *pending, hd_error *err);
+/* The join alone: makes `stream`, of any device, wait for our work on the memory. */
+hd_status hd_memory_join(hd_memory *memory, hd_stream *stream, bool *pending, hd_error *err);
+
+typedef struct {
+    size_t blocks, bytes;
+} hd_pool_stock;
+
+/* The blocks that wait to be reused. */
+hd_pool_stock hd_pool_count(hd_device *device);
+/* Gives them back to the driver, after a wait for the device. */
+void hd_pool_flush(hd_device *device);
+
+typedef struct {
+    hd_memory_kind kind;
+    int ordinal;   /* of the device that it was allocated on; the asking device's, if it is pageable */
+    char *address; /* the same byte as kernels address it; NULL if they cannot */
+    char *start;   /* the allocation that holds it; NULL and 0 if that is not known */
+    size_t size;
+} hd_pointer_info;
+
+/* Any value may be asked about. `device` is only the one whose context asks. */
+hd_status hd_pointer_describe(hd_device *device, const void *pointer, hd_pointer_info *info, hd_error *err);
+/* Whether this process has all these bytes mapped, and can read the first and the last. */
+bool hd_host_can_read(const void *start, size_t size);
 
 typedef struct {
     const char *text;  /* generated C */

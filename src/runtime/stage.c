@@ -9,10 +9,11 @@ static hd_status make_stage(hd_device *device, hd_stage **stage, hd_error *err)
     hd_stage *made = calloc(1, sizeof *made);
     if (!made)
         return hd_fail(err, HD_ERR_MEMORY, "out of host memory");
-    void *host, *address;
+    char *host, *address;
     hd_status status = device->backend->event_new(device, false, &made->event, err);
     if (status == HD_OK)
-        status = device->backend->allocate_mapped(device, HD_STAGE_BYTES, &host, &address, err);
+        status = device->backend->allocate_shared(device, HD_MEMORY_PINNED, 0, HD_STAGE_BYTES, &host,
+                                                  &address, err);
     if (status == HD_OK) {
         made->bytes = host;
         *stage = made;

@@ -54,7 +54,7 @@ static const hd_source plain = {.text = "text", .entry = "entry"};
 static hd_device *new_device(void)
 {
     hd_device *device;
-    CHECK_OK(hd_device_open(&backend, &settings, 0, &device, &err));
+    CHECK_OK(hd_device_open(&backend, &settings, 0, 0, &device, &err));
     return device;
 }
 

@@ -7,9 +7,13 @@
 
 #define HD_CUDA_TYPE(ours, theirs) theirs
 #include "backends/cuda/api.h"
+#include "runtime/attributes.h"
 
 #define SAME_VALUE(name, value) _Static_assert((name) == (value), #name);
 HD_CUDA_CONSTANTS(SAME_VALUE)
+
+#define SAME_ATTRIBUTE(name, number, emulated) SAME_VALUE(CU_DEVICE_ATTRIBUTE_##name, number)
+HD_DEVICE_ATTRIBUTES(SAME_ATTRIBUTE)
 
 /* cuda.h renames each function to its current symbol, whose type is the one that counts. */
 #define SAME_TYPE(result, name, parameters) \
@@ -18,6 +22,13 @@ HD_CUDA_CONSTANTS(SAME_VALUE)
 #define SAME_NVRTC_FUNCTION(name, suffix, parameters) SAME_TYPE(nvrtcResult, name, parameters)
 HD_DRIVER_FUNCTIONS(SAME_DRIVER_FUNCTION)
 HD_NVRTC_FUNCTIONS(SAME_NVRTC_FUNCTION)
+
+#define SAME_PLACE(ours, member, theirs, their_member) \
+    _Static_assert(                                    \
+        sizeof(ours) == sizeof(theirs) && offsetof(ours, member) == offsetof(theirs, their_member), #member)
+SAME_PLACE(struct hd_cu_launch, stream, CUlaunchConfig, hStream);
+SAME_PLACE(struct hd_cu_launch, attribute_count, CUlaunchConfig, numAttrs);
+SAME_PLACE(struct hd_cu_launch_attribute, value, CUlaunchAttribute, value);
 
 #define SPELLED(name) #name
 #define AS_SYMBOLS(name, suffix, parameters) {#name #suffix, SPELLED(name)},

@@ -27,7 +27,7 @@ def default_stream() -> Stream:
 
     Its work starts after all earlier work on other streams, and ends before any later work on them.
     """
-    return Stream(default=True)
+    return Stream(0)
 
 
 def event(timing: bool = True) -> _core.Event:

@@ -1,4 +1,5 @@
-/* The CPU backend: one emulated device, whose streams run their work at once, in the thread that gives it. */
+/* The CPU backend: emulated devices, whose streams run their work at once, in the thread that gives it. */
+#include "backends/cpu/attributes.h"
 #include "backends/cpu/cc.h"
 #include "backends/cpu/thread_pool.h"
 #include "runtime/device.h"
@@ -12,8 +13,6 @@
 #include <time.h>
 #include <unistd.h>
 
-/* The limits are an H100's, so that a launch that some GPU takes runs here too. */
-enum { EMULATED_ARCH = 90, MAX_SHARED_BYTES = 227 << 10 };
 enum { ALIGNMENT = 256, HUGE_PAGE = 2 << 20 };
 
 static hd_status start(int *device_count, hd_error *err)
@@ -24,12 +23,22 @@ static hd_status start(int *device_count, hd_error *err)
 
 static hd_status open_device(hd_device *device, hd_error *err)
 {
-    int threads = device->settings->threads;
-    snprintf(device->info.name, sizeof device->info.name, "CPU (%d thread%s)", threads,
-             threads == 1 ? "" : "s");
-    device->info.arch = EMULATED_ARCH;
-    device->info.max_shared_bytes = MAX_SHARED_BYTES;
-    device->info.memory_bytes = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
+    device->handle = device;
+    return HD_OK;
+}
+
+static hd_status free_bytes(hd_device *device, size_t *bytes, hd_error *err)
+{
+    hd_blob text = {0};
+    const char *label = "MemAvailable:";
+    FILE *file = fopen("/proc/meminfo", "re");
+    *bytes = (size_t)sysconf(_SC_AVPHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE); /* without the page cache */
+    while (file && getline(&text.data, &text.size, file) > 0)
+        if (strncmp(text.data, label, strlen(label)) == 0)
+            *bytes = strtoull(text.data + strlen(label), NULL, 10) << 10;
+    free(text.data);
+    if (file)
+        fclose(file);
     return HD_OK;
 }
 
@@ -53,10 +62,31 @@ static void free_memory(hd_device *device, char *address)
     free(address);
 }
 
-static hd_status allocate_mapped(hd_device *device, size_t size, void **host, void **address, hd_error *err)
+static hd_status allocate_shared(hd_device *device, hd_memory_kind kind, unsigned flags, size_t size,
+                                 char **host, char **address, hd_error *err)
 {
-    *host = *address = malloc(size);
-    return *host ? HD_OK : hd_fail(err, HD_ERR_MEMORY, "out of host memory");
+    HD_TRY(allocate(device, size, host, err));
+    *address = *host;
+    return HD_OK;
+}
+
+static void free_shared(hd_device *device, hd_memory_kind kind, char *host)
+{
+    free(host);
+}
+
+static hd_status pin(hd_device *device, char *host, size_t size, char **address, hd_error *err)
+{
+    *address = host;
+    return HD_OK;
+}
+
+static void unpin(hd_device *device, char *host) {}
+
+static hd_status locate(hd_device *device, const void *pointer, hd_pointer_info *info, hd_error *err)
+{
+    info->address = hd_host_can_read(pointer, 1) ? (char *)pointer : NULL;
+    return HD_OK;
 }
 
 static hd_status open_stream(hd_stream *stream, hd_error *err)
@@ -70,9 +100,10 @@ static hd_status wait_for_stream(hd_stream *stream, hd_error *err)
     return HD_OK;
 }
 
-static bool stream_is_idle(hd_stream *stream)
+static hd_status query_stream(hd_stream *stream, bool *done, hd_error *err)
 {
-    return true;
+    *done = true;
+    return HD_OK;
 }
 
 /* An event is the time at which it was recorded. */
@@ -221,14 +252,21 @@ static hd_status launch(hd_stream *stream, hd_module *module, const hd_launch_sh
 const hd_backend hd_cpu_backend = {
     .is_gpu = false,
     .start = start,
+    .survey = hd_cpu_survey,
+    .attribute = hd_cpu_attribute,
     .open = open_device,
     .wait = wait_for_device,
+    .free_bytes = free_bytes,
     .allocate = allocate,
     .free = free_memory,
-    .allocate_mapped = allocate_mapped,
+    .allocate_shared = allocate_shared,
+    .free_shared = free_shared,
+    .pin = pin,
+    .unpin = unpin,
+    .locate = locate,
     .stream_open = open_stream,
     .stream_wait = wait_for_stream,
-    .stream_is_idle = stream_is_idle,
+    .stream_query = query_stream,
     .event_new = new_event,
     .event_free = free_event,
     .event_record = record_event,

@@ -22,13 +22,31 @@ typedef HD_CUDA_TYPE(void *, CUfunction) hd_cu_function;
 typedef HD_CUDA_TYPE(int, CUdevice_attribute) hd_cu_device_attribute;
 typedef HD_CUDA_TYPE(int, CUfunction_attribute) hd_cu_function_attribute;
 typedef HD_CUDA_TYPE(int, CUpointer_attribute) hd_cu_pointer_attribute;
+typedef HD_CUDA_TYPE(void, CUuuid) hd_cu_uuid;
+typedef HD_CUDA_TYPE(void *, CUlinkState) hd_cu_linker;
+typedef HD_CUDA_TYPE(int, CUjit_option) hd_cu_jit_option;
+typedef HD_CUDA_TYPE(int, CUjitInputType) hd_cu_jit_input;
+typedef HD_CUDA_TYPE(struct hd_cu_launch, CUlaunchConfig) hd_cu_launch_config;
 typedef HD_CUDA_TYPE(int, nvrtcResult) hd_nvrtc_result;
 typedef HD_CUDA_TYPE(void *, nvrtcProgram) hd_nvrtc_program;
+
+struct hd_cu_launch_attribute {
+    int id;
+    _Alignas(8) unsigned value[16];
+};
+
+struct hd_cu_launch {
+    unsigned grid[3], block[3], shared_bytes;
+    hd_cu_stream stream;
+    struct hd_cu_launch_attribute *attributes;
+    unsigned attribute_count;
+};
 
 #define HD_CUDA_CONSTANTS(X)                                     \
     X(CUDA_ERROR_OUT_OF_MEMORY, 2)                               \
     X(CUDA_ERROR_STUB_LIBRARY, 34)                               \
     X(CUDA_ERROR_NO_DEVICE, 100)                                 \
+    X(CUDA_ERROR_NOT_FOUND, 500)                                 \
     X(CUDA_ERROR_NOT_READY, 600)                                 \
     X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)          \
     X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)          \
@@ -42,8 +60,25 @@ typedef HD_CUDA_TYPE(void *, nvrtcProgram) hd_nvrtc_program;
     X(CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, 9)     \
     X(CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, 11)                 \
     X(CU_POINTER_ATTRIBUTE_RANGE_SIZE, 12)                       \
+    X(CU_POINTER_ATTRIBUTE_CONTEXT, 1)                           \
+    X(CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 2)                       \
+    X(CU_POINTER_ATTRIBUTE_DEVICE_POINTER, 3)                    \
+    X(CU_POINTER_ATTRIBUTE_IS_MANAGED, 8)                        \
+    X(CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9)                    \
+    X(CU_MEMORYTYPE_HOST, 1)                                     \
+    X(CU_MEMHOSTALLOC_PORTABLE, 1)                               \
     X(CU_MEMHOSTALLOC_DEVICEMAP, 2)                              \
-    X(CU_STREAM_DEFAULT, 0)                                      \
+    X(CU_MEMHOSTALLOC_WRITECOMBINED, 4)                          \
+    X(CU_MEMHOSTREGISTER_PORTABLE, 1)                            \
+    X(CU_MEMHOSTREGISTER_DEVICEMAP, 2)                           \
+    X(CU_MEM_ATTACH_GLOBAL, 1)                                   \
+    X(CU_MEM_ATTACH_HOST, 2)                                     \
+    X(CU_JIT_ERROR_LOG_BUFFER, 5)                                \
+    X(CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, 6)                     \
+    X(CU_JIT_MAX_REGISTERS, 0)                                   \
+    X(CU_LAUNCH_ATTRIBUTE_COOPERATIVE, 2)                        \
+    X(CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, 4)                  \
+    X(CU_STREAM_NON_BLOCKING, 1)                                 \
     X(CU_EVENT_DISABLE_TIMING, 2)
 
 #define HD_AS_CONSTANT(name, value) HD_##name = (value),
@@ -61,6 +96,7 @@ enum { HD_CUDA_CONSTANTS(HD_AS_CONSTANT) };
     X(cuDeviceGetCount,          ,    (int *))                                                         \
     X(cuDeviceGet,               ,    (int *, int))                                                    \
     X(cuDeviceGetName,           ,    (char *, int, int))                                              \
+    X(cuDeviceGetUuid,           _v2, (hd_cu_uuid *, int))                                             \
     X(cuDeviceGetAttribute,      ,    (int *, hd_cu_device_attribute, int))                            \
     X(cuDeviceTotalMem,          _v2, (size_t *, int))                                                 \
     X(cuDevicePrimaryCtxRetain,  ,    (hd_cu_context *, int))                                          \
@@ -69,13 +105,20 @@ enum { HD_CUDA_CONSTANTS(HD_AS_CONSTANT) };
     X(cuCtxSynchronize,          ,    (void))                                                          \
     X(cuMemAlloc,                _v2, (hd_cu_address *, size_t))                                       \
     X(cuMemFree,                 _v2, (hd_cu_address))                                                 \
+    X(cuMemGetInfo,              _v2, (size_t *, size_t *))                                            \
+    X(cuMemAllocManaged,         ,    (hd_cu_address *, size_t, unsigned))                             \
+    X(cuMemFreeHost,             ,    (void *))                                                        \
+    X(cuMemHostRegister,         _v2, (void *, size_t, unsigned))                                      \
+    X(cuMemHostUnregister,       ,    (void *))                                                        \
     X(cuMemHostAlloc,            ,    (void **, size_t, unsigned))                                     \
     X(cuMemHostGetDevicePointer, _v2, (hd_cu_address *, void *, unsigned))                             \
     X(cuPointerGetAttributes,    ,    (unsigned, hd_cu_pointer_attribute *, void **, hd_cu_address))   \
     X(cuMemcpyHtoDAsync,         _v2, (hd_cu_address, const void *, size_t, hd_cu_stream))             \
     X(cuMemcpyDtoHAsync,         _v2, (void *, hd_cu_address, size_t, hd_cu_stream))                   \
     X(cuMemcpyDtoDAsync,         _v2, (hd_cu_address, hd_cu_address, size_t, hd_cu_stream))            \
-    X(cuStreamCreate,            ,    (hd_cu_stream *, unsigned))                                      \
+    X(cuStreamCreateWithPriority,,    (hd_cu_stream *, unsigned, int))                                 \
+    X(cuStreamGetFlags,          ,    (hd_cu_stream, unsigned *))                                      \
+    X(cuStreamGetPriority,       ,    (hd_cu_stream, int *))                                           \
     X(cuStreamQuery,             ,    (hd_cu_stream))                                                  \
     X(cuStreamSynchronize,       ,    (hd_cu_stream))                                                  \
     X(cuStreamWaitEvent,         ,    (hd_cu_stream, hd_cu_event, unsigned))                           \
@@ -88,6 +131,14 @@ enum { HD_CUDA_CONSTANTS(HD_AS_CONSTANT) };
     X(cuModuleLoadData,          ,    (hd_cu_module *, const void *))                                  \
     X(cuModuleUnload,            ,    (hd_cu_module))                                                  \
     X(cuModuleGetFunction,       ,    (hd_cu_function *, hd_cu_module, const char *))                  \
+    X(cuModuleGetGlobal,         _v2, (hd_cu_address *, size_t *, hd_cu_module, const char *))         \
+    X(cuLinkCreate,              _v2, (unsigned, hd_cu_jit_option *, void **, hd_cu_linker *))         \
+    X(cuLinkAddData,             _v2, (hd_cu_linker, hd_cu_jit_input, void *, size_t, const char *,    \
+                                       unsigned, hd_cu_jit_option *, void **))                         \
+    X(cuLinkComplete,            ,    (hd_cu_linker, void **, size_t *))                               \
+    X(cuLinkDestroy,             ,    (hd_cu_linker))                                                  \
+    X(cuOccupancyMaxActiveBlocksPerMultiprocessor,,    (int *, hd_cu_function, int, size_t))           \
+    X(cuLaunchKernelEx,          ,    (const hd_cu_launch_config *, hd_cu_function, void **, void **)) \
     X(cuFuncGetAttribute,        ,    (int *, hd_cu_function_attribute, hd_cu_function))               \
     X(cuFuncSetAttribute,        ,    (hd_cu_function, hd_cu_function_attribute, int))                 \
     X(cuLaunchKernel,            ,    (hd_cu_function, unsigned, unsigned, unsigned, unsigned,         \
@@ -103,6 +154,10 @@ enum { HD_CUDA_CONSTANTS(HD_AS_CONSTANT) };
     X(nvrtcCompileProgram,       ,    (hd_nvrtc_program, int, const char *const *))                    \
     X(nvrtcGetProgramLogSize,    ,    (hd_nvrtc_program, size_t *))                                    \
     X(nvrtcGetProgramLog,        ,    (hd_nvrtc_program, char *))                                      \
+    X(nvrtcAddNameExpression,    ,    (hd_nvrtc_program, const char *))                                \
+    X(nvrtcGetLoweredName,       ,    (hd_nvrtc_program, const char *, const char **))                 \
+    X(nvrtcGetLTOIRSize,         ,    (hd_nvrtc_program, size_t *))                                    \
+    X(nvrtcGetLTOIR,             ,    (hd_nvrtc_program, char *))                                      \
     X(nvrtcGetPTXSize,           ,    (hd_nvrtc_program, size_t *))                                    \
     X(nvrtcGetPTX,               ,    (hd_nvrtc_program, char *))                                      \
     X(nvrtcGetCUBINSize,         ,    (hd_nvrtc_program, size_t *))                                    \

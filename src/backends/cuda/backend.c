@@ -1,52 +1,27 @@
 /* The GPU backend. It works in each device's primary context, so other libraries share its memory. */
-#include "backends/cuda/driver.h"
+#include "backends/cuda/context.h"
 #include "backends/cuda/nvrtc.h"
-#include "runtime/device.h"
 
 enum { SHARED_BYTES_WITHOUT_OPT_IN = 48 << 10 };
-
-/* A thread's context is the driver's to know, since other libraries change it. One of theirs is put back
- * afterwards; a thread that had none keeps ours. */
-static inline hd_status enter(const hd_device *device, hd_cu_context *theirs, hd_error *err)
-{
-    *theirs = NULL;
-    if (hd_driver.left_in_parent)
-        return hd_fail_after_fork(err);
-    hd_cu_context current = NULL;
-    hd_driver.cuCtxGetCurrent(&current);
-    if (current == device->handle)
-        return HD_OK;
-    *theirs = current;
-    hd_cu_result result = hd_driver.cuCtxSetCurrent(device->handle);
-    return result ? hd_driver_fail(result, "cuCtxSetCurrent", err) : HD_OK;
-}
-
-static inline hd_status leave(hd_cu_context theirs, hd_cu_result result, const char *call, hd_error *err)
-{
-    if (theirs)
-        hd_driver.cuCtxSetCurrent(theirs);
-    return result ? hd_driver_fail(result, call, err) : HD_OK;
-}
-
-/* Calls the driver in the device's context, and returns from the caller if that fails. */
-#define TRY_ON(device, function, ...)                                            \
-    do {                                                                         \
-        hd_cu_context theirs_;                                                   \
-        HD_TRY(enter(device, &theirs_, err));                                    \
-        HD_TRY(leave(theirs_, hd_driver.function(__VA_ARGS__), #function, err)); \
-    } while (0)
-
-/* The same, for a function that needs no context. */
-#define TRY(function, ...) HD_TRY(leave(NULL, hd_driver.function(__VA_ARGS__), #function, err))
 
 static hd_nvrtc_target target_of(const hd_device *device)
 {
     return (hd_nvrtc_target){.arch = device->info.arch, .driver_version = hd_driver.version};
 }
 
-static hd_status describe(int gpu, hd_device_info *info, hd_error *err)
+static hd_status attribute(const hd_settings *settings, int hardware, int which, int *value, hd_error *err)
 {
-    int major, minor, shared;
+    int gpu;
+    TRY(cuDeviceGet, &gpu, hardware);
+    TRY(cuDeviceGetAttribute, value, which, gpu);
+    return HD_OK;
+}
+
+static hd_status survey(const hd_settings *settings, hd_device_info *info, hd_error *err)
+{
+    int gpu, major, minor, shared;
+    TRY(cuDeviceGet, &gpu, info->hardware);
+    TRY(cuDeviceGetUuid, info->uuid, gpu);
     TRY(cuDeviceGetName, info->name, (int)sizeof info->name, gpu);
     TRY(cuDeviceTotalMem, &info->memory_bytes, gpu);
     TRY(cuDeviceGetAttribute, &major, HD_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, gpu);
@@ -70,8 +45,7 @@ static void *warm_compiler(void *device)
 static hd_status open_device(hd_device *device, hd_error *err)
 {
     int gpu;
-    TRY(cuDeviceGet, &gpu, device->info.ordinal);
-    HD_TRY(describe(gpu, &device->info, err));
+    TRY(cuDeviceGet, &gpu, device->info.hardware);
     pthread_t warmer;
     bool warming =
         hd_device_cache_is_cold(device) && pthread_create(&warmer, NULL, warm_compiler, device) == 0;
@@ -92,14 +66,11 @@ static hd_status wait_for_device(hd_device *device, hd_error *err)
     return HD_OK;
 }
 
-static hd_cu_address address_of(const void *pointer)
+static hd_status free_bytes(hd_device *device, size_t *bytes, hd_error *err)
 {
-    return (uintptr_t)pointer;
-}
-
-static void *pointer_to(hd_cu_address address)
-{
-    return (void *)(uintptr_t)address; // NOLINT(performance-no-int-to-ptr): the host never follows it
+    size_t total;
+    TRY_ON(device, cuMemGetInfo, bytes, &total);
+    return HD_OK;
 }
 
 static hd_status allocate(hd_device *device, size_t size, char **address, hd_error *err)
@@ -110,32 +81,109 @@ static hd_status allocate(hd_device *device, size_t size, char **address, hd_err
     return HD_OK;
 }
 
-/* Nobody can act on a failure to free, and at exit the driver may be gone already. */
-#define DISPOSE(device, function, object)                                     \
-    do {                                                                      \
-        hd_error ignored_;                                                    \
-        hd_cu_context theirs_;                                                \
-        if (enter(device, &theirs_, &ignored_) == HD_OK)                      \
-            leave(theirs_, hd_driver.function(object), #function, &ignored_); \
-    } while (0)
-
 static void free_memory(hd_device *device, char *address)
 {
     DISPOSE(device, cuMemFree, address_of(address));
 }
 
-static hd_status allocate_mapped(hd_device *device, size_t size, void **host, void **address, hd_error *err)
+static hd_status map(hd_device *device, char *host, char **address, hd_error *err)
 {
     hd_cu_address mapped;
-    TRY_ON(device, cuMemHostAlloc, host, size, HD_CU_MEMHOSTALLOC_DEVICEMAP);
-    TRY_ON(device, cuMemHostGetDevicePointer, &mapped, *host, 0);
+    TRY_ON(device, cuMemHostGetDevicePointer, &mapped, host, 0);
     *address = pointer_to(mapped);
+    return HD_OK;
+}
+
+static void free_shared(hd_device *device, hd_memory_kind kind, char *host)
+{
+    if (kind == HD_MEMORY_MANAGED)
+        free_memory(device, host);
+    else
+        DISPOSE(device, cuMemFreeHost, host);
+}
+
+static hd_status allocate_shared(hd_device *device, hd_memory_kind kind, unsigned flags, size_t size,
+                                 char **host, char **address, hd_error *err)
+{
+    if (kind == HD_MEMORY_MANAGED) {
+        hd_cu_address managed;
+        TRY_ON(device, cuMemAllocManaged, &managed, size,
+               flags & HD_MANAGED_ATTACH_HOST ? HD_CU_MEM_ATTACH_HOST : HD_CU_MEM_ATTACH_GLOBAL);
+        *host = *address = pointer_to(managed);
+        return HD_OK;
+    }
+    TRY_ON(device, cuMemHostAlloc, (void **)host, size,
+           HD_CU_MEMHOSTALLOC_PORTABLE | HD_CU_MEMHOSTALLOC_DEVICEMAP |
+               (flags & HD_PINNED_WRITE_COMBINED ? HD_CU_MEMHOSTALLOC_WRITECOMBINED : 0));
+    hd_status status = map(device, *host, address, err);
+    if (status != HD_OK)
+        free_shared(device, kind, *host);
+    return status;
+}
+
+static void unpin(hd_device *device, char *host)
+{
+    DISPOSE(device, cuMemHostUnregister, host);
+}
+
+static hd_status pin(hd_device *device, char *host, size_t size, char **address, hd_error *err)
+{
+    TRY_ON(device, cuMemHostRegister, host, size,
+           HD_CU_MEMHOSTREGISTER_PORTABLE | HD_CU_MEMHOSTREGISTER_DEVICEMAP);
+    hd_status status = map(device, host, address, err);
+    if (status != HD_OK)
+        unpin(device, host);
+    return status;
+}
+
+/* Another library's context, or none, stands for any device on that GPU. */
+static int ordinal_of(const hd_device *asker, hd_cu_context context, int hardware)
+{
+    for (int i = 0; context && context != asker->handle && i < HD_MAX_DEVICES; i++)
+        if (hd_device_peek(i) && hd_device_peek(i)->handle == context)
+            return i;
+    return context == asker->handle ? asker->info.ordinal : hardware;
+}
+
+static hd_status locate(hd_device *device, const void *pointer, hd_pointer_info *info, hd_error *err)
+{
+    hd_cu_pointer_attribute attributes[] = {
+        HD_CU_POINTER_ATTRIBUTE_CONTEXT,        HD_CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+        HD_CU_POINTER_ATTRIBUTE_IS_MANAGED,     HD_CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+        HD_CU_POINTER_ATTRIBUTE_DEVICE_POINTER, HD_CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+        HD_CU_POINTER_ATTRIBUTE_RANGE_SIZE};
+    hd_cu_context context = NULL;
+    unsigned type = 0, managed = 0;
+    int hardware = 0;
+    hd_cu_address address = 0, start = 0;
+    size_t size = 0;
+    void *values[] = {(void *)&context, &type, &managed, &hardware, &address, &start, &size};
+    TRY_ON(device, cuPointerGetAttributes, HD_COUNT(attributes), attributes, values, address_of(pointer));
+    if (type) {
+        info->kind = managed                         ? HD_MEMORY_MANAGED
+                     : type == HD_CU_MEMORYTYPE_HOST ? HD_MEMORY_PINNED
+                                                     : HD_MEMORY_DEVICE;
+        info->ordinal = hardware < 0 ? info->ordinal : ordinal_of(device, context, hardware);
+        info->address = info->kind == HD_MEMORY_PINNED ? pointer_to(address) : (char *)pointer;
+        info->start = pointer_to(start);
+        info->size = size;
+    }
     return HD_OK;
 }
 
 static hd_status open_stream(hd_stream *stream, hd_error *err)
 {
-    TRY_ON(stream->device, cuStreamCreate, &stream->handle, HD_CU_STREAM_DEFAULT);
+    TRY_ON(stream->device, cuStreamCreateWithPriority, &stream->handle,
+           stream->kind == HD_BLOCKING_STREAM ? 0 : HD_CU_STREAM_NON_BLOCKING, stream->priority);
+    return HD_OK;
+}
+
+static hd_status describe_stream(hd_stream *stream, bool *blocking, int *priority, hd_error *err)
+{
+    unsigned flags;
+    TRY_ON(stream->device, cuStreamGetFlags, stream->handle, &flags);
+    TRY_ON(stream->device, cuStreamGetPriority, stream->handle, priority);
+    *blocking = !(flags & HD_CU_STREAM_NON_BLOCKING);
     return HD_OK;
 }
 
@@ -145,27 +193,26 @@ static hd_status wait_for_stream(hd_stream *stream, hd_error *err)
     return HD_OK;
 }
 
-static bool stream_is_idle(hd_stream *stream)
+static hd_status query_stream(hd_stream *stream, bool *done, hd_error *err)
 {
-    hd_error ignored;
     hd_cu_context theirs;
-    if (enter(stream->device, &theirs, &ignored) != HD_OK)
-        return false;
-    bool idle = hd_driver.cuStreamQuery(stream->handle) == 0;
-    leave(theirs, 0, NULL, &ignored);
-    return idle;
+    HD_TRY(enter(stream->device, &theirs, err));
+    hd_cu_result result = hd_driver.cuStreamQuery(stream->handle);
+    *done = result == 0;
+    return leave(theirs, result == HD_CUDA_ERROR_NOT_READY ? 0 : result, "cuStreamQuery", err);
 }
 
 static hd_status copy(hd_stream *stream, hd_direction direction, char *to, const char *from, size_t size,
                       hd_error *err)
 {
+    HD_TRY(hd_stream_before_work(stream, err));
     if (direction == HD_HOST_TO_DEVICE)
         TRY_ON(stream->device, cuMemcpyHtoDAsync, address_of(to), from, size, stream->handle);
     else if (direction == HD_DEVICE_TO_HOST)
         TRY_ON(stream->device, cuMemcpyDtoHAsync, to, address_of(from), size, stream->handle);
     else
         TRY_ON(stream->device, cuMemcpyDtoDAsync, address_of(to), address_of(from), size, stream->handle);
-    return HD_OK;
+    return hd_stream_after_work(stream, err);
 }
 
 /* Gives the address after the pinned block that holds `host`, or 0 if there is none. */
@@ -252,7 +299,7 @@ static hd_status assembly(hd_device *device, const hd_source *source, hd_blob *t
     return hd_nvrtc_compile(target_of(device), source, text, NULL, err);
 }
 
-static hd_status find_entry(hd_device *device, const char *name, hd_module *module, hd_error *err)
+hd_status hd_cuda_find_entry(hd_device *device, const char *name, hd_module *module, hd_error *err)
 {
     hd_cu_function function;
     int threads, shared;
@@ -274,19 +321,21 @@ static hd_status load(hd_device *device, const hd_blob *binary, const char *entr
                       hd_error *err)
 {
     TRY_ON(device, cuModuleLoadData, &module->handle, binary->data);
-    hd_status status = find_entry(device, entry, module, err);
+    hd_status status = entry ? hd_cuda_find_entry(device, entry, module, err) : HD_OK;
     if (status != HD_OK)
         unload(device, module);
     return status;
 }
 
-static hd_status attribute(hd_device *device, hd_module *module, int which, bool set, int *value,
-                           hd_error *err)
+hd_status hd_cuda_allow_shared(hd_device *device, hd_module *module, uint32_t dynamic_bytes, hd_error *err)
 {
-    if (set)
-        TRY_ON(device, cuFuncSetAttribute, (hd_cu_function)module->entry, which, *value);
-    else
-        TRY_ON(device, cuFuncGetAttribute, value, which, (hd_cu_function)module->entry);
+    if (module->static_shared_bytes + dynamic_bytes > SHARED_BYTES_WITHOUT_OPT_IN &&
+        !module->large_shared_allowed) {
+        TRY_ON(device, cuFuncSetAttribute, (hd_cu_function)module->entry,
+               HD_CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+               (int)(device->info.max_shared_bytes - module->static_shared_bytes));
+        module->large_shared_allowed = true;
+    }
     return HD_OK;
 }
 
@@ -295,30 +344,34 @@ static hd_status launch(hd_stream *stream, hd_module *module, const hd_launch_sh
 {
     hd_device *device = stream->device;
     hd_cu_function function = (hd_cu_function)module->entry;
-    if (module->static_shared_bytes + shape->shared_bytes > SHARED_BYTES_WITHOUT_OPT_IN &&
-        !module->large_shared_allowed) {
-        TRY_ON(device, cuFuncSetAttribute, function, HD_CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-               (int)(device->info.max_shared_bytes - module->static_shared_bytes));
-        module->large_shared_allowed = true;
-    }
+    HD_TRY(hd_cuda_allow_shared(device, module, shape->shared_bytes, err));
+    HD_TRY(hd_stream_before_work(stream, err));
     TRY_ON(device, cuLaunchKernel, function, shape->grid[0], shape->grid[1], shape->grid[2], shape->block[0],
            shape->block[1], shape->block[2], shape->shared_bytes, stream->handle, params, NULL);
-    return HD_OK;
+    return hd_stream_after_work(stream, err);
 }
 
 const hd_backend hd_cuda_backend = {
     .is_gpu = true,
     .start = hd_driver_start,
+    .survey = survey,
+    .attribute = attribute,
     .open = open_device,
     .wait = wait_for_device,
+    .free_bytes = free_bytes,
     .allocate = allocate,
     .free = free_memory,
-    .allocate_mapped = allocate_mapped,
+    .allocate_shared = allocate_shared,
+    .free_shared = free_shared,
+    .pin = pin,
+    .unpin = unpin,
+    .locate = locate,
     .copy = copy,
     .pinning = pinning,
     .stream_open = open_stream,
     .stream_wait = wait_for_stream,
-    .stream_is_idle = stream_is_idle,
+    .stream_query = query_stream,
+    .stream_describe = describe_stream,
     .event_new = new_event,
     .event_free = free_event,
     .event_record = record_event,
@@ -331,6 +384,5 @@ const hd_backend hd_cuda_backend = {
     .assembly = assembly,
     .load = load,
     .unload = unload,
-    .attribute = attribute,
     .launch = launch,
 };

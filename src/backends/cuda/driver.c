@@ -88,6 +88,8 @@ static hd_status find_functions(void *library, hd_error *err)
                            functions[i].symbol);
         memcpy(functions[i].field, &function, sizeof function);
     }
+    void *optional = dlsym(library, "cuFuncGetParamInfo");
+    memcpy((void *)&hd_driver.cuFuncGetParamInfo, (void *)&optional, sizeof optional);
     return HD_OK;
 }
 

@@ -1,12 +1,15 @@
 #include "backends/cuda/nvrtc.h"
 
 #include "backends/cuda/api.h"
+#include "backends/cuda/driver.h"
+#include "runtime/program.h"
 
 #include <dlfcn.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 /* heddle fuses multiply-adds itself, so that every variant of a kernel, and the CPU, give the same bits.
  * --fmad comes after --use_fast_math, which would turn it on. */
@@ -192,4 +195,122 @@ hd_status hd_source_compile_for_gpu(const hd_source *source, int arch, char **pt
         *cubin_size = binary.size;
     }
     return HD_OK;
+}
+
+/* The toolkit or wheel that holds this NVRTC has its headers beside its library folder. */
+static bool find_headers(const library *nvrtc, char option[HD_PATH_SIZE])
+{
+    static const char *const places[] = {"../include", "../../cuda_runtime/include",
+                                         "../targets/x86_64-linux/include", "../targets/sbsa-linux/include"};
+    const char *slash = strrchr(nvrtc->path, '/');
+    char header[HD_PATH_SIZE];
+    for (int i = 0; slash && i < HD_COUNT(places); i++)
+        if (hd_path_format(option, "-I%.*s/%s", (int)(slash - nvrtc->path), nvrtc->path, places[i]) &&
+            hd_path_format(header, "%s/cuda_fp16.h", option + 2) && access(header, R_OK) == 0)
+            return true;
+    return false;
+}
+
+static bool names_an_arch(const char *option)
+{
+    return strncmp(option, "-arch", strlen("-arch")) == 0 ||
+           strncmp(option, "--gpu-architecture", strlen("--gpu-architecture")) == 0;
+}
+
+static hd_status run_program(const library *nvrtc, hd_nvrtc_program program, const hd_cuda_source *source,
+                             hd_cuda_output *output, hd_error *err)
+{
+    for (int i = 0; i < source->expression_count; i++)
+        if (nvrtc->nvrtcAddNameExpression(program, source->expressions[i]))
+            return hd_fail(err, HD_ERR_VALUE, "NVRTC refuses the name expression '%s'",
+                           source->expressions[i]);
+    const char **texts = (const char **)calloc((size_t)source->option_count + 4, sizeof *texts);
+    if (!texts)
+        return hd_fail(err, HD_ERR_MEMORY, "out of host memory while compiling");
+    int count = 0;
+    bool has_arch = false;
+    for (; count < source->option_count; count++) {
+        texts[count] = source->options[count];
+        has_arch |= names_an_arch(texts[count]);
+    }
+    char arch[48], headers[HD_PATH_SIZE], cccl[HD_PATH_SIZE];
+    bool ptx = source->wanted == HD_CODE_PTX;
+    snprintf(arch, sizeof arch, "--gpu-architecture=%s_%d", ptx ? "compute" : "sm",
+             ptx ? nearest_arch(nvrtc, source->arch) : source->arch);
+    if (!has_arch)
+        texts[count++] = arch;
+    if (find_headers(nvrtc, headers) && hd_path_format(cccl, "%s/cccl", headers)) {
+        texts[count++] = headers;
+        texts[count++] = cccl;
+    }
+    hd_nvrtc_result result = nvrtc->nvrtcCompileProgram(program, count, texts);
+    free((void *)texts);
+    HD_TRY(fetch(program, nvrtc->nvrtcGetProgramLogSize, nvrtc->nvrtcGetProgramLog, &output->log, err));
+    if (result)
+        return hd_fail(err, HD_ERR_TOOLCHAIN, "NVRTC cannot compile %s:\n%s", source->name, output->log.data);
+    return HD_OK;
+}
+
+static hd_status fetch_output(const library *nvrtc, hd_nvrtc_program program, const hd_cuda_source *source,
+                              hd_cuda_output *output, hd_error *err)
+{
+    if (source->wanted == HD_CODE_PTX)
+        HD_TRY(fetch(program, nvrtc->nvrtcGetPTXSize, nvrtc->nvrtcGetPTX, &output->code, err));
+    else if (source->wanted == HD_CODE_LTOIR)
+        HD_TRY(fetch(program, nvrtc->nvrtcGetLTOIRSize, nvrtc->nvrtcGetLTOIR, &output->code, err));
+    else
+        HD_TRY(fetch(program, nvrtc->nvrtcGetCUBINSize, nvrtc->nvrtcGetCUBIN, &output->code, err));
+    if (output->code.size == 0)
+        return hd_fail(err, HD_ERR_VALUE,
+                       "with these options NVRTC makes no such code: a cubin needs an sm_ architecture, and "
+                       "LTO IR needs -dlto");
+    output->lowered = (char **)calloc((size_t)source->expression_count + 1, sizeof *output->lowered);
+    bool complete = output->lowered;
+    for (int i = 0; complete && i < source->expression_count; i++) {
+        const char *lowered;
+        if (nvrtc->nvrtcGetLoweredName(program, source->expressions[i], &lowered))
+            return hd_fail(err, HD_ERR_VALUE, "%s has no '%s'", source->name, source->expressions[i]);
+        output->lowered[i] = strdup(lowered);
+        complete = output->lowered[i];
+    }
+    return complete ? HD_OK : hd_fail(err, HD_ERR_MEMORY, "out of host memory while compiling");
+}
+
+static const library *load_for(int arch, hd_error *err)
+{
+    const char *path;
+    hd_nvrtc_target target = {.arch = arch, .driver_version = hd_driver.version};
+    return hd_nvrtc_find(target, &path, err) == HD_OK ? load(path, err) : NULL;
+}
+
+hd_status hd_cuda_compile(const hd_cuda_source *source, hd_cuda_output *output, hd_error *err)
+{
+    *output = (hd_cuda_output){0};
+    const library *nvrtc = load_for(source->arch, err);
+    if (!nvrtc)
+        return err->status;
+    hd_nvrtc_program program;
+    if (nvrtc->nvrtcCreateProgram(&program, source->text, source->name, 0, NULL, NULL))
+        return hd_fail(err, HD_ERR_MEMORY, "out of host memory while compiling");
+    hd_status status = run_program(nvrtc, program, source, output, err);
+    if (status == HD_OK)
+        status = fetch_output(nvrtc, program, source, output, err);
+    nvrtc->nvrtcDestroyProgram(&program);
+    return status;
+}
+
+void hd_cuda_output_free(hd_cuda_output *output)
+{
+    for (char **name = output->lowered; name && *name; name++)
+        free(*name);
+    free((void *)output->lowered);
+    free(output->code.data);
+    free(output->log.data);
+}
+
+hd_status hd_cuda_compiler_version(int arch, int *version, hd_error *err)
+{
+    const library *nvrtc = load_for(arch, err);
+    *version = nvrtc ? nvrtc->version : 0;
+    return nvrtc ? HD_OK : err->status;
 }

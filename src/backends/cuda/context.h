@@ -1,0 +1,66 @@
+/* context.h: calling the driver in a device's context. It is private to this folder. */
+#ifndef HD_BACKENDS_CUDA_CONTEXT_H
+#define HD_BACKENDS_CUDA_CONTEXT_H
+
+#include "backends/cuda/driver.h"
+#include "runtime/device.h"
+
+/* A thread's context is the driver's to know, since other libraries change it. One of theirs is put back
+ * afterwards; a thread that had none keeps ours. */
+static inline hd_status enter(const hd_device *device, hd_cu_context *theirs, hd_error *err)
+{
+    *theirs = NULL;
+    if (hd_driver.left_in_parent)
+        return hd_fail_after_fork(err);
+    hd_cu_context current = NULL;
+    hd_driver.cuCtxGetCurrent(&current);
+    if (current == device->handle)
+        return HD_OK;
+    *theirs = current;
+    hd_cu_result result = hd_driver.cuCtxSetCurrent(device->handle);
+    return result ? hd_driver_fail(result, "cuCtxSetCurrent", err) : HD_OK;
+}
+
+static inline hd_status leave(hd_cu_context theirs, hd_cu_result result, const char *call, hd_error *err)
+{
+    if (theirs)
+        hd_driver.cuCtxSetCurrent(theirs);
+    return result ? hd_driver_fail(result, call, err) : HD_OK;
+}
+
+/* Calls the driver in the device's context, and returns from the caller if that fails. */
+#define TRY_ON(device, function, ...)                                            \
+    do {                                                                         \
+        hd_cu_context theirs_;                                                   \
+        HD_TRY(enter(device, &theirs_, err));                                    \
+        HD_TRY(leave(theirs_, hd_driver.function(__VA_ARGS__), #function, err)); \
+    } while (0)
+
+/* The same, for a function that needs no context. */
+#define TRY(function, ...) HD_TRY(leave(NULL, hd_driver.function(__VA_ARGS__), #function, err))
+
+/* Nobody can act on a failure to free, and at exit the driver may be gone already. */
+#define DISPOSE(device, function, object)                                     \
+    do {                                                                      \
+        hd_error ignored_;                                                    \
+        hd_cu_context theirs_;                                                \
+        if (enter(device, &theirs_, &ignored_) == HD_OK)                      \
+            leave(theirs_, hd_driver.function(object), #function, &ignored_); \
+    } while (0)
+
+static inline hd_cu_address address_of(const void *pointer)
+{
+    return (uintptr_t)pointer;
+}
+
+static inline void *pointer_to(hd_cu_address address)
+{
+    return (void *)(uintptr_t)address; // NOLINT(performance-no-int-to-ptr): the host never follows it
+}
+
+/* Fills in all of `module` but its `handle`, which is given. */
+hd_status hd_cuda_find_entry(hd_device *device, const char *name, hd_module *module, hd_error *err);
+/* Call it before a launch with `dynamic_bytes` of shared memory. */
+hd_status hd_cuda_allow_shared(hd_device *device, hd_module *module, uint32_t dynamic_bytes, hd_error *err);
+
+#endif

@@ -1,0 +1,174 @@
+/* The parts of program.h that need the driver. */
+#include "runtime/program.h"
+
+#include "backends/cuda/context.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+int hd_cuda_driver_version(void)
+{
+    return hd_driver.version;
+}
+
+hd_status hd_program_check_device(const hd_device *device, hd_error *err)
+{
+    if (device->backend->is_gpu)
+        return HD_OK;
+    return hd_fail(err, HD_ERR_SUPPORT, "CUDA C and PTX need a GPU, and device %d is emulated on the CPU",
+                   device->info.ordinal);
+}
+
+static hd_status run_linker(hd_device *device, hd_cu_linker linker, const hd_link_input *inputs, int count,
+                            hd_blob *cubin, hd_error *err)
+{
+    for (const hd_link_input *input = inputs; input < inputs + count; input++) {
+        if (input->kind == HD_CODE_LTOIR)
+            return hd_fail(err, HD_ERR_VALUE, "%s is LTO IR, which cannot be linked: give PTX or a cubin",
+                           input->name);
+        TRY_ON(device, cuLinkAddData, linker, (hd_cu_jit_input)input->kind, input->code.data,
+               input->code.size, input->name, 0, NULL, NULL);
+    }
+    void *image;
+    TRY_ON(device, cuLinkComplete, linker, &image, &cubin->size);
+    cubin->data = calloc(cubin->size + 1, 1);
+    if (!cubin->data)
+        return hd_fail(err, HD_ERR_MEMORY, "out of host memory while linking");
+    memcpy(cubin->data, image, cubin->size);
+    return HD_OK;
+}
+
+hd_status hd_cuda_link(hd_device *device, const hd_link_input *inputs, int count, int max_registers,
+                       hd_blob *cubin, hd_error *err)
+{
+    HD_TRY(hd_program_check_device(device, err));
+    char log[sizeof err->text] = "";
+    hd_cu_jit_option options[] = {HD_CU_JIT_ERROR_LOG_BUFFER, HD_CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
+                                  HD_CU_JIT_MAX_REGISTERS};
+    void *values[] = {log, pointer_to(sizeof log - 1), pointer_to((hd_cu_address)max_registers)};
+    hd_cu_linker linker;
+    TRY_ON(device, cuLinkCreate, max_registers ? 3 : 2, options, values, &linker);
+    hd_status status = run_linker(device, linker, inputs, count, cubin, err);
+    if (status == HD_ERR_DRIVER && *log)
+        status = hd_fail(err, HD_ERR_TOOLCHAIN, "linking failed:\n%s", log);
+    DISPOSE(device, cuLinkDestroy, linker);
+    return status;
+}
+
+static hd_status name_missing(hd_status status, const char *what, const char *symbol, hd_error *err)
+{
+    if (status != HD_ERR_DRIVER || err->code != HD_CUDA_ERROR_NOT_FOUND)
+        return status;
+    hd_fail(err, status,
+            "the code has no %s named '%s' (CUDA_ERROR_NOT_FOUND). Declare it extern \"C\", or name it in a "
+            "name expression.",
+            what, symbol);
+    err->code = HD_CUDA_ERROR_NOT_FOUND;
+    return status;
+}
+
+hd_status hd_library_kernel(hd_kernel *library, const char *symbol, hd_kernel **kernel, hd_error *err)
+{
+    hd_kernel *made = calloc(1, sizeof *made);
+    if (!made)
+        return hd_fail(err, HD_ERR_MEMORY, "out of host memory");
+    made->module.handle = library->module.handle;
+    hd_status status = hd_cuda_find_entry(library->device, symbol, &made->module, err);
+    if (status != HD_OK) {
+        free(made);
+        return name_missing(status, "kernel", symbol, err);
+    }
+    made->device = library->device;
+    made->references = 1;
+    made->library = library;
+    library->references++;
+    *kernel = made;
+    return HD_OK;
+}
+
+static hd_status find_variable(hd_kernel *kernel, const char *symbol, char **address, size_t *size,
+                               hd_error *err)
+{
+    hd_cu_address found;
+    TRY_ON(kernel->device, cuModuleGetGlobal, &found, size, kernel->module.handle, symbol);
+    *address = pointer_to(found);
+    return HD_OK;
+}
+
+hd_status hd_kernel_variable(hd_kernel *kernel, const char *symbol, char **address, size_t *size,
+                             hd_error *err)
+{
+    HD_TRY(hd_program_check_device(kernel->device, err));
+    return name_missing(find_variable(kernel, symbol, address, size, err), "variable", symbol, err);
+}
+
+static hd_cu_function function_of(const hd_kernel *kernel)
+{
+    return (hd_cu_function)kernel->module.entry;
+}
+
+uintptr_t hd_kernel_handle(const hd_kernel *kernel)
+{
+    return (uintptr_t)(kernel->module.entry ? kernel->module.entry : kernel->module.handle);
+}
+
+hd_status hd_kernel_attribute(hd_kernel *kernel, int attribute, int *value, hd_error *err)
+{
+    HD_TRY(hd_program_check_device(kernel->device, err));
+    TRY_ON(kernel->device, cuFuncGetAttribute, value, attribute, function_of(kernel));
+    return HD_OK;
+}
+
+hd_status hd_kernel_set_attribute(hd_kernel *kernel, int attribute, int value, hd_error *err)
+{
+    HD_TRY(hd_program_check_device(kernel->device, err));
+    TRY_ON(kernel->device, cuFuncSetAttribute, function_of(kernel), attribute, value);
+    return HD_OK;
+}
+
+hd_status hd_kernel_occupancy(hd_kernel *kernel, int threads, uint32_t shared_bytes, int *blocks,
+                              hd_error *err)
+{
+    hd_device *device = kernel->device;
+    HD_TRY(hd_program_check_device(device, err));
+    HD_TRY(hd_cuda_allow_shared(device, &kernel->module, shared_bytes, err));
+    TRY_ON(device, cuOccupancyMaxActiveBlocksPerMultiprocessor, blocks, function_of(kernel), threads,
+           shared_bytes);
+    return HD_OK;
+}
+
+int hd_kernel_parameter(hd_kernel *kernel, size_t index, size_t *offset, size_t *size)
+{
+    hd_error ignored;
+    hd_cu_context theirs;
+    if (!hd_driver.cuFuncGetParamInfo || !kernel->device->backend->is_gpu ||
+        enter(kernel->device, &theirs, &ignored) != HD_OK)
+        return -1;
+    hd_cu_result result = hd_driver.cuFuncGetParamInfo(function_of(kernel), index, offset, size);
+    leave(theirs, 0, NULL, &ignored);
+    return result == 0;
+}
+
+hd_status hd_kernel_launch_with(hd_kernel *kernel, hd_stream *stream, const hd_launch_shape *shape,
+                                const hd_launch_options *options, void **params, hd_error *err)
+{
+    hd_device *device = kernel->device;
+    HD_TRY(hd_program_check_device(device, err));
+    HD_TRY(hd_launch_check(kernel, stream, shape, err));
+    struct hd_cu_launch_attribute attributes[2];
+    struct hd_cu_launch config = {
+        .shared_bytes = shape->shared_bytes, .stream = stream->handle, .attributes = attributes};
+    memcpy(config.grid, shape->grid, sizeof config.grid);
+    memcpy(config.block, shape->block, sizeof config.block);
+    const uint32_t *cluster = options->cluster;
+    if (options->cooperative)
+        attributes[config.attribute_count++] =
+            (struct hd_cu_launch_attribute){HD_CU_LAUNCH_ATTRIBUTE_COOPERATIVE, {1}};
+    if (cluster[0])
+        attributes[config.attribute_count++] = (struct hd_cu_launch_attribute){
+            HD_CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, {cluster[0], cluster[1], cluster[2]}};
+    HD_TRY(hd_cuda_allow_shared(device, &kernel->module, shape->shared_bytes, err));
+    HD_TRY(hd_stream_before_work(stream, err));
+    TRY_ON(device, cuLaunchKernelEx, &config, function_of(kernel), params, NULL);
+    return hd_stream_after_work(stream, err);
+}

@@ -1,0 +1,83 @@
+/* program.h: code that users write in CUDA C or PTX, and what only a GPU's kernels have.
+ *
+ * Compiling needs NVRTC alone. The rest fails on an emulated device, with HD_ERR_SUPPORT. Release the GIL to
+ * compile, link or load.
+ */
+#ifndef HD_RUNTIME_PROGRAM_H
+#define HD_RUNTIME_PROGRAM_H
+
+#include "base/file.h"
+#include "runtime/runtime.h"
+
+/* Numbered as the driver's linker has them, but for LTO IR, which it does not take. */
+typedef enum {
+    HD_CODE_CUBIN,
+    HD_CODE_PTX,
+    HD_CODE_FATBIN,
+    HD_CODE_OBJECT,
+    HD_CODE_ARCHIVE,
+    HD_CODE_LTOIR,
+} hd_code_kind;
+
+typedef struct {
+    const char *text, *name;
+    int arch;            /* 90 for 9.0; an option that names an architecture overrides it */
+    hd_code_kind wanted; /* a cubin, PTX or LTO IR */
+    int option_count, expression_count;
+    const char *const *options;     /* NVRTC's own. The toolkit's headers are added, where it has them. */
+    const char *const *expressions; /* C++ names, such as "f<float>", to instantiate and look up */
+} hd_cuda_source;
+
+typedef struct {
+    hd_blob code, log; /* the size of a text counts its final zero */
+    char **lowered;    /* the symbol for each of the expressions */
+} hd_cuda_output;
+
+/* Free `output` even if it fails: the log is then whole, where the error's text may be cut short. */
+hd_status hd_cuda_compile(const hd_cuda_source *source, hd_cuda_output *output, hd_error *err);
+void hd_cuda_output_free(hd_cuda_output *output);
+/* Both spell CUDA 12.4 as 12040. The driver's is 0 if devices are emulated, or the runtime has not started.
+ */
+hd_status hd_cuda_compiler_version(int arch, int *version, hd_error *err);
+int hd_cuda_driver_version(void);
+
+hd_status hd_program_check_device(const hd_device *device, hd_error *err);
+
+typedef struct {
+    hd_code_kind kind;
+    const char *name;
+    hd_blob code;
+} hd_link_input;
+
+/* Links relocatable code into a cubin. `max_registers` may be 0. */
+hd_status hd_cuda_link(hd_device *device, const hd_link_input *inputs, int count, int max_registers,
+                       hd_blob *cubin, hd_error *err);
+
+/* Loads a cubin, a fatbin, or PTX that ends in a zero. The library is an hd_kernel that cannot be launched;
+ * give it and its kernels to hd_kernel_release, in any order. */
+hd_status hd_library_load(hd_device *device, const hd_blob *image, hd_kernel **library, hd_error *err);
+hd_status hd_library_kernel(hd_kernel *library, const char *symbol, hd_kernel **kernel, hd_error *err);
+
+/* The rest take any kernel, from hd_kernel_get too. */
+
+/* A __device__ or __constant__ variable in the same binary. */
+hd_status hd_kernel_variable(hd_kernel *kernel, const char *symbol, char **address, size_t *size,
+                             hd_error *err);
+/* The CUfunction, or a library's CUmodule. */
+uintptr_t hd_kernel_handle(const hd_kernel *kernel);
+/* How many such blocks one multiprocessor runs at once. */
+hd_status hd_kernel_occupancy(hd_kernel *kernel, int threads, uint32_t shared_bytes, int *blocks,
+                              hd_error *err);
+/* 1 if it has that parameter, 0 if not, and -1 if the driver, being older than CUDA 12.4, cannot say. */
+int hd_kernel_parameter(hd_kernel *kernel, size_t index, size_t *offset, size_t *size);
+
+typedef struct {
+    bool cooperative;
+    uint32_t cluster[3]; /* in blocks, or all 0 */
+} hd_launch_options;
+
+/* As hd_kernel_launch. */
+hd_status hd_kernel_launch_with(hd_kernel *kernel, hd_stream *stream, const hd_launch_shape *shape,
+                                const hd_launch_options *options, void **params, hd_error *err);
+
+#endif
