@@ -20,6 +20,9 @@
 #if NPY_ABI_VERSION < 0x02000000
 #define PyDataType_ELSIZE(dtype) ((dtype)->elsize)
 #define PyDataType_ALIGNMENT(dtype) ((dtype)->alignment)
+#define PyDataType_FIELDS(dtype) ((dtype)->fields)
+#define PyDataType_NAMES(dtype) ((dtype)->names)
+#define PyDataType_SUBARRAY(dtype) ((dtype)->subarray)
 #endif
 
 /* For a PyMethodDef whose function takes keywords, or any `self` but a PyObject. */
@@ -91,14 +94,15 @@ typedef struct {
     char *data;        /* element [0, ..., 0] */
     PyArray_Descr *dtype;
     PyObject *stream; /* where its copies go by default, or NULL */
+    const struct hd_dl_table *lender; /* of the library that it came from, if that has a current stream */
     PyObject *weak_references;
     int ndim;
-    bool readonly;
+    bool readonly, foreign;
     npy_intp dims[]; /* the shape, then the strides in bytes */
 } hd_py_array;
 
-/* It has no subclasses, so Py_IS_TYPE is the whole check. */
-extern PyTypeObject hd_py_array_type;
+/* Neither has subclasses, so Py_IS_TYPE is the whole check. A record is an hd_py_array with no axes. */
+extern PyTypeObject hd_py_array_type, hd_py_record_type;
 
 /* An array over `view`, which must lie inside view->memory. It takes its own references. */
 PyObject *hd_py_array_new(const hd_view *view, PyArray_Descr *dtype, PyObject *stream);

@@ -16,14 +16,43 @@ PyObject *hd_py_array_new(const hd_view *view, PyArray_Descr *dtype, PyObject *s
     self->data = view->data;
     self->dtype = (PyArray_Descr *)Py_NewRef(dtype);
     self->stream = hd_py_stream_is_unset(stream) ? NULL : Py_NewRef(stream);
+    self->lender = NULL;
     self->weak_references = NULL;
     self->ndim = view->ndim;
-    self->readonly = false;
+    self->readonly = self->foreign = false;
     for (int axis = 0; axis < view->ndim; axis++) {
         self->dims[axis] = view->shape[axis];
         self->dims[view->ndim + axis] = view->strides[axis];
     }
     return (PyObject *)self;
+}
+
+PyObject *hd_py_array_derive(const hd_py_array *parent, const hd_view *view, PyArray_Descr *dtype,
+                             PyObject *stream)
+{
+    if (hd_py_stream_is_unset(stream))
+        stream = parent->stream;
+    else if (!hd_py_stream_on(parent->device, stream))
+        return NULL;
+    hd_py_array *self = (hd_py_array *)hd_py_array_new(view, dtype, stream);
+    if (self) {
+        self->readonly = parent->readonly;
+        self->foreign = parent->foreign;
+        self->lender = parent->lender;
+    }
+    return (PyObject *)self;
+}
+
+PyObject *hd_py_as_record(PyObject *array)
+{
+    const hd_py_array *self = (hd_py_array *)array;
+    if (self && (self->ndim || !PyDataType_HASFIELDS(self->dtype))) {
+        PyErr_Format(PyExc_TypeError, "a DeviceRecord is one item of a structured dtype, not %R", array);
+        Py_CLEAR(array);
+    }
+    if (array)
+        Py_SET_TYPE(array, &hd_py_record_type);
+    return array;
 }
 
 static void array_dealloc(hd_py_array *self)
@@ -48,16 +77,17 @@ void hd_py_array_view(const hd_py_array *array, hd_view *view)
     }
 }
 
-static hd_view view_of(const hd_py_array *array)
-{
-    hd_view view;
-    hd_py_array_view(array, &view);
-    return view;
-}
-
 hd_stream *hd_py_array_stream(const hd_py_array *array, PyObject *given)
 {
-    return hd_py_stream_on(array->device, hd_py_stream_is_unset(given) ? array->stream : given);
+    bool is_own = hd_py_stream_is_unset(given);
+    hd_stream *stream = hd_py_stream_on(array->device, is_own ? array->stream : given);
+    /* The program did not choose a foreign array's stream, and so has not ordered its kernels with it. */
+    bool pending;
+    hd_error err;
+    if (!stream || !is_own || !array->foreign || hd_memory_join(array->memory, stream, &pending, &err) == HD_OK)
+        return stream;
+    hd_py_raise(&err);
+    return NULL;
 }
 
 PyObject *hd_py_int_tuple(const ptrdiff_t *values, int count)
@@ -87,7 +117,7 @@ static PyObject *get_dtype(hd_py_array *self, void *unused)
 
 static PyObject *get_size(hd_py_array *self, void *unused)
 {
-    hd_view view = view_of(self);
+    hd_view view = hd_py_view_of(self);
     return PyLong_FromSsize_t(hd_view_count(&view));
 }
 
@@ -98,8 +128,19 @@ static PyObject *get_itemsize(hd_py_array *self, void *unused)
 
 static PyObject *get_nbytes(hd_py_array *self, void *unused)
 {
-    hd_view view = view_of(self);
+    hd_view view = hd_py_view_of(self);
     return PyLong_FromSsize_t(hd_view_count(&view) * view.item_size);
+}
+
+static PyObject *get_alloc_size(hd_py_array *self, void *unused)
+{
+    hd_view view = hd_py_view_of(self);
+    return PyLong_FromSsize_t(hd_view_span(&view).size);
+}
+
+static PyObject *get_true(hd_py_array *self, void *unused)
+{
+    Py_RETURN_TRUE;
 }
 
 static PyObject *get_stream(hd_py_array *self, void *unused)
@@ -107,9 +148,18 @@ static PyObject *get_stream(hd_py_array *self, void *unused)
     return self->stream ? Py_NewRef(self->stream) : PyLong_FromLong(0);
 }
 
+/* Programs written for numba assign to it. */
+static int set_stream(hd_py_array *self, PyObject *stream, void *unused)
+{
+    if (!hd_py_stream_on(self->device, stream))
+        return -1;
+    Py_XSETREF(self->stream, hd_py_stream_is_unset(stream) ? NULL : Py_NewRef(stream));
+    return 0;
+}
+
 static PyObject *is_contiguous(const hd_py_array *self, hd_order order)
 {
-    hd_view view = view_of(self);
+    hd_view view = hd_py_view_of(self);
     return PyBool_FromLong(hd_view_is_contiguous(&view, order));
 }
 
@@ -125,62 +175,57 @@ static PyObject *is_f_contiguous(hd_py_array *self, PyObject *unused)
 
 static PyObject *get_flags(hd_py_array *self, void *unused)
 {
-    return Py_BuildValue("{sNsN}", "C_CONTIGUOUS", is_contiguous(self, HD_ORDER_C), "F_CONTIGUOUS",
-                         is_contiguous(self, HD_ORDER_F));
+    return Py_BuildValue("{sNsNsO}", "C_CONTIGUOUS", is_contiguous(self, HD_ORDER_C), "F_CONTIGUOUS",
+                         is_contiguous(self, HD_ORDER_F), "WRITEABLE", self->readonly ? Py_False : Py_True);
 }
 
 static PyObject *get_transpose(hd_py_array *self, void *unused)
 {
-    hd_view view = view_of(self);
+    hd_view view = hd_py_view_of(self);
     for (int axis = 0; axis < self->ndim; axis++) {
         view.shape[self->ndim - 1 - axis] = self->dims[axis];
         view.strides[self->ndim - 1 - axis] = self->dims[self->ndim + axis];
     }
-    return hd_py_array_new(&view, self->dtype, self->stream);
+    return hd_py_array_derive(self, &view, self->dtype, NULL);
 }
 
-/* The interface forbids a stream of 0: it calls the default stream 1, and None means nothing to wait for. */
-static PyObject *export_stream(const hd_py_array *self)
+/* What only numba's API has is written in Python, in the function of that name. */
+static PyObject *get_from_front(PyObject *self, void *name)
 {
-    hd_stream *stream = hd_py_array_stream(self, NULL);
-    if (!stream)
-        return NULL;
-    bool pending;
-    hd_error err;
-    if (hd_memory_export(self->memory, stream, &pending, &err) != HD_OK)
-        return hd_py_raise(&err);
-    uintptr_t handle = hd_stream_handle(stream);
-    return handle || pending ? PyLong_FromSize_t(handle ? handle : 1) : Py_NewRef(Py_None);
+    PyObject *module = PyImport_ImportModule("heddle.cuda.cudadrv.devicearray");
+    PyObject *result = module ? PyObject_CallMethod(module, name, "(O)", self) : NULL;
+    Py_XDECREF(module);
+    return result;
 }
 
-static PyObject *get_cuda_array_interface(hd_py_array *self, void *unused)
+static PyObject *as_cuda_arg(PyObject *self, PyObject *unused)
 {
-    hd_view view = view_of(self);
-    PyObject *typestr = PyObject_GetAttrString((PyObject *)self->dtype, "str");
-    PyObject *descr = typestr ? PyObject_GetAttrString((PyObject *)self->dtype, "descr") : NULL;
-    PyObject *stream = descr ? export_stream(self) : NULL;
-    PyObject *interface = NULL;
-    if (stream) {
-        bool packed = hd_view_is_contiguous(&view, HD_ORDER_C);
-        interface = Py_BuildValue("{sNsNs(NO)sOsOsOsi}", "shape", get_shape(self, NULL), "strides",
-                                  packed ? Py_NewRef(Py_None) : get_strides(self, NULL), "data",
-                                  PyLong_FromVoidPtr(hd_view_count(&view) ? self->data : NULL),
-                                  self->readonly ? Py_True : Py_False, "typestr", typestr, "descr", descr,
-                                  "stream", stream, "version", 3);
-    }
-    Py_XDECREF(stream);
-    Py_XDECREF(descr);
-    Py_XDECREF(typestr);
-    return interface;
+    return get_from_front(self, "_gpu_data");
+}
+
+static PyObject *duplicate(hd_py_array *self, PyObject *unused)
+{
+    PyObject *copy = hd_py_array_duplicate(self, NPY_KEEPORDER, NULL);
+    return hd_py_is_array((PyObject *)self) ? copy : hd_py_as_record(copy);
 }
 
 /* It leaves out the elements: reading them would wait for the device. */
 static PyObject *array_repr(hd_py_array *self)
 {
-    PyObject *shape = get_shape(self, NULL);
-    PyObject *text = shape ? PyUnicode_FromFormat("<DeviceNDArray shape=%R dtype=%S on device %d>", shape,
-                                                  self->dtype, hd_device_describe(self->device)->ordinal)
-                           : NULL;
+    int device = hd_device_describe(self->device)->ordinal;
+    const char *access = self->readonly ? ", read-only" : "";
+    if (!hd_py_is_array((PyObject *)self))
+        return PyUnicode_FromFormat("<DeviceRecord dtype=%S on device %d%s>", self->dtype, device, access);
+    hd_view view = hd_py_view_of(self);
+    bool packed = hd_view_is_contiguous(&view, HD_ORDER_C);
+    PyObject *shape = get_shape(self, NULL), *strides = shape ? get_strides(self, NULL) : NULL;
+    PyObject *layout =
+        strides ? PyUnicode_FromFormat(packed ? "shape=%R" : "shape=%R strides=%R", shape, strides) : NULL;
+    PyObject *text = layout ? PyUnicode_FromFormat("<DeviceNDArray %U dtype=%S on device %d%s>", layout,
+                                                   self->dtype, device, access)
+                            : NULL;
+    Py_XDECREF(layout);
+    Py_XDECREF(strides);
     Py_XDECREF(shape);
     return text;
 }
@@ -211,51 +256,117 @@ static PyGetSetDef attributes[] = {
     {"size", (getter)get_size, .doc = "The number of elements."},
     {"itemsize", (getter)get_itemsize, .doc = "The bytes in one element."},
     {"nbytes", (getter)get_nbytes, .doc = "The bytes in all the elements."},
-    {"stream", (getter)get_stream, .doc = "The stream that its copies use unless given another, or 0."},
-    {"flags", (getter)get_flags, .doc = "A dict with the keys C_CONTIGUOUS and F_CONTIGUOUS."},
-    {"T", (getter)get_transpose, .doc = "A view with the axes reversed."},
-    {"__cuda_array_interface__", (getter)get_cuda_array_interface,
+    {"alloc_size", (getter)get_alloc_size, .doc = "The bytes that the elements span, gaps included."},
+    {"stream", (getter)get_stream, (setter)set_stream,
+     .doc = "The stream that its copies use unless given another, or 0."},
+    {"flags", (getter)get_flags, .doc = "A dict with the keys C_CONTIGUOUS, F_CONTIGUOUS and WRITEABLE."},
+    {"gpu_data", get_from_front, .doc = "Its memory, from the first element on.", .closure = "_gpu_data"},
+    {"device_ctypes_pointer", get_from_front, .doc = "The first element's address, as a ctypes.c_void_p.",
+     .closure = "_ctypes_pointer"},
+    {"_numba_type_", get_from_front, .closure = "_numba_type"},
+    {"__cuda_array_interface__", (getter)hd_py_array_interface,
      .doc = "Version 3 of the CUDA Array Interface, by which other libraries share the memory."},
+    {"__cuda_memory__", .get = (getter)get_true},
+    {"__cuda_ndarray__", .get = (getter)get_true},
     {0},
 };
 
+#define WITH_KEYWORDS(name) HD_METHOD(hd_py_array_##name), METH_VARARGS | METH_KEYWORDS
+
 static PyMethodDef methods[] = {
-    {"copy_to_host", HD_METHOD(hd_py_array_copy_to_host), METH_VARARGS | METH_KEYWORDS,
+    {"copy_to_host", WITH_KEYWORDS(copy_to_host),
      "copy_to_host($self, ary=None, stream=0)\n--\n\n"
-     "Copy into the NumPy array `ary`, or into a new one, and return it. The copy is complete on return."},
-    {"copy_to_device", HD_METHOD(hd_py_array_copy_to_device), METH_VARARGS | METH_KEYWORDS,
+     "Copy into the NumPy array `ary`, or into a new one, and return it.\n\n"
+     "The copy is complete on return, unless `ary` is pinned and there is a stream."},
+    {"copy_to_device", WITH_KEYWORDS(copy_to_device),
      "copy_to_device($self, ary, stream=0)\n--\n\n"
      "Copy `ary`, a host or device array of the same dtype and shape, into this one."},
-    {"__array__", HD_METHOD(hd_py_array_to_numpy), METH_VARARGS | METH_KEYWORDS,
-     "__array__($self, dtype=None, copy=None)\n--\n\nA copy on the host."},
+    {"getitem", WITH_KEYWORDS(getitem), "getitem($self, item, stream=0)\n--\n\nself[item], on a stream."},
+    {"setitem", WITH_KEYWORDS(setitem),
+     "setitem($self, key, value, stream=0)\n--\n\nself[key] = value, on a stream."},
+    {"bind", WITH_KEYWORDS(bind), "bind($self, stream=0)\n--\n\nA view whose copies use `stream`."},
+    {"as_cuda_arg", as_cuda_arg, METH_NOARGS, "as_cuda_arg($self)\n--\n\nThe same as gpu_data."},
+    {"__array__", WITH_KEYWORDS(to_numpy), "__array__($self, dtype=None, copy=None)\n--\n\nA copy on the host."},
+    {"__copy__", HD_METHOD(duplicate), METH_NOARGS, NULL},
+    {"__deepcopy__", HD_METHOD(duplicate), METH_O, NULL},
+    {"__reduce__", HD_METHOD(hd_py_array_reduce), METH_NOARGS, NULL},
+    {"_address", HD_METHOD(hd_py_array_address), METH_NOARGS, NULL},
+    {0},
+};
+
+static PyMethodDef array_methods[] = {
+    {"reshape", WITH_KEYWORDS(reshape),
+     "reshape($self, *shape, order='C', copy=None)\n--\n\n"
+     "The same elements in another shape: a view where one exists, and otherwise a copy."},
+    {"ravel", WITH_KEYWORDS(ravel),
+     "ravel($self, order='C', stream=0)\n--\n\nreshape(-1), for an array with no gaps between its elements."},
+    {"squeeze", WITH_KEYWORDS(squeeze),
+     "squeeze($self, axis=None, stream=0)\n--\n\nA view without some or all of the axes of length 1."},
+    {"transpose", WITH_KEYWORDS(transpose),
+     "transpose($self, *axes)\n--\n\nA view with the axes in the order given, or else reversed."},
+    {"view", WITH_KEYWORDS(reinterpret), "view($self, dtype)\n--\n\nA view of the same bytes as another dtype."},
+    {"split", WITH_KEYWORDS(split),
+     "split($self, section, stream=0)\n--\n\nIterate over views of `section` rows each; the last may have fewer."},
     {"is_c_contiguous", HD_METHOD(is_c_contiguous), METH_NOARGS,
      "is_c_contiguous($self)\n--\n\nWhether the elements lie side by side, last axis fastest."},
     {"is_f_contiguous", HD_METHOD(is_f_contiguous), METH_NOARGS,
      "is_f_contiguous($self)\n--\n\nWhether the elements lie side by side, first axis fastest."},
+    {"__dlpack__", WITH_KEYWORDS(dlpack),
+     "__dlpack__($self, *, stream=None, max_version=None, dl_device=None, copy=None)\n--\n\n"
+     "A DLPack capsule, whose data is ready for work on the consumer's `stream`."},
+    {"__dlpack_device__", HD_METHOD(hd_py_array_dlpack_device), METH_NOARGS,
+     "__dlpack_device__($self)\n--\n\nDLPack's type and number of the device. An emulated one is the CPU."},
     {0},
 };
 
-PyTypeObject hd_py_array_type = {
+static PyMappingMethods indexing = {.mp_subscript = hd_py_array_subscript, .mp_ass_subscript = hd_py_array_assign};
+
+static PyTypeObject base_type = {
     .ob_base = {PyObject_HEAD_INIT(NULL) 0},
-    .tp_name = "heddle.cuda.DeviceNDArray",
-    .tp_doc = "An array in a device's memory. Make one with to_device() or device_array().",
+    .tp_name = "heddle._core.DeviceNDArrayBase",
+    .tp_doc = "What a DeviceNDArray and a DeviceRecord have in common.",
     .tp_basicsize = offsetof(hd_py_array, dims),
     .tp_itemsize = sizeof(npy_intp),
     .tp_flags = Py_TPFLAGS_DEFAULT,
     .tp_weaklistoffset = offsetof(hd_py_array, weak_references),
     .tp_dealloc = (destructor)array_dealloc,
     .tp_repr = (reprfunc)array_repr,
-    .tp_iter = PySeqIter_New,
-    .tp_as_sequence = &(PySequenceMethods){.sq_length = array_length, .sq_item = array_item},
-    .tp_as_mapping =
-        &(PyMappingMethods){.mp_subscript = hd_py_array_subscript, .mp_ass_subscript = hd_py_array_assign},
+    .tp_as_mapping = &indexing,
     .tp_methods = methods,
     .tp_getset = attributes,
 };
 
+PyTypeObject hd_py_array_type = {
+    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
+    .tp_name = "heddle.cuda.DeviceNDArray",
+    .tp_doc = "DeviceNDArray(shape, strides, dtype, stream=0, gpu_data=None)\n--\n\n"
+              "An array in a device's memory. Most are made by to_device() or device_array().",
+    .tp_base = &base_type,
+    .tp_flags = Py_TPFLAGS_DEFAULT,
+    .tp_new = hd_py_array_construct,
+    .tp_iter = PySeqIter_New,
+    .tp_as_sequence = &(PySequenceMethods){.sq_length = array_length, .sq_item = array_item},
+    .tp_as_mapping = &indexing,
+    .tp_methods = array_methods,
+    .tp_getset = (PyGetSetDef[]){{"T", (getter)get_transpose, .doc = "A view with the axes reversed."}, {0}},
+};
+
+PyTypeObject hd_py_record_type = {
+    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
+    .tp_name = "heddle._core.DeviceRecord",
+    .tp_doc = "DeviceRecord(dtype, stream=0, gpu_data=None)\n--\n\n"
+              "One item of a structured dtype in a device's memory, indexed by a field's name or number.",
+    .tp_base = &base_type,
+    .tp_flags = Py_TPFLAGS_DEFAULT,
+    .tp_new = hd_py_record_construct,
+};
+
 int hd_py_add_array(PyObject *module)
 {
-    if (PyModule_AddType(module, &hd_py_array_type) < 0)
+    if (PyModule_AddType(module, &base_type) < 0 || PyModule_AddType(module, &hd_py_array_type) < 0 ||
+        PyModule_AddType(module, &hd_py_record_type) < 0 || hd_py_array_publish_table() < 0 ||
+        PyModule_AddFunctions(module, hd_py_array_picklers) < 0 ||
+        PyModule_AddFunctions(module, hd_py_array_importers) < 0)
         return -1;
     return PyModule_AddFunctions(module, hd_py_array_makers);
 }

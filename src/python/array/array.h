@@ -9,27 +9,94 @@ static inline bool hd_py_is_array(PyObject *object)
     return Py_IS_TYPE(object, &hd_py_array_type);
 }
 
-PyObject *hd_py_int_tuple(const ptrdiff_t *values, int count);
-/* Raises ValueError. `format` takes the two shapes, each by %R. Returns -1. */
-int hd_py_fail_on_shapes(const char *format, const hd_view *first, const hd_view *second);
+/* Either is an hd_py_array. */
+static inline bool hd_py_is_array_or_record(PyObject *object)
+{
+    return hd_py_is_array(object) || Py_IS_TYPE(object, &hd_py_record_type);
+}
 
+static inline hd_view hd_py_view_of(const hd_py_array *array)
+{
+    hd_view view;
+    hd_py_array_view(array, &view);
+    return view;
+}
+
+/* array.c */
+
+/* Another view of `parent`'s memory, as writable as it is, and with its stream unless given another. */
+PyObject *hd_py_array_derive(const hd_py_array *parent, const hd_view *view, PyArray_Descr *dtype,
+                             PyObject *stream);
+/* Turns a new array with no axes, or the failure that NULL stands for, into a DeviceRecord. */
+PyObject *hd_py_as_record(PyObject *array);
+PyObject *hd_py_int_tuple(const ptrdiff_t *values, int count);
 /* The stream for work on `array`: the one given, or else the array's own, or else the default one. */
 hd_stream *hd_py_array_stream(const hd_py_array *array, PyObject *given);
-/* Copies `view`, a part of `array`, into a new NumPy array, and reports faults. */
-PyObject *hd_py_array_download(const hd_py_array *array, const hd_view *view, PyObject *stream);
-/* Copies a device array, or anything that NumPy takes, into `array`. Dtypes and shapes must agree. */
-int hd_py_array_upload(const hd_py_array *array, PyObject *source, PyObject *stream);
-/* Describes a device array or a NumPy array, and returns its dtype, borrowed. */
-PyArray_Descr *hd_py_any_view(PyObject *array, hd_view *view);
 
-/* The type's methods and slots. */
-PyObject *hd_py_array_copy_to_host(hd_py_array *self, PyObject *args, PyObject *kwargs);
-PyObject *hd_py_array_copy_to_device(hd_py_array *self, PyObject *args, PyObject *kwargs);
-PyObject *hd_py_array_to_numpy(hd_py_array *self, PyObject *args, PyObject *kwargs);
+/* copy.c */
+
+/* Describes a device array or record, or NumPy's, and returns its dtype, borrowed. */
+PyArray_Descr *hd_py_any_view(PyObject *array, hd_view *view);
+/* Copies `view`, a part of `array`, into a new NumPy array, and reports faults. */
+PyObject *hd_py_array_download(const hd_py_array *array, const hd_view *view, PyArray_Descr *dtype,
+                               PyObject *stream);
+/* A copy in new memory, packed in `order`, or for NPY_KEEPORDER in the order that it has. */
+PyObject *hd_py_array_duplicate(const hd_py_array *array, NPY_ORDER order, PyObject *stream);
+
+/* store.c */
+
+/* Raises ValueError. `format` takes the two shapes, each by %R. Returns -1. */
+int hd_py_fail_on_shapes(const char *format, const hd_view *first, const hd_view *second);
+/* Copies items of `dtype`, but not the bytes between their fields. With a `host`, which owns the side that is
+ * on the host, it need not wait for pinned memory: it holds that object instead. */
+int hd_py_copy_items(hd_stream *stream, const hd_view *to, const hd_view *from, PyArray_Descr *dtype,
+                     PyObject *host);
+/* As NumPy's assignment to `to`, a part of `array` with items of `dtype`: it casts and broadcasts. */
+int hd_py_array_store(const hd_py_array *array, const hd_view *to, PyArray_Descr *dtype, PyObject *value,
+                      PyObject *stream);
+/* Copies any array into `array`. Dtypes and shapes must agree. All of a `fresh` array's bytes may change. */
+int hd_py_array_upload(const hd_py_array *array, PyObject *source, PyObject *stream, bool fresh);
+/* Fits the views to each other for a copy that neither casts nor broadcasts, or says why they do not fit. */
+int hd_py_match(hd_view *to, PyArray_Descr *to_dtype, hd_view *from, PyArray_Descr *from_dtype);
+
+/* make.c */
+
+/* An array in new memory, with the shape and strides of `layout`, on `stream`'s device and bound to `bound`.
+ */
+PyObject *hd_py_array_allocate(hd_view *layout, PyArray_Descr *dtype, hd_stream *stream, PyObject *bound);
+
+/* shape.c */
+
+/* Sets `view` to the fields of `array` that `key` names, and returns their dtype, a new reference. */
+PyArray_Descr *hd_py_select_fields(const hd_py_array *array, PyObject *key, hd_view *view);
+
+/* The types' methods and slots. */
+#define HD_PY_ARRAY_METHOD(name) PyObject *hd_py_array_##name(hd_py_array *self, PyObject *args, PyObject *kwargs)
+HD_PY_ARRAY_METHOD(copy_to_host);
+HD_PY_ARRAY_METHOD(copy_to_device);
+HD_PY_ARRAY_METHOD(to_numpy);
+HD_PY_ARRAY_METHOD(getitem);
+HD_PY_ARRAY_METHOD(setitem);
+HD_PY_ARRAY_METHOD(bind);
+HD_PY_ARRAY_METHOD(ravel);
+HD_PY_ARRAY_METHOD(reshape);
+HD_PY_ARRAY_METHOD(split);
+HD_PY_ARRAY_METHOD(squeeze);
+HD_PY_ARRAY_METHOD(transpose);
+HD_PY_ARRAY_METHOD(reinterpret);
+HD_PY_ARRAY_METHOD(dlpack);
+PyObject *hd_py_array_dlpack_device(hd_py_array *self, PyObject *unused);
+PyObject *hd_py_array_interface(hd_py_array *self, void *unused);
+PyObject *hd_py_array_address(hd_py_array *self, PyObject *unused);
+PyObject *hd_py_array_reduce(hd_py_array *self, PyObject *unused);
 PyObject *hd_py_array_subscript(PyObject *self, PyObject *key);
 int hd_py_array_assign(PyObject *self, PyObject *key, PyObject *value);
+PyObject *hd_py_array_construct(PyTypeObject *type, PyObject *args, PyObject *kwargs);
+PyObject *hd_py_record_construct(PyTypeObject *type, PyObject *args, PyObject *kwargs);
 
-/* to_device, device_array and device_array_like. */
-extern PyMethodDef hd_py_array_makers[];
+/* The module's functions. */
+extern PyMethodDef hd_py_array_makers[], hd_py_array_picklers[], hd_py_array_importers[];
+/* Gives the array type its DLPack exchange table. */
+int hd_py_array_publish_table(void);
 
 #endif

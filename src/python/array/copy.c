@@ -1,7 +1,10 @@
-/* Copies between NumPy's arrays and the device's, in any layout. */
+/* Copies out of a device array, in any layout: to NumPy, or to new device memory. */
 #include "python/array/array.h"
 
 #include "loops/copy.h"
+#include "python/exchange/borrow.h"
+
+#include <numpy/arrayscalars.h>
 
 int hd_py_check_dtype(PyArray_Descr *dtype)
 {
@@ -38,11 +41,16 @@ int hd_py_numpy_view(PyArrayObject *array, hd_view *view)
 
 PyArray_Descr *hd_py_any_view(PyObject *array, hd_view *view)
 {
-    if (!hd_py_is_array(array))
+    if (hd_py_is_array_or_record(array)) {
+        hd_py_array_view((hd_py_array *)array, view);
+        return ((hd_py_array *)array)->dtype;
+    }
+    if (PyArray_Check(array))
         return hd_py_numpy_view((PyArrayObject *)array, view) < 0 ? NULL
                                                                   : PyArray_DESCR((PyArrayObject *)array);
-    hd_py_array_view((hd_py_array *)array, view);
-    return ((hd_py_array *)array)->dtype;
+    const PyVoidScalarObject *record = (PyVoidScalarObject *)array;
+    *view = (hd_view){.data = record->obval, .item_size = PyDataType_ELSIZE(record->descr)};
+    return hd_py_check_dtype(record->descr) < 0 ? NULL : record->descr;
 }
 
 int hd_py_copy(hd_stream *stream, const hd_view *to, const hd_view *from)
@@ -56,74 +64,65 @@ int hd_py_copy(hd_stream *stream, const hd_view *to, const hd_view *from)
     return -1;
 }
 
-int hd_py_fail_on_shapes(const char *format, const hd_view *first, const hd_view *second)
+static int begin_reading(hd_py_loan *loan, const hd_py_array *array, PyObject *given_stream)
 {
-    PyObject *first_shape = hd_py_int_tuple(first->shape, first->ndim);
-    PyObject *second_shape = first_shape ? hd_py_int_tuple(second->shape, second->ndim) : NULL;
-    if (second_shape)
-        PyErr_Format(PyExc_ValueError, format, first_shape, second_shape);
-    Py_XDECREF(second_shape);
-    Py_XDECREF(first_shape);
-    return -1;
+    *loan = (hd_py_loan){.stream = hd_py_array_stream(array, given_stream)};
+    return loan->stream ? hd_py_loan_add(loan, array) : -1;
 }
 
-/* Each is a device array or a NumPy array. As in numba, shapes may differ by axes of length 1. */
-static int copy_between(hd_stream *stream, PyObject *destination, PyObject *source)
+PyObject *hd_py_array_download(const hd_py_array *array, const hd_view *view, PyArray_Descr *dtype,
+                               PyObject *stream)
 {
-    hd_view to, from;
-    PyArray_Descr *to_dtype = hd_py_any_view(destination, &to);
-    PyArray_Descr *from_dtype = to_dtype ? hd_py_any_view(source, &from) : NULL;
-    if (!from_dtype)
-        return -1;
-    if (!PyArray_EquivTypes(to_dtype, from_dtype)) {
-        PyErr_Format(PyExc_TypeError, "incompatible dtype: cannot copy %S into %S", from_dtype, to_dtype);
-        return -1;
-    }
-    hd_view squeezed_to = to, squeezed_from = from;
-    hd_view_squeeze(&squeezed_to);
-    hd_view_squeeze(&squeezed_from);
-    if (squeezed_to.ndim != squeezed_from.ndim ||
-        !PyArray_CompareLists(squeezed_to.shape, squeezed_from.shape, squeezed_to.ndim))
-        return hd_py_fail_on_shapes("incompatible shape: cannot copy %R into %R", &from, &to);
-    return hd_py_copy(stream, &squeezed_to, &squeezed_from);
-}
-
-int hd_py_array_upload(const hd_py_array *array, PyObject *source, PyObject *given_stream)
-{
-    hd_stream *stream = hd_py_array_stream(array, given_stream);
-    if (!stream)
-        return -1;
-    bool on_same_device = hd_py_is_array(source) && ((hd_py_array *)source)->device == array->device;
-    source = on_same_device ? Py_NewRef(source) : PyArray_FROM_O(source);
-    int result = source ? copy_between(stream, (PyObject *)array, source) : -1;
-    Py_XDECREF(source);
-    return result;
-}
-
-PyObject *hd_py_array_download(const hd_py_array *array, const hd_view *view, PyObject *given_stream)
-{
-    hd_stream *stream = hd_py_array_stream(array, given_stream);
-    if (!stream)
+    hd_py_loan loan; /* it needs no end, since the copy is complete on return */
+    if (begin_reading(&loan, array, stream) < 0)
         return NULL;
     hd_view to = *view;
     hd_view_repack(&to);
-    Py_INCREF(array->dtype);
-    PyObject *host = PyArray_NewFromDescr(&PyArray_Type, array->dtype, to.ndim, to.shape,
+    Py_INCREF(dtype);
+    PyObject *host = PyArray_NewFromDescr(&PyArray_Type, dtype, to.ndim, to.shape,
                                           to.item_size ? to.strides : NULL, NULL, 0, NULL);
     if (!host)
         return NULL;
     to.memory = NULL;
     to.data = PyArray_BYTES((PyArrayObject *)host);
-    if (hd_py_copy(stream, &to, view) < 0 || hd_py_report_faults(array->device) < 0)
+    if (hd_py_copy(loan.stream, &to, view) < 0 || hd_py_report_faults(array->device) < 0)
         Py_CLEAR(host);
     return host;
 }
 
+PyObject *hd_py_array_duplicate(const hd_py_array *array, NPY_ORDER order, PyObject *stream)
+{
+    hd_py_loan loan;
+    if (begin_reading(&loan, array, stream) < 0)
+        return NULL;
+    hd_view from = hd_py_view_of(array), to = from;
+    if (order == NPY_KEEPORDER)
+        hd_view_repack(&to);
+    else
+        hd_view_pack(&to, order == NPY_FORTRANORDER ? HD_ORDER_F : HD_ORDER_C);
+    PyObject *copy = hd_py_array_allocate(&to, array->dtype, loan.stream,
+                                          hd_py_stream_is_unset(stream) ? array->stream : stream);
+    if (copy && (hd_py_copy(loan.stream, &to, &from) < 0 || hd_py_loan_end(&loan) < 0))
+        Py_CLEAR(copy);
+    return copy;
+}
+
 static PyObject *download_whole(const hd_py_array *array, PyObject *stream)
 {
-    hd_view view;
-    hd_py_array_view(array, &view);
-    return hd_py_array_download(array, &view, stream);
+    hd_view view = hd_py_view_of(array);
+    return hd_py_array_download(array, &view, array->dtype, stream);
+}
+
+static int check_destination(PyObject *host)
+{
+    if (PyArray_Check(host))
+        return PyArray_FailUnlessWriteable((PyArrayObject *)host, "the array to copy into");
+    if (!PyArray_IsScalar(host, Void))
+        PyErr_Format(PyExc_TypeError, "copy_to_host() copies into a NumPy array, not into a %s",
+                     Py_TYPE(host)->tp_name);
+    else if (!(((PyVoidScalarObject *)host)->flags & NPY_ARRAY_WRITEABLE))
+        PyErr_SetString(PyExc_ValueError, "the record to copy into is read-only");
+    return PyErr_Occurred() ? -1 : 0;
 }
 
 PyObject *hd_py_array_copy_to_host(hd_py_array *self, PyObject *args, PyObject *kwargs)
@@ -134,23 +133,16 @@ PyObject *hd_py_array_copy_to_host(hd_py_array *self, PyObject *args, PyObject *
         return NULL;
     if (host == Py_None)
         return download_whole(self, given_stream);
-    if (!PyArray_Check(host))
-        return PyErr_Format(PyExc_TypeError, "copy_to_host() copies into a NumPy array, not into a %s",
-                            Py_TYPE(host)->tp_name);
-    hd_stream *stream = hd_py_array_stream(self, given_stream);
-    if (!stream || PyArray_FailUnlessWriteable((PyArrayObject *)host, "the array to copy into") < 0 ||
-        copy_between(stream, host, (PyObject *)self) < 0 || hd_py_report_faults(self->device) < 0)
+    hd_py_loan loan;
+    hd_view to, from = hd_py_view_of(self);
+    PyArray_Descr *dtype = check_destination(host) < 0 ? NULL : hd_py_any_view(host, &to);
+    bool may_return_early = self->stream || !hd_py_stream_is_unset(given_stream);
+    if (!dtype || hd_py_match(&to, dtype, &from, self->dtype) < 0 ||
+        begin_reading(&loan, self, given_stream) < 0 ||
+        hd_py_copy_items(loan.stream, &to, &from, self->dtype, may_return_early ? host : NULL) < 0 ||
+        hd_py_loan_end(&loan) < 0 || hd_py_report_faults(self->device) < 0)
         return NULL;
     return Py_NewRef(host);
-}
-
-PyObject *hd_py_array_copy_to_device(hd_py_array *self, PyObject *args, PyObject *kwargs)
-{
-    PyObject *source, *stream = NULL;
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O|O:copy_to_device", (char *[]){"ary", "stream", NULL},
-                                     &source, &stream))
-        return NULL;
-    return hd_py_array_upload(self, source, stream) < 0 ? NULL : Py_NewRef(Py_None);
 }
 
 PyObject *hd_py_array_to_numpy(hd_py_array *self, PyObject *args, PyObject *kwargs)
@@ -162,7 +154,7 @@ PyObject *hd_py_array_to_numpy(hd_py_array *self, PyObject *args, PyObject *kwar
     int may_copy = copy == Py_None ? 1 : PyObject_IsTrue(copy);
     if (may_copy == 0)
         PyErr_SetString(PyExc_ValueError,
-                        "copy=False is impossible: a device array reaches NumPy only as a copy");
+                        "`copy=False` is not possible: a device array reaches NumPy only as a copy");
     PyObject *host = may_copy > 0 ? download_whole(self, NULL) : NULL;
     if (!host || dtype == Py_None)
         return host;

@@ -1,5 +1,7 @@
-/* Indexing a device array from the host, by NumPy's rules for integers, slices, `...` and None. */
+/* Indexing a device array from the host, by NumPy's rules for integers, slices, `...`, None and fields. */
 #include "python/array/array.h"
+
+#include "python/exchange/exchange.h"
 
 /* A key being applied: the array's axes before `axis` have been turned into those of `view`. */
 typedef struct {
@@ -124,68 +126,96 @@ static int select_view(const hd_py_array *array, PyObject *key, hd_view *view)
     return view->ndim == 0 && !ellipses;
 }
 
+static bool names_fields(const hd_py_array *array, PyObject *key)
+{
+    return PyDataType_HASFIELDS(array->dtype) &&
+           (PyUnicode_Check(key) ||
+            (PyList_Check(key) && PyList_GET_SIZE(key) && PyUnicode_Check(PyList_GET_ITEM(key, 0))));
+}
+
+/* Like select_view, for any key. On success `dtype` is a new reference. */
+static int select_part(const hd_py_array *array, PyObject *key, hd_view *view, PyArray_Descr **dtype)
+{
+    bool is_record = !hd_py_is_array((PyObject *)array);
+    if (is_record && is_integer(key)) {
+        PyObject *name = PyObject_GetItem(PyDataType_NAMES(array->dtype), key);
+        int result = name ? select_part(array, name, view, dtype) : -1;
+        Py_XDECREF(name);
+        return result;
+    }
+    if (names_fields(array, key)) {
+        *dtype = hd_py_select_fields(array, key, view);
+        return !*dtype ? -1 : is_record && view->ndim == 0;
+    }
+    int result = select_view(array, key, view);
+    *dtype = result < 0 ? NULL : (PyArray_Descr *)Py_NewRef(array->dtype);
+    return result;
+}
+
+/* As in NumPy, a record is a view, and any other element is a copy. */
+static PyObject *get_part(const hd_py_array *array, PyObject *key, PyObject *stream)
+{
+    hd_view view;
+    PyArray_Descr *dtype;
+    int is_element = select_part(array, key, &view, &dtype);
+    if (is_element < 0)
+        return NULL;
+    PyObject *part;
+    if (!is_element)
+        part = hd_py_array_derive(array, &view, dtype, stream);
+    else if (PyDataType_HASFIELDS(dtype) && !hd_py_dtype_is_stand_in(dtype))
+        part = hd_py_as_record(hd_py_array_derive(array, &view, dtype, stream));
+    else
+        part = PyArray_Return((PyArrayObject *)hd_py_array_download(array, &view, dtype, stream));
+    Py_DECREF(dtype);
+    return part;
+}
+
 PyObject *hd_py_array_subscript(PyObject *self, PyObject *key)
 {
-    const hd_py_array *array = (hd_py_array *)self;
-    hd_view view;
-    int is_scalar = select_view(array, key, &view);
-    if (is_scalar < 0)
+    return get_part((hd_py_array *)self, key, NULL);
+}
+
+PyObject *hd_py_array_getitem(hd_py_array *self, PyObject *args, PyObject *kwargs)
+{
+    PyObject *key, *stream = NULL;
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O|O:getitem", (char *[]){"item", "stream", NULL}, &key,
+                                     &stream))
         return NULL;
-    if (is_scalar)
-        return PyArray_Return((PyArrayObject *)hd_py_array_download(array, &view, NULL));
-    return hd_py_array_new(&view, array->dtype, array->stream);
+    return get_part(self, key, stream);
 }
 
-/* Gives `from` the shape of `to`, or leaves it alone and fails. */
-static int broadcast(hd_view *from, const hd_view *to)
+/* With no stream it waits, as numba's does: the next reader may be the host, or a stream that we cannot see. */
+static int set_part(const hd_py_array *array, PyObject *key, PyObject *value, PyObject *stream)
 {
-    hd_view result = *to;
-    result.memory = from->memory;
-    result.data = from->data;
-    memset(result.strides, 0, sizeof result.strides);
-    for (int axis = 0; axis < from->ndim; axis++) {
-        int to_axis = axis + to->ndim - from->ndim;
-        if (from->shape[axis] == 1)
-            continue;
-        if (to_axis < 0 || from->shape[axis] != to->shape[to_axis])
-            return hd_py_fail_on_shapes("cannot broadcast a value of shape %R into shape %R", from, to);
-        result.strides[to_axis] = from->strides[axis];
-    }
-    *from = result;
-    return 0;
-}
-
-/* The device only moves bytes, so a value that must be cast or repeated goes by way of the host. */
-static bool copies_on_device(const hd_py_array *array, const hd_view *to, PyObject *value)
-{
-    if (!hd_py_is_array(value))
-        return false;
-    const hd_py_array *source = (hd_py_array *)value;
-    hd_view from;
-    hd_py_array_view(source, &from);
-    return source->device == array->device && hd_view_count(&from) == hd_view_count(to) &&
-           PyArray_EquivTypes(source->dtype, array->dtype);
+    hd_view view;
+    PyArray_Descr *dtype;
+    if (select_part(array, key, &view, &dtype) < 0)
+        return -1;
+    int result = hd_py_array_store(array, &view, dtype, value, stream);
+    Py_DECREF(dtype);
+    if (result < 0 || array->stream || !hd_py_stream_is_unset(stream))
+        return result;
+    PyObject *used = hd_py_stream_from_handle(array->device, 0, NULL);
+    PyObject *done = used ? PyObject_CallMethodNoArgs(used, hd_py_names.synchronize) : NULL;
+    Py_XDECREF(done);
+    Py_XDECREF(used);
+    return done ? 0 : -1;
 }
 
 int hd_py_array_assign(PyObject *self, PyObject *key, PyObject *value)
 {
-    const hd_py_array *array = (hd_py_array *)self;
-    if (!value) {
-        PyErr_SetString(PyExc_ValueError, "cannot delete an array's elements");
-        return -1;
-    }
-    hd_view to, from;
-    hd_stream *stream = select_view(array, key, &to) < 0 ? NULL : hd_py_array_stream(array, NULL);
-    if (!stream)
-        return -1;
-    if (copies_on_device(array, &to, value)) {
-        Py_INCREF(value);
-    } else {
-        Py_INCREF(array->dtype);
-        value = PyArray_FromAny(value, array->dtype, 0, 0, NPY_ARRAY_FORCECAST, NULL);
-    }
-    bool ready = value && hd_py_any_view(value, &from) && broadcast(&from, &to) == 0;
-    int result = ready ? hd_py_copy(stream, &to, &from) : -1;
-    Py_XDECREF(value);
-    return result;
+    if (value)
+        return set_part((hd_py_array *)self, key, value, NULL);
+    PyErr_SetString(PyExc_ValueError, "cannot delete an array's elements");
+    return -1;
+}
+
+PyObject *hd_py_array_setitem(hd_py_array *self, PyObject *args, PyObject *kwargs)
+{
+    PyObject *key, *value, *stream = NULL;
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "OO|O:setitem", (char *[]){"key", "value", "stream", NULL},
+                                     &key, &value, &stream))
+        return NULL;
+    return set_part(self, key, value, stream) < 0 ? NULL : Py_NewRef(Py_None);
 }

@@ -1,6 +1,8 @@
 /* The functions that make device arrays. */
 #include "python/array/array.h"
 
+#include "python/exchange/borrow.h"
+
 hd_memory *hd_py_allocate(hd_stream *stream, size_t size)
 {
     hd_memory *memory = hd_memory_reuse(stream, size);
@@ -15,36 +17,31 @@ hd_memory *hd_py_allocate(hd_stream *stream, size_t size)
     return NULL;
 }
 
-/* An array in new memory, with the shape and strides of `layout`. */
-static PyObject *allocate_array(hd_view *layout, PyArray_Descr *dtype, PyObject *given_stream)
+PyObject *hd_py_array_allocate(hd_view *layout, PyArray_Descr *dtype, hd_stream *stream, PyObject *bound)
 {
-    hd_stream *stream = hd_py_stream(given_stream);
     hd_span span = hd_view_span(layout);
     layout->memory = stream ? hd_py_allocate(stream, (size_t)span.size) : NULL;
     if (!layout->memory)
         return NULL;
     layout->data = span.size ? hd_memory_address(layout->memory) - span.start : NULL;
-    PyObject *array = hd_py_array_new(layout, dtype, given_stream);
+    PyObject *array = hd_py_array_new(layout, dtype, bound);
     hd_memory_release(layout->memory);
     return array;
 }
 
-/* `model` is a device array or a NumPy array. */
-static PyObject *allocate_like(PyObject *model, PyObject *stream)
+/* `model` is a device array or a NumPy array. An empty one's strides mean nothing, and stay as they are. */
+static PyObject *allocate_like(PyObject *model, bool as_record, PyObject *stream)
 {
     hd_view layout;
     PyObject *dtype = Py_XNewRef(hd_py_any_view(model, &layout));
     if (!dtype)
         return NULL;
-    hd_view_repack(&layout);
-    PyObject *array = allocate_array(&layout, (PyArray_Descr *)dtype, stream);
+    if (hd_view_count(&layout))
+        hd_view_repack(&layout);
+    PyObject *array = hd_py_array_allocate(&layout, (PyArray_Descr *)dtype, hd_py_stream(stream), stream);
+    as_record &= PyDataType_HASFIELDS((PyArray_Descr *)dtype);
     Py_DECREF(dtype);
-    return array;
-}
-
-static PyObject *as_either_array(PyObject *object)
-{
-    return hd_py_is_array(object) ? Py_NewRef(object) : PyArray_FROM_O(object);
+    return as_record ? hd_py_as_record(array) : array;
 }
 
 static PyObject *device_array_like(PyObject *module, PyObject *args, PyObject *kwargs)
@@ -53,8 +50,8 @@ static PyObject *device_array_like(PyObject *module, PyObject *args, PyObject *k
     if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O|O:device_array_like", (char *[]){"ary", "stream", NULL},
                                      &object, &stream))
         return NULL;
-    PyObject *model = as_either_array(object);
-    PyObject *array = model ? allocate_like(model, stream) : NULL;
+    PyObject *model = hd_py_borrow_any(&(hd_py_loan){0}, object);
+    PyObject *array = model ? allocate_like(model, false, stream) : NULL;
     Py_XDECREF(model);
     return array;
 }
@@ -67,15 +64,19 @@ static PyObject *to_device(PyObject *module, PyObject *args, PyObject *kwargs)
                                      (char *[]){"obj", "stream", "copy", "to", NULL}, &object, &stream, &copy,
                                      &to))
         return NULL;
-    if (to != Py_None && !hd_py_is_array(to))
+    if (to != Py_None && !hd_py_is_array_or_record(to))
         return PyErr_Format(PyExc_TypeError, "`to` must be a device array, not a %s", Py_TYPE(to)->tp_name);
-    if (to == Py_None && hd_py_is_array(object))
-        return Py_NewRef(object);
-    PyObject *source = as_either_array(object);
+    if (to != Py_None)
+        return copy && hd_py_array_upload((hd_py_array *)to, object, stream, false) < 0 ? NULL : Py_NewRef(to);
+    int is_on_device = hd_py_is_cuda_array(object);
+    if (is_on_device)
+        return is_on_device < 0 ? NULL : hd_py_as_cuda_array(object, true);
+    hd_py_loan loan = {.stream = hd_py_stream(stream)};
+    PyObject *source = loan.stream ? hd_py_borrow_any(&loan, object) : NULL;
     if (!source)
         return NULL;
-    PyObject *array = to == Py_None ? allocate_like(source, stream) : Py_NewRef(to);
-    if (array && copy && hd_py_array_upload((hd_py_array *)array, source, stream) < 0)
+    PyObject *array = allocate_like(source, PyArray_IsScalar(object, Void), stream);
+    if (array && copy && (hd_py_array_upload((hd_py_array *)array, source, stream, true) < 0 || hd_py_loan_end(&loan) < 0))
         Py_CLEAR(array);
     Py_DECREF(source);
     return array;
@@ -176,16 +177,71 @@ static PyObject *device_array(PyObject *module, PyObject *args, PyObject *kwargs
     hd_view layout = {0};
     PyObject *array = read_layout(shape, &dtype, strides, order, &layout) < 0
                           ? NULL
-                          : allocate_array(&layout, dtype, stream);
+                          : hd_py_array_allocate(&layout, dtype, hd_py_stream(stream), stream);
     Py_DECREF(dtype);
     return array;
+}
+
+/* `pointer` is any object with numba's device_ctypes_pointer. */
+static PyObject *array_over(PyObject *pointer, const hd_view *layout, PyArray_Descr *dtype, PyObject *stream)
+{
+    PyObject *boxed = PyObject_GetAttrString(pointer, "device_ctypes_pointer");
+    PyObject *value = boxed ? PyObject_GetAttrString(boxed, "value") : NULL;
+    hd_py_tensor tensor = {.dtype = dtype, .device = {HD_DL_CUDA, -1}, .view = *layout};
+    tensor.view.data = value && value != Py_None ? PyLong_AsVoidPtr(value) : NULL;
+    Py_XDECREF(value);
+    Py_XDECREF(boxed);
+    hd_device *device = PyErr_Occurred() ? NULL : hd_py_current_device();
+    PyObject *array = device ? hd_py_array_from_tensor(&tensor, device, pointer) : NULL;
+    if (array && stream && PyObject_SetAttr(array, hd_py_names.stream, stream) < 0)
+        Py_CLEAR(array);
+    return array;
+}
+
+/* Takes over `dtype`. */
+static PyObject *construct(PyObject *shape, PyObject *strides, PyArray_Descr *dtype, PyObject *stream,
+                           PyObject *gpu_data)
+{
+    hd_view layout = {0};
+    PyObject *array = NULL;
+    if (read_layout(shape, &dtype, strides, "C", &layout) == 0)
+        array = gpu_data == Py_None ? hd_py_array_allocate(&layout, dtype, hd_py_stream(stream), stream)
+                                    : array_over(gpu_data, &layout, dtype, stream);
+    Py_DECREF(dtype);
+    return array;
+}
+
+PyObject *hd_py_array_construct(PyTypeObject *type, PyObject *args, PyObject *kwargs)
+{
+    PyObject *shape, *strides, *given_dtype, *stream = NULL, *gpu_data = Py_None;
+    PyArray_Descr *dtype;
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "OOO|OO:DeviceNDArray",
+                                     (char *[]){"shape", "strides", "dtype", "stream", "gpu_data", NULL}, &shape,
+                                     &strides, &given_dtype, &stream, &gpu_data) ||
+        !PyArray_DescrConverter(given_dtype, &dtype))
+        return NULL;
+    return construct(shape, strides, dtype, stream, gpu_data);
+}
+
+PyObject *hd_py_record_construct(PyTypeObject *type, PyObject *args, PyObject *kwargs)
+{
+    PyObject *given_dtype, *stream = NULL, *gpu_data = Py_None;
+    PyArray_Descr *dtype;
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O|OO:DeviceRecord",
+                                     (char *[]){"dtype", "stream", "gpu_data", NULL}, &given_dtype, &stream,
+                                     &gpu_data) ||
+        !PyArray_DescrConverter(given_dtype, &dtype))
+        return NULL;
+    PyObject *shape = PyTuple_New(0), *record = construct(shape, Py_None, dtype, stream, gpu_data);
+    Py_DECREF(shape);
+    return hd_py_as_record(record);
 }
 
 PyMethodDef hd_py_array_makers[] = {
     {"to_device", HD_METHOD(to_device), METH_VARARGS | METH_KEYWORDS,
      "to_device(obj, stream=0, copy=True, to=None)\n--\n\n"
      "Copy anything that numpy.asarray takes into a new device array, or into `to`, and return that.\n\n"
-     "A device array is returned as it is. With copy=False the memory is only allocated."},
+     "An array that is on a device already is shared, not copied. With copy=False the memory is only allocated."},
     {"device_array", HD_METHOD(device_array), METH_VARARGS | METH_KEYWORDS,
      "device_array(shape, dtype=None, strides=None, order='C', stream=0)\n--\n\n"
      "A device array with arbitrary contents, like numpy.empty. The dtype is float64 unless given."},

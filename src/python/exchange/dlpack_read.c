@@ -201,20 +201,21 @@ static int table_failed(PyObject *object)
     return -1;
 }
 
-/* A bare description has no read-only flag, so it serves only for PyTorch, which has no read-only tensors. */
-static bool is_always_writable(const hd_dl_table *table, const PyTypeObject *type)
+static const hd_dl_table *pytorchs_table;
+
+bool hd_py_table_is_pytorchs(const hd_dl_table *table)
 {
-    static const hd_dl_table *known;
-    for (; table != known && type; type = type->tp_base)
-        if (strcmp(type->tp_name, "torch._C.TensorBase") == 0)
-            known = table;
-    return table == known;
+    return table && table == pytorchs_table;
 }
 
 int hd_py_read_by_table(const hd_dl_table *table, PyObject *object, bool briefly, hd_py_tensor *tensor)
 {
+    for (const PyTypeObject *type = Py_TYPE(object); !pytorchs_table && type; type = type->tp_base)
+        if (strcmp(type->tp_name, "torch._C.TensorBase") == 0)
+            pytorchs_table = table;
     int result;
-    if (briefly && table->describe && is_always_writable(table, Py_TYPE(object))) {
+    /* A bare description has no read-only flag, so it serves only for PyTorch, which has no such tensors. */
+    if (briefly && table->describe && table == pytorchs_table) {
         hd_dl_tensor source;
         result =
             table->describe(object, &source) ? table_failed(object) : hd_py_read_dl_tensor(&source, tensor);

@@ -71,10 +71,6 @@ PyArray_Descr *hd_py_dtype_from_dlpack(hd_dl_dtype type)
     return NULL;
 }
 
-#if NPY_ABI_VERSION < 0x02000000
-#define PyDataType_FIELDS(dtype) ((dtype)->fields)
-#endif
-
 static bool stands_in_for(PyArray_Descr *dtype, const struct extension *extension)
 {
     PyObject *fields = PyDataType_HASFIELDS(dtype) ? PyDataType_FIELDS(dtype) : NULL;

@@ -46,7 +46,7 @@ static inline int hd_py_optional_attribute(PyObject *object, PyObject *name, PyO
 #define HD_PY_NAMES(X) \
     X(__array_interface__) X(__cuda_array_interface__) X(__dlpack__) X(__dlpack_device__) \
     X(__dlpack_c_exchange_api__) X(data) X(descr) X(mask) X(max_version) X(shape) X(stream) X(strides) \
-    X(synchronize) X(typestr) X(version)
+    X(synchronize) X(typestr) X(version) X(__array__) X(is_conj) X(is_neg) X(CUDA_ARRAY_INTERFACE_SYNC)
 /* clang-format on */
 #define HD_PY_AS_MEMBER(name) PyObject *name;
 extern struct hd_py_names {
@@ -89,6 +89,8 @@ int hd_py_read_managed(hd_dl_managed *managed, hd_py_tensor *tensor);
 int hd_py_read_dl_tensor(const hd_dl_tensor *source, hd_py_tensor *tensor);
 /* The exchange table of a version that we know, or NULL. It never raises. */
 const hd_dl_table *hd_py_exchange_table(PyTypeObject *type);
+/* Known once it has been through hd_py_read_by_table. `table` may be NULL. */
+bool hd_py_table_is_pytorchs(const hd_dl_table *table);
 /* Sets tensor->stream to the producer's current one. With `briefly` the description need only last until
  * Python code next runs, so it may have no owner. */
 int hd_py_read_by_table(const hd_dl_table *table, PyObject *object, bool briefly, hd_py_tensor *tensor);

@@ -1,0 +1,459 @@
+/* Which protocol to ask an object by, and how its work and ours keep their order. */
+#include "python/exchange/borrow.h"
+
+#include "python/array/array.h"
+
+/* A PyTorch tensor of this size is not held. Its current stream waits for our work, so its allocator treats
+ * that as one of its own operations; and we might let go too late for the program's next allocation. */
+enum { LARGE_TENSOR_BYTES = 16 << 20 };
+
+static int fail(const hd_error *err)
+{
+    hd_py_raise(err);
+    return -1;
+}
+
+int hd_py_check_handle(hd_device *device, uintptr_t handle)
+{
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    if (handle <= HD_STREAM_PER_THREAD || !hd_device_is_gpu(device) || hd_host_can_read((void *)handle, 1))
+        return 0;
+    PyErr_Format(PyExc_ValueError, "%zu is not the handle of a CUDA stream", handle);
+    return -1;
+}
+
+static int refuse_address(const hd_view *view)
+{
+    PyErr_Format(PyExc_ValueError, "the array at %p, of %zd bytes, is not in memory that the device can reach",
+                 view->data, hd_view_span(view).size);
+    return -1;
+}
+
+/* Asks the driver where a view that is not empty lies, and gives it the address that kernels use. */
+static int locate(hd_view *view, hd_device **device, hd_memory_kind *kind)
+{
+    hd_span span = hd_view_span(view);
+    char *first = view->data + span.start;
+    if (!hd_device_is_gpu(*device))
+        return hd_host_can_read(first, (size_t)span.size) ? 0 : refuse_address(view);
+    hd_pointer_info info, last;
+    hd_error err;
+    if (hd_pointer_describe(*device, first, &info, &err) != HD_OK)
+        return fail(&err);
+    last = info; /* an allocator that maps its own pages may lay one array over several allocations */
+    if ((size_t)(first - info.start) + (size_t)span.size > info.size &&
+        hd_pointer_describe(*device, first + span.size - 1, &last, &err) != HD_OK)
+        return fail(&err);
+    if (!info.address || !last.address || info.kind == HD_MEMORY_PAGEABLE || last.kind != info.kind)
+        return refuse_address(view);
+    *kind = info.kind;
+    view->data = info.address - span.start;
+    if (info.kind == HD_MEMORY_DEVICE && info.ordinal != hd_device_describe(*device)->ordinal)
+        *device = hd_py_device_at(info.ordinal);
+    return *device ? 0 : -1;
+}
+
+static int find_memory(hd_dl_device said, hd_view *view, hd_device **device, hd_memory_kind *kind)
+{
+    bool gpu = hd_device_is_gpu(*device), has_number = said.type == HD_DL_CUDA && said.id >= 0;
+    if (gpu && has_number && said.id != hd_device_describe(*device)->hardware)
+        *device = hd_py_device_at(said.id);
+    if (!*device)
+        return -1;
+    if (hd_view_span(view).size == 0)
+        return 0;
+    if (!view->data)
+        return refuse_address(view);
+    return (gpu ? has_number : said.type == HD_DL_CPU) ? 0 : locate(view, device, kind);
+}
+
+static PyObject *host_array(const hd_py_tensor *tensor, PyObject *owner)
+{
+    const hd_view *view = &tensor->view;
+    if (!view->data && hd_view_count(view)) {
+        refuse_address(view);
+        return NULL;
+    }
+    Py_INCREF(tensor->dtype);
+    PyObject *array = PyArray_NewFromDescr(&PyArray_Type, tensor->dtype, view->ndim, view->shape, view->strides,
+                                           view->data, 0, NULL);
+    if (array && owner && PyArray_SetBaseObject((PyArrayObject *)array, Py_NewRef(owner)) < 0)
+        Py_CLEAR(array);
+    if (array && !tensor->readonly)
+        PyArray_ENABLEFLAGS((PyArrayObject *)array, NPY_ARRAY_WRITEABLE);
+    return array;
+}
+
+static bool is_out_of_reach(const hd_py_tensor *tensor, const hd_device *device)
+{
+    return tensor->device.type == HD_DL_CPU && hd_device_is_gpu(device);
+}
+
+PyObject *hd_py_array_from_tensor(const hd_py_tensor *tensor, hd_device *device, PyObject *owner)
+{
+    if (is_out_of_reach(tensor, device))
+        return host_array(tensor, owner);
+    hd_view view = tensor->view;
+    hd_memory_kind kind = HD_MEMORY_DEVICE;
+    if (find_memory(tensor->device, &view, &device, &kind) < 0)
+        return NULL;
+    hd_span span = hd_view_span(&view);
+    view.data = span.size ? view.data : NULL;
+    char *first = span.size ? view.data + span.start : NULL;
+    hd_error err;
+    if (owner)
+        view.memory = hd_py_wrap_memory(device, kind, first, (size_t)span.size, owner);
+    else if (hd_memory_wrap(device, kind, first, (size_t)span.size, NULL, NULL, &view.memory, &err) != HD_OK)
+        return hd_py_raise(&err);
+    hd_py_array *array = view.memory ? (hd_py_array *)hd_py_array_new(&view, tensor->dtype, NULL) : NULL;
+    hd_memory_release(view.memory);
+    if (array) {
+        array->readonly = tensor->readonly;
+        array->foreign = true;
+    }
+    return (PyObject *)array;
+}
+
+/* PyTorch leaves a conjugation or a negation pending as a flag, of which DLPack says nothing. Only a complex
+ * tensor has one, or its imaginary part, whose elements are never side by side. */
+static int check_resolved(PyObject *object, const hd_py_tensor *tensor)
+{
+    const hd_view *view = &tensor->view;
+    bool is_complex = tensor->dtype->kind == 'c', adjacent = false;
+    for (int axis = 0; axis < view->ndim; axis++)
+        adjacent |= view->strides[axis] == view->item_size && view->shape[axis] > 1;
+    if (!is_complex && (adjacent || tensor->dtype->kind != 'f'))
+        return 0;
+    PyObject *answer = PyObject_CallMethodNoArgs(object, is_complex ? hd_py_names.is_conj : hd_py_names.is_neg);
+    if (answer == Py_True)
+        PyErr_Format(PyExc_BufferError, "the tensor's memory does not hold its values yet: call resolve_%s()",
+                     is_complex ? "conj" : "neg");
+    Py_XDECREF(answer);
+    return answer && answer != Py_True ? 0 : -1;
+}
+
+static int read_by_table(const hd_dl_table *table, PyObject *object, bool briefly, hd_py_tensor *tensor)
+{
+    if (hd_py_read_by_table(table, object, briefly, tensor) < 0)
+        return -1;
+    if (!hd_py_table_is_pytorchs(table) || check_resolved(object, tensor) == 0)
+        return 1;
+    hd_py_tensor_clear(tensor);
+    return -1;
+}
+
+static int read_by_interface(PyObject *object, hd_py_tensor *tensor)
+{
+    PyObject *interface;
+    int found = hd_py_optional_attribute(object, hd_py_names.__cuda_array_interface__, &interface);
+    if (found > 0 && hd_py_read_interface(interface, HD_DL_CUDA, tensor) < 0)
+        found = -1;
+    Py_XDECREF(interface);
+    return found;
+}
+
+static bool has_attribute(PyObject *object, PyObject *name)
+{
+    PyObject *type, *value, *traceback, *attribute;
+    PyErr_Fetch(&type, &value, &traceback);
+    bool found = hd_py_optional_attribute(object, name, &attribute) > 0;
+    Py_XDECREF(attribute);
+    PyErr_Restore(type, value, traceback);
+    return found;
+}
+
+/* From version 3 the interface names the producer's stream, so the order can go both ways. DLPack's goes one
+ * way, which beats the none of earlier versions. JAX says that it is read-only only in its interface. */
+static int read_by_attributes(PyObject *object, intptr_t stream, hd_py_tensor *tensor)
+{
+    int found = read_by_interface(object, tensor);
+    if ((found > 0 && tensor->version >= 3) || PyArray_Check(object) ||
+        (found < 0 && !PyErr_ExceptionMatches(PyExc_Exception)) || !has_attribute(object, hd_py_names.__dlpack__))
+        return found;
+    PyErr_Clear();
+    hd_py_tensor packed;
+    if (hd_py_read_dlpack(object, stream, &packed) < 0) {
+        if (found > 0 && PyErr_ExceptionMatches(PyExc_BufferError)) { /* such as for a record's dtype */
+            PyErr_Clear();
+            return 1;
+        }
+        if (found > 0)
+            hd_py_tensor_clear(tensor);
+        return -1;
+    }
+    if (found > 0) {
+        packed.readonly |= tensor->readonly;
+        hd_py_tensor_clear(tensor);
+    }
+    *tensor = packed;
+    return 1;
+}
+
+static bool is_ordered_anyway(hd_stream *stream, struct hd_py_lender lender)
+{
+    if (lender.device != hd_stream_device(stream))
+        return false;
+    uintptr_t own = hd_stream_handle(stream);
+    if (lender.handle != HD_STREAM_LEGACY || own == 0)
+        return lender.handle == (own ? own : HD_STREAM_LEGACY);
+    bool blocking;
+    int priority;
+    hd_error ignored;
+    return hd_stream_describe(stream, &blocking, &priority, &ignored) == HD_OK && blocking;
+}
+
+/* Whether the loan's stream has yet to be ordered with `lender`. */
+static bool is_new(const hd_py_loan *loan, struct hd_py_lender lender)
+{
+    if (!loan->stream || lender.handle == HD_PY_NO_STREAM)
+        return false;
+    for (int i = 0; i < loan->lender_count && i < HD_PY_MOST_LENDERS; i++)
+        if (loan->lenders[i].handle == lender.handle && loan->lenders[i].device == lender.device)
+            return false;
+    return !is_ordered_anyway(loan->stream, lender);
+}
+
+static void add_lender(hd_py_loan *loan, struct hd_py_lender lender)
+{
+    if (loan->lender_count < HD_PY_MOST_LENDERS)
+        loan->lenders[loan->lender_count] = lender;
+    loan->lender_count++;
+}
+
+static hd_status order(hd_stream *stream, struct hd_py_lender lender, bool lender_first, hd_error *err)
+{
+    hd_stream *theirs;
+    HD_TRY(hd_stream_borrow(lender.device, lender.handle, &theirs, err));
+    hd_status status = lender_first ? hd_stream_follow(stream, theirs, err) : hd_stream_follow(theirs, stream, err);
+    hd_stream_free(theirs);
+    return status;
+}
+
+static int follow_by_event(hd_py_loan *loan, struct hd_py_lender lender)
+{
+    hd_error err;
+    if (!is_new(loan, lender))
+        return 0;
+    if (order(loan->stream, lender, true, &err) != HD_OK)
+        return fail(&err);
+    add_lender(loan, lender);
+    return 0;
+}
+
+/* A stream in an interface is waited for as numba does it: on the host, unless the settings say not to. */
+static int wait_if_configured(PyObject *stream)
+{
+    static PyObject *config;
+    config = config ? config : PyImport_ImportModule("heddle.cuda.core.config");
+    PyObject *setting = config ? PyObject_GetAttr(config, hd_py_names.CUDA_ARRAY_INTERFACE_SYNC) : NULL;
+    int wanted = setting ? PyObject_IsTrue(setting) : -1;
+    Py_XDECREF(setting);
+    if (wanted <= 0)
+        return wanted;
+    PyObject *result = PyObject_CallMethodNoArgs(stream, hd_py_names.synchronize);
+    Py_XDECREF(result);
+    return result ? 1 : -1;
+}
+
+static PyObject *stream_object(struct hd_py_lender lender, PyObject *owner)
+{
+    return hd_py_check_handle(lender.device, lender.handle) < 0
+               ? NULL
+               : hd_py_stream_from_handle(lender.device, lender.handle, owner);
+}
+
+static int follow_on_host(hd_py_loan *loan, struct hd_py_lender lender)
+{
+    if (!is_new(loan, lender))
+        return 0;
+    PyObject *stream = stream_object(lender, NULL);
+    int waited = stream ? wait_if_configured(stream) : -1;
+    Py_XDECREF(stream);
+    if (waited > 0)
+        add_lender(loan, lender);
+    return waited < 0 ? -1 : 0;
+}
+
+int hd_py_loan_add(hd_py_loan *loan, const hd_py_array *array)
+{
+    void *handle = NULL;
+    if (!array->lender)
+        return 0;
+    if (array->lender->current_stream(HD_DL_CUDA, hd_device_describe(array->device)->hardware, &handle) == 0)
+        return follow_by_event(loan, (struct hd_py_lender){array->device, handle ? (uintptr_t)handle : HD_STREAM_LEGACY});
+    if (!PyErr_Occurred())
+        PyErr_SetString(PyExc_BufferError, "the array's library would not name its current stream");
+    return -1;
+}
+
+/* As hd_py_borrow, for what is not ours. The stream that an interface names is left to the caller. */
+static int import(hd_py_loan *loan, PyObject *object, PyObject **result, uintptr_t *named_stream)
+{
+    if (PyArray_CheckExact(object))
+        return 0;
+    const hd_dl_table *table = hd_py_exchange_table(Py_TYPE(object));
+    bool brief = loan->brief && loan->owner_count < HD_PY_MOST_OWNERS;
+    hd_py_tensor tensor;
+    int found = table ? read_by_table(table, object, brief, &tensor)
+                      : read_by_attributes(object, loan->stream ? (intptr_t)hd_stream_handle(loan->stream) : -1,
+                                           &tensor);
+    if (found <= 0)
+        return found;
+    hd_device *device = loan->stream ? hd_stream_device(loan->stream) : hd_py_current_device();
+    PyObject *owner = tensor.owner ? tensor.owner : object;
+    brief = brief && device && !is_out_of_reach(&tensor, device);
+    *result = device ? hd_py_array_from_tensor(&tensor, device, brief ? NULL : owner) : NULL;
+    hd_py_array *array = *result && hd_py_is_array(*result) ? (hd_py_array *)*result : NULL;
+    size_t bytes = array ? hd_memory_size(array->memory) : 0;
+    if (array && brief && (bytes < LARGE_TENSOR_BYTES || !hd_py_table_is_pytorchs(table)))
+        loan->owners[loan->owner_count++] = (struct hd_py_owner){Py_NewRef(owner), bytes};
+    hd_py_tensor_clear(&tensor);
+
+    *named_stream = array && !table ? tensor.stream : HD_PY_NO_STREAM;
+    if (array && table && tensor.stream) {
+        array->lender = table;
+        if (follow_by_event(loan, (struct hd_py_lender){array->device, tensor.stream}) < 0)
+            Py_CLEAR(*result);
+    }
+    return *result ? 1 : -1;
+}
+
+int hd_py_borrow(hd_py_loan *loan, PyObject *object, PyObject **array)
+{
+    if (hd_py_is_array_or_record(object)) {
+        *array = hd_py_loan_add(loan, (hd_py_array *)object) < 0 ? NULL : Py_NewRef(object);
+        return *array ? 1 : -1;
+    }
+    uintptr_t stream;
+    int found = import(loan, object, array, &stream);
+    if (found <= 0 || !stream ||
+        follow_on_host(loan, (struct hd_py_lender){((hd_py_array *)*array)->device, stream}) == 0)
+        return found;
+    Py_CLEAR(*array);
+    return -1;
+}
+
+PyObject *hd_py_borrow_any(hd_py_loan *loan, PyObject *object)
+{
+    PyObject *array;
+    int found = hd_py_borrow(loan, object, &array);
+    if (found > 0)
+        return array;
+    /* A host library may have arrays that DLPack cannot express, and NumPy can. */
+    if (found < 0 && (!(PyErr_ExceptionMatches(PyExc_BufferError) || PyErr_ExceptionMatches(PyExc_TypeError)) ||
+                      !has_attribute(object, hd_py_names.__array__) ||
+                      has_attribute(object, hd_py_names.__cuda_array_interface__)))
+        return NULL;
+    PyErr_Clear();
+    return PyArray_FROM_O(object);
+}
+
+int hd_py_loan_end(hd_py_loan *loan)
+{
+    hd_error err;
+    hd_status status = HD_OK;
+    if (loan->lender_count > HD_PY_MOST_LENDERS)
+        HD_WITHOUT_GIL(status, hd_stream_wait(loan->stream, &err));
+    else
+        for (int i = 0; i < loan->lender_count && status == HD_OK; i++)
+            status = order(loan->stream, loan->lenders[i], false, &err);
+    for (int i = 0; i < loan->owner_count; i++) {
+        hd_py_hold(loan->stream, loan->owners[i].object, loan->owners[i].bytes);
+        Py_DECREF(loan->owners[i].object);
+    }
+    loan->lender_count = loan->owner_count = 0;
+    return PyErr_Occurred() ? -1 : status == HD_OK ? 0 : fail(&err);
+}
+
+/* Takes over `array`, which gets the stream that its interface named, as in numba. */
+static PyObject *bind_to_producer(PyObject *array, uintptr_t handle, PyObject *owner, bool sync)
+{
+    hd_py_array *self = (hd_py_array *)array;
+    if (self && handle) {
+        self->stream = stream_object((struct hd_py_lender){self->device, handle}, owner);
+        if (!self->stream || (sync && wait_if_configured(self->stream) < 0))
+            Py_CLEAR(array);
+    }
+    return array;
+}
+
+PyObject *hd_py_as_cuda_array(PyObject *object, bool sync)
+{
+    if (hd_py_is_array_or_record(object))
+        return Py_NewRef(object);
+    hd_py_loan loan = {.stream = hd_py_stream(NULL)};
+    PyObject *array = NULL;
+    uintptr_t stream;
+    int found = loan.stream ? import(&loan, object, &array, &stream) : -1;
+    if (found < 0)
+        return NULL;
+    if (found && hd_py_is_array(array))
+        return bind_to_producer(array, stream, object, sync);
+    Py_XDECREF(array);
+    return PyErr_Format(PyExc_TypeError,
+                        found ? "this %s is in the host's memory: copy it with to_device()"
+                              : "a %s doesn't implement the cuda array interface, nor DLPack on a device",
+                        Py_TYPE(object)->tp_name);
+}
+
+/* PyTorch's attribute is there, but raises, if the tensor needs a gradient. */
+int hd_py_is_cuda_array(PyObject *object)
+{
+    if (hd_py_is_array_or_record(object) || PyArray_CheckExact(object))
+        return !PyArray_CheckExact(object);
+    PyObject *interface;
+    int found = hd_py_optional_attribute(object, hd_py_names.__cuda_array_interface__, &interface);
+    Py_XDECREF(interface);
+    if (found >= 0 || !PyErr_ExceptionMatches(PyExc_Exception))
+        return found;
+    PyErr_Clear();
+    return 1;
+}
+
+static PyObject *is_cuda_array(PyObject *module, PyObject *args, PyObject *kwargs)
+{
+    PyObject *object;
+    int answer = PyArg_ParseTupleAndKeywords(args, kwargs, "O:is_cuda_array", (char *[]){"obj", NULL}, &object)
+                     ? hd_py_is_cuda_array(object)
+                     : -1;
+    return answer < 0 ? NULL : PyBool_FromLong(answer);
+}
+
+static PyObject *as_cuda_array(PyObject *module, PyObject *args, PyObject *kwargs)
+{
+    PyObject *object;
+    int sync = true;
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O|p:as_cuda_array", (char *[]){"obj", "sync", NULL}, &object,
+                                     &sync))
+        return NULL;
+    return hd_py_as_cuda_array(object, sync);
+}
+
+static PyObject *from_cuda_array_interface(PyObject *module, PyObject *args, PyObject *kwargs)
+{
+    PyObject *interface, *owner = NULL;
+    int sync = true;
+    hd_py_tensor tensor;
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O|Op:from_cuda_array_interface",
+                                     (char *[]){"desc", "owner", "sync", NULL}, &interface, &owner, &sync) ||
+        hd_py_read_interface(interface, HD_DL_CUDA, &tensor) < 0)
+        return NULL;
+    hd_device *device = hd_py_current_device();
+    PyObject *array = device ? hd_py_array_from_tensor(&tensor, device, owner) : NULL;
+    hd_py_tensor_clear(&tensor);
+    return bind_to_producer(array, tensor.stream, owner, sync);
+}
+
+PyMethodDef hd_py_array_importers[] = {
+    {"is_cuda_array", HD_METHOD(is_cuda_array), METH_VARARGS | METH_KEYWORDS,
+     "is_cuda_array(obj)\n--\n\nWhether `obj` has a __cuda_array_interface__."},
+    {"as_cuda_array", HD_METHOD(as_cuda_array), METH_VARARGS | METH_KEYWORDS,
+     "as_cuda_array(obj, sync=True)\n--\n\n"
+     "A device array that shares and holds the memory of `obj`, by the CUDA Array Interface or DLPack.\n\n"
+     "With `sync` it waits for the stream that the interface names."},
+    {"from_cuda_array_interface", HD_METHOD(from_cuda_array_interface), METH_VARARGS | METH_KEYWORDS,
+     "from_cuda_array_interface(desc, owner=None, sync=True)\n--\n\n"
+     "A device array over the memory that the dict `desc` describes. It holds `owner`.\n\n"
+     "With `sync` it waits for the stream that `desc` names."},
+    {0},
+};

@@ -1,0 +1,55 @@
+/* borrow.h: any library's array as one of ours, with no copy, no race and no early free.
+ *
+ *     hd_py_loan loan = {.stream = stream};
+ *     hd_py_borrow(&loan, object, &array);    for each operand
+ *     ... give `stream` the work, and tell hd_memory_used, as the loop engine does ...
+ *     hd_py_loan_end(&loan);                  needless after a failure, unless the loan is brief
+ *
+ * The arrays are ordinary ones, which may be kept. Their owners are held until the work that used the memory
+ * is done. The conventions are those of host.h.
+ */
+#ifndef HD_PYTHON_EXCHANGE_BORROW_H
+#define HD_PYTHON_EXCHANGE_BORROW_H
+
+#include "python/exchange/exchange.h"
+
+enum { HD_PY_MOST_LENDERS = 4, HD_PY_MOST_OWNERS = 12 };
+
+typedef struct {
+    hd_stream *stream; /* where the work goes; NULL to read layouts alone, and order nothing */
+    bool brief;        /* the arrays serve only this work, and are dropped after it: that is much quicker */
+    int lender_count, owner_count;
+    struct hd_py_lender {
+        hd_device *device;
+        uintptr_t handle;
+    } lenders[HD_PY_MOST_LENDERS]; /* the streams that must wait for the work; with more, the host waits */
+    struct hd_py_owner {
+        PyObject *object;
+        size_t bytes;
+    } owners[HD_PY_MOST_OWNERS]; /* of a brief loan's arrays */
+} hd_py_loan;
+
+/* Takes heddle's own arrays and records, and whatever has a DLPack exchange table, a __cuda_array_interface__
+ * or a __dlpack__. Later work on the loan's stream comes after the producer's.
+ *
+ * Returns 1 and a new reference: an hd_py_array (on any device, so check that), or a NumPy array over memory
+ * that only the host can reach. Returns 0 for anything else, a plain NumPy array included. */
+int hd_py_borrow(hd_py_loan *loan, PyObject *object, PyObject **array);
+/* The same, but anything else goes through numpy.asanyarray. Returns the new reference. */
+PyObject *hd_py_borrow_any(hd_py_loan *loan, PyObject *object);
+/* What hd_py_borrow does for an array of ours. It has work to do only if the array has a `lender`. */
+int hd_py_loan_add(hd_py_loan *loan, const hd_py_array *array);
+/* Makes the producers' later work come after all that the loan's stream has been given. It keeps an exception
+ * that is already set, and then returns -1. */
+int hd_py_loan_end(hd_py_loan *loan);
+
+/* As cuda.is_cuda_array and cuda.as_cuda_array. */
+int hd_py_is_cuda_array(PyObject *object);
+PyObject *hd_py_as_cuda_array(PyObject *object, bool sync);
+/* An array over `tensor`'s memory, with nothing ordered; results are those of hd_py_borrow. It keeps `owner`,
+ * which may be NULL. `device` has it, unless the tensor or its address names another GPU. */
+PyObject *hd_py_array_from_tensor(const hd_py_tensor *tensor, hd_device *device, PyObject *owner);
+/* Refuses what cannot be a stream's handle, since the driver would follow it blindly. */
+int hd_py_check_handle(hd_device *device, uintptr_t handle);
+
+#endif
