@@ -8,7 +8,7 @@ import subprocess
 import sys
 import time
 
-from bench import compiling, copies, launch, startup, throughput
+from bench import arrays, compiling, copies, launch, startup, throughput
 from bench.measure import empty_caches
 
 SECTIONS = {
@@ -18,6 +18,7 @@ SECTIONS = {
     "launch": launch.run,
     "kernels": throughput.run,
     "copies": copies.run,
+    "arrays": arrays.run,
 }
 SECTION_LIMIT_SECONDS = 240
 

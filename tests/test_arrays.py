@@ -1,7 +1,9 @@
 """Device arrays as the host sees them. NumPy decides what is right."""
 
+import copy
 import ctypes
 import itertools
+import pickle
 import sys
 import weakref
 
@@ -10,6 +12,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from heddle import cuda
+from heddle.cuda.cudadrv import devicearray
 from support import counting
 
 RECORD = np.dtype([("tag", "i1"), ("value", "f8"), ("pair", "u2", 2)])
@@ -59,7 +62,7 @@ def test_attributes_are_numpys(shape):
     assert_mirrors(device, host)
     for name in ["ndim", "size", "itemsize", "nbytes"]:
         assert getattr(device, name) == getattr(host, name)
-    assert device.flags == {name: host.flags[name] for name in ["C_CONTIGUOUS", "F_CONTIGUOUS"]}
+    assert device.flags == {name: host.flags[name] for name in ["C_CONTIGUOUS", "F_CONTIGUOUS", "WRITEABLE"]}
 
 
 @pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
@@ -227,22 +230,108 @@ def test_the_exported_address_holds_the_data():
     assert ctypes.string_at(address_of(device), 3) == b"abc"
 
 
-@pytest.mark.gpu_only
-def test_cupy_shares_the_memory():
-    cupy = pytest.importorskip("cupy")
-    device = cuda.to_device(counting(3, 4), cuda.stream())
-    cupy.asarray(device[:, ::2])[...] = 0
-    assert_mirrors(device, counting(3, 4) * [0, 1, 0, 1])
+def test_reshaping_copies_only_where_it_must():
+    host = counting(4, 6)
+    device = cuda.to_device(host)
+    assert address_of(device[::2].reshape(2, 2, -1)) == address_of(device.T.ravel("A")) == address_of(device)
+    assert address_of(device.reshape(24, copy=True)) != address_of(device)
+    assert_mirrors(device.T.ravel(), host.T.ravel())
+    assert_mirrors(np.reshape(device, (3, 8), order="F"), host.reshape(3, 8, order="F"))
+    assert_mirrors(np.transpose(device), host.T)
+    assert_mirrors(device[None].transpose(axes=(2, 0, -2)).squeeze(axis=1), host.T)
+
+
+def test_split_bind_and_streams():
+    stream, other = cuda.stream(), cuda.stream()
+    device = cuda.to_device(counting(5), stream)
+    assert [list(part) for part in device[::-1].split(2)] == [[5, 4], [3, 2], [1]]
+    assert device[1:].reshape(2, 2).T.view("u8").stream == stream
+    for view in [device.bind(other), next(device.split(2, other)), device.getitem(np.s_[1:], other)]:
+        assert view.stream == other
+    assert (device.bind().stream, device.stream) == (0, stream)
+    device.setitem(0, 7, other)
+    assert device.getitem(0, other) == 7
+
+
+def test_fields_are_views():
+    host = counting(2, 3).astype(RECORD)
+    device = cuda.to_device(host)
+    for array in [host, device]:
+        array["value"][1] = 0.5
+        array["pair"] = [8, 9]
+        array[["tag", "pair"]][0] = (-1, [2, 3])
+        array[1, 2]["pair"][1] = 77
+        array[1, 0][0] = 66
+        array[0, 0] = array[1, 2]
+    assert_mirrors(device, host)
+    assert_mirrors(device["pair"], host["pair"])
+    target = np.zeros_like(host)
+    device[["tag", "pair"]].copy_to_host(target[["tag", "pair"]])
+    assert_array_equal(target["pair"], host["pair"])
+    assert not target["value"].any()
+    for key in ["absent", ["tag", "tag"], ["tag", 0]]:
+        with pytest.raises((KeyError, ValueError, TypeError)):
+            device[key]
+
+
+def test_a_record():
+    host = counting(2).astype([("inner", RECORD), ("count", "i4")])
+    record = cuda.to_device(host[0])
+    assert (type(record), type(record["inner"])) == (devicearray.DeviceRecord,) * 2
+    record["inner"]["value"] = 2.5
+    assert (record[-1], record["inner"][1], type(record["count"])) == (1, 2.5, np.int32)
+    record.copy_to_host(host[1])
+    assert host[1]["inner"]["value"] == 2.5
+    record.copy_to_device(host[0])
+    assert record.copy_to_host() == host[0]
+    with pytest.raises(IndexError):
+        record[2]
+
+
+@pytest.mark.parametrize("clone", [copy.copy, copy.deepcopy, lambda array: pickle.loads(pickle.dumps(array))])
+def test_a_clone_has_its_own_memory(clone):
+    host = counting(3, 4).astype(RECORD)
+    device = cuda.to_device(host, cuda.stream())
+    array, record = clone(device[::-1].T), clone(device[1, 1])
+    device["tag"] = 0
+    assert_mirrors(array, host[::-1].T)
+    assert (type(record), record["tag"]) == (devicearray.DeviceRecord, 6)
+
+
+def test_a_stored_pickle_loads():
+    stored = STORED
+    assert_mirrors(pickle.loads(stored), np.array([1, 2], "i2"))
+    with pytest.raises(ValueError, match="format 2"):
+        pickle.loads(stored.replace(b"(I1\n", b"(I2\n", 1))
+
+
+def test_the_names_in_devicearray():
+    device, made = devicearray.auto_device(counting(3, 4))
+    assert made
+    assert devicearray.auto_device(device) == (device, False)
+    assert device[1:].device_ctypes_pointer.value == address_of(device) + 32
+    assert device[:, ::2].alloc_size == 88
+    over = devicearray.DeviceNDArray((2,), (32,), "i8", gpu_data=device.gpu_data.view(8))
+    assert devicearray.from_array_like(counting(2, 3).T).strides == (8, 24)
+    assert [str(view._numba_type_) for view in (device, device.T, over)] == [
+        "array(int64, 2d, C)",
+        "array(int64, 2d, F)",
+        "array(int64, 1d, A)",
+    ]
+    del device
+    cuda.to_device(-counting(3, 4))
+    assert list(over) == [2, 6]
 
 
 def test_repr():
     assert repr(cuda.device_array((2, 3), "f4")) == "<DeviceNDArray shape=(2, 3) dtype=float32 on device 0>"
+    assert "shape=(3,) strides=(-8,)" in repr(cuda.device_array(3)[::-1])
 
 
 @pytest.mark.parametrize(
     ("statement", "error", "words"),
     [
-        ("cuda.DeviceNDArray()", TypeError, "cannot create"),
+        ("cuda.DeviceNDArray()", TypeError, "shape"),
         ("cuda.to_device([object()])", TypeError, "dtype object"),
         ("cuda.to_device(host, to=host)", TypeError, "must be a device array"),
         ("cuda.device_array(2, [('a', 'O')])", TypeError, "host's memory"),
@@ -269,8 +358,24 @@ def test_repr():
         ("device[host > 0]", IndexError, "masks"),
         ("device[::0]", ValueError, "zero"),
         ("device[0] = [1, 2]", ValueError, r"shape \(2,\) into shape \(4,\)"),
-        ("device[:] = device.T", ValueError, "cannot broadcast"),
+        ("device[:] = device.T", ValueError, "could not broadcast"),
         ("device[0] = 'text'", ValueError, "invalid literal"),
+        ("device[0] = device", ValueError, "2-D array to 1-D"),
+        ("device.view('i1')[0] = 2**70", OverflowError, "too large|out of bounds"),
+        ("device['name']", IndexError, "not a str"),
+        ("device.reshape(5, -1)", ValueError, "cannot reshape"),
+        ("device.reshape(12, order='K')", ValueError, "order"),
+        ("device.T.reshape(12, copy=False)", ValueError, "no view"),
+        ("device.reshape((1,) * 32 + (12,))", ValueError, "32"),
+        ("device[:, ::2].ravel()", NotImplementedError, "reshape"),
+        ("device.transpose(0, 0)", ValueError, "repeated axis"),
+        ("device.squeeze(0)", ValueError, "not equal to one"),
+        ("device.T.view('i4')", ValueError, "contiguous"),
+        ("device.view(object)", TypeError, "data-type"),
+        ("device.split(0)", ValueError, "at least 1"),
+        ("device.bind('stream')", TypeError, "stream"),
+        ("devicearray.DeviceRecord('i4')", TypeError, "structured"),
+        ("cuda.DeviceNDArray(2**44, 8, 'i8', gpu_data=device.gpu_data)", ValueError, "memory"),
         ("del device[0]", ValueError, "cannot delete"),
         ("device.copy_to_device(host.T)", ValueError, r"cannot copy \(4, 3\) into \(3, 4\)"),
         ("device.copy_to_device(host[:0])", ValueError, "incompatible shape"),

@@ -30,9 +30,11 @@ def add(out, source):
 def test_a_foreign_array_is_shared(producer):
     device = cuda.to_device(counting(3, 4))
     foreign = producer(device[::-1, 1::2])
-    for shared in [cuda.as_cuda_array(foreign), cuda.to_device(foreign)]:
-        assert (shared.shape, shared.strides) == ((3, 2), (-32, 16))
-        shared[0] = 0
+    shared = cuda.as_cuda_array(foreign)
+    assert (shared.shape, shared.strides) == ((3, 2), (-32, 16))
+    assert_array_equal(cuda.to_device(foreign), counting(3, 4)[::-1, 1::2])
+    assert (address_of(cuda.to_device(foreign)) == address_of(shared)) == cuda.is_cuda_array(foreign)
+    shared[0] = 0
     assert cuda.device_array_like(foreign).strides == (16, 8)
     assert_array_equal(device, [[1, 2, 3, 4], [5, 6, 7, 8], [9, 0, 11, 0]])
     del shared

@@ -4,10 +4,13 @@ from heddle import types as types
 from heddle._core import Device as Device
 from heddle._core import DeviceNDArray as DeviceNDArray
 from heddle._core import Event as Event
+from heddle._core import as_cuda_array as as_cuda_array
 from heddle._core import device_array as device_array
 from heddle._core import device_array_like as device_array_like
+from heddle._core import from_cuda_array_interface as from_cuda_array_interface
 from heddle._core import get_current_device as get_current_device
 from heddle._core import is_available as is_available
+from heddle._core import is_cuda_array as is_cuda_array
 from heddle._core import synchronize as synchronize
 from heddle._core import to_device as to_device
 from heddle.cuda._host import Stream as Stream

@@ -162,6 +162,23 @@ static int add_other(const collector *c, PyObject *object)
                         "functions, and tuples of these");
 }
 
+/* Another library's array, or else what `add_other` or `add_host_array` takes. */
+static int add_foreign(const collector *c, PyObject *object)
+{
+    hd_py_arguments *arguments = c->arguments;
+    PyObject *array;
+    if (arguments->borrowed_count == HD_COUNT(arguments->borrowed))
+        return refuse_size(c);
+    int found = PyCallable_Check(object) ? 0 : hd_py_borrow(&arguments->loan, object, &array);
+    if (found < 0)
+        return -1;
+    if (!found)
+        return PyArray_Check(object) ? add_host_array(c, (PyArrayObject *)object) : add_other(c, object);
+    arguments->borrowed[arguments->borrowed_count++] = array;
+    return PyArray_Check(array) ? add_host_array(c, (PyArrayObject *)array)
+                                : add_device_array(c, (hd_py_array *)array);
+}
+
 static int add_object(const collector *c, PyObject *object, int depth);
 
 static int add_hinted(const collector *c, const hd_py_hint *hint, int depth)
@@ -181,7 +198,7 @@ static int add_hinted(const collector *c, const hd_py_hint *hint, int depth)
 
 static int add_object(const collector *c, PyObject *object, int depth)
 {
-    if (Py_IS_TYPE(object, &hd_py_array_type))
+    if (Py_IS_TYPE(object, &hd_py_array_type) && !((hd_py_array *)object)->lender)
         return add_device_array(c, (hd_py_array *)object);
     if (PyTuple_Check(object)) {
         Py_ssize_t count = PyTuple_GET_SIZE(object);
@@ -195,21 +212,32 @@ static int add_object(const collector *c, PyObject *object, int depth)
     hd_scalar scalar = hd_py_number(object, &c->arguments->slots[c->arguments->slot_count]);
     if (scalar != HD_VOID)
         return add_item(c, (hd_py_key_item){.kind = HD_NUMBER, .scalar = scalar}, 1);
-    if (PyArray_Check(object))
+    if (PyArray_CheckExact(object))
         return add_host_array(c, (PyArrayObject *)object);
     if (PyObject_TypeCheck(object, &hd_py_hint_type))
         return add_hinted(c, (hd_py_hint *)object, depth);
-    return object == Py_None ? add_item(c, (hd_py_key_item){.kind = HD_NONE}, 0) : add_other(c, object);
+    return object == Py_None ? add_item(c, (hd_py_key_item){.kind = HD_NONE}, 0) : add_foreign(c, object);
 }
 
-int hd_py_arguments_collect(hd_py_arguments *arguments, hd_device *device, PyObject *const *objects,
+int hd_py_arguments_collect(hd_py_arguments *arguments, hd_stream *stream, PyObject *const *objects,
                             Py_ssize_t count)
 {
     arguments->key_length = arguments->slot_count = arguments->array_count = arguments->host_array_count = 0;
-    collector c = {arguments, device, 0};
+    arguments->borrowed_count = arguments->loan.lender_count = arguments->loan.owner_count = 0;
+    arguments->loan.stream = stream;
+    arguments->loan.brief = true;
+    collector c = {arguments, hd_stream_device(stream), 0};
     while (c.position < count)
         if (add_object(&c, objects[c.position++], 1) < 0)
             return -1;
     arguments->count = c.position;
     return 0;
+}
+
+int hd_py_arguments_release(hd_py_arguments *arguments)
+{
+    int status = arguments->loan.lender_count || arguments->loan.owner_count ? hd_py_loan_end(&arguments->loan) : 0;
+    while (arguments->borrowed_count)
+        Py_DECREF(arguments->borrowed[--arguments->borrowed_count]);
+    return status;
 }

@@ -14,6 +14,7 @@
 #include "python/kernel/reader.h"
 
 #include "compiler/compiler.h"
+#include "python/exchange/borrow.h"
 
 /* A launch keeps its arguments on the stack. This is twice what fits in a GPU's 4 KiB of parameters. */
 enum { HD_PY_MAX_SLOTS = 1024 };
@@ -38,6 +39,9 @@ typedef struct {
     hd_py_key_item key[HD_PY_MAX_SLOTS];
     uint64_t slots[HD_PY_MAX_SLOTS + 1];
     hd_py_array_argument arrays[HD_PY_MAX_SLOTS / HD_ARRAY_SHAPE];
+    hd_py_loan loan;
+    int borrowed_count;
+    PyObject *borrowed[HD_PY_MAX_SLOTS / HD_ARRAY_SHAPE]; /* owned: what stands for other libraries' arrays */
 } hd_py_arguments;
 
 typedef struct hd_py_variant {
@@ -103,8 +107,10 @@ extern PyTypeObject hd_py_launcher_type;
 PyObject *hd_py_configure(PyObject *kernel, PyObject *configuration);
 
 /* arguments.c. A host array's layout and slots are left for staging to fill in. */
-int hd_py_arguments_collect(hd_py_arguments *arguments, hd_device *device, PyObject *const *objects,
+int hd_py_arguments_collect(hd_py_arguments *arguments, hd_stream *stream, PyObject *const *objects,
                             Py_ssize_t count);
+/* Follows every collection, failed or not, once the work is on the stream. */
+int hd_py_arguments_release(hd_py_arguments *arguments);
 void hd_py_arguments_place(hd_py_arguments *arguments, const hd_py_array_argument *array, uintptr_t data,
                            const ptrdiff_t *shape, const ptrdiff_t *strides);
 

@@ -86,12 +86,13 @@ static PyObject *launch(PyObject *object, PyObject *const *objects, size_t count
                             PyTuple_GET_ITEM(keywords, 0));
     hd_py_arguments arguments;
     hd_stream *stream = hd_py_stream(self->stream);
-    if (!stream ||
-        hd_py_arguments_collect(&arguments, hd_stream_device(stream), objects, PyVectorcall_NARGS(count)) < 0)
+    if (!stream)
         return NULL;
-    int status = arguments.host_array_count ? launch_on_host_arrays(self, stream, &arguments)
+    int status = hd_py_arguments_collect(&arguments, stream, objects, PyVectorcall_NARGS(count));
+    if (status == 0)
+        status = arguments.host_array_count ? launch_on_host_arrays(self, stream, &arguments)
                                             : launch_on_device_arrays(self, stream, &arguments);
-    return status < 0 ? NULL : Py_NewRef(Py_None);
+    return hd_py_arguments_release(&arguments) < 0 || status < 0 ? NULL : Py_NewRef(Py_None);
 }
 
 /* The runtime knows the true limits. This refuses only what it could not even be told. */
