@@ -24,7 +24,9 @@ Tensor = struct(
     byte_offset=c_uint64,
 )
 Legacy = struct(tensor=Tensor, context=c_void_p, deleter=Deleter)
-Versioned = struct(major=c_uint32, minor=c_uint32, context=c_void_p, deleter=Deleter, flags=c_uint64, tensor=Tensor)
+Versioned = struct(
+    major=c_uint32, minor=c_uint32, context=c_void_p, deleter=Deleter, flags=c_uint64, tensor=Tensor
+)
 
 Complain = ctypes.CFUNCTYPE(None, c_void_p, c_char_p, c_char_p)
 FromObject = ctypes.PYFUNCTYPE(c_int, ctypes.py_object, POINTER(POINTER(Versioned)))
@@ -40,7 +42,9 @@ Table = struct(
     current_stream=CurrentStream,
 )
 
-new_capsule = ctypes.PYFUNCTYPE(ctypes.py_object, c_void_p, c_char_p, c_void_p)(("PyCapsule_New", ctypes.pythonapi))
+new_capsule = ctypes.PYFUNCTYPE(ctypes.py_object, c_void_p, c_char_p, c_void_p)(
+    ("PyCapsule_New", ctypes.pythonapi)
+)
 _pointer = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, c_char_p)(("PyCapsule_GetPointer", ctypes.pythonapi))
 
 
@@ -74,7 +78,9 @@ class Managed:
         for name, value in changes.items():
             setattr(tensor, name, value)
         deleter = Deleter(self.delete)
-        self.managed = Legacy(tensor, None, deleter) if legacy else Versioned(major, 0, None, deleter, flags, tensor)
+        self.managed = (
+            Legacy(tensor, None, deleter) if legacy else Versioned(major, 0, None, deleter, flags, tensor)
+        )
 
     def delete(self, _):
         self.deleted += 1

@@ -61,9 +61,15 @@ def test_pytorch_both_ways(torch, dtype):
     device = cuda.as_cuda_array(tensor)
     assert (device.dtype.name, address_of(device)) == (dtype, tensor.data_ptr())
     assert_array_equal(device, np.arange(12).reshape(3, 4).astype(device.dtype).T[1:])
-    shared = [torch.from_dlpack(device)] + ([] if dtype == "bfloat16" else [torch.as_tensor(device, device="cuda")])
+    shared = [torch.from_dlpack(device)] + (
+        [] if dtype == "bfloat16" else [torch.as_tensor(device, device="cuda")]
+    )
     for back in shared:
-        assert (back.data_ptr(), back.stride(), back.dtype) == (tensor.data_ptr(), tensor.stride(), tensor.dtype)
+        assert (back.data_ptr(), back.stride(), back.dtype) == (
+            tensor.data_ptr(),
+            tensor.stride(),
+            tensor.dtype,
+        )
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -81,7 +87,9 @@ def test_jax_both_ways(jax):
     out = cuda.device_array(N, "f4")
     slowly(out, array, cuda.stream())
     assert_array_equal(jax.numpy.from_dlpack(out) + 1, np.arange(N) * 2 + 2)
-    assert_array_equal(cuda.as_cuda_array(array.astype("bfloat16"))[:4].copy_to_host().astype("f4"), [0, 2, 4, 6])
+    assert_array_equal(
+        cuda.as_cuda_array(array.astype("bfloat16"))[:4].copy_to_host().astype("f4"), [0, 2, 4, 6]
+    )
     with pytest.raises(ValueError, match="read-only"):
         slowly(array, out)
 
@@ -151,7 +159,11 @@ def test_held_arguments_do_not_pile_up(torch, cupy):
 
 
 def test_pytorchs_other_tensors(torch):
-    for tensor in [torch.ones(N), torch.ones(N).pin_memory(), torch.ones(N, device="cuda", requires_grad=True)]:
+    for tensor in [
+        torch.ones(N),
+        torch.ones(N).pin_memory(),
+        torch.ones(N, device="cuda", requires_grad=True),
+    ]:
         increment[1, N](tensor, tensor, 0)
         cuda.synchronize()
         assert tensor.tolist() == [2] * N

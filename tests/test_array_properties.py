@@ -30,7 +30,9 @@ class Twins:
     def __init__(self, draw, shape, dtype):
         order = draw(st.permutations(range(len(shape))))
         steps = [draw(st.sampled_from([1, 1, 1, -1, 2, -3])) for _ in shape]
-        padded = [length * abs(step) + draw(st.integers(0, 1)) for length, step in zip(shape, steps, strict=True)]
+        padded = [
+            length * abs(step) + draw(st.integers(0, 1)) for length, step in zip(shape, steps, strict=True)
+        ]
         margin = draw(st.sampled_from([16, 16, 8, 3]))
         size = math.prod(padded) * dtype.itemsize
         random = np.random.default_rng(draw(st.integers(0, 999)))
@@ -64,7 +66,9 @@ def twins(draw, shapes=SHAPES, dtypes=DTYPES):
 
 def keys_for(shape):
     """With an ellipsis, so that the result is an array."""
-    keys = arrays.basic_indices(shape, allow_newaxis=True).map(lambda key: key if type(key) is tuple else (key,))
+    keys = arrays.basic_indices(shape, allow_newaxis=True).map(
+        lambda key: key if type(key) is tuple else (key,)
+    )
     return keys.map(lambda key: key if ... in key else (*key, ...))
 
 

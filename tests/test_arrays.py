@@ -299,7 +299,7 @@ def test_a_clone_has_its_own_memory(clone):
 
 
 def test_a_stored_pickle_loads():
-    stored = STORED
+    stored = b"cheddle._core\n_load_array\n(I1\ncnumpy\narray\n((I1\nI2\ntVi2\ntRI00\ntR."
     assert_mirrors(pickle.loads(stored), np.array([1, 2], "i2"))
     with pytest.raises(ValueError, match="format 2"):
         pickle.loads(stored.replace(b"(I1\n", b"(I2\n", 1))

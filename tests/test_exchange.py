@@ -110,7 +110,8 @@ def test_every_version_of_the_interface(changes):
 
 
 @pytest.mark.parametrize(
-    "dtype", ["?", "f2", "c8", ">u4", "m8[ns]", "U2", ml_dtypes.bfloat16, np.dtype("i1,f8,(2,)i2", align=True)]
+    "dtype",
+    ["?", "f2", "c8", ">u4", "m8[ns]", "U2", ml_dtypes.bfloat16, np.dtype("i1,f8,(2,)i2", align=True)],
 )
 def test_the_interface_keeps_the_dtype(dtype):
     assert cuda.as_cuda_array(Interfaced(cuda.device_array(2, dtype))).dtype == dtype
@@ -150,7 +151,11 @@ def test_read_only_stays_so(producer):
     assert not view.flags["WRITEABLE"]
     assert view.__cuda_array_interface__["data"][1]
     assert contents(capsule := view.__dlpack__(max_version=(1, 0)), producers.Versioned).flags == 1
-    for write in [lambda: view.setitem(0, 1), lambda: view.copy_to_device(view), lambda: add[1, 4](foreign, device)]:
+    for write in [
+        lambda: view.setitem(0, 1),
+        lambda: view.copy_to_device(view),
+        lambda: add[1, 4](foreign, device),
+    ]:
         with pytest.raises(ValueError, match="read-only"):
             write()
     with pytest.raises(BufferError, match="read-only"):
@@ -189,7 +194,9 @@ def test_a_malformed_interface_is_refused(changes, error, words):
 
 @pytest.mark.parametrize("producer", [Packed, Tabled])
 @pytest.mark.parametrize(
-    "changes", [{"major": 2}, {"ndim": -1}, {"ndim": 33}, {"lanes": 2}, {"code": 99}, {"device_type": 7}, {"data": 0}], ids=str
+    "changes",
+    [{"major": 2}, {"ndim": -1}, {"ndim": 33}, {"lanes": 2}, {"code": 99}, {"device_type": 7}, {"data": 0}],
+    ids=str,
 )
 def test_a_malformed_tensor_is_refused_and_deleted(producer, changes):
     foreign = producer(cuda.to_device(counting(4)), **changes)
@@ -215,7 +222,11 @@ def test_a_capsule_describes_its_array_and_holds_it(kind):
     device = cuda.device_array((3, 4), ml_dtypes.bfloat16)[::-1, 1::2]
     capsule = device.__dlpack__(max_version=(1, 3) if kind is producers.Versioned else None)
     tensor = contents(capsule, kind).tensor
-    assert (tensor.data + tensor.byte_offset, tensor.shape[:2], tensor.strides[:2]) == (address_of(device), [3, 2], [-4, 2])
+    assert (tensor.data + tensor.byte_offset, tensor.shape[:2], tensor.strides[:2]) == (
+        address_of(device),
+        [3, 2],
+        [-4, 2],
+    )
     assert (tensor.code, tensor.bits, tensor.lanes) == (4, 16, 1)
     assert (tensor.device_type, tensor.device_id) == device.__dlpack_device__() == (1 if on_cpu() else 2, 0)
     alive = weakref.ref(device)
@@ -265,7 +276,11 @@ def test_numpy_shares_an_emulated_devices_memory():
 def test_the_exchange_table():
     table = contents(cuda.DeviceNDArray.__dlpack_c_exchange_api__, producers.Table)
     assert (table.major, table.minor) == (1, 3)
-    device, managed, back = cuda.to_device(counting(2, 3)).T, ctypes.POINTER(producers.Versioned)(), ctypes.py_object()
+    device, managed, back = (
+        cuda.to_device(counting(2, 3)).T,
+        ctypes.POINTER(producers.Versioned)(),
+        ctypes.py_object(),
+    )
     assert table.from_object(device, managed) == 0
     made, complaints = type(managed)(), []
     complain = producers.Complain(lambda _, kind, message: complaints.append(kind))

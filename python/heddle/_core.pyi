@@ -3,7 +3,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal, Self, SupportsIndex, TypeAlias, final
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from heddle.types import Signature, Tuple, Type
 
@@ -138,7 +138,9 @@ class DeviceNDArray(DeviceNDArrayBase):
 
 def is_cuda_array(obj: object) -> bool: ...
 def as_cuda_array(obj: object, sync: bool = True) -> DeviceNDArray: ...
-def from_cuda_array_interface(desc: dict[str, Any], owner: object = None, sync: bool = True) -> DeviceNDArray: ...
+def from_cuda_array_interface(
+    desc: dict[str, Any], owner: object = None, sync: bool = True
+) -> DeviceNDArray: ...
 def to_device(
     obj: object, stream: _StreamLike = 0, copy: bool = True, to: DeviceNDArray | None = None
 ) -> DeviceNDArray: ...

@@ -93,7 +93,7 @@ typedef struct {
     hd_memory *memory; /* keeps `data` alive */
     char *data;        /* element [0, ..., 0] */
     PyArray_Descr *dtype;
-    PyObject *stream; /* where its copies go by default, or NULL */
+    PyObject *stream;                 /* where its copies go by default, or NULL */
     const struct hd_dl_table *lender; /* of the library that it came from, if that has a current stream */
     PyObject *weak_references;
     int ndim;

@@ -147,10 +147,15 @@ hd_status hd_memory_join(hd_memory *memory, hd_stream *stream, bool *pending, hd
     return status;
 }
 
-hd_status hd_memory_export(hd_memory *memory, hd_stream *stream, bool *pending, hd_error *err)
+void hd_memory_expose(hd_memory *memory)
 {
     if (memory->device->backend->is_gpu)
         memory->usage.streams |= HD_UNSEEN_STREAMS_BIT;
+}
+
+hd_status hd_memory_export(hd_memory *memory, hd_stream *stream, bool *pending, hd_error *err)
+{
+    hd_memory_expose(memory);
     return hd_memory_join(memory, stream, pending, err);
 }
 

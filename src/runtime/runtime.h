@@ -161,6 +161,8 @@ void hd_memory_used(hd_memory *memory, hd_stream *stream);
 /* Says that another library gets the address, and may use it on streams that we cannot see. Any work that is
  * `pending` on the memory is joined onto `stream`, so that the library has only that one to wait for. */
 hd_status hd_memory_export(hd_memory *memory, hd_stream *stream, bool *pending, hd_error *err);
+/* The saying alone. */
+void hd_memory_expose(hd_memory *memory);
 /* The join alone: makes `stream`, of any device, wait for our work on the memory. */
 hd_status hd_memory_join(hd_memory *memory, hd_stream *stream, bool *pending, hd_error *err);
 

@@ -84,7 +84,8 @@ hd_stream *hd_py_array_stream(const hd_py_array *array, PyObject *given)
     /* The program did not choose a foreign array's stream, and so has not ordered its kernels with it. */
     bool pending;
     hd_error err;
-    if (!stream || !is_own || !array->foreign || hd_memory_join(array->memory, stream, &pending, &err) == HD_OK)
+    if (!stream || !is_own || !array->foreign ||
+        hd_memory_join(array->memory, stream, &pending, &err) == HD_OK)
         return stream;
     hd_py_raise(&err);
     return NULL;
@@ -286,7 +287,8 @@ static PyMethodDef methods[] = {
      "setitem($self, key, value, stream=0)\n--\n\nself[key] = value, on a stream."},
     {"bind", WITH_KEYWORDS(bind), "bind($self, stream=0)\n--\n\nA view whose copies use `stream`."},
     {"as_cuda_arg", as_cuda_arg, METH_NOARGS, "as_cuda_arg($self)\n--\n\nThe same as gpu_data."},
-    {"__array__", WITH_KEYWORDS(to_numpy), "__array__($self, dtype=None, copy=None)\n--\n\nA copy on the host."},
+    {"__array__", WITH_KEYWORDS(to_numpy),
+     "__array__($self, dtype=None, copy=None)\n--\n\nA copy on the host."},
     {"__copy__", HD_METHOD(duplicate), METH_NOARGS, NULL},
     {"__deepcopy__", HD_METHOD(duplicate), METH_O, NULL},
     {"__reduce__", HD_METHOD(hd_py_array_reduce), METH_NOARGS, NULL},
@@ -304,9 +306,11 @@ static PyMethodDef array_methods[] = {
      "squeeze($self, axis=None, stream=0)\n--\n\nA view without some or all of the axes of length 1."},
     {"transpose", WITH_KEYWORDS(transpose),
      "transpose($self, *axes)\n--\n\nA view with the axes in the order given, or else reversed."},
-    {"view", WITH_KEYWORDS(reinterpret), "view($self, dtype)\n--\n\nA view of the same bytes as another dtype."},
+    {"view", WITH_KEYWORDS(reinterpret),
+     "view($self, dtype)\n--\n\nA view of the same bytes as another dtype."},
     {"split", WITH_KEYWORDS(split),
-     "split($self, section, stream=0)\n--\n\nIterate over views of `section` rows each; the last may have fewer."},
+     "split($self, section, stream=0)\n--\n\nIterate over views of `section` rows each; the last may have "
+     "fewer."},
     {"is_c_contiguous", HD_METHOD(is_c_contiguous), METH_NOARGS,
      "is_c_contiguous($self)\n--\n\nWhether the elements lie side by side, last axis fastest."},
     {"is_f_contiguous", HD_METHOD(is_f_contiguous), METH_NOARGS,
@@ -319,7 +323,8 @@ static PyMethodDef array_methods[] = {
     {0},
 };
 
-static PyMappingMethods indexing = {.mp_subscript = hd_py_array_subscript, .mp_ass_subscript = hd_py_array_assign};
+static PyMappingMethods indexing = {.mp_subscript = hd_py_array_subscript,
+                                    .mp_ass_subscript = hd_py_array_assign};
 
 static PyTypeObject base_type = {
     .ob_base = {PyObject_HEAD_INIT(NULL) 0},

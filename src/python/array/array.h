@@ -71,7 +71,8 @@ PyObject *hd_py_array_allocate(hd_view *layout, PyArray_Descr *dtype, hd_stream 
 PyArray_Descr *hd_py_select_fields(const hd_py_array *array, PyObject *key, hd_view *view);
 
 /* The types' methods and slots. */
-#define HD_PY_ARRAY_METHOD(name) PyObject *hd_py_array_##name(hd_py_array *self, PyObject *args, PyObject *kwargs)
+#define HD_PY_ARRAY_METHOD(name) \
+    PyObject *hd_py_array_##name(hd_py_array *self, PyObject *args, PyObject *kwargs)
 HD_PY_ARRAY_METHOD(copy_to_host);
 HD_PY_ARRAY_METHOD(copy_to_device);
 HD_PY_ARRAY_METHOD(to_numpy);

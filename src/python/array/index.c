@@ -185,7 +185,8 @@ PyObject *hd_py_array_getitem(hd_py_array *self, PyObject *args, PyObject *kwarg
     return get_part(self, key, stream);
 }
 
-/* With no stream it waits, as numba's does: the next reader may be the host, or a stream that we cannot see. */
+/* With no stream it waits, as numba's does: the next reader may be the host, or a stream that we cannot see.
+ */
 static int set_part(const hd_py_array *array, PyObject *key, PyObject *value, PyObject *stream)
 {
     hd_view view;

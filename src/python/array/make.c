@@ -67,7 +67,8 @@ static PyObject *to_device(PyObject *module, PyObject *args, PyObject *kwargs)
     if (to != Py_None && !hd_py_is_array_or_record(to))
         return PyErr_Format(PyExc_TypeError, "`to` must be a device array, not a %s", Py_TYPE(to)->tp_name);
     if (to != Py_None)
-        return copy && hd_py_array_upload((hd_py_array *)to, object, stream, false) < 0 ? NULL : Py_NewRef(to);
+        return copy && hd_py_array_upload((hd_py_array *)to, object, stream, false) < 0 ? NULL
+                                                                                        : Py_NewRef(to);
     int is_on_device = hd_py_is_cuda_array(object);
     if (is_on_device)
         return is_on_device < 0 ? NULL : hd_py_as_cuda_array(object, true);
@@ -76,7 +77,8 @@ static PyObject *to_device(PyObject *module, PyObject *args, PyObject *kwargs)
     if (!source)
         return NULL;
     PyObject *array = allocate_like(source, PyArray_IsScalar(object, Void), stream);
-    if (array && copy && (hd_py_array_upload((hd_py_array *)array, source, stream, true) < 0 || hd_py_loan_end(&loan) < 0))
+    if (array && copy &&
+        (hd_py_array_upload((hd_py_array *)array, source, stream, true) < 0 || hd_py_loan_end(&loan) < 0))
         Py_CLEAR(array);
     Py_DECREF(source);
     return array;
@@ -216,8 +218,8 @@ PyObject *hd_py_array_construct(PyTypeObject *type, PyObject *args, PyObject *kw
     PyObject *shape, *strides, *given_dtype, *stream = NULL, *gpu_data = Py_None;
     PyArray_Descr *dtype;
     if (!PyArg_ParseTupleAndKeywords(args, kwargs, "OOO|OO:DeviceNDArray",
-                                     (char *[]){"shape", "strides", "dtype", "stream", "gpu_data", NULL}, &shape,
-                                     &strides, &given_dtype, &stream, &gpu_data) ||
+                                     (char *[]){"shape", "strides", "dtype", "stream", "gpu_data", NULL},
+                                     &shape, &strides, &given_dtype, &stream, &gpu_data) ||
         !PyArray_DescrConverter(given_dtype, &dtype))
         return NULL;
     return construct(shape, strides, dtype, stream, gpu_data);
@@ -241,7 +243,8 @@ PyMethodDef hd_py_array_makers[] = {
     {"to_device", HD_METHOD(to_device), METH_VARARGS | METH_KEYWORDS,
      "to_device(obj, stream=0, copy=True, to=None)\n--\n\n"
      "Copy anything that numpy.asarray takes into a new device array, or into `to`, and return that.\n\n"
-     "An array that is on a device already is shared, not copied. With copy=False the memory is only allocated."},
+     "An array that is on a device already is shared, not copied. With copy=False the memory is only "
+     "allocated."},
     {"device_array", HD_METHOD(device_array), METH_VARARGS | METH_KEYWORDS,
      "device_array(shape, dtype=None, strides=None, order='C', stream=0)\n--\n\n"
      "A device array with arbitrary contents, like numpy.empty. The dtype is float64 unless given."},

@@ -121,8 +121,9 @@ PyObject *hd_py_array_dlpack(hd_py_array *self, PyObject *args, PyObject *kwargs
     if (wanted.type != own.type || wanted.id != own.id) {
         if (wanted.type == HD_DL_CPU && wanted.id == 0 && request.copy != 0)
             return capsule_on_host(self, &request);
-        return PyErr_Format(PyExc_BufferError, "an array on DLPack's device (%d, %d) cannot be given on (%d, %d)%s",
-                            own.type, own.id, wanted.type, wanted.id, request.copy ? "" : " without a copy");
+        return PyErr_Format(PyExc_BufferError,
+                            "an array on DLPack's device (%d, %d) cannot be given on (%d, %d)%s", own.type,
+                            own.id, wanted.type, wanted.id, request.copy ? "" : " without a copy");
     }
     if (request.copy != 1)
         return capsule_on_device(self, &request, false);
@@ -143,7 +144,9 @@ static int table_from_object(void *object, hd_dl_managed **managed)
     }
     hd_py_tensor tensor;
     describe(array, &tensor);
-    *managed = hand_over(array, hd_device_default_stream(array->device)) < 0 ? NULL : hd_py_write_managed(&tensor, object);
+    *managed = hand_over(array, hd_device_default_stream(array->device)) < 0
+                   ? NULL
+                   : hd_py_write_managed(&tensor, object);
     return *managed ? 0 : -1;
 }
 
@@ -171,19 +174,24 @@ static hd_device *device_for(hd_dl_device wanted)
         PyErr_Format(PyExc_BufferError, "heddle allocates no memory on DLPack's device type %d", wanted.type);
         return NULL;
     }
-    bool is_current = !device || wanted.type == HD_DL_CPU || wanted.id == hd_device_describe(device)->hardware;
+    bool is_current =
+        !device || wanted.type == HD_DL_CPU || wanted.id == hd_device_describe(device)->hardware;
     return is_current ? device : hd_py_device_at(wanted.id);
 }
 
 static int allocate_like(const hd_dl_tensor *prototype, hd_dl_managed **managed)
 {
-    hd_dl_tensor packed = {.device = prototype->device, .ndim = prototype->ndim, .dtype = prototype->dtype, .shape = prototype->shape};
+    hd_dl_tensor packed = {.device = prototype->device,
+                           .ndim = prototype->ndim,
+                           .dtype = prototype->dtype,
+                           .shape = prototype->shape};
     hd_py_tensor tensor;
     if (hd_py_read_dl_tensor(&packed, &tensor) < 0)
         return -1;
     hd_device *device = device_for(tensor.device);
     PyObject *array =
-        device ? hd_py_array_allocate(&tensor.view, tensor.dtype, hd_device_default_stream(device), NULL) : NULL;
+        device ? hd_py_array_allocate(&tensor.view, tensor.dtype, hd_device_default_stream(device), NULL)
+               : NULL;
     int result = array ? table_from_object(array, managed) : -1;
     Py_XDECREF(array);
     hd_py_tensor_clear(&tensor);
@@ -191,7 +199,8 @@ static int allocate_like(const hd_dl_tensor *prototype, hd_dl_managed **managed)
 }
 
 /* The one entry that may be called without the GIL. */
-static int table_allocate(hd_dl_tensor *prototype, hd_dl_managed **managed, void *context, hd_dl_complain *complain)
+static int table_allocate(hd_dl_tensor *prototype, hd_dl_managed **managed, void *context,
+                          hd_dl_complain *complain)
 {
     PyGILState_STATE state = PyGILState_Ensure();
     int result = allocate_like(prototype, managed) < 0 ? hd_py_complain(context, complain) : 0;

@@ -151,7 +151,8 @@ static int warn_of_lost_imaginary_part(void)
 {
     PyObject *module = PyImport_ImportModule("numpy.exceptions");
     PyObject *class = module ? PyObject_GetAttrString(module, "ComplexWarning") : NULL;
-    int result = class ? PyErr_WarnEx(class, "casting complex values to real discards the imaginary part", 1) : -1;
+    int result =
+        class ? PyErr_WarnEx(class, "casting complex values to real discards the imaginary part", 1) : -1;
     Py_XDECREF(class);
     Py_XDECREF(module);
     return result;
@@ -184,7 +185,8 @@ static PyObject *move_to_host(PyObject *source)
 /* Takes over `source`, and gives what the device can read in its place: an array of any kind. */
 static PyObject *within_reach(hd_stream *stream, PyObject *source)
 {
-    bool is_far = hd_py_is_array_or_record(source) && ((hd_py_array *)source)->device != hd_stream_device(stream);
+    bool is_far =
+        hd_py_is_array_or_record(source) && ((hd_py_array *)source)->device != hd_stream_device(stream);
     return is_far ? move_to_host(source) : source;
 }
 
@@ -245,7 +247,8 @@ int hd_py_array_store(const hd_py_array *array, const hd_view *to, PyArray_Descr
 int hd_py_array_upload(const hd_py_array *array, PyObject *value, PyObject *given_stream, bool fresh)
 {
     hd_py_loan loan = {.stream = stream_for_writing(array, given_stream)};
-    PyObject *source = !loan.stream || hd_py_loan_add(&loan, array) < 0 ? NULL : hd_py_borrow_any(&loan, value);
+    PyObject *source =
+        !loan.stream || hd_py_loan_add(&loan, array) < 0 ? NULL : hd_py_borrow_any(&loan, value);
     source = source ? within_reach(loan.stream, source) : NULL;
     if (!source)
         return -1;

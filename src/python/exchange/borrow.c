@@ -24,8 +24,9 @@ int hd_py_check_handle(hd_device *device, uintptr_t handle)
 
 static int refuse_address(const hd_view *view)
 {
-    PyErr_Format(PyExc_ValueError, "the array at %p, of %zd bytes, is not in memory that the device can reach",
-                 view->data, hd_view_span(view).size);
+    PyErr_Format(PyExc_ValueError,
+                 "the array at %p, of %zd bytes, is not in memory that the device can reach", view->data,
+                 hd_view_span(view).size);
     return -1;
 }
 
@@ -75,8 +76,8 @@ static PyObject *host_array(const hd_py_tensor *tensor, PyObject *owner)
         return NULL;
     }
     Py_INCREF(tensor->dtype);
-    PyObject *array = PyArray_NewFromDescr(&PyArray_Type, tensor->dtype, view->ndim, view->shape, view->strides,
-                                           view->data, 0, NULL);
+    PyObject *array = PyArray_NewFromDescr(&PyArray_Type, tensor->dtype, view->ndim, view->shape,
+                                           view->strides, view->data, 0, NULL);
     if (array && owner && PyArray_SetBaseObject((PyArrayObject *)array, Py_NewRef(owner)) < 0)
         Py_CLEAR(array);
     if (array && !tensor->readonly)
@@ -124,7 +125,8 @@ static int check_resolved(PyObject *object, const hd_py_tensor *tensor)
         adjacent |= view->strides[axis] == view->item_size && view->shape[axis] > 1;
     if (!is_complex && (adjacent || tensor->dtype->kind != 'f'))
         return 0;
-    PyObject *answer = PyObject_CallMethodNoArgs(object, is_complex ? hd_py_names.is_conj : hd_py_names.is_neg);
+    PyObject *answer =
+        PyObject_CallMethodNoArgs(object, is_complex ? hd_py_names.is_conj : hd_py_names.is_neg);
     if (answer == Py_True)
         PyErr_Format(PyExc_BufferError, "the tensor's memory does not hold its values yet: call resolve_%s()",
                      is_complex ? "conj" : "neg");
@@ -168,7 +170,8 @@ static int read_by_attributes(PyObject *object, intptr_t stream, hd_py_tensor *t
 {
     int found = read_by_interface(object, tensor);
     if ((found > 0 && tensor->version >= 3) || PyArray_Check(object) ||
-        (found < 0 && !PyErr_ExceptionMatches(PyExc_Exception)) || !has_attribute(object, hd_py_names.__dlpack__))
+        (found < 0 && !PyErr_ExceptionMatches(PyExc_Exception)) ||
+        !has_attribute(object, hd_py_names.__dlpack__))
         return found;
     PyErr_Clear();
     hd_py_tensor packed;
@@ -224,7 +227,8 @@ static hd_status order(hd_stream *stream, struct hd_py_lender lender, bool lende
 {
     hd_stream *theirs;
     HD_TRY(hd_stream_borrow(lender.device, lender.handle, &theirs, err));
-    hd_status status = lender_first ? hd_stream_follow(stream, theirs, err) : hd_stream_follow(theirs, stream, err);
+    hd_status status =
+        lender_first ? hd_stream_follow(stream, theirs, err) : hd_stream_follow(theirs, stream, err);
     hd_stream_free(theirs);
     return status;
 }
@@ -280,7 +284,8 @@ int hd_py_loan_add(hd_py_loan *loan, const hd_py_array *array)
     if (!array->lender)
         return 0;
     if (array->lender->current_stream(HD_DL_CUDA, hd_device_describe(array->device)->hardware, &handle) == 0)
-        return follow_by_event(loan, (struct hd_py_lender){array->device, handle ? (uintptr_t)handle : HD_STREAM_LEGACY});
+        return follow_by_event(
+            loan, (struct hd_py_lender){array->device, handle ? (uintptr_t)handle : HD_STREAM_LEGACY});
     if (!PyErr_Occurred())
         PyErr_SetString(PyExc_BufferError, "the array's library would not name its current stream");
     return -1;
@@ -295,8 +300,8 @@ static int import(hd_py_loan *loan, PyObject *object, PyObject **result, uintptr
     bool brief = loan->brief && loan->owner_count < HD_PY_MOST_OWNERS;
     hd_py_tensor tensor;
     int found = table ? read_by_table(table, object, brief, &tensor)
-                      : read_by_attributes(object, loan->stream ? (intptr_t)hd_stream_handle(loan->stream) : -1,
-                                           &tensor);
+                      : read_by_attributes(
+                            object, loan->stream ? (intptr_t)hd_stream_handle(loan->stream) : -1, &tensor);
     if (found <= 0)
         return found;
     hd_device *device = loan->stream ? hd_stream_device(loan->stream) : hd_py_current_device();
@@ -340,9 +345,10 @@ PyObject *hd_py_borrow_any(hd_py_loan *loan, PyObject *object)
     if (found > 0)
         return array;
     /* A host library may have arrays that DLPack cannot express, and NumPy can. */
-    if (found < 0 && (!(PyErr_ExceptionMatches(PyExc_BufferError) || PyErr_ExceptionMatches(PyExc_TypeError)) ||
-                      !has_attribute(object, hd_py_names.__array__) ||
-                      has_attribute(object, hd_py_names.__cuda_array_interface__)))
+    if (found < 0 &&
+        (!(PyErr_ExceptionMatches(PyExc_BufferError) || PyErr_ExceptionMatches(PyExc_TypeError)) ||
+         !has_attribute(object, hd_py_names.__array__) ||
+         has_attribute(object, hd_py_names.__cuda_array_interface__)))
         return NULL;
     PyErr_Clear();
     return PyArray_FROM_O(object);
@@ -413,9 +419,10 @@ int hd_py_is_cuda_array(PyObject *object)
 static PyObject *is_cuda_array(PyObject *module, PyObject *args, PyObject *kwargs)
 {
     PyObject *object;
-    int answer = PyArg_ParseTupleAndKeywords(args, kwargs, "O:is_cuda_array", (char *[]){"obj", NULL}, &object)
-                     ? hd_py_is_cuda_array(object)
-                     : -1;
+    int answer =
+        PyArg_ParseTupleAndKeywords(args, kwargs, "O:is_cuda_array", (char *[]){"obj", NULL}, &object)
+            ? hd_py_is_cuda_array(object)
+            : -1;
     return answer < 0 ? NULL : PyBool_FromLong(answer);
 }
 
@@ -423,8 +430,8 @@ static PyObject *as_cuda_array(PyObject *module, PyObject *args, PyObject *kwarg
 {
     PyObject *object;
     int sync = true;
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O|p:as_cuda_array", (char *[]){"obj", "sync", NULL}, &object,
-                                     &sync))
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O|p:as_cuda_array", (char *[]){"obj", "sync", NULL},
+                                     &object, &sync))
         return NULL;
     return hd_py_as_cuda_array(object, sync);
 }

@@ -236,7 +236,8 @@ int hd_py_arguments_collect(hd_py_arguments *arguments, hd_stream *stream, PyObj
 
 int hd_py_arguments_release(hd_py_arguments *arguments)
 {
-    int status = arguments->loan.lender_count || arguments->loan.owner_count ? hd_py_loan_end(&arguments->loan) : 0;
+    int status =
+        arguments->loan.lender_count || arguments->loan.owner_count ? hd_py_loan_end(&arguments->loan) : 0;
     while (arguments->borrowed_count)
         Py_DECREF(arguments->borrowed[--arguments->borrowed_count]);
     return status;

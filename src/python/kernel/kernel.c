@@ -98,12 +98,13 @@ static PyObject *kernel_add_program_for(PyObject *object, PyObject *const *objec
 {
     hd_py_arguments arguments;
     hd_stream *stream = hd_py_stream(NULL);
-    if (!stream || hd_py_arguments_collect(&arguments, hd_stream_device(stream), objects, count) < 0)
+    if (!stream)
         return NULL;
-    hd_py_staging *staging = hd_py_staging_plan(&arguments, stream);
+    bool collected = hd_py_arguments_collect(&arguments, stream, objects, count) == 0;
+    hd_py_staging *staging = collected ? hd_py_staging_plan(&arguments, stream) : NULL;
     bool added = staging && hd_py_program_for((hd_py_kernel *)object, &arguments);
     hd_py_staging_free(staging);
-    return added ? Py_NewRef(Py_None) : NULL;
+    return hd_py_arguments_release(&arguments) == 0 && added ? Py_NewRef(Py_None) : NULL;
 }
 
 static PyObject *kernel_result_type(PyObject *object, PyObject *signature)

@@ -1,0 +1,1 @@
+"""The names that programs import from numba.cuda.cudadrv."""
