@@ -1,4 +1,4 @@
-"""`cuda.atomic.add`."""
+"""`cuda.atomic`."""
 
 import numpy as np
 import pytest
@@ -99,3 +99,76 @@ def test_a_thread_may_wait_for_a_later_thread_of_its_block():
     order = blank(4)
     take_turns[1, 128](np.zeros(1, np.int32), order)
     assert_same(order, [3, 2, 1, 0])
+
+
+def wrapping(function):
+    return lambda old, value: function(np.array([old]), np.array([value]))[0]
+
+
+# What each leaves in memory, and the kinds of number that it takes.
+RULES = {
+    "add": (wrapping(np.add), "iuf"),
+    "sub": (wrapping(np.subtract), "iuf"),
+    "and_": (lambda old, value: old & value, "iu"),
+    "or_": (lambda old, value: old | value, "iu"),
+    "xor": (lambda old, value: old ^ value, "iu"),
+    "min": (lambda old, value: value if value < old else old, "iuf"),
+    "max": (lambda old, value: value if value > old else old, "iuf"),
+    "nanmin": (lambda old, value: value if value < old or old != old else old, "iuf"),
+    "nanmax": (lambda old, value: value if value > old or old != old else old, "iuf"),
+    "inc": (lambda old, value: 0 if old >= value else int(old) + 1, "u"),
+    "dec": (lambda old, value: value if old == 0 or old > value else int(old) - 1, "u"),
+    "exch": (lambda old, value: value, "iuf"),
+    "cas": (lambda old, value: value if old == 5 else old, "iuf"),
+}
+
+
+@pytest.mark.parametrize("dtype", ATOMIC_TYPES)
+def test_every_operation_on_global_and_shared_memory(dtype):
+    kind = np.dtype(dtype).kind
+    names = [name for name in RULES if kind in RULES[name][1]]
+    calls = "".join(
+        f"    seen[{row}, t] = cuda.atomic.{name}(a, ({row}, t), {'5, ' * (name == 'cas')}value)\n"
+        for row, name in enumerate(names)
+    )
+    scope = {"cuda": cuda}
+    exec(f"def apply_all(a, seen, t, value):\n{calls}", scope)
+    apply_all = scope["apply_all"]
+
+    @cuda.jit
+    def kernel(a, seen, values):
+        t, shared = cuda.threadIdx.x, cuda.shared.array((13, 64), a.dtype)
+        apply_all(a[0], seen[0], t, values[t])
+        for row in range(a.shape[1]):
+            shared[row, t] = a[1, row, t]
+        apply_all(shared, seen[1], t, values[t])
+        for row in range(a.shape[1]):
+            a[1, row, t] = shared[row, t]
+
+    edges = [np.nan, np.inf, -0.0, 0.5] if kind == "f" else [np.iinfo(dtype).min, np.iinfo(dtype).max, 1, 6]
+    numbers = np.concatenate([np.array([0, 5, 12, -7]).astype(dtype), np.array(edges, dtype)])
+    olds, values = numbers.repeat(8), np.tile(numbers, 8)
+    a = np.tile(olds, (2, len(names), 1))
+    seen = np.zeros_like(a)
+    kernel[1, 64](a, seen, values)
+    for row, name in enumerate(names):
+        with np.errstate(invalid="ignore"):
+            expected = np.array(list(map(RULES[name][0], olds, values)), dtype)
+        assert_same(a[:, row], [expected] * 2, name)
+        assert_same(seen[:, row], [olds] * 2, name)
+
+
+def test_operations_that_retry_lose_nothing_in_a_crowd():
+    @cuda.jit
+    def kernel(reals, counters, raised):
+        i = cuda.grid(1)
+        old = cuda.atomic.max(reals, 0, i)
+        if old < i:
+            cuda.atomic.add(raised, 0, i - old)
+        cuda.atomic.nanmin(reals, 1, -i)
+        cuda.atomic.inc(counters, 0, 999)
+        cuda.atomic.dec(counters, 1, 999)
+
+    reals, counters, raised = np.array([0, np.nan]), np.zeros(2, np.uint64), np.zeros(1)
+    kernel[100, 128](reals, counters, raised)
+    assert [*reals, *counters, *raised] == [12799, -12799, 800, 200, 12799]

@@ -47,8 +47,8 @@ MISTYPED = {
     "negative_shape": ("s = cuda.local.array(-1, float32)", "cannot be negative"),
     "too_much_shared": ("s = cuda.shared.array(12289, float32)", "49152 bytes"),
     "bad_dtype": ("s = cuda.local.array(4, n)", "dtype cannot be int64"),
-    "atomic_on_an_element": ("cuda.atomic.add(a[0], 0, 1)", "cannot work on float32"),
-    "atomic_on_a_row": ("cuda.atomic.add(m, 0, 1)", "more than one element"),
+    "atomic_on_an_element": ("cuda.atomic.add(a[0], 0, 1)", "operates on arrays, not float32"),
+    "atomic_on_a_row": ("cuda.atomic.add(m, 0, 1)", "cannot pick one element"),
     "returns_a_value": ("return n", "must have void return type"),
 }
 UNSUPPORTED = {

@@ -28,6 +28,7 @@ typedef struct {
     const hd_function *body;
     HD_LIST(hd_array_use) arrays; /* in the order of their slots */
     bool syncs, polls;            /* whether it can see other threads' writes; and wait for them */
+    bool cooperative;             /* all its blocks must be resident at once */
     HD_LIST(int) counters;        /* the slots of the integers whose size is worth knowing */
     int fact_bytes;
 } hd_program;

@@ -172,6 +172,13 @@ hd_inst *hd_convert(hd_function *f, hd_inst *value, hd_scalar type)
     return change_type(f, HD_OP_CONVERT, value, type);
 }
 
+hd_inst *hd_reinterpret(hd_function *f, hd_inst *value, hd_scalar type)
+{
+    if (value->type == type || (!hd_is_float(value->type) && !hd_is_float(type)))
+        return hd_convert(f, value, type);
+    return change_type(f, HD_OP_REINTERPRET, value, type);
+}
+
 hd_inst *hd_phi(hd_function *f, hd_scalar type, int capacity, const char *variable)
 {
     return append(f, &(hd_inst){.op = HD_OP_PHI, .type = type, .text = variable}, capacity);

@@ -131,6 +131,8 @@ hd_inst *hd_op2(hd_function *f, hd_op op, hd_inst *a, hd_inst *b);
 hd_inst *hd_op3(hd_function *f, hd_op op, hd_inst *a, hd_inst *b, hd_inst *c);
 hd_inst *hd_select(hd_function *f, hd_inst *condition, hd_inst *yes, hd_inst *no);
 hd_inst *hd_convert(hd_function *f, hd_inst *value, hd_scalar type);
+/* The same bits as another type of their size. */
+hd_inst *hd_reinterpret(hd_function *f, hd_inst *value, hd_scalar type);
 /* With no args yet, and room for `capacity`. */
 hd_inst *hd_phi(hd_function *f, hd_scalar type, int capacity, const char *variable);
 void hd_jump(hd_function *f, hd_block *target);

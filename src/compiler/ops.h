@@ -5,11 +5,14 @@
  *   $0 $1 ...  the operands                  $T $U   the first operand's C type, and its unsigned twin
  *   $R         the result's C type           $W      a cast to unsigned where signed overflow could happen
  *   @sin       the C library's `sin` for $T  $a      the axis: x, y or z
+ *   $p         an access's element, as a pointer to $T
  *   hd_name    a piece of src/prelude, which is then emitted too
  * Integer arithmetic is on 32 and 64 bits only, and float16 is only converted, selected, loaded and stored.
  */
 #ifndef HD_COMPILER_OPS_H
 #define HD_COMPILER_OPS_H
+
+#include "compiler/cuda_ops.h"
 
 typedef enum {
     HD_SAME,   /* the operands and the result have one type */
@@ -30,6 +33,7 @@ enum {
     HD_SYNCS = 16,  /* other threads' writes may be seen after it */
     HD_YIELDS = 32, /* on the CPU, other threads run here */
     HD_ENDS = 64,   /* its block */
+    HD_MEETS = 128, /* waits for lanes of its warp */
 };
 
 /* clang-format off */
@@ -60,15 +64,14 @@ enum {
                                                                                                               \
     X(LOAD,           0,  3, HD_ACCESS, HD_READS, 0, 0)                                                       \
     X(STORE,          0,  4, HD_ACCESS, HD_ACTS | HD_WRITES, 0, 0)                                            \
-    X(ATOMIC_ADD,     0,  4, HD_ACCESS, HD_ACTS | HD_READS | HD_WRITES | HD_SYNCS,                            \
-      "hd_atomic_add_$R(($R *)$0 + $1, $3)", 0)                                                               \
-    X(BARRIER,        0,  0, HD_GIVEN, HD_ACTS | HD_SYNCS | HD_YIELDS, 0, "__barrier_sync(0)")                \
     X(POLL,           0,  0, HD_GIVEN, HD_ACTS | HD_YIELDS, 0, "") /* heads a loop that waits on memory */    \
+    HD_CUDA_OPS(X)                                                                                            \
                                                                                                               \
     X(CONVERT,        0,  1, HD_GIVEN, HD_PURE, "($R)$0", 0)                                                  \
     X(TRUNCATE,       0,  1, HD_GIVEN, HD_PURE, "hd_$T_to_$R($0)", 0) /* float to integer */                  \
     X(FROM_HALF,      0,  1, HD_GIVEN, HD_PURE, "hd_half_to_float($0)", 0)                                    \
     X(TO_HALF,        0,  1, HD_GIVEN, HD_PURE, "hd_double_to_half($0)", "hd_to_half_$T($0)")                 \
+    X(REINTERPRET,    0,  1, HD_GIVEN, HD_PURE, "hd_from_bits_$R(hd_to_bits_$T($0))", 0)                      \
     X(SELECT,         0,  3, HD_GIVEN, HD_PURE, "$0 ? $1 : $2", 0)                                            \
     X(LESS,           0,  2, HD_TEST, HD_PURE, "$0 < $1", 0)                                                  \
     X(LESS_EQUAL,     0,  2, HD_TEST, HD_PURE, "$0 <= $1", 0)                                                 \

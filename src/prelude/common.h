@@ -29,6 +29,22 @@ static inline $T hd_from_bits_$T($U bits)
     return x.value;
 }
 
+/* piece hd_from_bits_$T */
+#define hd_from_bits_$T(bits) (($T)(bits))
+
+/* piece hd_to_bits_$T for f32 f64 */
+static inline $U hd_to_bits_$T($T value)
+{
+    union {
+        $T value;
+        $U bits;
+    } x = {value};
+    return x.bits;
+}
+
+/* piece hd_to_bits_$T */
+#define hd_to_bits_$T(value) (value)
+
 /* piece hd_float_to_bfloat */
 static inline u16 hd_float_to_bfloat(f32 value)
 {

@@ -18,6 +18,7 @@ typedef struct {
 typedef struct {
     void (*run)(const hd_launch *, void *const *, u64, u64, char *);
     u64 shared_bytes, frame_bytes;
+    int (*advance)(const hd_launch *, void *const *, u64, int, char *);
 } hd_cpu_entry;
 
 /* piece hd_nth_block */
@@ -46,23 +47,6 @@ __attribute__((cold, noinline)) static void hd_report(hd_fault *fault, const cha
     __builtin_memcpy(fault->thread, &thread, sizeof thread);
     __builtin_strcpy(fault->text, text);
     __atomic_store_n(&fault->state, 2, __ATOMIC_RELEASE);
-}
-
-/* piece hd_atomic_add_$T for f32 f64 */
-static inline $T hd_atomic_add_$T($T *address, $T value)
-{
-    $T old, sum;
-    __atomic_load(address, &old, __ATOMIC_RELAXED);
-    do
-        sum = old + value;
-    while (!__atomic_compare_exchange(address, &old, &sum, 1, __ATOMIC_SEQ_CST, __ATOMIC_RELAXED));
-    return old;
-}
-
-/* piece hd_atomic_add_$T */
-static inline $T hd_atomic_add_$T($T *address, $T value)
-{
-    return __atomic_fetch_add(address, value, __ATOMIC_SEQ_CST);
 }
 
 /* piece hd_f32_to_$T */

@@ -26,18 +26,6 @@ static inline void hd_report(hd_fault *fault, const char *text)
     *(volatile u32 *)&fault->state = 2;
 }
 
-/* piece hd_atomic_add_$T for i64 */
-static inline $T hd_atomic_add_$T($T *address, $T value)
-{
-    return atomicAdd(($U *)address, ($U)value);
-}
-
-/* piece hd_atomic_add_$T */
-static inline $T hd_atomic_add_$T($T *address, $T value)
-{
-    return atomicAdd(address, value);
-}
-
 /* piece hd_f32_to_$T */
 static inline $T hd_f32_to_$T(f32 x)
 {

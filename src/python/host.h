@@ -43,6 +43,7 @@ int hd_py_add_event(PyObject *module);
 int hd_py_add_exchange(PyObject *module);
 int hd_py_add_array(PyObject *module);
 int hd_py_add_kernel(PyObject *module);
+int hd_py_add_libdevice(PyObject *module);
 
 /* Raises the class in heddle.errors, or the builtin, that goes with err->status. Returns NULL. */
 PyObject *hd_py_raise(const hd_error *err);

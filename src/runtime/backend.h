@@ -21,6 +21,7 @@ typedef struct {
     uint32_t max_threads; /* in a block; a kernel that needs many registers gets fewer than the device's */
     uint32_t static_shared_bytes;
     _Atomic bool large_shared_allowed;
+    bool cooperative;
 } hd_module;
 
 typedef struct {
@@ -74,6 +75,8 @@ typedef struct {
     hd_status (*load)(hd_device *device, const hd_blob *binary, const char *entry, hd_module *module,
                       hd_error *err);
     void (*unload)(hd_device *device, hd_module *module);
+    hd_status (*resident_blocks)(hd_device *device, hd_module *module, uint32_t threads,
+                                 uint32_t shared_bytes, uint32_t *blocks, hd_error *err);
     /* The shape has been checked. */
     hd_status (*launch)(hd_stream *stream, hd_module *module, const hd_launch_shape *shape, void **params,
                         hd_error *err);

@@ -28,6 +28,8 @@ typedef struct {
 /* A device has one record for each severity, side by side, so that a warning never hides an error. */
 enum { HD_FAULT_WARNING, HD_FAULT_ERROR, HD_FAULT_SEVERITIES };
 
+enum { HD_BLOCK_NEW, HD_BLOCK_POLLING, HD_BLOCK_AT_GRID_BARRIER, HD_BLOCK_ENDED };
+
 typedef struct {
     /* Runs the blocks numbered [first, end), x fastest. `scratch` is this worker's own, aligned to 64 bytes,
      * with any contents. It holds the static shared memory, then a frame for each thread of a block, then
@@ -36,6 +38,10 @@ typedef struct {
                 char *scratch);
     uint64_t shared_bytes; /* static; a multiple of 64 */
     uint64_t frame_bytes;
+    /* In place of `run`, where blocks may wait for each other. Runs one block until it pauses or ends, and
+     * returns its state. To go on, pass that state and the same scratch; that opens a grid barrier. */
+    int (*advance)(const hd_launch_shape *shape, void *const *params, uint64_t block, int state,
+                   char *scratch);
 } hd_cpu_entry;
 
 #endif

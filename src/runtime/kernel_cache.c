@@ -14,7 +14,7 @@ enum { MAX_RELEASED_KERNELS = 128 };
 static hd_hash key_of(const hd_source *source)
 {
     hd_hash key = {0};
-    const bool flags[] = {source->optimize, source->fastmath, source->lineinfo};
+    const bool flags[] = {source->optimize, source->fastmath, source->lineinfo, source->cooperative};
     hd_hash_add(&key, flags, sizeof flags);
     hd_hash_add_string(&key, source->entry);
     hd_hash_add_string(&key, source->text);
@@ -100,6 +100,7 @@ hd_status hd_kernel_get(hd_device *device, const hd_source *source, hd_kernel **
     made->device = device;
     made->key = key;
     made->references = 1;
+    made->module.cooperative = source->cooperative;
     hd_status status = load_or_compile(made, source, err);
     if (status != HD_OK) {
         free(made);

@@ -40,6 +40,34 @@ static hd_status check_shared(const hd_kernel *kernel, uint32_t dynamic, hd_erro
         dynamic, fixed, limit);
 }
 
+hd_status hd_kernel_resident_blocks(hd_kernel *kernel, uint32_t threads, uint32_t shared_bytes,
+                                    uint32_t *blocks, hd_error *err)
+{
+    hd_device *device = kernel->device;
+    *blocks = 0;
+    if (!threads || threads > kernel->module.max_threads ||
+        (uint64_t)kernel->module.static_shared_bytes + shared_bytes > device->info.max_shared_bytes)
+        return HD_OK;
+    return device->backend->resident_blocks(device, &kernel->module, threads, shared_bytes, blocks, err);
+}
+
+/* With the driver's own code, since programs catch this and try a smaller grid. */
+static hd_status check_cooperation(hd_kernel *kernel, const hd_launch_shape *shape, hd_error *err)
+{
+    enum { CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE = 720 };
+    uint32_t threads = shape->block[0] * shape->block[1] * shape->block[2], most;
+    unsigned long long blocks = 1ULL * shape->grid[0] * shape->grid[1] * shape->grid[2];
+    HD_TRY(hd_kernel_resident_blocks(kernel, threads, shape->shared_bytes, &most, err));
+    if (blocks <= most)
+        return HD_OK;
+    hd_fail(err, HD_ERR_DRIVER,
+            "CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE: a kernel that uses the grid group needs all its blocks "
+            "on the device at once; %u of %u threads fit, not %llu",
+            most, threads, blocks);
+    err->code = CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE;
+    return HD_ERR_DRIVER;
+}
+
 hd_status hd_launch_check(const hd_kernel *kernel, const hd_stream *stream, const hd_launch_shape *shape,
                           hd_error *err)
 {
@@ -56,5 +84,7 @@ hd_status hd_kernel_launch(hd_kernel *kernel, hd_stream *stream, const hd_launch
                            hd_error *err)
 {
     HD_TRY(hd_launch_check(kernel, stream, shape, err));
+    if (kernel->module.cooperative)
+        HD_TRY(check_cooperation(kernel, shape, err));
     return kernel->device->backend->launch(stream, &kernel->module, shape, params, err);
 }

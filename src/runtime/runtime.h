@@ -192,6 +192,7 @@ typedef struct {
     const char *text;  /* generated C */
     const char *entry; /* the symbol that it exports */
     bool optimize, fastmath, lineinfo;
+    bool cooperative; /* all the blocks of a launch must be resident at once */
 } hd_source;
 
 /* Looks in memory, then on disk, and compiles last. Slow: release the GIL. */
@@ -205,6 +206,10 @@ void hd_kernel_release(hd_kernel *kernel);
  * end, so release the GIL there. */
 hd_status hd_kernel_launch(hd_kernel *kernel, hd_stream *stream, const hd_launch_shape *shape, void **params,
                            hd_error *err);
+
+/* How many blocks of that size the device holds at once, which is the limit of a cooperative launch. */
+hd_status hd_kernel_resident_blocks(hd_kernel *kernel, uint32_t threads, uint32_t shared_bytes,
+                                    uint32_t *blocks, hd_error *err);
 
 /* What the device's compiler makes of `source`: PTX, or the host's assembly. The caller frees `text`. */
 hd_status hd_source_assembly(hd_device *device, const hd_source *source, char **text, hd_error *err);

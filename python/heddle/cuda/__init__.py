@@ -18,16 +18,7 @@ from heddle.cuda._host import default_stream as default_stream
 from heddle.cuda._host import event as event
 from heddle.cuda._host import event_elapsed_time as event_elapsed_time
 from heddle.cuda._host import stream as stream
-from heddle.cuda._intrinsics import atomic as atomic
-from heddle.cuda._intrinsics import blockDim as blockDim
-from heddle.cuda._intrinsics import blockIdx as blockIdx
-from heddle.cuda._intrinsics import grid as grid
-from heddle.cuda._intrinsics import gridDim as gridDim
-from heddle.cuda._intrinsics import gridsize as gridsize
-from heddle.cuda._intrinsics import local as local
-from heddle.cuda._intrinsics import shared as shared
-from heddle.cuda._intrinsics import syncthreads as syncthreads
-from heddle.cuda._intrinsics import threadIdx as threadIdx
+from heddle.cuda._intrinsics import *  # noqa: F403
 from heddle.cuda._jit import jit as jit
 from heddle.cuda.core import config as config
 from heddle.errors import CudaSupportError as CudaSupportError

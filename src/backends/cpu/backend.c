@@ -1,6 +1,7 @@
 /* The CPU backend: emulated devices, whose streams run their work at once, in the thread that gives it. */
 #include "backends/cpu/attributes.h"
 #include "backends/cpu/cc.h"
+#include "backends/cpu/resident.h"
 #include "backends/cpu/thread_pool.h"
 #include "runtime/device.h"
 
@@ -234,6 +235,13 @@ static size_t aligned(size_t size)
     return (size + HD_SCRATCH_ALIGNMENT - 1) / HD_SCRATCH_ALIGNMENT * HD_SCRATCH_ALIGNMENT;
 }
 
+static hd_status resident_blocks(hd_device *device, hd_module *module, uint32_t threads,
+                                 uint32_t shared_bytes, uint32_t *blocks, hd_error *err)
+{
+    *blocks = hd_resident_limit(threads, module->static_shared_bytes + shared_bytes);
+    return HD_OK;
+}
+
 static hd_status launch(hd_stream *stream, hd_module *module, const hd_launch_shape *shape, void **params,
                         hd_error *err)
 {
@@ -246,7 +254,10 @@ static hd_status launch(hd_stream *stream, hd_module *module, const hd_launch_sh
         .scratch_bytes = aligned(entry->shared_bytes + frames) + shape->shared_bytes,
         .threads = stream->device->settings->threads,
     };
-    return hd_job_run(&job, err);
+    if (entry->run)
+        return hd_job_run(&job, err);
+    return hd_resident_run(
+        &(hd_resident_launch){entry, shape, params, job.count, job.scratch_bytes, job.threads}, err);
 }
 
 const hd_backend hd_cpu_backend = {
@@ -279,5 +290,6 @@ const hd_backend hd_cpu_backend = {
     .assembly = assembly,
     .load = load,
     .unload = unload,
+    .resident_blocks = resident_blocks,
     .launch = launch,
 };

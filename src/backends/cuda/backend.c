@@ -339,6 +339,19 @@ hd_status hd_cuda_allow_shared(hd_device *device, hd_module *module, uint32_t dy
     return HD_OK;
 }
 
+static hd_status resident_blocks(hd_device *device, hd_module *module, uint32_t threads,
+                                 uint32_t shared_bytes, uint32_t *blocks, hd_error *err)
+{
+    int each, processors;
+    HD_TRY(hd_cuda_allow_shared(device, module, shared_bytes, err));
+    TRY_ON(device, cuOccupancyMaxActiveBlocksPerMultiprocessor, &each, (hd_cu_function)module->entry,
+           (int)threads, shared_bytes);
+    TRY_ON(device, cuDeviceGetAttribute, &processors, HD_CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
+           device->info.ordinal);
+    *blocks = (uint32_t)(each * processors);
+    return HD_OK;
+}
+
 static hd_status launch(hd_stream *stream, hd_module *module, const hd_launch_shape *shape, void **params,
                         hd_error *err)
 {
@@ -346,6 +359,12 @@ static hd_status launch(hd_stream *stream, hd_module *module, const hd_launch_sh
     hd_cu_function function = (hd_cu_function)module->entry;
     HD_TRY(hd_cuda_allow_shared(device, module, shape->shared_bytes, err));
     HD_TRY(hd_stream_before_work(stream, err));
+    if (module->cooperative) {
+        TRY_ON(device, cuLaunchCooperativeKernel, function, shape->grid[0], shape->grid[1], shape->grid[2],
+               shape->block[0], shape->block[1], shape->block[2], shape->shared_bytes, stream->handle,
+               params);
+        return hd_stream_after_work(stream, err);
+    }
     TRY_ON(device, cuLaunchKernel, function, shape->grid[0], shape->grid[1], shape->grid[2], shape->block[0],
            shape->block[1], shape->block[2], shape->shared_bytes, stream->handle, params, NULL);
     return hd_stream_after_work(stream, err);
@@ -384,5 +403,6 @@ const hd_backend hd_cuda_backend = {
     .assembly = assembly,
     .load = load,
     .unload = unload,
+    .resident_blocks = resident_blocks,
     .launch = launch,
 };

@@ -60,8 +60,10 @@ static void emit_statement(hd_emitter *e, const hd_inst *inst, const char *templ
     hd_text_add(&e->body, ";");
 }
 
-static const char *template_of(const hd_emitter *e, const hd_inst *inst)
+static const char *template_of(hd_emitter *e, const hd_inst *inst)
 {
+    if (inst->op == HD_OP_LIBDEVICE)
+        return hd_libdevice_template(e, inst);
     if (inst->op == HD_OP_LOAD)
         return inst->number ? "hd_load_$T($0 + $1)" : "(($T *)$0)[$1]";
     if (inst->op == HD_OP_STORE)
@@ -136,6 +138,20 @@ static void emit_terminator(hd_emitter *e, const hd_inst *inst)
     }
 }
 
+/* On the CPU. A GPU would hang where lanes wait for others that wait elsewhere; here they go on, and warn. */
+static void emit_wait(hd_emitter *e, const hd_inst *inst)
+{
+    hd_emit_yield(e, inst);
+    if (inst->type != HD_VOID)
+        emit_statement(e, inst, template_of(e, inst), inst->type);
+    if (!hd_has(inst, HD_MEETS) || inst->op == HD_OP_ACTIVE_LANES)
+        return;
+    hd_text_add(&e->body, " if (warp[lane].abandoned)");
+    note_fault(
+        e, inst,
+        (hd_raise){"RuntimeError", "the mask names lanes that wait elsewhere, which can hang a GPU", false});
+}
+
 static void emit_inst(hd_emitter *e, const hd_inst *inst)
 {
     if (inst->op != HD_OP_PHI)
@@ -143,7 +159,9 @@ static void emit_inst(hd_emitter *e, const hd_inst *inst)
     if (hd_has(inst, HD_ENDS))
         emit_terminator(e, inst);
     else if (hd_has(inst, HD_YIELDS) && !e->gpu)
-        hd_emit_yield(e, inst);
+        emit_wait(e, inst);
+    else if (inst->op == HD_OP_PRINT)
+        hd_emit_print(e, inst);
     else if (hd_ops[inst->op].rule == HD_ACCESS)
         emit_access(e, inst);
     else if (inst->op != HD_OP_PHI)

@@ -1,6 +1,8 @@
 /* A kernel for the CPU: loops over blocks and threads around the body, as kernel_abi.h describes. */
 #include "compiler/emit/emit.h"
 
+#include "runtime/kernel_abi.h"
+
 /* A larger local array goes in the scratch memory, since a worker's stack may be small. */
 enum { MOST_STACK_BYTES = 16 << 10, SCRATCH_ALIGNMENT = 64 };
 
@@ -49,52 +51,37 @@ static const char each_thread[] = "    for (threadIdx.z = 0; threadIdx.z < block
                                   "    for (threadIdx.y = 0; threadIdx.y < blockDim.y; threadIdx.y++)\n"
                                   "    for (threadIdx.x = 0; threadIdx.x < blockDim.x; threadIdx.x++) {\n";
 
-/* In each round every thread runs to its next stop. One that polls has not reached the barrier yet, so those
- * at the barrier sit the next round out. */
-static void emit_rounds(hd_emitter *e, hd_text *out)
-{
-    hd_text_add(out, "    for (u64 i = 0; i < threads; i++)\n"
-                     "        frames[i].resume = 0;\n"
-                     "    for (bool unfinished = 1, polling = 0; unfinished;) {\n"
-                     "    const bool held = polling;\n"
-                     "    unfinished = polling = 0;\n"
-                     "    struct frame *frame = frames - 1;\n");
-    hd_text_format(out, "%s    frame++;\n", each_thread);
-}
-
-static void emit_resumption(hd_emitter *e, hd_text *out)
-{
-    hd_text_add(out, "    switch (frame->resume) {\n    case 0: frame->resume = -1; break;\n");
-    HD_EACH (yield, e->yields)
-        hd_text_format(out, "    case %d:%s frame->resume = -1; goto r%d;\n", yield->id + 1,
-                       yield->op == HD_OP_POLL ? "" : " if (held) { unfinished = 1; continue; }",
-                       yield->id + 1);
-    hd_text_add(out, "    default: continue;\n    }\n");
-}
-
 static void emit_entry(hd_emitter *e, hd_text *out, const char *entry, int64_t shared_bytes)
 {
-    hd_text_add(
-        out,
-        "static void run(const hd_launch *shape, void *const *params, u64 first, u64 end, char *scratch)\n"
-        "{\n    run_blocks(shape, first, end, scratch");
+    bool pauses = hd_may_pause(e);
+    if (pauses)
+        hd_text_add(out,
+                    "static int advance(const hd_launch *shape, void *const *params, u64 block, int state, "
+                    "char *scratch)\n{\n    return run_blocks(shape, block, block + 1, state, scratch");
+    else
+        hd_text_format(out,
+                       "static void run(const hd_launch *shape, void *const *params, u64 first, u64 end, "
+                       "char *scratch)\n{\n    run_blocks(shape, first, end, %d, scratch",
+                       HD_BLOCK_NEW);
     HD_EACH (param, e->params)
         hd_text_format(out, ", *(%s *)params[%d]", hd_c_type(param->type), param_at);
     if (e->faults.count)
         hd_text_format(out, ", *(hd_fault **)params[%d]", e->params.count);
     hd_emit_text(e, out, ");\n}\n\nconst hd_cpu_entry ");
-    hd_text_format(out, "%s = {run, %lld, FRAME_BYTES};\n", entry, (long long)shared_bytes);
+    hd_text_format(out, "%s = {%s, %lld, FRAME_BYTES, %s};\n", entry, pauses ? "0" : "run",
+                   (long long)shared_bytes, pauses ? "advance" : "0");
 }
 
 void hd_emit_cpu_kernel(hd_emitter *e, hd_text *out, const char *entry)
 {
     memory_plan plan = plan_memory(e);
     if (e->yields.count)
-        hd_text_format(out, "struct frame {\n    i32 resume;\n%s};\n", hd_text_string(&plan.members));
-    hd_text_format(out, "enum { FRAME_BYTES = %s };\n\n", e->yields.count ? "sizeof(struct frame)" : "0");
-    hd_emit_text(
-        e, out,
-        "static void run_blocks(const hd_launch *shape, u64 first, u64 end, char *__restrict__ scratch");
+        hd_emit_frame_type(e, out, hd_text_string(&plan.members));
+    else
+        hd_text_add(out, "enum { FRAME_BYTES = 0 };\n\n");
+    hd_emit_text(e, out,
+                 "static int run_blocks(const hd_launch *shape, u64 first, u64 end, int state, char "
+                 "*__restrict__ scratch");
     hd_emit_parameters(e, out, ", ");
     hd_emit_text(e, out,
                  ")\n{\n"
@@ -109,15 +96,18 @@ void hd_emit_cpu_kernel(hd_emitter *e, hd_text *out, const char *entry)
         hd_text_string(&plan.per_block));
     hd_emit_text(e, out, "    for (; first < end; first++, blockIdx = hd_next_block(blockIdx, gridDim)) {\n");
     if (e->yields.count)
-        emit_rounds(e, out);
-    else
-        hd_text_add(out, each_thread);
+        hd_emit_round_start(e, out);
+    hd_text_format(out, "%s%s", each_thread, e->yields.count ? "    frame++;\n" : "");
     hd_text_add(out, hd_text_string(&plan.per_thread));
     hd_emit_variables(e, out);
     if (e->yields.count)
-        emit_resumption(e, out);
+        hd_emit_resumption(e, out);
     hd_text_add(out, hd_text_string(&e->body));
     hd_emit_fault_report(e, out, ", blockIdx, threadIdx");
-    hd_text_add(out, e->yields.count ? "    }}}\n}\n\n" : "    }}\n}\n\n");
+    if (e->yields.count)
+        hd_emit_round_end(e, out);
+    else
+        hd_text_add(out, "    }\n");
+    hd_text_format(out, "    }\n    return %d;\n}\n\n", HD_BLOCK_ENDED);
     emit_entry(e, out, entry, plan.shared_bytes);
 }

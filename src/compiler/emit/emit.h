@@ -59,6 +59,20 @@ void hd_emit_variables(hd_emitter *e, hd_text *out);
 void hd_plan_frames(hd_emitter *e);
 void hd_emit_yield(hd_emitter *e, const hd_inst *yield);
 
+/* rounds.c: the text around the body, in the order that it is written. */
+bool hd_may_pause(const hd_emitter *e);
+void hd_emit_frame_type(hd_emitter *e, hd_text *out, const char *members);
+void hd_emit_round_start(hd_emitter *e, hd_text *out);
+void hd_emit_resumption(hd_emitter *e, hd_text *out);
+/* A template for what a thread does as it stops. */
+const char *hd_stop_text(hd_emitter *e, const hd_inst *yield);
+/* Closes the loop over threads too. */
+void hd_emit_round_end(hd_emitter *e, hd_text *out);
+
+/* calls.c */
+void hd_emit_print(hd_emitter *e, const hd_inst *inst);
+const char *hd_libdevice_template(hd_emitter *e, const hd_inst *inst);
+
 /* kernel.c */
 void hd_emit_parameters(hd_emitter *e, hd_text *out, const char *before);
 void hd_emit_fault_report(hd_emitter *e, hd_text *out, const char *more_arguments);

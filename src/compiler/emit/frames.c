@@ -1,4 +1,4 @@
-/* Barriers on the CPU. A thread that must wait leaves the function, and comes back in by a label.
+/* Waiting on the CPU. A thread that must wait leaves the function, and comes back in by a label.
  *
  * A value that may be needed after such a stop is stored in the thread's frame where it is made, and loaded
  * where the thread resumes. So the loops between barriers work on plain variables.
@@ -7,8 +7,9 @@
 
 static void use(hd_emitter *e, const hd_inst *value, const hd_inst *user)
 {
-    if (e->needed_until[value->id] < e->position[user->id])
-        e->needed_until[value->id] = e->position[user->id];
+    int until = e->position[user->id] + hd_has(user, HD_YIELDS); /* its result is worked out after the stop */
+    if (e->needed_until[value->id] < until)
+        e->needed_until[value->id] = until;
 }
 
 /* A value that a later loop uses is needed on every turn, and so up to that loop's end. */
@@ -56,8 +57,9 @@ void hd_plan_frames(hd_emitter *e)
 
 void hd_emit_yield(hd_emitter *e, const hd_inst *yield)
 {
-    hd_text_format(&e->body, " frame->resume = %d; unfinished = 1;%s goto done; r%d:;", yield->id + 1,
-                   yield->op == HD_OP_POLL ? " polling = 1;" : "", yield->id + 1);
+    hd_text_format(&e->body, " frame->resume = %d; ", yield->id + 1);
+    hd_emit_template(e, &e->body, hd_stop_text(e, yield), (hd_filling){.inst = yield});
+    hd_text_format(&e->body, " goto done; r%d:;", yield->id + 1);
     HD_EACH_INST (inst, e->f)
         if (outlives(e, inst, yield))
             hd_text_format(&e->body, " %s = frame->%s;", hd_operand(e, inst), hd_operand(e, inst));

@@ -8,7 +8,9 @@
 
 #include <string.h>
 
-extern const char hd_prelude_common[], hd_prelude_cpu[], hd_prelude_gpu[], hd_prelude_half[];
+extern const char hd_prelude_common[], hd_prelude_cpu[], hd_prelude_gpu[], hd_prelude_half[],
+    hd_prelude_intrinsics[], hd_prelude_intrinsics_cpu[], hd_prelude_intrinsics_gpu[],
+    hd_prelude_libdevice_cpu[];
 
 static const char piece_mark[] = "/* piece ", function_mark[] = "static inline";
 
@@ -49,7 +51,12 @@ static bool piece_fits(const char *heading, const char *name)
 
 static const char *find_piece(hd_emitter *e, const char *name)
 {
-    const char *files[] = {e->gpu ? hd_prelude_gpu : hd_prelude_cpu, hd_prelude_common, hd_prelude_half};
+    const char *files[] = {e->gpu ? hd_prelude_gpu : hd_prelude_cpu,
+                           hd_prelude_common,
+                           hd_prelude_half,
+                           e->gpu ? hd_prelude_intrinsics_gpu : hd_prelude_intrinsics_cpu,
+                           hd_prelude_intrinsics,
+                           hd_prelude_libdevice_cpu};
     for (int i = 0; i < HD_COUNT(files); i++)
         for (const char *at = strstr(files[i], piece_mark); at; at = strstr(at + 1, piece_mark)) {
             if (!piece_fits(at + strlen(piece_mark), name))
@@ -84,6 +91,9 @@ static const char *fill(hd_emitter *e, char letter, hd_filling with)
     case 'W':
         return hd_is_signed(with.type) && !with.inst->proved ? hd_format(e->arena, "(%s)", unsigned_twin)
                                                              : "";
+    case 'p':
+        return hd_format(e->arena, "((%s *)%s + %s)", hd_c_type(with.type), fill(e, '0', with),
+                         fill(e, '1', with));
     case 'a': return hd_format(e->arena, "%c", "xyz"[with.inst->bits]);
     default: return hd_operand(e, with.inst->args[letter - '0']);
     }

@@ -115,7 +115,9 @@ static hd_value call_function(hd_lowering *l, void *function, call_site site)
 
 const hd_builtin *hd_builtin_named(const char *name)
 {
-    static const hd_builtin *const tables[] = {hd_cuda_builtins, hd_sequence_builtins, hd_number_builtins};
+    static const hd_builtin *const tables[] = {hd_cuda_builtins,   hd_sequence_builtins, hd_number_builtins,
+                                               hd_atomic_builtins, hd_thread_builtins,   hd_bit_builtins,
+                                               hd_print_builtins};
     for (int i = 0; i < HD_COUNT(tables); i++)
         for (const hd_builtin *builtin = tables[i]; builtin->name; builtin++)
             if (strcmp(builtin->name, name) == 0)
@@ -144,6 +146,7 @@ static hd_value *bind_builtin(hd_lowering *l, const hd_builtin *builtin, call_si
 static hd_value call_builtin(hd_lowering *l, call_site site)
 {
     const hd_builtin *builtin = hd_builtin_named(site.callee);
+    builtin = builtin ? builtin : hd_libdevice_builtin(l, site.callee);
     if (builtin)
         return builtin->lower(l, (hd_builtin_call){builtin, site.count, bind_builtin(l, builtin, site)});
     for (int op = 0; op < HD_OP_COUNT; op++)

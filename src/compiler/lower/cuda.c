@@ -1,4 +1,4 @@
-/* The `cuda` namespace: thread indices, shared and local arrays, barriers and atomics. */
+/* The `cuda` namespace: thread indices, and shared and local arrays. */
 #include "compiler/lower/lower.h"
 
 #include <string.h>
@@ -109,22 +109,6 @@ static hd_value lower_local_array(hd_lowering *l, hd_builtin_call call)
     return allocate(l, call, false);
 }
 
-static hd_value lower_action(hd_lowering *l, hd_builtin_call call)
-{
-    hd_emit(l->f, (hd_inst){.op = call.builtin->op, .type = HD_VOID});
-    return (hd_value){.type = &hd_none_type};
-}
-
-static hd_value lower_atomic(hd_lowering *l, hd_builtin_call call)
-{
-    hd_value array = hd_present(l, call.args[0]);
-    if (array.type->kind != HD_ARRAY || array.type->unaligned || hd_scalars[array.type->scalar].size < 4)
-        hd_type_error(
-            l, "pass the array, the index and the value; the array holds aligned numbers of 32 or 64 bits",
-            "%s() cannot work on %s", call.builtin->name, hd_name_of(l, array));
-    return hd_number(l, hd_array_access(l, call.builtin->op, array, call.args[1], call.args[2]));
-}
-
 /* clang-format off */
 #define AXIS(name, row_op, row_axis) \
     {name, HD_NOT_CALLED, HD_NOT_CALLED, .lower = lower_index, .op = (row_op), .axis = (row_axis)}
@@ -140,8 +124,5 @@ const hd_builtin hd_cuda_builtins[] = {
     {"cuda.gridsize", 1, 1, .lower = lower_grid, .op = HD_OP_GRID_DIM, .keywords = {"ndim"}},
     {"cuda.shared.array", 2, 2, .lower = lower_shared_array, .keywords = {"shape", "dtype"}},
     {"cuda.local.array", 2, 2, .lower = lower_local_array, .keywords = {"shape", "dtype"}},
-    {"cuda.syncthreads", 0, 0, .lower = lower_action, .op = HD_OP_BARRIER},
-    {"cuda.atomic.add", 3, 3, .lower = lower_atomic, .op = HD_OP_ATOMIC_ADD,
-     .keywords = {"ary", "idx", "val"}},
     {0},
 };

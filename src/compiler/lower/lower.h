@@ -135,12 +135,15 @@ struct hd_builtin {
     hd_value (*lower)(hd_lowering *l, hd_builtin_call call);
     hd_op op; /* for a `lower` that serves several rows */
     int axis;
-    const char *keywords[3];
+    const char *keywords[4];
 };
 
 /* Each ends with a row that has no name. */
 extern const hd_builtin hd_number_builtins[], hd_sequence_builtins[], hd_cuda_builtins[];
+extern const hd_builtin hd_atomic_builtins[], hd_thread_builtins[], hd_bit_builtins[], hd_print_builtins[];
 const hd_builtin *hd_builtin_named(const char *name);
+/* libdevice.c: a row made for the occasion, or NULL. */
+const hd_builtin *hd_libdevice_builtin(hd_lowering *l, const char *name);
 /* numbers.c: a row of ops.h, called from Python. */
 hd_value hd_call_op(hd_lowering *l, hd_op op, const char *name, const hd_value *args);
 

@@ -27,6 +27,9 @@ static hd_value attribute(hd_lowering *l, hd_value object, const char *name)
         result = object;
     } else if (type->kind == HD_NUMBER && strcmp(name, "imag") == 0) {
         result = hd_number(l, hd_integer(l->f, type->scalar, 0));
+    } else if (type->kind == HD_BUILTIN) { /* such as the grid group's `sync` */
+        const hd_builtin *member = hd_builtin_named(hd_format(l->arena, "%s.%s", type->text, name));
+        result.type = member ? hd_static_type(l->arena, HD_BUILTIN, member->name, NULL) : NULL;
     } else if (type->kind == HD_RANGE || type->kind == HD_SLICE) {
         for (int i = 0; i < HD_COUNT(bounds); i++)
             result = strcmp(name, bounds[i]) == 0 ? hd_item(object, i) : result;

@@ -106,6 +106,7 @@ void hd_find_effects(hd_arena *arena, hd_program *program)
     HD_EACH_INST (inst, program->body) {
         program->syncs |= hd_has(inst, HD_SYNCS);
         program->polls |= inst->op == HD_OP_POLL;
+        program->cooperative |= inst->op == HD_OP_THIS_GRID || inst->op == HD_OP_GRID_BARRIER;
     }
     program->fact_bytes = hd_facts_size(program);
 }

@@ -48,6 +48,10 @@ static void find_overlaps(const hd_program *program, const uint64_t *slots, uint
 void hd_facts_find(const hd_program *program, const uint64_t *slots, const uint32_t grid[3],
                    const uint32_t block[3], uint8_t *facts)
 {
+    if (program->cooperative) { /* one variant, since how many blocks fit depends on its registers */
+        memset(facts, 0, (size_t)program->fact_bytes);
+        return;
+    }
     bool small = true, compared = program->arrays.count <= MOST_ARRAYS_COMPARED;
     for (int i = 0; i < program->arrays.count; i++) {
         const hd_array_use *array = &program->arrays.at[i];
@@ -78,7 +82,7 @@ void hd_facts_assume(const hd_program *program, uint8_t *facts)
     memset(facts, 0, (size_t)program->fact_bytes);
     HD_EACH (array, program->arrays) {
         const hd_type *type = array.type;
-        if (type->layout != 'A' && type->count && !type->unaligned)
+        if (type->layout != 'A' && type->count && !type->unaligned && !program->cooperative)
             facts[1 + array_at] =
                 (uint8_t)(STARTS_AT_BASE | (type->layout == 'C' ? type->count : 1) * UNIT_AXIS);
     }

@@ -148,6 +148,11 @@ hd_range hd_range_of_op(const hd_inst *inst, const hd_range *operands, bool *has
     case HD_OP_SHIFT_RIGHT:
         return plain_shift ? corners(shifted_right, a, b)
                            : (hd_range){least(a.low, 0), greatest(a.high, -(a.high < 0))};
+    case HD_OP_COUNT_ONES:
+    case HD_OP_LEADING_ZEROS:
+    case HD_OP_FIRST_ONE: /* bounded, but they depend on their operand's width, which must so stay */
+        *has_rule = false;
+        return (hd_range){0, 64};
     default: break;
     }
     *has_rule = false;

@@ -62,6 +62,7 @@ static hd_range floating_range(const analysis *a, const hd_inst *inst)
     case HD_OP_BLOCK_DIM: return (hd_range){1, threads};
     case HD_OP_BLOCK_INDEX: return (hd_range){0, blocks - 1};
     case HD_OP_GRID_DIM: return (hd_range){1, blocks};
+    case HD_OP_LANE: return (hd_range){0, 31};
     case HD_OP_DYNAMIC_BYTES: return (hd_range){0, INT32_MAX};
     default: return hd_type_range(inst->type);
     }

@@ -38,6 +38,7 @@ static hd_status emit(build *b, bool gpu)
                             .entry = b->emitted.entry,
                             .optimize = b->kernel->optimize,
                             .fastmath = b->kernel->fastmath,
+                            .cooperative = b->typed->cooperative,
                             .lineinfo = b->kernel->lineinfo};
     return HD_OK;
 }

@@ -1,0 +1,119 @@
+/* CUDA's intrinsics on a GPU. */
+
+/* piece hd_lane_number */
+static inline i32 hd_lane_number()
+{
+    i32 lane;
+    asm("mov.u32 %0, %%laneid;" : "=r"(lane));
+    return lane;
+}
+
+/* piece hd_peek_$T */
+static inline $T hd_peek_$T($T *address)
+{
+    return *(volatile $T *)address;
+}
+
+/* piece hd_replace_$T */
+static inline bool hd_replace_$T($T *address, $T *old, $T value)
+{
+    $U expected = *($U *)old, found = atomicCAS(($U *)address, expected, *($U *)&value);
+    *old = *($T *)&found;
+    return found == expected;
+}
+
+/* piece hd_atomic_add_$T for i64 */
+static inline $T hd_atomic_add_$T($T *address, $T value)
+{
+    return atomicAdd(($U *)address, ($U)value);
+}
+
+/* piece hd_atomic_add_$T */
+static inline $T hd_atomic_add_$T($T *address, $T value)
+{
+    return atomicAdd(address, value);
+}
+
+/* piece hd_atomic_min_$T for i32 i64 u32 u64 */
+static inline $T hd_atomic_min_$T($T *address, $T value)
+{
+    return atomicMin(address, value);
+}
+
+/* piece hd_atomic_max_$T for i32 i64 u32 u64 */
+static inline $T hd_atomic_max_$T($T *address, $T value)
+{
+    return atomicMax(address, value);
+}
+
+/* piece hd_atomic_inc_$T for u32 */
+static inline $T hd_atomic_inc_$T($T *address, $T limit)
+{
+    return atomicInc(address, limit);
+}
+
+/* piece hd_atomic_dec_$T for u32 */
+static inline $T hd_atomic_dec_$T($T *address, $T limit)
+{
+    return atomicDec(address, limit);
+}
+
+/* piece hd_atomic_exch_$T */
+static inline $T hd_atomic_exch_$T($T *address, $T value)
+{
+    $U old = atomicExch(($U *)address, *($U *)&value);
+    return *($T *)&old;
+}
+
+/* piece hd_sleep */
+static inline void hd_sleep(u32 nanoseconds)
+{
+    asm volatile("nanosleep.u32 %0;" ::"r"(nanoseconds) : "memory");
+}
+
+/* piece hd_barrier_count */
+static inline i32 hd_barrier_count(i32 vote)
+{
+    i32 count;
+    asm volatile("{ .reg .pred vote; setp.ne.s32 vote, %1, 0; barrier.red.popc.u32 %0, 0, vote; }"
+                 : "=r"(count)
+                 : "r"(vote)
+                 : "memory");
+    return count;
+}
+
+/* piece hd_grid_barrier */
+static inline void hd_grid_barrier()
+{
+    /* The driver gives a cooperative launch two words, of which the second is for counting. */
+    u32 high, low, first = threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z);
+    asm("mov.u32 %0, %%envreg1; mov.u32 %1, %%envreg2;" : "=r"(high), "=r"(low));
+    u32 *arrivals = (u32 *)((u64)high << 32 | low) + 1, others = gridDim.x * gridDim.y * gridDim.z - 1;
+    /* Thread 0 speaks for its block. If it has ended, the lowest that is left is found bit by bit. */
+    bool speaks = first == 0;
+    if (!hd_barrier_count(speaks)) {
+        speaks = true;
+#pragma unroll 1
+        for (u32 bit = 512; bit; bit /= 2)
+            if (hd_barrier_count(speaks && !(first & bit)) && first & bit)
+                speaks = false;
+    }
+    if (speaks) {
+        /* The blocks' shares add up to the top bit, which so flips when the last one arrives. */
+        __threadfence();
+        u32 before = atomicAdd(arrivals, blockIdx.x | blockIdx.y | blockIdx.z ? 1 : 0x80000000 - others);
+        while ((i32)(before ^ hd_peek_u32(arrivals)) >= 0) {
+        }
+        __threadfence();
+    }
+    __barrier_sync(0);
+}
+
+/* piece hd_match_all */
+template <class T> __device__ inline u32 hd_match_all(u32 mask, T value)
+{
+    int alike;
+    return __match_all_sync(mask, value, &alike);
+}
+
+/* end */
