@@ -87,13 +87,23 @@ def test_the_grid_waits_with_more_blocks_than_cores():
     assert_same(a, np.roll(np.arange(a.size), -1001 * 20))
 
 
-def test_too_many_blocks_for_a_cooperative_launch():
-    a = cuda.to_device(np.arange(64))
+@pytest.mark.parametrize(("block", "shared_bytes"), [(1024, 0), ((8, 4), 50_000)])
+def test_the_largest_cooperative_launch_and_one_block_more(block, shared_bytes):
+    @cuda.jit("(int64[::1], int64[::1])")
+    def count_blocks(count, seen):
+        if cuda.threadIdx.x == cuda.threadIdx.y == 0:
+            cuda.atomic.add(count, 0, 1)
+        cuda.cg.this_grid().sync()
+        seen[cuda.blockIdx.x] = count[0]
+
+    (compiled,) = count_blocks.overloads.values()
+    most = compiled.max_cooperative_grid_blocks(block, shared_bytes)
+    count, seen = np.zeros(1, np.int64), blank(most)
     with pytest.raises(CudaAPIError, match="COOPERATIVE_LAUNCH_TOO_LARGE") as caught:
-        rotate_often[100_000, 1024](a, 1, 1)
-    assert caught.value.code == 720
-    rotate_often[2, 32](a, 1, 1)
-    assert_same(a.copy_to_host(), np.roll(np.arange(64), -1))
+        count_blocks[most + 1, block, 0, shared_bytes](count, seen)
+    assert compiled.cooperative and caught.value.code == 720
+    count_blocks[most, block, 0, shared_bytes](count, seen)
+    assert_same(seen, [most] * most)
 
 
 def test_a_spin_lock_guards_plain_accesses():

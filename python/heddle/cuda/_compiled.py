@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import inspect
+import math
 import os
 import shutil
 import subprocess
@@ -116,6 +117,18 @@ class Compiled:
         if self._dispatcher._is_device:
             raise RuntimeError("a device function is inlined, so only the kernels that call it use resources")
         return self._dispatcher._resources(self._index)[name]
+
+    @property
+    def cooperative(self) -> bool:
+        """Whether it is a kernel that uses the grid group."""
+        return not self._dispatcher._is_device and self._dispatcher._is_cooperative(self._index)
+
+    def max_cooperative_grid_blocks(self, blockdim: Any, dynsmemsize: int = 0) -> int:
+        """The most blocks of that shape that a launch may have, if the kernel uses the grid group."""
+        sizes = blockdim if hasattr(blockdim, "__len__") else [blockdim]
+        if min(sizes) < 1 or dynsmemsize < 0:
+            raise ValueError(f"a block cannot have the shape {blockdim} and {dynsmemsize} shared bytes")
+        return self._dispatcher._resident_blocks(self._index, math.prod(sizes), dynsmemsize)
 
     @property
     def regs_per_thread(self) -> int:

@@ -48,7 +48,6 @@ struct hd_cu_launch {
     X(CUDA_ERROR_NO_DEVICE, 100)                                 \
     X(CUDA_ERROR_NOT_FOUND, 500)                                 \
     X(CUDA_ERROR_NOT_READY, 600)                                 \
-    X(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)              \
     X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)          \
     X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)          \
     X(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 97) \
@@ -142,7 +141,6 @@ enum { HD_CUDA_CONSTANTS(HD_AS_CONSTANT) };
     X(cuLaunchKernelEx,          ,    (const hd_cu_launch_config *, hd_cu_function, void **, void **)) \
     X(cuFuncGetAttribute,        ,    (int *, hd_cu_function_attribute, hd_cu_function))               \
     X(cuFuncSetAttribute,        ,    (hd_cu_function, hd_cu_function_attribute, int))                 \
-    X(cuOccupancyMaxActiveBlocksPerMultiprocessor, , (int *, hd_cu_function, int, size_t))             \
     X(cuLaunchCooperativeKernel, ,    (hd_cu_function, unsigned, unsigned, unsigned, unsigned,         \
                                        unsigned, unsigned, unsigned, hd_cu_stream, void **))           \
     X(cuLaunchKernel,            ,    (hd_cu_function, unsigned, unsigned, unsigned, unsigned,         \

@@ -1,6 +1,7 @@
 /* The GPU backend. It works in each device's primary context, so other libraries share its memory. */
 #include "backends/cuda/context.h"
 #include "backends/cuda/nvrtc.h"
+#include "runtime/attributes.h"
 
 enum { SHARED_BYTES_WITHOUT_OPT_IN = 48 << 10 };
 
@@ -346,8 +347,8 @@ static hd_status resident_blocks(hd_device *device, hd_module *module, uint32_t 
     HD_TRY(hd_cuda_allow_shared(device, module, shared_bytes, err));
     TRY_ON(device, cuOccupancyMaxActiveBlocksPerMultiprocessor, &each, (hd_cu_function)module->entry,
            (int)threads, shared_bytes);
-    TRY_ON(device, cuDeviceGetAttribute, &processors, HD_CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
-           device->info.ordinal);
+    HD_TRY(attribute(device->settings, device->info.hardware, HD_ATTRIBUTE_MULTIPROCESSOR_COUNT, &processors,
+                     err));
     *blocks = (uint32_t)(each * processors);
     return HD_OK;
 }

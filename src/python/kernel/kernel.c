@@ -148,6 +148,25 @@ static PyObject *kernel_resources(PyObject *object, PyObject *args)
     return program ? hd_py_variant_resources((hd_py_kernel *)object, program) : NULL;
 }
 
+static PyObject *kernel_is_cooperative(PyObject *object, PyObject *args)
+{
+    int index;
+    const hd_py_program *program =
+        PyArg_ParseTuple(args, "i:_is_cooperative", &index) ? program_at(object, index) : NULL;
+    return program ? PyBool_FromLong(program->typed->cooperative) : NULL;
+}
+
+static PyObject *kernel_resident_blocks(PyObject *object, PyObject *args)
+{
+    int index, threads, shared_bytes;
+    hd_py_program *program = PyArg_ParseTuple(args, "iii:_resident_blocks", &index, &threads, &shared_bytes)
+                                 ? program_at(object, index)
+                                 : NULL;
+    return program ? hd_py_variant_resident_blocks((hd_py_kernel *)object, program, (uint32_t)threads,
+                                                   (uint32_t)shared_bytes)
+                   : NULL;
+}
+
 static PyMethodDef kernel_methods[] = {
     {"_declare", kernel_declare, METH_O, "Takes no other signatures from now on."},
     {"_add_program", kernel_add_program, METH_O, "Types the kernel for one signature."},
@@ -157,6 +176,8 @@ static PyMethodDef kernel_methods[] = {
     {"_argument_types", kernel_argument_types, METH_NOARGS, "A Tuple for each program, oldest first."},
     {"_code", kernel_code, METH_VARARGS, "The source, the assembly or the cubin of one program."},
     {"_resources", kernel_resources, METH_VARARGS, "What one program takes of the current device."},
+    {"_is_cooperative", kernel_is_cooperative, METH_VARARGS, "Whether one program uses the grid group."},
+    {"_resident_blocks", kernel_resident_blocks, METH_VARARGS, "How many of its blocks the device holds."},
     {0},
 };
 

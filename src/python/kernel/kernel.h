@@ -136,6 +136,9 @@ PyObject *hd_py_variant_code(const hd_py_kernel *kernel, const hd_py_program *pr
                              hd_py_code_form form);
 /* A dict of what the latest variant takes of the current device. */
 PyObject *hd_py_variant_resources(const hd_py_kernel *kernel, hd_py_program *program);
+/* How many blocks of the latest variant the current device holds at once. */
+PyObject *hd_py_variant_resident_blocks(const hd_py_kernel *kernel, hd_py_program *program, uint32_t threads,
+                                        uint32_t shared_bytes);
 void hd_py_variants_free(hd_py_program *program);
 /* Whether the environment variable is set to `value`. */
 bool hd_py_setting_is(const char *name, const char *value);

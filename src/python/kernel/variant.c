@@ -251,6 +251,21 @@ PyObject *hd_py_variant_resources(const hd_py_kernel *kernel, hd_py_program *pro
                                values[HD_CU_FUNC_ATTRIBUTE_NUM_REGS]);
 }
 
+PyObject *hd_py_variant_resident_blocks(const hd_py_kernel *kernel, hd_py_program *program, uint32_t threads,
+                                        uint32_t shared_bytes)
+{
+    uint8_t facts[program->typed->fact_bytes + 1];
+    build b = latest_build(kernel, program, facts);
+    hd_device *device = hd_py_current_device();
+    const hd_py_variant *variant = device ? add(kernel, program, device, b.facts) : NULL;
+    uint32_t blocks;
+    if (!variant)
+        return NULL;
+    return hd_kernel_resident_blocks(variant->binary, threads, shared_bytes, &blocks, &b.err) == HD_OK
+               ? PyLong_FromUnsignedLong(blocks)
+               : hd_py_raise(&b.err);
+}
+
 void hd_py_variants_free(hd_py_program *program)
 {
     while (program->variants) {
