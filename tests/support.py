@@ -3,6 +3,8 @@
 import copy
 import functools
 import itertools
+import math
+from fractions import Fraction
 
 import numpy as np
 
@@ -108,3 +110,18 @@ def blank(*shape, dtype=np.int64):
 def line_of(function, offset):
     """The number of the line `offset` lines below the function's first, which is its first decorator's."""
     return getattr(function, "py_func", function).__code__.co_firstlineno + offset
+
+
+def exact_rounding(exact, mode, dtype):
+    """A Fraction, not zero, as a float of `dtype`: to nearest (rn), to zero (rz), up (ru) or down (rd)."""
+    digits, lowest, highest = {"bfloat16": (8, -126, 128), "float16": (11, -14, 16)}.get(str(dtype)) or (
+        (24, -126, 128) if dtype == np.float32 else (53, -1022, 1024)
+    )
+    size, away = abs(exact), mode == ("ru" if exact > 0 else "rd")
+    exponent = size.numerator.bit_length() - size.denominator.bit_length()
+    exponent -= size < Fraction(2) ** exponent
+    step = Fraction(2) ** (max(exponent, lowest) - digits + 1)
+    size = (round if mode == "rn" else math.ceil if away else math.floor)(size / step) * step
+    if size >= 2**highest:
+        size = math.inf if away or mode == "rn" else 2**highest - 2 ** (highest - digits)
+    return float(size) if exact > 0 else -float(size)
