@@ -2,6 +2,7 @@
 
 import ctypes
 from ctypes import POINTER, c_char_p, c_int, c_int32, c_int64, c_uint8, c_uint16, c_uint32, c_uint64, c_void_p
+from typing import ClassVar
 
 READ_ONLY, COPIED = 1, 2
 Deleter = ctypes.CFUNCTYPE(None, c_void_p)
@@ -70,8 +71,11 @@ class Interfaced:
 class Managed:
     """Describes a device array of int64 to DLPack, and counts what it gives out and gets back."""
 
+    kept: ClassVar[list] = []  # a consumer may call the deleter after the test has ended
+
     def __init__(self, array, *, legacy=False, major=1, flags=0, **changes):
         self.array, self.given, self.deleted, self.streams = array, 0, 0, []
+        self.kept.append(self)
         dims = c_int64 * array.ndim
         shape, strides = dims(*array.shape), dims(*(stride // 8 for stride in array.strides))
         tensor = Tensor(address_of(array), *array.__dlpack_device__(), array.ndim, 0, 64, 1, shape, strides)

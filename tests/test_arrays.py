@@ -13,6 +13,7 @@ from numpy.testing import assert_array_equal
 
 from heddle import cuda
 from heddle.cuda.cudadrv import devicearray
+from heddle.cuda.kernels.transpose import transpose
 from support import counting
 
 RECORD = np.dtype([("tag", "i1"), ("value", "f8"), ("pair", "u2", 2)])
@@ -238,6 +239,8 @@ def test_reshaping_copies_only_where_it_must():
     assert_mirrors(device.T.ravel(), host.T.ravel())
     assert_mirrors(np.reshape(device, (3, 8), order="F"), host.reshape(3, 8, order="F"))
     assert_mirrors(np.transpose(device), host.T)
+    assert_mirrors(transpose(device, cuda.device_array((6, 4), np.int64)), host.T)
+    assert transpose(device).strides == (32, 8)
     assert_mirrors(device[None].transpose(axes=(2, 0, -2)).squeeze(axis=1), host.T)
 
 

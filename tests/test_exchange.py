@@ -37,7 +37,6 @@ def test_a_foreign_array_is_shared(producer):
     shared[0] = 0
     assert cuda.device_array_like(foreign).strides == (16, 8)
     assert_array_equal(device, [[1, 2, 3, 4], [5, 6, 7, 8], [9, 0, 11, 0]])
-    del shared
 
 
 @pytest.mark.parametrize("producer", PRODUCERS)
@@ -150,7 +149,8 @@ def test_read_only_stays_so(producer):
     view = cuda.as_cuda_array(foreign).reshape(2, 2).T.view("u8").T.ravel()
     assert not view.flags["WRITEABLE"]
     assert view.__cuda_array_interface__["data"][1]
-    assert contents(capsule := view.__dlpack__(max_version=(1, 0)), producers.Versioned).flags == 1
+    capsule = view.__dlpack__(max_version=(1, 0))
+    assert contents(capsule, producers.Versioned).flags == producers.READ_ONLY
     for write in [
         lambda: view.setitem(0, 1),
         lambda: view.copy_to_device(view),
@@ -162,7 +162,6 @@ def test_read_only_stays_so(producer):
         view.__dlpack__()
     add[1, 4](device, foreign)
     assert_array_equal(device, 2 * counting(4))
-    del view, capsule
 
 
 @pytest.mark.parametrize(

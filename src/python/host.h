@@ -47,6 +47,12 @@ int hd_py_add_libdevice(PyObject *module);
 
 /* Raises the class in heddle.errors, or the builtin, that goes with err->status. Returns NULL. */
 PyObject *hd_py_raise(const hd_error *err);
+/* The same, but returns -1. */
+static inline int hd_py_fail(const hd_error *err)
+{
+    hd_py_raise(err);
+    return -1;
+}
 /* A new reference to the class of that name in heddle.errors. */
 PyObject *hd_py_error_class(const char *name);
 /* Warns with that class of heddle.errors, at the nearest line that is not heddle's own. */

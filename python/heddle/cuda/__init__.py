@@ -32,6 +32,7 @@ _LAZY = {
     "In": "heddle.cuda.args",
     "Out": "heddle.cuda.args",
     "InOut": "heddle.cuda.args",
+    "devicearray": "heddle.cuda.cudadrv",
     "compile_ptx": "heddle.cuda.compiler",
     "compile_ptx_for_current_device": "heddle.cuda.compiler",
 }

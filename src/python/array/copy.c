@@ -33,10 +33,7 @@ int hd_py_numpy_view(PyArrayObject *array, hd_view *view)
         view->strides[axis] = PyArray_STRIDE(array, axis);
     }
     hd_error err;
-    if (hd_view_check(view, &err) == HD_OK)
-        return 0;
-    hd_py_raise(&err);
-    return -1;
+    return hd_view_check(view, &err) == HD_OK ? 0 : hd_py_fail(&err);
 }
 
 PyArray_Descr *hd_py_any_view(PyObject *array, hd_view *view)
@@ -58,10 +55,7 @@ int hd_py_copy(hd_stream *stream, const hd_view *to, const hd_view *from)
     hd_error err;
     hd_status status;
     HD_WITHOUT_GIL(status, hd_view_copy(stream, to, from, &err));
-    if (status == HD_OK)
-        return 0;
-    hd_py_raise(&err);
-    return -1;
+    return status == HD_OK ? 0 : hd_py_fail(&err);
 }
 
 static int begin_reading(hd_py_loan *loan, const hd_py_array *array, PyObject *given_stream)

@@ -157,10 +157,8 @@ static int read_layout(PyObject *shape, PyArray_Descr **dtype, PyObject *strides
         return -1;
     layout->item_size = PyDataType_ELSIZE(*dtype);
     hd_error err;
-    if (hd_view_check(layout, &err) != HD_OK) {
-        hd_py_raise(&err);
-        return -1;
-    }
+    if (hd_view_check(layout, &err) != HD_OK)
+        return hd_py_fail(&err);
     if (strides == Py_None)
         hd_view_pack(layout, *order == 'F' ? HD_ORDER_F : HD_ORDER_C);
     return 0;

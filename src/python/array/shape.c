@@ -197,8 +197,7 @@ static int read_new_shape(const hd_py_array *self, PyObject *args, hd_view *view
     hd_error err;
     if (status < 0 || hd_view_check(view, &err) == HD_OK)
         return status;
-    hd_py_raise(&err);
-    return -1;
+    return hd_py_fail(&err);
 }
 
 PyObject *hd_py_array_reshape(hd_py_array *self, PyObject *args, PyObject *kwargs)

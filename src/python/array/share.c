@@ -35,8 +35,7 @@ static int hand_over(const hd_py_array *array, hd_stream *stream)
         return -1;
     if (hd_memory_export(array->memory, stream, &pending, &err) == HD_OK)
         return pending || array->lender;
-    hd_py_raise(&err);
-    return -1;
+    return hd_py_fail(&err);
 }
 
 PyObject *hd_py_array_address(hd_py_array *self, PyObject *unused)
@@ -79,10 +78,8 @@ static int hand_to_consumer(const hd_py_array *array, const hd_py_dlpack_request
     hd_error err;
     if (hd_py_check_handle(array->device, (uintptr_t)request->stream) < 0)
         return -1;
-    if (hd_stream_borrow(array->device, (uintptr_t)request->stream, &stream, &err) != HD_OK) {
-        hd_py_raise(&err);
-        return -1;
-    }
+    if (hd_stream_borrow(array->device, (uintptr_t)request->stream, &stream, &err) != HD_OK)
+        return hd_py_fail(&err);
     int result = hand_over(array, stream);
     if (result > 0 && !request->has_stream && place_of(array).type != HD_DL_CUDA)
         result = hd_py_synchronize(stream);

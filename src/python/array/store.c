@@ -166,10 +166,7 @@ static int cast(hd_stream *stream, const hd_view *to, hd_element to_element, con
     hd_error err;
     hd_status status;
     HD_WITHOUT_GIL(status, hd_view_cast(stream, to, to_element, from, from_element, &err));
-    if (status == HD_OK)
-        return 0;
-    hd_py_raise(&err);
-    return -1;
+    return status == HD_OK ? 0 : hd_py_fail(&err);
 }
 
 /* Takes over `source`, a device array, and gives a copy on the host. */

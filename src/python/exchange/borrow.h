@@ -46,6 +46,11 @@ int hd_py_loan_end(hd_py_loan *loan);
 /* As cuda.is_cuda_array and cuda.as_cuda_array. */
 int hd_py_is_cuda_array(PyObject *object);
 PyObject *hd_py_as_cuda_array(PyObject *object, bool sync);
+
+/* locate.c */
+
+/* Whether the tensor is in host memory, and the device a GPU. */
+bool hd_py_is_out_of_reach(const hd_py_tensor *tensor, const hd_device *device);
 /* An array over `tensor`'s memory, with nothing ordered; results are those of hd_py_borrow. It keeps `owner`,
  * which may be NULL. `device` has it, unless the tensor or its address names another GPU. */
 PyObject *hd_py_array_from_tensor(const hd_py_tensor *tensor, hd_device *device, PyObject *owner);
