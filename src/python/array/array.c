@@ -15,7 +15,7 @@ PyObject *hd_py_array_new(const hd_view *view, PyArray_Descr *dtype, PyObject *s
     self->memory = view->memory;
     self->data = view->data;
     self->dtype = (PyArray_Descr *)Py_NewRef(dtype);
-    self->stream = hd_py_stream_is_unset(stream) ? NULL : Py_NewRef(stream);
+    self->stream = hd_py_stream_is_unset(stream) ? NULL : Py_XNewRef(stream);
     self->lender = NULL;
     self->weak_references = NULL;
     self->ndim = view->ndim;
@@ -30,7 +30,7 @@ PyObject *hd_py_array_new(const hd_view *view, PyArray_Descr *dtype, PyObject *s
 PyObject *hd_py_array_derive(const hd_py_array *parent, const hd_view *view, PyArray_Descr *dtype,
                              PyObject *stream)
 {
-    if (hd_py_stream_is_unset(stream))
+    if (!stream || hd_py_stream_is_unset(stream))
         stream = parent->stream;
     else if (!hd_py_stream_on(parent->device, stream))
         return NULL;

@@ -55,7 +55,7 @@ int hd_py_copy_items(hd_stream *stream, const hd_view *to, const hd_view *from, 
 int hd_py_array_store(const hd_py_array *array, const hd_view *to, PyArray_Descr *dtype, PyObject *value,
                       PyObject *stream);
 /* Copies any array into `array`. Dtypes and shapes must agree. All of a `fresh` array's bytes may change. */
-int hd_py_array_upload(const hd_py_array *array, PyObject *source, PyObject *stream, bool fresh);
+int hd_py_array_upload(const hd_py_array *array, PyObject *value, PyObject *stream, bool fresh);
 /* Fits the views to each other for a copy that neither casts nor broadcasts, or says why they do not fit. */
 int hd_py_match(hd_view *to, PyArray_Descr *to_dtype, hd_view *from, PyArray_Descr *from_dtype);
 

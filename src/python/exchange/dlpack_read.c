@@ -205,7 +205,7 @@ static const hd_dl_table *pytorchs_table;
 
 bool hd_py_table_is_pytorchs(const hd_dl_table *table)
 {
-    return table && table == pytorchs_table;
+    return pytorchs_table && table == pytorchs_table;
 }
 
 int hd_py_read_by_table(const hd_dl_table *table, PyObject *object, bool briefly, hd_py_tensor *tensor)
@@ -215,7 +215,7 @@ int hd_py_read_by_table(const hd_dl_table *table, PyObject *object, bool briefly
             pytorchs_table = table;
     int result;
     /* A bare description has no read-only flag, so it serves only for PyTorch, which has no such tensors. */
-    if (briefly && table->describe && table == pytorchs_table) {
+    if (briefly && table->describe && hd_py_table_is_pytorchs(table)) {
         hd_dl_tensor source;
         result =
             table->describe(object, &source) ? table_failed(object) : hd_py_read_dl_tensor(&source, tensor);
