@@ -12,6 +12,7 @@ typedef struct {
 typedef struct {
     hd_xyz grid, block;
     u32 shared_bytes;
+    const volatile int *stop;
 } hd_launch;
 
 /* piece hd_cpu_entry */

@@ -73,7 +73,7 @@ static PyObject *get_current_device(PyObject *module, PyObject *unused)
 static PyObject *synchronize(PyObject *module, PyObject *unused)
 {
     hd_device *device = hd_py_current_device();
-    if (!device)
+    if (!device || hd_py_await(hd_device_default_stream(device)) < 0)
         return NULL;
     hd_error err;
     hd_status status;

@@ -73,6 +73,11 @@ PyObject *hd_py_stream_from_handle(hd_device *device, uintptr_t handle, PyObject
 bool hd_py_stream_is_unset(PyObject *stream);
 /* Waits without the GIL, then reports what kernels recorded: a warning, or the exception that they raised. */
 int hd_py_synchronize(hd_stream *stream);
+/* interrupt.c. Goes before a wait, so that Ctrl-C can end it. It leaves any failure for the wait to find. */
+int hd_py_await(hd_stream *stream);
+/* As hd_kernel_launch, without the GIL. Ctrl-C stops the kernel part of the way, with HD_ERR_HOST. */
+hd_status hd_py_launch_on_cpu(hd_kernel *kernel, hd_stream *stream, const hd_launch_shape *shape,
+                              void **params, hd_error *err);
 /* The second half of hd_py_synchronize, for a caller that has waited in some other way. */
 int hd_py_report_faults(hd_device *device);
 /* Makes `type` known to hd_py_synchronize, and returns the name (borrowed) that an hd_fault calls it by.

@@ -94,6 +94,8 @@ int hd_py_synchronize(hd_stream *stream)
 {
     hd_error err;
     hd_status status;
+    if (hd_py_await(stream) < 0)
+        return -1;
     HD_WITHOUT_GIL(status, hd_stream_wait(stream, &err));
     if (status == HD_OK)
         return hd_py_report_faults(hd_stream_device(stream));

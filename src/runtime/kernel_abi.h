@@ -16,6 +16,12 @@ typedef struct {
     uint32_t shared_bytes; /* dynamic */
 } hd_launch_shape;
 
+/* What the `shape` of a kernel on the CPU points into. */
+typedef struct {
+    hd_launch_shape shape;
+    const volatile int *stop; /* the kernel may end once this is set */
+} hd_cpu_launch;
+
 /* The first thing that went wrong in a kernel since the host last looked. A thread claims the record by
  * moving `state` from EMPTY to WRITING, fills it, and then publishes FULL. */
 enum { HD_FAULT_EMPTY, HD_FAULT_WRITING, HD_FAULT_FULL };

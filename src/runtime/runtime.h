@@ -207,6 +207,8 @@ void hd_kernel_release(hd_kernel *kernel);
 hd_status hd_kernel_launch(hd_kernel *kernel, hd_stream *stream, const hd_launch_shape *shape, void **params,
                            hd_error *err);
 
+/* This thread's launches on the CPU end soon after `*flag` is set, leaving their work undone. NULL: never. */
+void hd_stop_cpu_launches_at(const volatile int *flag);
 /* How many blocks of that size the device holds at once, which is the limit of a cooperative launch. */
 hd_status hd_kernel_resident_blocks(hd_kernel *kernel, uint32_t threads, uint32_t shared_bytes,
                                     uint32_t *blocks, hd_error *err);

@@ -242,14 +242,23 @@ static hd_status resident_blocks(hd_device *device, hd_module *module, uint32_t 
     return HD_OK;
 }
 
+static const int never = 0;
+static _Thread_local const volatile int *stop = &never;
+
+void hd_stop_cpu_launches_at(const volatile int *flag)
+{
+    stop = flag ? flag : &never;
+}
+
 static hd_status launch(hd_stream *stream, hd_module *module, const hd_launch_shape *shape, void **params,
                         hd_error *err)
 {
+    const hd_cpu_launch whole = {*shape, stop};
     const hd_cpu_entry *entry = module->entry;
     size_t frames = entry->frame_bytes * shape->block[0] * shape->block[1] * shape->block[2];
     hd_job job = {
         .run = run_blocks,
-        .context = &(invocation){entry, shape, params},
+        .context = &(invocation){entry, &whole.shape, params},
         .count = (uint64_t)shape->grid[0] * shape->grid[1] * shape->grid[2],
         .scratch_bytes = aligned(entry->shared_bytes + frames) + shape->shared_bytes,
         .threads = stream->device->settings->threads,
@@ -257,7 +266,7 @@ static hd_status launch(hd_stream *stream, hd_module *module, const hd_launch_sh
     if (entry->run)
         return hd_job_run(&job, err);
     return hd_resident_run(
-        &(hd_resident_launch){entry, shape, params, job.count, job.scratch_bytes, job.threads}, err);
+        &(hd_resident_launch){entry, &whole, params, job.count, job.scratch_bytes, job.threads}, err);
 }
 
 const hd_backend hd_cpu_backend = {

@@ -47,10 +47,11 @@ static void take_turn(residence *r, seat *s)
                 return;
             s->state = HD_BLOCK_NEW;
         }
-        s->state = launch->entry->advance(launch->shape, launch->params, s->block, s->state, s->scratch);
+        s->state =
+            launch->entry->advance(&launch->given->shape, launch->params, s->block, s->state, s->scratch);
         if (s->state == HD_BLOCK_ENDED)
             r->ended++;
-    } while (s->state == HD_BLOCK_ENDED);
+    } while (s->state == HD_BLOCK_ENDED && !*launch->given->stop);
 }
 
 static void take_turns(const void *context, uint64_t first, uint64_t end, char *unused)
@@ -87,7 +88,7 @@ static hd_status run_passes(residence *r, hd_error *err)
 {
     const hd_resident_launch *launch = r->launch;
     HD_TRY(add_seats(r, (uint64_t)launch->threads, err));
-    while (r->ended < launch->blocks) {
+    while (r->ended < launch->blocks && !*launch->given->stop) {
         uint64_t ended_before = r->ended;
         hd_job pass = {.run = take_turns, .context = &r, .count = r->seat_count, .threads = launch->threads};
         HD_TRY(hd_job_run(&pass, err));
@@ -100,7 +101,7 @@ static hd_status run_passes(residence *r, hd_error *err)
 
 hd_status hd_resident_run(const hd_resident_launch *launch, hd_error *err)
 {
-    const hd_launch_shape *shape = launch->shape;
+    const hd_launch_shape *shape = &launch->given->shape;
     uint32_t threads = shape->block[0] * shape->block[1] * shape->block[2];
     uint64_t most = least(launch->blocks, hd_resident_limit(threads, (uint32_t)launch->entry->shared_bytes +
                                                                          shape->shared_bytes));

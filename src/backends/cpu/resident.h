@@ -6,7 +6,7 @@
 
 typedef struct {
     const hd_cpu_entry *entry; /* one that has `advance` */
-    const hd_launch_shape *shape;
+    const hd_cpu_launch *given;
     void *const *params;
     uint64_t blocks;
     size_t scratch_bytes; /* for each of those */

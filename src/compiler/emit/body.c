@@ -124,6 +124,8 @@ static void emit_terminator(hd_emitter *e, const hd_inst *inst)
 {
     const hd_block *block = inst->block;
     if (inst->op == HD_OP_JUMP) {
+        if (!e->gpu && block->next[0]->id <= block->id)
+            hd_emit_loop_interrupt(e, block->next[0]);
         emit_phi_moves(e, block);
         go_to(e, block, block->next[0]);
     } else if (inst->op == HD_OP_BRANCH) { /* rewriting leaves no phi on either side */
@@ -179,6 +181,8 @@ void hd_emit_body(hd_emitter *e)
             emit_inst(e, inst);
     }
     hd_text_add(&e->body, "\ndone:;\n");
+    if (!e->gpu)
+        hd_emit_thread_interrupt(e);
 }
 
 /* All at the top, since C++ lets no goto pass an initializer. */

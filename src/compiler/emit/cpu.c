@@ -86,6 +86,7 @@ void hd_emit_cpu_kernel(hd_emitter *e, hd_text *out, const char *entry)
     hd_emit_text(e, out,
                  ")\n{\n"
                  "    const hd_xyz gridDim = shape->grid, blockDim = shape->block;\n"
+                 "    const volatile int *const stop = shape->stop;\n"
                  "    const u64 threads = blockDim.x * blockDim.y * blockDim.z;\n"
                  "    hd_xyz blockIdx = hd_nth_block(first, gridDim), threadIdx;\n");
     hd_text_format(
@@ -94,7 +95,9 @@ void hd_emit_cpu_kernel(hd_emitter *e, hd_text *out, const char *entry)
         "    char *const dynamic_shared = (ptr)frames + (threads * FRAME_BYTES + %d) / %d * %d;\n%s",
         (long long)plan.shared_bytes, SCRATCH_ALIGNMENT - 1, SCRATCH_ALIGNMENT, SCRATCH_ALIGNMENT,
         hd_text_string(&plan.per_block));
-    hd_emit_text(e, out, "    for (; first < end; first++, blockIdx = hd_next_block(blockIdx, gridDim)) {\n");
+    hd_emit_text(
+        e, out,
+        "    for (; first < end && !*stop; first++, blockIdx = hd_next_block(blockIdx, gridDim)) {\n");
     if (e->yields.count)
         hd_emit_round_start(e, out);
     hd_text_format(out, "%s%s", each_thread, e->yields.count ? "    frame++;\n" : "");

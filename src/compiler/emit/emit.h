@@ -69,6 +69,10 @@ const char *hd_stop_text(hd_emitter *e, const hd_inst *yield);
 /* Closes the loop over threads too. */
 void hd_emit_round_end(hd_emitter *e, hd_text *out);
 
+/* interrupts.c: on a loop's back edge; and where a thread ends or stops. */
+void hd_emit_loop_interrupt(hd_emitter *e, const hd_block *header);
+void hd_emit_thread_interrupt(hd_emitter *e);
+
 /* calls.c */
 void hd_emit_print(hd_emitter *e, const hd_inst *inst);
 const char *hd_libdevice_template(hd_emitter *e, const hd_inst *inst);

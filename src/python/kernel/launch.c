@@ -45,10 +45,9 @@ static int run(const launcher *self, hd_py_program *program, hd_stream *stream, 
         parameters[i] = &arguments->slots[variant->slots[i]];
 
     hd_error err;
-    PyThreadState *thread = hd_device_is_gpu(device) ? NULL : PyEval_SaveThread();
-    hd_status status = hd_kernel_launch(variant->binary, stream, &self->shape, parameters, &err);
-    if (thread)
-        PyEval_RestoreThread(thread);
+    hd_status status = hd_device_is_gpu(device)
+                           ? hd_kernel_launch(variant->binary, stream, &self->shape, parameters, &err)
+                           : hd_py_launch_on_cpu(variant->binary, stream, &self->shape, parameters, &err);
     if (status != HD_OK) {
         hd_py_raise(&err);
         return -1;
