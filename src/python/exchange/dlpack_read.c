@@ -210,7 +210,7 @@ bool hd_py_table_is_pytorchs(const hd_dl_table *table)
 
 int hd_py_read_by_table(const hd_dl_table *table, PyObject *object, bool briefly, hd_py_tensor *tensor)
 {
-    for (const PyTypeObject *type = Py_TYPE(object); !pytorchs_table && type; type = type->tp_base)
+    for (const PyTypeObject *type = Py_TYPE(object); table != pytorchs_table && type; type = type->tp_base)
         if (strcmp(type->tp_name, "torch._C.TensorBase") == 0)
             pytorchs_table = table;
     int result;
