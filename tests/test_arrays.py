@@ -95,6 +95,7 @@ def test_device_array_layouts():
     assert cuda.device_array(3).dtype == np.float64
     assert cuda.device_array([2, np.int32(3)], np.int16).strides == (6, 2)
     assert cuda.device_array(np.array([2, 3]), "i2", order="F").strides == (2, 4)
+    assert cuda.device_array(2, str).dtype == np.empty(2, str).dtype
     assert cuda.device_array(2, ("f4", 3)).shape == (2, 3)
     strided = cuda.device_array((2, 3), np.int64, strides=(-64, 16))
     strided.copy_to_device(counting(2, 3))

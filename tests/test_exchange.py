@@ -210,7 +210,10 @@ def test_a_byte_offset_and_null_strides():
 
 
 def test_what_is_no_cuda_array():
-    for thing in [counting(3), [1], None]:
+    class Settings(dict):
+        __getattr__ = dict.__getitem__
+
+    for thing in [counting(3), [1], None, Settings()]:
         assert not cuda.is_cuda_array(thing)
         with pytest.raises(TypeError, match="cuda array interface"):
             cuda.as_cuda_array(thing)

@@ -5,7 +5,8 @@
 
 enum {
     RECENT = 16,          /* a loop passes the same objects again and again, and they are found among these */
-    HOLDS_PER_LOOK = 32,  /* a look costs a call of the driver */
+    HOLDS_PER_LOOK = 256, /* a look costs a call of the driver */
+    NEW_WEIGHT = 8,       /* in holds, since holding the same thing again costs no memory */
     LARGE_BYTES = 1 << 20 /* so much is worth a look of its own */
 };
 
@@ -95,7 +96,8 @@ bool hd_stream_hold(hd_stream *stream, hd_release *release, void *context, size_
     }
     if (block)
         hd_usage_add(&block->usage, stream);
-    *look = ++device->holds_since_look >= HOLDS_PER_LOOK || (!known && bytes >= LARGE_BYTES);
+    device->holds_since_look += known ? 1 : NEW_WEIGHT;
+    *look = device->holds_since_look >= HOLDS_PER_LOOK || (!known && bytes >= LARGE_BYTES);
     if (*look) {
         device->holds_since_look = 0;
         move_milestone(stream);

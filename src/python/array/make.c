@@ -122,6 +122,20 @@ static int unwrap_subarrays(PyArray_Descr **dtype, hd_view *layout)
     return 0;
 }
 
+/* As in NumPy, a string with no length has one character. */
+static int give_length(PyArray_Descr **dtype)
+{
+    if (!PyDataType_ISSTRING(*dtype) || PyDataType_ELSIZE(*dtype))
+        return 0;
+    PyObject *name = PyUnicode_FromFormat("%c1", (*dtype)->kind);
+    PyArray_Descr *sized;
+    bool made = name && PyArray_DescrConverter(name, &sized);
+    Py_XDECREF(name);
+    if (made)
+        Py_SETREF(*dtype, sized);
+    return made ? 0 : -1;
+}
+
 static int read_strides(PyObject *strides, PyArray_Descr *dtype, hd_view *layout)
 {
     int count = 0;
@@ -152,7 +166,7 @@ static int read_layout(PyObject *shape, PyArray_Descr **dtype, PyObject *strides
         return -1;
     }
     if (hd_py_check_dtype(*dtype) < 0 || read_integers(shape, "shape", layout->shape, &layout->ndim) < 0 ||
-        unwrap_subarrays(dtype, layout) < 0 ||
+        unwrap_subarrays(dtype, layout) < 0 || give_length(dtype) < 0 ||
         (strides != Py_None && read_strides(strides, *dtype, layout) < 0))
         return -1;
     layout->item_size = PyDataType_ELSIZE(*dtype);

@@ -28,7 +28,7 @@ static int check_resolved(PyObject *object, const hd_py_tensor *tensor)
 
 static int read_by_table(const hd_dl_table *table, PyObject *object, bool briefly, hd_py_tensor *tensor)
 {
-    if (hd_py_read_by_table(table, object, briefly, tensor) < 0)
+    if (hd_py_describe_by_table(table, object, briefly, tensor) < 0)
         return -1;
     if (!hd_py_table_is_pytorchs(table) || check_resolved(object, tensor) == 0)
         return 1;
@@ -36,10 +36,20 @@ static int read_by_table(const hd_dl_table *table, PyObject *object, bool briefl
     return -1;
 }
 
+/* A dict that offers its keys as attributes raises KeyError. */
+static int find_interface(PyObject *object, PyObject **interface)
+{
+    int found = hd_py_optional_attribute(object, hd_py_names.__cuda_array_interface__, interface);
+    if (found >= 0 || !PyErr_ExceptionMatches(PyExc_KeyError))
+        return found;
+    PyErr_Clear();
+    return 0;
+}
+
 static int read_by_interface(PyObject *object, hd_py_tensor *tensor)
 {
     PyObject *interface;
-    int found = hd_py_optional_attribute(object, hd_py_names.__cuda_array_interface__, &interface);
+    int found = find_interface(object, &interface);
     if (found > 0 && hd_py_read_interface(interface, HD_DL_CUDA, tensor) < 0)
         found = -1;
     Py_XDECREF(interface);
@@ -173,8 +183,10 @@ static int follow_on_host(hd_py_loan *loan, struct hd_py_lender lender)
 int hd_py_loan_add(hd_py_loan *loan, const hd_py_array *array)
 {
     void *handle = NULL;
-    if (!array->lender)
+    if (!array->lender || (array->lender == loan->asked && array->device == loan->asked_for))
         return 0;
+    loan->asked = array->lender;
+    loan->asked_for = array->device;
     if (array->lender->current_stream(HD_DL_CUDA, hd_device_describe(array->device)->hardware, &handle) == 0)
         return follow_by_event(
             loan, (struct hd_py_lender){array->device, handle ? (uintptr_t)handle : HD_STREAM_LEGACY});
@@ -206,10 +218,10 @@ static int import(hd_py_loan *loan, PyObject *object, PyObject **result, uintptr
         loan->owners[loan->owner_count++] = (struct hd_py_owner){Py_NewRef(owner), bytes};
     hd_py_tensor_clear(&tensor);
 
-    *named_stream = array && !table ? tensor.stream : HD_PY_NO_STREAM;
-    if (array && table && tensor.stream) {
+    *named_stream = array ? tensor.stream : HD_PY_NO_STREAM;
+    if (array && table && (tensor.device.type == HD_DL_CUDA || tensor.device.type == HD_DL_MANAGED)) {
         array->lender = table;
-        if (follow_by_event(loan, (struct hd_py_lender){array->device, tensor.stream}) < 0)
+        if (hd_py_loan_add(loan, array) < 0)
             Py_CLEAR(*result);
     }
     return *result ? 1 : -1;
@@ -300,7 +312,7 @@ int hd_py_is_cuda_array(PyObject *object)
     if (hd_py_is_array_or_record(object) || PyArray_CheckExact(object))
         return !PyArray_CheckExact(object);
     PyObject *interface;
-    int found = hd_py_optional_attribute(object, hd_py_names.__cuda_array_interface__, &interface);
+    int found = find_interface(object, &interface);
     Py_XDECREF(interface);
     if (found >= 0 || !PyErr_ExceptionMatches(PyExc_Exception))
         return found;

@@ -18,6 +18,8 @@ enum { HD_PY_MOST_LENDERS = 4, HD_PY_MOST_OWNERS = 12 };
 typedef struct {
     hd_stream *stream; /* where the work goes; NULL to read layouts alone, and order nothing */
     bool brief;        /* the arrays serve only this work, and are dropped after it: that is much quicker */
+    const hd_dl_table *asked; /* for its current stream on `asked_for`, most recently */
+    const hd_device *asked_for;
     int lender_count, owner_count;
     struct hd_py_lender {
         hd_device *device;

@@ -208,22 +208,24 @@ bool hd_py_table_is_pytorchs(const hd_dl_table *table)
     return pytorchs_table && table == pytorchs_table;
 }
 
-int hd_py_read_by_table(const hd_dl_table *table, PyObject *object, bool briefly, hd_py_tensor *tensor)
+int hd_py_describe_by_table(const hd_dl_table *table, PyObject *object, bool briefly, hd_py_tensor *tensor)
 {
     for (const PyTypeObject *type = Py_TYPE(object); table != pytorchs_table && type; type = type->tp_base)
         if (strcmp(type->tp_name, "torch._C.TensorBase") == 0)
             pytorchs_table = table;
-    int result;
     /* A bare description has no read-only flag, so it serves only for PyTorch, which has no such tensors. */
     if (briefly && table->describe && hd_py_table_is_pytorchs(table)) {
         hd_dl_tensor source;
-        result =
-            table->describe(object, &source) ? table_failed(object) : hd_py_read_dl_tensor(&source, tensor);
-    } else {
-        hd_dl_managed *managed = NULL;
-        result =
-            table->from_object(object, &managed) ? table_failed(object) : hd_py_read_managed(managed, tensor);
+        return table->describe(object, &source) ? table_failed(object)
+                                                : hd_py_read_dl_tensor(&source, tensor);
     }
+    hd_dl_managed *managed = NULL;
+    return table->from_object(object, &managed) ? table_failed(object) : hd_py_read_managed(managed, tensor);
+}
+
+int hd_py_read_by_table(const hd_dl_table *table, PyObject *object, bool briefly, hd_py_tensor *tensor)
+{
+    int result = hd_py_describe_by_table(table, object, briefly, tensor);
     if (result < 0 || (tensor->device.type != HD_DL_CUDA && tensor->device.type != HD_DL_MANAGED))
         return result;
     void *stream = NULL;

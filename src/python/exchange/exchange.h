@@ -89,10 +89,11 @@ int hd_py_read_managed(hd_dl_managed *managed, hd_py_tensor *tensor);
 int hd_py_read_dl_tensor(const hd_dl_tensor *source, hd_py_tensor *tensor);
 /* The exchange table of a version that we know, or NULL. It never raises. */
 const hd_dl_table *hd_py_exchange_table(PyTypeObject *type);
-/* Known once it has been through hd_py_read_by_table. `table` may be NULL. */
+/* Known once it has described a tensor. `table` may be NULL. */
 bool hd_py_table_is_pytorchs(const hd_dl_table *table);
-/* Sets tensor->stream to the producer's current one. With `briefly` the description need only last until
- * Python code next runs, so it may have no owner. */
+/* With `briefly` the description need only last until Python code next runs, so it may have no owner. */
+int hd_py_describe_by_table(const hd_dl_table *table, PyObject *object, bool briefly, hd_py_tensor *tensor);
+/* The same, and sets tensor->stream to the producer's current one. */
 int hd_py_read_by_table(const hd_dl_table *table, PyObject *object, bool briefly, hd_py_tensor *tensor);
 
 /* dlpack_write.c */

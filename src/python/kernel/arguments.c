@@ -226,6 +226,7 @@ int hd_py_arguments_collect(hd_py_arguments *arguments, hd_stream *stream, PyObj
     arguments->borrowed_count = arguments->loan.lender_count = arguments->loan.owner_count = 0;
     arguments->loan.stream = stream;
     arguments->loan.brief = true;
+    arguments->loan.asked = NULL;
     collector c = {arguments, hd_stream_device(stream), 0};
     while (c.position < count)
         if (add_object(&c, objects[c.position++], 1) < 0)
