@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     import numpy as np
+    from numpy.typing import DTypeLike
 
 
 class Type:
@@ -41,18 +42,32 @@ class NoneType(Type):
     __slots__ = ()
 
 
-class Number(Type):
-    """A bool, an integer or a float."""
+class _Element(Type):
+    """What an array can hold."""
 
     __slots__ = ()
     __iter__ = None  # or Python would try to iterate by __getitem__
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        """NumPy looks for this, so a number type can stand wherever a dtype can."""
+        """NumPy looks for this, so such a type can stand wherever a dtype can."""
         import numpy as np
 
-        return np.dtype(self.name)
+        return np.dtype(self.name.removesuffix("[]"))
+
+    def __getitem__(self, axes: slice | tuple[slice, ...]) -> Array:
+        """The array with one axis for each `:`. A `::1` marks the first or the last as contiguous."""
+        axes = axes if isinstance(axes, tuple) else (axes,)
+        if not all(axis in (slice(None), slice(None, None, 1)) for axis in axes):
+            raise TypeError(f"each axis of an array type is `:` or `::1`, as in {self}[:, ::1]")
+        layout = "C" if axes and axes[-1].step else "F" if axes and axes[0].step else "A"
+        return Array(self, len(axes), layout)
+
+
+class Number(_Element):
+    """A bool, an integer, a float or a complex number."""
+
+    __slots__ = ()
 
     @property
     def bitwidth(self) -> int:
@@ -64,13 +79,139 @@ class Number(Type):
             return self.dtype.type(args[0])
         return Signature(self, args)
 
-    def __getitem__(self, axes: slice | tuple[slice, ...]) -> Array:
-        """The array with one axis for each `:`. A `::1` marks the first or the last as contiguous."""
-        axes = axes if isinstance(axes, tuple) else (axes,)
-        if not all(axis in (slice(None), slice(None, None, 1)) for axis in axes):
-            raise TypeError(f"each axis of an array type is `:` or `::1`, as in {self}[:, ::1]")
-        layout = "C" if axes and axes[-1].step else "F" if axes and axes[0].step else "A"
-        return Array(self, len(axes), layout)
+
+class Boolean(Number):
+    __slots__ = ()
+
+
+class Integer(Number):
+    __slots__ = ()
+
+    @property
+    def signed(self) -> bool:
+        return not self.name.startswith("u")
+
+    @property
+    def minval(self) -> int:
+        return -self.maxval - 1 if self.signed else 0
+
+    @property
+    def maxval(self) -> int:
+        return (1 << self.bitwidth - self.signed) - 1
+
+
+class Float(Number):
+    __slots__ = ()
+
+
+class _BFloat(Float):
+    __slots__ = ()
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """That of ml_dtypes where it is installed, and otherwise a record that holds the bits."""
+        from importlib import import_module, util
+
+        import numpy as np
+
+        return np.dtype(import_module("ml_dtypes").bfloat16 if util.find_spec("ml_dtypes") else [(self.name, "u2")])
+
+
+class Complex(Number):
+    __slots__ = ()
+
+    @property
+    def underlying_float(self) -> Type:
+        return _BY_NAME[f"float{self.bitwidth // 2}"]
+
+
+class NPDatetime(_Element):
+    """NumPy's datetime64, in a unit such as "D" or "ns"."""
+
+    __slots__ = ("unit",)
+
+    def __init__(self, unit: str) -> None:
+        self.unit = unit
+        super().__init__(f"datetime64[{unit}]")
+
+
+class NPTimedelta(_Element):
+    """NumPy's timedelta64, in a unit such as "D" or "ns"."""
+
+    __slots__ = ("unit",)
+
+    def __init__(self, unit: str) -> None:
+        self.unit = unit
+        super().__init__(f"timedelta64[{unit}]")
+
+
+class _Described(_Element):
+    __slots__ = ("_dtype",)
+
+    def __init__(self, dtype: DTypeLike) -> None:
+        import numpy as np
+
+        self._dtype = np.dtype(dtype)
+        super().__init__(f"{type(self).__name__}({self._dtype})")
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._dtype
+
+    def __eq__(self, other: object) -> bool:
+        return self._dtype == other._dtype if isinstance(other, _Described) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(self._dtype)
+
+
+class Record(_Described):
+    """An element of a structured dtype."""
+
+    __slots__ = ()
+
+    @property
+    def size(self) -> int:
+        return self._dtype.itemsize
+
+
+class CharSeq(_Described):
+    """An element of the dtype "S`count`"."""
+
+    __slots__ = ()
+
+    def __init__(self, count: int) -> None:
+        super().__init__(f"S{count}")
+
+
+class UnicodeCharSeq(_Described):
+    """An element of the dtype "U`count`"."""
+
+    __slots__ = ()
+
+    def __init__(self, count: int) -> None:
+        super().__init__(f"U{count}")
+
+
+class VectorType(Type):
+    """One to four numbers, named x, y, z and w. Kernels make them, as in `cuda.float32x2(1, 2)`."""
+
+    __slots__ = ("base_type", "num_elements")
+
+    def __init__(self, base_type: Number, num_elements: int) -> None:
+        self.base_type = base_type
+        self.num_elements = num_elements
+        super().__init__(f"{base_type}x{num_elements}")
+
+
+class Optional(Type):
+    """A value of `type`, or None."""
+
+    __slots__ = ("type",)
+
+    def __init__(self, type: Type) -> None:
+        self.type = _as_type(type)
+        super().__init__(f"OptionalType({self.type})")
 
 
 class Array(Type):
@@ -142,21 +283,56 @@ class Signature:
 
 
 void = none = NoneType("none")
-boolean = bool_ = b1 = Number("bool")
-int8 = i1 = char = Number("int8")
-int16 = i2 = short = Number("int16")
-int32 = i4 = intc = Number("int32")
-int64 = i8 = intp = int_ = long_ = longlong = ssize_t = Number("int64")
-uint8 = u1 = byte = uchar = Number("uint8")
-uint16 = u2 = ushort = Number("uint16")
-uint32 = u4 = uintc = Number("uint32")
-uint64 = u8 = uintp = uint = ulong = ulonglong = size_t = Number("uint64")
-float16 = f2 = Number("float16")
-float32 = f4 = Number("float32")
-float64 = f8 = double = Number("float64")
+boolean = bool_ = b1 = Boolean("bool")
+int8 = i1 = char = Integer("int8")
+int16 = i2 = short = Integer("int16")
+int32 = i4 = intc = Integer("int32")
+int64 = i8 = intp = int_ = long_ = longlong = ssize_t = Integer("int64")
+uint8 = u1 = byte = uchar = Integer("uint8")
+uint16 = u2 = ushort = Integer("uint16")
+uint32 = u4 = uintc = Integer("uint32")
+uint64 = u8 = uintp = uint = ulong = ulonglong = size_t = Integer("uint64")
+float16 = f2 = Float("float16")
+float32 = f4 = Float("float32")
+float64 = f8 = double = Float("float64")
+bfloat16 = _BFloat("bfloat16")
+complex64 = c8 = Complex("complex64")
+complex128 = c16 = Complex("complex128")
+optional = Optional
 
 _BY_NAME = {name: value for name, value in list(globals().items()) if isinstance(value, Type)}
 _BY_NAME["bool"] = boolean
+
+# CUDA C's names for the vectors' numbers: `short2` is `int16x2`.
+_VECTOR_BASES = {"char": int8, "short": int16, "int": int32, "long": int64, "longlong": int64, "float": float32}
+_VECTOR_BASES |= {"uchar": uint8, "ushort": uint16, "uint": uint32, "ulong": uint64, "ulonglong": uint64}
+_VECTOR_BASES["double"] = float64
+_VECTOR_BASES |= {f"{base}x": base for base in _VECTOR_BASES.values()}
+_vectors: dict[tuple[Number, int], VectorType] = {}
+
+
+def __getattr__(name: str) -> VectorType:
+    if name[:-1] not in _VECTOR_BASES or name[-1] not in "1234":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    key = _VECTOR_BASES[name[:-1]], int(name[-1])
+    return _vectors.setdefault(key, VectorType(*key))
+
+
+def from_dtype(dtype: DTypeLike) -> Type:
+    """The type of the elements of an array of that dtype."""
+    import numpy as np
+
+    dtype = np.dtype(dtype)
+    if dtype.kind in "Mm" and np.datetime_data(dtype.str)[1] == 1:
+        unit = np.datetime_data(dtype.str)[0].replace("generic", "")
+        return NPDatetime(unit) if dtype.kind == "M" else NPTimedelta(unit)
+    if dtype.kind in "SU":
+        return CharSeq(dtype.itemsize) if dtype.kind == "S" else UnicodeCharSeq(dtype.itemsize // 4)
+    if dtype.names is not None:
+        return bfloat16 if dtype == [("bfloat16", "u2")] else Record(dtype)
+    if dtype.name in _BY_NAME and dtype.name != "void":
+        return _BY_NAME[dtype.name]
+    raise NotImplementedError(f"there is no type for the dtype {dtype}")
 
 
 def _is_from_numba(value: object, class_name: str) -> bool:
@@ -177,6 +353,13 @@ def _as_type(value: Any) -> Type:
         return Array(value.dtype, value.ndim, value.layout, not value.mutable, value.aligned)
     if _is_from_numba(value, "BaseTuple"):
         return Tuple(value.types)
+    if _is_from_numba(value, "Record"):
+        return Record(value.dtype)
+    if _is_from_numba(value, "Optional"):
+        return Optional(value.type)
+    for kind in (NPDatetime, NPTimedelta, CharSeq, UnicodeCharSeq):
+        if _is_from_numba(value, kind.__name__):
+            return kind(value.unit if hasattr(value, "unit") else value.count)
     if _is_type(value):
         return _BY_NAME.get(value.name) or Type(value.name)
     raise TypeError(f"expected a type such as heddle.float32 or heddle.int64[:], got {value!r}")
@@ -184,7 +367,8 @@ def _as_type(value: Any) -> Type:
 
 def _evaluate(text: str) -> Any:
     """A signature in a string is a Python expression over this module's names."""
-    names = {**_BY_NAME, "Array": Array, "Tuple": Tuple, "UniTuple": UniTuple, "__builtins__": {}}
+    makers = {kind.__name__: kind for kind in (Array, Tuple, UniTuple, Optional, NPDatetime, NPTimedelta)}
+    names = {**_BY_NAME, **makers, "optional": Optional, "__builtins__": {}}
     try:
         return eval(text.strip(), names)
     except (NameError, SyntaxError, TypeError) as error:

@@ -29,8 +29,9 @@
     X(GLOBAL,      0,  1) /* `name` */                                                               \
     X(CELL,        0,  1) /* `name`; the closure's cell `arg` */                                     \
     X(ATTRIBUTE,   1,  1) /* `name` */                                                               \
+    X(SET_FIELD,   2,  0) /* `name`; value, object */                                                \
     X(UNARY,       1,  1) /* the hd_operator `arg` */                                                \
-    X(BINARY,      2,  1)                                                                            \
+    X(BINARY,      2,  1) /* if it is in place, `name` is the ufunc that does it to an array */      \
     X(GET_ITEM,    2,  1)                                                                            \
     X(SET_ITEM,    3,  0) /* value, container, index */                                              \
     X(TUPLE,      -1,  1)                                                                            \
@@ -59,7 +60,8 @@ typedef enum { HD_STEPS(HD_AS_STEP) } hd_step_kind;
 #define HD_AS_OPERATOR(id, ...) HD_PY_##id,
 typedef enum { HD_OPERATORS(HD_AS_OPERATOR) } hd_operator;
 
-/* A value known when compiling: the bits of each part. Without a type, there is no such value. */
+/* A value known when compiling: the bits of each part, where a pointer's are the address of an hd_constants.
+ * Without a type, there is no such value. */
 typedef struct {
     const hd_type *type;
     const uint64_t *bits;
@@ -83,6 +85,7 @@ typedef struct {
     const hd_literal *defaults; /* one for each parameter */
     HD_LIST(hd_signature) signatures;
     bool debug;
+    bool internal; /* of the library: what happens in it is told at the user's call */
 } hd_code;
 
 /* A callback that meets an exception which must reach the user fails the arena with HD_ERR_HOST. */
@@ -92,6 +95,9 @@ typedef struct hd_host {
     /* For a GLOBAL or CELL step. */
     hd_literal (*name)(struct hd_host *host, const hd_code *code, const hd_step *step);
     hd_literal (*attribute)(struct hd_host *host, void *object, const char *name);
+    hd_literal (*item)(struct hd_host *host, void *object, const char *key);
+    /* A builtin that is written in the kernel language, such as "cmath.exp"; or NULL. */
+    void *(*library)(struct hd_host *host, const char *name);
     /* NULL if the source is not at hand. */
     const char *(*source_line)(struct hd_host *host, const hd_code *code, int line);
     /* If set, it hears the type of each expression of the outermost function; perhaps again, and wider. */

@@ -16,6 +16,7 @@
 typedef struct {
     int slot; /* of its BASE */
     const hd_type *type;
+    int64_t item_size;
     bool used;               /* its memory may be read or written */
     const hd_place *written; /* one place where it may be written, or NULL */
 } hd_array_use;

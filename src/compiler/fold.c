@@ -108,9 +108,13 @@ hd_inst *hd_fold(hd_function *f, const hd_inst *inst)
 {
     hd_inst **args = inst->args;
     switch (inst->op) {
-    case HD_OP_PY_ITEM: return NULL;
+    case HD_OP_PY_ITEM:
+    case HD_OP_ADDRESS_BITS: return NULL;
+    case HD_OP_ADDRESS: return is(args[1], 0) ? args[0] : NULL;
     case HD_OP_CONVERT:
     case HD_OP_TRUNCATE:
+    case HD_OP_FROM_BFLOAT:
+    case HD_OP_TO_BFLOAT:
     case HD_OP_FROM_HALF:
     case HD_OP_TO_HALF: return fold_conversion(f, args[0], inst->type);
     case HD_OP_SELECT:

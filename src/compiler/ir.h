@@ -22,10 +22,18 @@ typedef struct {
     bool shared; /* else each thread has its own */
     hd_scalar element;
     int64_t count;
+    int alignment;
 } hd_storage;
 
+/* The bytes of an array that a kernel captured. */
+typedef struct {
+    const uint8_t *bytes;
+    int64_t size;
+    bool cached; /* in a GPU's constant memory */
+} hd_constants;
+
 /* The least that any GPU allows. The CPU keeps to them too, so that what runs there runs on a GPU. */
-enum { HD_MOST_SHARED_BYTES = 48 << 10, HD_MOST_LOCAL_BYTES = 512 << 10 };
+enum { HD_MOST_SHARED_BYTES = 48 << 10, HD_MOST_LOCAL_BYTES = 512 << 10, HD_MOST_CACHED_BYTES = 64 << 10 };
 
 typedef struct {
     const char *class_name, *message;
@@ -72,6 +80,7 @@ typedef struct {
     HD_LIST(hd_block *) blocks;
     hd_block **preorder; /* of the dominator tree; still after every forward predecessor */
     int inst_count;
+    bool rescales; /* some view counts its offsets in smaller units than its array does */
 
     /* Where new instructions go. */
     hd_block *block;

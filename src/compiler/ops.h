@@ -7,7 +7,7 @@
  *   @sin       the C library's `sin` for $T  $a      the axis: x, y or z
  *   $p         an access's element, as a pointer to $T
  *   hd_name    a piece of src/prelude, which is then emitted too
- * Integer arithmetic is on 32 and 64 bits only, and float16 is only converted, selected, loaded and stored.
+ * Integer arithmetic is on 32 and 64 bits only, and 16-bit floats are only converted, selected and stored.
  */
 #ifndef HD_COMPILER_OPS_H
 #define HD_COMPILER_OPS_H
@@ -17,7 +17,7 @@
 typedef enum {
     HD_SAME,   /* the operands and the result have one type */
     HD_REAL,   /* so too, and it is a float: called from Python, integers become float64 */
-    HD_REAL16, /* as HD_REAL, but float16 gives float16 */
+    HD_REAL16, /* as HD_REAL, but a 16-bit float keeps its type */
     HD_TEST,   /* the operands have one type, and the result is bool */
     HD_REAL_TEST,
     HD_ACCESS, /* base, offset, extent, and perhaps a value; `number` is set if the offset counts bytes */
@@ -55,6 +55,7 @@ enum {
     X(CONST,          0,  0, HD_GIVEN, HD_FLOATS,         0, 0) /* `bits` */                                  \
     X(PARAM,          0,  0, HD_GIVEN, HD_FLOATS,         0, 0) /* `number` is the launch's slot */           \
     X(STORAGE,        0,  0, HD_GIVEN, HD_FLOATS,         0, 0) /* `data` is an hd_storage */                 \
+    X(CONSTANTS,      0,  0, HD_GIVEN, HD_FLOATS,         0, 0) /* `data` is an hd_constants */               \
     X(THREAD_INDEX,   0,  0, HD_GIVEN, HD_FLOATS, "(i32)threadIdx.$a", 0)                                     \
     X(BLOCK_INDEX,    0,  0, HD_GIVEN, HD_FLOATS, "(i32)blockIdx.$a", 0)                                      \
     X(BLOCK_DIM,      0,  0, HD_GIVEN, HD_FLOATS, "(i32)blockDim.$a", 0)                                      \
@@ -64,14 +65,18 @@ enum {
                                                                                                               \
     X(LOAD,           0,  3, HD_ACCESS, HD_READS, 0, 0)                                                       \
     X(STORE,          0,  4, HD_ACCESS, HD_ACTS | HD_WRITES, 0, 0)                                            \
+    X(ADDRESS,        0,  4, HD_ACCESS, HD_PURE, "$0 + (i64)$1 * $3", 0) /* the value is the item size */     \
     X(POLL,           0,  0, HD_GIVEN, HD_ACTS | HD_YIELDS, 0, "") /* heads a loop that waits on memory */    \
     HD_CUDA_OPS(X)                                                                                            \
                                                                                                               \
     X(CONVERT,        0,  1, HD_GIVEN, HD_PURE, "($R)$0", 0)                                                  \
+    X(ADDRESS_BITS,   0,  1, HD_GIVEN, HD_PURE, "(i64)$0", 0)                                                 \
     X(TRUNCATE,       0,  1, HD_GIVEN, HD_PURE, "hd_$T_to_$R($0)", 0) /* float to integer */                  \
     X(FROM_HALF,      0,  1, HD_GIVEN, HD_PURE, "hd_half_to_float($0)", 0)                                    \
     X(TO_HALF,        0,  1, HD_GIVEN, HD_PURE, "hd_double_to_half($0)", "hd_to_half_$T($0)")                 \
     X(REINTERPRET,    0,  1, HD_GIVEN, HD_PURE, "hd_from_bits_$R(hd_to_bits_$T($0))", 0)                      \
+    X(FROM_BFLOAT,    0,  1, HD_GIVEN, HD_PURE, "hd_bfloat_to_float($0)", 0)                                  \
+    X(TO_BFLOAT,      0,  1, HD_GIVEN, HD_PURE, "hd_to_bfloat_$T($0)", 0)                                     \
     X(SELECT,         0,  3, HD_GIVEN, HD_PURE, "$0 ? $1 : $2", 0)                                            \
     X(LESS,           0,  2, HD_TEST, HD_PURE, "$0 < $1", 0)                                                  \
     X(LESS_EQUAL,     0,  2, HD_TEST, HD_PURE, "$0 <= $1", 0)                                                 \

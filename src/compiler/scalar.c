@@ -38,6 +38,8 @@ hd_scalar hd_scalar_join(hd_scalar a, hd_scalar b)
 {
     if (a > b) /* bool, signed, unsigned, float; then by size */
         return hd_scalar_join(b, a);
+    if (a == HD_F16 && b == HD_BF16)
+        return HD_F32;
     if (a == HD_BOOL || hd_scalars[a].kind == hd_scalars[b].kind)
         return b;
     /* A signed type holds an unsigned one, and a float an integer, at twice its size. */
@@ -82,6 +84,8 @@ double hd_bits_to_real(hd_scalar type, uint64_t bits)
 {
     if (type == HD_F16)
         return hd_half_to_float((uint16_t)bits);
+    if (type == HD_BF16)
+        return hd_bfloat_to_float((uint16_t)bits);
     return type == HD_F32 ? (real_bits){.bits32 = (uint32_t)bits}.f32 : (real_bits){.bits64 = bits}.f64;
 }
 
@@ -89,6 +93,8 @@ uint64_t hd_bits_of_real(hd_scalar type, double value)
 {
     if (type == HD_F16)
         return hd_double_to_half(value);
+    if (type == HD_BF16)
+        return hd_double_to_bfloat(value);
     return type == HD_F32 ? (real_bits){.f32 = (float)value}.bits32 : (real_bits){.f64 = value}.bits64;
 }
 

@@ -18,6 +18,7 @@
     X(U32,  "uint32",    "u32",    4, 'u') \
     X(U64,  "uint64",    "u64",    8, 'u') \
     X(F16,  "float16",   "f16",    2, 'f') \
+    X(BF16, "bfloat16",  "bf16",   2, 'f') \
     X(F32,  "float32",   "f32",    4, 'f') \
     X(F64,  "float64",   "f64",    8, 'f') \
     X(PTR,  "pointer",   "ptr",    8, 'p') \
@@ -54,6 +55,12 @@ static inline bool hd_is_integer(hd_scalar type)
 static inline bool hd_is_float(hd_scalar type)
 {
     return hd_scalars[type].kind == 'f';
+}
+
+/* float16 and bfloat16 are only stored: arithmetic on them goes through float32. */
+static inline bool hd_is_half(hd_scalar type)
+{
+    return type == HD_F16 || type == HD_BF16;
 }
 
 /* HD_VOID if there is no such number. */

@@ -18,7 +18,7 @@ static bool well_typed(const hd_inst *inst)
                (inst->op == HD_OP_PHI || inst->type == HD_BOOL || hd_scalars[inst->type].size >= 4);
     case HD_REAL:
     case HD_REAL16: return real && args_are(inst, 0, inst->type);
-    case HD_TEST: return inst->type == HD_BOOL && first != HD_F16 && args_are(inst, 0, first);
+    case HD_TEST: return inst->type == HD_BOOL && !hd_is_half(first) && args_are(inst, 0, first);
     case HD_REAL_TEST: return inst->type == HD_BOOL && real && args_are(inst, 0, first);
     case HD_ACCESS:
         return first == HD_PTR && hd_is_signed(inst->args[1]->type) && inst->args[2]->type == HD_I64;
@@ -27,7 +27,8 @@ static bool well_typed(const hd_inst *inst)
     switch (inst->op) {
     case HD_OP_BRANCH: return first == HD_BOOL || first == HD_ANY;
     case HD_OP_SELECT: return first == HD_BOOL && args_are(inst, 1, inst->type);
-    case HD_OP_CONVERT: return first != HD_F16 && inst->type != HD_F16 && (!real || hd_is_float(inst->type));
+    case HD_OP_CONVERT:
+        return !hd_is_half(first) && !hd_is_half(inst->type) && (!real || hd_is_float(inst->type));
     case HD_OP_TRUNCATE: return real && hd_is_integer(inst->type);
     default: return true;
     }

@@ -6,7 +6,7 @@ typedef short i16;
 typedef int i32;
 typedef long long i64;
 typedef unsigned char u8;
-typedef unsigned short u16, f16;
+typedef unsigned short u16, f16, bf16;
 typedef unsigned u32;
 typedef unsigned long long u64;
 typedef float f32;
@@ -45,15 +45,11 @@ static inline $U hd_to_bits_$T($T value)
 /* piece hd_to_bits_$T */
 #define hd_to_bits_$T(value) (value)
 
-/* piece hd_float_to_bfloat */
-static inline u16 hd_float_to_bfloat(f32 value)
-{
-    union {
-        f32 value;
-        u32 bits;
-    } x = {value};
-    return value != value ? x.bits >> 16 | 0x40 : (x.bits + 0x7fff + (x.bits >> 16 & 1)) >> 16;
-}
+/* piece hd_to_bfloat_f32 */
+#define hd_to_bfloat_f32 hd_float_to_bfloat
+
+/* piece hd_to_bfloat_f64 */
+#define hd_to_bfloat_f64 hd_double_to_bfloat
 
 /* piece hd_floor_divide_$T for i32 i64 */
 static inline $T hd_floor_divide_$T($T a, $T b)

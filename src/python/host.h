@@ -19,6 +19,7 @@
 
 #if NPY_ABI_VERSION < 0x02000000
 #define PyDataType_ELSIZE(dtype) ((dtype)->elsize)
+#define PyDataType_C_METADATA(dtype) ((dtype)->c_metadata)
 #define PyDataType_ALIGNMENT(dtype) ((dtype)->alignment)
 #define PyDataType_FIELDS(dtype) ((dtype)->fields)
 #define PyDataType_NAMES(dtype) ((dtype)->names)

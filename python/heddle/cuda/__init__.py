@@ -45,6 +45,8 @@ def __getattr__(name: str) -> "Any":
         value = getattr(import_module(_LAZY[name]), name)
     elif name in types._BY_NAME:
         value = types._BY_NAME[name]
+    elif name[:-1] in types._VECTOR_BASES and hasattr(types, name):
+        value = getattr(types, name)
     elif name == "HAS_NUMBA":
         value = bool(util.find_spec("numba") and util.find_spec("llvmlite"))  # the stand-in has no LLVM
     elif name.isidentifier() and not name.startswith("_") and util.find_spec(f"{__name__}.{name}"):

@@ -66,6 +66,11 @@ local = _Namespace(
     "Memory that each thread has to itself.",
     array="array(shape, dtype): a thread's array of a constant shape.",
 )
+const = _Namespace(
+    "const",
+    "Memory that a GPU reads quickly when the threads of a warp want the same element.",
+    array_like="array_like(ndarray): a read-only copy of a global or closure array.",
+)
 atomic = _Namespace(
     "atomic",
     "Changes to an array's element that no other thread can come between.",

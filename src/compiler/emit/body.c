@@ -75,7 +75,7 @@ static const char *template_of(hd_emitter *e, const hd_inst *inst)
 /* On the CPU a stray access would corrupt the interpreter, so it reads 0 or writes nothing, and warns. */
 static void emit_access(hd_emitter *e, const hd_inst *inst)
 {
-    bool guarded = !e->gpu && !inst->proved;
+    bool guarded = !e->gpu && !inst->proved && inst->op != HD_OP_ADDRESS;
     if (guarded)
         hd_emit_template(e, &e->body, " if (__builtin_expect((u64)$1 < (u64)$2, 1))",
                          (hd_filling){.inst = inst});

@@ -23,8 +23,8 @@ static memory_plan plan_memory(hd_emitter *e)
         .members = {.arena = e->arena}, .per_block = {.arena = e->arena}, .per_thread = {.arena = e->arena}};
     HD_EACH (inst, e->storages) {
         const hd_storage *storage = inst->data;
-        const char *array = hd_format(e->arena, "%s s%d[%lld]", hd_c_type(storage->element), inst_at,
-                                      (long long)storage->count);
+        const char *array = hd_format(e->arena, "_Alignas(%d) %s s%d[%lld]", storage->alignment,
+                                      hd_c_type(storage->element), inst_at, (long long)storage->count);
         if (storage->shared) {
             hd_text_format(&plan.per_block, "    char *const s%d = scratch + %lld;\n", inst_at,
                            (long long)plan.shared_bytes);

@@ -26,6 +26,7 @@ typedef struct {
     /* What the body turned out to use. */
     HD_LIST(const hd_inst *) params;
     HD_LIST(const hd_inst *) storages;
+    int64_t cached_bytes;
     HD_LIST(hd_fault_site) faults; /* the variable `fault` counts them from 1 */
 
     /* On the CPU, a thread that stops for the others keeps its values in a frame. */

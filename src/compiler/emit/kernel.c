@@ -55,8 +55,9 @@ static void emit_gpu_kernel(hd_emitter *e, hd_text *out, const char *entry)
     hd_text_add(out, ")\n{\n");
     HD_EACH (inst, e->storages) {
         const hd_storage *storage = inst->data;
-        hd_text_format(out, "    %s%s s%d[%lld];\n", storage->shared ? "__shared__ " : "",
-                       hd_c_type(storage->element), inst_at, storage->count ? (long long)storage->count : 1);
+        hd_text_format(out, "    %s__align__(%d) %s s%d[%lld];\n", storage->shared ? "__shared__ " : "",
+                       storage->alignment, hd_c_type(storage->element), inst_at,
+                       storage->count ? (long long)storage->count : 1);
     }
     hd_emit_variables(e, out);
     hd_text_add(out, hd_text_string(&e->body));

@@ -39,6 +39,28 @@ static const char *variable(hd_emitter *e, const hd_inst *inst)
     return hd_format(e->arena, "v%d%s%.*s", inst->id, plain ? "_" : "", plain, name);
 }
 
+/* A string is the form that C compilers read fastest. */
+static const char *define_constants(hd_emitter *e, const hd_inst *inst)
+{
+    const hd_constants *constants = inst->data;
+    int64_t room = (constants->size / 16 + 1) * 16;
+    bool cached = constants->cached && e->cached_bytes + room <= HD_MOST_CACHED_BYTES;
+    e->cached_bytes += cached ? room : 0;
+    hd_text_format(&e->prelude, "static %s __attribute__((aligned(16))) char c%d[] = \"",
+                   !e->gpu  ? "const"
+                   : cached ? "__constant__"
+                            : "__device__ const",
+                   inst->id);
+    for (int64_t i = 0; i < constants->size; i++) {
+        int byte = constants->bytes[i];
+        hd_text_add_bytes(
+            &e->prelude,
+            (char[]){'\\', (char)('0' + byte / 64), (char)('0' + byte / 8 % 8), (char)('0' + byte % 8)}, 4);
+    }
+    hd_text_add(&e->prelude, "\";\n\n");
+    return hd_format(e->arena, "((ptr)c%d)", inst->id);
+}
+
 static const char *first_use(hd_emitter *e, const hd_inst *inst)
 {
     if (inst->block)
@@ -51,6 +73,7 @@ static const char *first_use(hd_emitter *e, const hd_inst *inst)
     case HD_OP_PARAM:
         HD_PUSH(e->arena, e->params, inst);
         return hd_format(e->arena, "p%d", (int)inst->number);
+    case HD_OP_CONSTANTS: return define_constants(e, inst);
     case HD_OP_STORAGE:
         HD_PUSH(e->arena, e->storages, inst);
         return hd_format(e->arena, "((ptr)s%d)", e->storages.count - 1);

@@ -106,18 +106,29 @@ static hd_value call_function(hd_lowering *l, void *function, call_site site)
     if (frame.depth > DEEPEST_CALL)
         hd_unsupported(l, "write it as a loop", "calls may nest %d deep", DEEPEST_CALL);
 
+    const hd_step *step = l->step;
     l->frame = &frame;
     hd_value result = hd_lower_body(l, callee.ssa, hd_items(l, args), signature ? signature->result : NULL);
     l->frame = frame.caller;
+    l->step = step;
     l->f->place = frame.call_place;
     return result;
+}
+
+hd_value hd_call_library(hd_lowering *l, const char *name, int count, const hd_value *args)
+{
+    void *function = l->host->library(l->host, name);
+    if (!function)
+        hd_arena_fail(l->arena, HD_ERR_INTERNAL, "the library has no %s", name);
+    return call_function(l, function, (call_site){name, count, args, NULL});
 }
 
 const hd_builtin *hd_builtin_named(const char *name)
 {
     static const hd_builtin *const tables[] = {hd_cuda_builtins,   hd_sequence_builtins, hd_number_builtins,
                                                hd_atomic_builtins, hd_thread_builtins,   hd_bit_builtins,
-                                               hd_print_builtins};
+                                               hd_print_builtins,  hd_storage_builtins,  hd_complex_builtins,
+                                               hd_view_builtins,   hd_class_builtins};
     for (int i = 0; i < HD_COUNT(tables); i++)
         for (const hd_builtin *builtin = tables[i]; builtin->name; builtin++)
             if (strcmp(builtin->name, name) == 0)
@@ -154,17 +165,35 @@ static hd_value call_builtin(hd_lowering *l, call_site site)
             hd_builtin row = {.fewest = hd_ops[op].arity, .most = hd_ops[op].arity};
             return hd_call_op(l, (hd_op)op, site.callee, bind_builtin(l, &row, site));
         }
+    void *function = l->host->library(l->host, site.callee);
+    if (function)
+        return call_function(l, function, site);
     hd_unsupported(
         l, "kernels can call `math`, `cuda`, a few builtins, and Python functions written in the same way",
         "kernels do not support %s()", site.callee);
 }
 
-static hd_value call_type(hd_lowering *l, hd_scalar type, call_site site)
+static hd_value call_type(hd_lowering *l, const hd_type *type, call_site site)
 {
-    site.callee = hd_scalars[type].name;
-    hd_value *args = bind_builtin(l, &(hd_builtin){.fewest = 1, .most = 1}, site);
-    const char *what = hd_format(l->arena, "the argument of %s()", site.callee);
-    return hd_number(l, hd_convert(l->f, hd_need_number(l, args[0], what), type));
+    site.callee = hd_type_name(l->arena, type);
+    return hd_construct(l, type, site.count, bind_builtin(l, &(hd_builtin){.most = HD_ANY_NUMBER}, site));
+}
+
+static hd_value make_named_tuple(hd_lowering *l, const hd_type *class, call_site site)
+{
+    hd_code code = {.locals = {(const char **)class->names, class->count},
+                    .positional_count = class->count,
+                    .parameter_count = class->count,
+                    .defaults = class->handle};
+    hd_type like = {HD_TUPLE, .count = class->count, .names = class->names, .text = class->text};
+    return hd_compound_as(l, &like, hd_items(l, bind_parameters(l, &code, site)));
+}
+
+static hd_value call_method(hd_lowering *l, hd_value method, call_site site)
+{
+    hd_value all = hd_tuple_concatenate(l, HD_TUPLE, method, hd_compound(l, HD_TUPLE, site.count, site.args));
+    const hd_value *items = hd_items(l, all);
+    return hd_call(l, items[0], site.count + 1, items + 1, site.names);
 }
 
 static hd_value make_exception(hd_lowering *l, const char *class_name, call_site site)
@@ -191,7 +220,9 @@ hd_value hd_call(hd_lowering *l, hd_value callee, int count, const hd_value *arg
     switch (type->kind) {
     case HD_FUNCTION: return call_function(l, type->handle, site);
     case HD_BUILTIN: return call_builtin(l, site);
-    case HD_DTYPE: return call_type(l, type->scalar, site);
+    case HD_DTYPE: return call_type(l, type->element, site);
+    case HD_NAMED: return make_named_tuple(l, type, site);
+    case HD_BOUND: return call_method(l, hd_present(l, callee), site);
     case HD_EXCEPTION: return make_exception(l, type->text, site);
     default:
         hd_type_error(
@@ -199,6 +230,19 @@ hd_value hd_call(hd_lowering *l, hd_value callee, int count, const hd_value *arg
             "kernels can call `math`, `cuda`, a few builtins, and Python functions written in the same way",
             "cannot call %s", hd_name_of(l, callee));
     }
+}
+
+/* A record comes to a kernel as the one element of an array. */
+static hd_value elements_taken(hd_lowering *l, hd_value given)
+{
+    if (given.type->kind == HD_ARRAY && given.type->layout == HD_ELEMENT_ONLY)
+        return hd_array_get(l, given, hd_compound(l, HD_TUPLE, 0, NULL));
+    if (!hd_is_compound(given.type))
+        return given;
+    hd_value *items = hd_items(l, given);
+    for (int i = 0; i < given.type->count; i++)
+        items[i] = elements_taken(l, items[i]);
+    return hd_compound_as(l, given.type, items);
 }
 
 hd_function *hd_lower_entry(hd_host *host, void *function, hd_signature *signature, bool prune_all)
@@ -214,7 +258,8 @@ hd_function *hd_lower_entry(hd_host *host, void *function, hd_signature *signatu
     hd_value given = {arguments, HD_NEW(l.arena, hd_inst *, arguments->part_count)};
     for (int slot = 0; slot < arguments->part_count; slot++)
         given.parts[slot] = hd_floating(l.f, HD_OP_PARAM, arguments->parts[slot], (uint64_t)slot);
-    call_site site = {callee.code->place.function, arguments->count, hd_items(&l, given), NULL};
+    call_site site = {callee.code->place.function, arguments->count, hd_items(&l, elements_taken(&l, given)),
+                      NULL};
     hd_value *bound = hd_items(&l, bind_parameters(&l, callee.code, site));
     signature->result = hd_lower_body(&l, callee.ssa, bound, signature->result).type;
     if (l.f->block)

@@ -36,14 +36,15 @@ static const char *describe(hd_lowering *l, const char *hint, const char *format
     hd_text text = {.arena = l->arena};
     hd_text_format(&text, "%.*s", LONGEST_SUMMARY, hd_formatv(l->arena, format, values));
     hd_text_format(&text, "\n  File \"%s\", line %d, in %s", place->file, place->line, place->function);
-    const char *line = l->host->source_line(l->host, l->frame->code, place->line);
+    const hd_frame *frame = l->frame;
+    while (frame->code->internal && frame->caller)
+        frame = frame->caller;
+    const char *line = l->host->source_line(l->host, frame->code, place->line);
     if (line)
         show_source(&text, line, place);
     if (hint)
         hd_text_format(&text, "\n  hint: %s", hint);
-    int shown = 0;
-    for (const hd_frame *frame = l->frame; frame->caller && shown < MOST_CALLERS;
-         frame = frame->caller, shown++)
+    for (int shown = 0; frame->caller && shown < MOST_CALLERS; frame = frame->caller, shown++)
         hd_text_format(&text, "\n  called from \"%s\", line %d, in %s", frame->call_place->file,
                        frame->call_place->line, frame->call_place->function);
     return hd_text_string(&text);

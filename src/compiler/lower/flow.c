@@ -33,6 +33,11 @@ typedef struct {
     const char *undefined_name;
 } body;
 
+static void move_to(hd_lowering *l, const hd_inst *inst)
+{
+    l->f->place = l->frame->code->internal && l->frame->caller ? l->frame->call_place : inst->place;
+}
+
 static way suspend(hd_lowering *l, hd_value *values)
 {
     return (way){l->f->block, l->f->block->insts.count, values};
@@ -211,7 +216,7 @@ static void start_block(body *b, const hd_block *block)
     hd_lowering *l = b->l;
     block_state *state = &b->states[block->id];
     int count = hd_phi_count(block);
-    l->f->place = block->insts.at[0]->place;
+    move_to(l, block->insts.at[0]);
     hd_value *merged = join(l, block->preds.count, state->ways, count, block);
     if (!merged)
         return;
@@ -274,7 +279,7 @@ static const hd_block *branch(body *b, const hd_block *block, const hd_value *te
     hd_lowering *l = b->l;
     hd_inst *condition = test ? hd_truth(l, *test) : hd_integer(l->f, HD_BOOL, false);
     if (test && hd_is_const(condition) &&
-        (l->prune_all || is_plain_constant(b, hd_terminator(block)->args[0])))
+        (l->prune_all || l->frame->code->internal || is_plain_constant(b, hd_terminator(block)->args[0])))
         return leave(b, block, !condition->bits);
     hd_block *sides[] = {hd_block_new(l->f), hd_block_new(l->f)};
     const hd_block *again = NULL;
@@ -309,7 +314,7 @@ static const hd_block *lower_block(body *b, const hd_block *block)
 
     for (int i = hd_phi_count(block); i < block->insts.count && l->f->block; i++) {
         const hd_inst *inst = block->insts.at[i];
-        l->f->place = inst->place;
+        move_to(l, inst);
         if (l->f->inst_count > MOST_INSTRUCTIONS)
             hd_unsupported(l, "use loops in place of repeated calls, or split the kernel",
                            "with every call inlined, this kernel has more than %d instructions",

@@ -47,12 +47,39 @@ typedef struct {
     HD_LIST(hd_shared_site) shared_sites;
 } hd_lowering;
 
+static inline hd_inst *hd_index(hd_lowering *l, int64_t value)
+{
+    return hd_integer(l->f, HD_I64, value);
+}
+
+static inline hd_inst *hd_address_bits(hd_lowering *l, hd_inst *pointer)
+{
+    return hd_emit(l->f, (hd_inst){.op = HD_OP_ADDRESS_BITS, .type = HD_I64, .count = 1, .args = &pointer});
+}
+
+static inline bool hd_has_items(const hd_type *type)
+{
+    return type->kind == HD_TUPLE || type->kind == HD_LIST || type->kind == HD_VECTOR;
+}
+
+static inline hd_inst **hd_shape_of(hd_value array)
+{
+    return array.parts + HD_ARRAY_SHAPE;
+}
+
+static inline hd_inst **hd_strides_of(hd_value array)
+{
+    return hd_shape_of(array) + array.type->count;
+}
+
 /* call.c. numba types both sides of a branch unless its condition is plainly a constant, and the dead side
  * can widen a variable. Without `prune_all` we do the same, to compute the same numbers. With it, any
  * condition that folds prunes its dead side, which accepts more programs. Fills in the result's type. */
 hd_function *hd_lower_entry(hd_host *host, void *function, hd_signature *signature, bool prune_all);
 /* `names` is NULL, or a tuple of strings that name the last arguments. */
 hd_value hd_call(hd_lowering *l, hd_value callee, int count, const hd_value *args, const hd_type *names);
+/* A function of python/heddle/library, by the name that hd_host knows it by. */
+hd_value hd_call_library(hd_lowering *l, const char *name, int count, const hd_value *args);
 
 /* flow.c: the body of l->frame. `result` is the declared type, or NULL. */
 hd_value hd_lower_body(hd_lowering *l, const hd_function *ssa, const hd_value *args, const hd_type *result);
@@ -71,11 +98,13 @@ void hd_raise_if(hd_lowering *l, hd_inst *condition, const char *class_name, con
 hd_value hd_number(hd_lowering *l, hd_inst *inst);
 hd_value hd_from_literal(hd_lowering *l, hd_literal literal);
 hd_value hd_compound(hd_lowering *l, hd_kind kind, int count, const hd_value *items);
+/* With the kind, the count and the names of `like`. */
+hd_value hd_compound_as(hd_lowering *l, const hd_type *like, const hd_value *items);
 hd_value hd_item(hd_value compound, int index);
 hd_value *hd_items(hd_lowering *l, hd_value compound);
 /* To a join of its type, or to a declared type. */
 hd_value hd_cast(hd_lowering *l, hd_value value, const hd_type *type);
-/* An optional's value, raising if it is None; any other value as it is. */
+/* An optional's value, raising if it is None; an IntEnum's number; any other value as it is. */
 hd_value hd_present(hd_lowering *l, hd_value value);
 hd_inst *hd_truth(hd_lowering *l, hd_value value);
 /* `what` names the operand in the error if it is anything else. */
@@ -105,15 +134,63 @@ hd_value hd_tuple_get(hd_lowering *l, hd_value tuple, hd_value index);
 hd_value hd_tuple_pick(hd_lowering *l, hd_value tuple, hd_inst *position);
 hd_value hd_tuple_concatenate(hd_lowering *l, hd_kind kind, hd_value a, hd_value b);
 
+/* complex.c and times.c. A binary operator gives no type if these operands do not have it. */
+hd_value hd_complex(hd_lowering *l, const hd_type *type, hd_inst *real, hd_inst *imaginary);
+hd_value hd_complex_binary(hd_lowering *l, hd_operator op, hd_value a, hd_value b);
+hd_inst *hd_is_nat(hd_lowering *l, hd_inst *count);
+hd_value hd_time_cast(hd_lowering *l, hd_value value, const hd_type *type);
+hd_value hd_time_binary(hd_lowering *l, hd_operator op, hd_value a, hd_value b);
+hd_value hd_time_extreme(hd_lowering *l, hd_op op, hd_value a, hd_value b);
+
+/* classes.c */
+hd_value hd_construct(hd_lowering *l, const hd_type *type, int count, const hd_value *args);
+const hd_type *hd_need_dtype(hd_lowering *l, hd_value dtype);
+
+/* members.c */
+hd_value hd_get_attribute(hd_lowering *l, hd_value object, const char *name);
+void hd_set_attribute(hd_lowering *l, hd_value object, const char *name, hd_value value);
+hd_value hd_get_item(hd_lowering *l, hd_value container, hd_value index);
+void hd_set_item(hd_lowering *l, hd_value container, hd_value index, hd_value value);
+
+/* memory.c */
+typedef struct {
+    hd_inst *base, *offset, *extent; /* as an array's */
+    bool unaligned;
+} hd_location;
+hd_inst *hd_access(hd_lowering *l, hd_op op, hd_scalar type, hd_location at, hd_inst *value);
+hd_inst *hd_address(hd_lowering *l, hd_location at, int64_t item_size);
+hd_value hd_load(hd_lowering *l, const hd_type *element, hd_location at);
+void hd_store(hd_lowering *l, const hd_type *element, hd_location at, hd_value value);
+/* NULL if there is none. */
+const hd_field *hd_find_field(const hd_type *record, const char *name);
+/* By a constant name or number. */
+const hd_field *hd_need_field(hd_lowering *l, const hd_type *record, hd_value key);
+/* Given that `whole` is. It refuses a field whose dtype kernels lack. */
+bool hd_field_is_aligned(hd_lowering *l, const hd_type *whole, const hd_field *field);
+hd_value hd_get_field(hd_lowering *l, hd_value record, const hd_field *field);
+void hd_set_field(hd_lowering *l, hd_value record, const hd_field *field, hd_value value);
+
 /* arrays.c */
 hd_value hd_array_get(hd_lowering *l, hd_value array, hd_value index);
-/* Applies an access to the one element that `index` names. */
+void hd_array_set(hd_lowering *l, hd_value array, hd_value index, hd_value value);
+/* Both need an index that names one element; an access also an array of numbers. */
+hd_location hd_array_locate(hd_lowering *l, hd_value array, hd_value index);
 hd_inst *hd_array_access(hd_lowering *l, hd_op op, hd_value array, hd_value index, hd_value value);
-/* Without a type if there is no such attribute. */
-hd_value hd_array_attribute(hd_lowering *l, hd_value array, const char *name);
-hd_value hd_array_over(hd_lowering *l, hd_inst *base, hd_scalar element, int axes, hd_inst *const *shape);
+hd_inst *hd_array_size(hd_lowering *l, hd_value array);
+
+/* views.c */
+hd_value hd_array_over(hd_lowering *l, hd_inst *base, const hd_type *element, int axes,
+                       hd_inst *const *shape);
+/* The same at the start of a record's bytes, which may be none. */
+hd_value hd_array_within(hd_lowering *l, hd_location at, const hd_type *element, int axes,
+                         hd_inst *const *shape);
+/* One field of every element. With `unaligned` it counts bytes even where it need not. */
+hd_value hd_array_part(hd_lowering *l, hd_value array, const hd_field *field, bool unaligned);
+hd_value hd_transposed(hd_lowering *l, hd_value array);
 
 /* sequences.c */
+/* The tuple of indices that a position in an HD_FLAT or HD_INDICES stands for. */
+hd_value hd_flat_index(hd_lowering *l, hd_value sequence, hd_value index);
 hd_value hd_iterate(hd_lowering *l, hd_value sequence);
 hd_inst *hd_has_next(hd_lowering *l, hd_value iterator);
 /* A tuple of the item and the advanced iterator. */
@@ -141,6 +218,7 @@ struct hd_builtin {
 /* Each ends with a row that has no name. */
 extern const hd_builtin hd_number_builtins[], hd_sequence_builtins[], hd_cuda_builtins[];
 extern const hd_builtin hd_atomic_builtins[], hd_thread_builtins[], hd_bit_builtins[], hd_print_builtins[];
+extern const hd_builtin hd_storage_builtins[], hd_complex_builtins[], hd_view_builtins[], hd_class_builtins[];
 const hd_builtin *hd_builtin_named(const char *name);
 /* libdevice.c: a row made for the occasion, or NULL. */
 const hd_builtin *hd_libdevice_builtin(hd_lowering *l, const char *name);

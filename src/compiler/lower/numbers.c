@@ -21,7 +21,7 @@ static hd_inst *integer(hd_lowering *l, hd_builtin_call call, int index)
 
 static hd_scalar real_type(hd_scalar type)
 {
-    return type == HD_F16 || type == HD_F32 ? HD_F32 : HD_F64;
+    return hd_is_half(type) || type == HD_F32 ? HD_F32 : HD_F64;
 }
 
 static hd_inst *real(hd_lowering *l, hd_builtin_call call, int index)
@@ -50,7 +50,7 @@ hd_value hd_call_op(hd_lowering *l, hd_op op, const char *name, const hd_value *
     hd_inst model = {
         .op = op, .type = rule == HD_REAL_TEST ? HD_BOOL : real_type(type), .count = count, .args = operands};
     hd_inst *result = hd_emit(l->f, model);
-    return hd_number(l, rule == HD_REAL16 && type == HD_F16 ? hd_convert(l->f, result, HD_F16) : result);
+    return hd_number(l, rule == HD_REAL16 && hd_is_half(type) ? hd_convert(l->f, result, type) : result);
 }
 
 static hd_value lower_bool(hd_lowering *l, hd_builtin_call call)
@@ -81,6 +81,11 @@ static hd_value lower_float(hd_lowering *l, hd_builtin_call call)
 
 static hd_value lower_abs(hd_lowering *l, hd_builtin_call call)
 {
+    hd_value given = hd_present(l, call.args[0]);
+    if (given.type->kind == HD_COMPLEX)
+        return hd_number(l, hd_op2(l->f, HD_OP_HYPOT, given.parts[0], given.parts[1]));
+    if (given.type->kind == HD_TIMEDELTA)
+        return (hd_value){given.type, hd_number(l, hd_op1(l->f, HD_OP_ABS, given.parts[0])).parts};
     hd_inst *x = number(l, call, 0);
     if (hd_is_float(x->type) || hd_is_signed(x->type))
         x = hd_compute(l, hd_is_float(x->type) ? HD_OP_FABS : HD_OP_ABS, x->type, x, NULL);
@@ -91,12 +96,19 @@ static hd_value lower_extreme(hd_lowering *l, hd_builtin_call call)
 {
     if (call.count == 1) {
         hd_value tuple = hd_present(l, call.args[0]);
-        if (tuple.type->kind != HD_TUPLE || !tuple.type->count)
+        if (tuple.type->kind == HD_ARRAY || tuple.type->kind == HD_FLAT || tuple.type->kind == HD_RANGE)
+            return hd_call_library(l, hd_format(l->arena, "builtins._%s", call.builtin->name), 1, &tuple);
+        if (!hd_has_items(tuple.type) || !tuple.type->count)
             hd_type_error(l, "give it several numbers, or a tuple of them", "cannot take the %s() of %s",
                           call.builtin->name, hd_name_of(l, tuple));
         call.count = tuple.type->count;
         call.args = hd_items(l, tuple);
     }
+    hd_value time = call.args[0];
+    for (int i = 1; hd_is_time(time.type) && i < call.count; i++)
+        time = hd_time_extreme(l, call.builtin->op, time, call.args[i]);
+    if (hd_is_time(time.type))
+        return time;
     hd_inst *best = number(l, call, 0);
     for (int i = 1; i < call.count; i++) {
         hd_inst *next = number(l, call, i);
@@ -118,8 +130,10 @@ static hd_value lower_round(hd_lowering *l, hd_builtin_call call)
 
 static hd_value lower_divmod(hd_lowering *l, hd_builtin_call call)
 {
-    hd_value quotient = hd_binary(l, HD_PY_FLOOR_DIVIDE, call.args[0], call.args[1]);
-    return pair(l, quotient.parts[0], hd_binary(l, HD_PY_MODULO, call.args[0], call.args[1]).parts[0]);
+    hd_value results[2];
+    for (int i = 0; i < 2; i++)
+        results[i] = hd_binary(l, i ? HD_PY_MODULO : HD_PY_FLOOR_DIVIDE, call.args[0], call.args[1]);
+    return hd_compound(l, HD_TUPLE, 2, results);
 }
 
 static hd_value lower_pow(hd_lowering *l, hd_builtin_call call)

@@ -9,8 +9,8 @@ enum { LARGEST_UNROLLED_POWER = 0x10000 };
 
 hd_inst *hd_compute(hd_lowering *l, hd_op op, hd_scalar type, hd_inst *a, hd_inst *b)
 {
-    /* float32 has over twice float16's precision, so rounding twice is as good as rounding once. */
-    hd_scalar work = type == HD_F16 ? HD_F32 : hd_scalars[type].size < 4 ? HD_I32 : type;
+    /* float32 has over twice a 16-bit float's precision, so rounding twice is as good as rounding once. */
+    hd_scalar work = hd_is_half(type) ? HD_F32 : hd_scalars[type].size < 4 ? HD_I32 : type;
     a = hd_convert(l->f, a, work);
     hd_inst *result = b ? hd_op2(l->f, op, a, hd_convert(l->f, b, work)) : hd_op1(l->f, op, a);
     return result->type == HD_BOOL ? result : hd_convert(l->f, result, type);
@@ -34,7 +34,7 @@ hd_inst *hd_power(hd_lowering *l, hd_inst *base, hd_inst *exponent)
     if (hd_is_float(exponent->type))
         return hd_compute(l, HD_OP_POWER, type, base, exponent);
     if (hd_is_float(base->type))
-        type = base->type == HD_F16 ? HD_F32 : base->type;
+        type = hd_is_half(base->type) ? HD_F32 : base->type;
     base = hd_convert(l->f, base, type);
     exponent = hd_convert(l->f, exponent, HD_I64);
     int64_t least = hd_is_float(type) ? -LARGEST_UNROLLED_POWER : 0;
@@ -45,7 +45,7 @@ hd_inst *hd_power(hd_lowering *l, hd_inst *base, hd_inst *exponent)
 
 static hd_inst *divide(hd_lowering *l, hd_op op, hd_scalar type, hd_inst *a, hd_inst *b)
 {
-    if (l->frame->debug)
+    if (l->frame->debug && !l->frame->code->internal)
         hd_raise_if(l, hd_op1(l->f, HD_OP_NOT, hd_convert(l->f, b, HD_BOOL)), "ZeroDivisionError",
                     op == HD_OP_MODULO ? "modulo by zero" : "division by zero");
     return hd_compute(l, op, type, a, b);
@@ -101,10 +101,25 @@ static bool is_named(const hd_type *type)
     return type->kind >= HD_ELLIPSIS && type->kind <= HD_FUNCTION;
 }
 
+static hd_inst *items_equal(hd_lowering *l, hd_value a, hd_value b)
+{
+    hd_inst *all = hd_integer(l->f, HD_BOOL, a.type->count == b.type->count);
+    for (int i = 0; a.type->count == b.type->count && i < a.type->count; i++)
+        all = hd_op2(l->f, HD_OP_AND, all, hd_binary(l, HD_PY_EQUAL, hd_item(a, i), hd_item(b, i)).parts[0]);
+    return all;
+}
+
+static bool is_member(const hd_type *type)
+{
+    return type->kind == HD_ENUM || type->kind == HD_INT_ENUM;
+}
+
 static hd_inst *identical(hd_lowering *l, hd_value a, hd_value b)
 {
     if (a.type->kind == HD_NONE || b.type->kind == HD_NONE)
         return is_none(l, a.type->kind == HD_NONE ? b : a);
+    if (is_member(a.type) || is_member(b.type))
+        return a.type->handle == b.type->handle ? items_equal(l, a, b) : hd_integer(l->f, HD_BOOL, false);
     if (is_named(a.type) && a.type->kind == b.type->kind)
         return hd_integer(l->f, HD_BOOL, hd_type_equal(a.type, b.type));
     return NULL;
@@ -114,17 +129,27 @@ static hd_inst *equal(hd_lowering *l, hd_value a, hd_value b)
 {
     if (a.type->kind == HD_NUMBER && b.type->kind == HD_NUMBER)
         return on_numbers(l, HD_PY_EQUAL, a.parts[0], b.parts[0]);
-    if (a.type->kind != HD_TUPLE || b.type->kind != HD_TUPLE)
-        return identical(l, a, b);
-    hd_inst *all = hd_integer(l->f, HD_BOOL, a.type->count == b.type->count);
-    for (int i = 0; a.type->count == b.type->count && i < a.type->count; i++)
-        all = hd_op2(l->f, HD_OP_AND, all, hd_binary(l, HD_PY_EQUAL, hd_item(a, i), hd_item(b, i)).parts[0]);
-    return all;
+    return hd_has_items(a.type) && a.type->kind == b.type->kind ? items_equal(l, a, b) : identical(l, a, b);
+}
+
+/* The first items that differ decide, and otherwise the lengths. */
+static hd_inst *items_ordered(hd_lowering *l, hd_operator op, hd_value a, hd_value b)
+{
+    hd_inst *result = on_numbers(l, op, hd_index(l, a.type->count), hd_index(l, b.type->count));
+    for (int i = (a.type->count < b.type->count ? a.type : b.type)->count - 1; i >= 0; i--) {
+        hd_inst *same = hd_binary(l, HD_PY_EQUAL, hd_item(a, i), hd_item(b, i)).parts[0];
+        result = hd_select(l->f, same, result, hd_binary(l, op, hd_item(a, i), hd_item(b, i)).parts[0]);
+    }
+    return result;
 }
 
 static hd_inst *contains(hd_lowering *l, hd_value sequence, hd_value wanted)
 {
-    if (sequence.type->kind != HD_TUPLE && sequence.type->kind != HD_LIST)
+    if (sequence.type->kind == HD_DICT && wanted.type->kind == HD_STRING)
+        return hd_integer(l->f, HD_BOOL, hd_name_index(sequence.type, wanted.type->text) >= 0);
+    if (sequence.type->kind == HD_ARRAY || sequence.type->kind == HD_RANGE)
+        return hd_call_library(l, "builtins._contains", 2, (hd_value[]){sequence, wanted}).parts[0];
+    if (!hd_has_items(sequence.type))
         return NULL;
     hd_inst *any = hd_integer(l->f, HD_BOOL, false);
     for (int i = 0; i < sequence.type->count; i++)
@@ -143,6 +168,9 @@ static hd_inst *scalar_result(hd_lowering *l, hd_operator op, hd_value a, hd_val
         return identical(l, a, b);
     if (op == HD_PY_IN)
         return contains(l, b, a);
+    if (a.type->kind == HD_TUPLE && b.type->kind == HD_TUPLE && op >= HD_PY_LESS &&
+        op <= HD_PY_GREATER_EQUAL && op != HD_PY_EQUAL && op != HD_PY_NOT_EQUAL)
+        return items_ordered(l, op, a, b);
     hd_inst *same = op == HD_PY_EQUAL || op == HD_PY_NOT_EQUAL ? equal(l, a, b) : NULL;
     return same && op == HD_PY_NOT_EQUAL ? hd_op1(l->f, HD_OP_NOT, same) : same;
 }
@@ -155,22 +183,59 @@ static const char *operator_hint(hd_operator op, const hd_type *a, const hd_type
         return "a kernel works on one element at a time: index the array";
     if (a->kind == HD_NUMBER && b->kind == HD_NUMBER && op != HD_PY_MATMUL && op != HD_PY_IN)
         return "bit operations need integers: convert with int()";
+    if (hd_is_time(a) || hd_is_time(b))
+        return "times combine as in NumPy, where months and years do not mix with days";
+    if (a->kind == HD_COMPLEX || b->kind == HD_COMPLEX)
+        return "take the .real, the .imag or the abs() of a complex number";
     return "operators work on bools, integers and floats";
+}
+
+static hd_value repeated(hd_lowering *l, hd_value tuple, hd_value times)
+{
+    hd_value all = hd_compound(l, HD_TUPLE, 0, NULL);
+    for (int64_t i = hd_need_constant(l, times, "the count of a tuple's repeats"); i > 0 && tuple.type->count;
+         i--)
+        all = hd_tuple_concatenate(l, HD_TUPLE, all, tuple);
+    return all;
+}
+
+/* Without a type if these operands do not have the operator. */
+static hd_value any_result(hd_lowering *l, hd_operator op, hd_value a, hd_value b)
+{
+    hd_kind first = a.type->kind, second = b.type->kind;
+    if (op == HD_PY_ADD && first == HD_TUPLE && second == HD_TUPLE)
+        return hd_tuple_concatenate(l, HD_TUPLE, a, b);
+    if (op == HD_PY_MULTIPLY && (first == HD_TUPLE || second == HD_TUPLE))
+        return first == HD_TUPLE ? repeated(l, a, b) : repeated(l, b, a);
+    if (hd_is_numeric(a.type) && hd_is_numeric(b.type) && (first == HD_COMPLEX || second == HD_COMPLEX))
+        return hd_complex_binary(l, op, a, b);
+    if (hd_is_element(a.type) && hd_is_element(b.type) && (hd_is_time(a.type) || hd_is_time(b.type)))
+        return hd_time_binary(l, op, a, b);
+    hd_inst *result = scalar_result(l, op, a, b);
+    return result ? hd_number(l, result) : (hd_value){0};
 }
 
 hd_value hd_binary(hd_lowering *l, hd_operator op, hd_value a, hd_value b)
 {
-    if (a.type->kind != HD_NONE && b.type->kind != HD_NONE) {
+    bool by_identity = op == HD_PY_IS && (is_member(a.type) || is_member(b.type));
+    if (a.type->kind != HD_NONE && b.type->kind != HD_NONE && !by_identity) {
         a = hd_present(l, a);
         b = hd_present(l, b);
     }
-    if (op == HD_PY_ADD && a.type->kind == HD_TUPLE && b.type->kind == HD_TUPLE)
-        return hd_tuple_concatenate(l, HD_TUPLE, a, b);
-    hd_inst *result = scalar_result(l, op, a, b);
-    if (!result)
+    hd_value result = any_result(l, op, a, b);
+    if (!result.type)
         hd_type_error(l, operator_hint(op, a.type, b.type), "cannot apply `%s` to %s and %s", symbols[op],
                       hd_name_of(l, a), hd_name_of(l, b));
-    return hd_number(l, result);
+    return result;
+}
+
+/* Negating wraps, and so keeps NaT. */
+static hd_value negated(hd_lowering *l, hd_value a)
+{
+    hd_value result = {a.type, HD_NEW(l->arena, hd_inst *, a.type->part_count)};
+    for (int i = 0; i < a.type->part_count; i++)
+        result.parts[i] = hd_op1(l->f, HD_OP_NEGATE, a.parts[i]);
+    return result;
 }
 
 hd_value hd_unary(hd_lowering *l, hd_operator op, hd_value a)
@@ -178,6 +243,8 @@ hd_value hd_unary(hd_lowering *l, hd_operator op, hd_value a)
     if (op == HD_PY_NOT)
         return hd_number(l, hd_op1(l->f, HD_OP_NOT, hd_truth(l, a)));
     a = hd_present(l, a);
+    if ((a.type->kind == HD_COMPLEX || a.type->kind == HD_TIMEDELTA) && op != HD_PY_INVERT)
+        return op == HD_PY_MINUS ? negated(l, a) : a;
     if (a.type->kind != HD_NUMBER || (op == HD_PY_INVERT && hd_is_float(a.type->scalar)))
         hd_type_error(l, operator_hint(op, a.type, a.type), "cannot apply `%s` to %s", symbols[op],
                       hd_name_of(l, a));

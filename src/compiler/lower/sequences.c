@@ -1,12 +1,40 @@
 /* Ranges, and what every sequence can do: be measured, looped over and unpacked. */
 #include "compiler/lower/lower.h"
 
-/* NULL unless `sequence` is a tuple or an array with an axis. */
+/* The lengths that a flat array or a shape's indices run over. */
+static hd_inst **lengths_of(hd_value sequence, int *axes)
+{
+    hd_value whole = hd_item(sequence, 0);
+    *axes = whole.type->count;
+    return sequence.type->kind == HD_FLAT ? hd_shape_of(whole) : whole.parts;
+}
+
+/* NULL unless the items of `sequence` can be taken by their position. */
 static hd_inst *indexed_length(hd_lowering *l, hd_value sequence)
 {
-    if (sequence.type->kind == HD_TUPLE)
-        return hd_integer(l->f, HD_I64, sequence.type->count);
-    return sequence.type->kind == HD_ARRAY && sequence.type->count ? sequence.parts[HD_ARRAY_SHAPE] : NULL;
+    hd_kind kind = sequence.type->kind;
+    if (hd_has_items(sequence.type))
+        return hd_index(l, sequence.type->count);
+    if (kind != HD_FLAT && kind != HD_INDICES)
+        return kind == HD_ARRAY && sequence.type->count ? hd_shape_of(sequence)[0] : NULL;
+    int axes;
+    hd_inst **lengths = lengths_of(sequence, &axes), *count = hd_index(l, 1);
+    for (int axis = 0; axis < axes; axis++)
+        count = hd_op2(l->f, HD_OP_MULTIPLY, count, lengths[axis]);
+    return count;
+}
+
+hd_value hd_flat_index(hd_lowering *l, hd_value sequence, hd_value index)
+{
+    int axes;
+    hd_inst **lengths = lengths_of(sequence, &axes);
+    hd_inst *rest = hd_position(l, hd_need_integer(l, index, "a flat index"), indexed_length(l, sequence));
+    hd_value *indices = HD_NEW(l->arena, hd_value, axes);
+    for (int axis = axes - 1; axis >= 0; axis--) {
+        indices[axis] = hd_number(l, axis ? hd_op2(l->f, HD_OP_MODULO, rest, lengths[axis]) : rest);
+        rest = hd_op2(l->f, HD_OP_FLOOR_DIVIDE, rest, lengths[axis]);
+    }
+    return hd_compound(l, HD_TUPLE, axes, indices);
 }
 
 /* A range counts in 64 bits whatever its type; the range pass narrows that where it can. */
@@ -19,8 +47,9 @@ static hd_inst *range_bound(hd_lowering *l, hd_value range, int which)
 
 hd_value hd_iterate(hd_lowering *l, hd_value sequence)
 {
-    if (sequence.type->kind == HD_LIST) /* CPython 3.14 loops over `(*a, *b)` without making it a tuple */
-        sequence = hd_compound(l, HD_TUPLE, sequence.type->count, hd_items(l, sequence));
+    sequence = hd_present(l, sequence);
+    if (sequence.type->kind == HD_ZIP)
+        return sequence;
     if (sequence.type->kind != HD_RANGE && !indexed_length(l, sequence))
         hd_type_error(l, "loop over a range, a tuple or an array", "cannot loop over %s",
                       hd_name_of(l, sequence));
@@ -31,6 +60,12 @@ hd_value hd_iterate(hd_lowering *l, hd_value sequence)
 
 hd_inst *hd_has_next(hd_lowering *l, hd_value iterator)
 {
+    if (iterator.type->kind == HD_ZIP) {
+        hd_inst *all = hd_integer(l->f, HD_BOOL, iterator.type->count);
+        for (int i = 0; i < iterator.type->count; i++)
+            all = hd_op2(l->f, HD_OP_AND, all, hd_has_next(l, hd_item(iterator, i)));
+        return all;
+    }
     hd_value sequence = hd_item(iterator, 0);
     hd_inst *position = hd_item(iterator, 1).parts[0];
     if (sequence.type->kind != HD_RANGE)
@@ -41,17 +76,34 @@ hd_inst *hd_has_next(hd_lowering *l, hd_value iterator)
     return hd_select(l->f, backwards, above, hd_op2(l->f, HD_OP_LESS, position, stop));
 }
 
+static hd_value next_of_each(hd_lowering *l, hd_value zip)
+{
+    int count = zip.type->count;
+    hd_value *iterators = hd_items(l, zip), *items = HD_NEW(l->arena, hd_value, count);
+    for (int i = 0; i < count; i++) {
+        hd_value both = hd_next(l, iterators[i]);
+        items[i] = hd_item(both, 0);
+        iterators[i] = hd_item(both, 1);
+    }
+    hd_value both[] = {hd_compound(l, HD_TUPLE, count, items), hd_compound(l, HD_ZIP, count, iterators)};
+    return hd_compound(l, HD_TUPLE, 2, both);
+}
+
 hd_value hd_next(hd_lowering *l, hd_value iterator)
 {
+    if (iterator.type->kind == HD_ZIP)
+        return next_of_each(l, iterator);
     hd_value sequence = hd_item(iterator, 0), position = hd_item(iterator, 1), item;
     hd_inst *step = hd_integer(l->f, HD_I64, 1);
     if (sequence.type->kind == HD_RANGE) {
         item = hd_cast(l, position, sequence.type->items[START]);
         step = range_bound(l, sequence, STEP);
-    } else if (sequence.type->kind == HD_TUPLE) {
+    } else if (sequence.type->kind == HD_INDICES) {
+        item = hd_flat_index(l, sequence, position);
+    } else if (hd_has_items(sequence.type)) {
         item = hd_tuple_pick(l, sequence, position.parts[0]);
     } else {
-        item = hd_array_get(l, sequence, position);
+        item = hd_get_item(l, sequence, position);
     }
     hd_value advanced[] = {sequence, hd_number(l, hd_op2(l->f, HD_OP_ADVANCE, position.parts[0], step))};
     return hd_compound(l, HD_TUPLE, 2, (hd_value[]){item, hd_compound(l, HD_ITERATOR, 2, advanced)});
@@ -59,10 +111,10 @@ hd_value hd_next(hd_lowering *l, hd_value iterator)
 
 hd_value hd_unpack(hd_lowering *l, hd_value sequence, int count)
 {
-    bool has_items = sequence.type->kind == HD_TUPLE || sequence.type->kind == HD_LIST;
+    bool has_items = hd_has_items(sequence.type);
     if (has_items && sequence.type->count == count)
         return sequence;
-    hd_inst *length = has_items ? NULL : indexed_length(l, sequence);
+    hd_inst *length = sequence.type->kind == HD_ARRAY ? indexed_length(l, sequence) : NULL;
     if (!length)
         hd_type_error(l, "give one name for each item", "cannot unpack %s into %d value%s",
                       hd_name_of(l, sequence), count, count == 1 ? "" : "s");
@@ -103,6 +155,8 @@ static hd_value lower_len(hd_lowering *l, hd_builtin_call call)
         hd_inst *start = range_bound(l, sequence, START), *stop = range_bound(l, sequence, STOP);
         length = hd_count_steps(l, start, stop, range_bound(l, sequence, STEP));
     }
+    if (sequence.type->kind == HD_DICT)
+        length = hd_index(l, sequence.type->count);
     if (!length)
         hd_type_error(l, "len() needs a tuple, a range, or an array with at least one axis",
                       "%s has no len()", hd_name_of(l, sequence));
@@ -117,7 +171,56 @@ static hd_value lower_slice(hd_lowering *l, hd_builtin_call call)
     return hd_compound(l, HD_SLICE, 3, bounds);
 }
 
+static hd_value lower_zip(hd_lowering *l, hd_builtin_call call)
+{
+    hd_value *iterators = HD_NEW(l->arena, hd_value, call.count);
+    for (int i = 0; i < call.count; i++)
+        iterators[i] = hd_iterate(l, call.args[i]);
+    return hd_compound(l, HD_ZIP, call.count, iterators);
+}
+
+/* The counter gets a true end where there is one, for the range pass. */
+static hd_value lower_enumerate(hd_lowering *l, hd_builtin_call call)
+{
+    hd_value sequence = hd_present(l, call.args[0]);
+    hd_inst *start =
+        call.count == 2 ? hd_need_integer(l, call.args[1], "the start of enumerate()") : hd_index(l, 0);
+    hd_inst *length = indexed_length(l, sequence);
+    hd_value bounds[] = {
+        hd_number(l, hd_convert(l->f, start, HD_I64)),
+        hd_number(l, length ? hd_compute(l, HD_OP_ADD, HD_I64, start, length) : hd_index(l, INT64_MAX)),
+        hd_number(l, hd_index(l, 1))};
+    return lower_zip(
+        l, (hd_builtin_call){.count = 2, (hd_value[]){hd_compound(l, HD_RANGE, 3, bounds), sequence}});
+}
+
+static hd_value lower_ndindex(hd_lowering *l, hd_builtin_call call)
+{
+    bool packed = call.count == 1 && hd_has_items(call.args[0].type);
+    hd_value shape = packed ? call.args[0] : hd_compound(l, HD_TUPLE, call.count, call.args);
+    hd_value *lengths = hd_items(l, shape);
+    for (int axis = 0; axis < shape.type->count; axis++) {
+        hd_inst *length = hd_need_integer(l, lengths[axis], "a length");
+        lengths[axis] = hd_number(l, hd_compute(l, HD_OP_MAX, HD_I64, length, hd_index(l, 0)));
+    }
+    shape = hd_compound(l, HD_TUPLE, shape.type->count, lengths);
+    return hd_compound(l, HD_INDICES, 1, &shape);
+}
+
+static hd_value lower_tuple(hd_lowering *l, hd_builtin_call call)
+{
+    hd_value given = call.count ? hd_present(l, call.args[0]) : hd_compound(l, HD_TUPLE, 0, NULL);
+    if (!hd_has_items(given.type))
+        hd_type_error(l, "a tuple's length is part of its type: write its items out",
+                      "cannot make a tuple of %s", hd_name_of(l, given));
+    return hd_compound(l, HD_TUPLE, given.type->count, hd_items(l, given));
+}
+
 const hd_builtin hd_sequence_builtins[] = {
+    {"enumerate", 1, 2, .lower = lower_enumerate, .keywords = {"iterable", "start"}},
+    {"numpy.ndindex", 0, HD_MAX_AXES, .lower = lower_ndindex},
+    {"tuple", 0, 1, .lower = lower_tuple},
+    {"zip", 0, HD_ANY_NUMBER, .lower = lower_zip},
     {"len", 1, 1, .lower = lower_len},
     {"range", 1, 3, .lower = lower_range},
     {"slice", 1, 3, .lower = lower_slice},

@@ -11,7 +11,8 @@ static hd_value constant(hd_lowering *l, const hd_type *type, const uint64_t *bi
 {
     hd_value value = {type, HD_NEW(l->arena, hd_inst *, type->part_count)};
     for (int i = 0; i < type->part_count; i++)
-        value.parts[i] = hd_floating(l->f, HD_OP_CONST, type->parts[i], bits ? bits[i] : 0);
+        value.parts[i] = hd_floating(l->f, bits && type->parts[i] == HD_PTR ? HD_OP_CONSTANTS : HD_OP_CONST,
+                                     type->parts[i], bits ? bits[i] : 0);
     return value;
 }
 
@@ -33,8 +34,9 @@ static int measure(const hd_type *type, int depth)
     return size;
 }
 
-hd_value hd_compound(hd_lowering *l, hd_kind kind, int count, const hd_value *items)
+hd_value hd_compound_as(hd_lowering *l, const hd_type *like, const hd_value *items)
 {
+    int count = like->count;
     const hd_type **types = HD_NEW(l->arena, const hd_type *, count);
     hd_insts parts = {0};
     for (int i = 0; i < count; i++) {
@@ -42,11 +44,16 @@ hd_value hd_compound(hd_lowering *l, hd_kind kind, int count, const hd_value *it
         for (int part = 0; part < types[i]->part_count; part++)
             HD_PUSH(l->arena, parts, items[i].parts[part]);
     }
-    const hd_type *type = hd_compound_type(l->arena, kind, count, types);
+    const hd_type *type = hd_compound_like(l->arena, like, types);
     if (measure(type, 0) > HD_MAX_PARTS)
         hd_unsupported(l, "pass an array instead", "a tuple may have %d items in all, nested %d deep",
                        HD_MAX_PARTS, HD_MAX_NESTING);
     return (hd_value){type, parts.at};
+}
+
+hd_value hd_compound(hd_lowering *l, hd_kind kind, int count, const hd_value *items)
+{
+    return hd_compound_as(l, &(hd_type){.kind = kind, .count = count}, items);
 }
 
 static hd_value item_at(hd_value compound, int index, int first_part)
@@ -71,21 +78,39 @@ hd_value *hd_items(hd_lowering *l, hd_value compound)
     return items;
 }
 
-static hd_value cast_array(hd_lowering *l, hd_value array, const hd_type *type)
+static hd_value cast_element(hd_lowering *l, hd_value value, const hd_type *type)
 {
-    if (array.type->unaligned == type->unaligned)
-        return (hd_value){type, array.parts};
-    hd_value cast = {type, hd_copy(l->arena, array.parts, (size_t)type->part_count * sizeof(void *))};
-    hd_inst *size = hd_integer(l->f, HD_I64, hd_scalars[type->scalar].size),
-            *zero = hd_integer(l->f, HD_I64, 0);
-    for (int i = HD_ARRAY_SHAPE + type->count; i < type->part_count; i++)
-        cast.parts[i] = hd_op2(l->f, HD_OP_MULTIPLY, array.parts[i], size);
-    cast.parts[HD_ARRAY_OFFSET] = hd_op2(l->f, HD_OP_MULTIPLY, array.parts[HD_ARRAY_OFFSET], size);
-    /* The last element must start a whole element before the end. */
-    hd_inst *bytes = hd_op2(l->f, HD_OP_MULTIPLY, array.parts[HD_ARRAY_EXTENT], size);
-    bytes = hd_op2(l->f, HD_OP_SUBTRACT, bytes, hd_integer(l->f, HD_I64, size->number - 1));
-    cast.parts[HD_ARRAY_EXTENT] = hd_op2(l->f, HD_OP_MAX, bytes, zero);
-    return cast;
+    const hd_type *from = value.type;
+    if (from->kind == HD_NUMBER && type->kind == HD_NUMBER)
+        return hd_number(l, hd_convert(l->f, value.parts[0], type->scalar));
+    if (hd_is_numeric(from) && type->kind == HD_COMPLEX)
+        return hd_complex(l, type, value.parts[0],
+                          from->kind == HD_COMPLEX ? value.parts[1] : hd_index(l, 0));
+    if (from->kind == HD_NUMBER && hd_is_time(type) && !hd_is_float(from->scalar))
+        return (hd_value){type, hd_cast(l, value, hd_number_type(HD_I64)).parts};
+    if (hd_is_time(type) && from->kind == type->kind)
+        return hd_time_cast(l, value, type);
+    const hd_type *joined = hd_is_reference(type) ? hd_type_join(l->arena, from, type) : NULL;
+    return joined && joined->kind == type->kind ? (hd_value){joined, value.parts} : (hd_value){0};
+}
+
+static hd_value cast_aggregate(hd_lowering *l, hd_value value, const hd_type *type)
+{
+    const hd_type *from = value.type;
+    if (from->kind != type->kind || from->count != type->count || from->handle != type->handle)
+        return (hd_value){0};
+    if (type->kind == HD_ARRAY && hd_type_equal(from->element, type->element) &&
+        from->unaligned <= type->unaligned) {
+        if (from->unaligned != type->unaligned)
+            value = hd_array_part(l, value, &(hd_field){.type = type->element}, true);
+        return (hd_value){type, value.parts};
+    }
+    if (!hd_is_compound(type))
+        return (hd_value){0};
+    hd_value *items = hd_items(l, value);
+    for (int i = 0; i < type->count; i++)
+        items[i] = hd_cast(l, items[i], type->items[i]);
+    return hd_compound_as(l, type, items);
 }
 
 hd_value hd_cast(hd_lowering *l, hd_value value, const hd_type *type)
@@ -102,37 +127,43 @@ hd_value hd_cast(hd_lowering *l, hd_value value, const hd_type *type)
     }
     if (from->kind == HD_OPTIONAL && type->kind != HD_OPTIONAL)
         return hd_cast(l, hd_present(l, value), type);
-    bool alike = from->kind == type->kind && from->count == type->count;
-    if (alike && type->kind == HD_NUMBER)
-        return hd_number(l, hd_convert(l->f, value.parts[0], type->scalar));
-    if (alike && type->kind == HD_ARRAY && from->scalar == type->scalar && from->unaligned <= type->unaligned)
-        return cast_array(l, value, type);
-    if (!alike || !hd_is_compound(type))
+    if (from->kind == HD_INT_ENUM && type->kind != HD_INT_ENUM)
+        return hd_cast(l, hd_item(value, 0), type);
+    hd_value cast = hd_is_element(type) ? cast_element(l, value, type) : cast_aggregate(l, value, type);
+    if (!cast.type)
         hd_type_error(l, "make the value and the signature agree", "cannot convert %s to %s",
                       hd_name_of(l, value), hd_type_name(l->arena, type));
-    hd_value *items = hd_items(l, value);
-    for (int i = 0; i < type->count; i++)
-        items[i] = hd_cast(l, items[i], type->items[i]);
-    return hd_compound(l, type->kind, type->count, items);
+    return cast;
 }
 
 hd_value hd_present(hd_lowering *l, hd_value value)
 {
+    if (value.type->kind == HD_INT_ENUM)
+        return hd_item(value, 0);
     if (value.type->kind != HD_OPTIONAL)
         return value;
     hd_raise_if(l, hd_op1(l->f, HD_OP_NOT, value.parts[0]), "TypeError",
                 hd_format(l->arena, "expected %s, got None", hd_name_of(l, hd_item(value, 1))));
-    return hd_item(value, 1);
+    return hd_present(l, hd_item(value, 1));
 }
 
 hd_inst *hd_truth(hd_lowering *l, hd_value value)
 {
     switch (value.type->kind) {
-    case HD_NUMBER: return hd_convert(l->f, value.parts[0], HD_BOOL);
+    case HD_NUMBER:
+    case HD_TIMEDELTA:
+    case HD_INT_ENUM: return hd_convert(l->f, value.parts[0], HD_BOOL);
+    case HD_COMPLEX: {
+        hd_inst *real = hd_convert(l->f, value.parts[0], HD_BOOL);
+        return hd_op2(l->f, HD_OP_OR, real, hd_convert(l->f, value.parts[1], HD_BOOL));
+    }
     case HD_OPTIONAL: return hd_op2(l->f, HD_OP_AND, value.parts[0], hd_truth(l, hd_item(value, 1)));
     case HD_NONE: return hd_integer(l->f, HD_BOOL, false);
-    case HD_TUPLE: return hd_integer(l->f, HD_BOOL, value.type->count);
-    case HD_STRING: return hd_integer(l->f, HD_BOOL, value.type->text[0]);
+    case HD_TUPLE:
+    case HD_LIST:
+    case HD_DICT: return hd_integer(l->f, HD_BOOL, value.type->count);
+    case HD_STRING:
+    case HD_BYTES: return hd_integer(l->f, HD_BOOL, value.type->text[0]);
     case HD_DTYPE:
     case HD_BUILTIN:
     case HD_FUNCTION: return hd_integer(l->f, HD_BOOL, true);
@@ -148,8 +179,9 @@ hd_inst *hd_need_number(hd_lowering *l, hd_value value, const char *what)
     if (value.type->kind == HD_NUMBER)
         return value.parts[0];
     hd_type_error(l,
-                  value.type->kind == HD_ARRAY ? "index the array to get one element"
-                                               : "give a bool, an integer or a float",
+                  value.type->kind == HD_ARRAY     ? "index the array to get one element"
+                  : value.type->kind == HD_COMPLEX ? "take its .real, or its abs()"
+                                                   : "give a bool, an integer or a float",
                   "%s must be a number, not %s", what, hd_name_of(l, value));
 }
 

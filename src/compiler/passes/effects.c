@@ -76,6 +76,19 @@ static void check_storage(const tracing *t, hd_insts bases)
     }
 }
 
+static void check_constants(const tracing *t, hd_insts written)
+{
+    HD_EACH (base, written) {
+        const hd_place *place = t->reason[base->id];
+        if (base->op == HD_OP_CONSTANTS)
+            hd_arena_fail(
+                t->arena, HD_ERR_TYPING,
+                "cannot write to a readonly array, which the kernel captured\n  File \"%s\", line %d, in %s\n"
+                "  hint: pass the array as an argument",
+                place->file, place->line, place->function);
+    }
+}
+
 typedef struct {
     hd_arena *arena;
     hd_program *program;
@@ -86,7 +99,8 @@ static void list_arguments(const uses *u, const hd_type *type, int slot)
 {
     if (type->kind == HD_ARRAY)
         HD_PUSH(u->arena, u->program->arrays,
-                ((hd_array_use){slot, type, u->used[slot] != NULL, u->written[slot]}));
+                ((hd_array_use){slot, type, hd_element_size(type->element), u->used[slot] != NULL,
+                                u->written[slot]}));
     if (type->kind == HD_NUMBER && hd_is_integer(type->scalar) && u->counting[slot])
         HD_PUSH(u->arena, u->program->counters, slot);
     for (int i = 0; hd_is_compound(type) && i < type->count; slot += type->items[i++]->part_count)
@@ -100,7 +114,9 @@ void hd_find_effects(hd_arena *arena, hd_program *program)
     hd_insts bases = trace(&t, accessed_base, true);
     check_storage(&t, bases);
     u.used = by_slot(&t, program, bases);
-    u.written = by_slot(&t, program, trace(&t, written_base, true));
+    bases = trace(&t, written_base, true);
+    check_constants(&t, bases);
+    u.written = by_slot(&t, program, bases);
     u.counting = by_slot(&t, program, trace(&t, offset_or_condition, false));
     list_arguments(&u, program->arguments, 0);
     HD_EACH_INST (inst, program->body) {

@@ -23,8 +23,7 @@ static int stride_slot(const hd_array_use *array, int axis)
 
 static uint64_t end_of(const hd_array_use *array, const uint64_t *slots)
 {
-    uint64_t size = (uint64_t)hd_scalars[array->type->scalar].size,
-             extent = slots[array->slot + HD_ARRAY_EXTENT];
+    uint64_t size = (uint64_t)array->item_size, extent = slots[array->slot + HD_ARRAY_EXTENT];
     return slots[array->slot] + (array->type->unaligned ? extent + size - 1 : extent * size);
 }
 
@@ -58,6 +57,7 @@ void hd_facts_find(const hd_program *program, const uint64_t *slots, const uint3
         const uint64_t *parts = slots + array->slot;
         int unit = 0;
         small &= parts[HD_ARRAY_EXTENT] <= HD_SMALL && parts[HD_ARRAY_OFFSET] <= HD_SMALL;
+        small &= !program->body->rescales || end_of(array, slots) - parts[HD_ARRAY_BASE] <= HD_SMALL;
         for (int axis = 0; axis < array->type->count; axis++) {
             uint64_t stride = slots[stride_slot(array, axis)];
             small &= parts[HD_ARRAY_SHAPE + axis] <= HD_SMALL && stride + HD_SMALL <= 2 * (uint64_t)HD_SMALL;

@@ -1,6 +1,7 @@
 /* From a launch's Python arguments to their key and their slots. This is most of a warm launch's own time. */
 #include "python/kernel/kernel.h"
 
+#include <numpy/arrayscalars.h>
 #include <string.h>
 
 typedef struct {
@@ -60,49 +61,55 @@ static uint8_t layout_of(int axes, const ptrdiff_t *shape, const ptrdiff_t *stri
     return by_rows ? 'C' : 'A';
 }
 
+/* A division would be a good part of a launch's own time. */
+static ptrdiff_t in_items(ptrdiff_t bytes, ptrdiff_t size)
+{
+    return size & (size - 1) ? bytes / size : bytes >> __builtin_ctzll((uint64_t)size);
+}
+
 void hd_py_arguments_place(hd_py_arguments *arguments, const hd_py_array_argument *array, uintptr_t data,
                            const ptrdiff_t *shape, const ptrdiff_t *strides)
 {
     hd_py_key_item *item = &arguments->key[array->key_item];
-    int axes = item->count, size = hd_scalars[item->scalar].size;
-    ptrdiff_t below = 0, above = 0;
-    uintptr_t address_bits = data;
-    bool empty = false;
+    int axes = item->count;
+    ptrdiff_t size = hd_element_size(item->element), below = 0, above = 0;
+    bool empty = false, astray = data & (uintptr_t)(hd_element_alignment(item->element) - 1);
     for (int axis = 0; axis < axes; axis++)
         empty |= shape[axis] == 0;
     for (int axis = 0; axis < axes && !empty; axis++) {
         ptrdiff_t reach = (shape[axis] - 1) * strides[axis];
         below -= reach < 0 ? reach : 0;
         above += reach > 0 ? reach : 0;
-        address_bits |= reach ? (uintptr_t)strides[axis] : 0;
+        astray |= reach && in_items(strides[axis], size) * size != strides[axis];
     }
-    item->unaligned = !empty && (address_bits & (uintptr_t)(size - 1));
+    item->unaligned = !empty && astray;
     item->layout = empty ? HD_PY_EITHER_LAYOUT : layout_of(axes, shape, strides, size);
 
-    int shift = item->unaligned ? 0 : __builtin_ctz((unsigned)size);
+    ptrdiff_t unit = item->unaligned ? 1 : size;
     uint64_t *slots = arguments->slots + array->slot;
     slots[HD_ARRAY_BASE] = data - (uintptr_t)below;
-    slots[HD_ARRAY_EXTENT] = empty ? 0 : (uint64_t)((below + above) >> shift) + 1;
-    slots[HD_ARRAY_OFFSET] = (uint64_t)(below >> shift);
+    slots[HD_ARRAY_EXTENT] = empty ? 0 : (uint64_t)in_items(below + above, unit) + 1;
+    slots[HD_ARRAY_OFFSET] = (uint64_t)in_items(below, unit);
     for (int axis = 0; axis < axes; axis++) {
         slots[HD_ARRAY_SHAPE + axis] = (uint64_t)shape[axis];
-        slots[HD_ARRAY_SHAPE + axes + axis] = (uint64_t)(strides[axis] >> shift);
+        slots[HD_ARRAY_SHAPE + axes + axis] = (uint64_t)in_items(strides[axis], unit);
     }
 }
 
 static int add_array(const collector *c, hd_py_array_argument array, PyArray_Descr *dtype, int axes)
 {
     hd_py_arguments *arguments = c->arguments;
-    hd_scalar scalar = hd_py_dtype_scalar(dtype);
-    if (scalar == HD_VOID)
-        return refuse(c, "it is an array of %S\n  hint: kernels take arrays of bools, integers and floats",
-                      dtype);
+    const hd_type *element = hd_py_element_type(dtype);
+    if (!element)
+        return refuse(
+            c, "it is an array of %S\n  hint: kernels take arrays of numbers, times, strings and records",
+            dtype);
     if (axes > HD_MAX_AXES)
         return refuse(c, "it has %d axes, and an array may have %d", axes, HD_MAX_AXES);
     array.slot = (int16_t)arguments->slot_count;
     array.key_item = (int16_t)arguments->key_length;
     array.position = (int16_t)c->position;
-    if (add_item(c, (hd_py_key_item){.kind = HD_ARRAY, .scalar = scalar, .count = axes},
+    if (add_item(c, (hd_py_key_item){.kind = HD_ARRAY, .element = element, .count = axes},
                  HD_ARRAY_SHAPE + 2 * axes) < 0)
         return -1;
     arguments->arrays[arguments->array_count++] = array;
@@ -118,7 +125,7 @@ static int add_device_array(const collector *c, hd_py_array *array)
                      hd_device_describe(c->device)->ordinal);
         return -1;
     }
-    if (!PyArray_ISNBO(array->dtype->byteorder))
+    if (!hd_py_is_native(array->dtype))
         return refuse(c,
                       "it is a device array of %S\n  hint: convert it to the native byte order on the host",
                       array->dtype);
@@ -148,22 +155,118 @@ static int add_host_array(const collector *c, PyArrayObject *array)
     return add_array(c, argument, PyArray_DESCR(array), PyArray_NDIM(array));
 }
 
-static int add_other(const collector *c, PyObject *object)
+/* Takes over a new reference, or the failure that NULL stands for, until the launch is over. */
+static PyObject *hold(const collector *c, PyObject *object)
+{
+    hd_py_arguments *arguments = c->arguments;
+    if (object && arguments->borrowed_count == HD_COUNT(arguments->borrowed)) {
+        Py_CLEAR(object);
+        refuse_size(c);
+    }
+    if (object)
+        arguments->borrowed[arguments->borrowed_count++] = object;
+    return object;
+}
+
+/* The first equal string, or tuple of strings, that any launch saw: a key knows objects by their identity. */
+static PyObject *canonical(PyObject *object)
+{
+    static PyObject *seen;
+    return object && (seen || (seen = PyDict_New())) ? PyDict_SetDefault(seen, object, object) : NULL;
+}
+
+static int add_object(const collector *c, PyObject *object, int depth);
+
+/* `items` is a tuple, or NULL after a failure. */
+static int add_items(const collector *c, hd_kind kind, PyObject *identity, PyObject *items, int depth)
+{
+    if (!items)
+        return -1;
+    Py_ssize_t count = PyTuple_GET_SIZE(items);
+    if (depth == HD_MAX_NESTING || count > HD_PY_MAX_SLOTS)
+        return refuse_size(c);
+    int status = add_item(c, (hd_py_key_item){.kind = kind, .object = identity, .count = (int32_t)count}, 0);
+    for (Py_ssize_t i = 0; i < count && status == 0; i++)
+        status = add_object(c, PyTuple_GET_ITEM(items, i), depth + 1);
+    return status;
+}
+
+static PyObject *tuple_of(const collector *c, PyObject *list)
+{
+    PyObject *tuple = list ? PyList_AsTuple(list) : NULL;
+    Py_XDECREF(list);
+    return hold(c, tuple);
+}
+
+static int add_dict(const collector *c, PyObject *dict, int depth)
+{
+    PyObject *keys = tuple_of(c, PyDict_Keys(dict)), *values = keys ? tuple_of(c, PyDict_Values(dict)) : NULL;
+    for (Py_ssize_t i = 0; values && i < PyTuple_GET_SIZE(keys); i++)
+        if (!PyUnicode_CheckExact(PyTuple_GET_ITEM(keys, i)))
+            return refuse(c, "it is a dict with the key %R\n  hint: a dict's keys must be strings",
+                          PyTuple_GET_ITEM(keys, i));
+    keys = values ? canonical(keys) : NULL;
+    return keys ? add_items(c, HD_DICT, keys, values, depth) : -1;
+}
+
+/* As a read-only array, since what a kernel wrote could not reach the list. */
+static int add_list(const collector *c, PyObject *list)
+{
+    PyArrayObject *array = (PyArrayObject *)hold(c, PyArray_FromAny(list, NULL, 0, 0, 0, NULL));
+    if (!array && !PyErr_ExceptionMatches(PyExc_ValueError) && !PyErr_ExceptionMatches(PyExc_TypeError))
+        return -1;
+    PyErr_Clear();
+    if (!array || !(PyArray_ISNUMBER(array) || PyArray_ISDATETIME(array)))
+        return refuse(c, "it is a list that is ragged, or not all numbers\n  hint: convert it with tuple()");
+    PyArray_CLEARFLAGS(array, NPY_ARRAY_WRITEABLE);
+    return add_host_array(c, array);
+}
+
+/* `array` has no axes, and the kernel gets its element. */
+static int add_record(const collector *c, PyObject *array)
+{
+    int at = c->arguments->key_length;
+    if (!array || (PyArray_Check(array) ? add_host_array(c, (PyArrayObject *)array)
+                                        : add_device_array(c, (hd_py_array *)array)) < 0)
+        return -1;
+    c->arguments->key[at].is_record = true;
+    return 0;
+}
+
+/* NumPy's own conversion would copy, and a record is a view of its array. */
+static PyObject *view_of_record(PyVoidScalarObject *record)
+{
+    PyObject *array = PyArray_NewFromDescr(&PyArray_Type, (PyArray_Descr *)Py_NewRef(record->descr), 0, NULL,
+                                           NULL, record->obval, record->flags & NPY_ARRAY_WRITEABLE, NULL);
+    if (array && PyArray_SetBaseObject((PyArrayObject *)array, Py_NewRef(record)) < 0)
+        Py_CLEAR(array);
+    return array;
+}
+
+static int add_other(const collector *c, PyObject *object, int depth)
 {
     /* Whether it is a function or a type that kernels know shows when the program is typed. */
     if (PyCallable_Check(object) || PyArray_DescrCheck(object))
         return add_item(c, (hd_py_key_item){.kind = HD_OBJECT, .object = object}, 0);
+    if (PyUnicode_Check(object)) {
+        object = canonical(hold(c, PyUnicode_FromObject(object)));
+        return object ? add_item(c, (hd_py_key_item){.kind = HD_OBJECT, .object = object}, 0) : -1;
+    }
+    if (PyDict_Check(object))
+        return add_dict(c, object, depth);
+    if (PyList_Check(object))
+        return add_list(c, object);
     if (PyLong_Check(object))
         return refuse(c, "it is an integer of more than 64 bits\n  hint: convert it with float()");
-    return refuse(c, "its type is %s\n  hint: %s", Py_TYPE(object)->tp_name,
-                  PyList_Check(object)
-                      ? "convert it with np.array() or tuple()"
-                      : "kernels take bools, integers, floats, NumPy and device arrays, None, "
-                        "functions, and tuples of these");
+    return refuse(
+        c,
+        "its type is %s\n  hint: kernels take numbers, arrays, records, None, enums, strings, functions, "
+        "and tuples and dicts of these",
+        Py_TYPE(object)->tp_name);
 }
 
 /* Another library's array, or else what `add_other` or `add_host_array` takes. */
-static int add_foreign(const collector *c, PyObject *object)
+static int add_foreign(const collector *c, PyObject *object, int depth)
 {
     hd_py_arguments *arguments = c->arguments;
     PyObject *array;
@@ -173,13 +276,12 @@ static int add_foreign(const collector *c, PyObject *object)
     if (found < 0)
         return -1;
     if (!found)
-        return PyArray_Check(object) ? add_host_array(c, (PyArrayObject *)object) : add_other(c, object);
+        return PyArray_Check(object) ? add_host_array(c, (PyArrayObject *)object)
+                                     : add_other(c, object, depth);
     arguments->borrowed[arguments->borrowed_count++] = array;
     return PyArray_Check(array) ? add_host_array(c, (PyArrayObject *)array)
                                 : add_device_array(c, (hd_py_array *)array);
 }
-
-static int add_object(const collector *c, PyObject *object, int depth);
 
 static int add_hinted(const collector *c, const hd_py_hint *hint, int depth)
 {
@@ -200,23 +302,25 @@ static int add_object(const collector *c, PyObject *object, int depth)
 {
     if (Py_IS_TYPE(object, &hd_py_array_type) && !((hd_py_array *)object)->lender)
         return add_device_array(c, (hd_py_array *)object);
-    if (PyTuple_Check(object)) {
-        Py_ssize_t count = PyTuple_GET_SIZE(object);
-        if (depth == HD_MAX_NESTING || count > HD_PY_MAX_SLOTS)
-            return refuse_size(c);
-        int status = add_item(c, (hd_py_key_item){.kind = HD_TUPLE, .count = (int32_t)count}, 0);
-        for (Py_ssize_t i = 0; i < count && status == 0; i++)
-            status = add_object(c, PyTuple_GET_ITEM(object, i), depth + 1);
-        return status;
-    }
-    hd_scalar scalar = hd_py_number(object, &c->arguments->slots[c->arguments->slot_count]);
-    if (scalar != HD_VOID)
-        return add_item(c, (hd_py_key_item){.kind = HD_NUMBER, .scalar = scalar}, 1);
     if (PyArray_CheckExact(object))
         return add_host_array(c, (PyArrayObject *)object);
+    PyObject *class = (PyObject *)Py_TYPE(object);
+    if (hd_py_is_member(object))
+        return add_items(c, PyLong_Check(object) ? HD_INT_ENUM : HD_ENUM, class,
+                         hold(c, hd_py_member_items(object)), depth);
+    if (PyTuple_Check(object))
+        return add_items(c, HD_TUPLE, hd_py_is_named_tuple(object) ? class : NULL, object, depth);
+    const hd_type *scalar = hd_py_scalar(object, &c->arguments->slots[c->arguments->slot_count]);
+    if (scalar)
+        return add_item(c, (hd_py_key_item){.kind = scalar->kind, .element = scalar}, scalar->part_count);
+    if (Py_IS_TYPE(object, &hd_py_record_type))
+        return add_record(c, object);
+    if (PyArray_IsScalar(object, Void))
+        return add_record(c, hold(c, view_of_record((PyVoidScalarObject *)object)));
     if (PyObject_TypeCheck(object, &hd_py_hint_type))
         return add_hinted(c, (hd_py_hint *)object, depth);
-    return object == Py_None ? add_item(c, (hd_py_key_item){.kind = HD_NONE}, 0) : add_foreign(c, object);
+    return object == Py_None ? add_item(c, (hd_py_key_item){.kind = HD_NONE}, 0)
+                             : add_foreign(c, object, depth);
 }
 
 int hd_py_arguments_collect(hd_py_arguments *arguments, hd_stream *stream, PyObject *const *objects,

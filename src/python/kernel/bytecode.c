@@ -169,6 +169,11 @@ static void attribute(translation *t)
         add(t, HD_STEP_NO_SELF, 0);
 }
 
+static void set_field(translation *t)
+{
+    add_named(t, HD_STEP_SET_FIELD, t->arg);
+}
+
 static void method(translation *t)
 {
     add_named(t, HD_STEP_ATTRIBUTE, t->arg);
@@ -182,10 +187,15 @@ static void binary(translation *t)
         HD_PY_ADD,      HD_PY_AND,    HD_PY_FLOOR_DIVIDE, HD_PY_SHIFT_LEFT, HD_PY_MATMUL,
         HD_PY_MULTIPLY, HD_PY_MODULO, HD_PY_OR,           HD_PY_POWER,      HD_PY_SHIFT_RIGHT,
         HD_PY_SUBTRACT, HD_PY_DIVIDE, HD_PY_XOR};
+    static const char *const ufuncs[HD_COUNT(operators)] = {
+        "numpy.add",      "numpy.bitwise_and", "numpy.floor_divide", "numpy.left_shift", "numpy.matmul",
+        "numpy.multiply", "numpy.remainder",   "numpy.bitwise_or",   "numpy.power",      "numpy.right_shift",
+        "numpy.subtract", "numpy.divide",      "numpy.bitwise_xor"};
     if (t->arg == 2 * HD_COUNT(operators))
         add(t, HD_STEP_GET_ITEM, 0);
     else
-        add(t, HD_STEP_BINARY, operators[t->arg % HD_COUNT(operators)]);
+        add(t, HD_STEP_BINARY, operators[t->arg % HD_COUNT(operators)])->name =
+            t->arg < HD_COUNT(operators) ? NULL : ufuncs[t->arg % HD_COUNT(operators)];
 }
 
 static void compare(translation *t)
@@ -338,7 +348,6 @@ static void raise_exception(translation *t)
 #define WITH_BLOCKS "`with`", "a kernel has nothing to open or to close"
 #define PATTERNS "this kind of pattern", "match constants, or use `if`"
 #define GLOBALS "changing a global variable", "store the value in an array argument"
-#define ATTRIBUTES "changing an attribute", "only variables and the elements of arrays can change"
 
 static const opcode opcodes[] = {
     SKIP("CACHE"), SKIP("EXTENDED_ARG"), SKIP("NOP"), SKIP("NOT_TAKEN"), SKIP("RESUME"), SKIP("PRECALL"),
@@ -358,6 +367,7 @@ static const opcode opcodes[] = {
     DOES("LOAD_CONST", constant), DOES("LOAD_SMALL_INT", small_integer),
     DOES("LOAD_ASSERTION_ERROR", assertion_error), DOES("LOAD_COMMON_CONSTANT", common_constant),
     DOES("LOAD_GLOBAL", global), DOES("LOAD_ATTR", attribute), DOES("LOAD_METHOD", method),
+    DOES("STORE_ATTR", set_field),
 
     FIXED("UNARY_POSITIVE", fixed_argument, UNARY, HD_PY_PLUS),
     FIXED("UNARY_NEGATIVE", fixed_argument, UNARY, HD_PY_MINUS),
@@ -399,7 +409,7 @@ static const opcode opcodes[] = {
     REFUSE("BEFORE_WITH", WITH_BLOCKS), REFUSE("LOAD_SPECIAL", WITH_BLOCKS),
     REFUSE("MATCH_CLASS", PATTERNS), REFUSE("MATCH_MAPPING", PATTERNS), REFUSE("MATCH_SEQUENCE", PATTERNS),
     REFUSE("STORE_GLOBAL", GLOBALS), REFUSE("DELETE_GLOBAL", GLOBALS),
-    REFUSE("STORE_ATTR", ATTRIBUTES), REFUSE("DELETE_ATTR", ATTRIBUTES),
+    REFUSE("DELETE_ATTR", "deleting an attribute", "a record keeps its fields"),
     REFUSE("BUILD_SET", "sets", "use a tuple"),
     REFUSE("DELETE_SUBSCR", "deleting an item", "arrays and tuples keep their lengths"),
     REFUSE("UNPACK_EX", "`*` in an assignment", "give one name for each item, or slice the tuple"),

@@ -19,11 +19,15 @@
 /* A launch keeps its arguments on the stack. This is twice what fits in a GPU's 4 KiB of parameters. */
 enum { HD_PY_MAX_SLOTS = 1024 };
 
-/* The type of an argument, or of an item of one; a tuple's items follow it. No padding, so memcmp works. */
+/* The type of an argument, or of an item of one; a compound's items follow it. No padding, so memcmp works.
+ */
 typedef struct {
-    PyObject *object; /* for HD_OBJECT: a function or a type, known by its identity */
+    union {
+        const hd_type *element; /* of an array, or the type of a number or a time */
+        PyObject *object;       /* known by its identity: an HD_OBJECT, a class, or a dict's keys */
+    };
     int32_t count;
-    uint8_t kind, scalar, layout, unaligned;
+    uint8_t kind, is_record, layout, unaligned;
 } hd_py_key_item;
 enum { HD_PY_EITHER_LAYOUT = 'E' }; /* both 'C' and 'F' */
 
@@ -37,11 +41,12 @@ typedef struct {
 typedef struct {
     int count, key_length, slot_count, array_count, host_array_count;
     hd_py_key_item key[HD_PY_MAX_SLOTS];
-    uint64_t slots[HD_PY_MAX_SLOTS + 1];
+    uint64_t slots[HD_PY_MAX_SLOTS + 2];
     hd_py_array_argument arrays[HD_PY_MAX_SLOTS / HD_ARRAY_SHAPE];
     hd_py_loan loan;
     int borrowed_count;
-    PyObject *borrowed[HD_PY_MAX_SLOTS / HD_ARRAY_SHAPE]; /* owned: what stands for other libraries' arrays */
+    PyObject *borrowed[HD_PY_MAX_SLOTS /
+                       HD_ARRAY_SHAPE]; /* owned: what stands for foreign arrays, lists and such */
 } hd_py_arguments;
 
 typedef struct hd_py_variant {
@@ -113,6 +118,15 @@ int hd_py_arguments_collect(hd_py_arguments *arguments, hd_stream *stream, PyObj
 int hd_py_arguments_release(hd_py_arguments *arguments);
 void hd_py_arguments_place(hd_py_arguments *arguments, const hd_py_array_argument *array, uintptr_t data,
                            const ptrdiff_t *shape, const ptrdiff_t *strides);
+
+/* key.c */
+/* The tuple of the arguments' types. It adds what they refer to to `identities`. */
+const hd_type *hd_py_key_type(hd_py_reader *reader, const hd_py_arguments *arguments, PyObject *identities);
+/* Whether a launch can make the arguments, which hd_signature_choose has accepted, into `declared`. */
+bool hd_py_key_fits(const hd_py_arguments *arguments, const hd_type *declared);
+void hd_py_key_convert(hd_py_arguments *arguments, const hd_type *declared);
+/* A declared signature as a launch passes it: with each record as the one element of an array. */
+const hd_type *hd_py_as_passed(hd_arena *arena, const hd_type *declared);
 
 /* program.c */
 /* The program for a heddle.types.Signature. It is typed now if it is new. */

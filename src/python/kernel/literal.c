@@ -3,71 +3,6 @@
 
 #include <string.h>
 
-hd_scalar hd_py_dtype_scalar(const PyArray_Descr *dtype)
-{
-    switch (dtype->type_num) {
-    case NPY_BOOL: return HD_BOOL;
-    case NPY_BYTE: return HD_I8;
-    case NPY_SHORT: return HD_I16;
-    case NPY_INT: return HD_I32;
-    case NPY_LONG:
-    case NPY_LONGLONG: return HD_I64;
-    case NPY_UBYTE: return HD_U8;
-    case NPY_USHORT: return HD_U16;
-    case NPY_UINT: return HD_U32;
-    case NPY_ULONG:
-    case NPY_ULONGLONG: return HD_U64;
-    case NPY_HALF: return HD_F16;
-    case NPY_FLOAT: return HD_F32;
-    case NPY_DOUBLE: return HD_F64;
-    default: return HD_VOID;
-    }
-}
-
-static hd_scalar python_integer(PyObject *object, uint64_t *bits)
-{
-    int overflow;
-    *bits = (uint64_t)PyLong_AsLongLongAndOverflow(object, &overflow);
-    if (overflow <= 0)
-        return overflow ? HD_VOID : PyBool_Check(object) ? HD_BOOL : HD_I64;
-    *bits = PyLong_AsUnsignedLongLong(object);
-    if (!PyErr_Occurred())
-        return HD_U64;
-    PyErr_Clear();
-    return HD_VOID;
-}
-
-/* Takes over a new reference, which is NULL for an abstract class such as np.floating. */
-static hd_scalar take_dtype(PyArray_Descr *dtype)
-{
-    if (!dtype) {
-        PyErr_Clear();
-        return HD_VOID;
-    }
-    hd_scalar scalar = hd_py_dtype_scalar(dtype);
-    Py_DECREF(dtype);
-    return scalar;
-}
-
-hd_scalar hd_py_number(PyObject *object, uint64_t *bits)
-{
-    if (PyLong_Check(object))
-        return python_integer(object, bits);
-    if (PyFloat_Check(object)) {
-        *bits = hd_bits_of_real(HD_F64, PyFloat_AS_DOUBLE(object));
-        return HD_F64;
-    }
-    hd_scalar scalar =
-        PyArray_IsScalar(object, Generic) ? take_dtype(PyArray_DescrFromScalar(object)) : HD_VOID;
-    if (scalar == HD_VOID)
-        return HD_VOID;
-    *bits = 0;
-    PyArray_ScalarAsCtype(object, bits); /* the low bytes, wherever CUDA runs */
-    if (!hd_is_float(scalar))
-        *bits = hd_bits_of_integer(scalar, *bits);
-    return scalar;
-}
-
 static bool starts_with(const char *text, const char *prefix)
 {
     return strncmp(text, prefix, strlen(prefix)) == 0;
@@ -80,26 +15,36 @@ static const char *find_text(hd_py_reader *reader, PyObject *object, const char 
     return value && PyUnicode_Check(value) ? hd_py_text(reader, value) : "";
 }
 
-/* NumPy's classes and dtypes name a number type, and so do heddle's and numba's type objects. */
-static hd_scalar scalar_named_by(hd_py_reader *reader, PyObject *object)
+/* NumPy's classes and dtypes name a type, and so do heddle's and numba's type objects. */
+static const hd_type *type_named_by(hd_py_reader *reader, PyObject *object)
 {
     if (PyArray_DescrCheck(object))
-        return hd_py_dtype_scalar((PyArray_Descr *)object);
+        return hd_py_element_type((PyArray_Descr *)object);
     if (PyType_Check(object)) {
-        bool is_numpy = PyType_IsSubtype((PyTypeObject *)object, &PyGenericArrType_Type);
-        return is_numpy ? take_dtype(PyArray_DescrFromTypeObject(object)) : HD_VOID;
+        /* An abstract class such as np.floating has subclasses, and older NumPy gives it a dtype. */
+        bool concrete = PyType_IsSubtype((PyTypeObject *)object, &PyGenericArrType_Type) &&
+                        ((PyTypeObject *)object)->tp_new;
+        PyArray_Descr *dtype = concrete ? PyArray_DescrFromTypeObject(object) : NULL;
+        PyErr_Clear();
+        return dtype ? hd_py_element_type((PyArray_Descr *)hd_py_keep(reader, (PyObject *)dtype)) : NULL;
     }
     const char *module = find_text(reader, (PyObject *)Py_TYPE(object), "__module__");
     if (strcmp(module, "heddle.types") != 0 && !starts_with(module, "numba."))
-        return HD_VOID;
-    return hd_scalar_named(find_text(reader, object, "name"));
+        return NULL;
+    const hd_type *type = hd_py_read_type(reader, object);
+    return type && (hd_is_element(type) || type->kind == HD_VECTOR) ? type : NULL;
+}
+
+static bool is_numpy_function(hd_py_reader *reader, PyObject *object)
+{
+    return PyCallable_Check(object) && strcmp(find_text(reader, object, "__module__"), "numpy") == 0;
 }
 
 /* The name that the compiler's tables would know it by, if it is written in C or is one of our intrinsics. */
 static const char *builtin_name(hd_py_reader *reader, PyObject *object)
 {
     hd_arena *arena = reader->host.arena;
-    if (strcmp(Py_TYPE(object)->tp_name, "numpy.ufunc") == 0)
+    if (strcmp(Py_TYPE(object)->tp_name, "numpy.ufunc") == 0 || is_numpy_function(reader, object))
         return hd_format(arena, "numpy.%s", find_text(reader, object, "__name__"));
     if (PyType_Check(object) && !PyType_HasFeature((PyTypeObject *)object, Py_TPFLAGS_HEAPTYPE))
         return hd_format(arena, "%s", ((PyTypeObject *)object)->tp_name);
@@ -126,8 +71,11 @@ static const char *describe_object(hd_py_reader *reader, PyObject *object)
     hd_arena *arena = reader->host.arena;
     if (PyLong_Check(object))
         return "an integer of more than 64 bits";
-    if (PyArray_Check(object) || Py_IS_TYPE(object, &hd_py_array_type))
-        return "a captured array";
+    if (PyArray_Check(object))
+        return hd_format(
+            arena, "an array of %s",
+            hd_py_text(reader,
+                       hd_py_keep(reader, PyObject_Str((PyObject *)PyArray_DESCR((PyArrayObject *)object)))));
     if (PyType_Check(object))
         return hd_format(arena, "the class %s", ((PyTypeObject *)object)->tp_name);
     if (PyModule_Check(object))
@@ -141,13 +89,79 @@ static const hd_type *opaque_type(hd_py_reader *reader, PyObject *object)
     return hd_static_type(reader->host.arena, HD_OBJECT, describe_object(reader, object), object);
 }
 
+static bool has_fields(PyObject *class)
+{
+    return PyObject_HasAttrString(class, "_fields");
+}
+
+bool hd_py_is_named_tuple(PyObject *object)
+{
+    return PyTuple_Check(object) && !PyTuple_CheckExact(object) && has_fields((PyObject *)Py_TYPE(object));
+}
+
+const char *const *hd_py_names_in(hd_py_reader *reader, PyObject *strings)
+{
+    strings = hd_py_keep(reader, PySequence_Tuple(strings));
+    const char **names = HD_NEW(reader->host.arena, const char *, PyTuple_GET_SIZE(strings) + 1);
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(strings); i++)
+        names[i] = hd_py_text(reader, PyTuple_GET_ITEM(strings, i));
+    return names;
+}
+
+static const hd_type *named_tuple_class(hd_py_reader *reader, PyObject *class)
+{
+    hd_arena *arena = reader->host.arena;
+    hd_type type = {HD_NAMED, .names = hd_py_names_in(reader, hd_py_get(reader, class, "_fields")),
+                    .text = find_text(reader, class, "__name__")};
+    while (type.names[type.count])
+        type.count++;
+    hd_literal *defaults = type.handle = HD_NEW(arena, hd_literal, type.count);
+    PyObject *given = hd_py_probe(reader, class, "_field_defaults");
+    for (int i = 0; given && PyDict_Check(given) && i < type.count; i++) {
+        PyObject *value = PyDict_GetItemString(given, type.names[i]);
+        defaults[i] = value && !PyType_Check(value) ? hd_py_literal(reader, value) : (hd_literal){0};
+    }
+    return hd_copy(arena, &type, sizeof type);
+}
+
+bool hd_py_is_member(PyObject *object)
+{
+    /* By name, which costs a launch little, and imports nothing. */
+    for (const PyTypeObject *meta = Py_TYPE(Py_TYPE(object)); meta != &PyType_Type; meta = meta->tp_base)
+        if (strcmp(meta->tp_name, "EnumType") == 0)
+            return true;
+    return false;
+}
+
+static bool is_numbers(PyObject *object)
+{
+    uint64_t bits[2];
+    for (Py_ssize_t i = 0; PyTuple_Check(object) && i < PyTuple_GET_SIZE(object); i++)
+        if (!hd_py_scalar(PyTuple_GET_ITEM(object, i), bits))
+            return false;
+    return PyTuple_Check(object) || hd_py_scalar(object, bits);
+}
+
+PyObject *hd_py_member_items(PyObject *member)
+{
+    PyObject *value = PyObject_GetAttrString(member, "_value_");
+    if (!value || is_numbers(value))
+        return Py_BuildValue("(N)", value);
+    Py_DECREF(value);
+    return Py_BuildValue("(ON)", Py_None, PyObject_GetAttrString(member, "_sort_order_"));
+}
+
 static const hd_type *static_type(hd_py_reader *reader, PyObject *object)
 {
     hd_arena *arena = reader->host.arena;
     if (object == Py_None || object == Py_Ellipsis)
         return object == Py_None ? &hd_none_type : &hd_ellipsis_type;
-    if (PyUnicode_Check(object))
+    if (PyUnicode_Check(object) && PyUnicode_FindChar(object, 0, 0, PY_SSIZE_T_MAX, 1) < 0)
         return hd_static_type(arena, HD_STRING, hd_py_text(reader, object), NULL);
+    if (PyBytes_Check(object) && strlen(PyBytes_AS_STRING(object)) == (size_t)PyBytes_GET_SIZE(object))
+        return hd_static_type(arena, HD_BYTES, hd_format(arena, "%s", PyBytes_AS_STRING(object)), NULL);
+    if (PyType_Check(object) && PyType_IsSubtype((PyTypeObject *)object, &PyTuple_Type) && has_fields(object))
+        return named_tuple_class(reader, object);
     if (PyModule_Check(object))
         return opaque_type(reader, object);
     if (PyExceptionClass_Check(object)) {
@@ -156,12 +170,12 @@ static const hd_type *static_type(hd_py_reader *reader, PyObject *object)
             hd_py_reader_fail(reader);
         return hd_static_type(arena, HD_EXCEPTION, hd_format(arena, "%s", name), NULL);
     }
-    PyObject *handle = function_handle(reader, object);
+    PyObject *handle = is_numpy_function(reader, object) ? NULL : function_handle(reader, object);
     if (handle)
         return hd_static_type(arena, HD_FUNCTION, find_text(reader, handle, "__name__"), handle);
-    hd_scalar scalar = scalar_named_by(reader, object);
-    if (scalar != HD_VOID)
-        return hd_dtype_type(arena, scalar);
+    const hd_type *named = type_named_by(reader, object);
+    if (named)
+        return hd_dtype_type(arena, named);
     const char *builtin = builtin_name(reader, object);
     return builtin ? hd_static_type(arena, HD_BUILTIN, builtin, NULL) : opaque_type(reader, object);
 }
@@ -175,38 +189,93 @@ typedef struct {
 /* NULL if the object has too many items, or nests too deep. */
 static const hd_type *flatten(flattening *f, PyObject *object, int depth);
 
-static const hd_type *flatten_items(flattening *f, hd_kind kind, Py_ssize_t count, PyObject *const *items,
-                                    int depth)
+/* Takes over a new reference to `tuple`. */
+static const hd_type *flatten_items(flattening *f, hd_type like, PyObject *tuple, int depth)
 {
+    Py_ssize_t count = PyTuple_GET_SIZE(hd_py_keep(f->reader, tuple));
     hd_arena *arena = f->reader->host.arena;
     if (depth >= HD_MAX_NESTING || count >= HD_MAX_PARTS - f->item_count)
         return NULL;
     f->item_count += (int)count;
     const hd_type **types = HD_NEW(arena, const hd_type *, count);
     for (int i = 0; i < count; i++) {
-        types[i] = flatten(f, items[i], depth + 1);
+        types[i] = flatten(f, PyTuple_GET_ITEM(tuple, i), depth + 1);
         if (!types[i])
             return NULL;
     }
-    return hd_compound_type(arena, kind, (int)count, types);
+    like.count = (int)count;
+    return hd_compound_like(arena, &like, types);
+}
+
+/* A copy, in C order: the kernel keeps the values that it saw when it was compiled. */
+static hd_literal copy_array(hd_py_reader *reader, PyObject *object, const hd_type *element)
+{
+    hd_arena *arena = reader->host.arena;
+    PyArray_Descr *native = hd_py_element_dtype(element);
+    PyArrayObject *array = (PyArrayObject *)hd_py_keep(
+        reader, native ? PyArray_FromAny(object, native, 0, 0, NPY_ARRAY_C_CONTIGUOUS, NULL) : NULL);
+    hd_constants *constants = HD_NEW(arena, hd_constants, 1);
+    constants->size = PyArray_NBYTES(array);
+    constants->bytes = hd_copy(arena, PyArray_DATA(array), (size_t)constants->size);
+
+    int axes = PyArray_NDIM(array);
+    const hd_type *type = PyArray_Check(object) ? hd_array_type(arena, element, axes, 'C', false) : element;
+    uint64_t *bits = HD_NEW(arena, uint64_t, type->part_count), size = 1;
+    for (int axis = axes - 1; axis >= 0; axis--) {
+        bits[HD_ARRAY_SHAPE + axes + axis] = size;
+        size *= bits[HD_ARRAY_SHAPE + axis] = (uint64_t)PyArray_DIM(array, axis);
+    }
+    bits[HD_ARRAY_BASE] = (uintptr_t)constants;
+    bits[HD_ARRAY_EXTENT] = type == element ? (uint64_t)constants->size : size;
+    return (hd_literal){type, bits};
+}
+
+/* Without a type, unless `object` is a NumPy array or record that kernels can read. */
+static hd_literal capture(hd_py_reader *reader, PyObject *object)
+{
+    HD_EACH (known, reader->captures)
+        if (known.array == object)
+            return known.literal;
+    bool is_array = PyArray_Check(object) && PyArray_NDIM((PyArrayObject *)object) <= HD_MAX_AXES &&
+                    !hd_py_probe(reader, object, "mask");
+    const hd_type *element = is_array || PyArray_IsScalar(object, Void)
+                                 ? hd_py_element_type((PyArray_Descr *)hd_py_get(reader, object, "dtype"))
+                                 : NULL;
+    if (!element)
+        return (hd_literal){0};
+    hd_py_capture made = {hd_py_keep(reader, Py_NewRef(object)), copy_array(reader, object, element)};
+    HD_PUSH(reader->host.arena, reader->captures, made);
+    return made.literal;
 }
 
 static const hd_type *flatten(flattening *f, PyObject *object, int depth)
 {
-    uint64_t bits;
-    hd_scalar scalar = hd_py_number(object, &bits);
-    if (scalar != HD_VOID) {
-        HD_PUSH(f->reader->host.arena, f->bits, bits);
-        return hd_number_type(scalar);
+    hd_py_reader *reader = f->reader;
+    PyObject *class = (PyObject *)Py_TYPE(object);
+    if (hd_py_is_member(object)) {
+        hd_type like = {PyLong_Check(object) ? HD_INT_ENUM : HD_ENUM,
+                        .text = find_text(reader, class, "__name__"), .handle = class};
+        return flatten_items(f, like, hd_py_member_items(object), depth);
     }
+    uint64_t bits[2];
+    hd_literal whole = {hd_py_scalar(object, bits), bits};
+    whole = whole.type ? whole : capture(reader, object);
+    for (int i = 0; whole.type && i < whole.type->part_count; i++)
+        HD_PUSH(reader->host.arena, f->bits, whole.bits[i]);
+    if (whole.type)
+        return whole.type;
     if (PySlice_Check(object)) {
         const PySliceObject *slice = (PySliceObject *)object;
-        return flatten_items(f, HD_SLICE, 3, (PyObject *[]){slice->start, slice->stop, slice->step}, depth);
+        return flatten_items(f, (hd_type){.kind = HD_SLICE},
+                             PyTuple_Pack(3, slice->start, slice->stop, slice->step), depth);
     }
-    /* A named tuple stays an object, so that its fields can be read. */
-    if (PyTuple_CheckExact(object) || (PyTuple_Check(object) && !hd_py_probe(f->reader, object, "_fields")))
-        return flatten_items(f, HD_TUPLE, PyTuple_GET_SIZE(object), PySequence_Fast_ITEMS(object), depth);
-    return static_type(f->reader, object);
+    if (!PyTuple_Check(object) && !PyList_Check(object))
+        return static_type(reader, object);
+    hd_type like = {.kind = PyList_Check(object) ? HD_LIST : HD_TUPLE};
+    const hd_type *named = hd_py_is_named_tuple(object) ? named_tuple_class(reader, class) : NULL;
+    if (named && named->count == PyTuple_GET_SIZE(object))
+        like = (hd_type){HD_TUPLE, .names = named->names, .text = named->text};
+    return flatten_items(f, like, PySequence_Tuple(object), depth);
 }
 
 hd_literal hd_py_literal(hd_py_reader *reader, PyObject *object)

@@ -83,10 +83,17 @@ static void read_signature(void *context)
     v->read = hd_py_read_signature(&v->reader, v->signature);
 }
 
+static void read_kernel_signature(void *context)
+{
+    visit *v = context;
+    read_signature(v);
+    v->read.arguments = hd_py_as_passed(&v->arena, v->read.arguments);
+}
+
 hd_py_program *hd_py_program_declare(hd_py_kernel *kernel, PyObject *signature)
 {
     visit v = {.kernel = kernel, .signature = signature};
-    hd_py_program *program = begin(&v, read_signature) < 0 ? NULL : find_or_add_program(&v);
+    hd_py_program *program = begin(&v, read_kernel_signature) < 0 ? NULL : find_or_add_program(&v);
     end(&v);
     return program;
 }
@@ -142,61 +149,10 @@ PyObject *hd_py_expression_types(hd_py_kernel *kernel, PyObject *signature)
     return notes;
 }
 
-/* A key or a type that holds an object's address must outlive neither it nor its `py_func`. */
-static const hd_type *identity_type(visit *v, PyObject *object)
-{
-    const hd_type *type = hd_py_literal(&v->reader, object).type;
-    if (type->kind == HD_OBJECT)
-        hd_arena_fail(&v->arena, HD_ERR_TYPING,
-                      "cannot pass %s to a kernel\n  hint: of the things that can be called, kernels take "
-                      "functions and number types",
-                      type->text);
-    if (PyList_Append(v->kernel->identities, object) < 0 ||
-        (type->kind == HD_FUNCTION && PyList_Append(v->kernel->identities, type->handle) < 0))
-        hd_py_reader_fail(&v->reader);
-    return type;
-}
-
-/* Takes `count` types from `*key`. */
-static const hd_type *tuple_of_key(visit *v, int count, const hd_py_key_item **key)
-{
-    const hd_type **types = HD_NEW(&v->arena, const hd_type *, count);
-    for (int i = 0; i < count; i++) {
-        hd_py_key_item item = *(*key)++;
-        char layout = (char)(item.layout == HD_PY_EITHER_LAYOUT ? 'C' : item.layout);
-        switch (item.kind) {
-        case HD_NUMBER: types[i] = hd_number_type(item.scalar); break;
-        case HD_ARRAY:
-            types[i] = hd_array_type(&v->arena, item.scalar, item.count, layout, item.unaligned);
-            break;
-        case HD_TUPLE: types[i] = tuple_of_key(v, item.count, key); break;
-        case HD_NONE: types[i] = &hd_none_type; break;
-        default: types[i] = identity_type(v, item.object);
-        }
-    }
-    return hd_compound_type(&v->arena, HD_TUPLE, count, types);
-}
-
-/* `tuple` has the structure of the next items of `*key`. */
-static bool layouts_fit(const hd_type *tuple, const hd_py_key_item **key)
-{
-    for (int i = 0; i < tuple->count; i++) {
-        const hd_type *type = tuple->items[i];
-        int layout = (*key)++->layout;
-        if (type->kind == HD_TUPLE && !layouts_fit(type, key))
-            return false;
-        if (type->kind == HD_ARRAY && type->layout != 'A' && type->layout != layout &&
-            layout != HD_PY_EITHER_LAYOUT)
-            return false;
-    }
-    return true;
-}
-
 static bool accepts(visit *v, hd_signature signature)
 {
-    const hd_py_key_item *key = v->arguments->key;
     return hd_signature_choose(&signature, 1, v->read.arguments, true) == 0 &&
-           layouts_fit(signature.arguments, &key);
+           hd_py_key_fits(v->arguments, signature.arguments);
 }
 
 static _Noreturn void refuse_arguments(visit *v)
@@ -230,8 +186,7 @@ static hd_py_program *choose_declared(visit *v)
 static void read_key(void *context)
 {
     visit *v = context;
-    const hd_py_key_item *key = v->arguments->key;
-    v->read.arguments = tuple_of_key(v, v->arguments->count, &key);
+    v->read.arguments = hd_py_key_type(&v->reader, v->arguments, v->kernel->identities);
     v->chosen = v->kernel->frozen ? choose_declared(v) : NULL;
 }
 
@@ -243,7 +198,8 @@ static const hd_py_binding *add_binding(visit *v, hd_py_program *program)
         return (hd_py_binding *)PyErr_NoMemory();
     *binding = (hd_py_binding){v->kernel->bindings, program, .key_length = v->arguments->key_length};
     memcpy(binding->key, v->arguments->key, key_bytes);
-    for (int slot = 0; slot < v->arguments->slot_count; slot++)
+    binding->converts = v->arguments->slot_count != program->typed->arguments->part_count;
+    for (int slot = 0; slot < v->arguments->slot_count && !binding->converts; slot++)
         binding->converts |= v->read.arguments->parts[slot] != program->typed->arguments->parts[slot];
     return v->kernel->bindings = binding;
 }
@@ -275,16 +231,6 @@ static const hd_py_binding *bind(hd_py_kernel *kernel, const hd_py_arguments *ar
     return binding;
 }
 
-static void convert_numbers(hd_py_arguments *arguments, const hd_scalar *wanted)
-{
-    for (int i = 0, slot = 0; i < arguments->key_length; i++) {
-        hd_py_key_item item = arguments->key[i];
-        if (item.kind == HD_NUMBER && item.scalar != wanted[slot])
-            arguments->slots[slot] = hd_bits_convert(item.scalar, wanted[slot], arguments->slots[slot]);
-        slot += item.kind == HD_ARRAY ? HD_ARRAY_SHAPE + 2 * item.count : item.kind == HD_NUMBER;
-    }
-}
-
 hd_py_program *hd_py_program_for(hd_py_kernel *kernel, hd_py_arguments *arguments)
 {
     const hd_py_binding *binding = kernel->bindings;
@@ -296,7 +242,7 @@ hd_py_program *hd_py_program_for(hd_py_kernel *kernel, hd_py_arguments *argument
     if (!binding)
         return NULL;
     if (binding->converts)
-        convert_numbers(arguments, binding->program->typed->arguments->parts);
+        hd_py_key_convert(arguments, binding->program->typed->arguments);
     return binding->program;
 }
 

@@ -2,6 +2,9 @@
 #include "python/kernel/kernel.h"
 
 #include <limits.h>
+#include <string.h>
+
+static const char library[] = "heddle.library.";
 
 void hd_py_reader_fail(hd_py_reader *reader)
 {
@@ -109,6 +112,9 @@ static const hd_code *read_function(hd_host *host, void *handle)
                       .positional_count = bytecode->co_argcount,
                       .parameter_count = bytecode->co_argcount + bytecode->co_kwonlyargcount,
                       .has_star = (bytecode->co_flags & CO_VARARGS) != 0};
+    PyObject *module = find_item(reader, PyFunction_GET_GLOBALS(function), "__name__");
+    code->internal = module && PyUnicode_Check(module) &&
+                     strncmp(hd_py_text(reader, module), library, strlen(library)) == 0;
     hd_py_read_bytecode(reader, bytecode, code);
     code->defaults = read_defaults(reader, function, code);
     if (handle != function)
@@ -140,6 +146,31 @@ static hd_literal read_attribute(hd_host *host, void *object, const char *name)
     return literal_or_nothing(reader, value);
 }
 
+static hd_literal read_item(hd_host *host, void *object, const char *key)
+{
+    hd_py_reader *reader = (hd_py_reader *)host;
+    return literal_or_nothing(reader,
+                              keep_unless(reader, PyMapping_GetItemString(object, key), PyExc_Exception));
+}
+
+/* "cmath.exp" is `exp` in heddle/library/_cmath.py, and a name with no dot is in _builtins.py. */
+static void *find_in_library(hd_host *host, const char *name)
+{
+    static const char *const families[] = {"array", "builtins", "cmath", "numpy", "operator", "time"};
+    hd_py_reader *reader = (hd_py_reader *)host;
+    const char *dot = strrchr(name, '.'),
+               *family = dot ? hd_format(host->arena, "%.*s", (int)(dot - name), name) : "builtins";
+    family += family[0] == '_'; /* `operator` is written in _operator */
+    for (int i = 0; i < HD_COUNT(families); i++)
+        if (strcmp(family, families[i]) == 0) {
+            PyObject *module =
+                hd_py_keep(reader, PyImport_ImportModule(hd_format(host->arena, "%s_%s", library, family)));
+            PyObject *function = hd_py_probe(reader, module, dot ? dot + 1 : name);
+            return function && PyFunction_Check(function) ? function : NULL;
+        }
+    return NULL;
+}
+
 static const char *read_source_line(hd_host *host, const hd_code *code, int line)
 {
     hd_py_reader *reader = (hd_py_reader *)host;
@@ -158,6 +189,8 @@ int hd_py_reader_open(hd_py_reader *reader, hd_arena *arena)
                                       .read = read_function,
                                       .name = read_name,
                                       .attribute = read_attribute,
+                                      .item = read_item,
+                                      .library = find_in_library,
                                       .source_line = read_source_line},
                              .kept = PyList_New(0)};
     return reader->kept ? 0 : -1;

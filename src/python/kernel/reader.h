@@ -12,8 +12,14 @@
 #include "compiler/code.h"
 
 typedef struct {
+    PyObject *array;
+    hd_literal literal;
+} hd_py_capture;
+
+typedef struct {
     hd_host host; /* first, so that a callback can find the rest */
     PyObject *kept;
+    HD_LIST(hd_py_capture) captures;
     bool forbids_fusing; /* some function that was read has fma=False */
 } hd_py_reader;
 
@@ -37,13 +43,28 @@ void hd_py_read_bytecode(hd_py_reader *reader, PyCodeObject *bytecode, hd_code *
 
 /* literal.c: any object has a literal; one that kernels cannot use is an HD_OBJECT. */
 hd_literal hd_py_literal(hd_py_reader *reader, PyObject *object);
-/* HD_VOID unless the dtype is a number that kernels have. Ignores the byte order. */
-hd_scalar hd_py_dtype_scalar(const PyArray_Descr *dtype);
-/* HD_VOID unless `object` is a Python or NumPy number that kernels have. Never raises. */
-hd_scalar hd_py_number(PyObject *object, uint64_t *bits);
+/* What a kernel holds of an enum's member, as a new tuple: its value, or else None and its position. */
+PyObject *hd_py_member_items(PyObject *member);
+/* These two never raise. */
+bool hd_py_is_member(PyObject *object);
+bool hd_py_is_named_tuple(PyObject *object);
+/* A compound type's names, from a tuple of strings. */
+const char *const *hd_py_names_in(hd_py_reader *reader, PyObject *strings);
+
+/* elements.c. Its types last as long as the process. Only hd_py_element_dtype raises. */
+/* NULL if kernels have no such elements. Ignores the byte order. */
+const hd_type *hd_py_element_type(PyArray_Descr *dtype);
+/* Whether it, and each of its fields, is in this machine's byte order. */
+bool hd_py_is_native(PyArray_Descr *dtype);
+/* A new reference. */
+PyArray_Descr *hd_py_element_dtype(const hd_type *element);
+/* NULL unless `object` is a Python or NumPy number or time that kernels have. Fills in each part. */
+const hd_type *hd_py_scalar(PyObject *object, uint64_t bits[2]);
 
 /* signature.c: between the compiler's types and those of heddle.types. */
 hd_signature hd_py_read_signature(hd_py_reader *reader, PyObject *signature);
+/* NULL for one that kernels lack. */
+const hd_type *hd_py_read_type(hd_py_reader *reader, PyObject *type);
 PyObject *hd_py_type_object(hd_py_reader *reader, const hd_type *type);
 
 #endif

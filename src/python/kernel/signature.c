@@ -15,20 +15,44 @@ static _Noreturn void refuse_type(hd_py_reader *reader, PyObject *type)
                   hd_py_text(reader, hd_py_keep(reader, PyObject_Str(type))));
 }
 
-static hd_scalar read_scalar(hd_py_reader *reader, PyObject *number)
+static hd_scalar scalar_of(hd_py_reader *reader, PyObject *number)
 {
-    hd_scalar scalar = hd_scalar_named(hd_py_text(reader, hd_py_get(reader, number, "name")));
-    if (scalar == HD_VOID)
-        refuse_type(reader, number);
-    return scalar;
+    return hd_scalar_named(hd_py_text(reader, hd_py_get(reader, number, "name")));
+}
+
+/* NULL unless it is the type of an array's element, or of a vector. */
+static const hd_type *find_value_type(hd_py_reader *reader, PyObject *type)
+{
+    if (scalar_of(reader, type) != HD_VOID)
+        return hd_number_type(scalar_of(reader, type));
+    if (is_a(reader, type, "VectorType")) {
+        hd_scalar scalar = scalar_of(reader, hd_py_get(reader, type, "base_type"));
+        int count = hd_py_int(reader, hd_py_get(reader, type, "num_elements"));
+        return scalar != HD_VOID && count >= 1 && count <= 4
+                   ? hd_vector_type(reader->host.arena, scalar, count)
+                   : NULL;
+    }
+    PyObject *dtype = is_a(reader, type, "_Element") ? hd_py_get(reader, type, "dtype") : NULL;
+    return dtype && PyArray_DescrCheck(dtype) ? hd_py_element_type((PyArray_Descr *)dtype) : NULL;
+}
+
+const hd_type *hd_py_read_type(hd_py_reader *reader, PyObject *type)
+{
+    PyObject *is_type =
+        hd_py_keep(reader, PyObject_CallOneArg(hd_py_import(reader, "heddle.types", "_is_type"), type));
+    PyObject *convert = hd_py_import(reader, "heddle.types", "_as_type");
+    return is_type == Py_True
+               ? find_value_type(reader, hd_py_keep(reader, PyObject_CallOneArg(convert, type)))
+               : NULL;
 }
 
 static const hd_type *read_array(hd_py_reader *reader, PyObject *array)
 {
     int axes = hd_py_int(reader, hd_py_get(reader, array, "ndim"));
-    if (axes < 0 || axes > HD_MAX_AXES)
+    const hd_type *element = find_value_type(reader, hd_py_get(reader, array, "dtype"));
+    if (axes < 0 || axes > HD_MAX_AXES || !element || !hd_is_element(element))
         refuse_type(reader, array);
-    return hd_array_type(reader->host.arena, read_scalar(reader, hd_py_get(reader, array, "dtype")), axes,
+    return hd_array_type(reader->host.arena, element, axes,
                          hd_py_text(reader, hd_py_get(reader, array, "layout"))[0],
                          hd_py_get(reader, array, "aligned") == Py_False);
 }
@@ -57,7 +81,13 @@ static const hd_type *read_type(hd_py_reader *reader, PyObject *type, int depth,
         return read_array(reader, type);
     if (is_a(reader, type, "Tuple"))
         return read_tuple(reader, hd_py_get(reader, type, "types"), depth, room);
-    return is_a(reader, type, "NoneType") ? &hd_none_type : hd_number_type(read_scalar(reader, type));
+    if (is_a(reader, type, "Optional"))
+        return hd_type_join(reader->host.arena, &hd_none_type,
+                            read_type(reader, hd_py_get(reader, type, "type"), depth + 1, room));
+    const hd_type *read = is_a(reader, type, "NoneType") ? &hd_none_type : find_value_type(reader, type);
+    if (!read)
+        refuse_type(reader, type);
+    return read;
 }
 
 hd_signature hd_py_read_signature(hd_py_reader *reader, PyObject *signature)
@@ -74,9 +104,12 @@ static PyObject *member(hd_py_reader *reader, const char *name)
     return hd_py_import(reader, "heddle.types", name);
 }
 
-static PyObject *number_object(hd_py_reader *reader, hd_scalar scalar)
+static PyObject *element_object(hd_py_reader *reader, const hd_type *type)
 {
-    return member(reader, scalar == HD_BOOL ? "boolean" : hd_scalars[scalar].name);
+    if (type->kind == HD_NUMBER)
+        return member(reader, type->scalar == HD_BOOL ? "boolean" : hd_scalars[type->scalar].name);
+    PyObject *dtype = hd_py_keep(reader, (PyObject *)hd_py_element_dtype(type));
+    return hd_py_keep(reader, PyObject_CallOneArg(member(reader, "from_dtype"), dtype));
 }
 
 static PyObject *tuple_object(hd_py_reader *reader, const hd_type *type)
@@ -90,13 +123,18 @@ static PyObject *tuple_object(hd_py_reader *reader, const hd_type *type)
 
 PyObject *hd_py_type_object(hd_py_reader *reader, const hd_type *type)
 {
+    if (hd_is_element(type) || type->layout == HD_ELEMENT_ONLY)
+        return element_object(reader, type->element ? type->element : type);
     switch (type->kind) {
-    case HD_NUMBER: return number_object(reader, type->scalar);
+    case HD_VECTOR: return member(reader, type->text);
+    case HD_OPTIONAL:
+        return hd_py_keep(reader, PyObject_CallOneArg(member(reader, "Optional"),
+                                                      hd_py_type_object(reader, type->items[1])));
     case HD_NONE: return member(reader, "none");
     case HD_TUPLE: return tuple_object(reader, type);
     case HD_ARRAY:
         return hd_py_keep(reader, PyObject_CallFunction(member(reader, "Array"), "OiCOO",
-                                                        number_object(reader, type->scalar), type->count,
+                                                        element_object(reader, type->element), type->count,
                                                         type->layout, Py_False,
                                                         type->unaligned ? Py_False : Py_True));
     default:

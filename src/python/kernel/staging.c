@@ -39,7 +39,7 @@ static int describe_member(member *m, const hd_py_array_argument *argument)
 {
     m->argument = argument;
     m->array = (PyArrayObject *)argument->object;
-    m->swapped = PyArray_ISBYTESWAPPED(m->array);
+    m->swapped = !hd_py_is_native(PyArray_DESCR(m->array));
     if (hd_py_numpy_view(m->array, &m->host) < 0)
         return -1;
     hd_span span = hd_view_span(&m->host);

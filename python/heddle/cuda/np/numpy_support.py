@@ -3,17 +3,13 @@
 from typing import Any
 
 import numpy
-from numpy.typing import DTypeLike
 
 from heddle import types
+from heddle.types import from_dtype as from_dtype
 
 
-def from_dtype(dtype: DTypeLike) -> types.Type:
-    found = types._BY_NAME.get(numpy.dtype(dtype).name)
-    if found is None:
-        raise NotImplementedError(f"there is no type for the dtype {dtype}")
-    return found
-
-
-def as_dtype(nbtype: types.Number) -> numpy.dtype[Any]:
-    return nbtype.dtype
+def as_dtype(nbtype: Any) -> numpy.dtype[Any]:
+    element = types._as_type(nbtype)
+    if not isinstance(element, types._Element):
+        raise NotImplementedError(f"there is no dtype for the type {nbtype}")
+    return element.dtype

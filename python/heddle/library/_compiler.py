@@ -1,0 +1,15 @@
+"""What the compiler offers to the library alone."""
+
+from typing import Any
+
+
+class _Builtin:
+    def __init__(self, name: str) -> None:
+        self._heddle_builtin = f"heddle.{name}"
+
+
+address: Any = _Builtin("address")
+"""address(array): where its first element is, in bytes."""
+
+refuse: Any = _Builtin("refuse")
+"""refuse(hint, *pieces): a typing error. A piece that is not a string stands for its type."""

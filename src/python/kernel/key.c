@@ -1,0 +1,153 @@
+/* The types that a launch's key stands for, and how its arguments become those of a declared signature. */
+#include "python/kernel/kernel.h"
+
+#include <string.h>
+
+typedef struct {
+    hd_py_reader *reader;
+    PyObject *identities;
+    const hd_py_key_item *next;
+} key_reader;
+
+/* A key or a type that holds an object's address must not outlive it. */
+static void keep_identity(key_reader *k, PyObject *object)
+{
+    if (PyList_Append(k->identities, object) < 0)
+        hd_py_reader_fail(k->reader);
+}
+
+static const hd_type *identity_type(key_reader *k, PyObject *object)
+{
+    const hd_type *type = hd_py_literal(k->reader, object).type;
+    if (type->kind == HD_OBJECT || type->part_count)
+        hd_arena_fail(k->reader->host.arena, HD_ERR_TYPING,
+                      "cannot pass %s to a kernel\n  hint: of the things that can be called, kernels take "
+                      "functions and number types",
+                      hd_type_name(k->reader->host.arena, type));
+    if (type->kind == HD_FUNCTION)
+        keep_identity(k, type->handle);
+    return type;
+}
+
+static const hd_type *next_type(key_reader *k);
+
+static const hd_type *compound_type(key_reader *k, hd_py_key_item item)
+{
+    hd_py_reader *reader = k->reader;
+    hd_type like = {.kind = item.kind, .count = item.count};
+    if (item.kind == HD_DICT) {
+        like.names = hd_py_names_in(reader, item.object);
+    } else if (item.object) {
+        like.text = hd_py_text(reader, hd_py_get(reader, item.object, "__name__"));
+        PyObject *fields = item.kind == HD_TUPLE ? hd_py_get(reader, item.object, "_fields") : NULL;
+        like.names = fields && PyObject_Length(fields) == item.count ? hd_py_names_in(reader, fields) : NULL;
+        like.text = like.names || !fields ? like.text : NULL;
+        like.handle = fields ? NULL : item.object;
+        if (PyErr_Occurred())
+            hd_py_reader_fail(reader);
+    }
+    const hd_type **types = HD_NEW(reader->host.arena, const hd_type *, item.count);
+    for (int i = 0; i < item.count; i++)
+        types[i] = next_type(k);
+    return hd_compound_like(reader->host.arena, &like, types);
+}
+
+static const hd_type *next_type(key_reader *k)
+{
+    hd_py_key_item item = *k->next++;
+    if (item.kind < HD_ARRAY)
+        return item.element;
+    if (item.kind == HD_ARRAY) {
+        int layout = item.is_record                       ? HD_ELEMENT_ONLY
+                     : item.layout == HD_PY_EITHER_LAYOUT ? 'C'
+                                                          : item.layout;
+        return hd_array_type(k->reader->host.arena, item.element, item.count, (char)layout, item.unaligned);
+    }
+    if (item.object)
+        keep_identity(k, item.object);
+    return item.kind == HD_NONE     ? &hd_none_type
+           : item.kind == HD_OBJECT ? identity_type(k, item.object)
+                                    : compound_type(k, item);
+}
+
+const hd_type *hd_py_key_type(hd_py_reader *reader, const hd_py_arguments *arguments, PyObject *identities)
+{
+    key_reader k = {reader, identities, arguments->key};
+    return compound_type(&k, (hd_py_key_item){.kind = HD_TUPLE, .count = arguments->count});
+}
+
+const hd_type *hd_py_as_passed(hd_arena *arena, const hd_type *declared)
+{
+    if (declared->kind == HD_RECORD)
+        return hd_array_type(arena, declared, 0, HD_ELEMENT_ONLY, false);
+    if (declared->kind != HD_TUPLE)
+        return declared;
+    const hd_type **items = HD_NEW(arena, const hd_type *, declared->count);
+    for (int i = 0; i < declared->count; i++)
+        items[i] = hd_py_as_passed(arena, declared->items[i]);
+    return hd_compound_like(arena, declared, items);
+}
+
+/* Takes the item that goes with `type`. */
+static hd_py_key_item take(const hd_py_key_item **key, const hd_type *type)
+{
+    *key += (*key)->kind == HD_INT_ENUM && type->kind != HD_INT_ENUM;
+    return *(*key)++;
+}
+
+static bool items_fit(const hd_type *compound, const hd_py_key_item **key)
+{
+    for (int i = 0; i < compound->count; i++) {
+        const hd_type *type = compound->items[i];
+        hd_py_key_item item = take(key, type);
+        if (type->kind == HD_OPTIONAL || (hd_is_compound(type) && !items_fit(type, key)) ||
+            (hd_is_time(type) && type->count != item.element->count))
+            return false;
+        if (type->kind == HD_ARRAY && type->layout != 'A' && type->layout != item.layout &&
+            item.layout != HD_PY_EITHER_LAYOUT)
+            return false;
+    }
+    return true;
+}
+
+bool hd_py_key_fits(const hd_py_arguments *arguments, const hd_type *declared)
+{
+    const hd_py_key_item *key = arguments->key;
+    return declared->part_count <= HD_PY_MAX_SLOTS && items_fit(declared, &key);
+}
+
+typedef struct {
+    const hd_py_key_item *key;
+    const uint64_t *from;
+    hd_py_array_argument *array;
+    uint64_t *slots;
+    int slot;
+} conversion;
+
+static void convert_items(conversion *c, const hd_type *compound)
+{
+    for (int i = 0; i < compound->count; i++) {
+        const hd_type *type = compound->items[i];
+        hd_py_key_item item = take(&c->key, type);
+        if (hd_is_compound(type)) {
+            convert_items(c, type);
+            continue;
+        }
+        if (type->kind == HD_ARRAY)
+            c->array++->slot = (int16_t)c->slot;
+        bool converts = hd_is_numeric(type) && item.element->scalar != type->scalar;
+        int given = hd_is_numeric(type) ? item.element->part_count : type->part_count;
+        for (int part = 0; part < type->part_count; part++) {
+            uint64_t bits = part < given ? *c->from++ : 0;
+            c->slots[c->slot++] = converts ? hd_bits_convert(item.element->scalar, type->scalar, bits) : bits;
+        }
+    }
+}
+
+void hd_py_key_convert(hd_py_arguments *arguments, const hd_type *declared)
+{
+    uint64_t given[HD_PY_MAX_SLOTS];
+    memcpy(given, arguments->slots, (size_t)arguments->slot_count * sizeof *given);
+    convert_items(&(conversion){arguments->key, given, arguments->arrays, arguments->slots, 0}, declared);
+    arguments->slot_count = declared->part_count;
+}
