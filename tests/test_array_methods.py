@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from support import blank, counting, writes_as_in_python
 
 from heddle import cuda
 from heddle.errors import HeddleWarning, TypingError
+from support import blank, counting, writes_as_in_python
 
 TABLE = np.asfortranarray(counting(3, 4, dtype=np.int16))
 
@@ -76,7 +76,9 @@ def test_a_view_that_cannot_be_made_raises(function, message):
         kernel[1, 1](counting(8, dtype=np.uint8))
 
 
-@writes_as_in_python(counting(2, 3, dtype=np.int8) * 20, np.array([2, np.nan, -1, np.nan]), blank(14, dtype=float))
+@writes_as_in_python(
+    counting(2, 3, dtype=np.int8) * 20, np.array([2, np.nan, -1, np.nan]), blank(14, dtype=float)
+)
 def test_reductions(a, gaps, out):
     out[:5] = a.sum(), a[0].prod(), a.T.min(), a.max(), a.mean()
     out[5:10] = a.T.argmax(), a.argmin(), a.any(), a.all(), a[0, ::2].std()

@@ -22,7 +22,7 @@ MISTYPED = {
     "index_a_number": ("a[0] = n[0]", "cannot index int64"),
     "store_a_view": ("a[0] = m[0]", "must be a number, not array(int64, 1d, C)"),
     "store_a_string": ("a[0] = 'one'", "must be a number, not str"),
-    "assign_to_a_slice": ("m[:, 0] = m[:, 1]", "more than one element of array(int64, 2d, C)"),
+    "store_a_string_in_a_slice": ("m[:, 0] = 'one'", "must be a number, not str"),
     "assign_to_a_tuple": ("m.shape[0] = 1", "cannot assign to an item of (int64, int64)"),
     "array_truth": ("if a: a[0] = 1", "array(float32, 1d, C) is neither true nor false"),
     "len_of_a_number": ("a[0] = len(n)", "int64 has no len()"),
@@ -177,13 +177,13 @@ def test_a_generator_is_refused():
 
 
 def test_a_global_of_a_foreign_type_is_named():
-    table = {"a": 1}
+    table = {"a"}
 
     @cuda.jit
     def kernel(a):
-        a[0] = table["a"]
+        a[0] = len(table)
 
-    with pytest.raises(TypingError, match="dict"):
+    with pytest.raises(TypingError, match="a Python set"):
         kernel[1, 1](counting(1))
 
 

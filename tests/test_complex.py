@@ -6,13 +6,15 @@ import math
 
 import numpy as np
 import pytest
-from support import apply, blank, writes_as_in_python
 
 import heddle
 from heddle import cuda
 from heddle.errors import TypingError
+from support import apply, blank, writes_as_in_python
 
-ORDINARY = [complex(x, y) for x in (-2.5, -1, -0.3, 0.0, 1e-9, 1, 7) for y in (-3, -1, -0.0, 0.0, 0.25, 1, 40)]
+ORDINARY = [
+    complex(x, y) for x in (-2.5, -1, -0.3, 0.0, 1e-9, 1, 7) for y in (-3, -1, -0.0, 0.0, 0.25, 1, 40)
+]
 EDGES = [0.0, -0.0, 0.5, -2.0, 1e-310, 1e300, -1e308, math.inf, -math.inf, math.nan]
 FUNCTIONS = "exp log log10 sqrt sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh".split()
 

@@ -2,14 +2,21 @@
 
 import numpy as np
 import pytest
-from support import blank
 
 import heddle
 from heddle import cuda
 from heddle.errors import HeddleWarning, TypingError
+from support import blank
 
 INNER = [("x", "i2"), ("y", "f8")]
-FIELDS = [("flag", "i1"), ("mass", "f8"), ("z", "c8"), ("grid", "f4", (2, 3)), ("inner", INNER), ("name", "U3")]
+FIELDS = [
+    ("flag", "i1"),
+    ("mass", "f8"),
+    ("z", "c8"),
+    ("grid", "f4", (2, 3)),
+    ("inner", INNER),
+    ("name", "U3"),
+]
 PACKED, ALIGNED = np.dtype(FIELDS), np.dtype(FIELDS, align=True)
 
 
@@ -38,7 +45,9 @@ def exercise(a, out):
     out[0], out[1], out[2] = a["grid"].sum(), a["z"].imag[3], a["mass"].strides[0] == a.strides[0]
 
 
-@pytest.mark.parametrize("dtype", [PACKED, ALIGNED, PACKED.newbyteorder()], ids=["packed", "aligned", "swapped"])
+@pytest.mark.parametrize(
+    "dtype", [PACKED, ALIGNED, PACKED.newbyteorder()], ids=["packed", "aligned", "swapped"]
+)
 def test_fields_read_and_write_as_in_numpy(dtype):
     kernel = cuda.jit(exercise)
     for view in (slice(4), slice(None, None, -2)):
@@ -64,7 +73,11 @@ def test_fields_are_attributes_too():
 
     a = sample(ALIGNED)
     kernel[1, 1](a)
-    assert (a["mass"].tolist(), a["inner"][1].tolist(), a["grid"][3, 1, 1]) == ([-1, 11, 13, 13], (3, 4.5), 122)
+    assert (a["mass"].tolist(), a["inner"][1].tolist(), a["grid"][3, 1, 1]) == (
+        [-1, 11, 13, 13],
+        (3, 4.5),
+        122,
+    )
 
 
 def test_copying_a_record_leaves_the_gaps_of_a_view():

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from support import apply
 
 from heddle import cuda, types
 from heddle.errors import TypingError
+from support import apply
 
 NAT = np.iinfo(np.int64).min
 COUNTS = np.array([0, 1, -1, 7, -7, 59, 365, -800, 11016, 123456, NAT])

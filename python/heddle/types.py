@@ -114,7 +114,9 @@ class _BFloat(Float):
 
         import numpy as np
 
-        return np.dtype(import_module("ml_dtypes").bfloat16 if util.find_spec("ml_dtypes") else [(self.name, "u2")])
+        return np.dtype(
+            import_module("ml_dtypes").bfloat16 if util.find_spec("ml_dtypes") else [(self.name, "u2")]
+        )
 
 
 class Complex(Number):
@@ -304,7 +306,14 @@ _BY_NAME = {name: value for name, value in list(globals().items()) if isinstance
 _BY_NAME["bool"] = boolean
 
 # CUDA C's names for the vectors' numbers: `short2` is `int16x2`.
-_VECTOR_BASES = {"char": int8, "short": int16, "int": int32, "long": int64, "longlong": int64, "float": float32}
+_VECTOR_BASES = {
+    "char": int8,
+    "short": int16,
+    "int": int32,
+    "long": int64,
+    "longlong": int64,
+    "float": float32,
+}
 _VECTOR_BASES |= {"uchar": uint8, "ushort": uint16, "uint": uint32, "ulong": uint64, "ulonglong": uint64}
 _VECTOR_BASES["double"] = float64
 _VECTOR_BASES |= {f"{base}x": base for base in _VECTOR_BASES.values()}

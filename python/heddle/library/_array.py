@@ -108,7 +108,10 @@ def _hazards(out: Any, operand: Any) -> int:
     for written in range(out.size):
         to = _address_at(out, out.shape, written)
         for read in range(out.size):
-            if read != written and -out.itemsize < to - _address_at(operand, out.shape, read) < operand.itemsize:
+            if (
+                read != written
+                and -out.itemsize < to - _address_at(operand, out.shape, read) < operand.itemsize
+            ):
                 found |= 1 if read > written else 2
     return found
 
@@ -228,7 +231,7 @@ def _is_missing(x: Any) -> Any:
 
 def _is_below(x: Any, y: Any) -> Any:
     if isinstance(x, complex):
-        return (x.real, x.imag) < (y.real, y.imag)
+        return (x.real, x.imag) < (y.real, y.imag) and x == x and y == y
     return x < y
 
 
@@ -244,10 +247,14 @@ def _keep_best(state: Any, x: Any) -> Any:
     return best, at, seen + 1, is_better
 
 
-def _best(a: Any, is_better: Callable[..., Any]) -> Any:
+def _first(a: Any) -> Any:
     if _count(a) == 0:
         raise ValueError("zero-size array to reduction operation which has no identity")
-    return _fold(a, _keep_best, (_sample(a), 0, 0, is_better))
+    return _sample(a)
+
+
+def _best(a: Any, is_better: Callable[..., Any]) -> Any:
+    return _fold(a, _keep_best, (_first(a), 0, 0, is_better))
 
 
 def min(a: Any) -> Any:

@@ -154,7 +154,9 @@ def _root(x: float, y: float) -> complex:
     a, b = abs(x) * scale * scale, y * scale * scale
     larger = math.sqrt((a + math.hypot(a, b)) / 2) / scale
     smaller = abs(y) / (2 * larger)
-    return complex(larger, math.copysign(smaller, y)) if x >= 0 else complex(smaller, math.copysign(larger, y))
+    return (
+        complex(larger, math.copysign(smaller, y)) if x >= 0 else complex(smaller, math.copysign(larger, y))
+    )
 
 
 def sqrt(z: Any) -> Any:
@@ -233,6 +235,8 @@ def atanh(z: Any) -> Any:
     size = abs(x)
     if x == 0:
         real, angle = 0.0, math.atan(y)
+    elif math.isnan(x) and not math.isinf(y):
+        real, angle = x, x
     elif _is_far(x, y):
         half = math.hypot(x / 2, y / 2)
         real = 0.0 if math.isinf(half) else size / 4 / half / half

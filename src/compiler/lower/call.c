@@ -125,10 +125,10 @@ hd_value hd_call_library(hd_lowering *l, const char *name, int count, const hd_v
 
 const hd_builtin *hd_builtin_named(const char *name)
 {
-    static const hd_builtin *const tables[] = {hd_cuda_builtins,   hd_sequence_builtins, hd_number_builtins,
-                                               hd_atomic_builtins, hd_thread_builtins,   hd_bit_builtins,
-                                               hd_print_builtins,  hd_storage_builtins,  hd_complex_builtins,
-                                               hd_view_builtins,   hd_class_builtins};
+    static const hd_builtin *const tables[] = {
+        hd_cuda_builtins,    hd_sequence_builtins, hd_number_builtins, hd_atomic_builtins,
+        hd_thread_builtins,  hd_bit_builtins,      hd_print_builtins,  hd_storage_builtins,
+        hd_complex_builtins, hd_view_builtins,     hd_class_builtins,  hd_operator_builtins};
     for (int i = 0; i < HD_COUNT(tables); i++)
         for (const hd_builtin *builtin = tables[i]; builtin->name; builtin++)
             if (strcmp(builtin->name, name) == 0)

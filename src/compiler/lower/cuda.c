@@ -29,7 +29,6 @@ static hd_value lower_grid(hd_lowering *l, hd_builtin_call call)
     }
     return axes == 1 ? items[0] : hd_compound(l, HD_TUPLE, (int)axes, items);
 }
-}
 
 /* clang-format off */
 #define AXIS(name, row_op, row_axis) \

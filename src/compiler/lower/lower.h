@@ -218,7 +218,8 @@ struct hd_builtin {
 /* Each ends with a row that has no name. */
 extern const hd_builtin hd_number_builtins[], hd_sequence_builtins[], hd_cuda_builtins[];
 extern const hd_builtin hd_atomic_builtins[], hd_thread_builtins[], hd_bit_builtins[], hd_print_builtins[];
-extern const hd_builtin hd_storage_builtins[], hd_complex_builtins[], hd_view_builtins[], hd_class_builtins[];
+extern const hd_builtin hd_storage_builtins[], hd_complex_builtins[], hd_view_builtins[], hd_class_builtins[],
+    hd_operator_builtins[];
 const hd_builtin *hd_builtin_named(const char *name);
 /* libdevice.c: a row made for the occasion, or NULL. */
 const hd_builtin *hd_libdevice_builtin(hd_lowering *l, const char *name);

@@ -131,7 +131,7 @@ void hd_set_attribute(hd_lowering *l, hd_value object, const char *name, hd_valu
     const hd_type *type = object.type, *record = type->kind == HD_ARRAY ? type->element : type;
     if (record->kind != HD_RECORD)
         hd_unsupported(l, "only variables, the elements of arrays and the fields of records can change",
-                       "kernels do not support changing an attribute of %s", hd_name_of(l, object));
+                       "kernels do not support changing an attribute");
     hd_set_item(l, object, (hd_value){.type = hd_static_type(l->arena, HD_STRING, name, NULL)}, value);
 }
 

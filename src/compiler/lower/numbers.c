@@ -189,6 +189,7 @@ static hd_value lower_gcd(hd_lowering *l, hd_builtin_call call)
 
 const hd_builtin hd_number_builtins[] = {
     {"abs", 1, 1, .lower = lower_abs},
+    {"_operator.abs", 1, 1, .lower = lower_abs},
     {"bool", 1, 1, .lower = lower_bool},
     {"divmod", 2, 2, .lower = lower_divmod},
     {"float", 1, 1, .lower = lower_float},

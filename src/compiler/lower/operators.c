@@ -261,3 +261,25 @@ hd_value hd_unary(hd_lowering *l, hd_operator op, hd_value a)
         x = hd_compute(l, HD_OP_XOR, x->type, x, hd_integer(l->f, x->type, -1));
     return hd_number(l, hd_convert(l->f, x, hd_scalar_arithmetic(x->type, x->type)));
 }
+
+static hd_value lower_operator(hd_lowering *l, hd_builtin_call call)
+{
+    hd_operator op = (hd_operator)call.builtin->axis;
+    return call.count == 1 ? hd_unary(l, op, call.args[0]) : hd_binary(l, op, call.args[0], call.args[1]);
+}
+
+/* clang-format off */
+#define FUNCTION(name, count, op) {"_operator." #name, count, count, .lower = lower_operator, .axis = HD_PY_##op}
+#define ARITHMETIC(name, op) FUNCTION(name, 2, op), FUNCTION(i##name, 2, op)
+
+const hd_builtin hd_operator_builtins[] = {
+    ARITHMETIC(add, ADD), ARITHMETIC(sub, SUBTRACT), ARITHMETIC(mul, MULTIPLY), ARITHMETIC(truediv, DIVIDE),
+    ARITHMETIC(floordiv, FLOOR_DIVIDE), ARITHMETIC(mod, MODULO), ARITHMETIC(pow, POWER), ARITHMETIC(xor, XOR),
+    ARITHMETIC(lshift, SHIFT_LEFT), ARITHMETIC(rshift, SHIFT_RIGHT),
+    FUNCTION(and_, 2, AND), FUNCTION(iand, 2, AND), FUNCTION(or_, 2, OR), FUNCTION(ior, 2, OR),
+    FUNCTION(lt, 2, LESS), FUNCTION(le, 2, LESS_EQUAL), FUNCTION(gt, 2, GREATER), FUNCTION(ge, 2, GREATER_EQUAL),
+    FUNCTION(eq, 2, EQUAL), FUNCTION(ne, 2, NOT_EQUAL), FUNCTION(is_, 2, IS),
+    FUNCTION(neg, 1, MINUS), FUNCTION(pos, 1, PLUS), FUNCTION(invert, 1, INVERT), FUNCTION(not_, 1, NOT),
+    {0},
+};
+/* clang-format on */

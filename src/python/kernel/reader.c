@@ -156,11 +156,10 @@ static hd_literal read_item(hd_host *host, void *object, const char *key)
 /* "cmath.exp" is `exp` in heddle/library/_cmath.py, and a name with no dot is in _builtins.py. */
 static void *find_in_library(hd_host *host, const char *name)
 {
-    static const char *const families[] = {"array", "builtins", "cmath", "numpy", "operator", "time"};
+    static const char *const families[] = {"array", "builtins", "cmath", "numpy", "time"};
     hd_py_reader *reader = (hd_py_reader *)host;
     const char *dot = strrchr(name, '.'),
                *family = dot ? hd_format(host->arena, "%.*s", (int)(dot - name), name) : "builtins";
-    family += family[0] == '_'; /* `operator` is written in _operator */
     for (int i = 0; i < HD_COUNT(families); i++)
         if (strcmp(family, families[i]) == 0) {
             PyObject *module =

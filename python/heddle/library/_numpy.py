@@ -1,0 +1,329 @@
+"""NumPy's ufuncs, on scalars or with an output array, and its functions that need no new memory.
+
+As in numba, integers keep their width here, and take the type of a float that they meet.
+"""
+
+import builtins
+import cmath
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from heddle.library import _array, _cmath
+from heddle.library._compiler import refuse
+
+Scalar = Callable[..., Any]
+_TIMES = (np.datetime64, np.timedelta64)
+
+
+def _scalar(operand: Any) -> Any:
+    if _array._rank(operand):
+        refuse(
+            "a kernel cannot allocate: pass one, as in np.sin(a, out)",
+            "a ufunc of ",
+            operand,
+            " needs an output array",
+        )
+    return _array._element(operand)
+
+
+def _output(out: Any) -> Any:
+    if isinstance(out, tuple):
+        return _output(out[0])
+    if not isinstance(out, np.ndarray):
+        refuse("pass an array, or use the result", "a ufunc's output cannot be ", out)
+    return out
+
+
+def _unary(function: Scalar) -> Scalar:
+    def ufunc(x: Any, out: Any = None) -> Any:
+        if out is None:
+            return function(_scalar(x))
+        _array._apply(_output(out), function, x, None)
+        return _output(out)
+
+    return ufunc
+
+
+def _binary(function: Scalar) -> Scalar:
+    def ufunc(x1: Any, x2: Any, out: Any = None) -> Any:
+        if out is None:
+            return function(_scalar(x1), _scalar(x2))
+        _array._apply(_output(out), function, x1, x2)
+        return _output(out)
+
+    return ufunc
+
+
+def _alike(x: Any, y: Any) -> tuple[Any, Any]:
+    if isinstance(x, _TIMES) or isinstance(y, _TIMES):
+        return x, y
+    if isinstance(x, int) != isinstance(y, int):
+        common = type(y) if isinstance(x, int) else type(x)
+    else:
+        common = type(x + y) if isinstance(x, complex) or isinstance(y, complex) else type(builtins.max(x, y))
+    return common(x), common(y)
+
+
+def _inexact(x: Any) -> Any:
+    if isinstance(x, int):
+        return np.float32(x) if type(x).itemsize <= 2 else np.float64(x)  # type: ignore[attr-defined]
+    return x
+
+
+def _as_type_of(x: Any, value: Any) -> Any:
+    return value if isinstance(x, _TIMES) or isinstance(value, _TIMES) else type(x)(value)
+
+
+def _keeping(function: Scalar) -> Scalar:
+    """The result has the operand's type."""
+    return _unary(lambda x: _as_type_of(x, function(x)))
+
+
+def _joining(function: Scalar) -> Scalar:
+    """The operands, and the result, have one type."""
+
+    def scalar(x: Any, y: Any) -> Any:
+        x, y = _alike(x, y)
+        return _as_type_of(x, function(x, y))
+
+    return _binary(scalar)
+
+
+def _real(function: Scalar, on_complex: Scalar | None = None) -> Scalar:
+    def scalar(x: Any) -> Any:
+        if isinstance(x, complex) and on_complex is not None:
+            return on_complex(x)
+        return type(_inexact(x))(function(_inexact(x)))
+
+    return _unary(scalar)
+
+
+def _two_reals(function: Scalar) -> Scalar:
+    def scalar(x: Any, y: Any) -> Any:
+        x, y = _alike(x, y)
+        return type(_inexact(x))(function(_inexact(x), _inexact(y)))
+
+    return _binary(scalar)
+
+
+def _ordering(function: Scalar) -> Scalar:
+    def scalar(x: Any, y: Any) -> Any:
+        if isinstance(x, complex) or isinstance(y, complex):
+            return function((x.real, x.imag), (y.real, y.imag)) & (x == x) & (y == y)
+        return function(x, y)
+
+    return _binary(scalar)
+
+
+def _divide(x: Any, y: Any) -> Any:
+    x, y = _alike(x, y)
+    return x / y
+
+
+def _truncated_remainder(x: Any, y: Any) -> Any:
+    if isinstance(x, int):
+        rest = x % y
+        return rest - y if rest and (x < 0) != (y < 0) else rest
+    return math.fmod(x, y)
+
+
+def _sign(x: Any) -> Any:
+    if isinstance(x, complex):
+        return x / builtins.abs(x) if x else x
+    return x if x != x else (x > 0) - (x < 0)
+
+
+def _rint(x: Any) -> Any:
+    return builtins.round(x, 0)
+
+
+def _log_of_sum(x: Any, y: Any) -> Any:
+    if x == y:
+        return x + math.log(2)
+    return (x if x > y else y) + math.log1p(math.exp(-builtins.abs(x - y)))
+
+
+def _extreme(is_better: Scalar, keeps_nan: bool) -> Scalar:
+    def scalar(x: Any, y: Any) -> Any:
+        x, y = _alike(x, y)
+        return y if is_better(y, x) or (y != y and x == x if keeps_nan else x != x and y == y) else x
+
+    return _binary(scalar)
+
+
+def _invert(x: Any) -> Any:
+    return (not x) if isinstance(x, bool) else ~x
+
+
+def _gcd(x: Any, y: Any) -> Any:
+    return math.gcd(x, y)
+
+
+add, subtract, multiply = _joining(operator.add), _joining(operator.sub), _joining(operator.mul)
+divide, floor_divide = _binary(_divide), _joining(operator.floordiv)
+remainder, fmod, power = _joining(operator.mod), _joining(_truncated_remainder), _joining(operator.pow)
+float_power = _binary(lambda x, y: (x * 1.0) ** (y * 1.0))
+gcd, lcm = _joining(_gcd), _joining(lambda x, y: builtins.abs(x // math.gcd(x, y) * y))
+negative, positive, conjugate = (
+    _keeping(operator.neg),
+    _keeping(operator.pos),
+    _keeping(lambda x: x.conjugate()),
+)
+absolute, sign, square = _unary(builtins.abs), _keeping(_sign), _keeping(lambda x: x * x)
+reciprocal = _keeping(lambda x: type(x)(1) / x)
+maximum, minimum = _extreme(_array._is_above, True), _extreme(_array._is_below, True)
+fmax, fmin = _extreme(_array._is_above, False), _extreme(_array._is_below, False)
+
+bitwise_and, bitwise_or, bitwise_xor = _joining(operator.and_), _joining(operator.or_), _joining(operator.xor)
+left_shift, right_shift, invert = _joining(operator.lshift), _joining(operator.rshift), _keeping(_invert)
+logical_and, logical_or = _binary(lambda x, y: bool(x) & bool(y)), _binary(lambda x, y: bool(x) | bool(y))
+logical_xor, logical_not = _binary(lambda x, y: bool(x) ^ bool(y)), _unary(operator.not_)
+
+equal, not_equal = _binary(operator.eq), _binary(operator.ne)
+less, less_equal = _ordering(operator.lt), _ordering(operator.le)
+greater, greater_equal = _ordering(operator.gt), _ordering(operator.ge)
+isnan = isnat = _unary(_array._is_missing)
+isinf, isfinite = (
+    _unary(cmath.isinf),
+    _unary(lambda x: x == x if isinstance(x, _TIMES) else cmath.isfinite(x)),
+)
+signbit = _unary(lambda x: math.copysign(1, x) < 0)
+
+sin, cos, tan = _real(math.sin, cmath.sin), _real(math.cos, cmath.cos), _real(math.tan, cmath.tan)
+sinh, cosh, tanh = _real(math.sinh, cmath.sinh), _real(math.cosh, cmath.cosh), _real(math.tanh, cmath.tanh)
+arcsin, arcsinh = _real(math.asin, cmath.asin), _real(math.asinh, cmath.asinh)
+arccos, arccosh = _real(math.acos, cmath.acos), _real(math.acosh, cmath.acosh)
+arctan, arctanh = _real(math.atan, cmath.atan), _real(math.atanh, cmath.atanh)
+exp, exp2 = _real(math.exp, cmath.exp), _real(math.exp2, lambda z: cmath.exp(z * type(z)(math.log(2))))
+log, log2 = _real(math.log, cmath.log), _real(math.log2, lambda z: _cmath._log_over(z, math.log(2)))
+log10, sqrt = _real(math.log10, cmath.log10), _real(math.sqrt, cmath.sqrt)
+expm1, log1p, cbrt, fabs = _real(math.expm1), _real(math.log1p), _real(math.cbrt), _real(math.fabs)
+floor, ceil, trunc, rint = _real(math.floor), _real(math.ceil), _real(math.trunc), _real(_rint)
+radians = deg2rad = _real(math.radians)
+degrees = rad2deg = _real(math.degrees)
+arctan2, hypot, copysign = _two_reals(math.atan2), _two_reals(math.hypot), _two_reals(math.copysign)
+nextafter, logaddexp, ldexp = _two_reals(math.nextafter), _two_reals(_log_of_sum), _binary(math.ldexp)
+heaviside = _two_reals(lambda x, at_zero: at_zero if x == 0 else x if x != x else x > 0)
+
+sum, prod, mean, var, std = _array.sum, _array.prod, _array.mean, _array.var, _array.std
+min = amin = _array.min
+max = amax = _array.max
+argmin, argmax, any, all = _array.argmin, _array.argmax, _array.any, _array.all
+
+
+def _skipping_nan(function: Scalar) -> Scalar:
+    return lambda total, x: total if x != x else function(total, x)
+
+
+_add_number, _multiply_number = _skipping_nan(operator.add), _skipping_nan(operator.mul)
+_count_number = _skipping_nan(lambda count, x: count + 1)
+
+
+def nansum(a: Any) -> Any:
+    return _array._fold(a, _add_number, _array._total_type(a)(0))
+
+
+def nanprod(a: Any) -> Any:
+    return _array._fold(a, _multiply_number, _array._total_type(a)(1))
+
+
+def nanmean(a: Any) -> Any:
+    kind = _array._mean_type(a)
+    return kind(_array._fold(a, _add_number, kind(0)) / _array._fold(a, _count_number, 0))
+
+
+def nanmin(a: Any) -> Any:
+    return _array._fold(a, fmin, _array._first(a))
+
+
+def nanmax(a: Any) -> Any:
+    return _array._fold(a, fmax, _array._first(a))
+
+
+def _count_true(count: int, x: Any) -> int:
+    return count + bool(x)
+
+
+def count_nonzero(a: Any) -> Any:
+    return _array._fold(a, _count_true, 0)
+
+
+def dot(a: Any, b: Any) -> Any:
+    if _array._rank(a) != 1 or _array._rank(b) != 1:
+        refuse("for matrices, use heddle.linalg.matmul", "np.dot() takes two vectors, not ", a, " and ", b)
+    if len(a) != len(b):
+        raise ValueError("the vectors of np.dot() differ in length")
+    total = type(a[0] * b[0])(0)
+    for i in range(len(a)):
+        total += a[i] * b[i]
+    return total
+
+
+def ndenumerate(arr: Any) -> Any:
+    return zip(np.ndindex(arr.shape), arr.flat)  # noqa: B905
+
+
+def clip(a: Any, a_min: Any, a_max: Any) -> Any:
+    raised = _scalar(a) if a_min is None else maximum(a, a_min)
+    return raised if a_max is None else minimum(raised, a_max)
+
+
+def where(condition: Any, x: Any, y: Any) -> Any:
+    return _scalar(x) if _scalar(condition) else _scalar(y)
+
+
+def round(a: Any, decimals: int = 0) -> Any:
+    return type(_scalar(a))(builtins.round(a, decimals))
+
+
+around = round
+
+
+def isclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8) -> Any:
+    return a == b or (cmath.isfinite(b) and builtins.abs(a - b) <= atol + rtol * builtins.abs(b))
+
+
+def real(val: Any) -> Any:
+    return val.real
+
+
+def imag(val: Any) -> Any:
+    return val.imag
+
+
+def angle(z: Any) -> Any:
+    return cmath.phase(z)
+
+
+def size(a: Any) -> Any:
+    return _array._count(a)
+
+
+def ndim(a: Any) -> int:
+    return _array._rank(a)
+
+
+def shape(a: Any) -> Any:
+    return a.shape
+
+
+def _find(dtype: Any, table: Any) -> Any:
+    if len(table) == 0:
+        refuse("np.finfo takes a float type, and np.iinfo an integer type", "there are no limits for ", dtype)
+    return table[0][1] if table[0][0] == dtype else _find(dtype, table[1:])
+
+
+_FLOAT_LIMITS = tuple((np.dtype(code), np.finfo(code)) for code in "efd")
+_INTEGER_LIMITS = tuple((np.dtype(code), np.iinfo(code)) for code in "bhilBHIL")  # type: ignore[type-var]
+
+
+def finfo(dtype: Any) -> Any:
+    return _find(np.dtype(dtype), _FLOAT_LIMITS)
+
+
+def iinfo(int_type: Any) -> Any:
+    return _find(np.dtype(int_type), _INTEGER_LIMITS)
