@@ -377,7 +377,7 @@ def _as_type(value: Any) -> Type:
 def _evaluate(text: str) -> Any:
     """A signature in a string is a Python expression over this module's names."""
     makers = {kind.__name__: kind for kind in (Array, Tuple, UniTuple, Optional, NPDatetime, NPTimedelta)}
-    names = {**_BY_NAME, **makers, "optional": Optional, "__builtins__": {}}
+    names: dict[str, Any] = {**_BY_NAME, **makers, "optional": Optional, "__builtins__": {}}
     try:
         return eval(text.strip(), names)
     except (NameError, SyntaxError, TypeError) as error:

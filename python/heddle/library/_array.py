@@ -92,7 +92,7 @@ def _address_at(array: Any, shape: Any, position: int) -> int:
 
 
 def _hazards(out: Any, operand: Any) -> int:
-    """1 if writing `out` forwards would change an element of `operand` before it is read; 2 if backwards would."""
+    """Bit 1 if writing `out` forwards would change `operand` before it is read; bit 2 if backwards would."""
     if not isinstance(operand, np.ndarray):
         return 0
     (out_low, out_high), (low, high) = _span(out), _span(operand)
@@ -117,7 +117,7 @@ def _hazards(out: Any, operand: Any) -> int:
 
 
 def _apply(out: Any, function: Callable[..., Any], a: Any, b: Any) -> None:
-    """out[...] = function(a, b), or function(a) if `b` is None. The operands broadcast, and may overlap `out`."""
+    """out[...] = function(a, b), or function(a) if `b` is None. Operands broadcast, and may overlap `out`."""
     _check_shape(a, out.shape)
     _check_shape(b, out.shape)
     if out.ndim == 0:
@@ -160,10 +160,8 @@ def item(a: Any) -> Any:
 
 
 def _fold(a: Any, function: Callable[..., Any], total: Any) -> Any:
-    if not isinstance(a, (np.ndarray, tuple, list)):
-        return function(total, a)
     if _rank(a) == 0:
-        return function(total, a[()])
+        return function(total, _element(a))
     for row in a:
         total = _fold(row, function, total)
     return total

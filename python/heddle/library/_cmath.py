@@ -1,7 +1,7 @@
 """`cmath`, and the operators on complex numbers that need branches.
 
-Infinities and NaNs follow Annex G of the C standard, and nothing raises. The inverse functions use the formulas
-of Kahan's "Branch Cuts for Complex Elementary Functions". Most work in double precision, and round once.
+Infinities and NaNs follow Annex G of the C standard, and nothing raises. The inverse functions use the
+formulas of Kahan's "Branch Cuts for Complex Elementary Functions". Most work in double precision.
 """
 
 import math
@@ -14,7 +14,7 @@ _HUGE = 1e150  # its square is still finite
 
 
 def _like(z: Any, real: Any, imag: Any) -> Any:
-    return type(complex(z))(real, imag)  # type: ignore[call-arg]
+    return type(complex(z))(real, imag)
 
 
 def _parts(z: Any) -> tuple[Any, Any]:

@@ -318,7 +318,7 @@ def _find(dtype: Any, table: Any) -> Any:
 
 
 _FLOAT_LIMITS = tuple((np.dtype(code), np.finfo(code)) for code in "efd")
-_INTEGER_LIMITS = tuple((np.dtype(code), np.iinfo(code)) for code in "bhilBHIL")  # type: ignore[type-var]
+_INTEGER_LIMITS = tuple((np.dtype(code), np.iinfo(code)) for code in "bhilBHIL")
 
 
 def finfo(dtype: Any) -> Any:
