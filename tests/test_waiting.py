@@ -123,7 +123,13 @@ def test_a_spin_lock_guards_plain_accesses():
 
 @pytest.mark.parametrize(
     "look",
-    [lambda a: cuda.atomic.max(a, 0, 0), lambda a: cuda.ldcv(a, 0), lambda a: (cuda.threadfence(), a[0])[1]],
+    [
+        lambda a: cuda.atomic.max(a, 0, 0),
+        lambda a: cuda.ldcv(a, 0),
+        lambda a: cuda.ldcg(a, 0),
+        lambda a: (cuda.threadfence(), a[0])[1],
+        lambda a: (cuda.nanosleep(10), a[0])[1],
+    ],
 )
 def test_a_block_may_wait_for_later_blocks(look):
     @cuda.jit

@@ -207,7 +207,7 @@ def test_a_lane_that_does_not_exist_gives_zero():
 
     @cuda.jit
     def kernel(out):
-        x = 1
+        x = cuda.threadIdx.x
         for shift in (16, 8, 4, 2, 1):
             x += cuda.shfl_down_sync(FULL, x, shift)
         if cuda.laneid == 0:
@@ -215,7 +215,7 @@ def test_a_lane_that_does_not_exist_gives_zero():
 
     out = blank(2)
     kernel[1, 48](out)
-    assert_same(out, [32, 16])
+    assert_same(out, [sum(range(32)), sum(range(32, 48))])
 
 
 @pytest.mark.cpu_only

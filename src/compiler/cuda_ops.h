@@ -42,8 +42,9 @@
     HD_HINTED_LOAD(X, LOAD_CA, "ldca", HD_READS)                                                              \
     HD_HINTED_LOAD(X, LOAD_CS, "ldcs", HD_READS)                                                              \
     HD_HINTED_LOAD(X, LOAD_LU, "ldlu", HD_READS)                                                              \
-    HD_HINTED_LOAD(X, LOAD_CG, "ldcg", HD_READS | HD_SYNCS) /* programs poll with these two */                \
-    HD_HINTED_LOAD(X, LOAD_CV, "ldcv", HD_READS | HD_SYNCS)                                                   \
+    HD_HINTED_LOAD(X, LOAD_CG, "ldcg", HD_READS | HD_SYNCS) /* programs poll with it */                       \
+    /* ptxas would drop a loop that only waits with ld.cv. */                                                 \
+    X(LOAD_VOLATILE, 0, 3, HD_ACCESS, HD_READS | HD_SYNCS, "hd_peek_$T($p)", 0)                               \
     HD_HINTED_STORE(X, STORE_CG, "stcg")                                                                      \
     HD_HINTED_STORE(X, STORE_CS, "stcs")                                                                      \
     HD_HINTED_STORE(X, STORE_WB, "stwb")                                                                      \

@@ -11,9 +11,10 @@ void hd_emit_print(hd_emitter *e, const hd_inst *inst)
     hd_text_add_quoted(&e->body, inst->text);
     for (int i = 0; i < inst->count; i++) {
         const hd_inst *value = inst->args[i];
-        const char *text = value->type == HD_BOOL  ? ", $0 ? \"True\" : \"False\""
-                           : value->type == HD_F64 ? ", $0 == $0 ? $0 : @fabs($0)" /* never "-nan" */
-                                                   : ", $0";
+        const char *text = value->type == HD_BOOL ? ", $0 ? \"True\" : \"False\""
+                           : value->type == HD_F64
+                               ? ", $0 == $0 ? $0 : hd_from_bits_$T(0x7ff8ULL << 48)" /* never "-nan" */
+                               : ", $0";
         hd_emit_template(e, &e->body, text,
                          (hd_filling){value->type, .inst = &(hd_inst){.args = inst->args + i}});
     }

@@ -140,7 +140,7 @@ const hd_builtin hd_atomic_builtins[] = {
     LOAD("ldcg", LOAD_CG),
     LOAD("ldcs", LOAD_CS),
     LOAD("ldlu", LOAD_LU),
-    LOAD("ldcv", LOAD_CV),
+    LOAD("ldcv", LOAD_VOLATILE),
     STORE("stcg", STORE_CG),
     STORE("stcs", STORE_CS),
     STORE("stwb", STORE_WB),

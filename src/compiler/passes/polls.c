@@ -33,10 +33,27 @@ static bool may_wait(const hd_function *f, const hd_block *header, int *seen)
     return false;
 }
 
+/* Neither a cache hint nor a sleep keeps ptxas from reading only once, or from dropping the loop. */
+static void mark_weak_loads(const hd_function *f, const hd_block *header, bool *waits)
+{
+    bool sleeps = false;
+    for (int id = header->id; id <= header->loop_end; id++)
+        HD_EACH (inst, f->blocks.at[id]->insts)
+            sleeps |= inst->op == HD_OP_SLEEP;
+    for (int id = header->id; id <= header->loop_end; id++)
+        HD_EACH (inst, f->blocks.at[id]->insts)
+            waits[inst->id] |= inst->op == HD_OP_LOAD_CG || (sleeps && inst->op == HD_OP_LOAD &&
+                                                             !inst->number && !is_private(inst->args[0]));
+}
+
 static hd_inst *prune(hd_rewriter *r, const hd_inst *old)
 {
     const bool *waits = r->pass.context;
-    return old->op == HD_OP_POLL && !waits[old->id] ? hd_integer(r->to, HD_BOOL, 0) : NULL;
+    if (old->op == HD_OP_POLL || !waits[old->id])
+        return old->op == HD_OP_POLL && !waits[old->id] ? hd_integer(r->to, HD_BOOL, 0) : NULL;
+    hd_inst load = hd_mapped_model(r, old);
+    load.op = HD_OP_LOAD_VOLATILE;
+    return hd_emit(r->to, load);
 }
 
 hd_function *hd_prune_polls(hd_arena *arena, const hd_function *f)
@@ -44,7 +61,9 @@ hd_function *hd_prune_polls(hd_arena *arena, const hd_function *f)
     bool *waits = HD_NEW(arena, bool, f->inst_count);
     int *seen = HD_NEW(arena, int, f->inst_count);
     HD_EACH_INST (inst, f)
-        if (inst->op == HD_OP_POLL)
-            waits[inst->id] = may_wait(f, inst->block, seen);
+        if (inst->op == HD_OP_POLL && may_wait(f, inst->block, seen)) {
+            waits[inst->id] = true;
+            mark_weak_loads(f, inst->block, waits);
+        }
     return hd_rewrite(arena, f, (hd_pass){"pruning polls", prune, .context = waits});
 }
