@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from heddle import cuda
+from heddle.errors import TypingError
 from support import assert_same, blank
 
 ATOMIC_TYPES = [np.int32, np.uint32, np.int64, np.uint64, np.float32, np.float64]
@@ -172,3 +173,21 @@ def test_operations_that_retry_lose_nothing_in_a_crowd():
     reals, counters, raised = np.array([0, np.nan]), np.zeros(2, np.uint64), np.zeros(1)
     kernel[100, 128](reals, counters, raised)
     assert [*reals, *counters, *raised] == [12799, -12799, 800, 200, 12799]
+
+
+def test_fields_of_records_and_parts_of_complex_numbers():
+    @cuda.jit
+    def kernel(records, z):
+        i = cuda.grid(1) % 2
+        cuda.atomic.add(records["count"], i, 1)
+        cuda.atomic.max(records[i].highest, -1, cuda.grid(1))
+        cuda.atomic.sub(z.imag, i, 0.5)
+
+    records = np.zeros(2, np.dtype([("flag", "i1"), ("count", "i4"), ("highest", "f8", 2)], align=True))
+    z = np.ones(2, np.complex64)
+    kernel[2, 50](records, z)
+    assert_same(records["count"], [50, 50])
+    assert_same(records["highest"], [[0, 98], [0, 99]])
+    assert_same(z, [1 - 25j] * 2)
+    with pytest.raises(TypingError, match="aligned in memory"):
+        kernel[1, 1](np.zeros(2, [("flag", "i1"), ("count", "i4"), ("highest", "f8", 2)]), z)

@@ -5,7 +5,7 @@ import ctypes
 import numpy as np
 import pytest
 
-from heddle import cuda
+from heddle import cuda, types
 from heddle.errors import TypingError
 from support import SIGNED, UNSIGNED, assert_same, blank
 
@@ -14,6 +14,7 @@ from support import SIGNED, UNSIGNED, assert_same, blank
 def count_bits(a, out):
     x, row = a[cuda.threadIdx.x], out[cuda.threadIdx.x]
     row[0], row[1], row[2], row[3] = cuda.popc(x), cuda.clz(x), cuda.ffs(x), cuda.brev(x)
+    row[4] = x.bit_count()
 
 
 def test_bits_of_every_integer_type():
@@ -24,13 +25,14 @@ def test_bits_of_every_integer_type():
 
     numbers = np.array([0, 1, -1, 6, -128, 2**15, 2**31, -(2**63), 0x123456789ABCDEF0, 0x70 << 32])
     arrays = tuple(numbers.astype(dtype) for dtype in SIGNED + UNSIGNED)
-    out = blank(8, numbers.size, 4, dtype=np.uint64)
+    out = blank(8, numbers.size, 5, dtype=np.uint64)
     kernel[1, numbers.size](arrays, out)
     for array, results in zip(arrays, out.tolist(), strict=True):
         width, wide = 8 * array.itemsize, max(32, 8 * array.itemsize)
         for number, result in zip(array.tolist(), results, strict=True):
             x, mirrored = number % 2**width, int(f"{number % 2**wide:0{wide}b}"[::-1], 2)
-            assert result == [x.bit_count(), width - x.bit_length(), (x & -x).bit_length(), mirrored]
+            ones = x.bit_count()
+            assert result == [ones, width - x.bit_length(), (x & -x).bit_length(), mirrored, ones]
 
 
 def test_counts_keep_the_width_of_a_number_that_is_known_to_be_small():
@@ -108,6 +110,7 @@ def test_print(printed):
         print()
         print('100% "$0" @x hd_y \\ é', "%s", zero / zero, -1 / zero)
         print((1,), (), (a.shape, (2.0, "b")), cuda.blockDim, cuda.threadIdx)
+        print(1 - 2.5j, np.complex64(a[0]), [1, 2], types.bfloat16(0.9375))
         print(*many)
 
     many = tuple(range(70))
@@ -117,6 +120,7 @@ def test_print(printed):
         "",
         '100% "$0" @x hd_y \\ é %s nan -inf',
         "(1,) () ((1,), (2.000000, b)) (1, 1, 1) (0, 0, 0)",
+        "(1.000000-2.500000j) (2.250000+0.000000j) [1, 2] 0.937500",
         " ".join(map(str, many)),
     ]
 

@@ -52,13 +52,12 @@ def test_values_of_every_type_keep_their_bits():
         a[cuda.laneid] = cuda.shfl_xor_sync(FULL, a[cuda.laneid], 31)
 
     @cuda.jit
-    def kernel(a, b, c, d, e, f, g, h):
+    def kernel(a, b, c, d, e, f, g, h, i, j):
         reverse(a), reverse(b), reverse(c), reverse(d), reverse(e), reverse(f), reverse(g), reverse(h)
+        reverse(i), reverse(j)
 
     noise = np.random.default_rng(0).integers(0, 256, 256, np.uint8)
-    given = [noise.view(code)[:32].copy() for code in ("i1", "u2", "i4", "u8", "f2", "f4", "f8")] + [
-        LANES < 5
-    ]
+    given = [noise.view(code)[:32].copy() for code in "i1 u2 i4 u8 f2 f4 f8 c8 m8[s]".split()] + [LANES < 5]
     arrays = [a.copy() for a in given]
     kernel[1, 32](*arrays)
     assert [a.tobytes() for a in arrays] == [a[::-1].tobytes() for a in given]

@@ -28,8 +28,7 @@ static hd_value need_array(hd_lowering *l, hd_builtin_call call, const char *kin
     return array;
 }
 
-/* A view with no axes. */
-static hd_value element_of(hd_lowering *l, hd_value array, hd_value index)
+static hd_location locate(hd_lowering *l, hd_value array, hd_value index)
 {
     const char *hint = "give one integer for each axis, in a tuple if there are several";
     index = hd_present(l, index);
@@ -44,8 +43,7 @@ static hd_value element_of(hd_lowering *l, hd_value array, hd_value index)
         hd_type_error(l, hint, "cannot pick one element of %s. Expected %d indices, got %s",
                       hd_name_of(l, array), array.type->count,
                       is_tuple ? hd_format(l->arena, "%d", index.type->count) : "a scalar");
-    hd_value rest = hd_compound(l, HD_TUPLE, 1, &(hd_value){.type = &hd_ellipsis_type});
-    return hd_array_get(l, array, hd_tuple_concatenate(l, HD_TUPLE, indices, rest));
+    return hd_array_locate(l, array, indices);
 }
 
 static hd_inst *operand(hd_lowering *l, hd_builtin_call call, hd_value array, int index)
@@ -54,13 +52,14 @@ static hd_inst *operand(hd_lowering *l, hd_builtin_call call, hd_value array, in
     return hd_convert(l->f, hd_need_number(l, call.args[index], what), array.type->scalar);
 }
 
-static hd_value access(hd_lowering *l, hd_op op, hd_value element, hd_inst *first, hd_inst *second)
+static hd_value access(hd_lowering *l, hd_op op, hd_value array, hd_value index, hd_inst *first,
+                       hd_inst *second)
 {
-    hd_inst *args[] = {element.parts[HD_ARRAY_BASE], element.parts[HD_ARRAY_OFFSET],
-                       element.parts[HD_ARRAY_EXTENT], first, second};
+    hd_location at = locate(l, array, index);
+    hd_inst *args[] = {at.base, at.offset, at.extent, first, second};
     bool reads = hd_ops[op].effects & HD_READS;
     hd_inst *inst = hd_emit(l->f, (hd_inst){.op = op,
-                                            .type = reads ? element.type->scalar : HD_VOID,
+                                            .type = reads ? array.type->scalar : HD_VOID,
                                             .count = hd_ops[op].arity,
                                             .args = args});
     return reads ? hd_number(l, inst) : (hd_value){.type = &hd_none_type};
@@ -75,6 +74,8 @@ static hd_value atomic_array(hd_lowering *l, hd_builtin_call call)
                          ? need_array(l, call, "iu", 4, "32-bit or 64-bit integers")
                          : need_array(l, call, "iuf", 4, "32-bit or 64-bit integers or floats");
     const hd_inst *base = array.parts[HD_ARRAY_BASE];
+    while (base->op == HD_OP_ADDRESS)
+        base = base->args[0];
     if (base->op == HD_OP_STORAGE && !((const hd_storage *)base->data)->shared)
         hd_type_error(l, "no other thread can see it, so a plain assignment will do",
                       "%s cannot work on a local array", name_in_cuda(call));
@@ -87,7 +88,7 @@ static hd_value lower_atomic(hd_lowering *l, hd_builtin_call call)
     hd_op op = call.builtin->op;
     if (!hd_is_float(array.type->scalar))
         op = op == HD_OP_ATOMIC_NANMIN ? HD_OP_ATOMIC_MIN : op == HD_OP_ATOMIC_NANMAX ? HD_OP_ATOMIC_MAX : op;
-    return access(l, op, element_of(l, array, call.args[1]), operand(l, call, array, 2),
+    return access(l, op, array, call.args[1], operand(l, call, array, 2),
                   call.count > 3 ? operand(l, call, array, 3) : NULL);
 }
 
@@ -95,7 +96,7 @@ static hd_value lower_subtract(hd_lowering *l, hd_builtin_call call)
 {
     hd_value array = atomic_array(l, call);
     hd_inst *negated = hd_op1(l->f, HD_OP_NEGATE, operand(l, call, array, 2));
-    return access(l, HD_OP_ATOMIC_ADD, element_of(l, array, call.args[1]), negated, NULL);
+    return access(l, HD_OP_ATOMIC_ADD, array, call.args[1], negated, NULL);
 }
 
 static hd_value lower_swap_first(hd_lowering *l, hd_builtin_call call)
@@ -107,7 +108,7 @@ static hd_value lower_swap_first(hd_lowering *l, hd_builtin_call call)
 static hd_value lower_hinted(hd_lowering *l, hd_builtin_call call)
 {
     hd_value array = need_array(l, call, "iuf", 1, "integer or float type");
-    return access(l, call.builtin->op, element_of(l, array, call.args[1]),
+    return access(l, call.builtin->op, array, call.args[1],
                   call.count > 2 ? operand(l, call, array, 2) : NULL, NULL);
 }
 

@@ -47,6 +47,7 @@ static hd_value lower_select(hd_lowering *l, hd_builtin_call call)
 
 const hd_builtin hd_bit_builtins[] = {
     {"cuda.popc", 1, 1, .lower = lower_count, .op = HD_OP_COUNT_ONES},
+    {"number.bit_count", 1, 1, .lower = lower_count, .op = HD_OP_COUNT_ONES},
     {"cuda.clz", 1, 1, .lower = lower_count, .op = HD_OP_LEADING_ZEROS},
     {"cuda.ffs", 1, 1, .lower = lower_count, .op = HD_OP_FIRST_ONE},
     {"cuda.brev", 1, 1, .lower = lower_reverse},

@@ -81,9 +81,19 @@ static void add_value(line *out, hd_value value)
     value = spelled_out(out->l, hd_present(out->l, value));
     switch (value.type->kind) {
     case HD_NUMBER: add_number(out, value.parts[0]); break;
+    case HD_COMPLEX:
+        add_field(out, "(%f", value.parts[0], HD_F64);
+        add_field(out, "%+fj)", value.parts[1], HD_F64);
+        break;
     case HD_STRING: add_text(out, value.type->text); break;
     case HD_NONE: add_text(out, "None"); break;
+    case HD_LIST:
+        add_text(out, "[");
+        add_values(out, value.type->count, hd_items(out->l, value), ", ");
+        add_text(out, "]");
+        break;
     case HD_TUPLE:
+    case HD_VECTOR:
         add_text(out, "(");
         add_values(out, value.type->count, hd_items(out->l, value), ", ");
         add_text(out, value.type->count == 1 ? ",)" : ")");

@@ -139,9 +139,17 @@ static hd_value lower_match(hd_lowering *l, hd_builtin_call call)
 
 static hd_value lower_shuffle(hd_lowering *l, hd_builtin_call call)
 {
-    hd_inst *mask = mask_of(l, call), *value = value_of(l, call), *bits = as_word(l, value);
-    hd_inst *args[] = {mask, bits, word(l, call, 2, "the last argument")};
-    return hd_number(l, from_word(l, emit(l, call.builtin->op, bits->type, args), value->type));
+    hd_value given = hd_present(l, call.args[1]);
+    if (given.type->kind != HD_COMPLEX && !hd_is_time(given.type))
+        given = hd_number(l, value_of(l, call));
+    hd_inst *mask = mask_of(l, call), *lane = word(l, call, 2, "the last argument");
+    hd_value taken = {given.type, HD_NEW(l->arena, hd_inst *, given.type->part_count)};
+    for (int i = 0; i < given.type->part_count; i++) {
+        hd_inst *bits = as_word(l, given.parts[i]);
+        bits = emit(l, call.builtin->op, bits->type, (hd_inst *[]){mask, bits, lane});
+        taken.parts[i] = from_word(l, bits, given.parts[i]->type);
+    }
+    return taken;
 }
 
 /* clang-format off */

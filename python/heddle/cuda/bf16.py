@@ -1,0 +1,29 @@
+"""CUDA's functions of bfloat16, for kernels: `hadd`, `hfma`, `hexp`, `float32_to_bfloat16_rz` and so on."""
+
+import re
+from typing import TYPE_CHECKING, Any
+
+from heddle.library import halves
+from heddle.types import bfloat16
+
+if TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any: ...
+
+
+__all__ = ["bfloat16"]
+
+_TYPES = {"float": "float32", "double": "float64"} | {
+    name: integer.__name__ for name, integer in (halves.INTEGERS | halves.BYTES).items()
+}
+
+
+def _spelled_out(name: str) -> str:
+    """short2bfloat16_rn is also int16_to_bfloat16_rn."""
+    return re.sub("[a-z]+", lambda word: _TYPES.get(word[0], word[0]), name.replace("2", "_to_"))
+
+
+_conversions = halves.conversions(bfloat16, "bfloat16")
+halves.publish(globals(), _conversions)
+halves.publish(globals(), {_spelled_out(name): function for name, function in _conversions.items()})
+halves.publish(globals(), halves.operations(bfloat16) | halves.math_functions(bfloat16))
