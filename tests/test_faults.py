@@ -52,6 +52,15 @@ def test_raise_raises_under_debug_and_the_device_survives():
     assert_same(a, [2, 4])
 
 
+def test_a_kernel_that_only_raises():
+    @cuda.jit
+    def kernel():
+        raise RuntimeError
+
+    with warns_at(kernel, 2, "RuntimeError"):
+        kernel[3, 64]()
+
+
 def test_a_fault_is_reported_once():
     with warns_at(refuse_negatives, 3, "negative input"):
         cuda.jit(refuse_negatives)[8, 32](cuda.to_device(-counting(256)))

@@ -115,13 +115,6 @@ hd_location hd_array_locate(hd_lowering *l, hd_value array, hd_value index)
     return location_of(array, &s);
 }
 
-hd_inst *hd_array_access(hd_lowering *l, hd_op op, hd_value array, hd_value index, hd_value value)
-{
-    hd_location at = hd_array_locate(l, array, index);
-    const char *what = hd_format(l->arena, "an element of %s", hd_name_of(l, array));
-    return hd_access(l, op, array.type->scalar, at, hd_need_number(l, value, what));
-}
-
 hd_inst *hd_array_size(hd_lowering *l, hd_value array)
 {
     hd_inst *size = hd_index(l, 1);

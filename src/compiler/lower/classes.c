@@ -20,11 +20,11 @@ const hd_type *hd_need_dtype(hd_lowering *l, hd_value dtype)
     const hd_type *type = dtype.type;
     const hd_type *element =
         type->kind == HD_STRING || type->kind == HD_BUILTIN ? element_named(type->text) : type->element;
+    const char *hint = "use a type such as heddle.float32 or np.int32, or another array's dtype";
+    if (!element && type->kind == HD_STRING)
+        hd_type_error(l, hint, "Invalid NumPy dtype specified: '%s'", type->text);
     if (!element || type->kind == HD_ARRAY || !hd_is_element(element))
-        hd_type_error(l, "use a type such as heddle.float32 or np.int32, or another array's dtype",
-                      "an array's dtype cannot be %s",
-                      type->kind == HD_STRING ? hd_format(l->arena, "'%s'", type->text)
-                                              : hd_name_of(l, dtype));
+        hd_type_error(l, hint, "an array's dtype cannot be %s", hd_name_of(l, dtype));
     return element;
 }
 

@@ -14,7 +14,8 @@ static hd_value lower_index(hd_lowering *l, hd_builtin_call call)
 static hd_value lower_grid(hd_lowering *l, hd_builtin_call call)
 {
     const char *name = call.builtin->name;
-    int64_t axes = hd_need_constant(l, call.args[0], hd_format(l->arena, "the argument of %s()", name));
+    int64_t axes = hd_need_constant(l, call.args[0],
+                                    hd_format(l->arena, "RequireLiteralValue: the argument of %s()", name));
     if (axes < 1 || axes > 3)
         hd_type_error(l, "it is the number of the grid's axes", "the argument of %s() can only be 1, 2 or 3",
                       name);

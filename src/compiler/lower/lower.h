@@ -173,9 +173,8 @@ void hd_set_field(hd_lowering *l, hd_value record, const hd_field *field, hd_val
 /* arrays.c */
 hd_value hd_array_get(hd_lowering *l, hd_value array, hd_value index);
 void hd_array_set(hd_lowering *l, hd_value array, hd_value index, hd_value value);
-/* Both need an index that names one element; an access also an array of numbers. */
+/* The index must name one element. */
 hd_location hd_array_locate(hd_lowering *l, hd_value array, hd_value index);
-hd_inst *hd_array_access(hd_lowering *l, hd_op op, hd_value array, hd_value index, hd_value value);
 hd_inst *hd_array_size(hd_lowering *l, hd_value array);
 
 /* views.c */
