@@ -1,9 +1,11 @@
 """Ways to run a function as a kernel and to compare it with the same function in Python."""
 
+import contextlib
 import copy
 import functools
 import itertools
 import math
+import threading
 from fractions import Fraction
 
 import numpy as np
@@ -125,3 +127,18 @@ def exact_rounding(exact, mode, dtype):
     if size >= 2**highest:
         size = math.inf if away or mode == "rn" else 2**highest - 2 ** (highest - digits)
     return float(size) if exact > 0 else -float(size)
+
+
+@contextlib.contextmanager
+def held_back(stream, seconds=10):
+    """On a GPU, work given to `stream` in the block starts only after it, or after `seconds`.
+
+    Launch each kernel once beforehand, since the driver may wait for the device to load one.
+    """
+    gate = threading.Event()
+    if not on_cpu():
+        stream.add_callback(lambda *_: gate.wait(seconds))
+    try:
+        yield
+    finally:
+        gate.set()

@@ -98,6 +98,36 @@ def test_is_available_says_why_not(run_on_mock):
     assert "cuInit gave CUDA_ERROR_MOCK" in result.stderr
 
 
+def test_the_current_gpu_is_shared_with_other_libraries(run_on_mock):
+    program = """
+        import ctypes, threading
+        driver, value = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p(0)
+
+        def set_theirs(gpu):
+            driver.cuDevicePrimaryCtxRetain(ctypes.byref(value), gpu)
+            driver.cuCtxSetCurrent(value)
+
+        def get_theirs():
+            gpu = ctypes.c_int()
+            driver.cuCtxGetDevice(ctypes.byref(gpu))
+            return gpu.value
+
+        set_theirs(2)
+        assert cuda.get_current_device().id == 2 and not cuda.gpus[0]._is_open
+        set_theirs(1)
+        with cuda.gpus[0]:
+            assert get_theirs() == 0
+        assert cuda.get_current_device().id == get_theirs() == 1
+
+        def work(stream):
+            stream.synchronize()
+            assert cuda.get_current_device().id == 0
+
+        threading.Thread(target=work, args=[cuda.stream()]).start()
+    """
+    assert_quiet(run_on_mock(program, MOCK_GPUS=3))
+
+
 def test_a_damaged_driver_is_an_error(tmp_path):
     (tmp_path / "libcuda.so.1").write_text("not a library")
     assert_fails(run(ROUND_TRIP, LD_LIBRARY_PATH=tmp_path), "CudaSupportError: .*cannot be loaded")
@@ -109,7 +139,14 @@ def test_importing_loads_no_driver(run_on_mock):
 
 @pytest.mark.parametrize(
     ("name", "value"),
-    [("HEDDLE_BACKEND", "tpu"), ("HEDDLE_POOL", "no"), ("HEDDLE_THREADS", "0"), ("HEDDLE_THREADS", "2x")],
+    [
+        ("HEDDLE_BACKEND", "tpu"),
+        ("HEDDLE_POOL", "no"),
+        ("HEDDLE_DEVICES", "65"),
+        ("HEDDLE_CACHE_SIZE", "1G"),
+        ("HEDDLE_THREADS", "0"),
+        ("HEDDLE_THREADS", "2x"),
+    ],
 )
 def test_a_bad_setting_is_named(name, value):
     assert_fails(run(ROUND_TRIP, **{name: value}), f"ValueError: {name} must be .*'{value}'")

@@ -34,7 +34,7 @@ def test_stream_identity():
     assert int(first) == first.handle != second.handle
     assert cuda.default_stream() == cuda.default_stream() != first
     assert int(cuda.default_stream()) == 0
-    assert repr(cuda.default_stream()) == "<Default CUDA stream on device 0>"
+    assert repr(cuda.default_stream()) == "<Default CUDA stream>"
 
 
 def test_an_array_and_its_views_keep_their_stream():

@@ -50,12 +50,12 @@ class ToolchainError(HeddleError):
     """NVRTC, the linker or the C compiler is missing, or failed."""
 
 
-class CudaSupportError(HeddleError, ImportError):
-    """The GPU cannot be used at all."""
-
-
 class CudaDriverError(HeddleError):
     """The driver cannot do what was asked."""
+
+
+class CudaSupportError(CudaDriverError, ImportError):
+    """The GPU cannot be used at all."""
 
 
 class CudaAPIError(CudaDriverError):

@@ -1,8 +1,9 @@
 /* copy.h: copies, casts and fills between any two layouts, on the host or on a stream's device.
  *
  * The two views have one shape; a source broadcasts by strides of 0, so a fill is a copy from one item on the
- * host. Only `to`'s own elements are written, and overlap is fine. The work is ordered on `stream`. All of
- * these may wait or compile: release the GIL.
+ * host. Only `to`'s own elements are written, and overlap is fine. The work is ordered on `stream`, and on
+ * the default stream of any other device whose memory it uses. All of these may wait or compile: release the
+ * GIL.
  */
 #ifndef HD_LOOPS_COPY_H
 #define HD_LOOPS_COPY_H

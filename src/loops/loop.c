@@ -1,5 +1,6 @@
 /* Runs a loop: finds the kernel for its plan, and launches it. */
 #include "loops/copy.h"
+#include "loops/peer.h"
 #include "loops/plan.h"
 
 #include <stdatomic.h>
@@ -118,11 +119,13 @@ static bool pairs_up(const hd_view *a, const hd_view *b)
     return a->data == b->data && a->item_size == b->item_size;
 }
 
-static bool needs_stand_in(const hd_loop *loop, const hd_view *operands, int k)
+static bool needs_stand_in(const hd_loop *loop, const hd_stream *stream, const hd_view *operands, int k)
 {
     const hd_view *view = &operands[k];
     if (!view->memory)
         return false;
+    if (hd_view_is_far(view, stream))
+        return true;
     for (int output = 0; output < loop->output_count && k >= loop->output_count; output++)
         if (hd_views_overlap(view, &operands[output]) && !pairs_up(view, &operands[output]))
             return true;
@@ -134,7 +137,7 @@ static hd_status run_with_stand_ins(hd_loop *loop, hd_stream *stream, const hd_v
                                     hd_error *err)
 {
     for (int k = 0; k < loop->count; k++) {
-        if (!needs_stand_in(loop, operands, k))
+        if (!needs_stand_in(loop, stream, operands, k))
             continue;
         HD_TRY(hd_view_allocate_like(stream, &operands[k], k >= loop->output_count, &used[k], err));
         hd_view to = hd_view_distinct(&used[k]), from = hd_view_distinct(&operands[k]);
@@ -152,7 +155,7 @@ hd_status hd_loop_run(hd_loop *loop, hd_stream *stream, const hd_view *operands,
 {
     bool direct = true;
     for (int k = 0; k < loop->count; k++)
-        direct &= !needs_stand_in(loop, operands, k);
+        direct &= !needs_stand_in(loop, stream, operands, k);
     if (direct || hd_view_count(&operands[0]) == 0)
         return hd_loop_run_directly(loop, stream, operands, err);
     hd_view used[HD_MAX_OPERANDS];

@@ -86,7 +86,11 @@ hd_status hd_transfer(hd_stream *stream, bool upload, const hd_view *host, char 
     size_t size = (size_t)(hd_view_count(host) * host->item_size);
     bool in_a_row = hd_view_is_contiguous(host, HD_ORDER_C);
     hd_pinning pinning = in_a_row ? device->backend->pinning(device, host->data, size) : HD_PAGEABLE;
-    if (!in_a_row || pinning == HD_PARTLY_PINNED || (pinning == HD_PAGEABLE && size > LARGEST_UNSTAGED))
+    bool by_stages =
+        !in_a_row || pinning == HD_PARTLY_PINNED || (pinning == HD_PAGEABLE && size > LARGEST_UNSTAGED);
+    if (!upload && (by_stages || pinning == HD_PAGEABLE)) /* once it has begun, Ctrl-C cannot end it */
+        HD_TRY(hd_stream_poll(stream, err));
+    if (by_stages)
         return move_by_stages(&(transfer){stream, upload, host, device_bytes, size, .err = err});
 
     if (upload)

@@ -1,13 +1,17 @@
 /* The Device type, and the first use of the runtime. */
 #include "python/host.h"
 
+#include "runtime/attributes.h"
+#include "runtime/program.h"
+
 typedef struct {
     PyObject_HEAD
-    hd_device *device;
+    hd_device_info info; /* the device is opened only when something needs its context */
 } device_object;
 
 static PyTypeObject device_type;
 
+/* Gives the number of devices. */
 static int start_runtime(void)
 {
     static bool warned;
@@ -20,12 +24,14 @@ static int start_runtime(void)
         return -1;
     }
     if (!info.fallback || warned)
-        return 0;
+        return info.device_count;
     warned = true;
-    return hd_py_warn("NoGpuWarning",
-                      "no GPU was found (%s), so kernels are compiled for the CPU. Set HEDDLE_BACKEND=cpu to "
-                      "choose this without a warning, or HEDDLE_BACKEND=gpu to forbid it.",
-                      info.fallback);
+    int result =
+        hd_py_warn("NoGpuWarning",
+                   "no GPU was found (%s), so kernels are compiled for the CPU. Set HEDDLE_BACKEND=cpu to "
+                   "choose this without a warning, or HEDDLE_BACKEND=gpu to forbid it.",
+                   info.fallback);
+    return result < 0 ? -1 : info.device_count;
 }
 
 hd_device *hd_py_device_at(int ordinal)
@@ -44,8 +50,12 @@ hd_device *hd_py_device_at(int ordinal)
 
 hd_device *hd_py_current_device(void)
 {
-    hd_device *device = hd_device_current();
-    if (!device && (device = hd_py_device_at(0)))
+    int ordinal;
+    hd_device *device = hd_device_current(&ordinal);
+    if (device || start_runtime() < 0)
+        return device;
+    device = hd_device_current(&ordinal); /* only now can the driver say where another library is working */
+    if (!device && (device = hd_py_device_at(ordinal)))
         hd_device_select(device);
     return device;
 }
@@ -61,31 +71,174 @@ static PyObject *is_available(PyObject *module, PyObject *unused)
     return start_runtime() < 0 ? NULL : Py_NewRef(Py_True);
 }
 
-static PyObject *get_current_device(PyObject *module, PyObject *unused)
+static PyObject *device_count(PyObject *module, PyObject *unused)
 {
-    hd_device *device = hd_py_current_device();
-    device_object *self = device ? PyObject_New(device_object, &device_type) : NULL;
+    int count = start_runtime();
+    return count < 0 ? NULL : PyLong_FromLong(count);
+}
+
+static PyObject *driver_version(PyObject *module, PyObject *unused)
+{
+    return start_runtime() < 0 ? NULL : PyLong_FromLong(hd_cuda_driver_version());
+}
+
+static PyObject *make_device(PyTypeObject *type, const hd_device_info *info)
+{
+    device_object *self = (device_object *)type->tp_alloc(type, 0);
     if (self)
-        self->device = device;
+        self->info = *info;
     return (PyObject *)self;
 }
 
-static PyObject *synchronize(PyObject *module, PyObject *unused)
+static PyObject *get_current_device(PyObject *module, PyObject *unused)
 {
     hd_device *device = hd_py_current_device();
-    if (!device || hd_py_await(hd_device_default_stream(device)) < 0)
+    return device ? make_device(&device_type, hd_device_describe(device)) : NULL;
+}
+
+static PyObject *selected_device(PyObject *module, PyObject *unused)
+{
+    int ordinal;
+    hd_device *device = hd_device_current(&ordinal);
+    if (!device && !ordinal)
+        Py_RETURN_NONE;
+    return PyLong_FromLong(device ? hd_device_describe(device)->ordinal : ordinal);
+}
+
+static PyObject *deselect_device(PyObject *module, PyObject *unused)
+{
+    hd_device_select(NULL);
+    Py_RETURN_NONE;
+}
+
+static PyObject *wait_for(hd_device *device)
+{
+    if (!device)
         return NULL;
     hd_error err;
     hd_status status;
-    HD_WITHOUT_GIL(status, hd_device_wait(device, &err));
+    HD_WITHOUT_GIL(status, hd_device_await(device, &err));
     if (status != HD_OK)
         return hd_py_raise(&err);
     return hd_py_report_faults(device) < 0 ? NULL : Py_NewRef(Py_None);
 }
 
+static PyObject *synchronize(PyObject *module, PyObject *unused)
+{
+    return wait_for(hd_py_current_device());
+}
+
+static PyObject *device_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
+{
+    int ordinal;
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "i:Device", (char *[]){"devnum", NULL}, &ordinal) ||
+        start_runtime() < 0)
+        return NULL;
+    hd_device_info info;
+    hd_error err;
+    return hd_device_survey(ordinal, &info, &err) == HD_OK ? make_device(type, &info) : hd_py_raise(&err);
+}
+
 static const hd_device_info *info_of(PyObject *self)
 {
-    return hd_device_describe(((device_object *)self)->device);
+    return &((device_object *)self)->info;
+}
+
+static hd_device *open_device(PyObject *self)
+{
+    return hd_py_device_at(info_of(self)->ordinal);
+}
+
+static PyObject *select_device(PyObject *self, PyObject *unused)
+{
+    hd_device *device = open_device(self);
+    if (!device)
+        return NULL;
+    hd_device_select(device);
+    Py_RETURN_NONE;
+}
+
+static PyObject *synchronize_device(PyObject *self, PyObject *unused)
+{
+    return wait_for(open_device(self));
+}
+
+static PyObject *memory_info(PyObject *self, PyObject *unused)
+{
+    hd_device *device = open_device(self);
+    if (!device)
+        return NULL;
+    hd_device_collect(device);
+    size_t unused_bytes, total = info_of(self)->memory_bytes;
+    hd_error err;
+    if (hd_device_free_bytes(device, &unused_bytes, &err) != HD_OK)
+        return hd_py_raise(&err);
+    unused_bytes += hd_pool_count(device).bytes;
+    return Py_BuildValue("(nn)", unused_bytes < total ? unused_bytes : total, total);
+}
+
+static PyObject *count_spare(PyObject *self, PyObject *unused)
+{
+    hd_device *device = open_device(self);
+    return device ? PyLong_FromSize_t(hd_pool_count(device).blocks) : NULL;
+}
+
+static PyObject *flush(PyObject *self, PyObject *unused)
+{
+    hd_device *device = open_device(self);
+    if (!device)
+        return NULL;
+    hd_device_collect(device);
+    hd_pool_flush(device);
+    Py_RETURN_NONE;
+}
+
+static PyObject *defer(PyObject *self, PyObject *args)
+{
+    int change;
+    hd_device *device = PyArg_ParseTuple(args, "i", &change) ? open_device(self) : NULL;
+    return device ? PyLong_FromLong(hd_pool_defer(device, change)) : NULL;
+}
+
+static PyObject *profile(PyObject *self, PyObject *start)
+{
+    hd_device *device = open_device(self);
+    hd_error err;
+    if (!device)
+        return NULL;
+    return hd_device_profile(device, start == Py_True, &err) == HD_OK ? Py_NewRef(Py_None)
+                                                                      : hd_py_raise(&err);
+}
+
+static PyObject *ipc_export(PyObject *self, PyObject *address)
+{
+    const char *pointer = PyLong_AsVoidPtr(address);
+    hd_device *device = PyErr_Occurred() ? NULL : open_device(self);
+    if (!device)
+        return NULL;
+    hd_ipc_handle handle;
+    size_t offset;
+    hd_error err;
+    if (hd_ipc_export(device, pointer, &handle, &offset, &err) != HD_OK)
+        return hd_py_raise(&err);
+    return Py_BuildValue("(y#n)", handle.bytes, (Py_ssize_t)sizeof handle.bytes, offset);
+}
+
+static PyObject *read_attribute(PyObject *self, PyObject *args)
+{
+    int number, value;
+    hd_error err;
+    if (!PyArg_ParseTuple(args, "i", &number))
+        return NULL;
+    return hd_device_attribute(info_of(self)->ordinal, number, &value, &err) == HD_OK ? PyLong_FromLong(value)
+                                                                                      : hd_py_raise(&err);
+}
+
+static PyObject *attribute_numbers(PyObject *module, PyObject *unused)
+{
+#define AS_FORMAT(name, number, emulated) "si"
+#define AS_ITEM(name, number, emulated) , #name, number
+    return Py_BuildValue("{" HD_DEVICE_ATTRIBUTES(AS_FORMAT) "}" HD_DEVICE_ATTRIBUTES(AS_ITEM));
 }
 
 static PyObject *get_id(PyObject *self, void *unused)
@@ -105,7 +258,28 @@ static PyObject *get_compute_capability(PyObject *self, void *unused)
 
 static PyObject *get_is_gpu(PyObject *self, void *unused)
 {
-    return PyBool_FromLong(hd_device_is_gpu(((device_object *)self)->device));
+    return PyBool_FromLong(hd_cuda_driver_version());
+}
+
+static PyObject *get_uuid(PyObject *self, void *unused)
+{
+    return PyBytes_FromStringAndSize((const char *)info_of(self)->uuid, sizeof info_of(self)->uuid);
+}
+
+static PyObject *get_total_memory(PyObject *self, void *unused)
+{
+    return PyLong_FromSize_t(info_of(self)->memory_bytes);
+}
+
+static PyObject *get_is_open(PyObject *self, void *unused)
+{
+    return PyBool_FromLong(hd_device_peek(info_of(self)->ordinal) != NULL);
+}
+
+static PyObject *get_context(PyObject *self, void *unused)
+{
+    hd_device *device = open_device(self);
+    return device ? PyLong_FromSize_t(hd_device_context(device)) : NULL;
 }
 
 static PyObject *device_repr(PyObject *self)
@@ -120,9 +294,9 @@ static Py_hash_t device_hash(PyObject *self)
 
 static PyObject *device_compare(PyObject *self, PyObject *other, int operation)
 {
-    if (!Py_IS_TYPE(other, &device_type) || (operation != Py_EQ && operation != Py_NE))
+    if (!PyObject_TypeCheck(other, &device_type) || (operation != Py_EQ && operation != Py_NE))
         Py_RETURN_NOTIMPLEMENTED;
-    return PyBool_FromLong((info_of(self) == info_of(other)) == (operation == Py_EQ));
+    return PyBool_FromLong((info_of(self)->ordinal == info_of(other)->ordinal) == (operation == Py_EQ));
 }
 
 static PyGetSetDef attributes[] = {
@@ -130,15 +304,35 @@ static PyGetSetDef attributes[] = {
     {"name", get_name, .doc = "The GPU's model, or 'CPU' and a count of threads."},
     {"compute_capability", get_compute_capability, .doc = "(major, minor). The CPU emulates (9, 0)."},
     {"is_gpu", get_is_gpu, .doc = "False if the device is emulated on the CPU."},
+    {"_uuid", get_uuid, .doc = "16 bytes."},
+    {"_total_memory", get_total_memory, .doc = "In bytes."},
+    {"_is_open", get_is_open, .doc = "Whether heddle has a context on it yet."},
+    {"_context", get_context, .doc = "Its CUcontext."},
+    {0},
+};
+
+static PyMethodDef methods[] = {
+    {"_select", select_device, METH_NOARGS, "Make it this thread's device."},
+    {"_synchronize", synchronize_device, METH_NOARGS, "As synchronize()."},
+    {"_memory_info", memory_info, METH_NOARGS, "The bytes that are free or spare in the pool, and in all."},
+    {"_count_spare", count_spare, METH_NOARGS, "The number of blocks that wait to be reused."},
+    {"_flush", flush, METH_NOARGS, "Give those back to the driver."},
+    {"_defer", defer, METH_VARARGS, "Add to the count of reasons not to free memory, and return it."},
+    {"_profile", profile, METH_O, "Start a profiler's capture, or with False stop it."},
+    {"_ipc_export", ipc_export, METH_O,
+     "The handle of the allocation that holds an address, and its offset."},
+    {"_attribute", read_attribute, METH_VARARGS, "The value of a CUdevice_attribute."},
     {0},
 };
 
 static PyTypeObject device_type = {
     .ob_base = {PyObject_HEAD_INIT(NULL) 0},
-    .tp_name = "heddle.cuda.Device",
-    .tp_doc = "A GPU, or the CPU in its place. Get one from get_current_device().",
+    .tp_name = "heddle._core.Device",
+    .tp_doc = "Device(devnum)\n--\n\nA GPU, or the CPU in its place. Each front adds its own spellings.",
     .tp_basicsize = sizeof(device_object),
-    .tp_flags = Py_TPFLAGS_DEFAULT,
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
+    .tp_new = device_new,
+    .tp_methods = methods,
     .tp_repr = device_repr,
     .tp_hash = device_hash,
     .tp_richcompare = device_compare,
@@ -153,10 +347,36 @@ static PyMethodDef functions[] = {
      "get_current_device()\n--\n\nThe device on which this thread allocates and launches."},
     {"synchronize", synchronize, METH_NOARGS,
      "synchronize()\n--\n\nWait for all work on the current device, and report what its kernels raised."},
+    {"device_count", device_count, METH_NOARGS, NULL},
+    {"driver_version", driver_version, METH_NOARGS, "12040 for CUDA 12.4, and 0 if devices are emulated."},
+    {"selected_device", selected_device, METH_NOARGS,
+     "The number of this thread's device, or None before it has one."},
+    {"deselect_device", deselect_device, METH_NOARGS, NULL},
+    {"attribute_numbers", attribute_numbers, METH_NOARGS, "The CUdevice_attribute of each name."},
     {0},
 };
 
+static void *pause_python(void)
+{
+    return Py_IsInitialized() && PyGILState_Check() ? PyEval_SaveThread() : NULL;
+}
+
+static void resume_python(void *thread)
+{
+    PyEval_RestoreThread(thread);
+}
+
+static bool handler_has_raised(void)
+{
+    PyGILState_STATE state = PyGILState_Ensure();
+    bool raised = !PyErr_Occurred() && PyErr_CheckSignals() < 0;
+    PyGILState_Release(state);
+    return raised;
+}
+
 int hd_py_add_device(PyObject *module)
 {
+    static const hd_interpreter python = {pause_python, resume_python, handler_has_raised};
+    hd_runtime_serve(&python);
     return PyModule_AddType(module, &device_type) < 0 ? -1 : PyModule_AddFunctions(module, functions);
 }

@@ -75,7 +75,7 @@ static PyObject *synchronize(PyObject *self, PyObject *unused)
 {
     hd_error err;
     hd_status status;
-    HD_WITHOUT_GIL(status, hd_event_wait(event_of(self), &err));
+    HD_WITHOUT_GIL(status, hd_event_await(event_of(self), &err));
     if (status != HD_OK)
         return hd_py_raise(&err);
     return hd_py_report_faults(hd_event_device(event_of(self))) < 0 ? NULL : Py_NewRef(Py_None);
@@ -128,7 +128,7 @@ static PyMethodDef methods[] = {
 
 static PyTypeObject event_type = {
     .ob_base = {PyObject_HEAD_INIT(NULL) 0},
-    .tp_name = "heddle.cuda.Event",
+    .tp_name = "heddle._core.Event",
     .tp_doc = "Event(timing=True, *, device=-1)\n--\n\nA point in a stream's work, to wait for or to time.",
     .tp_basicsize = sizeof(event_object),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,

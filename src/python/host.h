@@ -41,6 +41,7 @@
 int hd_py_add_device(PyObject *module);
 int hd_py_add_stream(PyObject *module);
 int hd_py_add_event(PyObject *module);
+int hd_py_add_block(PyObject *module);
 int hd_py_add_exchange(PyObject *module);
 int hd_py_add_array(PyObject *module);
 int hd_py_add_kernel(PyObject *module);
@@ -63,19 +64,22 @@ int hd_py_warn(const char *class_name, const char *format, ...);
 hd_device *hd_py_current_device(void);
 /* Opens that device if need be, and does not select it. */
 hd_device *hd_py_device_at(int ordinal);
-/* A Stream's own, borrowed; for NULL, None or 0, the current device's default stream. */
+/* A Stream's own, or that of another library's stream, borrowed; for NULL, None or 0, the current device's
+ * default stream. */
 hd_stream *hd_py_stream(PyObject *stream);
 /* The same, for work on `device`: it gives that device's default stream, and refuses another device's. */
 hd_stream *hd_py_stream_on(hd_device *device, PyObject *stream);
 /* A new heddle.cuda.Stream for a driver's handle, as hd_stream_borrow. It keeps `owner`, which may be NULL.
  */
 PyObject *hd_py_stream_from_handle(hd_device *device, uintptr_t handle, PyObject *owner);
+/* Refuses what cannot be a stream's handle, since the driver would follow it blindly. */
+int hd_py_check_handle(const hd_device *device, uintptr_t handle);
+/* As hd_stream_call, for function(status). What it raises goes to sys.unraisablehook. */
+int hd_py_stream_call(hd_stream *stream, PyObject *function);
 /* Whether `stream` is NULL, None or 0, by which a caller names no stream. */
 bool hd_py_stream_is_unset(PyObject *stream);
 /* Waits without the GIL, then reports what kernels recorded: a warning, or the exception that they raised. */
 int hd_py_synchronize(hd_stream *stream);
-/* interrupt.c. Goes before a wait, so that Ctrl-C can end it. It leaves any failure for the wait to find. */
-int hd_py_await(hd_stream *stream);
 /* As hd_kernel_launch, without the GIL. Ctrl-C stops the kernel part of the way, with HD_ERR_HOST. */
 hd_status hd_py_launch_on_cpu(hd_kernel *kernel, hd_stream *stream, const hd_launch_shape *shape,
                               void **params, hd_error *err);
@@ -87,6 +91,8 @@ const char *hd_py_fault_class_name(PyObject *type);
 
 /* As hd_memory_new. It gives up the GIL only if the pool has nothing to offer. */
 hd_memory *hd_py_allocate(hd_stream *stream, size_t size);
+/* An hd_release that drops a reference to a PyObject. It alone needs no GIL. */
+void hd_py_let_go(void *object);
 /* As hd_memory_wrap. It keeps `owner`, which may be NULL, until our work on the memory is done. */
 hd_memory *hd_py_wrap_memory(hd_device *device, hd_memory_kind kind, char *address, size_t size,
                              PyObject *owner);

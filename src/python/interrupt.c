@@ -3,7 +3,6 @@
 #include "python/host.h"
 
 #include <signal.h>
-#include <time.h>
 #include <unistd.h>
 
 static volatile sig_atomic_t interrupted;
@@ -70,34 +69,4 @@ hd_status hd_py_launch_on_cpu(hd_kernel *kernel, hd_stream *stream, const hd_lau
     if (PyErr_CheckSignals() == 0)
         PyErr_SetNone(PyExc_KeyboardInterrupt);
     return hd_fail(err, HD_ERR_HOST, "interrupted");
-}
-
-static int64_t milliseconds(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000LL + now.tv_nsec / 1000000;
-}
-
-/* It spins, as the driver's own wait does. */
-static bool poll_briefly(hd_stream *stream)
-{
-    enum { MILLISECONDS = 50 };
-    hd_error unused;
-    bool done = false;
-    for (int64_t end = milliseconds() + MILLISECONDS; !done && milliseconds() < end;)
-        if (hd_stream_query(stream, &done, &unused) != HD_OK)
-            return true;
-    return done;
-}
-
-int hd_py_await(hd_stream *stream)
-{
-    bool done = !hd_device_is_gpu(hd_stream_device(stream)) || !is_main_thread();
-    while (!done) {
-        HD_WITHOUT_GIL(done, poll_briefly(stream));
-        if (!done && PyErr_CheckSignals() < 0)
-            return -1;
-    }
-    return 0;
 }

@@ -1,9 +1,9 @@
-/* Keeping Python objects alive for work that is still running. */
+/* Python objects that wait for a stream's work: to be let go of, or to be called. */
 #include "python/host.h"
 
 enum { HELD_SHARE = 8 }; /* of the device's memory: the host may run far ahead of it, dropping arrays */
 
-static void let_go(void *object)
+void hd_py_let_go(void *object)
 {
     if (!Py_IsInitialized())
         return;
@@ -30,8 +30,8 @@ hd_memory *hd_py_wrap_memory(hd_device *device, hd_memory_kind kind, char *addre
         HD_WITHOUT_GIL(status, hd_device_wait(device, &err));
         hd_device_collect(device);
     }
-    if (status != HD_OK ||
-        hd_memory_wrap(device, kind, address, size, owner ? let_go : NULL, owner, &memory, &err) != HD_OK) {
+    if (status != HD_OK || hd_memory_wrap(device, kind, address, size, owner ? hd_py_let_go : NULL, owner,
+                                          &memory, &err) != HD_OK) {
         hd_py_raise(&err);
         return NULL;
     }
@@ -43,7 +43,7 @@ void hd_py_hold(hd_stream *stream, PyObject *object, size_t bytes)
 {
     hd_device *device = hd_stream_device(stream);
     bool look;
-    if (hd_stream_hold(stream, let_go, object, bytes, &look))
+    if (hd_stream_hold(stream, hd_py_let_go, object, bytes, &look))
         Py_INCREF(object);
     if (look && holds_too_much(device, bytes)) {
         hd_error ignored; /* the next wait reports it */
@@ -52,4 +52,69 @@ void hd_py_hold(hd_stream *stream, PyObject *object, size_t bytes)
         if (status == HD_OK)
             hd_device_collect(device);
     }
+}
+
+typedef struct {
+    hd_callback base;
+    PyObject *function;
+} python_callback;
+
+static void run_python(hd_callback *base, int status)
+{
+    PyObject *function = ((python_callback *)base)->function;
+    free(base);
+    if (!Py_IsInitialized())
+        return;
+    PyGILState_STATE state = PyGILState_Ensure();
+    PyObject *result = PyObject_CallFunction(function, "i", status);
+    if (!result)
+        PyErr_WriteUnraisable(function);
+    Py_XDECREF(result);
+    Py_DECREF(function);
+    PyGILState_Release(state);
+}
+
+/* The driver's thread could not call Python once that has begun to shut down. */
+static PyObject *wait_for_callbacks(PyObject *self, PyObject *unused)
+{
+    while (hd_callbacks_pending()) {
+        Py_BEGIN_ALLOW_THREADS
+        usleep(1000);
+        Py_END_ALLOW_THREADS
+        if (PyErr_CheckSignals() < 0)
+            return NULL;
+    }
+    Py_RETURN_NONE;
+}
+
+static int wait_at_exit(void)
+{
+    static PyMethodDef definition = {"wait_for_callbacks", wait_for_callbacks, METH_NOARGS, NULL};
+    static PyObject *registered;
+    PyObject *atexit = registered ? NULL : PyImport_ImportModule("atexit");
+    if (atexit)
+        registered = PyObject_CallMethod(atexit, "register", "N", PyCFunction_New(&definition, NULL));
+    Py_XDECREF(atexit);
+    return registered ? 0 : -1;
+}
+
+int hd_py_stream_call(hd_stream *stream, PyObject *function)
+{
+    if (wait_at_exit() < 0)
+        return -1;
+    python_callback *callback = malloc(sizeof *callback);
+    if (!callback) {
+        PyErr_NoMemory();
+        return -1;
+    }
+    *callback = (python_callback){{run_python}, Py_NewRef(function)};
+    hd_error err;
+    hd_status status;
+    HD_WITHOUT_GIL(status, hd_stream_call(stream, &callback->base, &err));
+    if (status == HD_OK)
+        return 0;
+    free(callback);
+    Py_DECREF(function);
+    hd_py_raise(&err);
+    return -1;
 }

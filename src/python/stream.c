@@ -3,9 +3,10 @@
 
 typedef struct {
     PyObject_HEAD
-    hd_stream *stream;
-    uintptr_t handle; /* as it was given: the default stream has two */
-    PyObject *owner;  /* of a borrowed handle, or NULL */
+    hd_stream *stream; /* NULL for a default stream of whichever device the work is on */
+    uintptr_t handle;  /* as it was given: the default stream has two */
+    bool borrowed, unchecked;
+    PyObject *owner; /* of a borrowed handle, or NULL */
 } stream_object;
 
 static PyTypeObject stream_type;
@@ -44,16 +45,125 @@ static hd_stream *this_threads_stream(hd_device *device)
     return stream;
 }
 
-static hd_stream *stream_of(PyObject *object)
+static hd_device *device_of(PyObject *self)
 {
-    const stream_object *self = (stream_object *)object;
-    return self->handle == HD_STREAM_PER_THREAD ? this_threads_stream(hd_stream_device(self->stream))
-                                                : self->stream;
+    const hd_stream *stream = ((stream_object *)self)->stream;
+    return stream ? hd_stream_device(stream) : hd_py_current_device();
 }
 
-static int ordinal_of(PyObject *self)
+/* `device` decides only for a stream that has none of its own, and may be NULL for the current one. */
+static hd_stream *resolve(PyObject *object, hd_device *device)
 {
-    return hd_device_describe(hd_stream_device(((stream_object *)self)->stream))->ordinal;
+    const stream_object *self = (stream_object *)object;
+    if (self->stream && self->handle != HD_STREAM_PER_THREAD)
+        return self->stream;
+    if (self->stream || !device)
+        device = device_of(object);
+    if (!device)
+        return NULL;
+    return self->handle == HD_STREAM_PER_THREAD ? this_threads_stream(device)
+                                                : hd_device_default_stream(device);
+}
+
+int hd_py_check_handle(const hd_device *device, uintptr_t handle)
+{
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    if (handle <= HD_STREAM_PER_THREAD || !hd_device_is_gpu(device) || hd_host_can_read((void *)handle, 1))
+        return 0;
+    PyErr_Format(PyExc_ValueError, "%zu is not the handle of a CUDA stream", handle);
+    return -1;
+}
+
+/* A handle is checked at its first use, since programs wrap some that they never use. */
+static hd_stream *stream_on(PyObject *object, hd_device *device)
+{
+    stream_object *self = (stream_object *)object;
+    if (self->unchecked && hd_py_check_handle(device_of(object), self->handle) < 0)
+        return NULL;
+    self->unchecked = false;
+    return resolve(object, device);
+}
+
+static hd_stream *stream_of(PyObject *self)
+{
+    return stream_on(self, NULL);
+}
+
+static int read_handle(PyObject *given, uintptr_t *handle)
+{
+    PyObject *integer = PyNumber_Index(given);
+    *handle = integer ? PyLong_AsSize_t(integer) : 0;
+    if (integer && PyErr_Occurred())
+        PyErr_Format(PyExc_ValueError, "%R is not the handle of a CUDA stream", integer);
+    Py_XDECREF(integer);
+    return PyErr_Occurred() ? -1 : 0;
+}
+
+/* The caller only borrows the stream, so the most recent ones are kept here. */
+static hd_stream *keep_for_a_while(hd_device *device, uintptr_t handle)
+{
+    static hd_stream *kept[64];
+    static int next;
+    if (handle == HD_STREAM_PER_THREAD)
+        return this_threads_stream(device);
+    for (int i = 0; i < HD_COUNT(kept) && kept[i]; i++)
+        if (hd_stream_handle(kept[i]) == handle && hd_stream_device(kept[i]) == device)
+            return kept[i];
+    hd_stream *stream = hd_py_check_handle(device, handle) < 0 ? NULL : borrow(device, handle);
+    if (!stream || !hd_stream_is_borrowed(stream)) { /* ours has an owner already */
+        if (stream)
+            hd_stream_free(stream);
+        return stream;
+    }
+    if (kept[next])
+        hd_stream_free(kept[next]);
+    kept[next] = stream;
+    next = (next + 1) % HD_COUNT(kept);
+    return stream;
+}
+
+/* By the __cuda_stream__ protocol, or as CuPy and PyTorch named a handle before they had it. */
+static PyObject *ask_for_handle(PyObject *stream)
+{
+    static const char *const attributes[] = {"cuda_stream", "ptr"};
+    if (!PyObject_HasAttrString(stream, "__cuda_stream__")) {
+        for (int i = 0; i < HD_COUNT(attributes); i++)
+            if (PyObject_HasAttrString(stream, attributes[i]) && PyObject_HasAttrString(stream, "wait_event"))
+                return PyObject_GetAttrString(stream, attributes[i]);
+        return PyErr_Format(PyExc_TypeError,
+                            "a stream must come from cuda.stream(), have __cuda_stream__, or be 0 for the "
+                            "default one, not %.80R",
+                            stream);
+    }
+    PyObject *answer = PyObject_GetAttrString(stream, "__cuda_stream__");
+    if (answer && PyCallable_Check(answer))
+        Py_SETREF(answer, PyObject_CallNoArgs(answer));
+    if (!answer)
+        return NULL;
+    bool is_pair = PyTuple_Check(answer) && PyTuple_GET_SIZE(answer) == 2;
+    if (is_pair && PyLong_Check(PyTuple_GET_ITEM(answer, 0)) &&
+        PyObject_Not(PyTuple_GET_ITEM(answer, 0)) == 1)
+        Py_SETREF(answer, Py_NewRef(PyTuple_GET_ITEM(answer, 1)));
+    else
+        Py_SETREF(answer,
+                  PyErr_Format(PyExc_TypeError, "__cuda_stream__ must give (0, handle), not %.80R", answer));
+    return answer;
+}
+
+static hd_stream *find(PyObject *stream, hd_device *device)
+{
+    bool is_unset = hd_py_stream_is_unset(stream);
+    if (!is_unset && PyObject_TypeCheck(stream, &stream_type))
+        return stream_on(stream, device);
+    if (!device && !(device = hd_py_current_device()))
+        return NULL;
+    if (is_unset)
+        return hd_device_default_stream(device);
+    PyObject *given = ask_for_handle(stream);
+    uintptr_t handle;
+    hd_stream *found = given && read_handle(given, &handle) == 0 ? keep_for_a_while(device, handle) : NULL;
+    Py_XDECREF(given);
+    return found;
 }
 
 static uintptr_t handle_of(PyObject *self)
@@ -68,21 +178,12 @@ bool hd_py_stream_is_unset(PyObject *stream)
 
 hd_stream *hd_py_stream(PyObject *stream)
 {
-    if (hd_py_stream_is_unset(stream)) {
-        hd_device *device = hd_py_current_device();
-        return device ? hd_device_default_stream(device) : NULL;
-    }
-    if (PyObject_TypeCheck(stream, &stream_type))
-        return stream_of(stream);
-    PyErr_Format(PyExc_TypeError,
-                 "a stream must come from cuda.stream(), or be 0 for the default one, not %.80R", stream);
-    return NULL;
+    return find(stream, NULL);
 }
 
 hd_stream *hd_py_stream_on(hd_device *device, PyObject *stream)
 {
-    hd_stream *found =
-        hd_py_stream_is_unset(stream) ? hd_device_default_stream(device) : hd_py_stream(stream);
+    hd_stream *found = find(stream, device);
     if (!found || hd_stream_device(found) == device)
         return found;
     PyErr_Format(PyExc_ValueError, "the stream belongs to device %d, but the work is on device %d",
@@ -94,9 +195,7 @@ int hd_py_synchronize(hd_stream *stream)
 {
     hd_error err;
     hd_status status;
-    if (hd_py_await(stream) < 0)
-        return -1;
-    HD_WITHOUT_GIL(status, hd_stream_wait(stream, &err));
+    HD_WITHOUT_GIL(status, hd_stream_await(stream, &err));
     if (status == HD_OK)
         return hd_py_report_faults(hd_stream_device(stream));
     hd_py_raise(&err);
@@ -108,11 +207,13 @@ static PyObject *wrap(PyTypeObject *type, hd_stream *stream, uintptr_t handle, P
 {
     stream_object *self = (stream_object *)type->tp_alloc(type, 0);
     if (!self) {
-        hd_stream_free(stream);
+        if (stream)
+            hd_stream_free(stream);
         return NULL;
     }
     self->stream = stream;
     self->handle = handle;
+    self->borrowed = true;
     self->owner = Py_XNewRef(owner);
     return (PyObject *)self;
 }
@@ -129,23 +230,6 @@ PyObject *hd_py_stream_from_handle(hd_device *device, uintptr_t handle, PyObject
     return stream ? wrap((PyTypeObject *)type, stream, handle, owner) : NULL;
 }
 
-/* The driver follows a handle blindly. */
-static int read_handle(PyObject *given, const hd_device *device, uintptr_t *handle)
-{
-    PyObject *integer = PyNumber_Index(given);
-    if (!integer)
-        return -1;
-    void *address = PyLong_AsVoidPtr(integer);
-    *handle = (uintptr_t)address;
-    bool plausible = !PyErr_Occurred() && (intptr_t)address >= 0 &&
-                     (*handle <= HD_STREAM_PER_THREAD || !hd_device_is_gpu(device) ||
-                      hd_host_can_read(address, sizeof address));
-    if (!plausible)
-        PyErr_Format(PyExc_ValueError, "%R is not the handle of a CUDA stream", integer);
-    Py_DECREF(integer);
-    return plausible ? 0 : -1;
-}
-
 static PyObject *stream_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
 {
     PyObject *given = Py_None, *owner = NULL;
@@ -154,17 +238,25 @@ static PyObject *stream_new(PyTypeObject *type, PyObject *args, PyObject *kwargs
                                      (char *[]){"handle", "owner", "device", "nonblocking", "priority", NULL},
                                      &given, &owner, &ordinal, &nonblocking, &priority))
         return NULL;
-    hd_device *device = ordinal == -1 ? hd_py_current_device() : hd_py_device_at(ordinal);
-    uintptr_t handle;
-    if (!device || (given != Py_None && read_handle(given, device, &handle) < 0))
+    uintptr_t handle = 0;
+    bool borrowed = given != Py_None;
+    if (borrowed && read_handle(given, &handle) < 0)
         return NULL;
-    hd_stream *stream;
-    hd_error err;
-    hd_status status = given == Py_None ? hd_stream_new_with(device, !nonblocking, priority, &stream, &err)
-                                        : hd_stream_borrow(device, handle, &stream, &err);
-    if (status != HD_OK)
-        return hd_py_raise(&err);
-    return wrap(type, stream, given == Py_None ? hd_stream_handle(stream) : handle, owner);
+    hd_stream *stream = NULL;
+    if (!borrowed || handle > HD_STREAM_PER_THREAD || ordinal != -1) {
+        hd_device *device = ordinal == -1 ? hd_py_current_device() : hd_py_device_at(ordinal);
+        hd_error err;
+        if (!device)
+            return NULL;
+        if ((borrowed ? hd_stream_borrow(device, handle, &stream, &err)
+                      : hd_stream_new_with(device, !nonblocking, priority, &stream, &err)) != HD_OK)
+            return hd_py_raise(&err);
+    }
+    stream_object *self =
+        (stream_object *)wrap(type, stream, borrowed ? handle : hd_stream_handle(stream), owner);
+    if (self)
+        self->borrowed = self->unchecked = handle > HD_STREAM_PER_THREAD;
+    return (PyObject *)self;
 }
 
 static int stream_traverse(PyObject *self, visitproc visit, void *arg)
@@ -177,7 +269,8 @@ static void stream_dealloc(PyObject *object)
 {
     stream_object *self = (stream_object *)object;
     PyObject_GC_UnTrack(object);
-    hd_stream_free(self->stream);
+    if (self->stream)
+        hd_stream_free(self->stream);
     Py_XDECREF(self->owner);
     Py_TYPE(self)->tp_free(self);
 }
@@ -192,9 +285,21 @@ static PyObject *get_handle(PyObject *self, void *unused)
     return stream_int(self);
 }
 
+static int ordinal_of(PyObject *self)
+{
+    const hd_device *device = device_of(self);
+    return device ? hd_device_describe(device)->ordinal : -1;
+}
+
 static PyObject *get_device_id(PyObject *self, void *unused)
 {
-    return PyLong_FromLong(ordinal_of(self));
+    int ordinal = ordinal_of(self);
+    return ordinal < 0 ? NULL : PyLong_FromLong(ordinal);
+}
+
+static PyObject *get_external(PyObject *self, void *unused)
+{
+    return PyBool_FromLong(((stream_object *)self)->borrowed);
 }
 
 static PyObject *stream_repr(PyObject *self)
@@ -202,26 +307,30 @@ static PyObject *stream_repr(PyObject *self)
     static const char *const defaults[] = {"Default", "Legacy default", "Per-thread default"};
     size_t handle = handle_of(self);
     if (handle <= HD_STREAM_PER_THREAD)
-        return PyUnicode_FromFormat("<%s CUDA stream on device %d>", defaults[handle], ordinal_of(self));
-    return PyUnicode_FromFormat("<CUDA stream %zu on device %d>", handle, ordinal_of(self));
+        return PyUnicode_FromFormat("<%s CUDA stream>", defaults[handle]);
+    return PyUnicode_FromFormat("<%sCUDA stream %zu on device %d>",
+                                ((stream_object *)self)->borrowed ? "External " : "", handle,
+                                ordinal_of(self));
 }
 
 /* The same for both handles of the default stream. */
 static uintptr_t identity_of(PyObject *self)
 {
-    return hd_stream_handle(((stream_object *)self)->stream);
+    return handle_of(self) == HD_STREAM_LEGACY ? 0 : handle_of(self);
 }
 
 static Py_hash_t stream_hash(PyObject *self)
 {
-    return (Py_hash_t)identity_of(self);
+    return (Py_hash_t)(identity_of(self) >> 1);
 }
 
 static PyObject *stream_compare(PyObject *self, PyObject *other, int operation)
 {
     if (!PyObject_TypeCheck(other, &stream_type) || (operation != Py_EQ && operation != Py_NE))
         Py_RETURN_NOTIMPLEMENTED;
-    bool same = identity_of(self) == identity_of(other) && ordinal_of(self) == ordinal_of(other);
+    bool both_bound = ((stream_object *)self)->stream && ((stream_object *)other)->stream;
+    bool same =
+        identity_of(self) == identity_of(other) && (!both_bound || ordinal_of(self) == ordinal_of(other));
     return PyBool_FromLong(same == (operation == Py_EQ));
 }
 
@@ -263,6 +372,12 @@ static PyObject *describe(PyObject *self, PyObject *unused)
     return Py_BuildValue("(Ni)", PyBool_FromLong(!blocking), priority);
 }
 
+static PyObject *call(PyObject *self, PyObject *function)
+{
+    hd_stream *stream = stream_of(self);
+    return !stream || hd_py_stream_call(stream, function) < 0 ? NULL : Py_NewRef(Py_None);
+}
+
 static PyObject *protocol(PyObject *self, PyObject *unused)
 {
     return Py_BuildValue("(iN)", 0, stream_int(self));
@@ -276,6 +391,8 @@ static PyMethodDef methods[] = {
      "__cuda_stream__($self)\n--\n\nThe version, 0, and the handle."},
     {"_follow", follow, METH_O,
      "_follow($self, leader, /)\n--\n\nMake later work wait for the work so far on `leader`."},
+    {"_call", call, METH_O,
+     "_call($self, function, /)\n--\n\nCall function(status) between earlier and later work."},
     {"_describe", describe, METH_NOARGS,
      "_describe($self)\n--\n\nWhether it is non-blocking, and its priority."},
     {0},
@@ -283,6 +400,7 @@ static PyMethodDef methods[] = {
 
 static PyGetSetDef attributes[] = {
     {"handle", get_handle, .doc = "The driver's CUstream as an integer; 0 for the default stream."},
+    {"external", get_external, .doc = "Whether it wraps a handle that another library gave."},
     {"_device_id", get_device_id, .doc = "The number of its device."},
     {0},
 };
@@ -306,7 +424,18 @@ static PyTypeObject stream_type = {
     .tp_getset = attributes,
 };
 
+static PyObject *stream_handle(PyObject *module, PyObject *given)
+{
+    const hd_stream *stream = hd_py_stream(given);
+    return stream ? PyLong_FromSize_t(hd_stream_handle(stream)) : NULL;
+}
+
+static PyMethodDef functions[] = {
+    {"stream_handle", stream_handle, METH_O, "The CUstream of anything that stands for a stream."},
+    {0},
+};
+
 int hd_py_add_stream(PyObject *module)
 {
-    return PyModule_AddType(module, &stream_type);
+    return PyModule_AddType(module, &stream_type) < 0 ? -1 : PyModule_AddFunctions(module, functions);
 }

@@ -34,6 +34,10 @@ typedef struct {
     hd_status (*attribute)(const hd_settings *settings, int hardware, int attribute, int *value,
                            hd_error *err);
     hd_status (*open)(hd_device *device, hd_error *err); /* fills its `handle` */
+    /* Only a GPU has these three. `active` gives the hardware of the thread's current context, or -1. */
+    void (*activate)(hd_device *device);
+    int (*active)(void);
+    hd_status (*profile)(hd_device *device, bool start, hd_error *err);
     hd_status (*wait)(hd_device *device, hd_error *err);
     hd_status (*free_bytes)(hd_device *device, size_t *bytes, hd_error *err);
 
@@ -45,18 +49,20 @@ typedef struct {
     void (*free_shared)(hd_device *device, hd_memory_kind kind, char *host);
     hd_status (*pin)(hd_device *device, char *host, size_t size, char **address, hd_error *err);
     void (*unpin)(hd_device *device, char *host);
+    void (*ipc_close)(hd_device *device, char *address);
     /* `info` starts as that of pageable memory. */
     hd_status (*locate)(hd_device *device, const void *pointer, hd_pointer_info *info, hd_error *err);
-    /* Only a GPU has these two. The sides of a copy do not overlap. A pageable source may be reused on
-     * return; any other host memory is in use until the stream gets there. */
+    /* The sides of a copy do not overlap, and its source may be on another device. A pageable source may be
+     * reused on return; any other host memory is in use until the stream gets there. */
     hd_status (*copy)(hd_stream *stream, hd_direction direction, char *to, const char *from, size_t size,
                       hd_error *err);
-    hd_pinning (*pinning)(hd_device *device, const char *host, size_t size);
+    hd_pinning (*pinning)(hd_device *device, const char *host, size_t size); /* only a GPU has it */
 
     hd_status (*stream_open)(hd_stream *stream, hd_error *err); /* fills its `handle` */
     hd_status (*stream_wait)(hd_stream *stream, hd_error *err);
     hd_status (*stream_query)(hd_stream *stream, bool *done, hd_error *err);
-    /* Only a GPU has it. */
+    /* Only a GPU has these two. The first ends in hd_callback_run. */
+    hd_status (*stream_call)(hd_stream *stream, hd_callback *callback, hd_error *err);
     hd_status (*stream_describe)(hd_stream *stream, bool *blocking, int *priority, hd_error *err);
 
     hd_status (*event_new)(hd_device *device, bool timing, void **handle, hd_error *err);

@@ -6,7 +6,7 @@
 static pthread_mutex_t opening = PTHREAD_MUTEX_INITIALIZER; /* guards `runtime`, and writes to `devices` */
 static struct {
     hd_settings settings;
-    const hd_backend *backend; /* NULL until it is chosen */
+    const hd_backend *_Atomic backend; /* NULL until it is chosen */
     hd_runtime_info info;
     int hardware_count;
     hd_error no_gpu;
@@ -50,10 +50,10 @@ __attribute__((constructor)) static void watch_for_forks(void)
 
 hd_status hd_fail_after_fork(hd_error *err)
 {
-    return hd_fail(
-        err, HD_ERR_SUPPORT,
-        "this process was forked after its parent started to use the GPU, and CUDA does not survive "
-        "a fork. Use multiprocessing's 'spawn' start method, or fork before the first use.");
+    return hd_fail(err, HD_ERR_SUPPORT,
+                   "CUDA initialized before forking: the parent of this process had started to use the GPU, "
+                   "and CUDA does not survive "
+                   "a fork. Use multiprocessing's 'spawn' start method, or fork before the first use.");
 }
 
 static hd_status choose_backend(hd_error *err)
@@ -75,6 +75,8 @@ static hd_status choose_backend(hd_error *err)
         HD_TRY(backend->start(&info.device_count, err));
     }
     runtime.hardware_count = info.device_count;
+    if (runtime.settings.devices)
+        info.device_count = runtime.settings.devices;
     if (info.device_count > HD_MAX_DEVICES)
         info.device_count = HD_MAX_DEVICES;
     runtime.info = info;
@@ -147,6 +149,8 @@ hd_status hd_device_get(int ordinal, hd_device **device, hd_error *err)
     int hardware = 0;
     HD_TRY(find_hardware(ordinal, &hardware, err));
     hd_status status = HD_OK;
+    if (ordinal != hardware) /* other libraries go on working in the GPU's primary context */
+        HD_TRY(hd_device_get(hardware, device, err));
     pthread_mutex_lock(&opening);
     *device = devices[ordinal];
     if (!*device) {
@@ -162,14 +166,26 @@ hd_device *hd_device_peek(int ordinal)
     return devices[ordinal];
 }
 
-hd_device *hd_device_current(void)
+hd_device *hd_device_current(int *ordinal)
 {
-    return gpu_left_in_parent ? NULL : current;
+    *ordinal = 0;
+    hd_device *device = current;
+    if (gpu_left_in_parent || (device && runtime.hardware_count == 1))
+        return gpu_left_in_parent ? NULL : device;
+    const hd_backend *backend = runtime.backend;
+    int hardware = backend && backend->active ? backend->active() : -1;
+    if (hardware < 0 || hardware >= runtime.info.device_count ||
+        (device && device->info.hardware == hardware))
+        return device;
+    *ordinal = hardware;
+    return current = devices[hardware];
 }
 
 void hd_device_select(hd_device *device)
 {
     current = device;
+    if (device && device->backend->activate)
+        device->backend->activate(device);
 }
 
 const hd_device_info *hd_device_describe(const hd_device *device)
@@ -198,4 +214,9 @@ hd_status hd_device_wait(hd_device *device, hd_error *err)
     HD_TRY(device->backend->wait(device, err));
     hd_time_advance(&device->done, time);
     return HD_OK;
+}
+
+hd_status hd_device_profile(hd_device *device, bool start, hd_error *err)
+{
+    return device->backend->profile ? device->backend->profile(device, start, err) : HD_OK;
 }

@@ -7,7 +7,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-enum { HD_MAX_DEVICES = 64, HD_MAX_BLOCK_THREADS = 1024, HD_SIZE_CLASSES = 768 };
+enum { HD_MAX_BLOCK_THREADS = 1024, HD_SIZE_CLASSES = 768, HD_UNPOOLED = -1 };
 
 typedef enum {
     HD_DEFAULT_STREAM,
@@ -55,7 +55,7 @@ struct hd_memory {
     char *address, *host;
     size_t size, capacity;
     hd_memory_kind kind;
-    enum { HD_ALLOCATED, HD_REGISTERED, HD_WRAPPED } origin;
+    enum { HD_ALLOCATED, HD_REGISTERED, HD_IMPORTED, HD_WRAPPED } origin;
     int size_class;
     _Atomic size_t references;
     hd_usage usage;
@@ -93,6 +93,8 @@ struct hd_device {
 
     hd_memory *spare[HD_SIZE_CLASSES];
     hd_pool_stock stock;
+    int deferrals;
+    hd_memory *postponed; /* blocks on their way back to the driver */
 
     hd_memory *_Atomic held; /* each waits for its work, to be released; newest first */
     unsigned holds_since_look;
@@ -111,8 +113,28 @@ hd_status hd_device_open(const hd_backend *backend, const hd_settings *settings,
                          hd_device **device, hd_error *err);
 hd_status hd_fail_after_fork(hd_error *err);
 
-/* The device if it is open, or NULL. */
-hd_device *hd_device_peek(int ordinal);
+/* wait.c */
+
+extern atomic_int hd_pending_callbacks;
+
+/* Lets the interpreter's other threads run during a call that may wait. Hold no lock. */
+void *hd_interpreter_pause(void);
+void hd_interpreter_resume(void *paused);
+/* A stream that waits for a callback takes only so much more work, and the callback needs the interpreter. */
+static inline void *hd_pause_for_callbacks(void)
+{
+    return hd_pending_callbacks ? hd_interpreter_pause() : NULL;
+}
+void hd_callback_run(hd_callback *callback, int status);
+bool hd_is_callback_thread(void);
+static inline bool hd_in_callback(void)
+{
+    return hd_pending_callbacks && hd_is_callback_thread();
+}
+/* Returns once `is_done(subject)`, or at once if Ctrl-C could not reach this thread. A real wait must follow.
+ */
+hd_status hd_poll(bool (*is_done)(void *subject), void *subject, hd_error *err);
+hd_status hd_stream_poll(hd_stream *stream, hd_error *err);
 
 /* usage.c. Hold the device's lock for all but the first four. */
 
@@ -151,7 +173,12 @@ static inline hd_status hd_stream_after_work(hd_stream *stream, hd_error *err)
     return stream->tail ? stream->device->backend->event_record(stream, stream->tail, err) : HD_OK;
 }
 
-/* What hd_memory_release does with a block from the pool, and with a wrapped one. */
+/* Makes a block with one reference, and no memory yet. */
+hd_status hd_memory_blank(hd_device *device, hd_memory_kind kind, size_t size, hd_memory **memory,
+                          hd_error *err);
+/* Gives a list of blocks back to the driver, after a wait for the device. */
+void hd_memory_dispose(hd_device *device, hd_memory *blocks);
+/* What hd_memory_release does with a block that the driver gave, and with a wrapped one. */
 void hd_pool_take_back(hd_memory *block);
 void hd_memory_release_when_done(hd_memory *wrapped);
 

@@ -2,6 +2,7 @@
  * It appears by rename, and is never synced: the checksum catches whatever a crash leaves half written. */
 #include "runtime/disk_cache.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdatomic.h>
@@ -14,7 +15,7 @@
 
 #define FORMAT_VERSION "heddle cache 1"
 
-enum { NAME_SIZE = 33 };
+enum { NAME_SIZE = 33, DISK_BLOCK = 4096, TRIMS_PER_FILL = 16, DRAFT_SECONDS = 3600 };
 
 static const char *spell(hd_hash hash, char name[NAME_SIZE])
 {
@@ -87,6 +88,8 @@ bool hd_disk_cache_load(const char *folder, hd_hash identity, hd_hash key, hd_bl
     char name[NAME_SIZE];
     hd_blob entry;
     bool found = hd_file_read(shelf, spell(key, name), &entry);
+    if (found)
+        utimensat(shelf, name, NULL, 0); /* the least recently used go first */
     close(shelf);
     if (!found)
         return false;
@@ -124,4 +127,94 @@ void hd_disk_cache_store(const char *folder, hd_hash identity, hd_hash key, cons
             unlinkat(shelf, draft, 0);
     }
     close(shelf);
+}
+
+typedef struct {
+    char path[2 * NAME_SIZE];
+    int64_t used;
+    size_t bytes;
+} stored_entry;
+
+typedef struct {
+    stored_entry *entries;
+    size_t count, capacity, bytes;
+} inventory;
+
+/* The folder may be one that the user keeps other things in. */
+static bool is_hash(const char *name)
+{
+    return strlen(name) == NAME_SIZE - 1 && strspn(name, "0123456789abcdef") == NAME_SIZE - 1;
+}
+
+static void note(inventory *found, const char *shelf, const char *name, const struct stat *info)
+{
+    if (found->count == found->capacity) {
+        size_t capacity = 2 * found->capacity + 64;
+        stored_entry *grown = realloc(found->entries, capacity * sizeof *grown);
+        if (!grown)
+            return;
+        found->entries = grown;
+        found->capacity = capacity;
+    }
+    stored_entry *entry = &found->entries[found->count++];
+    snprintf(entry->path, sizeof entry->path, "%.32s/%.32s", shelf, name);
+    entry->used = info->st_mtim.tv_sec * 1000000000LL + info->st_mtim.tv_nsec;
+    entry->bytes = ((size_t)info->st_size + DISK_BLOCK - 1) / DISK_BLOCK * DISK_BLOCK;
+    found->bytes += entry->bytes;
+}
+
+static DIR *list_private(int parent, const char *name)
+{
+    int folder = open_private(parent, name);
+    DIR *listing = folder < 0 ? NULL : fdopendir(folder);
+    if (folder >= 0 && !listing)
+        close(folder);
+    return listing;
+}
+
+/* It also removes the drafts that a crash left behind. */
+static void survey_shelf(int top, const char *name, inventory *found)
+{
+    DIR *shelf = list_private(top, name);
+    if (!shelf)
+        return;
+    for (const struct dirent *file = readdir(shelf); file; file = readdir(shelf)) {
+        struct stat info;
+        if (fstatat(dirfd(shelf), file->d_name, &info, AT_SYMLINK_NOFOLLOW) != 0 || !S_ISREG(info.st_mode))
+            continue;
+        if (is_hash(file->d_name))
+            note(found, name, file->d_name, &info);
+        else if (strncmp(file->d_name, "draft-", strlen("draft-")) == 0 &&
+                 time(NULL) - info.st_mtime > DRAFT_SECONDS)
+            unlinkat(dirfd(shelf), file->d_name, 0);
+    }
+    closedir(shelf);
+}
+
+static int oldest_first(const void *a, const void *b)
+{
+    int64_t first = ((const stored_entry *)a)->used, second = ((const stored_entry *)b)->used;
+    return (first > second) - (first < second);
+}
+
+/* Processes share no count of what they have added. A key is as good as random, so it draws the lot. */
+void hd_disk_cache_trim(const char *folder, size_t limit, hd_hash key, size_t added)
+{
+    DIR *top =
+        key.low % (limit / TRIMS_PER_FILL + 1) < added + DISK_BLOCK ? list_private(AT_FDCWD, folder) : NULL;
+    if (!top)
+        return;
+    inventory found = {0};
+    for (const struct dirent *shelf = readdir(top); shelf; shelf = readdir(top))
+        if (is_hash(shelf->d_name))
+            survey_shelf(dirfd(top), shelf->d_name, &found);
+    size_t wanted = limit - limit / 4; /* room for what comes before the next look */
+    if (found.entries && found.bytes > wanted)
+        qsort(found.entries, found.count, sizeof *found.entries, oldest_first);
+    for (size_t i = 0; i < found.count && found.bytes > wanted; i++) {
+        unlinkat(dirfd(top), found.entries[i].path, 0);
+        found.bytes -= found.entries[i].bytes;
+    }
+    free(found.entries);
+    closedir(top);
 }

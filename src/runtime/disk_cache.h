@@ -13,5 +13,8 @@ bool hd_disk_cache_load(const char *folder, hd_hash identity, hd_hash key, hd_bl
 void hd_disk_cache_store(const char *folder, hd_hash identity, hd_hash key, const hd_blob *binary);
 /* Whether anything was ever stored under `identity`. */
 bool hd_disk_cache_knows(const char *folder, hd_hash identity);
+/* Call it after a store of `added` bytes. Now and then it removes the entries that were used least recently,
+ * so that the folder stays within about `limit` bytes. */
+void hd_disk_cache_trim(const char *folder, size_t limit, hd_hash key, size_t added);
 
 #endif

@@ -46,7 +46,10 @@ hd_status hd_event_record(hd_event *event, hd_stream *stream, hd_error *err)
     if (stream->device != event->device)
         return hd_fail(err, HD_ERR_VALUE, "an event of device %d cannot be recorded on a stream of device %d",
                        event->device->info.ordinal, stream->device->info.ordinal);
-    HD_TRY(event->device->backend->event_record(stream, event->handle, err));
+    void *paused = hd_pause_for_callbacks();
+    hd_status status = event->device->backend->event_record(stream, event->handle, err);
+    hd_interpreter_resume(paused);
+    HD_TRY(status);
     event->recorded = true;
     return HD_OK;
 }
@@ -66,14 +69,29 @@ hd_status hd_event_wait(hd_event *event, hd_error *err)
     return event->device->backend->event_wait(event->device, event->handle, err);
 }
 
+static bool has_passed(void *event)
+{
+    hd_error ignored;
+    bool done;
+    return hd_event_query(event, &done, &ignored) != HD_OK || done;
+}
+
+hd_status hd_event_await(hd_event *event, hd_error *err)
+{
+    HD_TRY(hd_poll(has_passed, event, err));
+    return hd_event_wait(event, err);
+}
+
 hd_status hd_event_elapsed(hd_event *start, hd_event *end, float *milliseconds, hd_error *err)
 {
     if (!start->timing || !end->timing)
         return hd_fail(err, HD_ERR_VALUE, "both events must be made with timing=True to measure a time");
     if (!start->recorded || !end->recorded)
         return hd_fail(err, HD_ERR_VALUE, "both events must be recorded to measure a time");
-    HD_TRY(hd_event_wait(start, err));
-    HD_TRY(hd_event_wait(end, err));
+    if (start->device != end->device)
+        return hd_fail(err, HD_ERR_VALUE, "both events must belong to one device to measure a time");
+    HD_TRY(hd_event_await(start, err));
+    HD_TRY(hd_event_await(end, err));
     return start->device->backend->event_elapsed(start->device, start->handle, end->handle, milliseconds,
                                                  err);
 }

@@ -78,8 +78,10 @@ static hd_status load_or_compile(hd_kernel *kernel, const hd_source *source, hd_
     }
     HD_TRY(backend->compile(device, source, &binary, err));
     hd_status status = backend->load(device, &binary, source->entry, &kernel->module, err);
-    if (status == HD_OK)
+    if (status == HD_OK) {
         hd_disk_cache_store(folder, identity, kernel->key, &binary);
+        hd_disk_cache_trim(folder, (size_t)device->settings->cache_megabytes << 20, kernel->key, binary.size);
+    }
     free(binary.data);
     return status;
 }

@@ -7,13 +7,14 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-static hd_status new_block(hd_device *device, hd_memory_kind kind, size_t size, hd_memory **memory,
-                           hd_error *err)
+hd_status hd_memory_blank(hd_device *device, hd_memory_kind kind, size_t size, hd_memory **memory,
+                          hd_error *err)
 {
     *memory = malloc(sizeof **memory);
     if (!*memory)
         return hd_fail(err, HD_ERR_MEMORY, "out of host memory");
-    **memory = (hd_memory){.device = device, .kind = kind, .size = size, .references = 1};
+    **memory =
+        (hd_memory){.device = device, .kind = kind, .size = size, .size_class = HD_UNPOOLED, .references = 1};
     return HD_OK;
 }
 
@@ -29,7 +30,7 @@ static hd_status keep_if(hd_status status, hd_memory **memory)
 hd_status hd_memory_new_shared(hd_device *device, hd_memory_kind kind, unsigned flags, size_t size,
                                hd_memory **memory, hd_error *err)
 {
-    HD_TRY(new_block(device, kind, size, memory, err));
+    HD_TRY(hd_memory_blank(device, kind, size, memory, err));
     hd_memory *block = *memory;
     hd_status status =
         size ? device->backend->allocate_shared(device, kind, flags, size, &block->host, &block->address, err)
@@ -40,18 +41,21 @@ hd_status hd_memory_new_shared(hd_device *device, hd_memory_kind kind, unsigned 
     return keep_if(status, memory);
 }
 
-hd_status hd_memory_register(hd_device *device, char *host, size_t size, hd_memory **memory, hd_error *err)
+hd_status hd_memory_register(hd_device *device, char *host, size_t size, hd_release *release, void *context,
+                             hd_memory **memory, hd_error *err)
 {
-    HD_TRY(new_block(device, HD_MEMORY_PINNED, size, memory, err));
+    HD_TRY(hd_memory_blank(device, HD_MEMORY_PINNED, size, memory, err));
     (*memory)->origin = HD_REGISTERED;
     (*memory)->host = host;
+    (*memory)->release = release;
+    (*memory)->context = context;
     return keep_if(size ? device->backend->pin(device, host, size, &(*memory)->address, err) : HD_OK, memory);
 }
 
 hd_status hd_memory_wrap(hd_device *device, hd_memory_kind kind, char *address, size_t size,
                          hd_release *release, void *context, hd_memory **memory, hd_error *err)
 {
-    HD_TRY(new_block(device, kind, size, memory, err));
+    HD_TRY(hd_memory_blank(device, kind, size, memory, err));
     hd_memory *block = *memory;
     block->origin = HD_WRAPPED;
     block->address = address;
@@ -69,24 +73,43 @@ void hd_memory_retain(hd_memory *memory)
 static void wait_for_visitors(hd_memory *memory)
 {
     hd_error ignored; /* the next wait reports it */
+    void *paused = hd_interpreter_pause();
     for (int i = 0; i < HD_MAX_DEVICES; i++)
         if (memory->visitors >> i & 1)
             hd_device_wait(hd_device_peek(i), &ignored);
+    hd_interpreter_resume(paused);
     memory->visitors = 0;
 }
 
-/* Copies reach it by its host address, unnoted. If the wait fails, the context is dead or the parent's. */
-static void free_shared(hd_memory *memory)
+static void give_back(hd_memory *block)
 {
-    hd_device *device = memory->device;
+    const hd_backend *backend = block->device->backend;
+    if (block->origin == HD_REGISTERED)
+        backend->unpin(block->device, block->host);
+    else if (block->origin == HD_IMPORTED)
+        backend->ipc_close(block->device, block->address);
+    else if (block->kind == HD_MEMORY_DEVICE)
+        backend->free(block->device, block->address);
+    else
+        backend->free_shared(block->device, block->kind, block->host);
+}
+
+/* If the wait fails, the context is dead or the parent's, and there is nothing left to free on it. */
+void hd_memory_dispose(hd_device *device, hd_memory *blocks)
+{
     hd_error ignored;
-    if (hd_device_wait(device, &ignored) == HD_OK) {
-        if (memory->origin == HD_REGISTERED)
-            device->backend->unpin(device, memory->host);
-        else
-            device->backend->free_shared(device, memory->kind, memory->host);
+    void *paused = blocks ? hd_interpreter_pause() : NULL;
+    bool idle = blocks && hd_device_wait(device, &ignored) == HD_OK;
+    while (blocks) {
+        hd_memory *block = blocks;
+        blocks = block->next;
+        if (idle && block->size)
+            give_back(block);
+        if (block->release)
+            block->release(block->context);
+        free(block);
     }
-    free(memory);
+    hd_interpreter_resume(paused);
 }
 
 void hd_memory_release(hd_memory *memory)
@@ -95,14 +118,12 @@ void hd_memory_release(hd_memory *memory)
         return;
     if (memory->visitors)
         wait_for_visitors(memory);
-    if (memory->release)
-        hd_memory_release_when_done(memory);
-    else if (memory->size == 0 || memory->origin == HD_WRAPPED)
+    if (!memory->release && (memory->size == 0 || memory->origin == HD_WRAPPED))
         free(memory);
-    else if (memory->kind == HD_MEMORY_DEVICE)
-        hd_pool_take_back(memory);
+    else if (memory->origin == HD_WRAPPED)
+        hd_memory_release_when_done(memory);
     else
-        free_shared(memory);
+        hd_pool_take_back(memory);
 }
 
 char *hd_memory_address(const hd_memory *memory)

@@ -12,7 +12,6 @@ enum {
     SMALLEST_BITS = 9,
     LARGEST_BITS = 55,
     STEP_BITS = 4, /* 16 classes to each doubling, so a block is at most a sixteenth too large */
-    UNPOOLED = -1,
     MAX_UNSETTLED_BLOCKS = 16,
     UNSETTLED_SHARE = 16, /* of the device's memory, in one class */
     SPARE_SHARE = 4,      /* of the device's memory, in all: other libraries need it too */
@@ -23,7 +22,7 @@ _Static_assert((LARGEST_BITS - SMALLEST_BITS) << STEP_BITS < HD_SIZE_CLASSES, "t
 static int classify(const hd_device *device, size_t *size)
 {
     if (!device->settings->pool || *size == 0 || *size > 1ULL << LARGEST_BITS)
-        return UNPOOLED;
+        return HD_UNPOOLED;
     if (*size <= 1 << SMALLEST_BITS) {
         *size = 1 << SMALLEST_BITS;
         return 0;
@@ -47,19 +46,6 @@ static hd_memory *pop(hd_memory **list)
     return block;
 }
 
-/* If the wait fails, the context is dead or the parent's, and there is nothing left to free on it. */
-static void free_blocks(hd_device *device, hd_memory *blocks)
-{
-    hd_error ignored;
-    bool idle = blocks && hd_device_wait(device, &ignored) == HD_OK;
-    while (blocks) {
-        hd_memory *block = pop(&blocks);
-        if (idle)
-            device->backend->free(device, block->address);
-        free(block);
-    }
-}
-
 hd_pool_stock hd_pool_count(hd_device *device)
 {
     pthread_mutex_lock(&device->lock);
@@ -70,14 +56,38 @@ hd_pool_stock hd_pool_count(hd_device *device)
 
 void hd_pool_flush(hd_device *device)
 {
-    hd_memory *blocks = NULL;
     pthread_mutex_lock(&device->lock);
+    hd_memory *blocks = device->postponed;
+    device->postponed = NULL;
     for (int size_class = 0; size_class < HD_SIZE_CLASSES; size_class++)
         while (device->spare[size_class])
             push(&blocks, pop(&device->spare[size_class]));
     device->stock = (hd_pool_stock){0};
     pthread_mutex_unlock(&device->lock);
-    free_blocks(device, blocks);
+    hd_memory_dispose(device, blocks);
+}
+
+/* Gives the driver what is due to it, and unlocks the device. */
+static void trim_and_unlock(hd_device *device)
+{
+    bool may_wait = !device->deferrals && !hd_in_callback();
+    bool full = may_wait && device->stock.bytes > device->info.memory_bytes / SPARE_SHARE;
+    hd_memory *due = may_wait && !full ? device->postponed : NULL;
+    if (due)
+        device->postponed = NULL;
+    pthread_mutex_unlock(&device->lock);
+    if (full)
+        hd_pool_flush(device);
+    else if (due)
+        hd_memory_dispose(device, due);
+}
+
+int hd_pool_defer(hd_device *device, int change)
+{
+    pthread_mutex_lock(&device->lock);
+    int deferrals = device->deferrals += change;
+    trim_and_unlock(device);
+    return deferrals;
 }
 
 static bool was_exported(const hd_memory *block)
@@ -88,21 +98,17 @@ static bool was_exported(const hd_memory *block)
 void hd_pool_take_back(hd_memory *block)
 {
     hd_device *device = block->device;
-    if (block->size_class == UNPOOLED) {
-        block->next = NULL;
-        free_blocks(device, block);
-        return;
-    }
     if (was_exported(block)) /* the other library may have used it until now */
         block->usage.time = device->clock;
     pthread_mutex_lock(&device->lock);
-    push(&device->spare[block->size_class], block);
-    device->stock.blocks++;
-    device->stock.bytes += block->capacity;
-    bool full = device->stock.bytes > device->info.memory_bytes / SPARE_SHARE;
-    pthread_mutex_unlock(&device->lock);
-    if (full)
-        hd_pool_flush(device);
+    if (block->size_class == HD_UNPOOLED) {
+        push(&device->postponed, block);
+    } else {
+        push(&device->spare[block->size_class], block);
+        device->stock.blocks++;
+        device->stock.bytes += block->capacity;
+    }
+    trim_and_unlock(device);
 }
 
 /* The link to a block that may be handed out, or NULL. */
@@ -129,7 +135,7 @@ static hd_memory *reuse(hd_device *device, size_t size, bool *piled_up)
 {
     size_t capacity = size;
     int size_class = classify(device, &capacity);
-    if (size_class == UNPOOLED)
+    if (size_class == HD_UNPOOLED)
         return NULL;
     pthread_mutex_lock(&device->lock);
     hd_memory **link = find_settled(device, &device->spare[size_class], piled_up);
@@ -152,7 +158,7 @@ hd_memory *hd_memory_reuse(hd_stream *stream, size_t size)
 static hd_status allocate(hd_memory *block, size_t size, hd_error *err)
 {
     hd_device *device = block->device;
-    block->size = block->capacity = size;
+    block->capacity = size;
     block->size_class = classify(device, &block->capacity);
     hd_status status =
         size ? device->backend->allocate(device, block->capacity, &block->address, err) : HD_OK;
@@ -167,7 +173,7 @@ static hd_status allocate(hd_memory *block, size_t size, hd_error *err)
     }
     hd_pool_flush(device);
     if (block->capacity != size)
-        block->size_class = UNPOOLED;
+        block->size_class = HD_UNPOOLED;
     block->capacity = size;
     status = device->backend->allocate(device, size, &block->address, err);
     if (status != HD_ERR_MEMORY)
@@ -182,16 +188,13 @@ hd_status hd_memory_new(hd_stream *stream, size_t size, hd_memory **memory, hd_e
     bool piled_up = false;
     *memory = reuse(stream->device, size, &piled_up);
     if (!*memory && piled_up) {
-        HD_TRY(hd_device_wait(stream->device, err));
+        HD_TRY(hd_device_await(stream->device, err));
         *memory = hd_memory_reuse(stream, size);
     }
     if (*memory)
         return HD_OK;
-    hd_memory *block = calloc(1, sizeof *block);
-    if (!block)
-        return hd_fail(err, HD_ERR_MEMORY, "out of host memory");
-    block->device = stream->device;
-    block->references = 1;
+    hd_memory *block;
+    HD_TRY(hd_memory_blank(stream->device, HD_MEMORY_DEVICE, size, &block, err));
     hd_status status = allocate(block, size, err);
     if (status == HD_OK)
         *memory = block;

@@ -32,6 +32,18 @@ hd_status hd_runtime_start(hd_runtime_info *info, hd_error *err);
  * before anything else. `folders` must last as long as the process. */
 void hd_runtime_search_in(const char *folders);
 
+/* What the runtime asks of the interpreter that calls it. */
+typedef struct {
+    /* Lets the interpreter's other threads run until `resume`, if this thread was stopping them. */
+    void *(*pause)(void);
+    void (*resume)(void *paused);
+    /* Asked now and then in a long wait of the main thread. True ends the wait with HD_ERR_HOST. */
+    bool (*interrupted)(void);
+} hd_interpreter;
+
+/* Call it once, before anything else, or not at all. */
+void hd_runtime_serve(const hd_interpreter *interpreter);
+
 typedef struct {
     char name[256];
     unsigned char uuid[16];
@@ -48,8 +60,12 @@ hd_status hd_device_survey(int ordinal, hd_device_info *info, hd_error *err);
 hd_status hd_device_attribute(int ordinal, int attribute, int *value, hd_error *err);
 /* Slow the first time, when it opens the device: release the GIL. */
 hd_status hd_device_get(int ordinal, hd_device **device, hd_error *err);
-/* The calling thread's device, or NULL if it has selected none that it can use. */
-hd_device *hd_device_current(void);
+/* The device if it is open, or NULL. */
+hd_device *hd_device_peek(int ordinal);
+/* The calling thread's device: the one that it selected, unless another library has since made a context on
+ * another GPU current. NULL if there is none yet, or it is not open; `ordinal` then says which to select. */
+hd_device *hd_device_current(int *ordinal);
+/* Other libraries follow, by the driver's current context. NULL forgets the selection. */
 void hd_device_select(hd_device *device);
 const hd_device_info *hd_device_describe(const hd_device *device);
 bool hd_device_is_gpu(const hd_device *device);
@@ -59,6 +75,10 @@ uintptr_t hd_device_context(const hd_device *device);
 hd_status hd_device_free_bytes(hd_device *device, size_t *bytes, hd_error *err);
 /* Waits for every stream, those of other libraries too. */
 hd_status hd_device_wait(hd_device *device, hd_error *err);
+/* The same, but Ctrl-C ends it while it waits for heddle's own work. Likewise for streams and events. */
+hd_status hd_device_await(hd_device *device, hd_error *err);
+/* Starts or stops a profiler's capture. It does nothing if none is attached. */
+hd_status hd_device_profile(hd_device *device, bool start, hd_error *err);
 /* The device's hd_fault[HD_FAULT_SEVERITIES], as its kernels address them. May allocate on the first call. */
 hd_status hd_device_faults(hd_device *device, void **address, hd_error *err);
 /* Moves a full record into `fault`, and returns whether there was one. Call it after a wait that succeeded.
@@ -87,12 +107,25 @@ void hd_stream_free(hd_stream *stream);
 hd_device *hd_stream_device(const hd_stream *stream);
 /* The driver's name for it; 0 only for a default stream. */
 uintptr_t hd_stream_handle(const hd_stream *stream);
+bool hd_stream_is_borrowed(const hd_stream *stream);
 hd_status hd_stream_describe(hd_stream *stream, bool *blocking, int *priority, hd_error *err);
 hd_status hd_stream_wait(hd_stream *stream, hd_error *err);
+hd_status hd_stream_await(hd_stream *stream, hd_error *err);
 hd_status hd_stream_query(hd_stream *stream, bool *done, hd_error *err);
 /* Makes later work on `stream` wait for all work so far on `leader`, which may be another device's. The
  * caller does not wait. */
 hd_status hd_stream_follow(hd_stream *stream, hd_stream *leader, hd_error *err);
+
+typedef struct hd_callback {
+    /* `status` is the CUresult of the work before it. On a GPU it runs on a thread of the driver's, where any
+     * use of a device fails. */
+    void (*run)(struct hd_callback *self, int status);
+} hd_callback;
+
+/* Runs `callback` after the work so far on `stream`, and before its later work. */
+hd_status hd_stream_call(hd_stream *stream, hd_callback *callback, hd_error *err);
+/* How many have yet to return, on all devices. */
+int hd_callbacks_pending(void);
 
 /* Runs on a thread that called one of the functions that say so, with no lock held. */
 typedef void hd_release(void *context);
@@ -114,7 +147,8 @@ hd_status hd_event_record(hd_event *event, hd_stream *stream, hd_error *err);
 hd_status hd_event_precede(hd_event *event, hd_stream *stream, hd_error *err);
 hd_status hd_event_query(hd_event *event, bool *done, hd_error *err);
 hd_status hd_event_wait(hd_event *event, hd_error *err);
-/* Waits for both. */
+hd_status hd_event_await(hd_event *event, hd_error *err);
+/* Awaits both. */
 hd_status hd_event_elapsed(hd_event *start, hd_event *end, float *milliseconds, hd_error *err);
 
 /* `stream` is where the memory will first be used. A size of 0 is fine, and has a NULL address. */
@@ -137,8 +171,19 @@ enum {
 /* Pinned or managed memory, which is not pooled. It is portable and mapped. */
 hd_status hd_memory_new_shared(hd_device *device, hd_memory_kind kind, unsigned flags, size_t size,
                                hd_memory **memory, hd_error *err);
-/* Pins and maps the caller's host memory, until the last reference is gone. */
-hd_status hd_memory_register(hd_device *device, char *host, size_t size, hd_memory **memory, hd_error *err);
+/* Pins and maps the caller's host memory until the last reference is gone, and then runs `release`. */
+hd_status hd_memory_register(hd_device *device, char *host, size_t size, hd_release *release, void *context,
+                             hd_memory **memory, hd_error *err);
+
+typedef struct {
+    char bytes[64];
+} hd_ipc_handle;
+
+/* Names, for other processes, the allocation in which `address` lies at `offset`. Only a GPU has these two.
+ */
+hd_status hd_ipc_export(hd_device *device, const char *address, hd_ipc_handle *handle, size_t *offset,
+                        hd_error *err);
+hd_status hd_ipc_open(hd_device *device, const hd_ipc_handle *handle, hd_memory **memory, hd_error *err);
 /* Another's memory, by the address that kernels use; it is not checked. `release`, which may be NULL, runs
  * once the last reference is gone and our work on the memory is done: in hd_memory_release, or else in a
  * later hd_device_collect. If this fails it does not run. */
@@ -174,6 +219,9 @@ typedef struct {
 hd_pool_stock hd_pool_count(hd_device *device);
 /* Gives them back to the driver, after a wait for the device. */
 void hd_pool_flush(hd_device *device);
+/* While the sum of the changes is positive, no release waits for the device: memory goes back to the driver
+ * only if it runs out. Gives the sum. */
+int hd_pool_defer(hd_device *device, int change);
 
 typedef struct {
     hd_memory_kind kind;

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { MAX_THREADS = 1024 };
+enum { MAX_THREADS = 1024, USUAL_CACHE_MEGABYTES = 1024, MAX_CACHE_MEGABYTES = 1 << 20 };
 
 static const char *variable(const char *name)
 {
@@ -45,19 +45,18 @@ static int usable_cores(void)
     return online < 1 ? 1 : online > MAX_THREADS ? MAX_THREADS : (int)online;
 }
 
-static hd_status read_threads(int *threads, hd_error *err)
+/* Leaves `count` alone if the variable is unset. */
+static hd_status read_count(const char *name, int least, int most, int *count, hd_error *err)
 {
-    const char *value = variable("HEDDLE_THREADS");
-    if (!value) {
-        *threads = usable_cores();
+    const char *value = variable(name);
+    if (!value)
         return HD_OK;
-    }
     char *end;
-    long count = strtol(value, &end, 10);
-    if (*end || count < 1 || count > MAX_THREADS)
-        return hd_fail(err, HD_ERR_VALUE, "HEDDLE_THREADS must be a whole number from 1 to %d, not '%s'",
-                       MAX_THREADS, value);
-    *threads = (int)count;
+    long given = strtol(value, &end, 10);
+    if (*end || given < least || given > most)
+        return hd_fail(err, HD_ERR_VALUE, "%s must be a whole number from %d to %d, not '%s'", name, least,
+                       most, value);
+    *count = (int)given;
     return HD_OK;
 }
 
@@ -86,8 +85,11 @@ static hd_status read_cache_folder(char folder[HD_PATH_SIZE], hd_error *err)
 
 hd_status hd_settings_read(hd_settings *settings, hd_error *err)
 {
+    *settings = (hd_settings){.threads = usable_cores(), .cache_megabytes = USUAL_CACHE_MEGABYTES};
     HD_TRY(read_backend(&settings->backend, err));
     HD_TRY(read_pool(&settings->pool, err));
-    HD_TRY(read_threads(&settings->threads, err));
-    return read_cache_folder(settings->cache_folder, err);
+    HD_TRY(read_count("HEDDLE_THREADS", 1, MAX_THREADS, &settings->threads, err));
+    HD_TRY(read_count("HEDDLE_DEVICES", 1, HD_MAX_DEVICES, &settings->devices, err));
+    HD_TRY(read_count("HEDDLE_CACHE_SIZE", 0, MAX_CACHE_MEGABYTES, &settings->cache_megabytes, err));
+    return settings->cache_megabytes ? read_cache_folder(settings->cache_folder, err) : HD_OK;
 }

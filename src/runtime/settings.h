@@ -4,11 +4,15 @@
 
 #include "base/file.h"
 
+enum { HD_MAX_DEVICES = 64 };
+
 typedef enum { HD_BACKEND_AUTO, HD_BACKEND_GPU, HD_BACKEND_CPU } hd_backend_choice;
 
 typedef struct {
     hd_backend_choice backend;       /* HEDDLE_BACKEND */
     bool pool;                       /* HEDDLE_POOL */
+    int devices;                     /* HEDDLE_DEVICES, or 0 */
+    int cache_megabytes;             /* HEDDLE_CACHE_SIZE */
     int threads;                     /* HEDDLE_THREADS */
     char cache_folder[HD_PATH_SIZE]; /* HEDDLE_CACHE_DIR; absolute, or empty for no disk cache */
 } hd_settings;

@@ -164,11 +164,13 @@ hd_status hd_stream_follow(hd_stream *stream, hd_stream *leader, hd_error *err)
     hd_device *device = leader->device;
     if (stream == leader)
         return HD_OK;
+    void *paused = hd_pause_for_callbacks();
     pthread_mutex_lock(&device->lock);
     hd_status status = hd_stream_fence(leader, err);
     if (status == HD_OK)
         status = stream->device->backend->event_precede(stream, device->fence, err);
     pthread_mutex_unlock(&device->lock);
+    hd_interpreter_resume(paused);
     return status;
 }
 
@@ -193,4 +195,9 @@ hd_device *hd_stream_device(const hd_stream *stream)
 uintptr_t hd_stream_handle(const hd_stream *stream)
 {
     return (uintptr_t)stream->handle;
+}
+
+bool hd_stream_is_borrowed(const hd_stream *stream)
+{
+    return stream->kind == HD_BORROWED_STREAM;
 }

@@ -14,6 +14,11 @@ static hd_status succeed(hd_device *device, hd_error *error)
     return HD_OK;
 }
 
+static hd_status survey(const hd_settings *settings, hd_device_info *info, hd_error *error)
+{
+    return HD_OK;
+}
+
 static hd_status identify(hd_device *device, hd_hash *identity, hd_error *error)
 {
     *identity = (hd_hash){0};
@@ -41,13 +46,14 @@ static void unload(hd_device *device, hd_module *module)
     loaded--;
 }
 
-static const hd_backend backend = {.open = succeed,
+static const hd_backend backend = {.survey = survey,
+                                   .open = succeed,
                                    .wait = succeed,
                                    .identify = identify,
                                    .compile = compile,
                                    .load = load,
                                    .unload = unload};
-static hd_settings settings;
+static hd_settings settings = {.cache_megabytes = 1024};
 static const hd_source plain = {.text = "text", .entry = "entry"};
 
 /* A device with nothing loaded, as in a new process. */
@@ -139,6 +145,30 @@ static void only_released_kernels_are_unloaded(void)
     CHECK(loaded < 200 && get(device, plain) == held);
 }
 
+static void the_folder_keeps_to_its_size_and_to_what_is_in_use(void)
+{
+    settings.cache_megabytes = 1; /* 256 blocks of the disk */
+    enum { KERNELS = 1000 };
+    char text[32], path[HD_PATH_SIZE];
+    hd_kernel *kernel;
+    CHECK_OK(hd_kernel_get(new_device(), &plain, &kernel, &err));
+    CHECK(hd_path_format(path, "%s/notes", settings.cache_folder) && close(creat(path, 0600)) == 0);
+    hd_device *device = new_device();
+    for (int i = 0; i < KERNELS; i++) {
+        snprintf(text, sizeof text, "%d", i);
+        CHECK_OK(hd_kernel_get(device, &(hd_source){.text = text, .entry = "entry"}, &kernel, &err));
+        if (i % 20 == 0) {
+            usleep(5000); /* a file's time is coarse */
+            CHECK_OK(hd_kernel_get(new_device(), &plain, &kernel, &err));
+        }
+    }
+    CHECK(compiles == KERNELS + 1 && access(path, F_OK) == 0);
+    glob_t found;
+    CHECK(hd_path_format(path, "%s/*/*", settings.cache_folder) && glob(path, 0, NULL, &found) == 0);
+    CHECK(found.gl_pathc >= 128 && found.gl_pathc <= 256);
+    globfree(&found);
+}
+
 static void check_with_new_folder(void (*test)(void))
 {
     char scratch[HD_PATH_SIZE];
@@ -155,6 +185,7 @@ int main(void)
     check_with_new_folder(a_damaged_entry_is_replaced);
     check_with_new_folder(a_folder_that_others_can_write_is_not_used);
     check_with_new_folder(kernels_work_without_a_folder);
+    check_with_new_folder(the_folder_keeps_to_its_size_and_to_what_is_in_use);
     check_with_new_folder(only_released_kernels_are_unloaded);
     return 0;
 }

@@ -1,23 +1,15 @@
 """The API of numba.cuda."""
 
 from heddle import types as types
-from heddle._core import Device as Device
 from heddle._core import DeviceNDArray as DeviceNDArray
-from heddle._core import Event as Event
 from heddle._core import as_cuda_array as as_cuda_array
 from heddle._core import device_array as device_array
 from heddle._core import device_array_like as device_array_like
 from heddle._core import from_cuda_array_interface as from_cuda_array_interface
-from heddle._core import get_current_device as get_current_device
 from heddle._core import is_available as is_available
 from heddle._core import is_cuda_array as is_cuda_array
 from heddle._core import synchronize as synchronize
 from heddle._core import to_device as to_device
-from heddle.cuda._host import Stream as Stream
-from heddle.cuda._host import default_stream as default_stream
-from heddle.cuda._host import event as event
-from heddle.cuda._host import event_elapsed_time as event_elapsed_time
-from heddle.cuda._host import stream as stream
 from heddle.cuda._intrinsics import *  # noqa: F403
 from heddle.cuda._jit import jit as jit
 from heddle.cuda.core import config as config
@@ -27,8 +19,19 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+_HOST_API = """
+    Device Event IpcHandle MappedMemory MemoryInfo MemoryPointer PinnedMemory Stream close cuda_error
+    current_context default_stream defer_cleanup detect devicearray devices driver event event_elapsed_time
+    external_stream get_current_device gpus is_bfloat16_supported is_float16_supported is_fp8_supported
+    is_supported_version legacy_default_stream list_devices managed_array managed_array_like mapped
+    mapped_array mapped_array_like open_ipc_array per_thread_default_stream pinned pinned_array
+    pinned_array_like profile_start profile_stop profiling require_context runtime select_device
+    set_memory_manager stream
+"""
+
 # What few programs use is imported on first use. A name's row gives its module; a submodule needs no row.
 _LAZY = {
+    **dict.fromkeys(_HOST_API.split(), "heddle.cuda.api"),
     "In": "heddle.cuda.args",
     "Out": "heddle.cuda.args",
     "InOut": "heddle.cuda.args",

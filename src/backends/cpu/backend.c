@@ -90,6 +90,13 @@ static hd_status locate(hd_device *device, const void *pointer, hd_pointer_info 
     return HD_OK;
 }
 
+static hd_status copy(hd_stream *stream, hd_direction direction, char *to, const char *from, size_t size,
+                      hd_error *err)
+{
+    memmove(to, from, size);
+    return HD_OK;
+}
+
 static hd_status open_stream(hd_stream *stream, hd_error *err)
 {
     stream->handle = stream;
@@ -284,6 +291,7 @@ const hd_backend hd_cpu_backend = {
     .pin = pin,
     .unpin = unpin,
     .locate = locate,
+    .copy = copy,
     .stream_open = open_stream,
     .stream_wait = wait_for_stream,
     .stream_query = query_stream,

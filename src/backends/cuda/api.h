@@ -27,6 +27,9 @@ typedef HD_CUDA_TYPE(void *, CUlinkState) hd_cu_linker;
 typedef HD_CUDA_TYPE(int, CUjit_option) hd_cu_jit_option;
 typedef HD_CUDA_TYPE(int, CUjitInputType) hd_cu_jit_input;
 typedef HD_CUDA_TYPE(struct hd_cu_launch, CUlaunchConfig) hd_cu_launch_config;
+typedef HD_CUDA_TYPE(
+    struct { char reserved[64]; }, CUipcMemHandle) hd_cu_ipc_handle;
+typedef void hd_cu_callback(hd_cu_stream, hd_cu_result, void *);
 typedef HD_CUDA_TYPE(int, nvrtcResult) hd_nvrtc_result;
 typedef HD_CUDA_TYPE(void *, nvrtcProgram) hd_nvrtc_program;
 
@@ -71,6 +74,7 @@ struct hd_cu_launch {
     X(CU_MEMHOSTALLOC_WRITECOMBINED, 4)                          \
     X(CU_MEMHOSTREGISTER_PORTABLE, 1)                            \
     X(CU_MEMHOSTREGISTER_DEVICEMAP, 2)                           \
+    X(CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS, 1)                     \
     X(CU_MEM_ATTACH_GLOBAL, 1)                                   \
     X(CU_MEM_ATTACH_HOST, 2)                                     \
     X(CU_JIT_ERROR_LOG_BUFFER, 5)                                \
@@ -102,6 +106,8 @@ enum { HD_CUDA_CONSTANTS(HD_AS_CONSTANT) };
     X(cuDevicePrimaryCtxRetain,  ,    (hd_cu_context *, int))                                          \
     X(cuCtxGetCurrent,           ,    (hd_cu_context *))                                               \
     X(cuCtxSetCurrent,           ,    (hd_cu_context))                                                 \
+    X(cuCtxPopCurrent,           _v2, (hd_cu_context *))                                               \
+    X(cuCtxGetDevice,            ,    (int *))                                                         \
     X(cuCtxSynchronize,          ,    (void))                                                          \
     X(cuMemAlloc,                _v2, (hd_cu_address *, size_t))                                       \
     X(cuMemFree,                 _v2, (hd_cu_address))                                                 \
@@ -113,12 +119,16 @@ enum { HD_CUDA_CONSTANTS(HD_AS_CONSTANT) };
     X(cuMemHostAlloc,            ,    (void **, size_t, unsigned))                                     \
     X(cuMemHostGetDevicePointer, _v2, (hd_cu_address *, void *, unsigned))                             \
     X(cuPointerGetAttributes,    ,    (unsigned, hd_cu_pointer_attribute *, void **, hd_cu_address))   \
+    X(cuIpcGetMemHandle,         ,    (hd_cu_ipc_handle *, hd_cu_address))                             \
+    X(cuIpcOpenMemHandle,        _v2, (hd_cu_address *, hd_cu_ipc_handle, unsigned))                   \
+    X(cuIpcCloseMemHandle,       ,    (hd_cu_address))                                                 \
     X(cuMemcpyHtoDAsync,         _v2, (hd_cu_address, const void *, size_t, hd_cu_stream))             \
     X(cuMemcpyDtoHAsync,         _v2, (void *, hd_cu_address, size_t, hd_cu_stream))                   \
     X(cuMemcpyDtoDAsync,         _v2, (hd_cu_address, hd_cu_address, size_t, hd_cu_stream))            \
     X(cuStreamCreateWithPriority,,    (hd_cu_stream *, unsigned, int))                                 \
     X(cuStreamGetFlags,          ,    (hd_cu_stream, unsigned *))                                      \
     X(cuStreamGetPriority,       ,    (hd_cu_stream, int *))                                           \
+    X(cuStreamAddCallback,       ,    (hd_cu_stream, hd_cu_callback *, void *, unsigned))              \
     X(cuStreamQuery,             ,    (hd_cu_stream))                                                  \
     X(cuStreamSynchronize,       ,    (hd_cu_stream))                                                  \
     X(cuStreamWaitEvent,         ,    (hd_cu_stream, hd_cu_event, unsigned))                           \
@@ -145,6 +155,12 @@ enum { HD_CUDA_CONSTANTS(HD_AS_CONSTANT) };
                                        unsigned, unsigned, unsigned, hd_cu_stream, void **))           \
     X(cuLaunchKernel,            ,    (hd_cu_function, unsigned, unsigned, unsigned, unsigned,         \
                                        unsigned, unsigned, unsigned, hd_cu_stream, void **, void **))
+
+/* CUDA 13's cuda.h does not declare these as they are here. */
+#define HD_UNCHECKED_DRIVER_FUNCTIONS(X)                                                               \
+    X(cuCtxCreate,               _v2, (hd_cu_context *, unsigned, int))                                \
+    X(cuProfilerStart,           ,    (void))                                                          \
+    X(cuProfilerStop,            ,    (void))
 
 #define HD_NVRTC_FUNCTIONS(X)                                                                          \
     X(nvrtcVersion,              ,    (int *, int *))                                                  \

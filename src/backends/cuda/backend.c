@@ -41,6 +41,15 @@ static void *warm_compiler(void *device)
     return NULL;
 }
 
+/* The first device on a GPU has its primary context, and any other a context of its own. */
+static hd_cu_result make_context(hd_device *device, int gpu)
+{
+    if (device->info.ordinal == device->info.hardware)
+        return hd_driver.cuDevicePrimaryCtxRetain(&device->handle, gpu);
+    hd_cu_result result = hd_driver.cuCtxCreate(&device->handle, 0, gpu);
+    return result ? result : hd_driver.cuCtxPopCurrent(&(hd_cu_context){NULL});
+}
+
 /* NVRTC's first compile is slow, and hides behind the making of the context. The thread ends before we
  * return, so neither exit nor fork ever finds it running. */
 static hd_status open_device(hd_device *device, hd_error *err)
@@ -50,15 +59,38 @@ static hd_status open_device(hd_device *device, hd_error *err)
     pthread_t warmer;
     bool warming =
         hd_device_cache_is_cold(device) && pthread_create(&warmer, NULL, warm_compiler, device) == 0;
-    hd_cu_result result = hd_driver.cuDevicePrimaryCtxRetain(&device->handle, gpu);
+    hd_cu_result result = make_context(device, gpu);
     if (warming)
         pthread_join(warmer, NULL);
     if (!result)
         return HD_OK;
     hd_error cause;
-    hd_driver_fail(result, "cuDevicePrimaryCtxRetain", &cause);
+    hd_driver_fail(result,
+                   device->info.ordinal == device->info.hardware ? "cuDevicePrimaryCtxRetain" : "cuCtxCreate",
+                   &cause);
     return hd_fail(err, HD_ERR_SUPPORT, "GPU %d (%s) cannot be used: %s", device->info.ordinal,
                    device->info.name, cause.text);
+}
+
+/* Always the primary context, since other libraries expect that one. */
+static void activate(hd_device *device)
+{
+    hd_driver.cuCtxSetCurrent(hd_device_peek(device->info.hardware)->handle);
+}
+
+static int active(void)
+{
+    int gpu; /* the driver's handle for a GPU is its number */
+    return hd_driver.cuCtxGetDevice(&gpu) == 0 ? gpu : -1;
+}
+
+static hd_status profile(hd_device *device, bool start, hd_error *err)
+{
+    if (start)
+        TRY_ON(device, cuProfilerStart, );
+    else
+        TRY_ON(device, cuProfilerStop, );
+    return HD_OK;
 }
 
 static hd_status wait_for_device(hd_device *device, hd_error *err)
@@ -176,6 +208,17 @@ static hd_status open_stream(hd_stream *stream, hd_error *err)
 {
     TRY_ON(stream->device, cuStreamCreateWithPriority, &stream->handle,
            stream->kind == HD_BLOCKING_STREAM ? 0 : HD_CU_STREAM_NON_BLOCKING, stream->priority);
+    return HD_OK;
+}
+
+static void call_back(hd_cu_stream stream, hd_cu_result status, void *callback)
+{
+    hd_callback_run(callback, status);
+}
+
+static hd_status call_on_stream(hd_stream *stream, hd_callback *callback, hd_error *err)
+{
+    TRY_ON(stream->device, cuStreamAddCallback, stream->handle, call_back, callback, 0);
     return HD_OK;
 }
 
@@ -377,6 +420,9 @@ const hd_backend hd_cuda_backend = {
     .survey = survey,
     .attribute = attribute,
     .open = open_device,
+    .activate = activate,
+    .active = active,
+    .profile = profile,
     .wait = wait_for_device,
     .free_bytes = free_bytes,
     .allocate = allocate,
@@ -385,12 +431,14 @@ const hd_backend hd_cuda_backend = {
     .free_shared = free_shared,
     .pin = pin,
     .unpin = unpin,
+    .ipc_close = hd_cuda_ipc_close,
     .locate = locate,
     .copy = copy,
     .pinning = pinning,
     .stream_open = open_stream,
     .stream_wait = wait_for_stream,
     .stream_query = query_stream,
+    .stream_call = call_on_stream,
     .stream_describe = describe_stream,
     .event_new = new_event,
     .event_free = free_event,

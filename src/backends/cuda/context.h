@@ -6,17 +6,22 @@
 #include "runtime/device.h"
 
 /* A thread's context is the driver's to know, since other libraries change it. One of theirs is put back
- * afterwards; a thread that had none keeps ours. */
+ * afterwards. A thread that had none gets the first device's, so that no mere use of an array moves it to
+ * another GPU. */
 static inline hd_status enter(const hd_device *device, hd_cu_context *theirs, hd_error *err)
 {
     *theirs = NULL;
     if (hd_driver.left_in_parent)
         return hd_fail_after_fork(err);
+    if (hd_in_callback())
+        return hd_fail(err, HD_ERR_VALUE,
+                       "a stream's callback cannot use a device: hand the work to another thread");
     hd_cu_context current = NULL;
     hd_driver.cuCtxGetCurrent(&current);
     if (current == device->handle)
         return HD_OK;
-    *theirs = current;
+    const hd_device *first = current ? NULL : hd_device_peek(0);
+    *theirs = first ? first->handle : current;
     hd_cu_result result = hd_driver.cuCtxSetCurrent(device->handle);
     return result ? hd_driver_fail(result, "cuCtxSetCurrent", err) : HD_OK;
 }
@@ -62,5 +67,6 @@ static inline void *pointer_to(hd_cu_address address)
 hd_status hd_cuda_find_entry(hd_device *device, const char *name, hd_module *module, hd_error *err);
 /* Call it before a launch with `dynamic_bytes` of shared memory. */
 hd_status hd_cuda_allow_shared(hd_device *device, hd_module *module, uint32_t dynamic_bytes, hd_error *err);
+void hd_cuda_ipc_close(hd_device *device, char *address);
 
 #endif

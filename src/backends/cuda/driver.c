@@ -80,7 +80,7 @@ static hd_status find_functions(void *library, hd_error *err)
     static const struct {
         const char *symbol;
         void *field;
-    } functions[] = {HD_DRIVER_FUNCTIONS(AS_ROW)};
+    } functions[] = {HD_DRIVER_FUNCTIONS(AS_ROW) HD_UNCHECKED_DRIVER_FUNCTIONS(AS_ROW)};
     for (int i = 0; i < HD_COUNT(functions); i++) {
         void *function = dlsym(library, functions[i].symbol);
         if (!function)

@@ -10,6 +10,7 @@
 #define HD_AS_DRIVER_FIELD(name, suffix, parameters) hd_cu_result(*name) parameters;
 typedef struct {
     HD_DRIVER_FUNCTIONS(HD_AS_DRIVER_FIELD)
+    HD_UNCHECKED_DRIVER_FUNCTIONS(HD_AS_DRIVER_FIELD)
     /* NULL before CUDA 12.4 */
     hd_cu_result (*cuFuncGetParamInfo)(hd_cu_function, size_t, size_t *, size_t *);
     int version;         /* 12040 for CUDA 12.4 */

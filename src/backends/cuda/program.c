@@ -149,8 +149,8 @@ int hd_kernel_parameter(hd_kernel *kernel, size_t index, size_t *offset, size_t 
     return result == 0;
 }
 
-hd_status hd_kernel_launch_with(hd_kernel *kernel, hd_stream *stream, const hd_launch_shape *shape,
-                                const hd_launch_options *options, void **params, hd_error *err)
+static hd_status launch_with(hd_kernel *kernel, hd_stream *stream, const hd_launch_shape *shape,
+                             const hd_launch_options *options, void **params, hd_error *err)
 {
     hd_device *device = kernel->device;
     HD_TRY(hd_program_check_device(device, err));
@@ -171,4 +171,13 @@ hd_status hd_kernel_launch_with(hd_kernel *kernel, hd_stream *stream, const hd_l
     HD_TRY(hd_stream_before_work(stream, err));
     TRY_ON(device, cuLaunchKernelEx, &config, function_of(kernel), params, NULL);
     return hd_stream_after_work(stream, err);
+}
+
+hd_status hd_kernel_launch_with(hd_kernel *kernel, hd_stream *stream, const hd_launch_shape *shape,
+                                const hd_launch_options *options, void **params, hd_error *err)
+{
+    void *paused = hd_pause_for_callbacks();
+    hd_status status = launch_with(kernel, stream, shape, options, params, err);
+    hd_interpreter_resume(paused);
+    return status;
 }

@@ -204,6 +204,16 @@ static PyObject *as_cuda_arg(PyObject *self, PyObject *unused)
     return get_from_front(self, "_gpu_data");
 }
 
+static PyObject *get_ipc_handle(PyObject *self, PyObject *unused)
+{
+    return get_from_front(self, "_get_ipc_handle");
+}
+
+static PyObject *get_device_id(hd_py_array *self, void *unused)
+{
+    return PyLong_FromLong(hd_device_describe(self->device)->ordinal);
+}
+
 static PyObject *duplicate(hd_py_array *self, PyObject *unused)
 {
     PyObject *copy = hd_py_array_duplicate(self, NPY_KEEPORDER, NULL);
@@ -264,6 +274,7 @@ static PyGetSetDef attributes[] = {
     {"gpu_data", get_from_front, .doc = "Its memory, from the first element on.", .closure = "_gpu_data"},
     {"device_ctypes_pointer", get_from_front, .doc = "The first element's address, as a ctypes.c_void_p.",
      .closure = "_ctypes_pointer"},
+    {"_device_id", .get = (getter)get_device_id},
     {"_numba_type_", get_from_front, .closure = "_numba_type"},
     {"__cuda_array_interface__", (getter)hd_py_array_interface,
      .doc = "Version 3 of the CUDA Array Interface, by which other libraries share the memory."},
@@ -286,6 +297,8 @@ static PyMethodDef methods[] = {
     {"setitem", WITH_KEYWORDS(setitem),
      "setitem($self, key, value, stream=0)\n--\n\nself[key] = value, on a stream."},
     {"bind", WITH_KEYWORDS(bind), "bind($self, stream=0)\n--\n\nA view whose copies use `stream`."},
+    {"get_ipc_handle", get_ipc_handle, METH_NOARGS,
+     "get_ipc_handle($self)\n--\n\nA handle to pickle, by which another process shares the memory."},
     {"as_cuda_arg", as_cuda_arg, METH_NOARGS, "as_cuda_arg($self)\n--\n\nThe same as gpu_data."},
     {"__array__", WITH_KEYWORDS(to_numpy),
      "__array__($self, dtype=None, copy=None)\n--\n\nA copy on the host."},

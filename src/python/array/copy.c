@@ -54,8 +54,6 @@ int hd_py_copy(hd_stream *stream, const hd_view *to, const hd_view *from)
 {
     hd_error err;
     hd_status status;
-    if (!to->memory && hd_py_await(stream) < 0)
-        return -1;
     HD_WITHOUT_GIL(status, hd_view_copy(stream, to, from, &err));
     return status == HD_OK ? 0 : hd_py_fail(&err);
 }

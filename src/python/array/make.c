@@ -8,6 +8,7 @@ hd_memory *hd_py_allocate(hd_stream *stream, size_t size)
     hd_memory *memory = hd_memory_reuse(stream, size);
     if (memory)
         return memory;
+    hd_device_collect(hd_stream_device(stream));
     hd_error err;
     hd_status status;
     HD_WITHOUT_GIL(status, hd_memory_new(stream, size, &memory, &err));

@@ -179,14 +179,6 @@ static PyObject *move_to_host(PyObject *source)
     return host;
 }
 
-/* Takes over `source`, and gives what the device can read in its place: an array of any kind. */
-static PyObject *within_reach(hd_stream *stream, PyObject *source)
-{
-    bool is_far =
-        hd_py_is_array_or_record(source) && ((hd_py_array *)source)->device != hd_stream_device(stream);
-    return is_far ? move_to_host(source) : source;
-}
-
 /* Takes over `source`, and gives an array that has `dtype`, or that the device will cast to it. */
 static PyObject *prepare(hd_stream *stream, PyArray_Descr *dtype, PyObject *source)
 {
@@ -228,7 +220,7 @@ int hd_py_array_store(const hd_py_array *array, const hd_view *to, PyArray_Descr
     hd_py_loan loan = {.stream = stream_for_writing(array, given_stream)};
     PyObject *source;
     int found = !loan.stream || hd_py_loan_add(&loan, array) < 0 ? -1 : hd_py_borrow(&loan, value, &source);
-    source = found < 0 ? NULL : found ? within_reach(loan.stream, source) : Py_NewRef(value);
+    source = found < 0 ? NULL : found ? source : Py_NewRef(value);
     source = source ? prepare(loan.stream, dtype, source) : NULL;
     hd_view from;
     PyArray_Descr *from_dtype = source ? hd_py_any_view(source, &from) : NULL;
@@ -246,7 +238,6 @@ int hd_py_array_upload(const hd_py_array *array, PyObject *value, PyObject *give
     hd_py_loan loan = {.stream = stream_for_writing(array, given_stream)};
     PyObject *source =
         !loan.stream || hd_py_loan_add(&loan, array) < 0 ? NULL : hd_py_borrow_any(&loan, value);
-    source = source ? within_reach(loan.stream, source) : NULL;
     if (!source)
         return -1;
     hd_view to = hd_py_view_of(array), from;

@@ -56,7 +56,5 @@ bool hd_py_is_out_of_reach(const hd_py_tensor *tensor, const hd_device *device);
 /* An array over `tensor`'s memory, with nothing ordered; results are those of hd_py_borrow. It keeps `owner`,
  * which may be NULL. `device` has it, unless the tensor or its address names another GPU. */
 PyObject *hd_py_array_from_tensor(const hd_py_tensor *tensor, hd_device *device, PyObject *owner);
-/* Refuses what cannot be a stream's handle, since the driver would follow it blindly. */
-int hd_py_check_handle(hd_device *device, uintptr_t handle);
 
 #endif

@@ -1,15 +1,6 @@
 /* From another library's description of an array to the memory itself, which is checked where that can be. */
 #include "python/exchange/borrow.h"
 
-int hd_py_check_handle(hd_device *device, uintptr_t handle)
-{
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    if (handle <= HD_STREAM_PER_THREAD || !hd_device_is_gpu(device) || hd_host_can_read((void *)handle, 1))
-        return 0;
-    PyErr_Format(PyExc_ValueError, "%zu is not the handle of a CUDA stream", handle);
-    return -1;
-}
-
 static int refuse_address(const hd_view *view)
 {
     PyErr_Format(PyExc_ValueError,

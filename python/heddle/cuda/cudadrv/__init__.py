@@ -1,3 +1,10 @@
 """The names that programs import from numba.cuda.cudadrv."""
 
-from heddle.cuda.cudadrv import devicearray as devicearray
+from importlib import import_module
+from typing import Any
+
+
+def __getattr__(name: str) -> Any:
+    if name not in ("devicearray", "devices", "driver", "error", "runtime"):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return import_module(f"{__name__}.{name}")

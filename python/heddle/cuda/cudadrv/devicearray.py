@@ -9,6 +9,10 @@ from heddle import _core, types
 from heddle._core import DeviceNDArray as DeviceNDArray
 from heddle._core import DeviceNDArrayBase as DeviceNDArrayBase
 from heddle._core import DeviceRecord as DeviceRecord
+from heddle.cuda.cudadrv._host_arrays import ManagedNDArray as ManagedNDArray
+from heddle.cuda.cudadrv._host_arrays import MappedNDArray as MappedNDArray
+from heddle.cuda.cudadrv._ipc import IpcArrayHandle as IpcArrayHandle
+from heddle.cuda.cudadrv._ipc import export_array
 from heddle.cuda.cudadrv._pointer import MemoryPointer
 from heddle.cuda.np.numpy_support import from_dtype
 
@@ -62,7 +66,9 @@ def sentry_contiguous(ary: Any) -> None:
         raise ValueError("the array is not contiguous")
 
 
-# The array's attributes of nearly the same names call these three.
+# The array's attributes of nearly the same names call these.
+
+_get_ipc_handle = export_array
 
 
 def _ctypes_pointer(array: DeviceNDArrayBase) -> ctypes.c_void_p:

@@ -1,0 +1,145 @@
+/* Waiting beside an interpreter: waits that Ctrl-C can end, and callbacks that need the interpreter's lock.
+ */
+#include "runtime/device.h"
+
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+/* The driver's own waits spin. After a while, naps cost the wait next to nothing. */
+enum { SPIN_MICROSECONDS = 50000, NAP_MICROSECONDS = 100, MICROSECONDS_PER_LOOK = 20000 };
+
+static const hd_interpreter *interpreter;
+atomic_int hd_pending_callbacks;
+static _Thread_local bool in_callback;
+static _Thread_local enum { UNKNOWN, MAIN, OTHER } role;
+
+static void after_fork_in_child(void)
+{
+    role = UNKNOWN;
+    hd_pending_callbacks = 0;
+}
+
+void hd_runtime_serve(const hd_interpreter *served)
+{
+    interpreter = served;
+    pthread_atfork(NULL, NULL, after_fork_in_child);
+}
+
+void *hd_interpreter_pause(void)
+{
+    return interpreter ? interpreter->pause() : NULL;
+}
+
+void hd_interpreter_resume(void *paused)
+{
+    if (paused)
+        interpreter->resume(paused);
+}
+
+static bool can_be_interrupted(void)
+{
+    if (role == UNKNOWN)
+        role = syscall(SYS_gettid) == getpid() ? MAIN : OTHER;
+    return interpreter && role == MAIN;
+}
+
+static int64_t microseconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000000LL + now.tv_nsec / 1000;
+}
+
+hd_status hd_poll(bool (*is_done)(void *subject), void *subject, hd_error *err)
+{
+    if (!can_be_interrupted() || is_done(subject))
+        return HD_OK;
+    for (int64_t start = microseconds(), looked = start; !is_done(subject);) {
+        int64_t now = microseconds();
+        if (now - start > SPIN_MICROSECONDS)
+            usleep(NAP_MICROSECONDS);
+        if (now - looked < MICROSECONDS_PER_LOOK)
+            continue;
+        if (interpreter->interrupted())
+            return hd_fail(err, HD_ERR_HOST, "the wait was interrupted");
+        looked = now;
+    }
+    return HD_OK;
+}
+
+/* A failure ends the polling, and the wait that follows reports it. */
+static bool has_stopped(void *stream)
+{
+    hd_error ignored;
+    bool done;
+    return hd_stream_query(stream, &done, &ignored) != HD_OK || done;
+}
+
+hd_status hd_stream_poll(hd_stream *stream, hd_error *err)
+{
+    return hd_poll(has_stopped, stream, err);
+}
+
+/* Only a real wait flushes what kernels have printed. */
+hd_status hd_stream_await(hd_stream *stream, hd_error *err)
+{
+    HD_TRY(hd_stream_poll(stream, err));
+    return hd_stream_wait(stream, err);
+}
+
+/* The default stream answers for the blocking ones. */
+static bool own_work_has_stopped(void *subject)
+{
+    hd_device *device = subject;
+    if (!has_stopped(&device->default_stream))
+        return false;
+    bool busy = false;
+    pthread_mutex_lock(&device->lock);
+    for (hd_stream *stream = device->streams; stream && !busy; stream = stream->next) {
+        hd_error ignored;
+        bool done = true;
+        if (stream->references && stream->tail)
+            busy = device->backend->event_query(device, stream->tail, &done, &ignored) == HD_OK && !done;
+        else if (stream->references && stream->kind == HD_NONBLOCKING_STREAM)
+            busy = !has_stopped(stream);
+    }
+    pthread_mutex_unlock(&device->lock);
+    return !busy;
+}
+
+hd_status hd_device_await(hd_device *device, hd_error *err)
+{
+    HD_TRY(hd_poll(own_work_has_stopped, device, err));
+    return hd_device_wait(device, err);
+}
+
+hd_status hd_stream_call(hd_stream *stream, hd_callback *callback, hd_error *err)
+{
+    if (!stream->device->backend->stream_call) {
+        callback->run(callback, 0);
+        return HD_OK;
+    }
+    hd_pending_callbacks++;
+    hd_status status = stream->device->backend->stream_call(stream, callback, err);
+    hd_pending_callbacks -= status != HD_OK;
+    return status;
+}
+
+void hd_callback_run(hd_callback *callback, int status)
+{
+    in_callback = true;
+    callback->run(callback, status);
+    in_callback = false;
+    hd_pending_callbacks--;
+}
+
+bool hd_is_callback_thread(void)
+{
+    return in_callback;
+}
+
+int hd_callbacks_pending(void)
+{
+    return hd_pending_callbacks;
+}

@@ -1,0 +1,135 @@
+"""Tests that need three devices. test_devices.py runs them, with HEDDLE_DEVICES=3."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from heddle import cuda
+from support import blank, counting, held_back
+
+
+@cuda.jit
+def add(a, n):
+    a[cuda.grid(1)] += n
+
+
+def on(number, values):
+    with cuda.gpus[number]:
+        return cuda.to_device(values)
+
+
+def test_looking_at_a_device_does_not_open_it():
+    assert len(cuda.gpus) == 3
+    assert cuda.gpus[2].WARP_SIZE == 32
+    assert not cuda.gpus[2]._is_open
+
+
+def test_with_nests_and_restores():
+    with pytest.raises(KeyError), cuda.gpus[1]:
+        with cuda.gpus[2]:
+            assert "on device 2" in repr(cuda.stream())
+            cuda.select_device(0)
+        assert "on device 1" in repr(cuda.device_array(1))
+        raise KeyError
+    assert cuda.get_current_device().id == 0
+    assert len({device.get_primary_context().handle for device in cuda.gpus}) == 3
+
+
+def test_each_thread_has_its_own_device():
+    def work(number):
+        cuda.select_device(number % 3)
+        array = cuda.to_device(counting(4))
+        for _ in range(50):
+            add[1, 4](array, number)
+        return repr(array)[-2], array[0]
+
+    with ThreadPoolExecutor(6) as threads:
+        assert list(threads.map(work, range(6))) == [(str(n % 3), 1 + 50 * n) for n in range(6)]
+    assert cuda.get_current_device().id == 0
+
+
+def test_a_launch_goes_to_its_streams_device_and_a_default_stream_has_none():
+    default, array = cuda.default_stream(), on(1, counting(4))
+    with cuda.gpus[1]:
+        stream = cuda.stream()
+        add[1, 4, default](array, 10)
+    add[1, 4, stream](array, 100)
+    assert array.copy_to_host(stream=default).tolist() == [111, 112, 113, 114]
+
+
+def test_another_devices_array_or_stream_is_refused():
+    array = on(1, counting(4))
+    with pytest.raises(ValueError, match="argument 1 is an array on device 1, but the launch is on device 0"):
+        add[1, 4](array, 1)
+    with pytest.raises(ValueError, match="stream belongs to device 0, but the work is on device 1"):
+        array.copy_to_host(stream=cuda.stream())
+    assert_array_equal(array, counting(4))
+
+
+def test_any_device_takes_mapped_and_managed_arrays():
+    for array in [cuda.mapped_array(4), cuda.managed_array(4)]:
+        array[:] = 1
+        with cuda.gpus[1]:
+            add[1, 4](array, 2)
+            cuda.synchronize()
+        assert array.tolist() == [3] * 4
+
+
+@pytest.mark.parametrize("dtype", [np.int64, np.float32])
+@pytest.mark.parametrize(
+    ("to", "source"),
+    [
+        (np.s_[:], np.s_[:]),
+        (np.s_[::-1], np.s_[:]),
+        (np.s_[::2, 1:4], np.s_[3:, ::-2]),
+        (np.s_[1:], np.s_[2]),
+        (np.s_[:, 1], np.s_[1, 2:3]),
+        (np.s_[:0], np.s_[:0]),
+    ],
+)
+def test_copies_between_devices_match_numpy(to, source, dtype):
+    for transposed in (False, True):
+        values, expected = counting(6, 6), blank(6, 6, dtype=dtype)
+        values = values.T if transposed else values
+        target = on(2, expected)
+        target[to] = on(1, values)[source]
+        expected[to] = values[source]
+        assert_array_equal(target, expected)
+
+
+def test_a_copy_is_ordered_on_both_devices():
+    source, target = on(1, counting(4)), on(0, blank(4))
+    stream = cuda.stream()
+    with cuda.gpus[1]:
+        add[1, 4](source, 0)
+        with held_back(cuda.default_stream()):
+            add[1, 4](source, 10)
+            target.copy_to_device(source, stream)
+    with held_back(stream):
+        target[:2].copy_to_device(source[2:], stream)
+        with cuda.gpus[1]:
+            add[1, 4](source, 100)
+    assert target.copy_to_host().tolist() == [13, 14, 13, 14]
+
+
+def test_the_buffers_of_strided_copies_are_not_reused_early():
+    sources = [on(1, np.full(2000, n)) for n in range(40)]
+    targets, stream = cuda.to_device(blank(40, 2000)), cuda.stream()
+    targets[0, ::2] = sources[0][::2]
+    with held_back(stream, seconds=0.2):
+        for n in range(40):
+            targets[n, ::2].copy_to_device(sources.pop(0)[::2], stream)
+    assert_array_equal(targets.copy_to_host()[:, ::2], np.arange(40)[:, None].repeat(1000, 1))
+
+
+def test_an_event_orders_another_devices_stream_but_cannot_time_it():
+    start = cuda.event()
+    start.record()
+    with cuda.gpus[1]:
+        end = cuda.event()
+        start.wait()
+        end.record()
+    with pytest.raises(ValueError, match="one device"):
+        start.elapsed_time(end)
