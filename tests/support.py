@@ -11,6 +11,7 @@ from fractions import Fraction
 import numpy as np
 
 from heddle import cuda
+from heddle.errors import ToolchainError
 
 SIGNED = [np.int8, np.int16, np.int32, np.int64]
 UNSIGNED = [np.uint8, np.uint16, np.uint32, np.uint64]
@@ -21,6 +22,14 @@ NUMBERS = [np.bool_, *SIGNED, *UNSIGNED, *FLOATS]
 @functools.cache
 def on_cpu():
     return not cuda.get_current_device().is_gpu
+
+
+@functools.cache
+def has_nvrtc():
+    try:
+        return bool(cuda.compile_ptx(lambda: None, ()))
+    except ToolchainError:
+        return False
 
 
 def assert_same(actual, expected, message=""):
