@@ -10,9 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support import assert_same, on_cpu
 
 from heddle import cuda, errors, float32, float64, int32, int64, void
+from support import assert_same, on_cpu
 
 pytestmark = pytest.mark.filterwarnings("error::heddle.errors.NumbaWarning")
 

@@ -165,7 +165,7 @@ def test_the_stand_in(python):
         with warnings.catch_warnings(record=True) as caught:
             assert total(4) == total(4) == total.py_func(4) == 6
         assert len(caught) == 1 and "plain Python" in str(caught[0].message)
-        assert pickle.loads(pickle.dumps(total)) is total
+        assert pickle.loads(pickle.dumps(total)).py_func(4) == 6
         assert register_jitable(abs) is register_jitable(inline="always")(abs) is abs
     """)
     assert "install numba" in python.start("-c", "import numba.typed", HEDDLE_DROP_IN="1").stderr

@@ -32,6 +32,8 @@ STAND_IN = {
     "numba.core.types": "heddle.types",
     "numba.core.config": "heddle.cuda.core.config",
     "numba.core.errors": "heddle.cuda.core.errors",
+    "numba.core.extending": "heddle.cuda.extending",
+    "numba.extending": "heddle.cuda.extending",
     "numba.np": "heddle.cuda.np",
 }
 

@@ -16,6 +16,8 @@ from importlib.util import MAGIC_NUMBER
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
+from heddle import _overloads
+
 FORMAT = 1
 
 
@@ -54,7 +56,7 @@ def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
             yield from _instructions(constant)
 
 
-def _filled_cells(function: FunctionType) -> Iterator[tuple[int, Any]]:
+def filled_cells(function: FunctionType) -> Iterator[tuple[int, Any]]:
     for index, cell in enumerate(function.__closure__ or ()):
         try:
             yield index, cell.cell_contents
@@ -74,8 +76,9 @@ class _Function:
         used = [each.argval for each in named if each.opname == "LOAD_GLOBAL" and each.argval in scope]
         state = {
             "globals": {name: scope[name] for name in used},
-            "cells": dict(_filled_cells(function)),
+            "cells": dict(filled_cells(function)),
             "attributes": {name: getattr(function, name) for name in _ATTRIBUTES},
+            "overloads": _overloads.templates_of(function),
         }
         skeleton = (FORMAT, MAGIC_NUMBER, marshal.dumps(function.__code__))
         names = frozenset(each.argval for each in named)
@@ -105,6 +108,8 @@ def _fill_function(function: Any, state: dict[str, Any]) -> None:
         function.__closure__[index].cell_contents = value
     for name, value in state["attributes"].items():
         setattr(function, name, value)
+    for template in state["overloads"]:
+        _overloads.entry_for(function).templates.append(template)
 
 
 class _Module:

@@ -253,6 +253,13 @@ class Tuple(Type):
     def __iter__(self) -> Iterator[Type]:
         return iter(self.types)
 
+    def __getitem__(self, index: int) -> Type:
+        return self.types[index]
+
+    @property
+    def count(self) -> int:
+        return len(self.types)
+
 
 class UniTuple(Tuple):
     """A tuple whose items have one type."""
@@ -261,6 +268,10 @@ class UniTuple(Tuple):
 
     def __init__(self, dtype: Type, count: int) -> None:
         super().__init__([dtype] * count)
+
+    @property
+    def dtype(self) -> Type:
+        return self.types[0]
 
 
 class Signature:
@@ -320,8 +331,12 @@ _VECTOR_BASES |= {f"{base}x": base for base in _VECTOR_BASES.values()}
 _vectors: dict[tuple[Number, int], VectorType] = {}
 
 
-def __getattr__(name: str) -> VectorType:
+def __getattr__(name: str) -> Any:
     if name[:-1] not in _VECTOR_BASES or name[-1] not in "1234":
+        from importlib import import_module
+
+        if not name.startswith("_") and name in (static := import_module("heddle._static_types")).__all__:
+            return getattr(static, name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     key = _VECTOR_BASES[name[:-1]], int(name[-1])
     return _vectors.setdefault(key, VectorType(*key))

@@ -84,9 +84,16 @@ typedef struct {
     bool has_star;
     const hd_literal *defaults; /* one for each parameter */
     HD_LIST(hd_signature) signatures;
-    bool debug;
+    bool debug, fastmath;
     bool internal; /* of the library: what happens in it is told at the user's call */
 } hd_code;
+
+/* What the overloads of a function make of one call. */
+typedef struct {
+    hd_literal function; /* to call in its place, if there is one */
+    const char *reason;  /* that an overload gave for refusing, or "" */
+    bool needs_llvm;
+} hd_overload;
 
 /* A callback that meets an exception which must reach the user fails the arena with HD_ERR_HOST. */
 typedef struct hd_host {
@@ -100,6 +107,12 @@ typedef struct hd_host {
     void *(*library)(struct hd_host *host, const char *name);
     /* NULL if the source is not at hand. */
     const char *(*source_line)(struct hd_host *host, const hd_code *code, int line);
+    /* These three are set only if the program has overloads. The first gives a handle for the second, or
+     * NULL; the third gives an overloaded function that takes the object first. */
+    void *(*overloaded)(struct hd_host *host, const hd_type *callee);
+    hd_overload (*overload)(struct hd_host *host, void *overloaded, const hd_type *arguments,
+                            hd_inst *const *parts, const hd_type *names);
+    hd_literal (*member)(struct hd_host *host, const hd_type *type, const char *name, bool *is_method);
     /* If set, it hears the type of each expression of the outermost function; perhaps again, and wider. */
     void (*note)(struct hd_host *host, const hd_place *place, const hd_type *type);
 } hd_host;

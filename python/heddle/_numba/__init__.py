@@ -37,8 +37,10 @@ class _Interpreted:
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
 
-    def __reduce__(self) -> str:
-        return self.py_func.__qualname__
+    def __reduce__(self) -> Any:
+        from heddle._pickling import is_importable, portable
+
+        return self.py_func.__qualname__ if is_importable(self) else (_Interpreted, (portable(self.py_func),))
 
 
 @functools.cache
@@ -66,10 +68,12 @@ def set_num_threads(n: int) -> None:
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("core", "extending"):
-        return import_module(f"{__name__}.{name}")
-    if name == "np":
-        return import_module("heddle.cuda.np")
+    if name == "core":
+        return import_module(f"{__name__}.core")
+    if name in ("extending", "np"):
+        return import_module(f"heddle.cuda.{name}")
+    if name == "typeof":
+        return import_module("heddle.cuda.typing.typeof").typeof
     if not name.startswith("_"):
         for home in (heddle, types):
             if hasattr(home, name):

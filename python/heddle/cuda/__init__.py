@@ -35,6 +35,7 @@ _LAZY = {
     "In": "heddle.cuda.args",
     "Out": "heddle.cuda.args",
     "InOut": "heddle.cuda.args",
+    "typeof": "heddle.cuda.typing.typeof",
     "devicearray": "heddle.cuda.cudadrv",
     "compile_ptx": "heddle.cuda.compiler",
     "compile_ptx_for_current_device": "heddle.cuda.compiler",

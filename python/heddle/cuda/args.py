@@ -5,6 +5,7 @@ from typing import Any
 
 from heddle import _core, types
 from heddle._core import ArgHint as ArgHint
+from heddle.cuda.typing.typeof import typeof
 
 
 class In(ArgHint):
@@ -52,4 +53,7 @@ class _ExtendedLauncher:
 
 def _type_or_name(value: Any) -> types.Type:
     """An extension is there for values that kernels cannot take, and those have only their class's name."""
-    return types.Type(type(value).__name__)
+    try:
+        return typeof(value)
+    except (ValueError, NotImplementedError):
+        return types.Type(type(value).__name__)

@@ -215,6 +215,8 @@ static hd_value make_exception(hd_lowering *l, const char *class_name, call_site
 
 hd_value hd_call(hd_lowering *l, hd_value callee, int count, const hd_value *args, const hd_type *names)
 {
+    hd_value chosen = hd_choose_overload(l, callee.type, count, args, names);
+    callee = chosen.type ? chosen : callee;
     const hd_type *type = hd_present(l, callee).type;
     call_site site = {type->text, count, args, names};
     switch (type->kind) {

@@ -81,6 +81,13 @@ hd_value hd_call(hd_lowering *l, hd_value callee, int count, const hd_value *arg
 /* A function of python/heddle/library, by the name that hd_host knows it by. */
 hd_value hd_call_library(hd_lowering *l, const char *name, int count, const hd_value *args);
 
+/* overloads.c. Each gives no type unless the program's overloads have an answer. The first gives the callee.
+ */
+hd_value hd_choose_overload(hd_lowering *l, const hd_type *callee, int count, const hd_value *args,
+                            const hd_type *names);
+hd_value hd_overloaded_operator(hd_lowering *l, const hd_step *step, int count, const hd_value *args);
+hd_value hd_overloaded_attribute(hd_lowering *l, hd_value object, const char *name);
+
 /* flow.c: the body of l->frame. `result` is the declared type, or NULL. */
 hd_value hd_lower_body(hd_lowering *l, const hd_function *ssa, const hd_value *args, const hd_type *result);
 /* steps.c */

@@ -116,6 +116,7 @@ hd_value hd_get_attribute(hd_lowering *l, hd_value object, const char *name)
     if (object.type->kind != HD_INT_ENUM || !is(name, "value"))
         object = hd_present(l, object);
     hd_value result = find_attribute(l, object, name);
+    result = result.type ? result : hd_overloaded_attribute(l, object, name);
     if (!result.type)
         hd_type_error(
             l,

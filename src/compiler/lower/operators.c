@@ -45,7 +45,8 @@ hd_inst *hd_power(hd_lowering *l, hd_inst *base, hd_inst *exponent)
 
 static hd_inst *divide(hd_lowering *l, hd_op op, hd_scalar type, hd_inst *a, hd_inst *b)
 {
-    if (l->frame->debug && !l->frame->code->internal)
+    bool approximate = l->frame->code->fastmath && op == HD_OP_DIVIDE && type == HD_F32;
+    if (l->frame->debug && !l->frame->code->internal && !approximate)
         hd_raise_if(l, hd_op1(l->f, HD_OP_NOT, hd_convert(l->f, b, HD_BOOL)), "ZeroDivisionError",
                     op == HD_OP_MODULO ? "modulo by zero" : "division by zero");
     return hd_compute(l, op, type, a, b);

@@ -52,6 +52,9 @@ hd_value hd_lower_step(hd_lowering *l, const hd_step *step, int count, const hd_
 {
     const hd_value none = {.type = &hd_none_type};
     l->step = step;
+    hd_value overloaded = hd_overloaded_operator(l, step, count, args);
+    if (overloaded.type)
+        return overloaded;
     switch (step->kind) {
     case HD_STEP_CONSTANT: return hd_from_literal(l, step->literal);
     case HD_STEP_GLOBAL:

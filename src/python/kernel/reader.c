@@ -92,6 +92,7 @@ static const hd_literal *read_defaults(hd_py_reader *reader, PyObject *function,
 static void read_options(hd_py_reader *reader, const hd_py_kernel *kernel, hd_code *code)
 {
     code->debug = kernel->debug;
+    code->fastmath = kernel->fastmath;
     reader->forbids_fusing |= !kernel->fma;
     PyObject *declared = kernel->declared ? hd_py_keep(reader, Py_NewRef(kernel->declared)) : NULL;
     for (Py_ssize_t i = 0; declared && i < PyTuple_GET_SIZE(declared); i++)
@@ -192,7 +193,7 @@ int hd_py_reader_open(hd_py_reader *reader, hd_arena *arena)
                                       .library = find_in_library,
                                       .source_line = read_source_line},
                              .kept = PyList_New(0)};
-    return reader->kept ? 0 : -1;
+    return reader->kept ? hd_py_offer_overloads(reader) : -1;
 }
 
 void hd_py_reader_close(hd_py_reader *reader)

@@ -20,6 +20,8 @@ typedef struct {
     hd_host host; /* first, so that a callback can find the rest */
     PyObject *kept;
     HD_LIST(hd_py_capture) captures;
+    PyObject *overloaded; /* a list of heddle._overloads.Overloaded */
+    HD_LIST(const hd_type *) overloaded_types;
     bool forbids_fusing; /* some function that was read has fma=False */
 } hd_py_reader;
 
@@ -37,6 +39,9 @@ PyObject *hd_py_import(hd_py_reader *reader, const char *module, const char *att
 /* A copy in the arena. */
 const char *hd_py_text(hd_py_reader *reader, PyObject *string);
 int hd_py_int(hd_py_reader *reader, PyObject *integer);
+
+/* overloads.c: lets the compiler ask about them, if there are any. It runs outside the arena. */
+int hd_py_offer_overloads(hd_py_reader *reader);
 
 /* bytecode.c: fills in the locals and the steps. */
 void hd_py_read_bytecode(hd_py_reader *reader, PyCodeObject *bytecode, hd_code *code);
