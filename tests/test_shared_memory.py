@@ -313,3 +313,17 @@ def test_the_shape_of_a_local_array_may_be_zero():
     out = blank(1)
     kernel[1, 1](out)
     assert out[0] == 0
+
+
+@pytest.mark.cpu_only  # a GPU would set this much aside for every thread that it can hold
+def test_a_local_array_does_not_count_as_shared_memory():
+    @cuda.jit
+    def kernel(out):
+        own = cuda.local.array(60_000, int32)
+        for i in range(own.size):
+            own[i] = i * 2
+        out[0] = own[out[0]]
+
+    out = np.array([77])
+    kernel[1, 1](out)
+    assert out[0] == 154

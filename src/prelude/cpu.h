@@ -18,7 +18,7 @@ typedef struct {
 /* piece hd_cpu_entry */
 typedef struct {
     void (*run)(const hd_launch *, void *const *, u64, u64, char *);
-    u64 shared_bytes, frame_bytes;
+    u64 shared_bytes, frame_bytes, declared_bytes;
     int (*advance)(const hd_launch *, void *const *, u64, int, char *);
 } hd_cpu_entry;
 

@@ -44,6 +44,7 @@ typedef struct {
                 char *scratch);
     uint64_t shared_bytes; /* static; a multiple of 64 */
     uint64_t frame_bytes;
+    uint64_t declared_bytes; /* what a GPU would count of `shared_bytes`: no padding, and no local arrays */
     /* In place of `run`, where blocks may wait for each other. Runs one block until it pauses or ends, and
      * returns its state. To go on, pass that state and the same scratch; that opens a grid barrier. */
     int (*advance)(const hd_launch_shape *shape, void *const *params, uint64_t block, int state,

@@ -19,7 +19,7 @@ static const char cpu_text[] =
     "    dynamic[last] = 1;\n"
     "    while (first < end) (*(int **)params[0])[first++] += dynamic[last];\n"
     "}\n"
-    "const struct { void *run; u64 shared_bytes, frame_bytes; } count = {run};\n";
+    "const struct { void *run; u64 shared_bytes, frame_bytes, declared_bytes; } count = {run};\n";
 
 enum { BLOCKS = 7 * 11 * 13, LAUNCHES = 50, THREADS = 4 };
 

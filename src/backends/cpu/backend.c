@@ -220,8 +220,7 @@ static hd_status load(hd_device *device, const hd_blob *binary, const char *name
     }
     module->entry = entry;
     module->max_threads = HD_MAX_BLOCK_THREADS;
-    module->static_shared_bytes =
-        entry->shared_bytes < UINT32_MAX ? (uint32_t)entry->shared_bytes : UINT32_MAX;
+    module->static_shared_bytes = (uint32_t)entry->declared_bytes;
     return HD_OK;
 }
 

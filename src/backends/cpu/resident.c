@@ -103,7 +103,7 @@ hd_status hd_resident_run(const hd_resident_launch *launch, hd_error *err)
 {
     const hd_launch_shape *shape = &launch->given->shape;
     uint32_t threads = shape->block[0] * shape->block[1] * shape->block[2];
-    uint64_t most = least(launch->blocks, hd_resident_limit(threads, (uint32_t)launch->entry->shared_bytes +
+    uint64_t most = least(launch->blocks, hd_resident_limit(threads, (uint32_t)launch->entry->declared_bytes +
                                                                          shape->shared_bytes));
     residence r = {.launch = launch, .seats = calloc(most, sizeof(seat)), .most_seats = most};
     if (!r.seats)

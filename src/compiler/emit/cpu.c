@@ -14,7 +14,7 @@ static int64_t padded_bytes(const hd_storage *storage)
 
 typedef struct {
     hd_text members, per_block, per_thread;
-    int64_t shared_bytes;
+    int64_t shared_bytes, declared_bytes; /* as in hd_cpu_entry */
 } memory_plan;
 
 static memory_plan plan_memory(hd_emitter *e)
@@ -25,18 +25,15 @@ static memory_plan plan_memory(hd_emitter *e)
         const hd_storage *storage = inst->data;
         const char *array = hd_format(e->arena, "_Alignas(%d) %s s%d[%lld]", storage->alignment,
                                       hd_c_type(storage->element), inst_at, (long long)storage->count);
-        if (storage->shared) {
+        /* Threads that never stop run one after another, so one copy of a local array serves all. */
+        if (storage->shared || (!e->yields.count && padded_bytes(storage) > MOST_STACK_BYTES)) {
             hd_text_format(&plan.per_block, "    char *const s%d = scratch + %lld;\n", inst_at,
                            (long long)plan.shared_bytes);
             plan.shared_bytes += padded_bytes(storage);
+            plan.declared_bytes += storage->shared ? storage->count * hd_scalars[storage->element].size : 0;
         } else if (e->yields.count) {
             hd_text_format(&plan.members, "    %s;\n", array);
             hd_text_format(&plan.per_thread, "    char *const s%d = (ptr)frame->s%d;\n", inst_at, inst_at);
-        } else if (padded_bytes(storage) >
-                   MOST_STACK_BYTES) { /* threads take turns, so one copy serves all */
-            hd_text_format(&plan.per_block, "    char *const s%d = scratch + %lld;\n", inst_at,
-                           (long long)plan.shared_bytes);
-            plan.shared_bytes += padded_bytes(storage);
         } else {
             hd_text_format(&plan.per_thread, "    %s;\n", array);
         }
@@ -51,7 +48,7 @@ static const char each_thread[] = "    for (threadIdx.z = 0; threadIdx.z < block
                                   "    for (threadIdx.y = 0; threadIdx.y < blockDim.y; threadIdx.y++)\n"
                                   "    for (threadIdx.x = 0; threadIdx.x < blockDim.x; threadIdx.x++) {\n";
 
-static void emit_entry(hd_emitter *e, hd_text *out, const char *entry, int64_t shared_bytes)
+static void emit_entry(hd_emitter *e, hd_text *out, const char *entry, const memory_plan *plan)
 {
     bool pauses = hd_may_pause(e);
     if (pauses)
@@ -68,8 +65,8 @@ static void emit_entry(hd_emitter *e, hd_text *out, const char *entry, int64_t s
     if (e->faults.count)
         hd_text_format(out, ", *(hd_fault **)params[%d]", e->params.count);
     hd_emit_text(e, out, ");\n}\n\nconst hd_cpu_entry ");
-    hd_text_format(out, "%s = {%s, %lld, FRAME_BYTES, %s};\n", entry, pauses ? "0" : "run",
-                   (long long)shared_bytes, pauses ? "advance" : "0");
+    hd_text_format(out, "%s = {%s, %lld, FRAME_BYTES, %lld, %s};\n", entry, pauses ? "0" : "run",
+                   (long long)plan->shared_bytes, (long long)plan->declared_bytes, pauses ? "advance" : "0");
 }
 
 void hd_emit_cpu_kernel(hd_emitter *e, hd_text *out, const char *entry)
@@ -112,5 +109,5 @@ void hd_emit_cpu_kernel(hd_emitter *e, hd_text *out, const char *entry)
     else
         hd_text_add(out, "    }\n");
     hd_text_format(out, "    }\n    return %d;\n}\n\n", HD_BLOCK_ENDED);
-    emit_entry(e, out, entry, plan.shared_bytes);
+    emit_entry(e, out, entry, &plan);
 }
