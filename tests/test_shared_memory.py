@@ -240,8 +240,11 @@ def test_the_largest_static_shared_array():
     assert_same(out, 48 * 256 - counting(64))
 
 
-@pytest.mark.parametrize("size", [256, 48 << 10, 60 << 10])
+@pytest.mark.parametrize("size", [256, 48 << 10, 60 << 10, "all"])
 def test_dynamic_shared_memory_beside_a_static_array(size):
+    most = cuda.get_current_device().MAX_SHARED_MEMORY_PER_BLOCK_OPTIN - 32 * 4
+    size = most if size == "all" else size
+
     @cuda.jit
     def kernel(out):
         fixed, dynamic = cuda.shared.array(32, int32), cuda.shared.array(0, int32)
@@ -255,6 +258,8 @@ def test_dynamic_shared_memory_beside_a_static_array(size):
     out = blank(2, 32)
     kernel[1, 32, 0, size](out)
     assert_same(out, [10_101 * np.arange(32)[::-1], [size // 4] * 32])
+    with pytest.raises(ValueError, match="shared memory"):
+        kernel[1, 32, 0, most + 1](out)
 
 
 def test_dynamic_shared_arrays_are_one_memory_whatever_their_types():
