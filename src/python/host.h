@@ -45,6 +45,9 @@ int hd_py_add_block(PyObject *module);
 int hd_py_add_exchange(PyObject *module);
 int hd_py_add_array(PyObject *module);
 int hd_py_add_kernel(PyObject *module);
+int hd_py_add_strided_view(PyObject *module);
+int hd_py_add_buffer(PyObject *module);
+int hd_py_add_cuda_program(PyObject *module);
 int hd_py_add_libdevice(PyObject *module);
 
 /* Raises the class in heddle.errors, or the builtin, that goes with err->status. Returns NULL. */

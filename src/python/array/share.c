@@ -68,7 +68,7 @@ PyObject *hd_py_array_dlpack_device(hd_py_array *self, PyObject *unused)
 }
 
 /* A consumer that names no stream may read managed or pinned memory from the host. */
-static int hand_to_consumer(const hd_py_array *array, const hd_py_dlpack_request *request)
+int hd_py_array_hand_to_consumer(const hd_py_array *array, const hd_py_dlpack_request *request)
 {
     if (request->stream == -1) {
         hd_memory_expose(array->memory);
@@ -92,7 +92,7 @@ static PyObject *capsule_on_device(hd_py_array *array, const hd_py_dlpack_reques
     hd_py_tensor tensor;
     describe(array, &tensor);
     PyObject *capsule = hd_py_write_capsule(&tensor, (PyObject *)array, request->versioned, copied);
-    if (capsule && hand_to_consumer(array, request) < 0)
+    if (capsule && hd_py_array_hand_to_consumer(array, request) < 0)
         Py_CLEAR(capsule);
     return capsule;
 }

@@ -26,7 +26,7 @@ static int check_resolved(PyObject *object, const hd_py_tensor *tensor)
     return answer && answer != Py_True ? 0 : -1;
 }
 
-static int read_by_table(const hd_dl_table *table, PyObject *object, bool briefly, hd_py_tensor *tensor)
+int hd_py_read_resolved(const hd_dl_table *table, PyObject *object, bool briefly, hd_py_tensor *tensor)
 {
     if (hd_py_describe_by_table(table, object, briefly, tensor) < 0)
         return -1;
@@ -195,15 +195,36 @@ int hd_py_loan_add(hd_py_loan *loan, const hd_py_array *array)
     return -1;
 }
 
-/* As hd_py_borrow, for what is not ours. The stream that an interface names is left to the caller. */
+int hd_py_own_array(PyObject *object, PyObject **array)
+{
+    if (hd_py_is_array_or_record(object))
+        *array = Py_NewRef(object);
+    else if (_PyType_Lookup(Py_TYPE(object), hd_py_names._heddle_array))
+        *array = PyObject_GetAttr(object, hd_py_names._heddle_array);
+    else
+        return 0;
+    if (*array && !hd_py_is_array_or_record(*array) && !PyArray_Check(*array)) {
+        PyErr_Format(PyExc_TypeError, "_heddle_array must be an array, not %.80R", *array);
+        Py_CLEAR(*array);
+    }
+    return *array ? 1 : -1;
+}
+
+/* As hd_py_borrow, but the stream that an interface names is left to the caller. */
 static int import(hd_py_loan *loan, PyObject *object, PyObject **result, uintptr_t *named_stream)
 {
     if (PyArray_CheckExact(object))
         return 0;
+    *named_stream = HD_PY_NO_STREAM;
+    int own = hd_py_own_array(object, result);
+    if (own > 0 && !PyArray_Check(*result) && hd_py_loan_add(loan, (hd_py_array *)*result) < 0)
+        Py_CLEAR(*result);
+    if (own)
+        return *result ? 1 : -1;
     const hd_dl_table *table = hd_py_exchange_table(Py_TYPE(object));
     bool brief = loan->brief && loan->owner_count < HD_PY_MOST_OWNERS;
     hd_py_tensor tensor;
-    int found = table ? read_by_table(table, object, brief, &tensor)
+    int found = table ? hd_py_read_resolved(table, object, brief, &tensor)
                       : read_by_attributes(
                             object, loan->stream ? (intptr_t)hd_stream_handle(loan->stream) : -1, &tensor);
     if (found <= 0)
@@ -229,10 +250,6 @@ static int import(hd_py_loan *loan, PyObject *object, PyObject **result, uintptr
 
 int hd_py_borrow(hd_py_loan *loan, PyObject *object, PyObject **array)
 {
-    if (hd_py_is_array_or_record(object)) {
-        *array = hd_py_loan_add(loan, (hd_py_array *)object) < 0 ? NULL : Py_NewRef(object);
-        return *array ? 1 : -1;
-    }
     uintptr_t stream;
     int found = import(loan, object, array, &stream);
     if (found <= 0 || !stream ||

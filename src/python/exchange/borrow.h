@@ -45,6 +45,12 @@ int hd_py_loan_add(hd_py_loan *loan, const hd_py_array *array);
  * that is already set, and then returns -1. */
 int hd_py_loan_end(hd_py_loan *loan);
 
+/* For an array of ours, or a front's object that has one as `_heddle_array` (NumPy's, if it is on the host).
+ * Results are those of hd_py_borrow. It orders nothing. */
+int hd_py_own_array(PyObject *object, PyObject **array);
+/* As hd_py_read_by_table, but gives 1, and refuses a PyTorch tensor that has a conjugation pending. */
+int hd_py_read_resolved(const hd_dl_table *table, PyObject *object, bool briefly, hd_py_tensor *tensor);
+
 /* As cuda.is_cuda_array and cuda.as_cuda_array. */
 int hd_py_is_cuda_array(PyObject *object);
 PyObject *hd_py_as_cuda_array(PyObject *object, bool sync);
@@ -56,5 +62,12 @@ bool hd_py_is_out_of_reach(const hd_py_tensor *tensor, const hd_device *device);
 /* An array over `tensor`'s memory, with nothing ordered; results are those of hd_py_borrow. It keeps `owner`,
  * which may be NULL. `device` has it, unless the tensor or its address names another GPU. */
 PyObject *hd_py_array_from_tensor(const hd_py_tensor *tensor, hd_device *device, PyObject *owner);
+/* A NumPy array over `tensor`'s memory, which the host can reach. It keeps `owner`, which may be NULL. */
+PyObject *hd_py_host_array(const hd_py_tensor *tensor, PyObject *owner);
+
+/* array/share.c */
+
+/* Does for `array` what __dlpack__ does about the request's stream. */
+int hd_py_array_hand_to_consumer(const hd_py_array *array, const hd_py_dlpack_request *request);
 
 #endif

@@ -46,7 +46,8 @@ static inline int hd_py_optional_attribute(PyObject *object, PyObject *name, PyO
 #define HD_PY_NAMES(X) \
     X(__array_interface__) X(__cuda_array_interface__) X(__dlpack__) X(__dlpack_device__) \
     X(__dlpack_c_exchange_api__) X(data) X(descr) X(mask) X(max_version) X(shape) X(stream) X(strides) \
-    X(synchronize) X(typestr) X(version) X(__array__) X(is_conj) X(is_neg) X(CUDA_ARRAY_INTERFACE_SYNC)
+    X(synchronize) X(typestr) X(version) X(__array__) X(is_conj) X(is_neg) X(CUDA_ARRAY_INTERFACE_SYNC) \
+    X(_heddle_array)
 /* clang-format on */
 #define HD_PY_AS_MEMBER(name) PyObject *name;
 extern struct hd_py_names {

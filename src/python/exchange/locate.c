@@ -47,7 +47,7 @@ static int find_memory(hd_dl_device said, hd_view *view, hd_device **device, hd_
     return (gpu ? has_number : said.type == HD_DL_CPU) ? 0 : locate(view, device, kind);
 }
 
-static PyObject *host_array(const hd_py_tensor *tensor, PyObject *owner)
+PyObject *hd_py_host_array(const hd_py_tensor *tensor, PyObject *owner)
 {
     const hd_view *view = &tensor->view;
     if (!view->data && hd_view_count(view)) {
@@ -72,7 +72,7 @@ bool hd_py_is_out_of_reach(const hd_py_tensor *tensor, const hd_device *device)
 PyObject *hd_py_array_from_tensor(const hd_py_tensor *tensor, hd_device *device, PyObject *owner)
 {
     if (hd_py_is_out_of_reach(tensor, device))
-        return host_array(tensor, owner);
+        return hd_py_host_array(tensor, owner);
     hd_view view = tensor->view;
     hd_memory_kind kind = HD_MEMORY_DEVICE;
     if (find_memory(tensor->device, &view, &device, &kind) < 0)

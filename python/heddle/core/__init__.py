@@ -1,0 +1,55 @@
+"""The API of cuda.core, and CCCL's DeviceArray."""
+
+from heddle.core import system, utils
+from heddle.core._device import Context, Device
+from heddle.core._device_array import DeviceArray
+from heddle.core._launcher import LaunchConfig, launch
+from heddle.core._memory import (
+    Buffer,
+    DeviceMemoryResource,
+    LegacyPinnedMemoryResource,
+    ManagedMemoryResource,
+    MemoryResource,
+    PinnedMemoryResource,
+)
+from heddle.core._memoryview import StridedMemoryView
+from heddle.core._module import Kernel, ObjectCode
+from heddle.core._options import ProgramOptions
+from heddle.core._program import Program
+from heddle.core._stream import (
+    LEGACY_DEFAULT_STREAM,
+    PER_THREAD_DEFAULT_STREAM,
+    Event,
+    EventOptions,
+    Stream,
+    StreamOptions,
+)
+
+__version__ = "1.2.0"  # of the API that it speaks
+
+__all__ = [
+    "LEGACY_DEFAULT_STREAM",
+    "PER_THREAD_DEFAULT_STREAM",
+    "Buffer",
+    "Context",
+    "Device",
+    "DeviceArray",
+    "DeviceMemoryResource",
+    "Event",
+    "EventOptions",
+    "Kernel",
+    "LaunchConfig",
+    "LegacyPinnedMemoryResource",
+    "ManagedMemoryResource",
+    "MemoryResource",
+    "ObjectCode",
+    "PinnedMemoryResource",
+    "Program",
+    "ProgramOptions",
+    "Stream",
+    "StreamOptions",
+    "StridedMemoryView",
+    "launch",
+    "system",
+    "utils",
+]

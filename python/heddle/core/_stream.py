@@ -1,0 +1,179 @@
+"""Streams and events, as cuda.core spells them. They are heddle.cuda's too, under other method names."""
+
+from __future__ import annotations
+
+from dataclasses import InitVar, dataclass
+from typing import TYPE_CHECKING, Any, Self, SupportsInt
+
+from heddle import _core
+from heddle.core._utils.cuda_utils import as_options
+
+if TYPE_CHECKING:
+    from heddle.core._device import Context, Device
+
+LEGACY_HANDLE, PER_THREAD_HANDLE = 1, 2
+
+
+@dataclass
+class StreamOptions:
+    """A `nonblocking` stream is not ordered with the default one. A lower `priority` is more urgent."""
+
+    nonblocking: bool = True
+    priority: int | None = None
+
+
+@dataclass
+class EventOptions:
+    """`blocking_sync` changes nothing. `enable_timing` is the older name of `timing_enabled`."""
+
+    timing_enabled: bool | None = False
+    blocking_sync: bool | None = False
+    ipc_enabled: bool | None = False
+    enable_timing: InitVar[bool | None] = None
+
+    def __post_init__(self, enable_timing: bool | None) -> None:
+        self.timing_enabled = self.timing_enabled or bool(enable_timing)
+
+
+class _OnDevice:
+    """What streams and events share. The driver's object goes with the last reference, not with `close`."""
+
+    __slots__ = ()
+    _closed = False
+
+    if TYPE_CHECKING:
+
+        @property
+        def _device_id(self) -> int: ...
+
+    def __new__(cls, *args: object, **kwargs: object) -> Self:
+        raise RuntimeError(f"a {cls.__name__} cannot be instantiated directly: a Device creates it")
+
+    def close(self) -> None:
+        """Forbid further use. Work that is pending goes on."""
+        vars(self)["_closed"] = True
+
+    @property
+    def is_closed(self) -> bool:
+        return self._closed
+
+    @property
+    def device(self) -> Device:
+        from heddle.core._device import Device
+
+        return Device(self._device_id)
+
+    @property
+    def context(self) -> Context:
+        return self.device.context
+
+    def _open(self) -> Self:
+        if self._closed:
+            raise RuntimeError(f"the {type(self).__name__} has been closed")
+        return self
+
+
+class Event(_OnDevice, _core.Event):
+    """A point in a stream's work. `end - start` is the milliseconds between two, and waits for both."""
+
+    _options: EventOptions
+
+    @classmethod
+    def _create(cls, device_id: int, options: EventOptions | dict[str, Any] | None) -> Self:
+        options = as_options(EventOptions, options)
+        if options.ipc_enabled:
+            raise NotImplementedError("heddle's events cannot be shared with another process")
+        self = _core.Event.__new__(cls, bool(options.timing_enabled), device=device_id)
+        self._options = EventOptions(**vars(options))
+        return self
+
+    def sync(self) -> None:
+        """Wait for the event, and report what the device's kernels raised."""
+        self._open().synchronize()
+
+    @property
+    def is_done(self) -> bool:
+        return self._open().query()
+
+    @property
+    def is_timing_enabled(self) -> bool:
+        return bool(self._options.timing_enabled)
+
+    @property
+    def is_blocking_sync(self) -> bool:
+        return bool(self._options.blocking_sync)
+
+    @property
+    def is_ipc_enabled(self) -> bool:
+        return False
+
+    def __sub__(self, other: Event) -> float:
+        if not isinstance(other, Event):
+            return NotImplemented
+        if not (self._open().is_timing_enabled and other._open().is_timing_enabled):
+            raise RuntimeError("Both Events must be created with timing enabled: use timing_enabled=True")
+        return other.elapsed_time(self)
+
+
+class Stream(_OnDevice, _core.Stream):
+    """A queue of work on a device. Get one from `Device.create_stream` or `Stream.from_handle`."""
+
+    @classmethod
+    def _create(cls, handle: int | None, **options: Any) -> Self:
+        return _core.Stream.__new__(cls, handle, **options)
+
+    @staticmethod
+    def from_handle(handle: SupportsInt) -> Stream:
+        """Another library's stream, on the current device. That library must keep it alive."""
+        return Stream._create(int(handle))
+
+    def close(self) -> None:
+        """Forbid further use, unless it is a default stream. Work that is pending goes on."""
+        if int(self) > PER_THREAD_HANDLE:
+            super().close()
+
+    def sync(self) -> None:
+        """Wait for the stream's work, and report what the device's kernels raised."""
+        self._open().synchronize()
+
+    def record(
+        self, event: Event | None = None, options: EventOptions | dict[str, Any] | None = None
+    ) -> Event:
+        """Mark the point that the stream has been given work up to, with `event` or with a new one."""
+        if event is None:
+            event = Event._create(self._device_id, options)
+        _core.Event.record(event._open() if isinstance(event, Event) else event, self._open())
+        return event
+
+    def wait(self, event_or_stream: object) -> None:
+        """Make later work wait for an event, or for the work so far on another stream. The host goes on."""
+        if isinstance(event_or_stream, Event):
+            event_or_stream._open()
+        if isinstance(event_or_stream, _core.Event):
+            event_or_stream.wait(self._open())
+        else:
+            self._open()._follow(as_stream(event_or_stream))
+
+    @property
+    def is_nonblocking(self) -> bool:
+        return self._describe()[0]
+
+    @property
+    def priority(self) -> int:
+        return self._describe()[1]
+
+
+# Each is the stream of whichever device the work is on.
+LEGACY_DEFAULT_STREAM = Stream._create(LEGACY_HANDLE)
+PER_THREAD_DEFAULT_STREAM = Stream._create(PER_THREAD_HANDLE)
+
+
+def as_stream(stream: Any, device_id: int = -1) -> _core.Stream:
+    """Any library's stream. One that has no device of its own is on that one, or on the current one."""
+    if not isinstance(stream, _core.Stream):
+        return Stream._create(_core.stream_handle(stream), owner=stream, device=device_id)
+    if isinstance(stream, Stream):
+        stream._open()
+    if device_id != -1 and (stream is LEGACY_DEFAULT_STREAM or stream is PER_THREAD_DEFAULT_STREAM):
+        return Stream._create(int(stream), device=device_id)
+    return stream

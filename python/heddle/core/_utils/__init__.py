@@ -1,0 +1,1 @@
+from heddle.core._utils import cuda_utils as cuda_utils

@@ -1,0 +1,115 @@
+/* The bytes behind a cuda.core Buffer, as an array of int8: that is the type that its DLPack capsules have.
+ */
+#include "python/array/array.h"
+#include "python/exchange/borrow.h"
+
+static int read_size(PyObject *given, void *size)
+{
+    *(Py_ssize_t *)size = PyNumber_AsSsize_t(given, PyExc_ValueError);
+    if (*(Py_ssize_t *)size < 0 && !PyErr_Occurred())
+        PyErr_Format(PyExc_ValueError, "a size or an address cannot be negative, but this is %R", given);
+    return *(Py_ssize_t *)size >= 0;
+}
+
+static hd_view bytes_at(char *address, Py_ssize_t size)
+{
+    return (hd_view){.data = address, .item_size = 1, .ndim = 1, .shape = {size}, .strides = {1}};
+}
+
+/* Takes over `memory`, which may be NULL after a failure. */
+static PyObject *array_over(hd_memory *memory, bool readonly)
+{
+    if (!memory)
+        return NULL;
+    hd_view view = bytes_at(hd_memory_address(memory), (Py_ssize_t)hd_memory_size(memory));
+    view.memory = memory;
+    PyArray_Descr *dtype = PyArray_DescrFromType(NPY_INT8);
+    hd_py_array *array = (hd_py_array *)hd_py_array_new(&view, dtype, NULL);
+    if (array)
+        array->readonly = readonly;
+    Py_DECREF(dtype);
+    hd_memory_release(memory);
+    return (PyObject *)array;
+}
+
+static PyObject *allocate_bytes(PyObject *module, PyObject *args)
+{
+    Py_ssize_t size;
+    const char *kind;
+    PyObject *given;
+    hd_stream *stream =
+        PyArg_ParseTuple(args, "O&sO", read_size, &size, &kind, &given) ? hd_py_stream(given) : NULL;
+    if (!stream)
+        return NULL;
+    if (strcmp(kind, "device") == 0)
+        return array_over(hd_py_allocate(stream, (size_t)size), false);
+    hd_memory *memory;
+    hd_error err;
+    hd_status status;
+    HD_WITHOUT_GIL(status,
+                   hd_memory_new_shared(hd_stream_device(stream),
+                                        strcmp(kind, "managed") == 0 ? HD_MEMORY_MANAGED : HD_MEMORY_PINNED,
+                                        0, (size_t)size, &memory, &err));
+    return status == HD_OK ? array_over(memory, false) : hd_py_raise(&err);
+}
+
+/* Every address that the host can read is within an emulated device's reach. */
+static PyObject *bytes_at_address(PyObject *module, PyObject *args)
+{
+    Py_ssize_t number, size;
+    PyObject *owner;
+    int readonly;
+    hd_device *device =
+        PyArg_ParseTuple(args, "O&O&Op", read_size, &number, read_size, &size, &owner, &readonly)
+            ? hd_py_current_device()
+            : NULL;
+    if (!device)
+        return NULL;
+    char *address = size ? (char *)number : NULL; /* NOLINT(performance-no-int-to-ptr) */
+    hd_pointer_info info;
+    hd_error err;
+    if (hd_pointer_describe(device, address, &info, &err) != HD_OK)
+        return hd_py_raise(&err);
+    bool on_host = size && info.kind == HD_MEMORY_PAGEABLE;
+    if (on_host && !hd_host_can_read(address, (size_t)size))
+        return PyErr_Format(PyExc_ValueError,
+                            "neither the host nor a device has %zd bytes at the address %zd", size, number);
+    if (on_host && !hd_device_is_gpu(device))
+        return array_over(hd_py_wrap_memory(device, HD_MEMORY_PINNED, address, (size_t)size, owner),
+                          readonly);
+    hd_py_tensor tensor = {.dtype = PyArray_DescrFromType(NPY_INT8),
+                           .device = {HD_DL_CUDA, -1},
+                           .readonly = readonly,
+                           .view = bytes_at(address, size)};
+    PyObject *array =
+        on_host ? hd_py_host_array(&tensor, owner) : hd_py_array_from_tensor(&tensor, device, owner);
+    hd_py_tensor_clear(&tensor);
+    return array;
+}
+
+static PyObject *kind_of_bytes(PyObject *module, PyObject *array)
+{
+    static const char *const names[] = {[HD_MEMORY_DEVICE] = "device",
+                                        [HD_MEMORY_MANAGED] = "managed",
+                                        [HD_MEMORY_PINNED] = "pinned",
+                                        [HD_MEMORY_PAGEABLE] = "pageable"};
+    return PyUnicode_FromString(
+        names[hd_py_is_array(array) ? hd_memory_kind_of(((hd_py_array *)array)->memory)
+                                    : HD_MEMORY_PAGEABLE]);
+}
+
+static PyMethodDef functions[] = {
+    {"_allocate_bytes", allocate_bytes, METH_VARARGS,
+     "_allocate_bytes(size, kind, stream, /)\n--\n\nNew memory of the kind 'device', 'pinned' or 'managed'."},
+    {"_bytes_at", bytes_at_address, METH_VARARGS,
+     "_bytes_at(address, size, owner, readonly, /)\n--\n\n"
+     "A device array, or NumPy's for pageable memory. It holds `owner`."},
+    {"_memory_kind", kind_of_bytes, METH_O,
+     "_memory_kind(array, /)\n--\n\nOne of 'device', 'pinned', 'managed' and 'pageable'."},
+    {0},
+};
+
+int hd_py_add_buffer(PyObject *module)
+{
+    return PyModule_AddFunctions(module, functions);
+}

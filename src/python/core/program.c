@@ -1,0 +1,242 @@
+/* Compiling CUDA C, and the loaded code that comes of it. */
+#include "python/core/program.h"
+
+/* The strings belong to `tuple`. Free the result with PyMem_Free. */
+static const char **read_texts(PyObject *tuple)
+{
+    const char **texts = (const char **)PyMem_Calloc((size_t)PyTuple_GET_SIZE(tuple) + 1, sizeof *texts);
+    if (!texts)
+        return (const char **)PyErr_NoMemory();
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(tuple); i++) {
+        if (!PyArg_Parse(PyTuple_GET_ITEM(tuple, i), "y", &texts[i])) {
+            PyMem_Free((void *)texts);
+            return NULL;
+        }
+    }
+    return texts;
+}
+
+static PyObject *results_of(const hd_cuda_source *source, const hd_cuda_output *output)
+{
+    PyObject *names = PyTuple_New(source->expression_count);
+    for (int i = 0; names && i < source->expression_count; i++) {
+        PyObject *name = PyBytes_FromString(output->lowered[i]);
+        if (name)
+            PyTuple_SET_ITEM(names, i, name);
+        else
+            Py_CLEAR(names);
+    }
+    return Py_BuildValue("(y#yN)", output->code.data, (Py_ssize_t)output->code.size, output->log.data, names);
+}
+
+static PyObject *run_compiler(const hd_cuda_source *source)
+{
+    hd_cuda_output output;
+    hd_error err;
+    hd_status status;
+    HD_WITHOUT_GIL(status, hd_cuda_compile(source, &output, &err));
+    bool rejected = status == HD_ERR_TOOLCHAIN && output.log.data;
+    PyObject *result = status == HD_OK ? results_of(source, &output)
+                       : rejected      ? Py_BuildValue("(Oy())", Py_None, output.log.data)
+                                       : hd_py_raise(&err);
+    hd_cuda_output_free(&output);
+    return result;
+}
+
+static PyObject *compile_cuda(PyObject *module, PyObject *args)
+{
+    hd_cuda_source source = {0};
+    const char *wanted;
+    PyObject *options, *expressions;
+    if (!PyArg_ParseTuple(args, "ssisO!O!", &source.text, &source.name, &source.arch, &wanted, &PyTuple_Type,
+                          &options, &PyTuple_Type, &expressions))
+        return NULL;
+    source.wanted = strcmp(wanted, "ptx") == 0     ? HD_CODE_PTX
+                    : strcmp(wanted, "ltoir") == 0 ? HD_CODE_LTOIR
+                                                   : HD_CODE_CUBIN;
+    source.option_count = (int)PyTuple_GET_SIZE(options);
+    source.expression_count = (int)PyTuple_GET_SIZE(expressions);
+    source.options = read_texts(options);
+    source.expressions = source.options ? read_texts(expressions) : NULL;
+    PyObject *result = source.expressions ? run_compiler(&source) : NULL;
+    PyMem_Free((void *)source.expressions);
+    PyMem_Free((void *)source.options);
+    return result;
+}
+
+static PyObject *assemble_ptx(PyObject *module, PyObject *args)
+{
+    hd_link_input input = {.kind = HD_CODE_PTX};
+    int max_registers;
+    if (!PyArg_ParseTuple(args, "ssi", &input.code.data, &input.name, &max_registers))
+        return NULL;
+    input.code.size = strlen(input.code.data) + 1;
+    hd_device *device = hd_py_current_device();
+    if (!device)
+        return NULL;
+    hd_blob cubin;
+    hd_error err;
+    hd_status status;
+    HD_WITHOUT_GIL(status, hd_cuda_link(device, &input, 1, max_registers, &cubin, &err));
+    if (status != HD_OK)
+        return hd_py_raise(&err);
+    PyObject *result = PyBytes_FromStringAndSize(cubin.data, (Py_ssize_t)cubin.size);
+    free(cubin.data);
+    return result;
+}
+
+/* Takes over `kernel`. */
+static hd_py_loaded *wrap(PyTypeObject *type, hd_kernel *kernel)
+{
+    hd_py_loaded *self = (hd_py_loaded *)type->tp_alloc(type, 0);
+    if (self)
+        self->kernel = kernel;
+    else
+        hd_kernel_release(kernel);
+    return self;
+}
+
+static void loaded_dealloc(hd_py_loaded *self)
+{
+    hd_kernel_release(self->kernel);
+    Py_XDECREF(self->parameters);
+    Py_TYPE(self)->tp_free(self);
+}
+
+static PyObject *library_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
+{
+    PyObject *code;
+    int ordinal;
+    hd_device *device = PyArg_ParseTuple(args, "Si", &code, &ordinal) ? hd_py_device_at(ordinal) : NULL;
+    if (!device)
+        return NULL;
+    hd_blob image = {PyBytes_AS_STRING(code), (size_t)PyBytes_GET_SIZE(code)};
+    hd_kernel *library;
+    hd_error err;
+    hd_status status;
+    HD_WITHOUT_GIL(status, hd_library_load(device, &image, &library, &err));
+    return status == HD_OK ? (PyObject *)wrap(type, library) : hd_py_raise(&err);
+}
+
+static PyObject *list_parameters(hd_kernel *kernel)
+{
+    size_t offset, size, count = 0;
+    int found;
+    while ((found = hd_kernel_parameter(kernel, count, &offset, &size)) > 0)
+        count++;
+    PyObject *parameters = found < 0 ? Py_NewRef(Py_None) : PyTuple_New((Py_ssize_t)count);
+    for (size_t i = 0; parameters && found == 0 && i < count; i++) {
+        hd_kernel_parameter(kernel, i, &offset, &size);
+        PyObject *pair = Py_BuildValue("(nn)", (Py_ssize_t)offset, (Py_ssize_t)size);
+        if (pair)
+            PyTuple_SET_ITEM(parameters, (Py_ssize_t)i, pair);
+        else
+            Py_CLEAR(parameters);
+    }
+    return parameters;
+}
+
+static PyTypeObject function_type;
+
+static PyObject *find_function(hd_py_loaded *self, PyObject *name)
+{
+    const char *symbol;
+    if (!PyArg_Parse(name, "y", &symbol))
+        return NULL;
+    hd_kernel *kernel;
+    hd_error err;
+    hd_status status;
+    HD_WITHOUT_GIL(status, hd_library_kernel(self->kernel, symbol, &kernel, &err));
+    hd_py_loaded *function =
+        status == HD_OK ? wrap(&function_type, kernel) : (hd_py_loaded *)hd_py_raise(&err);
+    if (function && !(function->parameters = list_parameters(kernel)))
+        Py_CLEAR(function);
+    return (PyObject *)function;
+}
+
+static PyObject *attribute(hd_py_loaded *self, PyObject *given)
+{
+    int number, value;
+    hd_error err;
+    if (!PyArg_Parse(given, "i", &number))
+        return NULL;
+    return hd_kernel_attribute(self->kernel, number, &value, &err) == HD_OK ? PyLong_FromLong(value)
+                                                                            : hd_py_raise(&err);
+}
+
+static PyObject *occupancy(hd_py_loaded *self, PyObject *args)
+{
+    int threads, shared_bytes, blocks;
+    hd_error err;
+    if (!PyArg_ParseTuple(args, "ii", &threads, &shared_bytes))
+        return NULL;
+    return hd_kernel_occupancy(self->kernel, threads, (uint32_t)shared_bytes, &blocks, &err) == HD_OK
+               ? PyLong_FromLong(blocks)
+               : hd_py_raise(&err);
+}
+
+static PyObject *get_handle(hd_py_loaded *self, void *unused)
+{
+    return PyLong_FromSize_t(hd_kernel_handle(self->kernel));
+}
+
+static PyObject *get_parameters(hd_py_loaded *self, void *unused)
+{
+    return Py_NewRef(self->parameters);
+}
+
+static PyTypeObject library_type = {
+    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
+    .tp_name = "heddle._core.CudaLibrary",
+    .tp_doc = "CudaLibrary(code, device, /)\n--\n\nA cubin, a fatbin or PTX, loaded on a GPU.",
+    .tp_basicsize = sizeof(hd_py_loaded),
+    .tp_flags = Py_TPFLAGS_DEFAULT,
+    .tp_new = library_new,
+    .tp_dealloc = (destructor)loaded_dealloc,
+    .tp_methods =
+        (PyMethodDef[]){{"function", HD_METHOD(find_function), METH_O, "The kernel of that name."}, {0}},
+    .tp_getset = (PyGetSetDef[]){{"handle", (getter)get_handle, .doc = "The CUmodule."}, {0}},
+};
+
+static PyMethodDef function_methods[] = {
+    {"attribute", HD_METHOD(attribute), METH_O, "The value of that CUfunction_attribute."},
+    {"occupancy", HD_METHOD(occupancy), METH_VARARGS,
+     "occupancy($self, threads, shared_bytes, /)\n--\n\nHow many such blocks a multiprocessor runs at once."},
+    {"launch", HD_METHOD(hd_py_launch_loaded), METH_FASTCALL,
+     "launch($self, stream, sizes, arguments, /)\n--\n\n"
+     "`sizes` has the grid, the block and the cluster, then shared bytes, then whether it is cooperative."},
+    {0},
+};
+
+static PyGetSetDef function_attributes[] = {
+    {"handle", (getter)get_handle, .doc = "The CUfunction."},
+    {"parameters", (getter)get_parameters, .doc = "The offset and size of each; None on an old driver."},
+    {0},
+};
+
+static PyTypeObject function_type = {
+    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
+    .tp_name = "heddle._core.CudaFunction",
+    .tp_doc = "A kernel in a CudaLibrary.",
+    .tp_basicsize = sizeof(hd_py_loaded),
+    .tp_flags = Py_TPFLAGS_DEFAULT,
+    .tp_dealloc = (destructor)loaded_dealloc,
+    .tp_methods = function_methods,
+    .tp_getset = function_attributes,
+};
+
+static PyMethodDef functions[] = {
+    {"_compile_cuda", compile_cuda, METH_VARARGS,
+     "_compile_cuda(text, name, arch, wanted, options, expressions, /)\n--\n\n"
+     "The code (None if NVRTC rejects the text), the log, and the symbol of each expression."},
+    {"_assemble_ptx", assemble_ptx, METH_VARARGS,
+     "_assemble_ptx(text, name, max_registers, /)\n--\n\nA cubin for the current device."},
+    {0},
+};
+
+int hd_py_add_cuda_program(PyObject *module)
+{
+    if (PyModule_AddType(module, &library_type) < 0 || PyModule_AddType(module, &function_type) < 0)
+        return -1;
+    return PyModule_AddFunctions(module, functions);
+}

@@ -1,0 +1,19 @@
+/* program.h: users' CUDA C and PTX, once it is loaded. The conventions are those of host.h. */
+#ifndef HD_PYTHON_CORE_PROGRAM_H
+#define HD_PYTHON_CORE_PROGRAM_H
+
+#include "python/host.h"
+
+#include "runtime/program.h"
+
+/* A CudaLibrary or a CudaFunction. */
+typedef struct {
+    PyObject_HEAD
+    hd_kernel *kernel;
+    PyObject *parameters; /* a function's (offset, size) pairs, or None if the driver cannot say */
+} hd_py_loaded;
+
+/* CudaFunction.launch. */
+PyObject *hd_py_launch_loaded(hd_py_loaded *self, PyObject *const *args, Py_ssize_t count);
+
+#endif
