@@ -81,6 +81,20 @@ def test_an_owner_lives_as_long_as_its_views():
     assert owner() is None
 
 
+@pytest.mark.parametrize("make", [cuda.mapped_array, cuda.managed_array])
+def test_mapped_and_managed_arrays_are_shared(make):
+    host, device = make(4, np.int64), cuda.to_device(counting(4))
+    host[:] = 10
+    shared = cuda.as_cuda_array(host[::-1])
+    add[1, 4](shared, device)
+    device.copy_to_device(host)
+    host[0] = 0
+    assert_array_equal(device, [14, 13, 12, 11])
+    shared[0] = 7
+    assert list(host) == [0, 13, 12, 7]
+    assert shared.__dlpack_device__()[0] == (1 if on_cpu() else 3 if make is cuda.mapped_array else 13)
+
+
 def test_an_array_that_only_the_host_reaches_is_copied_there_and_back():
     class OnHost:
         def __init__(self, array):

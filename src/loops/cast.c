@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* `real` and `imaginary` read the element `from`, and are of the C type `number`. */
 static const struct element_info {
@@ -57,8 +58,15 @@ static void write_statement(char *out, const element_info *to, const element_inf
         snprintf(out, STATEMENT_ROOM, "to = %s != 0 || %s != 0", from->real, from->imaginary);
     else if (kind == 'c')
         snprintf(out, STATEMENT_ROOM, "(to.real = %s, to.imaginary = %s)", from->real, from->imaginary);
+    else if (kind == 'B' && !from_float &&
+             from->element.size == 8) /* a sticky bit spares a second rounding */
+        snprintf(out, STATEMENT_ROOM,
+                 "to = hd_double_to_bfloat(from / (1LL << 53) ? (from | ((from & 2047) + 2047)) & ~2047LL : "
+                 "from)");
     else if (kind == 'B')
-        snprintf(out, STATEMENT_ROOM, "to = hd_float_to_bfloat(%s)", from->real);
+        snprintf(out, STATEMENT_ROOM, "to = hd_%s_to_bfloat(%s)",
+                 from->element.size <= 2 || strcmp(from->number, "f32") == 0 ? "float" : "double",
+                 from->real);
     else if (kind == 'f' && to->element.size == 2 && gpu)
         snprintf(out, STATEMENT_ROOM, "to = hd_to_half_%s(%s)", from_float ? from->number : "f32",
                  from->real);
