@@ -19,18 +19,16 @@ hd_scalar hd_signature_scalar(char letter)
 #define LIBM1(name) REAL1(name, "@" name "($0)")
 #define LIBM2(name) REAL2(name, "@" name "($0, $1)")
 #define OWN1(name) REAL1(name, "hd_" name "($0)")
-/* In each direction of rounding. The expression is of x, y and z, which have the type $T. */
-#define DIRECTED(name, signature, operands, expression)                                                       \
-    ROW(name "_rn", signature, "hd_rounded(FE_TONEAREST, $R, " expression ", " operands ")"),                 \
-    ROW(name "_rz", signature, "hd_rounded(FE_TOWARDZERO, $R, " expression ", " operands ")"),                \
-    ROW(name "_ru", signature, "hd_rounded(FE_UPWARD, $R, " expression ", " operands ")"),                    \
-    ROW(name "_rd", signature, "hd_rounded(FE_DOWNWARD, $R, " expression ", " operands ")")
-#define DIRECTED1(name, expression) \
-    DIRECTED("d" name, "dd", "$T x = $0", expression), DIRECTED("f" name, "ff", "$T x = $0", expression)
-#define DIRECTED2(name, expression) DIRECTED("d" name, "ddd", "$T x = $0, y = $1", expression), \
-                                    DIRECTED("f" name, "fff", "$T x = $0, y = $1", expression)
-/* A long double holds any integer, so the one rounding is the last step's. */
-#define TO_REAL(name, signature, from) DIRECTED(name, signature, "long double x = (" from ")$0", "x")
+/* In each direction of rounding, which is the piece's first argument. */
+#define DIRECTED(name, signature, piece, arguments)                   \
+    ROW(name "_rn", signature, piece "(FE_TONEAREST, " arguments ")"),  \
+    ROW(name "_rz", signature, piece "(FE_TOWARDZERO, " arguments ")"), \
+    ROW(name "_ru", signature, piece "(FE_UPWARD, " arguments ")"),     \
+    ROW(name "_rd", signature, piece "(FE_DOWNWARD, " arguments ")")
+#define ROUNDED(name, signature, arguments) DIRECTED(name, signature, "hd_rounded_$R", arguments)
+#define ROUNDED1(name, arguments) ROUNDED("d" name, "dd", arguments), ROUNDED("f" name, "ff", arguments)
+#define ROUNDED2(name, arguments) ROUNDED("d" name, "ddd", arguments), ROUNDED("f" name, "fff", arguments)
+#define TO_REAL(name, signature, from) DIRECTED(name, signature, "hd_converted_$R", "(" from ")$0")
 #define TO_INTEGER(name, signature, to)                            \
     ROW(name "_rn", signature, "hd_$T_to_" to "(@rint($0))"),      \
     ROW(name "_rz", signature, "hd_$T_to_" to "($0)"),             \
@@ -87,11 +85,10 @@ const hd_libdevice_function hd_libdevice[] = {
     ROW("fast_powf",     "fff", "__builtin_exp2($1 * __builtin_log2($0))"),
     ROW("fast_fdividef", "fff", "@fabs($1) > 0x1p126F ? $0 * (0 / $1) : $0 / $1"),
 
-    DIRECTED2("add", "x + y"), DIRECTED2("mul", "x * y"), DIRECTED2("div", "x / y"),
-    DIRECTED1("rcp", "1 / x"), DIRECTED1("sqrt", "@sqrt(x)"),
-    DIRECTED("fsub", "fff", "$T x = $0, y = $1", "x - y"),
-    DIRECTED("fma", "dddd", "$T x = $0, y = $1, z = $2", "@fma(x, y, z)"),
-    DIRECTED("fmaf", "ffff", "$T x = $0, y = $1, z = $2", "@fma(x, y, z)"),
+    ROUNDED2("add", "'+', $0, $1, 0"),         ROUNDED("fsub", "fff", "'+', $0, -$1, 0"),
+    ROUNDED2("mul", "'*', $0, $1, 0"),         ROUNDED2("div", "'/', $0, $1, 0"),
+    ROUNDED1("rcp", "'/', 1, $0, 0"),          ROUNDED1("sqrt", "'r', $0, 0, 0"),
+    ROUNDED("fma", "dddd", "'f', $0, $1, $2"), ROUNDED("fmaf", "ffff", "'f', $0, $1, $2"),
 
     TO_REAL("double2float", "fd", "f64"),
     TO_REAL("int2float", "fi", "i32"),     TO_REAL("uint2float", "fi", "u32"),

@@ -1,17 +1,33 @@
 /* What libdevice has and the C library lacks. The functions of reals serve float32 through float64. */
 
-/* piece hd_rounded */
+/* piece hd_rounded_$T */
 #include <fenv.h>
-/* The volatile operands and result keep the work between the two changes of mode. */
-#define hd_rounded(mode, type, expression, ...) \
-    ({                                          \
-        volatile __VA_ARGS__;                   \
-        int usual = fegetround();               \
-        fesetround(mode);                       \
-        volatile type result = expression;      \
-        fesetround(usual);                      \
-        result;                                 \
-    })
+/* `volatile` keeps this work between the two changes of mode, and `noinline` keeps all other work out. */
+__attribute__((noinline)) static $T hd_rounded_$T(int mode, char op, volatile $T x, volatile $T y,
+                                                  volatile $T z)
+{
+    int usual = fegetround();
+    fesetround(mode);
+    volatile $T result = op == '+'   ? x + y
+                         : op == '*' ? x * y
+                         : op == '/' ? x / y
+                         : op == 'r' ? @sqrt(x)
+                                     : @fma(x, y, z);
+    fesetround(usual);
+    return result;
+}
+
+/* piece hd_converted_$T */
+#include <fenv.h>
+/* A long double holds any integer, so this is the only rounding. */
+__attribute__((noinline)) static $T hd_converted_$T(int mode, volatile long double x)
+{
+    int usual = fegetround();
+    fesetround(mode);
+    volatile $T result = x;
+    fesetround(usual);
+    return result;
+}
 
 /* piece hd_sinpi */
 static inline f64 hd_sinpi(f64 x)

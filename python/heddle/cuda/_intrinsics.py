@@ -3,8 +3,6 @@
 The compiler knows each by its `_heddle_builtin`, so it may be reached under any name.
 """
 
-from __future__ import annotations
-
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
@@ -18,7 +16,7 @@ class _Intrinsic:
     def __repr__(self) -> str:
         return f"<{self._heddle_builtin}>"
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: "Any", **kwargs: "Any") -> "Any":
         raise NotImplementedError(
             f"{self._heddle_builtin} cannot be called from host code: use it in a function under @cuda.jit"
         )
