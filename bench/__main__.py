@@ -8,7 +8,7 @@ import subprocess
 import sys
 import time
 
-from bench import arrays, compiling, copies, launch, startup, throughput
+from bench import arrays, compiling, copies, launch, startup, throughput, ufuncs
 from bench.measure import empty_caches
 
 SECTIONS = {
@@ -19,6 +19,7 @@ SECTIONS = {
     "kernels": throughput.run,
     "copies": copies.run,
     "arrays": arrays.run,
+    "ufuncs": ufuncs.run,
 }
 SECTION_LIMIT_SECONDS = 240
 

@@ -46,5 +46,21 @@ from heddle.types import uintc as uintc
 from heddle.types import uintp as uintp
 from heddle.types import void as void
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from heddle._ufunc.decorators import guvectorize as guvectorize
+    from heddle._ufunc.decorators import vectorize as vectorize
+else:
+
+    def __getattr__(name):
+        from importlib import import_module
+
+        if name in ("vectorize", "guvectorize"):
+            return getattr(import_module("heddle._ufunc.decorators"), name)
+        if name == "linalg":
+            return import_module("heddle.linalg")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
 # heddle.pth has done this already, unless heddle runs from a checkout.
 _heddle_dropin.install_if_asked()

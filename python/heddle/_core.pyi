@@ -248,6 +248,46 @@ class ArgHint:
     @property
     def value(self) -> Any: ...
 
+class Loop:
+    def __new__(
+        cls,
+        function: Kernel,
+        signature: object,
+        operands: object,
+        output_count: int,
+        dimensions: tuple[int, ...],
+        lengths: tuple[int | None, ...],
+        masked: bool,
+        raises: bool,
+    ) -> Self: ...
+
+class Ufunc:
+    def __new__(
+        cls,
+        output_count: int,
+        axes: bytes,
+        dimensions: bytes,
+        lengths: tuple[int | None, ...],
+        optional: int,
+        general: bool,
+        host_threads: int,
+        debug: bool,
+    ) -> Self: ...
+    def __call__(self, *operands: Any, **options: Any) -> Any: ...
+    def outer(self, a: Any, b: Any, /, **options: Any) -> Any: ...
+    def reduce(
+        self,
+        array: Any,
+        axis: int | tuple[int, ...] | None = 0,
+        dtype: Any = None,
+        out: Any = None,
+        keepdims: bool = False,
+        initial: Any = None,
+        *,
+        stream: _StreamLike = 0,
+    ) -> Any: ...
+
+def _infer_result(function: Kernel, signature: object, /) -> Any: ...
 def _warn(class_name: str, message: str, /) -> None: ...
 
 # What heddle.core is made of.

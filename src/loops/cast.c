@@ -1,6 +1,6 @@
 /* Casts: one loop for each pair of element types, written when it is first needed. */
 #include "loops/copy.h"
-#include "loops/loop.h"
+#include "loops/plan.h"
 
 #include <stdatomic.h>
 #include <stdio.h>
@@ -43,7 +43,7 @@ bool hd_can_cast(hd_element element)
     return find_element(element) != NULL;
 }
 
-enum { STATEMENT_ROOM = 128, TEXT_ROOM = 320 };
+enum { STATEMENT_ROOM = HD_STATEMENT_ROOM, TEXT_ROOM = 320 };
 
 typedef struct {
     hd_loop loop;
@@ -77,6 +77,12 @@ static void write_statement(char *out, const element_info *to, const element_inf
                  to->element.size < 4 ? "i32" : to->number, from->real);
     else
         snprintf(out, STATEMENT_ROOM, "to = %s", from->real);
+}
+
+const char *hd_cast_statement(char statement[HD_STATEMENT_ROOM], hd_element to, hd_element from, bool gpu)
+{
+    write_statement(statement, find_element(to), find_element(from), gpu);
+    return find_element(from)->stored;
 }
 
 /* NULL if there is no memory for it. */

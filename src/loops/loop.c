@@ -1,38 +1,103 @@
-/* Runs a loop: finds the kernel for its plan, and launches it. */
-#include "loops/copy.h"
-#include "loops/peer.h"
+/* Launches a plan: finds its kernel, and writes its parameter. */
 #include "loops/plan.h"
 
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+/* Past this many, new shapes share the kernels that take any. */
+enum { MOST_SHAPED_KERNELS = 12 };
+
 struct hd_loop_kernel {
     hd_device *device;
-    hd_plan_kind kind;
     hd_kernel *kernel;
+    void *faults;
     struct hd_loop_kernel *next;
+    hd_plan_kind kind;
 };
+
+void hd_loop_adopt(hd_loop *loop, const hd_routine *routine, int output_count)
+{
+    const hd_program *program = routine->program;
+    loop->routine = routine;
+    loop->count = program->arguments->count;
+    loop->output_count = output_count;
+    for (int k = 0; k < loop->count; k++) {
+        loop->core_axes[k] = (uint8_t)program->arguments->items[k]->count;
+        loop->by_rows |= hd_is_reference(program->arguments->items[k]->element) || loop->core_axes[k] ||
+                         (k >= output_count && hd_loop_writes(loop, k));
+    }
+    snprintf(loop->name, sizeof loop->name, "ufunc_%.40s", program->place->function);
+    for (char *at = loop->name; *at; at++)
+        if (!(*at >= 'a' && *at <= 'z') && !(*at >= 'A' && *at <= 'Z') && !(*at >= '0' && *at <= '9'))
+            *at = '_';
+}
+
+void hd_loop_free_kernels(hd_loop *loop)
+{
+    while (loop->kernels) {
+        struct hd_loop_kernel *entry = loop->kernels;
+        loop->kernels = entry->next;
+        hd_kernel_release(entry->kernel);
+        free(entry);
+    }
+}
+
+static hd_source source_of(const hd_loop *loop, const char *text)
+{
+    return (hd_source){text, loop->name, .optimize = !loop->unoptimized, .fastmath = loop->fastmath,
+                       .lineinfo = loop->lineinfo};
+}
 
 static hd_status compile(const hd_loop *loop, struct hd_loop_kernel *made, hd_error *err)
 {
     char *text;
-    HD_TRY(hd_loop_source(loop, &made->kind, hd_device_is_gpu(made->device), &text, err));
-    hd_status status =
-        hd_kernel_get(made->device, &(hd_source){text, loop->name, .optimize = true}, &made->kernel, err);
+    bool needs_faults;
+    HD_TRY(hd_loop_source(loop, &made->kind, hd_device_is_gpu(made->device), &text, &needs_faults, err));
+    hd_source source = source_of(loop, text);
+    hd_status status = needs_faults ? hd_device_faults(made->device, &made->faults, err) : HD_OK;
+    if (status == HD_OK)
+        status = hd_kernel_get(made->device, &source, &made->kernel, err);
     free(text);
     return status;
 }
 
+hd_status hd_plan_check(const hd_plan *plan, const hd_loop *loop, hd_device *device, hd_error *err)
+{
+    char *text, *ptx = NULL;
+    void *cubin = NULL;
+    HD_TRY(hd_loop_source(loop, &plan->kind, true, &text, &(bool){false}, err));
+    hd_source source = source_of(loop, text);
+    hd_status status =
+        hd_source_compile_for_gpu(&source, hd_device_describe(device)->arch, &ptx, &cubin, &(size_t){0}, err);
+    free(cubin);
+    free(ptx);
+    free(text);
+    return status;
+}
+
+static size_t size_of(const hd_plan_kind *kind)
+{
+    return kind->walk == HD_WALKS_ROWS ? sizeof *kind : offsetof(hd_plan_kind, rows);
+}
+
 /* The list only grows, so it is read without a lock. Threads that miss together each add an entry. */
-static hd_status find_kernel(hd_loop *loop, hd_device *device, const hd_plan_kind *kind, hd_kernel **kernel,
-                             hd_error *err)
+static struct hd_loop_kernel *look_up(const hd_loop *loop, const hd_device *device, const hd_plan_kind *kind)
 {
     struct hd_loop_kernel *entry = loop->kernels;
-    while (entry && (entry->device != device || memcmp(&entry->kind, kind, sizeof *kind) != 0))
+    while (entry && (entry->device != device || memcmp(&entry->kind, kind, size_of(kind)) != 0))
         entry = entry->next;
+    return entry;
+}
+
+static hd_status find_kernel(hd_loop *loop, hd_device *device, const hd_plan_kind *kind,
+                             const struct hd_loop_kernel **found, hd_error *err)
+{
+    struct hd_loop_kernel *entry = look_up(loop, device, kind);
     if (!entry) {
-        struct hd_loop_kernel made = {device, *kind, .next = loop->kernels};
+        struct hd_loop_kernel made = {device, .next = loop->kernels};
+        memcpy(&made.kind, kind, size_of(kind));
         HD_TRY(compile(loop, &made, err));
         entry = malloc(sizeof *entry);
         if (!entry) {
@@ -43,32 +108,27 @@ static hd_status find_kernel(hd_loop *loop, hd_device *device, const hd_plan_kin
         while (!atomic_compare_exchange_weak(&loop->kernels, &entry->next, entry)) {
         }
     }
-    *kernel = entry->kernel;
+    *found = entry;
     return HD_OK;
 }
 
-static uint64_t parts_of(uint64_t whole, uint64_t part)
-{
-    return (whole + part - 1) / part;
-}
-
-enum { MOST_WORDS = 1 + 3 * HD_MAX_DIMS + HD_MAX_OPERANDS * (2 + HD_MAX_DIMS) };
+enum { MOST_WORDS = 4 + 3 * HD_MAX_DIMS + HD_MAX_OPERANDS * (2 + HD_MAX_DIMS) + HD_MOST_SLOTS };
 
 /* As the `plan` of src/prelude/loop.h. */
-static void write_parameter(const hd_plan *plan, uint64_t *words)
+static void write_parameter(const hd_plan *plan, void *faults, uint64_t *words)
 {
     const hd_plan_kind *kind = &plan->kind;
-    uint64_t *all_steps = words++;
+    uint64_t *all_steps = words++, lanes = kind->walk == HD_WALKS_ELEMENTS ? kind->lanes : 1;
     *all_steps = 1;
+    *words++ = (uint64_t)plan->share;
     for (int axis = 0; axis < kind->ndim; axis++) {
         uint64_t length = (uint64_t)plan->shape[axis];
         int side = axis - (kind->ndim - 2);
-        uint64_t steps =
-            parts_of(length, side < 0 ? 1 : (side ? kind->lanes : 1ULL) << kind->tile_bits[side]);
+        uint64_t steps = hd_parts_of(length, side < 0 ? 1 : (side ? lanes : 1) << kind->tile_bits[side]);
         *all_steps *= steps;
         *words++ = length;
         *words++ = steps;
-        *words++ = axis ? parts_of(1ULL << 63, steps) : 0;
+        *words++ = axis ? hd_parts_of(1ULL << 63, steps) : 0;
     }
     for (int k = 0; k < plan->count; k++) {
         words[0] = (uintptr_t)plan->operands[k].data;
@@ -78,91 +138,66 @@ static void write_parameter(const hd_plan *plan, uint64_t *words)
         memcpy(words + 2, plan->operands[k].strides, kind->ndim * sizeof *words);
         words += 2 + kind->ndim;
     }
+    *words++ = (uintptr_t)faults;
+    memcpy(words, plan->extras, (size_t)plan->extra_count * sizeof *words);
+    words[plan->extra_count] = 0;
 }
 
-static uint64_t steps_per_block(const hd_plan_kind *kind, bool gpu)
+hd_status hd_plan_launch(const hd_plan *plan, hd_loop *loop, hd_stream *stream, hd_error *err)
 {
-    if (hd_is_tiled(kind))
-        return gpu ? 1 : HD_LOOP_CPU_ITEMS >> (kind->tile_bits[0] + kind->tile_bits[1]);
-    return gpu ? (uint64_t)HD_LOOP_THREADS * kind->rounds : HD_LOOP_CPU_ITEMS;
+    hd_device *device = hd_stream_device(stream);
+    const struct hd_loop_kernel *entry = NULL;
+    HD_TRY(find_kernel(loop, device, &plan->kind, &entry, err));
+    uint64_t words[MOST_WORDS];
+    write_parameter(plan, entry->faults, words);
+    uint64_t blocks = hd_parts_of(words[0], (uint64_t)plan->share);
+    if (blocks > INT32_MAX)
+        return hd_fail(err, HD_ERR_VALUE, "%llu elements are too many for one operation",
+                       (unsigned long long)words[0]);
+    uint32_t threads = plan->kind.walk == HD_WALKS_ROWS ? HD_ROWS_THREADS : HD_LOOP_THREADS;
+    hd_launch_shape shape = {{(uint32_t)blocks, 1, 1}, {hd_device_is_gpu(device) ? threads : 1, 1, 1}, 0};
+    return hd_kernel_launch(entry->kernel, stream, &shape, (void *[]){words}, err);
 }
 
-hd_status hd_loop_run_directly(hd_loop *loop, hd_stream *stream, const hd_view *operands, hd_error *err)
+static bool is_full(const hd_loop *loop, const hd_device *device)
 {
-    if (hd_view_count(&operands[0]) == 0)
-        return HD_OK;
+    int count = 0;
+    for (const struct hd_loop_kernel *entry = loop->kernels; entry; entry = entry->next)
+        count += entry->device == device && entry->kind.rows.shaped;
+    return count >= MOST_SHAPED_KERNELS;
+}
+
+static void make_plan(hd_plan *plan, const hd_loop *loop, const hd_device *device, const hd_view *operands,
+                      uint32_t blank, bool gpu)
+{
+    if (!loop->by_rows) {
+        hd_plan_elements(plan, loop, operands, blank, gpu);
+        return;
+    }
+    hd_plan_rows(plan, loop, operands, blank, gpu, !loop->generic);
+    if (plan->kind.rows.shaped && is_full(loop, device) && !look_up(loop, device, &plan->kind))
+        hd_plan_rows(plan, loop, operands, blank, gpu, false);
+}
+
+hd_status hd_loop_launch(hd_loop *loop, hd_stream *stream, const hd_view *operands, uint32_t blank,
+                         hd_error *err)
+{
     hd_device *device = hd_stream_device(stream);
     bool gpu = hd_device_is_gpu(device);
     hd_plan plan;
-    hd_plan_make(&plan, operands, loop->count, loop->output_count, gpu);
-    hd_kernel *kernel = NULL;
-    HD_TRY(find_kernel(loop, device, &plan.kind, &kernel, err));
-    uint64_t words[MOST_WORDS];
-    write_parameter(&plan, words);
-    uint64_t blocks = parts_of(words[0], steps_per_block(&plan.kind, gpu));
-    if (blocks > INT32_MAX)
-        return hd_fail(err, HD_ERR_VALUE, "%td elements are too many for one operation",
-                       hd_view_count(&operands[0]));
-    hd_launch_shape shape = {{(uint32_t)blocks, 1, 1}, {gpu ? HD_LOOP_THREADS : 1, 1, 1}, 0};
-    HD_TRY(hd_kernel_launch(kernel, stream, &shape, (void *[]){words}, err));
+    if (loop->checks_cuda && !gpu) {
+        make_plan(&plan, loop, device, operands, blank, true);
+        HD_TRY(hd_plan_check(&plan, loop, device, err));
+    }
+    make_plan(&plan, loop, device, operands, blank, gpu);
+    HD_TRY(hd_plan_launch(&plan, loop, stream, err));
     for (int k = 0; k < loop->count; k++)
         if (operands[k].memory)
             hd_memory_used(operands[k].memory, stream);
     return HD_OK;
 }
 
-static bool pairs_up(const hd_view *a, const hd_view *b)
+hd_status hd_loop_run_directly(hd_loop *loop, hd_stream *stream, const hd_view *operands, hd_error *err)
 {
-    for (int axis = 0; axis < a->ndim; axis++)
-        if (a->shape[axis] > 1 && a->strides[axis] != b->strides[axis])
-            return false;
-    return a->data == b->data && a->item_size == b->item_size;
-}
-
-static bool needs_stand_in(const hd_loop *loop, const hd_stream *stream, const hd_view *operands, int k)
-{
-    const hd_view *view = &operands[k];
-    if (!view->memory)
-        return false;
-    if (hd_view_is_far(view, stream))
-        return true;
-    for (int output = 0; output < loop->output_count && k >= loop->output_count; output++)
-        if (hd_views_overlap(view, &operands[output]) && !pairs_up(view, &operands[output]))
-            return true;
-    ptrdiff_t natural = view->item_size < 8 ? view->item_size : 8;
-    return hd_view_alignment(view, natural) < natural;
-}
-
-static hd_status run_with_stand_ins(hd_loop *loop, hd_stream *stream, const hd_view *operands, hd_view *used,
-                                    hd_error *err)
-{
-    for (int k = 0; k < loop->count; k++) {
-        if (!needs_stand_in(loop, stream, operands, k))
-            continue;
-        HD_TRY(hd_view_allocate_like(stream, &operands[k], k >= loop->output_count, &used[k], err));
-        hd_view to = hd_view_distinct(&used[k]), from = hd_view_distinct(&operands[k]);
-        if (k >= loop->output_count)
-            HD_TRY(hd_view_copy(stream, &to, &from, err));
-    }
-    HD_TRY(hd_loop_run_directly(loop, stream, used, err));
-    for (int k = 0; k < loop->output_count; k++)
-        if (used[k].memory != operands[k].memory)
-            HD_TRY(hd_view_copy(stream, &operands[k], &used[k], err));
-    return HD_OK;
-}
-
-hd_status hd_loop_run(hd_loop *loop, hd_stream *stream, const hd_view *operands, hd_error *err)
-{
-    bool direct = true;
-    for (int k = 0; k < loop->count; k++)
-        direct &= !needs_stand_in(loop, stream, operands, k);
-    if (direct || hd_view_count(&operands[0]) == 0)
-        return hd_loop_run_directly(loop, stream, operands, err);
-    hd_view used[HD_MAX_OPERANDS];
-    memcpy(used, operands, (size_t)loop->count * sizeof *used);
-    hd_status status = run_with_stand_ins(loop, stream, operands, used, err);
-    for (int k = 0; k < loop->count; k++)
-        if (used[k].memory != operands[k].memory)
-            hd_memory_release(used[k].memory);
-    return status;
+    return hd_view_count(&operands[0]) ? hd_loop_launch(loop, stream, operands, 0, err) : HD_OK;
 }

@@ -1,14 +1,14 @@
-/* loop.h: the engine that applies one scalar function to every element of some arrays on a device.
+/* loop.h: the engine that applies one function to every element, or every row, of some arrays on a device.
  *
  * It sorts and merges the axes, picks a plan for what is left, and compiles the function into that plan's
- * kernel the first time that it is needed.
+ * kernel the first time that it is needed. All that runs a loop may compile or wait: release the GIL.
  */
 #ifndef HD_LOOPS_LOOP_H
 #define HD_LOOPS_LOOP_H
 
-#include "runtime/view.h"
+#include "loops/copy.h"
 
-enum { HD_MAX_OPERANDS = 32, HD_MAX_ITEM_BYTES = 16 };
+enum { HD_MAX_OPERANDS = 32, HD_MAX_ITEM_BYTES = 16, HD_MAX_CORE_AXES = 32 /* of all operands together */ };
 
 /* Any number of threads may run one loop at once. */
 typedef struct {
@@ -19,14 +19,42 @@ typedef struct {
     const char *text[2];
     int count, output_count; /* the outputs come first */
     struct hd_loop_kernel *_Atomic kernels;
+
+    /* In place of the text. See hd_loop_adopt. */
+    const struct hd_routine *routine;
+    uint8_t core_axes[HD_MAX_OPERANDS];
+    bool by_rows; /* the function gets addresses in the operands, where it otherwise gets copies */
+    bool unoptimized, generic, fastmath, lineinfo;
+    bool checks_cuda; /* the CPU also compiles what a GPU would run */
 } hd_loop;
 
-/* The operands have one shape, and items of 1, 2, 4, 8 or 16 bytes. An input on the host must be a single
- * item, with all strides 0. The result is as if the inputs had been copied first, so they may overlap the
- * outputs. It may compile, and on the CPU it runs to the end: release the GIL. */
+/* Names the loop after `routine`, and fills in what follows from it. The routine must outlast the loop. */
+void hd_loop_adopt(hd_loop *loop, const struct hd_routine *routine, int output_count);
+void hd_loop_free_kernels(hd_loop *loop);
+
+/* The operands have one shape, and then each its own core axes. Without a routine, items have 1, 2, 4, 8 or
+ * 16 bytes. The result is as if the inputs had been copied first, so they may overlap the outputs. Operands
+ * on the host pass through a GPU in chunks, and are finished with on return. `blank` has a bit for each
+ * output whose old contents do not matter. */
+hd_status hd_loop_apply(hd_loop *loop, hd_stream *stream, const hd_view *operands, uint32_t blank,
+                        hd_error *err);
+/* The same, with no output blank. */
 hd_status hd_loop_run(hd_loop *loop, hd_stream *stream, const hd_view *operands, hd_error *err);
-/* The same, for operands that overlap at most element for element and whose items are aligned. */
+/* For single elements that are aligned, and overlap at most one for one. An input that the device cannot
+ * reach must be a single item, with all strides 0. */
 hd_status hd_loop_run_directly(hd_loop *loop, hd_stream *stream, const hd_view *operands, hd_error *err);
+
+typedef struct {
+    bool seeded;         /* `out` holds the values to start from */
+    bool regroup;        /* the function is associative. Otherwise it is applied from left to right. */
+    hd_element from, to; /* if `in` needs a cast; else zeros */
+} hd_reduction;
+
+/* Folds `in`, which is not empty, along the axes that have length 1 in `out`. The loop has one output and two
+ * inputs, all of one type. `out` is aligned, the device can reach it, and it does not overlap `in`. The order
+ * of the operations depends only on the shape, the strides and the kind of device. */
+hd_status hd_loop_reduce(hd_loop *loop, hd_stream *stream, const hd_view *out, const hd_view *in,
+                         hd_reduction how, hd_error *err);
 
 /* The largest power of two, up to `most`, that divides the address of every element. */
 ptrdiff_t hd_view_alignment(const hd_view *view, ptrdiff_t most);

@@ -13,6 +13,8 @@ enum {
     LEAST_TILE_BITS = 9,
     TILE_ROOM = 36 << 10,
     MOST_TILED_BYTES = 48, /* for one item of every tiled input */
+    CPU_SHARE = 4096,      /* elements, which are worth waking a thread for */
+    HEAVY_CPU_SHARE = 128,
 };
 
 static ptrdiff_t *stride(hd_plan *plan, int operand, int axis)
@@ -34,10 +36,10 @@ static void swap_axes(hd_plan *plan, int a, int b)
 
 /* Takes the axes longer than 1, turned and sorted so that the first output runs forwards through its memory.
  */
-static int sort_axes(hd_plan *plan, const hd_view *operands)
+static int sort_axes(hd_plan *plan, const hd_view *operands, int axes)
 {
     int ndim = 0;
-    for (int axis = 0; axis < operands[0].ndim; axis++) {
+    for (int axis = 0; axis < axes; axis++) {
         ptrdiff_t length = operands[0].shape[axis];
         if (length == 1)
             continue;
@@ -142,29 +144,50 @@ static void choose_lanes(hd_plan *plan)
     kind->rounds = (uint8_t)(rounds < MOST_ROUNDS ? rounds : MOST_ROUNDS);
 }
 
-void hd_plan_make(hd_plan *plan, const hd_view *operands, int count, int output_count, bool gpu)
+void hd_plan_start(hd_plan *plan, const hd_view *operands, int count, int ndim, bool gpu)
 {
     hd_plan_kind *kind = &plan->kind;
-    *kind = (hd_plan_kind){.lanes = 1, .rounds = 1, .wide = !gpu};
+    memset(kind, 0, offsetof(hd_plan_kind, rows));
+    kind->lanes = kind->rounds = kind->group = 1;
     plan->count = count;
+    plan->extra_count = 0;
     plan->shape[0] = 1;
     for (int k = 0; k < count; k++) {
         plan->operands[k].data = operands[k].data;
         *stride(plan, k, 0) = operands[k].item_size;
     }
-    kind->ndim = (uint8_t)merge_axes(plan, sort_axes(plan, operands));
-    /* Half of the range is left for the threads past the end. */
-    kind->wide |= hd_view_count(&operands[0]) > INT32_MAX / 2;
+    kind->ndim = (uint8_t)merge_axes(plan, sort_axes(plan, operands, ndim));
+    ptrdiff_t elements = 1;
+    for (int axis = 0; axis < kind->ndim; axis++)
+        elements *= plan->shape[axis];
+    kind->wide = !gpu || elements > INT32_MAX / 2; /* half of the range is left for threads past the end */
     for (int k = 0; k < count; k++) {
-        ptrdiff_t step = *stride(plan, k, kind->ndim - 1);
-        kind->sizes[k] = (uint8_t)operands[k].item_size;
         kind->wide |= hd_view_span(&operands[k]).size > INT32_MAX;
-        kind->movements[k] = !operands[k].memory             ? HD_MOVES_CONSTANT
-                             : step == operands[k].item_size ? HD_MOVES_DENSE
-                             : step == 0                     ? HD_MOVES_SAME
-                                                             : HD_MOVES_STRIDED;
+        kind->sizes[k] = operands[k].item_size <= HD_MAX_ITEM_BYTES ? (uint8_t)operands[k].item_size : 0;
+        kind->movements[k] = HD_MOVES_STRIDED;
     }
-    choose_tiles(plan, output_count);
-    if (gpu && !hd_is_tiled(kind))
+}
+
+void hd_plan_elements(hd_plan *plan, const hd_loop *loop, const hd_view *operands, uint32_t blank, bool gpu)
+{
+    hd_plan_kind *kind = &plan->kind;
+    hd_plan_start(plan, operands, loop->count, operands[0].ndim, gpu);
+    kind->kept = hd_loop_kept(loop, blank);
+    for (int k = 0; k < loop->count; k++) {
+        ptrdiff_t step = *stride(plan, k, kind->ndim - 1);
+        kind->movements[k] = hd_loop_passes(loop, k, &operands[k])  ? HD_MOVES_CONSTANT
+                             : step == operands[k].item_size        ? HD_MOVES_DENSE
+                             : step == 0 && k >= loop->output_count ? HD_MOVES_SAME
+                                                                    : HD_MOVES_STRIDED;
+    }
+    /* A heavy function is not bound by memory, and gains more from a thread for each element. */
+    bool heavy = loop->routine && loop->routine->heavy;
+    if (!heavy)
+        choose_tiles(plan, loop->output_count);
+    if (gpu && !heavy && !hd_is_tiled(kind))
         choose_lanes(plan);
+    if (hd_is_tiled(kind))
+        plan->share = gpu ? 1 : HD_LOOP_CPU_ITEMS >> (kind->tile_bits[0] + kind->tile_bits[1]);
+    else
+        plan->share = gpu ? HD_LOOP_THREADS * kind->rounds : heavy ? HEAVY_CPU_SHARE : CPU_SHARE;
 }

@@ -7,29 +7,32 @@
 #define START(k) char *at##k = p.a##k.data;
 #define ADVANCE(k) at##k += move * p.a##k.strides[axis];
 #define LOAD(k) T##k a##k = MOVES##k == CONSTANT ? p.a##k.value : ITEM(k);
-#define RESULT(k) T##k a##k;
+#define RESULT(k)   \
+    T##k a##k;      \
+    if (IS_KEPT(k)) \
+        a##k = ITEM(k);
 #define PLACE(k) a##k
 #define STORE(k) ITEM(k) = a##k;
-#define ROW(first, end)                     \
-    for (i64 x = (first); x < (end); x++) { \
-        INPUTS(LOAD)                        \
-        OUTPUTS(RESULT)                     \
-        CALL(LISTED(PLACE));                \
-        OUTPUTS(STORE)                      \
+#if HEAVY
+#define INDEPENDENT
+#else /* operands overlap only element for element, so work in place is vectorised too */
+#define INDEPENDENT _Pragma("GCC ivdep")
+#endif
+#define ROW(first, end)                               \
+    INDEPENDENT for (i64 x = (first); x < (end); x++) \
+    {                                                 \
+        INPUTS(LOAD)                                  \
+        OUTPUTS(RESULT)                               \
+        CALL(LISTED(PLACE));                          \
+        OUTPUTS(STORE)                                \
     }
-
-static inline i64 least(i64 a, i64 b)
-{
-    return a < b ? a : b;
-}
 
 #if TILED
 
 static void run(const hd_launch *shape, void *const *params, u64 first, u64 end, char *scratch)
 {
     const plan p = *(const plan *)params[0];
-    const i64 share = ITEMS / (HEIGHT * WIDTH);
-    for (i64 step = first * share; step < least(end * share, p.steps); step++) {
+    for (i64 step = first * p.share; step < least(end * p.share, p.steps); step++) {
         OPERANDS(START)
         i64 number = step, sides[2] = {0};
         for (int axis = NDIM - 1; axis >= 0; number /= p.axes[axis--].steps) {
@@ -50,7 +53,7 @@ static void run(const hd_launch *shape, void *const *params, u64 first, u64 end,
 static void run(const hd_launch *shape, void *const *params, u64 first, u64 end, char *scratch)
 {
     const plan p = *(const plan *)params[0];
-    i64 index[NDIM], number = first * ITEMS, left = least(end * ITEMS, p.steps) - number;
+    i64 index[NDIM], number = first * p.share, left = least(end * p.share, p.steps) - number;
     OPERANDS(START)
     for (int axis = NDIM - 1; axis >= 0; number /= p.axes[axis--].length) {
         index[axis] = number % p.axes[axis].length;

@@ -1,18 +1,6 @@
 
 /* A loop's kernel on a GPU. */
 
-/* Takes the step along `axis` out of `number`. A division would cost more than the memory does. */
-static __device__ inline position take_step(position &number, const plan &p, int axis)
-{
-    position whole = number, steps = (position)p.axes[axis].steps;
-    if (axis == 0)
-        return whole;
-    number = (position)__umul64hi(p.axes[axis].reciprocal, 2 * (u64)whole);
-    if (sizeof(position) == 8 && number * steps > whole)
-        number--;
-    return whole - number * steps;
-}
-
 #define STRIDE(k, axis) ((position)p.a##k.strides[axis])
 #define START(k) position at##k = 0;
 #define ADVANCE(k) at##k += index * STRIDE(k, axis);
@@ -29,7 +17,10 @@ static __device__ inline position take_step(position &number, const plan &p, int
     T##k a##k = MOVES##k == CONSTANT ? p.a##k.value         \
                 : MOVES##k == ACROSS ? tile##k[column][row] \
                                      : ITEM(k, row, column);
-#define RESULT(k) T##k a##k;
+#define RESULT(k)   \
+    T##k a##k;      \
+    if (IS_KEPT(k)) \
+        a##k = ITEM(k, row, column);
 #define PLACE(k) a##k
 #define STORE(k) ITEM(k, row, column) = a##k;
 
@@ -67,14 +58,6 @@ extern "C" __global__ void __launch_bounds__(THREADS) NAME(const plan p)
 
 #else
 
-typedef u8 bytes1;
-typedef u16 bytes2;
-typedef u32 bytes4;
-typedef uint2 bytes8;
-typedef uint4 bytes16;
-#define PASTE(a, b) a##b
-#define BYTES(count) PASTE(bytes, count)
-
 #define IS_WHOLE(k) (LANES > 1 && MOVES##k == DENSE && lanes[round] == LANES)
 #define ITEM(k) \
     (*(T##k *)(place##k[round] + lane * (MOVES##k == DENSE ? (position)sizeof(T##k) : STRIDE(k, NDIM - 1))))
@@ -93,6 +76,10 @@ typedef uint4 bytes16;
         a##k[round].at[0] = MOVES##k == SAME ? *(T##k *)place##k[round] : p.a##k.value; \
     else                                                                                \
         EACH_LANE a##k[round].at[lane] = ITEM(k);
+#define KEEP(k)       \
+    if (IS_KEPT(k)) { \
+        LOAD(k)       \
+    }
 #define PLACE(k) a##k[round].at[MOVES##k <= SAME ? 0 : lane]
 #define STORE(k)                                                      \
     if (IS_WHOLE(k))                                                  \
@@ -121,6 +108,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) NAME(const plan p)
             OPERANDS(ADVANCE)
         }
         OPERANDS(LOCATE)
+        OUTPUTS(KEEP)
         INPUTS(LOAD)
     }
 #pragma unroll

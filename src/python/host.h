@@ -48,6 +48,7 @@ int hd_py_add_kernel(PyObject *module);
 int hd_py_add_strided_view(PyObject *module);
 int hd_py_add_buffer(PyObject *module);
 int hd_py_add_cuda_program(PyObject *module);
+int hd_py_add_ufunc(PyObject *module);
 int hd_py_add_libdevice(PyObject *module);
 
 /* Raises the class in heddle.errors, or the builtin, that goes with err->status. Returns NULL. */
@@ -86,6 +87,8 @@ int hd_py_synchronize(hd_stream *stream);
 /* As hd_kernel_launch, without the GIL. Ctrl-C stops the kernel part of the way, with HD_ERR_HOST. */
 hd_status hd_py_launch_on_cpu(hd_kernel *kernel, hd_stream *stream, const hd_launch_shape *shape,
                               void **params, hd_error *err);
+/* The same for any work that launches kernels on the CPU. */
+hd_status hd_py_run_on_cpu(hd_status (*work)(void *context, hd_error *err), void *context, hd_error *err);
 /* The second half of hd_py_synchronize, for a caller that has waited in some other way. */
 int hd_py_report_faults(hd_device *device);
 /* Makes `type` known to hd_py_synchronize, and returns the name (borrowed) that an hd_fault calls it by.

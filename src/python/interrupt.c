@@ -52,8 +52,7 @@ static bool is_main_thread(void)
     return known > 0;
 }
 
-hd_status hd_py_launch_on_cpu(hd_kernel *kernel, hd_stream *stream, const hd_launch_shape *shape,
-                              void **params, hd_error *err)
+hd_status hd_py_run_on_cpu(hd_status (*work)(void *context, hd_error *err), void *context, hd_error *err)
 {
     bool listening = is_main_thread() && listen_for_interrupts();
     if (listening)
@@ -62,11 +61,30 @@ hd_status hd_py_launch_on_cpu(hd_kernel *kernel, hd_stream *stream, const hd_lau
         return hd_fail(err, HD_ERR_HOST, "interrupted");
     hd_status status;
     hd_stop_cpu_launches_at(listening ? &interrupted : NULL);
-    HD_WITHOUT_GIL(status, hd_kernel_launch(kernel, stream, shape, params, err));
+    HD_WITHOUT_GIL(status, work(context, err));
     hd_stop_cpu_launches_at(NULL);
     if (!listening || !interrupted)
         return status;
     if (PyErr_CheckSignals() == 0)
         PyErr_SetNone(PyExc_KeyboardInterrupt);
     return hd_fail(err, HD_ERR_HOST, "interrupted");
+}
+
+typedef struct {
+    hd_kernel *kernel;
+    hd_stream *stream;
+    const hd_launch_shape *shape;
+    void **params;
+} launch;
+
+static hd_status run_launch(void *context, hd_error *err)
+{
+    const launch *given = context;
+    return hd_kernel_launch(given->kernel, given->stream, given->shape, given->params, err);
+}
+
+hd_status hd_py_launch_on_cpu(hd_kernel *kernel, hd_stream *stream, const hd_launch_shape *shape,
+                              void **params, hd_error *err)
+{
+    return hd_py_run_on_cpu(run_launch, &(launch){kernel, stream, shape, params}, err);
 }

@@ -12,14 +12,19 @@ static struct {
     hd_error no_gpu;
 } runtime;
 static hd_device *_Atomic devices[HD_MAX_DEVICES];
+static hd_device *_Atomic hosts[2]; /* with one thread, and with all */
 static _Thread_local hd_device *current;
 
 static _Thread_local uint64_t locked_for_fork;
+static _Thread_local hd_device *hosts_locked_for_fork[HD_COUNT(hosts)];
 static bool gpu_left_in_parent;
 
 /* `opening` is not taken here: the driver itself may fork while we hold it. */
 static void before_fork(void)
 {
+    for (int i = 0; i < HD_COUNT(hosts); i++)
+        if ((hosts_locked_for_fork[i] = hosts[i]))
+            pthread_mutex_lock(&hosts_locked_for_fork[i]->lock);
     locked_for_fork = 0;
     for (int i = 0; i < HD_MAX_DEVICES; i++) {
         if (devices[i]) {
@@ -31,6 +36,9 @@ static void before_fork(void)
 
 static void after_fork(void)
 {
+    for (int i = 0; i < HD_COUNT(hosts); i++)
+        if (hosts_locked_for_fork[i])
+            pthread_mutex_unlock(&hosts_locked_for_fork[i]->lock);
     for (int i = 0; i < HD_MAX_DEVICES; i++)
         if (locked_for_fork >> i & 1)
             pthread_mutex_unlock(&devices[i]->lock);
@@ -158,6 +166,30 @@ hd_status hd_device_get(int ordinal, hd_device **device, hd_error *err)
         devices[ordinal] = *device;
     }
     pthread_mutex_unlock(&opening);
+    return status;
+}
+
+static hd_status open_host(bool parallel, hd_error *err)
+{
+    static hd_settings settings[HD_COUNT(hosts)];
+    hd_device *device;
+    HD_TRY(hd_settings_read(&settings[parallel], err));
+    settings[parallel].threads = parallel ? settings[parallel].threads : 1;
+    settings[parallel].pool = false; /* malloc is as quick, and nobody would flush it */
+    HD_TRY(hd_device_open(&hd_cpu_backend, &settings[parallel], HD_HOST_ORDINAL, 0, &device, err));
+    hosts[parallel] = device;
+    return HD_OK;
+}
+
+hd_status hd_device_get_host(bool parallel, hd_device **device, hd_error *err)
+{
+    hd_status status = HD_OK;
+    if (!hosts[parallel]) {
+        pthread_mutex_lock(&opening);
+        status = hosts[parallel] ? HD_OK : open_host(parallel, err);
+        pthread_mutex_unlock(&opening);
+    }
+    *device = hosts[parallel];
     return status;
 }
 

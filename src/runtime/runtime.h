@@ -60,6 +60,9 @@ hd_status hd_device_survey(int ordinal, hd_device_info *info, hd_error *err);
 hd_status hd_device_attribute(int ordinal, int attribute, int *value, hd_error *err);
 /* Slow the first time, when it opens the device: release the GIL. */
 hd_status hd_device_get(int ordinal, hd_device **device, hd_error *err);
+/* The CPU as a device of its own, whatever the backend, with one thread or with all. It starts no driver. */
+enum { HD_HOST_ORDINAL = -1 };
+hd_status hd_device_get_host(bool parallel, hd_device **device, hd_error *err);
 /* The device if it is open, or NULL. */
 hd_device *hd_device_peek(int ordinal);
 /* The calling thread's device: the one that it selected, unless another library has since made a context on

@@ -22,11 +22,11 @@ static hd_view matrix(ptrdiff_t item_size, ptrdiff_t first_item, ptrdiff_t row_s
 static hd_plan_kind plan_for(hd_view out, hd_view a, hd_view b)
 {
     hd_plan plan;
-    hd_plan_make(&plan, (hd_view[]){out, a, b}, 3, 1, true);
+    hd_plan_elements(&plan, &add, (hd_view[]){out, a, b}, 0, true);
     char *text, *ptx;
     void *cubin;
     size_t size;
-    CHECK_OK(hd_loop_source(&add, &plan.kind, true, &text, &err));
+    CHECK_OK(hd_loop_source(&add, &plan.kind, true, &text, &(bool){0}, &err));
     hd_status status =
         hd_source_compile_for_gpu(&(hd_source){text, "add", .optimize = true}, 90, &ptx, &cubin, &size, &err);
     free(text);

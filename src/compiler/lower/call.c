@@ -249,8 +249,15 @@ static hd_value elements_taken(hd_lowering *l, hd_value given)
 
 hd_function *hd_lower_entry(hd_host *host, void *function, hd_signature *signature, bool prune_all)
 {
+    return hd_lower_adapted(host, function, signature, prune_all, NULL);
+}
+
+hd_function *hd_lower_adapted(hd_host *host, void *function, hd_signature *signature, bool prune_all,
+                              hd_adapter *adapter)
+{
     const hd_type *arguments = signature->arguments;
-    hd_lowering l = {host->arena, host, hd_function_new(host->arena), .prune_all = prune_all};
+    hd_lowering l = {host->arena, host, hd_function_new(host->arena), .prune_all = prune_all,
+                     .adapter = adapter};
     hd_callee callee = read_callee(&l, function);
     hd_frame frame = {.code = callee.code, .arguments = arguments, .debug = callee.code->debug};
     l.frame = &frame;
@@ -260,10 +267,13 @@ hd_function *hd_lower_entry(hd_host *host, void *function, hd_signature *signatu
     hd_value given = {arguments, HD_NEW(l.arena, hd_inst *, arguments->part_count)};
     for (int slot = 0; slot < arguments->part_count; slot++)
         given.parts[slot] = hd_floating(l.f, HD_OP_PARAM, arguments->parts[slot], (uint64_t)slot);
-    call_site site = {callee.code->place.function, arguments->count, hd_items(&l, elements_taken(&l, given)),
-                      NULL};
+    given = adapter ? adapter->before(&l, adapter, given) : elements_taken(&l, given);
+    call_site site = {callee.code->place.function, given.type->count, hd_items(&l, given), NULL};
     hd_value *bound = hd_items(&l, bind_parameters(&l, callee.code, site));
-    signature->result = hd_lower_body(&l, callee.ssa, bound, signature->result).type;
+    hd_value result = hd_lower_body(&l, callee.ssa, bound, signature->result);
+    signature->result = result.type;
+    if (adapter)
+        adapter->after(&l, adapter, result);
     if (l.f->block)
         hd_emit(l.f, (hd_inst){.op = HD_OP_RETURN, .type = HD_VOID});
     hd_function_analyze(l.f);

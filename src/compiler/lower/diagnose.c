@@ -68,6 +68,13 @@ void hd_unsupported(hd_lowering *l, const char *hint, const char *format, ...)
     hd_arena_fail(l->arena, HD_ERR_UNSUPPORTED, "%s", message);
 }
 
+const char *hd_sequence_hint(hd_lowering *l, hd_value value, const char *hint)
+{
+    if (!hd_is_element(value.type) || !l->adapter || !l->adapter->elementwise)
+        return hint;
+    return "vectorize passes one element at a time; to take whole rows, use guvectorize";
+}
+
 const char *hd_name_of(hd_lowering *l, hd_value value)
 {
     return hd_type_name(l->arena, value.type);

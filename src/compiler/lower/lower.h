@@ -43,6 +43,7 @@ typedef struct {
     const hd_frame *frame;
     const hd_step *step;
     bool prune_all; /* see hd_lower_entry */
+    const struct hd_adapter *adapter;
     HD_LIST(hd_callee) callees;
     HD_LIST(hd_shared_site) shared_sites;
 } hd_lowering;
@@ -76,6 +77,14 @@ static inline hd_inst **hd_strides_of(hd_value array)
  * can widen a variable. Without `prune_all` we do the same, to compute the same numbers. With it, any
  * condition that folds prunes its dead side, which accepts more programs. Fills in the result's type. */
 hd_function *hd_lower_entry(hd_host *host, void *function, hd_signature *signature, bool prune_all);
+/* Stands between the parameters of the C function and those of the Python one, for routine.h. */
+typedef struct hd_adapter {
+    hd_value (*before)(hd_lowering *l, struct hd_adapter *adapter, hd_value given);
+    void (*after)(hd_lowering *l, struct hd_adapter *adapter, hd_value result);
+    bool elementwise; /* it is under vectorize */
+} hd_adapter;
+hd_function *hd_lower_adapted(hd_host *host, void *function, hd_signature *signature, bool prune_all,
+                              hd_adapter *adapter);
 /* `names` is NULL, or a tuple of strings that name the last arguments. */
 hd_value hd_call(hd_lowering *l, hd_value callee, int count, const hd_value *args, const hd_type *names);
 /* A function of python/heddle/library, by the name that hd_host knows it by. */
@@ -96,6 +105,8 @@ hd_value hd_lower_step(hd_lowering *l, const hd_step *step, int count, const hd_
 /* diagnose.c: both point at the step in hand. `hint` may be NULL. */
 _Noreturn void hd_type_error(hd_lowering *l, const char *hint, const char *format, ...) HD_PRINTF(3, 4);
 _Noreturn void hd_unsupported(hd_lowering *l, const char *hint, const char *format, ...) HD_PRINTF(3, 4);
+/* For a value that was taken for a sequence: `hint`, or under vectorize a better one. */
+const char *hd_sequence_hint(hd_lowering *l, hd_value value, const char *hint);
 const char *hd_name_of(hd_lowering *l, hd_value value);
 /* Errors at run time. They end the thread. */
 void hd_raise_now(hd_lowering *l, const char *class_name, const char *message);

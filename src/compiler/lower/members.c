@@ -169,10 +169,12 @@ hd_value hd_get_item(hd_lowering *l, hd_value container, hd_value index)
     case HD_DICT:
     case HD_OBJECT: return look_up(l, container, index);
     default:
-        hd_type_error(l,
-                      hd_is_numeric(type) ? "there are more indices than axes, or this is not an array"
-                                          : "use a tuple, or pass an array as an argument",
-                      "cannot index %s", hd_name_of(l, container));
+        hd_type_error(
+            l,
+            hd_is_numeric(type)
+                ? hd_sequence_hint(l, container, "there are more indices than axes, or this is not an array")
+                : "use a tuple, or pass an array as an argument",
+            "cannot index %s", hd_name_of(l, container));
     }
 }
 

@@ -51,8 +51,8 @@ hd_value hd_iterate(hd_lowering *l, hd_value sequence)
     if (sequence.type->kind == HD_ZIP)
         return sequence;
     if (sequence.type->kind != HD_RANGE && !indexed_length(l, sequence))
-        hd_type_error(l, "loop over a range, a tuple or an array", "cannot loop over %s",
-                      hd_name_of(l, sequence));
+        hd_type_error(l, hd_sequence_hint(l, sequence, "loop over a range, a tuple or an array"),
+                      "cannot loop over %s", hd_name_of(l, sequence));
     hd_inst *first =
         sequence.type->kind == HD_RANGE ? range_bound(l, sequence, START) : hd_integer(l->f, HD_I64, 0);
     return hd_compound(l, HD_ITERATOR, 2, (hd_value[]){sequence, hd_number(l, first)});
@@ -158,8 +158,10 @@ static hd_value lower_len(hd_lowering *l, hd_builtin_call call)
     if (sequence.type->kind == HD_DICT)
         length = hd_index(l, sequence.type->count);
     if (!length)
-        hd_type_error(l, "len() needs a tuple, a range, or an array with at least one axis",
-                      "%s has no len()", hd_name_of(l, sequence));
+        hd_type_error(
+            l,
+            hd_sequence_hint(l, sequence, "len() needs a tuple, a range, or an array with at least one axis"),
+            "%s has no len()", hd_name_of(l, sequence));
     return hd_number(l, length);
 }
 

@@ -29,6 +29,16 @@ int hd_py_warn_of_host_arrays(void)
                       "  hint: make a device array once, with cuda.to_device");
 }
 
+int hd_py_warn_of_few_blocks(double blocks)
+{
+    if (!settings && find_settings() < 0)
+        return -1;
+    if (blocks >= FEW_BLOCKS || !is_on(low_occupancy) || is_on(silence))
+        return 0;
+    return hd_py_warn("NumbaPerformanceWarning",
+                      "Grid size %d leaves much of a GPU idle, through low occupancy", (int)blocks);
+}
+
 static double product(const uint32_t sizes[3])
 {
     return (double)sizes[0] * sizes[1] * sizes[2];
@@ -47,13 +57,7 @@ static int check_shape(const hd_py_kernel *kernel, const hd_launch_shape *shape)
         hd_py_raise(&err);
         return -1;
     }
-    if (!settings && find_settings() < 0)
-        return -1;
-    if (product(shape->grid) >= FEW_BLOCKS || !is_on(low_occupancy) || is_on(silence))
-        return 0;
-    return hd_py_warn("NumbaPerformanceWarning",
-                      "Grid size %d leaves much of a GPU idle, through low occupancy",
-                      (int)product(shape->grid));
+    return hd_py_warn_of_few_blocks(product(shape->grid));
 }
 
 PyObject *hd_py_review_launcher(hd_py_kernel *kernel, const hd_launch_shape *shape, PyObject *launcher)

@@ -105,6 +105,7 @@ extern PyTypeObject hd_py_hint_type;
 /* advice.c: `launcher` has just been made, and is taken over. Returns what `kernel[...]` gives. */
 PyObject *hd_py_review_launcher(hd_py_kernel *kernel, const hd_launch_shape *shape, PyObject *launcher);
 int hd_py_warn_of_host_arrays(void);
+int hd_py_warn_of_few_blocks(double blocks);
 int hd_py_add_advice(PyObject *module);
 
 /* launch.c */

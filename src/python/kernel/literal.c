@@ -62,7 +62,10 @@ static PyObject *function_handle(hd_py_reader *reader, PyObject *object)
 {
     if (PyFunction_Check(object) || PyObject_TypeCheck(object, &hd_py_kernel_type))
         return object;
-    PyObject *inner = hd_py_probe(reader, object, "py_func");
+    PyObject *inner = hd_py_probe(reader, object, "_heddle_function"); /* a ufunc, with its signatures */
+    if (inner && PyObject_TypeCheck(inner, &hd_py_kernel_type))
+        return inner;
+    inner = hd_py_probe(reader, object, "py_func");
     return inner && PyFunction_Check(inner) ? inner : NULL;
 }
 

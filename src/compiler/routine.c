@@ -1,0 +1,333 @@
+/* Types a routine, and finds out what the loop engine needs to know of it. */
+#include "compiler/routine.h"
+
+#include "compiler/lower/lower.h"
+#include "compiler/passes/passes.h"
+
+enum { MOST_LIGHT_INSTRUCTIONS = 150 };
+
+typedef struct {
+    hd_adapter adapter; /* first, so that a callback can find the rest */
+    hd_host *host;
+    const hd_routine_request *request;
+    bool prune_all;
+    hd_value *operands;
+    int *length_slots;
+    hd_block *skipped;
+    const hd_type *result;
+    const hd_function *lowered;
+    hd_routine *routine;
+} typing;
+
+static hd_value no_index(hd_lowering *l)
+{
+    return hd_compound(l, HD_TUPLE, 0, NULL);
+}
+
+/* With one value for each dimension, a loop over one operand's axis is seen to fit another's. */
+static void share_lengths(hd_lowering *l, typing *t)
+{
+    const hd_routine_request *request = t->request;
+    hd_insts lengths = {0};
+    t->length_slots = HD_NEW(l->arena, int, request->operands->count);
+    for (int k = 0; k < request->operands->count; k++) {
+        hd_value array = t->operands[k];
+        for (int axis = 0; axis < array.type->count; axis++) {
+            int dimension = request->dimensions[lengths.count], first = 0;
+            while (request->dimensions[first] != dimension)
+                first++;
+            hd_inst **length = &array.parts[HD_ARRAY_SHAPE + axis];
+            bool shared = first < lengths.count && !hd_is_const(lengths.at[first]);
+            t->length_slots[k] = (int)(shared ? lengths.at[first] : *length)->number;
+            if (request->lengths[dimension] != HD_UNKNOWN)
+                *length = hd_integer(l->f, HD_I64, request->lengths[dimension]);
+            else if (shared)
+                *length = lengths.at[first];
+            HD_PUSH(l->arena, lengths, *length);
+        }
+        if (array.type->count == 0) {
+            array.parts[HD_ARRAY_EXTENT] = hd_integer(l->f, HD_I64, 1);
+            array.parts[HD_ARRAY_OFFSET] = hd_integer(l->f, HD_I64, 0);
+        }
+    }
+}
+
+static hd_value as_argument(hd_lowering *l, hd_value operand, const hd_type *parameter)
+{
+    if (parameter->kind != HD_ARRAY)
+        return hd_cast(l, hd_array_get(l, operand, no_index(l)), parameter);
+    if (parameter->count == operand.type->count)
+        return operand;
+    return hd_array_get(l, operand, (hd_value){.type = &hd_none_type});
+}
+
+static void store_result(hd_lowering *l, const typing *t, hd_value value)
+{
+    hd_array_set(l, t->operands[0], no_index(l), value);
+}
+
+static bool returns_result(const hd_routine_request *request)
+{
+    return request->signature.arguments->count + request->masked < request->operands->count;
+}
+
+static hd_value load_arguments(hd_lowering *l, hd_adapter *adapter, hd_value given)
+{
+    typing *t = (typing *)adapter;
+    const hd_routine_request *request = t->request;
+    const hd_type *parameters = request->signature.arguments;
+    int count = given.type->count - request->masked;
+    t->operands = hd_items(l, given);
+    share_lengths(l, t);
+    if (request->masked) {
+        hd_block *called = hd_block_new(l->f);
+        t->skipped = hd_block_new(l->f);
+        hd_branch(l->f, hd_truth(l, hd_array_get(l, t->operands[count], no_index(l))), called, t->skipped);
+        hd_block_start(l->f, called);
+    }
+    hd_value *args = HD_NEW(l->arena, hd_value, parameters->count);
+    for (int i = 0; i < parameters->count; i++)
+        args[i] = as_argument(l, t->operands[(request->output_count + i) % count], parameters->items[i]);
+    if (returns_result(request) &&
+        !hd_is_reference(request->signature.result)) /* what is left if the function raises */
+        store_result(l, t, hd_from_literal(l, (hd_literal){.type = request->signature.result}));
+    return hd_compound(l, HD_TUPLE, parameters->count, args);
+}
+
+static void store_outputs(hd_lowering *l, hd_adapter *adapter, hd_value result)
+{
+    const typing *t = (typing *)adapter;
+    if (l->f->block && returns_result(t->request))
+        store_result(l, t, result);
+    else if (result.type->kind != HD_NONE)
+        hd_type_error(l, "store it in the output, as in `out[0] = value`",
+                      "a function under guvectorize cannot return a value, but this one returns %s",
+                      hd_name_of(l, result));
+    if (!t->request->masked)
+        return;
+    if (l->f->block)
+        hd_emit(l->f, (hd_inst){.op = HD_OP_RETURN, .type = HD_VOID});
+    hd_block_start(l->f, t->skipped);
+}
+
+static hd_value pass_as_given(hd_lowering *l, hd_adapter *adapter, hd_value given)
+{
+    return given;
+}
+
+static void note_result(hd_lowering *l, hd_adapter *adapter, hd_value result)
+{
+    result = l->f->block ? hd_present(l, result) : result;
+    result = result.type->kind == HD_INT_ENUM ? hd_item(result, 0) : result;
+    if (!hd_is_element(result.type))
+        hd_type_error(l, "for an array or several results, use guvectorize",
+                      "a function under vectorize must return one number, but this one returns %s",
+                      result.type->kind == HD_CONFLICT ? "different types" : hd_name_of(l, result));
+    ((typing *)adapter)->result = result.type;
+}
+
+static bool needs_grid(const hd_inst *inst)
+{
+    if (inst->op == HD_OP_STORAGE)
+        return ((const hd_storage *)inst->data)->shared;
+    if (hd_has(inst, HD_FLOATS))
+        return inst->op == HD_OP_LANE || (inst->op >= HD_OP_THREAD_INDEX && inst->op <= HD_OP_DYNAMIC_BYTES);
+    return hd_has(inst, HD_YIELDS) && inst->op != HD_OP_POLL;
+}
+
+/* A thread does any number of elements, so these would give an answer that means nothing. */
+static void refuse_grid(hd_arena *arena, const hd_function *f)
+{
+    HD_EACH_INST (inst, f)
+        for (int i = -1; i < inst->count; i++)
+            if (needs_grid(i < 0 ? inst : inst->args[i]))
+                hd_arena_fail(arena, HD_ERR_UNSUPPORTED,
+                              "a ufunc has no grid, so it cannot use thread indices, shared arrays, barriers "
+                              "or warp operations\n  File \"%s\", line %d, in %s\n"
+                              "  hint: pass np.arange(n) for an index, or write a kernel with cuda.jit",
+                              inst->place->file, inst->place->line, inst->place->function);
+}
+
+static void lower(void *context)
+{
+    typing *t = context;
+    const hd_routine_request *request = t->request;
+    hd_signature signature = {request->operands, t->adapter.elementwise ? request->signature.result : NULL};
+    t->lowered = hd_lower_adapted(t->host, request->function, &signature, t->prune_all, &t->adapter);
+    refuse_grid(t->host->arena, t->lowered);
+}
+
+/* In the order that a kernel is tried in; see hd_lower_entry. */
+static hd_status lower_either_way(typing *t, hd_error *err)
+{
+    hd_status status = hd_arena_run(t->host->arena, lower, t, err);
+    t->prune_all = status == HD_ERR_TYPING || status == HD_ERR_UNSUPPORTED;
+    return t->prune_all ? hd_arena_run(t->host->arena, lower, t, err) : status;
+}
+
+/* Elements do not wait for each other, so no loop needs to yield. */
+static hd_inst *drop_poll(hd_rewriter *r, const hd_inst *old)
+{
+    return old->op == HD_OP_POLL ? hd_integer(r->to, HD_BOOL, 0) : NULL;
+}
+
+static void make_raises_fatal(hd_arena *arena, const hd_function *f)
+{
+    HD_EACH_INST (inst, f)
+        if (inst->op == HD_OP_RAISE) {
+            hd_raise *raise = hd_copy(arena, inst->data, sizeof *raise);
+            raise->fatal = true;
+            inst->data = raise;
+        }
+}
+
+static bool is_access_to(const hd_inst *inst, int slot)
+{
+    return hd_ops[inst->op].rule == HD_ACCESS && inst->args[0]->op == HD_OP_PARAM &&
+           inst->args[0]->number == slot;
+}
+
+/* Whether every path stores to a single number before it ends, and before it loads anything that may be it.
+ */
+static bool is_overwritten(const hd_function *f, const hd_array_use *array)
+{
+    const hd_block *storing = NULL;
+    HD_EACH_INST (inst, f) {
+        if (!storing && inst->op == HD_OP_STORE && is_access_to(inst, array->slot))
+            storing = inst->block;
+        bool loads = hd_has(inst, HD_READS) && inst->count &&
+                     (is_access_to(inst, array->slot) || inst->args[0]->block);
+        bool ends = hd_has(inst, HD_ENDS) && inst->block->next_count == 0;
+        if ((loads || ends) && !(storing && hd_dominates(storing, inst->block)))
+            return false;
+    }
+    return array->type->count == 0 && !hd_is_reference(array->type->element);
+}
+
+static bool is_heavy(const hd_function *f)
+{
+    int count = 0;
+    HD_EACH_INST (inst, f) {
+        bool on_operand = hd_ops[inst->op].rule == HD_ACCESS && inst->args[0]->op == HD_OP_PARAM;
+        if (inst->block->loop_end >= 0 || (hd_has(inst, HD_ACTS) && !hd_has(inst, HD_ENDS) && !on_operand))
+            return true;
+        count++;
+    }
+    return count > MOST_LIGHT_INSTRUCTIONS;
+}
+
+/* Whether it changes the type of a value without losing part of the element. */
+static bool only_passes_on(const hd_inst *inst, int element_size)
+{
+    switch (inst->op) {
+    case HD_OP_CONVERT:
+        return hd_scalars[inst->type].size >= element_size &&
+               hd_is_float(inst->type) == hd_is_float(inst->args[0]->type);
+    case HD_OP_FROM_HALF:
+    case HD_OP_TO_HALF: return hd_scalars[inst->type].size >= element_size;
+    default: return false;
+    }
+}
+
+static const hd_inst *origin(const hd_inst *value, int element_size)
+{
+    while (only_passes_on(value, element_size))
+        value = value->args[0];
+    return value;
+}
+
+static bool is_input_pair(const hd_inst *inst, int size)
+{
+    const hd_inst *a = origin(inst->args[0], size), *b = origin(inst->args[1], size);
+    return a->op == HD_OP_LOAD && b->op == HD_OP_LOAD && a->args[0] != b->args[0] &&
+           a->args[1] == b->args[1] && a->args[0]->op == HD_OP_PARAM && b->args[0]->op == HD_OP_PARAM;
+}
+
+/* Recognises one sum, product or bitwise operation, or else the choice of the lesser or the greater. */
+static bool is_associative(const hd_function *f, const hd_type *element)
+{
+    if (hd_is_reference(element))
+        return false;
+    int size = hd_scalars[element->parts[0]].size, operations = 0, choices = 0, constants = 0;
+    HD_EACH_INST (inst, f) {
+        switch (inst->op) {
+        case HD_OP_ADD:
+        case HD_OP_MULTIPLY:
+        case HD_OP_AND:
+        case HD_OP_OR:
+        case HD_OP_XOR:
+        case HD_OP_MIN:
+        case HD_OP_MAX:
+        case HD_OP_LESS:
+        case HD_OP_LESS_EQUAL:
+            if (!is_input_pair(inst, size) || (element->kind == HD_COMPLEX && inst->op != HD_OP_ADD))
+                return false;
+            operations++;
+            break;
+        case HD_OP_PHI:
+        case HD_OP_SELECT:
+            for (int i = inst->op == HD_OP_SELECT; i < inst->count; i++)
+                if (origin(inst->args[i], size)->op != HD_OP_LOAD)
+                    return false;
+            choices++;
+            break;
+        case HD_OP_STORE: constants += hd_is_const(inst->args[3]); break;
+        case HD_OP_LOAD:
+        case HD_OP_JUMP:
+        case HD_OP_BRANCH:
+        case HD_OP_RETURN: break;
+        default:
+            if (!only_passes_on(inst, size))
+                return false;
+        }
+    }
+    int comparisons = 0;
+    HD_EACH_INST (inst, f)
+        comparisons += hd_ops[inst->op].rule == HD_TEST;
+    /* The constants are the zeros that a routine starts with. */
+    return operations == element->part_count && constants == element->part_count && choices == comparisons;
+}
+
+static void prepare(void *context)
+{
+    typing *t = context;
+    hd_arena *arena = t->host->arena;
+    const hd_routine_request *request = t->request;
+    hd_program *program = HD_NEW(arena, hd_program, 1);
+    program->place = &t->host->read(t->host, request->function)->place;
+    program->arguments = request->operands;
+    program->body = hd_rewrite(arena, request->fuse ? hd_fuse(arena, t->lowered) : t->lowered,
+                               (hd_pass){.name = "dropping polls", .replace = drop_poll});
+    if (request->raises)
+        make_raises_fatal(arena, program->body);
+    hd_find_effects(arena, program);
+
+    hd_routine *routine = t->routine = HD_NEW(arena, hd_routine, 1);
+    *routine = (hd_routine){program, t->length_slots, .heavy = is_heavy(program->body)};
+    for (int k = 0; k < request->operands->count; k++) {
+        routine->written |= (uint32_t)(k < request->output_count || program->arrays.at[k].written) << k;
+        routine->overwritten |= (uint32_t)is_overwritten(program->body, &program->arrays.at[k]) << k;
+    }
+    routine->associative =
+        returns_result(request) && is_associative(program->body, request->operands->items[0]->element);
+}
+
+hd_status hd_routine_new(hd_host *host, const hd_routine_request *request, const hd_routine **routine,
+                         hd_error *err)
+{
+    typing t = {{load_arguments, store_outputs, returns_result(request)}, host, .request = request};
+    HD_TRY(lower_either_way(&t, err));
+    HD_TRY(hd_arena_run(host->arena, prepare, &t, err));
+    *routine = t.routine;
+    return HD_OK;
+}
+
+hd_status hd_routine_result(hd_host *host, void *function, hd_signature signature, const hd_type **result,
+                            hd_error *err)
+{
+    hd_routine_request request = {function, signature, .operands = signature.arguments};
+    typing t = {{pass_as_given, note_result, true}, host, .request = &request};
+    HD_TRY(lower_either_way(&t, err));
+    *result = t.result;
+    return HD_OK;
+}

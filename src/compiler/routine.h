@@ -1,0 +1,56 @@
+/* routine.h: a Python function as a C function for the loop engine to call on each element, or each row.
+ *
+ * A routine is typed as a kernel whose arguments are the operands, each cut down to its core axes. It loads
+ * what the function takes as values, converts them, and stores what the function returns. So its caller deals
+ * only in addresses, and it takes the whole kernel language, but for what needs a grid.
+ */
+#ifndef HD_COMPILER_ROUTINE_H
+#define HD_COMPILER_ROUTINE_H
+
+#include "compiler/compiler.h"
+
+#define HD_UNKNOWN INT64_MIN
+
+typedef struct {
+    void *function;
+    /* The inputs; then either a result, or one array for each output. A parameter with one axis may take an
+     * operand with none. */
+    hd_signature signature;
+    const hd_type *operands; /* a tuple of arrays, with the outputs first */
+    int output_count;
+    const int *dimensions;  /* numbers each operand's axes in turn; axes of one number have one length */
+    const int64_t *lengths; /* by dimension, or HD_UNKNOWN. To the function, these are constants. */
+    bool masked;            /* the last operand is no argument, but says whether to call the function */
+    bool raises;            /* `raise` is an error even without debug */
+    bool fuse;
+} hd_routine_request;
+
+/* Never changes, and lives in the host's arena. */
+typedef struct hd_routine {
+    const hd_program *program; /* its first `arrays` are the operands */
+    const int *length_slots;   /* by operand: the slot that it takes the length of its last axis from */
+    uint32_t written;          /* a bit for each operand that it may write */
+    uint32_t overwritten;      /* and for each whose old contents are sure to make no difference */
+    bool heavy;                /* it loops, is long, or does more than compute */
+    bool associative;          /* as a function of two values; it may be so without saying so */
+} hd_routine;
+
+hd_status hd_routine_new(hd_host *host, const hd_routine_request *request, const hd_routine **routine,
+                         hd_error *err);
+/* The type that a function of single elements returns for these arguments. */
+hd_status hd_routine_result(hd_host *host, void *function, hd_signature signature, const hd_type **result,
+                            hd_error *err);
+
+typedef struct {
+    bool gpu;
+    const int64_t *known; /* by slot, as in compiler.h, or HD_UNKNOWN. NULL also turns the range pass off. */
+    bool small;           /* no length, stride or offset passes 2^30 */
+    bool unaliased;       /* no operand that is written shares memory with another */
+} hd_routine_facts;
+
+/* Defines the macro `ROUTINE(SLOT, faults, stop)`, which calls it with `SLOT(n)` for each slot that it needs.
+ * `caller` follows that, and may name pieces of the prelude. Call it under hd_arena_run. */
+const char *hd_routine_emit(hd_arena *arena, const hd_routine *routine, hd_routine_facts facts,
+                            const char *caller, bool *needs_faults);
+
+#endif

@@ -1,0 +1,143 @@
+/* The plan for a function of rows, or of any core axes. A GPU thread does one row.
+ *
+ * Where rows lie one after another, neighbouring threads would load from different cache lines. So a block
+ * first copies its rows to shared memory, with all its threads loading side by side.
+ */
+#include "loops/plan.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    WIDEST_LOAD = 16,
+    WARP = 32,
+    /* A kernel for one shape costs a compilation, which only a large call repays. */
+    FEWEST_SHAPED_ITEMS = 1 << 16,
+    LONGEST_SHAPED_ON_GPU = 1 << 16,
+    LONGEST_SHAPED_ON_CPU = 64,
+    STAGE_BYTES = 48 << 10,
+    COMFORTABLE_STAGE_BYTES = 36 << 10, /* leaves room for several blocks on a multiprocessor */
+    CPU_ITEMS = 4096,
+    SMALL = 1 << 30,
+};
+
+static hd_view core_of(const hd_view *view, int axes)
+{
+    hd_view core;
+    core.item_size = view->item_size;
+    core.ndim = axes;
+    memcpy(core.shape, view->shape + view->ndim - axes, (size_t)axes * sizeof *core.shape);
+    memcpy(core.strides, view->strides + view->ndim - axes, (size_t)axes * sizeof *core.strides);
+    return core;
+}
+
+/* The slots of one row, as compiler.h lays them out. The plan's operand then starts at the row's base. */
+static void fill_slots(hd_plan *plan, int k, const hd_array_use *array, const hd_view *core)
+{
+    int64_t *slots = plan->extras + array->slot;
+    ptrdiff_t unit = array->type->unaligned || !core->item_size ? 1 : core->item_size;
+    hd_span span = hd_view_span(core);
+    plan->operands[k].data += span.start;
+    slots[HD_ARRAY_BASE] = 0;
+    slots[HD_ARRAY_EXTENT] = span.size ? (span.size - core->item_size) / unit + 1 : 0;
+    slots[HD_ARRAY_OFFSET] = -span.start / unit;
+    for (int axis = 0; axis < core->ndim; axis++) {
+        slots[HD_ARRAY_SHAPE + axis] = core->shape[axis];
+        slots[HD_ARRAY_SHAPE + core->ndim + axis] = core->strides[axis] / unit;
+    }
+}
+
+/* Returns whether all is known, which is so for a short row without gaps. */
+static bool fix_constants(hd_plan *plan, const hd_array_use *array, const hd_view *core, ptrdiff_t longest)
+{
+    hd_rows_kind *rows = &plan->kind.rows;
+    const int64_t *slots = plan->extras + array->slot;
+    int32_t *known = rows->known + array->slot;
+    ptrdiff_t bytes = hd_view_count(core) * core->item_size;
+    bool all = hd_view_span(core).size == bytes && bytes <= SMALL && slots[HD_ARRAY_OFFSET] == 0;
+    for (int axis = 0; axis < core->ndim; axis++) {
+        int stride_at = HD_ARRAY_SHAPE + core->ndim + axis;
+        bool fixed = core->shape[axis] <= longest;
+        known[HD_ARRAY_SHAPE + axis] = fixed ? (int32_t)core->shape[axis] : HD_NOT_KNOWN;
+        known[stride_at] = slots[stride_at] == 1 ? 1 : HD_NOT_KNOWN;
+        rows->shaped |= fixed;
+        all &= fixed && labs(slots[stride_at]) <= SMALL;
+    }
+    known[HD_ARRAY_EXTENT] = HD_NOT_KNOWN;
+    known[HD_ARRAY_OFFSET] = slots[HD_ARRAY_OFFSET] ? HD_NOT_KNOWN : 0;
+    for (int part = HD_ARRAY_EXTENT; all && part < array->type->part_count; part++)
+        known[part] = (int32_t)slots[part];
+    return all;
+}
+
+static size_t row_alignment(const hd_plan *plan, int k)
+{
+    size_t bits = (uintptr_t)plan->operands[k].data | WIDEST_LOAD;
+    for (int axis = 0; axis < plan->kind.ndim; axis++)
+        bits |= (size_t)plan->operands[k].strides[axis];
+    return bits & -bits;
+}
+
+/* Rows that overlap are loaded well as they are, and must not be written back. */
+static bool has_rows_apart(const hd_plan *plan, int k, bool written, size_t row_bytes)
+{
+    for (int axis = written ? 0 : plan->kind.ndim - 1; axis < plan->kind.ndim; axis++)
+        if ((size_t)labs(plan->operands[k].strides[axis]) < row_bytes)
+            return false;
+    return true;
+}
+
+/* Returns the shared memory that it takes for each row. */
+static size_t choose_staging(hd_plan *plan, const hd_loop *loop, int k, const hd_view *core, size_t room)
+{
+    hd_rows_kind *rows = &plan->kind.rows;
+    size_t bytes = (size_t)(hd_view_count(core) * core->item_size), bits = row_alignment(plan, k) | bytes;
+    size_t unit = bits & -bits;
+    /* An odd number of words between rows puts neighbouring threads in different banks. */
+    size_t word = unit < 4 ? 4 : unit, pitch = (hd_parts_of(bytes, word) | 1) * word;
+    if (!core->ndim || bytes <= unit || pitch > room ||
+        !has_rows_apart(plan, k, hd_loop_writes(loop, k), bytes))
+        return 0;
+    if (getenv("U_UNSTAGED"))
+        return 0;
+    rows->units[k] = (uint8_t)unit;
+    rows->lengths[k] = (uint16_t)(bytes / unit);
+    return rows->pitches[k] = (uint16_t)pitch;
+}
+
+void hd_plan_rows(hd_plan *plan, const hd_loop *loop, const hd_view *operands, uint32_t blank, bool gpu,
+                  bool may_shape)
+{
+    const hd_program *program = loop->routine->program;
+    hd_rows_kind *rows = &plan->kind.rows;
+    hd_plan_start(plan, operands, loop->count, operands[0].ndim - loop->core_axes[0], gpu);
+    *rows = (hd_rows_kind){.per_block = HD_ROWS_THREADS, .small = true};
+    plan->kind.walk = HD_WALKS_ROWS;
+    plan->extra_count = program->arguments->part_count;
+
+    ptrdiff_t most_items = 1, row_items = 1;
+    for (int k = 0; k < loop->count; k++)
+        most_items = hd_view_count(&operands[k]) > most_items ? hd_view_count(&operands[k]) : most_items;
+    bool shaped = most_items >= FEWEST_SHAPED_ITEMS && may_shape;
+    ptrdiff_t longest = !shaped ? -1 : gpu ? LONGEST_SHAPED_ON_GPU : LONGEST_SHAPED_ON_CPU;
+    size_t staged_bytes = 0;
+    for (int k = 0; k < loop->count; k++) {
+        const hd_array_use *array = &program->arrays.at[k];
+        hd_view core = core_of(&operands[k], loop->core_axes[k]);
+        fill_slots(plan, k, array, &core);
+        bool fixed = fix_constants(plan, array, &core, longest);
+        rows->units[k] = gpu && shaped && core.ndim ? (uint8_t)row_alignment(plan, k) : 1;
+        if (hd_loop_passes(loop, k, &operands[k]))
+            plan->kind.movements[k] = HD_MOVES_CONSTANT;
+        else if (gpu && fixed && !program->syncs)
+            staged_bytes += choose_staging(plan, loop, k, &core, STAGE_BYTES / WARP - staged_bytes);
+        plan->kind.kept |= rows->pitches[k] ? hd_loop_kept(loop, blank) & 1U << k : 0;
+        rows->small &= hd_view_span(&core).size <= SMALL;
+        row_items += hd_view_count(&core);
+    }
+    for (int slot = 0; slot < plan->extra_count; slot++)
+        rows->small &= labs(plan->extras[slot]) <= SMALL;
+    while (rows->per_block > WARP && rows->per_block * staged_bytes > COMFORTABLE_STAGE_BYTES)
+        rows->per_block /= 2;
+    plan->share = gpu ? rows->per_block : 1 + CPU_ITEMS / row_items;
+}

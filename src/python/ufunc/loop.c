@@ -1,0 +1,128 @@
+/* The Loop type: one visit to the compiler, and the kernels that the engine then makes of the routine. */
+#include "python/ufunc/ufunc.h"
+
+#include "python/kernel/kernel.h"
+
+typedef struct {
+    hd_py_reader reader;
+    PyObject *signature, *operands, *dimensions, *lengths;
+    hd_routine_request request;
+    const hd_type *result;
+    PyObject *result_object;
+} visit;
+
+static void read_signature(void *context)
+{
+    visit *v = context;
+    v->request.signature = hd_py_read_signature(&v->reader, v->signature);
+}
+
+static void read_request(void *context)
+{
+    visit *v = context;
+    hd_arena *arena = v->reader.host.arena;
+    read_signature(v);
+    v->request.operands = hd_py_read_signature(&v->reader, v->operands).arguments;
+    int *dimensions = HD_NEW(arena, int, HD_MAX_CORE_AXES);
+    int64_t *lengths = HD_NEW(arena, int64_t, HD_MAX_CORE_AXES);
+    for (int i = 0; i < PyTuple_GET_SIZE(v->dimensions) && i < HD_MAX_CORE_AXES; i++)
+        dimensions[i] = hd_py_int(&v->reader, PyTuple_GET_ITEM(v->dimensions, i));
+    for (int i = 0; i < PyTuple_GET_SIZE(v->lengths) && i < HD_MAX_CORE_AXES; i++) {
+        PyObject *length = PyTuple_GET_ITEM(v->lengths, i);
+        lengths[i] = length == Py_None ? HD_UNKNOWN : PyLong_AsLongLong(length);
+    }
+    if (PyErr_Occurred())
+        hd_py_reader_fail(&v->reader);
+    v->request.dimensions = dimensions;
+    v->request.lengths = lengths;
+}
+
+static hd_status type_loop(hd_py_loop *self, visit *v, hd_error *err)
+{
+    const hd_py_kernel *kernel = v->request.function;
+    const hd_routine *routine;
+    HD_TRY(hd_arena_run(&self->arena, read_request, v, err));
+    v->request.fuse = kernel->fma;
+    HD_TRY(hd_routine_new(&v->reader.host, &v->request, &routine, err));
+    if (v->request.fuse && v->reader.forbids_fusing) {
+        v->request.fuse = false;
+        HD_TRY(hd_routine_new(&v->reader.host, &v->request, &routine, err));
+    }
+    self->loop = (hd_loop){.unoptimized = !kernel->optimize,
+                           .generic = !kernel->specialize,
+                           .fastmath = kernel->fastmath,
+                           .lineinfo = kernel->lineinfo,
+                           .checks_cuda = hd_py_setting_is("HEDDLE_CHECK_CUDA", "1")};
+    hd_loop_adopt(&self->loop, routine, v->request.output_count);
+    return HD_OK;
+}
+
+static PyObject *loop_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
+{
+    static char *names[] = {"function", "signature", "operands", "output_count", "dimensions", "lengths",
+                            "masked",   "raises",    NULL};
+    visit v = {0};
+    int masked, raises;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O!OOiO!O!pp:Loop", names, &hd_py_kernel_type,
+                                     &v.request.function, &v.signature, &v.operands, &v.request.output_count,
+                                     &PyTuple_Type, &v.dimensions, &PyTuple_Type, &v.lengths, &masked,
+                                     &raises))
+        return NULL;
+    v.request.masked = masked;
+    v.request.raises = raises;
+    hd_py_loop *self = (hd_py_loop *)type->tp_alloc(type, 0);
+    hd_error err;
+    if (self && hd_py_reader_open(&v.reader, &self->arena) < 0) {
+        Py_CLEAR(self);
+    } else if (self && type_loop(self, &v, &err) != HD_OK) {
+        hd_py_raise(&err);
+        Py_CLEAR(self);
+    }
+    hd_py_reader_close(&v.reader);
+    return (PyObject *)self;
+}
+
+static void loop_free(PyObject *object)
+{
+    hd_py_loop *self = (hd_py_loop *)object;
+    hd_loop_free_kernels(&self->loop);
+    hd_arena_free(&self->arena);
+    Py_TYPE(object)->tp_free(object);
+}
+
+PyTypeObject hd_py_loop_type = {
+    .ob_base = PyVarObject_HEAD_INIT(NULL, 0).tp_name = "heddle._core.Loop",
+    .tp_doc = "A ufunc's function, typed for some operands. The arguments are those of routine.h.",
+    .tp_basicsize = sizeof(hd_py_loop),
+    .tp_flags = Py_TPFLAGS_DEFAULT,
+    .tp_new = loop_new,
+    .tp_dealloc = loop_free,
+};
+
+static void make_result_object(void *context)
+{
+    visit *v = context;
+    v->result_object = hd_py_type_object(&v->reader, v->result);
+}
+
+static hd_status infer(visit *v, hd_error *err)
+{
+    hd_host *host = &v->reader.host;
+    HD_TRY(hd_arena_run(host->arena, read_signature, v, err));
+    HD_TRY(hd_routine_result(host, v->request.function, v->request.signature, &v->result, err));
+    return hd_arena_run(host->arena, make_result_object, v, err);
+}
+
+PyObject *hd_py_infer_result(PyObject *module, PyObject *args)
+{
+    visit v = {0};
+    hd_arena arena = {0};
+    hd_error err;
+    if (!PyArg_ParseTuple(args, "O!O", &hd_py_kernel_type, &v.request.function, &v.signature) ||
+        hd_py_reader_open(&v.reader, &arena) < 0)
+        return NULL;
+    PyObject *result = infer(&v, &err) == HD_OK ? Py_NewRef(v.result_object) : hd_py_raise(&err);
+    hd_py_reader_close(&v.reader);
+    hd_arena_free(&arena);
+    return result;
+}

@@ -1,0 +1,130 @@
+/* ufunc.h: the Ufunc type, and the way from `f(operands)` to the loop engine.
+ *
+ *     operands -> their types -> a binding -> their shapes -> new outputs -> the loop
+ *
+ * The subclass in heddle/_ufunc applies NumPy's rules to types that are new, and makes a Loop. A warm call
+ * finds that in a list, and runs no Python. Operands are numbered with the outputs first, as the engine
+ * numbers them. The conventions are those of host.h.
+ */
+#ifndef HD_PYTHON_UFUNC_UFUNC_H
+#define HD_PYTHON_UFUNC_UFUNC_H
+
+#include "python/exchange/borrow.h"
+
+#include "compiler/routine.h"
+#include "loops/loop.h"
+
+/* A function, typed for the operands of one kind of call. */
+typedef struct {
+    PyObject_HEAD
+    hd_arena arena;
+    hd_loop loop;
+} hd_py_loop;
+
+/* As heddle/_ufunc/resolution.py numbers them. */
+typedef enum {
+    HD_PY_ABSENT,
+    HD_PY_PYTHON_NUMBER,
+    HD_PY_NUMPY_SCALAR,
+    HD_PY_HOST_ARRAY,
+    HD_PY_DEVICE_ARRAY
+} hd_py_origin;
+
+typedef struct {
+    int count;                 /* with `where`, one more than the ufunc has; for a reduction, one fewer */
+    PyObject *dtype, *casting; /* the keywords, or None */
+    PyObject *types[HD_MAX_OPERANDS]; /* a dtype, the class of a Python number, or None */
+    uint8_t origins[HD_MAX_OPERANDS];
+} hd_py_call_key;
+
+typedef struct hd_py_ufunc_binding {
+    struct hd_py_ufunc_binding *next;
+    hd_py_call_key key;
+    hd_py_loop *loop;
+    PyObject *dtypes; /* a tuple of those that the loop works on */
+    bool shaped;      /* it serves only these lengths */
+    int64_t lengths[HD_MAX_CORE_AXES];
+} hd_py_ufunc_binding;
+
+typedef struct {
+    PyObject_HEAD
+    vectorcallfunc call;
+    int input_count, output_count, dimension_count;
+    bool general; /* it is a gufunc */
+    bool debug;
+    int host_threads; /* where host operands are computed: 0 on the current device, 1 on one core, -1 on all
+                       */
+    uint8_t core_axes[HD_MAX_OPERANDS], first_axis[HD_MAX_OPERANDS];
+    uint8_t dimensions[HD_MAX_CORE_AXES]; /* of each operand's core axes in turn */
+    int64_t lengths[HD_MAX_CORE_AXES];    /* by dimension, if it is fixed; else HD_UNKNOWN */
+    uint32_t optional;                    /* a bit for each dimension that may be left out */
+    hd_py_ufunc_binding *bindings;        /* it only grows */
+} hd_py_ufunc;
+
+typedef struct {
+    hd_py_ufunc *ufunc;
+    hd_py_call_key key;
+    PyObject *given[HD_MAX_OPERANDS];  /* borrowed; NULL for an output that is to be made */
+    PyObject *arrays[HD_MAX_OPERANDS]; /* ours or NumPy's; NULL for that too, and for a Python number */
+    hd_view views[HD_MAX_OPERANDS];
+    PyObject *stream_object; /* borrowed, or NULL */
+    hd_stream *stream;
+    hd_py_loan loan;
+    bool on_device; /* some operand is */
+
+    PyObject *axis, *axes; /* borrowed, or NULL */
+    bool keeps_dimensions;
+    int ndim;
+    ptrdiff_t shape[HD_MAX_DIMS]; /* that the operands broadcast to, without their core axes */
+    int64_t lengths[HD_MAX_CORE_AXES];
+    uint32_t left_out; /* optional dimensions */
+} hd_py_call;
+
+/* loop.c */
+extern PyTypeObject hd_py_loop_type;
+PyObject *hd_py_infer_result(PyObject *module, PyObject *args);
+
+/* ufunc.c */
+const hd_py_ufunc_binding *hd_py_ufunc_bind(const hd_py_call *call);
+/* Raises `type` with "NAME(): OPERAND MESSAGE", or without the operand if `operand` is -1. Returns -1. */
+int hd_py_call_fail(const hd_py_call *call, PyObject *type, int operand, const char *format, ...);
+
+/* operands.c */
+void hd_py_call_start(hd_py_call *call, PyObject *ufunc, int count);
+/* Lets go of the operands. Takes over `result`, and gives it back unless that fails. */
+PyObject *hd_py_call_end(hd_py_call *call, PyObject *result);
+/* Whether some operand would rather do the call itself, by __array_ufunc__. */
+bool hd_py_call_is_overridden(const hd_py_call *call);
+/* From `given`, fills in the arrays, their views and their part of the key, and chooses the stream. */
+int hd_py_call_read(hd_py_call *call);
+/* Runs work on the call's stream, without the GIL. */
+int hd_py_call_run(const hd_py_call *call, hd_status (*work)(void *context, hd_error *err), void *context);
+/* A new array where the operands are, with `layout`'s shape and strides. Fills in the rest of `layout`. */
+PyObject *hd_py_call_allocate(const hd_py_call *call, hd_view *layout, PyArray_Descr *dtype, bool on_device);
+/* A copy of an array in another dtype, in the same place. Without `filled` it holds nothing yet. */
+PyObject *hd_py_call_convert(const hd_py_call *call, int operand, PyArray_Descr *dtype, bool filled);
+/* As `to[...] = from`, for arrays of either kind. */
+int hd_py_call_store(const hd_py_call *call, PyObject *to, PyObject *from);
+int hd_py_call_check_writable(const hd_py_call *call, int operand);
+/* What the call returns for an output that it was given. */
+PyObject *hd_py_call_given_output(const hd_py_call *call, int operand);
+PyArray_Descr *hd_py_operand_view(PyObject *array, hd_view *view);
+
+/* shapes.c */
+/* From the views, finds the shape and the lengths of the core dimensions. */
+int hd_py_call_measure(hd_py_call *call);
+/* Sets the shape and the strides of an output that is to be made. */
+int hd_py_call_lay_out(hd_py_call *call, int operand, ptrdiff_t item_size);
+/* Turns the view of an operand into the one that the engine takes. */
+int hd_py_call_arrange(const hd_py_call *call, int operand, hd_view *view);
+/* Counts from the end if it is negative, and raises NumPy's AxisError. */
+int hd_py_read_axis(PyObject *given, int ndim, int *axis);
+
+/* call.c */
+PyObject *hd_py_ufunc_call(PyObject *ufunc, PyObject *const *args, size_t count, PyObject *keywords);
+PyObject *hd_py_ufunc_outer(PyObject *ufunc, PyObject *const *args, Py_ssize_t count, PyObject *keywords);
+
+/* reduce.c */
+PyObject *hd_py_ufunc_reduce(PyObject *ufunc, PyObject *args, PyObject *keywords);
+
+#endif
