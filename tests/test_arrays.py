@@ -3,7 +3,9 @@
 import copy
 import ctypes
 import itertools
+import os
 import pickle
+import subprocess
 import sys
 import weakref
 
@@ -415,3 +417,25 @@ def test_no_references_leak():
     before = [sys.getrefcount(item) for item in (dtype, stream, host)]
     exercise()
     assert [sys.getrefcount(item) for item in (dtype, stream, host)] == before
+
+
+BETWEEN_DEVICES = """
+import numpy as np
+from heddle import cuda
+
+with cuda.gpus[1]:
+    stream = cuda.stream()
+    sources = [cuda.to_device(np.arange(12).reshape(3, 4) + i, stream) for i in range(20)]
+out = cuda.device_array((20, 4, 3), np.float32)
+for i, source in enumerate(sources):
+    out[i] = source[::-1].T
+sources[0].copy_to_device(cuda.to_device(np.ones((4, 3), np.int64)).T)
+assert (out.copy_to_host() == np.arange(12).reshape(3, 4)[::-1].T + np.arange(20)[:, None, None]).all()
+print(sources[0].T.ravel(), sources[0].copy_to_host().sum())
+"""
+
+
+def test_copies_between_devices():
+    command, settings = [sys.executable, "-Wignore", "-c", BETWEEN_DEVICES], {"HEDDLE_DEVICES": "2"}
+    output = subprocess.check_output(command, env=os.environ | settings, text=True)
+    assert output == "<DeviceNDArray shape=(12,) dtype=int64 on device 1> 12\n"
