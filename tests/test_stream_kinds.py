@@ -2,6 +2,7 @@
 
 import asyncio
 import ctypes
+import subprocess
 import sys
 import threading
 import weakref
@@ -153,6 +154,29 @@ def test_a_callback_runs_while_launches_and_frees_wait_for_it():
     stream.add_callback(lambda *_: threading.Event().wait(0.05))
     del host
     assert array[0] == 5000
+
+
+@pytest.mark.gpu_only
+def test_many_callbacks_among_copies_and_events():
+    stream, event, host, calls = cuda.stream(), cuda.event(), cuda.pinned_array(8), []
+    stream.add_callback(lambda *_: threading.Event().wait(0.05))
+    for _ in range(1500):
+        array = cuda.to_device(host[:], stream)
+        event.record(stream)
+        stream.add_callback(lambda stream, status, array: calls.append(status), array)
+    stream.synchronize()
+    assert calls == [0] * 1500
+
+
+def test_a_process_waits_for_its_callbacks_before_it_exits():
+    program = """if True:
+        import time
+        from heddle import cuda
+        stream, array = cuda.stream(), cuda.mapped_array(1)
+        stream.add_callback(lambda *_: (time.sleep(0.1), print("called")), array)
+    """
+    result = subprocess.run([sys.executable, "-W", "ignore", "-c", program], capture_output=True, text=True)
+    assert (result.returncode, result.stdout, result.stderr) == (0, "called\n", "")
 
 
 def test_async_done():

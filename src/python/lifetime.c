@@ -56,7 +56,7 @@ void hd_py_hold(hd_stream *stream, PyObject *object, size_t bytes)
 
 typedef struct {
     hd_callback base;
-    PyObject *function;
+    PyObject *function; /* borrowed from the stream's hold on it, so that its arrays die on another thread */
 } python_callback;
 
 static void run_python(hd_callback *base, int status)
@@ -70,7 +70,6 @@ static void run_python(hd_callback *base, int status)
     if (!result)
         PyErr_WriteUnraisable(function);
     Py_XDECREF(result);
-    Py_DECREF(function);
     PyGILState_Release(state);
 }
 
@@ -107,14 +106,12 @@ int hd_py_stream_call(hd_stream *stream, PyObject *function)
         PyErr_NoMemory();
         return -1;
     }
-    *callback = (python_callback){{run_python}, Py_NewRef(function)};
+    *callback = (python_callback){{run_python}, function};
     hd_error err;
-    hd_status status;
-    HD_WITHOUT_GIL(status, hd_stream_call(stream, &callback->base, &err));
-    if (status == HD_OK)
-        return 0;
-    free(callback);
-    Py_DECREF(function);
-    hd_py_raise(&err);
-    return -1;
+    if (hd_stream_call(stream, &callback->base, &err) != HD_OK) {
+        free(callback);
+        return hd_py_fail(&err);
+    }
+    hd_py_hold(stream, function, 0);
+    return 0;
 }

@@ -115,10 +115,11 @@ static hd_stream *keep_for_a_while(hd_device *device, uintptr_t handle)
             hd_stream_free(stream);
         return stream;
     }
-    if (kept[next])
-        hd_stream_free(kept[next]);
+    hd_stream *oldest = kept[next];
     kept[next] = stream;
     next = (next + 1) % HD_COUNT(kept);
+    if (oldest)
+        hd_stream_free(oldest);
     return stream;
 }
 

@@ -125,6 +125,19 @@ static inline void *hd_pause_for_callbacks(void)
 {
     return hd_pending_callbacks ? hd_interpreter_pause() : NULL;
 }
+/* So the lock's holder may have paused the interpreter, and need it back before it unlocks. */
+void hd_device_lock_politely(hd_device *device);
+static inline void hd_device_lock(hd_device *device)
+{
+    if (hd_pending_callbacks)
+        hd_device_lock_politely(device);
+    else
+        pthread_mutex_lock(&device->lock);
+}
+static inline void hd_device_unlock(hd_device *device)
+{
+    pthread_mutex_unlock(&device->lock);
+}
 void hd_callback_run(hd_callback *callback, int status);
 bool hd_is_callback_thread(void);
 static inline bool hd_in_callback(void)

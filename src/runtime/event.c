@@ -46,10 +46,7 @@ hd_status hd_event_record(hd_event *event, hd_stream *stream, hd_error *err)
     if (stream->device != event->device)
         return hd_fail(err, HD_ERR_VALUE, "an event of device %d cannot be recorded on a stream of device %d",
                        event->device->info.ordinal, stream->device->info.ordinal);
-    void *paused = hd_pause_for_callbacks();
-    hd_status status = event->device->backend->event_record(stream, event->handle, err);
-    hd_interpreter_resume(paused);
-    HD_TRY(status);
+    HD_TRY(event->device->backend->event_record(stream, event->handle, err));
     event->recorded = true;
     return HD_OK;
 }

@@ -16,16 +16,16 @@ static hd_status allocate_records(hd_device *device, hd_error *err)
 
 hd_status hd_device_faults(hd_device *device, void **address, hd_error *err)
 {
-    pthread_mutex_lock(&device->lock);
+    hd_device_lock(device);
     hd_status status = device->faults ? HD_OK : allocate_records(device, err);
     *address = device->faults_address;
-    pthread_mutex_unlock(&device->lock);
+    hd_device_unlock(device);
     return status;
 }
 
 bool hd_device_take_fault(hd_device *device, int severity, hd_fault *fault)
 {
-    pthread_mutex_lock(&device->lock);
+    hd_device_lock(device);
     hd_fault *record = device->faults ? &device->faults[severity] : NULL;
     bool full = record && __atomic_load_n(&record->state, __ATOMIC_ACQUIRE) == HD_FAULT_FULL;
     if (full) {
@@ -36,6 +36,6 @@ bool hd_device_take_fault(hd_device *device, int severity, hd_fault *fault)
         fault->text[sizeof fault->text - 1] = 0;
         __atomic_store_n(&record->state, HD_FAULT_EMPTY, __ATOMIC_RELEASE);
     }
-    pthread_mutex_unlock(&device->lock);
+    hd_device_unlock(device);
     return full;
 }

@@ -62,7 +62,7 @@ size_t hd_device_collect(hd_device *device)
     size_t bytes = 0;
     uint64_t asked = 0;
     hd_memory *done = NULL;
-    pthread_mutex_lock(&device->lock);
+    hd_device_lock(device);
     hd_memory *waiting = device->held;
     for (hd_memory **link = &waiting; *link;) {
         hd_memory *block = *link;
@@ -76,7 +76,7 @@ size_t hd_device_collect(hd_device *device)
         }
     }
     device->held = waiting;
-    pthread_mutex_unlock(&device->lock);
+    hd_device_unlock(device);
     release_all(done);
     return bytes;
 }
@@ -87,7 +87,7 @@ bool hd_stream_hold(hd_stream *stream, hd_release *release, void *context, size_
     *look = false;
     if (!stream->bit)
         return false;
-    pthread_mutex_lock(&device->lock);
+    hd_device_lock(device);
     hd_memory *known = find_recent(device, release, context);
     hd_memory *block = known ? known : malloc(sizeof *block);
     if (block && !known) {
@@ -102,7 +102,7 @@ bool hd_stream_hold(hd_stream *stream, hd_release *release, void *context, size_
         device->holds_since_look = 0;
         move_milestone(stream);
     }
-    pthread_mutex_unlock(&device->lock);
+    hd_device_unlock(device);
     hd_error ignored;
     if (!block)
         hd_stream_wait(stream, &ignored);
@@ -113,7 +113,7 @@ void hd_memory_release_when_done(hd_memory *wrapped)
 {
     hd_device *device = wrapped->device;
     wrapped->next = NULL;
-    pthread_mutex_lock(&device->lock);
+    hd_device_lock(device);
     bool done = hd_usage_is_done(device, &wrapped->usage, &(uint64_t){0});
     uint64_t users = done ? 0 : wrapped->usage.streams;
     if (!done)
@@ -123,7 +123,7 @@ void hd_memory_release_when_done(hd_memory *wrapped)
     for (hd_stream *stream = device->streams; users && stream; stream = stream->next)
         if (users & stream->bit && stream->kind != HD_BORROWED_STREAM)
             move_milestone(stream);
-    pthread_mutex_unlock(&device->lock);
+    hd_device_unlock(device);
     if (done)
         release_all(wrapped);
 }

@@ -34,7 +34,7 @@ static hd_kernel *retain_loaded(hd_device *device, hd_hash key)
 
 static void unload_released(hd_device *device)
 {
-    pthread_mutex_lock(&device->lock);
+    hd_device_lock(device);
     int count = 0;
     for (hd_kernel *kernel = device->kernels; kernel; kernel = kernel->next)
         count += kernel->references == 0;
@@ -49,7 +49,7 @@ static void unload_released(hd_device *device)
             link = &kernel->next;
         }
     }
-    pthread_mutex_unlock(&device->lock);
+    hd_device_unlock(device);
 
     hd_error ignored;
     bool idle = released && hd_device_wait(device, &ignored) == HD_OK;
@@ -89,9 +89,9 @@ static hd_status load_or_compile(hd_kernel *kernel, const hd_source *source, hd_
 hd_status hd_kernel_get(hd_device *device, const hd_source *source, hd_kernel **kernel, hd_error *err)
 {
     hd_hash key = key_of(source);
-    pthread_mutex_lock(&device->lock);
+    hd_device_lock(device);
     *kernel = retain_loaded(device, key);
-    pthread_mutex_unlock(&device->lock);
+    hd_device_unlock(device);
     if (*kernel)
         return HD_OK;
 
@@ -110,13 +110,13 @@ hd_status hd_kernel_get(hd_device *device, const hd_source *source, hd_kernel **
     }
 
     /* Threads that miss together each compile, and the first to finish wins. */
-    pthread_mutex_lock(&device->lock);
+    hd_device_lock(device);
     hd_kernel *earlier = retain_loaded(device, key);
     if (!earlier) {
         made->next = device->kernels;
         device->kernels = made;
     }
-    pthread_mutex_unlock(&device->lock);
+    hd_device_unlock(device);
     *kernel = earlier ? earlier : made;
     if (earlier) {
         device->backend->unload(device, &made->module);
@@ -148,10 +148,10 @@ hd_status hd_library_load(hd_device *device, const hd_blob *image, hd_kernel **l
     }
     made->device = device;
     made->references = 1;
-    pthread_mutex_lock(&device->lock);
+    hd_device_lock(device);
     made->next = device->kernels;
     device->kernels = *library = made;
-    pthread_mutex_unlock(&device->lock);
+    hd_device_unlock(device);
     return HD_OK;
 }
 

@@ -86,8 +86,5 @@ hd_status hd_kernel_launch(hd_kernel *kernel, hd_stream *stream, const hd_launch
     HD_TRY(hd_launch_check(kernel, stream, shape, err));
     if (kernel->module.cooperative)
         HD_TRY(check_cooperation(kernel, shape, err));
-    void *paused = hd_pause_for_callbacks();
-    hd_status status = kernel->device->backend->launch(stream, &kernel->module, shape, params, err);
-    hd_interpreter_resume(paused);
-    return status;
+    return kernel->device->backend->launch(stream, &kernel->module, shape, params, err);
 }

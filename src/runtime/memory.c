@@ -162,9 +162,9 @@ void hd_memory_used(hd_memory *memory, hd_stream *stream)
 hd_status hd_memory_join(hd_memory *memory, hd_stream *stream, bool *pending, hd_error *err)
 {
     hd_device *device = memory->device;
-    pthread_mutex_lock(&device->lock);
+    hd_device_lock(device);
     hd_status status = hd_usage_join(device, &memory->usage, stream, pending, err);
-    pthread_mutex_unlock(&device->lock);
+    hd_device_unlock(device);
     return status;
 }
 

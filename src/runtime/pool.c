@@ -48,22 +48,22 @@ static hd_memory *pop(hd_memory **list)
 
 hd_pool_stock hd_pool_count(hd_device *device)
 {
-    pthread_mutex_lock(&device->lock);
+    hd_device_lock(device);
     hd_pool_stock stock = device->stock;
-    pthread_mutex_unlock(&device->lock);
+    hd_device_unlock(device);
     return stock;
 }
 
 void hd_pool_flush(hd_device *device)
 {
-    pthread_mutex_lock(&device->lock);
+    hd_device_lock(device);
     hd_memory *blocks = device->postponed;
     device->postponed = NULL;
     for (int size_class = 0; size_class < HD_SIZE_CLASSES; size_class++)
         while (device->spare[size_class])
             push(&blocks, pop(&device->spare[size_class]));
     device->stock = (hd_pool_stock){0};
-    pthread_mutex_unlock(&device->lock);
+    hd_device_unlock(device);
     hd_memory_dispose(device, blocks);
 }
 
@@ -75,7 +75,7 @@ static void trim_and_unlock(hd_device *device)
     hd_memory *due = may_wait && !full ? device->postponed : NULL;
     if (due)
         device->postponed = NULL;
-    pthread_mutex_unlock(&device->lock);
+    hd_device_unlock(device);
     if (full)
         hd_pool_flush(device);
     else if (due)
@@ -84,7 +84,7 @@ static void trim_and_unlock(hd_device *device)
 
 int hd_pool_defer(hd_device *device, int change)
 {
-    pthread_mutex_lock(&device->lock);
+    hd_device_lock(device);
     int deferrals = device->deferrals += change;
     trim_and_unlock(device);
     return deferrals;
@@ -100,7 +100,7 @@ void hd_pool_take_back(hd_memory *block)
     hd_device *device = block->device;
     if (was_exported(block)) /* the other library may have used it until now */
         block->usage.time = device->clock;
-    pthread_mutex_lock(&device->lock);
+    hd_device_lock(device);
     if (block->size_class == HD_UNPOOLED) {
         push(&device->postponed, block);
     } else {
@@ -137,7 +137,7 @@ static hd_memory *reuse(hd_device *device, size_t size, bool *piled_up)
     int size_class = classify(device, &capacity);
     if (size_class == HD_UNPOOLED)
         return NULL;
-    pthread_mutex_lock(&device->lock);
+    hd_device_lock(device);
     hd_memory **link = find_settled(device, &device->spare[size_class], piled_up);
     hd_memory *block = link ? pop(link) : NULL;
     if (block) {
@@ -146,7 +146,7 @@ static hd_memory *reuse(hd_device *device, size_t size, bool *piled_up)
         block->size = size;
         atomic_init(&block->references, 1);
     }
-    pthread_mutex_unlock(&device->lock);
+    hd_device_unlock(device);
     return block;
 }
 

@@ -125,7 +125,7 @@ typedef struct hd_callback {
     void (*run)(struct hd_callback *self, int status);
 } hd_callback;
 
-/* Runs `callback` after the work so far on `stream`, and before its later work. */
+/* Runs `callback` after the work so far on `stream`, and before its later work. Keep the GIL. */
 hd_status hd_stream_call(hd_stream *stream, hd_callback *callback, hd_error *err);
 /* How many have yet to return, on all devices. */
 int hd_callbacks_pending(void);

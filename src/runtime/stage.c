@@ -42,11 +42,11 @@ static hd_stage *take_oldest(hd_device *device, bool may_make)
 hd_status hd_stage_take(hd_device *device, int wanted, hd_stage **stage, hd_error *err)
 {
     for (;; sched_yield()) {
-        pthread_mutex_lock(&device->lock);
+        hd_device_lock(device);
         bool may_make = device->stage_count < (device->stages ? wanted : HD_MOST_STAGES);
         *stage = take_oldest(device, may_make);
         device->stage_count += !*stage && may_make;
-        pthread_mutex_unlock(&device->lock);
+        hd_device_unlock(device);
         if (*stage) {
             hd_status status = device->backend->event_wait(device, (*stage)->event, err);
             if (status != HD_OK)
@@ -56,9 +56,9 @@ hd_status hd_stage_take(hd_device *device, int wanted, hd_stage **stage, hd_erro
         if (!may_make)
             continue;
         hd_status status = make_stage(device, stage, err);
-        pthread_mutex_lock(&device->lock);
+        hd_device_lock(device);
         device->stage_count -= status != HD_OK;
-        pthread_mutex_unlock(&device->lock);
+        hd_device_unlock(device);
         return status;
     }
 }
@@ -66,10 +66,10 @@ hd_status hd_stage_take(hd_device *device, int wanted, hd_stage **stage, hd_erro
 void hd_stage_return(hd_device *device, hd_stage *stage)
 {
     stage->next = NULL;
-    pthread_mutex_lock(&device->lock);
+    hd_device_lock(device);
     hd_stage **link = &device->stages;
     while (*link)
         link = &(*link)->next;
     *link = stage;
-    pthread_mutex_unlock(&device->lock);
+    hd_device_unlock(device);
 }

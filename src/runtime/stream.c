@@ -82,12 +82,12 @@ static hd_status find_by_handle(hd_device *device, void *handle, uint64_t thread
 hd_status hd_stream_new_with(hd_device *device, bool blocking, int priority, hd_stream **stream,
                              hd_error *err)
 {
-    pthread_mutex_lock(&device->lock);
+    hd_device_lock(device);
     hd_status status =
         claim_stream(device, blocking ? HD_BLOCKING_STREAM : HD_NONBLOCKING_STREAM, priority, stream, err);
     if (status == HD_OK)
         status = take_reference(*stream, err);
-    pthread_mutex_unlock(&device->lock);
+    hd_device_unlock(device);
     return status;
 }
 
@@ -112,12 +112,12 @@ hd_status hd_stream_borrow(hd_device *device, uintptr_t handle, hd_stream **stre
     if (handle <= HD_STREAM_LEGACY)
         return HD_OK;
     uint64_t thread = handle == HD_STREAM_PER_THREAD ? thread_number() : 0;
-    pthread_mutex_lock(&device->lock);
+    hd_device_lock(device);
     // NOLINTNEXTLINE(performance-no-int-to-ptr): only the driver follows it
     hd_status status = find_by_handle(device, (void *)handle, thread, stream, err);
     if (status == HD_OK)
         status = take_reference(*stream, err);
-    pthread_mutex_unlock(&device->lock);
+    hd_device_unlock(device);
     return status;
 }
 
@@ -126,10 +126,10 @@ static void count_reference(hd_stream *stream, int change)
     hd_device *device = stream->device;
     if (stream->kind == HD_DEFAULT_STREAM)
         return;
-    pthread_mutex_lock(&device->lock);
+    hd_device_lock(device);
     stream->references += change;
     device->blocking_streams_in_use -= stream->references == 0 && stream->kind == HD_BLOCKING_STREAM;
-    pthread_mutex_unlock(&device->lock);
+    hd_device_unlock(device);
 }
 
 void hd_stream_retain(hd_stream *stream)
@@ -164,13 +164,11 @@ hd_status hd_stream_follow(hd_stream *stream, hd_stream *leader, hd_error *err)
     hd_device *device = leader->device;
     if (stream == leader)
         return HD_OK;
-    void *paused = hd_pause_for_callbacks();
-    pthread_mutex_lock(&device->lock);
+    hd_device_lock(device);
     hd_status status = hd_stream_fence(leader, err);
     if (status == HD_OK)
         status = stream->device->backend->event_precede(stream, device->fence, err);
-    pthread_mutex_unlock(&device->lock);
-    hd_interpreter_resume(paused);
+    hd_device_unlock(device);
     return status;
 }
 

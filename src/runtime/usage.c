@@ -131,13 +131,13 @@ hd_status hd_usage_settle(hd_device *device, const hd_usage *usage, hd_error *er
 hd_status hd_stream_catch_up(hd_stream *stream, hd_error *err)
 {
     hd_device *device = stream->device;
-    pthread_mutex_lock(&device->lock);
+    hd_device_lock(device);
     uint64_t time = hd_device_tick(device);
     hd_status status =
         device->owed <= device->done ? HD_OK : wait_for_our_work(stream, &device->default_stream, err);
     if (status == HD_OK)
         stream->caught_up = time;
-    pthread_mutex_unlock(&device->lock);
+    hd_device_unlock(device);
     return status;
 }
 

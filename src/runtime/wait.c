@@ -37,6 +37,16 @@ void hd_interpreter_resume(void *paused)
         interpreter->resume(paused);
 }
 
+void hd_device_lock_politely(hd_device *device)
+{
+    while (pthread_mutex_trylock(&device->lock) != 0) {
+        void *paused = hd_interpreter_pause();
+        pthread_mutex_lock(&device->lock);
+        pthread_mutex_unlock(&device->lock);
+        hd_interpreter_resume(paused);
+    }
+}
+
 static bool can_be_interrupted(void)
 {
     if (role == UNKNOWN)
@@ -95,7 +105,7 @@ static bool own_work_has_stopped(void *subject)
     if (!has_stopped(&device->default_stream))
         return false;
     bool busy = false;
-    pthread_mutex_lock(&device->lock);
+    hd_device_lock(device);
     for (hd_stream *stream = device->streams; stream && !busy; stream = stream->next) {
         hd_error ignored;
         bool done = true;
@@ -104,7 +114,7 @@ static bool own_work_has_stopped(void *subject)
         else if (stream->references && stream->kind == HD_NONBLOCKING_STREAM)
             busy = !has_stopped(stream);
     }
-    pthread_mutex_unlock(&device->lock);
+    hd_device_unlock(device);
     return !busy;
 }
 
@@ -121,8 +131,12 @@ hd_status hd_stream_call(hd_stream *stream, hd_callback *callback, hd_error *err
         return HD_OK;
     }
     hd_pending_callbacks++;
+    void *paused = hd_interpreter_pause();
     hd_status status = stream->device->backend->stream_call(stream, callback, err);
+    hd_interpreter_resume(paused);
     hd_pending_callbacks -= status != HD_OK;
+    if (status == HD_OK) /* the callback is on its way, so a failure here is for the next wait to report */
+        hd_stream_after_work(stream, err);
     return status;
 }
 

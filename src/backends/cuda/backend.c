@@ -297,13 +297,13 @@ static void free_event(hd_device *device, void *event)
 
 static hd_status record_event(hd_stream *stream, void *event, hd_error *err)
 {
-    TRY_ON(stream->device, cuEventRecord, event, stream->handle);
+    ENQUEUE(stream->device, cuEventRecord, event, stream->handle);
     return HD_OK;
 }
 
 static hd_status precede(hd_stream *stream, void *event, hd_error *err)
 {
-    TRY_ON(stream->device, cuStreamWaitEvent, stream->handle, event, 0);
+    ENQUEUE(stream->device, cuStreamWaitEvent, stream->handle, event, 0);
     return HD_OK;
 }
 
@@ -404,13 +404,13 @@ static hd_status launch(hd_stream *stream, hd_module *module, const hd_launch_sh
     HD_TRY(hd_cuda_allow_shared(device, module, shape->shared_bytes, err));
     HD_TRY(hd_stream_before_work(stream, err));
     if (module->cooperative) {
-        TRY_ON(device, cuLaunchCooperativeKernel, function, shape->grid[0], shape->grid[1], shape->grid[2],
-               shape->block[0], shape->block[1], shape->block[2], shape->shared_bytes, stream->handle,
-               params);
+        ENQUEUE(device, cuLaunchCooperativeKernel, function, shape->grid[0], shape->grid[1], shape->grid[2],
+                shape->block[0], shape->block[1], shape->block[2], shape->shared_bytes, stream->handle,
+                params);
         return hd_stream_after_work(stream, err);
     }
-    TRY_ON(device, cuLaunchKernel, function, shape->grid[0], shape->grid[1], shape->grid[2], shape->block[0],
-           shape->block[1], shape->block[2], shape->shared_bytes, stream->handle, params, NULL);
+    ENQUEUE(device, cuLaunchKernel, function, shape->grid[0], shape->grid[1], shape->grid[2], shape->block[0],
+            shape->block[1], shape->block[2], shape->shared_bytes, stream->handle, params, NULL);
     return hd_stream_after_work(stream, err);
 }
 

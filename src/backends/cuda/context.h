@@ -41,6 +41,17 @@ static inline hd_status leave(hd_cu_context theirs, hd_cu_result result, const c
         HD_TRY(leave(theirs_, hd_driver.function(__VA_ARGS__), #function, err)); \
     } while (0)
 
+/* The same, for a function that adds to a stream, and so waits if that is full. */
+#define ENQUEUE(device, function, ...)                          \
+    do {                                                        \
+        hd_cu_context theirs_;                                  \
+        HD_TRY(enter(device, &theirs_, err));                   \
+        void *paused_ = hd_pause_for_callbacks();               \
+        hd_cu_result result_ = hd_driver.function(__VA_ARGS__); \
+        hd_interpreter_resume(paused_);                         \
+        HD_TRY(leave(theirs_, result_, #function, err));        \
+    } while (0)
+
 /* The same, for a function that needs no context. */
 #define TRY(function, ...) HD_TRY(leave(NULL, hd_driver.function(__VA_ARGS__), #function, err))
 

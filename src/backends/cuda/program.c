@@ -149,8 +149,8 @@ int hd_kernel_parameter(hd_kernel *kernel, size_t index, size_t *offset, size_t 
     return result == 0;
 }
 
-static hd_status launch_with(hd_kernel *kernel, hd_stream *stream, const hd_launch_shape *shape,
-                             const hd_launch_options *options, void **params, hd_error *err)
+hd_status hd_kernel_launch_with(hd_kernel *kernel, hd_stream *stream, const hd_launch_shape *shape,
+                                const hd_launch_options *options, void **params, hd_error *err)
 {
     hd_device *device = kernel->device;
     HD_TRY(hd_program_check_device(device, err));
@@ -169,15 +169,6 @@ static hd_status launch_with(hd_kernel *kernel, hd_stream *stream, const hd_laun
             HD_CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, {cluster[0], cluster[1], cluster[2]}};
     HD_TRY(hd_cuda_allow_shared(device, &kernel->module, shape->shared_bytes, err));
     HD_TRY(hd_stream_before_work(stream, err));
-    TRY_ON(device, cuLaunchKernelEx, &config, function_of(kernel), params, NULL);
+    ENQUEUE(device, cuLaunchKernelEx, &config, function_of(kernel), params, NULL);
     return hd_stream_after_work(stream, err);
-}
-
-hd_status hd_kernel_launch_with(hd_kernel *kernel, hd_stream *stream, const hd_launch_shape *shape,
-                                const hd_launch_options *options, void **params, hd_error *err)
-{
-    void *paused = hd_pause_for_callbacks();
-    hd_status status = launch_with(kernel, stream, shape, options, params, err);
-    hd_interpreter_resume(paused);
-    return status;
 }
