@@ -189,8 +189,8 @@ def test_functions_that_are_approximated(family, errors):
     for name, arguments, results in run(list(family), extreme=False):
         with np.errstate(all="ignore"):
             expected = np.array(by_row(family[name], arguments)).astype(results[0].dtype)
-        # libdevice's jn and yn give NaN at infinity.
-        rows = np.isfinite(arguments[-1]) if name[:2] in ("jn", "yn") else slice(None)
+        # libdevice's own jn and yn are wrong at 0.
+        rows = arguments[-1] != 0 if name[:2] in ("jn", "yn") else slice(None)
         actual = np.squeeze(results).T
         np.testing.assert_allclose(actual[rows], expected[rows], *errors[expected.itemsize], err_msg=name)
 
