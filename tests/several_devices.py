@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+import heddle
 from heddle import cuda
 from support import blank, counting, held_back
 
@@ -66,6 +67,18 @@ def test_another_devices_array_or_stream_is_refused():
     with pytest.raises(ValueError, match="stream belongs to device 0, but the work is on device 1"):
         array.copy_to_host(stream=cuda.stream())
     assert_array_equal(array, counting(4))
+
+
+def test_a_ufunc_runs_on_its_arrays_device():
+    @heddle.vectorize(["i8(i8, i8)"], target="cuda")
+    def subtract(a, b):
+        return a - b
+
+    with cuda.gpus[1]:
+        assert "on device 1" in repr(subtract(cuda.to_device(counting(3)), 1))
+    assert_array_equal(subtract(on(2, counting(3))[::-1], counting(3)), [2, 0, -2])
+    with pytest.raises(ValueError, match="on device 2, but the work is on device 1"):
+        subtract(on(1, counting(3)), on(2, counting(3)))
 
 
 def test_any_device_takes_mapped_and_managed_arrays():

@@ -172,7 +172,7 @@ hd_status hd_device_get(int ordinal, hd_device **device, hd_error *err)
 static hd_status open_host(bool parallel, hd_error *err)
 {
     static hd_settings settings[HD_COUNT(hosts)];
-    hd_device *device;
+    hd_device *device = NULL;
     HD_TRY(hd_settings_read(&settings[parallel], err));
     settings[parallel].threads = parallel ? settings[parallel].threads : 1;
     settings[parallel].pool = false; /* malloc is as quick, and nobody would flush it */

@@ -211,7 +211,7 @@ void hd_disk_cache_trim(const char *folder, size_t limit, hd_hash key, size_t ad
     size_t wanted = limit - limit / 4; /* room for what comes before the next look */
     if (found.entries && found.bytes > wanted)
         qsort(found.entries, found.count, sizeof *found.entries, oldest_first);
-    for (size_t i = 0; i < found.count && found.bytes > wanted; i++) {
+    for (size_t i = 0; found.entries && i < found.count && found.bytes > wanted; i++) {
         unlinkat(dirfd(top), found.entries[i].path, 0);
         found.bytes -= found.entries[i].bytes;
     }

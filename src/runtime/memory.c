@@ -11,8 +11,10 @@ hd_status hd_memory_blank(hd_device *device, hd_memory_kind kind, size_t size, h
                           hd_error *err)
 {
     *memory = malloc(sizeof **memory);
-    if (!*memory)
-        return hd_fail(err, HD_ERR_MEMORY, "out of host memory");
+    if (!*memory) {
+        hd_fail(err, HD_ERR_MEMORY, "out of host memory");
+        return HD_ERR_MEMORY;
+    }
     **memory =
         (hd_memory){.device = device, .kind = kind, .size = size, .size_class = HD_UNPOOLED, .references = 1};
     return HD_OK;
@@ -155,7 +157,7 @@ void hd_memory_used(hd_memory *memory, hd_stream *stream)
 {
     if (stream->device == memory->device)
         hd_usage_add(&memory->usage, stream);
-    else
+    else if (stream->bit)
         memory->visitors |= 1ULL << stream->device->info.ordinal;
 }
 

@@ -42,7 +42,7 @@ typedef struct {
 } hd_interpreter;
 
 /* Call it once, before anything else, or not at all. */
-void hd_runtime_serve(const hd_interpreter *interpreter);
+void hd_runtime_serve(const hd_interpreter *served);
 
 typedef struct {
     char name[256];

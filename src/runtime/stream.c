@@ -22,8 +22,10 @@ static hd_status add_stream(hd_device *device, hd_stream_kind kind, int priority
                             hd_error *err)
 {
     hd_stream *added = calloc(1, sizeof *added);
-    if (!added)
-        return hd_fail(err, HD_ERR_MEMORY, "out of host memory");
+    if (!added) {
+        hd_fail(err, HD_ERR_MEMORY, "out of host memory");
+        return HD_ERR_MEMORY;
+    }
     added->device = device;
     added->kind = kind;
     added->priority = priority;

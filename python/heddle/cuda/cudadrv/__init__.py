@@ -1,10 +1,10 @@
 """The names that programs import from numba.cuda.cudadrv."""
 
-from importlib import import_module
+from importlib import import_module, util
 from typing import Any
 
 
 def __getattr__(name: str) -> Any:
-    if name not in ("devicearray", "devices", "driver", "error", "runtime"):
+    if name.startswith("_") or not name.isidentifier() or not util.find_spec(f"{__name__}.{name}"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return import_module(f"{__name__}.{name}")
