@@ -10,6 +10,12 @@ static __device__ inline position locate(const plan &p, const i64 (&strides)[NDI
     return at;
 }
 
+/* Lets the compiler join neighbouring loads. It forgets a __builtin_assume_aligned inside loops. */
+static __device__ inline ptr aligned(ptr row, u64 unit)
+{
+    return unit < 8 ? row : (ptr)__cvta_global_to_generic(__cvta_generic_to_global(row) & -unit);
+}
+
 #define IS_WRITTEN(k) (WRITTEN >> k & 1)
 #define ROW(k, row) (p.a##k.data + locate(p, p.a##k.strides, first + (row)))
 #define STAGED(k, row) (stage##k + (row)*PITCH##k)
@@ -31,7 +37,7 @@ static __device__ inline position locate(const plan &p, const i64 (&strides)[NDI
 #define BASE(k)                                                       \
     const ptr base##k = MOVES##k == CONSTANT ? (ptr)value##k          \
                         : PITCH##k           ? STAGED(k, threadIdx.x) \
-                                             : (ptr)__builtin_assume_aligned(ROW(k, threadIdx.x), UNIT##k);
+                                             : aligned(ROW(k, threadIdx.x), UNIT##k);
 #define OR_STAGED(k) || PITCH##k
 #define OR_FLUSHED(k) || (PITCH##k && IS_WRITTEN(k))
 

@@ -20,9 +20,10 @@ def _copy(source: Any, target: Any) -> None:
             target[i, j] = source[i, j]
 
 
-def _swap_rows(a: Any, first: Any, second: Any, start: Any) -> None:
+def _swap_rows_if(wanted: Any, a: Any, first: Any, second: Any, start: Any) -> None:
     for j in range(start, a.shape[1]):
-        a[first, j], a[second, j] = a[second, j], a[first, j]
+        x, y = a[first, j], a[second, j]
+        a[first, j], a[second, j] = (y, x) if wanted else (x, y)
 
 
 def _subtract_row(a: Any, target: Any, factor: Any, source: Any, start: Any) -> None:
@@ -44,11 +45,10 @@ def _eliminate(work: Any, sides: Any) -> Any:
                 best, greatest = i, size
         if greatest == 0:
             return 0
+        sign = sign if best == k else -sign
         for i in range(k + 1, n):
-            if i == best:
-                sign = -sign
-                _swap_rows(work, k, i, k)
-                _swap_rows(sides, k, i, 0)
+            _swap_rows_if(i == best, work, k, i, k)
+            _swap_rows_if(i == best, sides, k, i, 0)
         for i in range(k + 1, n):
             factor = work[i, k] / work[k, k]
             _subtract_row(work, i, factor, k, k + 1)
