@@ -281,3 +281,38 @@ def test_more_than_two_to_the_31_elements():
     doubled = cuda.vectorize(["u1(u1)"])(lambda a: 2 * a)(x)
     assert_same(doubled[-3:], [2, 2, 14])
     assert cuda.vectorize(lambda a, b: a + b).reduce(doubled) == 2 * (2**31 + 11)
+
+
+def test_times_with_units_and_nat():
+    days = np.array(["2024-02-28", "NaT", "2024-03-01"], "M8[D]")
+    noon = np.datetime64("2024-02-27T12", "h")
+    elapsed = cuda.vectorize(lambda a, b: a - b)
+    assert_result(elapsed(cuda.to_device(days), noon), days - noon)
+    in_seconds = cuda.vectorize([(heddle.types.NPDatetime("s"),) * 2])(elapsed)
+    assert_result(in_seconds(cuda.to_device(days), noon), (days - noon).astype("m8[s]"))
+    assert_result(elapsed(days, noon, out=np.zeros(3, "m8[m]")), (days - noon).astype("m8[m]"))
+    assert elapsed.reduce(np.array([9, 2, 3], "m8[ms]")) == np.timedelta64(4, "ms")
+    with pytest.raises(TypeError, match=r"no matching signature takes \(datetime64\[ms\]"):
+        in_seconds(days.astype("M8[ms]"), noon)
+
+
+def test_complex_numbers():
+    z = (counting(40) + 1j * counting(40)[::-1]).astype("c8")
+    assert_result(times(cuda.to_device(z), 2j), z * np.complex64(2j))
+    assert_result(times(z.reshape(2, 20).T, z.astype("c16")[:2]), z.reshape(2, 20).T * z.astype("c16")[:2])
+    total = cuda.vectorize(lambda a, b: a + b)
+    assert total.reduce(z.reshape(4, 10), None, "c16") == z.sum()
+
+
+def test_bfloat16():
+    x = counting(9).astype(pytest.importorskip("ml_dtypes").bfloat16)
+    result = times(x, 0.5)
+    assert result.dtype == x.dtype
+    assert_same(result.astype("f4"), counting(9) / 2)
+
+
+def test_records():
+    points = np.array([(1, 2.5), (2, 0.25), (3, 8)], [("count", "i1"), ("weight", "f8")])
+    assert_result(cuda.vectorize(lambda p: p.count * p.weight)(points[::-1]), np.array([24, 0.5, 2.5]))
+    heavier = cuda.vectorize(lambda p, q: p if p.weight > q.weight else q)
+    assert heavier(cuda.to_device(points), points[0]).copy_to_host().tolist() == [(1, 2.5), (1, 2.5), (3, 8)]
