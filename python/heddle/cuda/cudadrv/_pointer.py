@@ -29,6 +29,15 @@ class MemoryPointer:
         if finalizer is not None:
             weakref.finalize(self, finalizer)
 
+    def __eq__(self, other: object) -> bool:
+        """Arrays make theirs on demand, and those of one array must be equal."""
+        if not isinstance(other, MemoryPointer):
+            return NotImplemented
+        return (self.device_pointer_value, self.size) == (other.device_pointer_value, other.size)
+
+    def __hash__(self) -> int:
+        return hash((self.device_pointer_value, self.size))
+
     @property
     def device_ctypes_pointer(self) -> ctypes.c_void_p:
         return ctypes.c_void_p(self.device_pointer_value)
