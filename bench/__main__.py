@@ -8,7 +8,7 @@ import subprocess
 import sys
 import time
 
-from bench import arrays, compiling, copies, launch, startup, throughput, ufuncs
+from bench import arrays, compiling, copies, launch, startup, throughput, ufuncs, views
 from bench.measure import empty_caches
 
 SECTIONS = {
@@ -20,6 +20,7 @@ SECTIONS = {
     "copies": copies.run,
     "arrays": arrays.run,
     "ufuncs": ufuncs.run,
+    "views": views.run,
 }
 SECTION_LIMIT_SECONDS = 240
 

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import heddle
-from heddle import cuda
+from heddle import core, cuda
 from support import blank, counting, held_back
 
 
@@ -146,3 +146,23 @@ def test_an_event_orders_another_devices_stream_but_cannot_time_it():
         end.record()
     with pytest.raises(ValueError, match="one device"):
         start.elapsed_time(end)
+
+
+def test_cuda_core_shares_the_current_device_and_copies_between_devices():
+    with cuda.gpus[1]:
+        assert core.Device().device_id == 1
+        far = core.DeviceArray.from_numpy(counting(4), stream=core.Device(2).create_stream())
+        assert cuda.get_current_device().id == 2
+        add[1, 4](far, 1)
+    view = core.StridedMemoryView.from_dlpack(far, -1)
+    assert view.device_id == 2 and core.Device(2).allocate(8).device_id == 2
+    for number in range(3):
+        near, stream = on(0, blank(4)), core.Device(number).create_stream()
+        view.copy_to(core.StridedMemoryView.from_dlpack(near, -1), stream, blocking=True)
+        assert_array_equal(near, counting(4) + 1)
+    with pytest.raises(ValueError, match="array's device"):
+        far.copy_to_host(stream=core.Device(1).create_stream())
+    with pytest.raises(ValueError, match="same device"):
+        core.DeviceArray.empty(1, "f4", device=core.Device(0), stream=stream)
+    with pytest.raises(ValueError, match="belongs to device 2"):
+        core.Device(1).allocate(1, stream=stream)

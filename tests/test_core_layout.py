@@ -2,11 +2,13 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as npst
 
 from heddle.core._layout import _StridedLayout as Layout
+
+quickly = settings(derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
 
 
 def offsets(layout):
@@ -39,6 +41,7 @@ def pairs(draw):
     return layout.permuted(axes), array.transpose(axes)
 
 
+@quickly
 @given(pairs())
 def test_slices_and_their_properties(pair):
     layout, array = pair
@@ -54,6 +57,7 @@ def test_slices_and_their_properties(pair):
     assert dense.is_dense and sorted(offsets(dense).flat) == list(range(array.size))
 
 
+@quickly
 @given(pairs(), st.data())
 def test_reshaping_succeeds_where_numpy_needs_no_copy(pair, data):
     layout, array = pair
@@ -67,6 +71,7 @@ def test_reshaping_succeeds_where_numpy_needs_no_copy(pair, data):
             layout.reshaped(shape)
 
 
+@quickly
 @given(pairs())
 def test_adding_and_dropping_axes(pair):
     layout, array = pair

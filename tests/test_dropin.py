@@ -144,6 +144,22 @@ def test_numba_cuda_beside_it_is_never_reached(python, pth):
     assert output == "heddle.cuda numba.cuda.nvvmutils"
 
 
+@pytest.mark.parametrize("beside", [False, True], ids=["alone", "beside cuda-core"])
+def test_cuda_core_is_redirected_and_its_neighbours_are_not(python, beside):
+    if beside:
+        python.write(python.site / "cuda/core/__init__.py", "raise SystemExit('the real one')")
+        python.write(python.site / "cuda/bindings/__init__.py")
+        python.write(python.site / "_early.pth", "import cuda")  # as cuda-bindings does
+    output = python.dropped_in("""
+        import importlib.util, cuda.core, heddle.core
+        from cuda.core.experimental import Device
+        from cuda.core.experimental.utils import StridedMemoryView
+        assert cuda.core is heddle.core and StridedMemoryView is cuda.core.utils.StridedMemoryView
+        print(Device is heddle.core.Device, bool(importlib.util.find_spec("cuda.bindings")))
+    """)
+    assert output == f"True {beside}"
+
+
 def test_the_stand_in(python):
     python.write("numba/notes.txt")  # a mere folder is no installation
     python.dropped_in("""
