@@ -206,6 +206,16 @@ class VectorType(Type):
         super().__init__(f"{base_type}x{num_elements}")
 
 
+class CPointer(Type):
+    """The address of elements of `dtype`. A launch gives it as an integer."""
+
+    __slots__ = ("dtype",)
+
+    def __init__(self, dtype: Type) -> None:
+        self.dtype = _as_type(dtype)
+        super().__init__(f"{self.dtype}*")
+
+
 class Optional(Type):
     """A value of `type`, or None."""
 
@@ -379,6 +389,10 @@ def _as_type(value: Any) -> Type:
         return Tuple(value.types)
     if _is_from_numba(value, "Record"):
         return Record(value.dtype)
+    if _is_from_numba(value, "CPointer"):
+        return CPointer(value.dtype)
+    if _is_from_numba(value, "RawPointer"):
+        return voidptr
     if _is_from_numba(value, "Optional"):
         return Optional(value.type)
     for kind in (NPDatetime, NPTimedelta, CharSeq, UnicodeCharSeq):
@@ -389,9 +403,12 @@ def _as_type(value: Any) -> Type:
     raise TypeError(f"expected a type such as heddle.float32 or heddle.int64[:], got {value!r}")
 
 
+voidptr = _BY_NAME["voidptr"] = CPointer(uint8)
+
+
 def _evaluate(text: str) -> Any:
     """A signature in a string is a Python expression over this module's names."""
-    makers = {kind.__name__: kind for kind in (Array, Tuple, UniTuple, Optional, NPDatetime, NPTimedelta)}
+    makers = {kind.__name__: kind for kind in (Array, Tuple, UniTuple, Optional, CPointer, NPDatetime, NPTimedelta)}
     names: dict[str, Any] = {**_BY_NAME, **makers, "optional": Optional, "__builtins__": {}}
     try:
         return eval(text.strip(), names)

@@ -28,6 +28,10 @@
     X(CONSTANT,    0,  1) /* `literal` */                                                            \
     X(GLOBAL,      0,  1) /* `name` */                                                               \
     X(CELL,        0,  1) /* `name`; the closure's cell `arg` */                                     \
+    X(CELL_OF,     0,  1) /* the same, but not read yet: for an inner function's closure */          \
+    X(OWN_CELL,    0,  1) /* `name`; the local `arg`, for an inner function's closure */             \
+    X(PUBLISH,     1,  0) /* the present value of that local, for inner functions to read */         \
+    X(ATTACH,      2,  1) /* to the function on top, as its closure's item `arg` */                  \
     X(ATTRIBUTE,   1,  1) /* `name` */                                                               \
     X(SET_FIELD,   2,  0) /* `name`; value, object */                                                \
     X(UNARY,       1,  1) /* the hd_operator `arg` */                                                \
@@ -36,13 +40,14 @@
     X(SET_ITEM,    3,  0) /* value, container, index */                                              \
     X(TUPLE,      -1,  1)                                                                            \
     X(LIST,       -1,  1)                                                                            \
+    X(DICT,       -1,  1) /* keys and values in turn; or values, with the keys in `literal` */       \
     X(SLICE,      -1,  1)                                                                            \
-    X(EXTEND,      2,  1) /* a list by a sequence */                                                 \
+    X(EXTEND,      2,  1) /* a list by a sequence, or a dict by a dict */                            \
     X(TO_TUPLE,    1,  1)                                                                            \
     X(UNPACK,      1, -1) /* leaves the first item on top */                                         \
     X(CALL,       -1,  1) /* a callee and a self in either order, then the arguments; `literal` is   \
                              a tuple that names the last of them */                                  \
-    X(CALL_STAR,   3,  1) /* callee and self, then a tuple */                                        \
+    X(CALL_STAR,   4,  1) /* callee and self, a tuple, and a dict or NO_SELF */                      \
     X(ITERATE,     1,  1)                                                                            \
     X(HAS_NEXT,    1,  1)                                                                            \
     X(NEXT,        1,  2) /* leaves the advanced iterator, then the item */
@@ -59,6 +64,9 @@
 typedef enum { HD_STEPS(HD_AS_STEP) } hd_step_kind;
 #define HD_AS_OPERATOR(id, ...) HD_PY_##id,
 typedef enum { HD_OPERATORS(HD_AS_OPERATOR) } hd_operator;
+
+/* The items of an HD_CLOSURE. */
+enum { HD_CLOSURE_FUNCTION, HD_CLOSURE_DEFAULTS, HD_CLOSURE_KEYWORDS, HD_CLOSURE_CELLS };
 
 /* A value known when compiling: the bits of each part, where a pointer's are the address of an hd_constants.
  * Without a type, there is no such value. */
@@ -81,7 +89,7 @@ typedef struct {
     HD_LIST(hd_step) steps;
     HD_LIST(const char *) locals; /* positional parameters, keyword-only ones, *args, then the rest */
     int positional_count, parameter_count;
-    bool has_star;
+    bool has_star, has_cells;
     const hd_literal *defaults; /* one for each parameter */
     HD_LIST(hd_signature) signatures;
     bool debug, fastmath;
@@ -98,6 +106,7 @@ typedef struct {
 /* A callback that meets an exception which must reach the user fails the arena with HD_ERR_HOST. */
 typedef struct hd_host {
     hd_arena *arena;
+    bool passes_captures; /* to each launch: the device arrays that the function names */
     const hd_code *(*read)(struct hd_host *host, void *function);
     /* For a GLOBAL or CELL step. */
     hd_literal (*name)(struct hd_host *host, const hd_code *code, const hd_step *step);
@@ -119,5 +128,8 @@ typedef struct hd_host {
 
 /* ssa.c */
 hd_function *hd_code_to_ssa(hd_arena *arena, const hd_code *code);
+/* peel.c: `code` with that many turns of the loop of the NEXT step put before it; NULL if that is too long.
+ */
+const hd_code *hd_peel_loop(hd_arena *arena, const hd_code *code, const hd_step *next, int turns);
 
 #endif

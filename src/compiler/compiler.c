@@ -41,6 +41,13 @@ static void prepare(void *context)
     t->program = HD_NEW(arena, hd_program, 1);
     t->program->place = &t->host->read(t->host, t->function)->place;
     t->program->arguments = t->signature.arguments;
+    const hd_type **types = HD_NEW(arena, const hd_type *, 1 + t->lowered->captured.count);
+    types[0] = t->signature.arguments;
+    HD_EACH (array, t->lowered->captured) {
+        types[1 + array_at] = array->type;
+        HD_PUSH(arena, t->program->captured, array->handle);
+    }
+    t->program->parameters = hd_compound_type(arena, HD_TUPLE, 1 + t->program->captured.count, types);
     t->program->body =
         hd_prune_polls(arena, t->fuse ? hd_fuse(arena, t->lowered) : tidied(arena, t->lowered));
     hd_find_effects(arena, t->program);
@@ -80,7 +87,7 @@ static void emit(void *context)
             tidied(e->arena, hd_narrow(e->arena, hd_specialize(e->arena, e->f, &assumed), &assumed, e->gpu));
         e->unaliased = assumed.unaliased;
     } else {
-        e->unaliased = HD_NEW(e->arena, bool, e->program->arguments->part_count);
+        e->unaliased = HD_NEW(e->arena, bool, e->program->parameters->part_count);
     }
     hd_emit_variant(e, job->variant);
 }

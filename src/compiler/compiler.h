@@ -21,13 +21,16 @@ typedef struct {
     const hd_place *written; /* one place where it may be written, or NULL */
 } hd_array_use;
 
-/* Never changes, so threads may share it. It lives in the host's arena, and needs none of the host's handles.
+/* Never changes, so threads may share it. It lives in the host's arena, and needs only the handles in
+ * `captured`.
  */
 typedef struct {
     const hd_place *place; /* of the kernel's definition */
     const hd_type *arguments;
+    HD_LIST(void *) captured;  /* the host's device arrays that a launch passes after the arguments */
+    const hd_type *parameters; /* both */
     const hd_function *body;
-    HD_LIST(hd_array_use) arrays; /* in the order of their slots */
+    HD_LIST(hd_array_use) arrays; /* in the order of their slots, but pointers last */
     bool syncs, polls;            /* whether it can see other threads' writes; and wait for them */
     bool cooperative;             /* all its blocks must be resident at once */
     HD_LIST(int) counters;        /* the slots of the integers whose size is worth knowing */

@@ -42,6 +42,11 @@ static hd_inst *fold_integers(hd_function *f, const hd_inst *inst)
     case HD_OP_NEGATE: result = -a; break;
     case HD_OP_ABS: result = a < 0 ? -a : a; break;
     case HD_OP_ADD: result = a + b; break;
+    case HD_OP_ADVANCE:
+        if (a + b < hd_scalar_min(type) || a + b > hd_scalar_max(type))
+            return NULL;
+        result = a + b;
+        break;
     case HD_OP_SUBTRACT: result = a - b; break;
     case HD_OP_MULTIPLY: result = (uint64_t)(x * y); break;
     case HD_OP_FLOOR_DIVIDE: result = quotient > hd_scalar_max(type) ? 0 : quotient; break;

@@ -30,6 +30,9 @@ typedef struct {
     const uint8_t *bytes;
     int64_t size;
     bool cached; /* in a GPU's constant memory */
+    /* In place of the bytes, for an array on a device: each launch passes it after its arguments. */
+    void *handle;
+    const struct hd_type *type;
 } hd_constants;
 
 /* The least that any GPU allows. The CPU keeps to them too, so that what runs there runs on a GPU. */
@@ -39,6 +42,11 @@ typedef struct {
     const char *class_name, *message;
     bool fatal; /* else the host only warns */
 } hd_raise;
+
+/* The operands of ENTER, RECURSE and LEAVE. */
+enum { HD_CALL_SITE, HD_CALL_DEPTH, HD_CALL_VALUES };
+/* Each thread has a stack for that many calls, and a GPU sets it aside for every thread that it can hold. */
+enum { HD_DEEPEST_RECURSION = 128 };
 
 typedef struct hd_block hd_block;
 
@@ -80,6 +88,7 @@ typedef struct {
     HD_LIST(hd_block *) blocks;
     hd_block **preorder; /* of the dominator tree; still after every forward predecessor */
     int inst_count;
+    HD_LIST(const hd_constants *) captured; /* the arrays on a device, in the order of their slots */
     bool rescales; /* some view counts its offsets in smaller units than its array does */
 
     /* Where new instructions go. */
@@ -103,6 +112,11 @@ static inline bool hd_has(const hd_inst *inst, int effects)
 static inline bool hd_is_const(const hd_inst *inst)
 {
     return inst->op == HD_OP_CONST;
+}
+
+static inline bool hd_hands_over(const hd_inst *inst)
+{
+    return inst->op >= HD_OP_ENTER && inst->op <= HD_OP_LEAVE;
 }
 
 static inline bool hd_dominates(const hd_block *a, const hd_block *b)

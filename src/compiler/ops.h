@@ -69,6 +69,12 @@ enum {
     X(POLL,           0,  0, HD_GIVEN, HD_ACTS | HD_YIELDS, 0, "") /* heads a loop that waits on memory */    \
     HD_CUDA_OPS(X)                                                                                            \
                                                                                                               \
+    /* See lower/recursion.c. `number` tells the function apart; for RECEIVE it is a position. */             \
+    X(ENTER,          0, -1, HD_GIVEN, HD_ACTS, 0, 0)                                                         \
+    X(RECURSE,        0, -1, HD_GIVEN, HD_ACTS, 0, 0)                                                         \
+    X(LEAVE,          0, -1, HD_GIVEN, HD_ACTS, 0, 0)                                                         \
+    X(RECEIVE,        0,  1, HD_GIVEN, HD_PURE, 0, 0) /* from an ENTER or a RECURSE */                        \
+                                                                                                              \
     X(CONVERT,        0,  1, HD_GIVEN, HD_PURE, "($R)$0", 0)                                                  \
     X(ADDRESS_BITS,   0,  1, HD_GIVEN, HD_PURE, "(i64)$0", 0)                                                 \
     X(TRUNCATE,       0,  1, HD_GIVEN, HD_PURE, "hd_$T_to_$R($0)", 0) /* float to integer */                  \

@@ -295,7 +295,7 @@ static void prepare(void *context)
     const hd_routine_request *request = t->request;
     hd_program *program = HD_NEW(arena, hd_program, 1);
     program->place = &t->host->read(t->host, request->function)->place;
-    program->arguments = request->operands;
+    program->arguments = program->parameters = request->operands;
     program->body = hd_rewrite(arena, request->fuse ? hd_fuse(arena, t->lowered) : t->lowered,
                                (hd_pass){.name = "dropping polls", .replace = drop_poll});
     if (request->raises)

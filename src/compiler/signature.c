@@ -33,6 +33,8 @@ static int64_t conversion_cost(const hd_type *from, const hd_type *to, bool any_
         return SAFE + (from->kind == HD_NONE ? 0 : conversion_cost(from, to->items[1], any_layout));
     if (from->kind == HD_INT_ENUM && to->kind != HD_INT_ENUM)
         return SAFE + conversion_cost(from->items[0], to, any_layout);
+    if (to->layout == HD_POINTER && from->kind == HD_NUMBER && hd_is_integer(from->scalar))
+        return SAFE;
     if (hd_is_numeric(from) && hd_is_numeric(to))
         return number_cost(from, to);
     if (from->kind == to->kind && hd_is_time(from) && from->count != to->count)

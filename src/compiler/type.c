@@ -134,8 +134,9 @@ int hd_name_index(const hd_type *type, const char *name)
 /* Whether all but their items, and where they lie in memory, is the same. */
 static bool alike(const hd_type *a, const hd_type *b)
 {
-    if (a->kind != b->kind || a->scalar != b->scalar || a->count != b->count || a->handle != b->handle ||
-        !a->names != !b->names || (a->element && !hd_type_equal(a->element, b->element)))
+    if (a->kind != b->kind || a->scalar != b->scalar || a->count != b->count || a->size != b->size ||
+        a->handle != b->handle || !a->names != !b->names ||
+        (a->element && !hd_type_equal(a->element, b->element)))
         return false;
     for (int i = 0; a->names && i < a->count; i++)
         if (strcmp(a->names[i], b->names[i]) != 0)
@@ -204,7 +205,7 @@ const hd_type *hd_type_join(hd_arena *arena, const hd_type *a, const hd_type *b)
     if (hd_is_time(a) && a->kind == b->kind)
         return hd_common_unit(a, b) < 0 ? NULL
                                         : hd_time_type(arena, a->kind, (hd_time_unit)hd_common_unit(a, b));
-    if (!alike(a, b))
+    if (!alike(a, b) || (a->layout == HD_POINTER) != (b->layout == HD_POINTER))
         return NULL;
     if (hd_is_reference(a))
         return a->unaligned ? a : b;
@@ -241,8 +242,8 @@ const char *hd_type_name(hd_arena *arena, const hd_type *type)
     case HD_CHARACTERS:
         return hd_format(arena, "[%schar x %d]", type->scalar == HD_U8 ? "" : "uni", type->count);
     case HD_ARRAY:
-        if (type->layout == HD_ELEMENT_ONLY)
-            return hd_type_name(arena, type->element);
+        if (type->layout == HD_ELEMENT_ONLY || type->layout == HD_POINTER)
+            return hd_format(arena, "%s%s", hd_type_name(arena, type->element), type->count ? "*" : "");
         return hd_format(arena, "%sarray(%s, %dd, %c)", type->unaligned ? "unaligned " : "",
                          hd_type_name(arena, type->element), type->count, type->layout);
     case HD_TUPLE:
@@ -253,6 +254,7 @@ const char *hd_type_name(hd_arena *arena, const hd_type *type)
     case HD_ENUM:
     case HD_INT_ENUM: return hd_format(arena, "a member of %s", type->text);
     case HD_BOUND: return hd_format(arena, "a method of %s", hd_type_name(arena, type->items[1]));
+    case HD_CLOSURE: return hd_type_name(arena, type->items[0]);
     case HD_SLICE: return "slice";
     case HD_RANGE: return hd_format(arena, "range(%s)", hd_type_name(arena, type->items[0]));
     case HD_FLAT:

@@ -32,6 +32,7 @@ typedef enum {
     HD_ENUM,     /* its value; `handle` is the class, and `text` names that */
     HD_INT_ENUM, /* the same, but it is an integer wherever one is needed */
     HD_BOUND,    /* a method: the callee, the object */
+    HD_CLOSURE,  /* an inner function, with its defaults and its cells */
     HD_SLICE,    /* start, stop, step; each may be None */
     HD_RANGE,    /* start, stop, step */
     HD_FLAT,     /* an array, to be taken element by element */
@@ -50,6 +51,7 @@ typedef enum {
     HD_FUNCTION,  /* `handle`; `text` names it */
     HD_EXCEPTION, /* `text` is the class; `handle` is the message, or NULL */
     HD_NAMED,     /* a named tuple's class: `count` `names`; `text` names it; `handle` is their defaults */
+    HD_CELL,      /* the local `count`, named `text`, of the call of `handle` at depth `size` */
     HD_OBJECT,    /* any other host object: `handle`; `text` describes it */
     HD_NO_SELF,   /* the empty half of the pair that CPython calls */
     HD_UNDEFINED, /* not assigned on any path so far; `text` names the variable */
@@ -92,6 +94,8 @@ enum { HD_ARRAY_BASE, HD_ARRAY_EXTENT, HD_ARRAY_OFFSET, HD_ARRAY_SHAPE /* then t
 enum { HD_MAX_AXES = 32, HD_MAX_PARTS = 4000, HD_MAX_NESTING = 32 };
 /* A layout for a kernel's argument: the kernel gets the one element of this array with no axes. */
 enum { HD_ELEMENT_ONLY = '0' };
+/* The layout of a CPointer: one axis, whose indices do not count from the end. */
+enum { HD_POINTER = 'P' };
 
 extern const hd_type hd_none_type, hd_ellipsis_type;
 const hd_type *hd_number_type(hd_scalar scalar);

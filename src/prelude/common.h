@@ -13,6 +13,24 @@ typedef float f32;
 typedef double f64;
 typedef char *ptr;
 
+/* piece hd_word */
+typedef union {
+    bool as_bool;
+    i8 as_i8;
+    i16 as_i16;
+    i32 as_i32;
+    i64 as_i64;
+    u8 as_u8;
+    u16 as_u16;
+    u32 as_u32;
+    u64 as_u64;
+    f16 as_f16;
+    bf16 as_bf16;
+    f32 as_f32;
+    f64 as_f64;
+    ptr as_ptr;
+} hd_word;
+
 /* piece hd_fault */
 typedef struct {
     u32 state, block[3], thread[3];

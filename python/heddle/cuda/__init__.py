@@ -32,6 +32,9 @@ _HOST_API = """
 # What few programs use is imported on first use. A name's row gives its module; a submodule needs no row.
 _LAZY = {
     **dict.fromkeys(_HOST_API.split(), "heddle.cuda.api"),
+    "carray": "heddle.cuda.np.numpy_support",
+    "farray": "heddle.cuda.np.numpy_support",
+    "literal_unroll": "heddle.cuda.misc.special",
     "In": "heddle.cuda.args",
     "Out": "heddle.cuda.args",
     "InOut": "heddle.cuda.args",

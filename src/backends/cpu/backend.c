@@ -1,4 +1,5 @@
 /* The CPU backend: emulated devices, whose streams run their work at once, in the thread that gives it. */
+#include "backends/cpu/allocations.h"
 #include "backends/cpu/attributes.h"
 #include "backends/cpu/cc.h"
 #include "backends/cpu/resident.h"
@@ -13,8 +14,6 @@
 #include <sys/mman.h>
 #include <time.h>
 #include <unistd.h>
-
-enum { ALIGNMENT = 256, HUGE_PAGE = 2 << 20 };
 
 static hd_status start(int *device_count, hd_error *err)
 {
@@ -50,17 +49,13 @@ static hd_status wait_for_device(hd_device *device, hd_error *err)
 
 static hd_status allocate(hd_device *device, size_t size, char **address, hd_error *err)
 {
-    bool large = size >= 2 * (size_t)HUGE_PAGE;
-    if (posix_memalign((void **)address, large ? (size_t)sysconf(_SC_PAGESIZE) : ALIGNMENT, size) != 0)
-        return hd_fail(err, HD_ERR_MEMORY, "out of host memory");
-    if (large)
-        madvise(*address, size, MADV_HUGEPAGE);
-    return HD_OK;
+    *address = hd_cpu_allocate(size);
+    return *address ? HD_OK : hd_fail(err, HD_ERR_MEMORY, "out of host memory");
 }
 
 static void free_memory(hd_device *device, char *address)
 {
-    free(address);
+    hd_cpu_free(address);
 }
 
 static hd_status allocate_shared(hd_device *device, hd_memory_kind kind, unsigned flags, size_t size,
@@ -73,7 +68,7 @@ static hd_status allocate_shared(hd_device *device, hd_memory_kind kind, unsigne
 
 static void free_shared(hd_device *device, hd_memory_kind kind, char *host)
 {
-    free(host);
+    hd_cpu_free(host);
 }
 
 static hd_status pin(hd_device *device, char *host, size_t size, char **address, hd_error *err)
@@ -86,7 +81,8 @@ static void unpin(hd_device *device, char *host) {}
 
 static hd_status locate(hd_device *device, const void *pointer, hd_pointer_info *info, hd_error *err)
 {
-    info->address = hd_host_can_read(pointer, 1) ? (char *)pointer : NULL;
+    info->start = hd_cpu_find(pointer, &info->size);
+    info->address = info->start || hd_host_can_read(pointer, 1) ? (char *)pointer : NULL;
     return HD_OK;
 }
 

@@ -162,6 +162,8 @@ static void emit_inst(hd_emitter *e, const hd_inst *inst)
         emit_terminator(e, inst);
     else if (hd_has(inst, HD_YIELDS) && !e->gpu)
         emit_wait(e, inst);
+    else if (hd_hands_over(inst) || inst->op == HD_OP_RECEIVE)
+        hd_emit_recursion(e, inst);
     else if (inst->op == HD_OP_PRINT)
         hd_emit_print(e, inst);
     else if (hd_ops[inst->op].rule == HD_ACCESS)
@@ -174,6 +176,7 @@ static void emit_inst(hd_emitter *e, const hd_inst *inst)
 
 void hd_emit_body(hd_emitter *e)
 {
+    hd_plan_stack(e);
     HD_EACH (block, e->f->blocks) {
         if (block->preds.count > 1 || (block->preds.count && block->preds.at[0]->id != block->id - 1))
             hd_text_format(&e->body, " b%d:;", block->id);
@@ -197,5 +200,7 @@ void hd_emit_variables(hd_emitter *e, hd_text *out)
                 hd_text_format(out, "    %s %s", hd_c_type(type), hd_operand(e, inst));
         hd_text_add(out, count ? ";\n" : "");
     }
+    if (e->passed_count)
+        hd_emit_text(e, out, hd_format(e->arena, "    hd_word passed[%d];\n", e->passed_count));
     hd_text_add(out, e->faults.count ? "    i32 fault = 0;\n" : "");
 }

@@ -33,6 +33,8 @@ typedef struct {
     HD_LIST(const hd_inst *) yields;
     int *position, *needed_until; /* by id */
     bool *kept;
+
+    int stack, row_length, passed_count; /* for recursion; `stack` is among the storages */
 } hd_emitter;
 
 /* What the `$` and `@` of a template stand for; ops.h lists them. */
@@ -56,7 +58,14 @@ const char *hd_operand(hd_emitter *e, const hd_inst *inst);
 void hd_emit_body(hd_emitter *e);
 void hd_emit_variables(hd_emitter *e, hd_text *out);
 
+/* stack.c */
+void hd_plan_stack(hd_emitter *e);
+void hd_emit_recursion(hd_emitter *e, const hd_inst *inst);
+
 /* frames.c */
+void hd_find_lifetimes(hd_emitter *e);
+/* Whether `value` is made before `inst`, and may be needed after it. */
+bool hd_outlives(const hd_emitter *e, const hd_inst *value, const hd_inst *inst);
 void hd_plan_frames(hd_emitter *e);
 void hd_emit_yield(hd_emitter *e, const hd_inst *yield);
 

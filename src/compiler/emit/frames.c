@@ -25,34 +25,41 @@ static void stretch_over_loops(hd_emitter *e, const hd_inst *value)
     }
 }
 
-static bool outlives(const hd_emitter *e, const hd_inst *value, const hd_inst *yield)
+bool hd_outlives(const hd_emitter *e, const hd_inst *value, const hd_inst *inst)
 {
-    return e->position[value->id] < e->position[yield->id] &&
-           e->position[yield->id] < e->needed_until[value->id];
+    return e->position[value->id] < e->position[inst->id] &&
+           e->position[inst->id] < e->needed_until[value->id];
 }
 
-void hd_plan_frames(hd_emitter *e)
+void hd_find_lifetimes(hd_emitter *e)
 {
     const hd_function *f = e->f;
-    HD_EACH_INST (inst, f)
-        if (hd_has(inst, HD_YIELDS))
-            HD_PUSH(e->arena, e->yields, inst);
-    if (!e->yields.count)
+    if (e->position)
         return;
     e->position = HD_NEW(e->arena, int, f->inst_count);
     e->needed_until = HD_NEW(e->arena, int, f->inst_count);
-    e->kept = HD_NEW(e->arena, bool, f->inst_count);
     int count = 0;
     HD_EACH_INST (inst, f)
         e->position[inst->id] = count++;
     HD_EACH_INST (inst, f)
         for (int i = 0; i < inst->count; i++)
             use(e, inst->args[i], inst->op == HD_OP_PHI ? hd_terminator(inst->block->preds.at[i]) : inst);
-    HD_EACH_INST (inst, f) {
+    HD_EACH_INST (inst, f)
         stretch_over_loops(e, inst);
+}
+
+void hd_plan_frames(hd_emitter *e)
+{
+    HD_EACH_INST (inst, e->f)
+        if (hd_has(inst, HD_YIELDS))
+            HD_PUSH(e->arena, e->yields, inst);
+    if (!e->yields.count)
+        return;
+    hd_find_lifetimes(e);
+    e->kept = HD_NEW(e->arena, bool, e->f->inst_count);
+    HD_EACH_INST (inst, e->f)
         HD_EACH (yield, e->yields)
-            e->kept[inst->id] |= outlives(e, inst, yield);
-    }
+            e->kept[inst->id] |= inst->type != HD_VOID && hd_outlives(e, inst, yield);
 }
 
 void hd_emit_yield(hd_emitter *e, const hd_inst *yield)
@@ -61,6 +68,6 @@ void hd_emit_yield(hd_emitter *e, const hd_inst *yield)
     hd_emit_template(e, &e->body, hd_stop_text(e, yield), (hd_filling){.inst = yield});
     hd_text_format(&e->body, " goto done; r%d:;", yield->id + 1);
     HD_EACH_INST (inst, e->f)
-        if (outlives(e, inst, yield))
+        if (e->kept[inst->id] && hd_outlives(e, inst, yield))
             hd_text_format(&e->body, " %s = frame->%s;", hd_operand(e, inst), hd_operand(e, inst));
 }

@@ -99,5 +99,5 @@ void hd_emit_variant(hd_emitter *e, hd_variant *variant)
     HD_EACH (param, e->params)
         HD_PUSH(e->arena, variant->slots, (int)param->number);
     if (variant->needs_faults)
-        HD_PUSH(e->arena, variant->slots, e->program->arguments->part_count);
+        HD_PUSH(e->arena, variant->slots, e->program->parameters->part_count);
 }

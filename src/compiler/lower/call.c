@@ -13,6 +13,7 @@ typedef struct {
     int count;
     const hd_value *args;
     const hd_type *names;
+    hd_value closure; /* without a type, unless an inner function is called */
 } call_site;
 
 static int positional_count(call_site site)
@@ -44,6 +45,17 @@ static _Noreturn void wrong_count(hd_lowering *l, call_site site, const char *bo
                   expected == 1 ? "" : "s", site.count);
 }
 
+static hd_value default_of(hd_lowering *l, const hd_code *code, call_site site, int parameter)
+{
+    if (!site.closure.type)
+        return code->defaults[parameter].type ? hd_from_literal(l, code->defaults[parameter]) : (hd_value){0};
+    bool by_position = parameter < code->positional_count;
+    hd_value given = hd_item(site.closure, by_position ? HD_CLOSURE_DEFAULTS : HD_CLOSURE_KEYWORDS);
+    int at = by_position ? parameter - code->positional_count + given.type->count
+                         : hd_name_index(given.type, code->locals.at[parameter]);
+    return at < 0 ? (hd_value){0} : hd_item(given, at);
+}
+
 static hd_value bind_parameters(hd_lowering *l, const hd_code *code, call_site site)
 {
     int given = positional_count(site),
@@ -56,23 +68,39 @@ static hd_value bind_parameters(hd_lowering *l, const hd_code *code, call_site s
     bound[code->parameter_count] = hd_compound(l, HD_TUPLE, given - taken, site.args + taken);
     bind_keywords(l, site, code->parameter_count, code->locals.at, bound);
     for (int i = 0; i < code->parameter_count; i++) {
-        if (!bound[i].type && !code->defaults[i].type)
+        bound[i] = bound[i].type ? bound[i] : default_of(l, code, site, i);
+        if (!bound[i].type)
             hd_type_error(l, "check the call against the function's parameters",
                           "%s() is missing its argument '%s'", site.callee, code->locals.at[i]);
-        bound[i] = bound[i].type ? bound[i] : hd_from_literal(l, code->defaults[i]);
     }
     return hd_compound(l, HD_TUPLE, code->parameter_count + code->has_star, bound);
 }
 
 static hd_callee read_callee(hd_lowering *l, void *function)
 {
-    HD_EACH (callee, l->callees)
+    HD_EACH (callee, l->lessons->callees)
         if (callee.code->handle == function)
             return callee;
     hd_callee callee = {.code = l->host->read(l->host, function)};
     callee.ssa = hd_code_to_ssa(l->arena, callee.code);
-    HD_PUSH(l->arena, l->callees, callee);
+    HD_PUSH(l->arena, l->lessons->callees, callee);
     return callee;
+}
+
+hd_value hd_abandon(hd_lowering *l)
+{
+    hd_raise_now(l, "SystemError", NULL);
+    return (hd_value){.type = &hd_none_type};
+}
+
+bool hd_unroll(hd_lowering *l, int turns)
+{
+    const hd_code *peeled = hd_peel_loop(l->arena, l->frame->code, l->step, turns);
+    HD_EACH (callee, l->lessons->callees)
+        if (peeled && callee.code == l->frame->code)
+            l->lessons->callees.at[callee_at] = (hd_callee){peeled, hd_code_to_ssa(l->arena, peeled)};
+    l->again |= peeled != NULL;
+    return peeled;
 }
 
 static const hd_signature *choose_signature(hd_lowering *l, const hd_code *code, hd_value args)
@@ -97,22 +125,32 @@ static hd_value call_function(hd_lowering *l, void *function, call_site site)
     if (signature)
         args = hd_cast(l, args, signature->arguments);
 
-    hd_frame frame = {l->frame,  l->f->place,         callee.code,
-                      args.type, l->frame->depth + 1, l->frame->debug || callee.code->debug};
-    for (const hd_frame *outer = l->frame; outer; outer = outer->caller)
-        if (outer->code == frame.code && hd_type_equal(outer->arguments, frame.arguments))
-            hd_unsupported(l, "write it as a loop", "kernels do not support recursion: %s calls itself",
-                           site.callee);
+    hd_value both[] = {args, site.closure.type ? site.closure : (hd_value){.type = &hd_none_type}};
+    args = hd_compound(l, HD_TUPLE, 2, both);
+    for (const hd_frame *outer = l->frame; outer->caller; outer = outer->caller)
+        if (outer->code->handle == function && hd_type_equal(outer->arguments, args.type))
+            return hd_recurse(l, outer, args);
+    hd_frame frame = {l->frame,
+                      l->f->place,
+                      callee.code,
+                      args.type,
+                      l->frame->depth + 1,
+                      l->frame->debug || callee.code->debug,
+                      .cells = HD_NEW(l->arena, hd_value, callee.code->locals.count)};
     if (frame.depth > DEEPEST_CALL)
-        hd_unsupported(l, "write it as a loop", "calls may nest %d deep", DEEPEST_CALL);
+        hd_unsupported(l, "keep the types of a recursive call's arguments the same", "calls may nest %d deep",
+                       DEEPEST_CALL);
+    args = hd_enter_recursion(l, &frame, args);
+    frame.closure = site.closure.type ? hd_item(args, 1) : site.closure;
 
     const hd_step *step = l->step;
     l->frame = &frame;
-    hd_value result = hd_lower_body(l, callee.ssa, hd_items(l, args), signature ? signature->result : NULL);
+    hd_value result =
+        hd_lower_body(l, callee.ssa, hd_items(l, hd_item(args, 0)), signature ? signature->result : NULL);
     l->frame = frame.caller;
     l->step = step;
     l->f->place = frame.call_place;
-    return result;
+    return hd_leave_recursion(l, &frame, result);
 }
 
 hd_value hd_call_library(hd_lowering *l, const char *name, int count, const hd_value *args)
@@ -120,7 +158,7 @@ hd_value hd_call_library(hd_lowering *l, const char *name, int count, const hd_v
     void *function = l->host->library(l->host, name);
     if (!function)
         hd_arena_fail(l->arena, HD_ERR_INTERNAL, "the library has no %s", name);
-    return call_function(l, function, (call_site){name, count, args, NULL});
+    return call_function(l, function, (call_site){name, count, args, .names = NULL});
 }
 
 const hd_builtin *hd_builtin_named(const char *name)
@@ -218,9 +256,13 @@ hd_value hd_call(hd_lowering *l, hd_value callee, int count, const hd_value *arg
     hd_value chosen = hd_choose_overload(l, callee.type, count, args, names);
     callee = chosen.type ? chosen : callee;
     const hd_type *type = hd_present(l, callee).type;
-    call_site site = {type->text, count, args, names};
+    call_site site = {type->text, count, args, .names = names};
     switch (type->kind) {
     case HD_FUNCTION: return call_function(l, type->handle, site);
+    case HD_CLOSURE:
+        site.closure = hd_present(l, callee);
+        site.callee = type->items[HD_CLOSURE_FUNCTION]->text;
+        return call_function(l, type->items[HD_CLOSURE_FUNCTION]->handle, site);
     case HD_BUILTIN: return call_builtin(l, site);
     case HD_DTYPE: return call_type(l, type->element, site);
     case HD_NAMED: return make_named_tuple(l, type, site);
@@ -247,6 +289,35 @@ static hd_value elements_taken(hd_lowering *l, hd_value given)
     return hd_compound_as(l, given.type, items);
 }
 
+/* Returns the result's type. */
+static const hd_type *try_lowering(hd_lowering *l, void *function, hd_signature signature,
+                                   hd_adapter *adapter)
+{
+    const hd_type *arguments = signature.arguments;
+    hd_callee callee = read_callee(l, function);
+    hd_frame *frame = HD_NEW(l->arena, hd_frame, 1);
+    *frame = (hd_frame){.code = callee.code,
+                        .debug = callee.code->debug,
+                        .cells = HD_NEW(l->arena, hd_value, callee.code->locals.count)};
+    l->frame = frame;
+    l->slot_count = arguments->part_count;
+    l->f->place = &callee.code->place;
+    hd_block_start(l->f, hd_block_new(l->f));
+
+    hd_value given = {arguments, HD_NEW(l->arena, hd_inst *, arguments->part_count)};
+    for (int slot = 0; slot < arguments->part_count; slot++)
+        given.parts[slot] = hd_floating(l->f, HD_OP_PARAM, arguments->parts[slot], (uint64_t)slot);
+    given = adapter ? adapter->before(l, adapter, given) : elements_taken(l, given);
+    call_site site = {callee.code->place.function, given.type->count, .args = hd_items(l, given)};
+    hd_value result =
+        hd_lower_body(l, callee.ssa, hd_items(l, bind_parameters(l, callee.code, site)), signature.result);
+    if (adapter && !l->again)
+        adapter->after(l, adapter, result);
+    if (l->f->block)
+        hd_emit(l->f, (hd_inst){.op = HD_OP_RETURN, .type = HD_VOID});
+    return result.type;
+}
+
 hd_function *hd_lower_entry(hd_host *host, void *function, hd_signature *signature, bool prune_all)
 {
     return hd_lower_adapted(host, function, signature, prune_all, NULL);
@@ -255,28 +326,19 @@ hd_function *hd_lower_entry(hd_host *host, void *function, hd_signature *signatu
 hd_function *hd_lower_adapted(hd_host *host, void *function, hd_signature *signature, bool prune_all,
                               hd_adapter *adapter)
 {
-    const hd_type *arguments = signature->arguments;
-    hd_lowering l = {host->arena, host, hd_function_new(host->arena), .prune_all = prune_all,
-                     .adapter = adapter};
-    hd_callee callee = read_callee(&l, function);
-    hd_frame frame = {.code = callee.code, .arguments = arguments, .debug = callee.code->debug};
-    l.frame = &frame;
-    l.f->place = &callee.code->place;
-    hd_block_start(l.f, hd_block_new(l.f));
-
-    hd_value given = {arguments, HD_NEW(l.arena, hd_inst *, arguments->part_count)};
-    for (int slot = 0; slot < arguments->part_count; slot++)
-        given.parts[slot] = hd_floating(l.f, HD_OP_PARAM, arguments->parts[slot], (uint64_t)slot);
-    given = adapter ? adapter->before(&l, adapter, given) : elements_taken(&l, given);
-    call_site site = {callee.code->place.function, given.type->count, hd_items(&l, given), NULL};
-    hd_value *bound = hd_items(&l, bind_parameters(&l, callee.code, site));
-    hd_value result = hd_lower_body(&l, callee.ssa, bound, signature->result);
-    signature->result = result.type;
-    if (adapter)
-        adapter->after(&l, adapter, result);
-    if (l.f->block)
-        hd_emit(l.f, (hd_inst){.op = HD_OP_RETURN, .type = HD_VOID});
-    hd_function_analyze(l.f);
-    hd_verify(l.f, "lowering");
-    return l.f;
+    for (hd_lessons lessons = {0};;) {
+        hd_lowering l = {host->arena,
+                         host,
+                         hd_function_new(host->arena),
+                         .prune_all = prune_all,
+                         .lessons = &lessons,
+                         .adapter = adapter};
+        const hd_type *result = try_lowering(&l, function, *signature, adapter);
+        if (l.again)
+            continue;
+        signature->result = result;
+        hd_function_analyze(l.f);
+        hd_verify(l.f, "lowering");
+        return l.f;
+    }
 }

@@ -90,7 +90,7 @@ void hd_raise_now(hd_lowering *l, const char *class_name, const char *message)
 
 void hd_raise_if(hd_lowering *l, hd_inst *condition, const char *class_name, const char *message)
 {
-    if (hd_is_const(condition) && !condition->bits)
+    if (!l->f->block || (hd_is_const(condition) && !condition->bits))
         return;
     hd_block *failed = hd_block_new(l->f), *passed = hd_block_new(l->f);
     hd_branch(l->f, condition, failed, passed);

@@ -257,7 +257,8 @@ static bool is_plain_constant(body *b, const hd_inst *inst)
     switch (step->kind) {
     case HD_STEP_CONSTANT:
     case HD_STEP_GLOBAL:
-    case HD_STEP_CELL: return true;
+    case HD_STEP_CELL:
+    case HD_STEP_HAS_NEXT: return true;
     case HD_STEP_ATTRIBUTE: return strcmp(step->name, "ndim") == 0;
     case HD_STEP_UNARY:
         return step->arg == HD_PY_NOT && step_of(inst->args[0], HD_STEP_BINARY) &&
@@ -300,7 +301,7 @@ static void return_value(body *b, const hd_block *block, hd_value value)
         hd_type_error(l, "store the result in an array argument, or pass device=True",
                       "a CUDA kernel must have void return type, but this one returns %s",
                       hd_name_of(l, value));
-    value = declared ? hd_cast(l, value, declared) : value;
+    value = declared ? hd_cast(l, value, declared) : hd_settle_cells(l, value);
     b->states[block->id].returning = suspend(l, hd_copy(l->arena, &value, sizeof value));
 }
 
@@ -320,6 +321,11 @@ static const hd_block *lower_block(body *b, const hd_block *block)
                            "with every call inlined, this kernel has more than %d instructions",
                            MOST_INSTRUCTIONS);
         hd_value *args = HD_NEW(l->arena, hd_value, inst->count);
+        const hd_step *publishing = step_of(inst, HD_STEP_PUBLISH);
+        if (publishing) { /* whether it has a value matters only if it is read */
+            l->frame->cells[publishing->arg] = value_of(b, inst->args[0]);
+            continue;
+        }
         const hd_value *undefined = read_operands(b, inst, args);
         switch (inst->op) {
         case HD_OP_JUMP: return leave(b, block, 0);
@@ -354,7 +360,7 @@ hd_value hd_lower_body(hd_lowering *l, const hd_function *ssa, const hd_value *a
         else if (id < count)
             start_block(&b, ssa->blocks.at[id]);
     }
-    if (b.undefined_use) {
+    if (b.undefined_use && !l->again) {
         l->f->place = b.undefined_use->place;
         hd_type_error(l, "assign it before this line", "the variable '%s' is used before it has a value",
                       b.undefined_name);

@@ -24,7 +24,21 @@ typedef struct hd_frame {
     const hd_type *arguments;
     int depth;
     bool debug;
+    hd_value closure; /* without a type, unless it is an inner function's */
+    hd_value *cells;  /* by local: what it published last */
+
+    /* See recursion.c. */
+    hd_value given;
+    int region; /* 0 unless it recurses */
+    hd_inst *return_site, *stack_depth;
 } hd_frame;
+
+typedef struct {
+    void *function;
+    const hd_type *arguments, *result; /* the result is NULL until some path has returned */
+    bool *varies;                      /* by the arguments' part */
+    int widenings;
+} hd_recursion;
 
 typedef struct {
     const hd_code *code;
@@ -36,6 +50,12 @@ typedef struct {
     const hd_storage *storage;
 } hd_shared_site;
 
+/* What one try at lowering a kernel leaves to the next. */
+typedef struct {
+    HD_LIST(hd_callee) callees;
+    HD_LIST(hd_recursion *) recursions;
+} hd_lessons;
+
 typedef struct {
     hd_arena *arena;
     hd_host *host;
@@ -44,7 +64,9 @@ typedef struct {
     const hd_step *step;
     bool prune_all; /* see hd_lower_entry */
     const struct hd_adapter *adapter;
-    HD_LIST(hd_callee) callees;
+    hd_lessons *lessons;
+    bool again; /* this try is void: it has learnt what it should have known before */
+    int slot_count, label_count;
     HD_LIST(hd_shared_site) shared_sites;
 } hd_lowering;
 
@@ -89,6 +111,23 @@ hd_function *hd_lower_adapted(hd_host *host, void *function, hd_signature *signa
 hd_value hd_call(hd_lowering *l, hd_value callee, int count, const hd_value *args, const hd_type *names);
 /* A function of python/heddle/library, by the name that hd_host knows it by. */
 hd_value hd_call_library(hd_lowering *l, const char *name, int count, const hd_value *args);
+/* Ends the path in hand, in a try that is void or may turn out so. */
+hd_value hd_abandon(hd_lowering *l);
+/* Gives the first turns of the loop in hand code of their own, from the next try on. False if it is too long.
+ */
+bool hd_unroll(hd_lowering *l, int turns);
+
+/* recursion.c. Every inlined call enters and leaves; `args` includes the closure. */
+hd_value hd_enter_recursion(hd_lowering *l, hd_frame *frame, hd_value args);
+hd_value hd_recurse(hd_lowering *l, const hd_frame *outer, hd_value args);
+hd_value hd_leave_recursion(hd_lowering *l, const hd_frame *frame, hd_value result);
+
+/* closures.c */
+hd_value hd_attach(hd_lowering *l, hd_value function, int what, hd_value value);
+hd_value hd_own_cell(hd_lowering *l, const hd_step *step);
+/* Anything but an HD_CELL is its own value. */
+hd_value hd_read_cell(hd_lowering *l, hd_value cell);
+hd_value hd_settle_cells(hd_lowering *l, hd_value returned);
 
 /* overloads.c. Each gives no type unless the program's overloads have an answer. The first gives the callee.
  */
@@ -150,6 +189,8 @@ hd_inst *hd_position(hd_lowering *l, hd_inst *index, hd_inst *length);
 /* tuples.c */
 hd_value hd_tuple_get(hd_lowering *l, hd_value tuple, hd_value index);
 hd_value hd_tuple_pick(hd_lowering *l, hd_value tuple, hd_inst *position);
+/* `keys` is a tuple of strings. A later key replaces an earlier one. */
+hd_value hd_dict(hd_lowering *l, const hd_type *keys, const hd_value *values);
 hd_value hd_tuple_concatenate(hd_lowering *l, hd_kind kind, hd_value a, hd_value b);
 
 /* complex.c and times.c. A binary operator gives no type if these operands do not have it. */

@@ -76,12 +76,24 @@ hd_inst *hd_has_next(hd_lowering *l, hd_value iterator)
     return hd_select(l->f, backwards, above, hd_op2(l->f, HD_OP_LESS, position, stop));
 }
 
+/* Whether a loop over it needs code of its own for each item. */
+static bool is_mixed(const hd_type *tuple)
+{
+    enum { MOST_TURNS = 256 };
+    for (int i = 1; i < tuple->count && tuple->count <= MOST_TURNS; i++)
+        if (!hd_type_equal(tuple->items[i], tuple->items[0]))
+            return true;
+    return false;
+}
+
 static hd_value next_of_each(hd_lowering *l, hd_value zip)
 {
     int count = zip.type->count;
     hd_value *iterators = hd_items(l, zip), *items = HD_NEW(l->arena, hd_value, count);
     for (int i = 0; i < count; i++) {
         hd_value both = hd_next(l, iterators[i]);
+        if (!l->f->block)
+            return both;
         items[i] = hd_item(both, 0);
         iterators[i] = hd_item(both, 1);
     }
@@ -101,6 +113,9 @@ hd_value hd_next(hd_lowering *l, hd_value iterator)
     } else if (sequence.type->kind == HD_INDICES) {
         item = hd_flat_index(l, sequence, position);
     } else if (hd_has_items(sequence.type)) {
+        if (!hd_is_const(position.parts[0]) && is_mixed(sequence.type) &&
+            hd_unroll(l, sequence.type->count + 1))
+            return hd_abandon(l);
         item = hd_tuple_pick(l, sequence, position.parts[0]);
     } else {
         item = hd_get_item(l, sequence, position);
@@ -220,6 +235,7 @@ static hd_value lower_tuple(hd_lowering *l, hd_builtin_call call)
 
 const hd_builtin hd_sequence_builtins[] = {
     {"enumerate", 1, 2, .lower = lower_enumerate, .keywords = {"iterable", "start"}},
+    {"literal_unroll", 1, 1, .lower = lower_tuple},
     {"numpy.ndindex", 0, HD_MAX_AXES, .lower = lower_ndindex},
     {"tuple", 0, 1, .lower = lower_tuple},
     {"zip", 0, HD_ANY_NUMBER, .lower = lower_zip},

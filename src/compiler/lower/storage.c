@@ -63,6 +63,10 @@ static hd_value allocate(hd_lowering *l, hd_builtin_call call, bool shared)
         shape[axis] = hd_index(l, length);
     }
     int alignment = choose_alignment(l, call, bytes);
+    for (const hd_frame *frame = l->frame; frame && !shared; frame = frame->caller)
+        if (frame->region)
+            hd_unsupported(l, "make it in the caller, and pass it in",
+                           "a function that recurses cannot have a local array");
     if (shared && axes == 1 && !bytes)
         return dynamic_shared_array(l, element);
     hd_scalar word =

@@ -1,4 +1,4 @@
-/* Indexing and joining tuples. */
+/* Indexing and joining tuples, and making dicts. */
 #include "compiler/lower/lower.h"
 
 hd_value hd_tuple_concatenate(hd_lowering *l, hd_kind kind, hd_value a, hd_value b)
@@ -15,6 +15,8 @@ hd_value hd_tuple_concatenate(hd_lowering *l, hd_kind kind, hd_value a, hd_value
 hd_value hd_tuple_pick(hd_lowering *l, hd_value tuple, hd_inst *position)
 {
     int count = tuple.type->count;
+    if (hd_is_const(position) && position->bits < (uint64_t)count)
+        return hd_item(tuple, (int)position->number);
     const hd_type *type = count ? tuple.type->items[0] : hd_number_type(HD_I64);
     for (int i = 1; i < count && type; i++)
         type = hd_type_join(l->arena, type, tuple.type->items[i]);
@@ -65,4 +67,21 @@ hd_value hd_tuple_get(hd_lowering *l, hd_value tuple, hd_value index)
         hd_type_error(l, hd_format(l->arena, "its length is %d", tuple.type->count),
                       "tuple index out of range for %s", hd_name_of(l, tuple));
     return hd_item(tuple, (int)position->number);
+}
+
+hd_value hd_dict(hd_lowering *l, const hd_type *keys, const hd_value *values)
+{
+    const char **names = HD_NEW(l->arena, const char *, keys->count + 1);
+    hd_value *items = HD_NEW(l->arena, hd_value, keys->count);
+    hd_type like = {HD_DICT, .names = names};
+    for (int i = 0; i < keys->count; i++) {
+        if (keys->items[i]->kind != HD_STRING)
+            hd_unsupported(l, "use a tuple or an array",
+                           "kernels do not support dicts whose keys are not constant strings");
+        int at = hd_name_index(&like, keys->items[i]->text);
+        at = at < 0 ? like.count++ : at;
+        names[at] = keys->items[i]->text;
+        items[at] = values[i];
+    }
+    return hd_compound_as(l, &like, items);
 }

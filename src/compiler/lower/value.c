@@ -6,13 +6,35 @@ hd_value hd_number(hd_lowering *l, hd_inst *inst)
     return (hd_value){hd_number_type(inst->type), hd_copy(l->arena, &inst, sizeof(void *))};
 }
 
+/* The parts of a captured array that lives on a device. */
+static void pass_capture(hd_lowering *l, const hd_constants *array, hd_inst **parts)
+{
+    if (!l->host->passes_captures)
+        hd_unsupported(l, "pass it as an argument, or capture a NumPy array",
+                       "only a kernel can capture a device array");
+    int slot = l->slot_count, at = 0;
+    for (; at < l->f->captured.count && l->f->captured.at[at] != array; at++)
+        slot += l->f->captured.at[at]->type->part_count;
+    if (at == l->f->captured.count)
+        HD_PUSH(l->arena, l->f->captured, array);
+    for (int part = 0; part < array->type->part_count; part++)
+        parts[part] =
+            hd_floating(l->f, HD_OP_PARAM, array->type->parts[part], (uint64_t)slot + (uint64_t)part);
+}
+
 /* Without `bits`, all zeros. */
 static hd_value constant(hd_lowering *l, const hd_type *type, const uint64_t *bits)
 {
     hd_value value = {type, HD_NEW(l->arena, hd_inst *, type->part_count)};
-    for (int i = 0; i < type->part_count; i++)
-        value.parts[i] = hd_floating(l->f, bits && type->parts[i] == HD_PTR ? HD_OP_CONSTANTS : HD_OP_CONST,
-                                     type->parts[i], bits ? bits[i] : 0);
+    for (int i = 0; i < type->part_count; i++) {
+        hd_inst model = {.op = bits && type->parts[i] == HD_PTR ? HD_OP_CONSTANTS : HD_OP_CONST,
+                         .type = type->parts[i],
+                         .bits = bits ? bits[i] : 0};
+        if (model.op == HD_OP_CONSTANTS && ((const hd_constants *)model.data)->handle)
+            pass_capture(l, model.data, value.parts + i);
+        else if (!value.parts[i])
+            value.parts[i] = hd_emit(l->f, model);
+    }
     return value;
 }
 
@@ -166,6 +188,7 @@ hd_inst *hd_truth(hd_lowering *l, hd_value value)
     case HD_BYTES: return hd_integer(l->f, HD_BOOL, value.type->text[0]);
     case HD_DTYPE:
     case HD_BUILTIN:
+    case HD_CLOSURE:
     case HD_FUNCTION: return hd_integer(l->f, HD_BOOL, true);
     default:
         hd_type_error(l, "test one element, the size, or `is None`", "%s is neither true nor false",

@@ -255,6 +255,29 @@ static hd_value lower_view(hd_lowering *l, hd_builtin_call call)
     return call.count == 1 ? array : viewed_as(l, array, hd_need_dtype(l, call.args[1]));
 }
 
+/* An array at a pointer, in C order or else in Fortran's. */
+static hd_value lower_carray(hd_lowering *l, hd_builtin_call call)
+{
+    hd_value memory = need_array(l, call), given = rest_as_tuple(l, (hd_builtin_call){.count = 2, call.args});
+    if (memory.type->layout != HD_POINTER)
+        hd_type_error(l, "for an array, use reshape()", "%s() needs a pointer, not %s", call.builtin->name,
+                      hd_name_of(l, memory));
+    if (call.count == 3 && call.args[2].type->kind != HD_NONE) {
+        memory.parts =
+            hd_copy(l->arena, (void *)memory.parts, (size_t)memory.type->part_count * sizeof(void *));
+        hd_shape_of(memory)[0] = hd_index(l, 0);
+        memory = viewed_as(l, memory, hd_need_dtype(l, call.args[2]));
+    }
+    int axes = given.type->count, backwards = call.builtin->axis;
+    hd_value view = new_view(l, memory, memory.type->element, axes, 'C', memory.type->unaligned);
+    hd_inst *shape[HD_MAX_AXES];
+    for (int axis = 0; axis < axes; axis++)
+        shape[backwards ? axes - 1 - axis : axis] =
+            hd_convert(l->f, hd_need_integer(l, hd_item(given, axis), "a length"), HD_I64);
+    pack(l, view, 0, shape, unit_of(view.type));
+    return backwards ? hd_transposed(l, view) : view;
+}
+
 /* For the library, which must know whether two arrays overlap. */
 static hd_value lower_address(hd_lowering *l, hd_builtin_call call)
 {
@@ -269,6 +292,8 @@ const hd_builtin hd_view_builtins[] = {
     {"array.reshape", 2, HD_ANY_NUMBER, .lower = lower_reshape},
     {"array.transpose", 1, HD_ANY_NUMBER, .lower = lower_transpose},
     {"array.view", 1, 2, .lower = lower_view, .keywords = {"self", "dtype"}},
+    {"carray", 2, 3, .lower = lower_carray, .keywords = {"ptr", "shape", "dtype"}},
+    {"farray", 2, 3, .lower = lower_carray, .axis = 1, .keywords = {"ptr", "shape", "dtype"}},
     {"numpy.ravel", 1, 1, .lower = lower_ravel},
     {"numpy.reshape", 2, 2, .lower = lower_reshape, .keywords = {"a", "shape"}},
     {"numpy.transpose", 1, 2, .lower = lower_transpose, .keywords = {"a", "axes"}},

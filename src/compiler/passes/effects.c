@@ -24,10 +24,15 @@ static hd_insts trace(tracing *t, hd_inst *(*pick)(const hd_inst *), bool pointe
     HD_EACH_INST (inst, t->f)
         if (pick(inst))
             mark(t, pick(inst), inst->place);
-    HD_EACH (inst, t->marked)
+    HD_EACH (inst, t->marked) {
         for (int i = 0; i < inst->count && !hd_has(inst, HD_READS); i++)
             if (pointers ? inst->args[i]->type == HD_PTR : hd_is_whole(inst->args[i]->type))
                 mark(t, inst->args[i], t->reason[inst->id]);
+        if (pointers && inst->op == HD_OP_RECEIVE) /* it may be any that a recursion passes on */
+            HD_EACH_INST (passing, t->f)
+                if (hd_hands_over(passing))
+                    mark(t, passing, t->reason[inst->id]);
+    }
     return t->marked;
 }
 
@@ -51,7 +56,7 @@ static hd_inst *offset_or_condition(const hd_inst *inst)
 /* By slot, the place that depends on each parameter. */
 static const hd_place **by_slot(const tracing *t, const hd_program *program, hd_insts marked)
 {
-    const hd_place **places = HD_NEW(t->arena, const hd_place *, program->arguments->part_count);
+    const hd_place **places = HD_NEW(t->arena, const hd_place *, program->parameters->part_count);
     HD_EACH (inst, marked)
         if (inst->op == HD_OP_PARAM)
             places[inst->number] = t->reason[inst->id];
@@ -95,16 +100,16 @@ typedef struct {
     const hd_place **used, **written, **counting;
 } uses;
 
-static void list_arguments(const uses *u, const hd_type *type, int slot)
+static void list_arguments(const uses *u, const hd_type *type, int slot, bool pointers)
 {
-    if (type->kind == HD_ARRAY)
+    if (type->kind == HD_ARRAY && (type->layout == HD_POINTER) == pointers)
         HD_PUSH(u->arena, u->program->arrays,
                 ((hd_array_use){slot, type, hd_element_size(type->element), u->used[slot] != NULL,
                                 u->written[slot]}));
-    if (type->kind == HD_NUMBER && hd_is_integer(type->scalar) && u->counting[slot])
+    if (type->kind == HD_NUMBER && hd_is_integer(type->scalar) && u->counting[slot] && !pointers)
         HD_PUSH(u->arena, u->program->counters, slot);
     for (int i = 0; hd_is_compound(type) && i < type->count; slot += type->items[i++]->part_count)
-        list_arguments(u, type->items[i], slot);
+        list_arguments(u, type->items[i], slot, pointers);
 }
 
 void hd_find_effects(hd_arena *arena, hd_program *program)
@@ -118,7 +123,8 @@ void hd_find_effects(hd_arena *arena, hd_program *program)
     check_constants(&t, bases);
     u.written = by_slot(&t, program, bases);
     u.counting = by_slot(&t, program, trace(&t, offset_or_condition, false));
-    list_arguments(&u, program->arguments, 0);
+    list_arguments(&u, program->parameters, 0, false);
+    list_arguments(&u, program->parameters, 0, true);
     HD_EACH_INST (inst, program->body) {
         program->syncs |= hd_has(inst, HD_SYNCS);
         program->polls |= inst->op == HD_OP_POLL;

@@ -110,7 +110,7 @@ static void read_array(hd_assumptions *assumed, const hd_program *program, const
 
 hd_assumptions hd_facts_read(hd_arena *arena, const hd_program *program, const uint8_t *facts)
 {
-    const hd_type *arguments = program->arguments;
+    const hd_type *arguments = program->parameters;
     hd_assumptions assumed = {
         .slots = HD_NEW(arena, hd_range, arguments->part_count),
         .same_as = HD_NEW(arena, int, arguments->part_count),

@@ -67,10 +67,9 @@ static ptrdiff_t in_items(ptrdiff_t bytes, ptrdiff_t size)
     return size & (size - 1) ? bytes / size : bytes >> __builtin_ctzll((uint64_t)size);
 }
 
-void hd_py_arguments_place(hd_py_arguments *arguments, const hd_py_array_argument *array, uintptr_t data,
-                           const ptrdiff_t *shape, const ptrdiff_t *strides)
+static inline void place(hd_py_key_item *item, uint64_t *slots, uintptr_t data, const ptrdiff_t *shape,
+                         const ptrdiff_t *strides)
 {
-    hd_py_key_item *item = &arguments->key[array->key_item];
     int axes = item->count;
     ptrdiff_t size = hd_element_size(item->element), below = 0, above = 0;
     bool empty = false, astray = data & (uintptr_t)(hd_element_alignment(item->element) - 1);
@@ -86,7 +85,6 @@ void hd_py_arguments_place(hd_py_arguments *arguments, const hd_py_array_argumen
     item->layout = empty ? HD_PY_EITHER_LAYOUT : layout_of(axes, shape, strides, size);
 
     ptrdiff_t unit = item->unaligned ? 1 : size;
-    uint64_t *slots = arguments->slots + array->slot;
     slots[HD_ARRAY_BASE] = data - (uintptr_t)below;
     slots[HD_ARRAY_EXTENT] = empty ? 0 : (uint64_t)in_items(below + above, unit) + 1;
     slots[HD_ARRAY_OFFSET] = (uint64_t)in_items(below, unit);
@@ -94,6 +92,26 @@ void hd_py_arguments_place(hd_py_arguments *arguments, const hd_py_array_argumen
         slots[HD_ARRAY_SHAPE + axis] = (uint64_t)shape[axis];
         slots[HD_ARRAY_SHAPE + axes + axis] = (uint64_t)in_items(strides[axis], unit);
     }
+}
+
+void hd_py_arguments_place(hd_py_arguments *arguments, const hd_py_array_argument *array, uintptr_t data,
+                           const ptrdiff_t *shape, const ptrdiff_t *strides)
+{
+    place(&arguments->key[array->key_item], arguments->slots + array->slot, data, shape, strides);
+}
+
+const hd_type *hd_py_device_array_type(hd_arena *arena, PyObject *object)
+{
+    const hd_py_array *array = (hd_py_array *)object;
+    if (!Py_IS_TYPE(object, &hd_py_array_type) || array->ndim > HD_MAX_AXES || !hd_py_is_native(array->dtype))
+        return NULL;
+    hd_py_key_item item = {.element = hd_py_element_type(array->dtype), .count = array->ndim};
+    if (!item.element)
+        return NULL;
+    uint64_t slots[HD_ARRAY_SHAPE + 2 * HD_MAX_AXES];
+    place(&item, slots, (uintptr_t)array->data, array->dims, array->dims + array->ndim);
+    return hd_array_type(arena, item.element, item.count,
+                         (char)(item.layout == HD_PY_EITHER_LAYOUT ? 'C' : item.layout), item.unaligned);
 }
 
 static int add_array(const collector *c, hd_py_array_argument array, PyArray_Descr *dtype, int axes)
@@ -336,6 +354,17 @@ int hd_py_arguments_collect(hd_py_arguments *arguments, hd_stream *stream, PyObj
         if (add_object(&c, objects[c.position++], 1) < 0)
             return -1;
     arguments->count = c.position;
+    return 0;
+}
+
+int hd_py_arguments_add_captured(hd_py_arguments *arguments, const hd_program *program)
+{
+    collector c = {arguments, hd_stream_device(arguments->loan.stream), arguments->count};
+    HD_EACH (array, program->captured) {
+        c.position++;
+        if (add_object(&c, array, 1) < 0)
+            return -1;
+    }
     return 0;
 }
 

@@ -9,6 +9,7 @@
 
 #define SINCE(minor) (PY_MINOR_VERSION >= (minor))
 #define UNKNOWN "this construct", "write it with numbers, tuples and arrays"
+#define COMPREHENSIONS "comprehensions or generator expressions", "write a loop"
 
 typedef struct translation translation;
 
@@ -26,7 +27,8 @@ struct translation {
     hd_arena *arena;
     hd_code *code;
     PyCodeObject *bytecode;
-    PyObject *opcode_names;
+    PyObject *opcode_names, *globals;
+    bool *is_cell; /* by local: it is this function's own, and inner ones read it */
     const uint8_t *units;
     int unit_count, first_free_variable;
     HD_LIST(int) jumps;  /* the steps whose `arg` is still a unit */
@@ -105,13 +107,30 @@ static void fixed_argument(translation *t)
     add(t, t->op->kind, t->op->arg);
 }
 
-static void two_locals(translation *t)
+/* Read as a plain local, a cell is on its way into an inner function's closure. */
+static void add_local(translation *t, hd_step_kind kind, int index)
 {
-    add(t, t->op->kind, t->arg >> 4);
-    add(t, (hd_step_kind)t->op->arg, t->arg & 15);
+    require(t, index < t->code->locals.count);
+    bool is_free = index >= t->first_free_variable;
+    if (kind != HD_STEP_LOAD || (!is_free && !t->is_cell[index]))
+        add(t, kind, index);
+    else
+        add(t, is_free ? HD_STEP_CELL_OF : HD_STEP_OWN_CELL, is_free ? index - t->first_free_variable : index)
+            ->name = t->code->locals.at[index];
 }
 
-/* No inner function can run, so a function's own cells are as good as locals. */
+static void local(translation *t)
+{
+    add_local(t, HD_STEP_LOAD, t->arg);
+}
+
+static void two_locals(translation *t)
+{
+    add_local(t, t->op->kind, t->arg >> 4);
+    add_local(t, (hd_step_kind)t->op->arg, t->arg & 15);
+}
+
+/* Inner functions only read a function's cells, so to the function itself they are locals. */
 static void cell(translation *t)
 {
     require(t, t->arg < t->code->locals.count);
@@ -120,14 +139,84 @@ static void cell(translation *t)
     else if (t->op->kind == HD_STEP_LOAD)
         add(t, HD_STEP_CELL, t->arg - t->first_free_variable)->name = t->code->locals.at[t->arg];
     else
-        add_refusal(t, "changing a nonlocal variable", "store the value in an array argument");
+        add_refusal(t, "changing a nonlocal variable", "return the new value, or store it in an array");
+}
+
+static void publish_cells(translation *t)
+{
+    for (int index = 0; index < t->first_free_variable; index++)
+        if (t->is_cell[index]) {
+            add(t, HD_STEP_LOAD, index);
+            add(t, HD_STEP_PUBLISH, index);
+        }
+}
+
+static void return_value(translation *t)
+{
+    publish_cells(t);
+    add(t, HD_STEP_RETURN, 0);
+}
+
+/* Annotations go to the item that is never replaced. */
+static void attach(translation *t, int flag)
+{
+    enum { DEFAULTS = 1, KEYWORDS = 2, CELLS = 8 };
+    add(t, HD_STEP_ATTACH,
+        flag == DEFAULTS   ? HD_CLOSURE_DEFAULTS
+        : flag == KEYWORDS ? HD_CLOSURE_KEYWORDS
+        : flag == CELLS    ? HD_CLOSURE_CELLS
+                           : HD_CLOSURE_FUNCTION);
+}
+
+static void make_function(translation *t)
+{
+    for (int flag = SINCE(13) ? 0 : 8; flag; flag /= 2)
+        if (t->arg & flag)
+            attach(t, flag);
+}
+
+static void set_function_attribute(translation *t)
+{
+    attach(t, t->arg);
+}
+
+static void inner_function(translation *t, PyCodeObject *bytecode)
+{
+    const char *name = hd_py_text(t->reader, bytecode->co_name);
+    if (name[0] == '<' && strcmp(name, "<lambda>") != 0)
+        add_refusal(t, COMPREHENSIONS);
+    else
+        add_constant(t, hd_py_keep(t->reader, PyFunction_New((PyObject *)bytecode, t->globals)));
+}
+
+static void dict(translation *t)
+{
+    add(t, HD_STEP_DICT, 2 * t->arg);
+}
+
+/* Takes the tuple of strings that the last step pushed. */
+static hd_literal pop_names(translation *t)
+{
+    int count = t->code->steps.count;
+    require(t, count && t->code->steps.at[count - 1].kind == HD_STEP_CONSTANT);
+    add(t, HD_STEP_POP, 0);
+    return t->code->steps.at[count - 1].literal;
+}
+
+static void dict_with_keys(translation *t)
+{
+    hd_literal keys = pop_names(t);
+    require(t, keys.type->kind == HD_TUPLE && keys.type->count == t->arg);
+    add(t, HD_STEP_DICT, t->arg)->literal = keys;
 }
 
 static void constant(translation *t)
 {
     PyObject *value = item_of(t, t->bytecode->co_consts, t->arg);
-    /* CPython freezes a set that is only searched or looped over. */
-    add_constant(t, PyFrozenSet_Check(value) ? hd_py_keep(t->reader, PySequence_Tuple(value)) : value);
+    if (PyCode_Check(value))
+        inner_function(t, (PyCodeObject *)value);
+    else /* CPython freezes a set that is only searched or looped over */
+        add_constant(t, PyFrozenSet_Check(value) ? hd_py_keep(t->reader, PySequence_Tuple(value)) : value);
 }
 
 static void small_integer(translation *t)
@@ -302,24 +391,22 @@ static void call(translation *t)
     require(t, !names || (names->kind == HD_TUPLE && names->count <= t->arg));
     for (int i = 0; names && i < names->count; i++)
         require(t, names->items[i]->kind == HD_STRING);
+    publish_cells(t);
     add(t, HD_STEP_CALL, t->arg + 2)->literal = t->keywords;
     t->keywords = (hd_literal){0};
 }
 
 static void call_with_names(translation *t)
 {
-    int count = t->code->steps.count;
-    require(t, count && t->code->steps.at[count - 1].kind == HD_STEP_CONSTANT);
-    t->keywords = t->code->steps.at[count - 1].literal;
-    add(t, HD_STEP_POP, 0);
+    t->keywords = pop_names(t);
     call(t);
 }
 
-/* Building a dict has been refused by now, so 3.14's slot for the keywords is empty. */
 static void call_star(translation *t)
 {
-    if (SINCE(14))
-        add(t, HD_STEP_POP, 0);
+    if (!SINCE(14) && !(t->arg & 1))
+        add(t, HD_STEP_NO_SELF, 0);
+    publish_cells(t);
     add(t, HD_STEP_CALL_STAR, 0);
 }
 
@@ -342,8 +429,6 @@ static void raise_exception(translation *t)
 #define FIXED(opname, function, step, value) {opname, function, HD_STEP_##step, .arg = (value)}
 #define REFUSE(opname, ...) {opname, refuse, .what = __VA_ARGS__}
 
-#define INNER_FUNCTIONS "inner functions, lambdas or comprehensions", "write a loop, or define it outside the kernel"
-#define DICTS "dicts or `**`", "use a tuple, and name each argument"
 #define STRINGS "building strings", "use a constant string"
 #define WITH_BLOCKS "`with`", "a kernel has nothing to open or to close"
 #define PATTERNS "this kind of pattern", "match constants, or use `if`"
@@ -356,7 +441,8 @@ static const opcode opcodes[] = {
     STEP("POP_TOP", POP), STEP("POP_ITER", POP), STEP("COPY", COPY), STEP("SWAP", SWAP),
     STEP("PUSH_NULL", NO_SELF),
 
-    STEP("LOAD_FAST", LOAD), STEP("LOAD_FAST_CHECK", LOAD), STEP("LOAD_FAST_BORROW", LOAD),
+    DOES("LOAD_FAST", local), DOES("LOAD_FAST_CHECK", local), DOES("LOAD_FAST_BORROW", local),
+    DOES("LOAD_CLOSURE", local),
     STEP("STORE_FAST", STORE), STEP("DELETE_FAST", DELETE),
     FIXED("LOAD_FAST_LOAD_FAST", two_locals, LOAD, HD_STEP_LOAD),
     FIXED("LOAD_FAST_BORROW_LOAD_FAST_BORROW", two_locals, LOAD, HD_STEP_LOAD),
@@ -398,11 +484,14 @@ static const opcode opcodes[] = {
 
     DOES("KW_NAMES", keyword_names), DOES("CALL", call), DOES("CALL_KW", call_with_names),
     DOES("CALL_FUNCTION_EX", call_star),
-    STEP("RETURN_VALUE", RETURN), DOES("RETURN_CONST", return_constant), DOES("RAISE_VARARGS", raise_exception),
+    DOES("RETURN_VALUE", return_value), DOES("RETURN_CONST", return_constant),
+    DOES("RAISE_VARARGS", raise_exception),
 
-    REFUSE("MAKE_FUNCTION", INNER_FUNCTIONS), REFUSE("LOAD_CLOSURE", INNER_FUNCTIONS),
-    REFUSE("LOAD_FAST_AND_CLEAR", INNER_FUNCTIONS),
-    REFUSE("BUILD_MAP", DICTS), REFUSE("BUILD_CONST_KEY_MAP", DICTS),
+    DOES("MAKE_FUNCTION", make_function), DOES("SET_FUNCTION_ATTRIBUTE", set_function_attribute),
+    DOES("BUILD_MAP", dict), DOES("BUILD_CONST_KEY_MAP", dict_with_keys),
+    STEP("DICT_MERGE", EXTEND), STEP("DICT_UPDATE", EXTEND),
+
+    REFUSE("LOAD_FAST_AND_CLEAR", COMPREHENSIONS),
     REFUSE("FORMAT_VALUE", STRINGS), REFUSE("FORMAT_SIMPLE", STRINGS), REFUSE("FORMAT_WITH_SPEC", STRINGS),
     REFUSE("CONVERT_VALUE", STRINGS), REFUSE("BUILD_STRING", STRINGS), REFUSE("BUILD_INTERPOLATION", STRINGS),
     REFUSE("BUILD_TEMPLATE", STRINGS),
@@ -441,7 +530,7 @@ static const opcode *opcode_at(translation *t, int unit)
     return by_number[number];
 }
 
-static int add_locals(translation *t, const char *attribute, int distinct_from)
+static int add_locals(translation *t, const char *attribute, int distinct_from, bool *marks)
 {
     PyObject *names = hd_py_get(t->reader, (PyObject *)t->bytecode, attribute);
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(names); i++) {
@@ -449,6 +538,8 @@ static int add_locals(translation *t, const char *attribute, int distinct_from)
         int at = 0;
         while (at < distinct_from && strcmp(t->code->locals.at[at], name) != 0)
             at++;
+        if (marks)
+            marks[at == distinct_from ? t->code->locals.count : at] = t->code->has_cells = true;
         if (at == distinct_from)
             HD_PUSH(t->arena, t->code->locals, name);
     }
@@ -458,9 +549,10 @@ static int add_locals(translation *t, const char *attribute, int distinct_from)
 /* In CPython's own order, where a parameter that is also a cell has one place. */
 static void read_locals(translation *t)
 {
-    int plain = add_locals(t, "co_varnames", 0);
-    t->first_free_variable = add_locals(t, "co_cellvars", plain);
-    add_locals(t, "co_freevars", 0);
+    int plain = add_locals(t, "co_varnames", 0, NULL);
+    t->is_cell = HD_NEW(t->arena, bool, t->bytecode->co_nlocalsplus);
+    t->first_free_variable = add_locals(t, "co_cellvars", plain, t->is_cell);
+    add_locals(t, "co_freevars", 0, NULL);
 }
 
 /* Six bits to a byte, high ones first; the seventh bit says that more follow. */
@@ -535,13 +627,14 @@ static void translate_all(translation *t)
         t->code->steps.at[at].arg = first_step[t->code->steps.at[at].arg];
 }
 
-void hd_py_read_bytecode(hd_py_reader *reader, PyCodeObject *bytecode, hd_code *code)
+void hd_py_read_bytecode(hd_py_reader *reader, PyCodeObject *bytecode, PyObject *globals, hd_code *code)
 {
     PyObject *bytes =
         hd_py_keep(reader, PyCode_GetCode(bytecode)); /* without the interpreter's specialising */
     translation t = {.reader = reader,
                      .arena = reader->host.arena,
                      .code = code,
+                     .globals = globals,
                      .bytecode = bytecode,
                      .opcode_names = hd_py_import(reader, "opcode", "opname"),
                      .units = (const uint8_t *)PyBytes_AS_STRING(bytes),

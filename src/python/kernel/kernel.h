@@ -115,6 +115,10 @@ PyObject *hd_py_configure(PyObject *kernel, PyObject *configuration);
 /* arguments.c. A host array's layout and slots are left for staging to fill in. */
 int hd_py_arguments_collect(hd_py_arguments *arguments, hd_stream *stream, PyObject *const *objects,
                             Py_ssize_t count);
+/* Adds the device arrays that the program captured, once the arguments have their final slots. */
+int hd_py_arguments_add_captured(hd_py_arguments *arguments, const hd_program *program);
+/* The type that it would have as an argument, or NULL. It never raises. */
+const hd_type *hd_py_device_array_type(hd_arena *arena, PyObject *array);
 /* Follows every collection, failed or not, once the work is on the stream. */
 int hd_py_arguments_release(hd_py_arguments *arguments);
 void hd_py_arguments_place(hd_py_arguments *arguments, const hd_py_array_argument *array, uintptr_t data,
@@ -125,7 +129,7 @@ void hd_py_arguments_place(hd_py_arguments *arguments, const hd_py_array_argumen
 const hd_type *hd_py_key_type(hd_py_reader *reader, const hd_py_arguments *arguments, PyObject *identities);
 /* Whether a launch can make the arguments, which hd_signature_choose has accepted, into `declared`. */
 bool hd_py_key_fits(const hd_py_arguments *arguments, const hd_type *declared);
-void hd_py_key_convert(hd_py_arguments *arguments, const hd_type *declared);
+int hd_py_key_convert(hd_py_arguments *arguments, const hd_type *declared);
 /* A declared signature as a launch passes it: with each record as the one element of an array. */
 const hd_type *hd_py_as_passed(hd_arena *arena, const hd_type *declared);
 

@@ -103,8 +103,10 @@ static bool items_fit(const hd_type *compound, const hd_py_key_item **key)
         if (type->kind == HD_OPTIONAL || (hd_is_compound(type) && !items_fit(type, key)) ||
             (hd_is_time(type) && type->count != item.element->count))
             return false;
-        if (type->kind == HD_ARRAY && type->layout != 'A' && type->layout != item.layout &&
-            item.layout != HD_PY_EITHER_LAYOUT)
+        if (type->layout == HD_POINTER
+                ? item.kind != HD_NUMBER
+                : type->kind == HD_ARRAY && type->layout != 'A' && type->layout != item.layout &&
+                      item.layout != HD_PY_EITHER_LAYOUT)
             return false;
     }
     return true;
@@ -122,32 +124,74 @@ typedef struct {
     hd_py_array_argument *array;
     uint64_t *slots;
     int slot;
+    hd_device *device;
 } conversion;
 
-static void convert_items(conversion *c, const hd_type *compound)
+/* A pointer reaches all of the allocation that it points into, and no further. */
+static int convert_pointer(conversion *c, const hd_type *element)
 {
-    for (int i = 0; i < compound->count; i++) {
-        const hd_type *type = compound->items[i];
-        hd_py_key_item item = take(&c->key, type);
-        if (hd_is_compound(type)) {
-            convert_items(c, type);
-            continue;
-        }
-        if (type->kind == HD_ARRAY)
-            c->array++->slot = (int16_t)c->slot;
-        bool converts = hd_is_numeric(type) && item.element->scalar != type->scalar;
-        int given = hd_is_numeric(type) ? item.element->part_count : type->part_count;
-        for (int part = 0; part < type->part_count; part++) {
-            uint64_t bits = part < given ? *c->from++ : 0;
-            c->slots[c->slot++] = converts ? hd_bits_convert(item.element->scalar, type->scalar, bits) : bits;
-        }
+    union {
+        uint64_t bits;
+        const char *address;
+    } given = {*c->from++};
+    hd_pointer_info info;
+    hd_error err;
+    if (hd_pointer_describe(c->device, given.address, &info, &err) != HD_OK) {
+        hd_py_raise(&err);
+        return -1;
+    }
+    if (given.bits && (!info.address || !info.size || given.bits % (uint64_t)hd_element_alignment(element))) {
+        PyErr_Format(PyExc_ValueError, "cannot pass %p as a pointer: it is %s", given.address,
+                     info.address && info.size ? "not aligned for its type"
+                                               : "not in any memory of the device");
+        return -1;
+    }
+    uint64_t size = (uint64_t)hd_element_size(element),
+             into = given.bits ? given.bits - (uintptr_t)info.start : 0;
+    uint64_t before = into / size, after = (info.size - into) / size, *slots = c->slots + c->slot;
+    slots[HD_ARRAY_BASE] = (uintptr_t)info.address - before * size;
+    slots[HD_ARRAY_EXTENT] = before + after;
+    slots[HD_ARRAY_OFFSET] = before;
+    slots[HD_ARRAY_SHAPE] = after;
+    slots[HD_ARRAY_SHAPE + 1] = 1;
+    c->slot += HD_ARRAY_SHAPE + 2;
+    return 0;
+}
+
+static void convert_value(conversion *c, hd_py_key_item item, const hd_type *type)
+{
+    if (type->kind == HD_ARRAY)
+        c->array++->slot = (int16_t)c->slot;
+    bool converts = hd_is_numeric(type) && item.element->scalar != type->scalar;
+    int given = hd_is_numeric(type) ? item.element->part_count : type->part_count;
+    for (int part = 0; part < type->part_count; part++) {
+        uint64_t bits = part < given ? *c->from++ : 0;
+        c->slots[c->slot++] = converts ? hd_bits_convert(item.element->scalar, type->scalar, bits) : bits;
     }
 }
 
-void hd_py_key_convert(hd_py_arguments *arguments, const hd_type *declared)
+static int convert_items(conversion *c, const hd_type *compound)
+{
+    int status = 0;
+    for (int i = 0; i < compound->count && status == 0; i++) {
+        const hd_type *type = compound->items[i];
+        hd_py_key_item item = take(&c->key, type);
+        if (hd_is_compound(type))
+            status = convert_items(c, type);
+        else if (type->layout == HD_POINTER)
+            status = convert_pointer(c, type->element);
+        else
+            convert_value(c, item, type);
+    }
+    return status;
+}
+
+int hd_py_key_convert(hd_py_arguments *arguments, const hd_type *declared)
 {
     uint64_t given[HD_PY_MAX_SLOTS];
     memcpy(given, arguments->slots, (size_t)arguments->slot_count * sizeof *given);
-    convert_items(&(conversion){arguments->key, given, arguments->arrays, arguments->slots, 0}, declared);
     arguments->slot_count = declared->part_count;
+    conversion c = {arguments->key,   given, arguments->arrays,
+                    arguments->slots, 0,     hd_stream_device(arguments->loan.stream)};
+    return convert_items(&c, declared);
 }

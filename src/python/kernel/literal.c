@@ -173,6 +173,15 @@ static const hd_type *static_type(hd_py_reader *reader, PyObject *object)
             hd_py_reader_fail(reader);
         return hd_static_type(arena, HD_EXCEPTION, hd_format(arena, "%s", name), NULL);
     }
+    static const char *const numbas[][2] = {{"carray", "carray"},
+                                            {"farray", "farray"},
+                                            {"literal_unroll", "literal_unroll"},
+                                            {"prange", "range"}};
+    const char *home = PyCallable_Check(object) ? find_text(reader, object, "__module__") : "";
+    for (int i = 0; (starts_with(home, "numba.") || starts_with(home, "heddle.")) && i < HD_COUNT(numbas);
+         i++)
+        if (strcmp(find_text(reader, object, "__name__"), numbas[i][0]) == 0)
+            return hd_static_type(arena, HD_BUILTIN, numbas[i][1], NULL);
     PyObject *handle = is_numpy_function(reader, object) ? NULL : function_handle(reader, object);
     if (handle)
         return hd_static_type(arena, HD_FUNCTION, find_text(reader, handle, "__name__"), handle);
@@ -233,7 +242,24 @@ static hd_literal copy_array(hd_py_reader *reader, PyObject *object, const hd_ty
     return (hd_literal){type, bits};
 }
 
-/* Without a type, unless `object` is a NumPy array or record that kernels can read. */
+/* Without a type, unless `object` is an array on a device. Launches pass it, so kernels see it change. */
+static hd_literal refer_to_array(hd_py_reader *reader, PyObject *object)
+{
+    if (PyArray_Check(object) || PyCallable_Check(object) || PyModule_Check(object) ||
+        !(hd_py_probe(reader, object, "__dlpack__") ||
+          hd_py_probe(reader, object, "__cuda_array_interface__")))
+        return (hd_literal){0};
+    PyObject *adopted = hd_py_keep(reader, hd_py_as_cuda_array(object, true));
+    const hd_type *type = hd_py_device_array_type(reader->host.arena, adopted);
+    if (!type)
+        return (hd_literal){0};
+    uint64_t *bits = HD_NEW(reader->host.arena, uint64_t, type->part_count);
+    bits[HD_ARRAY_BASE] = (uintptr_t)hd_copy(
+        reader->host.arena, &(hd_constants){.handle = adopted, .type = type}, sizeof(hd_constants));
+    return (hd_literal){type, bits};
+}
+
+/* Without a type, unless `object` is an array or a record that kernels can read. */
 static hd_literal capture(hd_py_reader *reader, PyObject *object)
 {
     HD_EACH (known, reader->captures)
@@ -244,9 +270,10 @@ static hd_literal capture(hd_py_reader *reader, PyObject *object)
     const hd_type *element = is_array || PyArray_IsScalar(object, Void)
                                  ? hd_py_element_type((PyArray_Descr *)hd_py_get(reader, object, "dtype"))
                                  : NULL;
-    if (!element)
-        return (hd_literal){0};
-    hd_py_capture made = {hd_py_keep(reader, Py_NewRef(object)), copy_array(reader, object, element)};
+    hd_py_capture made = {hd_py_keep(reader, Py_NewRef(object)),
+                          element ? copy_array(reader, object, element) : refer_to_array(reader, object)};
+    if (!made.literal.type)
+        return made.literal;
     HD_PUSH(reader->host.arena, reader->captures, made);
     return made.literal;
 }

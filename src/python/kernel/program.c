@@ -26,6 +26,7 @@ static int begin(visit *v, void (*work)(void *))
 {
     if (hd_py_reader_open(&v->reader, &v->arena) < 0)
         return -1;
+    v->reader.host.passes_captures = true;
     if (hd_arena_run(&v->arena, work, v, &v->err) == HD_OK)
         return 0;
     hd_py_raise(&v->err);
@@ -65,6 +66,9 @@ static hd_py_program *find_or_add_program(visit *v)
     const hd_program *typed;
     if (type_program(v, &typed) != HD_OK)
         return (hd_py_program *)hd_py_raise(&v->err);
+    HD_EACH (array, typed->captured)
+        if (PyList_Append(v->kernel->identities, array) < 0)
+            return NULL;
     hd_py_program **link =
         find_program(v->kernel, v->read.arguments); /* Python ran, and so may other threads */
     if (*link)
@@ -241,8 +245,10 @@ hd_py_program *hd_py_program_for(hd_py_kernel *kernel, hd_py_arguments *argument
     binding = binding ? binding : bind(kernel, arguments);
     if (!binding)
         return NULL;
-    if (binding->converts)
-        hd_py_key_convert(arguments, binding->program->typed->arguments);
+    const hd_program *typed = binding->program->typed;
+    if ((binding->converts && hd_py_key_convert(arguments, typed->arguments) < 0) ||
+        (typed->captured.count && hd_py_arguments_add_captured(arguments, typed) < 0))
+        return NULL;
     return binding->program;
 }
 

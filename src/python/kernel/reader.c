@@ -116,7 +116,7 @@ static const hd_code *read_function(hd_host *host, void *handle)
     PyObject *module = find_item(reader, PyFunction_GET_GLOBALS(function), "__name__");
     code->internal = module && PyUnicode_Check(module) &&
                      strncmp(hd_py_text(reader, module), library, strlen(library)) == 0;
-    hd_py_read_bytecode(reader, bytecode, code);
+    hd_py_read_bytecode(reader, bytecode, PyFunction_GET_GLOBALS(function), code);
     code->defaults = read_defaults(reader, function, code);
     if (handle != function)
         read_options(reader, handle, code);
@@ -134,10 +134,14 @@ static hd_literal read_name(hd_host *host, const hd_code *code, const hd_step *s
 {
     hd_py_reader *reader = (hd_py_reader *)host;
     PyFunctionObject *function = function_of(code->handle);
-    if (step->kind == HD_STEP_CELL)
-        return literal_or_nothing(reader, find_cell(reader, function->func_closure, step->arg));
-    PyObject *value = find_item(reader, function->func_globals, step->name);
-    return literal_or_nothing(reader, value ? value : find_item(reader, function->func_builtins, step->name));
+    PyObject *value = step->kind == HD_STEP_GLOBAL ? find_item(reader, function->func_globals, step->name)
+                                                   : find_cell(reader, function->func_closure, step->arg);
+    if (!value && step->kind == HD_STEP_GLOBAL)
+        value = find_item(reader, function->func_builtins, step->name);
+    /* A signature is checked while the function is being decorated, before its name is bound. */
+    if (!value && strcmp(step->name, code->place.function) == 0)
+        value = code->handle;
+    return literal_or_nothing(reader, value);
 }
 
 static hd_literal read_attribute(hd_host *host, void *object, const char *name)

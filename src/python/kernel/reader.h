@@ -44,7 +44,7 @@ int hd_py_int(hd_py_reader *reader, PyObject *integer);
 int hd_py_offer_overloads(hd_py_reader *reader);
 
 /* bytecode.c: fills in the locals and the steps. */
-void hd_py_read_bytecode(hd_py_reader *reader, PyCodeObject *bytecode, hd_code *code);
+void hd_py_read_bytecode(hd_py_reader *reader, PyCodeObject *bytecode, PyObject *globals, hd_code *code);
 
 /* literal.c: any object has a literal; one that kernels cannot use is an HD_OBJECT. */
 hd_literal hd_py_literal(hd_py_reader *reader, PyObject *object);

@@ -79,6 +79,12 @@ static const hd_type *read_type(hd_py_reader *reader, PyObject *type, int depth,
 {
     if (is_a(reader, type, "Array"))
         return read_array(reader, type);
+    if (is_a(reader, type, "CPointer")) {
+        const hd_type *element = find_value_type(reader, hd_py_get(reader, type, "dtype"));
+        if (!element || !hd_is_element(element))
+            refuse_type(reader, type);
+        return hd_array_type(reader->host.arena, element, 1, HD_POINTER, false);
+    }
     if (is_a(reader, type, "Tuple"))
         return read_tuple(reader, hd_py_get(reader, type, "types"), depth, room);
     if (is_a(reader, type, "Optional"))
@@ -125,6 +131,9 @@ PyObject *hd_py_type_object(hd_py_reader *reader, const hd_type *type)
 {
     if (hd_is_element(type) || type->layout == HD_ELEMENT_ONLY)
         return element_object(reader, type->element ? type->element : type);
+    if (type->layout == HD_POINTER)
+        return hd_py_keep(
+            reader, PyObject_CallOneArg(member(reader, "CPointer"), element_object(reader, type->element)));
     switch (type->kind) {
     case HD_VECTOR: return member(reader, type->text);
     case HD_OPTIONAL:

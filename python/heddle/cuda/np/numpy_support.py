@@ -13,3 +13,13 @@ def as_dtype(nbtype: Any) -> numpy.dtype[Any]:
     if not isinstance(element, types._Element):
         raise NotImplementedError(f"there is no dtype for the type {nbtype}")
     return element.dtype
+
+
+def carray(ptr: Any, shape: Any, dtype: Any = None) -> Any:
+    """In a kernel: the array in C order that starts at a CPointer."""
+    raise NotImplementedError("carray cannot be called from host code: use it in a function under @cuda.jit")
+
+
+def farray(ptr: Any, shape: Any, dtype: Any = None) -> Any:
+    """In a kernel: the array in Fortran order that starts at a CPointer."""
+    raise NotImplementedError("farray cannot be called from host code: use it in a function under @cuda.jit")
