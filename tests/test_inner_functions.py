@@ -144,7 +144,10 @@ def test_recursion_across_barriers():
 
     common, out = counting(8), blank(8)
     kernel[1, 8](common, out)
-    assert (common[0], out.tolist()) == (36, [1 + 6 + 16, 2 + 8 + 20, 3 + 10 + 10, 4 + 12 + 12, 15, 18, 21, 24])
+    assert (common[0], out.tolist()) == (
+        36,
+        [1 + 6 + 16, 2 + 8 + 20, 3 + 10 + 10, 4 + 12 + 12, 15, 18, 21, 24],
+    )
 
 
 def depth_of(n):
@@ -171,7 +174,8 @@ def with_scratch(n):
 
 
 @pytest.mark.parametrize(
-    ("function", "message"), [(endless, "runaway"), (nest, "does not converge"), (with_scratch, "local array")]
+    ("function", "message"),
+    [(endless, "runaway"), (nest, "does not converge"), (with_scratch, "local array")],
 )
 def test_recursion_that_cannot_be_compiled(function, message):
     with pytest.raises((TypingError, UnsupportedError), match=message):

@@ -408,7 +408,9 @@ voidptr = _BY_NAME["voidptr"] = CPointer(uint8)
 
 def _evaluate(text: str) -> Any:
     """A signature in a string is a Python expression over this module's names."""
-    makers = {kind.__name__: kind for kind in (Array, Tuple, UniTuple, Optional, CPointer, NPDatetime, NPTimedelta)}
+    makers = {
+        kind.__name__: kind for kind in (Array, Tuple, UniTuple, Optional, CPointer, NPDatetime, NPTimedelta)
+    }
     names: dict[str, Any] = {**_BY_NAME, **makers, "optional": Optional, "__builtins__": {}}
     try:
         return eval(text.strip(), names)

@@ -1,5 +1,4 @@
-/* Calls: of Python functions, which are inlined; of builtins; of types, which cast; and of the kernel itself.
- */
+/* Calls: of Python functions, which are inlined; of builtins; and of types. */
 #include "compiler/lower/lower.h"
 
 #include "base/text.h"
@@ -76,31 +75,10 @@ static hd_value bind_parameters(hd_lowering *l, const hd_code *code, call_site s
     return hd_compound(l, HD_TUPLE, code->parameter_count + code->has_star, bound);
 }
 
-static hd_callee read_callee(hd_lowering *l, void *function)
+const hd_value *hd_bind(hd_lowering *l, const hd_code *code, hd_value args)
 {
-    HD_EACH (callee, l->lessons->callees)
-        if (callee.code->handle == function)
-            return callee;
-    hd_callee callee = {.code = l->host->read(l->host, function)};
-    callee.ssa = hd_code_to_ssa(l->arena, callee.code);
-    HD_PUSH(l->arena, l->lessons->callees, callee);
-    return callee;
-}
-
-hd_value hd_abandon(hd_lowering *l)
-{
-    hd_raise_now(l, "SystemError", NULL);
-    return (hd_value){.type = &hd_none_type};
-}
-
-bool hd_unroll(hd_lowering *l, int turns)
-{
-    const hd_code *peeled = hd_peel_loop(l->arena, l->frame->code, l->step, turns);
-    HD_EACH (callee, l->lessons->callees)
-        if (peeled && callee.code == l->frame->code)
-            l->lessons->callees.at[callee_at] = (hd_callee){peeled, hd_code_to_ssa(l->arena, peeled)};
-    l->again |= peeled != NULL;
-    return peeled;
+    call_site site = {code->place.function, args.type->count, .args = hd_items(l, args)};
+    return hd_items(l, bind_parameters(l, code, site));
 }
 
 static const hd_signature *choose_signature(hd_lowering *l, const hd_code *code, hd_value args)
@@ -118,7 +96,7 @@ static const hd_signature *choose_signature(hd_lowering *l, const hd_code *code,
 
 static hd_value call_function(hd_lowering *l, void *function, call_site site)
 {
-    hd_callee callee = read_callee(l, function);
+    hd_callee callee = hd_read_callee(l, function);
     hd_value args = bind_parameters(l, callee.code, site);
     const hd_signature *signature =
         callee.code->signatures.count ? choose_signature(l, callee.code, args) : NULL;
@@ -273,72 +251,5 @@ hd_value hd_call(hd_lowering *l, hd_value callee, int count, const hd_value *arg
             l,
             "kernels can call `math`, `cuda`, a few builtins, and Python functions written in the same way",
             "cannot call %s", hd_name_of(l, callee));
-    }
-}
-
-/* A record comes to a kernel as the one element of an array. */
-static hd_value elements_taken(hd_lowering *l, hd_value given)
-{
-    if (given.type->kind == HD_ARRAY && given.type->layout == HD_ELEMENT_ONLY)
-        return hd_array_get(l, given, hd_compound(l, HD_TUPLE, 0, NULL));
-    if (!hd_is_compound(given.type))
-        return given;
-    hd_value *items = hd_items(l, given);
-    for (int i = 0; i < given.type->count; i++)
-        items[i] = elements_taken(l, items[i]);
-    return hd_compound_as(l, given.type, items);
-}
-
-/* Returns the result's type. */
-static const hd_type *try_lowering(hd_lowering *l, void *function, hd_signature signature,
-                                   hd_adapter *adapter)
-{
-    const hd_type *arguments = signature.arguments;
-    hd_callee callee = read_callee(l, function);
-    hd_frame *frame = HD_NEW(l->arena, hd_frame, 1);
-    *frame = (hd_frame){.code = callee.code,
-                        .debug = callee.code->debug,
-                        .cells = HD_NEW(l->arena, hd_value, callee.code->locals.count)};
-    l->frame = frame;
-    l->slot_count = arguments->part_count;
-    l->f->place = &callee.code->place;
-    hd_block_start(l->f, hd_block_new(l->f));
-
-    hd_value given = {arguments, HD_NEW(l->arena, hd_inst *, arguments->part_count)};
-    for (int slot = 0; slot < arguments->part_count; slot++)
-        given.parts[slot] = hd_floating(l->f, HD_OP_PARAM, arguments->parts[slot], (uint64_t)slot);
-    given = adapter ? adapter->before(l, adapter, given) : elements_taken(l, given);
-    call_site site = {callee.code->place.function, given.type->count, .args = hd_items(l, given)};
-    hd_value result =
-        hd_lower_body(l, callee.ssa, hd_items(l, bind_parameters(l, callee.code, site)), signature.result);
-    if (adapter && !l->again)
-        adapter->after(l, adapter, result);
-    if (l->f->block)
-        hd_emit(l->f, (hd_inst){.op = HD_OP_RETURN, .type = HD_VOID});
-    return result.type;
-}
-
-hd_function *hd_lower_entry(hd_host *host, void *function, hd_signature *signature, bool prune_all)
-{
-    return hd_lower_adapted(host, function, signature, prune_all, NULL);
-}
-
-hd_function *hd_lower_adapted(hd_host *host, void *function, hd_signature *signature, bool prune_all,
-                              hd_adapter *adapter)
-{
-    for (hd_lessons lessons = {0};;) {
-        hd_lowering l = {host->arena,
-                         host,
-                         hd_function_new(host->arena),
-                         .prune_all = prune_all,
-                         .lessons = &lessons,
-                         .adapter = adapter};
-        const hd_type *result = try_lowering(&l, function, *signature, adapter);
-        if (l.again)
-            continue;
-        signature->result = result;
-        hd_function_analyze(l.f);
-        hd_verify(l.f, "lowering");
-        return l.f;
     }
 }

@@ -95,7 +95,7 @@ static inline hd_inst **hd_strides_of(hd_value array)
     return hd_shape_of(array) + array.type->count;
 }
 
-/* call.c. numba types both sides of a branch unless its condition is plainly a constant, and the dead side
+/* entry.c. numba types both sides of a branch unless its condition is plainly a constant, and the dead side
  * can widen a variable. Without `prune_all` we do the same, to compute the same numbers. With it, any
  * condition that folds prunes its dead side, which accepts more programs. Fills in the result's type. */
 hd_function *hd_lower_entry(hd_host *host, void *function, hd_signature *signature, bool prune_all);
@@ -107,15 +107,19 @@ typedef struct hd_adapter {
 } hd_adapter;
 hd_function *hd_lower_adapted(hd_host *host, void *function, hd_signature *signature, bool prune_all,
                               hd_adapter *adapter);
-/* `names` is NULL, or a tuple of strings that name the last arguments. */
-hd_value hd_call(hd_lowering *l, hd_value callee, int count, const hd_value *args, const hd_type *names);
-/* A function of python/heddle/library, by the name that hd_host knows it by. */
-hd_value hd_call_library(hd_lowering *l, const char *name, int count, const hd_value *args);
+hd_callee hd_read_callee(hd_lowering *l, void *function);
 /* Ends the path in hand, in a try that is void or may turn out so. */
 hd_value hd_abandon(hd_lowering *l);
 /* Gives the first turns of the loop in hand code of their own, from the next try on. False if it is too long.
  */
 bool hd_unroll(hd_lowering *l, int turns);
+
+/* call.c: a value for each parameter, from a tuple of positional arguments. */
+const hd_value *hd_bind(hd_lowering *l, const hd_code *code, hd_value args);
+/* `names` is NULL, or a tuple of strings that name the last arguments. */
+hd_value hd_call(hd_lowering *l, hd_value callee, int count, const hd_value *args, const hd_type *names);
+/* A function of python/heddle/library, by the name that hd_host knows it by. */
+hd_value hd_call_library(hd_lowering *l, const char *name, int count, const hd_value *args);
 
 /* recursion.c. Every inlined call enters and leaves; `args` includes the closure. */
 hd_value hd_enter_recursion(hd_lowering *l, hd_frame *frame, hd_value args);

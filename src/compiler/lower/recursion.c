@@ -107,6 +107,8 @@ hd_value hd_leave_recursion(hd_lowering *l, const hd_frame *frame, hd_value resu
                       "Return type of recursive function does not converge: %s", name);
     known->result = type;
     l->again |= widened;
+    if (widened) /* what follows would be typed with a result that may not be the last */
+        return hd_abandon(l);
     result = hd_cast(l, result, type);
     if (frame->region)
         hand_over(l, HD_OP_LEAVE, frame->region, frame->return_site, frame->stack_depth, result, NULL);
