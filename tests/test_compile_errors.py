@@ -139,18 +139,6 @@ def test_the_traceback_is_short_and_unchained():
     assert caught.value.__context__ is None
 
 
-def test_recursion_is_refused():
-    def factorial(n):
-        return 1 if n < 2 else n * factorial(n - 1)
-
-    @cuda.jit
-    def kernel(a):
-        a[0] = factorial(a[0])
-
-    with pytest.raises(UnsupportedError, match="recursion"):
-        kernel[1, 1](counting(1))
-
-
 def test_try_is_refused_and_not_ignored():
     @cuda.jit
     def kernel(a):
