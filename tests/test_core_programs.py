@@ -233,7 +233,10 @@ def test_values_arrive_or_are_refused():
 @pytest.mark.gpu_only
 def test_the_shape_of_a_launch():
     out, kernel, stream = cuda.to_device(blank(4)), compiled().get_kernel("shape"), cuda.stream()
-    launch(stream, LaunchConfig(grid=3, block=(1, 2), shmem_size=60_000, is_cooperative=True), kernel, out)
+    config = LaunchConfig(grid=1, block=(1, 2), shmem_size=60_000, is_cooperative=True)
+    launch(stream, config, kernel, out)
+    config.grid = 3
+    launch(stream, config, kernel, out)
     assert_array_equal(out, [3, 2, 60_000, 1])
     if Device().properties.cluster_launch:
         launch(stream, LaunchConfig(grid=3, cluster=2, block=1), kernel, out)

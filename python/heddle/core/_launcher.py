@@ -2,6 +2,7 @@
 
 import operator
 from dataclasses import InitVar, dataclass
+from functools import cached_property
 from typing import Any
 
 from heddle import _core
@@ -35,6 +36,12 @@ class LaunchConfig:
         elif name == "shmem_size" and (value := operator.index(value or 0)) < 0:
             raise ValueError(f"LaunchConfig.shmem_size cannot be negative (got {value})")
         super().__setattr__(name, value)
+        vars(self).pop("_sizes", None)
+
+    @cached_property
+    def _sizes(self) -> tuple[int, ...]:
+        grid = map(operator.mul, self.grid, self.cluster or (1, 1, 1))
+        return *grid, *self.block, *(self.cluster or (0, 0, 0)), self.shmem_size, bool(self.is_cooperative)
 
 
 def launch(stream: object, config: LaunchConfig, kernel: Kernel | _core.Kernel, *kernel_args: object) -> None:
@@ -45,16 +52,13 @@ def launch(stream: object, config: LaunchConfig, kernel: Kernel | _core.Kernel, 
     """
     if not isinstance(config, LaunchConfig):
         raise TypeError(f"config must be a LaunchConfig, not a {type(config).__name__}")
-    queue, grid, cluster = as_stream(stream), config.grid, config.cluster
+    queue = as_stream(stream)
     if isinstance(kernel, Kernel):
-        if cluster:
-            grid = map(operator.mul, grid, cluster)
-        sizes = *grid, *config.block, *(cluster or (0, 0, 0)), config.shmem_size, bool(config.is_cooperative)
         function = kernel._functions.get(queue._device_id) or kernel._on(queue._device_id)
-        function.launch(queue, sizes, kernel_args)
+        function.launch(queue, config._sizes, kernel_args)
     elif not isinstance(kernel, _core.Kernel):
         raise TypeError(f"kernel must come from ObjectCode.get_kernel() or cuda.jit, not be {kernel!r}")
-    elif cluster:
+    elif config.cluster:
         raise ValueError("a cuda.jit kernel cannot be launched in clusters")
     else:
-        kernel[grid, config.block, queue, config.shmem_size](*kernel_args)
+        kernel[config.grid, config.block, queue, config.shmem_size](*kernel_args)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from contextlib import suppress
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -61,7 +62,9 @@ class _OwnResource(MemoryResource):
                 f"the stream belongs to device {queue._device_id}, but the memory to device {self._device_id}"
             )
         array = _core._allocate_bytes(size, self._kind, queue)
-        return Buffer._create(None, array.size, self, array=array)
+        buffer = Buffer._create(None, array.size, self, None)
+        buffer._heddle_array = array
+        return buffer
 
     def deallocate(self, ptr: DevicePointerType, size: int, stream: Any = None) -> None:
         raise ValueError(f"a {type(self).__name__} takes memory back only when its Buffer is closed")
@@ -138,10 +141,7 @@ def _as_buffer(given: object) -> Buffer:
 class Buffer:
     """A run of bytes, from a memory resource or at an address. DLPack and kernels see an array of int8."""
 
-    __slots__ = ("__weakref__", "_address", "_array", "_closed", "_keeper", "_owner", "_resource", "_size")
-
     _address: int | None  # None for memory of our own, whose address must not get out unnoticed
-    _array: _copy.AnyArray | None  # None until it is needed: an address is checked only when it is used
     _closed: bool
     _keeper: object
     _owner: object
@@ -152,18 +152,10 @@ class Buffer:
         raise RuntimeError("a Buffer cannot be instantiated directly: use allocate() or Buffer.from_handle()")
 
     @classmethod
-    def _create(
-        cls,
-        address: int | None,
-        size: int,
-        resource: MemoryResource | None,
-        owner: object = None,
-        array: _copy.AnyArray | None = None,
-    ) -> Self:
+    def _create(cls, address: int | None, size: int, resource: MemoryResource | None, owner: object) -> Self:
         self = object.__new__(cls)
-        self._address, self._size, self._resource, self._array = address, size, resource, array
+        self._address, self._size, self._resource, self._closed = address, size, resource, False
         self._owner = self._keeper = owner
-        self._closed = False
         return self
 
     @staticmethod
@@ -189,15 +181,12 @@ class Buffer:
             self._keeper = _Allocation(mr, ptr, size, LEGACY_DEFAULT_STREAM if stream is None else stream)
         return self
 
-    @property
+    @cached_property
     def _heddle_array(self) -> _copy.AnyArray:
-        array = self._array
-        if array is None:
-            if self._closed:
-                raise RuntimeError("the Buffer has been closed")
-            array = _core._bytes_at(self._address or 0, self._size, self._keeper, _is_readonly(self._owner))
-            self._array = array
-        return array
+        """An address is checked only when it is used, since programs wrap some that they never use."""
+        if self._closed:
+            raise RuntimeError("the Buffer has been closed")
+        return _core._bytes_at(self._address or 0, self._size, self._keeper, _is_readonly(self._owner))
 
     def set_deallocation_stream(self, stream: object) -> None:
         """Choose the stream for a user's resource to deallocate on. heddle's own need none."""
@@ -210,7 +199,8 @@ class Buffer:
         if stream is not None:
             self.set_deallocation_stream(stream)
         self._closed, self._address, self._size = True, 0, 0
-        self._array = self._keeper = self._owner = self._resource = None
+        self._keeper = self._owner = self._resource = None
+        vars(self).pop("_heddle_array", None)
 
     def __enter__(self) -> Self:
         return self
@@ -266,8 +256,7 @@ class Buffer:
     @property
     def handle(self) -> int:
         """The address, or 0 if it is empty or closed."""
-        array = self._array
-        if self._address is None and isinstance(array, _core.DeviceNDArray):
+        if self._address is None and isinstance(array := self._heddle_array, _core.DeviceNDArray):
             return array._address()
         return self._address or 0
 

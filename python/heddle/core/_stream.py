@@ -172,8 +172,8 @@ def as_stream(stream: Any, device_id: int = -1) -> _core.Stream:
     """Any library's stream. One that has no device of its own is on that one, or on the current one."""
     if not isinstance(stream, _core.Stream):
         return Stream._create(_core.stream_handle(stream), owner=stream, device=device_id)
-    if isinstance(stream, Stream):
-        stream._open()
+    if isinstance(stream, Stream) and stream._closed:
+        raise RuntimeError("the Stream has been closed")
     if device_id != -1 and (stream is LEGACY_DEFAULT_STREAM or stream is PER_THREAD_DEFAULT_STREAM):
         return Stream._create(int(stream), device=device_id)
     return stream
