@@ -98,7 +98,7 @@ def test_copies_by_the_byte():
     driver, context = cuda.driver, cuda.current_context()
     first, second, out = context.memalloc(8), context.memhostalloc(8), bytearray(8)
     driver.host_to_device(first, b"abcdefgh", 8)
-    driver.device_memset(first.view(2), ord("-"), 3)
+    first.view(2).memset(ord("-"), 3)
     driver.device_to_device(second, first, 8)
     driver.device_to_host(out, second, 7)
     assert (bytes(second), out) == (b"ab---fgh", b"ab---fg\0")

@@ -76,8 +76,23 @@ def test_a_programs_own_handler_lets_the_kernel_finish(interrupt_soon):
     assert (out[0], calls) == (1, [1])
 
 
+def wait_by_event(array):
+    event = cuda.event()
+    event.record()
+    event.synchronize()
+
+
 @pytest.mark.gpu_only
-@pytest.mark.parametrize("wait", [lambda a: cuda.synchronize(), lambda a: a.copy_to_host()])
+@pytest.mark.parametrize(
+    "wait",
+    [
+        lambda a: cuda.synchronize(),
+        lambda a: a.copy_to_host(),
+        lambda a: cuda.device_array(1 << 20).copy_to_host(),
+        lambda a: cuda.default_stream().synchronize(),
+        wait_by_event,
+    ],
+)
 def test_a_wait_for_the_gpu_stops_and_the_kernel_goes_on(wait, interrupt_soon):
     @cuda.jit
     def slow(out, turns):

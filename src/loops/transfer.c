@@ -9,11 +9,13 @@
 #include "runtime/device.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum {
     LARGEST_CHUNK = HD_STAGE_BYTES,
     SMALLEST_CHUNK = 256 << 10,
     LARGEST_UNSTAGED = 1 << 20,
+    LARGEST_FETCH = 64 << 10,
     MOST_THREADS = HD_MOST_STAGES / 2, /* so that each can fill one buffer while the bus drains another */
 };
 
@@ -79,6 +81,26 @@ static hd_status move_by_stages(transfer *t)
     return t->failures ? t->err->status : HD_OK;
 }
 
+/* The copy queues up behind the stream's work, and Ctrl-C may still end the wait: only the buffer is at
+ * stake. */
+static hd_status fetch(hd_stream *stream, char *host, const char *device_bytes, size_t size, hd_error *err)
+{
+    hd_device *device = stream->device;
+    hd_stage *stage;
+    HD_TRY(hd_stage_take(device, HD_MOST_STAGES, &stage, err));
+    hd_status status =
+        device->backend->copy(stream, HD_DEVICE_TO_HOST, stage->bytes, device_bytes, size, err);
+    if (status == HD_OK)
+        status = hd_stream_await(stream, err);
+    hd_error ignored;
+    if (status == HD_OK)
+        memcpy(host, stage->bytes, size);
+    else
+        device->backend->event_record(stream, stage->event, &ignored);
+    hd_stage_return(device, stage);
+    return status;
+}
+
 hd_status hd_transfer(hd_stream *stream, bool upload, const hd_view *host, char *device_bytes, bool *pending,
                       hd_error *err)
 {
@@ -86,6 +108,8 @@ hd_status hd_transfer(hd_stream *stream, bool upload, const hd_view *host, char 
     size_t size = (size_t)(hd_view_count(host) * host->item_size);
     bool in_a_row = hd_view_is_contiguous(host, HD_ORDER_C);
     hd_pinning pinning = in_a_row ? device->backend->pinning(device, host->data, size) : HD_PAGEABLE;
+    if (!upload && in_a_row && pinning != HD_PINNED && size <= LARGEST_FETCH)
+        return fetch(stream, host->data, device_bytes, size, err);
     bool by_stages =
         !in_a_row || pinning == HD_PARTLY_PINNED || (pinning == HD_PAGEABLE && size > LARGEST_UNSTAGED);
     if (!upload && (by_stages || pinning == HD_PAGEABLE)) /* once it has begun, Ctrl-C cannot end it */

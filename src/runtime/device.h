@@ -25,6 +25,7 @@ struct hd_stream {
     uint64_t thread; /* whose it is, if it is a per-thread stream */
     uint64_t bit;    /* stands for it in a set of streams, perhaps with others; 0 if its work is born done */
     _Atomic uint64_t done, caught_up;
+    _Atomic uint64_t last_work; /* noted only if it does not wait for the default stream */
     uint64_t ordered;
     void *tail; /* if it is borrowed, an event that follows each piece of our work, and stands in for it */
     void *milestone;
@@ -81,6 +82,7 @@ struct hd_device {
     hd_device_info info;
     hd_stream default_stream;
     _Atomic uint64_t clock, done, owed;
+    atomic_bool may_print; /* whether any of its kernels may */
 
     /* Guards all below, and what is not atomic in a stream. Nobody waits for work, or compiles, while holding
      * it. */
@@ -177,8 +179,10 @@ hd_status hd_stream_fence(hd_stream *stream, hd_error *err);
 /* A backend brackets each piece of work that touches memory with these two. */
 static inline hd_status hd_stream_before_work(hd_stream *stream, hd_error *err)
 {
-    bool behind = stream->kind >= HD_NONBLOCKING_STREAM && stream->device->owed > stream->caught_up;
-    return behind ? hd_stream_catch_up(stream, err) : HD_OK;
+    if (stream->kind < HD_NONBLOCKING_STREAM)
+        return HD_OK;
+    atomic_store_explicit(&stream->last_work, stream->device->clock, memory_order_relaxed);
+    return stream->device->owed > stream->caught_up ? hd_stream_catch_up(stream, err) : HD_OK;
 }
 
 static inline hd_status hd_stream_after_work(hd_stream *stream, hd_error *err)

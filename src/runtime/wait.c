@@ -94,8 +94,10 @@ hd_status hd_stream_poll(hd_stream *stream, hd_error *err)
 /* Only a real wait flushes what kernels have printed. */
 hd_status hd_stream_await(hd_stream *stream, hd_error *err)
 {
+    uint64_t time = hd_device_tick(stream->device);
     HD_TRY(hd_stream_poll(stream, err));
-    return hd_stream_wait(stream, err);
+    bool seen_idle = can_be_interrupted() && stream->done >= time;
+    return seen_idle && !stream->device->may_print ? HD_OK : hd_stream_wait(stream, err);
 }
 
 /* The default stream answers for the blocking ones. */
@@ -109,9 +111,11 @@ static bool own_work_has_stopped(void *subject)
     for (hd_stream *stream = device->streams; stream && !busy; stream = stream->next) {
         hd_error ignored;
         bool done = true;
-        if (stream->references && stream->tail)
+        if (stream->last_work <= device->done)
+            continue;
+        if (stream->tail)
             busy = device->backend->event_query(device, stream->tail, &done, &ignored) == HD_OK && !done;
-        else if (stream->references && stream->kind == HD_NONBLOCKING_STREAM)
+        else
             busy = !has_stopped(stream);
     }
     hd_device_unlock(device);
@@ -135,6 +139,7 @@ hd_status hd_stream_call(hd_stream *stream, hd_callback *callback, hd_error *err
     hd_status status = stream->device->backend->stream_call(stream, callback, err);
     hd_interpreter_resume(paused);
     hd_pending_callbacks -= status != HD_OK;
+    stream->last_work = stream->kind >= HD_NONBLOCKING_STREAM ? stream->device->clock : 0;
     if (status == HD_OK) /* the callback is on its way, so a failure here is for the next wait to report */
         hd_stream_after_work(stream, err);
     return status;

@@ -3,6 +3,8 @@
 #include "backends/cuda/nvrtc.h"
 #include "runtime/attributes.h"
 
+#include <string.h>
+
 enum { SHARED_BYTES_WITHOUT_OPT_IN = 48 << 10 };
 
 static hd_nvrtc_target target_of(const hd_device *device)
@@ -364,6 +366,9 @@ static void unload(hd_device *device, hd_module *module)
 static hd_status load(hd_device *device, const hd_blob *binary, const char *entry, hd_module *module,
                       hd_error *err)
 {
+    if (!entry ||
+        memmem(binary->data, binary->size, "vprintf", strlen("vprintf"))) /* a library may be compressed */
+        device->may_print = true;
     TRY_ON(device, cuModuleLoadData, &module->handle, binary->data);
     hd_status status = entry ? hd_cuda_find_entry(device, entry, module, err) : HD_OK;
     if (status != HD_OK)

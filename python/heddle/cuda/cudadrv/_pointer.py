@@ -48,6 +48,11 @@ class MemoryPointer:
 
     handle = device_pointer
 
+    def memset(self, byte: int, count: int | None = None, stream: Any = 0) -> None:
+        from heddle.cuda.cudadrv._memory import device_memset
+
+        device_memset(self, byte, self.size if count is None else count, stream)
+
     def view(self, start: int, stop: int | None = None) -> "MemoryPointer":
         stop = self.size if stop is None else stop
         if not 0 <= start <= stop <= self.size:
