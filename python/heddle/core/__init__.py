@@ -1,9 +1,11 @@
 """The API of cuda.core, and CCCL's DeviceArray."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from heddle.core import system, utils
 from heddle.core._device import Context, Device
 from heddle.core._device_array import DeviceArray
-from heddle.core._launcher import LaunchConfig, launch
 from heddle.core._memory import (
     Buffer,
     DeviceMemoryResource,
@@ -13,9 +15,6 @@ from heddle.core._memory import (
     PinnedMemoryResource,
 )
 from heddle.core._memoryview import StridedMemoryView
-from heddle.core._module import Kernel, ObjectCode
-from heddle.core._options import ProgramOptions
-from heddle.core._program import Program
 from heddle.core._stream import (
     LEGACY_DEFAULT_STREAM,
     PER_THREAD_DEFAULT_STREAM,
@@ -24,6 +23,12 @@ from heddle.core._stream import (
     Stream,
     StreamOptions,
 )
+
+if TYPE_CHECKING:
+    from heddle.core._launcher import LaunchConfig, launch
+    from heddle.core._module import Kernel, ObjectCode
+    from heddle.core._options import ProgramOptions
+    from heddle.core._program import Program
 
 __version__ = "1.2.0"  # of the API that it speaks
 
@@ -53,3 +58,19 @@ __all__ = [
     "system",
     "utils",
 ]
+
+# A program that has no CUDA C need not import these.
+_LAZY = {
+    "Kernel": "_module",
+    "LaunchConfig": "_launcher",
+    "ObjectCode": "_module",
+    "Program": "_program",
+    "ProgramOptions": "_options",
+    "launch": "_launcher",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return globals().setdefault(name, getattr(import_module(f"{__name__}.{_LAZY[name]}"), name))

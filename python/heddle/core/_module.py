@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import struct
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from heddle import _core
@@ -62,10 +61,11 @@ class ObjectCode:
 
     @classmethod
     def _create(cls, code: _Code, code_type: str, name: str, symbols: _Symbols) -> Self:
+        if isinstance(code, str | os.PathLike):
+            with open(code, "rb") as file:
+                code = file.read()
         self = object.__new__(cls)
-        self._code = (
-            Path(code).read_bytes() if isinstance(code, str | os.PathLike) else bytes(memoryview(code))
-        )
+        self._code = bytes(memoryview(code))
         self._code_type, self._name, self._libraries = ObjectCodeFormatType(code_type), name, {}
         self._symbols = {key: os.fsencode(symbol) for key, symbol in (symbols or {}).items()}
         if len(self._code) < _claimed_size(self._code):
