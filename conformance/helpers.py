@@ -83,7 +83,7 @@ def _family(value: Any) -> object:
         (complex, np.complexfloating),
         (float, np.floating),
     ]
-    return next((kinds for kinds in [*families, np.integer] if isinstance(value, kinds)), type(value))
+    return next((kinds for kinds in [*families, (int, np.integer)] if isinstance(value, kinds)), type(value))
 
 
 def _layout(array: np.ndarray[Any, Any]) -> tuple[object, ...]:

@@ -30,20 +30,21 @@ def _provide_cffi() -> None:
     """Kernels only name `ffi.from_buffer`, and never run cffi's code. Some GPU machines lack it."""
 
     class FFI:
-        __module__ = "cffi.api"
-
         def from_buffer(self, array: Any) -> Any:
             raise NotImplementedError("cffi is not installed")
 
+    FFI.from_buffer.__module__ = "cffi.api"
     _provide("cffi", FFI=FFI)
 
 
 def _provide_internals() -> None:
-    from heddle import types
+    from heddle import cuda, types
+    from heddle.cuda import cudadrv
+    from heddle.cuda.cudadrv import driver
 
     _provide("numba.cuda.core.callconv", CUDACallConv=None)
     _provide("numba.cuda.launchconfig")
-    _provide("numba.cuda.cudadrv.nvrtc")
+    _provide("numba.cuda.cudadrv.nvrtc", find_closest_arch=lambda capability: capability)
     _provide("numba.cuda.typing.templates", signature=lambda result, *args: types.Signature(result, args))
     # The real one builds a type in LLVM IR as it is imported.
     _provide(
@@ -51,10 +52,9 @@ def _provide_internals() -> None:
         struct_model_type=types.Type("TestStructModelType"),
         MyStruct=type("MyStruct", (), {}),
     )
-    for name in ("launchconfig", "cudadrv.nvrtc"):
-        package, _, leaf = f"heddle.cuda.{name}".rpartition(".")
-        if importlib.util.find_spec(package):
-            setattr(importlib.import_module(package), leaf, sys.modules[f"numba.cuda.{name}"])
+    vars(cuda)["launchconfig"] = sys.modules["numba.cuda.launchconfig"]
+    vars(cudadrv)["nvrtc"] = sys.modules["numba.cuda.cudadrv.nvrtc"]
+    vars(driver).setdefault("_have_nvjitlink", lambda: True)  # only a test that is not listed depends on it
 
 
 def install() -> None:

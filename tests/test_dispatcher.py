@@ -66,6 +66,17 @@ def test_a_specialization_takes_only_its_types():
         special.specialize(a, 1)
 
 
+@pytest.mark.parametrize("signature", [None, "(float64[:],)"])
+def test_recompile_takes_new_constants(signature):
+    a, value = np.zeros(1), 1
+    kernel = cuda.jit(signature)(lambda a: store(a, value))
+    kernel[1, 1](a)
+    value = 2
+    kernel.recompile()
+    kernel[1, 1](a)
+    assert a[0] == 2 and len(kernel.signatures) == 1
+
+
 def test_a_device_function_tells_its_result_and_cannot_be_launched():
     add = cuda.jit(lambda a, b: a + b, device=True)
     assert add.compile((int32, float32)).signature == float64(int32, float32)

@@ -337,8 +337,8 @@ def test_options_that_change_no_result(options):
 
 
 def test_options_and_functions_that_are_refused():
-    with pytest.raises(UnsupportedError, match="link="):
-        cuda.jit(link=["extra.cu"])
+    with pytest.raises(UnsupportedError, match="boundscheck"):
+        cuda.jit(boundscheck=True)
     with pytest.raises(TypeError, match="unexpected keyword argument 'devise'"):
         cuda.jit(devise=True)
     with pytest.raises(TypeError, match="needs a Python function"):

@@ -6,8 +6,8 @@
 #ifndef HD_COMPILER_CODE_H
 #define HD_COMPILER_CODE_H
 
+#include "compiler/foreign.h"
 #include "compiler/ir.h"
-#include "compiler/type.h"
 
 /* clang-format off */
 /*    id          pops  pushes      -1: by `arg` */
@@ -116,6 +116,8 @@ typedef struct hd_host {
     void *(*library)(struct hd_host *host, const char *name);
     /* NULL if the source is not at hand. */
     const char *(*source_line)(struct hd_host *host, const hd_code *code, int line);
+    /* NULL unless the object declares a function in linked code. */
+    const hd_foreign *(*foreign)(struct hd_host *host, void *object);
     /* These three are set only if the program has overloads. The first gives a handle for the second, or
      * NULL; the third gives an overloaded function that takes the object first. */
     void *(*overloaded)(struct hd_host *host, const hd_type *callee);

@@ -10,6 +10,8 @@ typedef struct {
     void *function;
     hd_signature signature;
     bool prune_all, fuse;
+    hd_foreign *exported;
+    const hd_type *parameters; /* of the exported function */
     const hd_function *lowered;
     hd_program *program;
 } typing;
@@ -17,7 +19,9 @@ typedef struct {
 static void lower(void *context)
 {
     typing *t = context;
-    t->lowered = hd_lower_entry(t->host, t->function, &t->signature, t->prune_all);
+    t->lowered = t->exported
+                     ? hd_lower_exported(t->host, t->function, t->exported, t->prune_all, &t->parameters)
+                     : hd_lower_entry(t->host, t->function, &t->signature, t->prune_all);
 }
 
 /* numba types both sides of most constant branches, and that decides what type a variable has after them. So
@@ -40,9 +44,10 @@ static void prepare(void *context)
     hd_arena *arena = t->host->arena;
     t->program = HD_NEW(arena, hd_program, 1);
     t->program->place = &t->host->read(t->host, t->function)->place;
-    t->program->arguments = t->signature.arguments;
+    t->program->arguments = t->exported ? t->parameters : t->signature.arguments;
+    t->program->exported = t->exported;
     const hd_type **types = HD_NEW(arena, const hd_type *, 1 + t->lowered->captured.count);
-    types[0] = t->signature.arguments;
+    types[0] = t->program->arguments;
     HD_EACH (array, t->lowered->captured) {
         types[1 + array_at] = array->type;
         HD_PUSH(arena, t->program->captured, array->handle);
@@ -57,6 +62,16 @@ hd_status hd_program_new(hd_host *host, void *function, const hd_type *arguments
                          const hd_program **program, hd_error *err)
 {
     typing t = {host, function, {arguments, &hd_none_type}, .fuse = fuse};
+    HD_TRY(lower_either_way(&t, err));
+    HD_TRY(hd_arena_run(host->arena, prepare, &t, err));
+    *program = t.program;
+    return HD_OK;
+}
+
+hd_status hd_program_export(hd_host *host, void *function, hd_foreign *exported, bool fuse,
+                            const hd_program **program, hd_error *err)
+{
+    typing t = {host, function, .fuse = fuse, .exported = exported};
     HD_TRY(lower_either_way(&t, err));
     HD_TRY(hd_arena_run(host->arena, prepare, &t, err));
     *program = t.program;

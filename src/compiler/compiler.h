@@ -32,6 +32,8 @@ typedef struct {
     const hd_function *body;
     HD_LIST(hd_array_use) arrays; /* in the order of their slots, but pointers last */
     bool syncs, polls;            /* whether it can see other threads' writes; and wait for them */
+    bool links;                   /* it calls linked code */
+    const hd_foreign *exported;   /* if set, `arguments` has only parts: the parameters in C */
     bool cooperative;             /* all its blocks must be resident at once */
     HD_LIST(int) counters;        /* the slots of the integers whose size is worth knowing */
     int fact_bytes;
@@ -40,6 +42,10 @@ typedef struct {
 /* `fuse` lets a multiplication and an addition become one operation, with one rounding. */
 hd_status hd_program_new(hd_host *host, void *function, const hd_type *arguments, bool fuse,
                          const hd_program **program, hd_error *err);
+/* A program that is emitted as `exported` says, for a GPU and with no facts. It fills in the result's type.
+ */
+hd_status hd_program_export(hd_host *host, void *function, hd_foreign *exported, bool fuse,
+                            const hd_program **program, hd_error *err);
 /* Types a device function on its own, and fills in the signature's result. */
 hd_status hd_check_function(hd_host *host, void *function, hd_signature *signature, hd_error *err);
 

@@ -74,6 +74,10 @@ enum {
     X(RECURSE,        0, -1, HD_GIVEN, HD_ACTS, 0, 0)                                                         \
     X(LEAVE,          0, -1, HD_GIVEN, HD_ACTS, 0, 0)                                                         \
     X(RECEIVE,        0,  1, HD_GIVEN, HD_PURE, 0, 0) /* from an ENTER or a RECURSE */                        \
+    /* Linked code. A call's `data` is an hd_foreign, and its value is the status of numba's ABI. */          \
+    X(FOREIGN_CALL,   0, -1, HD_GIVEN, HD_ACTS | HD_SYNCS, 0, 0)                                              \
+    X(FOREIGN_RESULT, 0,  1, HD_GIVEN, HD_PURE, 0, 0) /* part `number` of a call's result */                  \
+    X(EXPOSE,         0,  1, HD_GIVEN, HD_ACTS | HD_WRITES, "", 0) /* the next call gets this pointer */      \
                                                                                                               \
     X(CONVERT,        0,  1, HD_GIVEN, HD_PURE, "($R)$0", 0)                                                  \
     X(ADDRESS_BITS,   0,  1, HD_GIVEN, HD_PURE, "(i64)$0", 0)                                                 \

@@ -92,7 +92,15 @@ extern const hd_backend hd_cuda_backend, hd_cpu_backend;
 
 /* One of a compiler's options, and the sources that get it. */
 typedef struct {
-    enum { HD_ALWAYS, HD_IF_OPTIMIZED, HD_IF_UNOPTIMIZED, HD_IF_FASTMATH, HD_IF_LINEINFO } when;
+    enum {
+        HD_ALWAYS,
+        HD_IF_OPTIMIZED,
+        HD_IF_UNOPTIMIZED,
+        HD_IF_FASTMATH,
+        HD_IF_LINEINFO,
+        HD_IF_RELOCATABLE,
+        HD_IF_LTO
+    } when;
     const char *text;
 } hd_option;
 

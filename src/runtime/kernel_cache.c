@@ -14,10 +14,16 @@ enum { MAX_RELEASED_KERNELS = 128 };
 static hd_hash key_of(const hd_source *source)
 {
     hd_hash key = {0};
-    const bool flags[] = {source->optimize, source->fastmath, source->lineinfo, source->cooperative};
+    const bool flags[] = {source->optimize, source->fastmath, source->lineinfo, source->cooperative,
+                          source->relocatable};
     hd_hash_add(&key, flags, sizeof flags);
     hd_hash_add_string(&key, source->entry);
     hd_hash_add_string(&key, source->text);
+    for (int i = 0; i < source->link_count; i++) {
+        const hd_link_input *input = &source->links[i];
+        hd_hash_add(&key, (size_t[]){input->kind, input->code.size}, 2 * sizeof(size_t));
+        hd_hash_add(&key, input->code.data, input->code.size);
+    }
     return key;
 }
 

@@ -10,6 +10,8 @@ int hd_options_select(const hd_option *options, int count, const hd_source *sour
         [HD_IF_UNOPTIMIZED] = !source->optimize,
         [HD_IF_FASTMATH] = source->fastmath,
         [HD_IF_LINEINFO] = source->lineinfo,
+        [HD_IF_RELOCATABLE] = source->relocatable,
+        [HD_IF_LTO] = source->lto,
     };
     int selected = 0;
     for (int i = 0; i < count; i++)

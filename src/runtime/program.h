@@ -43,7 +43,7 @@ int hd_cuda_driver_version(void);
 
 hd_status hd_program_check_device(const hd_device *device, hd_error *err);
 
-typedef struct {
+typedef struct hd_link_input {
     hd_code_kind kind;
     const char *name;
     hd_blob code;

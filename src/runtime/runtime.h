@@ -244,6 +244,11 @@ typedef struct {
     const char *entry; /* the symbol that it exports */
     bool optimize, fastmath, lineinfo;
     bool cooperative; /* all the blocks of a launch must be resident at once */
+
+    /* Only for a GPU. Relocatable code that is loaded is first linked to `links`. */
+    bool relocatable, lto;
+    const struct hd_link_input *links;
+    int link_count, max_registers;
 } hd_source;
 
 /* Looks in memory, then on disk, and compiles last. Slow: release the GIL. */
@@ -267,7 +272,7 @@ hd_status hd_kernel_resident_blocks(hd_kernel *kernel, uint32_t threads, uint32_
 /* What the device's compiler makes of `source`: PTX, or the host's assembly. The caller frees `text`. */
 hd_status hd_source_assembly(hd_device *device, const hd_source *source, char **text, hd_error *err);
 /* NVRTC alone, for compute capability `arch` (90 for 9.0). Needs no GPU. The caller frees both results;
- * `cubin` may be NULL. */
+ * `cubin` may be NULL, and is LTO IR if the source asks for that. */
 hd_status hd_source_compile_for_gpu(const hd_source *source, int arch, char **ptx, void **cubin,
                                     size_t *cubin_size, hd_error *err);
 

@@ -44,8 +44,20 @@ _LAZY = {
     "reduce": "heddle.cuda.kernels.reduction",
     "Reduce": "heddle.cuda.kernels.reduction",
     "devicearray": "heddle.cuda.cudadrv",
+    "compile": "heddle.cuda.compiler",
+    "compile_all": "heddle.cuda.compiler",
+    "compile_for_current_device": "heddle.cuda.compiler",
     "compile_ptx": "heddle.cuda.compiler",
     "compile_ptx_for_current_device": "heddle.cuda.compiler",
+    "declare_device": "heddle.cuda._linking",
+    "Archive": "heddle.cuda.cudadrv.linkable_code",
+    "Cubin": "heddle.cuda.cudadrv.linkable_code",
+    "CUSource": "heddle.cuda.cudadrv.linkable_code",
+    "Fatbin": "heddle.cuda.cudadrv.linkable_code",
+    "LinkableCode": "heddle.cuda.cudadrv.linkable_code",
+    "LTOIR": "heddle.cuda.cudadrv.linkable_code",
+    "Object": "heddle.cuda.cudadrv.linkable_code",
+    "PTXSource": "heddle.cuda.cudadrv.linkable_code",
 }
 
 

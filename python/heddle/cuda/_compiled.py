@@ -80,8 +80,20 @@ class Compiled:
     def _code(self, target: Target, form: Literal["source", "assembly", "cubin"]) -> Any:
         if target not in (None, "gpu", "cpu"):
             raise ValueError(f"target must be 'gpu', 'cpu' or None, got {target!r}")
+        if self._dispatcher._is_device:
+            return self._exported_code(target, form)
         gpu = _core.get_current_device().is_gpu if target is None else target == "gpu"
         return self._dispatcher._code(self._index, current_arch() if gpu else 0, form)
+
+    def _exported_code(self, target: Target, form: str) -> Any:
+        from heddle.cuda.compiler import symbol_for
+
+        if target == "cpu":
+            raise ValueError(
+                "on the CPU a device function has no code of its own: inspect a kernel that calls it"
+            )
+        name = symbol_for(self._dispatcher.py_func)
+        return self._dispatcher._export(self.signature, name, "numba", current_arch(), form)[0]
 
     def inspect_source(self, *, target: Target = None) -> Any:
         return self._code(target, "source")

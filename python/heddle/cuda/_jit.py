@@ -5,7 +5,6 @@ from __future__ import annotations
 from heddle import types
 from heddle.cuda import _options
 from heddle.cuda.dispatcher import CUDADispatcher, _python_function, _read_signature
-from heddle.errors import UnsupportedError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -51,8 +50,11 @@ def jit(
     Every call is inlined and every binary is cached, so `inline`, `forceinline`, `lto` and `cache` change
     nothing.
     """
+    links: tuple[Any, ...] = ()
     if link:
-        raise UnsupportedError("cuda.jit does not support link=\n  hint: write the function in Python")
+        from heddle.cuda._linking import read_links
+
+        links = read_links(link)
     options = _options.read(
         device=device,
         debug=debug,
@@ -73,6 +75,7 @@ def jit(
     def decorate(function: Any) -> CUDADispatcher:
         dispatcher = CUDADispatcher(_python_function(function), options)
         dispatcher.extensions.extend(extensions)
+        dispatcher._link = links
         if signatures:
             dispatcher._declare(signatures)
             for signature in signatures:

@@ -1,21 +1,105 @@
 """Compiles a Python function for a GPU, to be loaded or linked by other code. It needs NVRTC, but no GPU."""
 
+import re
 from typing import Any
 
 from heddle import _core, types
-from heddle.cuda import _options
+from heddle.cuda import _linking, _options
 from heddle.cuda.core import config
+from heddle.cuda.cudadrv.linkable_code import CUSource
 from heddle.cuda.dispatcher import CUDADispatcher, _python_function, _read_signature
+from heddle.errors import TypingError
+
+
+def symbol_for(function: Any) -> str:
+    return re.sub(r"^(?=\d)|\W", "_", function.__name__, flags=re.ASCII)
+
+
+def _arch(cc: tuple[int, int] | None) -> int:
+    major, minor = cc or config.CUDA_DEFAULT_PTX_CC
+    return 10 * _options.as_integer(major, "cc", 1) + _options.as_integer(minor, "cc", 0)
+
+
+def _export(
+    pyfunc: Any,
+    sig: Any,
+    debug: bool | None = None,
+    lineinfo: bool = False,
+    device: bool = True,
+    fastmath: bool = False,
+    cc: tuple[int, int] | None = None,
+    opt: bool | None = None,
+    abi: str = "c",
+    abi_info: dict[str, str] | None = None,
+    output: str = "ptx",
+    forceinline: bool = False,
+    launch_bounds: int | tuple[int, ...] | None = None,
+    fma: bool = True,
+) -> tuple[Any, types.Type, list[_linking.Link] | None]:
+    if output not in ("ptx", "ltoir"):
+        raise NotImplementedError(f"Unsupported output type: {output}; it is 'ptx' or 'ltoir'")
+    if _linking.check_abi(abi) == "c" and not device:
+        raise NotImplementedError("The C ABI is not supported for kernels: pass abi='numba'")
+    function, signature = _python_function(pyfunc), _read_signature(sig, device)
+    name = _linking.check_symbol((abi_info or {}).get("abi_name") or symbol_for(function))
+    options = _options.read(
+        debug=debug, lineinfo=lineinfo, fastmath=fastmath, opt=opt, launch_bounds=launch_bounds, fma=fma
+    )
+    dispatcher = CUDADispatcher(function, options)
+    dispatcher._link = getattr(pyfunc, "_link", None) or ()
+    if not device:
+        signature = types.Signature(types.void, signature.args)
+    try:
+        return dispatcher._export(signature, name, abi if device else "kernel", _arch(cc), output)
+    except TypingError as error:
+        if "must have void return type" in str(error):
+            raise TypeError(str(error)) from None
+        raise
+
+
+def compile(pyfunc: Any, sig: Any, *args: Any, **options: Any) -> tuple[Any, types.Type]:
+    """The code of a device function, or with `device=False` of a kernel, and the type that it returns.
+
+    `cc` is the compute capability, such as (9, 0). `output` is "ptx" or "ltoir". `abi` is "c" or "numba".
+    `abi_info={"abi_name": ...}` gives the symbol, which is otherwise the function's name. `debug`,
+    `lineinfo`, `fastmath`, `opt`, `launch_bounds` and `fma` are as for `cuda.jit`.
+    """
+    return _export(pyfunc, sig, *args, **options)[:2]
+
+
+def compile_all(pyfunc: Any, sig: Any, **options: Any) -> tuple[list[Any], types.Type]:
+    """As `compile`, with LTO-IR by default. The code that it links to follows, with CUDA source compiled."""
+    output = options.setdefault("output", "ltoir")
+    code, result, links = _export(pyfunc, sig, **options)
+    codes = [code]
+    for link in _linking.distinct(links):
+        if isinstance(link, CUSource):
+            compiled = _linking.compile_source(link, _arch(options.get("cc")), output)
+            codes.append(compiled.rstrip(b"\0").decode() if output == "ptx" else compiled)
+        else:
+            codes.append(link)
+    return codes, result
 
 
 def compile_ptx(
-    pyfunc: Any, sig: Any, *, device: bool = False, cc: tuple[int, int] | None = None, **options: Any
+    pyfunc: Any,
+    sig: Any,
+    debug: bool | None = None,
+    lineinfo: bool = False,
+    device: bool = False,
+    fastmath: bool = False,
+    cc: tuple[int, int] | None = None,
+    opt: bool | None = None,
+    abi: str = "numba",
+    abi_info: dict[str, str] | None = None,
+    **options: Any,
 ) -> tuple[str, types.Type]:
-    """The PTX of a kernel, and the type that it returns."""
-    major, minor = cc or config.CUDA_DEFAULT_PTX_CC
-    kernel = CUDADispatcher(_python_function(pyfunc), _options.read(**options))
-    kernel._add_program(_read_signature(sig, device))
-    return kernel._code(0, 10 * major + minor, "assembly"), types.void
+    """As `compile`, but by default a kernel, or else a device function with numba's ABI."""
+    return compile(pyfunc, sig, debug, lineinfo, device, fastmath, cc, opt, abi, abi_info, "ptx", **options)
+
+
+def compile_for_current_device(pyfunc: Any, sig: Any, **options: Any) -> tuple[Any, types.Type]:
+    return compile(pyfunc, sig, cc=_core.get_current_device().compute_capability, **options)
 
 
 def compile_ptx_for_current_device(pyfunc: Any, sig: Any, **options: Any) -> tuple[str, types.Type]:

@@ -64,7 +64,14 @@ class CUDADispatcher(_core.Kernel):
         if _pickling.is_importable(self):
             return self.__qualname__
         function = _pickling.portable(self.py_func)
-        return _unpickle, (_pickling.FORMAT, function, self.targetoptions, self._declared, self.extensions)
+        return _unpickle, (
+            _pickling.FORMAT,
+            function,
+            self.targetoptions,
+            self._declared,
+            self.extensions,
+            self._link,
+        )
 
     def __copy__(self) -> Self:
         return self
@@ -118,12 +125,21 @@ class CUDADispatcher(_core.Kernel):
             raise RuntimeError(f"{self.__name__} has no signature yet, so it could never be launched")
         self._frozen = val and not self._is_device
 
+    def recompile(self) -> None:
+        """Forgets what has been compiled, so that the next launch sees today's globals."""
+        only = self.nopython_signatures if self._frozen and not self._declared else []
+        self._retire()
+        self._callable_with.clear()
+        for signature in only:
+            self._type(signature)
+
     def specialize(self, *args: Any) -> CUDADispatcher:
         """A kernel that takes only arguments of the same types as `args`, which may also be the types."""
         if self.specialized:
             raise RuntimeError("Dispatcher already specialized")
         special = CUDADispatcher(self.py_func, self.targetoptions)
         special.extensions.extend(self.extensions)
+        special._link = self._link
         if any(isinstance(types._as_type(arg), types.Array) for arg in args if types._is_type(arg)):
             special._add_program(types.Signature(None, args))
         else:
@@ -216,7 +232,8 @@ def _unpickle(
     function: Any,
     options: dict[str, Any],
     declared: tuple[types.Signature, ...] | None,
-    extensions: Any,
+    extensions: list[Any],
+    link: tuple[Any, ...] | None,
 ) -> CUDADispatcher:
     """Types nothing, since the function's globals may be still to come."""
     from heddle import _pickling
@@ -224,6 +241,7 @@ def _unpickle(
     _pickling.check_format(version)
     dispatcher = CUDADispatcher(function, options)
     dispatcher.extensions.extend(extensions)
+    dispatcher._link = link or ()
     if declared:
         dispatcher._declare(declared)
     return dispatcher

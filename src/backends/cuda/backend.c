@@ -1,7 +1,10 @@
 /* The GPU backend. It works in each device's primary context, so other libraries share its memory. */
 #include "backends/cuda/context.h"
 #include "backends/cuda/nvrtc.h"
+#include "runtime/program.h"
+
 #include "runtime/attributes.h"
+#include <stdlib.h>
 
 #include <string.h>
 
@@ -335,9 +338,31 @@ static hd_status identify(hd_device *device, hd_hash *identity, hd_error *err)
     return hd_nvrtc_identify(target_of(device), identity, err);
 }
 
+static hd_status link_object(hd_device *device, const hd_source *source, hd_blob object, hd_blob *binary,
+                             hd_error *err)
+{
+    hd_link_input *inputs = calloc((size_t)source->link_count + 1, sizeof *inputs);
+    if (!inputs)
+        return hd_fail(err, HD_ERR_MEMORY, "out of host memory while linking");
+    bool is_cubin = object.data[0] == '\177'; /* else the GPU is newer than NVRTC */
+    inputs[0] = (hd_link_input){is_cubin ? HD_CODE_CUBIN : HD_CODE_PTX, source->entry, object};
+    for (int i = 0; i < source->link_count; i++)
+        inputs[i + 1] = source->links[i];
+    hd_status status =
+        hd_cuda_link(device, inputs, source->link_count + 1, source->max_registers, binary, err);
+    free(inputs);
+    return status;
+}
+
 static hd_status compile(hd_device *device, const hd_source *source, hd_blob *binary, hd_error *err)
 {
-    return hd_nvrtc_compile(target_of(device), source, NULL, binary, err);
+    hd_blob object;
+    HD_TRY(hd_nvrtc_compile(target_of(device), source, NULL, source->relocatable ? &object : binary, err));
+    if (!source->relocatable)
+        return HD_OK;
+    hd_status status = link_object(device, source, object, binary, err);
+    free(object.data);
+    return status;
 }
 
 static hd_status assembly(hd_device *device, const hd_source *source, hd_blob *text, hd_error *err)

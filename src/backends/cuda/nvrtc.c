@@ -14,9 +14,13 @@
 /* heddle fuses multiply-adds itself, so that every variant of a kernel, and the CPU, give the same bits.
  * --fmad comes after --use_fast_math, which would turn it on. */
 static const hd_option options[] = {
-    {HD_IF_FASTMATH, "--use_fast_math"},        {HD_ALWAYS, "--fmad=false"},
-    {HD_ALWAYS, "--disable-warnings"},          {HD_IF_LINEINFO, "--generate-line-info"},
+    {HD_IF_FASTMATH, "--use_fast_math"},
+    {HD_ALWAYS, "--fmad=false"},
+    {HD_ALWAYS, "--disable-warnings"},
+    {HD_IF_LINEINFO, "--generate-line-info"},
     {HD_IF_UNOPTIMIZED, "--ptxas-options=-O0"},
+    {HD_IF_RELOCATABLE, "--relocatable-device-code=true"},
+    {HD_IF_LTO, "--dlink-time-opt"},
 };
 
 /* These save time and leave the code as it is. NVRTC's own cache would only repeat ours, and starts the
@@ -175,8 +179,9 @@ hd_status hd_nvrtc_compile(hd_nvrtc_target target, const hd_source *source, hd_b
     if (status == HD_OK && ptx)
         status = fetch(program, nvrtc->nvrtcGetPTXSize, nvrtc->nvrtcGetPTX, ptx, err);
     if (status == HD_OK && binary) {
-        status = cubin ? fetch(program, nvrtc->nvrtcGetCUBINSize, nvrtc->nvrtcGetCUBIN, binary, err)
-                       : fetch(program, nvrtc->nvrtcGetPTXSize, nvrtc->nvrtcGetPTX, binary, err);
+        status = source->lto ? fetch(program, nvrtc->nvrtcGetLTOIRSize, nvrtc->nvrtcGetLTOIR, binary, err)
+                 : cubin     ? fetch(program, nvrtc->nvrtcGetCUBINSize, nvrtc->nvrtcGetCUBIN, binary, err)
+                             : fetch(program, nvrtc->nvrtcGetPTXSize, nvrtc->nvrtcGetPTX, binary, err);
         if (status != HD_OK && ptx)
             free(ptx->data);
     }

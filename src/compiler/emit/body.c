@@ -64,6 +64,8 @@ static const char *template_of(hd_emitter *e, const hd_inst *inst)
 {
     if (inst->op == HD_OP_LIBDEVICE)
         return hd_libdevice_template(e, inst);
+    if (inst->op == HD_OP_FOREIGN_RESULT)
+        return hd_foreign_result_template(e, inst);
     if (inst->op == HD_OP_LOAD)
         return inst->number ? "hd_load_$T($0 + $1)" : "(($T *)$0)[$1]";
     if (inst->op == HD_OP_STORE)
@@ -136,6 +138,8 @@ static void emit_terminator(hd_emitter *e, const hd_inst *inst)
     } else {
         if (inst->op == HD_OP_RAISE)
             note_fault(e, inst, *(const hd_raise *)inst->data);
+        else
+            hd_emit_result(e, inst);
         hd_text_add(&e->body, " goto done;");
     }
 }
@@ -166,6 +170,8 @@ static void emit_inst(hd_emitter *e, const hd_inst *inst)
         hd_emit_recursion(e, inst);
     else if (inst->op == HD_OP_PRINT)
         hd_emit_print(e, inst);
+    else if (inst->op == HD_OP_FOREIGN_CALL)
+        hd_emit_foreign_call(e, inst);
     else if (hd_ops[inst->op].rule == HD_ACCESS)
         emit_access(e, inst);
     else if (inst->op != HD_OP_PHI)

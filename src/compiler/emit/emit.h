@@ -87,7 +87,15 @@ void hd_emit_thread_interrupt(hd_emitter *e);
 void hd_emit_print(hd_emitter *e, const hd_inst *inst);
 const char *hd_libdevice_template(hd_emitter *e, const hd_inst *inst);
 
+/* foreign.c */
+void hd_emit_foreign_call(hd_emitter *e, const hd_inst *inst);
+const char *hd_foreign_result_template(hd_emitter *e, const hd_inst *inst);
+void hd_emit_result(hd_emitter *e, const hd_inst *inst);
+void hd_emit_exported(hd_emitter *e, hd_text *out);
+
 /* kernel.c */
+const char *hd_limits_text(hd_emitter *e);
+void hd_emit_gpu_body(hd_emitter *e, hd_text *out);
 void hd_emit_parameters(hd_emitter *e, hd_text *out, const char *before);
 void hd_emit_fault_report(hd_emitter *e, hd_text *out, const char *more_arguments);
 

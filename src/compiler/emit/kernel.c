@@ -36,7 +36,7 @@ void hd_emit_fault_report(hd_emitter *e, hd_text *out, const char *more_argument
 }
 
 /* CUDA takes one or the other, and bounds imply a number of registers. */
-static const char *limits_text(hd_emitter *e)
+const char *hd_limits_text(hd_emitter *e)
 {
     hd_limits limits = e->limits;
     if (!limits.most_threads)
@@ -48,11 +48,8 @@ static const char *limits_text(hd_emitter *e)
     return hd_format(e->arena, "__launch_bounds__(%d%s%s) ", limits.most_threads, blocks, cluster);
 }
 
-static void emit_gpu_kernel(hd_emitter *e, hd_text *out, const char *entry)
+void hd_emit_gpu_body(hd_emitter *e, hd_text *out)
 {
-    hd_text_format(out, "extern \"C\" __global__ void %s%s(", limits_text(e), entry);
-    hd_emit_parameters(e, out, "");
-    hd_text_add(out, ")\n{\n");
     HD_EACH (inst, e->storages) {
         const hd_storage *storage = inst->data;
         hd_text_format(out, "    %s__align__(%d) %s s%d[%lld];\n", storage->shared ? "__shared__ " : "",
@@ -61,6 +58,14 @@ static void emit_gpu_kernel(hd_emitter *e, hd_text *out, const char *entry)
     }
     hd_emit_variables(e, out);
     hd_text_add(out, hd_text_string(&e->body));
+}
+
+static void emit_gpu_kernel(hd_emitter *e, hd_text *out, const char *entry)
+{
+    hd_text_format(out, "extern \"C\" __global__ void %s%s(", hd_limits_text(e), entry);
+    hd_emit_parameters(e, out, "");
+    hd_text_add(out, ")\n{\n");
+    hd_emit_gpu_body(e, out);
     hd_emit_fault_report(e, out, "");
     hd_text_add(out, "}\n");
 }
@@ -88,7 +93,10 @@ void hd_emit_variant(hd_emitter *e, hd_variant *variant)
     hd_emit_body(e);
 
     *variant = (hd_variant){.entry = entry_name(e), .needs_faults = e->faults.count > 0};
-    (e->gpu ? emit_gpu_kernel : hd_emit_cpu_kernel)(e, &kernel, variant->entry);
+    if (e->program->exported)
+        hd_emit_exported(e, &kernel);
+    else
+        (e->gpu ? emit_gpu_kernel : hd_emit_cpu_kernel)(e, &kernel, variant->entry);
     hd_text_add(&e->prelude, hd_text_string(&kernel));
     variant->text = hd_text_string(&e->prelude);
     HD_EACH (inst, e->storages) {

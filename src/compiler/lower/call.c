@@ -142,9 +142,9 @@ hd_value hd_call_library(hd_lowering *l, const char *name, int count, const hd_v
 const hd_builtin *hd_builtin_named(const char *name)
 {
     static const hd_builtin *const tables[] = {
-        hd_cuda_builtins,    hd_sequence_builtins, hd_number_builtins, hd_atomic_builtins,
-        hd_thread_builtins,  hd_bit_builtins,      hd_print_builtins,  hd_storage_builtins,
-        hd_complex_builtins, hd_view_builtins,     hd_class_builtins,  hd_operator_builtins};
+        hd_cuda_builtins,  hd_sequence_builtins, hd_number_builtins,  hd_atomic_builtins,  hd_thread_builtins,
+        hd_bit_builtins,   hd_print_builtins,    hd_storage_builtins, hd_complex_builtins, hd_view_builtins,
+        hd_class_builtins, hd_operator_builtins, hd_foreign_builtins};
     for (int i = 0; i < HD_COUNT(tables); i++)
         for (const hd_builtin *builtin = tables[i]; builtin->name; builtin++)
             if (strcmp(builtin->name, name) == 0)
@@ -235,6 +235,12 @@ hd_value hd_call(hd_lowering *l, hd_value callee, int count, const hd_value *arg
     callee = chosen.type ? chosen : callee;
     const hd_type *type = hd_present(l, callee).type;
     call_site site = {type->text, count, args, .names = names};
+    const hd_foreign *foreign = type->kind == HD_OBJECT ? l->host->foreign(l->host, type->handle) : NULL;
+    if (foreign) {
+        site.callee = foreign->name;
+        const hd_value *bound = bind_builtin(l, &(hd_builtin){.most = HD_ANY_NUMBER}, site);
+        return hd_call_foreign(l, foreign, hd_compound(l, HD_TUPLE, count, bound));
+    }
     switch (type->kind) {
     case HD_FUNCTION: return call_function(l, type->handle, site);
     case HD_CLOSURE:

@@ -140,6 +140,12 @@ hd_value hd_choose_overload(hd_lowering *l, const hd_type *callee, int count, co
 hd_value hd_overloaded_operator(hd_lowering *l, const hd_step *step, int count, const hd_value *args);
 hd_value hd_overloaded_attribute(hd_lowering *l, hd_value object, const char *name);
 
+/* foreign.c. The second is as hd_lower_entry, for a function that other code calls; it gives the parameters
+ * in C as the parts of a type. */
+hd_value hd_call_foreign(hd_lowering *l, const hd_foreign *callee, hd_value arguments);
+hd_function *hd_lower_exported(hd_host *host, void *function, hd_foreign *exported, bool prune_all,
+                               const hd_type **parameters);
+
 /* flow.c: the body of l->frame. `result` is the declared type, or NULL. */
 hd_value hd_lower_body(hd_lowering *l, const hd_function *ssa, const hd_value *args, const hd_type *result);
 /* steps.c */
@@ -282,6 +288,7 @@ extern const hd_builtin hd_number_builtins[], hd_sequence_builtins[], hd_cuda_bu
 extern const hd_builtin hd_atomic_builtins[], hd_thread_builtins[], hd_bit_builtins[], hd_print_builtins[];
 extern const hd_builtin hd_storage_builtins[], hd_complex_builtins[], hd_view_builtins[], hd_class_builtins[],
     hd_operator_builtins[];
+extern const hd_builtin hd_foreign_builtins[];
 const hd_builtin *hd_builtin_named(const char *name);
 /* libdevice.c: a row made for the occasion, or NULL. */
 const hd_builtin *hd_libdevice_builtin(hd_lowering *l, const char *name);

@@ -127,6 +127,7 @@ void hd_find_effects(hd_arena *arena, hd_program *program)
     list_arguments(&u, program->parameters, 0, true);
     HD_EACH_INST (inst, program->body) {
         program->syncs |= hd_has(inst, HD_SYNCS);
+        program->links |= inst->op == HD_OP_FOREIGN_CALL;
         program->polls |= inst->op == HD_OP_POLL;
         program->cooperative |= inst->op == HD_OP_THIS_GRID || inst->op == HD_OP_GRID_BARRIER;
     }

@@ -50,6 +50,7 @@ static int kernel_traverse(PyObject *object, visitproc visit, void *arg)
     Py_VISIT(self->function);
     Py_VISIT(self->declared);
     Py_VISIT(self->extensions);
+    Py_VISIT(self->link);
     Py_VISIT(self->identities);
     return 0;
 }
@@ -61,6 +62,7 @@ static void kernel_free(PyObject *object)
     hd_py_programs_free(self);
     Py_XDECREF(self->function);
     Py_XDECREF(self->extensions);
+    Py_XDECREF(self->link);
     Py_XDECREF(self->declared);
     Py_XDECREF(self->identities);
     Py_TYPE(object)->tp_free(object);
@@ -107,6 +109,12 @@ static PyObject *kernel_add_program_for(PyObject *object, PyObject *const *objec
     return hd_py_arguments_release(&arguments) == 0 && added ? Py_NewRef(Py_None) : NULL;
 }
 
+static PyObject *kernel_retire(PyObject *object, PyObject *Py_UNUSED(nothing))
+{
+    hd_py_programs_retire((hd_py_kernel *)object);
+    Py_RETURN_NONE;
+}
+
 static PyObject *kernel_result_type(PyObject *object, PyObject *signature)
 {
     return hd_py_result_type((hd_py_kernel *)object, signature);
@@ -126,18 +134,35 @@ static hd_py_program *program_at(PyObject *kernel, int index)
                    : (hd_py_program *)PyErr_Format(PyExc_IndexError, "the kernel has no such program");
 }
 
+static hd_py_code_form form_named(const char *name)
+{
+    return strcmp(name, "source") == 0  ? HD_PY_SOURCE
+           : strcmp(name, "cubin") == 0 ? HD_PY_CUBIN
+           : strcmp(name, "ltoir") == 0 ? HD_PY_LTOIR
+                                        : HD_PY_ASSEMBLY;
+}
+
 static PyObject *kernel_code(PyObject *object, PyObject *args)
 {
     int index, arch;
     const char *form;
     const hd_py_program *program =
         PyArg_ParseTuple(args, "iis:_code", &index, &arch, &form) ? program_at(object, index) : NULL;
-    if (!program)
+    return program ? hd_py_variant_code((hd_py_kernel *)object, program, arch, form_named(form)) : NULL;
+}
+
+static PyObject *kernel_export(PyObject *object, PyObject *args)
+{
+    PyObject *signature;
+    hd_foreign exported = {0};
+    const char *abi, *form;
+    int arch;
+    if (!PyArg_ParseTuple(args, "Ossis:_export", &signature, &exported.name, &abi, &arch, &form))
         return NULL;
-    return hd_py_variant_code((hd_py_kernel *)object, program, arch,
-                              strcmp(form, "source") == 0  ? HD_PY_SOURCE
-                              : strcmp(form, "cubin") == 0 ? HD_PY_CUBIN
-                                                           : HD_PY_ASSEMBLY);
+    exported.abi = strcmp(abi, "c") == 0       ? HD_C_ABI
+                   : strcmp(abi, "numba") == 0 ? HD_NUMBA_ABI
+                                               : HD_KERNEL_ABI;
+    return hd_py_export((hd_py_kernel *)object, signature, exported, arch, form_named(form));
 }
 
 static PyObject *kernel_resources(PyObject *object, PyObject *args)
@@ -171,10 +196,12 @@ static PyMethodDef kernel_methods[] = {
     {"_declare", kernel_declare, METH_O, "Takes no other signatures from now on."},
     {"_add_program", kernel_add_program, METH_O, "Types the kernel for one signature."},
     {"_add_program_for", HD_METHOD(kernel_add_program_for), METH_FASTCALL, "Types it as a launch would."},
+    {"_retire", kernel_retire, METH_NOARGS, "Forgets every program."},
     {"_result_type", kernel_result_type, METH_O, "Types a device function for one signature."},
     {"_expression_types", kernel_expression_types, METH_O, "The names of types, by place in the source."},
     {"_argument_types", kernel_argument_types, METH_NOARGS, "A Tuple for each program, oldest first."},
     {"_code", kernel_code, METH_VARARGS, "The source, the assembly or the cubin of one program."},
+    {"_export", kernel_export, METH_VARARGS, "Compiles the function for other code to call or launch."},
     {"_resources", kernel_resources, METH_VARARGS, "What one program takes of the current device."},
     {"_is_cooperative", kernel_is_cooperative, METH_VARARGS, "Whether one program uses the grid group."},
     {"_resident_blocks", kernel_resident_blocks, METH_VARARGS, "How many of its blocks the device holds."},
@@ -186,6 +213,7 @@ static PyMemberDef kernel_members[] = {
     {"extensions", T_OBJECT, offsetof(hd_py_kernel, extensions), READONLY,
      "A list of objects whose prepare_args converts each argument."},
     {"_declared", T_OBJECT, offsetof(hd_py_kernel, declared), READONLY, NULL},
+    {"_link", T_OBJECT, offsetof(hd_py_kernel, link), 0, NULL},
     {"_frozen", T_BOOL, offsetof(hd_py_kernel, frozen), 0, NULL},
     {0},
 };

@@ -15,6 +15,7 @@
 
 #include "compiler/compiler.h"
 #include "python/exchange/borrow.h"
+#include "runtime/program.h"
 
 /* A launch keeps its arguments on the stack. This is twice what fits in a GPU's 4 KiB of parameters. */
 enum { HD_PY_MAX_SLOTS = 1024 };
@@ -63,6 +64,7 @@ typedef struct hd_py_program {
     struct hd_py_program *next;
     hd_arena arena;
     const hd_program *typed;
+    PyObject *links; /* as the reader left them; the kernel's identities own them */
     hd_py_variant *variants;
     const hd_py_variant *latest; /* of the last launch */
     pid_t builder;               /* the process in which a thread is compiling a variant, or 0 */
@@ -81,6 +83,7 @@ typedef struct {
     PyObject_HEAD
     PyObject *function;
     PyObject *declared;   /* a tuple of the only signatures that it takes, or NULL */
+    PyObject *link;       /* a tuple of the code that its decorator names, or NULL */
     PyObject *extensions; /* a list of objects that convert its arguments */
     PyObject *identities; /* a list of the objects that keys and programs refer to */
     bool device, debug, optimize, specialize, fastmath, lineinfo, fma;
@@ -89,6 +92,8 @@ typedef struct {
     int carveout;            /* the percentage of a multiprocessor's cache to use as shared memory, or -1 */
     hd_py_program *programs; /* oldest first */
     hd_py_binding *bindings;
+    hd_py_program *retired_programs; /* launches on other threads may still be using these two */
+    hd_py_binding *retired_bindings;
 } hd_py_kernel;
 
 /* kernel.c */
@@ -144,13 +149,27 @@ PyObject *hd_py_expression_types(hd_py_kernel *kernel, PyObject *signature);
 hd_py_program *hd_py_program_for(hd_py_kernel *kernel, hd_py_arguments *arguments);
 /* A heddle.types.Tuple. */
 PyObject *hd_py_program_types(const hd_py_program *program);
+void hd_py_programs_retire(hd_py_kernel *kernel);
 void hd_py_programs_free(hd_py_kernel *kernel);
+
+/* A function or a kernel for other code: its code, the type of its result, and what it must be linked to. */
+typedef enum { HD_PY_SOURCE, HD_PY_ASSEMBLY, HD_PY_CUBIN, HD_PY_LTOIR } hd_py_code_form;
+PyObject *hd_py_export(hd_py_kernel *kernel, PyObject *signature, hd_foreign exported, int arch,
+                       hd_py_code_form form);
+
+/* linking.c: a program's links, ready for the linker. Close them even if opening fails. */
+typedef struct {
+    PyObject *owner;
+    hd_link_input *inputs;
+    int count;
+} hd_py_links;
+int hd_py_links_open(hd_py_links *links, const hd_py_kernel *kernel, const hd_py_program *program, int arch);
+void hd_py_links_close(hd_py_links *links);
 
 /* variant.c */
 const hd_py_variant *hd_py_variant_for(const hd_py_kernel *kernel, hd_py_program *program, hd_device *device,
                                        const hd_launch_shape *shape, const uint64_t *slots);
 /* The latest variant, for a GPU of compute capability `arch`, or with 0 for the CPU. */
-typedef enum { HD_PY_SOURCE, HD_PY_ASSEMBLY, HD_PY_CUBIN } hd_py_code_form;
 PyObject *hd_py_variant_code(const hd_py_kernel *kernel, const hd_py_program *program, int arch,
                              hd_py_code_form form);
 /* A dict of what the latest variant takes of the current device. */

@@ -53,6 +53,8 @@ static const char *builtin_name(hd_py_reader *reader, PyObject *object)
         const char *name = find_text(reader, object, "__qualname__");
         return !module[0] || strcmp(module, "builtins") == 0 ? name : hd_format(arena, "%s.%s", module, name);
     }
+    if (PyMethod_Check(object) && strcmp(find_text(reader, object, "__module__"), "cffi.api") == 0)
+        return hd_format(arena, "FFI.%s", find_text(reader, object, "__name__"));
     const char *name = find_text(reader, object, "_heddle_builtin");
     return name[0] ? name : NULL;
 }

@@ -69,6 +69,8 @@ static hd_py_program *find_or_add_program(visit *v)
     HD_EACH (array, typed->captured)
         if (PyList_Append(v->kernel->identities, array) < 0)
             return NULL;
+    if (v->reader.links && PyList_Append(v->kernel->identities, v->reader.links) < 0)
+        return NULL;
     hd_py_program **link =
         find_program(v->kernel, v->read.arguments); /* Python ran, and so may other threads */
     if (*link)
@@ -76,7 +78,7 @@ static hd_py_program *find_or_add_program(visit *v)
     *link = PyMem_Malloc(sizeof **link);
     if (!*link)
         return (hd_py_program *)PyErr_NoMemory();
-    **link = (hd_py_program){.arena = v->arena, .typed = typed};
+    **link = (hd_py_program){.arena = v->arena, .typed = typed, .links = v->reader.links};
     v->arena = (hd_arena){0};
     return *link;
 }
@@ -118,6 +120,31 @@ PyObject *hd_py_result_type(hd_py_kernel *kernel, PyObject *signature)
         status = status == HD_OK ? hd_arena_run(&v.arena, make_type_object, &v, &v.err) : status;
         result = status == HD_OK ? Py_NewRef(v.object) : hd_py_raise(&v.err);
     }
+    end(&v);
+    return result;
+}
+
+static hd_status export_program(visit *v, hd_foreign *exported, const hd_program **typed)
+{
+    exported->signature = v->read;
+    HD_TRY(hd_program_export(&v->reader.host, v->kernel, exported, v->kernel->fma, typed, &v->err));
+    if (v->kernel->fma && v->reader.forbids_fusing)
+        HD_TRY(hd_program_export(&v->reader.host, v->kernel, exported, false, typed, &v->err));
+    v->type = exported->signature.result;
+    return hd_arena_run(&v->arena, make_type_object, v, &v->err);
+}
+
+PyObject *hd_py_export(hd_py_kernel *kernel, PyObject *signature, hd_foreign exported, int arch,
+                       hd_py_code_form form)
+{
+    visit v = {.kernel = kernel, .signature = signature};
+    hd_py_program program = {0};
+    PyObject *result = NULL;
+    if (begin(&v, read_signature) == 0)
+        result = export_program(&v, &exported, &program.typed) != HD_OK
+                     ? hd_py_raise(&v.err)
+                     : Py_BuildValue("NOO", hd_py_variant_code(kernel, &program, arch, form), v.object,
+                                     v.reader.links ? v.reader.links : Py_None);
     end(&v);
     return result;
 }
@@ -260,16 +287,31 @@ PyObject *hd_py_program_types(const hd_py_program *program)
     return types;
 }
 
+void hd_py_programs_retire(hd_py_kernel *kernel)
+{
+    hd_py_program **program = &kernel->retired_programs;
+    while (*program)
+        program = &(*program)->next;
+    *program = kernel->programs;
+    kernel->programs = NULL;
+    hd_py_binding **binding = &kernel->retired_bindings;
+    while (*binding)
+        binding = &(*binding)->next;
+    *binding = kernel->bindings;
+    kernel->bindings = NULL;
+}
+
 void hd_py_programs_free(hd_py_kernel *kernel)
 {
-    while (kernel->bindings) {
-        hd_py_binding *binding = kernel->bindings;
-        kernel->bindings = binding->next;
+    hd_py_programs_retire(kernel);
+    while (kernel->retired_bindings) {
+        hd_py_binding *binding = kernel->retired_bindings;
+        kernel->retired_bindings = binding->next;
         PyMem_Free(binding);
     }
-    while (kernel->programs) {
-        hd_py_program *program = kernel->programs;
-        kernel->programs = program->next;
+    while (kernel->retired_programs) {
+        hd_py_program *program = kernel->retired_programs;
+        kernel->retired_programs = program->next;
         hd_py_variants_free(program);
         hd_arena_free(&program->arena);
         PyMem_Free(program);

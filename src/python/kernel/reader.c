@@ -93,6 +93,8 @@ static void read_options(hd_py_reader *reader, const hd_py_kernel *kernel, hd_co
 {
     code->debug = kernel->debug;
     code->fastmath = kernel->fastmath;
+    if (kernel->link)
+        hd_py_add_links(reader, hd_py_keep(reader, Py_NewRef(kernel->link)));
     reader->forbids_fusing |= !kernel->fma;
     PyObject *declared = kernel->declared ? hd_py_keep(reader, Py_NewRef(kernel->declared)) : NULL;
     for (Py_ssize_t i = 0; declared && i < PyTuple_GET_SIZE(declared); i++)
@@ -195,6 +197,7 @@ int hd_py_reader_open(hd_py_reader *reader, hd_arena *arena)
                                       .attribute = read_attribute,
                                       .item = read_item,
                                       .library = find_in_library,
+                                      .foreign = hd_py_read_foreign,
                                       .source_line = read_source_line},
                              .kept = PyList_New(0)};
     return reader->kept ? hd_py_offer_overloads(reader) : -1;

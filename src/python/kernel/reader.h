@@ -22,6 +22,7 @@ typedef struct {
     HD_LIST(hd_py_capture) captures;
     PyObject *overloaded; /* a list of heddle._overloads.Overloaded */
     HD_LIST(const hd_type *) overloaded_types;
+    PyObject *links;     /* a list of the code that what was read is to be linked to, or NULL */
     bool forbids_fusing; /* some function that was read has fma=False */
 } hd_py_reader;
 
@@ -42,6 +43,10 @@ int hd_py_int(hd_py_reader *reader, PyObject *integer);
 
 /* overloads.c: lets the compiler ask about them, if there are any. It runs outside the arena. */
 int hd_py_offer_overloads(hd_py_reader *reader);
+
+/* linking.c */
+const hd_foreign *hd_py_read_foreign(hd_host *host, void *object);
+void hd_py_add_links(hd_py_reader *reader, PyObject *links);
 
 /* bytecode.c: fills in the locals and the steps. */
 void hd_py_read_bytecode(hd_py_reader *reader, PyCodeObject *bytecode, PyObject *globals, hd_code *code);

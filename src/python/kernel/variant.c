@@ -17,6 +17,7 @@ typedef struct {
     const hd_program *typed;
     hd_device *device;
     const uint8_t *facts;
+    hd_py_links links;
     hd_arena arena;
     hd_variant emitted;
     hd_source source;
@@ -31,15 +32,22 @@ bool hd_py_setting_is(const char *name, const char *value)
 
 static hd_status emit(build *b, bool gpu)
 {
-    hd_target target = {
-        .gpu = gpu, .facts = b->kernel->specialize ? b->facts : NULL, .limits = b->kernel->limits};
+    hd_target target = {.gpu = gpu,
+                        .facts = b->kernel->specialize && !b->typed->exported ? b->facts : NULL,
+                        .limits = b->kernel->limits};
     HD_TRY(hd_program_emit(b->typed, target, &b->arena, &b->emitted, &b->err));
     b->source = (hd_source){.text = b->emitted.text,
                             .entry = b->emitted.entry,
                             .optimize = b->kernel->optimize,
                             .fastmath = b->kernel->fastmath,
                             .cooperative = b->typed->cooperative,
-                            .lineinfo = b->kernel->lineinfo};
+                            .lineinfo = b->kernel->lineinfo,
+                            .relocatable = b->typed->links ||
+                                           (b->typed->exported && b->typed->exported->abi != HD_KERNEL_ABI),
+                            .lto = b->source.lto,
+                            .links = b->links.inputs,
+                            .link_count = b->links.count,
+                            .max_registers = b->kernel->limits.most_registers};
     return HD_OK;
 }
 
@@ -120,23 +128,30 @@ static int wait_for_builder(const hd_py_program *program)
     return 0;
 }
 
-static const hd_py_variant *add(const hd_py_kernel *kernel, hd_py_program *program, hd_device *device,
-                                const uint8_t *facts)
+static const hd_py_variant *build_once(build *b, hd_py_program *program)
 {
     if (wait_for_builder(program) < 0)
         return NULL;
-    const hd_py_variant *built = find(program, device, facts);
+    const hd_py_variant *built = find(program, b->device, b->facts);
     if (built)
         return built;
-    build b = {.kernel = kernel, .typed = program->typed, .device = device, .facts = facts};
-    hd_py_variant loaded = {.device = device};
+    hd_py_variant loaded = {.device = b->device};
     bool check_cuda = hd_py_setting_is("HEDDLE_CHECK_CUDA", "1");
     hd_status status;
     program->builder = getpid();
-    HD_WITHOUT_GIL(status, load(&b, check_cuda, &loaded));
+    HD_WITHOUT_GIL(status, load(b, check_cuda, &loaded));
     program->builder = 0;
-    const hd_py_variant *variant =
-        status == HD_OK ? keep(program, &b, &loaded) : (hd_py_variant *)hd_py_raise(&b.err);
+    return status == HD_OK ? keep(program, b, &loaded) : (hd_py_variant *)hd_py_raise(&b->err);
+}
+
+static const hd_py_variant *add(const hd_py_kernel *kernel, hd_py_program *program, hd_device *device,
+                                const uint8_t *facts)
+{
+    build b = {.kernel = kernel, .typed = program->typed, .device = device, .facts = facts};
+    bool ready = !program->typed->links || !hd_device_is_gpu(device) ||
+                 hd_py_links_open(&b.links, kernel, program, hd_device_describe(device)->arch) == 0;
+    const hd_py_variant *variant = ready ? build_once(&b, program) : NULL;
+    hd_py_links_close(&b.links);
     hd_arena_free(&b.arena);
     return variant;
 }
@@ -177,7 +192,7 @@ static hd_status make_code(build *b, int arch, hd_py_code_form form, char **text
     if (form == HD_PY_SOURCE)
         return emit(b, arch != 0);
     if (arch)
-        return compile_for_gpu(b, arch, text, form == HD_PY_CUBIN ? (void **)&cubin->data : NULL,
+        return compile_for_gpu(b, arch, text, form != HD_PY_ASSEMBLY ? (void **)&cubin->data : NULL,
                                &cubin->size);
     if (hd_device_is_gpu(b->device))
         return hd_fail(&b->err, HD_ERR_VALUE,
@@ -191,6 +206,7 @@ PyObject *hd_py_variant_code(const hd_py_kernel *kernel, const hd_py_program *pr
 {
     uint8_t facts[program->typed->fact_bytes + 1];
     build b = latest_build(kernel, program, facts);
+    b.source.lto = form == HD_PY_LTOIR;
     b.device = arch ? NULL : hd_py_current_device();
     if (!arch && !b.device)
         return NULL;

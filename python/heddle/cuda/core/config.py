@@ -24,6 +24,9 @@ OPT = _OptLevel(3 if os.environ.get("NUMBA_OPT") == "max" else _integer("OPT", 3
 # The target of compile_ptx, when it is given none.
 CUDA_DEFAULT_PTX_CC = (7, 5)
 
+# Folders, parted by colons, with headers for linked CUDA source.
+CUDA_NVRTC_EXTRA_SEARCH_PATHS = os.environ.get("NUMBA_CUDA_NVRTC_EXTRA_SEARCH_PATHS", "")
+
 # numba has these two on by default.
 CUDA_LOW_OCCUPANCY_WARNINGS = _integer("CUDA_LOW_OCCUPANCY_WARNINGS", 0)
 CUDA_WARN_ON_IMPLICIT_COPY = _integer("CUDA_WARN_ON_IMPLICIT_COPY", 0)
