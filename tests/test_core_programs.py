@@ -114,7 +114,7 @@ def test_the_log_is_whole():
         (RuntimeError, "code_type", lambda: Program("", "fortran")),
         (TypeError, "str", lambda: Program(b"", "c++")),
         (ValueError, "target_type", lambda: Program("", "c++").compile("exe")),
-        (ValueError, "null", lambda: Program("\0", "c++").compile("ptx")),
+        (ValueError, "null", lambda: Program("\0;", "c++").compile("ptx")),
         (ValueError, "arch", lambda: Program("", "c++", {"arch": "90"}).compile("ptx")),
         (errors.ToolchainError, "std", lambda: Program("", "c++", {"std": "c++1"}).compile("ptx")),
         (errors.ToolchainError, "absent", lambda: Program("", "c++").compile("ptx", ["absent"])),

@@ -274,7 +274,7 @@ def test_the_consumer_waits_for_the_producer_and_the_host_does_not(library):
         source = Interfaced(array, stream=int(producer))
     elif library == "cupy":
         cupy = pytest.importorskip("cupy")
-        source, context = cupy.asarray(array), cupy.cuda.ExternalStream(int(producer))
+        source, context = cupy.asarray(array), cupy.cuda.Stream.from_external(producer)
     elif library == "torch":
         torch = pytest.importorskip("torch")
         source, context = (
@@ -302,3 +302,24 @@ def test_views_and_buffers_go_to_pytorch_and_cupy():
     assert cupy.from_dlpack(buffer).view("f4").tolist() == [0, 3, 1, 4, 2, 5]
     with pytest.raises(BufferError, match="resolve_conj"):
         view_of(torch.ones(2, dtype=torch.complex64, device="cuda").conj())
+
+
+def test_a_table_is_asked_for_its_stream_only_if_there_is_a_consumer():
+    asked = []
+
+    @producers.CurrentStream
+    def current_stream(device_type, device_id, out):
+        asked.append((device_type, device_id))
+        return 0
+
+    class Producer(Tabled):
+        table = producers.Table(1, 3, from_object=Tabled.table.from_object, current_stream=current_stream)
+        __dlpack_c_exchange_api__ = producers.new_capsule(
+            ctypes.addressof(table), b"dlpack_exchange_api", None
+        )
+
+    source = Producer(cuda.to_device(counting(2)), device_type=2)
+    View.from_dlpack(source, -1)
+    assert not asked
+    View.from_dlpack(source, cuda.stream())
+    assert asked == [(2, 0)]

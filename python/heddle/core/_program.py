@@ -20,7 +20,8 @@ class Program:
     def __init__(self, code: str, code_type: str, options: ProgramOptions | dict[str, Any] | None = None):
         if not isinstance(code, str):
             raise TypeError(f"code must be a str, not a {type(code).__name__}")
-        self._code, self._code_type, self._closed = code, str(code_type).lower(), False
+        # The PTX that NVRTC gives ends in a zero.
+        self._code, self._code_type, self._closed = code.rstrip("\0"), str(code_type).lower(), False
         if self._code_type not in _TARGETS:
             raise RuntimeError(f"Unsupported code_type {code_type!r}: heddle compiles 'c++' and 'ptx'")
         self._options = as_options(ProgramOptions, options)

@@ -165,7 +165,8 @@ static int view_directly(const request *asked, PyObject **view)
             PyArray_Check(array) ? view_of_numpy(asked, array) : view_of_ours(asked, (hd_py_array *)array);
     else if (found == 0)
         table = hd_py_exchange_table(Py_TYPE(asked->object));
-    if (table && hd_py_read_resolved(table, asked->object, true, &tensor) >= 0)
+    if (table && hd_py_read_resolved(table, asked->object, true, &tensor) >= 0 &&
+        (asked->stream < 0 || hd_py_ask_for_stream(table, asked->object, &tensor) == 0))
         *view = view_of_tensor(asked, &tensor);
     Py_XDECREF(array);
     return found || table;

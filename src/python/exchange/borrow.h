@@ -48,7 +48,7 @@ int hd_py_loan_end(hd_py_loan *loan);
 /* For an array of ours, or a front's object that has one as `_heddle_array` (NumPy's, if it is on the host).
  * Results are those of hd_py_borrow. It orders nothing. */
 int hd_py_own_array(PyObject *object, PyObject **array);
-/* As hd_py_read_by_table, but gives 1, and refuses a PyTorch tensor that has a conjugation pending. */
+/* As hd_py_describe_by_table, but gives 1, and refuses a PyTorch tensor that has a conjugation pending. */
 int hd_py_read_resolved(const hd_dl_table *table, PyObject *object, bool briefly, hd_py_tensor *tensor);
 
 /* As cuda.is_cuda_array and cuda.as_cuda_array. */

@@ -223,11 +223,10 @@ int hd_py_describe_by_table(const hd_dl_table *table, PyObject *object, bool bri
     return table->from_object(object, &managed) ? table_failed(object) : hd_py_read_managed(managed, tensor);
 }
 
-int hd_py_read_by_table(const hd_dl_table *table, PyObject *object, bool briefly, hd_py_tensor *tensor)
+int hd_py_ask_for_stream(const hd_dl_table *table, PyObject *object, hd_py_tensor *tensor)
 {
-    int result = hd_py_describe_by_table(table, object, briefly, tensor);
-    if (result < 0 || (tensor->device.type != HD_DL_CUDA && tensor->device.type != HD_DL_MANAGED))
-        return result;
+    if (tensor->device.type != HD_DL_CUDA && tensor->device.type != HD_DL_MANAGED)
+        return 0;
     void *stream = NULL;
     if (table->current_stream(tensor->device.type, tensor->device.id, &stream)) {
         hd_py_tensor_clear(tensor);

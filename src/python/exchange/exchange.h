@@ -94,8 +94,8 @@ const hd_dl_table *hd_py_exchange_table(PyTypeObject *type);
 bool hd_py_table_is_pytorchs(const hd_dl_table *table);
 /* With `briefly` the description need only last until Python code next runs, so it may have no owner. */
 int hd_py_describe_by_table(const hd_dl_table *table, PyObject *object, bool briefly, hd_py_tensor *tensor);
-/* The same, and sets tensor->stream to the producer's current one. */
-int hd_py_read_by_table(const hd_dl_table *table, PyObject *object, bool briefly, hd_py_tensor *tensor);
+/* Sets tensor->stream to the producer's current one. If it fails it clears `tensor`. */
+int hd_py_ask_for_stream(const hd_dl_table *table, PyObject *object, hd_py_tensor *tensor);
 
 /* dlpack_write.c */
 
