@@ -57,8 +57,8 @@ else:
 
         if name in ("vectorize", "guvectorize"):
             return getattr(import_module("heddle._ufunc.decorators"), name)
-        if name == "linalg":
-            return import_module("heddle.linalg")
+        if name in ("core", "linalg"):
+            return import_module(f"heddle.{name}")
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
