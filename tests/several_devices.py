@@ -154,6 +154,7 @@ def test_cuda_core_shares_the_current_device_and_copies_between_devices():
         far = core.DeviceArray.from_numpy(counting(4), stream=core.Device(2).create_stream())
         assert cuda.get_current_device().id == 2
         add[1, 4](far, 1)
+    assert core.Device(1).can_access_peer(1) and not core.Device(1).can_access_peer(2)
     view = core.StridedMemoryView.from_dlpack(far, -1)
     assert view.device_id == 2 and core.Device(2).allocate(8).device_id == 2
     for number in range(3):

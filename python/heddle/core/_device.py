@@ -97,6 +97,10 @@ class Device(_core.Device):
         """A buffer from `memory_resource`, for work on `stream` or on the default stream."""
         return self.memory_resource.allocate(size, stream=self.default_stream if stream is None else stream)
 
+    def can_access_peer(self, peer: _core.Device | int) -> bool:
+        """Copies reach any device, but a kernel takes only its own device's memory."""
+        return Device(peer) is self
+
     def sync(self) -> None:
         """Wait for all work on the device, and report what its kernels raised."""
         self._synchronize()
