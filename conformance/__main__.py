@@ -26,7 +26,9 @@ def _parse() -> tuple[argparse.Namespace, list[str]]:
     parser.add_argument("--wheel", type=Path, help="numba-cuda's wheel, or the folder it was unpacked into")
     parser.add_argument("--peer", action="store_true", help="run them on the real numba-cuda instead")
     parser.add_argument("--gpu-tests", action="store_true", help="on the CPU, also try those that need a GPU")
-    return parser.parse_known_args()
+    unknown = parser.parse_known_args()[1]
+    first = sys.argv.index(unknown[0]) if unknown else len(sys.argv)  # or the 2 of `-n 2` would be a name
+    return parser.parse_args(sys.argv[1:first]), sys.argv[first:]
 
 
 def _backend() -> str:
