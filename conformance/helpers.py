@@ -92,6 +92,9 @@ def _layout(array: np.ndarray[Any, Any]) -> tuple[object, ...]:
 
 
 class TestCase(unittest.TestCase):
+    def reset_module_warnings(self, module: str) -> None:
+        vars(sys.modules[module]).pop("__warningregistry__", None)
+
     def assertPreciseEqual(
         self,
         first: Any,

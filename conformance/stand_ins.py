@@ -7,7 +7,7 @@ import importlib
 import importlib.util
 import os
 import sys
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from conformance.wheel import PACKAGE
@@ -37,6 +37,19 @@ def _provide_cffi() -> None:
     _provide("cffi", FFI=FFI)
 
 
+def _vector_table() -> dict[str, SimpleNamespace]:
+    from heddle import types
+
+    names = [f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)] + ["float32", "float64"]
+    vectors = [getattr(types, f"{name}x{count}") for name in names for count in range(1, 5)]
+    return {
+        v.name: SimpleNamespace(
+            name=v.name, base_type=v.base_type, num_elements=v.num_elements, user_facing_object=v
+        )
+        for v in vectors
+    }
+
+
 def _provide_internals() -> None:
     from heddle import cuda, types
     from heddle.cuda import cudadrv
@@ -46,6 +59,7 @@ def _provide_internals() -> None:
     _provide("numba.cuda.launchconfig")
     _provide("numba.cuda.cudadrv.nvrtc", find_closest_arch=lambda capability: capability)
     _provide("numba.cuda.typing.templates", signature=lambda result, *args: types.Signature(result, args))
+    _provide("numba.cuda.vector_types", vector_types=_vector_table())
     # The real one builds a type in LLVM IR as it is imported.
     _provide(
         f"{PACKAGE.name}.cudapy.extensions_usecases",

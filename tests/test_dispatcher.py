@@ -77,6 +77,16 @@ def test_recompile_takes_new_constants(signature):
     assert a[0] == 2 and len(kernel.signatures) == 1
 
 
+def test_one_signature_takes_integers_of_the_other_sign_with_a_warning():
+    a = np.zeros(1, np.uint32)
+    with pytest.warns(errors.NumbaTypeSafetyWarning, match=r"uint32.* as .*int32"):
+        cuda.jit("(int32[:], int32)")(store)[1, 1](a, -1)
+    assert a[0] == 2**32 - 1
+    for signatures in (["(int32[:], int32)", "(int8[:], int32)"], "(float32[:], int32)", "(int64[:], int32)"):
+        with pytest.raises(TypeError, match="No matching definition"):
+            cuda.jit(signatures)(store)[1, 1](a, -1)
+
+
 def test_a_device_function_tells_its_result_and_cannot_be_launched():
     add = cuda.jit(lambda a, b: a + b, device=True)
     assert add.compile((int32, float32)).signature == float64(int32, float32)

@@ -94,5 +94,9 @@ class NumbaPerformanceWarning(NumbaWarning):
     """A launch leaves most of the GPU idle, or copies a host array."""
 
 
+class NumbaTypeSafetyWarning(NumbaWarning):
+    """A kernel reads signed integers as unsigned ones, or the reverse."""
+
+
 class NumbaInvalidConfigWarning(NumbaWarning):
     """Two options of `cuda.jit` work against each other."""

@@ -205,6 +205,12 @@ class VectorType(Type):
         self.num_elements = num_elements
         super().__init__(f"{base_type}x{num_elements}")
 
+    @property
+    def aliases(self) -> list[str]:
+        """Its names in CUDA C."""
+        bases = [name for name, base in _VECTOR_BASES.items() if base == self.base_type and name[-1] != "x"]
+        return [f"{name}{self.num_elements}" for name in bases]
+
 
 class CPointer(Type):
     """The address of elements of `dtype`. A launch gives it as an integer."""

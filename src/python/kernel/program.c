@@ -198,6 +198,28 @@ static _Noreturn void refuse_arguments(visit *v)
     hd_py_reader_fail(&v->reader);
 }
 
+/* numba checks no array against a kernel's only signature, and programs rely on that for an integer's sign.
+ */
+static bool accepts_other_signs(visit *v, const hd_type *declared)
+{
+    const hd_type *given = v->read.arguments, **items = HD_NEW(&v->arena, const hd_type *, given->count);
+    for (int i = 0; i < given->count; i++) {
+        const hd_type *from = given->items[i], *to = i < declared->count ? declared->items[i] : from;
+        bool alike = from->kind == HD_ARRAY && to->kind == HD_ARRAY && hd_is_integer(from->scalar) &&
+                     hd_is_integer(to->scalar) &&
+                     hd_scalars[from->scalar].size == hd_scalars[to->scalar].size;
+        items[i] =
+            alike ? hd_array_type(&v->arena, to->element, from->count, from->layout, from->unaligned) : from;
+    }
+    v->read.arguments = hd_compound_like(&v->arena, given, items);
+    bool accepted = accepts(v, (hd_signature){.arguments = declared});
+    v->read.arguments = given;
+    if (accepted && hd_py_warn("NumbaTypeSafetyWarning", "the kernel reads %s as the %s that it declares",
+                               hd_type_name(&v->arena, given), hd_type_name(&v->arena, declared)) < 0)
+        hd_py_reader_fail(&v->reader);
+    return accepted;
+}
+
 static hd_py_program *choose_declared(visit *v)
 {
     HD_LIST(hd_signature) signatures = {0};
@@ -209,6 +231,9 @@ static hd_py_program *choose_declared(visit *v)
             HD_PUSH(&v->arena, programs, program);
         }
     }
+    hd_py_program *first = v->kernel->programs;
+    if (!programs.count && first && !first->next && accepts_other_signs(v, first->typed->arguments))
+        return first;
     if (!programs.count)
         refuse_arguments(v);
     return programs.at[hd_signature_choose(signatures.at, signatures.count, v->read.arguments, true)];

@@ -35,6 +35,9 @@ DISABLE_PERFORMANCE_WARNINGS = _integer("DISABLE_PERFORMANCE_WARNINGS", 0)
 # Whether to wait for the stream that another library's array names.
 CUDA_ARRAY_INTERFACE_SYNC = _integer("CUDA_ARRAY_INTERFACE_SYNC", 1)
 
+# Programs assign to these, and they change nothing.
+CUDA_ENABLE_NRT = CUDA_NRT_STATS = CUDA_ENABLE_PYNVJITLINK = ALWAYS_WARN_UNINIT_VAR = 0
+
 # Programs test these. heddle has neither a simulator nor an interpreted mode.
 ENABLE_CUDASIM = 0
 DISABLE_JIT = 0

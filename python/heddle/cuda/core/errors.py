@@ -4,6 +4,7 @@ from heddle.errors import InternalError as InternalError
 from heddle.errors import NumbaError as NumbaError
 from heddle.errors import NumbaInvalidConfigWarning as NumbaInvalidConfigWarning
 from heddle.errors import NumbaPerformanceWarning as NumbaPerformanceWarning
+from heddle.errors import NumbaTypeSafetyWarning as NumbaTypeSafetyWarning
 from heddle.errors import NumbaWarning as NumbaWarning
 from heddle.errors import TypingError as TypingError
 from heddle.errors import UnsupportedError as UnsupportedError
@@ -40,10 +41,6 @@ class NumbaPendingDeprecationWarning(NumbaWarning, PendingDeprecationWarning):
 
 
 class NumbaExperimentalFeatureWarning(NumbaWarning):
-    pass
-
-
-class NumbaTypeSafetyWarning(NumbaWarning):
     pass
 
 

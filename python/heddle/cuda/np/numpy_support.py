@@ -7,6 +7,8 @@ import numpy
 from heddle import types
 from heddle.types import from_dtype as from_dtype
 
+numpy_version = tuple(int(part) for part in numpy.__version__.split(".")[:2])
+
 
 def as_dtype(nbtype: Any) -> numpy.dtype[Any]:
     element = types._as_type(nbtype)
