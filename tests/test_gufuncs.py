@@ -143,7 +143,8 @@ LARGE = {
     "16-byte units": lambda place: place(numbers(2051, 32, dtype="f4")),
     "odd bytes": lambda place: place(numbers(9400, 7, dtype="u1")),
     "two loop axes": lambda place: place(numbers(150, 101, 6))[::-1, 1:, 1:],
-    "too long to stage": lambda place: place(numbers(70, 1000, dtype="f4")),
+    "few rows to a block": lambda place: place(numbers(70, 1000, dtype="f4")),
+    "too long to stage": lambda place: place(numbers(5, 14000, dtype="f4")),
     "across rows": lambda place: place(numbers(9, 8000, dtype="f4")).T,
     "backwards": lambda place: place(numbers(5000, 30, dtype="i2"))[:, ::-2],
 }

@@ -89,6 +89,7 @@ def test_types_out_and_empty_arrays():
         (lambda x: add.reduce(x, initial=[1, 2]), ValueError, "one value"),
         (lambda x: cuda.vectorize(lambda a: a).reduce(x), ValueError, "two elements"),
         (lambda x: cuda.vectorize(lambda a, b: a < b).reduce(x), TypeError, "two of them give bool"),
+        (lambda x: cuda.reduce(lambda a, b: a)(np.zeros(3, "i1,f8")), TypeError, "takes numbers and times"),
         (lambda x: cuda.reduce(add)(x), TypeError, "1D array"),
     ],
 )

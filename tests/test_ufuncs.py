@@ -156,6 +156,14 @@ def test_a_new_output_keeps_the_order_of_its_inputs():
     assert minus(x, x.copy("C")).flags.c_contiguous
 
 
+@pytest.mark.parametrize(("dtype", "shape"), [("u1", (260, 132)), ("u1", (3, 5000)), ("i2", (70, 134)), ("u1", (4, 12))])
+def test_small_items_in_opposite_orders(dtype, shape):
+    a, b = np.random.default_rng(0).integers(0, 99, (2, *shape)).astype(dtype)
+    across = cuda.to_device(b.T.copy()).T
+    assert_same(across.reshape(shape, copy=True), b)
+    assert_same(minus(a, across, out=cuda.to_device(a.astype("i4")), where=a > 9), np.where(a > 9, a - b.astype(int), a))
+
+
 def test_streams():
     stream, x = cuda.stream(), counting(100, dtype="f4")
     result = minus(cuda.to_device(x, stream), x[::-1].copy(), stream=stream)

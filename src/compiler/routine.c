@@ -4,7 +4,9 @@
 #include "compiler/lower/lower.h"
 #include "compiler/passes/passes.h"
 
-enum { MOST_LIGHT_INSTRUCTIONS = 150 };
+#include <limits.h>
+
+enum { MOST_LIGHT_INSTRUCTIONS = 150, CALL_COST = 20 };
 
 typedef struct {
     hd_adapter adapter; /* first, so that a callback can find the rest */
@@ -216,6 +218,26 @@ static bool is_heavy(const hd_function *f)
     return count > MOST_LIGHT_INSTRUCTIONS;
 }
 
+static int cost_of(const hd_inst *inst)
+{
+    const char *text = hd_ops[inst->op].text;
+    bool calls = inst->op == HD_OP_DIVIDE || inst->op == HD_OP_LIBDEVICE || (text && text[0] == '@' && inst->op != HD_OP_FMA);
+    return calls ? CALL_COST : inst->op != HD_OP_PHI && !hd_has(inst, HD_ENDS);
+}
+
+static int find_loop_cost(const hd_function *f)
+{
+    int cost = 0, loop_end = -1;
+    HD_EACH (block, f->blocks) {
+        if (block->loop_end >= 0 && block->id <= loop_end)
+            return INT_MAX;
+        loop_end = block->loop_end >= 0 ? block->loop_end : loop_end;
+        HD_EACH (inst, block->insts)
+            cost += block->id <= loop_end ? cost_of(inst) : 0;
+    }
+    return cost;
+}
+
 /* Whether it changes the type of a value without losing part of the element. */
 static bool only_passes_on(const hd_inst *inst, int element_size)
 {
@@ -303,7 +325,7 @@ static void prepare(void *context)
     hd_find_effects(arena, program);
 
     hd_routine *routine = t->routine = HD_NEW(arena, hd_routine, 1);
-    *routine = (hd_routine){program, t->length_slots, .heavy = is_heavy(program->body)};
+    *routine = (hd_routine){program, t->length_slots, .loop_cost = find_loop_cost(program->body), .heavy = is_heavy(program->body)};
     for (int k = 0; k < request->operands->count; k++) {
         routine->written |= (uint32_t)(k < request->output_count || program->arrays.at[k].written) << k;
         routine->overwritten |= (uint32_t)is_overwritten(program->body, &program->arrays.at[k]) << k;

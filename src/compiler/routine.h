@@ -31,6 +31,7 @@ typedef struct hd_routine {
     const int *length_slots;   /* by operand: the slot that it takes the length of its last axis from */
     uint32_t written;          /* a bit for each operand that it may write */
     uint32_t overwritten;      /* and for each whose old contents are sure to make no difference */
+    int loop_cost;             /* about the cycles that a turn of all its loops takes; INT_MAX if they nest */
     bool heavy;                /* it loops, is long, or does more than compute */
     bool associative;          /* as a function of two values; it may be so without saying so */
 } hd_routine;

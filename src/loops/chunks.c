@@ -6,10 +6,9 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-#define LANES (getenv("U_LANES") ? atoi(getenv("U_LANES")) : 3)
-#define CHUNK_BYTES ((getenv("U_CHUNK") ? atol(getenv("U_CHUNK")) : 128L) << 20)
 enum {
-    MOST_LANES = 16,
+    LANES = 3,
+    CHUNK_BYTES = 256 << 20, /* of all operands; each transfer must be long enough to keep many cores busy */
     ENOUGH_THREADS = 1 << 18, /* fewer would leave part of a GPU idle, so long rows make larger chunks */
     LARGEST_SHARE = 16,       /* of the GPU's memory, for one chunk */
 };
@@ -21,7 +20,7 @@ typedef struct {
     int ndim, axes[HD_MAX_DIMS];  /* slowest first */
     ptrdiff_t sides[HD_MAX_DIMS]; /* of a chunk */
     uint64_t count;
-    hd_stream *streams[MOST_LANES];
+    hd_stream *streams[LANES];
     _Atomic uint64_t next;
     atomic_int failures;
     hd_error *err; /* the first failure's */
@@ -44,7 +43,7 @@ static bool is_too_large(const chunking *c, size_t device_bytes)
         bytes += bytes_in_chunk(c, k);
     for (int axis = 0; axis < c->ndim; axis++)
         threads *= (size_t)c->sides[axis];
-    return bytes > device_bytes / LARGEST_SHARE || (bytes > (size_t)CHUNK_BYTES && threads > ENOUGH_THREADS);
+    return bytes > device_bytes / LARGEST_SHARE || (bytes > CHUNK_BYTES && threads > ENOUGH_THREADS);
 }
 
 /* Cuts the largest operand's slowest axes, by powers of two, so that every chunk is aligned alike. */

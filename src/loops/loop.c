@@ -118,7 +118,7 @@ enum { MOST_WORDS = 4 + 3 * HD_MAX_DIMS + HD_MAX_OPERANDS * (2 + HD_MAX_DIMS) + 
 static void write_parameter(const hd_plan *plan, void *faults, uint64_t *words)
 {
     const hd_plan_kind *kind = &plan->kind;
-    uint64_t *all_steps = words++, lanes = kind->walk == HD_WALKS_ELEMENTS ? kind->lanes : 1;
+    uint64_t *all_steps = words++, lanes = kind->walk == HD_WALKS_ELEMENTS && !hd_is_tiled(kind) ? kind->lanes : 1;
     *all_steps = 1;
     *words++ = (uint64_t)plan->share;
     for (int axis = 0; axis < kind->ndim; axis++) {

@@ -6,10 +6,11 @@
 #include <string.h>
 
 enum {
+    WORD = 4,
     WIDEST_LOAD = 16,
     MOST_ROUNDS = 8,
     SHORTEST_TILED_ROW = 12, /* the cache serves shorter rows, since the next ones use the same lines */
-    TILE_BITS = 12,          /* a tile has at most 2 to this many items */
+    TILE_BITS = 12,          /* a tile has at most 2 to this many items, or words of them */
     LEAST_TILE_BITS = 9,
     TILE_ROOM = 36 << 10,
     MOST_TILED_BYTES = 48, /* for one item of every tiled input */
@@ -83,27 +84,54 @@ static int fastest_axis(hd_plan *plan, int operand)
     return best;
 }
 
+/* Whether the operand's runs along `axis` all start at a multiple of `bytes`. */
+static bool is_aligned(hd_plan *plan, int operand, int axis, size_t bytes)
+{
+    size_t bits = (uintptr_t)plan->operands[operand].data;
+    for (int other = 0; other < plan->kind.ndim; other++)
+        bits |= other == axis ? 0 : (size_t)*stride(plan, operand, other);
+    return bits % bytes == 0;
+}
+
 /* As near a square as the axes' lengths allow, and as large as shared memory allows. */
 static void choose_sides(hd_plan *plan, int bytes)
 {
     const ptrdiff_t *lengths = plan->shape + plan->kind.ndim - 2;
     uint8_t *bits = plan->kind.tile_bits;
-    bits[0] = bits[1] = 1;
-    while (bits[0] + bits[1] < TILE_BITS) {
+    int lane_bits = __builtin_ctz(plan->kind.lanes);
+    bits[0] = bits[1] = (uint8_t)(lane_bits ? lane_bits : 1);
+    while (bits[0] + bits[1] < TILE_BITS + lane_bits) {
         bool covered[] = {(1 << bits[0]) >= lengths[0], (1 << bits[1]) >= lengths[1]};
         int side = covered[0] != covered[1] ? covered[0] : bits[1] <= bits[0];
         int room = bytes * ((1 << (bits[0] + !side)) + 1) << (bits[1] + side);
-        if (bits[0] + bits[1] >= LEAST_TILE_BITS && (room > TILE_ROOM || (covered[0] && covered[1])))
+        if (bits[0] + bits[1] >= LEAST_TILE_BITS + lane_bits && (room > TILE_ROOM || (covered[0] && covered[1])))
             break;
         bits[side]++;
     }
 }
 
-/* The first input that disagrees with the output about the fast axis brings its own next to last. */
-static void choose_tiles(hd_plan *plan, int output_count)
+/* Items under four bytes pass through a tile in words, if every run of them is whole words. */
+static void choose_tile_lanes(hd_plan *plan, int size, int bytes)
 {
     hd_plan_kind *kind = &plan->kind;
-    int last = kind->ndim - 1, bytes = 0;
+    int last = kind->ndim - 1, lanes = size < WORD && bytes <= 2 * WORD ? WORD / size : 1;
+    bool on_way_out = plan->shape[last] % lanes == 0, on_way_in = plan->shape[last - 1] % lanes == 0;
+    for (int k = 0; k < plan->count; k++) {
+        size_t load = (size_t)lanes * kind->sizes[k];
+        if (kind->movements[k] == HD_MOVES_DENSE)
+            on_way_out &= load <= WIDEST_LOAD && is_aligned(plan, k, last, load);
+        if (kind->movements[k] == HD_MOVES_ACROSS)
+            on_way_in &= load == WORD && *stride(plan, k, last - 1) == size && is_aligned(plan, k, last - 1, WORD);
+    }
+    kind->lanes = (uint8_t)(on_way_out ? lanes : 1);
+    kind->rounds = on_way_in ? kind->lanes : 1;
+}
+
+/* The first input that disagrees with the output about the fast axis brings its own next to last. */
+static void choose_tiles(hd_plan *plan, int output_count, bool gpu)
+{
+    hd_plan_kind *kind = &plan->kind;
+    int last = kind->ndim - 1, bytes = 0, largest = 0;
     for (int k = output_count; k < plan->count && plan->shape[last] >= SHORTEST_TILED_ROW; k++) {
         int axis = fastest_axis(plan, k);
         if (axis == last || (bytes && axis != last - 1) || bytes + kind->sizes[k] > MOST_TILED_BYTES)
@@ -111,17 +139,12 @@ static void choose_tiles(hd_plan *plan, int output_count)
         swap_axes(plan, axis, last - 1);
         kind->movements[k] = HD_MOVES_ACROSS;
         bytes += kind->sizes[k];
+        largest = kind->sizes[k] > largest ? kind->sizes[k] : largest;
     }
+    if (bytes && gpu)
+        choose_tile_lanes(plan, largest, bytes);
     if (bytes)
         choose_sides(plan, bytes);
-}
-
-static bool is_aligned(hd_plan *plan, int operand, size_t bytes)
-{
-    size_t bits = (uintptr_t)plan->operands[operand].data;
-    for (int axis = 0; axis < plan->kind.ndim - 1; axis++)
-        bits |= (size_t)*stride(plan, operand, axis);
-    return bits % bytes == 0;
 }
 
 /* Lanes pay only if the output has them. An input that cannot follow is loaded item by item. */
@@ -133,11 +156,11 @@ static void choose_lanes(hd_plan *plan)
         if (kind->movements[k] >= HD_MOVES_DENSE && kind->sizes[k] > largest)
             largest = kind->sizes[k];
     size_t lanes = kind->movements[0] == HD_MOVES_DENSE ? WIDEST_LOAD / (size_t)largest : 1;
-    while (lanes > 1 && (!is_aligned(plan, 0, lanes * kind->sizes[0]) ||
+    while (lanes > 1 && (!is_aligned(plan, 0, kind->ndim - 1, lanes * kind->sizes[0]) ||
                          (kind->ndim > 1 && (size_t)plan->shape[kind->ndim - 1] < lanes)))
         lanes /= 2;
     for (int k = 1; k < plan->count && lanes > 1; k++)
-        if (kind->movements[k] == HD_MOVES_DENSE && !is_aligned(plan, k, lanes * kind->sizes[k]))
+        if (kind->movements[k] == HD_MOVES_DENSE && !is_aligned(plan, k, kind->ndim - 1, lanes * kind->sizes[k]))
             kind->movements[k] = HD_MOVES_STRIDED;
     size_t rounds = WIDEST_LOAD / (lanes * (size_t)largest);
     kind->lanes = (uint8_t)lanes;
@@ -183,7 +206,7 @@ void hd_plan_elements(hd_plan *plan, const hd_loop *loop, const hd_view *operand
     /* A heavy function is not bound by memory, and gains more from a thread for each element. */
     bool heavy = loop->routine && loop->routine->heavy;
     if (!heavy)
-        choose_tiles(plan, loop->output_count);
+        choose_tiles(plan, loop->output_count, gpu);
     if (gpu && !heavy && !hd_is_tiled(kind))
         choose_lanes(plan);
     if (hd_is_tiled(kind))

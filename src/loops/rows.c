@@ -15,7 +15,11 @@ enum {
     FEWEST_SHAPED_ITEMS = 1 << 16,
     LONGEST_SHAPED_ON_GPU = 1 << 16,
     LONGEST_SHAPED_ON_CPU = 64,
-    STAGE_BYTES = 48 << 10,
+    STAGE_BYTES = (48 << 10) - HD_MAX_OPERANDS * WIDEST_LOAD, /* less the gaps between operands */
+    MOST_BYTES_WITHOUT_LOOP = 512, /* a function with no loop reads little of a longer row */
+    MULTIPROCESSOR_BYTES = 200 << 10,
+    LOAD_SAVING = 2, /* the quarters of a cycle that staging saves a multiprocessor, for each item */
+    STORE_SAVING = 16,
     COMFORTABLE_STAGE_BYTES = 36 << 10, /* leaves room for several blocks on a multiprocessor */
     CPU_ITEMS = 4096,
     SMALL = 1 << 30,
@@ -88,21 +92,38 @@ static bool has_rows_apart(const hd_plan *plan, int k, bool written, size_t row_
 }
 
 /* Returns the shared memory that it takes for each row. */
-static size_t choose_staging(hd_plan *plan, const hd_loop *loop, int k, const hd_view *core, size_t room)
+static size_t stage_operand(hd_plan *plan, const hd_loop *loop, int k, size_t bytes, size_t room)
 {
     hd_rows_kind *rows = &plan->kind.rows;
-    size_t bytes = (size_t)(hd_view_count(core) * core->item_size), bits = row_alignment(plan, k) | bytes;
-    size_t unit = bits & -bits;
+    size_t bits = row_alignment(plan, k) | bytes, unit = bits & -bits;
     /* An odd number of words between rows puts neighbouring threads in different banks. */
     size_t word = unit < 4 ? 4 : unit, pitch = (hd_parts_of(bytes, word) | 1) * word;
-    if (!core->ndim || bytes <= unit || pitch > room ||
-        !has_rows_apart(plan, k, hd_loop_writes(loop, k), bytes))
-        return 0;
-    if (getenv("U_UNSTAGED"))
-        return 0;
-    rows->units[k] = (uint8_t)unit;
-    rows->lengths[k] = (uint16_t)(bytes / unit);
-    return rows->pitches[k] = (uint16_t)pitch;
+    bool staged = bytes > unit && pitch <= room && has_rows_apart(plan, k, hd_loop_writes(loop, k), bytes);
+    rows->units[k] = (uint8_t)(staged ? unit : bytes ? row_alignment(plan, k) : rows->units[k]);
+    rows->lengths[k] = (uint16_t)(staged ? bytes / unit : 0);
+    return rows->pitches[k] = (uint16_t)(staged ? pitch : 0);
+}
+
+/* `row_bytes` is 0 for the operands that cannot be staged. Long rows leave room for few threads, and a function
+ * that computes much would then lose more than its loads and stores gain. */
+static void choose_staging(hd_plan *plan, const hd_loop *loop, const size_t *row_bytes)
+{
+    hd_rows_kind *rows = &plan->kind.rows;
+    size_t taken = 0, saved_quarter_cycles = 0;
+    size_t room = loop->routine->loop_cost ? STAGE_BYTES : MOST_BYTES_WITHOUT_LOOP;
+    for (int k = 0; k < loop->count; k++) {
+        taken += stage_operand(plan, loop, k, row_bytes[k], room - taken);
+        saved_quarter_cycles += !rows->pitches[k] ? 0 : hd_loop_writes(loop, k) ? STORE_SAVING : LOAD_SAVING;
+    }
+    if (taken > STAGE_BYTES / WARP && !getenv("U_FORCE") &&
+        (size_t)loop->routine->loop_cost > MULTIPROCESSOR_BYTES / taken * saved_quarter_cycles / 4) {
+        taken = 0;
+        for (int k = 0; k < loop->count; k++)
+            taken += stage_operand(plan, loop, k, row_bytes[k], STAGE_BYTES / WARP - taken);
+    }
+    size_t fewest = taken > STAGE_BYTES / WARP ? 1 : WARP;
+    while (rows->per_block > fewest && rows->per_block * taken > COMFORTABLE_STAGE_BYTES)
+        rows->per_block /= 2;
 }
 
 void hd_plan_rows(hd_plan *plan, const hd_loop *loop, const hd_view *operands, uint32_t blank, bool gpu,
@@ -120,24 +141,24 @@ void hd_plan_rows(hd_plan *plan, const hd_loop *loop, const hd_view *operands, u
         most_items = hd_view_count(&operands[k]) > most_items ? hd_view_count(&operands[k]) : most_items;
     bool shaped = most_items >= FEWEST_SHAPED_ITEMS && may_shape;
     ptrdiff_t longest = !shaped ? -1 : gpu ? LONGEST_SHAPED_ON_GPU : LONGEST_SHAPED_ON_CPU;
-    size_t staged_bytes = 0;
+    size_t row_bytes[HD_MAX_OPERANDS] = {0};
     for (int k = 0; k < loop->count; k++) {
         const hd_array_use *array = &program->arrays.at[k];
         hd_view core = core_of(&operands[k], loop->core_axes[k]);
         fill_slots(plan, k, array, &core);
-        bool fixed = fix_constants(plan, array, &core, longest);
-        rows->units[k] = gpu && shaped && core.ndim ? (uint8_t)row_alignment(plan, k) : 1;
+        if (fix_constants(plan, array, &core, longest) && core.ndim && array->used)
+            row_bytes[k] = (size_t)hd_view_span(&core).size;
         if (hd_loop_passes(loop, k, &operands[k]))
             plan->kind.movements[k] = HD_MOVES_CONSTANT;
-        else if (gpu && fixed && !program->syncs)
-            staged_bytes += choose_staging(plan, loop, k, &core, STAGE_BYTES / WARP - staged_bytes);
-        plan->kind.kept |= rows->pitches[k] ? hd_loop_kept(loop, blank) & 1U << k : 0;
+        rows->units[k] = gpu && shaped && core.ndim ? (uint8_t)row_alignment(plan, k) : 1;
         rows->small &= hd_view_span(&core).size <= SMALL;
         row_items += hd_view_count(&core);
     }
     for (int slot = 0; slot < plan->extra_count; slot++)
         rows->small &= labs(plan->extras[slot]) <= SMALL;
-    while (rows->per_block > WARP && rows->per_block * staged_bytes > COMFORTABLE_STAGE_BYTES)
-        rows->per_block /= 2;
+    if (gpu && !program->syncs)
+        choose_staging(plan, loop, row_bytes);
+    for (int k = 0; k < loop->count; k++)
+        plan->kind.kept |= rows->pitches[k] ? hd_loop_kept(loop, blank) & 1U << k : 0;
     plan->share = gpu ? rows->per_block : 1 + CPU_ITEMS / row_items;
 }

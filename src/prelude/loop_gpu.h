@@ -7,26 +7,35 @@
 
 #if TILED
 
-/* The odd length spreads neighbours along either side over the banks. */
-#define DECLARE(k) __shared__ T##k tile##k[MOVES##k == ACROSS ? WIDTH : 1][HEIGHT + 1];
-#define ITEM(k, y, x) (*(T##k *)(p.a##k.data + (at##k + (y)*STRIDE(k, NDIM - 2) + (x)*STRIDE(k, NDIM - 1))))
-#define FILL(k)             \
-    if (MOVES##k == ACROSS) \
-        tile##k[column][row] = ITEM(k, row, column);
-#define LOAD(k)                                             \
-    T##k a##k = MOVES##k == CONSTANT ? p.a##k.value         \
-                : MOVES##k == ACROSS ? tile##k[column][row] \
-                                     : ITEM(k, row, column);
-#define RESULT(k)   \
-    T##k a##k;      \
-    if (IS_KEPT(k)) \
-        a##k = ITEM(k, row, column);
-#define PLACE(k) a##k
-#define STORE(k) ITEM(k, row, column) = a##k;
+/* Small items go LANES to a word on their way out of a tile, and ROUNDS to a word on their way in. The odd
+ * number of words between columns spreads neighbours along either side over the banks. */
+#define DECLARE(k) __shared__ __align__(16) T##k tile##k[MOVES##k == ACROSS ? WIDTH / LANES : 1][LANES * (HEIGHT + 1)];
+#define CELL(k, x) tile##k[(u32)(x) / LANES][(u32)(x) % LANES * HEIGHT + row]
+#define ITEM(k, x) (*(T##k *)(p.a##k.data + (at##k + row * STRIDE(k, NDIM - 2) + (x)*STRIDE(k, NDIM - 1))))
+#define WHOLE(k) (*(BYTES(LANE_BYTES##k) *)&ITEM(k, column))
+#define EACH_LANE _Pragma("unroll") for (u32 lane = 0; lane < LANES; lane++)
+#define FILL(k)                           \
+    if (MOVES##k == ACROSS && ROUNDS > 1) \
+        *(u32 *)&CELL(k, column) = *(u32 *)&ITEM(k, column); \
+    else if (MOVES##k == ACROSS)          \
+        CELL(k, column) = ITEM(k, column);
+#define VARIABLE(k) union { BYTES(LANE_BYTES##k) whole; T##k at[LANES]; } a##k;
+#define LOAD(k) \
+    if (LANES > 1 && MOVES##k == DENSE) \
+        a##k.whole = WHOLE(k); \
+    else \
+        EACH_LANE a##k.at[lane] = MOVES##k == CONSTANT ? p.a##k.value : MOVES##k == ACROSS ? CELL(k, column + lane) : ITEM(k, column + (int)lane);
+#define KEEP(k) if (IS_KEPT(k)) { LOAD(k) }
+#define PLACE(k) a##k.at[lane]
+#define STORE(k) \
+    if (LANES > 1 && MOVES##k == DENSE) \
+        WHOLE(k) = a##k.whole; \
+    else \
+        EACH_LANE ITEM(k, column + (int)lane) = PLACE(k);
 
 extern "C" __global__ void __launch_bounds__(THREADS) NAME(const plan p)
 {
-    INPUTS(DECLARE)
+    OPERANDS(DECLARE)
     OPERANDS(START)
     position number = blockIdx.x, height = 0, width = 0;
 #pragma unroll
@@ -36,21 +45,23 @@ extern "C" __global__ void __launch_bounds__(THREADS) NAME(const plan p)
             (axis == NDIM - 1 ? width : height) = (position)p.axes[axis].length - index;
         OPERANDS(ADVANCE)
     }
+    enum { TALL = HEIGHT / ROUNDS, WIDE = WIDTH / LANES }; /* in words */
 #pragma unroll
-    for (int done = 0; done < HEIGHT * WIDTH; done += THREADS) {
-        const int row = threadIdx.x % HEIGHT + done % HEIGHT, column = threadIdx.x / HEIGHT + done / HEIGHT;
+    for (int done = 0; done < TALL * WIDTH; done += THREADS) {
+        const int row = (threadIdx.x % TALL + done % TALL) * ROUNDS, column = threadIdx.x / TALL + done / TALL;
         if (row < height && column < width) {
             INPUTS(FILL)
         }
     }
     __syncthreads();
 #pragma unroll
-    for (int done = 0; done < HEIGHT * WIDTH; done += THREADS) {
-        const int row = threadIdx.x / WIDTH + done / WIDTH, column = threadIdx.x % WIDTH + done % WIDTH;
+    for (int done = 0; done < HEIGHT * WIDE; done += THREADS) {
+        const int row = threadIdx.x / WIDE + done / WIDE, column = (threadIdx.x % WIDE + done % WIDE) * LANES;
         if (row < height && column < width) {
+            OPERANDS(VARIABLE)
             INPUTS(LOAD)
-            OUTPUTS(RESULT)
-            CALL(LISTED(PLACE));
+            OUTPUTS(KEEP)
+            EACH_LANE CALL(LISTED(PLACE));
             OUTPUTS(STORE)
         }
     }

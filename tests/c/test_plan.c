@@ -61,6 +61,10 @@ int main(void)
     kind = plan_for(dense, matrix(4, 0, 1, 100), bytes);
     CHECK(kind.tile_bits[0] == 6 && kind.tile_bits[1] == 6 && kind.movements[1] == HD_MOVES_ACROSS &&
           kind.movements[2] == HD_MOVES_DENSE);
+    kind = plan_for(dense, dense, matrix(1, 0, 1, 100)); /* bytes pass through a tile in words */
+    CHECK(kind.tile_bits[0] == 7 && kind.tile_bits[1] == 7 && kind.lanes == 4 && kind.rounds == 4);
+    kind = plan_for(dense, dense, matrix(1, 1, 1, 100));
+    CHECK(kind.lanes == 4 && kind.rounds == 1);
     hd_view planes[] = {matrix(4, 0, 5000, 1), matrix(4, 0, 1, 3), scalar}; /* from pixels of three colours */
     for (int k = 0; k < 3; k++)
         memcpy(planes[k].shape, (ptrdiff_t[]){3, 5000}, 2 * sizeof(ptrdiff_t));

@@ -309,6 +309,8 @@ class Ufunc(_core.Ufunc):
         else:
             total = from_dtype(self._total_dtype(array.dtype) if dtype is None else dtype)
             overload = self._overload(types.Signature(total, (total, total)))
+        if isinstance(overload.signature.return_type, (types.Record, types.CharSeq, types.UnicodeCharSeq)):
+            raise TypeError(self._complaint(-1, f"reduce takes numbers and times, not {overload.outputs[0]}"))
         self._working_dtypes(overload, [], [out], "same_kind")
         return self._loop(overload, overload.outputs * 3, False, ())[0], overload.outputs * 2, False
 

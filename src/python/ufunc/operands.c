@@ -101,7 +101,7 @@ static PyObject *find_array(hd_py_call *call, int k)
         if (found)
             return found < 0 ? NULL : array;
     }
-    if (k >= call->ufunc->output_count && PyArray_IsScalar(given, Number))
+    if (k >= call->ufunc->output_count && PyArray_IsScalar(given, Generic) && !PyArray_IsScalar(given, Void))
         return PyArray_FromScalar(given, NULL);
     array = PyObject_CallMethod((PyObject *)call->ufunc, "_as_host_array", "iO", k, given);
     if (array && !PyArray_Check(array)) {
