@@ -18,6 +18,8 @@ SQUARES = np.arange(5) ** 2
 LEAP_DAY = np.datetime64("2024-02-29")
 DAY = np.timedelta64(1, "D")
 halve = cuda.jit(device=True)(lambda x: x / 2)
+SOURCE = 'extern "C" __device__ int negate(double *result, double x) { *result = -x; return 0; }'
+negate = cuda.declare_device("negate", "f8(f8)", link=cuda.CUSource(SOURCE))
 twice = cuda.vectorize(lambda x: 2 * x)
 
 
@@ -27,6 +29,22 @@ def loops(x):
         if i % 2:
             total += math.sqrt(x)
     return total
+
+
+def count_down(n):
+    return 1 + count_down(n - 1) if n else 0
+
+
+def functions(x):
+    def half():
+        return halve(x)
+
+    return half() + count_down(int(x)) / 2
+
+
+def captures_device_array():
+    values = cuda.to_device(np.arange(5.0))
+    return lambda x: values[int(x)]
 
 
 def tuples(x):
@@ -72,7 +90,7 @@ def barriers(x):
 
 PROBES = {
     "Branches, loops and `math`": loops,
-    "Device functions": lambda x: halve(x) + 2,
+    "Device functions, inner functions and recursion": functions,
     "Tuples": tuples,
     "Local arrays": local_arrays,
     "Captured NumPy arrays": lambda x: SQUARES[int(x)] / 4,
@@ -84,6 +102,8 @@ PROBES = {
     "NumPy's ufuncs, and heddle's": lambda x: twice(np.sqrt(x)),
     "`heddle.linalg`": matrices,
     "libdevice and bit intrinsics": lambda x: cuda.libdevice.fabs(-x) * cuda.popc(int(x)),
+    "Captured device arrays": captures_device_array(),
+    "Linked CUDA C": lambda x: negate(-x),
     "Thread indices": lambda x: x + cuda.grid(1),
     "Shared arrays": shared_arrays,
     "Barriers": barriers,

@@ -5,7 +5,7 @@ import pytest
 
 import heddle
 from heddle import cuda
-from heddle.errors import TypingError
+from heddle.errors import KernelWarning, TypingError
 from support import assert_same, counting
 
 
@@ -112,6 +112,16 @@ def test_a_function_of_scalars_may_add_to_its_output():
         out[0] += x
 
     assert_same(accumulate(counting(50), counting(50, dtype="f4")), 2 * counting(50))
+
+
+@pytest.mark.cpu_only
+def test_a_scalar_output_has_one_element():
+    @cuda.guvectorize("(n)->()")
+    def overrun(a, out):
+        out[0], out[1] = a[0], a[1]
+
+    with pytest.warns(KernelWarning, match="a write outside its array"):
+        assert_same(overrun(counting(2, 2, dtype="f8")), [1, 3])
 
 
 def test_a_function_may_write_to_an_input():

@@ -111,7 +111,12 @@ def test_any_other_function_is_folded_from_the_left():
         (lambda a, b: b * a, True),
         (lambda a, b: max(a, b), True),
         (lambda a, b: a if a > b else b, True),
+        (lambda a, b: np.maximum(a, b), True),
+        (lambda a, b: b, True),
         (lambda a, b: a + a, False),
+        (lambda a, b: 1, False),
+        (lambda a, b: a + b if a < b else a, False),
+        (lambda a, b: a if a + b else b, False),
         (lambda a, b: a + b + 1, False),
         (lambda a, b: (a + b) / 2, False),
         (lambda a, b: a < b, False),
@@ -123,6 +128,15 @@ def test_any_other_function_is_folded_from_the_left():
 def test_plainly_associative_functions_need_no_declaring(function, associative):
     with contextlib.nullcontext() if associative else pytest.raises(ValueError, match="not reorderable"):
         assert cuda.vectorize(["i4(i4, i4)"])(function).reduce(np.ones((0, 0), "i4"), None, initial=1) == 1
+
+
+def test_any_and_all():
+    x = counting(3, 3) != 5
+    functions = [lambda a, b: a or b, lambda a, b: a | b, lambda a, b: a and b]
+    assert [cuda.vectorize(each).reduce(x[:0], None, initial=True) for each in functions] == [True] * 3
+    assert not cuda.vectorize(functions[-1]).reduce(x, None)
+    with pytest.raises(ValueError, match="not reorderable"):
+        cuda.vectorize(lambda a, b: a and not b).reduce(x, None)
 
 
 def test_every_run_gives_the_same_accurate_sum():

@@ -105,6 +105,7 @@ def test_types_from_the_call():
     assert_result(times(x, 3), x * 3)
     assert_result(times(x.astype("i1"), 100), x.astype("i8") * 100)
     assert_result(times(x.astype("f2"), x.astype("f2")), (x * x).astype("f2"))
+    assert_result(times(np.array([2**62], "u8"), 3), np.array([3 * 2**62], "u8"))
     assert_result(times(x, x, dtype="f8"), (x * x).astype("f8"))
     assert_result(cuda.vectorize(lambda x, count: x * (1 << count))(x, 2), (4 * x).astype("f8"))
 
@@ -250,6 +251,26 @@ def test_a_kernel_calls_a_ufunc_by_its_signatures():
 
     kernel[1, 1](out := np.zeros(1))
     assert out[0] == 3.5
+
+
+@pytest.mark.parametrize("target", ["cuda", "cpu"])
+def test_captured_device_arrays_are_read_and_written_at_each_call(target):
+    table, counts = cuda.to_device(counting(2, 3)), cuda.to_device(np.zeros(3, "i4"))
+
+    @heddle.vectorize(["i8(i8)"], target=target)
+    def look_up(i):
+        cuda.atomic.add(counts, i, 1)
+        return table[1, i]
+
+    assert_result(look_up([[2, 0, 2]]), np.array([[6, 4, 6]]))
+    table[1, 0] = 9
+    assert_same(look_up(cuda.to_device([0, 1]), out=table[0, :2], where=[True, False]), [9, 2])
+    assert_same(counts, [2, 0, 2])
+
+
+def test_a_ufunc_calls_one_of_numbas():
+    triple = pytest.importorskip("numba").vectorize(lambda x: 3 * x)
+    assert cuda.vectorize(lambda x: triple(x) + 1)(2.0) == 7
 
 
 def test_threads_may_make_the_first_call_together():

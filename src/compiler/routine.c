@@ -60,7 +60,9 @@ static hd_value as_argument(hd_lowering *l, hd_value operand, const hd_type *par
         return hd_cast(l, hd_array_get(l, operand, no_index(l)), parameter);
     if (parameter->count == operand.type->count)
         return operand;
-    return hd_array_get(l, operand, (hd_value){.type = &hd_none_type});
+    hd_value row = hd_array_get(l, operand, (hd_value){.type = &hd_none_type});
+    row.parts[HD_ARRAY_SHAPE + 1] = hd_integer(l->f, HD_I64, 1); /* so that out[1] is seen to be outside */
+    return row;
 }
 
 static void store_result(hd_lowering *l, const typing *t, hd_value value)
@@ -238,76 +240,28 @@ static int find_loop_cost(const hd_function *f)
     return cost;
 }
 
-/* Whether it changes the type of a value without losing part of the element. */
-static bool only_passes_on(const hd_inst *inst, int element_size)
+/* The device arrays that the function names have the slots that follow, so they are simply more operands. */
+static void add_captured(hd_arena *arena, const typing *t, hd_program *program, int *length_slots)
 {
-    switch (inst->op) {
-    case HD_OP_CONVERT:
-        return hd_scalars[inst->type].size >= element_size &&
-               hd_is_float(inst->type) == hd_is_float(inst->args[0]->type);
-    case HD_OP_FROM_HALF:
-    case HD_OP_TO_HALF: return hd_scalars[inst->type].size >= element_size;
-    default: return false;
+    const hd_type *given = t->request->operands;
+    const hd_type **types = HD_NEW(arena, const hd_type *, given->count + t->lowered->captured.count);
+    int count = 0, slot = given->part_count, axes = 0;
+    for (; count < given->count; axes += types[count++]->count) {
+        types[count] = given->items[count];
+        length_slots[count] = t->length_slots[count];
     }
-}
-
-static const hd_inst *origin(const hd_inst *value, int element_size)
-{
-    while (only_passes_on(value, element_size))
-        value = value->args[0];
-    return value;
-}
-
-static bool is_input_pair(const hd_inst *inst, int size)
-{
-    const hd_inst *a = origin(inst->args[0], size), *b = origin(inst->args[1], size);
-    return a->op == HD_OP_LOAD && b->op == HD_OP_LOAD && a->args[0] != b->args[0] &&
-           a->args[1] == b->args[1] && a->args[0]->op == HD_OP_PARAM && b->args[0]->op == HD_OP_PARAM;
-}
-
-/* Recognises one sum, product or bitwise operation, or else the choice of the lesser or the greater. */
-static bool is_associative(const hd_function *f, const hd_type *element)
-{
-    if (hd_is_reference(element))
-        return false;
-    int size = hd_scalars[element->parts[0]].size, operations = 0, choices = 0, constants = 0;
-    HD_EACH_INST (inst, f) {
-        switch (inst->op) {
-        case HD_OP_ADD:
-        case HD_OP_MULTIPLY:
-        case HD_OP_AND:
-        case HD_OP_OR:
-        case HD_OP_XOR:
-        case HD_OP_MIN:
-        case HD_OP_MAX:
-        case HD_OP_LESS:
-        case HD_OP_LESS_EQUAL:
-            if (!is_input_pair(inst, size) || (element->kind == HD_COMPLEX && inst->op != HD_OP_ADD))
-                return false;
-            operations++;
-            break;
-        case HD_OP_PHI:
-        case HD_OP_SELECT:
-            for (int i = inst->op == HD_OP_SELECT; i < inst->count; i++)
-                if (origin(inst->args[i], size)->op != HD_OP_LOAD)
-                    return false;
-            choices++;
-            break;
-        case HD_OP_STORE: constants += hd_is_const(inst->args[3]); break;
-        case HD_OP_LOAD:
-        case HD_OP_JUMP:
-        case HD_OP_BRANCH:
-        case HD_OP_RETURN: break;
-        default:
-            if (!only_passes_on(inst, size))
-                return false;
-        }
+    HD_EACH (array, t->lowered->captured) {
+        HD_PUSH(arena, program->captured, array->handle);
+        length_slots[count] = slot + HD_ARRAY_SHAPE + array->type->count - 1;
+        types[count++] = array->type;
+        slot += array->type->part_count;
+        axes += array->type->count;
     }
-    int comparisons = 0;
-    HD_EACH_INST (inst, f)
-        comparisons += hd_ops[inst->op].rule == HD_TEST;
-    /* The constants are the zeros that a routine starts with. */
-    return operations == element->part_count && constants == element->part_count && choices == comparisons;
+    if (count > HD_MOST_ROUTINE_OPERANDS || axes > HD_MOST_ROUTINE_AXES)
+        hd_arena_fail(arena, HD_ERR_UNSUPPORTED,
+                      "with the device arrays that it captures, a ufunc may have %d operands, and %d core axes in all",
+                      HD_MOST_ROUTINE_OPERANDS, HD_MOST_ROUTINE_AXES);
+    program->arguments = program->parameters = hd_compound_type(arena, HD_TUPLE, count, types);
 }
 
 static void prepare(void *context)
@@ -317,7 +271,8 @@ static void prepare(void *context)
     const hd_routine_request *request = t->request;
     hd_program *program = HD_NEW(arena, hd_program, 1);
     program->place = &t->host->read(t->host, request->function)->place;
-    program->arguments = program->parameters = request->operands;
+    int *length_slots = HD_NEW(arena, int, request->operands->count + t->lowered->captured.count);
+    add_captured(arena, t, program, length_slots);
     program->body = hd_rewrite(arena, request->fuse ? hd_fuse(arena, t->lowered) : t->lowered,
                                (hd_pass){.name = "dropping polls", .replace = drop_poll});
     if (request->raises)
@@ -325,13 +280,13 @@ static void prepare(void *context)
     hd_find_effects(arena, program);
 
     hd_routine *routine = t->routine = HD_NEW(arena, hd_routine, 1);
-    *routine = (hd_routine){program, t->length_slots, .loop_cost = find_loop_cost(program->body), .heavy = is_heavy(program->body)};
-    for (int k = 0; k < request->operands->count; k++) {
+    *routine = (hd_routine){program, length_slots, .loop_cost = find_loop_cost(program->body), .heavy = is_heavy(program->body)};
+    for (int k = 0; k < program->arguments->count; k++) {
         routine->written |= (uint32_t)(k < request->output_count || program->arrays.at[k].written) << k;
-        routine->overwritten |= (uint32_t)is_overwritten(program->body, &program->arrays.at[k]) << k;
+        routine->overwritten |= (uint32_t)(k < request->output_count && (returns_result(request) || !program->links) && is_overwritten(program->body, &program->arrays.at[k])) << k;
     }
     routine->associative =
-        returns_result(request) && is_associative(program->body, request->operands->items[0]->element);
+        returns_result(request) && !program->captured.count && hd_is_associative(program->body, request->operands->items[0]->element);
 }
 
 hd_status hd_routine_new(hd_host *host, const hd_routine_request *request, const hd_routine **routine,

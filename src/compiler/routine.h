@@ -10,6 +10,7 @@
 #include "compiler/compiler.h"
 
 #define HD_UNKNOWN INT64_MIN
+enum { HD_MOST_ROUTINE_OPERANDS = 32, HD_MOST_ROUTINE_AXES = 32 };
 
 typedef struct {
     void *function;
@@ -27,7 +28,7 @@ typedef struct {
 
 /* Never changes, and lives in the host's arena. */
 typedef struct hd_routine {
-    const hd_program *program; /* its first `arrays` are the operands */
+    const hd_program *program; /* its first `arrays` are the operands, and then those that it captured */
     const int *length_slots;   /* by operand: the slot that it takes the length of its last axis from */
     uint32_t written;          /* a bit for each operand that it may write */
     uint32_t overwritten;      /* and for each whose old contents are sure to make no difference */

@@ -9,6 +9,8 @@
 /* Past this many, new shapes share the kernels that take any. */
 enum { MOST_SHAPED_KERNELS = 12 };
 
+_Static_assert(+HD_MOST_ROUTINE_OPERANDS <= +HD_MAX_OPERANDS && +HD_MOST_ROUTINE_AXES <= +HD_MAX_CORE_AXES, "a plan must have room for any routine");
+
 struct hd_loop_kernel {
     hd_device *device;
     hd_kernel *kernel;
@@ -47,7 +49,7 @@ void hd_loop_free_kernels(hd_loop *loop)
 static hd_source source_of(const hd_loop *loop, const char *text)
 {
     return (hd_source){text, loop->name, .optimize = !loop->unoptimized, .fastmath = loop->fastmath,
-                       .lineinfo = loop->lineinfo};
+                       .lineinfo = loop->lineinfo, .relocatable = loop->routine && loop->routine->program->links, .links = loop->links, .link_count = loop->link_count};
 }
 
 static hd_status compile(const hd_loop *loop, struct hd_loop_kernel *made, hd_error *err)

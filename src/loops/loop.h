@@ -25,6 +25,8 @@ typedef struct {
     uint8_t core_axes[HD_MAX_OPERANDS];
     bool by_rows; /* the function gets addresses in the operands, where it otherwise gets copies */
     bool unoptimized, generic, fastmath, lineinfo;
+    const struct hd_link_input *links; /* as in hd_source */
+    int link_count;
     bool checks_cuda; /* the CPU also compiles what a GPU would run */
 } hd_loop;
 

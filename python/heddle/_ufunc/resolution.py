@@ -115,6 +115,8 @@ def guesses(inputs: Sequence[Operand], dtype: DType | None, casting: Any) -> Ite
                 else each.dtype
                 for each in inputs
             )
+    if any(each.dtype == np.uint64 for each in inputs):
+        yield tuple(np.dtype(np.uint64) if each.origin == PYTHON_NUMBER and each.dtype.kind == "i" else each.dtype for each in inputs)
     yield own
 
 

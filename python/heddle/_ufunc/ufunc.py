@@ -201,7 +201,7 @@ class Ufunc(_core.Ufunc):
         """The loop for a call, and the dtype that it needs each operand in."""
         operands = [self._read_operand(at, *each) for at, each in enumerate(key)]
         outputs = [None if each.origin == resolution.ABSENT else each.dtype for each in operands[: self.nout]]
-        dtype = None if dtype is None else _native(dtype)
+        dtype = None if dtype is None else self._read_operand(-1, dtype, resolution.ABSENT).dtype
         casting = casting or "same_kind"
         if len(key) < self.nargs:
             return self._bind_reduction(operands[1], outputs[0], dtype)
@@ -226,7 +226,7 @@ class Ufunc(_core.Ufunc):
         try:
             from_dtype(dtype)
         except (NotImplementedError, TypingError):
-            raise TypeError(self._complaint(at, f"has the dtype {dtype}, which kernels lack")) from None
+            raise TypeError(self._complaint(at, f"{'has' if at >= 0 else 'cannot give'} the dtype {dtype}, which kernels lack")) from None
         return Operand(dtype, origin)
 
     def _candidates(

@@ -163,7 +163,7 @@ typedef struct {
     hd_link_input *inputs;
     int count;
 } hd_py_links;
-int hd_py_links_open(hd_py_links *links, const hd_py_kernel *kernel, const hd_py_program *program, int arch);
+int hd_py_links_open(hd_py_links *links, PyObject *linked, int arch, int most_registers);
 void hd_py_links_close(hd_py_links *links);
 
 /* variant.c */

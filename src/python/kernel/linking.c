@@ -40,13 +40,13 @@ static int read_input(PyObject *triple, hd_link_input *input)
     return 0;
 }
 
-int hd_py_links_open(hd_py_links *links, const hd_py_kernel *kernel, const hd_py_program *program, int arch)
+int hd_py_links_open(hd_py_links *links, PyObject *linked, int arch, int most_registers)
 {
     *links = (hd_py_links){0};
     PyObject *linking = PyImport_ImportModule(module);
     links->owner = linking ? PyObject_CallMethod(linking, "linker_inputs", "Oii",
-                                                 program->links ? program->links : Py_None, arch,
-                                                 kernel->limits.most_registers)
+                                                 linked ? linked : Py_None, arch,
+                                                 most_registers)
                            : NULL;
     Py_XDECREF(linking);
     if (!links->owner)

@@ -67,7 +67,8 @@ static PyObject *function_handle(hd_py_reader *reader, PyObject *object)
     PyObject *inner = hd_py_probe(reader, object, "_heddle_function"); /* a ufunc, with its signatures */
     if (inner && PyObject_TypeCheck(inner, &hd_py_kernel_type))
         return inner;
-    inner = hd_py_probe(reader, object, "py_func");
+    inner = hd_py_probe(reader, object, "_dispatcher"); /* one of numba's */
+    inner = hd_py_probe(reader, inner ? inner : object, "py_func");
     return inner && PyFunction_Check(inner) ? inner : NULL;
 }
 

@@ -1,8 +1,6 @@
 /* `f(inputs, outputs, keywords)`, from its arguments to its results. */
 #include "python/ufunc/ufunc.h"
 
-#include "python/kernel/kernel.h"
-
 #include <string.h>
 
 enum { ROWS_IN_BLOCK = 128 };
@@ -188,7 +186,11 @@ static int prepare(run *r)
         if (hd_py_call_arrange(call, k, &call->views[k]) < 0)
             return -1;
     }
-    return 0;
+    hd_py_loop *loop = r->binding->loop;
+    for (int k = call->key.count; k < loop->loop.count; k++)
+        if (hd_py_call_add_captured(call, k, (hd_py_array *)PyList_GET_ITEM(loop->captured, k - call->key.count), writes(r, k)) < 0)
+            return -1;
+    return hd_py_loop_link(loop, hd_stream_device(call->stream));
 }
 
 static hd_status run_loop(void *context, hd_error *err)

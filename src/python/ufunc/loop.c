@@ -1,8 +1,6 @@
 /* The Loop type: one visit to the compiler, and the kernels that the engine then makes of the routine. */
 #include "python/ufunc/ufunc.h"
 
-#include "python/kernel/kernel.h"
-
 typedef struct {
     hd_py_reader reader;
     PyObject *signature, *operands, *dimensions, *lengths;
@@ -14,6 +12,7 @@ typedef struct {
 static void read_signature(void *context)
 {
     visit *v = context;
+    v->reader.host.passes_captures = true;
     v->request.signature = hd_py_read_signature(&v->reader, v->signature);
 }
 
@@ -54,7 +53,28 @@ static hd_status type_loop(hd_py_loop *self, visit *v, hd_error *err)
                            .lineinfo = kernel->lineinfo,
                            .checks_cuda = hd_py_setting_is("HEDDLE_CHECK_CUDA", "1")};
     hd_loop_adopt(&self->loop, routine, v->request.output_count);
-    return HD_OK;
+    self->linked = Py_XNewRef(v->reader.links);
+    self->captured = PyList_New(0);
+    HD_EACH (array, routine->program->captured)
+        if (self->captured && PyList_Append(self->captured, array) < 0)
+            Py_CLEAR(self->captured);
+    return self->captured ? HD_OK : hd_fail(err, HD_ERR_MEMORY, "out of host memory");
+}
+
+int hd_py_loop_link(hd_py_loop *loop, hd_device *device)
+{
+    if (!loop->loop.routine->program->links || loop->links.owner || !hd_device_is_gpu(device))
+        return 0;
+    hd_py_links links;
+    int status = hd_py_links_open(&links, loop->linked, hd_device_describe(device)->arch, 0);
+    if (status < 0 || loop->links.owner) { /* Python ran, and so may other threads */
+        hd_py_links_close(&links);
+        return status;
+    }
+    loop->links = links;
+    loop->loop.links = links.inputs;
+    loop->loop.link_count = links.count;
+    return 0;
 }
 
 static PyObject *loop_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
@@ -86,6 +106,9 @@ static void loop_free(PyObject *object)
 {
     hd_py_loop *self = (hd_py_loop *)object;
     hd_loop_free_kernels(&self->loop);
+    hd_py_links_close(&self->links);
+    Py_XDECREF(self->captured);
+    Py_XDECREF(self->linked);
     hd_arena_free(&self->arena);
     Py_TYPE(object)->tp_free(object);
 }

@@ -157,6 +157,27 @@ int hd_py_call_read(hd_py_call *call)
     return 0;
 }
 
+int hd_py_call_add_captured(hd_py_call *call, int operand, hd_py_array *array, bool written)
+{
+    if (written && array->readonly)
+        return hd_py_call_fail(call, PyExc_ValueError, -1, "the function may write to a read-only array that it captured");
+    if (call->ndim + array->ndim > HD_MAX_DIMS)
+        return hd_py_call_fail(call, PyExc_ValueError, -1, "with those of a captured array, there are more than %d axes", HD_MAX_DIMS);
+    if (hd_device_describe(hd_stream_device(call->stream))->ordinal == HD_HOST_ORDINAL &&
+        !(call->stream = hd_py_stream_on(array->device, call->stream_object)))
+        return -1;
+    if (!call->loan.stream)
+        call->loan = (hd_py_loan){.stream = call->stream};
+    hd_view *view = &call->views[operand];
+    hd_py_array_view(array, view);
+    view->ndim += call->ndim;
+    for (int axis = view->ndim - 1; axis >= 0; axis--) {
+        view->shape[axis] = axis < call->ndim ? call->shape[axis] : view->shape[axis - call->ndim];
+        view->strides[axis] = axis < call->ndim ? 0 : view->strides[axis - call->ndim];
+    }
+    return hd_py_loan_add(&call->loan, array);
+}
+
 int hd_py_call_run(const hd_py_call *call, hd_status (*work)(void *context, hd_error *err), void *context)
 {
     hd_error err;

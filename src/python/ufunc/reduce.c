@@ -200,8 +200,13 @@ static PyObject *compute(reduction *r)
     hd_py_call *call = &r->call;
     const hd_py_ufunc_binding *binding =
         hd_py_call_read(call) < 0 || read_axes(r) < 0 ? NULL : hd_py_ufunc_bind(call);
-    if (!binding)
+    if (!binding || hd_py_loop_link(binding->loop, hd_stream_device(call->stream)) < 0)
         return NULL;
+    if (PyList_GET_SIZE(binding->loop->captured)) {
+        hd_error err;
+        hd_fail(&err, HD_ERR_UNSUPPORTED, "the function of a reduction cannot capture a device array\n  hint: capture a NumPy array");
+        return hd_py_raise(&err);
+    }
     r->loop = &binding->loop->loop;
     r->dtype = (PyArray_Descr *)PyTuple_GET_ITEM(binding->dtypes, OUT);
     PyObject *result = choose_order(r) < 0 || convert_input(r) < 0 ? NULL : reduce_into_new(r);

@@ -10,6 +10,7 @@
 #define HD_PYTHON_UFUNC_UFUNC_H
 
 #include "python/exchange/borrow.h"
+#include "python/kernel/kernel.h"
 
 #include "compiler/routine.h"
 #include "loops/loop.h"
@@ -19,6 +20,9 @@ typedef struct {
     PyObject_HEAD
     hd_arena arena;
     hd_loop loop;
+    PyObject *captured; /* a list of the device arrays that follow the operands */
+    PyObject *linked;   /* as the reader left them */
+    hd_py_links links;  /* opened by the first call on a GPU */
 } hd_py_loop;
 
 /* As heddle/_ufunc/resolution.py numbers them. */
@@ -82,6 +86,7 @@ typedef struct {
 
 /* loop.c */
 extern PyTypeObject hd_py_loop_type;
+int hd_py_loop_link(hd_py_loop *loop, hd_device *device);
 PyObject *hd_py_infer_result(PyObject *module, PyObject *args);
 
 /* ufunc.c */
@@ -97,6 +102,8 @@ PyObject *hd_py_call_end(hd_py_call *call, PyObject *result);
 bool hd_py_call_is_overridden(const hd_py_call *call);
 /* From `given`, fills in the arrays, their views and their part of the key, and chooses the stream. */
 int hd_py_call_read(hd_py_call *call);
+/* Adds the view of a device array that the function captured, and moves work for the host to its device. */
+int hd_py_call_add_captured(hd_py_call *call, int operand, hd_py_array *array, bool written);
 /* Runs work on the call's stream, without the GIL. */
 int hd_py_call_run(const hd_py_call *call, hd_status (*work)(void *context, hd_error *err), void *context);
 /* A new array where the operands are, with `layout`'s shape and strides. Fills in the rest of `layout`. */
