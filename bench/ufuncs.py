@@ -99,7 +99,7 @@ def bandwidth(case: Case, copy: Trial, copied_bytes: int) -> None:
     work = on_device(cuda, case)
     moved = check(work(), case)
     print(f"\n{case.title}")
-    entries = {
+    entries: dict[str, Callable[[], Trial]] = {
         "copy": lambda: lambda: copy() * moved / copied_bytes,
         "heddle": lambda: timed(work, cuda.synchronize, REPEATS),
         "PyTorch": partial(in_torch, case),
@@ -116,7 +116,7 @@ def bandwidth_cases(x: Array) -> list[Case]:
         Case("Add, int8", adder, add, (bytes_, bytes_)),
         Case("Add a row to a matrix", adder, add, (square, square[0]), in_numba=False),
     ]
-    for width in (32, 256, 4096):
+    for width in (32, 256, 1024, 16384):
         rows = x.reshape(-1, width)
         cases.append(
             Case(f"Gufunc row sum, width {width}", row_summer, lambda a: a.sum(1), (rows,), width == 32)
@@ -176,7 +176,7 @@ def inverses(x: Array) -> None:
         return timed(partial(library.linalg.inv, library.from_dlpack(device)), cuda.synchronize, 2)
 
     print(f"\n{len(stack):,} inverses of 3 x 3, float32")
-    entries = {
+    entries: dict[str, Callable[[], Trial]] = {
         "heddle": lambda: timed(partial(inv, device), cuda.synchronize, REPEATS),
         "PyTorch": partial(in_library, "torch"),
         "CuPy": partial(in_library, "cupy"),

@@ -1,6 +1,6 @@
 """Random calls against NumPy: broadcasts, layouts, dtypes, places and `out`.
 
-Each new kind of plan compiles a kernel, so the default is a short search. HEDDLE_TEST_PROGRAMS sets its length.
+Each new kind of plan compiles a kernel, so the search is short. HEDDLE_TEST_PROGRAMS sets its length.
 """
 
 import math
@@ -40,7 +40,7 @@ def matmul(a, b, out):
 
 
 class Operand:
-    """One random view of two equal buffers: `expected` is for NumPy, and `actual` is on the host or the device."""
+    """A random view of two equal buffers: `expected` for NumPy, and `actual` on the host or the device."""
 
     def __init__(self, draw, shape, dtype):
         order = draw(st.permutations(range(len(shape))))

@@ -119,7 +119,8 @@ def test_out_of_every_kind():
     assert not host[:, ::2].any()
     assert_same(minus(x, 2, out=(Interfaced(device.T),)).copy_to_host(), x - 2)
     assert_same(device.T, x - 2)
-    assert minus(1.0, 3.0, swapped := np.zeros(2, ">f8")) is swapped
+    swapped = np.zeros(2, ">f8")
+    assert minus(1.0, 3.0, swapped) is swapped
     assert_same(swapped, [-2, -2])
 
 
@@ -157,12 +158,17 @@ def test_a_new_output_keeps_the_order_of_its_inputs():
     assert minus(x, x.copy("C")).flags.c_contiguous
 
 
-@pytest.mark.parametrize(("dtype", "shape"), [("u1", (260, 132)), ("u1", (3, 5000)), ("i2", (70, 134)), ("u1", (4, 12))])
+@pytest.mark.parametrize(
+    ("dtype", "shape"), [("u1", (260, 132)), ("u1", (3, 5000)), ("i2", (70, 134)), ("u1", (4, 12))]
+)
 def test_small_items_in_opposite_orders(dtype, shape):
     a, b = np.random.default_rng(0).integers(0, 99, (2, *shape)).astype(dtype)
     across = cuda.to_device(b.T.copy()).T
     assert_same(across.reshape(shape, copy=True), b)
-    assert_same(minus(a, across, out=cuda.to_device(a.astype("i4")), where=a > 9), np.where(a > 9, a - b.astype(int), a))
+    assert_same(
+        minus(a, across, out=cuda.to_device(a.astype("i4")), where=a > 9),
+        np.where(a > 9, a - b.astype(int), a),
+    )
 
 
 def test_streams():

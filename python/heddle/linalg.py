@@ -1,6 +1,6 @@
 """Linear algebra for stacks of small matrices, with one thread to a matrix.
 
-Each function is a gufunc, with the shapes of its namesake in NumPy 2. A kernel can call it too, on one matrix:
+Each is a gufunc, with the shapes of its namesake in NumPy 2. A kernel can call it too, on one matrix:
 `matmul(a, b, out)`, `inv(a, out)`, `solve(a, b, out)` and `det(a)`.
 """
 
@@ -74,7 +74,7 @@ solve = _gufunc(
     _linalg.solve_each,
     "(n,n),(n,k?)->(n,k?)",
     _INEXACT,
-    "The x with a @ x = b for each matrix, or NaNs if it is singular. `b` is a vector only if it has one axis.",
+    "Each x with a @ x = b, or NaNs where `a` is singular. `b` is a vector only if it has one axis.",
 )
 det = _gufunc(
     _Factorising,

@@ -223,7 +223,8 @@ static bool is_heavy(const hd_function *f)
 static int cost_of(const hd_inst *inst)
 {
     const char *text = hd_ops[inst->op].text;
-    bool calls = inst->op == HD_OP_DIVIDE || inst->op == HD_OP_LIBDEVICE || (text && text[0] == '@' && inst->op != HD_OP_FMA);
+    bool calls = inst->op == HD_OP_DIVIDE || inst->op == HD_OP_LIBDEVICE ||
+                 (text && text[0] == '@' && inst->op != HD_OP_FMA);
     return calls ? CALL_COST : inst->op != HD_OP_PHI && !hd_has(inst, HD_ENDS);
 }
 
@@ -258,9 +259,10 @@ static void add_captured(hd_arena *arena, const typing *t, hd_program *program, 
         axes += array->type->count;
     }
     if (count > HD_MOST_ROUTINE_OPERANDS || axes > HD_MOST_ROUTINE_AXES)
-        hd_arena_fail(arena, HD_ERR_UNSUPPORTED,
-                      "with the device arrays that it captures, a ufunc may have %d operands, and %d core axes in all",
-                      HD_MOST_ROUTINE_OPERANDS, HD_MOST_ROUTINE_AXES);
+        hd_arena_fail(
+            arena, HD_ERR_UNSUPPORTED,
+            "with the device arrays that it captures, a ufunc may have %d operands, and %d core axes in all",
+            HD_MOST_ROUTINE_OPERANDS, HD_MOST_ROUTINE_AXES);
     program->arguments = program->parameters = hd_compound_type(arena, HD_TUPLE, count, types);
 }
 
@@ -280,13 +282,17 @@ static void prepare(void *context)
     hd_find_effects(arena, program);
 
     hd_routine *routine = t->routine = HD_NEW(arena, hd_routine, 1);
-    *routine = (hd_routine){program, length_slots, .loop_cost = find_loop_cost(program->body), .heavy = is_heavy(program->body)};
+    *routine = (hd_routine){program, length_slots, .loop_cost = find_loop_cost(program->body),
+                            .heavy = is_heavy(program->body)};
     for (int k = 0; k < program->arguments->count; k++) {
         routine->written |= (uint32_t)(k < request->output_count || program->arrays.at[k].written) << k;
-        routine->overwritten |= (uint32_t)(k < request->output_count && (returns_result(request) || !program->links) && is_overwritten(program->body, &program->arrays.at[k])) << k;
+        routine->overwritten |=
+            (uint32_t)(k < request->output_count && (returns_result(request) || !program->links) &&
+                       is_overwritten(program->body, &program->arrays.at[k]))
+            << k;
     }
-    routine->associative =
-        returns_result(request) && !program->captured.count && hd_is_associative(program->body, request->operands->items[0]->element);
+    routine->associative = returns_result(request) && !program->captured.count &&
+                           hd_is_associative(program->body, request->operands->items[0]->element);
 }
 
 hd_status hd_routine_new(hd_host *host, const hd_routine_request *request, const hd_routine **routine,

@@ -8,7 +8,7 @@
 
 enum {
     LANES = 3,
-    CHUNK_BYTES = 256 << 20, /* of all operands; each transfer must be long enough to keep many cores busy */
+    CHUNK_BYTES = 256 << 20,  /* of all operands; each transfer must be long enough to keep many cores busy */
     ENOUGH_THREADS = 1 << 18, /* fewer would leave part of a GPU idle, so long rows make larger chunks */
     LARGEST_SHARE = 16,       /* of the GPU's memory, for one chunk */
 };

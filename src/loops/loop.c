@@ -9,7 +9,8 @@
 /* Past this many, new shapes share the kernels that take any. */
 enum { MOST_SHAPED_KERNELS = 12 };
 
-_Static_assert(+HD_MOST_ROUTINE_OPERANDS <= +HD_MAX_OPERANDS && +HD_MOST_ROUTINE_AXES <= +HD_MAX_CORE_AXES, "a plan must have room for any routine");
+_Static_assert(+HD_MOST_ROUTINE_OPERANDS <= +HD_MAX_OPERANDS && +HD_MOST_ROUTINE_AXES <= +HD_MAX_CORE_AXES,
+               "a plan must have room for any routine");
 
 struct hd_loop_kernel {
     hd_device *device;
@@ -48,8 +49,14 @@ void hd_loop_free_kernels(hd_loop *loop)
 
 static hd_source source_of(const hd_loop *loop, const char *text)
 {
-    return (hd_source){text, loop->name, .optimize = !loop->unoptimized, .fastmath = loop->fastmath,
-                       .lineinfo = loop->lineinfo, .relocatable = loop->routine && loop->routine->program->links, .links = loop->links, .link_count = loop->link_count};
+    return (hd_source){text,
+                       loop->name,
+                       .optimize = !loop->unoptimized,
+                       .fastmath = loop->fastmath,
+                       .lineinfo = loop->lineinfo,
+                       .relocatable = loop->routine && loop->routine->program->links,
+                       .links = loop->links,
+                       .link_count = loop->link_count};
 }
 
 static hd_status compile(const hd_loop *loop, struct hd_loop_kernel *made, hd_error *err)
@@ -93,25 +100,24 @@ static struct hd_loop_kernel *look_up(const hd_loop *loop, const hd_device *devi
     return entry;
 }
 
-static hd_status find_kernel(hd_loop *loop, hd_device *device, const hd_plan_kind *kind,
-                             const struct hd_loop_kernel **found, hd_error *err)
+/* NULL if it fails. */
+static const struct hd_loop_kernel *add_kernel(hd_loop *loop, hd_device *device, const hd_plan_kind *kind,
+                                               hd_error *err)
 {
-    struct hd_loop_kernel *entry = look_up(loop, device, kind);
+    struct hd_loop_kernel *entry = calloc(1, sizeof *entry);
     if (!entry) {
-        struct hd_loop_kernel made = {device, .next = loop->kernels};
-        memcpy(&made.kind, kind, size_of(kind));
-        HD_TRY(compile(loop, &made, err));
-        entry = malloc(sizeof *entry);
-        if (!entry) {
-            hd_kernel_release(made.kernel);
-            return hd_fail(err, HD_ERR_MEMORY, "out of host memory");
-        }
-        *entry = made;
-        while (!atomic_compare_exchange_weak(&loop->kernels, &entry->next, entry)) {
-        }
+        hd_fail(err, HD_ERR_MEMORY, "out of host memory");
+        return NULL;
     }
-    *found = entry;
-    return HD_OK;
+    entry->device = device;
+    memcpy(&entry->kind, kind, size_of(kind));
+    if (compile(loop, entry, err) != HD_OK) {
+        free(entry);
+        return NULL;
+    }
+    while (!atomic_compare_exchange_weak(&loop->kernels, &entry->next, entry)) {
+    }
+    return entry;
 }
 
 enum { MOST_WORDS = 4 + 3 * HD_MAX_DIMS + HD_MAX_OPERANDS * (2 + HD_MAX_DIMS) + HD_MOST_SLOTS };
@@ -120,7 +126,8 @@ enum { MOST_WORDS = 4 + 3 * HD_MAX_DIMS + HD_MAX_OPERANDS * (2 + HD_MAX_DIMS) + 
 static void write_parameter(const hd_plan *plan, void *faults, uint64_t *words)
 {
     const hd_plan_kind *kind = &plan->kind;
-    uint64_t *all_steps = words++, lanes = kind->walk == HD_WALKS_ELEMENTS && !hd_is_tiled(kind) ? kind->lanes : 1;
+    uint64_t *all_steps = words++,
+             lanes = kind->walk == HD_WALKS_ELEMENTS && !hd_is_tiled(kind) ? kind->lanes : 1;
     *all_steps = 1;
     *words++ = (uint64_t)plan->share;
     for (int axis = 0; axis < kind->ndim; axis++) {
@@ -148,8 +155,10 @@ static void write_parameter(const hd_plan *plan, void *faults, uint64_t *words)
 hd_status hd_plan_launch(const hd_plan *plan, hd_loop *loop, hd_stream *stream, hd_error *err)
 {
     hd_device *device = hd_stream_device(stream);
-    const struct hd_loop_kernel *entry = NULL;
-    HD_TRY(find_kernel(loop, device, &plan->kind, &entry, err));
+    const struct hd_loop_kernel *entry = look_up(loop, device, &plan->kind);
+    entry = entry ? entry : add_kernel(loop, device, &plan->kind, err);
+    if (!entry)
+        return err->status;
     uint64_t words[MOST_WORDS];
     write_parameter(plan, entry->faults, words);
     uint64_t blocks = hd_parts_of(words[0], (uint64_t)plan->share);

@@ -104,7 +104,8 @@ static void choose_sides(hd_plan *plan, int bytes)
         bool covered[] = {(1 << bits[0]) >= lengths[0], (1 << bits[1]) >= lengths[1]};
         int side = covered[0] != covered[1] ? covered[0] : bits[1] <= bits[0];
         int room = bytes * ((1 << (bits[0] + !side)) + 1) << (bits[1] + side);
-        if (bits[0] + bits[1] >= LEAST_TILE_BITS + lane_bits && (room > TILE_ROOM || (covered[0] && covered[1])))
+        if (bits[0] + bits[1] >= LEAST_TILE_BITS + lane_bits &&
+            (room > TILE_ROOM || (covered[0] && covered[1])))
             break;
         bits[side]++;
     }
@@ -114,14 +115,15 @@ static void choose_sides(hd_plan *plan, int bytes)
 static void choose_tile_lanes(hd_plan *plan, int size, int bytes)
 {
     hd_plan_kind *kind = &plan->kind;
-    int last = kind->ndim - 1, lanes = size < WORD && bytes <= 2 * WORD ? WORD / size : 1;
+    int last = kind->ndim - 1, lanes = size > 2 || bytes > 2 * WORD ? 1 : size == 2 ? WORD / 2 : WORD;
     bool on_way_out = plan->shape[last] % lanes == 0, on_way_in = plan->shape[last - 1] % lanes == 0;
     for (int k = 0; k < plan->count; k++) {
         size_t load = (size_t)lanes * kind->sizes[k];
         if (kind->movements[k] == HD_MOVES_DENSE)
             on_way_out &= load <= WIDEST_LOAD && is_aligned(plan, k, last, load);
         if (kind->movements[k] == HD_MOVES_ACROSS)
-            on_way_in &= load == WORD && *stride(plan, k, last - 1) == size && is_aligned(plan, k, last - 1, WORD);
+            on_way_in &=
+                load == WORD && *stride(plan, k, last - 1) == size && is_aligned(plan, k, last - 1, WORD);
     }
     kind->lanes = (uint8_t)(on_way_out ? lanes : 1);
     kind->rounds = on_way_in ? kind->lanes : 1;
@@ -160,7 +162,8 @@ static void choose_lanes(hd_plan *plan)
                          (kind->ndim > 1 && (size_t)plan->shape[kind->ndim - 1] < lanes)))
         lanes /= 2;
     for (int k = 1; k < plan->count && lanes > 1; k++)
-        if (kind->movements[k] == HD_MOVES_DENSE && !is_aligned(plan, k, kind->ndim - 1, lanes * kind->sizes[k]))
+        if (kind->movements[k] == HD_MOVES_DENSE &&
+            !is_aligned(plan, k, kind->ndim - 1, lanes * kind->sizes[k]))
             kind->movements[k] = HD_MOVES_STRIDED;
     size_t rounds = WIDEST_LOAD / (lanes * (size_t)largest);
     kind->lanes = (uint8_t)lanes;

@@ -34,7 +34,8 @@ typedef struct {
     uint32_t kept; /* the outputs that are loaded, since the function may read them or leave them alone */
     uint8_t walk, ndim;
     uint8_t lanes;  /* neighbours on the last axis that one GPU thread loads at once */
-    uint8_t rounds; /* of loads that a GPU thread starts before it needs the first; of a tile, its lanes on the way in */
+    uint8_t rounds; /* of loads that a GPU thread starts before it needs the first; of a tile, its lanes on
+                       the way in */
     uint8_t
         tile_bits[2]; /* the logarithms of a tile's sides along the last two axes; zeros if there are none */
     uint8_t wide;     /* whether an offset may pass 31 bits */

@@ -129,7 +129,7 @@ static void make_plan(hd_plan *plan, hd_reduction how, const hd_view *out, const
     plan->extras[HD_REDUCED_STRIDE] = stride;
     plan->extras[HD_PIECE_LENGTH] = chosen.piece;
     ptrdiff_t step_items = (chosen.piece < length ? chosen.piece : length) << kind->tile_bits[1];
-    plan->share = gpu ? HD_LOOP_THREADS / chosen.group : larger(1, CPU_PIECE / step_items);
+    plan->share = gpu ? HD_LOOP_THREADS / chosen.group : 1 + CPU_PIECE / (1 + step_items);
 }
 
 static hd_status run_level(const reducer *r, const hd_view *out, const hd_view *in, int axis, level chosen,

@@ -104,8 +104,8 @@ static size_t stage_operand(hd_plan *plan, const hd_loop *loop, int k, size_t by
     return rows->pitches[k] = (uint16_t)(staged ? pitch : 0);
 }
 
-/* `row_bytes` is 0 for the operands that cannot be staged. Long rows leave room for few threads, and a function
- * that computes much would then lose more than its loads and stores gain. */
+/* `row_bytes` is 0 for the operands that cannot be staged. Long rows leave room for few threads, and a
+ * function that computes much would then lose more than its loads and stores gain. */
 static void choose_staging(hd_plan *plan, const hd_loop *loop, const size_t *row_bytes)
 {
     hd_rows_kind *rows = &plan->kind.rows;

@@ -9,28 +9,38 @@
 
 /* Small items go LANES to a word on their way out of a tile, and ROUNDS to a word on their way in. The odd
  * number of words between columns spreads neighbours along either side over the banks. */
-#define DECLARE(k) __shared__ __align__(16) T##k tile##k[MOVES##k == ACROSS ? WIDTH / LANES : 1][LANES * (HEIGHT + 1)];
+#define DECLARE(k) \
+    __shared__ __align__(16) T##k tile##k[MOVES##k == ACROSS ? WIDTH / LANES : 1][LANES * (HEIGHT + 1)];
 #define CELL(k, x) tile##k[(u32)(x) / LANES][(u32)(x) % LANES * HEIGHT + row]
 #define ITEM(k, x) (*(T##k *)(p.a##k.data + (at##k + row * STRIDE(k, NDIM - 2) + (x)*STRIDE(k, NDIM - 1))))
 #define WHOLE(k) (*(BYTES(LANE_BYTES##k) *)&ITEM(k, column))
 #define EACH_LANE _Pragma("unroll") for (u32 lane = 0; lane < LANES; lane++)
-#define FILL(k)                           \
-    if (MOVES##k == ACROSS && ROUNDS > 1) \
+#define FILL(k)                                              \
+    if (MOVES##k == ACROSS && ROUNDS > 1)                    \
         *(u32 *)&CELL(k, column) = *(u32 *)&ITEM(k, column); \
-    else if (MOVES##k == ACROSS)          \
+    else if (MOVES##k == ACROSS)                             \
         CELL(k, column) = ITEM(k, column);
-#define VARIABLE(k) union { BYTES(LANE_BYTES##k) whole; T##k at[LANES]; } a##k;
-#define LOAD(k) \
-    if (LANES > 1 && MOVES##k == DENSE) \
-        a##k.whole = WHOLE(k); \
-    else \
-        EACH_LANE a##k.at[lane] = MOVES##k == CONSTANT ? p.a##k.value : MOVES##k == ACROSS ? CELL(k, column + lane) : ITEM(k, column + (int)lane);
-#define KEEP(k) if (IS_KEPT(k)) { LOAD(k) }
+#define VARIABLE(k)                 \
+    union {                         \
+        BYTES(LANE_BYTES##k) whole; \
+        T##k at[LANES];             \
+    } a##k;
+#define LOAD(k)                                                                 \
+    if (LANES > 1 && MOVES##k == DENSE)                                         \
+        a##k.whole = WHOLE(k);                                                  \
+    else                                                                        \
+        EACH_LANE a##k.at[lane] = MOVES##k == CONSTANT ? p.a##k.value           \
+                                  : MOVES##k == ACROSS ? CELL(k, column + lane) \
+                                                       : ITEM(k, column + (int)lane);
+#define KEEP(k)       \
+    if (IS_KEPT(k)) { \
+        LOAD(k)       \
+    }
 #define PLACE(k) a##k.at[lane]
-#define STORE(k) \
+#define STORE(k)                        \
     if (LANES > 1 && MOVES##k == DENSE) \
-        WHOLE(k) = a##k.whole; \
-    else \
+        WHOLE(k) = a##k.whole;          \
+    else                                \
         EACH_LANE ITEM(k, column + (int)lane) = PLACE(k);
 
 extern "C" __global__ void __launch_bounds__(THREADS) NAME(const plan p)
@@ -48,7 +58,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) NAME(const plan p)
     enum { TALL = HEIGHT / ROUNDS, WIDE = WIDTH / LANES }; /* in words */
 #pragma unroll
     for (int done = 0; done < TALL * WIDTH; done += THREADS) {
-        const int row = (threadIdx.x % TALL + done % TALL) * ROUNDS, column = threadIdx.x / TALL + done / TALL;
+        const int row = (threadIdx.x % TALL + done % TALL) * ROUNDS,
+                  column = threadIdx.x / TALL + done / TALL;
         if (row < height && column < width) {
             INPUTS(FILL)
         }

@@ -99,7 +99,7 @@ def _differs(given: DType | None, declared: DType) -> bool:
 def guesses(inputs: Sequence[Operand], dtype: DType | None, casting: Any) -> Iterator[tuple[DType, ...]]:
     """The types to try for a function without signatures, in order.
 
-    A Python number takes the precision of the floats beside it. Integers keep 64 bits, as all arithmetic does.
+    A Python number takes the precision of the floats beside it. Integers keep 64 bits.
     """
     own = tuple(each.dtype for each in inputs)
     if dtype is not None:
@@ -116,7 +116,10 @@ def guesses(inputs: Sequence[Operand], dtype: DType | None, casting: Any) -> Ite
                 for each in inputs
             )
     if any(each.dtype == np.uint64 for each in inputs):
-        yield tuple(np.dtype(np.uint64) if each.origin == PYTHON_NUMBER and each.dtype.kind == "i" else each.dtype for each in inputs)
+        yield tuple(
+            np.dtype(np.uint64) if each.origin == PYTHON_NUMBER and each.dtype.kind == "i" else each.dtype
+            for each in inputs
+        )
     yield own
 
 

@@ -27,7 +27,7 @@ class Ufunc(_core.Ufunc):
 
     __name__: str
     __qualname__: str
-    py_func: FunctionType
+    py_func: Any
     target: str
     identity: Any
     _layout: Layout
@@ -226,7 +226,11 @@ class Ufunc(_core.Ufunc):
         try:
             from_dtype(dtype)
         except (NotImplementedError, TypingError):
-            raise TypeError(self._complaint(at, f"{'has' if at >= 0 else 'cannot give'} the dtype {dtype}, which kernels lack")) from None
+            raise TypeError(
+                self._complaint(
+                    at, f"{'has' if at >= 0 else 'cannot give'} the dtype {dtype}, which kernels lack"
+                )
+            ) from None
         return Operand(dtype, origin)
 
     def _candidates(

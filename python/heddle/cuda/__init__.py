@@ -19,6 +19,11 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from heddle.cuda.kernels.reduction import Reduce as Reduce
+    from heddle.cuda.kernels.reduction import reduce as reduce
+    from heddle.cuda.vectorizers import guvectorize as guvectorize
+    from heddle.cuda.vectorizers import vectorize as vectorize
+
 _HOST_API = """
     Device Event IpcHandle MappedMemory MemoryInfo MemoryPointer PinnedMemory Stream close cuda_error
     current_context default_stream defer_cleanup detect devicearray devices driver event event_elapsed_time

@@ -1,10 +1,16 @@
 """`vectorize` and `guvectorize` with the GPU as their default target, and what numba's own call for it."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, overload
 
 from heddle._ufunc import decorators
 from heddle._ufunc.ufunc import Ufunc
+
+
+@overload
+def vectorize(signatures: Callable[..., Any], **options: Any) -> Ufunc: ...
+@overload
+def vectorize(signatures: object = (), **options: Any) -> Callable[[Any], Ufunc]: ...
 
 
 def vectorize(signatures: Any = (), *, target: str = "cuda", **options: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Small matrices, one to a thread. Loops index by their counters, so that constant shapes stay in registers."""
+"""Small matrices, one to a thread. Loops index by their counters, so constant shapes stay in registers."""
 
 import math
 from typing import Any

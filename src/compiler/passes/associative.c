@@ -1,5 +1,6 @@
 /* Recognises functions of two values that a reduction may regroup: one sum, product or bitwise operation, or
- * a choice between the two by comparing them. The body is a routine's, so it loads both and stores the result.
+ * a choice between the two by comparing them. The body is a routine's, so it loads both and stores the
+ * result.
  */
 #include "compiler/passes/passes.h"
 
@@ -35,7 +36,8 @@ static bool is_operation(const hd_inst *inst, const hd_type *element)
     for (int i = 0; i < (element->kind == HD_COMPLEX ? 1 : HD_COUNT(associative)); i++) {
         if (inst->op != associative[i])
             continue;
-        const hd_inst *a = origin(inst->args[0], element->parts[0]), *b = origin(inst->args[1], element->parts[0]);
+        const hd_inst *a = origin(inst->args[0], element->parts[0]),
+                      *b = origin(inst->args[1], element->parts[0]);
         return is_input(a) && is_input(b) && a->args[0] != b->args[0] && a->args[1] == b->args[1];
     }
     return false;
@@ -64,8 +66,10 @@ static bool helps_to_choose(const hd_inst *inst, hd_scalar part)
     if (hd_ops[inst->op].rule == HD_TEST || hd_ops[inst->op].rule == HD_REAL_TEST)
         return part != HD_BOOL && all_are(inst, 0, part, is_input);
     if (inst->type == HD_BOOL && part != HD_BOOL)
-        return hd_ops[inst->op].effects == HD_PURE && inst->op != HD_OP_CONVERT && all_are(inst, 0, part, is_condition);
-    return (inst->op == HD_OP_PHI || inst->op == HD_OP_SELECT) && all_are(inst, inst->op == HD_OP_SELECT, part, is_chosen);
+        return hd_ops[inst->op].effects == HD_PURE && inst->op != HD_OP_CONVERT &&
+               all_are(inst, 0, part, is_condition);
+    return (inst->op == HD_OP_PHI || inst->op == HD_OP_SELECT) &&
+           all_are(inst, inst->op == HD_OP_SELECT, part, is_chosen);
 }
 
 bool hd_is_associative(const hd_function *f, const hd_type *element)
@@ -78,17 +82,20 @@ bool hd_is_associative(const hd_function *f, const hd_type *element)
         const hd_inst *stored = inst->op == HD_OP_STORE ? origin(inst->args[3], part) : NULL;
         if (stored) { /* a routine starts by storing zeros */
             bool is_result = stores++ >= element->part_count;
-            if (is_result && !is_operation(stored, element) && (element->part_count > 1 || !is_chosen(stored)))
+            if (is_result && !is_operation(stored, element) &&
+                (element->part_count > 1 || !is_chosen(stored)))
                 return false;
         } else if (is_operation(inst, element)) {
             operations++;
         } else if (helps_to_choose(inst, part)) {
             choices++;
-        } else if (!is_input(inst) && !passes_on(inst, part) && (!hd_has(inst, HD_ENDS) || inst->op == HD_OP_RAISE)) {
+        } else if (!is_input(inst) && !passes_on(inst, part) &&
+                   (!hd_has(inst, HD_ENDS) || inst->op == HD_OP_RAISE)) {
             return false;
         }
         if (inst->block->loop_end >= 0)
             return false;
     }
-    return stores == 2 * element->part_count && (operations ? operations == element->part_count && !choices : true);
+    return stores == 2 * element->part_count &&
+           (operations ? operations == element->part_count && !choices : true);
 }

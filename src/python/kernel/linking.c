@@ -44,9 +44,8 @@ int hd_py_links_open(hd_py_links *links, PyObject *linked, int arch, int most_re
 {
     *links = (hd_py_links){0};
     PyObject *linking = PyImport_ImportModule(module);
-    links->owner = linking ? PyObject_CallMethod(linking, "linker_inputs", "Oii",
-                                                 linked ? linked : Py_None, arch,
-                                                 most_registers)
+    links->owner = linking ? PyObject_CallMethod(linking, "linker_inputs", "Oii", linked ? linked : Py_None,
+                                                 arch, most_registers)
                            : NULL;
     Py_XDECREF(linking);
     if (!links->owner)

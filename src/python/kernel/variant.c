@@ -149,7 +149,8 @@ static const hd_py_variant *add(const hd_py_kernel *kernel, hd_py_program *progr
 {
     build b = {.kernel = kernel, .typed = program->typed, .device = device, .facts = facts};
     bool ready = !program->typed->links || !hd_device_is_gpu(device) ||
-                 hd_py_links_open(&b.links, program->links, hd_device_describe(device)->arch, kernel->limits.most_registers) == 0;
+                 hd_py_links_open(&b.links, program->links, hd_device_describe(device)->arch,
+                                  kernel->limits.most_registers) == 0;
     const hd_py_variant *variant = ready ? build_once(&b, program) : NULL;
     hd_py_links_close(&b.links);
     hd_arena_free(&b.arena);

@@ -188,7 +188,9 @@ static int prepare(run *r)
     }
     hd_py_loop *loop = r->binding->loop;
     for (int k = call->key.count; k < loop->loop.count; k++)
-        if (hd_py_call_add_captured(call, k, (hd_py_array *)PyList_GET_ITEM(loop->captured, k - call->key.count), writes(r, k)) < 0)
+        if (hd_py_call_add_captured(call, k,
+                                    (hd_py_array *)PyList_GET_ITEM(loop->captured, k - call->key.count),
+                                    writes(r, k)) < 0)
             return -1;
     return hd_py_loop_link(loop, hd_stream_device(call->stream));
 }

@@ -160,9 +160,11 @@ int hd_py_call_read(hd_py_call *call)
 int hd_py_call_add_captured(hd_py_call *call, int operand, hd_py_array *array, bool written)
 {
     if (written && array->readonly)
-        return hd_py_call_fail(call, PyExc_ValueError, -1, "the function may write to a read-only array that it captured");
+        return hd_py_call_fail(call, PyExc_ValueError, -1,
+                               "the function may write to a read-only array that it captured");
     if (call->ndim + array->ndim > HD_MAX_DIMS)
-        return hd_py_call_fail(call, PyExc_ValueError, -1, "with those of a captured array, there are more than %d axes", HD_MAX_DIMS);
+        return hd_py_call_fail(call, PyExc_ValueError, -1,
+                               "with those of a captured array, there are more than %d axes", HD_MAX_DIMS);
     if (hd_device_describe(hd_stream_device(call->stream))->ordinal == HD_HOST_ORDINAL &&
         !(call->stream = hd_py_stream_on(array->device, call->stream_object)))
         return -1;

@@ -204,7 +204,8 @@ static PyObject *compute(reduction *r)
         return NULL;
     if (PyList_GET_SIZE(binding->loop->captured)) {
         hd_error err;
-        hd_fail(&err, HD_ERR_UNSUPPORTED, "the function of a reduction cannot capture a device array\n  hint: capture a NumPy array");
+        hd_fail(&err, HD_ERR_UNSUPPORTED,
+                "the function of a reduction cannot capture a device array\n  hint: capture a NumPy array");
         return hd_py_raise(&err);
     }
     r->loop = &binding->loop->loop;
