@@ -4,10 +4,10 @@ import gc
 
 import numpy as np
 import pytest
-from support import blank, counting
 
 from heddle import cuda, types
 from heddle.errors import HeddleWarning
+from support import blank, counting
 
 
 def test_a_captured_device_array_is_shared_and_kept_alive():

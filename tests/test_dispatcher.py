@@ -193,7 +193,7 @@ def test_numbas_own_classes_catch_and_filter(monkeypatch):
         cuda.jit(store)[1, 1](1, 1)
     assert type(caught.value) is errors.TypingError and isinstance(caught.value, theirs.NumbaError)
     with pytest.raises(theirs.UnsupportedError):
-        cuda.jit(boundscheck=True)
+        cuda.jit(lambda: {1} and None)[1, 1]()
     monkeypatch.setattr(cuda.config, "CUDA_LOW_OCCUPANCY_WARNINGS", 1)
     with warnings.catch_warnings(record=True) as shown:
         warnings.simplefilter("always")

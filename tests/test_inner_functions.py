@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from support import apply, blank, counting, returns_as_in_python, writes_as_in_python
 
 from heddle import cuda
 from heddle.errors import HeddleWarning, TypingError, UnsupportedError
+from support import apply, blank, counting, returns_as_in_python, writes_as_in_python
 
 
 def twice(function, x):

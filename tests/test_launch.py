@@ -12,7 +12,7 @@ import pytest
 
 import heddle
 from heddle import cuda
-from heddle.errors import TypingError, UnsupportedError
+from heddle.errors import TypingError
 from support import NUMBERS, assert_same, blank, counting, line_of
 
 
@@ -337,8 +337,6 @@ def test_options_that_change_no_result(options):
 
 
 def test_options_and_functions_that_are_refused():
-    with pytest.raises(UnsupportedError, match="boundscheck"):
-        cuda.jit(boundscheck=True)
     with pytest.raises(TypeError, match="unexpected keyword argument 'devise'"):
         cuda.jit(devise=True)
     with pytest.raises(TypeError, match="needs a Python function"):

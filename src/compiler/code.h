@@ -83,6 +83,22 @@ typedef struct {
     hd_place place;
 } hd_step;
 
+/* HEDDLE_CHECK asks for the second: a function is then checked if its caller is. */
+typedef enum { HD_UNCHECKED, HD_CHECKED_AS_ENTRY, HD_CHECKED } hd_checking;
+
+/* A shared or local array, as a checked kernel's reports name it. */
+typedef struct {
+    const char *name;
+    int64_t item_size;
+    int axes;
+    uint32_t shape[HD_MAX_AXES];
+} hd_declaration;
+
+static inline bool hd_step_jumps(const hd_step *step)
+{
+    return step->kind >= HD_STEP_JUMP && step->kind <= HD_STEP_JUMP_UNLESS;
+}
+
 typedef struct {
     void *handle;
     hd_place place; /* of the definition */
@@ -93,6 +109,7 @@ typedef struct {
     const hd_literal *defaults; /* one for each parameter */
     HD_LIST(hd_signature) signatures;
     bool debug, fastmath;
+    hd_checking check;
     bool internal; /* of the library: what happens in it is told at the user's call */
 } hd_code;
 
@@ -130,6 +147,12 @@ typedef struct hd_host {
 
 /* ssa.c */
 hd_function *hd_code_to_ssa(hd_arena *arena, const hd_code *code);
+int hd_step_pops(const hd_step *step);
+int hd_step_pushes(const hd_step *step);
+/* spelling.c: the operand of `step` that lies under `depth` others, such as `grid.cells[i]`; or NULL. */
+const char *hd_spell_operand(hd_arena *arena, const hd_code *code, const hd_step *step, int depth);
+/* The variable that the result of `step` goes straight into, or NULL. */
+const char *hd_spell_target(const hd_code *code, const hd_step *step);
 /* peel.c: `code` with that many turns of the loop of the NEXT step put before it; NULL if that is too long.
  */
 const hd_code *hd_peel_loop(hd_arena *arena, const hd_code *code, const hd_step *next, int turns);

@@ -43,7 +43,9 @@ static void prepare(void *context)
     typing *t = context;
     hd_arena *arena = t->host->arena;
     t->program = HD_NEW(arena, hd_program, 1);
-    t->program->place = &t->host->read(t->host, t->function)->place;
+    const hd_code *code = t->host->read(t->host, t->function);
+    t->program->place = &code->place;
+    t->program->checked = code->check != HD_UNCHECKED && !t->exported;
     t->program->arguments = t->exported ? t->parameters : t->signature.arguments;
     t->program->exported = t->exported;
     const hd_type **types = HD_NEW(arena, const hd_type *, 1 + t->lowered->captured.count);
@@ -96,7 +98,9 @@ static void emit(void *context)
 {
     emission *job = context;
     hd_emitter *e = &job->emitter;
-    if (job->facts) {
+    if (e->program->checked)
+        e->f = hd_add_watches(e->arena, e->f, e->gpu);
+    if (job->facts && !e->program->checked) {
         hd_assumptions assumed = hd_facts_read(e->arena, e->program, job->facts);
         e->f =
             tidied(e->arena, hd_narrow(e->arena, hd_specialize(e->arena, e->f, &assumed), &assumed, e->gpu));

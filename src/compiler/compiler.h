@@ -35,6 +35,7 @@ typedef struct {
     bool links;                   /* it calls linked code */
     const hd_foreign *exported;   /* if set, `arguments` has only parts: the parameters in C */
     bool cooperative;             /* all its blocks must be resident at once */
+    bool checked;                 /* it has only a generic variant, which looks for faults */
     HD_LIST(int) counters;        /* the slots of the integers whose size is worth knowing */
     int fact_bytes;
 } hd_program;

@@ -42,7 +42,7 @@ enum {
     X(JUMP,           0,  0, HD_GIVEN, HD_ACTS | HD_ENDS, 0, 0)                                               \
     X(BRANCH,         0,  1, HD_GIVEN, HD_ACTS | HD_ENDS, 0, 0)                                               \
     X(RETURN,         0, -1, HD_GIVEN, HD_ACTS | HD_ENDS, 0, 0)                                               \
-    X(RAISE,          0,  0, HD_GIVEN, HD_ACTS | HD_ENDS, 0, 0) /* `data` is an hd_raise */                   \
+    X(RAISE,          0, -1, HD_GIVEN, HD_ACTS | HD_ENDS, 0, 0) /* an hd_raise, and its message's numbers */  \
                                                                                                               \
     /* Python's operations, before they have types. `data` is their hd_step. */                              \
     X(PY_ARGUMENT,    0,  0, HD_GIVEN, HD_FLOATS,         0, 0) /* `number` */                                \
@@ -78,6 +78,12 @@ enum {
     X(FOREIGN_CALL,   0, -1, HD_GIVEN, HD_ACTS | HD_SYNCS, 0, 0)                                              \
     X(FOREIGN_RESULT, 0,  1, HD_GIVEN, HD_PURE, 0, 0) /* part `number` of a call's result */                  \
     X(EXPOSE,         0,  1, HD_GIVEN, HD_ACTS | HD_WRITES, "", 0) /* the next call gets this pointer */      \
+                                                                                                              \
+    /* Checked kernels: see passes/watch.c. The second of the fault records is for errors. */                 \
+    X(DECLARE,        0,  1, HD_GIVEN, HD_ACTS, 0, 0) /* `data` is an hd_declaration */                       \
+    X(WATCH,          0,  4, HD_GIVEN, HD_ACTS, "hd_watch($0, $1, $2, $3)", 0)                                \
+    X(FAULTED,        0,  0, HD_GIVEN, HD_ACTS, "hd_peek_u32(&faults[1].state)", 0)                           \
+    X(GRID_BARRIER_OR_FAULT, 0, 0, HD_GIVEN, HD_BLOCK_WAIT, 0, "hd_grid_barrier(&faults[1].state)")           \
                                                                                                               \
     X(CONVERT,        0,  1, HD_GIVEN, HD_PURE, "($R)$0", 0)                                                  \
     X(ADDRESS_BITS,   0,  1, HD_GIVEN, HD_PURE, "(i64)$0", 0)                                                 \

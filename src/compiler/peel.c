@@ -3,11 +3,6 @@
 
 enum { MOST_STEPS = 200000 };
 
-static bool jumps(const hd_step *step)
-{
-    return step->kind >= HD_STEP_JUMP && step->kind <= HD_STEP_JUMP_UNLESS;
-}
-
 const hd_code *hd_peel_loop(hd_arena *arena, const hd_code *code, const hd_step *next, int turns)
 {
     /* A loop starts by copying its iterator for HAS_NEXT, and ends where the jump for a spent one leads. */
@@ -26,9 +21,9 @@ const hd_code *hd_peel_loop(hd_arena *arena, const hd_code *code, const hd_step 
         bool inside = at >= start && at < end + added;
         int turn = inside ? (at - start) / length : 0;
         hd_step step = steps[at < end + added ? at - turn * length : at - added];
-        if (jumps(&step) && step.arg >= end)
+        if (hd_step_jumps(&step) && step.arg >= end)
             step.arg += added;
-        else if (jumps(&step) && step.arg >= start && inside)
+        else if (hd_step_jumps(&step) && step.arg >= start && inside)
             step.arg += (turn + (step.arg == start && turn < turns)) * length;
         peeled->steps.at[at] = step;
     }

@@ -12,6 +12,16 @@ static const struct {
     int pops, pushes;
 } effects[] = {HD_STEPS(AS_EFFECT)};
 
+int hd_step_pops(const hd_step *step)
+{
+    return effects[step->kind].pops < 0 ? step->arg : effects[step->kind].pops;
+}
+
+int hd_step_pushes(const hd_step *step)
+{
+    return effects[step->kind].pushes < 0 ? step->arg : effects[step->kind].pushes;
+}
+
 typedef HD_LIST(int) numbers;
 
 typedef struct {
@@ -44,11 +54,6 @@ static void require(const builder *b, bool condition)
                       b->code->place.function);
 }
 
-static bool jumps(const hd_step *step)
-{
-    return step->kind >= HD_STEP_JUMP && step->kind <= HD_STEP_JUMP_UNLESS;
-}
-
 static bool ends_block(const hd_step *step)
 {
     return step->kind >= HD_STEP_JUMP && step->kind <= HD_STEP_UNSUPPORTED;
@@ -58,7 +63,7 @@ static bool ends_block(const hd_step *step)
 static int successors(const builder *b, int at, int next[2])
 {
     const hd_step *step = &b->code->steps.at[at];
-    if (!jumps(step)) {
+    if (!hd_step_jumps(step)) {
         next[0] = at + 1;
         return !ends_block(step);
     }
@@ -73,9 +78,9 @@ static void find_blocks(builder *b)
     int count = b->code->steps.count, next[2];
     bool *starts = HD_NEW(b->arena, bool, count + 1);
     HD_EACH (step, b->code->steps) {
-        require(b, !jumps(&step) || (step.arg >= 0 && step.arg < count));
+        require(b, !hd_step_jumps(&step) || (step.arg >= 0 && step.arg < count));
         starts[step_at + 1] |= ends_block(&step);
-        if (jumps(&step))
+        if (hd_step_jumps(&step))
             starts[step.arg] = true;
     }
     hd_block **block_at = HD_NEW(b->arena, hd_block *, count + 1);
@@ -169,8 +174,7 @@ static hd_inst **from_top(builder *b, int depth)
 
 static void run_step(builder *b, const hd_step *step)
 {
-    int pops = effects[step->kind].pops < 0 ? step->arg : effects[step->kind].pops;
-    int pushes = effects[step->kind].pushes < 0 ? step->arg : effects[step->kind].pushes;
+    int pops = hd_step_pops(step), pushes = hd_step_pushes(step);
     hd_inst model = {.op = HD_OP_PY_STEP, .type = HD_ANY, .count = pops, .data = step};
     if (pops)
         model.args = from_top(b, pops);

@@ -35,6 +35,7 @@ typedef union {
 typedef struct {
     u32 state, block[3], thread[3];
     char text[996];
+    i64 numbers[33];
 } hd_fault;
 
 /* piece hd_from_bits_$T for f32 f64 */

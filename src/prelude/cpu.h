@@ -37,8 +37,8 @@ static inline hd_xyz hd_next_block(hd_xyz at, hd_xyz grid)
 }
 
 /* piece hd_report */
-__attribute__((cold, noinline)) static void hd_report(hd_fault *fault, const char *text, hd_xyz block,
-                                                      hd_xyz thread)
+__attribute__((cold, noinline)) static void hd_report(hd_fault *fault, const char *text, const i64 *numbers,
+                                                      int count, hd_xyz block, hd_xyz thread)
 {
     u32 empty = 0;
     if (__atomic_load_n(&fault->state, __ATOMIC_RELAXED) ||
@@ -47,6 +47,8 @@ __attribute__((cold, noinline)) static void hd_report(hd_fault *fault, const cha
     __builtin_memcpy(fault->block, &block, sizeof block);
     __builtin_memcpy(fault->thread, &thread, sizeof thread);
     __builtin_strcpy(fault->text, text);
+    while (count--)
+        fault->numbers[count] = numbers[count];
     __atomic_store_n(&fault->state, 2, __ATOMIC_RELEASE);
 }
 

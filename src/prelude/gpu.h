@@ -12,7 +12,7 @@ static inline i32 hd_dynamic_bytes()
 }
 
 /* piece hd_report */
-static inline void hd_report(hd_fault *fault, const char *text)
+static inline void hd_report(hd_fault *fault, const char *text, const i64 *numbers, int count)
 {
     /* The record is in the host's memory, where a look is much cheaper than a claim. */
     if (*(volatile u32 *)&fault->state || atomicCAS(&fault->state, 0, 1))
@@ -22,6 +22,8 @@ static inline void hd_report(hd_fault *fault, const char *text)
 #pragma unroll 1
     for (char *to = fault->text; (*to = *text); to++)
         text++;
+    while (count--)
+        fault->numbers[count] = numbers[count];
     __threadfence_system();
     *(volatile u32 *)&fault->state = 2;
 }

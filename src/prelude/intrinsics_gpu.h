@@ -83,7 +83,7 @@ static inline i32 hd_barrier_count(i32 vote)
 }
 
 /* piece hd_grid_barrier */
-static inline void hd_grid_barrier()
+static inline void hd_grid_barrier(u32 *faulted = 0)
 {
     /* The driver gives a cooperative launch two words, of which the second is for counting. */
     u32 high, low, first = threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z);
@@ -101,9 +101,12 @@ static inline void hd_grid_barrier()
     if (speaks) {
         /* The blocks' shares add up to the top bit, which so flips when the last one arrives. */
         __threadfence();
-        u32 before = atomicAdd(arrivals, blockIdx.x | blockIdx.y | blockIdx.z ? 1 : 0x80000000 - others);
-        while ((i32)(before ^ hd_peek_u32(arrivals)) >= 0) {
-        }
+        u32 share = blockIdx.x | blockIdx.y | blockIdx.z ? 1 : 0x80000000 - others;
+        u32 before = atomicAdd(arrivals, share);
+        /* A block that gives up takes its share back, since later launches use the same word. */
+        for (u32 now; (i32)(before ^ (now = hd_peek_u32(arrivals))) >= 0;)
+            if (faulted && hd_peek_u32(faulted) && atomicCAS(arrivals, now, now - share) == now)
+                break;
         __threadfence();
     }
     __barrier_sync(0);

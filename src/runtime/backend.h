@@ -22,6 +22,7 @@ typedef struct {
     uint32_t static_shared_bytes;
     _Atomic bool large_shared_allowed;
     bool cooperative;
+    bool watched; /* see watch_abi.h */
 } hd_module;
 
 typedef struct {

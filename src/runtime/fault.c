@@ -2,6 +2,7 @@
  */
 #include "runtime/device.h"
 
+#include <stdio.h>
 #include <string.h>
 
 static hd_status allocate_records(hd_device *device, hd_error *err)
@@ -23,6 +24,20 @@ hd_status hd_device_faults(hd_device *device, void **address, hd_error *err)
     return status;
 }
 
+static void fill_in_text(const hd_fault *record, hd_fault *fault)
+{
+    enum { LONGEST_NUMBER = 20 };
+    char *to = fault->text, *end = to + sizeof fault->text - 1;
+    const int64_t *number = record->numbers;
+    for (const char *at = record->text; at < record->text + sizeof record->text && *at && to < end; at++)
+        if ((*at != HD_FAULT_SIGNED && *at != HD_FAULT_UNSIGNED) ||
+            number == record->numbers + HD_FAULT_NUMBERS)
+            *to++ = *at;
+        else if (end - to >= LONGEST_NUMBER)
+            to += sprintf(to, *at == HD_FAULT_SIGNED ? "%lld" : "%llu", (long long)*number++);
+    *to = 0;
+}
+
 bool hd_device_take_fault(hd_device *device, int severity, hd_fault *fault)
 {
     hd_device_lock(device);
@@ -32,8 +47,7 @@ bool hd_device_take_fault(hd_device *device, int severity, hd_fault *fault)
         fault->state = HD_FAULT_FULL; /* not copied: other kernels may be trying to claim it */
         memcpy(fault->block, record->block, sizeof fault->block);
         memcpy(fault->thread, record->thread, sizeof fault->thread);
-        memcpy(fault->text, record->text, sizeof fault->text);
-        fault->text[sizeof fault->text - 1] = 0;
+        fill_in_text(record, fault);
         __atomic_store_n(&record->state, HD_FAULT_EMPTY, __ATOMIC_RELEASE);
     }
     hd_device_unlock(device);

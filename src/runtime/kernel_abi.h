@@ -25,10 +25,13 @@ typedef struct {
 /* The first thing that went wrong in a kernel since the host last looked. A thread claims the record by
  * moving `state` from EMPTY to WRITING, fills it, and then publishes FULL. */
 enum { HD_FAULT_EMPTY, HD_FAULT_WRITING, HD_FAULT_FULL };
+/* In the text, each of these bytes stands for the next of the numbers. */
+enum { HD_FAULT_SIGNED = 1, HD_FAULT_UNSIGNED = 2, HD_FAULT_NUMBERS = 33 };
 typedef struct {
     uint32_t state;
     uint32_t block[3], thread[3];
     char text[996]; /* the exception's class name, a newline, then the message */
+    int64_t numbers[HD_FAULT_NUMBERS];
 } hd_fault;
 
 /* A device has one record for each severity, side by side, so that a warning never hides an error. */

@@ -13,7 +13,7 @@ from heddle._ufunc.ufunc import HOST_THREADS, Ufunc
 from heddle.cuda import _options
 from heddle.errors import UnsupportedError
 
-_COMPILER_OPTIONS = {"debug", "opt", "lineinfo", "fastmath", "fma", "boundscheck"}
+_COMPILER_OPTIONS = {"debug", "opt", "lineinfo", "fastmath", "fma", "check", "boundscheck"}
 # numba's own compiler needs these. An input that the function writes to needs no declaring.
 _WITHOUT_EFFECT = {
     "nopython",

@@ -62,7 +62,7 @@ class Ufunc(_core.Ufunc):
             sum(name.endswith("?") << at for at, name in enumerate(parsed.names)),
             layout is not None,
             HOST_THREADS[target],
-            options["debug"],
+            options["debug"] or bool(options.get("check")),
         )
         for name in ("__name__", "__qualname__", "__module__", "__doc__"):
             setattr(self, name, getattr(function, name))

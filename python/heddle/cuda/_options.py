@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from heddle import _core
 from heddle.cuda.core import config
-from heddle.errors import UnsupportedError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -82,13 +81,12 @@ def read(
     launch_bounds: Any = None,
     max_registers: int | None = None,
     shared_memory_carveout: int | str | None = None,
+    check: bool | None = None,
     boundscheck: bool | None = None,
     **others: Any,
 ) -> dict[str, Any]:
     for name in others.keys() - _WITHOUT_EFFECT:
         raise TypeError(f"jit() got an unexpected keyword argument {name!r}")
-    if boundscheck:
-        raise UnsupportedError("cuda.jit does not support boundscheck=True\n  hint: use `assert`")
     debug = bool(config.CUDA_DEBUGINFO_DEFAULT if debug is None else debug)
     opt = bool(config.OPT if opt is None else opt)
     _warn_of_conflicts(debug, opt, lineinfo)
@@ -99,6 +97,7 @@ def read(
         "lineinfo": bool(lineinfo),
         "fastmath": _allows_approximation(fastmath),
         "fma": bool(fma),
+        "check": True if boundscheck else None if check is None else bool(check),
         "launch_bounds": _launch_bounds(launch_bounds),
         "max_registers": min(as_integer(max_registers or 0, "max_registers", 0), _MOST_REGISTERS),
         "shared_memory_carveout": _carveout(shared_memory_carveout),

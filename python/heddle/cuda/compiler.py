@@ -45,7 +45,7 @@ def _export(
     options = _options.read(
         debug=debug, lineinfo=lineinfo, fastmath=fastmath, opt=opt, launch_bounds=launch_bounds, fma=fma
     )
-    dispatcher = CUDADispatcher(function, options)
+    dispatcher = CUDADispatcher(function, options | {"check": False})  # other code has no place for faults
     dispatcher._link = getattr(pyfunc, "_link", None) or ()
     if not device:
         signature = types.Signature(types.void, signature.args)

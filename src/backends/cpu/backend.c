@@ -4,6 +4,7 @@
 #include "backends/cpu/cc.h"
 #include "backends/cpu/resident.h"
 #include "backends/cpu/thread_pool.h"
+#include "backends/cpu/watcher.h"
 #include "runtime/device.h"
 
 #include <dlfcn.h>
@@ -215,6 +216,7 @@ static hd_status load(hd_device *device, const hd_blob *binary, const char *name
         return hd_fail(err, HD_ERR_TOOLCHAIN, "the compiled kernel does not export %s", name);
     }
     module->entry = entry;
+    module->watched = dlsym(module->handle, "kernel_is_watched") != NULL;
     module->max_threads = HD_MAX_BLOCK_THREADS;
     module->static_shared_bytes = (uint32_t)entry->declared_bytes;
     return HD_OK;
@@ -252,15 +254,14 @@ void hd_stop_cpu_launches_at(const volatile int *flag)
     stop = flag ? flag : &never;
 }
 
-static hd_status launch(hd_stream *stream, hd_module *module, const hd_launch_shape *shape, void **params,
-                        hd_error *err)
+static hd_status run_entry(hd_stream *stream, const hd_cpu_entry *entry, const hd_cpu_launch *whole,
+                           void **params, hd_error *err)
 {
-    const hd_cpu_launch whole = {*shape, stop};
-    const hd_cpu_entry *entry = module->entry;
+    const hd_launch_shape *shape = &whole->shape;
     size_t frames = entry->frame_bytes * shape->block[0] * shape->block[1] * shape->block[2];
     hd_job job = {
         .run = run_blocks,
-        .context = &(invocation){entry, &whole.shape, params},
+        .context = &(invocation){entry, shape, params},
         .count = (uint64_t)shape->grid[0] * shape->grid[1] * shape->grid[2],
         .scratch_bytes = aligned(entry->shared_bytes + frames) + shape->shared_bytes,
         .threads = stream->device->settings->threads,
@@ -268,7 +269,15 @@ static hd_status launch(hd_stream *stream, hd_module *module, const hd_launch_sh
     if (entry->run)
         return hd_job_run(&job, err);
     return hd_resident_run(
-        &(hd_resident_launch){entry, &whole, params, job.count, job.scratch_bytes, job.threads}, err);
+        &(hd_resident_launch){entry, whole, params, job.count, job.scratch_bytes, job.threads}, err);
+}
+
+static hd_status launch(hd_stream *stream, hd_module *module, const hd_launch_shape *shape, void **params,
+                        hd_error *err)
+{
+    const hd_cpu_launch whole = {*shape, stop};
+    return module->watched ? hd_run_watched(run_entry, stream, module->entry, &whole, params, err)
+                           : run_entry(stream, module->entry, &whole, params, err);
 }
 
 const hd_backend hd_cpu_backend = {

@@ -49,6 +49,10 @@ static void note_fault(hd_emitter *e, const hd_inst *inst, hd_raise raise)
     if (!latest || latest->fatal != raise.fatal || strcmp(latest->text, text) != 0)
         HD_PUSH(e->arena, e->faults, ((hd_fault_site){text, raise.fatal}));
     hd_text_format(&e->body, " fault = %d;", e->faults.count);
+    for (int i = 0; inst->op == HD_OP_RAISE && i < inst->count; i++) {
+        hd_text_format(&e->body, " numbers[%d] = %s;", i, hd_operand(e, inst->args[i]));
+        e->fault_numbers = i < e->fault_numbers ? e->fault_numbers : i + 1;
+    }
 }
 
 static void emit_statement(hd_emitter *e, const hd_inst *inst, const char *template, hd_scalar type)
@@ -209,4 +213,6 @@ void hd_emit_variables(hd_emitter *e, hd_text *out)
     if (e->passed_count)
         hd_emit_text(e, out, hd_format(e->arena, "    hd_word passed[%d];\n", e->passed_count));
     hd_text_add(out, e->faults.count ? "    i32 fault = 0;\n" : "");
+    if (e->fault_numbers)
+        hd_text_format(out, "    i64 numbers[%d];\n", e->fault_numbers);
 }

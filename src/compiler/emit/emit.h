@@ -28,6 +28,7 @@ typedef struct {
     HD_LIST(const hd_inst *) storages;
     int64_t cached_bytes;
     HD_LIST(hd_fault_site) faults; /* the variable `fault` counts them from 1 */
+    int fault_numbers;             /* the most that any of their messages has */
 
     /* On the CPU, a thread that stops for the others keeps its values in a frame. */
     HD_LIST(const hd_inst *) yields;

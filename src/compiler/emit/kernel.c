@@ -27,12 +27,14 @@ void hd_emit_fault_report(hd_emitter *e, hd_text *out, const char *more_argument
         "    if (fault) {\n        const char *text;\n        i32 severity;\n        switch (fault) {\n");
     HD_EACH (site, e->faults) {
         hd_text_add(out, site_at ? hd_format(e->arena, "        case %d:", site_at + 1) : "        default:");
-        hd_text_format(out, " severity = %d; text = ", site.fatal ? HD_FAULT_ERROR : HD_FAULT_WARNING);
+        hd_text_format(out, " severity = %d; text = ",
+                       site.fatal || e->program->checked ? HD_FAULT_ERROR : HD_FAULT_WARNING);
         hd_text_add_quoted(out, site.text);
         hd_text_add(out, "; break;\n");
     }
     hd_emit_text(e, out, "        }\n        hd_report(faults + severity, text");
-    hd_text_format(out, "%s);\n    }\n", more_arguments);
+    hd_text_format(out, ", %s, %d%s);\n    }\n", e->fault_numbers ? "numbers" : "0", e->fault_numbers,
+                   more_arguments);
 }
 
 /* CUDA takes one or the other, and bounds imply a number of registers. */

@@ -9,7 +9,7 @@
 #include <string.h>
 
 extern const char hd_prelude_common[], hd_prelude_cpu[], hd_prelude_gpu[], hd_prelude_half[],
-    hd_prelude_intrinsics[], hd_prelude_intrinsics_cpu[], hd_prelude_intrinsics_gpu[],
+    hd_prelude_intrinsics[], hd_prelude_intrinsics_cpu[], hd_prelude_intrinsics_gpu[], hd_prelude_check[],
     hd_prelude_libdevice_cpu[];
 
 static const char piece_mark[] = "/* piece ", function_mark[] = "static inline";
@@ -56,6 +56,7 @@ static const char *find_piece(hd_emitter *e, const char *name)
                            hd_prelude_half,
                            e->gpu ? hd_prelude_intrinsics_gpu : hd_prelude_intrinsics_cpu,
                            hd_prelude_intrinsics,
+                           hd_prelude_check,
                            hd_prelude_libdevice_cpu};
     for (int i = 0; i < HD_COUNT(files); i++)
         for (const char *at = strstr(files[i], piece_mark); at; at = strstr(at + 1, piece_mark)) {

@@ -72,9 +72,11 @@ static selection select_from(hd_lowering *l, hd_value array, hd_value index)
             add_axis(l, &s, span.length, hd_op2(l->f, HD_OP_MULTIPLY, strides[axis], span.step));
             start = span.start;
         } else {
-            start = hd_need_integer(l, indices[i], "an array's index");
-            start = array.type->layout == HD_POINTER ? hd_convert(l->f, start, HD_I64)
-                                                     : hd_position(l, start, shape[axis]);
+            hd_inst *given = hd_need_integer(l, indices[i], "an array's index");
+            bool has_length = array.type->layout != HD_POINTER;
+            start = has_length ? hd_position(l, given, shape[axis]) : hd_convert(l->f, given, HD_I64);
+            if (has_length && l->frame->check && l->f->block)
+                hd_check_index(l, array, axis, given, start);
         }
         if (start)
             s.offset = hd_op3(l->f, HD_OP_OFFSET, s.offset, start, strides[axis++]);

@@ -114,6 +114,7 @@ static hd_value call_function(hd_lowering *l, void *function, call_site site)
                       args.type,
                       l->frame->depth + 1,
                       l->frame->debug || callee.code->debug,
+                      .check = l->frame->check || callee.code->check == HD_CHECKED,
                       .cells = HD_NEW(l->arena, hd_value, callee.code->locals.count)};
     if (frame.depth > DEEPEST_CALL)
         hd_unsupported(l, "keep the types of a recursive call's arguments the same", "calls may nest %d deep",

@@ -50,6 +50,7 @@ static const hd_type *try_lowering(hd_lowering *l, void *function, hd_signature 
     hd_frame *frame = HD_NEW(l->arena, hd_frame, 1);
     *frame = (hd_frame){.code = callee.code,
                         .debug = callee.code->debug,
+                        .check = callee.code->check != HD_UNCHECKED,
                         .cells = HD_NEW(l->arena, hd_value, callee.code->locals.count)};
     l->frame = frame;
     l->slot_count = arguments->part_count;

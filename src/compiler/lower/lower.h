@@ -26,6 +26,7 @@ typedef struct hd_frame {
     bool debug;
     hd_value closure; /* without a type, unless it is an inner function's */
     hd_value *cells;  /* by local: what it published last */
+    bool check;
 
     /* See recursion.c. */
     hd_value given;
@@ -160,6 +161,11 @@ const char *hd_name_of(hd_lowering *l, hd_value value);
 /* Errors at run time. They end the thread. */
 void hd_raise_now(hd_lowering *l, const char *class_name, const char *message);
 void hd_raise_if(hd_lowering *l, hd_inst *condition, const char *class_name, const char *message);
+
+/* checks.c. The first is for a checked frame; `position` is what `index` means along the axis. */
+void hd_check_index(hd_lowering *l, hd_value array, int axis, hd_inst *index, hd_inst *position);
+/* Every new shared or local array passes through here. */
+hd_value hd_declare(hd_lowering *l, hd_value array);
 
 /* value.c */
 hd_value hd_number(hd_lowering *l, hd_inst *inst);

@@ -79,12 +79,12 @@ static hd_value allocate(hd_lowering *l, hd_builtin_call call, bool shared)
 
 static hd_value lower_shared_array(hd_lowering *l, hd_builtin_call call)
 {
-    return allocate(l, call, true);
+    return hd_declare(l, allocate(l, call, true));
 }
 
 static hd_value lower_local_array(hd_lowering *l, hd_builtin_call call)
 {
-    return allocate(l, call, false);
+    return hd_declare(l, allocate(l, call, false));
 }
 
 static hd_value lower_constant_array(hd_lowering *l, hd_builtin_call call)

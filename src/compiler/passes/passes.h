@@ -58,6 +58,9 @@ hd_range hd_type_range(hd_scalar type);
 /* The results of `inst` on integers without bounds, or all of its type if it has no rule here. */
 hd_range hd_range_of_op(const hd_inst *inst, const hd_range *operands, bool *has_rule);
 
+/* watch.c: for a checked kernel, in place of all the others. */
+hd_function *hd_add_watches(hd_arena *arena, const hd_function *f, bool gpu);
+
 /* narrow.c */
 hd_function *hd_narrow(hd_arena *arena, const hd_function *f, const hd_assumptions *assumed, bool gpu);
 

@@ -8,20 +8,24 @@ static int read_options(hd_py_kernel *self, PyObject *args, PyObject *keywords)
 {
     static char *names[] = {"function", "device", "debug",         "opt",           "fastmath",
                             "lineinfo", "fma",    "launch_bounds", "max_registers", "shared_memory_carveout",
-                            NULL};
-    PyObject *function, *bounds = NULL;
+                            "check",    NULL};
+    PyObject *function, *bounds = NULL, *check = Py_None;
     int device = false, debug = false, optimize = true, fastmath = false, lineinfo = false, fma = true;
     hd_limits *limits = &self->limits;
     self->carveout = -1;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O!|$ppppppO!ii:Kernel", names, &PyFunction_Type,
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O!|$ppppppO!iiO:Kernel", names, &PyFunction_Type,
                                      &function, &device, &debug, &optimize, &fastmath, &lineinfo, &fma,
-                                     &PyTuple_Type, &bounds, &limits->most_registers, &self->carveout))
+                                     &PyTuple_Type, &bounds, &limits->most_registers, &self->carveout,
+                                     &check))
         return -1;
     self->function = Py_NewRef(function);
     self->device = device;
     self->debug = debug;
     self->optimize = optimize;
-    self->specialize = optimize && !hd_py_setting_is("HEDDLE_OPTIMIZE", "0");
+    self->check = check == Py_True                                            ? HD_CHECKED
+                  : check == Py_None && hd_py_setting_is("HEDDLE_CHECK", "1") ? HD_CHECKED_AS_ENTRY
+                                                                              : HD_UNCHECKED;
+    self->specialize = optimize && !self->check && !hd_py_setting_is("HEDDLE_OPTIMIZE", "0");
     self->fastmath = fastmath;
     self->lineinfo = lineinfo || debug;
     self->fma = fma;

@@ -87,6 +87,7 @@ typedef struct {
     PyObject *extensions; /* a list of objects that convert its arguments */
     PyObject *identities; /* a list of the objects that keys and programs refer to */
     bool device, debug, optimize, specialize, fastmath, lineinfo, fma;
+    hd_checking check;
     bool frozen; /* a launch must choose among the programs that there are */
     hd_limits limits;
     int carveout;            /* the percentage of a multiprocessor's cache to use as shared memory, or -1 */

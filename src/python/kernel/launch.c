@@ -63,7 +63,7 @@ static int launch_on_device_arrays(const launcher *self, hd_stream *stream, hd_p
     hd_py_program *program = find_program(self, arguments);
     if (!program || run(self, program, stream, arguments) < 0)
         return -1;
-    return self->kernel->debug ? hd_py_synchronize(stream) : 0;
+    return self->kernel->debug || self->kernel->check ? hd_py_synchronize(stream) : 0;
 }
 
 static int launch_on_host_arrays(const launcher *self, hd_stream *stream, hd_py_arguments *arguments)

@@ -92,6 +92,7 @@ static const hd_literal *read_defaults(hd_py_reader *reader, PyObject *function,
 static void read_options(hd_py_reader *reader, const hd_py_kernel *kernel, hd_code *code)
 {
     code->debug = kernel->debug;
+    code->check = kernel->check;
     code->fastmath = kernel->fastmath;
     if (kernel->link)
         hd_py_add_links(reader, hd_py_keep(reader, Py_NewRef(kernel->link)));
