@@ -1,4 +1,4 @@
-"""Kernels with check=True, or under HEDDLE_CHECK=1. One kernel holds many cases, since each costs a cc run."""
+"""Kernels with check=True, or under HEDDLE_CHECK=1. One kernel holds many cases, to save cc runs."""
 
 import pickle
 import re
