@@ -55,6 +55,7 @@ def _prepare_environment(peer: bool, scratch: str) -> None:
         os.environ.setdefault(variable, os.path.join(scratch, variable))
     paths = [str(listing.HERE.parent), *filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))]
     os.environ["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, paths))
+    os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"  # some import whole frameworks, in every worker
     if peer:
         os.environ[stand_ins.PEER] = "1"
     else:
@@ -67,8 +68,8 @@ def _run(tests: list[listing.Test], options: list[str], scratch: str) -> tuple[l
     chosen = Path(scratch, "chosen")
     chosen.write_text("\n".join(test.name for test in tests))
     files = [str(wheel.PACKAGE / file) for file in dict.fromkeys(test.file for test in tests)]
-    plugins = ["-p", "conformance.selection", "-p", "no:cacheprovider", "-p", "no:hypothesispytest"]
-    fixed = ["-q", "--disable-warnings", "--continue-on-collection-errors", f"--chosen={chosen}"]
+    plugins = ["-p", "conformance.selection", "-p", "xdist.plugin", "-p", "pytest_timeout", "-p", "no:cacheprovider"]
+    fixed = ["-q", "--disable-warnings", "--continue-on-collection-errors", "--maxschedchunk=1", f"--chosen={chosen}"]
     recorder = Recorder(tests)
     arguments = [f"--rootdir={wheel.PACKAGE}", *plugins, *fixed, *_TIMEOUT, *options, *files]
     status = pytest.main(arguments, plugins=[recorder])
@@ -96,7 +97,7 @@ def main() -> int:
     started = time.perf_counter()
     with tempfile.TemporaryDirectory(prefix="heddle-conformance-") as scratch:
         _prepare_environment(given.peer, scratch)
-        quiet = [] if given.names else ["--tb=short", "--no-summary"]
+        quiet = [] if given.names else ["--tb=short", "--no-summary", "--assert=plain"]
         verdicts, status = _run(tests, [*quiet, *options], scratch)
     if given.names:  # -k and -x leave some out on purpose
         verdicts = [verdict for verdict in verdicts if verdict.ran or verdict.problem]
