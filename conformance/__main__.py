@@ -68,8 +68,23 @@ def _run(tests: list[listing.Test], options: list[str], scratch: str) -> tuple[l
     chosen = Path(scratch, "chosen")
     chosen.write_text("\n".join(test.name for test in tests))
     files = [str(wheel.PACKAGE / file) for file in dict.fromkeys(test.file for test in tests)]
-    plugins = ["-p", "conformance.selection", "-p", "xdist.plugin", "-p", "pytest_timeout", "-p", "no:cacheprovider"]
-    fixed = ["-q", "--disable-warnings", "--continue-on-collection-errors", "--maxschedchunk=1", f"--chosen={chosen}"]
+    plugins = [
+        "-p",
+        "conformance.selection",
+        "-p",
+        "xdist.plugin",
+        "-p",
+        "pytest_timeout",
+        "-p",
+        "no:cacheprovider",
+    ]
+    fixed = [
+        "-q",
+        "--disable-warnings",
+        "--continue-on-collection-errors",
+        "--maxschedchunk=1",
+        f"--chosen={chosen}",
+    ]
     recorder = Recorder(tests)
     arguments = [f"--rootdir={wheel.PACKAGE}", *plugins, *fixed, *_TIMEOUT, *options, *files]
     status = pytest.main(arguments, plugins=[recorder])

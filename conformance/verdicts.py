@@ -55,7 +55,7 @@ def write_junit(verdicts: list[Verdict], path: Path) -> None:
         suite = ElementTree.SubElement(root, "testsuite", counts)
         for verdict in members:
             owner, _, name = verdict.test.name.rpartition("::")
-            classname = owner.replace(".py::", ".").replace("/", ".")
+            classname = owner.replace(".py", "").replace("::", ".").replace("/", ".")
             case = ElementTree.SubElement(
                 suite, "testcase", classname=classname, name=name, time=f"{verdict.seconds:.3f}"
             )

@@ -28,6 +28,18 @@ def test_overlapping_slices_copy_as_if_by_a_temporary(a, b, square):
     square[1:, 1:] = square[:-1, :-1]
 
 
+def test_only_arguments_that_overlap_are_checked_for_it():
+    @cuda.jit
+    def kernel(to, source):
+        to[:] = source
+
+    a, b = cuda.to_device(counting(6)), cuda.to_device(counting(6))
+    kernel[1, 1](a[1:], b[:-1])
+    assert "no order is safe" not in kernel.inspect_source(kernel.signatures[0])
+    kernel[1, 1](b[1:], b[:-1])
+    assert a.copy_to_host().tolist() == b.copy_to_host().tolist() == [1, 1, 2, 3, 4, 5]
+
+
 @pytest.mark.parametrize(("step", "message"), [(-1, "no order is safe"), (2, "different size")])
 def test_a_copy_that_cannot_be_made_changes_nothing(step, message):
     @cuda.jit

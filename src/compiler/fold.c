@@ -109,12 +109,26 @@ static hd_inst *fold_integer_identity(hd_function *f, const hd_inst *inst)
     }
 }
 
+static bool is_own_memory(const hd_inst *base)
+{
+    return base->op == HD_OP_STORAGE || base->op == HD_OP_CONSTANTS;
+}
+
+/* Only the launch knows about two parameters. */
+static bool are_apart(const hd_inst *a, const hd_inst *b)
+{
+    return !a->block && !b->block && (is_own_memory(a) || is_own_memory(b)) &&
+           (a->op != b->op || a->data != b->data);
+}
+
 hd_inst *hd_fold(hd_function *f, const hd_inst *inst)
 {
     hd_inst **args = inst->args;
     switch (inst->op) {
     case HD_OP_PY_ITEM:
     case HD_OP_ADDRESS_BITS: return NULL;
+    case HD_OP_MAY_OVERLAP:
+        return are_apart(hd_origin(args[0]), hd_origin(args[1])) ? hd_integer(f, HD_BOOL, false) : NULL;
     case HD_OP_ADDRESS: return is(args[1], 0) ? args[0] : NULL;
     case HD_OP_CONVERT:
     case HD_OP_TRUNCATE:

@@ -119,6 +119,14 @@ static inline bool hd_hands_over(const hd_inst *inst)
     return inst->op >= HD_OP_ENTER && inst->op <= HD_OP_LEAVE;
 }
 
+/* The parameter or the storage that a pointer points into, or else where that is lost sight of. */
+static inline const hd_inst *hd_origin(const hd_inst *pointer)
+{
+    while (pointer->op == HD_OP_ADDRESS)
+        pointer = pointer->args[0];
+    return pointer;
+}
+
 static inline bool hd_dominates(const hd_block *a, const hd_block *b)
 {
     return a->enter <= b->enter && b->enter < a->leave;

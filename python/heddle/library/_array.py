@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from heddle.library._compiler import address, refuse
+from heddle.library._compiler import address, may_overlap, refuse
 
 
 def _clear_from(characters: Any, start: int) -> None:
@@ -93,7 +93,7 @@ def _address_at(array: Any, shape: Any, position: int) -> int:
 
 def _hazards(out: Any, operand: Any) -> int:
     """Bit 1 if writing `out` forwards would change `operand` before it is read; bit 2 if backwards would."""
-    if not isinstance(operand, np.ndarray):
+    if not isinstance(operand, np.ndarray) or not may_overlap(out, operand):
         return 0
     (out_low, out_high), (low, high) = _span(out), _span(operand)
     if out_high <= low or high <= out_low:

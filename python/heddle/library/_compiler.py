@@ -11,5 +11,8 @@ class _Builtin:
 address: Any = _Builtin("address")
 """address(array): where its first element is, in bytes."""
 
+may_overlap: Any = _Builtin("may_overlap")
+"""may_overlap(written, other): false where the compiler knows that they do not, which spares it much code."""
+
 refuse: Any = _Builtin("refuse")
 """refuse(hint, *pieces): a typing error. A piece that is not a string stands for its type."""

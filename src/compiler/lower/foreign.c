@@ -98,10 +98,7 @@ static void pass(hd_lowering *l, hd_value value, hd_insts *passed)
 /* We cannot see what the callee does, so it may write all that it can reach, but for captured constants. */
 static void expose(hd_lowering *l, hd_inst *pointer)
 {
-    const hd_inst *base = pointer;
-    while (base->op == HD_OP_ADDRESS)
-        base = base->args[0];
-    if (base->op != HD_OP_CONSTANTS)
+    if (hd_origin(pointer)->op != HD_OP_CONSTANTS)
         hd_emit(l->f, (hd_inst){.op = HD_OP_EXPOSE, .type = HD_VOID, .count = 1, .args = &pointer});
 }
 

@@ -287,6 +287,13 @@ static hd_value lower_address(hd_lowering *l, hd_builtin_call call)
                                times(l, array.parts[HD_ARRAY_OFFSET], scale)));
 }
 
+static hd_value lower_may_overlap(hd_lowering *l, hd_builtin_call call)
+{
+    hd_inst *bases[] = {call.args[0].parts[HD_ARRAY_BASE], call.args[1].parts[HD_ARRAY_BASE]};
+    return hd_number(
+        l, hd_emit(l->f, (hd_inst){.op = HD_OP_MAY_OVERLAP, .type = HD_BOOL, .count = 2, .args = bases}));
+}
+
 const hd_builtin hd_view_builtins[] = {
     {"array.ravel", 1, 1, .lower = lower_ravel},
     {"array.reshape", 2, HD_ANY_NUMBER, .lower = lower_reshape},
@@ -297,6 +304,7 @@ const hd_builtin hd_view_builtins[] = {
     {"numpy.ravel", 1, 1, .lower = lower_ravel},
     {"numpy.reshape", 2, 2, .lower = lower_reshape, .keywords = {"a", "shape"}},
     {"numpy.transpose", 1, 2, .lower = lower_transpose, .keywords = {"a", "axes"}},
+    {"heddle.may_overlap", 2, 2, .lower = lower_may_overlap},
     {"heddle.address", 1, 1, .lower = lower_address},
     {0},
 };

@@ -104,6 +104,7 @@ static void read_array(hd_assumptions *assumed, const hd_program *program, const
     }
     if (array->type->count == 1 && unit == 0 && facts & STARTS_AT_BASE)
         assumed->same_as[array->slot + HD_ARRAY_EXTENT] = array->slot + HD_ARRAY_SHAPE;
+    assumed->alone[array->slot] = facts & ALONE && array->written;
     /* Other threads write too, and C compilers move a restricted pointer's loads across barriers. */
     assumed->unaliased[array->slot] = facts & ALONE && !program->polls && !(array->written && program->syncs);
 }
@@ -115,6 +116,7 @@ hd_assumptions hd_facts_read(hd_arena *arena, const hd_program *program, const u
         .slots = HD_NEW(arena, hd_range, arguments->part_count),
         .same_as = HD_NEW(arena, int, arguments->part_count),
         .unaliased = HD_NEW(arena, bool, arguments->part_count),
+        .alone = HD_NEW(arena, bool, arguments->part_count),
         .small_arrays = facts[0] & SMALL_ARRAYS,
         .most_blocks = facts[0] & FEW_BLOCKS   ? MOST_FEW_BLOCKS
                        : facts[0] & SMALL_GRID ? HD_SMALL
@@ -139,6 +141,12 @@ hd_assumptions hd_facts_read(hd_arena *arena, const hd_program *program, const u
 static hd_inst *specialize(hd_rewriter *r, const hd_inst *old)
 {
     const hd_assumptions *assumed = r->pass.context;
+    if (old->op == HD_OP_MAY_OVERLAP) {
+        const hd_inst *a = hd_origin(old->args[0]), *b = hd_origin(old->args[1]);
+        bool apart = a->op == HD_OP_PARAM && b->op == HD_OP_PARAM && a->number != b->number &&
+                     assumed->alone[a->number];
+        return apart ? hd_integer(r->to, HD_BOOL, false) : NULL;
+    }
     if (old->op != HD_OP_PARAM)
         return NULL;
     hd_range range = assumed->slots[old->number];

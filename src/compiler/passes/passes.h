@@ -31,6 +31,7 @@ typedef struct {
     hd_range *slots; /* for the integers */
     int *same_as;    /* by slot: one that holds the same number, or itself */
     bool *unaliased; /* by slot; see hd_emitter */
+    bool *alone;     /* by slot: it is written, and overlaps no other array that is used */
     bool small_arrays;
     int64_t most_blocks, most_threads; /* along x; the other axes are always small */
 } hd_assumptions;
