@@ -188,7 +188,7 @@ def on_the_cores(x: Array) -> None:
     def trial(name: str, case: Case) -> Trial:
         work = partial(case.make(importlib.import_module(name)), *case.inputs)
         check(work(), case)
-        return timed(work, lambda: None)
+        return timed(work, lambda: None, REPEATS)
 
     def waves(library: Any) -> Any:
         return library.vectorize(["f4(f4, f4)"], target="parallel")(damped_wave)
@@ -200,7 +200,7 @@ def on_the_cores(x: Array) -> None:
         Case("row sum", partial(row_summer, target="parallel"), lambda a: a.sum(1), (x.reshape(-1, 32),)),
     ]:
         print(f"\ntarget='parallel': {case.title}, {x.size:,} float32")
-        report(race({name: partial(trial, name, case) for name in ("numba", "heddle")}, rounds=11), "ms")
+        report(race({name: partial(trial, name, case) for name in ("numba", "heddle")}, rounds=5), "ms")
 
 
 def run() -> None:

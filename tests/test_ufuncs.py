@@ -336,7 +336,7 @@ def test_complex_numbers():
     assert_result(times(cuda.to_device(z), 2j), z * np.complex64(2j))
     assert_result(times(z.reshape(2, 20).T, z.astype("c16")[:2]), z.reshape(2, 20).T * z.astype("c16")[:2])
     total = cuda.vectorize(lambda a, b: a + b)
-    assert total.reduce(z.reshape(4, 10), None, "c16") == z.sum()
+    assert total.reduce(z.reshape(4, 10), None, "c16", initial=1 + 2j) == z.sum() + 1 + 2j
 
 
 def test_bfloat16():

@@ -47,7 +47,7 @@ hd_status hd_loop_run(hd_loop *loop, hd_stream *stream, const hd_view *operands,
 hd_status hd_loop_run_directly(hd_loop *loop, hd_stream *stream, const hd_view *operands, hd_error *err);
 
 typedef struct {
-    bool seeded;         /* `out` holds the values to start from */
+    const void *initial; /* the one item on the host that every total starts from, or NULL */
     bool regroup;        /* the function is associative. Otherwise it is applied from left to right. */
     hd_element from, to; /* if `in` needs a cast; else zeros */
 } hd_reduction;

@@ -133,7 +133,7 @@ static void make_plan(hd_plan *plan, hd_reduction how, const hd_view *out, const
 }
 
 static hd_status run_level(const reducer *r, const hd_view *out, const hd_view *in, int axis, level chosen,
-                           bool seeded)
+                           hd_start start)
 {
     hd_device *device = hd_stream_device(r->stream);
     bool gpu = hd_device_is_gpu(device);
@@ -143,7 +143,10 @@ static hd_status run_level(const reducer *r, const hd_view *out, const hd_view *
         HD_TRY(hd_plan_check(&plan, r->loop, device, r->err));
     }
     make_plan(&plan, r->how, out, in, axis, chosen, gpu);
-    plan.extras[HD_SEEDED] = seeded;
+    plan.extras[HD_START] = start;
+    plan.extras[HD_INITIAL] = plan.extras[HD_INITIAL + 1] = 0;
+    if (start == HD_FROM_INITIAL)
+        memcpy(&plan.extras[HD_INITIAL], r->how.initial, (size_t)out->item_size);
     HD_TRY(hd_plan_launch(&plan, r->loop, r->stream, r->err));
     if (out->memory)
         hd_memory_used(out->memory, r->stream);
@@ -173,40 +176,40 @@ static int merge_reduced(const hd_view *out, hd_view *in)
     return longest;
 }
 
-static hd_status reduce_in_place(const reducer *r, const hd_view *out, hd_view in, bool seeded)
+static hd_status reduce_in_place(const reducer *r, const hd_view *out, hd_view in, hd_start start)
 {
     int axis = merge_reduced(out, &in);
     level chosen = choose_level(r, &in, axis, hd_device_is_gpu(hd_stream_device(r->stream)));
     hd_view partial = in;
     partial.shape[axis] = (ptrdiff_t)hd_parts_of((uint64_t)in.shape[axis], (uint64_t)chosen.piece);
     if (hd_view_count(&partial) == hd_view_count(out))
-        return run_level(r, out, &in, axis, chosen, seeded);
+        return run_level(r, out, &in, axis, chosen, start);
     partial.item_size = out->item_size;
     HD_TRY(hd_view_allocate_like(r->stream, &partial, false, &partial, r->err));
-    hd_status status = run_level(r, &partial, &in, axis, chosen, false);
-    reducer uncast = {r->loop, r->stream, {.regroup = r->how.regroup}, r->err};
+    hd_status status = run_level(r, &partial, &in, axis, chosen, HD_FROM_FIRST_ITEM);
+    reducer uncast = {r->loop, r->stream, {r->how.initial, .regroup = r->how.regroup}, r->err};
     if (status == HD_OK)
-        status = reduce_in_place(&uncast, out, partial, seeded);
+        status = reduce_in_place(&uncast, out, partial, start);
     hd_memory_release(partial.memory);
     return status;
 }
 
-static hd_status reduce_copy(const reducer *r, const hd_view *out, const hd_view *in, bool seeded)
+static hd_status reduce_copy(const reducer *r, const hd_view *out, const hd_view *in, hd_start start)
 {
     hd_view copy;
     HD_TRY(hd_view_allocate_like(r->stream, in, false, &copy, r->err));
     hd_status status = hd_view_copy(r->stream, &copy, in, r->err);
     if (status == HD_OK)
-        status = reduce_in_place(r, out, copy, seeded);
+        status = reduce_in_place(r, out, copy, start);
     hd_memory_release(copy.memory);
     return status;
 }
 
-static hd_status reduce_by_slabs(const reducer *r, const hd_view *out, const hd_view *in, bool seeded)
+static hd_status reduce_by_slabs(const reducer *r, const hd_view *out, const hd_view *in, hd_start start)
 {
     ptrdiff_t bytes = hd_view_count(in) * in->item_size;
     if (bytes <= LARGEST_SLAB)
-        return reduce_copy(r, out, in, seeded);
+        return reduce_copy(r, out, in, start);
     int slowest = -1;
     for (int axis = 0; axis < in->ndim; axis++)
         if (in->shape[axis] > 1 && (slowest < 0 || labs(in->strides[axis]) > labs(in->strides[slowest])))
@@ -219,7 +222,7 @@ static hd_status reduce_by_slabs(const reducer *r, const hd_view *out, const hd_
         in_part.shape[slowest] = step < length - first ? step : length - first;
         out_part.data += reduced ? 0 : first * out->strides[slowest];
         out_part.shape[slowest] = reduced ? 1 : in_part.shape[slowest];
-        HD_TRY(reduce_by_slabs(r, &out_part, &in_part, seeded || (reduced && first > 0)));
+        HD_TRY(reduce_by_slabs(r, &out_part, &in_part, reduced && first > 0 ? HD_FROM_OUTPUT : start));
     }
     return HD_OK;
 }
@@ -235,10 +238,11 @@ hd_status hd_loop_reduce(hd_loop *loop, hd_stream *stream, const hd_view *out, c
         views[k].shape[in->ndim] = 1;
         views[k].strides[views[k].ndim++] = 0;
     }
+    hd_start start = how.initial ? HD_FROM_INITIAL : HD_FROM_FIRST_ITEM;
     reducer r = {loop, stream, how, err};
     ptrdiff_t natural = in->item_size < 8 ? in->item_size : 8;
     bool reachable = in->memory || !hd_device_is_gpu(hd_stream_device(stream));
     if (reachable && hd_view_alignment(in, natural) == natural)
-        return reduce_in_place(&r, &views[0], views[1], how.seeded);
-    return reduce_by_slabs(&r, &views[0], &views[1], how.seeded);
+        return reduce_in_place(&r, &views[0], views[1], start);
+    return reduce_by_slabs(&r, &views[0], &views[1], start);
 }

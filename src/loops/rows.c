@@ -18,7 +18,7 @@ enum {
     STAGE_BYTES = (48 << 10) - HD_MAX_OPERANDS * WIDEST_LOAD, /* less the gaps between operands */
     MOST_BYTES_WITHOUT_LOOP = 512, /* a function with no loop reads little of a longer row */
     MULTIPROCESSOR_BYTES = 200 << 10,
-    LOAD_SAVING = 2, /* the quarters of a cycle that staging saves a multiprocessor, for each item */
+    LOAD_SAVING = 1, /* the quarters of a cycle that staging saves a multiprocessor, for each item */
     STORE_SAVING = 16,
     COMFORTABLE_STAGE_BYTES = 36 << 10, /* leaves room for several blocks on a multiprocessor */
     CPU_ITEMS = 4096,
@@ -115,7 +115,7 @@ static void choose_staging(hd_plan *plan, const hd_loop *loop, const size_t *row
         taken += stage_operand(plan, loop, k, row_bytes[k], room - taken);
         saved_quarter_cycles += !rows->pitches[k] ? 0 : hd_loop_writes(loop, k) ? STORE_SAVING : LOAD_SAVING;
     }
-    if (taken > STAGE_BYTES / WARP && !getenv("U_FORCE") &&
+    if (taken > STAGE_BYTES / WARP &&
         (size_t)loop->routine->loop_cost > MULTIPROCESSOR_BYTES / taken * saved_quarter_cycles / 4) {
         taken = 0;
         for (int k = 0; k < loop->count; k++)

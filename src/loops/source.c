@@ -108,10 +108,8 @@ static void define_reduction(const writing *w, hd_text *text)
     if (kind->cast[0])
         type = hd_cast_statement(statement, (hd_element){kind->cast[0], kind->sizes[0]},
                                  (hd_element){kind->cast[1], kind->sizes[1]}, w->gpu);
-    hd_text_format(text,
-                   "typedef %s item;\n%sstatic inline T0 converted(item from)\n{\n    T0 to;\n    %s;\n    "
-                   "return to;\n}\n",
-                   type, w->gpu ? "__device__ " : "", statement);
+    hd_text_format(text, "#define INLINE %sstatic inline\ntypedef %s item;\n#define CONVERSION %s\n",
+                   w->gpu ? "__device__ " : "", type, statement);
     hd_text_add(text, hd_prelude_loop_reduce);
 }
 

@@ -11,8 +11,8 @@
 static inline void fold_along(const hd_launch *shape, const plan p, char *out, const char *in, i64 length)
 {
     enum { BATCH = 256 };
-    bool started = p.extras[SEEDED];
-    T0 total = started ? *(T0 *)out : (T0){0};
+    bool started = SEEDED;
+    T0 total = SEED(*(T0 *)out);
     i64 done = 0;
     for (; GROUP > 1 && done + BATCH <= length; done += BATCH, started = 1) {
         T0 sums[BATCH], *level = sums;
@@ -40,8 +40,8 @@ static inline void fold_across(const hd_launch *shape, const plan p, char *out, 
 {
     T0 totals[WIDTH];
     for (i64 x = 0; x < width; x++)
-        totals[x] = p.extras[SEEDED] ? OUT(x) : BESIDE(0, x);
-    for (i64 i = !p.extras[SEEDED]; i < length; i++)
+        totals[x] = SEEDED ? SEED(OUT(x)) : BESIDE(0, x);
+    for (i64 i = !SEEDED; i < length; i++)
         for (i64 x = 0; x < width; x++)
             COMBINE(totals[x], totals[x], BESIDE(i, x));
     for (i64 x = 0; x < width; x++)

@@ -76,8 +76,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) NAME(const plan p)
         left -= axis == p.extras[PIECE_AXIS] ? index * p.extras[PIECE_LENGTH] : 0;
     }
     left = min(left, p.extras[PIECE_LENGTH]);
-    bool started = p.extras[SEEDED];
-    T0 total = started ? *(T0 *)out : T0();
+    bool started = SEEDED;
+    T0 total = SEED(*(T0 *)out);
 #pragma unroll 1
     for (; left >= TRIP; left -= TRIP, in += TRIP * p.extras[STRIDE], started = true)
         fold<false>(p, in, TRIP, total, started);

@@ -93,52 +93,50 @@ static int convert_input(reduction *r)
     return call->arrays[IN] && hd_py_operand_view(call->arrays[IN], &call->views[IN]) ? 0 : -1;
 }
 
-static int fill(const reduction *r, const hd_view *view, PyObject *value)
+/* A new array with no axes. */
+static PyObject *read_start(const reduction *r)
 {
-    PyObject *item =
-        PyArray_FromAny(value, (PyArray_Descr *)Py_NewRef(r->dtype), 0, 0, NPY_ARRAY_FORCECAST, NULL);
-    if (!item)
-        return -1;
-    hd_view source = *view;
-    source.memory = NULL;
-    source.data = PyArray_BYTES((PyArrayObject *)item);
-    memset(source.strides, 0, sizeof source.strides);
-    int status = PyArray_NDIM((PyArrayObject *)item)
-                     ? hd_py_call_fail(&r->call, PyExc_ValueError, -1,
-                                       "a reduction starts from one value, not %R", value)
-                     : hd_py_copy(r->call.stream, view, &source);
-    Py_DECREF(item);
-    return status;
-}
-
-static int fill_with_identity(const reduction *r, const hd_view *view)
-{
-    PyObject *identity = PyObject_GetAttrString((PyObject *)r->call.ufunc, "identity");
-    int status = !identity             ? -1
-                 : identity != Py_None ? fill(r, view, identity)
-                                       : hd_py_call_fail(&r->call, PyExc_ValueError, -1,
-                                                         "cannot reduce a zero-size array with no identity\n"
-                                                         "  hint: pass initial=, or identity= to vectorize");
-    Py_XDECREF(identity);
-    return status;
+    PyObject *value = r->initial != Py_None ? Py_NewRef(r->initial)
+                                            : PyObject_GetAttrString((PyObject *)r->call.ufunc, "identity");
+    PyObject *item = NULL;
+    if (value == Py_None)
+        hd_py_call_fail(&r->call, PyExc_ValueError, -1,
+                        "cannot reduce a zero-size array with no identity\n"
+                        "  hint: pass initial=, or identity= to vectorize");
+    else if (value)
+        item = PyArray_FromAny(value, (PyArray_Descr *)Py_NewRef(r->dtype), 0, 0, NPY_ARRAY_FORCECAST, NULL);
+    if (item && PyArray_NDIM((PyArrayObject *)item)) {
+        Py_CLEAR(item);
+        hd_py_call_fail(&r->call, PyExc_ValueError, -1, "a reduction starts from one value, not %R", value);
+    }
+    Py_XDECREF(value);
+    return item;
 }
 
 static hd_status run_loop(void *context, hd_error *err)
 {
     const reduction *r = context;
-    return hd_loop_reduce(r->loop, r->call.stream, &r->totals, &r->call.views[IN], r->how, err);
+    const hd_view *in = &r->call.views[IN];
+    if (hd_view_count(in))
+        return hd_loop_reduce(r->loop, r->call.stream, &r->totals, in, r->how, err);
+    hd_view initial = r->totals;
+    initial.memory = NULL;
+    initial.data = (char *)r->how.initial;
+    memset(initial.strides, 0, sizeof initial.strides);
+    return hd_view_copy(r->call.stream, &r->totals, &initial, err);
 }
 
 static int fold(reduction *r)
 {
-    const hd_view *in = &r->call.views[IN], *out = &r->totals;
-    bool folds_nothing = false;
+    const hd_view *in = &r->call.views[IN];
+    bool needs_start = r->initial != Py_None;
     for (int axis = 0; axis < in->ndim; axis++)
-        folds_nothing |= r->reduced >> axis & 1 && in->shape[axis] == 0;
-    r->how.seeded = r->initial != Py_None;
-    if (r->how.seeded ? fill(r, out, r->initial) < 0 : folds_nothing && fill_with_identity(r, out) < 0)
-        return -1;
-    return hd_view_count(in) ? hd_py_call_run(&r->call, run_loop, r) : 0;
+        needs_start |= r->reduced >> axis & 1 && in->shape[axis] == 0;
+    PyObject *start = needs_start ? read_start(r) : NULL;
+    r->how.initial = start ? PyArray_DATA((PyArrayObject *)start) : NULL;
+    int status = needs_start && !start ? -1 : hd_py_call_run(&r->call, run_loop, r);
+    Py_XDECREF(start);
+    return status;
 }
 
 static int check_out(const reduction *r, const hd_view *result)
