@@ -54,7 +54,7 @@ def _fitted(operand: Any, rank: int) -> Any:
 def _row(operand: Any, rank: int, i: int) -> Any:
     """What broadcasts to row `i` of an array of that rank."""
     if _rank(operand) == rank:
-        return operand[0 if len(operand) == 1 else i]
+        return operand[builtins.min(i, len(operand) - 1)]
     return operand
 
 

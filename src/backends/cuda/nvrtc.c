@@ -216,6 +216,18 @@ static bool find_headers(const library *nvrtc, char option[HD_PATH_SIZE])
     return false;
 }
 
+/* Few environments have all of NVIDIA's wheels of headers, so a toolkit fills in. */
+static bool find_toolkit_headers(char option[HD_PATH_SIZE])
+{
+    static const char sample[] = "include/cuda_fp16.h";
+    char found[HD_PATH_SIZE];
+    return (hd_path_search(getenv("CUDA_HOME"), sample, R_OK, found) ||
+            hd_path_search(getenv("CUDA_PATH"), sample, R_OK, found) ||
+            hd_path_search("/usr/local/cuda:/opt/cuda", sample, R_OK, found) ||
+            hd_path_search(getenv("PATH"), "../include/cuda_fp16.h", R_OK, found)) &&
+           hd_path_format(option, "-I%.*s", (int)(strrchr(found, '/') - found), found);
+}
+
 static bool names_an_arch(const char *option)
 {
     return strncmp(option, "-arch", strlen("-arch")) == 0 ||
@@ -229,7 +241,7 @@ static hd_status run_program(const library *nvrtc, hd_nvrtc_program program, con
         if (nvrtc->nvrtcAddNameExpression(program, source->expressions[i]))
             return hd_fail(err, HD_ERR_VALUE, "NVRTC refuses the name expression '%s'",
                            source->expressions[i]);
-    const char **texts = (const char **)calloc((size_t)source->option_count + 4, sizeof *texts);
+    const char **texts = (const char **)calloc((size_t)source->option_count + 6, sizeof *texts);
     if (!texts)
         return hd_fail(err, HD_ERR_MEMORY, "out of host memory while compiling");
     int count = 0;
@@ -238,16 +250,18 @@ static hd_status run_program(const library *nvrtc, hd_nvrtc_program program, con
         texts[count] = source->options[count];
         has_arch |= names_an_arch(texts[count]);
     }
-    char arch[48], headers[HD_PATH_SIZE], cccl[HD_PATH_SIZE];
+    char arch[48], headers[2][HD_PATH_SIZE], cccl[2][HD_PATH_SIZE];
     bool ptx = source->wanted == HD_CODE_PTX;
     snprintf(arch, sizeof arch, "--gpu-architecture=%s_%d", ptx ? "compute" : "sm",
              ptx ? nearest_arch(nvrtc, source->arch) : source->arch);
     if (!has_arch)
         texts[count++] = arch;
-    if (find_headers(nvrtc, headers) && hd_path_format(cccl, "%s/cccl", headers)) {
-        texts[count++] = headers;
-        texts[count++] = cccl;
-    }
+    const bool found[] = {find_headers(nvrtc, headers[0]), find_toolkit_headers(headers[1])};
+    for (int i = 0; i < HD_COUNT(found); i++)
+        if (found[i] && hd_path_format(cccl[i], "%s/cccl", headers[i])) {
+            texts[count++] = headers[i];
+            texts[count++] = cccl[i];
+        }
     hd_nvrtc_result result = nvrtc->nvrtcCompileProgram(program, count, texts);
     free((void *)texts);
     HD_TRY(fetch(program, nvrtc->nvrtcGetProgramLogSize, nvrtc->nvrtcGetProgramLog, &output->log, err));
