@@ -50,11 +50,12 @@ in-place:
 	cmake -S . -B build/in-place -DPython_EXECUTABLE=$(PY_PATH) --log-level=WARNING
 	cmake --build build/in-place --parallel $$(nproc)
 
-# The extra that brings the NVRTC for this machine's driver; none without a driver.
+# The extra that brings the NVRTC for this machine's driver; none without a driver, but for numba-cuda's
+# tests, many of which compile for a GPU that need not be there.
 NVRTC = $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA Version: *\([0-9]*\).*/\1/p' \
 	| awk '{ print ($$1 >= 13 ? "cu13" : "cu12") }')
 comma := ,
-extras = $(subst $() ,$(comma),$(strip $(filter-out run,$(1)) $(NVRTC)))
+extras = $(subst $() ,$(comma),$(strip $(filter-out run,$(1)) $(or $(NVRTC),$(if $(filter conformance,$(1)),cu13))))
 
 $(VENV)/tools.stamp:
 	$(PYTHON) -m venv $(VENV)

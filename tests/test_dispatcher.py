@@ -111,6 +111,14 @@ def test_inspect_types_shows_each_expression():
     assert {"#   int(a[1]) :: int64", "#   shared[0] + local[int(a[1])] :: float32"} <= set(lines[at:])
 
 
+def test_a_kernel_that_takes_a_function_can_be_inspected(capsys):
+    kernel = cuda.jit(lambda a, function: function(a, 1.5))
+    kernel[1, 1](np.zeros(1), store)
+    kernel.inspect_types()
+    assert "1.5 :: float64" in capsys.readouterr().out
+    assert kernel.get_shared_mem_per_block(kernel.signatures[0]) == 0
+
+
 def test_launch_bounds_limit_the_block():
     kernel, a = cuda.jit(store, launch_bounds=(64, 2)), np.zeros(1)
     assert kernel.forall(1000).blockdim == (64, 1, 1)

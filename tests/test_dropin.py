@@ -182,6 +182,7 @@ def test_the_stand_in(python):
             assert total(4) == total(4) == total.py_func(4) == 6
         assert len(caught) == 1 and "plain Python" in str(caught[0].message)
         assert pickle.loads(pickle.dumps(total)).py_func(4) == 6
+        assert nb.typeof(1.5) is nb.float64 and nb.extending.overload is heddle.cuda.extending.overload
         assert register_jitable(abs) is register_jitable(inline="always")(abs) is abs
     """)
     assert "install numba" in python.start("-c", "import numba.typed", HEDDLE_DROP_IN="1").stderr

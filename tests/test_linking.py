@@ -197,6 +197,16 @@ def test_a_kernels_ptx_has_all_of_numbas_parameters():
 
 
 @pytest.mark.needs_nvrtc
+def test_a_name_that_c_reserves_is_a_symbol_like_any_other():
+    def double(x):
+        return 2 * x
+
+    assert ") double(" in cuda.compile(double, (int32,))[0]
+    with pytest.raises(TypeError, match="cc must be"):
+        cuda.compile(double, (int32,), cc=90)
+
+
+@pytest.mark.needs_nvrtc
 def test_a_function_in_each_abi_and_form():
     def wave(x, n):
         return math.sin(x) * n

@@ -97,12 +97,12 @@ def test_methods_attributes_operators_and_builtins(registry):
 
     @extending.overload(operator.add)
     def add(p, q):
-        if isinstance(p, types.BaseNamedTuple) and is_pair(p):
+        if is_pair(p):
             return lambda p, q: Pair(p.a + q.a, p.b + q.b)
 
     @extending.overload(operator.setitem)
     def store(p, index, value):
-        if isinstance(p, types.BaseNamedTuple) and is_pair(p):
+        if is_pair(p):
 
             def store(p, index, value):
                 p.a[index + p.b] = value
@@ -111,7 +111,7 @@ def test_methods_attributes_operators_and_builtins(registry):
 
     @extending.overload(abs)
     def length(p):
-        if isinstance(p, types.BaseNamedTuple) and is_pair(p):
+        if is_pair(p):
             return lambda p: abs(p.a) + abs(p.b)
 
     def kernel(out, a):

@@ -4,9 +4,11 @@ src/python/kernel/overloads.c asks, and only if this module or numba has been im
 """
 
 import collections
+import itertools
 import sys
-from collections.abc import Callable
-from types import FunctionType, ModuleType
+import threading
+from collections.abc import Callable, Iterator
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from heddle import _static_types, types
@@ -20,13 +22,23 @@ def real_numba() -> ModuleType | None:
     return numba if getattr(numba, "__name__", None) == "numba" else None
 
 
-def _named_by(function: Any) -> list[Any]:
-    if not isinstance(function, FunctionType):
-        return []
+def _codes_in(code: CodeType) -> list[CodeType]:
+    return [
+        code,
+        *(inner for each in code.co_consts if isinstance(each, CodeType) for inner in _codes_in(each)),
+    ]
+
+
+def _named_by(function: Any, depth: int = 2) -> Iterator[Any]:
+    """The globals and cells that it names: its own first, then those of inner functions, then of helpers."""
     from heddle._pickling import filled_cells
 
-    cells = [value for _, value in filled_cells(function)]
-    return [*(function.__globals__.get(name) for name in function.__code__.co_names), *cells]
+    if depth and isinstance(function, FunctionType):
+        own, *inner = (
+            [*map(function.__globals__.get, code.co_names)] for code in _codes_in(function.__code__)
+        )
+        own += [value for _, value in filled_cells(function)]
+        yield from itertools.chain(own, *inner, *(_named_by(value, depth - 1) for value in own))
 
 
 def _home(value: Any) -> str:
@@ -56,11 +68,16 @@ class Template:
 
     @property
     def _speaks_numba(self) -> bool:
-        """numba's types never equal ours, so a function gets the kind that it names."""
-        homes = {_home(value) for value in _named_by(self.choose)}
-        if "heddle.types" in homes or not real_numba():
-            return False
-        return self.from_numba or any(home.partition(".")[0] == "numba" for home in homes)
+        """numba's types never equal ours, so a function gets the kind that it names first."""
+        for value in _named_by(self.choose) if real_numba() else ():
+            home = _home(value)
+            if (
+                home == "heddle.types"
+                or home == "numba"
+                or home.startswith(("numba.types", "numba.core.types"))
+            ):
+                return home != "heddle.types"
+        return self.from_numba and bool(real_numba())
 
     def ask(self, args: tuple[types.Type, ...], names: tuple[str, ...]) -> Any:
         """The answer is kept, since the compiler knows a function by its identity."""
@@ -121,6 +138,7 @@ def _take_function(function: Any, templates: Any) -> None:
 
 
 _taken = {"globals": 0, "attributes": 0}
+_taking = threading.RLock()  # or a second thread would go on without what the first is still taking
 
 
 def _news(registry: Any, name: str) -> list[Any]:
@@ -131,11 +149,12 @@ def _news(registry: Any, name: str) -> list[Any]:
 def refresh() -> list[Overloaded]:
     """Takes in what has been registered with numba since the last call, leaving out numba's own."""
     if registry := getattr(sys.modules.get("numba.core.typing.templates"), "builtin_registry", None):
-        for function, type_ in _news(registry, "globals"):
-            _take_function(function, getattr(type_, "templates", ()))
-        for template in _news(registry, "attributes"):
-            if _is_the_programs(getattr(template, "_overload_func", None)):
-                add_member(template.key, template._attr, template._overload_func, template.is_method)
+        with _taking:
+            for function, type_ in _news(registry, "globals"):
+                _take_function(function, getattr(type_, "templates", ()))
+            for template in _news(registry, "attributes"):
+                if _is_the_programs(getattr(template, "_overload_func", None)):
+                    add_member(template.key, template._attr, template._overload_func, template.is_method)
     return overloaded
 
 

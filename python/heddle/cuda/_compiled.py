@@ -92,7 +92,7 @@ class Compiled:
             raise ValueError(
                 "on the CPU a device function has no code of its own: inspect a kernel that calls it"
             )
-        name = symbol_for(self._dispatcher.py_func)
+        name = f"{symbol_for(self._dispatcher.py_func)}_function"
         return self._dispatcher._export(self.signature, name, "numba", current_arch(), form)[0]
 
     def inspect_source(self, *, target: Target = None) -> Any:
@@ -107,7 +107,7 @@ class Compiled:
     def inspect_types(self, file: TextIO | None = None) -> None:
         function = self._dispatcher.py_func
         print(f"{function.__name__} {self.argument_types}\n{'-' * 80}", file=file)
-        found = sorted(self._dispatcher._expression_types(self.signature).items())
+        found = sorted(self._dispatcher._expression_types(self._index, self.signature).items())
         try:
             lines, first = inspect.getsourcelines(function)
         except OSError:

@@ -10,12 +10,17 @@ from heddle.cuda.cudadrv.linkable_code import CUSource
 from heddle.cuda.dispatcher import CUDADispatcher, _python_function, _read_signature
 from heddle.errors import TypingError
 
+# C++ refuses names such as `double` and `max`, which are fine in Python and in PTX.
+_PLACEHOLDER = "heddle_exported_function"
+
 
 def symbol_for(function: Any) -> str:
     return re.sub(r"^(?=\d)|\W", "_", function.__name__, flags=re.ASCII)
 
 
 def _arch(cc: tuple[int, int] | None) -> int:
+    if cc is not None and not (isinstance(cc, (tuple, list)) and len(cc) == 2):
+        raise TypeError(f"cc must be a compute capability such as (9, 0), got {cc!r}")
     major, minor = cc or config.CUDA_DEFAULT_PTX_CC
     return 10 * _options.as_integer(major, "cc", 1) + _options.as_integer(minor, "cc", 0)
 
@@ -49,12 +54,16 @@ def _export(
     dispatcher._link = getattr(pyfunc, "_link", None) or ()
     if not device:
         signature = types.Signature(types.void, signature.args)
+    symbol = _PLACEHOLDER if output == "ptx" else name
     try:
-        return dispatcher._export(signature, name, abi if device else "kernel", _arch(cc), output)
+        code, result, links = dispatcher._export(
+            signature, symbol, abi if device else "kernel", _arch(cc), output
+        )
     except TypingError as error:
         if "must have void return type" in str(error):
             raise TypeError(str(error)) from None
         raise
+    return code.replace(symbol, name) if output == "ptx" else code, result, links
 
 
 def compile(pyfunc: Any, sig: Any, *args: Any, **options: Any) -> tuple[Any, types.Type]:

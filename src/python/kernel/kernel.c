@@ -124,11 +124,6 @@ static PyObject *kernel_result_type(PyObject *object, PyObject *signature)
     return hd_py_result_type((hd_py_kernel *)object, signature);
 }
 
-static PyObject *kernel_expression_types(PyObject *object, PyObject *signature)
-{
-    return hd_py_expression_types((hd_py_kernel *)object, signature);
-}
-
 static hd_py_program *program_at(PyObject *kernel, int index)
 {
     hd_py_program *program = ((hd_py_kernel *)kernel)->programs;
@@ -136,6 +131,17 @@ static hd_py_program *program_at(PyObject *kernel, int index)
         program = program->next;
     return program ? program
                    : (hd_py_program *)PyErr_Format(PyExc_IndexError, "the kernel has no such program");
+}
+
+static PyObject *kernel_expression_types(PyObject *object, PyObject *args)
+{
+    hd_py_kernel *self = (hd_py_kernel *)object;
+    int index;
+    PyObject *signature;
+    if (!PyArg_ParseTuple(args, "iO:_expression_types", &index, &signature))
+        return NULL;
+    const hd_py_program *program = self->device ? NULL : program_at(object, index);
+    return program || self->device ? hd_py_expression_types(self, program, signature) : NULL;
 }
 
 static hd_py_code_form form_named(const char *name)
@@ -202,7 +208,8 @@ static PyMethodDef kernel_methods[] = {
     {"_add_program_for", HD_METHOD(kernel_add_program_for), METH_FASTCALL, "Types it as a launch would."},
     {"_retire", kernel_retire, METH_NOARGS, "Forgets every program."},
     {"_result_type", kernel_result_type, METH_O, "Types a device function for one signature."},
-    {"_expression_types", kernel_expression_types, METH_O, "The names of types, by place in the source."},
+    {"_expression_types", kernel_expression_types, METH_VARARGS,
+     "The names of types, by place in the source."},
     {"_argument_types", kernel_argument_types, METH_NOARGS, "A Tuple for each program, oldest first."},
     {"_code", kernel_code, METH_VARARGS, "The source, the assembly or the cubin of one program."},
     {"_export", kernel_export, METH_VARARGS, "Compiles the function for other code to call or launch."},

@@ -144,8 +144,9 @@ const hd_type *hd_py_as_passed(hd_arena *arena, const hd_type *declared);
 hd_py_program *hd_py_program_declare(hd_py_kernel *kernel, PyObject *signature);
 /* The type that a device function returns. */
 PyObject *hd_py_result_type(hd_py_kernel *kernel, PyObject *signature);
-/* A dict with the name of the type of each expression, by its line, column and end column. */
-PyObject *hd_py_expression_types(hd_py_kernel *kernel, PyObject *signature);
+/* A dict with the name of the type of each expression, by its line, column and end column. It is for
+ * `program`, or if that is NULL for `signature`. */
+PyObject *hd_py_expression_types(hd_py_kernel *kernel, const hd_py_program *program, PyObject *signature);
 /* Also converts the numbers in `arguments` to the program's types. */
 hd_py_program *hd_py_program_for(hd_py_kernel *kernel, hd_py_arguments *arguments);
 /* A heddle.types.Tuple. */

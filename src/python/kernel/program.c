@@ -166,12 +166,15 @@ static void start_notes(void *context)
     visit *v = context;
     v->object = hd_py_keep(&v->reader, PyDict_New());
     v->reader.host.note = note_type;
-    read_signature(v);
+    if (!v->read.arguments)
+        read_signature(v);
 }
 
-PyObject *hd_py_expression_types(hd_py_kernel *kernel, PyObject *signature)
+PyObject *hd_py_expression_types(hd_py_kernel *kernel, const hd_py_program *program, PyObject *signature)
 {
-    visit v = {.kernel = kernel, .signature = signature};
+    visit v = {.kernel = kernel,
+               .signature = signature,
+               .read.arguments = program ? program->typed->arguments : NULL};
     PyObject *notes = NULL;
     if (begin(&v, start_notes) == 0)
         notes = hd_check_function(&v.reader.host, kernel, &v.read, &v.err) == HD_OK ? Py_NewRef(v.object)
