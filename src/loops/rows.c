@@ -13,8 +13,8 @@ enum {
     WARP = 32,
     /* A kernel for one shape costs a compilation, which only a large call repays. */
     FEWEST_SHAPED_ITEMS = 1 << 16,
-    LONGEST_SHAPED_ON_GPU = 1 << 16,
-    LONGEST_SHAPED_ON_CPU = 64,
+    LONGEST_SHAPED = 1 << 16,
+    LONGEST_UNROLLED = 64,
     STAGE_BYTES = (48 << 10) - HD_MAX_OPERANDS * WIDEST_LOAD, /* less the gaps between operands */
     MOST_BYTES_WITHOUT_LOOP = 512, /* a function with no loop reads little of a longer row */
     MULTIPROCESSOR_BYTES = 200 << 10,
@@ -137,10 +137,13 @@ void hd_plan_rows(hd_plan *plan, const hd_loop *loop, const hd_view *operands, u
     plan->extra_count = program->arguments->part_count;
 
     ptrdiff_t most_items = 1, row_items = 1;
-    for (int k = 0; k < loop->count; k++)
+    bool has_matrix = false; /* the CPU checks each access to one, unless its shape proves it inside */
+    for (int k = 0; k < loop->count; k++) {
         most_items = hd_view_count(&operands[k]) > most_items ? hd_view_count(&operands[k]) : most_items;
+        has_matrix |= loop->core_axes[k] > 1;
+    }
     bool shaped = most_items >= FEWEST_SHAPED_ITEMS && may_shape;
-    ptrdiff_t longest = !shaped ? -1 : gpu ? LONGEST_SHAPED_ON_GPU : LONGEST_SHAPED_ON_CPU;
+    ptrdiff_t longest = !shaped ? -1 : gpu || has_matrix ? LONGEST_SHAPED : LONGEST_UNROLLED;
     size_t row_bytes[HD_MAX_OPERANDS] = {0};
     for (int k = 0; k < loop->count; k++) {
         const hd_array_use *array = &program->arrays.at[k];
