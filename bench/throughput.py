@@ -1,7 +1,8 @@
-"""How long kernels run, beside their twins in CUDA C and numba-cuda, or beside numba's loops on the CPU."""
+"""How long kernels run on a GPU, beside their twins in CUDA C and the same source in numba-cuda."""
 
-import importlib
 import math
+import os
+import statistics
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -9,97 +10,150 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from bench import kernels, peers
+from bench import chart, kernels, peers
 from bench.measure import Trial, race, report, seconds
 
-BATCH_SECONDS = 0.03
-TOLERANCE = 1e-4  # above float32's rounding of a sum of 4096 terms, and below the loss of a typical one
+BATCH_SECONDS = 0.015
+TOLERANCE = 1e-4  # of the largest result: above float32's rounding of long sums, and far below a lost term
 
 
 @dataclass
 class Problem:
     name: str
-    grid: tuple[int, ...]
+    threads: tuple[int, ...]
     block: tuple[int, ...]
-    arguments: tuple[Any, ...]  # the last is the output
-    expected: NDArray[Any]
-    rate: tuple[float, str]
+    arguments: tuple[Any, ...]  # CuPy's arrays; the last is the output
+    lengths: tuple[int, ...]  # for the twin
+    rate: tuple[float, str] | None = None
+    may_differ: float = 0  # the share of results that may be further off, where rounding decides a branch
 
-    def placed(self, copy: Callable[[Any], Any]) -> list[Any]:
-        return [copy(x) if isinstance(x, np.ndarray) else x for x in self.arguments]
-
-    def check(self, output: NDArray[Any]) -> None:
-        # In pieces, since temporaries of 1 GiB would take longer than the benchmark.
-        pieces = (np.array_split(array.reshape(-1), 1024) for array in (output, self.expected))
-        for actual, expected in zip(*pieces, strict=True):
-            if not (np.abs(actual - expected) <= TOLERANCE * expected).all():
-                raise ValueError(f"{self.name} gave a wrong result")
+    @property
+    def grid(self) -> tuple[int, ...]:
+        return tuple(-(-threads // size) for threads, size in zip(self.threads, self.block, strict=True))
 
 
-def problems(side: int, order: int) -> Iterator[Problem]:
-    """Elementwise work on `side` squared elements, and products of matrices of that `order`."""
-    n = side * side
-    u, v = np.random.default_rng(0).random((2, side, side), np.float32)
-    x, y, a = u.reshape(n), v.reshape(n), np.float32(1.5)
-    yield Problem("saxpy", (n // 256,), (256,), (a, x, y), a * x + y, (12e-9 * n, "GB/s"))
-
-    smoothed = v.copy()
-    smoothed[1:-1, 1:-1] = 0.25 * (u[:-2, 1:-1] + u[2:, 1:-1] + u[1:-1, :-2] + u[1:-1, 2:])
-    yield Problem("stencil", (side // 32, side // 8), (32, 8), (u, v), smoothed, (8e-9 * n, "GB/s"))
-
-    left, right = u[:order, :order].copy(), v[:order, :order].copy()
-    matrices = (left, right, np.full_like(left, np.nan))
-    product = left.astype(np.float64) @ right.astype(np.float64)
-    for name, block in [("naive_matmul", (32, 8)), ("tiled_matmul", (kernels.TILE, kernels.TILE))]:
-        grid = (order // block[0], order // block[1])
-        yield Problem(name, grid, block, matrices, product, (2e-9 * order**3, "GFLOP/s"))
+def random(*shape: int) -> Any:
+    return peers.cupy().random.random(shape, np.float32)
 
 
-def checked_trial(
-    problem: Problem, launch: Callable[[], object], wait: Callable[[], object], output: Callable[[], Any]
-) -> Trial:
+def square(name: str, block: tuple[int, int], side: int = 16384) -> Problem:
+    return Problem(
+        name, (side, side), block, (random(side, side), random(side, side)), (side,), (8e-9 * side**2, "GB/s")
+    )
+
+
+def product(name: str, block: tuple[int, int], side: int = 4096) -> Problem:
+    matrices = tuple(random(side, side) for _ in range(3))
+    return Problem(name, (side, side), block, matrices, (side,), (2e-9 * side**3, "GFLOP/s"))
+
+
+def saxpy(block: int, n: int = 2**28) -> Problem:
+    return Problem(
+        "saxpy", (n,), (block,), (np.float32(1.5), random(n), random(n)), (n,), (12e-9 * n, "GB/s")
+    )
+
+
+def twelve() -> Iterator[Problem]:
+    cupy, line, n = peers.cupy(), (kernels.BLOCK,), 2**26
+    yield saxpy(kernels.BLOCK)
+    yield square("stencil", (32, 8))
+    cube = (512, 512, 512)
+    yield Problem(
+        "stencil_3d", cube, (32, 4, 2), (random(*cube), random(*cube)), (512,), (8e-9 * 2**27, "GB/s")
+    )
+    yield product("naive_matmul", (32, 8))
+    yield product("tiled_matmul", (kernels.TILE, kernels.TILE))
+    yield square("transpose", (32, 8))
+    yield Problem("histogram", (n,), line, (random(n), cupy.zeros(4096, np.int32)), (n, 4096))
+    yield Problem(
+        "tree_reduction", (n,), line, (random(n), random(n // kernels.BLOCK)), (n,), (4e-9 * n, "GB/s")
+    )
+    rows = (n // 64, 64)
+    yield Problem("softmax", rows[:1], line, (random(*rows), random(*rows)), rows, (8e-9 * n, "GB/s"))
+    options = (5 + 25 * random(n), 1 + 99 * random(n), 0.25 + 10 * random(n), random(n))
+    yield Problem("black_scholes", (n,), line, options, (n,), (16e-9 * n, "GB/s"))
+    yield Problem("n_body", (2**16,), line, (random(2**16, 4), random(2**16, 3)), (2**16,))
+    image = cupy.zeros((8192, 8192), np.int32)
+    yield Problem("mandelbrot", image.shape, (32, 8), (np.float32(3 / 8192), image), (8192,), may_differ=0.01)
+
+
+def clumsy() -> Iterator[Problem]:
+    """The same work, in launches that suit a GPU badly."""
+    yield saxpy(32)
+    yield square("stencil_by_rows", (16, 16))
+    yield product("matmul_by_rows", (16, 16))
+
+
+def in_cuda_c(problem: Problem, arguments: list[Any]) -> Callable[[], object]:
+    kernel = peers.cupy().RawKernel(Path(__file__).with_name("twins.cu").read_text(), problem.name)
+    return partial(kernel, problem.grid, problem.block, (*arguments, *map(np.int32, problem.lengths)))
+
+
+def in_python(library: Callable[[], Any], problem: Problem, arguments: list[Any]) -> Callable[[], object]:
+    cuda = library()
+    shared = [x if isinstance(x, np.generic) else cuda.as_cuda_array(x) for x in arguments]
+    return partial(getattr(kernels, problem.name)(cuda)[problem.grid, problem.block], *shared)
+
+
+def checked_trial(problem: Problem, expected: Any, prepare: Callable[..., Callable[[], object]]) -> Trial:
+    output = problem.arguments[-1].copy()
+    launch = prepare(problem, [*problem.arguments[:-1], output])
+
     def batch(count: int) -> None:
         for _ in range(count):
             launch()
-        wait()
+        peers.cupy().cuda.Device().synchronize()
 
     batch(1)
-    problem.check(output())
+    if (~(abs(output - expected) <= TOLERANCE * abs(expected).max())).mean() > problem.may_differ:
+        raise ValueError(f"{problem.name} gave a wrong result")
     count = math.ceil(BATCH_SECONDS / seconds(partial(batch, 1)))
     return lambda: seconds(partial(batch, count)) / count
 
 
-def in_python(problem: Problem, library: Callable[[], Any]) -> Trial:
-    cuda = library()
-    arguments = problem.placed(cuda.to_device)
-    launch = partial(getattr(kernels, problem.name)(cuda)[problem.grid, problem.block], *arguments)
-    return checked_trial(problem, launch, cuda.synchronize, arguments[-1].copy_to_host)
+def compare(problem: Problem) -> dict[str, float]:
+    print(f"\n{problem.name}, {problem.threads} threads in blocks of {problem.block}")
+    expected = problem.arguments[-1].copy()
+    in_cuda_c(problem, [*problem.arguments[:-1], expected])()
+    ways: dict[str, Callable[..., Callable[[], object]]] = {
+        "CUDA C": in_cuda_c,
+        "heddle": partial(in_python, peers.heddle),
+        "numba-cuda": partial(in_python, peers.numba_cuda),
+    }
+    times = race(
+        {name: partial(checked_trial, problem, expected, way) for name, way in ways.items()}, rounds=5
+    )
+    report(times, "ms", problem.rate)
+    return {name: statistics.median(samples) for name, samples in times.items()}
 
 
-def in_cuda_c(problem: Problem) -> Trial:
-    cupy = peers.cupy()
-    kernel = cupy.RawKernel(Path(__file__).with_name("twins.cu").read_text(), problem.name)
-    arguments = problem.placed(cupy.asarray)
-    launch = partial(kernel, problem.grid, problem.block, (*arguments, np.int32(len(problem.expected))))
-    return checked_trial(problem, launch, cupy.cuda.Device().synchronize, arguments[-1].get)
+def copy_bandwidth() -> None:
+    source, target = random(2**28), random(2**28)
+    problem = Problem("copy", (), (), (source, target), ())
 
+    def prepare(_: Problem, arrays: list[Any]) -> Callable[[], object]:
+        return partial(arrays[1].data.copy_from_device_async, source.data, source.nbytes)
 
-def in_loops(problem: Problem) -> Trial:
-    arguments = problem.placed(np.copy)
-    launch = partial(importlib.import_module("bench.loops").compiled(problem.name), *arguments)
-    return checked_trial(problem, launch, lambda: None, lambda: arguments[-1])
+    print("\nThe driver's copy of 1 GiB")
+    report(
+        race({"copy": partial(checked_trial, problem, source, prepare)}, rounds=5),
+        "ms",
+        (8e-9 * 2**28, "GB/s"),
+    )
 
 
 def run() -> None:
-    gpu = peers.has_gpu()
-    for problem in problems(16384, 4096) if gpu else problems(4096, 640):
-        print(f"\n{problem.name}, float32 {problem.expected.shape}, blocks of {problem.block}")
-        entries = {
-            "CUDA C" if gpu else "njit(parallel=True)": partial(in_cuda_c if gpu else in_loops, problem),
-            "heddle": partial(in_python, problem, peers.heddle),
-        }
-        if gpu:
-            entries["numba-cuda"] = partial(in_python, problem, peers.numba_cuda)
-        report(race(entries, rounds=7), "ms", problem.rate)
+    if not peers.has_gpu():
+        print("\nkernels: left out, since there is no GPU")
+        return
+    copy_bandwidth()
+    results = {problem.name: compare(problem) for problem in twelve()}
+    print("\nheddle's speed over the twelve, as a geometric mean")
+    for peer in ("CUDA C", "numba-cuda"):
+        if ratios := [times[peer] / times["heddle"] for times in results.values() if peer in times]:
+            print(f"  {statistics.geometric_mean(ratios):.3f} x {peer}, {min(ratios):.3f} x at worst")
+    if path := os.environ.get("BENCH_CHART"):
+        Path(path).write_text(chart.draw(results, peers.heddle().get_current_device().name))
+    for problem in clumsy():
+        compare(problem)

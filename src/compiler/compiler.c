@@ -3,7 +3,7 @@
 
 #include "compiler/emit/emit.h"
 #include "compiler/lower/lower.h"
-#include "compiler/passes/passes.h"
+#include "compiler/passes/mapping.h"
 
 typedef struct {
     hd_host *host;
@@ -94,21 +94,42 @@ typedef struct {
     hd_variant *variant;
 } emission;
 
+static hd_mapping fit_to_launch(hd_emitter *e, const hd_assumptions *assumed)
+{
+    hd_mapping mapping = hd_choose_mapping(e->arena, e->f, assumed);
+    e->limits.most_threads = assumed->block[0] * assumed->block[1] * assumed->block[2];
+    if (mapping.block[0]) {
+        int grid_slot = e->program->parameters->part_count + HD_GRID_SLOT;
+        e->f = tidied(e->arena, hd_merge(e->arena, e->f, assumed, mapping, grid_slot));
+        e->limits.most_threads = mapping.block[0] * mapping.block[1] * mapping.block[2];
+    }
+    return mapping;
+}
+
 static void emit(void *context)
 {
     emission *job = context;
     hd_emitter *e = &job->emitter;
+    hd_mapping mapping = {0};
     if (e->program->checked)
         e->f = hd_add_watches(e->arena, e->f, e->gpu);
     if (job->facts && !e->program->checked) {
         hd_assumptions assumed = hd_facts_read(e->arena, e->program, job->facts);
         e->f =
             tidied(e->arena, hd_narrow(e->arena, hd_specialize(e->arena, e->f, &assumed), &assumed, e->gpu));
+        if (e->gpu || assumed.size) {
+            hd_carry_products((hd_function *)e->f);
+            e->f = hd_join_conditions(e->arena, (hd_function *)e->f);
+        }
         e->unaliased = assumed.unaliased;
+        e->alignments = assumed.alignments;
+        if (assumed.size && !e->limits.most_threads && !e->limits.most_registers)
+            mapping = fit_to_launch(e, &assumed);
     } else {
         e->unaliased = HD_NEW(e->arena, bool, e->program->parameters->part_count);
     }
     hd_emit_variant(e, job->variant);
+    job->variant->mapping = mapping;
 }
 
 hd_status hd_program_emit(const hd_program *program, hd_target target, hd_arena *arena, hd_variant *variant,

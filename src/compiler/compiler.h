@@ -54,6 +54,11 @@ hd_status hd_check_function(hd_host *host, void *function, hd_signature *signatu
  */
 void hd_facts_find(const hd_program *program, const uint64_t *slots, const uint32_t grid[3],
                    const uint32_t block[3], uint8_t *facts);
+/* Adds what pays only on a GPU, and only if the launch is large: its shape, and its arrays' rows. */
+void hd_facts_find_shape(const hd_program *program, const uint64_t *slots, const uint32_t grid[3],
+                         const uint32_t block[3], uint8_t *facts);
+bool hd_facts_have_shape(const hd_program *program, const uint8_t *facts);
+void hd_facts_drop_shape(const hd_program *program, uint8_t *facts);
 /* What is known of any launch with these types, when there is no launch to look at: only declared layouts. */
 void hd_facts_assume(const hd_program *program, uint8_t *facts);
 
@@ -69,12 +74,33 @@ typedef struct {
     hd_limits limits;
 } hd_target;
 
+/* How a variant wants to be launched, if not in the user's blocks. All three are by the real launch's axis.
+ */
+typedef struct {
+    uint16_t block[3]; /* zeros: as the user asked */
+    uint8_t order[3];  /* the user's axis that it runs along */
+    uint8_t merged[3]; /* how many of the user's threads one thread takes */
+} hd_mapping;
+
+static inline void hd_mapping_apply(hd_mapping mapping, const uint32_t grid[3], const uint32_t block[3],
+                                    uint32_t real_grid[3], uint32_t real_block[3])
+{
+    for (int along = 0; along < 3; along++) {
+        uint32_t threads = grid[mapping.order[along]] * block[mapping.order[along]];
+        uint32_t in_each = (uint32_t)mapping.block[along] * mapping.merged[along];
+        real_grid[along] = (threads + in_each - 1) / in_each;
+        real_block[along] = mapping.block[along];
+    }
+}
+
+/* The slots after the parameters': the device's fault records, then the user's grid. */
+enum { HD_FAULT_SLOT, HD_GRID_SLOT, HD_EXTRA_SLOTS = HD_GRID_SLOT + 3 };
+
 typedef struct {
     const char *text, *entry;
-    /* The slot to pass for each parameter. The slot after the arguments' last is the device's fault records.
-     */
-    HD_LIST(int) slots;
-    bool needs_faults;                 /* whether that slot is among them */
+    hd_mapping mapping;
+    HD_LIST(int) slots;                /* the one to pass for each parameter */
+    bool needs_faults;                 /* whether the faults' is among them */
     int64_t local_bytes, shared_bytes; /* of its static arrays */
 } hd_variant;
 

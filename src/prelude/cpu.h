@@ -52,6 +52,13 @@ __attribute__((cold, noinline)) static void hd_report(hd_fault *fault, const cha
     __atomic_store_n(&fault->state, 2, __ATOMIC_RELEASE);
 }
 
+/* piece hd_hide */
+static inline i64 hd_hide(i64 x)
+{
+    __asm__("" : "+r"(x));
+    return x;
+}
+
 /* piece hd_f32_to_$T */
 static inline $T hd_f32_to_$T(f32 x)
 {

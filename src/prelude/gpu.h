@@ -28,6 +28,13 @@ static inline void hd_report(hd_fault *fault, const char *text, const i64 *numbe
     *(volatile u32 *)&fault->state = 2;
 }
 
+/* piece hd_hide */
+static inline i64 hd_hide(i64 x)
+{
+    asm("" : "+l"(x));
+    return x;
+}
+
 /* piece hd_f32_to_$T */
 static inline $T hd_f32_to_$T(f32 x)
 {

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from heddle.library._compiler import address, may_overlap, refuse
+from heddle.library._compiler import address, hide, may_overlap, refuse
 
 
 def _clear_from(characters: Any, start: int) -> None:
@@ -82,13 +82,13 @@ def _span(array: Any) -> tuple[int, int]:
     return low, high + array.itemsize
 
 
-def _address_at(array: Any, shape: Any, position: int) -> int:
+def _address_at(array: Any, shape: Any, position: Any) -> Any:
     """Of the element that broadcasts to that position of `shape`."""
-    at: int = address(array)
-    for back in range(1, array.ndim + 1):
-        position, i = divmod(position, shape[-back])
-        at += 0 if array.shape[-back] == 1 else i * array.strides[-back]
-    return at
+    if array.ndim == 0:
+        return address(array)
+    position, i = divmod(position, np.uint64(shape[-1]))
+    step = 0 if array.shape[-1] == 1 else array.strides[-1]
+    return _address_at(array[..., 0], shape[:-1], position) + i * step
 
 
 def _hazards(out: Any, operand: Any) -> int:
@@ -105,14 +105,11 @@ def _hazards(out: Any, operand: Any) -> int:
         if out.ndim == 1:
             return 1 if (shift > 0) == (out.strides[0] > 0) else 2
     found = 0
-    for written in range(out.size):
-        to = _address_at(out, out.shape, written)
-        for read in range(out.size):
-            if (
-                read != written
-                and -out.itemsize < to - _address_at(operand, out.shape, read) < operand.itemsize
-            ):
-                found |= 1 if read > written else 2
+    for pair in range(np.uint64(hide(out.size**2))):
+        written, read = divmod(pair, np.uint64(out.size))
+        distance = _address_at(out, out.shape, written) - _address_at(operand, out.shape, read)
+        if read != written and -out.itemsize < distance < operand.itemsize:
+            found |= 1 if read > written else 2
     return found
 
 

@@ -11,6 +11,9 @@ class _Builtin:
 address: Any = _Builtin("address")
 """address(array): where its first element is, in bytes."""
 
+hide: Any = _Builtin("hide")
+"""hide(n): the same int64, unknown to the C compiler, which then cannot unroll a loop by it."""
+
 may_overlap: Any = _Builtin("may_overlap")
 """may_overlap(written, other): false where the compiler knows that they do not, which spares it much code."""
 

@@ -16,7 +16,8 @@ typedef struct {
     const hd_function *f;
     bool gpu;
     hd_limits limits;
-    const bool *unaliased; /* by slot: nothing changes this memory except through this pointer */
+    const bool *unaliased;     /* by slot: nothing changes this memory except through this pointer */
+    const uint8_t *alignments; /* by slot, or NULL; see hd_assumptions */
 
     hd_text prelude, body;
     HD_LIST(const char *) pieces;

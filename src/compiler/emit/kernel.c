@@ -9,8 +9,8 @@ void hd_emit_parameters(hd_emitter *e, hd_text *out, const char *before)
 {
     HD_EACH (param, e->params) {
         bool unaliased = e->unaliased[param->number];
-        hd_text_format(out, "%s%s %s%s", before, hd_c_type(param->type), unaliased ? "__restrict__ " : "",
-                       hd_operand(e, param));
+        hd_text_format(out, "%s%s %sp%d", before, hd_c_type(param->type), unaliased ? "__restrict__ " : "",
+                       (int)param->number);
         before = ", ";
     }
     if (e->faults.count)

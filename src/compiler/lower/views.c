@@ -294,6 +294,11 @@ static hd_value lower_may_overlap(hd_lowering *l, hd_builtin_call call)
         l, hd_emit(l->f, (hd_inst){.op = HD_OP_MAY_OVERLAP, .type = HD_BOOL, .count = 2, .args = bases}));
 }
 
+static hd_value lower_hide(hd_lowering *l, hd_builtin_call call)
+{
+    return hd_number(l, hd_op1(l->f, HD_OP_HIDE, call.args[0].parts[0]));
+}
+
 const hd_builtin hd_view_builtins[] = {
     {"array.ravel", 1, 1, .lower = lower_ravel},
     {"array.reshape", 2, HD_ANY_NUMBER, .lower = lower_reshape},
@@ -305,6 +310,7 @@ const hd_builtin hd_view_builtins[] = {
     {"numpy.reshape", 2, 2, .lower = lower_reshape, .keywords = {"a", "shape"}},
     {"numpy.transpose", 1, 2, .lower = lower_transpose, .keywords = {"a", "axes"}},
     {"heddle.may_overlap", 2, 2, .lower = lower_may_overlap},
+    {"heddle.hide", 1, 1, .lower = lower_hide},
     {"heddle.address", 1, 1, .lower = lower_address},
     {0},
 };

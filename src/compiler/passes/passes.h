@@ -26,14 +26,24 @@ typedef struct {
     hd_wide low, high;
 } hd_range;
 
+/* By the number of threads: at least 2^16, 2^19 and 2^22. */
+typedef enum { HD_SMALL_LAUNCH, HD_MEDIUM_LAUNCH, HD_LARGE_LAUNCH, HD_VAST_LAUNCH } hd_launch_size;
+/* By the threads along it: 1, a few, enough to fill blocks, and more than a GPU's second axis may have. */
+typedef enum { HD_FLAT_AXIS, HD_SHORT_AXIS, HD_LONG_AXIS, HD_HUGE_AXIS } hd_extent;
+
 /* What a pattern of facts says. */
 typedef struct {
-    hd_range *slots; /* for the integers */
-    int *same_as;    /* by slot: one that holds the same number, or itself */
-    bool *unaliased; /* by slot; see hd_emitter */
-    bool *alone;     /* by slot: it is written, and overlaps no other array that is used */
+    hd_range *slots;     /* for the integers */
+    int *same_as;        /* by slot: one that holds the same number, or itself */
+    bool *unaliased;     /* by slot; see hd_emitter */
+    bool *alone;         /* by slot: it is written, and overlaps no other array that is used */
+    uint8_t *alignments; /* by slot: of a pointer, where that is more than its type says; else 0 */
     bool small_arrays;
     int64_t most_blocks, most_threads; /* along x; the other axes are always small */
+    hd_launch_size size;
+    /* Only known unless the launch is small. */
+    int block[3];
+    hd_extent extents[3];
 } hd_assumptions;
 
 /* facts.c */
@@ -58,6 +68,10 @@ const hd_inst_ranges *hd_find_ranges(hd_arena *arena, const hd_function *f, cons
 hd_range hd_type_range(hd_scalar type);
 /* The results of `inst` on integers without bounds, or all of its type if it has no rule here. */
 hd_range hd_range_of_op(const hd_inst *inst, const hd_range *operands, bool *has_rule);
+
+/* carry.c and conditions.c. Both change `f`, which must be the caller's own. */
+void hd_carry_products(hd_function *f);
+hd_function *hd_join_conditions(hd_arena *arena, hd_function *f);
 
 /* watch.c: for a checked kernel, in place of all the others. */
 hd_function *hd_add_watches(hd_arena *arena, const hd_function *f, bool gpu);

@@ -52,7 +52,9 @@ static hd_range overlap(hd_range a, hd_range b)
 static hd_range floating_range(const analysis *a, const hd_inst *inst)
 {
     hd_wide blocks = inst->bits == 0 ? a->assumed->most_blocks : UINT16_MAX;
-    hd_wide threads = inst->bits == 2 ? 64 : 1024;
+    hd_wide threads = inst->bits < 3 && a->assumed->size ? a->assumed->block[inst->bits]
+                      : inst->bits == 2                  ? 64
+                                                         : 1024;
     switch (hd_is_whole(inst->type) ? inst->op : HD_OP_COUNT) {
     case HD_OP_CONST:
         return (hd_range){hd_bits_to_integer(inst->type, inst->bits),

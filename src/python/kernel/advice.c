@@ -78,10 +78,19 @@ static PyObject *warn(PyObject *module, PyObject *args)
     Py_RETURN_NONE;
 }
 
+static PyObject *try_mappings(PyObject *module, PyObject *on)
+{
+    hd_py_tries_mappings = on == Py_True;
+    Py_RETURN_NONE;
+}
+
 int hd_py_add_advice(PyObject *module)
 {
     static PyMethodDef functions[] = {
-        {"_warn", warn, METH_VARARGS, "Warns with a class of heddle.errors, at the user's line."}, {0}};
+        {"_warn", warn, METH_VARARGS, "Warns with a class of heddle.errors, at the user's line."},
+        {"_try_mappings", try_mappings, METH_O,
+         "Has the CPU rearrange large launches as a GPU does, for the tests."},
+        {0}};
     low_occupancy = PyUnicode_InternFromString("CUDA_LOW_OCCUPANCY_WARNINGS");
     implicit_copy = PyUnicode_InternFromString("CUDA_WARN_ON_IMPLICIT_COPY");
     silence = PyUnicode_InternFromString("DISABLE_PERFORMANCE_WARNINGS");

@@ -42,7 +42,7 @@ typedef struct {
 typedef struct {
     int count, key_length, slot_count, array_count, host_array_count;
     hd_py_key_item key[HD_PY_MAX_SLOTS];
-    uint64_t slots[HD_PY_MAX_SLOTS + 2];
+    uint64_t slots[HD_PY_MAX_SLOTS + HD_EXTRA_SLOTS];
     hd_py_array_argument arrays[HD_PY_MAX_SLOTS / HD_ARRAY_SHAPE];
     hd_py_loan loan;
     int borrowed_count;
@@ -56,6 +56,7 @@ typedef struct hd_py_variant {
     hd_kernel *binary;
     void *faults;
     const uint8_t *facts;
+    hd_mapping mapping;
     int parameter_count;
     int slots[]; /* one for each parameter; the facts follow */
 } hd_py_variant;
@@ -169,6 +170,8 @@ int hd_py_links_open(hd_py_links *links, PyObject *linked, int arch, int most_re
 void hd_py_links_close(hd_py_links *links);
 
 /* variant.c */
+/* For the tests: the CPU then runs large launches as a GPU would have them rearranged. */
+extern bool hd_py_tries_mappings;
 const hd_py_variant *hd_py_variant_for(const hd_py_kernel *kernel, hd_py_program *program, hd_device *device,
                                        const hd_launch_shape *shape, const uint64_t *slots);
 /* The latest variant, for a GPU of compute capability `arch`, or with 0 for the CPU. */

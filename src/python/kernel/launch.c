@@ -40,14 +40,21 @@ static int run(const launcher *self, hd_py_program *program, hd_stream *stream, 
         return -1;
     /* A parameter narrower than its slot is read from the first bytes, which are the low ones. */
     void *parameters[variant->parameter_count + 1];
-    arguments->slots[arguments->slot_count] = (uintptr_t)variant->faults;
+    uint64_t *extra = arguments->slots + arguments->slot_count;
+    hd_launch_shape shape = self->shape;
+    extra[HD_FAULT_SLOT] = (uintptr_t)variant->faults;
+    if (variant->mapping.block[0]) {
+        hd_mapping_apply(variant->mapping, self->shape.grid, self->shape.block, shape.grid, shape.block);
+        for (int axis = 0; axis < 3; axis++)
+            extra[HD_GRID_SLOT + axis] = self->shape.grid[axis];
+    }
     for (int i = 0; i < variant->parameter_count; i++)
         parameters[i] = &arguments->slots[variant->slots[i]];
 
     hd_error err;
     hd_status status = hd_device_is_gpu(device)
-                           ? hd_kernel_launch(variant->binary, stream, &self->shape, parameters, &err)
-                           : hd_py_launch_on_cpu(variant->binary, stream, &self->shape, parameters, &err);
+                           ? hd_kernel_launch(variant->binary, stream, &shape, parameters, &err)
+                           : hd_py_launch_on_cpu(variant->binary, stream, &shape, parameters, &err);
     if (status != HD_OK) {
         hd_py_raise(&err);
         return -1;

@@ -8,8 +8,10 @@
 #include <string.h>
 #include <unistd.h>
 
-/* Past this many on one device, new patterns share the variant that assumes nothing. */
+/* Past this many on one device, new shapes are left out of the facts; past as many more, so is everything. */
 enum { MOST_VARIANTS = 8 };
+
+bool hd_py_tries_mappings;
 
 /* One trip from a program to a compiler. All of it runs without the GIL. */
 typedef struct {
@@ -108,6 +110,7 @@ static const hd_py_variant *keep(hd_py_program *program, const build *b, const h
     }
     *variant = *loaded;
     variant->next = program->variants;
+    variant->mapping = b->emitted.mapping;
     variant->parameter_count = b->emitted.slots.count;
     variant->facts = memcpy((char *)variant->slots + slot_bytes, b->facts, fact_bytes);
     HD_EACH (slot, b->emitted.slots)
@@ -157,24 +160,31 @@ static const hd_py_variant *add(const hd_py_kernel *kernel, hd_py_program *progr
     return variant;
 }
 
-static bool is_full(const hd_py_program *program, const hd_device *device)
+static bool is_full(const hd_py_program *program, const hd_device *device, bool shaped)
 {
     int count = 0;
     for (const hd_py_variant *variant = program->variants; variant; variant = variant->next)
-        count += variant->device == device;
+        count += variant->device == device && hd_facts_have_shape(program->typed, variant->facts) == shaped;
     return count >= MOST_VARIANTS;
 }
 
 const hd_py_variant *hd_py_variant_for(const hd_py_kernel *kernel, hd_py_program *program, hd_device *device,
                                        const hd_launch_shape *shape, const uint64_t *slots)
 {
-    uint8_t facts[program->typed->fact_bytes + 1];
+    const hd_program *typed = program->typed;
+    uint8_t facts[typed->fact_bytes + 1];
     if (kernel->specialize)
-        hd_facts_find(program->typed, slots, shape->grid, shape->block, facts);
+        hd_facts_find(typed, slots, shape->grid, shape->block, facts);
     else
         memset(facts, 0, sizeof facts);
+    if (kernel->specialize && (hd_device_is_gpu(device) || hd_py_tries_mappings))
+        hd_facts_find_shape(typed, slots, shape->grid, shape->block, facts);
     const hd_py_variant *variant = find(program, device, facts);
-    if (!variant && is_full(program, device)) {
+    if (!variant && hd_facts_have_shape(typed, facts) && is_full(program, device, true)) {
+        hd_facts_drop_shape(typed, facts);
+        variant = find(program, device, facts);
+    }
+    if (!variant && !hd_facts_have_shape(typed, facts) && is_full(program, device, false)) {
         memset(facts, 0, sizeof facts);
         variant = find(program, device, facts);
     }
@@ -185,7 +195,9 @@ const hd_py_variant *hd_py_variant_for(const hd_py_kernel *kernel, hd_py_program
 static build latest_build(const hd_py_kernel *kernel, const hd_py_program *program, uint8_t *facts)
 {
     hd_facts_assume(program->typed, facts);
-    return (build){kernel, program->typed, .facts = program->latest ? program->latest->facts : facts};
+    if (program->latest)
+        memcpy(facts, program->latest->facts, (size_t)program->typed->fact_bytes);
+    return (build){kernel, program->typed, .facts = facts};
 }
 
 static hd_status make_code(build *b, int arch, hd_py_code_form form, char **text, hd_blob *cubin)
@@ -253,6 +265,7 @@ PyObject *hd_py_variant_resources(const hd_py_kernel *kernel, hd_py_program *pro
 {
     uint8_t facts[program->typed->fact_bytes + 1];
     build b = latest_build(kernel, program, facts);
+    hd_facts_drop_shape(program->typed, facts); /* the answer is for any launch */
     b.device = hd_py_current_device();
     resources values = {0};
     int status = !b.device                    ? -1
@@ -273,6 +286,7 @@ PyObject *hd_py_variant_resident_blocks(const hd_py_kernel *kernel, hd_py_progra
 {
     uint8_t facts[program->typed->fact_bytes + 1];
     build b = latest_build(kernel, program, facts);
+    hd_facts_drop_shape(program->typed, facts); /* the answer is for any launch */
     hd_device *device = hd_py_current_device();
     const hd_py_variant *variant = device ? add(kernel, program, device, b.facts) : NULL;
     uint32_t blocks;
