@@ -1,12 +1,18 @@
-"""heddle against numba.njit, bit for bit. HEDDLE_TEST_PROGRAMS sets how many random programs of each kind."""
+"""heddle against numba.njit and itself, bit for bit.
+
+HEDDLE_TEST_PROGRAMS sets how many random programs of each kind.
+"""
 
 import math
 import os
+import warnings
 
 import numpy as np
 import pytest
 
 from heddle import cuda
+from heddle.errors import KernelWarning
+from random_kernels import KernelWriter, arguments
 from random_programs import OUTPUTS, ROWS, Writer, edge_values, random_columns
 from support import FLOATS, NUMBERS, assert_same, counting
 
@@ -30,10 +36,10 @@ def program(left, rights, reals, bits):
 njit = numba.njit(error_model="numpy")
 
 
-def define(source, device):
+def define(source, device, name="program"):
     namespace = {"device": device, "cuda": cuda, "math": math} | {kind.__name__: kind for kind in NUMBERS[1:]}
     exec(source, namespace)
-    return namespace["program"]
+    return namespace[name]
 
 
 def numbas_results(expression_list, left, right):
@@ -89,3 +95,28 @@ def test_random_programs(kind, seed):
             compiled[ROWS // 32 + 1, 32](n, columns, table, *actual)
             for got, wanted in zip(actual, expected, strict=True):
                 assert_same(got, wanted, f"with n={n} and opt={opt}, in\n{source}")
+
+
+def outcome(kernel, launch, given):
+    """What it leaves in its arrays, and whether it warns."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        kernel[launch](*given)
+        cuda.synchronize()
+    return *given[-1], given[-2], [any(warning.category is KernelWarning for warning in caught)]
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("seed", SEEDS)
+def test_random_kernels_with_and_without_optimisations(seed, monkeypatch):
+    writer = KernelWriter(seed)
+    source = writer.program()
+    function = define(source, cuda.jit(device=True), "kernel")
+    optimised = cuda.jit(function)
+    monkeypatch.setenv("HEDDLE_OPTIMIZE", "0")
+    plain = cuda.jit(function, opt=False)
+    for launch in writer.launches():
+        for n in (0, 8, 37, 2**30 - 1):
+            results = (outcome(kernel, launch, arguments(seed, n)) for kernel in (optimised, plain))
+            for got, wanted in zip(*results, strict=True):
+                assert_same(got, wanted, f"with n={n} on {launch}, in\n{source}")

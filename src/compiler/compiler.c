@@ -125,6 +125,10 @@ static void emit(void *context)
         e->alignments = assumed.alignments;
         if (assumed.size && !e->limits.most_threads && !e->limits.most_registers)
             mapping = fit_to_launch(e, &assumed);
+        if (!e->gpu) {
+            hd_choose_gang(e);
+            hd_plan_tallies(e, assumed.alone);
+        }
     } else {
         e->unaliased = HD_NEW(e->arena, bool, e->program->parameters->part_count);
     }

@@ -101,6 +101,7 @@ typedef struct {
     hd_mapping mapping;
     HD_LIST(int) slots;                /* the one to pass for each parameter */
     bool needs_faults;                 /* whether the faults' is among them */
+    bool bulky;                        /* the CPU's compiler would take far too long over its best work */
     int64_t local_bytes, shared_bytes; /* of its static arrays */
 } hd_variant;
 

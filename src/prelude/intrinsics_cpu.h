@@ -20,6 +20,22 @@ static inline $T hd_atomic_add_$T($T *address, $T value)
     return __atomic_fetch_add(address, value, __ATOMIC_SEQ_CST);
 }
 
+/* piece hd_plain_add_$T for f32 f64 */
+static inline $T hd_plain_add_$T($T *address, $T value)
+{
+    $T old = *address;
+    *address = old + value;
+    return old;
+}
+
+/* piece hd_plain_add_$T */
+static inline $T hd_plain_add_$T($T *address, $U value)
+{
+    $T old = *address;
+    *address = old + value;
+    return old;
+}
+
 /* piece hd_atomic_exch_$T */
 static inline $T hd_atomic_exch_$T($T *address, $T value)
 {

@@ -22,7 +22,8 @@ typedef struct {
     uint32_t static_shared_bytes;
     _Atomic bool large_shared_allowed;
     bool cooperative;
-    bool watched; /* see watch_abi.h */
+    _Atomic float pace; /* on the CPU: see hd_job_run_paced */
+    bool watched;       /* see watch_abi.h */
 } hd_module;
 
 typedef struct {
@@ -97,6 +98,7 @@ typedef struct {
         HD_ALWAYS,
         HD_IF_OPTIMIZED,
         HD_IF_UNOPTIMIZED,
+        HD_IF_HURRIED,
         HD_IF_FASTMATH,
         HD_IF_LINEINFO,
         HD_IF_RELOCATABLE,

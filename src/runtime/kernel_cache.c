@@ -14,8 +14,8 @@ enum { MAX_RELEASED_KERNELS = 128 };
 static hd_hash key_of(const hd_source *source)
 {
     hd_hash key = {0};
-    const bool flags[] = {source->optimize, source->fastmath, source->lineinfo, source->cooperative,
-                          source->relocatable};
+    const bool flags[] = {source->optimize,    source->fastmath,    source->lineinfo,
+                          source->cooperative, source->relocatable, source->hurry};
     hd_hash_add(&key, flags, sizeof flags);
     hd_hash_add_string(&key, source->entry);
     hd_hash_add_string(&key, source->text);

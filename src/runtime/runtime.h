@@ -243,6 +243,7 @@ typedef struct {
     const char *text;  /* generated C */
     const char *entry; /* the symbol that it exports */
     bool optimize, fastmath, lineinfo;
+    bool hurry;       /* on the CPU, optimize only lightly */
     bool cooperative; /* all the blocks of a launch must be resident at once */
 
     /* Only for a GPU. Relocatable code that is loaded is first linked to `links`. */

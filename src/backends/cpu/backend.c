@@ -254,22 +254,28 @@ void hd_stop_cpu_launches_at(const volatile int *flag)
     stop = flag ? flag : &never;
 }
 
-static hd_status run_entry(hd_stream *stream, const hd_cpu_entry *entry, const hd_cpu_launch *whole,
-                           void **params, hd_error *err)
+static hd_status run_paced(hd_stream *stream, const hd_cpu_entry *entry, const hd_cpu_launch *whole,
+                           void **params, _Atomic float *pace, hd_error *err)
 {
     const hd_launch_shape *shape = &whole->shape;
-    size_t frames = entry->frame_bytes * shape->block[0] * shape->block[1] * shape->block[2];
+    uint32_t threads = shape->block[0] * shape->block[1] * shape->block[2];
     hd_job job = {
         .run = run_blocks,
         .context = &(invocation){entry, shape, params},
         .count = (uint64_t)shape->grid[0] * shape->grid[1] * shape->grid[2],
-        .scratch_bytes = aligned(entry->shared_bytes + frames) + shape->shared_bytes,
+        .scratch_bytes = aligned(entry->shared_bytes + entry->frame_bytes * threads) + shape->shared_bytes,
         .threads = stream->device->settings->threads,
     };
     if (entry->run)
-        return hd_job_run(&job, err);
+        return hd_job_run_paced(&job, pace, threads, err);
     return hd_resident_run(
         &(hd_resident_launch){entry, whole, params, job.count, job.scratch_bytes, job.threads}, err);
+}
+
+static hd_status run_entry(hd_stream *stream, const hd_cpu_entry *entry, const hd_cpu_launch *whole,
+                           void **params, hd_error *err)
+{
+    return run_paced(stream, entry, whole, params, &(_Atomic float){0}, err);
 }
 
 static hd_status launch(hd_stream *stream, hd_module *module, const hd_launch_shape *shape, void **params,
@@ -277,7 +283,7 @@ static hd_status launch(hd_stream *stream, hd_module *module, const hd_launch_sh
 {
     const hd_cpu_launch whole = {*shape, stop};
     return module->watched ? hd_run_watched(run_entry, stream, module->entry, &whole, params, err)
-                           : run_entry(stream, module->entry, &whole, params, err);
+                           : run_paced(stream, module->entry, &whole, params, &module->pace, err);
 }
 
 const hd_backend hd_cpu_backend = {

@@ -12,7 +12,8 @@ enum {
     SHARES_PER_THREAD =
         8, /* a thread takes this fraction of its share of what is left, so the tail is fine */
     SPIN_NANOSECONDS = 50000, /* about what it costs to sleep and be woken */
-    STACK_BYTES = 16 << 20,   /* kernels keep their local arrays there */
+    SHORT_JOB_NANOSECONDS = 15000,
+    STACK_BYTES = 16 << 20, /* kernels keep their local arrays there */
 };
 
 /* On the stack of the thread that called hd_job_run. */
@@ -139,9 +140,9 @@ static void start_threads(int wanted)
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
 }
 
-static void run_with_helpers(const hd_job *job, int helpers, char *scratch)
+static void run_with_helpers(const hd_job *job, uint64_t first, int helpers, char *scratch)
 {
-    posting post = {.job = job, .vacancies = helpers};
+    posting post = {.job = job, .next_item = first, .vacancies = helpers};
     pthread_mutex_lock(&pool.lock);
     if (pool.threads < helpers)
         start_threads(helpers);
@@ -171,16 +172,75 @@ static void run_with_helpers(const hd_job *job, int helpers, char *scratch)
     pthread_mutex_unlock(&pool.lock);
 }
 
+/* Does ever more items at a time, until it turns out that the job is not short. Returns how many it did. */
+static uint64_t run_while_short(const hd_job *job, char *scratch, int64_t *spent)
+{
+    int64_t start = nanoseconds();
+    uint64_t done = 0;
+    while (done < job->count && *spent < 2 * (int64_t)SHORT_JOB_NANOSECONDS) {
+        uint64_t end = 4 * done + 1 < job->count ? 4 * done + 1 : job->count;
+        job->run(job->context, done, end, scratch);
+        done = end;
+        *spent = nanoseconds() - start;
+    }
+    return done;
+}
+
+static void run_from(const hd_job *job, uint64_t first, char *scratch)
+{
+    uint64_t left = job->count - first;
+    int threads = left < (uint64_t)job->threads ? (int)left : job->threads;
+    if (threads > 1)
+        run_with_helpers(job, first, threads - 1, scratch);
+    else
+        job->run(job->context, first, job->count, scratch);
+}
+
+static hd_status out_of_scratch(const hd_job *job, hd_error *err)
+{
+    return hd_fail(err, HD_ERR_MEMORY, "out of host memory: a block needs %zu bytes", job->scratch_bytes);
+}
+
 hd_status hd_job_run(const hd_job *job, hd_error *err)
 {
     char *scratch;
     if (!allocate_scratch(job, &scratch))
-        return hd_fail(err, HD_ERR_MEMORY, "out of host memory: a block needs %zu bytes", job->scratch_bytes);
-    int threads = job->count < (uint64_t)job->threads ? (int)job->count : job->threads;
-    if (threads > 1)
-        run_with_helpers(job, threads - 1, scratch);
-    else
-        job->run(job->context, 0, job->count, scratch);
+        return out_of_scratch(job, err);
+    run_from(job, 0, scratch);
+    free(scratch);
+    return HD_OK;
+}
+
+/* The time that all threads have spent on a job's items, which leaves out their waking. */
+typedef struct {
+    const hd_job *job;
+    _Atomic int64_t spent;
+} stopwatch;
+
+static void run_timed(const void *context, uint64_t first, uint64_t end, char *scratch)
+{
+    stopwatch *watch = *(stopwatch *const *)context;
+    int64_t start = nanoseconds();
+    watch->job->run(watch->job->context, first, end, scratch);
+    watch->spent += nanoseconds() - start;
+}
+
+hd_status hd_job_run_paced(const hd_job *job, _Atomic float *pace, double units, hd_error *err)
+{
+    if (job->count == 1 || job->threads == 1)
+        return hd_job_run(job, err);
+    char *scratch;
+    if (!allocate_scratch(job, &scratch))
+        return out_of_scratch(job, err);
+    units *= (double)job->count;
+    double expected = *pace * units;
+    int64_t spent = 0;
+    uint64_t done =
+        expected > 0 && expected < SHORT_JOB_NANOSECONDS ? run_while_short(job, scratch, &spent) : 0;
+    stopwatch watch = {job, spent}, *context = &watch;
+    if (done < job->count)
+        run_from(&(hd_job){run_timed, &context, job->count, job->scratch_bytes, job->threads}, done, scratch);
+    atomic_store_explicit(pace, (float)((double)watch.spent / units), memory_order_relaxed);
     free(scratch);
     return HD_OK;
 }

@@ -26,5 +26,9 @@ typedef struct {
 /* Returns when all items are done. They are handed out in increasing order, so an item may wait for an
  * earlier one. Fails, having done nothing, only if the caller's scratch cannot be allocated. */
 hd_status hd_job_run(const hd_job *job, hd_error *err);
+/* The same, but wakes no helper for a job that will end before one could start. `pace` remembers the
+ * nanoseconds that a unit of such work last took, or is 0; each item has `units`. No item may wait for
+ * another. */
+hd_status hd_job_run_paced(const hd_job *job, _Atomic float *pace, double units, hd_error *err);
 
 #endif

@@ -6,7 +6,7 @@
 #include <string.h>
 
 /* Profilers and compute-sanitizer then name the Python line. So each Python line is one line of C. */
-static void move_to(hd_emitter *e, const hd_place *place)
+void hd_move_to(hd_emitter *e, const hd_place *place)
 {
     if (!place || place->line < 1 ||
         (e->place && e->place->line == place->line && e->place->file == place->file))
@@ -34,7 +34,7 @@ static const char *shortened(hd_emitter *e, const char *text, size_t most, bool 
 }
 
 /* A thread reports its last fault. Keeping the first would take a test at each, and cc four times as long. */
-static void note_fault(hd_emitter *e, const hd_inst *inst, hd_raise raise)
+void hd_note_fault(hd_emitter *e, const hd_inst *inst, hd_raise raise)
 {
     enum { CLASS_ROOM = 80, MESSAGE_ROOM = 500, FILE_ROOM = 250, FUNCTION_ROOM = 80, OTHER_ROOM = 80 };
     _Static_assert(CLASS_ROOM + MESSAGE_ROOM + FILE_ROOM + FUNCTION_ROOM + OTHER_ROOM <=
@@ -48,7 +48,8 @@ static void note_fault(hd_emitter *e, const hd_inst *inst, hd_raise raise)
     const hd_fault_site *latest = e->faults.count ? &e->faults.at[e->faults.count - 1] : NULL;
     if (!latest || latest->fatal != raise.fatal || strcmp(latest->text, text) != 0)
         HD_PUSH(e->arena, e->faults, ((hd_fault_site){text, raise.fatal}));
-    hd_text_format(&e->body, " fault = %d;", e->faults.count);
+    hd_text_format(&e->body, e->gang ? " if (lane <= faulty) faulty = lane, fault = %d;" : " fault = %d;",
+                   e->faults.count);
     for (int i = 0; inst->op == HD_OP_RAISE && i < inst->count; i++) {
         hd_text_format(&e->body, " numbers[%d] = %s;", i, hd_operand(e, inst->args[i]));
         e->fault_numbers = i < e->fault_numbers ? e->fault_numbers : i + 1;
@@ -60,7 +61,7 @@ static void emit_statement(hd_emitter *e, const hd_inst *inst, const char *templ
     hd_text_add(&e->body, " ");
     if (inst->type != HD_VOID)
         hd_text_format(&e->body, "%s = ", hd_operand(e, inst));
-    hd_emit_template(e, &e->body, template, (hd_filling){type, inst->type, inst});
+    hd_emit_template(e, &e->body, template, (hd_filling){type, inst->type, .inst = inst});
     hd_text_add(&e->body, ";");
 }
 
@@ -74,6 +75,8 @@ static const char *template_of(hd_emitter *e, const hd_inst *inst)
         return inst->number ? "hd_load_$T($0 + $1)" : "(($T *)$0)[$1]";
     if (inst->op == HD_OP_STORE)
         return inst->number ? "hd_store_$T($0 + $1, $3)" : "(($T *)$0)[$1] = $3";
+    if (inst->op == HD_OP_ATOMIC_ADD && hd_unlocked_add(e, inst))
+        return hd_unlocked_add(e, inst);
     const hd_op_info *op = &hd_ops[inst->op];
     return e->gpu && op->gpu_text ? op->gpu_text : op->text;
 }
@@ -93,7 +96,7 @@ static void emit_access(hd_emitter *e, const hd_inst *inst)
         hd_text_format(&e->body, " %s = 0;", hd_operand(e, inst));
     const char *message =
         hd_has(inst, HD_WRITES) ? "a write outside its array was dropped" : "a read outside its array gave 0";
-    note_fault(e, inst, (hd_raise){"IndexError", message, false});
+    hd_note_fault(e, inst, (hd_raise){"IndexError", message, false});
     hd_text_add(&e->body, " }");
 }
 
@@ -141,7 +144,7 @@ static void emit_terminator(hd_emitter *e, const hd_inst *inst)
         go_to(e, block, block->next[!inverted]);
     } else {
         if (inst->op == HD_OP_RAISE)
-            note_fault(e, inst, *(const hd_raise *)inst->data);
+            hd_note_fault(e, inst, *(const hd_raise *)inst->data);
         else
             hd_emit_result(e, inst);
         hd_text_add(&e->body, " goto done;");
@@ -157,15 +160,13 @@ static void emit_wait(hd_emitter *e, const hd_inst *inst)
     if (!hd_has(inst, HD_MEETS) || inst->op == HD_OP_ACTIVE_LANES)
         return;
     hd_text_add(&e->body, " if (warp[lane].abandoned)");
-    note_fault(
+    hd_note_fault(
         e, inst,
         (hd_raise){"RuntimeError", "the mask names lanes that wait elsewhere, which can hang a GPU", false});
 }
 
-static void emit_inst(hd_emitter *e, const hd_inst *inst)
+void hd_emit_inst(hd_emitter *e, const hd_inst *inst)
 {
-    if (inst->op != HD_OP_PHI)
-        move_to(e, inst->place);
     if (hd_has(inst, HD_ENDS))
         emit_terminator(e, inst);
     else if (hd_has(inst, HD_YIELDS) && !e->gpu)
@@ -190,8 +191,11 @@ void hd_emit_body(hd_emitter *e)
     HD_EACH (block, e->f->blocks) {
         if (block->preds.count > 1 || (block->preds.count && block->preds.at[0]->id != block->id - 1))
             hd_text_format(&e->body, " b%d:;", block->id);
-        HD_EACH (inst, block->insts)
-            emit_inst(e, inst);
+        HD_EACH (inst, block->insts) {
+            if (inst->op != HD_OP_PHI)
+                hd_move_to(e, inst->place);
+            hd_emit_inst(e, inst);
+        }
     }
     hd_text_add(&e->body, "\ndone:;\n");
     if (!e->gpu)

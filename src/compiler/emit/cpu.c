@@ -69,10 +69,33 @@ static void emit_entry(hd_emitter *e, hd_text *out, const char *entry, const mem
                    (long long)plan->shared_bytes, (long long)plan->declared_bytes, pauses ? "advance" : "0");
 }
 
+/* Leaves the loop over blocks open. */
+static void emit_loops(hd_emitter *e, hd_text *out, const memory_plan *plan)
+{
+    hd_emit_text(
+        e, out,
+        "    for (; first < end && !*stop; first++, blockIdx = hd_next_block(blockIdx, gridDim)) {\n");
+    if (e->yields.count)
+        hd_emit_round_start(e, out);
+    hd_text_format(out, "%s%s", each_thread, e->yields.count ? "    frame++;\n" : "");
+    hd_text_add(out, hd_text_string(&plan->per_thread));
+    hd_emit_variables(e, out);
+    if (e->yields.count)
+        hd_emit_resumption(e, out);
+    hd_text_add(out, hd_text_string(&e->body));
+    hd_emit_fault_report(e, out, ", blockIdx, threadIdx");
+    if (e->yields.count)
+        hd_emit_round_end(e, out);
+    else
+        hd_text_add(out, "    }\n");
+}
+
 void hd_emit_cpu_kernel(hd_emitter *e, hd_text *out, const char *entry)
 {
     memory_plan plan = plan_memory(e);
-    if (e->yields.count)
+    if (e->yields.count && e->gang)
+        hd_emit_gang_frame_type(e, out);
+    else if (e->yields.count)
         hd_emit_frame_type(e, out, hd_text_string(&plan.members));
     else
         hd_text_add(out, "enum { FRAME_BYTES = 0 };\n\n");
@@ -92,22 +115,13 @@ void hd_emit_cpu_kernel(hd_emitter *e, hd_text *out, const char *entry)
         "    char *const dynamic_shared = (ptr)frames + (threads * FRAME_BYTES + %d) / %d * %d;\n%s",
         (long long)plan.shared_bytes, SCRATCH_ALIGNMENT - 1, SCRATCH_ALIGNMENT, SCRATCH_ALIGNMENT,
         hd_text_string(&plan.per_block));
-    hd_emit_text(
-        e, out,
-        "    for (; first < end && !*stop; first++, blockIdx = hd_next_block(blockIdx, gridDim)) {\n");
-    if (e->yields.count)
-        hd_emit_round_start(e, out);
-    hd_text_format(out, "%s%s", each_thread, e->yields.count ? "    frame++;\n" : "");
-    hd_text_add(out, hd_text_string(&plan.per_thread));
-    hd_emit_variables(e, out);
-    if (e->yields.count)
-        hd_emit_resumption(e, out);
-    hd_text_add(out, hd_text_string(&e->body));
-    hd_emit_fault_report(e, out, ", blockIdx, threadIdx");
-    if (e->yields.count)
-        hd_emit_round_end(e, out);
+    hd_emit_tallies(e, out);
+    if (e->gang)
+        hd_emit_gang_loops(e, out);
     else
-        hd_text_add(out, "    }\n");
-    hd_text_format(out, "    }\n    return %d;\n}\n\n", HD_BLOCK_ENDED);
+        emit_loops(e, out, &plan);
+    hd_text_add(out, "    }\n");
+    hd_emit_tally_totals(e, out);
+    hd_text_format(out, "    return %d;\n}\n\n", HD_BLOCK_ENDED);
     emit_entry(e, out, entry, &plan);
 }

@@ -10,6 +10,8 @@ typedef struct {
     bool fatal;
 } hd_fault_site;
 
+typedef struct hd_gang hd_gang;
+
 typedef struct {
     hd_arena *arena;
     const hd_program *program;
@@ -35,6 +37,9 @@ typedef struct {
     HD_LIST(const hd_inst *) yields;
     int *position, *needed_until; /* by id */
     bool *kept;
+    bool unlocks;        /* atomic additions that no other core can see take no lock */
+    hd_insts tallies;    /* one addition to each array that has a tally */
+    const hd_gang *gang; /* if its threads run in step; see gang/gang.h */
 
     int stack, row_length, passed_count; /* for recursion; `stack` is among the storages */
 } hd_emitter;
@@ -43,6 +48,7 @@ typedef struct {
 typedef struct {
     hd_scalar type, result;
     const hd_inst *inst;
+    const char *const *operands; /* if set, in place of those of `inst` */
 } hd_filling;
 
 void hd_emit_variant(hd_emitter *e, hd_variant *variant);
@@ -57,6 +63,9 @@ void hd_emit_text(hd_emitter *e, hd_text *out, const char *text);
 const char *hd_operand(hd_emitter *e, const hd_inst *inst);
 
 /* body.c */
+void hd_move_to(hd_emitter *e, const hd_place *place);
+void hd_note_fault(hd_emitter *e, const hd_inst *inst, hd_raise raise);
+void hd_emit_inst(hd_emitter *e, const hd_inst *inst);
 void hd_emit_body(hd_emitter *e);
 void hd_emit_variables(hd_emitter *e, hd_text *out);
 
@@ -85,6 +94,13 @@ void hd_emit_round_end(hd_emitter *e, hd_text *out);
 void hd_emit_loop_interrupt(hd_emitter *e, const hd_block *header);
 void hd_emit_thread_interrupt(hd_emitter *e);
 
+/* tallies.c */
+void hd_plan_tallies(hd_emitter *e, const bool *alone);
+/* A template for an ATOMIC_ADD that needs no lock, or NULL. */
+const char *hd_unlocked_add(hd_emitter *e, const hd_inst *add);
+void hd_emit_tallies(hd_emitter *e, hd_text *out);
+void hd_emit_tally_totals(hd_emitter *e, hd_text *out);
+
 /* calls.c */
 void hd_emit_print(hd_emitter *e, const hd_inst *inst);
 const char *hd_libdevice_template(hd_emitter *e, const hd_inst *inst);
@@ -103,6 +119,13 @@ void hd_emit_fault_report(hd_emitter *e, hd_text *out, const char *more_argument
 
 /* cpu.c */
 void hd_emit_cpu_kernel(hd_emitter *e, hd_text *out, const char *entry);
+
+/* The folder `gang`. The first sets `gang` and `f` if that pays; the others then stand in for lone threads'.
+ */
+void hd_choose_gang(hd_emitter *e);
+void hd_emit_gang_body(hd_emitter *e);
+void hd_emit_gang_frame_type(hd_emitter *e, hd_text *out);
+void hd_emit_gang_loops(hd_emitter *e, hd_text *out);
 
 static inline const char *hd_c_type(hd_scalar type)
 {

@@ -84,17 +84,29 @@ static const char *entry_name(hd_emitter *e)
     return name;
 }
 
+/* cc's time grows faster than the number of branches, and a guard is one. A gang's has a loop too. */
+static bool is_bulky(const hd_emitter *e)
+{
+    enum { MOST_GUARDS = 64, GUARDS_IN_A_GANG = 5 };
+    int guards = 0;
+    HD_EACH_INST (inst, e->f)
+        if (hd_ops[inst->op].rule == HD_ACCESS && inst->op != HD_OP_ADDRESS)
+            guards += e->gang ? GUARDS_IN_A_GANG : !inst->proved;
+    return guards > MOST_GUARDS;
+}
+
 void hd_emit_variant(hd_emitter *e, hd_variant *variant)
 {
     hd_text kernel = {.arena = e->arena};
     e->body = kernel;
     e->names = HD_NEW(e->arena, const char *, e->f->inst_count);
     hd_start_prelude(e);
-    if (!e->gpu)
+    if (!e->gpu && !e->gang)
         hd_plan_frames(e);
-    hd_emit_body(e);
+    (e->gang ? hd_emit_gang_body : hd_emit_body)(e);
 
-    *variant = (hd_variant){.entry = entry_name(e), .needs_faults = e->faults.count > 0};
+    *variant = (hd_variant){
+        .entry = entry_name(e), .needs_faults = e->faults.count > 0, .bulky = !e->gpu && is_bulky(e)};
     if (e->program->exported)
         hd_emit_exported(e, &kernel);
     else

@@ -10,7 +10,7 @@
 
 extern const char hd_prelude_common[], hd_prelude_cpu[], hd_prelude_gpu[], hd_prelude_half[],
     hd_prelude_intrinsics[], hd_prelude_intrinsics_cpu[], hd_prelude_intrinsics_gpu[], hd_prelude_check[],
-    hd_prelude_libdevice_cpu[];
+    hd_prelude_libdevice_cpu[], hd_prelude_gang_cpu[];
 
 static const char piece_mark[] = "/* piece ", function_mark[] = "static inline";
 
@@ -57,7 +57,8 @@ static const char *find_piece(hd_emitter *e, const char *name)
                            e->gpu ? hd_prelude_intrinsics_gpu : hd_prelude_intrinsics_cpu,
                            hd_prelude_intrinsics,
                            hd_prelude_check,
-                           hd_prelude_libdevice_cpu};
+                           hd_prelude_libdevice_cpu,
+                           hd_prelude_gang_cpu};
     for (int i = 0; i < HD_COUNT(files); i++)
         for (const char *at = strstr(files[i], piece_mark); at; at = strstr(at + 1, piece_mark)) {
             if (!piece_fits(at + strlen(piece_mark), name))
@@ -97,7 +98,8 @@ static const char *fill(hd_emitter *e, char letter, hd_filling with)
         return hd_format(e->arena, "((%s *)%s + %s)", hd_c_type(with.type), fill(e, '0', with),
                          fill(e, '1', with));
     case 'a': return hd_format(e->arena, "%c", "xyz"[with.inst->bits]);
-    default: return hd_operand(e, with.inst->args[letter - '0']);
+    default:
+        return with.operands ? with.operands[letter - '0'] : hd_operand(e, with.inst->args[letter - '0']);
     }
 }
 // NOLINTEND(clang-analyzer-core.NullDereference)

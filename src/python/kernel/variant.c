@@ -41,6 +41,7 @@ static hd_status emit(build *b, bool gpu)
     b->source = (hd_source){.text = b->emitted.text,
                             .entry = b->emitted.entry,
                             .optimize = b->kernel->optimize,
+                            .hurry = b->emitted.bulky,
                             .fastmath = b->kernel->fastmath,
                             .cooperative = b->typed->cooperative,
                             .lineinfo = b->kernel->lineinfo,

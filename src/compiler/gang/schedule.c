@@ -1,0 +1,132 @@
+/* Where lanes may be waiting at each point, after Moll and Hack's partial linearization.
+ *
+ * The gang always goes to the first station that has lanes. So a branch on which the lanes agree stays a
+ * jump, unless that would pass some that wait.
+ */
+#include "compiler/gang/gang.h"
+
+static void find_idle_blocks(const hd_gang *g, bool *idle)
+{
+    for (int id = g->f->blocks.count - 1; id >= 0; id--) {
+        const hd_block *block = g->f->blocks.at[id];
+        bool quiet = hd_terminator(block)->op != HD_OP_RAISE;
+        HD_EACH (inst, block->insts)
+            quiet &= hd_has(inst, HD_ENDS) || !hd_has(inst, HD_ACTS | HD_READS);
+        for (int side = 0; side < block->next_count; side++)
+            quiet &= idle[block->next[side]->id];
+        idle[id] = quiet;
+    }
+}
+
+static void list_stations(const hd_gang *g, hd_schedule *s)
+{
+    int count = g->f->blocks.count, *last = HD_NEW(g->arena, int, count);
+    for (int header = count - 1; header >= 0; header--) { /* a loop takes in any that starts within it */
+        last[header] = g->f->blocks.at[header]->loop_end;
+        for (int id = header + 1; id <= last[header]; id++)
+            last[header] = last[id] > last[header] ? last[id] : last[header];
+    }
+    HD_EACH (block, g->f->blocks) {
+        s->station_of[block->id] = s->stations.count;
+        HD_PUSH(g->arena, s->stations, ((hd_station){.block = block}));
+        for (int header = block->id; header >= 0; header--)
+            if (last[header] == block->id) {
+                s->end_of[header] = s->stations.count;
+                HD_PUSH(g->arena, s->stations, ((hd_station){g->f->blocks.at[header], .ends_loop = true}));
+            }
+    }
+    for (int i = 0; i < s->stations.count; i++)
+        s->stations.at[i].waiting = HD_NEW(g->arena, bool, s->stations.count);
+}
+
+int hd_edge_station(const hd_schedule *s, const hd_block *from, int side)
+{
+    int to = from->next[side]->id;
+    return s->idle[to] ? -1 : to <= from->id ? s->end_of[to] : s->station_of[to];
+}
+
+int hd_first_waiting(const hd_schedule *s, const hd_station *at)
+{
+    int first = (int)(at - s->stations.at) + 1;
+    while (first < s->stations.count && !at->waiting[first])
+        first++;
+    return first;
+}
+
+/* Whoever waits during `from` still does during `to`. True if that is news. */
+static bool carry(hd_schedule *s, const hd_station *from, int to)
+{
+    bool grew = false;
+    for (int i = to + 1; i < s->stations.count; i++) {
+        grew |= from->waiting[i] && !s->stations.at[to].waiting[i];
+        s->stations.at[to].waiting[i] |= from->waiting[i];
+    }
+    return grew;
+}
+
+/* The gang goes from station `from` to `next`, while some lanes wait at `later`. */
+static void postpone(hd_schedule *s, int from, int next, int later)
+{
+    s->stations.at[later].awaited = s->stations.at[next].waiting[later] = true;
+    for (int i = next; i < later; i++) {
+        hd_station *end = &s->stations.at[i];
+        end->leaks |= end->ends_loop && s->station_of[end->block->id] <= from;
+    }
+}
+
+/* Lanes set off for both `one` and `other`; either may be -1. */
+static void depart(hd_schedule *s, int from, int one, int other)
+{
+    const hd_station *at = &s->stations.at[from];
+    int targets[] = {one, other}, next = hd_first_waiting(s, at);
+    for (int i = 0; i < 2; i++)
+        next = targets[i] >= 0 && targets[i] < next ? targets[i] : next;
+    carry(s, at, next);
+    for (int i = 0; i < 2; i++) {
+        if (targets[i] < 0)
+            continue;
+        s->stations.at[targets[i]].joins |= at->waiting[targets[i]];
+        if (targets[i] > next)
+            postpone(s, from, next, targets[i]);
+    }
+}
+
+/* True if it tells a loop's header something new. */
+static bool visit(const hd_gang *g, hd_schedule *s, int index)
+{
+    const hd_station *at = &s->stations.at[index];
+    const hd_block *block = at->block;
+    if (s->idle[block->id])
+        return false;
+    if (at->awaited || (!at->ends_loop && !block->next_count)) /* it may have no lanes, or end them */
+        depart(s, index, -1, -1);
+    if (at->ends_loop)
+        return carry(s, at, s->station_of[block->id]);
+    if (block->next_count == 2 && hd_form_of(g, hd_terminator(block)->args[0])->varies) {
+        int sides[] = {hd_edge_station(s, block, 0), hd_edge_station(s, block, 1)};
+        for (int side = 0; side < 2; side++)
+            if (sides[side] >= 0)
+                s->stations.at[sides[side]].awaited = true;
+        depart(s, index, sides[0], sides[1]);
+        return false;
+    }
+    for (int side = 0; side < block->next_count; side++)
+        depart(s, index, hd_edge_station(s, block, side), -1);
+    return false;
+}
+
+void hd_schedule_gang(hd_gang *g)
+{
+    int count = g->f->blocks.count;
+    hd_schedule *s = &g->schedule;
+    *s = (hd_schedule){.station_of = HD_NEW(g->arena, int, count),
+                       .end_of = HD_NEW(g->arena, int, count),
+                       .idle = HD_NEW(g->arena, bool, count)};
+    find_idle_blocks(g, s->idle);
+    list_stations(g, s);
+    for (bool again = true; again;) {
+        again = false;
+        for (int i = 0; i < s->stations.count; i++)
+            again |= visit(g, s, i);
+    }
+}

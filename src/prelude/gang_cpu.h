@@ -1,0 +1,273 @@
+/* Vectors with a lane for each thread of a gang; see compiler/gang/gang.h. The emitter defines LANES.
+ *
+ * C's vector extensions lack a few operations. On x86 those are inline assembly, since one line then serves
+ * every width and needs no header.
+ */
+
+/* piece hd_vector_bytes */
+#if defined __AVX512VL__
+enum { hd_vector_bytes = 64 };
+#define X86_BITS 512
+#elif defined __AVX2__ && defined __FMA__
+enum { hd_vector_bytes = 32 };
+#define X86_BITS 256
+#else
+enum { hd_vector_bytes = 16 };
+#endif
+#define GANG_INLINE static inline __attribute__((always_inline))
+
+/* piece hd_packed_$T for i32 u32 f32 */
+#define hd_packed_$T "ps "
+
+/* piece hd_packed_$T */
+#define hd_packed_$T "pd "
+
+/* piece hd_gang_$T */
+typedef $T hd_gang_$T __attribute__((vector_size(LANES * sizeof($T))));
+
+/* piece hd_first_lanes */
+GANG_INLINE u32 hd_first_lanes(i32 count)
+{
+    return __builtin_expect(count >= LANES, 1) ? (1U << LANES) - 1 : (1U << count) - 1;
+}
+
+/* piece hd_all_below */
+GANG_INLINE bool hd_all_below(u64 first, u64 step, u64 limit)
+{
+    /* The limit is under 2^63. With a modest step, the other lanes are between the first and the last. */
+    if (__builtin_constant_p(step) && step <= 1)
+        return first < (limit > step * (LANES - 1) ? limit - step * (LANES - 1) : 0);
+    return first < limit && first + step * (LANES - 1) < limit && step + (1ULL << 48) < 1ULL << 49;
+}
+
+/* piece hd_all_plain */
+#define hd_all_plain(first, step) hd_all_below(first, step, 1ULL << 62)
+
+/* piece hd_splat_$T */
+GANG_INLINE hd_gang_$T hd_splat_$T($T x)
+{
+    return x - (hd_gang_$T){0}; /* a sum would lose the sign of a zero */
+}
+
+/* piece hd_gang_load_$T */
+GANG_INLINE hd_gang_$T hd_gang_load_$T(const $T *from)
+{
+    typedef hd_gang_$T anywhere __attribute__((aligned(1)));
+    return *(const anywhere *)from;
+}
+
+/* piece hd_ramp_$T for i32 i64 u32 u64 */
+GANG_INLINE hd_gang_$T hd_ramp_$T($U first, $U step)
+{
+    static const $U lanes[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return (hd_gang_$T)(first + hd_gang_load_$U(lanes) * step);
+}
+
+/* piece hd_ramp_$T */
+#define hd_ramp_$T(first, step) __builtin_convertvector(hd_ramp_u32(first, step), hd_gang_$T)
+
+/* piece hd_gang_bits_$T */
+GANG_INLINE u32 hd_gang_bits_$T(hd_gang_$T mask)
+{
+#if X86_BITS == 512
+    u16 bits;
+    __asm__("vcmpunord" hd_packed_$T "%1, %1, %0" : "=k"(bits) : "v"(mask)); /* all ones is a NaN */
+#elif X86_BITS
+    u32 bits;
+    __asm__("vmovmsk" hd_packed_$T "%1, %0" : "=r"(bits) : "x"(mask));
+#else
+    u32 bits = 0;
+    for (i32 i = 0; i < LANES; i++)
+        bits |= mask[i] & 1 << i;
+#endif
+    return bits;
+}
+
+/* piece hd_gang_mask_$T */
+GANG_INLINE hd_gang_$T hd_gang_mask_$T(u32 bits)
+{
+    return (hd_gang_$T)((hd_splat_$T(bits) & 1 << hd_ramp_$T(0, 1)) != 0);
+}
+
+/* piece hd_gang_pick_$T */
+#define hd_gang_pick_$T(mask, yes, no) \
+    ((hd_gang_$T)((hd_gang_$U)(mask) & (hd_gang_$U)(yes) | ~(hd_gang_$U)(mask) & (hd_gang_$U)(no)))
+
+/* piece hd_blend_$T for i32 i64 u32 u64 f32 f64 */
+GANG_INLINE hd_gang_$T hd_blend_$T(u32 bits, hd_gang_$T yes, hd_gang_$T no)
+{
+#if X86_BITS == 512
+    __asm__("vblendm" hd_packed_$T "%2, %1, %0%{%3%}" : "=v"(no) : "v"(no), "v"(yes), "Yk"((u16)bits));
+    return no;
+#else
+    return hd_gang_pick_$T(hd_gang_mask_$U(bits), yes, no);
+#endif
+}
+
+/* piece hd_blend_$T */
+GANG_INLINE hd_gang_$T hd_blend_$T(u32 bits, hd_gang_$T yes, hd_gang_$T no)
+{
+    hd_gang_$T mask =
+        __builtin_convertvector(__builtin_convertvector(hd_gang_mask_u32(bits), hd_gang_u16), hd_gang_$T);
+    return mask & yes | ~mask & no;
+}
+
+/* piece hd_gather_$T */
+GANG_INLINE hd_gang_$T hd_gather_$T(const $T *from, i64 step)
+{
+#define TWO(i) from[(i)*step], from[(i + 1) * step]
+    /* Initializers past the last lane are dropped. */
+    return (hd_gang_$T){TWO(0), TWO(2), TWO(4), TWO(6), TWO(8), TWO(10), TWO(12), TWO(14)};
+#undef TWO
+}
+
+/* piece hd_scatter_$T */
+GANG_INLINE void hd_scatter_$T($T *to, i64 step, hd_gang_$T value, u32 on)
+{
+    do
+        to[__builtin_ctz(on) * step] = value[__builtin_ctz(on)];
+    while (on &= on - 1);
+}
+
+/* piece hd_gang_store_$T */
+GANG_INLINE void hd_gang_store_$T($T *to, hd_gang_$T value, u32 on)
+{
+    typedef hd_gang_$T anywhere __attribute__((aligned(1)));
+    if (__builtin_expect(on == (1U << LANES) - 1, 1))
+        *(anywhere *)to = value;
+    else
+        hd_gang_store_some_$T(to, value, on);
+}
+
+/* piece hd_gang_store_some_$T for i32 i64 u32 u64 f32 f64 */
+GANG_INLINE void hd_gang_store_some_$T($T *to, hd_gang_$T value, u32 on)
+{
+#if X86_BITS == 512
+    __asm__("vmovu" hd_packed_$T "%1, %0%{%2%}" : "+m"(*($T(*)[LANES])to) : "v"(value), "Yk"((u16)on));
+#elif X86_BITS
+    __asm__("vmaskmov" hd_packed_$T "%1, %2, %0"
+            : "+m"(*($T(*)[LANES])to)
+            : "x"(value), "x"(hd_gang_mask_$U(on)));
+#else
+    hd_scatter_$T(to, 1, value, on);
+#endif
+}
+
+/* piece hd_gang_store_some_$T */
+#define hd_gang_store_some_$T(to, value, on) hd_scatter_$T(to, 1, value, on)
+
+/* piece hd_widen_$T */
+#if X86_BITS /* GCC would convert each half apart */
+#define hd_widen_$T(x, instruction)                           \
+    ({                                                        \
+        hd_gang_$T wide;                                      \
+        __asm__(instruction " %1, %0" : "=v"(wide) : "v"(x)); \
+        wide;                                                 \
+    })
+#else
+#define hd_widen_$T(x, instruction) __builtin_convertvector(x, hd_gang_$T)
+#endif
+
+/* piece hd_gang_fma_$T */
+GANG_INLINE hd_gang_$T hd_gang_fma_$T(hd_gang_$T a, hd_gang_$T b, hd_gang_$T c)
+{
+#if X86_BITS
+    __asm__("vfmadd231" hd_packed_$T "%2, %1, %0" : "+v"(c) : "v"(a), "v"(b));
+#else
+    for (i32 i = 0; i < LANES; i++)
+        c[i] = @fma(a[i], b[i], c[i]);
+#endif
+    return c;
+}
+
+/* piece hd_gang_sqrt_$T */
+GANG_INLINE hd_gang_$T hd_gang_sqrt_$T(hd_gang_$T x)
+{
+#if X86_BITS
+    __asm__("vsqrt" hd_packed_$T "%1, %0" : "=v"(x) : "v"(x));
+#else
+    for (i32 i = 0; i < LANES; i++)
+        x[i] = @sqrt(x[i]);
+#endif
+    return x;
+}
+
+/* piece hd_gang_round_$T */
+#if X86_BITS == 512
+#define hd_gang_round_$T(x, mode, function)                                           \
+    ({                                                                                \
+        hd_gang_$T r;                                                                 \
+        __asm__("vrndscale" hd_packed_$T "%2, %1, %0" : "=v"(r) : "v"(x), "i"(mode)); \
+        r;                                                                            \
+    })
+#elif X86_BITS
+#define hd_gang_round_$T(x, mode, function)                                        \
+    ({                                                                             \
+        hd_gang_$T r;                                                              \
+        __asm__("vround" hd_packed_$T "%2, %1, %0" : "=x"(r) : "x"(x), "i"(mode)); \
+        r;                                                                         \
+    })
+#else
+#define hd_gang_round_$T(x, mode, function) \
+    ({                                      \
+        hd_gang_$T r = x;                   \
+        for (i32 i = 0; i < LANES; i++)     \
+            r[i] = function(r[i]);          \
+        r;                                  \
+    })
+#endif
+
+/* piece hd_gang_abs_$T */
+#define hd_gang_abs_$T(x) ((hd_gang_$T)((hd_gang_$U)(x) & ~($U)0 >> 1))
+
+/* piece hd_gang_negative_$T */
+#define hd_gang_negative_$T(x) ((hd_gang_$U)(x) > ~($U)0 >> 1)
+
+/* piece hd_gang_min_$T */
+GANG_INLINE hd_gang_$T hd_gang_min_$T(hd_gang_$T a, hd_gang_$T b)
+{
+    return hd_gang_pick_$T((a < b) | (b != b) | (a == b) & hd_gang_negative_$T(a), a, b);
+}
+
+/* piece hd_gang_max_$T */
+GANG_INLINE hd_gang_$T hd_gang_max_$T(hd_gang_$T a, hd_gang_$T b)
+{
+    return hd_gang_pick_$T((a > b) | (b != b) | (a == b) & hd_gang_negative_$T(b), a, b);
+}
+
+/* piece hd_gang_truncate_$T */
+#define hd_gang_truncate_$T(x, real)                                                                         \
+    ({                                                                                                       \
+        const $U top = ($U)1 << (8 * sizeof top - 1);                                                        \
+        __auto_type fits = (x < (real)top) & (x > -(real)top);                                               \
+        hd_gang_$T whole = __builtin_convertvector((__typeof__(x))((__typeof__(fits))x & fits), hd_gang_$T); \
+        __auto_type lowest = ~fits & ((x == x) | (sizeof(real) == 4 && sizeof top == 4 ? 0 : -1));           \
+        hd_gang_$U ends = top & __builtin_convertvector(lowest, hd_gang_$U);                                 \
+        whole | (hd_gang_$T)(ends + __builtin_convertvector(x >= (real)top, hd_gang_$U));                    \
+    })
+
+/* piece hd_gang_shift_left_$T */
+GANG_INLINE hd_gang_$T hd_gang_shift_left_$T(hd_gang_$T a, hd_gang_$U count)
+{
+    const $U last = 8 * sizeof last - 1;
+    return (hd_gang_$T)((hd_gang_$U)a << (count & last) & (hd_gang_$U)(count <= last));
+}
+
+/* piece hd_gang_shift_right_$T */
+GANG_INLINE hd_gang_$T hd_gang_shift_right_$T(hd_gang_$T a, hd_gang_$U count)
+{
+    const $U last = 8 * sizeof last - 1;
+    return hd_gang_pick_$T(count <= last, a >> (hd_gang_$T)(count & last), a < 0);
+}
+
+/* piece hd_gang_advance_$T for i32 i64 */
+GANG_INLINE hd_gang_$T hd_gang_advance_$T(hd_gang_$T at, hd_gang_$T step)
+{
+    hd_gang_$T next = (hd_gang_$T)((hd_gang_$U)at + (hd_gang_$U)step);
+    return hd_gang_pick_$T(((at ^ next) & (step ^ next)) >= 0, next, (hd_gang_$U)(step < 0) ^ ~($U)0 >> 1);
+}
+
+/* piece hd_gang_advance_$T */
+#define hd_gang_advance_$T(at, step) ((at + step) | (hd_gang_$T)(at + step < at))
+
+/* end */

@@ -1,0 +1,135 @@
+"""Random kernels with no race, whose threads part and meet again, share memory and go astray."""
+
+import numpy as np
+
+from random_programs import COLUMNS, FLOAT_TYPES, INTEGER_TYPES, Writer, random_columns
+from support import counting
+
+# Where thread `i` writes in each output. Some run past the end, or count back from it.
+PLACES = ["i", "i + 3", "-1 - i", "2 * i", "i", "int32(i + 40)"]
+OUTPUT_TYPES = [np.int64, np.int32, np.float32, np.float64, np.uint8, np.int16]
+MOST_THREADS = 256
+
+HEAD = f"""
+@device
+def whole(x):
+    return int32(x)
+
+def kernel(n, columns, table, integers, outputs):
+    {", ".join(COLUMNS)} = columns
+"""
+POSITIONS = [
+    "i = row = column = cuda.grid(1)",
+    "column, row = cuda.grid(2); i = row * cuda.gridsize(2)[0] + column",
+    "row, column = cuda.grid(2); i = row * cuda.gridsize(2)[1] + column",
+]
+
+
+class KernelWriter(Writer):
+    def __init__(self, seed):
+        super().__init__(seed, indices_only=seed % 2 == 0)
+        self.position = self.pick(0, 0, 1, 2)
+        self.integers += ["row", "column"]
+
+    def near(self):
+        """An index that is next to its neighbour's, at least mostly."""
+        at, by = self.pick("i", "column", *self.integers), self.pick(1, 2, 7, 50, "n", "row")
+        return self.pick(
+            at,
+            f"{at} {self.pick('+', '-', '*', '//', '%')} {by}",
+            f"({at} {self.pick('+', '-')} {by}) % {self.pick(17, 96, 'n')}",
+            f"{self.pick('min', 'max')}({at} - 5, {by})",
+            f"{self.pick('abs', *INTEGER_TYPES)}({self.pick(f'{at} - {by}', f'{by} - {at}', f'{at} + 120')})",
+        )
+
+    def integer(self, depth):
+        return self.pick(
+            lambda: Writer.integer(self, min(depth, 1)),
+            lambda: f"int64({self.near()})",
+            lambda: f"int64({self.pick(*INTEGER_TYPES)}_column[{self.near()}])",
+            lambda: f"int64(table[{self.near()}, {self.near()}])",
+        )
+
+    def number(self, depth):
+        if self.indices_only or depth <= 0 or self.pick(True, False):
+            return super().number(min(depth, 1))
+        a, b = (f"{self.pick(*FLOAT_TYPES)}({self.number(depth - 1)})" for _ in range(2))
+        return self.pick(
+            f"{self.pick('min', 'max')}({a}, {b})",
+            f"math.{self.pick('floor', 'ceil', 'trunc', 'fabs', 'tanh')}({a})",
+            f"int64(math.{self.pick('isnan', 'isinf', 'isfinite')}({a}))",
+            f"({a} * {b} + {a})",
+            f"int64({self.pick('round', *INTEGER_TYPES)}({a}))",
+        )
+
+    def condition(self, depth):
+        shared = f"n {self.pick('<', '>')} {self.pick(0, 20, *self.integers[-1:])}"
+        return self.pick(
+            shared, f"i % {self.pick(2, 3, 11)} == 1", lambda: Writer.condition(self, min(depth, 1))
+        )
+
+    def store(self, level, value=None):
+        slot = self.random.randrange(len(PLACES))
+        self.add(level, f"outputs[{slot}][{PLACES[slot]}] += {value or self.number(2)}")
+
+    def branch(self, level, in_loop):
+        if self.random.random() < 0.1:
+            self.add(level, f"if i % 13 == {self.pick(*self.integers)} % 17:")
+            self.add(level + 1, self.pick("return", "return", "raise ValueError"))
+        else:
+            super().branch(level, in_loop)
+
+    def loop(self, level):
+        if self.pick(True, False):
+            super().loop(level)
+            return
+        self.loops += 1
+        counter, kept = f"c{self.loops}", self.pick(*self.variables["integer"])
+        bounds = self.pick("4", "n % 5", "i % 4", "i, i + 3", "cuda.grid(1), 300, cuda.gridsize(1)")
+        self.add(level, f"for {counter} in range({bounds}):")
+        self.add(level + 1, self.pick("pass", f"{kept} = {counter}"))
+        self.integers.append(counter)
+        self.block(level + 1, in_loop=True)
+        self.integers.pop()
+
+    def exchange(self):
+        """Each thread takes a value from another, on each turn of a loop."""
+        name = self.pick(*self.variables["integer"])
+        self.add(1, f"for turn in range({self.pick(1, 'n % 3')}):")
+        self.add(2, f"shared[t] = {self.integer(1)}")
+        self.add(2, "cuda.syncthreads()")
+        self.add(2, f"{name} += shared[{self.pick('t + 1', 'turn', '-1 - t', 't ^ 5', 't // 2')}]")
+        self.block(2, in_loop=False, length=1)
+        self.add(2, "cuda.syncthreads()")
+
+    def program(self):
+        self.add(1, POSITIONS[self.position])
+        self.add(1, "t = cuda.threadIdx.y * cuda.blockDim.x + cuda.threadIdx.x")
+        self.add(1, f"shared = cuda.shared.array({MOST_THREADS}, int64)")
+        shares = self.pick(True, False, False)
+        if shares:
+            self.add(1, f"for at in range(t, {MOST_THREADS}, cuda.blockDim.x * cuda.blockDim.y):")
+            self.add(2, "shared[at] = at")
+            self.add(1, "cuda.syncthreads()")
+        for name in self.variables["number"]:
+            self.add(1, f"{name} = {self.pick(*FLOAT_TYPES)}_column[i % 96]")
+        for name in self.variables["integer"]:
+            self.add(1, f"{name} = int64({self.pick('0', 'i', self.near)})")
+            self.integers.append(name)
+        self.block(1, in_loop=False, length=2)
+        if shares:
+            self.exchange()
+        self.loop(1)
+        for name in self.variables["integer"] + self.variables["number"]:
+            self.store(1, name)
+        self.add(1, f"cuda.atomic.add(integers, {self.near()}, {self.pick(*self.variables['integer'])})")
+        return HEAD + "\n".join(self.lines) + "\n"
+
+    def launches(self):
+        return [(5, 64), (19, 7), (3, 100)] if self.position == 0 else [((2, 3), (16, 4)), ((3, 2), (5, 19))]
+
+
+def arguments(seed, n):
+    columns = tuple(np.resize(column, 200) for column in random_columns(seed))
+    outputs = tuple(np.ones(290, dtype) for dtype in OUTPUT_TYPES)
+    return n, columns, counting(40, 37, dtype=np.int16), np.zeros(60, np.int64), outputs
