@@ -27,6 +27,12 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
+def resident_bytes(field: str = "VmRSS") -> int:
+    """The memory of this process; with "VmHWM", the most that it has had."""
+    with open("/proc/self/status") as file:
+        return next(int(line.split()[1]) << 10 for line in file if line.startswith(field))
+
+
 def race(entries: Mapping[str, Callable[[], Trial]], rounds: int) -> dict[str, list[float]]:
     """Sets up each entry and warms it up, then has them take turns, so that a drift in speed hits all alike.
 

@@ -153,8 +153,19 @@ int hd_step_pushes(const hd_step *step);
 const char *hd_spell_operand(hd_arena *arena, const hd_code *code, const hd_step *step, int depth);
 /* The variable that the result of `step` goes straight into, or NULL. */
 const char *hd_spell_target(const hd_code *code, const hd_step *step);
-/* peel.c: `code` with that many turns of the loop of the NEXT step put before it; NULL if that is too long.
- */
-const hd_code *hd_peel_loop(hd_arena *arena, const hd_code *code, const hd_step *next, int turns);
+
+/* peel.c. A loop inside one that is peeled is left as it is. */
+typedef struct {
+    int length, turns;
+} hd_peeled_loop;
+/* Start with only `code`. */
+typedef struct {
+    const hd_code *code;
+    hd_peeled_loop *loops; /* by the step that they start at */
+    int added;
+} hd_peeling;
+/* Asks for that many turns of the loop of the NEXT step to be put before it. False if that is too long. */
+bool hd_plan_peeling(hd_arena *arena, hd_peeling *plan, const hd_step *next, int turns);
+const hd_code *hd_peel_loops(hd_arena *arena, const hd_peeling *plan);
 
 #endif

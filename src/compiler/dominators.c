@@ -1,26 +1,25 @@
 /* The dominator tree, after Cooper, Harvey and Kennedy. The block order makes one sweep enough. */
 #include "compiler/ir.h"
 
-static hd_block *common_dominator(hd_block *a, hd_block *b)
+/* `a` dominates every block that an earlier climb for `join` has marked, so no block is climbed twice. */
+static hd_block *common_dominator(hd_block *a, hd_block *b, int join, int *climbed_for)
 {
-    while (a != b) {
-        if (a->id > b->id)
-            a = a->dominator;
-        else
-            b = b->dominator;
+    while (a != b && climbed_for[b->id] != join) {
+        hd_block **later = a->id > b->id ? &a : &b;
+        climbed_for[(*later)->id] = join;
+        *later = (*later)->dominator;
     }
     return a;
 }
 
-static void find_dominator(hd_function *f, hd_block *block)
+static void find_dominator(hd_function *f, hd_block *block, int *climbed_for)
 {
     block->dominator = NULL;
     block->loop_end = -1;
-    /* Latest first, so that a long chain of `elif` is climbed once. */
-    for (int i = block->preds.count - 1; i >= 0; i--) {
-        hd_block *pred = block->preds.at[i];
+    HD_EACH (pred, block->preds) {
         if (pred->id < block->id)
-            block->dominator = block->dominator ? common_dominator(block->dominator, pred) : pred;
+            block->dominator =
+                block->dominator ? common_dominator(block->dominator, pred, block->id, climbed_for) : pred;
         else if (pred->id > block->loop_end)
             block->loop_end = pred->id;
     }
@@ -31,8 +30,9 @@ static void find_dominator(hd_function *f, hd_block *block)
 void hd_function_analyze(hd_function *f)
 {
     int count = f->blocks.count;
+    int *climbed_for = HD_NEW(f->arena, int, count);
     HD_EACH (block, f->blocks)
-        find_dominator(f, block);
+        find_dominator(f, block, climbed_for);
 
     int *size = HD_NEW(f->arena, int, count);
     for (int i = count - 1; i >= 0; i--) {

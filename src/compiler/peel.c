@@ -3,29 +3,55 @@
 
 enum { MOST_STEPS = 200000 };
 
-const hd_code *hd_peel_loop(hd_arena *arena, const hd_code *code, const hd_step *next, int turns)
+bool hd_plan_peeling(hd_arena *arena, hd_peeling *plan, const hd_step *next, int turns)
 {
     /* A loop starts by copying its iterator for HAS_NEXT, and ends where the jump for a spent one leads. */
-    const hd_step *steps = code->steps.at, *test = next, *exit = next - 1;
+    const hd_code *code = plan->code;
+    const hd_step *test = next, *exit = next - 1;
     while (test->kind != HD_STEP_HAS_NEXT)
         test--;
-    int start = (int)(test - steps) - 1, end = exit->arg, length = end - start;
-    if (length <= 0 || (int64_t)length * turns + code->steps.count > MOST_STEPS)
-        return NULL;
+    int start = (int)(test - code->steps.at) - 1, length = exit->arg - start;
+    plan->loops = plan->loops ? plan->loops : HD_NEW(arena, hd_peeled_loop, code->steps.count);
+    if (plan->loops[start].turns)
+        return true;
+    if (length <= 0 || (int64_t)length * turns + plan->added + code->steps.count > MOST_STEPS)
+        return false;
+    plan->loops[start] = (hd_peeled_loop){length, turns};
+    plan->added += length * turns;
+    return true;
+}
+
+/* The loop that starts at a step, or else that step alone. */
+static hd_peeled_loop run_at(const hd_peeling *plan, int start)
+{
+    return plan->loops[start].turns ? plan->loops[start] : (hd_peeled_loop){1, 0};
+}
+
+const hd_code *hd_peel_loops(hd_arena *arena, const hd_peeling *plan)
+{
+    const hd_code *code = plan->code;
+    int *first_copy = HD_NEW(arena, int, code->steps.count), added = 0;
+    for (int start = 0; start < code->steps.count; start += run_at(plan, start).length) {
+        hd_peeled_loop run = run_at(plan, start);
+        for (int at = start; at < start + run.length; at++)
+            first_copy[at] = at + added;
+        added += run.length * run.turns;
+    }
 
     hd_code *peeled = hd_copy(arena, code, sizeof *code);
-    int added = length * turns;
     peeled->steps.count = peeled->steps.capacity = code->steps.count + added;
-    peeled->steps.at = HD_NEW(arena, hd_step, peeled->steps.count);
-    for (int at = 0; at < peeled->steps.count; at++) {
-        bool inside = at >= start && at < end + added;
-        int turn = inside ? (at - start) / length : 0;
-        hd_step step = steps[at < end + added ? at - turn * length : at - added];
-        if (hd_step_jumps(&step) && step.arg >= end)
-            step.arg += added;
-        else if (hd_step_jumps(&step) && step.arg >= start && inside)
-            step.arg += (turn + (step.arg == start && turn < turns)) * length;
-        peeled->steps.at[at] = step;
+    hd_step *to = peeled->steps.at = HD_NEW(arena, hd_step, peeled->steps.count);
+    for (int start = 0; start < code->steps.count; start += run_at(plan, start).length) {
+        hd_peeled_loop run = run_at(plan, start);
+        for (int turn = 0; turn <= run.turns; turn++)
+            for (int at = start; at < start + run.length; at++, to++) {
+                *to = code->steps.at[at];
+                if (!hd_step_jumps(to))
+                    continue;
+                bool inside = to->arg >= start && to->arg < start + run.length;
+                int target_turn = inside ? turn + (to->arg == start && turn < run.turns) : 0;
+                to->arg = first_copy[to->arg] + target_turn * run.length;
+            }
     }
     return peeled;
 }

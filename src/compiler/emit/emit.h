@@ -37,11 +37,13 @@ typedef struct {
     HD_LIST(const hd_inst *) yields;
     int *position, *needed_until; /* by id */
     bool *kept;
+    hd_insts *reloaded;  /* after each yield */
     bool unlocks;        /* atomic additions that no other core can see take no lock */
     hd_insts tallies;    /* one addition to each array that has a tally */
     const hd_gang *gang; /* if its threads run in step; see gang/gang.h */
 
     int stack, row_length, passed_count; /* for recursion; `stack` is among the storages */
+    hd_insts entries;                    /* each ENTER, by its number */
 } hd_emitter;
 
 /* What the `$` and `@` of a template stand for; ops.h lists them. */

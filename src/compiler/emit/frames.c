@@ -5,24 +5,38 @@
  */
 #include "compiler/emit/emit.h"
 
-static void use(hd_emitter *e, const hd_inst *value, const hd_inst *user)
+/* A loop as a run of blocks. It is stretched over any that starts in it and ends later, so that runs nest. */
+typedef struct loop {
+    int first, last;
+    struct loop *outer;
+} loop;
+
+/* By block, the innermost loop around it. */
+static loop **find_loops(hd_emitter *e)
 {
-    int until = e->position[user->id] + hd_has(user, HD_YIELDS); /* its result is worked out after the stop */
-    if (e->needed_until[value->id] < until)
-        e->needed_until[value->id] = until;
+    loop **around = HD_NEW(e->arena, loop *, e->f->blocks.count), *open = NULL;
+    HD_EACH (block, e->f->blocks) {
+        while (open && open->last < block->id)
+            open = open->outer;
+        if (block->loop_end >= 0)
+            open = hd_copy(e->arena, &(loop){block->id, block->loop_end, open}, sizeof(loop));
+        for (loop *outer = open; outer && outer->last <= block->loop_end; outer = outer->outer)
+            outer->last = block->loop_end;
+        around[block->id] = open;
+    }
+    return around;
 }
 
 /* A value that a later loop uses is needed on every turn, and so up to that loop's end. */
-static void stretch_over_loops(hd_emitter *e, const hd_inst *value)
+static void use(hd_emitter *e, loop *const *around, const hd_inst *value, const hd_inst *user)
 {
-    const hd_function *f = e->f;
-    for (int id = value->block->id + 1; id < f->blocks.count; id++) {
-        const hd_block *block = f->blocks.at[id];
-        if (e->position[block->insts.at[0]->id] > e->needed_until[value->id])
-            break;
-        if (block->loop_end >= 0)
-            use(e, value, hd_terminator(f->blocks.at[block->loop_end]));
-    }
+    if (!value->block)
+        return;
+    for (const loop *l = around[user->block->id]; l && l->first > value->block->id; l = l->outer)
+        user = hd_terminator(e->f->blocks.at[l->last]);
+    int until = e->position[user->id] + hd_has(user, HD_YIELDS); /* its result is worked out after the stop */
+    if (e->needed_until[value->id] < until)
+        e->needed_until[value->id] = until;
 }
 
 bool hd_outlives(const hd_emitter *e, const hd_inst *value, const hd_inst *inst)
@@ -38,14 +52,14 @@ void hd_find_lifetimes(hd_emitter *e)
         return;
     e->position = HD_NEW(e->arena, int, f->inst_count);
     e->needed_until = HD_NEW(e->arena, int, f->inst_count);
+    loop **around = find_loops(e);
     int count = 0;
     HD_EACH_INST (inst, f)
         e->position[inst->id] = count++;
     HD_EACH_INST (inst, f)
         for (int i = 0; i < inst->count; i++)
-            use(e, inst->args[i], inst->op == HD_OP_PHI ? hd_terminator(inst->block->preds.at[i]) : inst);
-    HD_EACH_INST (inst, f)
-        stretch_over_loops(e, inst);
+            use(e, around, inst->args[i],
+                inst->op == HD_OP_PHI ? hd_terminator(inst->block->preds.at[i]) : inst);
 }
 
 void hd_plan_frames(hd_emitter *e)
@@ -57,9 +71,23 @@ void hd_plan_frames(hd_emitter *e)
         return;
     hd_find_lifetimes(e);
     e->kept = HD_NEW(e->arena, bool, e->f->inst_count);
-    HD_EACH_INST (inst, e->f)
-        HD_EACH (yield, e->yields)
-            e->kept[inst->id] |= inst->type != HD_VOID && hd_outlives(e, inst, yield);
+    e->reloaded = HD_NEW(e->arena, hd_insts, e->f->inst_count);
+    hd_insts candidates = {0};
+    HD_EACH_INST (inst, e->f) {
+        if (hd_has(inst, HD_YIELDS)) {
+            hd_insts *reloaded = &e->reloaded[inst->id];
+            HD_EACH (value, candidates)
+                if (hd_outlives(e, value, inst))
+                    HD_PUSH(e->arena, *reloaded, value);
+            candidates.count = 0;
+            HD_EACH (value, *reloaded) {
+                e->kept[value->id] = true;
+                HD_PUSH(e->arena, candidates, value);
+            }
+        }
+        if (inst->type != HD_VOID)
+            HD_PUSH(e->arena, candidates, inst);
+    }
 }
 
 void hd_emit_yield(hd_emitter *e, const hd_inst *yield)
@@ -67,7 +95,6 @@ void hd_emit_yield(hd_emitter *e, const hd_inst *yield)
     hd_text_format(&e->body, " frame->resume = %d; ", yield->id + 1);
     hd_emit_template(e, &e->body, hd_stop_text(e, yield), (hd_filling){.inst = yield});
     hd_text_format(&e->body, " goto done; r%d:;", yield->id + 1);
-    HD_EACH_INST (inst, e->f)
-        if (e->kept[inst->id] && hd_outlives(e, inst, yield))
-            hd_text_format(&e->body, " %s = frame->%s;", hd_operand(e, inst), hd_operand(e, inst));
+    HD_EACH (inst, e->reloaded[yield->id])
+        hd_text_format(&e->body, " %s = frame->%s;", hd_operand(e, inst), hd_operand(e, inst));
 }

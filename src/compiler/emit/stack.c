@@ -5,21 +5,21 @@
  */
 #include "compiler/emit/emit.h"
 
-static bool is_saved(const hd_emitter *e, const hd_inst *value, const hd_inst *call, int entered_at)
+static const hd_inst *entry_of(const hd_emitter *e, const hd_inst *inst)
 {
-    return value->type != HD_VOID && e->position[value->id] > entered_at && hd_outlives(e, value, call);
+    return e->entries.at[inst->number];
 }
 
 /* What `call` would lose: the values that are made after its ENTER, and needed after it. */
 static hd_insts saved_by(hd_emitter *e, const hd_inst *call)
 {
     hd_insts saved = {0};
-    int entered_at = INT32_MAX;
-    HD_EACH_INST (inst, e->f)
-        if (inst->op == HD_OP_ENTER && inst->number == call->number)
-            entered_at = e->position[inst->id];
-        else if (is_saved(e, inst, call, entered_at))
-            HD_PUSH(e->arena, saved, inst);
+    const hd_inst *entry = entry_of(e, call);
+    for (int id = entry->block->id; id <= call->block->id; id++)
+        HD_EACH (value, e->f->blocks.at[id]->insts)
+            if (value->type != HD_VOID && e->position[value->id] > e->position[entry->id] &&
+                hd_outlives(e, value, call))
+                HD_PUSH(e->arena, saved, value);
     return saved;
 }
 
@@ -30,6 +30,10 @@ void hd_plan_stack(hd_emitter *e)
             e->passed_count = inst->count > e->passed_count ? inst->count : e->passed_count;
         if (inst->op == HD_OP_RECEIVE && inst->number >= e->passed_count)
             e->passed_count = (int)inst->number + 1;
+        while (inst->op == HD_OP_ENTER && e->entries.count <= inst->number)
+            HD_PUSH(e->arena, e->entries, NULL);
+        if (inst->op == HD_OP_ENTER)
+            e->entries.at[inst->number] = inst;
         if (inst->op != HD_OP_RECURSE)
             continue;
         hd_find_lifetimes(e);
@@ -83,11 +87,12 @@ static void emit_return(hd_emitter *e, const hd_inst *leave)
 {
     pass_operands(e, leave);
     hd_text_format(&e->body, " switch (%s) {", hd_operand(e, leave->args[HD_CALL_SITE]));
-    HD_EACH_INST (call, e->f)
-        if (call->op == HD_OP_RECURSE && call->number == leave->number) {
-            int site = (int)call->args[HD_CALL_SITE]->number;
-            hd_text_format(&e->body, " case %d: goto call%d;", site, site);
-        }
+    for (int id = entry_of(e, leave)->block->id; id <= leave->block->id; id++)
+        HD_EACH (call, e->f->blocks.at[id]->insts)
+            if (call->op == HD_OP_RECURSE && call->number == leave->number) {
+                int site = (int)call->args[HD_CALL_SITE]->number;
+                hd_text_format(&e->body, " case %d: goto call%d;", site, site);
+            }
     hd_text_add(&e->body, " }");
 }
 

@@ -1,15 +1,17 @@
 /* Lowering a whole kernel, in as many tries as it takes to learn what must be known beforehand. */
 #include "compiler/lower/lower.h"
 
+static hd_callee keep_callee(hd_lowering *l, const hd_code *code)
+{
+    hd_callee callee = {code, hd_code_to_ssa(l->arena, code)};
+    hd_map_set(l->arena, &l->lessons->callees, code->handle, hd_copy(l->arena, &callee, sizeof callee));
+    return callee;
+}
+
 hd_callee hd_read_callee(hd_lowering *l, void *function)
 {
-    HD_EACH (callee, l->lessons->callees)
-        if (callee.code->handle == function)
-            return callee;
-    hd_callee callee = {.code = l->host->read(l->host, function)};
-    callee.ssa = hd_code_to_ssa(l->arena, callee.code);
-    HD_PUSH(l->arena, l->lessons->callees, callee);
-    return callee;
+    const hd_callee *known = hd_map_get(&l->lessons->callees, function);
+    return known ? *known : keep_callee(l, l->host->read(l->host, function));
 }
 
 hd_value hd_abandon(hd_lowering *l)
@@ -20,12 +22,15 @@ hd_value hd_abandon(hd_lowering *l)
 
 bool hd_unroll(hd_lowering *l, int turns)
 {
-    const hd_code *peeled = hd_peel_loop(l->arena, l->frame->code, l->step, turns);
-    HD_EACH (callee, l->lessons->callees)
-        if (peeled && callee.code == l->frame->code)
-            l->lessons->callees.at[callee_at] = (hd_callee){peeled, hd_code_to_ssa(l->arena, peeled)};
-    l->again |= peeled != NULL;
-    return peeled;
+    hd_peeling *plan = hd_map_get(&l->peeling_of, l->frame->code);
+    if (!plan) {
+        plan = hd_copy(l->arena, &(hd_peeling){.code = l->frame->code}, sizeof *plan);
+        hd_map_set(l->arena, &l->peeling_of, plan->code, plan);
+        HD_PUSH(l->arena, l->peelings, plan);
+    }
+    bool planned = hd_plan_peeling(l->arena, plan, l->step, turns);
+    l->again |= planned;
+    return planned;
 }
 
 /* A record comes to a kernel as the one element of an array. */
@@ -85,6 +90,9 @@ hd_function *hd_lower_adapted(hd_host *host, void *function, hd_signature *signa
                          .lessons = &lessons,
                          .adapter = adapter};
         const hd_type *result = try_lowering(&l, function, *signature, adapter);
+        HD_EACH (plan, l.peelings)
+            if (plan->added)
+                keep_callee(&l, hd_peel_loops(l.arena, plan));
         if (l.again)
             continue;
         signature->result = result;

@@ -3,7 +3,8 @@
 
 #include <string.h>
 
-enum { MOST_INSTRUCTIONS = 4000000 };
+/* Steps count too, since those that work on constants leave no instruction. */
+enum { MOST_OPERATIONS = 2000000 };
 
 /* A lowered block that waits for its jump, since the conversions before that depend on the other ways in. */
 typedef struct {
@@ -316,10 +317,9 @@ static const hd_block *lower_block(body *b, const hd_block *block)
     for (int i = hd_phi_count(block); i < block->insts.count && l->f->block; i++) {
         const hd_inst *inst = block->insts.at[i];
         move_to(l, inst);
-        if (l->f->inst_count > MOST_INSTRUCTIONS)
+        if (++l->lessons->steps + l->f->inst_count > MOST_OPERATIONS)
             hd_unsupported(l, "use loops in place of repeated calls, or split the kernel",
-                           "with every call inlined, this kernel has more than %d instructions",
-                           MOST_INSTRUCTIONS);
+                           "with every call inlined, a kernel may have %d operations", MOST_OPERATIONS);
         hd_value *args = HD_NEW(l->arena, hd_value, inst->count);
         const hd_step *publishing = step_of(inst, HD_STEP_PUBLISH);
         if (publishing) { /* whether it has a value matters only if it is read */

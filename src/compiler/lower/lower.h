@@ -9,6 +9,7 @@
 #ifndef HD_COMPILER_LOWER_H
 #define HD_COMPILER_LOWER_H
 
+#include "base/map.h"
 #include "compiler/code.h"
 
 typedef struct {
@@ -53,7 +54,8 @@ typedef struct {
 
 /* What one try at lowering a kernel leaves to the next. */
 typedef struct {
-    HD_LIST(hd_callee) callees;
+    hd_map callees; /* by handle */
+    int steps;      /* lowered so far, in all tries */
     HD_LIST(hd_recursion *) recursions;
 } hd_lessons;
 
@@ -69,6 +71,8 @@ typedef struct {
     bool again; /* this try is void: it has learnt what it should have known before */
     int slot_count, label_count;
     HD_LIST(hd_shared_site) shared_sites;
+    HD_LIST(hd_peeling *) peelings; /* all are done between two tries */
+    hd_map peeling_of;              /* the same, by code */
 } hd_lowering;
 
 static inline hd_inst *hd_index(hd_lowering *l, int64_t value)

@@ -24,11 +24,13 @@ static hd_insts trace(tracing *t, hd_inst *(*pick)(const hd_inst *), bool pointe
     HD_EACH_INST (inst, t->f)
         if (pick(inst))
             mark(t, pick(inst), inst->place);
+    int receipts = 0;
     HD_EACH (inst, t->marked) {
         for (int i = 0; i < inst->count && !hd_has(inst, HD_READS); i++)
             if (pointers ? inst->args[i]->type == HD_PTR : hd_is_whole(inst->args[i]->type))
                 mark(t, inst->args[i], t->reason[inst->id]);
-        if (pointers && inst->op == HD_OP_RECEIVE) /* it may be any that a recursion passes on */
+        if (pointers && inst->op == HD_OP_RECEIVE &&
+            !receipts++) /* it may be any that a recursion passes on */
             HD_EACH_INST (passing, t->f)
                 if (hd_hands_over(passing))
                     mark(t, passing, t->reason[inst->id]);

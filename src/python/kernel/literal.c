@@ -123,10 +123,14 @@ static const hd_type *named_tuple_class(hd_py_reader *reader, PyObject *class)
         type.count++;
     hd_literal *defaults = type.handle = HD_NEW(arena, hd_literal, type.count);
     PyObject *given = hd_py_probe(reader, class, "_field_defaults");
+    if (++reader->class_depth > HD_MAX_NESTING)
+        hd_arena_fail(arena, HD_ERR_UNSUPPORTED, "the defaults of the named tuple %s may nest %d deep",
+                      type.text, HD_MAX_NESTING);
     for (int i = 0; given && PyDict_Check(given) && i < type.count; i++) {
         PyObject *value = PyDict_GetItemString(given, type.names[i]);
         defaults[i] = value && !PyType_Check(value) ? hd_py_literal(reader, value) : (hd_literal){0};
     }
+    reader->class_depth--;
     return hd_copy(arena, &type, sizeof type);
 }
 
@@ -265,20 +269,20 @@ static hd_literal refer_to_array(hd_py_reader *reader, PyObject *object)
 /* Without a type, unless `object` is an array or a record that kernels can read. */
 static hd_literal capture(hd_py_reader *reader, PyObject *object)
 {
-    HD_EACH (known, reader->captures)
-        if (known.array == object)
-            return known.literal;
+    const hd_literal *known = hd_map_get(&reader->captures, object);
+    if (known)
+        return *known;
     bool is_array = PyArray_Check(object) && PyArray_NDIM((PyArrayObject *)object) <= HD_MAX_AXES &&
                     !hd_py_probe(reader, object, "mask");
     const hd_type *element = is_array || PyArray_IsScalar(object, Void)
                                  ? hd_py_element_type((PyArray_Descr *)hd_py_get(reader, object, "dtype"))
                                  : NULL;
-    hd_py_capture made = {hd_py_keep(reader, Py_NewRef(object)),
-                          element ? copy_array(reader, object, element) : refer_to_array(reader, object)};
-    if (!made.literal.type)
-        return made.literal;
-    HD_PUSH(reader->host.arena, reader->captures, made);
-    return made.literal;
+    hd_py_keep(reader, Py_NewRef(object));
+    hd_literal made = element ? copy_array(reader, object, element) : refer_to_array(reader, object);
+    if (made.type)
+        hd_map_set(reader->host.arena, &reader->captures, object,
+                   hd_copy(reader->host.arena, &made, sizeof made));
+    return made;
 }
 
 static const hd_type *flatten(flattening *f, PyObject *object, int depth)

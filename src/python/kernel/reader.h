@@ -9,17 +9,14 @@
 
 #include "python/host.h"
 
+#include "base/map.h"
 #include "compiler/code.h"
-
-typedef struct {
-    PyObject *array;
-    hd_literal literal;
-} hd_py_capture;
 
 typedef struct {
     hd_host host; /* first, so that a callback can find the rest */
     PyObject *kept;
-    HD_LIST(hd_py_capture) captures;
+    hd_map captures;      /* the hd_literal of each array */
+    int class_depth;      /* of named tuples that are being read, each a default of the one before */
     PyObject *overloaded; /* a list of heddle._overloads.Overloaded */
     HD_LIST(const hd_type *) overloaded_types;
     PyObject *links;     /* a list of the code that what was read is to be linked to, or NULL */
