@@ -3,7 +3,7 @@ project(heddle LANGUAGES C)
 
 option(HEDDLE_PYTHON "Build the Python extension" ON)
 option(HEDDLE_TESTS "Build the C tests, for ctest" OFF)
-option(HEDDLE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+set(HEDDLE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined or thread")
 option(HEDDLE_WERROR "Treat warnings as errors" OFF)
 
 set(CMAKE_C_STANDARD 11)
@@ -19,8 +19,8 @@ endif()
 # The compiler folds constants with the host's arithmetic, which must round as a kernel's does.
 add_compile_options(-Wall -Wextra -ffp-contract=off $<$<BOOL:${HEDDLE_WERROR}>:-Werror>)
 if(HEDDLE_SANITIZE)
-  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
-  add_link_options(-fsanitize=address,undefined)
+  add_compile_options(-fsanitize=${HEDDLE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${HEDDLE_SANITIZE})
 endif()
 find_package(Threads REQUIRED)
 

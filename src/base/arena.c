@@ -4,6 +4,15 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* Under AddressSanitizer each allocation has a gap after it, so that an overrun shows. */
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+enum { GAP = 16 };
+#else
+#define ASAN_POISON_MEMORY_REGION(address, size) ((void)0)
+enum { GAP = 0 };
+#endif
+
 enum { ALIGNMENT = 16, SMALLEST_CHUNK = 8 << 10, LARGEST_CHUNK = 1 << 20 };
 
 struct hd_arena_chunk {
@@ -61,12 +70,13 @@ static void add_chunk(hd_arena *arena, size_t needed)
 
 void *hd_alloc(hd_arena *arena, size_t size)
 {
-    size = (size + ALIGNMENT - 1) & ~(size_t)(ALIGNMENT - 1);
-    if (size > arena->room || !arena->next)
-        add_chunk(arena, size);
-    void *bytes = arena->next;
-    arena->next += size;
-    arena->room -= size;
+    size_t taken = (size + GAP + ALIGNMENT - 1) & ~(size_t)(ALIGNMENT - 1);
+    if (taken > arena->room || !arena->next)
+        add_chunk(arena, taken);
+    char *bytes = arena->next;
+    arena->next += taken;
+    arena->room -= taken;
+    ASAN_POISON_MEMORY_REGION(bytes + size, taken - size);
     return memset(bytes, 0, size);
 }
 
