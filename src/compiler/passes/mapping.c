@@ -234,7 +234,7 @@ static void merge_loops(hd_mapping *mapping, const hd_assumptions *assumed, prof
 hd_mapping hd_choose_mapping(hd_arena *arena, const hd_function *f, const hd_assumptions *assumed)
 {
     hd_mapping mapping = {.block = {256, 1, 1}, .merged = {1, 1, 1}};
-    scattering scattered;
+    scattering scattered = {0};
     bool plain;
     if (!assumed->size || assumed->most_threads > HD_SMALL || !threads_are_alone(f, &plain) ||
         !choose_order(arena, f, assumed, mapping.order, &scattered))
