@@ -73,6 +73,12 @@ CONSTANTS = (
     Colour.RED Shape.DOT Shape.NAMED Colour cuda.threadIdx.x cuda.blockDim cuda.laneid cuda np.pi twice
     ValueError cuda.cg.this_grid() range(3) cuda.float32x2(1,2) np.float16(1) np.int8(-128) undefined"""
 ).split()
+OPERANDS = (
+    """a m c r d h w p i u x t r[i] r.v r[0].s r.inner d[i] h[i] c[i] w[i] m.T m[i] a[::-1] a[:0] m.flat m.shape
+    m[0,0,...] (i>0) (d[1]-d[0]) maybe(i) maybe(a) slice(i,None) range(i) zip(a,c) enumerate(m) (a,i) (i,u)
+    np.ndindex(2,i) Point(x) a.sum cuda.local.array((2,2),int) cuda.shared.array(0,RECORD) (lambda:i)"""
+).split()
+HEAD = f"def kernel({', '.join(PARAMETERS)}):\n    pass\n"
 ATTRIBUTES = (
     """shape strides size ndim dtype T flat real imag itemsize nbytes x y n v s inner z value start step type"""
 ).split()
@@ -191,13 +197,37 @@ class Writer:
             lambda: compound(f"if {self.pick(['i', value()])}:", looping),
             lambda: compound(f"while {self.pick(['a[0]', 'True', value()])}:", True),
             lambda: compound(f"for {self.target()} in {self.pick(['range(i)', '(1, a)', value()])}:", True),
-            lambda: [f"def {self.target()}(i=1):", *self.block(depth, False), f"    return {value()}"],
+            lambda: [
+                "def inner(i=1):",
+                *self.block(depth, False),
+                f"    return {value()}",
+                f"{self.target()} = inner({self.pick(['', value()])})",
+            ],
         ]
         return self.pick(forms + compounds * (depth > 0))()
 
+    def one_operation(self):
+        """On plain operands, so that the operation itself is what judges them."""
+        first = self.pick([self.expression(0), self.pick(OPERANDS)])
+        second, third, fourth = (self.pick([first, self.expression(0), self.pick(OPERANDS)]) for _ in range(3))
+        arguments = ", ".join([first, second, third, fourth][: self.pick([0, 1, 1, 1, 2, 2, 2, 3, 3, 4])])
+        forms = [
+            *[f"v = {self.pick(self.pick(FUNCTIONS))}({arguments})"] * 8,
+            f"v = {self.pick(OPERANDS)}.{self.pick(METHODS)}({arguments})",
+            f"v = {first} {self.pick(BINARY + TESTS)} {second}",
+            f"v = {first}; v {self.pick(BINARY)}= {second}",
+            f"v = {first}.{self.pick(ATTRIBUTES)}",
+            f"v = {first}[{self.several(self.index, 0, (1, 2))}]",
+            f"v = {first}[{self.several(self.index, 0, (1, 2))}] = {third}",
+            f"v = {first} if i else {second}",
+            f"for v in {first}: x = x + v",
+            f"v = {first}\n    while a[0]: v = {self.pick([second, '(v, v)', 'v[0]', f'v + {second}'])}",
+        ]
+        return f"{HEAD}    {self.pick(forms)}\n"
+
     def grow(self, accepts, tries):
         """Offers `accepts` the source of each longer kernel, and returns the last that it took."""
-        kept = f"def kernel({', '.join(PARAMETERS)}):\n    pass\n"
+        kept = HEAD
         for _ in range(tries):
             self.fresh = []
             source = kept + "".join(f"    {line}\n" for line in self.statement(2))

@@ -4,7 +4,7 @@
 #include <string.h>
 
 /* Steps count too, since those that work on constants leave no instruction. */
-enum { MOST_OPERATIONS = 2000000 };
+enum { MOST_STEPS = 1000000, MOST_INSTRUCTIONS = 2000000 };
 
 /* A lowered block that waits for its jump, since the conversions before that depend on the other ways in. */
 typedef struct {
@@ -306,6 +306,15 @@ static void return_value(body *b, const hd_block *block, hd_value value)
     b->states[block->id].returning = suspend(l, hd_copy(l->arena, &value, sizeof value));
 }
 
+static void count_step(hd_lowering *l)
+{
+    if (++l->lessons->steps > MOST_STEPS || l->f->inst_count > MOST_INSTRUCTIONS)
+        hd_unsupported(
+            l, "use loops in place of repeated calls, or split the kernel",
+            "with every call inlined, a kernel may have %d Python operations, which make %d instructions",
+            MOST_STEPS, MOST_INSTRUCTIONS);
+}
+
 /* Returns the loop that must be lowered again, if any. */
 static const hd_block *lower_block(body *b, const hd_block *block)
 {
@@ -317,9 +326,7 @@ static const hd_block *lower_block(body *b, const hd_block *block)
     for (int i = hd_phi_count(block); i < block->insts.count && l->f->block; i++) {
         const hd_inst *inst = block->insts.at[i];
         move_to(l, inst);
-        if (++l->lessons->steps + l->f->inst_count > MOST_OPERATIONS)
-            hd_unsupported(l, "use loops in place of repeated calls, or split the kernel",
-                           "with every call inlined, a kernel may have %d operations", MOST_OPERATIONS);
+        count_step(l);
         hd_value *args = HD_NEW(l->arena, hd_value, inst->count);
         const hd_step *publishing = step_of(inst, HD_STEP_PUBLISH);
         if (publishing) { /* whether it has a value matters only if it is read */

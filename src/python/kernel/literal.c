@@ -266,23 +266,28 @@ static hd_literal refer_to_array(hd_py_reader *reader, PyObject *object)
     return (hd_literal){type, bits};
 }
 
+/* So an array is copied once, however often it is named. */
+static hd_literal remember(hd_py_reader *reader, PyObject *object, hd_literal literal)
+{
+    hd_arena *arena = reader->host.arena;
+    hd_map_set(arena, &reader->literals, hd_py_keep(reader, Py_NewRef(object)),
+               hd_copy(arena, &literal, sizeof literal));
+    return literal;
+}
+
 /* Without a type, unless `object` is an array or a record that kernels can read. */
 static hd_literal capture(hd_py_reader *reader, PyObject *object)
 {
-    const hd_literal *known = hd_map_get(&reader->captures, object);
-    if (known)
+    const hd_literal *known = hd_map_get(&reader->literals, object);
+    if (known && (known->type->kind == HD_ARRAY || hd_is_reference(known->type)))
         return *known;
     bool is_array = PyArray_Check(object) && PyArray_NDIM((PyArrayObject *)object) <= HD_MAX_AXES &&
                     !hd_py_probe(reader, object, "mask");
     const hd_type *element = is_array || PyArray_IsScalar(object, Void)
                                  ? hd_py_element_type((PyArray_Descr *)hd_py_get(reader, object, "dtype"))
                                  : NULL;
-    hd_py_keep(reader, Py_NewRef(object));
     hd_literal made = element ? copy_array(reader, object, element) : refer_to_array(reader, object);
-    if (made.type)
-        hd_map_set(reader->host.arena, &reader->captures, object,
-                   hd_copy(reader->host.arena, &made, sizeof made));
-    return made;
+    return made.type ? remember(reader, object, made) : made;
 }
 
 static const hd_type *flatten(flattening *f, PyObject *object, int depth)
@@ -317,10 +322,16 @@ static const hd_type *flatten(flattening *f, PyObject *object, int depth)
 
 hd_literal hd_py_literal(hd_py_reader *reader, PyObject *object)
 {
+    const hd_literal *known = hd_map_get(&reader->literals, object);
+    if (known)
+        return *known;
     flattening f = {.reader = reader};
     const hd_type *type = flatten(&f, object, 0);
     if (!type)
-        type = hd_static_type(reader->host.arena, HD_OBJECT, "a tuple that is too long or nests too deep",
-                              object);
-    return (hd_literal){type, f.bits.at};
+        type =
+            hd_static_type(reader->host.arena, HD_OBJECT,
+                           hd_format(reader->host.arena, "a tuple past the limit of %d items, nested %d deep",
+                                     HD_MAX_PARTS, HD_MAX_NESTING),
+                           object);
+    return remember(reader, object, (hd_literal){type, f.bits.at});
 }

@@ -15,7 +15,7 @@
 typedef struct {
     hd_host host; /* first, so that a callback can find the rest */
     PyObject *kept;
-    hd_map captures;      /* the hd_literal of each array */
+    hd_map literals;      /* by object */
     int class_depth;      /* of named tuples that are being read, each a default of the one before */
     PyObject *overloaded; /* a list of heddle._overloads.Overloaded */
     HD_LIST(const hd_type *) overloaded_types;
