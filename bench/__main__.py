@@ -8,7 +8,7 @@ import subprocess
 import sys
 import time
 
-from bench import arrays, compiling, copies, launch, startup, throughput, ufuncs, views
+from bench import arrays, compiling, copies, launch, memory, scaling, startup, throughput, ufuncs, views
 from bench.measure import empty_caches
 
 SECTIONS = {
@@ -21,6 +21,8 @@ SECTIONS = {
     "arrays": arrays.run,
     "ufuncs": ufuncs.run,
     "views": views.run,
+    "scaling": scaling.run,
+    "memory": memory.run,
 }
 SECTION_LIMIT_SECONDS = 240
 

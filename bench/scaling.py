@@ -40,7 +40,9 @@ def source_of(kind: str, lines: int) -> str:
     callees += ["def fact(n): return n * fact(n - 1) if n > 0 else 1"]
     body = [" " * 8 + line.replace("K", str(k)) for k in repeats for line in KINDS[kind]]
     start = "    i = cuda.grid(1); t = cuda.threadIdx.x; x = 0.0; tile = cuda.shared.array(64, float)"
-    return "\n".join([*callees, "def kernel(a, b, n):", start, "    for _ in range(n):", *body, "    a[i] = x"])
+    return "\n".join(
+        [*callees, "def kernel(a, b, n):", start, "    for _ in range(n):", *body, "    a[i] = x"]
+    )
 
 
 def function_of(kind: str, lines: int) -> Any:
@@ -72,7 +74,10 @@ def print_costs(kind: str, lines: int) -> None:
 
 def run() -> None:
     print(f"\nheddle's own work on kernels of {SIZES[0]:,} and {SIZES[1]:,} lines")
-    print(f"  {'':<12}" + "".join(f"{name:>20}" for name in ("types, ms", "GPU's C, ms", "CPU's C, ms", "peak, MB")))
+    print(
+        f"  {'':<12}"
+        + "".join(f"{name:>20}" for name in ("types, ms", "GPU's C, ms", "CPU's C, ms", "peak, MB"))
+    )
     for kind in KINDS:
         script = "from bench import scaling; scaling.print_costs({!r}, {})"
         costs = [
@@ -80,4 +85,7 @@ def run() -> None:
             for lines in SIZES
         ]
         cells = zip(*costs, (1e3, 1e3, 1e3, 1e-6), strict=True)
-        print(f"  {kind:<12}" + "".join(f"{short * unit:13.1f}{long * unit:7.0f}" for short, long, unit in cells))
+        print(
+            f"  {kind:<12}"
+            + "".join(f"{short * unit:13.1f}{long * unit:7.0f}" for short, long, unit in cells)
+        )

@@ -50,7 +50,10 @@ def maybe(value):
 
 
 GLOBALS = {
-    **{module.__name__.rpartition(".")[2]: module for module in (cuda, math, cmath, operator, fp16, libdevice)},
+    **{
+        module.__name__.rpartition(".")[2]: module
+        for module in (cuda, math, cmath, operator, fp16, libdevice)
+    },
     **{function.__name__: function for function in (twice, countdown, maybe)},
     "np": np,
     "heddle": heddle,
@@ -180,7 +183,11 @@ class Writer:
             return self.expression(self.pick([1, 1, 2, 3]))
 
         def compound(head, loops):
-            return [head, *self.block(depth, loops), *self.pick([[], [], ["else:", *self.block(depth, looping)]])]
+            return [
+                head,
+                *self.block(depth, loops),
+                *self.pick([[], [], ["else:", *self.block(depth, looping)]]),
+            ]
 
         def leaving():
             ways = ["return", f"return {value()}", f"raise {value()}", f"del {self.variable()}"]
@@ -209,7 +216,9 @@ class Writer:
     def one_operation(self):
         """On plain operands, so that the operation itself is what judges them."""
         first = self.pick([self.expression(0), self.pick(OPERANDS)])
-        second, third, fourth = (self.pick([first, self.expression(0), self.pick(OPERANDS)]) for _ in range(3))
+        second, third, fourth = (
+            self.pick([first, self.expression(0), self.pick(OPERANDS)]) for _ in range(3)
+        )
         arguments = ", ".join([first, second, third, fourth][: self.pick([0, 1, 1, 1, 2, 2, 2, 3, 3, 4])])
         forms = [
             *[f"v = {self.pick(self.pick(FUNCTIONS))}({arguments})"] * 8,

@@ -41,7 +41,8 @@ def compiled(source):
         except SyntaxError:
             return None
         except TypingError as error:
-            assert re.search(r'\w.*\n  File "<string>", line \d+', str(error))
+            assert re.search(r'"<string>", line \d+', str(error))
+            assert not re.search(r'File "[^"]*/python/heddle/', str(error))
             return None
         for arch in (0, 90):
             kernel._code(0, arch, "source")
@@ -99,7 +100,9 @@ def test_signatures(seed):
     def declare(text):
         cuda.jit(text, device=True)(lambda *args: None)
 
-    assert_both_outcomes((TypeError, TypingError), declare, mutants(random.Random(seed), originals, tokens, 500))
+    assert_both_outcomes(
+        (TypeError, TypingError), declare, mutants(random.Random(seed), originals, tokens, 500)
+    )
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -34,6 +34,13 @@ def nested(depth):
     return "(" * depth + "i" + ",)" * depth
 
 
+def nested_descr(depth):
+    descr = "<f4"
+    for _ in range(depth):
+        descr = [("x", descr)]
+    cuda.from_cuda_array_interface({"shape": (0,), "typestr": "|V4", "descr": descr, "data": (0, False)})
+
+
 def calls(depth):
     chain = "\n".join(f"def f{k}(i): return f{k + 1}(i)" for k in range(1, depth))
     typed("a[0] = f1(i)", f"{chain}\ndef f{depth}(i): return i")
@@ -54,9 +61,7 @@ def ufunc_of(layout, count):
 
 
 def in_two_arrays(space, size):
-    typed(
-        f"s = cuda.{space}.array(8, np.uint8); t = cuda.{space}.array({size - 8}, np.uint8); s[i] = t[i]"
-    )
+    typed(f"s = cuda.{space}.array(8, np.uint8); t = cuda.{space}.array({size - 8}, np.uint8); s[i] = t[i]")
 
 
 def in_grid(grid):
@@ -73,7 +78,7 @@ USES = {
     ],
     "Values": [lambda n: anything.specialize(np.zeros((1, 1)), *[1] * (n - 7))],
     "Nesting of tuples": [
-        lambda n: anything.specialize(eval(nested(n - 1), {"i": 1})),
+        lambda n: cuda.jit(lambda t: None).specialize(eval(nested(n - 1), {"i": 1})),
         lambda n: typed(f"t = {nested(n)}"),
         lambda n: typed("t = T[0]", f"i = 1; T = {nested(n)}"),
     ],
@@ -81,6 +86,7 @@ USES = {
         lambda n: typed(f"t = ({'i, ' * 20}) + T", f"T = (1,) * {n - 21}"),
         lambda n: typed("a[0] = T[i]", f"T = (1,) * {n - 1}"),
     ],
+    "Nesting of records": [nested_descr],
     "Nesting of calls": [calls],
     "Depth": [lambda n: recursing[1, 1](np.zeros(1), n)],
     "Bytes of static": [lambda n: in_two_arrays("shared", n)],
@@ -96,7 +102,9 @@ USES = {
 @pytest.mark.parametrize(("what", "limit", "past"), [row for row in ROWS if not row[0].startswith(SIZES)])
 def test_each_limit_is_exact(what, limit, past):
     limit = int(limit.replace(",", ""))
-    classes = tuple(getattr(errors, name, None) or getattr(builtins, name) for name in re.findall(r"`(\w+)`", past))
+    classes = tuple(
+        getattr(errors, name, None) or getattr(builtins, name) for name in re.findall(r"`(\w+)`", past)
+    )
     (uses,) = (uses for start, uses in USES.items() if what.startswith(start))
     for use in uses:
         use(limit)
@@ -111,12 +119,19 @@ def test_every_limit_is_in_the_table():
 def test_calls_that_double_are_refused_even_if_they_leave_no_code():
     steps, instructions = (limit.replace(",", "") for what, limit, _ in ROWS if what.startswith(SIZES))
     doubling = "\n".join(f"def f{k}(): return f{k + 1}() + f{k + 1}()" for k in range(60))
-    with pytest.raises(errors.UnsupportedError, match=f"may have {steps} Python .* {instructions} instructions"):
+    with pytest.raises(
+        errors.UnsupportedError, match=f"may have {steps} Python .* {instructions} instructions"
+    ):
         typed("a[0] = f0()", f"{doubling}\ndef f60(): return 1")
 
 
 def test_a_kernel_of_ten_thousand_lines_is_within_the_limits():
-    lines = ["for item in (i, 0.5):", "    if a[i] > item: return", "    cuda.syncthreads()", "a[i] += 1"] * 2500
+    lines = [
+        "for item in (i, 0.5):",
+        "    if a[i] > item: return",
+        "    cuda.syncthreads()",
+        "a[i] += 1",
+    ] * 2500
     kernel = cuda.jit("(int64[:], int64)")(function_of("\n    ".join(["def kernel(a, i):", *lines])))
     assert "#line 10001" in kernel.inspect_source(kernel.signatures[0])
 

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import DTypeLike
 
+_MOST_ITEMS = 4000
+
 
 class Type:
     """Two types are equal if their names are."""
@@ -283,6 +285,8 @@ class UniTuple(Tuple):
     __slots__ = ()
 
     def __init__(self, dtype: Type, count: int) -> None:
+        if not 0 <= count <= _MOST_ITEMS:
+            raise ValueError(f"a tuple may have from 0 to {_MOST_ITEMS} items, not {count}")
         super().__init__([dtype] * count)
 
     @property
@@ -420,9 +424,9 @@ def _evaluate(text: str) -> Any:
     names: dict[str, Any] = {**_BY_NAME, **makers, "optional": Optional, "__builtins__": {}}
     try:
         return eval(text.strip(), names)
-    except (NameError, SyntaxError, TypeError) as error:
+    except Exception as error:
         reason = error.msg if isinstance(error, SyntaxError) else error
-        raise TypeError(f"cannot read the signature {text!r}: {reason}") from None
+        raise TypeError(f"cannot read the signature {text[:500]!r}: {reason}") from None
 
 
 def _as_signature(given: Any) -> Signature:

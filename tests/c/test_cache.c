@@ -1,6 +1,7 @@
 /* The kernel cache, in memory and on disk, over a make-believe compiler that counts its calls. */
 #include "check.h"
 #include "runtime/device.h"
+#include "runtime/disk_cache.h"
 
 #include <fcntl.h>
 #include <glob.h>
@@ -116,6 +117,36 @@ static void a_damaged_entry_is_replaced(void)
     CHECK(must_compile(plain) && !must_compile(plain));
 }
 
+static void random_damage_never_reaches_the_loader(void)
+{
+    const hd_hash identity = {1, 2}, key = {3, 4};
+    char stored[300], pattern[HD_PATH_SIZE];
+    for (size_t i = 0; i < sizeof stored; i++)
+        stored[i] = (char)draw(256);
+    CHECK(hd_path_format(pattern, "%s/*/*", settings.cache_folder));
+    for (int round = 0; round < 2000; round++) {
+        hd_blob binary = {stored, (size_t)draw(sizeof stored)}, whole, found;
+        hd_disk_cache_store(settings.cache_folder, identity, key, &binary);
+        glob_t entries;
+        CHECK(glob(pattern, 0, NULL, &entries) == 0 && hd_file_read(AT_FDCWD, entries.gl_pathv[0], &whole));
+
+        char damaged[2 * sizeof stored] = {0};
+        size_t size = draw(3) ? whole.size : (size_t)draw(sizeof damaged);
+        memcpy(damaged, whole.data, whole.size);
+        for (int flips = draw(3); flips; flips--)
+            damaged[draw((int)whole.size)] ^= (char)(1 << draw(8));
+        int file = open(entries.gl_pathv[0], O_WRONLY | O_TRUNC);
+        CHECK(hd_file_write(file, damaged, size) && close(file) == 0);
+
+        bool intact = size == whole.size && memcmp(damaged, whole.data, size) == 0;
+        CHECK(hd_disk_cache_load(settings.cache_folder, identity, key, &found) == intact);
+        CHECK(!intact || (found.size == binary.size && memcmp(found.data, stored, found.size) == 0));
+        free(intact ? found.data : NULL);
+        free(whole.data);
+        globfree(&entries);
+    }
+}
+
 static void a_folder_that_others_can_write_is_not_used(void)
 {
     CHECK(must_compile(plain));
@@ -183,6 +214,7 @@ int main(void)
     check_with_new_folder(a_kernel_is_compiled_once);
     check_with_new_folder(all_that_shapes_a_binary_is_in_its_key);
     check_with_new_folder(a_damaged_entry_is_replaced);
+    check_with_new_folder(random_damage_never_reaches_the_loader);
     check_with_new_folder(a_folder_that_others_can_write_is_not_used);
     check_with_new_folder(kernels_work_without_a_folder);
     check_with_new_folder(the_folder_keeps_to_its_size_and_to_what_is_in_use);

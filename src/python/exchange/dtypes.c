@@ -125,10 +125,12 @@ bool hd_py_dtype_is_stand_in(PyArray_Descr *dtype)
     return PyDataType_HASFIELDS(dtype) && hd_py_dtype_find_dlpack(dtype, &type);
 }
 
-static PyArray_Descr *read_descr(PyObject *descr);
+enum { DEEPEST_DESCR = 32 };
+
+static PyArray_Descr *read_descr(PyObject *descr, int depth);
 
 /* An entry is (name, type) or (name, type, shape), where the type is a typestr or another descr. */
-static PyArray_Descr *read_field_dtype(PyObject *entry)
+static PyArray_Descr *read_field_dtype(PyObject *entry, int depth)
 {
     if (!PyTuple_Check(entry) || PyTuple_GET_SIZE(entry) < 2 || PyTuple_GET_SIZE(entry) > 3) {
         PyErr_Format(PyExc_TypeError,
@@ -138,7 +140,8 @@ static PyArray_Descr *read_field_dtype(PyObject *entry)
     PyObject *type = PyTuple_GET_ITEM(entry, 1);
     if (PyTuple_Check(type) && PyTuple_GET_SIZE(type) == 2) /* NumPy adds a dtype's metadata in this way */
         type = PyTuple_GET_ITEM(type, 0);
-    PyArray_Descr *dtype = PyList_Check(type) ? read_descr(type) : hd_py_dtype_from_interface(type, NULL);
+    PyArray_Descr *dtype =
+        PyList_Check(type) ? read_descr(type, depth + 1) : hd_py_dtype_from_interface(type, NULL);
     if (!dtype || PyTuple_GET_SIZE(entry) == 2)
         return dtype;
     return make_dtype(Py_BuildValue("(NO)", dtype, PyTuple_GET_ITEM(entry, 2)));
@@ -147,9 +150,9 @@ static PyArray_Descr *read_field_dtype(PyObject *entry)
 enum { NAMES, TITLES, FORMATS, OFFSETS, COLUMNS };
 
 /* A field with no name is padding. numpy.dtype would make up a name for it. */
-static int add_field(PyObject *const columns[COLUMNS], PyObject *entry, Py_ssize_t *size)
+static int add_field(PyObject *const columns[COLUMNS], PyObject *entry, Py_ssize_t *size, int depth)
 {
-    PyArray_Descr *dtype = read_field_dtype(entry);
+    PyArray_Descr *dtype = read_field_dtype(entry, depth);
     if (!dtype)
         return -1;
     PyObject *name = PyTuple_GET_ITEM(entry, 0), *offset = PyLong_FromSsize_t(*size);
@@ -167,10 +170,11 @@ static int add_field(PyObject *const columns[COLUMNS], PyObject *entry, Py_ssize
     return result;
 }
 
-static PyArray_Descr *read_descr(PyObject *descr)
+static PyArray_Descr *read_descr(PyObject *descr, int depth)
 {
-    if (Py_EnterRecursiveCall(" while reading 'descr'"))
-        return NULL;
+    if (depth > DEEPEST_DESCR)
+        return (PyArray_Descr *)PyErr_Format(PyExc_ValueError, "the records in 'descr' may nest %d deep",
+                                             DEEPEST_DESCR);
     PyObject *entries = PySequence_Tuple(descr), *columns[COLUMNS] = {0};
     int result = entries ? 0 : -1;
     for (int i = 0; i < COLUMNS && result == 0; i++) {
@@ -179,7 +183,7 @@ static PyArray_Descr *read_descr(PyObject *descr)
     }
     Py_ssize_t size = 0;
     for (Py_ssize_t i = 0; result == 0 && i < PyTuple_GET_SIZE(entries); i++)
-        result = add_field(columns, PyTuple_GET_ITEM(entries, i), &size);
+        result = add_field(columns, PyTuple_GET_ITEM(entries, i), &size, depth);
     PyArray_Descr *dtype = NULL;
     if (result == 0 && PyList_GET_SIZE(columns[NAMES]) == 0)
         dtype = make_dtype(PyUnicode_FromFormat("V%zd", size));
@@ -190,7 +194,6 @@ static PyArray_Descr *read_descr(PyObject *descr)
     for (int i = 0; i < COLUMNS; i++)
         Py_XDECREF(columns[i]);
     Py_XDECREF(entries);
-    Py_LeaveRecursiveCall();
     return dtype;
 }
 
@@ -211,10 +214,14 @@ PyArray_Descr *hd_py_dtype_from_interface(PyObject *typestr, PyObject *descr)
         return extension_dtype(&extensions[0]);
 
     PyArray_Descr *dtype = make_dtype(Py_NewRef(typestr));
+    if (!dtype && PyErr_ExceptionMatches(PyExc_SyntaxError)) { /* NumPy evaluates a count or a shape */
+        PyErr_Clear();
+        PyErr_Format(PyExc_TypeError, "a typestr must be a string like '<f4', not %.80R", typestr);
+    }
     if (dtype && dtype->type_num == NPY_VOID && descr && descr != Py_None) {
         Py_ssize_t size = PyDataType_ELSIZE(dtype);
         Py_DECREF(dtype);
-        dtype = read_descr(descr);
+        dtype = read_descr(descr, 1);
         if (dtype && PyDataType_ELSIZE(dtype) != size) {
             PyErr_Format(PyExc_ValueError, "the typestr %R and the descr %.200R disagree on an item's size",
                          typestr, descr);

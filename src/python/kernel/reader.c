@@ -117,8 +117,9 @@ static const hd_code *read_function(hd_host *host, void *handle)
                       .parameter_count = bytecode->co_argcount + bytecode->co_kwonlyargcount,
                       .has_star = (bytecode->co_flags & CO_VARARGS) != 0};
     PyObject *module = find_item(reader, PyFunction_GET_GLOBALS(function), "__name__");
-    code->internal = module && PyUnicode_Check(module) &&
-                     strncmp(hd_py_text(reader, module), library, strlen(library)) == 0;
+    const char *home = module && PyUnicode_Check(module) ? hd_py_text(reader, module) : "";
+    code->internal =
+        strncmp(home, library, strlen(library)) == 0 || strcmp(home, "heddle.cuda.libdevice") == 0;
     hd_py_read_bytecode(reader, bytecode, PyFunction_GET_GLOBALS(function), code);
     code->defaults = read_defaults(reader, function, code);
     if (handle != function)

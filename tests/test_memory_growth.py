@@ -1,0 +1,71 @@
+"""A short form of the benchmark's `memory` section. It counts bytes exactly, so few turns show a leak."""
+
+import contextlib
+import ctypes
+import gc
+import sys
+
+import numpy as np
+import pytest
+
+from heddle import cuda
+from heddle.errors import TypingError
+
+TURNS = 1000
+LIBC = ctypes.CDLL(None)
+
+
+class Heap(ctypes.Structure):
+    """glibc's struct mallinfo2."""
+
+    _fields_ = (("_", ctypes.c_size_t * 4), ("mapped", ctypes.c_size_t), ("__", ctypes.c_size_t * 2))
+    _fields_ += (("used", ctypes.c_size_t), ("___", ctypes.c_size_t * 2))
+
+
+def holdings():
+    """The bytes from malloc, and Python's small objects."""
+    cuda.synchronize()
+    gc.collect()
+    LIBC.mallinfo2.restype = Heap
+    heap = LIBC.mallinfo2()
+    return np.array([heap.used + heap.mapped, sys.getallocatedblocks()])
+
+
+def new_kernel(table):
+    @cuda.jit(check=True)
+    def kernel(out, a, i):
+        tile = cuda.shared.array(4, np.int64)
+        tile[cuda.threadIdx.x] = a[i]
+        cuda.syncthreads()
+        out[0] = tile[0] + table[i & 1]
+
+    return kernel
+
+
+def launch(kernel, out):
+    kernel[2, 4](out, out[1:], 0)
+    kernel[2, 4, cuda.stream()](np.zeros(1), cuda.device_array_like(out), 0)
+    with contextlib.suppress(IndexError):
+        kernel[2, 4](out, out, 9)
+
+
+def compile_another(kernel, out):
+    new_kernel(np.arange(2))[1, 4](out, out, 0)
+    with contextlib.suppress(TypingError):
+        new_kernel(None)[1, 4](out, out, 0)
+
+
+@pytest.mark.skipif(not hasattr(LIBC, "mallinfo2"), reason="needs glibc 2.33")
+@pytest.mark.parametrize("work", [launch, compile_another])
+def test_nothing_is_left_behind(work, monkeypatch):
+    monkeypatch.delenv("HEDDLE_CHECK_CUDA", raising=False)
+    kernel, out = new_kernel(np.arange(2)), cuda.to_device(np.zeros(4))
+    growths = []
+    for _ in range(3):  # a cache or a table may grow once, but a leak grows every time
+        before = holdings()
+        for _ in range(TURNS):
+            work(kernel, out)
+        growths.append(holdings() - before)
+        if (growths[-1] < [8 * TURNS, TURNS // 4]).all():
+            return
+    pytest.fail(f"bytes and objects grew by {growths}")
