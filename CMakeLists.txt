@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.20)
-project(heddle LANGUAGES C)
+project(heddle VERSION 0.1.0 LANGUAGES C)
 
 option(HEDDLE_PYTHON "Build the Python extension" ON)
 option(HEDDLE_TESTS "Build the C tests, for ctest" OFF)
@@ -24,15 +24,24 @@ if(HEDDLE_SANITIZE)
 endif()
 find_package(Threads REQUIRED)
 
-file(GLOB core_sources CONFIGURE_DEPENDS
-     src/base/*.c src/compiler/*.c src/compiler/*/*.c src/runtime/*.c src/backends/*/*.c src/loops/*.c)
-add_library(heddle_core STATIC ${core_sources})
+# All that runs a kernel. libheddle needs no more.
+file(GLOB runtime_sources CONFIGURE_DEPENDS src/base/*.c src/runtime/*.c src/backends/*/*.c)
+add_library(heddle_runtime STATIC ${runtime_sources} src/export/read.c)
 # Tables of functions fix their signatures, and not every entry needs every parameter.
-target_compile_options(heddle_core PUBLIC -Wno-unused-parameter)
-target_include_directories(heddle_core PUBLIC src)
+target_compile_options(heddle_runtime PUBLIC -Wno-unused-parameter)
+target_include_directories(heddle_runtime PUBLIC src)
+target_compile_definitions(heddle_runtime PRIVATE _GNU_SOURCE)
+target_link_libraries(heddle_runtime PUBLIC Threads::Threads ${CMAKE_DL_LIBS} m)
+
+file(GLOB core_sources CONFIGURE_DEPENDS src/compiler/*.c src/compiler/*/*.c src/loops/*.c)
+add_library(heddle_core STATIC EXCLUDE_FROM_ALL ${core_sources} src/export/write.c)
 target_compile_definitions(heddle_core PRIVATE _GNU_SOURCE)
-target_link_libraries(heddle_core PUBLIC Threads::Threads ${CMAKE_DL_LIBS} m)
+target_link_libraries(heddle_core PUBLIC heddle_runtime)
 include(cmake/prelude.cmake)
+
+if(NOT SKBUILD)
+  include(cmake/library.cmake)
+endif()
 
 if(HEDDLE_PYTHON)
   find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)

@@ -34,7 +34,7 @@ conformance: $(call with,conformance)
 bench: $(call with,bench)
 	$(PY) -m bench $(ARGS)
 
-C_FILES = $(shell find src tests bench -name '*.[ch]' -o -name '*.cu')
+C_FILES = $(shell find include src tests bench examples -name '*.[ch]' -o -name '*.cu')
 
 lint: $(call with,lint)
 	$(PY) -m ruff format --check

@@ -61,6 +61,8 @@ bool hd_facts_have_shape(const hd_program *program, const uint8_t *facts);
 void hd_facts_drop_shape(const hd_program *program, uint8_t *facts);
 /* What is known of any launch with these types, when there is no launch to look at: only declared layouts. */
 void hd_facts_assume(const hd_program *program, uint8_t *facts);
+/* The same, and what export/format.h calls an ordinary launch. */
+void hd_facts_assume_ordinary(const hd_program *program, uint8_t *facts);
 
 /* What a GPU's compiler is told about launches, so that it can choose how many registers to use. 0: nothing.
  */

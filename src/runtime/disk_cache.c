@@ -197,24 +197,46 @@ static int oldest_first(const void *a, const void *b)
     return (first > second) - (first < second);
 }
 
+/* Leaves in `found` the totals of what remains. */
+static bool shrink(const char *folder, size_t wanted, inventory *found)
+{
+    *found = (inventory){0};
+    DIR *top = list_private(AT_FDCWD, folder);
+    if (!top)
+        return false;
+    for (const struct dirent *shelf = readdir(top); shelf; shelf = readdir(top))
+        if (is_hash(shelf->d_name))
+            survey_shelf(dirfd(top), shelf->d_name, found);
+    if (found->entries && found->bytes >= wanted)
+        qsort(found->entries, found->count, sizeof *found->entries, oldest_first);
+    for (const stored_entry *entry = found->entries; found->count && found->bytes >= wanted; entry++) {
+        unlinkat(dirfd(top), entry->path, 0);
+        found->bytes -= entry->bytes;
+        found->count--;
+    }
+    free(found->entries);
+    found->entries = NULL;
+    closedir(top);
+    return true;
+}
+
 /* Processes share no count of what they have added. A key is as good as random, so it draws the lot. */
 void hd_disk_cache_trim(const char *folder, size_t limit, hd_hash key, size_t added)
 {
-    DIR *top =
-        key.low % (limit / TRIMS_PER_FILL + 1) < added + DISK_BLOCK ? list_private(AT_FDCWD, folder) : NULL;
-    if (!top)
-        return;
-    inventory found = {0};
-    for (const struct dirent *shelf = readdir(top); shelf; shelf = readdir(top))
-        if (is_hash(shelf->d_name))
-            survey_shelf(dirfd(top), shelf->d_name, &found);
-    size_t wanted = limit - limit / 4; /* room for what comes before the next look */
-    if (found.entries && found.bytes > wanted)
-        qsort(found.entries, found.count, sizeof *found.entries, oldest_first);
-    for (size_t i = 0; found.entries && i < found.count && found.bytes > wanted; i++) {
-        unlinkat(dirfd(top), found.entries[i].path, 0);
-        found.bytes -= found.entries[i].bytes;
-    }
-    free(found.entries);
-    closedir(top);
+    if (key.low % (limit / TRIMS_PER_FILL + 1) < added + DISK_BLOCK)
+        shrink(folder, limit - limit / 4, &(inventory){0}); /* room for what comes before the next look */
+}
+
+bool hd_disk_cache_measure(const char *folder, size_t *count, size_t *bytes)
+{
+    inventory found;
+    bool usable = shrink(folder, SIZE_MAX, &found);
+    *count = found.count;
+    *bytes = found.bytes;
+    return usable;
+}
+
+void hd_disk_cache_clear(const char *folder)
+{
+    shrink(folder, 0, &(inventory){0});
 }

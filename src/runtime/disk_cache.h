@@ -16,5 +16,9 @@ bool hd_disk_cache_knows(const char *folder, hd_hash identity);
 /* Call it after a store of `added` bytes. Now and then it removes the entries that were used least recently,
  * so that the folder stays within about `limit` bytes. */
 void hd_disk_cache_trim(const char *folder, size_t limit, hd_hash key, size_t added);
+/* Counts the entries and the bytes that they take. False if the folder is missing or refused. */
+bool hd_disk_cache_measure(const char *folder, size_t *count, size_t *bytes);
+/* Removes every entry, and nothing else that the folder holds. */
+void hd_disk_cache_clear(const char *folder);
 
 #endif

@@ -5,6 +5,8 @@
  * On the GPU a module exports `extern "C" __global__ void NAME(...)`. On the CPU it exports
  * `const hd_cpu_entry NAME`. Either way a launch passes one pointer for each parameter, as cuLaunchKernel
  * does.
+ *
+ * Exported kernels were written against these, so a change here needs a new version in export/format.h.
  */
 #ifndef HD_RUNTIME_KERNEL_ABI_H
 #define HD_RUNTIME_KERNEL_ABI_H

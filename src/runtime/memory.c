@@ -37,6 +37,12 @@ hd_status hd_memory_new_shared(hd_device *device, hd_memory_kind kind, unsigned 
     hd_status status =
         size ? device->backend->allocate_shared(device, kind, flags, size, &block->host, &block->address, err)
              : HD_OK;
+    if (status ==
+        HD_ERR_MEMORY) { /* managed memory, and all of an emulated device's, competes with the pool */
+        hd_pool_flush(device);
+        status =
+            device->backend->allocate_shared(device, kind, flags, size, &block->host, &block->address, err);
+    }
     if (status == HD_ERR_MEMORY)
         hd_fail(err, status, "out of memory: cannot allocate %zu bytes of %s memory", size,
                 kind == HD_MEMORY_MANAGED ? "managed" : "pinned");

@@ -8,6 +8,7 @@ from heddle.cuda._options import as_integer
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from os import PathLike
     from typing import Any, Self, TextIO
 
     from heddle.cuda._compiled import Compiled, Target
@@ -118,6 +119,15 @@ class CUDADispatcher(_core.Kernel):
                 raise RuntimeError(f"Compilation disabled: {self.__name__} takes only {self.signatures}")
             self._type(signature)
         return self.overloads[signature.args]
+
+    def export(self, path: str | PathLike[str], signature: Any = None) -> None:
+        """Saves the kernel for C programs, which run it with libheddle on a GPU or the CPU.
+
+        `signature` may be left out if the kernel has just one.
+        """
+        from heddle.cuda._exporting import export
+
+        export(self, path, signature)
 
     def disable_compile(self, val: bool = True) -> None:
         """Makes launches choose among the present signatures, as if those had been declared."""

@@ -127,6 +127,13 @@ static hd_status find_compiler(hd_error *err)
     return status; // NOLINT(clang-analyzer-unix.Malloc): `found` keeps it
 }
 
+hd_status hd_cc_find(const char **path, hd_error *err)
+{
+    HD_TRY(find_compiler(err));
+    *path = found->path;
+    return HD_OK;
+}
+
 hd_status hd_cc_identify(hd_hash *identity, hd_error *err)
 {
     HD_TRY(find_compiler(err));
@@ -219,6 +226,8 @@ static hd_status run(const compiler *cc, const hd_source *source, hd_cc_output k
     }
     if (ended == 0 && hd_file_read(AT_FDCWD, shop->output, output))
         return HD_OK;
+    if (ended == 0 && errno == ENOMEM)
+        return hd_fail(err, HD_ERR_MEMORY, "out of host memory");
 
     hd_blob log = {0};
     hd_file_read(AT_FDCWD, shop->log, &log);

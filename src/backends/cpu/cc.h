@@ -10,6 +10,8 @@
 
 typedef enum { HD_CC_LIBRARY, HD_CC_ASSEMBLY } hd_cc_output;
 
+/* The path lasts as long as the process. */
+hd_status hd_cc_find(const char **path, hd_error *err);
 hd_status hd_cc_identify(hd_hash *identity, hd_error *err);
 hd_status hd_cc_compile(const hd_source *source, hd_cc_output kind, hd_blob *output, hd_error *err);
 

@@ -177,6 +177,18 @@ void hd_facts_assume(const hd_program *program, uint8_t *facts)
     }
 }
 
+void hd_facts_assume_ordinary(const hd_program *program, uint8_t *facts)
+{
+    hd_facts_assume(program, facts);
+    if (program->cooperative)
+        return;
+    facts[0] = SMALL_ARRAYS | SMALL_GRID;
+    HD_EACH (array, program->arrays)
+        facts[1 + array_at] |= array.used ? ALONE : 0;
+    for (int i = 0; i < program->counters.count; i++)
+        facts[1 + program->arrays.count + i / 8] |= (uint8_t)(1 << i % 8);
+}
+
 static void read_array(hd_assumptions *assumed, const hd_program *program, const hd_array_use *array,
                        int facts)
 {

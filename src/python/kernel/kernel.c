@@ -1,6 +1,8 @@
 /* The Kernel type: a Python function with its options. heddle.cuda adds the methods that users call. */
 #include "python/kernel/kernel.h"
 
+#include "export/format.h"
+
 #include <structmember.h>
 
 /* heddle.cuda has checked the options. */
@@ -175,6 +177,25 @@ static PyObject *kernel_export(PyObject *object, PyObject *args)
     return hd_py_export((hd_py_kernel *)object, signature, exported, arch, form_named(form));
 }
 
+static PyObject *kernel_file(PyObject *object, PyObject *signature)
+{
+    hd_py_kernel *self = (hd_py_kernel *)object;
+    const hd_py_program *program = hd_py_program_declare(self, signature);
+    if (!program)
+        return NULL;
+    uint32_t flags = (self->optimize ? HD_EXPORT_OPTIMIZE : 0) | (self->fastmath ? HD_EXPORT_FASTMATH : 0) |
+                     (self->lineinfo ? HD_EXPORT_LINEINFO : 0);
+    hd_arena arena = {0};
+    hd_blob file;
+    hd_error err;
+    hd_status status;
+    HD_WITHOUT_GIL(status, hd_export_write(program->typed, flags, self->limits, &arena, &file, &err));
+    PyObject *bytes =
+        status == HD_OK ? PyBytes_FromStringAndSize(file.data, (Py_ssize_t)file.size) : hd_py_raise(&err);
+    hd_arena_free(&arena);
+    return bytes;
+}
+
 static PyObject *kernel_resources(PyObject *object, PyObject *args)
 {
     int index;
@@ -213,6 +234,7 @@ static PyMethodDef kernel_methods[] = {
     {"_argument_types", kernel_argument_types, METH_NOARGS, "A Tuple for each program, oldest first."},
     {"_code", kernel_code, METH_VARARGS, "The source, the assembly or the cubin of one program."},
     {"_export", kernel_export, METH_VARARGS, "Compiles the function for other code to call or launch."},
+    {"_file", kernel_file, METH_O, "The bytes that libheddle loads, for one signature."},
     {"_resources", kernel_resources, METH_VARARGS, "What one program takes of the current device."},
     {"_is_cooperative", kernel_is_cooperative, METH_VARARGS, "Whether one program uses the grid group."},
     {"_resident_blocks", kernel_resident_blocks, METH_VARARGS, "How many of its blocks the device holds."},
