@@ -14,4 +14,6 @@ def saxpy(a: float, x: Any, y: Any) -> None:
 
 
 if __name__ == "__main__":
-    saxpy.export(sys.argv[1] if len(sys.argv) > 1 else "saxpy.heddle", "(float32, float32[::1], float32[::1])")
+    saxpy.export(
+        sys.argv[1] if len(sys.argv) > 1 else "saxpy.heddle", "(float32, float32[::1], float32[::1])"
+    )

@@ -8,16 +8,24 @@ from heddle import dropin
 _USAGE = """\
 usage: heddle run program.py [arguments]
        heddle run -m module [arguments]
+       heddle info
+       heddle cache [clear]
 
-Runs Python with heddle in the place of numba.cuda and cuda.core, in child processes too.
-All that follows `run` goes to Python, so its own options work, such as -c and -X."""
+run    Runs Python with heddle in the place of numba.cuda and cuda.core, in child processes too.
+       All that follows `run` goes to Python, so its own options work, such as -c and -X.
+info   Shows the devices, the compilers and the cache. Its status is 1 if kernels cannot run.
+cache  Shows the disk cache of compiled kernels, or empties it."""
 
 
 def main() -> int:
     arguments = sys.argv[1:]
-    if arguments in (["-h"], ["--help"], ["run", "-h"], ["run", "--help"]):
+    if arguments in (["-h"], ["--help"]) or arguments[1:] in (["-h"], ["--help"]):
         print(_USAGE)
         return 0
+    if arguments in (["info"], ["cache"], ["cache", "clear"]):
+        from heddle import _report
+
+        return _report.info() if arguments == ["info"] else _report.cache(clear="clear" in arguments)
     if len(arguments) < 2 or arguments[0] != "run":
         print(_USAGE, file=sys.stderr)
         return 2

@@ -31,6 +31,7 @@ typedef struct {
 
 typedef struct {
     const char *entry, *text;
+    uint32_t bulky;
     hd_exported_slots slots; /* one for each of the C function's parameters; the faults' comes last of all */
 } hd_exported_variant;
 

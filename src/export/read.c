@@ -105,6 +105,7 @@ static void take_all(void *context)
         hd_exported_variant *variant = &kernel->variants[i / 2][i % 2];
         variant->entry = take_string(r);
         variant->text = take_string(r);
+        variant->bulky = take(r, 1);
         variant->slots = take_slots(r, slot_count);
     }
     expect(r, r->at == r->end);

@@ -94,6 +94,7 @@ static void put_all(void *context)
         const hd_variant *variant = &w->variants[i / 2][i % 2];
         put_string(out, variant->entry);
         put_string(out, variant->text);
+        put(out, variant->bulky);
         put_list(out, variant->slots.count, variant->slots.at);
     }
     hd_hash sum = {0};

@@ -171,11 +171,14 @@ static hd_status assembly(hd_device *device, const hd_source *source, hd_blob *t
 }
 
 /* dlopen answers a path that it has seen with the library that it loaded then, and descriptors are reused. So
- * each path spells a serial number, in binary, with parts that lead nowhere. */
+ * each path spells a serial number, in binary, with parts that lead nowhere. The counter's address comes
+ * first, since a process may hold both libheddle and the Python extension. */
 static void unique_path(int file, char path[HD_PATH_SIZE])
 {
     static _Atomic uint64_t loads;
-    char detour[2 * 64 + 1] = "", *end = detour;
+    char detour[2 * (64 + 64) + 1] = "", *end = detour;
+    for (int bit = 0; bit < 64; bit++)
+        end = stpcpy(end, (uintptr_t)&loads >> bit & 1 ? "./" : "/");
     for (uint64_t serial = ++loads; serial; serial /= 2)
         end = stpcpy(end, serial % 2 ? "./" : "/");
     hd_path_format(path, "/proc/self/fd/%s%d", detour, file);
