@@ -77,9 +77,10 @@ CONSTANTS = (
     ValueError cuda.cg.this_grid() range(3) cuda.float32x2(1,2) np.float16(1) np.int8(-128) undefined"""
 ).split()
 OPERANDS = (
-    """a m c r d h w p i u x t r[i] r.v r[0].s r.inner d[i] h[i] c[i] w[i] m.T m[i] a[::-1] a[:0] m.flat m.shape
-    m[0,0,...] (i>0) (d[1]-d[0]) maybe(i) maybe(a) slice(i,None) range(i) zip(a,c) enumerate(m) (a,i) (i,u)
-    np.ndindex(2,i) Point(x) a.sum cuda.local.array((2,2),int) cuda.shared.array(0,RECORD) (lambda:i)"""
+    """a m c r d h w p i u x t r[i] r.v r[0].s r.inner d[i] h[i] c[i] w[i] m.T m[i] a[::-1] a[:0] m.flat
+    m.shape m[0,0,...] (i>0) (d[1]-d[0]) maybe(i) maybe(a) slice(i,None) range(i) zip(a,c) enumerate(m) (a,i)
+    (i,u) np.ndindex(2,i) Point(x) a.sum cuda.local.array((2,2),int) cuda.shared.array(0,RECORD)
+    (lambda:i)"""
 ).split()
 HEAD = f"def kernel({', '.join(PARAMETERS)}):\n    pass\n"
 ATTRIBUTES = (

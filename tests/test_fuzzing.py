@@ -11,9 +11,9 @@ import warnings
 
 import numpy as np
 import pytest
-import random_mistakes
 
 import heddle
+import random_mistakes
 from heddle import cuda, types
 from heddle.errors import TypingError
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import DTypeLike
 
-_MOST_ITEMS = 4000
+_MOST_ITEMS = 1 << 20  # a guard for memory; the compiler takes far fewer
 
 
 class Type:
@@ -286,7 +286,7 @@ class UniTuple(Tuple):
 
     def __init__(self, dtype: Type, count: int) -> None:
         if not 0 <= count <= _MOST_ITEMS:
-            raise ValueError(f"a tuple may have from 0 to {_MOST_ITEMS} items, not {count}")
+            raise ValueError(f"a tuple cannot have {count} items")
         super().__init__([dtype] * count)
 
     @property
