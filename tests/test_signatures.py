@@ -187,3 +187,50 @@ def test_a_declared_kernel_can_be_inspected_before_any_launch():
     assert "store" in kernel.inspect_asm((float32[::1], int64))
     with pytest.raises(TypeError, match="not declared for"):
         kernel.inspect_source((float64[::1], int64))
+
+
+def test_a_kernel_takes_none_or_a_value_for_an_optional():
+    pair, captured = np.dtype([("x", "i4"), ("y", "f8")]), cuda.to_device(counting(2))
+    optionals = float32, float64[:], types.Tuple([int32, int64[:]]), types.from_dtype(pair)
+
+    @cuda.jit(void(*map(types.Optional, optionals), float64[:]))
+    def kernel(scale, weights, both, record, out):
+        out[0] = -1 if scale is None else scale * captured[1]
+        out[1] = -1 if weights is None else weights[-1]
+        out[2] = -1 if both is None else both[0] + both[1][0]
+        out[3] = -1 if record is None else record["y"]
+
+    weights = np.frombuffer(np.array([1.0, 2.5]).tobytes())
+    values = 3, weights, (4, cuda.to_device(counting(1))), np.array([(1, 7.5)], pair)[0]
+    for mask in range(16):
+        out = blank(4, dtype=float)
+        kernel[1, 1](*(value if mask >> at & 1 else None for at, value in enumerate(values)), out)
+        assert_same(out, [value if mask >> at & 1 else -1 for at, value in enumerate([6, 2.5, 5, 7.5])])
+    assert len(kernel.signatures) == 1
+    with pytest.raises(ValueError, match=r"argument 5 .* read-only"):
+        kernel[1, 1](None, None, None, None, weights)
+    with pytest.raises(TypeError, match="No matching definition"):
+        kernel[1, 1](None, 1.0, None, None, out)
+
+
+@pytest.mark.parametrize("aligned", [True, False])
+def test_a_signature_takes_arrays_however_they_are_aligned(aligned):
+    inner = np.dtype([("x", "f8")], align=True)
+    packed = np.zeros(3, [("tag", "i1"), ("value", "f8"), ("inner", inner)])
+    column = types.Array(float64, 1, "A", aligned=aligned)
+
+    @cuda.jit(float64(column), device=True)
+    def last(a):
+        return a[-1]
+
+    @cuda.jit([void(column, types.from_dtype(inner), kind) for kind in (float32, float64)])
+    def kernel(a, record, step):
+        a[2] += step
+        record["x"] = last(a)
+
+    on_device, plain = cuda.to_device(packed), np.zeros(3)
+    kernel[1, 1](on_device["value"], on_device["inner"][1], np.float32(2))
+    kernel[1, 1](on_device["value"], on_device["inner"][1], 0.1)
+    assert on_device.copy_to_host().tolist() == [(0, 0, (0,)), (0, 0, (2.1,)), (0, 2.1, (0,))]
+    kernel[1, 1](plain, packed["inner"][0], 0.1)
+    assert plain[2] == packed["inner"]["x"][0] == 0.1

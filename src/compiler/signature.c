@@ -18,7 +18,7 @@ static int64_t number_cost(const hd_type *from, const hd_type *to)
 
 static int64_t array_cost(const hd_type *from, const hd_type *to, bool any_layout)
 {
-    if (!hd_type_equal(from->element, to->element) || from->unaligned != to->unaligned)
+    if (!hd_type_equal(from->element, to->element))
         return IMPOSSIBLE;
     if (from->layout == HD_ELEMENT_ONLY || to->layout == HD_ELEMENT_ONLY)
         return from->layout == to->layout ? 0 : IMPOSSIBLE;
@@ -65,4 +65,23 @@ int hd_signature_choose(const hd_signature *signatures, int count, const hd_type
         }
     }
     return best;
+}
+
+const hd_type *hd_aligned_like(hd_arena *arena, const hd_type *declared, const hd_type *given)
+{
+    given = given->kind == HD_OPTIONAL ? given->items[1] : given;
+    if (declared->kind == HD_OPTIONAL) {
+        const hd_type *items[] = {declared->items[0], hd_aligned_like(arena, declared->items[1], given)};
+        return hd_compound_like(arena, declared, items);
+    }
+    if (declared->kind != given->kind || declared->count != given->count)
+        return declared;
+    if (declared->kind == HD_ARRAY)
+        return hd_array_type(arena, declared->element, declared->count, declared->layout, given->unaligned);
+    if (declared->kind != HD_TUPLE)
+        return declared;
+    const hd_type **items = HD_NEW(arena, const hd_type *, declared->count);
+    for (int i = 0; i < declared->count; i++)
+        items[i] = hd_aligned_like(arena, declared->items[i], given->items[i]);
+    return hd_compound_like(arena, declared, items);
 }

@@ -160,5 +160,8 @@ typedef struct {
 /* signature.c: the first of the signatures that take `arguments` with the gentlest conversions, or -1. With
  * `any_layout` an array may be taken for one of another layout. */
 int hd_signature_choose(const hd_signature *signatures, int count, const hd_type *arguments, bool any_layout);
+/* A signature does not say where an array lies: this is `declared` with each as aligned as it is in `given`.
+ */
+const hd_type *hd_aligned_like(hd_arena *arena, const hd_type *declared, const hd_type *given);
 
 #endif

@@ -101,7 +101,7 @@ static hd_value call_function(hd_lowering *l, void *function, call_site site)
     const hd_signature *signature =
         callee.code->signatures.count ? choose_signature(l, callee.code, args) : NULL;
     if (signature)
-        args = hd_cast(l, args, signature->arguments);
+        args = hd_cast(l, args, hd_aligned_like(l->arena, signature->arguments, args.type));
 
     hd_value both[] = {args, site.closure.type ? site.closure : (hd_value){.type = &hd_none_type}};
     args = hd_compound(l, HD_TUPLE, 2, both);

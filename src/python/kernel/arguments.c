@@ -126,6 +126,7 @@ static int add_array(const collector *c, hd_py_array_argument array, PyArray_Des
         return refuse(c, "it has %d axes, and an array may have %d", axes, HD_MAX_AXES);
     array.slot = (int16_t)arguments->slot_count;
     array.key_item = (int16_t)arguments->key_length;
+    array.use = (int16_t)(arguments->array_count + arguments->absent_count);
     array.position = (int16_t)c->position;
     if (add_item(c, (hd_py_key_item){.kind = HD_ARRAY, .element = element, .count = axes},
                  HD_ARRAY_SHAPE + 2 * axes) < 0)
@@ -345,6 +346,7 @@ int hd_py_arguments_collect(hd_py_arguments *arguments, hd_stream *stream, PyObj
                             Py_ssize_t count)
 {
     arguments->key_length = arguments->slot_count = arguments->array_count = arguments->host_array_count = 0;
+    arguments->absent_count = 0;
     arguments->borrowed_count = arguments->loan.lender_count = arguments->loan.owner_count = 0;
     arguments->loan.stream = stream;
     arguments->loan.brief = true;

@@ -35,12 +35,14 @@ enum { HD_PY_EITHER_LAYOUT = 'E' }; /* both 'C' and 'F' */
 typedef struct {
     PyObject *object; /* a device array or a NumPy array, borrowed from the caller */
     int16_t slot, key_item, position;
+    int16_t use; /* its place among the program's arrays */
     bool on_host, readonly;
     bool discarded; /* what the kernel writes to its copy of a host array does not come back */
 } hd_py_array_argument;
 
 typedef struct {
     int count, key_length, slot_count, array_count, host_array_count;
+    int absent_count; /* the program's optional arrays for which None was given */
     hd_py_key_item key[HD_PY_MAX_SLOTS];
     uint64_t slots[HD_PY_MAX_SLOTS + HD_EXTRA_SLOTS];
     hd_py_array_argument arrays[HD_PY_MAX_SLOTS / HD_ARRAY_SHAPE];

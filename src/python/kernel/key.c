@@ -80,7 +80,7 @@ const hd_type *hd_py_as_passed(hd_arena *arena, const hd_type *declared)
 {
     if (declared->kind == HD_RECORD)
         return hd_array_type(arena, declared, 0, HD_ELEMENT_ONLY, false);
-    if (declared->kind != HD_TUPLE)
+    if (declared->kind != HD_TUPLE && declared->kind != HD_OPTIONAL)
         return declared;
     const hd_type **items = HD_NEW(arena, const hd_type *, declared->count);
     for (int i = 0; i < declared->count; i++)
@@ -99,8 +99,11 @@ static bool items_fit(const hd_type *compound, const hd_py_key_item **key)
 {
     for (int i = 0; i < compound->count; i++) {
         const hd_type *type = compound->items[i];
+        type = type->kind == HD_OPTIONAL ? type->items[1] : type;
         hd_py_key_item item = take(key, type);
-        if (type->kind == HD_OPTIONAL || (hd_is_compound(type) && !items_fit(type, key)) ||
+        if (item.kind == HD_NONE)
+            continue;
+        if ((hd_is_compound(type) && !items_fit(type, key)) ||
             (hd_is_time(type) && type->count != item.element->count))
             return false;
         if (type->layout == HD_POINTER
@@ -123,7 +126,7 @@ typedef struct {
     const uint64_t *from;
     hd_py_array_argument *array;
     uint64_t *slots;
-    int slot;
+    int slot, use;
     hd_device *device;
 } conversion;
 
@@ -160,8 +163,10 @@ static int convert_pointer(conversion *c, const hd_type *element)
 
 static void convert_value(conversion *c, hd_py_key_item item, const hd_type *type)
 {
-    if (type->kind == HD_ARRAY)
-        c->array++->slot = (int16_t)c->slot;
+    if (type->kind == HD_ARRAY) {
+        c->array->slot = (int16_t)c->slot;
+        c->array++->use = (int16_t)c->use++;
+    }
     bool converts = hd_is_numeric(type) && item.element->scalar != type->scalar;
     int given = hd_is_numeric(type) ? item.element->part_count : type->part_count;
     for (int part = 0; part < type->part_count; part++) {
@@ -170,13 +175,29 @@ static void convert_value(conversion *c, hd_py_key_item item, const hd_type *typ
     }
 }
 
+/* What an optional has in place of its value. */
+static void add_zeros(conversion *c, const hd_type *type)
+{
+    c->use += type->kind == HD_ARRAY && type->layout != HD_POINTER;
+    for (int i = 0; hd_is_compound(type) && i < type->count; i++)
+        add_zeros(c, type->items[i]);
+    for (int part = 0; !hd_is_compound(type) && part < type->part_count; part++)
+        c->slots[c->slot++] = 0;
+}
+
 static int convert_items(conversion *c, const hd_type *compound)
 {
     int status = 0;
     for (int i = 0; i < compound->count && status == 0; i++) {
         const hd_type *type = compound->items[i];
+        if (type->kind == HD_OPTIONAL) {
+            c->slots[c->slot++] = c->key->kind != HD_NONE;
+            type = type->items[1];
+        }
         hd_py_key_item item = take(&c->key, type);
-        if (hd_is_compound(type))
+        if (item.kind == HD_NONE)
+            add_zeros(c, type);
+        else if (hd_is_compound(type))
             status = convert_items(c, type);
         else if (type->layout == HD_POINTER)
             status = convert_pointer(c, type->element);
@@ -191,7 +212,9 @@ int hd_py_key_convert(hd_py_arguments *arguments, const hd_type *declared)
     uint64_t given[HD_PY_MAX_SLOTS];
     memcpy(given, arguments->slots, (size_t)arguments->slot_count * sizeof *given);
     arguments->slot_count = declared->part_count;
-    conversion c = {arguments->key,   given, arguments->arrays,
-                    arguments->slots, 0,     hd_stream_device(arguments->loan.stream)};
-    return convert_items(&c, declared);
+    conversion c = {arguments->key, given, arguments->arrays, arguments->slots,
+                    .device = hd_stream_device(arguments->loan.stream)};
+    int status = convert_items(&c, declared);
+    arguments->absent_count = c.use - arguments->array_count;
+    return status;
 }

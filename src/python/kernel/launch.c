@@ -12,12 +12,13 @@ typedef struct {
 static int check_writes(const hd_program *program, const hd_py_arguments *arguments)
 {
     for (int i = 0; i < arguments->array_count; i++) {
-        const hd_place *place = arguments->arrays[i].readonly ? program->arrays.at[i].written : NULL;
+        const hd_py_array_argument *array = &arguments->arrays[i];
+        const hd_place *place = array->readonly ? program->arrays.at[array->use].written : NULL;
         if (place) {
             PyErr_Format(PyExc_ValueError,
                          "argument %d of %s is a read-only array, but the kernel may write to it\n"
                          "  File \"%s\", line %d, in %s\n  hint: pass a copy",
-                         arguments->arrays[i].position, program->place->function, place->file, place->line,
+                         array->position, program->place->function, place->file, place->line,
                          place->function);
             return -1;
         }

@@ -18,7 +18,7 @@ typedef struct {
     const hd_type *type;
 
     hd_signature read;
-    hd_py_program *chosen;
+    const hd_type *given; /* by a launch */
     PyObject *object;
 } visit;
 
@@ -223,30 +223,34 @@ static bool accepts_other_signs(visit *v, const hd_type *declared)
     return accepted;
 }
 
-static hd_py_program *choose_declared(visit *v)
+/* The types of the program that a launch gets, which is a new one if some array is not aligned as declared.
+ */
+static const hd_type *choose_declared(visit *v)
 {
     HD_LIST(hd_signature) signatures = {0};
-    HD_LIST(hd_py_program *) programs = {0};
+    const hd_type *first = NULL;
+    bool is_only = true;
     for (hd_py_program *program = v->kernel->programs; program; program = program->next) {
-        hd_signature signature = {.arguments = program->typed->arguments};
-        if (accepts(v, signature)) {
+        hd_signature signature = {.arguments =
+                                      hd_aligned_like(&v->arena, program->typed->arguments, v->given)};
+        first = first ? first : signature.arguments;
+        is_only &= hd_type_equal(first, signature.arguments);
+        if (accepts(v, signature))
             HD_PUSH(&v->arena, signatures, signature);
-            HD_PUSH(&v->arena, programs, program);
-        }
     }
-    hd_py_program *first = v->kernel->programs;
-    if (!programs.count && first && !first->next && accepts_other_signs(v, first->typed->arguments))
+    if (!signatures.count && first && is_only && accepts_other_signs(v, first))
         return first;
-    if (!programs.count)
+    if (!signatures.count)
         refuse_arguments(v);
-    return programs.at[hd_signature_choose(signatures.at, signatures.count, v->read.arguments, true)];
+    return signatures.at[hd_signature_choose(signatures.at, signatures.count, v->given, true)].arguments;
 }
 
 static void read_key(void *context)
 {
     visit *v = context;
-    v->read.arguments = hd_py_key_type(&v->reader, v->arguments, v->kernel->identities);
-    v->chosen = v->kernel->frozen ? choose_declared(v) : NULL;
+    v->given = v->read.arguments = hd_py_key_type(&v->reader, v->arguments, v->kernel->identities);
+    if (v->kernel->frozen)
+        v->read.arguments = choose_declared(v);
 }
 
 static const hd_py_binding *add_binding(visit *v, hd_py_program *program)
@@ -259,7 +263,7 @@ static const hd_py_binding *add_binding(visit *v, hd_py_program *program)
     memcpy(binding->key, v->arguments->key, key_bytes);
     binding->converts = v->arguments->slot_count != program->typed->arguments->part_count;
     for (int slot = 0; slot < v->arguments->slot_count && !binding->converts; slot++)
-        binding->converts |= v->read.arguments->parts[slot] != program->typed->arguments->parts[slot];
+        binding->converts |= v->given->parts[slot] != program->typed->arguments->parts[slot];
     return v->kernel->bindings = binding;
 }
 
@@ -284,7 +288,7 @@ static const hd_py_binding *bind(hd_py_kernel *kernel, const hd_py_arguments *ar
     if (check_launchable(kernel) < 0)
         return NULL;
     visit v = {.kernel = kernel, .arguments = arguments};
-    hd_py_program *program = begin(&v, read_key) < 0 ? NULL : v.chosen ? v.chosen : find_or_add_program(&v);
+    hd_py_program *program = begin(&v, read_key) < 0 ? NULL : find_or_add_program(&v);
     const hd_py_binding *binding = program ? add_binding(&v, program) : NULL;
     end(&v);
     return binding;

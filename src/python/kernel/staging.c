@@ -253,7 +253,7 @@ int hd_py_staging_send(hd_py_staging *staging, const hd_program *program)
     for (group *g = staging->groups; g < staging->groups + staging->group_count; g++) {
         bool used = false;
         for (member *m = g->members; m < g->members + g->count; m++) {
-            const hd_array_use *use = &program->arrays.at[m->argument - staging->arguments->arrays];
+            const hd_array_use *use = &program->arrays.at[m->argument->use];
             m->written = use->written && !m->argument->discarded;
             used |= use->used || use->written;
         }
