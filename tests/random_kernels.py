@@ -133,3 +133,95 @@ def arguments(seed, n):
     columns = tuple(np.resize(column, 200) for column in random_columns(seed))
     outputs = tuple(np.ones(290, dtype) for dtype in OUTPUT_TYPES)
     return n, columns, counting(40, 37, dtype=np.int16), np.zeros(60, np.int64), outputs
+
+
+class LargeKernelWriter(Writer):
+    """Kernels for launches that a GPU rearranges: light enough that one thread may take several points."""
+
+    def __init__(self, seed):
+        super().__init__(seed, indices_only=True)
+        self.axes = self.pick(1, 2, 2, 2, 3)
+        self.names = list("xyz"[: self.axes])
+        self.order = self.random.sample(range(self.axes), self.axes)
+        self.own = ", ".join(self.names[axis] for axis in self.order)
+        self.integers = [*self.names, *self.names, "n"]
+        self.even = self.pick(True, False)
+
+    def position(self):
+        register = f"cuda.{self.pick('threadIdx', 'blockIdx', 'blockDim', 'gridDim')}.{self.pick(*'xyz')}"
+        return self.pick(register, *self.integers)
+
+    def load(self):
+        row, column = (f"{self.pick(self.position, self.integers[-1], 2)} & 63" for _ in range(2))
+        return self.pick(f"table[{row}, {column}]", f"table[{row}, {column}]", f"points[{row}, -1]")
+
+    def value(self):
+        factor = self.pick("u", "v", self.load)
+        return self.pick(f"u + {self.load()} * {factor}", "u * u - v * v", f"v + {self.position()} % 5", "v")
+
+    def test(self):
+        if self.even and self.loops:
+            return f"{self.integers[-1]} {self.pick('<', '!=')} {self.pick(1, 2, 'n')}"
+        return self.pick(
+            f"{self.position()} {self.pick('<', '>')} {self.pick(1, 70, 'n', self.position)}",
+            f"{self.position()} % {self.pick(2, 37, 301)} != 1",
+            f"{self.pick('u', 'u * u + v * v', self.load)} < 0.6",
+            lambda: f"{self.pick('', 'not ')}({self.test()} {self.pick('and', 'or')} {self.test()})",
+        )
+
+    def repeat(self, level):
+        self.loops += 1
+        counter = f"c{self.loops}"
+        bound = self.pick(3, "n", "points.shape[1]", "n" if self.even else f"{self.position()} % 3")
+        waits = self.pick(True, False, False)
+        self.add(level, f"{counter} = 0")
+        self.integers.append(counter)
+        if waits:
+            self.add(level, f"while {counter} < {bound} and {self.pick('u * u < 9', self.test)}:")
+            self.add(level + 1, f"{counter}, u = {counter} + 1, u * u + v")
+        else:
+            self.add(level, f"for {counter} in range({bound}):")
+        self.statements(level + 1)
+        if self.pick(True, False, False):
+            self.add(level + 1, f"if {self.test()}: {self.pick('break', 'continue', 'return')}")
+        self.integers.pop()
+        self.loops -= 1
+
+    def choose(self, level):
+        self.add(level, f"if {self.test()}:")
+        self.statements(level + 1)
+        self.add(level, "else:")
+        self.add(level + 1, self.pick("pass", "return", f"v = {self.value()}"))
+
+    def statements(self, level):
+        for _ in range(self.pick(1, 2)):
+            plain = [
+                lambda: self.add(level, f"{self.pick('u', 'v')} = float32({self.value()})"),
+                lambda: self.add(level, f"u, v = float32({self.value()}), u"),
+                lambda: self.add(level, f"out[{self.own}] += {self.value()}"),
+            ]
+            nested = [lambda: self.choose(level), lambda: self.repeat(level)] if level < 3 else []
+            self.pick(*plain, *nested)
+
+    def program(self):
+        self.add(0, "def kernel(n, table, points, counts, out):")
+        self.add(1, f"{', '.join(self.names)} = cuda.grid({self.axes})")
+        outside = (f"{self.names[axis]} >= out.shape[{at}]" for at, axis in enumerate(self.order))
+        self.add(1, f"if {' or '.join(outside)}: return")
+        self.add(1, f"u, v = {self.load()}, {self.pick('float32(0)', self.load)}")
+        self.random.choice([self.statements, self.repeat])(1)
+        self.add(1, f"out[{self.own}] += u + v")
+        if self.pick(True, False, False, False):
+            self.add(1, f"cuda.atomic.add(counts, {self.position()} & 63, {self.position()})")
+        return "\n".join(self.lines) + "\n"
+
+    def launch(self):
+        """A grid, a block, and the shape of `out`, which ends inside the last blocks."""
+        threads = self.pick(2**19, 2**22, 2**22)
+        extents = [self.pick(3, 70, 131) for _ in range(self.axes - 1)]
+        extents[:1] = [self.pick(extent, 997, 997) for extent in extents[:1]]
+        extents.append(min(threads // int(np.prod(extents)) + 7, 60000 if extents else 2**23))
+        self.random.shuffle(extents)
+        block = [self.pick(1, 5, 8, 16, 32) for _ in extents[:2]] + [1] * (self.axes - 2)
+        grid = [-(-extent // size) for extent, size in zip(extents, block, strict=True)]
+        return tuple(grid), tuple(block), [extents[axis] for axis in self.order]

@@ -4,12 +4,14 @@ Each kernel is compared, bit for bit, with itself under opt=False.
 """
 
 import math
+import os
 import re
 
 import numpy as np
 import pytest
 
 from heddle import _core, cuda
+from random_kernels import LargeKernelWriter
 from support import assert_same
 
 
@@ -158,6 +160,21 @@ def test_a_product_that_the_test_and_the_body_share():
         out[i] = x + turns
 
     check(function, (2**16,), (256,), random(2**16), random(2**16))
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("HEDDLE_TEST_PROGRAMS", "6"))))
+def test_random_kernels(seed):
+    writer = LargeKernelWriter(seed)
+    source, namespace = writer.program(), {"cuda": cuda, "float32": np.float32}
+    exec(source, namespace)
+    grid, block, shape = writer.launch()
+    results = []
+    for opt in (False, True):
+        results.append([np.zeros(64, np.int64), np.ones(shape, np.float32)])
+        kernel = cuda.jit(namespace["kernel"], opt=opt)
+        kernel[grid, block](3, random(64, 64), random(64, 2 + seed % 4), *results[-1])
+    for wanted, got in zip(*results, strict=True):
+        assert_same(got, wanted, f"on {grid} blocks of {block}, in\n{source}")
 
 
 def test_threads_that_meet_keep_their_blocks():
