@@ -1,10 +1,12 @@
 """What a kernel can do with a whole array, against NumPy."""
 
+import sys
+
 import numpy as np
 import pytest
 
 from heddle import cuda
-from heddle.errors import HeddleWarning, TypingError
+from heddle.errors import HeddleWarning, TypingError, UnsupportedError
 from support import blank, counting, writes_as_in_python
 
 TABLE = np.asfortranarray(counting(3, 4, dtype=np.int16))
@@ -135,3 +137,81 @@ def test_a_global_array_cannot_be_written():
 
     with pytest.raises(TypingError, match="readonly"):
         kernel[1, 1]()
+
+
+@writes_as_in_python(np.array([2**60 + 1, 2**63 + 3, 5], np.uint64))
+def test_uint64_keeps_its_low_bits_in_place(hashes):
+    hashes += 2
+    hashes ^= 5
+    hashes[1:] //= 3
+    hashes[:1] >>= 1
+
+
+@writes_as_in_python(np.ones(5000, np.float16), blank(6, dtype=float))
+def test_halves_are_summed_in_single_precision(a, out):
+    out[0], out[1], out[2] = a.sum(), a.mean(), np.nansum(a)
+    out[3], out[4], out[5] = np.nanmean(a), np.dot(a, a), a.var()
+
+
+@writes_as_in_python(counting(1000, 1000))
+def test_a_shift_of_rows_does_not_compare_every_pair_of_elements(a):
+    a[1:] = a[:-1]
+    a[:-2, :-1] += a[2:, 1:]
+
+
+@writes_as_in_python(counting(4, dtype=np.float32), blank(6))
+def test_a_dtype_by_its_code(a, out):
+    out[0], out[1], out[2] = a.view("i4")[0], a.view("<u2")[1], a.view("B")[2]
+    out[3], out[4], out[5] = a.view("f2")[1] * 8, a.view("c8")[1].imag, a.view("b1").size
+
+
+def cross(a, b):
+    return np.array([a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]])
+
+
+@writes_as_in_python(counting(4, 3), blank(9, 3, dtype=float))
+def test_new_arrays_of_a_constant_shape(rows, out):
+    total = np.zeros(3)
+    for i, row in enumerate(rows):
+        fresh = np.zeros(3, np.int32)
+        fresh[i % 3] += 1
+        kept = fresh.copy()
+        fresh += 5
+        total += cross(cross(row, kept), cross(fresh, row))
+        out[i] = total
+    square = np.array(((1, 2.5, rows[0, 0]), [True, 0, 7]))
+    out[4:6] = square
+    out[6] = square.astype(np.int8).T.copy()[:, 0]
+    out[7] = np.full_like(square[0], 2.5, np.int32)[0], np.ones_like(square).sum(), np.full((2, 2), 0.5).sum()
+    out[8] = np.empty_like(square).size, np.ones(2, dtype="f4").nbytes, np.array(3)[()]
+
+
+def pass_on(a, b, n):
+    return a if n == 0 else pass_on(b, a, n - 1)
+
+
+@pytest.mark.parametrize("keep", [lambda new, old: new[::-1], lambda new, old: pass_on(old, new, old[0])])
+def test_a_new_array_cannot_outlive_its_turn_of_a_loop(keep):
+    def kernel(out):
+        old = out
+        for i in range(3):
+            new = np.zeros(2, np.int64)
+            new[0] = old[1] + i
+            old = keep(new, old)
+
+    with pytest.raises(UnsupportedError, match=r"(?s)cannot be kept after its turn.*np.zeros"):
+        cuda.jit(kernel)[1, 1](blank(2))
+
+
+def test_a_new_array_needs_a_constant_shape():
+    with pytest.raises(UnsupportedError, match="shape is not a constant"):
+        cuda.jit(lambda a: a.copy().fill(0))[1, 1](blank(2))
+
+
+ODD = range(7, 0, -2)
+
+
+@writes_as_in_python(blank(8, dtype=float))
+def test_a_captured_range_and_the_limits_of_floats(out):
+    for i in ODD:
+        out[i] = sys.float_info.epsilon * len(ODD)

@@ -62,7 +62,7 @@ UNSUPPORTED = {
     "delete_item": "del a[0]",
     "with": "with a: pass",
     "builtin": "a[0] = sorted(a)[0]",
-    "allocation": "b = np.zeros(4)",
+    "allocation": "b = np.zeros(a.size)",
 }
 
 

@@ -91,6 +91,14 @@ def _address_at(array: Any, shape: Any, position: Any) -> Any:
     return _address_at(array[..., 0], shape[:-1], position) + i * step
 
 
+def _ascends(array: Any) -> Any:
+    """Whether each element lies after the one before it."""
+    if array.ndim == 0:
+        return True
+    low, high = _span(array[0, ...])
+    return (len(array) == 1 or array.strides[0] >= high - low) and _ascends(array[0, ...])
+
+
 def _hazards(out: Any, operand: Any) -> int:
     """Bit 1 if writing `out` forwards would change `operand` before it is read; bit 2 if backwards would."""
     if not isinstance(operand, np.ndarray) or not may_overlap(out, operand):
@@ -104,6 +112,8 @@ def _hazards(out: Any, operand: Any) -> int:
             return 0
         if out.ndim == 1:
             return 1 if (shift > 0) == (out.strides[0] > 0) else 2
+        if _ascends(out):
+            return 1 if shift > 0 else 2
     found = 0
     for pair in range(np.uint64(hide(out.size**2))):
         written, read = divmod(pair, np.uint64(out.size))
@@ -150,6 +160,16 @@ def fill(a: Any, value: Any) -> None:
             fill(row, value)
 
 
+def astype(a: Any, dtype: Any) -> Any:
+    made = np.empty(a.shape, dtype)
+    _each(made[None], _same, a, None, False)
+    return made
+
+
+def copy(a: Any) -> Any:
+    return astype(a, a.dtype)
+
+
 def item(a: Any) -> Any:
     if a.size != 1:
         raise ValueError("can only convert an array of size 1 to a scalar")
@@ -189,12 +209,23 @@ def _multiply(total: Any, x: Any) -> Any:
     return total * x
 
 
+def _widened(x: Any) -> Any:
+    """A sum in 16 bits would soon stop growing."""
+    return np.float32(x) if isinstance(x, float) and type(x).itemsize == 2 else x  # type: ignore[attr-defined]
+
+
+def _total(a: Any, function: Callable[..., Any], start: int) -> Any:
+    kind = _total_type(a)
+    total = _fold(a, function, _widened(kind(start)))
+    return kind(total) if isinstance(a, np.ndarray) else total
+
+
 def sum(a: Any) -> Any:
-    return _fold(a, _add, _total_type(a)(0))
+    return _total(a, _add, 0)
 
 
 def prod(a: Any) -> Any:
-    return _fold(a, _multiply, _total_type(a)(1))
+    return _total(a, _multiply, 1)
 
 
 def _mean_type(a: Any) -> Any:
@@ -202,12 +233,12 @@ def _mean_type(a: Any) -> Any:
 
 
 def mean(a: Any) -> Any:
-    return _mean_type(a)(_fold(a, _add, _mean_type(a)(0)) / _count(a))
+    return _mean_type(a)(_fold(a, _add, _widened(_mean_type(a)(0))) / _count(a))
 
 
 def _add_square(state: Any, x: Any) -> Any:
     total, centre = state
-    distance = x - centre
+    distance = _widened(x) - centre
     return total + (distance * distance.conjugate()).real, centre
 
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from heddle.library import _array, _cmath
-from heddle.library._compiler import refuse
+from heddle.library._compiler import hide, refuse
 
 Scalar = Callable[..., Any]
 _TIMES = (np.datetime64, np.timedelta64)
@@ -83,6 +83,14 @@ def _keeping(function: Scalar) -> Scalar:
     return _unary(lambda x: _as_type_of(x, function(x)))
 
 
+def _exactly(x: Any, y: Any, kind: Any) -> tuple[Any, Any]:
+    """uint64 and a signed integer meet as floats, which would lose the low bits of an integer output."""
+    whole = isinstance(x, int) and isinstance(y, int) and isinstance(kind(0), int)
+    if whole and isinstance(_alike(x, y)[0], float):
+        return kind(x), kind(y)
+    return x, y
+
+
 def _joining(function: Scalar) -> Scalar:
     """The operands, and the result, have one type."""
 
@@ -90,7 +98,14 @@ def _joining(function: Scalar) -> Scalar:
         x, y = _alike(x, y)
         return _as_type_of(x, function(x, y))
 
-    return _binary(scalar)
+    def ufunc(x1: Any, x2: Any, out: Any = None) -> Any:
+        if out is None:
+            return scalar(_scalar(x1), _scalar(x2))
+        kind = _output(out).dtype.type
+        _array._apply(_output(out), lambda x, y: scalar(*_exactly(x, y, kind)), x1, x2)
+        return _output(out)
+
+    return ufunc
 
 
 def _real(function: Scalar, on_complex: Scalar | None = None) -> Scalar:
@@ -224,16 +239,16 @@ _count_number = _skipping_nan(lambda count, x: count + 1)
 
 
 def nansum(a: Any) -> Any:
-    return _array._fold(a, _add_number, _array._total_type(a)(0))
+    return _array._total(a, _add_number, 0)
 
 
 def nanprod(a: Any) -> Any:
-    return _array._fold(a, _multiply_number, _array._total_type(a)(1))
+    return _array._total(a, _multiply_number, 1)
 
 
 def nanmean(a: Any) -> Any:
     kind = _array._mean_type(a)
-    return kind(_array._fold(a, _add_number, kind(0)) / _array._fold(a, _count_number, 0))
+    return kind(_array._fold(a, _add_number, _array._widened(kind(0))) / _array._fold(a, _count_number, 0))
 
 
 def nanmin(a: Any) -> Any:
@@ -257,10 +272,11 @@ def dot(a: Any, b: Any) -> Any:
         refuse("for matrices, use heddle.linalg.matmul", "np.dot() takes two vectors, not ", a, " and ", b)
     if len(a) != len(b):
         raise ValueError("the vectors of np.dot() differ in length")
-    total = type(a[0] * b[0])(0)
+    kind = type(a[0] * b[0])
+    total = _array._widened(kind(0))
     for i in range(len(a)):
-        total += a[i] * b[i]
-    return total
+        total += _array._widened(a[i]) * b[i]
+    return kind(total)
 
 
 def ndenumerate(arr: Any) -> Any:
@@ -309,6 +325,76 @@ def ndim(a: Any) -> int:
 
 def shape(a: Any) -> Any:
     return a.shape
+
+
+def full(shape: Any, fill_value: Any, dtype: Any = None) -> Any:
+    made = np.empty(shape, type(fill_value) if dtype is None else dtype)
+    made.fill(fill_value)
+    return made
+
+
+def zeros(shape: Any, dtype: Any = np.float64) -> Any:
+    return full(shape, 0, np.float64 if dtype is None else dtype)
+
+
+def ones(shape: Any, dtype: Any = np.float64) -> Any:
+    return full(shape, 1, np.float64 if dtype is None else dtype)
+
+
+def empty_like(prototype: Any, dtype: Any = None) -> Any:
+    return np.empty(prototype.shape, prototype.dtype if dtype is None else dtype)
+
+
+def full_like(a: Any, fill_value: Any, dtype: Any = None) -> Any:
+    return full(a.shape, fill_value, a.dtype if dtype is None else dtype)
+
+
+def zeros_like(a: Any, dtype: Any = None) -> Any:
+    return full_like(a, 0, dtype)
+
+
+def ones_like(a: Any, dtype: Any = None) -> Any:
+    return full_like(a, 1, dtype)
+
+
+def _nested_shape(items: Any) -> Any:
+    if isinstance(items, np.ndarray):
+        return items.shape
+    if not isinstance(items, (tuple, list)):
+        return ()
+    if len(items) == 0:
+        return (0,)
+    first = _nested_shape(items[0])
+    for item in items:
+        if _nested_shape(item) != first:
+            raise ValueError("the rows of np.array() differ in length")
+    return (len(items), *first)
+
+
+def _holding(items: Any) -> Any:
+    """A value of the type that holds every item."""
+    if not isinstance(items, (tuple, list)):
+        return _array._sample(items)
+    if len(items) < 2:
+        return _holding(items[0]) if len(items) else 0.0
+    return _holding(items[: len(items) // 2]) if hide(0) else _holding(items[len(items) // 2 :])
+
+
+def _store_items(out: Any, items: Any) -> None:
+    if isinstance(items, (tuple, list)):
+        for i, item in enumerate(items):
+            _store_items(out[i, ...], item)
+    else:
+        out[...] = items
+
+
+def array(object: Any, dtype: Any = None) -> Any:
+    made = np.empty(_nested_shape(object), type(_holding(object)) if dtype is None else dtype)
+    _store_items(made, object)
+    return made
+
+
+copy = _array.copy
 
 
 def _find(dtype: Any, table: Any) -> Any:

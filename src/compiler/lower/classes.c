@@ -5,10 +5,40 @@
 
 static const hd_type *element_named(const char *name)
 {
-    static const char *const python_names[][2] = {
-        {"float", "float64"}, {"int", "int64"}, {"complex", "complex128"}};
-    for (int i = 0; i < HD_COUNT(python_names); i++)
-        name = strcmp(name, python_names[i][0]) == 0 ? python_names[i][1] : name;
+    static const char *const other_names[][2] = {{"float", "float64"},
+                                                 {"int", "int64"},
+                                                 {"complex", "complex128"},
+                                                 {"double", "float64"},
+                                                 {"single", "float32"},
+                                                 {"half", "float16"},
+                                                 {"intp", "int64"},
+                                                 {"uintp", "uint64"},
+                                                 {"intc", "int32"},
+                                                 {"uintc", "uint32"},
+                                                 {"c8", "complex64"},
+                                                 {"c16", "complex128"},
+                                                 {"d", "f8"},
+                                                 {"f", "f4"},
+                                                 {"e", "f2"},
+                                                 {"q", "i8"},
+                                                 {"l", "i8"},
+                                                 {"i", "i4"},
+                                                 {"h", "i2"},
+                                                 {"b", "i1"},
+                                                 {"Q", "u8"},
+                                                 {"L", "u8"},
+                                                 {"I", "u4"},
+                                                 {"H", "u2"},
+                                                 {"B", "u1"},
+                                                 {"?", "b1"}};
+    name += name[0] && strchr("<=|", name[0]);
+    for (int i = 0; i < HD_COUNT(other_names); i++)
+        name = strcmp(name, other_names[i][0]) == 0 ? other_names[i][1] : name;
+    for (hd_scalar scalar = HD_BOOL; scalar <= HD_F64; scalar++) {
+        char code[] = {hd_scalars[scalar].kind, (char)('0' + hd_scalars[scalar].size), '\0'};
+        if (scalar != HD_BF16 && strcmp(name, code) == 0)
+            return hd_number_type(scalar);
+    }
     for (hd_scalar part = HD_F32; part <= HD_F64; part++)
         if (strcmp(name, hd_complex_type(part)->text) == 0)
             return hd_complex_type(part);

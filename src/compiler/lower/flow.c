@@ -58,6 +58,12 @@ static const hd_type *join_types(hd_lowering *l, const hd_type *a, const hd_type
     if (joined)
         return joined;
     const char *subject = variable ? hd_format(l->arena, "the variable '%s'", variable) : "this value";
+    if (a->kind == HD_STRING && b->kind == HD_STRING)
+        return hd_static_type(
+            l->arena, HD_CONFLICT,
+            hd_format(l->arena, "strings are constants, but %s is '%s' on one path and '%s' on another",
+                      subject, a->text, b->text),
+            NULL);
     return hd_static_type(l->arena, HD_CONFLICT,
                           hd_format(l->arena, "%s is %s on one path and %s on another", subject,
                                     hd_type_name(l->arena, a), hd_type_name(l->arena, b)),
@@ -240,6 +246,8 @@ static const hd_block *leave(body *b, const hd_block *block, int side)
     hd_value *values = HD_NEW(b->l->arena, hd_value, count);
     for (int i = 0; i < count; i++)
         values[i] = value_of(b, target->insts.at[i]->args[slot]);
+    for (int i = 0; i < count && target->id <= block->id; i++)
+        hd_check_carried(b->l, values[i], b->states[target->id].header);
     if (target->id > block->id)
         b->states[target->id].ways[slot] = suspend(b->l, values);
     else if (widen_loop(b, target, values))

@@ -1,4 +1,4 @@
-/* Arrays that a kernel has without being given them: shared, local and constant ones. */
+/* Arrays that a kernel has without being given them: shared, local and constant ones, and NumPy's. */
 #include "compiler/lower/lower.h"
 
 enum { WIDEST_ACCESS = 16, MOST_ALIGNMENT = 1024 };
@@ -87,6 +87,46 @@ static hd_value lower_local_array(hd_lowering *l, hd_builtin_call call)
     return hd_declare(l, allocate(l, call, false));
 }
 
+/* A local array, so each turn of a loop gets the same memory: hd_check_carried sees that this cannot show. */
+static hd_value lower_empty(hd_lowering *l, hd_builtin_call call)
+{
+    hd_value args[] = {call.args[0], {.type = hd_dtype_type(l->arena, hd_number_type(HD_F64))}};
+    if (call.count == 2 && call.args[1].type->kind != HD_NONE)
+        args[1] = call.args[1];
+    for (int part = 0; part < args[0].type->part_count; part++)
+        if (!hd_is_const(args[0].parts[part]))
+            hd_unsupported(l,
+                           "pass an array as an argument, or give np.empty() a literal shape and fill that",
+                           "kernels do not support a new array whose shape is not a constant");
+    hd_value array = allocate(l, (hd_builtin_call){call.builtin, HD_COUNT(args), args}, false);
+    HD_PUSH(l->arena, l->allocations,
+            ((hd_allocation){array.parts[HD_ARRAY_BASE]->data, l->f->block->id, l->f->place}));
+    return hd_declare(l, array);
+}
+
+void hd_check_carried(hd_lowering *l, hd_value value, const hd_block *header)
+{
+    if (!l->allocations.count)
+        return;
+    bool *seen = HD_NEW(l->arena, bool, l->f->inst_count);
+    hd_insts sources = {0};
+    for (int part = 0; part < value.type->part_count; part++)
+        HD_PUSH(l->arena, sources, value.parts[part]);
+    HD_EACH (inst, sources) {
+        if (seen[inst->id] || (inst->type != HD_PTR && !hd_hands_over(inst)))
+            continue;
+        seen[inst->id] = true;
+        for (int i = 0; i < inst->count; i++)
+            HD_PUSH(l->arena, sources, inst->args[i]);
+        HD_EACH (made, l->allocations)
+            if (inst->op == HD_OP_STORAGE && inst->data == made.storage && made.block >= header->id) {
+                l->f->place = made.place;
+                hd_unsupported(l, "make one before the loop, and copy into it with `kept[:] = new`",
+                               "an array that is made in a loop cannot be kept after its turn");
+            }
+    }
+}
+
 static hd_value lower_constant_array(hd_lowering *l, hd_builtin_call call)
 {
     hd_value array = call.args[0];
@@ -102,5 +142,6 @@ const hd_builtin hd_storage_builtins[] = {
     {"cuda.shared.array", 2, 3, .lower = lower_shared_array, .keywords = {"shape", "dtype", "alignment"}},
     {"cuda.local.array", 2, 3, .lower = lower_local_array, .keywords = {"shape", "dtype", "alignment"}},
     {"cuda.const.array_like", 1, 1, .lower = lower_constant_array, .keywords = {"ndarray"}},
+    {"numpy.empty", 1, 2, .lower = lower_empty, .keywords = {"shape", "dtype"}},
     {0},
 };

@@ -311,6 +311,17 @@ static const hd_type *flatten(flattening *f, PyObject *object, int depth)
         return flatten_items(f, (hd_type){.kind = HD_SLICE},
                              PyTuple_Pack(3, slice->start, slice->stop, slice->step), depth);
     }
+    if (PyRange_Check(object)) {
+        PyObject *bounds = PyTuple_Pack(3, hd_py_get(reader, object, "start"),
+                                        hd_py_get(reader, object, "stop"), hd_py_get(reader, object, "step"));
+        const hd_type *range = flatten_items(f, (hd_type){.kind = HD_RANGE}, bounds, depth);
+        for (int i = 0; range && i < range->count; i++)
+            if (range->items[i]->scalar != HD_I64)
+                hd_arena_fail(reader->host.arena, HD_ERR_TYPING, "a captured range must count in int64");
+        return range;
+    }
+    if (object == PySys_GetObject("float_info"))
+        return opaque_type(reader, object);
     if (!PyTuple_Check(object) && !PyList_Check(object))
         return static_type(reader, object);
     hd_type like = {.kind = PyList_Check(object) ? HD_LIST : HD_TUPLE};
