@@ -8,7 +8,19 @@ import subprocess
 import sys
 import time
 
-from bench import arrays, compiling, copies, launch, memory, scaling, startup, throughput, ufuncs, views
+from bench import (
+    arrays,
+    checking,
+    compiling,
+    copies,
+    launch,
+    memory,
+    scaling,
+    startup,
+    throughput,
+    ufuncs,
+    views,
+)
 from bench.measure import empty_caches
 
 SECTIONS = {
@@ -21,6 +33,7 @@ SECTIONS = {
     "arrays": arrays.run,
     "ufuncs": ufuncs.run,
     "views": views.run,
+    "checking": checking.run,
     "scaling": scaling.run,
     "memory": memory.run,
 }

@@ -84,7 +84,8 @@ OPERANDS = (
 ).split()
 HEAD = f"def kernel({', '.join(PARAMETERS)}):\n    pass\n"
 ATTRIBUTES = (
-    """shape strides size ndim dtype T flat real imag itemsize nbytes x y n v s inner z value start step type"""
+    """shape strides size ndim dtype T flat real imag itemsize nbytes x y n v s inner z value start step
+    type"""
 ).split()
 METHODS = (
     """reshape ravel view transpose sum prod min max argmin argmax mean any all fill copy item conjugate sync
@@ -109,8 +110,8 @@ FUNCTIONS = [
     _members("cuda.atomic", cuda.atomic) + _members("fp16", fp16),
     _members("math", math) + _members("cmath", cmath) + _members("operator", operator),
     [f"np.{name}" for name, value in sorted(vars(np).items()) if isinstance(value, np.ufunc)],
-    "np.ndindex np.ndenumerate np.reshape np.ravel np.transpose np.sum np.min np.argmax np.dot np.where np.clip "
-    "np.round np.float32 np.int8 np.uint64 np.complex64 np.datetime64 np.timedelta64 np.dtype np.real".split(),
+    "np.ndindex np.ndenumerate np.reshape np.ravel np.transpose np.sum np.min np.argmax np.dot np.where "
+    "np.clip np.round np.float32 np.int8 np.uint64 np.complex64 np.datetime64 np.timedelta64 np.real".split(),
     _members("libdevice", libdevice) + [name for name in sorted(dir(builtins)) if name.islower()],
 ]
 

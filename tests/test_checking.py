@@ -2,7 +2,7 @@
 
 import pickle
 import re
-from collections import namedtuple
+from collections import Counter, namedtuple
 
 import numpy as np
 import pytest
@@ -71,6 +71,8 @@ def index(case, a, grid, states, i, out):
         out[0] = a[i].size  # 11
     elif case == 12:
         out[0] = (out if j > i else grid.cells)[i]  # 12
+    elif case == 13:
+        out[0] = a.flat[i]  # 13
     else:
         out[0] = second_of(a[0], i)
 
@@ -97,6 +99,7 @@ def index_arguments(case, i):
         (10, 2, "2 is out of bounds for axis 0 of states, whose shape is (2,)"),
         (11, 4, "4 is out of bounds for axis 0 of a, whose shape is (4, 5)"),
         (12, 2, "2 is out of bounds for axis 0 of an array, whose shape is (2,)"),
+        (13, -21, "-21 is out of bounds for axis 0 of a.flat, whose shape is (20,)"),
     ],
 )
 def test_an_index_out_of_bounds_says_everything(case, i, what):
@@ -107,7 +110,7 @@ def test_an_index_out_of_bounds_says_everything(case, i, what):
 
 
 def test_the_line_is_in_the_callee_nothing_is_written_and_the_device_goes_on():
-    message = fault_of(index[(1, 2), 4], *index_arguments(13, 5), kind=IndexError)
+    message = fault_of(index[(1, 2), 4], *index_arguments(14, 5), kind=IndexError)
     assert "of row," in message and lines_in(message) == [line_with(second_of, "callee")]
     arguments = index_arguments(5, 5)
     fault_of(index[(1, 2), 4], *arguments, kind=IndexError)
@@ -364,3 +367,71 @@ def test_threads_may_end_before_a_barrier(case):
     out = np.zeros(8)
     waiting[2, 8](case, out)
     assert out.all()
+
+
+READ, WRITE, ADD, WARP, BLOCK = range(1, 6)
+
+
+@checked
+def obey(orders, out):
+    s, t = cuda.shared.array(4, int32), cuda.threadIdx.x
+    if t < 4:
+        s[t] = 0
+    cuda.syncthreads()
+    for step in range(len(orders)):
+        kind, operand = orders[step, t, 0], orders[step, t, 1]
+        if kind == READ:
+            out[t] += s[operand]
+        elif kind == WRITE:
+            s[operand] = (100 * step + t + 1) << 8
+        elif kind == ADD:
+            cuda.atomic.add(s, operand, 1)
+        elif kind == WARP:
+            cuda.syncwarp(operand)
+        elif kind == BLOCK:
+            cuda.syncthreads()
+
+
+def has_race(orders):
+    """By the definition: each thread carries the set of accesses that it is ordered after."""
+    known, accesses = [set() for _ in orders[0]], []
+    for row in orders.tolist():
+        before = list(known)
+        for t, (kind, operand) in enumerate(row):
+            if kind == BLOCK:
+                known[t] = set().union(*before)
+            elif kind == WARP:
+                known[t] = set().union(*(before[t & 32 | i] for i in range(32) if operand >> i & 1))
+            elif kind:
+                for at, (other, place) in enumerate(accesses):
+                    if place == operand and at not in known[t] and (kind != other or kind == WRITE):
+                        return True
+                known[t] = known[t] | {len(accesses)}
+                accesses.append((kind, operand))
+    return False
+
+
+@pytest.mark.cpu_only
+def test_random_programs_race_as_the_definition_says():
+    random, outcomes = np.random.default_rng(0), Counter()
+    threads = np.array([0, 1, 2, 3, 32, 33])
+    for _ in range(400):
+        orders = np.zeros((14, 40, 2), np.int64)
+        for row in orders:
+            kind = random.choice([READ, READ, WRITE, ADD, WARP, WARP, WARP, BLOCK])
+            if kind == BLOCK:
+                row[:, 0] = BLOCK
+            elif kind == WARP:
+                lanes = threads[:4][random.random(4) < 0.7]
+                row[lanes] = WARP, (1 << lanes).sum()
+            else:
+                row[random.choice(threads, p=[0.23] * 4 + [0.04] * 2)] = kind, random.integers(2)
+        try:
+            obey[1, 40](orders, np.zeros(40))
+            found = False
+        except RuntimeError as error:
+            found = str(error).startswith("a race")
+        outcomes[found, has_race(orders)] += 1
+    # A cell remembers only two readers, so about one race in 3,000 of these goes unseen.
+    assert outcomes[True, False] == 0 and outcomes[False, True] <= 1
+    assert outcomes[True, True] > 50 and outcomes[False, False] > 50

@@ -358,7 +358,8 @@ static void access_shared(hd_watcher *w, const region *r, const char *address, u
 {
     const hd_watch_site *site = access.site;
     size_t unit = r->site->size;
-    cell *c = (cell *)r->shadow + ((uintptr_t)address / unit - (uintptr_t)r->base / unit);
+    int shift = __builtin_ctz(r->site->size);
+    cell *c = (cell *)r->shadow + (((uintptr_t)address >> shift) - ((uintptr_t)r->base >> shift));
     bool plain_write = site->writes && !site->atomic;
     for (size_t done = 0; done < site->size && !w->finished; done += unit, c++) {
         const stamp *rival = find_rival(w, c, access);

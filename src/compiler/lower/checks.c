@@ -19,19 +19,21 @@ static const char *indexed_name(hd_lowering *l)
     return name ? name : "an array";
 }
 
-void hd_check_index(hd_lowering *l, hd_value array, int axis, hd_inst *index, hd_inst *position)
+void hd_check_index(hd_lowering *l, int axes, hd_inst *const *shape, int axis, hd_inst *index,
+                    hd_inst *position)
 {
+    if (!l->frame->check || !l->f->block)
+        return;
     hd_function *f = l->f;
-    hd_inst *outside = hd_compute(l, HD_OP_LESS_EQUAL, HD_U64, hd_shape_of(array)[axis], position);
+    hd_inst *outside = hd_compute(l, HD_OP_LESS_EQUAL, HD_U64, shape[axis], position);
     if (hd_is_const(outside) && !outside->bits)
         return;
-    int axes = array.type->count;
     hd_inst *numbers[1 + HD_MAX_AXES] = {hd_convert(f, index, HD_I64)};
     hd_text message = {.arena = l->arena};
     hd_text_format(&message, "index %c is out of bounds for axis %d of %.200s, whose shape is (",
                    index->type == HD_U64 ? HD_FAULT_UNSIGNED : HD_FAULT_SIGNED, axis, indexed_name(l));
     for (int i = 0; i < axes; i++) {
-        numbers[1 + i] = hd_shape_of(array)[i];
+        numbers[1 + i] = shape[i];
         hd_text_format(&message, "%c%s", HD_FAULT_SIGNED, i + 1 < axes ? ", " : i ? ")" : ",)");
     }
     hd_raise raise = {"IndexError", hd_text_string(&message), .fatal = true};

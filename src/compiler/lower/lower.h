@@ -173,8 +173,9 @@ const char *hd_name_of(hd_lowering *l, hd_value value);
 void hd_raise_now(hd_lowering *l, const char *class_name, const char *message);
 void hd_raise_if(hd_lowering *l, hd_inst *condition, const char *class_name, const char *message);
 
-/* checks.c. The first is for a checked frame; `position` is what `index` means along the axis. */
-void hd_check_index(hd_lowering *l, hd_value array, int axis, hd_inst *index, hd_inst *position);
+/* checks.c. Both do nothing unless the kernel is checked. `position` is what `index` means along the axis. */
+void hd_check_index(hd_lowering *l, int axes, hd_inst *const *shape, int axis, hd_inst *index,
+                    hd_inst *position);
 /* Every new shared or local array passes through here. */
 hd_value hd_declare(hd_lowering *l, hd_value array);
 
