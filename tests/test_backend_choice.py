@@ -1,61 +1,20 @@
 """Which backend a process gets, and what it is told when there is none. Each case needs its own process."""
 
-import os
-import re
-import subprocess
-import sys
-import textwrap
-from pathlib import Path
-
 import pytest
 
 from heddle import cuda
+from processes import (
+    LAUNCH,
+    ROUND_TRIP,
+    assert_fails,
+    assert_quiet,
+    heddle_command,
+    in_child,
+    on_this_backend,
+    run,
+)
 
-TESTS = Path(__file__).parent
-PRELUDE = "import os, warnings\nimport numpy as np\nfrom heddle import cuda\n"
-ROUND_TRIP = "assert cuda.to_device([1, 2]).copy_to_host().tolist() == [1, 2]\n"
-LAUNCH = """
-@cuda.jit
-def number(a):
-    a[cuda.grid(1)] = cuda.grid(1)
-
-a = np.zeros(64)
-number[16, 4](a)
-assert a.tolist() == list(range(64))
-"""
 STUB_LIBRARY, NO_DEVICE, DRIVER_MISMATCH = 34, 100, 803
-
-
-def run(program, **variables):
-    inherited = {name: value for name, value in os.environ.items() if name != "HEDDLE_BACKEND"}
-    return subprocess.run(
-        [sys.executable, "-W", "ignore::DeprecationWarning", "-c", PRELUDE + textwrap.dedent(program)],
-        env=inherited | {name: str(value) for name, value in variables.items()},
-        capture_output=True,
-        text=True,
-        timeout=120,
-    )
-
-
-def assert_quiet(result):
-    assert (result.returncode, result.stderr) == (0, "")
-
-
-def assert_fails(result, pattern):
-    assert result.returncode == 1
-    assert re.search(pattern, result.stderr.strip().splitlines()[-1]), result.stderr
-
-
-@pytest.fixture(scope="module")
-def run_on_mock(tmp_path_factory):
-    """As `run`, with c/mock_driver.c in place of NVIDIA's driver."""
-    folder = tmp_path_factory.mktemp("driver")
-    source = TESTS / "c/mock_driver.c"
-    declarations = (TESTS.parent / "src/backends/cuda/api.h").read_text()
-    symbols = {name + suffix for name, suffix in re.findall(r"X\((cu\w+), *(\w*),", declarations)}
-    aliases = [f"-Wl,--defsym={name}=succeed" for name in symbols if f" {name}(" not in source.read_text()]
-    subprocess.run(["cc", "-shared", "-fPIC", source, *aliases, "-o", folder / "libcuda.so.1"], check=True)
-    return lambda program, **variables: run(program, LD_LIBRARY_PATH=folder, **variables)
 
 
 @pytest.mark.parametrize(("code", "reason"), [(NO_DEVICE, "sees no device"), (STUB_LIBRARY, "stub")])
@@ -169,15 +128,6 @@ def test_a_missing_or_broken_compiler_is_named(variables, cause):
     assert_fails(run(LAUNCH, HEDDLE_BACKEND="cpu", **variables), f"ToolchainError: .*{cause}")
 
 
-def in_child(statement):
-    """A program that runs `statement` in a forked child, and exits as the child did."""
-    return f"if os.fork():\n    os._exit(os.waitstatus_to_exitcode(os.wait()[1]))\n{statement}"
-
-
-def on_this_backend(program, **variables):
-    return run(program, HEDDLE_BACKEND="gpu" if cuda.get_current_device().is_gpu else "cpu", **variables)
-
-
 def test_arrays_work_without_the_pool():
     assert_quiet(on_this_backend(ROUND_TRIP * 2, HEDDLE_POOL=0))
 
@@ -218,3 +168,23 @@ def test_exit_with_live_objects_is_clean(pool):
         event.record(stream)
     """
     assert_quiet(on_this_backend(program, HEDDLE_POOL=pool))
+
+
+def test_info_shows_a_machine_that_works():
+    result = on_this_backend(heddle_command("info"))
+    assert_quiet(result)
+    assert f"0: {cuda.get_current_device().name}" in result.stdout and "compile and run" in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("variables", "advice"),
+    [
+        ({"MOCK_INIT": NO_DEVICE, "CC": "", "PATH": "/dev/null"}, "Install one, or set CC"),
+        ({"MOCK_VERSION": 11080}, "needs 12.0 (driver 525)"),
+        ({"HEDDLE_THREADS": "many"}, "HEDDLE_THREADS must be"),
+    ],
+)
+def test_info_says_what_is_missing(run_on_mock, variables, advice):
+    result = run_on_mock(heddle_command("info"), **variables)
+    assert (result.returncode, result.stderr) == (1, "")
+    assert advice in " ".join(result.stdout.split())

@@ -1,8 +1,10 @@
-/* A libcuda.so.1 for test_backend_choice.py. It reports one GPU, on which no context can be made, or
- * MOCK_GPUS of them, which have contexts and nothing else.
+/* A libcuda.so.1 for the Python tests. It reports one GPU, on which no context can be made, or
+ * MOCK_GPUS of them, which have contexts and no memory.
  *
- * MOCK_INIT is what cuInit returns, and MOCK_VERSION the version of CUDA that it claims.
+ * MOCK_INIT is what cuInit returns, and MOCK_VERSION the version of CUDA that it claims. MOCK_WAIT is what
+ * a wait for the device returns.
  */
+#include <sched.h>
 #include <stdlib.h>
 
 static int setting(const char *name, int otherwise)
@@ -65,6 +67,34 @@ int cuCtxGetDevice(int *gpu)
 {
     *gpu = current ? (int)(current - contexts) : -1;
     return current ? 0 : 201; /* CUDA_ERROR_INVALID_CONTEXT */
+}
+
+enum { OUT_OF_MEMORY = 2 };
+
+int cuMemAlloc_v2(void)
+{
+    return OUT_OF_MEMORY;
+}
+
+int cuMemAllocManaged(void)
+{
+    return OUT_OF_MEMORY;
+}
+
+int cuMemHostAlloc(void)
+{
+    return OUT_OF_MEMORY;
+}
+
+/* A test that sets this to 1 makes the next wait set it to 2, and last until it is 0 again. */
+_Atomic int mock_gate;
+
+int cuCtxSynchronize(void)
+{
+    mock_gate = 2 * mock_gate;
+    while (mock_gate)
+        sched_yield();
+    return setting("MOCK_WAIT", 0);
 }
 
 /* The linker is told to make every other function a name for this one. */
