@@ -1,5 +1,6 @@
 """Names, strings and paths reach the generated C, printf and the compiler as data."""
 
+import ctypes
 import re
 
 import numpy as np
@@ -31,7 +32,9 @@ def kernel_named(name, file, **options):
 
 
 @pytest.mark.parametrize(
-    ("name", "file"), [(AWKWARD, f"/a folder/{AWKWARD}"), ("main", "C:\\Users\\new\\"), ("", "caf\udce9.py")]
+    ("name", "file"),
+    [(AWKWARD, f"/a folder/{AWKWARD}"), ("main", "C:\\Users\\new\\"), ("", "caf\udce9.py")],
+    ids=["all", "windows", "latin-1"],
 )
 def test_they_come_back_as_they_went_in(name, file, capfd):
     kernel, problem = kernel_named(name, file, debug=True, opt=False)
@@ -40,6 +43,7 @@ def test_they_come_back_as_they_went_in(name, file, capfd):
         kernel[1, 1](a, 4)
     assert AWKWARD in str(caught.value) and f"line 9, in {name}" in str(caught.value)
     assert re.sub("\udce9.*", "", file) in str(caught.value)
+    ctypes.CDLL(None).fflush(None)
     assert capfd.readouterr().out == f"{AWKWARD} 16\n"
     assert kernel.inspect_source(kernel.signatures[0]).isascii()
 
@@ -48,7 +52,7 @@ def test_they_come_back_as_they_went_in(name, file, capfd):
 def test_nvrtc_takes_them_too():
     kernel, _ = kernel_named(AWKWARD, f"/a folder/{AWKWARD}", lineinfo=True)
     assert kernel.compile("(int64[:], int64)").inspect_asm(target="gpu").count(".entry") == 1
-    assert cuda.compile(kernel.py_func, "(int64[:], int64)", lineinfo=True, cc=(8, 0), output="ltoir")[0]
+    assert kernel._code(0, 80, "cubin").startswith(b"\x7fELF")
 
 
 def test_ufuncs_and_the_fields_of_records():

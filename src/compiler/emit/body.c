@@ -5,6 +5,16 @@
 
 #include <string.h>
 
+/* NVRTC copies a file's name into its PTX, between quotes, and escapes nothing. */
+static const char *fit_for_ptx(hd_emitter *e, const char *file)
+{
+    char *name = hd_format(e->arena, "%s", file);
+    for (char *at = name; *at; at++)
+        if ((unsigned char)*at < ' ' || *at == '"' || *at == '\\')
+            *at = '_';
+    return name;
+}
+
 /* Profilers and compute-sanitizer then name the Python line. So each Python line is one line of C. */
 void hd_move_to(hd_emitter *e, const hd_place *place)
 {
@@ -14,7 +24,7 @@ void hd_move_to(hd_emitter *e, const hd_place *place)
     hd_text_format(&e->body, "\n#line %d", place->line);
     if (!e->place || e->place->file != place->file) {
         hd_text_add(&e->body, " ");
-        hd_text_add_quoted(&e->body, place->file);
+        hd_text_add_quoted(&e->body, fit_for_ptx(e, place->file));
     }
     hd_text_add(&e->body, "\n   ");
     e->place = place;
