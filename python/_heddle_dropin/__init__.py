@@ -23,6 +23,7 @@ FRONTS = {
     "numba.cuda.types": "heddle.types",
     "cuda.core": "heddle.core",
     "cuda.core.experimental": "heddle.core",
+    "warp": "heddle.warp",
 }
 
 # These apply only where numba is not installed.

@@ -48,6 +48,7 @@
     X(CALL,       -1,  1) /* a callee and a self in either order, then the arguments; `literal` is   \
                              a tuple that names the last of them */                                  \
     X(CALL_STAR,   4,  1) /* callee and self, a tuple, and a dict or NO_SELF */                      \
+    X(REBIND,      1,  1) /* the local `arg`, with what the step that it follows did to it */        \
     X(ITERATE,     1,  1)                                                                            \
     X(HAS_NEXT,    1,  1)                                                                            \
     X(NEXT,        1,  2) /* leaves the advanced iterator, then the item */
@@ -75,12 +76,13 @@ typedef struct {
     const uint64_t *bits;
 } hd_literal;
 
-typedef struct {
+typedef struct hd_step {
     hd_step_kind kind;
     int arg;
     const char *name, *hint;
     hd_literal literal;
     hd_place place;
+    const struct hd_step *rebind; /* a REBIND to follow it; see lower/warp_changes.c */
 } hd_step;
 
 /* HEDDLE_CHECK asks for the second: a function is then checked if its caller is. */
@@ -111,7 +113,14 @@ typedef struct {
     bool debug, fastmath;
     hd_checking check;
     bool internal; /* of the library: what happens in it is told at the user's call */
+
+    bool warp;                  /* it is in Warp's dialect */
+    bool takes_dim;             /* it is under wp.launch, whose `dim` is one more argument */
+    const hd_type *annotations; /* a tuple of patterns for its parameters (shaped.h), or NULL */
+    void *earlier_overload;     /* a function of the same name, or NULL */
+    uint64_t references;        /* a bit for each parameter whose last value it returns, after its result */
 } hd_code;
+enum { HD_MOST_REFERENCES = 64 };
 
 /* What the overloads of a function make of one call. */
 typedef struct {
@@ -153,6 +162,13 @@ int hd_step_pushes(const hd_step *step);
 const char *hd_spell_operand(hd_arena *arena, const hd_code *code, const hd_step *step, int depth);
 /* The variable that the result of `step` goes straight into, or NULL. */
 const char *hd_spell_target(const hd_code *code, const hd_step *step);
+/* An operand is `depth` items or attributes deep in the local `variable`, or in none if that is -1. */
+typedef struct {
+    int variable, depth;
+} hd_assignee;
+hd_assignee hd_find_assignee(const hd_code *code, const hd_step *step, int from_top);
+/* The `+=`, or its like, that a SET_ITEM or SET_FIELD step completes; or NULL. */
+const hd_step *hd_find_update(const hd_step *assignment);
 
 /* peel.c. A loop inside one that is peeled is left as it is. */
 typedef struct {

@@ -51,6 +51,8 @@ static hd_inst *fold_integers(hd_function *f, const hd_inst *inst)
     case HD_OP_MULTIPLY: result = (uint64_t)(x * y); break;
     case HD_OP_FLOOR_DIVIDE: result = quotient > hd_scalar_max(type) ? 0 : quotient; break;
     case HD_OP_MODULO: result = b ? a - quotient * b : 0; break;
+    case HD_OP_QUOTIENT: result = b ? a / b : 0; break;
+    case HD_OP_REST: result = b ? a % b : 0; break;
     case HD_OP_MIN: result = a < b ? a : b; break;
     case HD_OP_MAX: result = a > b ? a : b; break;
     case HD_OP_AND: result = x & y; break;

@@ -65,6 +65,7 @@ typedef struct hd_inst {
     bool proved;     /* arithmetic does not overflow; an access is inside its memory */
     hd_block *block; /* NULL if it floats */
     const hd_place *place;
+    struct hd_inst *exact; /* of a 32-bit literal in Warp's dialect, while lowering: the number as written */
 } hd_inst;
 
 typedef HD_LIST(hd_inst *) hd_insts;

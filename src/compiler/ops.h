@@ -108,6 +108,8 @@ enum {
     X(DIVIDE,         0,  2, HD_REAL, HD_PURE, "$0 / $1", 0)                                                  \
     X(FLOOR_DIVIDE,   0,  2, HD_SAME, HD_PURE, "hd_floor_divide_$T($0, $1)", 0)                               \
     X(MODULO,         0,  2, HD_SAME, HD_PURE, "hd_modulo_$T($0, $1)", 0)                                     \
+    X(QUOTIENT,       0,  2, HD_SAME, HD_PURE, "hd_quotient_$T($0, $1)", 0) /* these two truncate */          \
+    X(REST,           0,  2, HD_SAME, HD_PURE, "hd_rest_$T($0, $1)", 0)                                       \
     X(MIN,            0,  2, HD_SAME, HD_PURE, "hd_min_$T($0, $1)", 0)                                        \
     X(MAX,            0,  2, HD_SAME, HD_PURE, "hd_max_$T($0, $1)", 0)                                        \
     X(ABS,            0,  1, HD_SAME, HD_PURE, "$0 < 0 ? -$W$0 : $0", 0)                                      \

@@ -107,3 +107,25 @@ const char *hd_spell_target(const hd_code *code, const hd_step *step)
     }
     return NULL;
 }
+
+/* SSA alone cannot tell: after `b = a`, both names are one value. */
+hd_assignee hd_find_assignee(const hd_code *code, const hd_step *step, int from_top)
+{
+    hd_assignee found = {.variable = -1};
+    int at = find_maker(code, (int)(step - code->steps.at), from_top);
+    for (; at >= 0 && !is_one_side(code, at); found.depth++) {
+        step = &code->steps.at[at];
+        if (step->kind != HD_STEP_GET_ITEM && step->kind != HD_STEP_ATTRIBUTE)
+            return (hd_assignee){step->kind == HD_STEP_LOAD ? step->arg : -1, found.depth};
+        at = find_maker(code, at, hd_step_pops(step) - 1);
+    }
+    return found;
+}
+
+const hd_step *hd_find_update(const hd_step *assignment)
+{
+    const hd_step *step = assignment - 1;
+    while (step->kind == HD_STEP_SWAP)
+        step--;
+    return step < assignment - 1 && step->kind == HD_STEP_BINARY && step->name ? step : NULL;
+}

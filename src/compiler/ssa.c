@@ -136,6 +136,8 @@ static void place_phis(builder *b)
             require(b, step->kind > HD_STEP_DELETE || (step->arg >= 0 && step->arg < b->code->locals.count));
             if (step->kind == HD_STEP_STORE || step->kind == HD_STEP_DELETE)
                 HD_PUSH(b->arena, assigned_in[step->arg], block->id);
+            while ((step = step->rebind))
+                HD_PUSH(b->arena, assigned_in[step->arg], block->id);
         }
     for (int variable = 0; variable < b->code->locals.count; variable++)
         HD_EACH (id, assigned_in[variable])
@@ -202,6 +204,11 @@ static void run_step(builder *b, const hd_step *step)
     default: break;
     }
     hd_inst *result = hd_emit(b->f, model);
+    for (const hd_step *rebind = step->rebind; rebind; rebind = rebind->rebind) {
+        model =
+            (hd_inst){HD_OP_PY_STEP, HD_ANY, .count = 1, .args = &b->current[rebind->arg], .data = rebind};
+        assign(b, rebind->arg, hd_emit(b->f, model));
+    }
     if (effects[step->kind].pushes == 1) {
         push(b, result);
         return;

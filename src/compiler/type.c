@@ -7,12 +7,24 @@
 const hd_type hd_none_type = {.kind = HD_NONE, .text = "None"};
 const hd_type hd_ellipsis_type = {.kind = HD_ELLIPSIS, .text = "..."};
 
-const hd_type *hd_number_type(hd_scalar scalar)
-{
 #define AS_TYPE(id, ...) \
     [HD_##id] = {.kind = HD_NUMBER, .scalar = HD_##id, .part_count = 1, .parts = &numbers[HD_##id].scalar},
-    static const hd_type numbers[HD_SCALAR_COUNT] = {HD_SCALARS(AS_TYPE)};
+static const hd_type numbers[HD_SCALAR_COUNT] = {HD_SCALARS(AS_TYPE)};
+static const hd_type python_numbers[HD_SCALAR_COUNT] = {HD_SCALARS(AS_TYPE)};
+
+const hd_type *hd_number_type(hd_scalar scalar)
+{
     return &numbers[scalar];
+}
+
+const hd_type *hd_python_number_type(hd_scalar scalar)
+{
+    return &python_numbers[scalar];
+}
+
+bool hd_is_python_number(const hd_type *type)
+{
+    return type == &python_numbers[type->scalar];
 }
 
 const char *const hd_time_units[] = {"Y",  "M",  "W",  NULL, "D",  "h",  "m", "s",
@@ -105,14 +117,14 @@ const hd_type *hd_dtype_type(hd_arena *arena, const hd_type *element)
 int64_t hd_element_size(const hd_type *element)
 {
     int64_t size = hd_scalars[element->scalar].size;
-    return element->kind == HD_RECORD       ? element->size
+    return element->scalar == HD_VOID       ? element->size
            : element->kind == HD_CHARACTERS ? size * element->count
                                             : size * element->part_count;
 }
 
 int hd_element_alignment(const hd_type *element)
 {
-    if (element->kind != HD_RECORD)
+    if (element->scalar != HD_VOID)
         return hd_scalars[element->scalar].size;
     int most = 1;
     for (int i = 0; i < element->count; i++) {

@@ -24,7 +24,9 @@ typedef enum {
     HD_ARRAY, /* `element`, `count` axes, `layout`, `unaligned`; `scalar` is HD_VOID unless it holds numbers
                */
 
-    /* Made of `count` items. */
+    /* Made of `count` items. The first two are Warp's values (shaped.h), which an array can hold too. */
+    HD_SHAPED,   /* numbers of the type `element`; `layout` is its form, and a matrix has `size` columns */
+    HD_STRUCT,   /* `names`; in memory, `fields` in `size` bytes; equal if their `handle` is */
     HD_TUPLE,    /* a named tuple has `names`, and its class's name in `text` */
     HD_LIST,     /* it never changes */
     HD_DICT,     /* `names` are the keys */
@@ -99,6 +101,9 @@ enum { HD_POINTER = 'P' };
 
 extern const hd_type hd_none_type, hd_ellipsis_type;
 const hd_type *hd_number_type(hd_scalar scalar);
+/* An equal type, for a literal that is Python's own int or float: only its address tells it apart. */
+const hd_type *hd_python_number_type(hd_scalar scalar);
+bool hd_is_python_number(const hd_type *type);
 /* `part` is float32 or float64. */
 const hd_type *hd_complex_type(hd_scalar part);
 const hd_type *hd_time_type(hd_arena *arena, hd_kind kind, hd_time_unit unit);
@@ -112,9 +117,14 @@ const hd_type *hd_vector_type(hd_arena *arena, hd_scalar scalar, int count);
 const hd_type *hd_static_type(hd_arena *arena, hd_kind kind, const char *text, void *handle);
 const hd_type *hd_dtype_type(hd_arena *arena, const hd_type *element);
 
+static inline bool hd_is_warp_value(const hd_type *type)
+{
+    return type->kind == HD_SHAPED || type->kind == HD_STRUCT;
+}
+
 static inline bool hd_is_element(const hd_type *type)
 {
-    return type->kind <= HD_CHARACTERS;
+    return type->kind <= HD_CHARACTERS || hd_is_warp_value(type);
 }
 
 static inline bool hd_is_numeric(const hd_type *type)
@@ -134,7 +144,7 @@ static inline bool hd_is_reference(const hd_type *type)
 
 static inline bool hd_is_compound(const hd_type *type)
 {
-    return type->kind >= HD_TUPLE && type->kind <= HD_OPTIONAL;
+    return type->kind >= HD_SHAPED && type->kind <= HD_OPTIONAL;
 }
 
 /* An element's bytes; and the power of two, dividing them, that its address is a multiple of if aligned. */

@@ -23,6 +23,8 @@ static hd_status enlist(hd_stream *helper, hd_stream *stream, const hd_view *vie
 static hd_status send(hd_stream *receiver, const hd_view *to, hd_stream *sender, const hd_view *from,
                       hd_error *err)
 {
+    if (receiver->device->backend->reach)
+        receiver->device->backend->reach(receiver->device, sender->device);
     HD_TRY(hd_stream_follow(receiver, sender, err));
     HD_TRY(receiver->device->backend->copy(receiver, HD_DEVICE_TO_DEVICE, to->data, from->data,
                                            (size_t)hd_view_span(from).size, err));

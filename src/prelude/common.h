@@ -123,6 +123,18 @@ static inline $T hd_modulo_$T($T a, $T b)
     return (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
+/* piece hd_quotient_$T for i32 i64 */
+static inline $T hd_quotient_$T($T a, $T b)
+{
+    return b == -1 ? ($T)(0 - ($U)a) : b ? a / b : 0;
+}
+
+/* piece hd_rest_$T for i32 i64 */
+static inline $T hd_rest_$T($T a, $T b)
+{
+    return b == 0 || b == -1 ? 0 : a % b;
+}
+
 /* piece hd_min_$T for bool i32 i64 u32 u64 */
 static inline $T hd_min_$T($T a, $T b)
 {

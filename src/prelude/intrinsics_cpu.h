@@ -20,6 +20,16 @@ static inline $T hd_atomic_add_$T($T *address, $T value)
     return __atomic_fetch_add(address, value, __ATOMIC_SEQ_CST);
 }
 
+/* piece hd_atomic_add_$T for f16 */
+static inline $T hd_atomic_add_$T($T *address, $T value)
+{
+    $T old = hd_peek_$T(address);
+    while (
+        !hd_replace_$T(address, &old, hd_double_to_half(hd_half_to_float(old) + hd_half_to_float(value)))) {
+    }
+    return old;
+}
+
 /* piece hd_plain_add_$T for f32 f64 */
 static inline $T hd_plain_add_$T($T *address, $T value)
 {

@@ -28,6 +28,13 @@ static inline $T hd_atomic_add_$T($T *address, $T value)
     return atomicAdd(($U *)address, ($U)value);
 }
 
+/* piece hd_atomic_add_$T for f16 */
+static inline $T hd_atomic_add_$T($T *address, $T value)
+{
+    asm volatile("atom.add.noftz.f16 %0, [%1], %0;" : "+h"(value) : "l"(address) : "memory");
+    return value;
+}
+
 /* piece hd_atomic_add_$T */
 static inline $T hd_atomic_add_$T($T *address, $T value)
 {

@@ -49,6 +49,7 @@ int hd_py_add_strided_view(PyObject *module);
 int hd_py_add_buffer(PyObject *module);
 int hd_py_add_cuda_program(PyObject *module);
 int hd_py_add_installation(PyObject *module);
+int hd_py_add_warp(PyObject *module);
 int hd_py_add_ufunc(PyObject *module);
 int hd_py_add_libdevice(PyObject *module);
 

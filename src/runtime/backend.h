@@ -6,6 +6,7 @@
 #define HD_RUNTIME_BACKEND_H
 
 #include "base/file.h"
+#include "runtime/graph.h"
 #include "runtime/runtime.h"
 #include "runtime/settings.h"
 
@@ -59,6 +60,8 @@ typedef struct {
     hd_status (*copy)(hd_stream *stream, hd_direction direction, char *to, const char *from, size_t size,
                       hd_error *err);
     hd_pinning (*pinning)(hd_device *device, const char *host, size_t size); /* only a GPU has it */
+    /* So too. Lets copies from `other` go straight, where the hardware can; the driver stages the rest. */
+    void (*reach)(hd_device *device, hd_device *other);
 
     hd_status (*stream_open)(hd_stream *stream, hd_error *err); /* fills its `handle` */
     hd_status (*stream_wait)(hd_stream *stream, hd_error *err);
@@ -88,6 +91,10 @@ typedef struct {
     /* The shape has been checked. */
     hd_status (*launch)(hd_stream *stream, hd_module *module, const hd_launch_shape *shape, void **params,
                         hd_error *err);
+    /* Only a GPU has these three. The first fills the graph's `handle`. */
+    hd_status (*graph_build)(hd_graph *graph, hd_error *err);
+    hd_status (*graph_launch)(const hd_graph *graph, hd_stream *stream, hd_error *err);
+    void (*graph_free)(hd_graph *graph);
 } hd_backend;
 
 extern const hd_backend hd_cuda_backend, hd_cpu_backend;

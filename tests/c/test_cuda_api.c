@@ -26,6 +26,7 @@ HD_NVRTC_FUNCTIONS(SAME_NVRTC_FUNCTION)
 #define SAME_PLACE(ours, member, theirs, their_member) \
     _Static_assert(                                    \
         sizeof(ours) == sizeof(theirs) && offsetof(ours, member) == offsetof(theirs, their_member), #member)
+SAME_PLACE(struct hd_cu_node, parameters, CUDA_KERNEL_NODE_PARAMS, kernelParams);
 SAME_PLACE(struct hd_cu_launch, stream, CUlaunchConfig, hStream);
 SAME_PLACE(struct hd_cu_launch, attribute_count, CUlaunchConfig, numAttrs);
 SAME_PLACE(struct hd_cu_launch_attribute, value, CUlaunchAttribute, value);

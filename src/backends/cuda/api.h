@@ -29,6 +29,10 @@ typedef HD_CUDA_TYPE(int, CUjitInputType) hd_cu_jit_input;
 typedef HD_CUDA_TYPE(struct hd_cu_launch, CUlaunchConfig) hd_cu_launch_config;
 typedef HD_CUDA_TYPE(
     struct { char reserved[64]; }, CUipcMemHandle) hd_cu_ipc_handle;
+typedef HD_CUDA_TYPE(void *, CUgraph) hd_cu_graph;
+typedef HD_CUDA_TYPE(void *, CUgraphNode) hd_cu_graph_node;
+typedef HD_CUDA_TYPE(void *, CUgraphExec) hd_cu_graph_exec;
+typedef HD_CUDA_TYPE(struct hd_cu_node, CUDA_KERNEL_NODE_PARAMS) hd_cu_kernel_node;
 typedef void hd_cu_callback(hd_cu_stream, hd_cu_result, void *);
 typedef HD_CUDA_TYPE(int, nvrtcResult) hd_nvrtc_result;
 typedef HD_CUDA_TYPE(void *, nvrtcProgram) hd_nvrtc_program;
@@ -43,6 +47,12 @@ struct hd_cu_launch {
     hd_cu_stream stream;
     struct hd_cu_launch_attribute *attributes;
     unsigned attribute_count;
+};
+
+struct hd_cu_node {
+    hd_cu_function function;
+    unsigned grid[3], block[3], shared_bytes;
+    void **parameters, **extra, *kernel, *context;
 };
 
 #define HD_CUDA_CONSTANTS(X)                                     \
@@ -148,6 +158,14 @@ enum { HD_CUDA_CONSTANTS(HD_AS_CONSTANT) };
     X(cuLinkComplete,            ,    (hd_cu_linker, void **, size_t *))                               \
     X(cuLinkDestroy,             ,    (hd_cu_linker))                                                  \
     X(cuOccupancyMaxActiveBlocksPerMultiprocessor,,    (int *, hd_cu_function, int, size_t))           \
+    X(cuCtxEnablePeerAccess,     ,    (hd_cu_context, unsigned))                                       \
+    X(cuGraphCreate,             ,    (hd_cu_graph *, unsigned))                                       \
+    X(cuGraphAddKernelNode,      _v2, (hd_cu_graph_node *, hd_cu_graph, const hd_cu_graph_node *,      \
+                                       size_t, const hd_cu_kernel_node *))                             \
+    X(cuGraphInstantiateWithFlags,,    (hd_cu_graph_exec *, hd_cu_graph, unsigned long long))          \
+    X(cuGraphLaunch,             ,    (hd_cu_graph_exec, hd_cu_stream))                                \
+    X(cuGraphDestroy,            ,    (hd_cu_graph))                                                   \
+    X(cuGraphExecDestroy,        ,    (hd_cu_graph_exec))                                              \
     X(cuLaunchKernelEx,          ,    (const hd_cu_launch_config *, hd_cu_function, void **, void **)) \
     X(cuFuncGetAttribute,        ,    (int *, hd_cu_function_attribute, hd_cu_function))               \
     X(cuFuncSetAttribute,        ,    (hd_cu_function, hd_cu_function_attribute, int))                 \

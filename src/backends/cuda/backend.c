@@ -289,6 +289,17 @@ static hd_pinning pinning(hd_device *device, const char *host, size_t size)
     return found;
 }
 
+/* It fails, harmlessly, where there is no path or another library has opened it. */
+static void reach(hd_device *device, hd_device *other)
+{
+    uint64_t bit = 1ULL << other->info.ordinal;
+    hd_error ignored;
+    hd_cu_context theirs;
+    if (device->info.hardware != other->info.hardware && !(atomic_fetch_or(&device->reached, bit) & bit) &&
+        enter(device, &theirs, &ignored) == HD_OK)
+        leave(theirs, hd_driver.cuCtxEnablePeerAccess(other->handle, 0), "cuCtxEnablePeerAccess", &ignored);
+}
+
 static hd_status new_event(hd_device *device, bool timing, void **event, hd_error *err)
 {
     TRY_ON(device, cuEventCreate, event, timing ? 0 : HD_CU_EVENT_DISABLE_TIMING);
@@ -465,6 +476,7 @@ const hd_backend hd_cuda_backend = {
     .locate = locate,
     .copy = copy,
     .pinning = pinning,
+    .reach = reach,
     .stream_open = open_stream,
     .stream_wait = wait_for_stream,
     .stream_query = query_stream,
@@ -484,4 +496,7 @@ const hd_backend hd_cuda_backend = {
     .unload = unload,
     .resident_blocks = resident_blocks,
     .launch = launch,
+    .graph_build = hd_cuda_graph_build,
+    .graph_launch = hd_cuda_graph_launch,
+    .graph_free = hd_cuda_graph_free,
 };

@@ -47,7 +47,8 @@ void hd_plan_tallies(hd_emitter *e, const bool *alone)
 const char *hd_unlocked_add(hd_emitter *e, const hd_inst *add)
 {
     const hd_inst *base = add->args[0];
-    if (e->unlocks && (base->op == HD_OP_STORAGE || base->op == HD_OP_DYNAMIC_SHARED))
+    if (e->unlocks && !hd_is_half(add->type) &&
+        (base->op == HD_OP_STORAGE || base->op == HD_OP_DYNAMIC_SHARED))
         return "hd_plain_add_$T($p, $3)";
     int tally = tally_of(e, base);
     return tally < 0 ? NULL

@@ -97,7 +97,10 @@ static const hd_signature *choose_signature(hd_lowering *l, const hd_code *code,
 static hd_value call_function(hd_lowering *l, void *function, call_site site)
 {
     hd_callee callee = hd_read_callee(l, function);
+    if (callee.code->earlier_overload)
+        callee = hd_choose_warp_overload(l, callee, site.count, site.args, site.names);
     hd_value args = bind_parameters(l, callee.code, site);
+    args = callee.code->annotations ? hd_as_annotated(l, callee.code, args) : args;
     const hd_signature *signature =
         callee.code->signatures.count ? choose_signature(l, callee.code, args) : NULL;
     if (signature)
@@ -106,7 +109,7 @@ static hd_value call_function(hd_lowering *l, void *function, call_site site)
     hd_value both[] = {args, site.closure.type ? site.closure : (hd_value){.type = &hd_none_type}};
     args = hd_compound(l, HD_TUPLE, 2, both);
     for (const hd_frame *outer = l->frame; outer->caller; outer = outer->caller)
-        if (outer->code->handle == function && hd_type_equal(outer->arguments, args.type))
+        if (outer->code->handle == callee.code->handle && hd_type_equal(outer->arguments, args.type))
             return hd_recurse(l, outer, args);
     hd_frame frame = {l->frame,
                       l->f->place,
@@ -123,13 +126,17 @@ static hd_value call_function(hd_lowering *l, void *function, call_site site)
     frame.closure = site.closure.type ? hd_item(args, 1) : site.closure;
 
     const hd_step *step = l->step;
+    hd_cursor cursor = l->cursor;
     l->frame = &frame;
     hd_value result =
         hd_lower_body(l, callee.ssa, hd_items(l, hd_item(args, 0)), signature ? signature->result : NULL);
     l->frame = frame.caller;
     l->step = step;
+    l->cursor = cursor;
     l->f->place = frame.call_place;
-    return hd_leave_recursion(l, &frame, result);
+    result = hd_leave_recursion(l, &frame, result);
+    return callee.code->references ? hd_return_references(l, callee.code, site.count, site.names, result)
+                                   : result;
 }
 
 hd_value hd_call_library(hd_lowering *l, const char *name, int count, const hd_value *args)
@@ -145,7 +152,7 @@ const hd_builtin *hd_builtin_named(const char *name)
     static const hd_builtin *const tables[] = {
         hd_cuda_builtins,  hd_sequence_builtins, hd_number_builtins,  hd_atomic_builtins,  hd_thread_builtins,
         hd_bit_builtins,   hd_print_builtins,    hd_storage_builtins, hd_complex_builtins, hd_view_builtins,
-        hd_class_builtins, hd_operator_builtins, hd_foreign_builtins};
+        hd_class_builtins, hd_operator_builtins, hd_foreign_builtins, hd_warp_builtins};
     for (int i = 0; i < HD_COUNT(tables); i++)
         for (const hd_builtin *builtin = tables[i]; builtin->name; builtin++)
             if (strcmp(builtin->name, name) == 0)
@@ -192,6 +199,8 @@ static hd_value call_builtin(hd_lowering *l, call_site site)
 
 static hd_value call_type(hd_lowering *l, const hd_type *type, call_site site)
 {
+    if (hd_is_warp_value(type))
+        return hd_make_warp_value(l, type, site.count, site.args, site.names);
     site.callee = hd_type_name(l->arena, type);
     return hd_construct(l, type, site.count, bind_builtin(l, &(hd_builtin){.most = HD_ANY_NUMBER}, site));
 }

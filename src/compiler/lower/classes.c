@@ -106,6 +106,8 @@ hd_value hd_construct(hd_lowering *l, const hd_type *type, int count, const hd_v
         hd_inst *real = hd_need_number(l, args[0], "a complex number's real part");
         return hd_complex(l, type, real, hd_need_number(l, args[1], "a complex number's imaginary part"));
     }
+    if (count == 0 && type->kind == HD_NUMBER)
+        return hd_from_literal(l, (hd_literal){.type = type});
     if (count != 1)
         hd_type_error(l, "check the call against the function's parameters",
                       "%s() takes 1 argument, but got %d", name, count);
@@ -115,7 +117,8 @@ hd_value hd_construct(hd_lowering *l, const hd_type *type, int count, const hd_v
     else if (given.type->kind == HD_COMPLEX && type->scalar == HD_BOOL)
         given = hd_number(l, hd_truth(l, given));
     else if (given.type->kind != HD_COMPLEX || type->kind != HD_COMPLEX)
-        hd_need_number(l, given, hd_format(l->arena, "the argument of %s()", name));
+        given = hd_number(
+            l, hd_exact(hd_need_number(l, given, hd_format(l->arena, "the argument of %s()", name))));
     return hd_cast(l, given, type);
 }
 

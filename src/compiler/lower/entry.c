@@ -11,6 +11,8 @@ static hd_callee keep_callee(hd_lowering *l, const hd_code *code)
 hd_callee hd_read_callee(hd_lowering *l, void *function)
 {
     const hd_callee *known = hd_map_get(&l->lessons->callees, function);
+    if (known && !known->ssa) /* its steps have changed */
+        return keep_callee(l, known->code);
     return known ? *known : keep_callee(l, l->host->read(l->host, function));
 }
 
@@ -66,6 +68,7 @@ static const hd_type *try_lowering(hd_lowering *l, void *function, hd_signature 
     for (int slot = 0; slot < arguments->part_count; slot++)
         given.parts[slot] = hd_floating(l->f, HD_OP_PARAM, arguments->parts[slot], (uint64_t)slot);
     given = adapter ? adapter->before(l, adapter, given) : elements_taken(l, given);
+    given = callee.code->takes_dim ? hd_enter_warp_kernel(l, given) : given;
     hd_value result = hd_lower_body(l, callee.ssa, hd_bind(l, callee.code, given), signature.result);
     if (adapter && !l->again)
         adapter->after(l, adapter, result);

@@ -23,7 +23,7 @@ typedef struct {
     const hd_type **types; /* its phis' types, which only widen */
 } block_state;
 
-typedef struct {
+typedef struct hd_body {
     hd_lowering *l;
     const hd_value *args;
     const hd_type *declared_result;
@@ -138,6 +138,11 @@ static hd_value value_of(body *b, const hd_inst *inst)
     case HD_OP_PY_NO_SELF: return (hd_value){.type = hd_static_type(b->l->arena, HD_NO_SELF, NULL, NULL)};
     default: return b->values[inst->id];
     }
+}
+
+hd_value hd_value_of(hd_lowering *l, const hd_inst *inst)
+{
+    return value_of(l->cursor.body, inst);
 }
 
 /* Fills `args`. Returns an operand that is undefined, if any. */
@@ -289,7 +294,8 @@ static const hd_block *branch(body *b, const hd_block *block, const hd_value *te
     hd_lowering *l = b->l;
     hd_inst *condition = test ? hd_truth(l, *test) : hd_integer(l->f, HD_BOOL, false);
     if (test && hd_is_const(condition) &&
-        (l->prune_all || l->frame->code->internal || is_plain_constant(b, hd_terminator(block)->args[0])))
+        (l->prune_all || l->frame->code->internal || l->frame->code->warp ||
+         is_plain_constant(b, hd_terminator(block)->args[0])))
         return leave(b, block, !condition->bits);
     hd_block *sides[] = {hd_block_new(l->f), hd_block_new(l->f)};
     const hd_block *again = NULL;
@@ -334,6 +340,7 @@ static const hd_block *lower_block(body *b, const hd_block *block)
     for (int i = hd_phi_count(block); i < block->insts.count && l->f->block; i++) {
         const hd_inst *inst = block->insts.at[i];
         move_to(l, inst);
+        l->cursor = (hd_cursor){b, inst};
         count_step(l);
         hd_value *args = HD_NEW(l->arena, hd_value, inst->count);
         const hd_step *publishing = step_of(inst, HD_STEP_PUBLISH);

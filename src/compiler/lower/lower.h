@@ -65,6 +65,13 @@ typedef struct {
     HD_LIST(hd_recursion *) recursions;
 } hd_lessons;
 
+/* The untyped instruction in hand. */
+typedef struct {
+    struct hd_body *body;
+    const hd_inst *inst;
+} hd_cursor;
+typedef struct hd_change hd_change;
+
 typedef struct {
     hd_arena *arena;
     hd_host *host;
@@ -80,7 +87,15 @@ typedef struct {
     HD_LIST(hd_allocation) allocations;
     HD_LIST(hd_peeling *) peelings; /* all are done between two tries */
     hd_map peeling_of;              /* the same, by code */
+    hd_cursor cursor;
+    HD_LIST(const hd_change *) changes; /* that wait for their REBIND */
+    hd_value thread_ids;                /* of wp.tid */
 } hd_lowering;
+
+static inline hd_inst *hd_exact(hd_inst *number)
+{
+    return number->exact ? number->exact : number;
+}
 
 static inline hd_inst *hd_index(hd_lowering *l, int64_t value)
 {
@@ -94,7 +109,8 @@ static inline hd_inst *hd_address_bits(hd_lowering *l, hd_inst *pointer)
 
 static inline bool hd_has_items(const hd_type *type)
 {
-    return type->kind == HD_TUPLE || type->kind == HD_LIST || type->kind == HD_VECTOR;
+    return type->kind == HD_TUPLE || type->kind == HD_LIST || type->kind == HD_VECTOR ||
+           (type->kind == HD_SHAPED && !type->size);
 }
 
 static inline hd_inst **hd_shape_of(hd_value array)
@@ -160,6 +176,8 @@ hd_function *hd_lower_exported(hd_host *host, void *function, hd_foreign *export
 
 /* flow.c: the body of l->frame. `result` is the declared type, or NULL. */
 hd_value hd_lower_body(hd_lowering *l, const hd_function *ssa, const hd_value *args, const hd_type *result);
+/* Of an untyped instruction in the body that the cursor is in. */
+hd_value hd_value_of(hd_lowering *l, const hd_inst *inst);
 /* steps.c */
 hd_value hd_lower_step(hd_lowering *l, const hd_step *step, int count, const hd_value *args);
 
@@ -250,6 +268,8 @@ typedef struct {
 } hd_location;
 hd_inst *hd_access(hd_lowering *l, hd_op op, hd_scalar type, hd_location at, hd_inst *value);
 hd_inst *hd_address(hd_lowering *l, hd_location at, int64_t item_size);
+/* The element's own bytes, of which there are none if it lies outside its array. */
+hd_location hd_element_bytes(hd_lowering *l, const hd_type *element, hd_location at);
 hd_value hd_load(hd_lowering *l, const hd_type *element, hd_location at);
 void hd_store(hd_lowering *l, const hd_type *element, hd_location at, hd_value value);
 /* NULL if there is none. */
@@ -287,6 +307,24 @@ hd_inst *hd_has_next(hd_lowering *l, hd_value iterator);
 hd_value hd_next(hd_lowering *l, hd_value iterator);
 hd_value hd_unpack(hd_lowering *l, hd_value sequence, int count);
 
+/* warp_*.c, whose own header is warp.h. The first gives no type for a step that is none of Warp's business.
+ */
+hd_value hd_warp_step(hd_lowering *l, const hd_step *step, int count, const hd_value *args);
+hd_value hd_warp_literal(hd_lowering *l, hd_value value);
+hd_value hd_make_warp_value(hd_lowering *l, const hd_type *type, int count, const hd_value *args,
+                            const hd_type *names);
+hd_value hd_load_warp_value(hd_lowering *l, const hd_type *element, hd_location at);
+void hd_store_warp_value(hd_lowering *l, hd_location at, hd_value value);
+hd_callee hd_choose_warp_overload(hd_lowering *l, hd_callee newest, int count, const hd_value *args,
+                                  const hd_type *names);
+hd_value hd_as_annotated(hd_lowering *l, const hd_code *code, hd_value args);
+/* Gives the function's own result. */
+hd_value hd_return_references(hd_lowering *l, const hd_code *code, int count, const hd_type *names,
+                              hd_value returned);
+/* Takes `dim` off the arguments, and ends the threads outside it. Its last three axes lie along the grid's x,
+ * y and z, if its lengths are int32; if they are int64, all lie along x. */
+hd_value hd_enter_warp_kernel(hd_lowering *l, hd_value given);
+
 /* A builtin that is more than one row of ops.h. */
 typedef struct hd_builtin hd_builtin;
 typedef struct {
@@ -307,6 +345,7 @@ struct hd_builtin {
 
 /* Each ends with a row that has no name. */
 extern const hd_builtin hd_number_builtins[], hd_sequence_builtins[], hd_cuda_builtins[];
+extern const hd_builtin hd_warp_builtins[];
 extern const hd_builtin hd_atomic_builtins[], hd_thread_builtins[], hd_bit_builtins[], hd_print_builtins[];
 extern const hd_builtin hd_storage_builtins[], hd_complex_builtins[], hd_view_builtins[], hd_class_builtins[],
     hd_operator_builtins[];

@@ -23,8 +23,7 @@ hd_inst *hd_address(hd_lowering *l, hd_location at, int64_t item_size)
     return hd_emit(l->f, (hd_inst){.op = HD_OP_ADDRESS, .type = HD_PTR, .count = 4, .args = args});
 }
 
-/* The element's own bytes, of which there are none if it lies outside its array. */
-static hd_location narrowed(hd_lowering *l, const hd_type *element, hd_location at)
+hd_location hd_element_bytes(hd_lowering *l, const hd_type *element, hd_location at)
 {
     int64_t size = hd_element_size(element);
     hd_inst *inside = hd_compute(l, HD_OP_LESS, HD_U64, at.offset, at.extent), *zero = hd_index(l, 0);
@@ -38,7 +37,7 @@ static hd_location referred_to(hd_lowering *l, hd_value reference)
                          reference.type->unaligned};
 }
 
-/* One of a run of numbers in `whole`, which is narrowed. */
+/* One of a run of numbers in `whole`, which is one element's bytes. */
 static hd_location nth(hd_lowering *l, hd_location whole, hd_scalar type, int64_t index)
 {
     whole.offset = hd_index(l, whole.unaligned ? index * hd_scalars[type].size : index);
@@ -47,12 +46,14 @@ static hd_location nth(hd_lowering *l, hd_location whole, hd_scalar type, int64_
 
 hd_value hd_load(hd_lowering *l, const hd_type *element, hd_location at)
 {
+    if (hd_is_warp_value(element))
+        return hd_load_warp_value(l, element, at);
     hd_value value = {element, HD_NEW(l->arena, hd_inst *, element->part_count)};
     if (element->part_count == 1) {
         value.parts[0] = hd_access(l, HD_OP_LOAD, element->scalar, at, NULL);
         return value;
     }
-    at = narrowed(l, element, at);
+    at = hd_element_bytes(l, element, at);
     if (element->kind == HD_COMPLEX) {
         for (int i = 0; i < 2; i++)
             value.parts[i] = hd_access(l, HD_OP_LOAD, element->scalar, nth(l, at, element->scalar, i), NULL);
@@ -132,11 +133,15 @@ void hd_store(hd_lowering *l, const hd_type *element, hd_location at, hd_value v
         hd_need_number(l, value,
                        hd_format(l->arena, "an element of an array of %s", hd_type_name(l->arena, element)));
     value = hd_cast(l, value, element);
+    if (hd_is_warp_value(element)) {
+        hd_store_warp_value(l, at, value);
+        return;
+    }
     if (element->part_count == 1) {
         hd_access(l, HD_OP_STORE, element->scalar, at, value.parts[0]);
         return;
     }
-    at = narrowed(l, element, at);
+    at = hd_element_bytes(l, element, at);
     for (int i = 0; i < 2; i++)
         hd_access(l, HD_OP_STORE, element->scalar, nth(l, at, element->scalar, i), value.parts[i]);
 }

@@ -89,9 +89,10 @@ hd_value hd_lower_step(hd_lowering *l, const hd_step *step, int count, const hd_
 {
     const hd_value none = {.type = &hd_none_type};
     l->step = step;
-    hd_value overloaded = hd_overloaded_operator(l, step, count, args);
-    if (overloaded.type)
-        return overloaded;
+    hd_value special = hd_warp_step(l, step, count, args);
+    special = special.type ? special : hd_overloaded_operator(l, step, count, args);
+    if (special.type)
+        return special;
     switch (step->kind) {
     case HD_STEP_CONSTANT: return hd_from_literal(l, step->literal);
     case HD_STEP_GLOBAL:

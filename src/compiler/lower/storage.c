@@ -70,7 +70,7 @@ static hd_value allocate(hd_lowering *l, hd_builtin_call call, bool shared)
     if (shared && axes == 1 && !bytes)
         return dynamic_shared_array(l, element);
     hd_scalar word =
-        element->kind == HD_RECORD ? hd_scalar_of('u', hd_element_alignment(element)) : element->scalar;
+        element->scalar == HD_VOID ? hd_scalar_of('u', hd_element_alignment(element)) : element->scalar;
     hd_storage wanted = {shared, word, bytes / hd_scalars[word].size, alignment};
     hd_inst *base =
         hd_emit(l->f, (hd_inst){.op = HD_OP_STORAGE, .type = HD_PTR, .data = find_storage(l, wanted)});

@@ -44,7 +44,8 @@ hd_value hd_from_literal(hd_lowering *l, hd_literal literal)
         literal.type->kind == HD_BUILTIN ? hd_builtin_named(literal.type->text) : NULL;
     if (builtin && builtin->most == HD_NOT_CALLED)
         return builtin->lower(l, (hd_builtin_call){.builtin = builtin});
-    return constant(l, literal.type, literal.bits);
+    hd_value value = constant(l, literal.type, literal.bits);
+    return l->frame->code->warp ? hd_warp_literal(l, value) : value;
 }
 
 /* Counts items at every level, but stops soon after a limit: `t = t, t` doubles them on each line. */
@@ -104,7 +105,7 @@ static hd_value cast_element(hd_lowering *l, hd_value value, const hd_type *type
 {
     const hd_type *from = value.type;
     if (from->kind == HD_NUMBER && type->kind == HD_NUMBER)
-        return hd_number(l, hd_convert(l->f, value.parts[0], type->scalar));
+        return hd_number(l, hd_convert(l->f, hd_exact(value.parts[0]), type->scalar));
     if (hd_is_numeric(from) && type->kind == HD_COMPLEX)
         return hd_complex(l, type, value.parts[0],
                           from->kind == HD_COMPLEX ? value.parts[1] : hd_index(l, 0));
@@ -171,6 +172,8 @@ hd_value hd_present(hd_lowering *l, hd_value value)
 
 hd_inst *hd_truth(hd_lowering *l, hd_value value)
 {
+    if (value.type->kind == HD_ARRAY && l->frame->code->warp) /* an array that was passed as None is empty */
+        return hd_convert(l->f, value.parts[HD_ARRAY_EXTENT], HD_BOOL);
     switch (value.type->kind) {
     case HD_NUMBER:
     case HD_TIMEDELTA:

@@ -130,6 +130,11 @@ hd_range hd_range_of_op(const hd_inst *inst, const hd_range *operands, bool *has
     case HD_OP_MULTIPLY: return corners(capped_product, a, b);
     case HD_OP_FLOOR_DIVIDE: return quotient(a, b);
     case HD_OP_MODULO: return remainder_of(a, b);
+    case HD_OP_QUOTIENT:
+    case HD_OP_REST:
+        if (a.low >= 0 && b.low >= 0) /* then truncating is flooring */
+            return inst->op == HD_OP_REST ? remainder_of(a, b) : quotient(a, b);
+        break;
     case HD_OP_MIN: return corners(least, a, b);
     case HD_OP_MAX: return corners(greatest, a, b);
     case HD_OP_AND:

@@ -154,6 +154,10 @@ static void publish_cells(translation *t)
 static void return_value(translation *t)
 {
     publish_cells(t);
+    for (uint64_t rest = t->code->references; rest; rest &= rest - 1)
+        add(t, HD_STEP_LOAD, __builtin_ctzll(rest));
+    if (t->code->references)
+        add(t, HD_STEP_TUPLE, 1 + __builtin_popcountll(t->code->references));
     add(t, HD_STEP_RETURN, 0);
 }
 

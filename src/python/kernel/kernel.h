@@ -120,6 +120,14 @@ int hd_py_add_advice(PyObject *module);
 /* launch.c */
 extern PyTypeObject hd_py_launcher_type;
 PyObject *hd_py_configure(PyObject *kernel, PyObject *configuration);
+/* On the stream of the arguments' loan, which reaches all their arrays. A `recording` gets the launch
+ * instead. */
+int hd_py_launch_collected(hd_py_kernel *kernel, const hd_launch_shape *shape, hd_py_arguments *arguments,
+                           PyObject *recording);
+/* warp/recording.c */
+int hd_py_record_launch(PyObject *recording, hd_py_kernel *kernel, const hd_py_variant *variant,
+                        const hd_launch_shape *shape, void *const *parameters,
+                        const hd_py_arguments *arguments);
 
 /* arguments.c. A host array's layout and slots are left for staging to fill in. */
 int hd_py_arguments_collect(hd_py_arguments *arguments, hd_stream *stream, PyObject *const *objects,

@@ -55,7 +55,7 @@ static const hd_type *compound_type(key_reader *k, hd_py_key_item item)
 static const hd_type *next_type(key_reader *k)
 {
     hd_py_key_item item = *k->next++;
-    if (item.kind < HD_ARRAY)
+    if (item.kind < HD_TUPLE && item.kind != HD_ARRAY)
         return item.element;
     if (item.kind == HD_ARRAY) {
         int layout = item.is_record                       ? HD_ELEMENT_ONLY

@@ -7,6 +7,7 @@ typedef struct {
     hd_py_kernel *kernel;
     PyObject *stream; /* or NULL */
     hd_launch_shape shape;
+    PyObject *recording; /* or NULL */
 } launcher;
 
 static int check_writes(const hd_program *program, const hd_py_arguments *arguments)
@@ -51,6 +52,9 @@ static int run(const launcher *self, hd_py_program *program, hd_stream *stream, 
     }
     for (int i = 0; i < variant->parameter_count; i++)
         parameters[i] = &arguments->slots[variant->slots[i]];
+    if (self->recording)
+        return hd_py_record_launch(self->recording, self->kernel, variant, &self->shape, parameters,
+                                   arguments);
 
     hd_error err;
     hd_status status = hd_device_is_gpu(device)
@@ -72,6 +76,13 @@ static int launch_on_device_arrays(const launcher *self, hd_stream *stream, hd_p
     if (!program || run(self, program, stream, arguments) < 0)
         return -1;
     return self->kernel->debug || self->kernel->check ? hd_py_synchronize(stream) : 0;
+}
+
+int hd_py_launch_collected(hd_py_kernel *kernel, const hd_launch_shape *shape, hd_py_arguments *arguments,
+                           PyObject *recording)
+{
+    launcher self = {.kernel = kernel, .shape = *shape, .recording = recording};
+    return launch_on_device_arrays(&self, arguments->loan.stream, arguments);
 }
 
 static int launch_on_host_arrays(const launcher *self, hd_stream *stream, hd_py_arguments *arguments)
@@ -182,6 +193,7 @@ PyObject *hd_py_configure(PyObject *kernel, PyObject *configuration)
     self->kernel = (hd_py_kernel *)Py_NewRef(kernel);
     self->stream = count > STREAM ? Py_NewRef(fields[STREAM]) : NULL;
     self->shape = shape;
+    self->recording = NULL;
     PyObject_GC_Track(self);
     return hd_py_review_launcher(self->kernel, &shape, (PyObject *)self);
 }

@@ -120,6 +120,7 @@ static const hd_code *read_function(hd_host *host, void *handle)
     const char *home = module && PyUnicode_Check(module) ? hd_py_text(reader, module) : "";
     code->internal =
         strncmp(home, library, strlen(library)) == 0 || strcmp(home, "heddle.cuda.libdevice") == 0;
+    hd_py_read_dialect(reader, function, code->internal ? home : "", code);
     hd_py_read_bytecode(reader, bytecode, PyFunction_GET_GLOBALS(function), code);
     code->defaults = read_defaults(reader, function, code);
     if (handle != function)
@@ -165,7 +166,7 @@ static hd_literal read_item(hd_host *host, void *object, const char *key)
 /* "cmath.exp" is `exp` in heddle/library/_cmath.py, and a name with no dot is in _builtins.py. */
 static void *find_in_library(hd_host *host, const char *name)
 {
-    static const char *const families[] = {"array", "builtins", "cmath", "numpy", "time"};
+    static const char *const families[] = {"array", "builtins", "cmath", "numpy", "time", "warp"};
     hd_py_reader *reader = (hd_py_reader *)host;
     const char *dot = strrchr(name, '.'),
                *family = dot ? hd_format(host->arena, "%.*s", (int)(dot - name), name) : "builtins";

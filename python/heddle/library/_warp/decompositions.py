@@ -1,0 +1,134 @@
+"""Small matrices in factors, by plane rotations: Givens's for QR, and Jacobi's for the rest.
+
+Each returns its factors, or stores them in the arguments that follow the matrix.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from heddle.library._warp.arithmetic import abs, copysign, max, sqrt
+from heddle.library._warp.primitives import changes, numbers, where
+from heddle.library._warp.vectors import _need, _need_square, dot, get_diag, identity, transpose
+
+
+def _turned(m: Any, p: int, q: int, cosine: Any, sine: Any) -> Any:
+    turned = type(m)(m)
+    turned[p] = cosine * m[p] + sine * m[q]
+    turned[q] = cosine * m[q] - sine * m[p]
+    return turned
+
+
+def _jacobi_angle(pp: Any, qq: Any, pq: Any) -> Any:
+    """The cosine and sine of the smaller turn that makes [[pp, pq], [pq, qq]] diagonal."""
+    half = (pp - qq) / 2
+    below = half + copysign(sqrt(half * half + pq * pq), half)
+    tangent = where(half * half + pq * pq > 0, pq / below, 0)
+    cosine = 1 / sqrt(1 + tangent * tangent)
+    return cosine, cosine * tangent
+
+
+def _sweeps(m: Any) -> int:
+    return 1 if len(m) == 2 else 7 if m.dtype is np.float64 else 5
+
+
+def _size_of(m: Any) -> Any:
+    """Dividing by it keeps squares from overflowing."""
+    size = max(numbers(abs(m)))
+    return where(size > 0, size, m.dtype(1))
+
+
+def _cleared(qt: Any, r: Any, p: int, q: int) -> Any:
+    size = sqrt(r[p, p] * r[p, p] + r[q, p] * r[q, p])
+    cosine, sine = where(size > 0, r[p, p] / size, 1), where(size > 0, r[q, p] / size, 0)
+    r = _turned(r, p, q, cosine, sine)
+    r[q, p] = 0
+    return _turned(qt, p, q, cosine, sine), r
+
+
+def _each_pair(function: Any, a: Any, b: Any) -> Any:
+    a, b = function(a, b, 0, 1)
+    if len(a) == 3:
+        a, b = function(a, b, 0, 2)
+        a, b = function(a, b, 1, 2)
+    return a, b
+
+
+def _qr(m: Any) -> Any:
+    qt, r = _each_pair(_cleared, identity(len(m), m.dtype), m)
+    return transpose(qt), r
+
+
+def _made_orthogonal(vt: Any, rows: Any, p: int, q: int) -> Any:
+    cosine, sine = _jacobi_angle(dot(rows[p], rows[p]), dot(rows[q], rows[q]), dot(rows[p], rows[q]))
+    return _turned(vt, p, q, cosine, sine), _turned(rows, p, q, cosine, sine)
+
+
+def _longer_first(vt: Any, rows: Any, p: int, q: int) -> Any:
+    swap = rows.dtype(dot(rows[p], rows[p]) < dot(rows[q], rows[q]))
+    return _turned(vt, p, q, 1 - swap, swap), _turned(rows, p, q, 1 - swap, swap)
+
+
+def _svd(m: Any) -> Any:
+    size = _size_of(m)
+    vt, rows = identity(len(m), m.dtype), transpose(m / size)
+    for _ in range(_sweeps(m)):
+        vt, rows = _each_pair(_made_orthogonal, vt, rows)
+    vt, rows = _each_pair(_longer_first, vt, rows)
+    u, r = _qr(transpose(rows))
+    return u, get_diag(r) * size, transpose(vt)
+
+
+def _made_diagonal(qt: Any, m: Any, p: int, q: int) -> Any:
+    cosine, sine = _jacobi_angle(m[p, p], m[q, q], m[p, q])
+    m = _turned(transpose(_turned(m, p, q, cosine, sine)), p, q, cosine, sine)
+    return _turned(qt, p, q, cosine, sine), m
+
+
+def _need_rows(name: str, m: Any, rows: int) -> None:
+    _need(name, m, "matrix", rows)
+    _need_square(name, m)
+
+
+@changes("U", "sigma", "V")
+def svd3(A: Any, U: Any = None, sigma: Any = None, V: Any = None) -> Any:
+    """A = U diag(sigma) V^T, largest first. U and V are rotations, so the last of sigma may be negative."""
+    _need_rows("svd3", A, 3)
+    if U is None:
+        return _svd(A)
+    U[:], sigma[:], V[:] = _svd(A)
+
+
+@changes("U", "sigma", "V")
+def svd2(A: Any, U: Any = None, sigma: Any = None, V: Any = None) -> Any:
+    """A = U diag(sigma) V^T, largest first, and none negative."""
+    _need_rows("svd2", A, 2)
+    u, values, v = _svd(A)
+    u[:, 1] = u[:, 1] * copysign(A.dtype(1), values[1])
+    if U is None:
+        return u, abs(values), v
+    U[:], sigma[:], V[:] = u, abs(values), v
+
+
+@changes("Q", "R")
+def qr3(A: Any, Q: Any = None, R: Any = None) -> Any:
+    """A = Q R, where Q is a rotation."""
+    _need_rows("qr3", A, 3)
+    size = _size_of(A)
+    q, r = _qr(A / size)
+    if Q is None:
+        return q, r * size
+    Q[:], R[:] = q, r * size
+
+
+@changes("Q", "d")
+def eig3(A: Any, Q: Any = None, d: Any = None) -> Any:
+    """A symmetric A = Q diag(d) Q^T, in no particular order."""
+    _need_rows("eig3", A, 3)
+    size = _size_of(A)
+    qt, m = identity(3, A.dtype), A / size
+    for _ in range(_sweeps(A)):
+        qt, m = _each_pair(_made_diagonal, qt, m)
+    if Q is None:
+        return transpose(qt), get_diag(m) * size
+    Q[:], d[:] = transpose(qt), get_diag(m) * size

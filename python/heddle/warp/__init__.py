@@ -1,0 +1,133 @@
+"""NVIDIA Warp's API: `import heddle.warp as wp`."""
+
+from typing import Any as _Any
+
+from heddle import _core
+from heddle._core import launch as launch
+from heddle.errors import TypingError as _TypingError
+from heddle.library._warp import primitives as _primitives
+from heddle.library._warp import utilities as _utilities
+from heddle.warp import _absent, _arrays, _builtins, _devices
+from heddle.warp import build as build
+from heddle.warp import config as config
+from heddle.warp import types as types
+from heddle.warp import utils as utils
+from heddle.warp._annotations import ref as ref
+from heddle.warp._arrays import array as array
+from heddle.warp._arrays import array1d as array1d
+from heddle.warp._arrays import array2d as array2d
+from heddle.warp._arrays import array3d as array3d
+from heddle.warp._arrays import array4d as array4d
+from heddle.warp._arrays import clone as clone
+from heddle.warp._arrays import empty as empty
+from heddle.warp._arrays import empty_like as empty_like
+from heddle.warp._arrays import full as full
+from heddle.warp._arrays import full_like as full_like
+from heddle.warp._arrays import ones as ones
+from heddle.warp._arrays import ones_like as ones_like
+from heddle.warp._arrays import zeros_like as zeros_like
+from heddle.warp._devices import Device as Device
+from heddle.warp._devices import Event as Event
+from heddle.warp._devices import ScopedDevice as ScopedDevice
+from heddle.warp._devices import ScopedStream as ScopedStream
+from heddle.warp._devices import Stream as Stream
+from heddle.warp._devices import get_cuda_device as get_cuda_device
+from heddle.warp._devices import get_cuda_device_count as get_cuda_device_count
+from heddle.warp._devices import get_cuda_devices as get_cuda_devices
+from heddle.warp._devices import get_device as get_device
+from heddle.warp._devices import get_devices as get_devices
+from heddle.warp._devices import get_event_elapsed_time as get_event_elapsed_time
+from heddle.warp._devices import get_preferred_device as get_preferred_device
+from heddle.warp._devices import get_stream as get_stream
+from heddle.warp._devices import is_device_available as is_device_available
+from heddle.warp._devices import record_event as record_event
+from heddle.warp._devices import set_device as set_device
+from heddle.warp._devices import set_stream as set_stream
+from heddle.warp._devices import synchronize as synchronize
+from heddle.warp._devices import synchronize_device as synchronize_device
+from heddle.warp._devices import synchronize_event as synchronize_event
+from heddle.warp._devices import synchronize_stream as synchronize_stream
+from heddle.warp._devices import wait_event as wait_event
+from heddle.warp._devices import wait_stream as wait_stream
+from heddle.warp._exchange import device_from_torch as device_from_torch
+from heddle.warp._exchange import device_to_torch as device_to_torch
+from heddle.warp._exchange import dtype_from_numpy as dtype_from_numpy
+from heddle.warp._exchange import dtype_from_torch as dtype_from_torch
+from heddle.warp._exchange import dtype_to_numpy as dtype_to_numpy
+from heddle.warp._exchange import dtype_to_torch as dtype_to_torch
+from heddle.warp._exchange import from_dlpack as from_dlpack
+from heddle.warp._exchange import from_numpy as from_numpy
+from heddle.warp._exchange import from_ptr as from_ptr
+from heddle.warp._exchange import from_torch as from_torch
+from heddle.warp._exchange import stream_from_torch as stream_from_torch
+from heddle.warp._exchange import stream_to_torch as stream_to_torch
+from heddle.warp._exchange import to_dlpack as to_dlpack
+from heddle.warp._exchange import to_jax as to_jax
+from heddle.warp._exchange import to_torch as to_torch
+from heddle.warp._functions import Function as Function
+from heddle.warp._functions import Kernel as Kernel
+from heddle.warp._functions import constant as constant
+from heddle.warp._functions import func as func
+from heddle.warp._functions import get_module_options as get_module_options
+from heddle.warp._functions import kernel as kernel
+from heddle.warp._functions import overload as overload
+from heddle.warp._functions import set_module_options as set_module_options
+from heddle.warp._graphs import Graph as Graph
+from heddle.warp._graphs import Launch as Launch
+from heddle.warp._graphs import ScopedCapture as ScopedCapture
+from heddle.warp._graphs import capture_begin as capture_begin
+from heddle.warp._graphs import capture_end as capture_end
+from heddle.warp._graphs import capture_launch as capture_launch
+from heddle.warp._static import static as static
+from heddle.warp._structs import struct as struct
+from heddle.warp._timing import ScopedTimer as ScopedTimer
+from heddle.warp._types import Float as Float
+from heddle.warp._types import Int as Int
+from heddle.warp._types import Scalar as Scalar
+from heddle.warp.build import clear_kernel_cache as clear_kernel_cache
+
+__version__ = config.version
+copy, from_jax, vec, mat = _arrays.copy_array, from_dlpack, types.vector, types.matrix
+zeros = _primitives.Primitive(_utilities._zeros, _arrays.zeros)
+WarpCodegenError = WarpCodegenTypeError = _TypingError
+DeviceLike = Device | str | None
+LOG_DEBUG, LOG_INFO, LOG_WARNING, LOG_ERROR = 10, 20, 30, 40
+
+_core._serve_warp(_devices.current, get_device, Launch)
+
+
+def init() -> None:
+    """Optional: the first use of a device does the same."""
+    get_device()
+
+
+def is_cpu_available() -> bool:
+    return True
+
+
+def is_cuda_available() -> bool:
+    """With no GPU, "cuda:0" is emulated."""
+    return _core.is_available()
+
+
+def load_module(*args: _Any, **kwargs: _Any) -> None:
+    """Does nothing: each kernel is compiled at its first launch, in a capture too."""
+
+
+force_load = load_module
+
+
+def __getattr__(name: str) -> _Any:
+    if name in ("render", "fem", "sparse", "optim", "autograd"):
+        from importlib import import_module
+
+        return import_module(f"heddle.warp.{name}")
+    if name == "bfloat16":
+        from ml_dtypes import bfloat16
+
+        return bfloat16
+    globals()[name] = found = _builtins.find_type(name) or _absent.find(name)
+    return found
+
+
+globals().update(_builtins.functions | _builtins.constants | _builtins.scalars)

@@ -1,0 +1,480 @@
+"""`wp.array`, and the functions that make and copy one."""
+
+from __future__ import annotations
+
+import builtins
+import functools
+import math
+import operator
+import typing
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from heddle import _core
+from heddle.warp import _memory
+from heddle.warp._devices import Device, Stream, cpu, get_device, refuse_in_capture
+from heddle.warp._types import (
+    Shaped,
+    capsule_of,
+    element_type,
+    layout_of,
+    shaped_type,
+    to_python,
+    type_name,
+    type_of,
+)
+
+_MOST_AXES = 4
+_DeviceLike = Device | str | None
+
+
+@functools.cache
+def _array_capsule(dtype: Any, ndim: int) -> object:
+    return _core._warp_type("array", (capsule_of(dtype), ndim))
+
+
+def _as_shape(given: Any) -> tuple[int, ...]:
+    try:
+        return tuple(map(operator.index, given if np.iterable(given) else [given]))
+    except TypeError:
+        raise TypeError(f"a shape is an integer or a sequence of them, not {given!r}") from None
+
+
+def _grouped(storage: Any, dtype: Any) -> Any:
+    """With the element's own axes last. They may have come as one axis, or all of the array as one."""
+    inner, shape = layout_of(dtype).shape, storage.shape
+    count = math.prod(inner)
+    if len(shape) > len(inner) and shape[len(shape) - len(inner) :] == inner:
+        return storage
+    if len(shape) > 1 and shape[-1] == count:
+        return storage.reshape(shape[:-1] + inner)
+    if shape == inner or (len(shape) <= 1 and storage.size % count == 0):
+        return storage.reshape((storage.size // count, *inner))
+    raise RuntimeError(f"the last axes of the shape {shape} do not make up a {type_name(dtype)}")
+
+
+def _host_data(data: Any, dtype: Any) -> NDArray[Any]:
+    if hasattr(dtype, "numpy_value") and not isinstance(data, np.ndarray):
+
+        def records(item: Any) -> Any:
+            return item.numpy_value() if isinstance(item, dtype) else [records(part) for part in item]
+
+        data = records(data)
+    return np.asarray(data, None if dtype is Any else layout_of(dtype).base)
+
+
+class array:
+    """An array of up to four axes on one device. With no data and no shape, it is an annotation."""
+
+    __slots__ = ("__dict__", "__weakref__", "_heddle_type", "_storage")
+    _form = "array"
+    _storage: Any
+
+    def __init__(
+        self,
+        data: Any = None,
+        dtype: Any = Any,
+        shape: Any = None,
+        strides: Any = None,
+        ptr: int | None = None,
+        capacity: int | None = None,
+        device: _DeviceLike = None,
+        pinned: bool = False,
+        copy: bool = True,
+        deleter: Callable[[int, int], object] | None = None,
+        ndim: Any = None,
+        grad: array | None = None,
+        requires_grad: bool = False,
+        *,
+        length: int | None = None,
+        owner: object = None,
+        retain_grad: bool = False,
+    ) -> None:
+        dtype = element_type(Any if dtype is None else dtype)
+        shape = length if shape is None else shape
+        shape = None if shape is None else _as_shape(shape)
+        if data is not None and ptr is not None:
+            raise RuntimeError("an array takes `data` or `ptr`, not both")
+        if data is not None:
+            self._take_data(data, dtype, shape, device, pinned, copy)
+        elif shape is None and ptr is None:
+            self._describe(dtype, 1 if ndim is None else ndim)
+        elif shape is None or min(shape, default=0) < 0:
+            raise ValueError(f"an array needs a shape with no negative length, not {shape}")
+        elif ptr is not None:
+            holder = functools.partial(id, owner)  # dies with the last view of the memory
+            self._adopt(
+                _memory.at_address(ptr, shape, strides, layout_of(dtype), get_device(device), holder), dtype
+            )
+            if deleter:
+                weakref.finalize(holder, deleter, ptr, capacity or self.capacity)
+        elif strides is not None:
+            raise NotImplementedError("`strides` needs `ptr`: slice or transpose a new array instead")
+        else:
+            dtype = np.float32 if dtype is Any else dtype
+            self._adopt(_memory.allocate(shape, layout_of(dtype), get_device(device), pinned), dtype)
+        self._grad, self.requires_grad = grad, bool(requires_grad) or grad is not None
+
+    def _describe(self, dtype: Any, ndim: Any) -> None:
+        ndim = 0 if ndim is Any else operator.index(ndim)
+        if not 0 <= ndim <= _MOST_AXES:
+            raise RuntimeError(f"an array has at most {_MOST_AXES} axes, not {ndim}")
+        if getattr(dtype, "_layout", ()) is None and not issubclass(dtype, Shaped):
+            layout_of(dtype)
+        self._heddle_type, self._storage = _array_capsule(dtype, ndim), None
+        self.dtype, self.ndim, self.shape = dtype, ndim, (0,) * ndim
+        self.device: Any = None
+
+    def _adopt(self, storage: Any, dtype: Any) -> None:
+        ndim = storage.ndim - layout_of(dtype).ndim
+        if ndim < 1:
+            raise RuntimeError("an array needs at least one axis")
+        self._describe(dtype, ndim)
+        self._storage, self.shape, self.device = storage, storage.shape[:ndim], _memory.device_of(storage)
+
+    def _take_data(
+        self, data: Any, dtype: Any, shape: Any, device: _DeviceLike, pinned: bool, copy: bool
+    ) -> None:
+        dtype = data.dtype if dtype is Any and isinstance(data, array) else dtype
+        shared = source = _memory.adopt(data)
+        if source is None or isinstance(source, np.ndarray):
+            source = _host_data(data if source is None else source, dtype)
+        dtype = element_type(source.dtype) if dtype is Any else dtype
+        base = layout_of(dtype).base
+        if not copy and shared is not None and shared.dtype != base:
+            raise RuntimeError(
+                f"an array of {shared.dtype} cannot be shared as {type_name(dtype)}: it needs a copy"
+            )
+        source = _grouped(source, dtype) if shape is None else source.reshape(shape + layout_of(dtype).shape)
+        home = _memory.device_of(source)
+        if not copy and (get_device(device) is home if device or home.is_cpu else True):
+            self._adopt(source, dtype)
+            return
+        device = get_device(device)
+        self._adopt(_memory.allocate(source.shape, base, device, pinned), dtype)
+        if source.dtype != base:
+            source = source.copy_to_host().astype(base)
+        if home.is_cuda:
+            copy_array(self, _over(source, dtype))
+        else:
+            _memory.transfer(self._storage, source, device.stream)
+
+    def __class_getitem__(cls, parameters: Any) -> array:
+        dtype, ndim = parameters if isinstance(parameters, tuple) else (parameters, 1)
+        return cls(dtype=dtype, ndim=(typing.get_args(ndim) or [ndim])[0])
+
+    def __or__(self, other: object) -> Any:
+        return self if other is None and self._storage is None else NotImplemented
+
+    @property
+    def _heddle_array(self) -> Any:
+        return _memory.as_emulated(self._storage)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        return tuple(self._storage.strides[: self.ndim])
+
+    @property
+    def capacity(self) -> int:
+        return int(self._storage.nbytes)
+
+    @property
+    def ptr(self) -> int | None:
+        if self._storage is None or not self.size:
+            return None
+        return int(self._storage.ctypes.data if self.device.is_cpu else self._storage._address())
+
+    @property
+    def pinned(self) -> bool:
+        return getattr(self._storage, "_block", None) is not None
+
+    @property
+    def is_contiguous(self) -> bool:
+        return _memory.is_contiguous(self._storage)
+
+    @property
+    def grad(self) -> array | None:
+        """Zeros, unless the program fills it: heddle has no adjoints."""
+        if self._grad is None and self.requires_grad:
+            self._grad = zeros_like(self, requires_grad=False)
+        return self._grad
+
+    @grad.setter
+    def grad(self, grad: array | None) -> None:
+        self._grad, self.requires_grad = grad, grad is not None
+
+    @property
+    def __array_interface__(self) -> Any:
+        if self.device is not cpu:
+            raise AttributeError("only an array on the cpu has __array_interface__")
+        return self._storage.__array_interface__
+
+    @property
+    def __cuda_array_interface__(self) -> Any:
+        if self.device in (cpu, None):
+            raise AttributeError("only an array on a CUDA device has __cuda_array_interface__")
+        return self._storage.__cuda_array_interface__
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False and self.device.is_cuda:
+            raise ValueError(f"an array on {self.device} reaches NumPy only by a copy")
+        return np.asarray(self.numpy(), dtype)
+
+    def __dlpack__(self, **request: Any) -> Any:
+        return self._storage.__dlpack__(**request)
+
+    def __dlpack_device__(self) -> Any:
+        return self._storage.__dlpack_device__()
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __str__(self) -> str:
+        return repr(self) if self._storage is None else str(self.numpy())
+
+    def __repr__(self) -> str:
+        if self._storage is None:
+            return f"array(dtype={type_name(self.dtype)}, ndim={self.ndim})"
+        return f"array(shape={self.shape}, dtype={type_name(self.dtype)}, device={self.device!r})"
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        raise TypeError("a Warp array cannot be pickled or copied this way: use .numpy() or wp.clone")
+
+    def __getitem__(self, key: Any) -> array:
+        """A view, by integers and slices."""
+        key = key if isinstance(key, tuple) else (key,)
+        indices = [index if isinstance(index, slice) else operator.index(index) for index in key]
+        if len(key) > self.ndim:
+            raise IndexError(f"{len(key)} indices are too many for an array of {self.ndim} axes")
+        if len(key) == self.ndim and not any(isinstance(index, slice) for index in key):
+            raise RuntimeError("the host cannot take one element of a Warp array: use .numpy() or a slice")
+        return _over(self._storage[tuple(indices)], self.dtype)
+
+    def numpy(self) -> NDArray[Any]:
+        """On "cpu" a view; otherwise a copy, after the work so far."""
+        if self.device.is_cpu:
+            view: NDArray[Any] = self._storage.view(np.ndarray)
+            return view
+        refuse_in_capture(self.device, "read an array")
+        self.device.null_stream.wait_stream(self.device.stream)
+        result = np.empty(self._storage.shape, self._storage.dtype)
+        self._storage.copy_to_host(result)
+        return result
+
+    def list(self) -> builtins.list[Any]:
+        items = self.numpy().reshape((self.size, *layout_of(self.dtype).shape))
+        return [to_python(getattr(self.dtype, "_from_record", self.dtype)(item)) for item in items]
+
+    def to(self, device: _DeviceLike, requires_grad: bool | None = None) -> array:
+        return self if get_device(device) is self.device else clone(self, device, requires_grad)
+
+    def zero_(self) -> None:
+        self.fill_(self.dtype() if hasattr(self.dtype, "numpy_value") else 0)
+
+    def fill_(self, value: Any) -> None:
+        value = value if type(value) is self.dtype else self.dtype(value)
+        stream = self.device.stream
+        if stream.is_capturing:
+            _core.launch(_copying_kernels()[0], self.shape, (self, value), stream=stream)
+            return
+        item = _host_data(value, self.dtype)
+        if item.ndim and item.tobytes() == item.flat[0].tobytes() * item.size:
+            item = item.flat[0]  # a device fills faster with one number
+        if self.device.is_cpu:
+            self._storage[...] = item
+        else:
+            self._storage.setitem(..., item, stream._native)
+
+    def assign(self, src: Any) -> None:
+        copy_array(
+            self,
+            src
+            if isinstance(src, array)
+            else array(src, self.dtype, device=cpu, copy=_needs_cast(src, self)),
+        )
+
+    def reshape(self, shape: Any) -> array:
+        if not self.is_contiguous:
+            raise RuntimeError("only a contiguous array can be reshaped: call .contiguous() first")
+        return _over(self._storage.reshape(_as_shape(shape) + layout_of(self.dtype).shape), self.dtype)
+
+    def flatten(self) -> array:
+        return self.reshape(self.size)
+
+    def contiguous(self) -> array:
+        return self if self.is_contiguous else clone(self)
+
+    def transpose(self, axes: Any = None) -> array:
+        order = range(self.ndim)[::-1] if axes is None else [range(self.ndim)[axis] for axis in axes]
+        return _over(self._storage.transpose(*order, *range(self.ndim, self._storage.ndim)), self.dtype)
+
+    def view(self, dtype: Any) -> array:
+        """As another type of the same size; or with a vector's numbers as an axis, or the other way."""
+        dtype = element_type(dtype)
+        old, new = layout_of(self.dtype), layout_of(dtype)
+        if old.itemsize == new.itemsize:
+            storage = self._storage.reshape((*self.shape, old.itemsize // old.base.itemsize)).view(new.base)
+            return _over(storage.reshape(self.shape + new.shape), dtype)
+        if old.base != new.base:
+            raise RuntimeError(
+                f"cannot view {type_name(self.dtype)} as {type_name(dtype)}: their sizes differ"
+            )
+        return _over(_grouped(self._storage, dtype), dtype)
+
+
+def _needs_cast(data: Any, like: array) -> bool:
+    return getattr(data, "dtype", None) != like._storage.dtype
+
+
+def _over(storage: Any, dtype: Any) -> array:
+    made = array.__new__(array)
+    made._adopt(storage, dtype)
+    made._grad, made.requires_grad = None, False
+    return made
+
+
+class _WithAxes:
+    """`wp.array2d` and its kin."""
+
+    def __init__(self, ndim: int) -> None:
+        self._ndim = ndim
+
+    def __getitem__(self, dtype: Any) -> array:
+        return array(dtype=dtype, ndim=self._ndim)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> array:
+        return array(*args, ndim=self._ndim, **kwargs)
+
+
+array1d, array2d, array3d, array4d = map(_WithAxes, range(1, _MOST_AXES + 1))
+
+
+@functools.cache
+def _copying_kernels() -> tuple[Any, Any]:
+    """A graph holds only launches, so in a capture these do the fills and the copies."""
+    from heddle.library._warp.utilities import tid
+    from heddle.warp._functions import kernel
+
+    def fill(to: Any, value: Any) -> None:
+        i, j, k, m = tid()
+        to[(i, j, k, m)[: to.ndim]] = value
+
+    def assign(to: Any, source: Any) -> None:
+        i, j, k, m = tid()
+        to[(i, j, k, m)[: to.ndim]] = source[(i, j, k, m)[: to.ndim]]
+
+    return kernel(fill), kernel(assign)
+
+
+def copy_array(
+    dest: array,
+    src: array,
+    dest_offset: int = 0,
+    src_offset: int = 0,
+    count: int = 0,
+    stream: Stream | None = None,
+) -> None:
+    """Copies `count` elements, or else all of `src`, between any two devices. The host need not wait."""
+    if not isinstance(dest, array) or not isinstance(src, array):
+        raise RuntimeError("wp.copy takes two Warp arrays: use .assign() for other data")
+    if layout_of(src.dtype).itemsize != layout_of(dest.dtype).itemsize:
+        raise RuntimeError(
+            f"cannot copy {type_name(src.dtype)} into {type_name(dest.dtype)}: their sizes differ"
+        )
+    src = src if src.dtype is dest.dtype else src.view(dest.dtype)
+    if dest_offset or src_offset or count or dest.shape != src.shape:
+        count = count or src.size - src_offset
+        if (
+            min(dest_offset, src_offset, count) < 0
+            or src_offset + count > src.size
+            or dest_offset + count > dest.size
+        ):
+            raise RuntimeError(
+                f"cannot copy {count} elements from {src_offset} of {src.size} to {dest_offset} of {dest.size}"
+            )
+        dest = (dest if dest.ndim == 1 else dest.flatten())[dest_offset : dest_offset + count]
+        src = (src if src.ndim == 1 else src.flatten())[src_offset : src_offset + count]
+    stream = stream or (dest.device if dest.device.is_cuda else src.device).stream
+    if not stream.is_capturing:
+        _memory.transfer(dest._storage, src._storage, stream)
+    elif all(side.device is stream.device or side.pinned for side in (dest, src)):
+        _core.launch(_copying_kernels()[1], dest.shape, (dest, src), stream=stream)
+    else:
+        raise RuntimeError(f"a graph on {stream.device} can copy only that device's arrays, and pinned ones")
+
+
+def empty(
+    shape: Any = None,
+    dtype: Any = float,
+    device: _DeviceLike = None,
+    requires_grad: bool = False,
+    pinned: bool = False,
+    **others: Any,
+) -> array:
+    shape = others.pop("n", 0) if shape is None else shape
+    return array(None, dtype, shape, device=device, pinned=pinned, requires_grad=requires_grad, **others)
+
+
+def zeros(shape: Any = None, *args: Any, **options: Any) -> array:
+    """With the parameters of `empty`, as has `ones`."""
+    made = empty(shape, *args, **options)
+    made.zero_()
+    return made
+
+
+def ones(shape: Any = None, *args: Any, **options: Any) -> array:
+    made = empty(shape, *args, **options)
+    made.fill_(1)
+    return made
+
+
+def full(shape: Any = None, value: Any = 0, dtype: Any = None, *args: Any, **options: Any) -> array:
+    if dtype is None and isinstance(value, (list, tuple, np.ndarray)):
+        numbers = np.asarray(value)
+        scalar = type_of(numbers.flat[0] if isinstance(value, np.ndarray) else numbers.flat[0].item())
+        dtype = shaped_type("matrix" if numbers.ndim == 2 else "vector", scalar, numbers.shape)
+    made = empty(shape, dtype or type_of(value), *args, **options)
+    made.fill_(value)
+    return made
+
+
+def empty_like(
+    src: array,
+    device: _DeviceLike = None,
+    requires_grad: bool | None = None,
+    pinned: bool | None = None,
+    **others: Any,
+) -> array:
+    requires_grad = src.requires_grad if requires_grad is None else requires_grad
+    pinned = src.pinned if pinned is None else pinned
+    return empty(src.shape, src.dtype, device or src.device, requires_grad, pinned, **others)
+
+
+def zeros_like(src: array, *args: Any, **options: Any) -> array:
+    made = empty_like(src, *args, **options)
+    made.zero_()
+    return made
+
+
+def full_like(src: array, value: Any, *args: Any, **options: Any) -> array:
+    made = empty_like(src, *args, **options)
+    made.fill_(value)
+    return made
+
+
+def ones_like(src: array, *args: Any, **options: Any) -> array:
+    return full_like(src, 1, *args, **options)
+
+
+def clone(src: array, *args: Any, **options: Any) -> array:
+    made = empty_like(src, *args, **options)
+    copy_array(made, src)
+    return made

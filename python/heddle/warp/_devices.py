@@ -1,0 +1,386 @@
+"""Devices, streams and events.
+
+The default device is Warp's own idea, and may be "cpu". The current CUDA device is that of every front.
+"""
+
+from __future__ import annotations
+
+import functools
+import threading
+from typing import Any, NamedTuple
+
+from heddle import _core
+
+
+class Device:
+    """Equal to its name. "cpu" is the host; with no GPU, each "cuda:N" is emulated."""
+
+    __slots__ = ("_stream", "alias", "ordinal")
+    _stream: Stream
+    is_uva = is_primary = is_mempool_supported = is_mempool_enabled = has_context = property(
+        lambda self: self.is_cuda
+    )
+
+    def __init__(self, ordinal: int) -> None:
+        self.ordinal, self.alias = ordinal, "cpu" if ordinal < 0 else f"cuda:{ordinal}"
+
+    def __getattr__(self, name: str) -> Any:
+        if name != "_stream":
+            raise AttributeError(f"a device has no attribute {name!r}")
+        self._stream = self.null_stream  # only now, since it opens the device
+        return self._stream
+
+    def __str__(self) -> str:
+        return self.alias
+
+    def __repr__(self) -> str:
+        return repr(self.alias)
+
+    def __hash__(self) -> int:
+        return hash(self.alias)
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, str):
+            return self.is_cuda and self is get_cuda_device() if other == "cuda" else other == self.alias
+        return self is other
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return get_device, (self.alias,)
+
+    @property
+    def is_cpu(self) -> bool:
+        return self.ordinal < 0
+
+    @property
+    def is_cuda(self) -> bool:
+        return self.ordinal >= 0
+
+    @property
+    def _native(self) -> _core.Device:
+        if self.is_cpu:
+            raise RuntimeError('this needs a CUDA device, not "cpu"')
+        return _core.Device(self.ordinal)
+
+    @property
+    def name(self) -> str:
+        return self._native.name if self.is_cuda else "CPU"
+
+    @property
+    def arch(self) -> int:
+        major, minor = self._native.compute_capability if self.is_cuda else (0, 0)
+        return 10 * major + minor
+
+    @property
+    def sm_count(self) -> int:
+        return (
+            self._native._attribute(_core.attribute_numbers()["MULTIPROCESSOR_COUNT"]) if self.is_cuda else 0
+        )
+
+    @property
+    def context(self) -> int | None:
+        return self._native._context if self.is_cuda else None
+
+    @property
+    def total_memory(self) -> int:
+        return self._native._total_memory if self.is_cuda else _host_bytes("SC_PHYS_PAGES")
+
+    @property
+    def free_memory(self) -> int:
+        return self._native._memory_info()[0] if self.is_cuda else _host_bytes("SC_AVPHYS_PAGES")
+
+    @property
+    def is_capturing(self) -> bool:
+        return any(stream.device is self for stream in capturing)
+
+    @property
+    def null_stream(self) -> Stream:
+        return _null_stream(self)
+
+    @property
+    def stream(self) -> Stream:
+        return self._stream
+
+    @stream.setter
+    def stream(self, stream: Stream) -> None:
+        self.set_stream(stream)
+
+    def set_stream(self, stream: Stream, sync: bool = True) -> None:
+        if not isinstance(stream, Stream) or stream.device is not self:
+            raise RuntimeError(f"{stream!r} is not a stream of device {self}")
+        if sync:
+            stream.wait_stream(self._stream)
+        self._stream = stream
+
+    def make_current(self) -> None:
+        if self.is_cuda:
+            self._native._select()
+
+
+def _host_bytes(pages: str) -> int:
+    import os
+
+    return os.sysconf(pages) * os.sysconf("SC_PAGE_SIZE")
+
+
+class _Current(threading.local):
+    """The class has the main thread's choice, which other threads follow until they make their own."""
+
+    device: Device | None = None
+
+
+current = _Current()
+cpu = Device(-1)
+_known = {"cpu": cpu}
+capturing: dict[Stream, Any] = {}
+
+
+def _choose(device: Device | None) -> None:
+    if threading.current_thread() is threading.main_thread():
+        _Current.device = device
+    else:
+        current.device = device
+
+
+def get_cuda_device_count() -> int:
+    return _core.device_count()
+
+
+def get_cuda_device(ordinal: int | None = None) -> Device:
+    return get_device(f"cuda:{_core.get_current_device().id if ordinal is None else ordinal}")
+
+
+def get_cuda_devices() -> list[Device]:
+    return [get_cuda_device(ordinal) for ordinal in range(get_cuda_device_count())]
+
+
+def get_devices() -> list[Device]:
+    return [cpu, *get_cuda_devices()]
+
+
+def get_preferred_device() -> Device:
+    """The first GPU, or else "cpu"."""
+    return get_cuda_device(0) if _core.Device(0).is_gpu else cpu
+
+
+def get_device(ident: Device | str | None = None) -> Device:
+    if isinstance(ident, Device):
+        return ident
+    if ident is None:
+        if current.device is None:
+            _Current.device = get_preferred_device()
+        return current.device or get_device()
+    if isinstance(ident, str) and ident in _known:
+        return _known[ident]
+    if ident == "cuda":
+        return get_cuda_device()
+    names = [f"cuda:{ordinal}" for ordinal in range(get_cuda_device_count())]
+    if not isinstance(ident, str) or ident not in names:
+        raise ValueError(f"Invalid device identifier: {ident!r}. There are {', '.join(['cpu', *names])}.")
+    return _known.setdefault(ident, Device(names.index(ident)))
+
+
+def set_device(ident: Device | str | None) -> None:
+    device = get_device(ident)
+    device.make_current()
+    _choose(device)
+
+
+def is_device_available(device: Device | str) -> bool:
+    return device in get_devices()
+
+
+class _Outer(NamedTuple):
+    device: Device | None
+    selected: int | None
+
+
+class ScopedDevice:
+    """Sets the default device, and afterwards restores both that and the current CUDA device."""
+
+    def __init__(self, device: Device | str | None) -> None:
+        self.device = get_device(device)
+        self._outer: list[_Outer] = []
+
+    def __enter__(self) -> Device:
+        self._outer.append(_Outer(current.device, _core.selected_device()))
+        set_device(self.device)
+        return self.device
+
+    def __exit__(self, *exception: object) -> None:
+        outer = self._outer.pop()
+        if (_core.selected_device() or 0) != (outer.selected or 0):
+            get_cuda_device(outer.selected or 0).make_current()
+        _choose(outer.device)
+
+
+class Event:
+    def __init__(
+        self, device: Device | str | None = None, enable_timing: bool = False, **ignored: Any
+    ) -> None:
+        self.device, self.enable_timing = get_device(device), enable_timing
+        self._native = _core.Event(enable_timing, device=self.device._native.id)
+        self._captured_on: Stream | None = None
+
+    @property
+    def cuda_event(self) -> int:
+        return self._native.handle
+
+    @property
+    def is_complete(self) -> bool:
+        return self._native.query()
+
+
+class Stream:
+    """A queue of work on a CUDA device. With `cuda_stream` it is that handle's."""
+
+    __slots__ = ("__weakref__", "_native", "_recording", "device")
+
+    def __init__(self, device: Device | str | None = None, priority: int = 0, **given: Any) -> None:
+        self.device = get_device(device)
+        self._recording: _core.Recording | None = None
+        handle = (given["cuda_stream"] or 0) if "cuda_stream" in given else None
+        self._native: Any = _core.Stream(
+            handle, owner=given.get("owner"), device=self.device._native.id, priority=priority
+        )
+
+    def __repr__(self) -> str:
+        return f"<Warp stream on {self.device}>"
+
+    def __cuda_stream__(self) -> tuple[int, int]:
+        return 0, self.cuda_stream
+
+    @property
+    def cuda_stream(self) -> int:
+        return self._native.handle if self._native else 0
+
+    @property
+    def priority(self) -> int:
+        return self._native._describe()[1] if self._native else 0
+
+    @property
+    def is_capturing(self) -> bool:
+        return self._recording is not None
+
+    @property
+    def is_complete(self) -> bool:
+        return not self._native or self._native.query()
+
+    def record_event(self, event: Event | None = None, external: bool = False) -> Event:
+        event = event or Event(self.device)
+        event._captured_on = self if self.is_capturing else None
+        if not self.is_capturing:
+            event._native.record(self._native)
+        return event
+
+    def wait_event(self, event: Event, external: bool = False) -> None:
+        if event._captured_on:
+            self._join_capture(event._captured_on)
+        elif self._native:
+            event._native.wait(self._native)
+        else:
+            event._native.synchronize()
+
+    def wait_stream(self, other_stream: Stream, event: Event | None = None, external: bool = False) -> None:
+        if event:
+            self.wait_event(other_stream.record_event(event))
+        elif other_stream.is_capturing:
+            self._join_capture(other_stream)
+        elif self._native and other_stream._native:
+            self._native._follow(other_stream._native)
+        elif other_stream._native:
+            other_stream._native.synchronize()
+
+    def _join_capture(self, leader: Stream) -> None:
+        """A graph runs its launches in the order of their calls, which satisfies every wait among them."""
+        if leader.is_capturing and self._recording is not leader._recording:
+            if self.device is not leader.device or self.is_capturing:
+                raise RuntimeError(
+                    "a capture can spread only to other streams of its device that are in none"
+                )
+            self._recording, capturing[self] = leader._recording, capturing[leader]
+
+
+@functools.cache
+def _null_stream(device: Device) -> Stream:
+    if device.is_cuda:
+        return Stream(device, cuda_stream=0)
+    stream = Stream.__new__(Stream)
+    stream.device, stream._native, stream._recording = device, None, None
+    return stream
+
+
+class ScopedStream:
+    """Makes a stream its device's current one, and that device the default. None does nothing."""
+
+    def __init__(self, stream: Stream | None, sync_enter: bool = True, sync_exit: bool = False) -> None:
+        self.stream, self.sync_enter, self.sync_exit = stream, sync_enter, sync_exit
+
+    def __enter__(self) -> Stream | None:
+        if self.stream is not None:
+            self._scope, self._outer = ScopedDevice(self.stream.device), self.stream.device.stream
+            self.stream.device.set_stream(self.stream, self.sync_enter)
+            self._scope.__enter__()
+        return self.stream
+
+    def __exit__(self, *exception: object) -> None:
+        if self.stream is not None:
+            self._scope.__exit__()
+            self.stream.device.set_stream(self._outer, self.sync_exit)
+
+
+def get_stream(device: Device | str | None = None) -> Stream:
+    return get_device(device).stream
+
+
+def set_stream(stream: Stream, device: Device | str | None = None, sync: bool = False) -> None:
+    get_device(device).set_stream(stream, sync)
+
+
+def record_event(event: Event | None = None, external: bool = False) -> Event:
+    return get_stream().record_event(event)
+
+
+def wait_event(event: Event, external: bool = False) -> None:
+    get_stream().wait_event(event)
+
+
+def wait_stream(other_stream: Stream, event: Event | None = None, external: bool = False) -> None:
+    get_stream().wait_stream(other_stream, event)
+
+
+def get_event_elapsed_time(start_event: Event, end_event: Event, synchronize: bool = True) -> float:
+    """In milliseconds. It waits for both."""
+    if start_event._captured_on or end_event._captured_on:
+        raise RuntimeError("an event that was recorded in a capture has no time")
+    return start_event._native.elapsed_time(end_event._native)
+
+
+def refuse_in_capture(device: Device, what: str) -> None:
+    if capturing and device.is_capturing:
+        raise RuntimeError(f"cannot {what} while a graph is being captured on {device}: its work has not run")
+
+
+def synchronize_device(device: Device | str | None = None) -> None:
+    device = get_device(device)
+    if device.is_cuda:
+        refuse_in_capture(device, "synchronize")
+        device._native._synchronize()
+
+
+def synchronize_stream(stream_or_device: Stream | Device | str | None = None) -> None:
+    stream = stream_or_device if isinstance(stream_or_device, Stream) else get_stream(stream_or_device)
+    if stream._native:
+        if stream.is_capturing:
+            refuse_in_capture(stream.device, "synchronize")
+        stream._native.synchronize()
+
+
+def synchronize_event(event: Event) -> None:
+    event._native.synchronize()
+
+
+def synchronize() -> None:
+    """Waits for every device that Warp's front has used."""
+    for device in list(_known.values()):
+        if device.is_cuda and device._native._is_open:
+            synchronize_device(device)

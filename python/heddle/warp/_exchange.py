@@ -1,0 +1,125 @@
+"""Other libraries' arrays, dtypes, devices and streams."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from heddle import _core
+from heddle.warp import _memory
+from heddle.warp._arrays import _grouped, _over, array
+from heddle.warp._devices import Device, Stream, cpu, get_cuda_device, get_device, get_stream
+from heddle.warp._types import element_type, layout_of, shaped_type, type_name
+
+
+def from_numpy(arr: Any, dtype: Any = None, shape: Any = None, device: Any = None, **options: Any) -> array:
+    """A copy. With no dtype, an array of two axes holds vectors, and one of three, matrices."""
+    if dtype is None and arr.ndim in (2, 3):
+        dtype = shaped_type("vector" if arr.ndim == 2 else "matrix", arr.dtype, arr.shape[1:])
+    return array(arr, dtype, shape, device=device, **options)
+
+
+def from_ptr(ptr: int, length: int, dtype: Any = None, shape: Any = None, device: Any = None) -> array:
+    return array(ptr=ptr, dtype=dtype, shape=length if shape is None else shape, device=device)
+
+
+class _Capsule:
+    def __init__(self, capsule: object) -> None:
+        self._capsule = capsule
+
+    def __dlpack__(self, **request: Any) -> object:
+        return self._capsule
+
+
+def from_dlpack(source: Any, dtype: Any = None) -> array:
+    """Shares the memory of any library's array, or of a DLPack capsule."""
+    if type(source).__name__ == "PyCapsule":
+        from heddle.core import StridedMemoryView
+
+        source = StridedMemoryView.from_dlpack(_Capsule(source), -1)
+    storage = _memory.adopt(source)
+    if storage is None:
+        raise TypeError(f"a {type(source).__name__} is not an array that can be shared")
+    dtype = element_type(storage.dtype if dtype is None else dtype)
+    base = layout_of(dtype).base
+    if base != storage.dtype and (
+        base.itemsize != storage.itemsize or "f" in (base.kind, storage.dtype.kind)
+    ):
+        raise RuntimeError(f"an array of {storage.dtype} cannot be shared as {type_name(dtype)}")
+    return _over(_grouped(storage if base == storage.dtype else storage.view(base), dtype), dtype)
+
+
+def to_dlpack(wp_array: array) -> object:
+    return wp_array.__dlpack__()
+
+
+def from_torch(
+    t: Any, dtype: Any = None, requires_grad: bool | None = None, grad: Any = None, **ignored: Any
+) -> array:
+    made = from_dlpack(t, dtype)
+    made.requires_grad = t.requires_grad if requires_grad is None else requires_grad
+    grad = t.grad if grad is None and made.requires_grad and t.is_leaf else grad
+    if grad is not None:
+        made.grad = from_dlpack(grad, made.dtype)
+    return made
+
+
+def to_torch(a: array, requires_grad: bool | None = None) -> Any:
+    import torch
+
+    tensor = torch.from_dlpack(a._storage)
+    return tensor.requires_grad_(a.requires_grad if requires_grad is None else requires_grad)
+
+
+def to_jax(warp_array: array) -> Any:
+    import jax
+
+    return jax.dlpack.from_dlpack(warp_array._storage)
+
+
+def dtype_from_numpy(numpy_dtype: Any) -> Any:
+    return element_type(np.dtype(numpy_dtype))
+
+
+def dtype_to_numpy(warp_dtype: Any) -> Any:
+    return layout_of(element_type(warp_dtype)).base.type
+
+
+def dtype_from_torch(torch_dtype: Any) -> Any:
+    return element_type(str(torch_dtype).removeprefix("torch."))
+
+
+def dtype_to_torch(warp_dtype: Any) -> Any:
+    import torch
+
+    return getattr(torch, layout_of(element_type(warp_dtype)).base.name)
+
+
+def device_from_torch(torch_device: Any) -> Device:
+    return get_device(str(torch_device))
+
+
+def device_to_torch(warp_device: Device | str | None) -> str:
+    """An emulated device's memory is the host's."""
+    device = get_device(warp_device)
+    return device.alias if device.is_cuda and _core.Device(device.ordinal).is_gpu else cpu.alias
+
+
+def stream_from_torch(stream_or_device: Any = None) -> Stream:
+    import torch
+
+    given = stream_or_device
+    stream = given if isinstance(given, torch.cuda.Stream) else torch.cuda.current_stream(given)
+    return Stream(get_cuda_device(stream.device.index), cuda_stream=stream.cuda_stream, owner=stream)
+
+
+def stream_to_torch(stream_or_device: Stream | Device | str | None = None) -> Any:
+    import torch
+
+    stream = stream_or_device if isinstance(stream_or_device, Stream) else get_stream(stream_or_device)
+    if not stream.cuda_stream:
+        return torch.cuda.default_stream(stream.device.alias)
+    made = torch.cuda.ExternalStream(stream.cuda_stream, stream.device.alias)
+    made._warp_stream = stream  # keeps it from being handed out again
+    return made

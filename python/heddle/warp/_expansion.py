@@ -1,0 +1,124 @@
+"""Compiles a function anew, with each value that `_static` wants settled in a closure cell of its own."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import copy
+import functools
+from types import CellType, CodeType, FunctionType
+from typing import Any
+
+from heddle.warp._static import static
+
+
+@functools.lru_cache(maxsize=4)
+def _definitions(source: str) -> dict[tuple[str, int], ast.FunctionDef]:
+    try:
+        nodes = [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.FunctionDef)]
+    except SyntaxError:
+        return {}
+    return {(node.name, min(part.lineno for part in [node, *node.decorator_list])): node for node in nodes}
+
+
+def _names_in(node: ast.AST) -> set[str]:
+    return {part.id for part in ast.walk(node) if isinstance(part, ast.Name)}
+
+
+class _Expander(ast.NodeTransformer):
+    def __init__(self, function: FunctionType) -> None:
+        self.code = function.__code__
+        self.cells = dict(zip(self.code.co_freevars, function.__closure__ or (), strict=True))
+        self.scope = dict(function.__globals__)
+        for name, cell in self.cells.items():
+            with contextlib.suppress(ValueError):
+                self.scope[name] = cell.cell_contents
+        self.unknown = {*self.code.co_varnames, *self.code.co_cellvars}
+
+    def evaluate(self, node: ast.expr) -> Any:
+        return eval(compile(ast.Expression(node), self.code.co_filename, "eval"), self.scope)
+
+    def is_known(self, node: ast.AST) -> bool:
+        own = {part.target for part in ast.walk(node) if isinstance(part, ast.comprehension)}
+        return not (_names_in(node) - {name for part in own for name in _names_in(part)}) & self.unknown
+
+    def settled(self, value: Any, place: ast.AST) -> ast.Name:
+        name = f"<static {len(self.cells)}>"
+        self.cells[name], self.scope[name] = CellType(value), value
+        return ast.copy_location(ast.Name(name, ast.Load()), place)
+
+    def is_static(self, node: ast.AST) -> bool:
+        if not isinstance(node, ast.Call) or len(node.args) != 1 or not self.is_known(node.func):
+            return False
+        if isinstance(node.func, ast.Attribute):
+            return node.func.attr == "static" and self.evaluate(node.func) is static
+        return isinstance(node.func, ast.Name) and self.scope.get(node.func.id) is static
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        if self.is_static(node) and self.is_known(node):
+            return self.settled(self.evaluate(node.args[0]), node)
+        return self.generic_visit(node)
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        self.generic_visit(node)
+        if isinstance(node.op, (ast.Div, ast.FloorDiv, ast.Mod)) and not _names_in(node):
+            left = self.evaluate(node.left)
+            if not isinstance(node.op, ast.Div) or isinstance(left, int):
+                node.left = self.settled(left, node.left)
+        return node
+
+    def statements(self, body: list[ast.stmt], place: ast.AST) -> list[ast.stmt]:
+        block = ast.Module(copy.deepcopy(body), [])
+        self.generic_visit(block)
+        return block.body or [ast.copy_location(ast.Pass(), place)]
+
+    def visit_If(self, node: ast.If) -> Any:
+        """What the dead side would evaluate may not exist."""
+        if self.is_static(node.test) and self.is_known(node.test):
+            return self.statements(node.body if self.evaluate(node.test) else node.orelse, node)
+        return self.generic_visit(node)
+
+    def visit_For(self, node: ast.For) -> Any:
+        """A loop is written out if a static expression needs its variable."""
+        inside = [part for statement in node.body for part in ast.walk(statement)]
+        name = node.target.id if isinstance(node.target, ast.Name) else ""
+        if (
+            not any(self.is_static(part) and name in _names_in(part) for part in inside)
+            or any(isinstance(part, (ast.Break, ast.Continue)) for part in inside)
+            or not self.is_known(node.iter)
+        ):
+            return self.generic_visit(node)
+        turns = []
+        for value in self.evaluate(node.iter):
+            self.unknown.discard(name)
+            self.scope[name] = value
+            turns.append(ast.copy_location(ast.Assign([node.target], self.settled(value, node)), node))
+            turns += self.statements(node.body, node)  # type: ignore[arg-type]
+        self.unknown.add(name)
+        return turns + self.statements(node.orelse, node)
+
+
+def _inner_code(code: CodeType) -> CodeType:
+    return next(constant for constant in code.co_consts if isinstance(constant, CodeType))
+
+
+def expanded(function: FunctionType, source: str) -> tuple[CodeType, tuple[CellType, ...]] | None:
+    """The new code and its closure, or None if the source does not have the function."""
+    code = function.__code__
+    found = _definitions(source).get((code.co_name, code.co_firstlineno))
+    if found is None:
+        return None
+    expander = _Expander(function)
+    inner = copy.copy(found)
+    inner.body, inner.decorator_list, inner.returns = expander.statements(found.body, found), [], None
+    inner.name, inner.args = "<kernel>", copy.deepcopy(found.args)
+    inner.args.defaults, inner.args.kw_defaults = [], [None] * len(inner.args.kwonlyargs)
+    for parameter in ast.walk(inner.args):
+        if isinstance(parameter, ast.arg):
+            parameter.annotation = None
+
+    module = ast.parse("def outer(): pass")
+    outer: Any = module.body[0]
+    outer.args.args, outer.body = [ast.arg(name) for name in expander.cells], [inner]
+    made = _inner_code(_inner_code(compile(ast.fix_missing_locations(module), code.co_filename, "exec")))
+    return made.replace(co_name=code.co_name), tuple(expander.cells[name] for name in made.co_freevars)

@@ -1,0 +1,173 @@
+"""`wp.kernel` and `wp.func`."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable
+from types import FrameType, FunctionType
+from typing import Any
+
+from heddle import _core
+from heddle.library._warp.primitives import Dialect
+from heddle.warp import config
+from heddle.warp._annotations import described, evaluated, is_reference, read_annotations
+from heddle.warp._arrays import array
+from heddle.warp._static import for_compiler
+from heddle.warp._types import capsule_of, type_of
+
+_MOST_REFERENCES = 64
+_MODULE_OPTIONS = {
+    "fast_math": False,
+    "fuse_fp": True,
+    "mode": None,
+    "lineinfo": False,
+    "enable_backward": True,
+}
+_options_by_module: dict[str, dict[str, Any]] = {}
+
+
+def _options_of(module: Any, frame: FrameType) -> dict[str, Any]:
+    name = getattr(module, "__name__", module) or frame.f_globals.get("__name__", "")
+    return _options_by_module.setdefault(name, dict(_MODULE_OPTIONS))
+
+
+def set_module_options(options: dict[str, Any], module: Any = None) -> None:
+    """For the module's later kernels. `fast_math`, `fuse_fp`, `lineinfo` and `mode` have an effect."""
+    _options_of(module, sys._getframe(1)).update(options)
+
+
+def get_module_options(module: Any = None) -> dict[str, Any]:
+    return _options_of(module, sys._getframe(1))
+
+
+def _parameters(function: Any) -> tuple[str, ...]:
+    if not isinstance(function, FunctionType):
+        raise TypeError(f"wp.kernel and wp.func take a Python function, not {function!r}")
+    code = function.__code__
+    return code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+
+
+class Kernel:
+    """A function for wp.launch. It is compiled at its first launch with each list of types."""
+
+    __slots__ = ("__dict__", "__weakref__", "_plan")
+
+    def __init__(self, func: Any, key: str | None = None, options: Any = None, **ignored: Any) -> None:
+        self._prepare(func, key, options, sys._getframe(1))
+
+    def _prepare(self, function: Any, key: str | None, options: Any, frame: FrameType) -> None:
+        names = _parameters(function)
+        if function.__code__.co_kwonlyargcount:
+            raise TypeError(
+                f"a launch passes arguments in order, so {function.__name__} cannot need keywords"
+            )
+        kinds = read_annotations(function, frame, strict=True)
+        self.func, self.key = function, key or function.__name__
+        self.options = get_module_options(function.__module__) | (options or {})
+        self.__name__, self.__qualname__ = function.__name__, function.__qualname__
+        self.__module__, self.__doc__ = function.__module__, function.__doc__
+        compiled: Any = for_compiler(function)
+        compiled._heddle_warp = Dialect(takes_dim=True)
+        core = _core.Kernel(
+            compiled,
+            debug=(self.options["mode"] or config.mode) == "debug",
+            fastmath=self.options["fast_math"],
+            fma=self.options["fuse_fp"],
+            lineinfo=self.options["lineinfo"] or config.lineinfo,
+        )
+        types = tuple(capsule_of(kinds.get(name, Any)) for name in names)
+        self._plan = (core, self.key, types, names, function.__defaults__ or ())
+
+    def __repr__(self) -> str:
+        return f"<Warp kernel {self.key}>"
+
+    def __reduce__(self) -> str:
+        return self.__qualname__
+
+    def __call__(self, *args: Any, **kwargs: Any) -> None:
+        raise RuntimeError(f"{self.key} is a kernel: run it with wp.launch")
+
+
+def kernel(f: Any = None, *, name: str | None = None, module_options: Any = None, **ignored: Any) -> Any:
+    """Makes a kernel of a function whose parameters are annotated with Warp's types."""
+
+    def decorate(function: Any, depth: int = 1) -> Kernel:
+        made = Kernel.__new__(Kernel)
+        made._prepare(function, name, module_options, sys._getframe(depth))
+        return made
+
+    return decorate if f is None else decorate(f, 2)
+
+
+def overload(kernel: Any, arg_types: Any = None) -> Kernel:
+    """A generic kernel with these types, in a list or by name. No launch needs this."""
+    if isinstance(kernel, FunctionType):  # a stub, which stands for the kernel of its name
+        frame = sys._getframe(1)
+        kernel = frame.f_locals.get(kernel.__name__, frame.f_globals.get(kernel.__name__))
+    if not isinstance(kernel, Kernel):
+        raise TypeError("wp.overload needs a kernel, or a stub with a kernel's name")
+    if arg_types is None:
+        return kernel
+    core, key, types, names, defaults = kernel._plan
+    given = arg_types if isinstance(arg_types, dict) else dict(zip(names, arg_types, strict=True))
+    made = Kernel.__new__(Kernel)
+    vars(made).update(vars(kernel))
+    types = tuple(
+        capsule_of(described(given[n])) if n in given else t for n, t in zip(names, types, strict=True)
+    )
+    made._plan = (core, key, types, names, defaults)
+    return made
+
+
+class Function:
+    """A function for kernels of any front, with its overloads. Called from Python, it is interpreted."""
+
+    def __init__(self, func: Any, frame: FrameType, name: str | None = None) -> None:
+        names = _parameters(func)
+        kinds = read_annotations(func, frame, strict=False)
+        changed = [names.index(n) for n, given in evaluated(func, frame).items() if is_reference(given)]
+        if max(changed, default=0) >= _MOST_REFERENCES:
+            raise TypeError(f"only the first {_MOST_REFERENCES} parameters can be a wp.ref")
+        functools.update_wrapper(self, func)
+        self.func, self.key = func, name or func.__name__
+        self._types = tuple(capsule_of(kinds.get(name, Any)) for name in names)
+
+        earlier = frame.f_locals.get(func.__name__)
+        same_name = isinstance(earlier, Function) and earlier.func.__qualname__ == func.__qualname__
+        self._earlier: Function | None = earlier if same_name else None
+        while self._earlier and self._earlier._types == self._types:
+            self._earlier = self._earlier._earlier
+        self.py_func: Any = for_compiler(func)
+        self.py_func._heddle_warp = Dialect(
+            self._types, sum(1 << index for index in changed), self._earlier and self._earlier.py_func
+        )
+
+    def __repr__(self) -> str:
+        return f"<Warp function {self.key}>"
+
+    def _takes(self, args: tuple[Any, ...], count: int) -> bool:
+        if not len(self._types) - len(self.func.__defaults__ or ()) <= count <= len(self._types):
+            return False
+        given = (capsule_of(arg if isinstance(arg, array) else type_of(arg)) for arg in args)
+        return all(map(_core._warp_type_matches, self._types, given))
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        chosen: Function | None = self
+        while self._earlier and chosen and not chosen._takes(args, len(args) + len(kwargs)):
+            chosen = chosen._earlier
+        if chosen is None:
+            raise TypeError(f"no overload of {self.key} takes {tuple(type(arg).__name__ for arg in args)}")
+        return chosen.func(*args, **kwargs)
+
+
+def func(f: Callable[..., Any] | None = None, *, name: str | None = None, module: Any = None) -> Any:
+    """Makes a function for kernels to call. Several of one name, in one scope, are its overloads."""
+    if f is None:
+        return lambda function: Function(function, sys._getframe(1), name)
+    return Function(f, sys._getframe(1), name)
+
+
+def constant(x: Any) -> Any:
+    """Its argument: a kernel takes any global as a constant."""
+    return x

@@ -1,0 +1,117 @@
+"""Launches that are kept for later: one, or a captured graph of them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+from heddle import _core
+from heddle.warp._devices import Device, Stream, capturing, get_device, get_stream
+
+
+class Graph:
+    """Keeps its launches' arrays alive."""
+
+    def __init__(self, stream: Stream) -> None:
+        self.device = stream.device
+        self._recording = _core.Recording(stream._native)
+
+
+def capture_begin(
+    device: Device | str | None = None,
+    stream: Stream | None = None,
+    force_module_load: bool | None = None,
+    external: bool = False,
+    **ignored: Any,
+) -> None:
+    """From now on the stream's launches, copies and fills are recorded, and do not run."""
+    if external:
+        raise NotImplementedError("heddle cannot add to a capture that another library began")
+    stream = stream or get_stream(device)
+    if stream.is_capturing:
+        raise RuntimeError("the stream is in a capture already")
+    graph = capturing[stream] = Graph(stream)
+    stream._recording = graph._recording
+
+
+def capture_end(device: Device | str | None = None, stream: Stream | None = None) -> Graph:
+    graph: Graph | None = capturing.get(stream or get_stream(device))
+    if graph is None:
+        raise RuntimeError("the stream is in no capture")
+    for member in [member for member in capturing if capturing[member] is graph]:
+        member._recording = None
+        del capturing[member]
+    graph._recording.finish()
+    return graph
+
+
+def capture_launch(graph: Graph, stream: Stream | None = None) -> None:
+    stream = stream or graph.device.stream
+    if stream.device is not graph.device:
+        raise RuntimeError(f"the graph is on device {graph.device}, but the stream is on {stream.device}")
+    if stream._recording is not None:
+        stream._recording.extend(graph._recording)
+    else:
+        graph._recording.launch(stream._native)
+
+
+class ScopedCapture:
+    """Captures the block's work as its `graph`."""
+
+    def __init__(
+        self, device: Device | str | None = None, stream: Stream | None = None, *args: Any, **options: Any
+    ) -> None:
+        self.device, self.stream, self._rest = device, stream, (args, options)
+        self.graph: Any = None
+
+    def __enter__(self) -> Self:
+        self._stream = self.stream or get_stream(self.device)
+        capture_begin(None, self._stream, *self._rest[0], **self._rest[1])
+        return self
+
+    def __exit__(self, failure: object, *details: object) -> None:
+        graph = capture_end(stream=self._stream)
+        self.graph = None if failure else graph
+
+
+class Launch:
+    """What wp.launch gives with record_cmd=True."""
+
+    def __init__(
+        self,
+        kernel: Any,
+        dim: Any,
+        inputs: Sequence[Any] | None = None,
+        outputs: Sequence[Any] | None = None,
+        adj_inputs: object = None,
+        adj_outputs: object = None,
+        device: Device | str | None = None,
+        stream: Stream | None = None,
+        *unused: Any,
+        block_dim: int = 256,
+        **ignored: Any,
+    ) -> None:
+        self.kernel, self.dim, self.block_dim = kernel, dim, block_dim
+        self.params = [*(inputs or ()), *(outputs or ())]
+        self.device = stream.device if stream else get_device(device)
+
+    def set_dim(self, dim: Any) -> None:
+        self.dim = dim
+
+    def set_param_at_index(self, index: int, value: Any) -> None:
+        self.params += [None] * (index + 1 - len(self.params))
+        self.params[index] = value
+
+    def set_param_by_name(self, name: str, value: Any) -> None:
+        names = self.kernel.func.__code__.co_varnames[: self.kernel.func.__code__.co_argcount]
+        if name not in names:
+            raise ValueError(f"{self.kernel.key} has no parameter {name!r}")
+        self.set_param_at_index(names.index(name), value)
+
+    def set_params(self, values: Sequence[Any]) -> None:
+        self.params[: len(values)] = values
+
+    def launch(self, stream: Stream | None = None) -> None:
+        _core.launch(
+            self.kernel, self.dim, self.params, device=self.device, stream=stream, block_dim=self.block_dim
+        )

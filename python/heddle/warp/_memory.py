@@ -1,0 +1,97 @@
+"""What lies under a Warp array: NumPy's array on "cpu", and elsewhere heddle's.
+
+The numbers of a vector or a matrix are its last axes, which is also how every other library sees them.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from heddle import _core, cuda
+from heddle.warp._devices import Device, Stream, cpu, get_cuda_device
+
+_DLPACK_HOST, _DLPACK_PINNED = 1, 3
+
+
+def allocate(shape: tuple[int, ...], dtype: np.dtype[Any], device: Device, pinned: bool) -> Any:
+    if device.is_cpu:
+        return (cuda.mapped_array if pinned else np.empty)(shape + dtype.shape, dtype.base)
+    storage = _core.device_array(shape, dtype, stream=device.stream._native)
+    storage.stream = 0
+    return storage
+
+
+def adopt(source: Any) -> Any:
+    """Any library's array, with no copy; or None for what is no array."""
+    if isinstance(source, (np.ndarray, _core.DeviceNDArray)):
+        return source
+    if hasattr(type(source), "_storage") and hasattr(source, "device"):
+        return source._storage
+    if hasattr(type(source), "_heddle_array"):
+        return source._heddle_array
+    source = source.detach() if getattr(source, "requires_grad", False) else source
+    if hasattr(source, "__dlpack_device__"):
+        on_host = source.__dlpack_device__()[0] in (_DLPACK_HOST, _DLPACK_PINNED)
+        return np.from_dlpack(source) if on_host else _core.as_cuda_array(source)
+    return _core.as_cuda_array(source) if hasattr(source, "__cuda_array_interface__") else None
+
+
+def device_of(storage: Any) -> Device:
+    return cpu if isinstance(storage, np.ndarray) else get_cuda_device(storage._device_id)
+
+
+class _Address:
+    def __init__(self, interface: dict[str, Any], owner: object) -> None:
+        self.__array_interface__, self.owner = interface, owner
+
+
+def at_address(
+    address: int, shape: tuple[int, ...], strides: Any, dtype: np.dtype[Any], device: Device, owner: object
+) -> Any:
+    inner = np.empty(dtype.shape, dtype.base)
+    interface = inner.__array_interface__ | {
+        "shape": shape + dtype.shape,
+        "strides": strides and tuple(strides) + inner.strides,
+        "data": (address, False),
+    }
+    if device.is_cuda:
+        with cuda.gpus[device.ordinal]:
+            return _core.from_cuda_array_interface(interface, owner)
+    if not address and all(shape):
+        raise ValueError("an array that is not empty cannot lie at the address 0")
+    return np.asarray(_Address(interface, owner)).view(dtype.base) if address else np.empty(shape, dtype)
+
+
+def as_emulated(storage: Any) -> Any:
+    """An emulated device reaches the host's memory, so other fronts' kernels need no copy of it."""
+    if not isinstance(storage, np.ndarray) or _core.Device(0).is_gpu:
+        return storage
+    return _core.from_cuda_array_interface(storage.__array_interface__, storage)
+
+
+def is_contiguous(storage: Any) -> bool:
+    return bool(storage.flags["C_CONTIGUOUS"])
+
+
+def transfer(to: Any, source: Any, stream: Stream) -> None:
+    """Copies between any two of one shape and dtype, in the order of `stream`, which may be any device's."""
+    home = device_of(source if isinstance(to, np.ndarray) else to)
+    if home.is_cpu:
+        to[...] = source
+        return
+    worker = stream if stream.device is home else home.stream
+    others = {stream, *(device.stream for device in {device_of(source)} - {stream.device, home, cpu})} - {
+        worker
+    }
+    for other in others:
+        worker.wait_stream(other)
+    if isinstance(to, np.ndarray):
+        source.copy_to_host(to.view(np.ndarray), worker._native)
+    else:
+        to.copy_to_device(
+            source.view(np.ndarray) if isinstance(source, np.ndarray) else source, worker._native
+        )
+    for other in others:
+        other.wait_stream(worker)

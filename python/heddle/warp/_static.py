@@ -1,0 +1,42 @@
+"""The two things that need a function's source.
+
+`wp.static` evaluates any Python as the function is defined. And CPython works out `7 / 2` or `-7 % 2` before
+there is bytecode, where Warp's arithmetic gives another number.
+"""
+
+from __future__ import annotations
+
+import linecache
+import re
+from types import FunctionType
+
+from heddle.library._warp.primitives import Primitive
+
+static = Primitive("warp.static", lambda expr: expr)
+
+_MAY_BE_FOLDED = re.compile(
+    r"(?<![\w.])\d+[\s)]*/[\s(+-]*\d+(?![\w.])|(?<!\w)[\d.]+[\s)]*(//|%)[\s(+-]*[\d.]"
+)
+
+
+def _mentions_static(function: FunctionType) -> bool:
+    code = function.__code__
+    names = (*code.co_names, *code.co_freevars)
+    return "static" in names or any(function.__globals__.get(name) is static for name in names)
+
+
+def for_compiler(function: FunctionType) -> FunctionType:
+    """A copy of the function, with these settled if it has any and its source is at hand."""
+    code = function.__code__
+    lines = linecache.getlines(code.co_filename, function.__globals__)
+    last = max((line for *_, line in code.co_lines() if line), default=0)
+    closure = function.__closure__
+    if _mentions_static(function) or _MAY_BE_FOLDED.search("".join(lines[code.co_firstlineno - 1 : last])):
+        from heddle.warp._expansion import expanded
+
+        linecache.checkcache(code.co_filename)
+        source = "".join(linecache.getlines(code.co_filename, function.__globals__))
+        code, closure = expanded(function, source) or (code, closure)
+    copy = FunctionType(code, function.__globals__, function.__name__, function.__defaults__, closure)
+    copy.__kwdefaults__ = function.__kwdefaults__
+    return copy

@@ -1,0 +1,103 @@
+"""`wp.struct`."""
+
+from __future__ import annotations
+
+import copy
+import sys
+from typing import Any, ClassVar
+
+import numpy as np
+
+from heddle import _core
+from heddle.warp._annotations import read_annotations
+from heddle.warp._arrays import array
+from heddle.warp._types import Shaped, capsule_of, layout_of, to_python, type_name
+
+
+class Struct:
+    """Takes its fields, in order or by name. The rest are zeros, and None for an array."""
+
+    __slots__ = ("_storage",)
+    _heddle_type: ClassVar[object]
+    _layout: ClassVar[np.dtype[Any] | None]
+    _kinds: ClassVar[dict[str, Any]]
+
+    def __init__(self, *args: Any, **named: Any) -> None:
+        self._storage = [None if isinstance(kind, array) else kind() for kind in self._kinds.values()]
+        if len(args) > len(self._kinds):
+            raise TypeError(f"{type(self).__name__} has {len(self._kinds)} fields, but got {len(args)}")
+        for name, value in [*zip(self._kinds, args, strict=False), *named.items()]:
+            setattr(self, name, value)
+
+    def __repr__(self) -> str:
+        return (
+            f"{type(self).__name__}({', '.join(f'{name}={getattr(self, name)!r}' for name in self._kinds)})"
+        )
+
+    def __copy__(self) -> Struct:
+        return type(self)(*self._storage)
+
+    @classmethod
+    def numpy_dtype(cls) -> np.dtype[Any]:
+        return layout_of(cls)
+
+    def numpy_value(self) -> tuple[Any, ...]:
+        return tuple(value.numpy_value() if isinstance(value, Struct) else value for value in self._storage)
+
+    @classmethod
+    def _from_record(cls, record: Any) -> Struct:
+        kinds = cls._kinds.items()
+        return cls(*(getattr(kind, "_from_record", kind)(record[name]) for name, kind in kinds))
+
+
+def _converted(name: str, kind: Any, value: Any) -> Any:
+    if isinstance(kind, array):
+        fits = not isinstance(value, array) or _core._warp_type_matches(kind._heddle_type, value._heddle_type)
+        if fits and not isinstance(value, (list, tuple, int, float, str)):
+            return value
+    elif issubclass(kind, Struct):
+        if type(value) is kind:
+            return copy.copy(value)
+    elif value is None:
+        return kind()
+    elif issubclass(kind, Shaped) or isinstance(value, (int, np.integer, np.bool_)):
+        return kind(value)
+    elif isinstance(value, (float, np.floating)) and not issubclass(kind, np.integer):
+        return kind(value)
+    raise TypeError(f"the field {name!r} is {type_name(kind)}, and cannot take {value!r}")
+
+
+def _field(index: int, name: str, kind: Any) -> property:
+    def set_field(self: Struct, value: Any) -> None:
+        self._storage[index] = _converted(name, kind, value)
+
+    return property(lambda self: to_python(self._storage[index]), set_field)
+
+
+def _is_generic(kind: Any) -> bool:
+    if isinstance(kind, array):
+        return not kind.ndim or _is_generic(kind.dtype)
+    return kind is Any or not isinstance(kind, type) or (issubclass(kind, Shaped) and kind._layout is None)
+
+
+def struct(cls: type) -> Any:
+    """Makes a type of a class's annotated fields. Kernels pass it by value, and an array can hold it."""
+    kinds = read_annotations(cls, sys._getframe(1), strict=True)
+    if not kinds or any(map(_is_generic, kinds.values())):
+        raise TypeError(f"the struct {cls.__name__} needs at least one field, and a definite type for each")
+    holds_arrays = any(isinstance(k, array) or getattr(k, "_layout", ()) is None for k in kinds.values())
+    layout = None if holds_arrays else np.dtype([(n, layout_of(k)) for n, k in kinds.items()], align=True)
+    fields = tuple(
+        (name, capsule_of(kind), layout.fields[name][1] if layout and layout.fields else 0)
+        for name, kind in kinds.items()
+    )
+    members = {name: value for name, value in vars(cls).items() if name not in ("__dict__", "__weakref__")}
+    members |= {name: _field(index, name, kind) for index, (name, kind) in enumerate(kinds.items())}
+    members |= {
+        "__slots__": (),
+        "__qualname__": cls.__qualname__,
+        "_heddle_type": _core._warp_type("struct", (cls.__name__, layout.itemsize if layout else 0, fields)),
+        "_layout": layout,
+        "_kinds": kinds,
+    }
+    return type(cls.__name__, (Struct,), members)

@@ -1,0 +1,51 @@
+"""`wp.ScopedTimer`."""
+
+from __future__ import annotations
+
+import builtins
+import time
+from typing import Any, ClassVar, Self
+
+from heddle.warp import _devices
+
+
+class ScopedTimer:
+    """Prints how long its block took, and keeps that as `elapsed`, in milliseconds."""
+
+    enabled: ClassVar[bool] = True
+    _depth: ClassVar[int] = 0
+
+    def __init__(
+        self,
+        name: str,
+        active: bool = True,
+        print: bool = True,
+        detailed: bool = False,
+        dict: builtins.dict[str, list[float]] | None = None,
+        use_nvtx: bool = False,
+        color: Any = None,
+        synchronize: bool = False,
+        **ignored: Any,
+    ) -> None:
+        self.name, self.active, self.print = name, active and self.enabled, print
+        self.dict, self.synchronize, self.elapsed, self.extra_msg = dict, synchronize, 0.0, ""
+
+    def __enter__(self) -> Self:
+        if self.active:
+            if self.synchronize:
+                _devices.synchronize()
+            ScopedTimer._depth += self.print
+            self._start = time.perf_counter()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if not self.active:
+            return
+        ScopedTimer._depth -= self.print
+        if self.synchronize:
+            _devices.synchronize()
+        self.elapsed = (time.perf_counter() - self._start) * 1000
+        if self.dict is not None:
+            self.dict.setdefault(self.name, []).append(self.elapsed)
+        if self.print:
+            print(f"{'    ' * self._depth}{self.name} took {self.elapsed:.2f} ms {self.extra_msg}".rstrip())

@@ -1,0 +1,276 @@
+"""Warp's types, and its vectors, matrices, quaternions and transforms on the host. Its scalars are NumPy's."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from heddle import _core
+from heddle.library import _warp as library
+
+Int, Float, Scalar = TypeVar("Int"), TypeVar("Float"), TypeVar("Scalar")
+_WILDCARDS: dict[object, str] = {Any: "", Int: "iu", Float: "f", Scalar: "iuf"}
+_PYTHONS: dict[object, type] = {int: np.int32, float: np.float32, bool: np.bool_}
+SUFFIXES = dict(
+    zip("b s i l ub us ui ul h f d".split(), [np.dtype(code).type for code in "bhilBHILefd"], strict=True)
+)
+_MOST_NUMBERS = 2000
+
+
+def element_type(given: Any) -> Any:
+    """The one spelling of what an array can hold, or of a wildcard."""
+    if isinstance(given, TypeVar):
+        return given if given in _WILDCARDS else Any
+    if given is Any or (isinstance(given, type) and hasattr(given, "_layout")):
+        return given
+    if isinstance(given, type) and given in _PYTHONS:
+        return _PYTHONS[given]
+    if isinstance(given, (np.dtype, str)) or (isinstance(given, type) and issubclass(given, np.generic)):
+        dtype = np.dtype(given)
+        if (dtype.kind in "biuf" and dtype.itemsize <= 8) or dtype.name == "bfloat16":
+            return np.dtype(dtype.name).type
+    raise TypeError(f"{given!r} is not one of Warp's types: use a scalar, a vector or its kin, or a struct")
+
+
+@functools.cache
+def _plain_capsule(dtype: Any) -> object:
+    if dtype in _WILDCARDS:
+        return _core._warp_type("wildcard", (_WILDCARDS[dtype],))
+    return _core._warp_type("scalar", (np.dtype(dtype).name,))
+
+
+def capsule_of(described: Any) -> object:
+    """The compiler's type for an element type, or for an array."""
+    return getattr(described, "_heddle_type", None) or _plain_capsule(described)
+
+
+def layout_of(dtype: Any) -> np.dtype[Any]:
+    """NumPy's dtype for one element. That of a vector or a matrix has axes of its own."""
+    if dtype in _WILDCARDS or getattr(dtype, "_layout", ()) is None:
+        raise TypeError(f"an array cannot hold {type_name(dtype)}, which is generic or holds an array")
+    layout: np.dtype[Any] = dtype._layout if hasattr(dtype, "_layout") else np.dtype(dtype)
+    return layout
+
+
+def type_name(dtype: Any) -> str:
+    return getattr(dtype, "__name__", None) or repr(dtype)
+
+
+def type_of(value: Any) -> Any:
+    """Python's own numbers have 32 bits."""
+    return element_type(int if isinstance(value, int) and not isinstance(value, bool) else type(value))
+
+
+class _InLibrary(threading.local):
+    """The library computes on NumPy's scalars, which round as a kernel does. Programs get Python's."""
+
+    active = False
+
+
+_in_library = _InLibrary()
+
+
+def to_python(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(map(to_python, value))
+    return value.item() if isinstance(value, (np.float32, np.int32, np.bool_)) else value
+
+
+def _to_library(value: Any, real: type) -> Any:
+    if type(value) is int:
+        return np.int32((value + 2**31) % 2**32 - 2**31)
+    return real(value) if type(value) is float else _PYTHONS.get(type(value), lambda same: same)(value)
+
+
+def run_on_host(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """Calls a function of the library. A Python float has 32 bits, unless another argument has 64."""
+    if _in_library.active:
+        return function(*args, **kwargs)
+    wide = any(getattr(arg, "dtype", None) == np.float64 for arg in args)
+    real = np.float64 if wide else np.float32
+    _in_library.active = True
+    try:
+        with np.errstate(all="ignore"):
+            named = {
+                name: element_type(value) if name == "dtype" else _to_library(value, real)
+                for name, value in kwargs.items()
+            }
+            given = (element_type(arg) if isinstance(arg, type) else _to_library(arg, real) for arg in args)
+            return to_python(function(*given, **named))
+    finally:
+        _in_library.active = False
+
+
+def _operator(name: str, reflected: bool = False) -> Callable[..., Any]:
+    def method(*operands: Any) -> Any:
+        if not isinstance(operands[-1], (Shaped, int, float, np.generic)):
+            return NotImplemented
+        return run_on_host(getattr(library, name), *(operands[::-1] if reflected else operands))
+
+    return method
+
+
+def _component(index: int) -> Any:
+    def check(self: Shaped) -> int:
+        if self._form not in ("vector", "quaternion") or index >= len(self):
+            raise AttributeError(f"{type(self).__name__} has no attribute {'xyzw'[index]!r}")
+        return index
+
+    return property(lambda self: self[check(self)], lambda self, value: self.__setitem__(check(self), value))
+
+
+def _numbers_in(value: Any) -> Iterator[Any]:
+    if isinstance(value, (Shaped, np.ndarray)):
+        yield from np.asarray(value).flat
+    elif isinstance(value, (str, bytes)) or value is None:
+        raise TypeError(f"{value!r} is not a number")
+    elif hasattr(value, "__len__"):
+        for item in value:
+            yield from _numbers_in(item)
+    else:
+        yield value
+
+
+class Shaped:
+    """Takes its numbers, in any grouping; one number to fill it with; or none, for zeros."""
+
+    __slots__ = ("_storage",)
+    __array_priority__ = 1  # so that NumPy's scalars leave `2 * v` to us
+    _heddle_type: ClassVar[object]
+    _form: ClassVar[str]
+    _layout: ClassVar[np.dtype[Any] | None]
+    dtype: ClassVar[Any]
+    shape: ClassVar[tuple[int, ...]]
+
+    def __init__(self, *args: Any, **named: Any) -> None:
+        if self._layout is None:
+            raise TypeError(f"{type(self).__name__} is generic, and only for annotations")
+        if self._form == "matrix" and len(args) == 3 and getattr(args[1], "_form", "") == "quaternion":
+            args = (run_on_host(library._matrix_of, type(self), *args),)
+        elif self._form == "transform" and (named or sum(1 for _ in _numbers_in(args)) in (0, 3)):
+            args = (library._transform_of(type(self), *args, **named),)
+        elif named:
+            args = (library._vector_of(type(self), *args, **named),)
+        numbers = list(_numbers_in(args)) or [0]
+        self._storage: NDArray[Any] = np.empty(self.shape, self.dtype)
+        if len(numbers) not in (1, self._storage.size):
+            raise ValueError(
+                f"a {type(self).__name__} has {self._storage.size} numbers, but got {len(numbers)}"
+            )
+        self._storage.reshape(-1)[:] = numbers
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, key: Any) -> Any:
+        found = self._storage[key]
+        if isinstance(found, np.ndarray):
+            return shaped_type("vector" if found.ndim == 1 else "matrix", self.dtype, found.shape)._over(
+                found, key
+            )
+        return found if _in_library.active else to_python(found)
+
+    @classmethod
+    def _over(cls, numbers: NDArray[Any], key: Any) -> Shaped:
+        """A matrix's row is a view, so that `m[i][j] = x` changes the matrix."""
+        made = object.__new__(cls)
+        made._storage = numbers if isinstance(key, (int, np.integer)) else numbers.copy()
+        return made
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self._storage[key] = value
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return self._storage.astype(dtype or self.dtype, copy=copy is not False)
+
+    def __eq__(self, other: Any) -> bool:
+        try:
+            return bool(np.array_equal(self._storage, np.asarray(other, self.dtype)))
+        except (TypeError, ValueError, OverflowError):
+            return NotImplemented
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, (1, self._form, self.dtype.__name__, self._storage.tolist())
+
+    def __str__(self) -> str:
+        return str(self._storage.tolist()).replace("], ", "],\n ")
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self._storage.tolist()})"
+
+    x, y, z, w = map(_component, range(4))
+    __add__, __sub__, __mod__ = _operator("add"), _operator("sub"), _operator("mod")
+    __mul__, __rmul__, __matmul__ = _operator("mul"), _operator("mul", True), _operator("mul")
+    __truediv__, __rtruediv__ = _operator("div"), _operator("div", True)
+    __and__, __or__, __xor__ = _operator("bit_and"), _operator("bit_or"), _operator("bit_xor")
+    __lshift__, __rshift__ = _operator("lshift"), _operator("rshift")
+    __neg__, __pos__, __invert__ = _operator("neg"), _operator("pos"), _operator("invert")
+
+
+class _Transform(Shaped):
+    __slots__ = ()
+
+    @property
+    def p(self) -> Any:
+        return shaped_type("vector", self.dtype, (3,))._over(self._storage[:3], 0)
+
+    @p.setter
+    def p(self, value: Any) -> None:
+        self._storage[:3] = value
+
+    @property
+    def q(self) -> Any:
+        return shaped_type("quaternion", self.dtype, (4,))._over(self._storage[3:], 0)
+
+    @q.setter
+    def q(self, value: Any) -> None:
+        self._storage[3:] = value
+
+
+def _unpickle(version: int, form: str, dtype: str, numbers: list[Any]) -> Shaped:
+    if version != 1:
+        raise ValueError(f"this {form} was pickled by a newer heddle, in format {version}")
+    return shaped_type(form, np.dtype(dtype), np.shape(numbers))(numbers)
+
+
+_shaped_types: dict[tuple[Any, ...], type[Shaped]] = {}
+
+
+def shaped_type(form: str, dtype: Any, shape: tuple[Any, ...]) -> type[Shaped]:
+    """A length of Any or 0 stands for any shape."""
+    if known := _shaped_types.get((form, dtype, shape)):
+        return known
+    dtype = element_type(dtype)
+    shape = tuple(0 if length is Any else operator.index(length) for length in shape)
+    shape = shape if all(shape) else (0,) * len(shape)
+    if hasattr(dtype, "_layout") or min(shape) < 0 or math.prod(shape) > _MOST_NUMBERS:
+        raise ValueError(f"a {form} holds up to {_MOST_NUMBERS} scalars, not {shape} of {type_name(dtype)}")
+    if (form, dtype, shape) not in _shaped_types:
+        stem = {"vector": "vec", "matrix": "mat", "quaternion": "quat"}.get(form, form)
+        lengths = "".join(map(str, shape)) if stem in ("vec", "mat") and shape[0] else ""
+        suffix = next((key for key in SUFFIXES if SUFFIXES[key] is dtype), f"_{type_name(dtype)}")
+        members = {
+            "__slots__": (),
+            "__module__": "heddle.warp",
+            "_heddle_type": _core._warp_type(form, (capsule_of(dtype), *shape)),
+            "_form": form,
+            "_layout": None if dtype in _WILDCARDS or not shape[0] else np.dtype((dtype, shape)),
+            "dtype": dtype,
+            "shape": shape,
+            "_shape_": shape,
+            "_length_": math.prod(shape),
+            "_wp_scalar_type_": dtype,
+        }
+        made = type(stem + lengths + suffix, (_Transform if form == "transform" else Shaped,), members)
+        _shaped_types.setdefault((form, dtype, shape), made)
+    return _shaped_types[form, dtype, shape]

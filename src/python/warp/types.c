@@ -1,0 +1,178 @@
+/* Warp's types as the compiler's, and what a Warp function's decorator says about it. */
+#include "python/warp/warp.h"
+
+#include <string.h>
+
+static const char capsule_name[] = "heddle.type";
+static hd_arena arena;
+struct hd_py_warp_names hd_py_warp_names;
+
+const hd_type *hd_py_warp_type_in(PyObject *capsule)
+{
+    return capsule && PyCapsule_IsValid(capsule, capsule_name) ? PyCapsule_GetPointer(capsule, capsule_name)
+                                                               : NULL;
+}
+
+const hd_type *hd_py_warp_type_of(PyObject *value)
+{
+    if (!_PyType_Lookup(Py_TYPE(value), hd_py_warp_names.type))
+        return NULL;
+    PyObject *capsule = PyObject_GetAttr(value, hd_py_warp_names.type);
+    if (!capsule)
+        PyErr_Clear();
+    const hd_type *type = hd_py_warp_type_in(capsule);
+    Py_XDECREF(capsule);
+    return type;
+}
+
+typedef struct {
+    hd_arena arena;
+    const hd_type *type;
+    PyObject *name;
+} naming;
+
+static void name_type(void *context)
+{
+    naming *n = context;
+    const hd_type *type = n->type;
+    n->name = type->kind != HD_ARRAY
+                  ? PyUnicode_FromString(hd_type_name(&n->arena, type))
+                  : PyUnicode_FromFormat("array(dtype=%s, ndim=%d)", hd_type_name(&n->arena, type->element),
+                                         type->count);
+}
+
+PyObject *hd_py_warp_type_name(const hd_type *type)
+{
+    naming n = {.type = type};
+    hd_error err;
+    hd_status status = hd_arena_run(&n.arena, name_type, &n, &err);
+    hd_arena_free(&n.arena);
+    return status == HD_OK ? n.name : hd_py_raise(&err);
+}
+
+static int read_type(PyObject *capsule, void *type)
+{
+    *(const hd_type **)type = PyCapsule_GetPointer(capsule, capsule_name);
+    return *(const hd_type **)type != NULL;
+}
+
+typedef struct {
+    const char *form;
+    PyObject *details;
+    const hd_type *made; /* NULL if Python raised */
+} making;
+
+static const hd_type *make_struct(PyObject *details)
+{
+    const char *name;
+    long long size;
+    PyObject *given;
+    if (!PyArg_ParseTuple(details, "sLO!", &name, &size, &PyTuple_Type, &given))
+        return NULL;
+    hd_field *fields = HD_NEW(&arena, hd_field, PyTuple_GET_SIZE(given));
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(given); i++) {
+        long long offset;
+        if (!PyArg_ParseTuple(PyTuple_GET_ITEM(given, i), "sO&L", &fields[i].name, read_type, &fields[i].type,
+                              &offset))
+            return NULL;
+        fields[i].name = hd_format(&arena, "%s", fields[i].name);
+        fields[i].offset = offset;
+    }
+    return hd_struct_type(&arena, hd_format(&arena, "%s", name), (int)PyTuple_GET_SIZE(given), fields, size);
+}
+
+static void make(void *context)
+{
+    making *m = context;
+    const hd_type *element;
+    const char *text;
+    int rows, columns = 0;
+    if (strcmp(m->form, "struct") == 0)
+        m->made = make_struct(m->details);
+    else if (strcmp(m->form, "scalar") == 0)
+        m->made = PyArg_ParseTuple(m->details, "s", &text) ? hd_number_type(hd_scalar_named(text)) : NULL;
+    else if (strcmp(m->form, "wildcard") == 0)
+        m->made = PyArg_ParseTuple(m->details, "s", &text) ? hd_wildcard_type(&arena, text) : NULL;
+    else if (PyArg_ParseTuple(m->details, "O&i|i", read_type, &element, &rows, &columns))
+        m->made = strcmp(m->form, "array") == 0 ? hd_array_type(&arena, element, rows, 'A', false)
+                                                : hd_shaped_type(&arena, m->form[0], element, rows, columns);
+}
+
+/* heddle.warp has checked the details. */
+static PyObject *warp_type(PyObject *module, PyObject *args)
+{
+    making m = {0};
+    hd_error err;
+    if (!PyArg_ParseTuple(args, "sO!", &m.form, &PyTuple_Type, &m.details))
+        return NULL;
+    if (hd_arena_run(&arena, make, &m, &err) != HD_OK)
+        return hd_py_raise(&err);
+    return m.made ? PyCapsule_New((void *)m.made, capsule_name, NULL) : NULL;
+}
+
+static PyObject *warp_type_matches(PyObject *module, PyObject *args)
+{
+    const hd_type *pattern, *type;
+    return PyArg_ParseTuple(args, "O&O&", read_type, &pattern, read_type, &type)
+               ? PyBool_FromLong(hd_type_matches(pattern, type))
+               : NULL;
+}
+
+PyMethodDef hd_py_warp_type_makers[] = {
+    {"_warp_type", warp_type, METH_VARARGS, "A capsule around a new type of that form."},
+    {"_warp_type_matches", warp_type_matches, METH_VARARGS, "Whether a pattern stands for a type."},
+    {0},
+};
+
+/* The fields are those of heddle.library._warp.primitives.Dialect. */
+void hd_py_read_dialect(hd_py_reader *reader, PyObject *function, const char *library, hd_code *code)
+{
+    PyObject *said = hd_py_probe(reader, function, "_heddle_warp"), *annotations, *earlier;
+    code->warp = said || strstr(library, "._warp");
+    if (!said)
+        return;
+    unsigned long long references;
+    int takes_dim;
+    if (!PyArg_ParseTuple(said, "O!KOp", &PyTuple_Type, &annotations, &references, &earlier, &takes_dim))
+        hd_py_reader_fail(reader);
+    code->references = references;
+    code->takes_dim = takes_dim;
+    if (PyTuple_GET_SIZE(annotations) != code->parameter_count)
+        return;
+    const hd_type **types = HD_NEW(reader->host.arena, const hd_type *, code->parameter_count);
+    for (int i = 0; i < code->parameter_count; i++)
+        if (!read_type(PyTuple_GET_ITEM(annotations, i), (void *)&types[i]))
+            hd_py_reader_fail(reader);
+    code->annotations = hd_compound_type(reader->host.arena, HD_TUPLE, code->parameter_count, types);
+    code->earlier_overload = PyFunction_Check(earlier) ? earlier : NULL;
+}
+
+/* False for a struct that holds an array. */
+static bool read_constant(hd_py_reader *reader, const hd_type *type, PyObject *object, uint64_t *bits)
+{
+    if (type->kind != HD_STRUCT) {
+        int read = type->kind == HD_ARRAY ? 0 : hd_py_warp_read_numbers(type, object, bits);
+        if (read < 0)
+            hd_py_reader_fail(reader);
+        return read;
+    }
+    for (int i = 0; i < type->count; bits += type->items[i++]->part_count)
+        if (!read_constant(reader, type->items[i], hd_py_get(reader, object, type->names[i]), bits))
+            return false;
+    return true;
+}
+
+hd_literal hd_py_warp_literal(hd_py_reader *reader, PyObject *object)
+{
+    hd_arena *own = reader->host.arena;
+    const hd_type *type =
+        PyType_Check(object)
+            ? hd_py_warp_type_in(_PyType_Lookup((PyTypeObject *)object, hd_py_warp_names.type))
+            : hd_py_warp_type_of(object);
+    if (!type || !hd_is_warp_value(type) || hd_is_pattern(type))
+        return (hd_literal){0};
+    if (PyType_Check(object))
+        return (hd_literal){.type = hd_dtype_type(own, type)};
+    uint64_t *bits = HD_NEW(own, uint64_t, type->part_count);
+    return read_constant(reader, type, object, bits) ? (hd_literal){type, bits} : (hd_literal){0};
+}
