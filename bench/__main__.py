@@ -20,6 +20,7 @@ from bench import (
     throughput,
     ufuncs,
     views,
+    warp,
 )
 from bench.measure import empty_caches
 
@@ -33,6 +34,7 @@ SECTIONS = {
     "arrays": arrays.run,
     "ufuncs": ufuncs.run,
     "views": views.run,
+    "warp": warp.run,
     "checking": checking.run,
     "scaling": scaling.run,
     "memory": memory.run,
@@ -44,7 +46,7 @@ def describe_machine() -> str:
     script = "from heddle import cuda; print(cuda.get_current_device().name)"
     device = subprocess.check_output([sys.executable, "-c", script], text=True).strip()
     installed = {package.name: package.version for package in importlib.metadata.distributions()}
-    peers = [name for name in sorted(installed) if name.startswith(("numpy", "numba", "cupy"))]
+    peers = [name for name in sorted(installed) if name.startswith(("numpy", "numba", "cupy", "warp"))]
     versions = ", ".join(f"{name} {installed[name]}" for name in peers)
     return f"{device}; {len(os.sched_getaffinity(0))} cores; Python {platform.python_version()}, {versions}"
 

@@ -1,14 +1,17 @@
 """Tests that need three devices. test_devices.py runs them, with HEDDLE_DEVICES=3."""
 
+import runpy
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 import heddle
+import heddle.warp as wp
 from heddle import core, cuda
-from support import blank, counting, held_back
+from support import blank, counting, held_back, on_cpu
 
 
 @cuda.jit
@@ -167,3 +170,64 @@ def test_cuda_core_shares_the_current_device_and_copies_between_devices():
         core.DeviceArray.empty(1, "f4", device=core.Device(0), stream=stream)
     with pytest.raises(ValueError, match="belongs to device 2"):
         core.Device(1).allocate(1, stream=stream)
+
+
+@wp.kernel
+def write_slowly(a: wp.array[int], first: int, turns: int):
+    state = wp.rand_init(first)
+    for _ in range(turns):
+        wp.randu(state)
+    a[wp.tid()] = first + wp.tid() + int(state == 0)
+
+
+@wp.kernel
+def keep(log: wp.array2d[int], row: int, a: wp.array[int]):
+    log[row, wp.tid()] = a[wp.tid()]
+
+
+@pytest.mark.parametrize("front", ["numba", "warp"])
+def test_a_thousand_copies_back_and_forth_lose_nothing(front):
+    """Each follows a slow kernel that writes its source, and precedes one that spoils it. Nothing waits."""
+    count, length, turns = 1000, 64, 1 if on_cpu() else 20000
+    streams = [wp.Stream("cuda:0"), wp.Stream("cuda:1")]
+    arrays = [wp.zeros(2 * length, dtype=int, device=stream.device) for stream in streams]
+    logs = [wp.zeros((count // 2, length), dtype=int, device=stream.device) for stream in streams]
+    for n in range(count):
+        here, there = n % 2, 1 - n % 2
+        part = np.s_[::2] if n % 4 < 2 else np.s_[:length]
+        source, target = arrays[here][part], arrays[there][part]
+        wp.launch(write_slowly, length, [source, n * length, turns], stream=streams[here])
+        if front == "warp":
+            with wp.ScopedStream(streams[here], sync_enter=False):
+                wp.copy(target, source, stream=streams[there])
+        else:
+            target._heddle_array.copy_to_device(source, streams[there])
+        wp.launch(write_slowly, length, [source, -length, 0], stream=streams[here])
+        wp.launch(keep, length, [logs[there], n // 2, target], stream=streams[there])
+    arrived = np.stack([logs[1].numpy(), logs[0].numpy()], axis=1).reshape(count, length)
+    assert (arrived != np.arange(count * length).reshape(count, length)).any(axis=1).sum() == 0
+
+
+def test_warp_shares_the_current_cuda_device_and_names_both_devices_in_an_error():
+    with wp.ScopedDevice("cuda:1"):
+        a = wp.ones(4, dtype=int)
+        with wp.ScopedDevice("cpu"):
+            assert cuda.get_current_device().id == 1 and wp.get_device("cuda") == "cuda:1"
+            wp.set_device("cuda:2")
+        assert wp.get_device() == wp.get_cuda_device() == a.device == "cuda:1"
+    assert cuda.get_current_device().id == 0
+    with pytest.raises(RuntimeError, match="on device cuda:1, but the launch is on device cuda:0"):
+        wp.launch(write_slowly, 4, [a, 0, 0], device="cuda:0")
+    assert a[::-1].to("cuda:2").list() == wp.array(a, device="cuda:0").list() == [1] * 4
+    with wp.ScopedCapture("cuda:1") as capture:
+        wp.launch(write_slowly, 4, [a, 5, 0], device="cuda:1")
+    wp.capture_launch(capture.graph)
+    assert a.list() == [5, 6, 7, 8]
+
+
+def test_the_heat_example_gives_on_two_devices_what_it_gives_on_one():
+    heat = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "heat.py"))
+    plate = np.random.default_rng(0).random((41, 300), np.float32)
+    whole = heat["on_one_device"](plate, 50)
+    assert_array_equal(heat["on_two_devices"](plate, 50), whole)
+    assert whole[15:25, 50:250].std() < plate.std() / 5

@@ -1,4 +1,4 @@
-"""Each of Warp's builtins: against the real Warp, on the GPU against the CPU, and on the host against kernels."""
+"""Each of Warp's builtins on the CPU, against the real Warp, against the GPU and against the host."""
 
 import functools
 import importlib.util
@@ -16,7 +16,7 @@ import warp_cases
 from heddle.warp import _builtins
 
 FAMILIES = [family for family in warp_cases.CASES if family != "printing"]
-# These take an array or change an argument; and in Warp too, an empty transform is the identity on the host alone.
+# These take an array or change an argument. In Warp too, transform() is the identity only on the host.
 ONLY_IN_KERNELS = r"table|axis_times|moved|transform\(\)"
 # Warp stops its Jacobi sweeps early.
 TOLERANCES = {"decompositions": 5e-2, "dialect": 1e-6}

@@ -88,7 +88,7 @@ def test_copies(device, to):
     wp.copy(target[7:3:-1], source)
     wp.synchronize()
     assert target.numpy()[:, 0].tolist() == [1, 7, 10, 0, 10, 7, 4, 1]
-    with pytest.raises(RuntimeError, match="cannot copy 8 elements from 0 of 8 to 0 of 4"):
+    with pytest.raises(RuntimeError, match="cannot copy 8 items from 0 of 8 to 0 of 4"):
         wp.copy(source, target)
 
 

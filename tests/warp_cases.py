@@ -37,7 +37,8 @@ CASES = {
             i & j; i | j; i ^ j; -i; int(x); int(wp.int8(i) * wp.int8(100)); int(wp.uint8(i) + wp.uint8(200))
             int(n >> wp.uint32(3)); abs(i); min(i, j); max(i, 2); len(a); len(m2); int(i < x); int(n > i)
             int(d < 0.1); int(not i); wp.cast(x, wp.int32); wp.where(x > y, i, j); table.shape[0]""",
-        "float": "x % y; x // y; -7.0 % 2.0; x / y; float(i); p ** y; x ** 2.0; round(2.5); 0.1 + x; table[-1]",
+        "float": """x % y; x // y; -7.0 % 2.0; x / y; float(i); p ** y; x ** 2.0; round(2.5)
+            0.1 + x; table[-1]""",
         "wp.float64": """wp.float64(0.1); wp.float64(wp.pi); wp.float64(wp.float32(0.1)); wp.float64(-wp.e)
             wp.float64(x); wp.vec3d(0.1, 0.2, -0.3)[2]; d * wp.float64(0.3); wp.float64(wp.int64(5000000000))
             wp.float64(wp.float16(x) * wp.float16(y)); wp.float64(n * wp.uint32(4000000000)); wp.sin(d)""",
@@ -73,18 +74,21 @@ CASES = {
         "wp.vec3d": "wp.normalize(ad); ad * d; wp.cross(ad, wp.vec3d(a))",
         "wp.mat22": "wp.inverse(m2); wp.inverse(wp.mat22()); m[1:, :2]; wp.matrix(x, y, z, p, shape=(2, 2))",
         "wp.mat33": """m + k; m - k; m * k; m * x; m / x; wp.transpose(m); wp.inverse(m); wp.inverse_approx(m)
-            wp.outer(a, b); wp.skew(a); wp.diag(a); wp.identity(n=3, dtype=float); wp.mat33(x); wp.cw_mul(m, k)
+            wp.outer(a, b); wp.skew(a); wp.diag(a); wp.identity(n=3, dtype=float); wp.mat33(x)
+            wp.cw_mul(m, k)
             wp.matrix_from_rows(a, b, a); wp.matrix_from_cols(a, b, b); wp.lerp(m, k, p)""",
         "wp.mat44": "wp.inverse(m4); m4 * m4",
     },
     "rotations": {
-        "float": "wp.dot(q, r); wp.length(q); q.w; wp.quat_twist_angle(a, q); wp.quat_twist_angle_signed(a, q)",
+        "float": """wp.dot(q, r); wp.length(q); q.w; wp.quat_twist_angle(a, q)
+            wp.quat_twist_angle_signed(a, q)""",
         "wp.vec3": """wp.quat_rotate(q, a); wp.quat_rotate_inv(q, a); wp.quat_to_rpy(q); axis_times_angle(q)
             wp.quat_to_euler(q, 0, 1, 2); wp.quat_to_euler(q, 2, 1, 0); wp.quat_to_euler(q, 1, 2, 0)
             wp.quat_to_euler(q, 2, 0, 2); t.p; wp.transform_get_translation(t); wp.transform_point(t, a)
             wp.transform_point(m4, a); wp.transform_vector(t, a); wp.transform_vector(m4, a)
             wp.spatial_top(s); wp.spatial_bottom(s); wp.velocity_at_point(s, a)""",
-        "wp.quat": """q * r; q + r; q * x; wp.quat(); wp.quat(a, x); wp.quaternion(x, y, z, p); wp.quat_identity()
+        "wp.quat": """q * r; q + r; q * x; wp.quat(); wp.quat(a, x); wp.quaternion(x, y, z, p)
+            wp.quat_identity()
             wp.normalize(q + r); wp.normalize(wp.quat()); wp.quat_inverse(q); wp.quat_from_axis_angle(a, x)
             wp.quat_rpy(x, y, z); wp.quat_slerp(q, r, p); wp.quat_from_matrix(wp.quat_to_matrix(q))
             wp.quat_from_euler(a, 0, 1, 2); wp.quat_from_euler(a, 2, 0, 1); wp.quat_twist(a, q); t.q
@@ -107,7 +111,8 @@ CASES = {
     "random": {
         "wp.uint32": """wp.rand_init(i); wp.rand_init(i, j); wp.randu(state); wp.uint32(wp.randi(state))
             wp.randu(state, wp.uint32(5), wp.uint32(50)); wp.uint32(wp.randi(state, -10, 10)); state
-            wp.cast(wp.randf(state), wp.uint32); wp.poisson(state, p * 9.0); wp.poisson(state, 10.0 + p * 90.0)
+            wp.cast(wp.randf(state), wp.uint32); wp.poisson(state, p * 9.0)
+            wp.poisson(state, 10.0 + p * 90.0)
             wp.poisson(state, 0.0); wp.uint32(wp.sample_cdf(state, table)); state""",
         "float": "wp.randf(state, x, y); wp.randn(state); drawn_by_callee(state); wp.randf(state)",
         "wp.vec2": """wp.sample_triangle(state); wp.sample_unit_ring(state); wp.sample_unit_disk(state)

@@ -1,4 +1,4 @@
-"""The parts of Warp that heddle does not have. A program may name them, as in an annotation, but not use them."""
+"""The parts of Warp that heddle does not have. An annotation may name them, but nothing may use them."""
 
 import functools
 from typing import Any

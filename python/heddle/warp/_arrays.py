@@ -398,7 +398,7 @@ def copy_array(
             or dest_offset + count > dest.size
         ):
             raise RuntimeError(
-                f"cannot copy {count} elements from {src_offset} of {src.size} to {dest_offset} of {dest.size}"
+                f"cannot copy {count} items from {src_offset} of {src.size} to {dest_offset} of {dest.size}"
             )
         dest = (dest if dest.ndim == 1 else dest.flatten())[dest_offset : dest_offset + count]
         src = (src if src.ndim == 1 else src.flatten())[src_offset : src_offset + count]

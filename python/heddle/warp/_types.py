@@ -1,4 +1,4 @@
-"""Warp's types, and its vectors, matrices, quaternions and transforms on the host. Its scalars are NumPy's."""
+"""Warp's types, and its vectors and their kin on the host. Its scalars are NumPy's."""
 
 from __future__ import annotations
 

@@ -10,7 +10,7 @@ from heddle.warp._timing import ScopedTimer as ScopedTimer
 
 
 def check_iommu() -> bool:
-    """Whether copies between devices can be relied on. They can: where there is no direct path, they are staged."""
+    """Whether copies between devices can be relied on. They can: with no direct path, they are staged."""
     return True
 
 

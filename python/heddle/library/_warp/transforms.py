@@ -1,4 +1,4 @@
-"""Rigid transforms, as a position `p` and a rotation `q`; spatial vectors; and the product of any two values."""
+"""Rigid transforms (a position `p` and a rotation `q`), spatial vectors, and `*` on any two values."""
 
 from typing import Any
 
