@@ -109,6 +109,17 @@ static PyObject *capsule_on_host(const hd_py_array *array, const hd_py_dlpack_re
     return capsule;
 }
 
+/* A copy for a consumer has the results of all pending work, as the array itself would. */
+static int join_for_copy(const hd_py_array *array)
+{
+    bool pending;
+    hd_error err;
+    hd_stream *stream = hd_py_stream_on(array->device, array->stream);
+    if (!stream)
+        return -1;
+    return hd_memory_join(array->memory, stream, &pending, &err) == HD_OK ? 0 : hd_py_fail(&err);
+}
+
 PyObject *hd_py_array_dlpack(hd_py_array *self, PyObject *args, PyObject *kwargs)
 {
     hd_py_dlpack_request request;
@@ -117,7 +128,7 @@ PyObject *hd_py_array_dlpack(hd_py_array *self, PyObject *args, PyObject *kwargs
     hd_dl_device own = place_of(self), wanted = request.device.type ? request.device : own;
     if (wanted.type != own.type || wanted.id != own.id) {
         if (wanted.type == HD_DL_CPU && wanted.id == 0 && request.copy != 0)
-            return capsule_on_host(self, &request);
+            return join_for_copy(self) < 0 ? NULL : capsule_on_host(self, &request);
         return PyErr_Format(PyExc_BufferError,
                             "an array on DLPack's device (%d, %d) cannot be given on (%d, %d)%s", own.type,
                             own.id, wanted.type, wanted.id, request.copy ? "" : " without a copy");
@@ -125,7 +136,7 @@ PyObject *hd_py_array_dlpack(hd_py_array *self, PyObject *args, PyObject *kwargs
     if (request.copy != 1)
         return capsule_on_device(self, &request, false);
     request.stream = request.stream == -1 ? HD_STREAM_LEGACY : request.stream;
-    PyObject *copy = hd_py_array_duplicate(self, NPY_KEEPORDER, NULL);
+    PyObject *copy = join_for_copy(self) < 0 ? NULL : hd_py_array_duplicate(self, NPY_KEEPORDER, NULL);
     PyObject *capsule = copy ? capsule_on_device((hd_py_array *)copy, &request, true) : NULL;
     Py_XDECREF(copy);
     return capsule;

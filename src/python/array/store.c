@@ -169,12 +169,14 @@ static int cast(hd_stream *stream, const hd_view *to, hd_element to_element, con
     return status == HD_OK ? 0 : hd_py_fail(&err);
 }
 
-/* Takes over `source`, a device array, and gives a copy on the host. */
-static PyObject *move_to_host(PyObject *source)
+/* Takes over `source`, a device array, and gives a copy on the host. The copy goes on the array's own stream,
+ * which need not be ordered with `stream`. */
+static PyObject *move_to_host(hd_stream *stream, PyObject *source)
 {
     hd_py_array *array = (hd_py_array *)source;
     hd_view view = hd_py_view_of(array);
-    PyObject *host = hd_py_array_download(array, &view, array->dtype, NULL);
+    PyObject *host =
+        hd_py_synchronize(stream) < 0 ? NULL : hd_py_array_download(array, &view, array->dtype, NULL);
     Py_DECREF(source);
     return host;
 }
@@ -191,7 +193,7 @@ static PyObject *prepare(hd_stream *stream, PyArray_Descr *dtype, PyObject *sour
         Py_DECREF(source);
         return PyErr_Format(PyExc_TypeError, "this cast needs the package ml_dtypes: install it");
     }
-    source = hd_py_is_array_or_record(source) ? move_to_host(source) : source;
+    source = hd_py_is_array_or_record(source) ? move_to_host(stream, source) : source;
     if (!source)
         return NULL;
     dtype = stands_in ? PyArray_DescrFromType(NPY_FLOAT64) : (PyArray_Descr *)Py_NewRef(dtype);

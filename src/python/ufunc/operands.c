@@ -205,12 +205,24 @@ PyObject *hd_py_call_allocate(const hd_py_call *call, hd_view *layout, PyArray_D
     return array;
 }
 
+/* The array's own stream need not be ordered with the call's, so it has no say. */
+static int store_on_device(const hd_py_call *call, const hd_py_array *to, PyObject *from)
+{
+    hd_view view = hd_py_view_of(to);
+    hd_py_array *unbound = (hd_py_array *)hd_py_array_derive(to, &view, to->dtype, NULL);
+    if (!unbound)
+        return -1;
+    Py_CLEAR(unbound->stream);
+    int status = hd_py_array_store(unbound, &view, to->dtype, from, call->stream_object);
+    Py_DECREF(unbound);
+    return status;
+}
+
 int hd_py_call_store(const hd_py_call *call, PyObject *to, PyObject *from)
 {
     hd_view view;
     if (!PyArray_Check(to))
-        return hd_py_array_store((hd_py_array *)to, &view, hd_py_operand_view(to, &view), from,
-                                 call->stream_object);
+        return store_on_device(call, (hd_py_array *)to, from);
     if (PyArray_Check(from))
         return PyArray_CopyInto((PyArrayObject *)to, (PyArrayObject *)from);
     PyArray_Descr *dtype = hd_py_operand_view(from, &view);
