@@ -16,6 +16,7 @@ from numpy.testing import assert_array_equal
 from heddle import cuda
 from heddle.cuda.cudadrv import devicearray
 from heddle.cuda.kernels.transpose import transpose
+from producers import Interfaced
 from support import counting
 
 RECORD = np.dtype([("tag", "i1"), ("value", "f8"), ("pair", "u2", 2)])
@@ -244,7 +245,35 @@ def test_reshaping_copies_only_where_it_must():
     assert_mirrors(np.transpose(device), host.T)
     assert_mirrors(transpose(device, cuda.device_array((6, 4), np.int64)), host.T)
     assert transpose(device).strides == (32, 8)
+    assert_mirrors(transpose(Interfaced(device), Interfaced(cuda.device_array((6, 4), np.int64))), host.T)
     assert_mirrors(device[None].transpose(axes=(2, 0, -2)).squeeze(axis=1), host.T)
+
+
+@pytest.mark.parametrize("order", ["C", "F", "a", None])
+def test_ravel_is_contiguous_and_a_view_only_where_numpys_is(order):
+    host = counting(4, 6)
+    device = cuda.to_device(host)
+    for key in [..., np.s_[::-1, ::-1], np.s_[1, ::-1], np.s_[1:2], (1, 1, ...)]:
+        for ours, theirs in [(device[key], host[key]), (device[key].T, host[key].T)]:
+            flat, expected = ours.ravel(order), theirs.ravel(order)
+            assert_mirrors(flat, expected)
+            assert flat.is_c_contiguous()
+            assert (address_of(flat) == address_of(ours)) == np.shares_memory(expected, theirs)
+
+
+def test_an_array_with_no_axes_converts_to_a_number():
+    assert float(cuda.to_device(2.5)) == 2.5 and int(cuda.to_device(2**62 + 1)) == 2**62 + 1
+    assert complex(cuda.to_device(1j)) == 1j
+    assert cuda.to_device(3) and not cuda.to_device(0)
+    assert cuda.to_device([0]) and not cuda.to_device([])
+    assert_mirrors(cuda.to_device([cuda.to_device(1.5), cuda.to_device(2.5)]), np.array([1.5, 2.5]))
+
+
+def test_an_array_over_gpu_data_keeps_to_its_rules():
+    device = cuda.to_device(counting(6))
+    assert_mirrors(cuda.DeviceNDArray(3, -8, "i8", gpu_data=device[4:].gpu_data), np.array([5, 4, 3]))
+    frozen = cuda.as_cuda_array(Interfaced(device, data=(address_of(device), True)))
+    assert not cuda.DeviceNDArray(2, 8, "i8", gpu_data=frozen.gpu_data.view(8)).flags["WRITEABLE"]
 
 
 def test_split_bind_and_streams():
@@ -382,6 +411,11 @@ def test_repr():
         ("device.bind('stream')", TypeError, "stream"),
         ("devicearray.DeviceRecord('i4')", TypeError, "structured"),
         ("cuda.DeviceNDArray(2**44, 8, 'i8', gpu_data=device.gpu_data)", ValueError, "memory"),
+        ("cuda.DeviceNDArray(13, 8, 'i8', gpu_data=device.gpu_data)", ValueError, "outside the 96 bytes"),
+        ("cuda.DeviceNDArray(2, -8, 'i8', gpu_data=device)", ValueError, "outside"),
+        ("cuda.DeviceNDArray(9, 8, 'i8', gpu_data=device.gpu_data.view(32))", ValueError, "outside"),
+        ("cuda.DeviceNDArray(2, 8, 'i8', gpu_data=5)", TypeError, "gpu_data must be"),
+        ("float(device)", TypeError, "no axes"),
         ("del device[0]", ValueError, "cannot delete"),
         ("device.copy_to_device(host.T)", ValueError, r"cannot copy \(4, 3\) into \(3, 4\)"),
         ("device.copy_to_device(host[:0])", ValueError, "incompatible shape"),

@@ -259,6 +259,44 @@ static PyObject *array_item(PyObject *self, Py_ssize_t index)
     return item;
 }
 
+/* A ufunc gives an array with no axes where NumPy gives a scalar. */
+static PyObject *convert_item(PyObject *self, PyTypeObject *type)
+{
+    if (((hd_py_array *)self)->ndim)
+        return PyErr_Format(PyExc_TypeError, "only an array with no axes converts to %s, not %R",
+                            type->tp_name, self);
+    PyObject *host = PyObject_CallMethod(self, "copy_to_host", NULL);
+    PyObject *number = host ? PyObject_CallOneArg((PyObject *)type, host) : NULL;
+    Py_XDECREF(host);
+    return number;
+}
+
+static PyObject *to_int(PyObject *self)
+{
+    return convert_item(self, &PyLong_Type);
+}
+
+static PyObject *to_float(PyObject *self)
+{
+    return convert_item(self, &PyFloat_Type);
+}
+
+static PyObject *to_complex(PyObject *self, PyObject *unused)
+{
+    return convert_item(self, &PyComplex_Type);
+}
+
+/* With axes it goes by the length, as in numba. */
+static int is_true(PyObject *self)
+{
+    if (((hd_py_array *)self)->ndim)
+        return array_length(self) > 0;
+    PyObject *truth = convert_item(self, &PyBool_Type);
+    int result = truth ? truth == Py_True : -1;
+    Py_XDECREF(truth);
+    return result;
+}
+
 static PyGetSetDef attributes[] = {
     {"shape", (getter)get_shape, .doc = "The length of each axis."},
     {"strides", (getter)get_strides, .doc = "The bytes from one element to the next, along each axis."},
@@ -314,7 +352,9 @@ static PyMethodDef array_methods[] = {
      "reshape($self, *shape, order='C', copy=None)\n--\n\n"
      "The same elements in another shape: a view where one exists, and otherwise a copy."},
     {"ravel", WITH_KEYWORDS(ravel),
-     "ravel($self, order='C', stream=0)\n--\n\nreshape(-1), for an array with no gaps between its elements."},
+     "ravel($self, order='C', stream=0)\n--\n\n"
+     "A contiguous array with one axis: a view if this one is contiguous in that order, and otherwise a "
+     "copy."},
     {"squeeze", WITH_KEYWORDS(squeeze),
      "squeeze($self, axis=None, stream=0)\n--\n\nA view without some or all of the axes of length 1."},
     {"transpose", WITH_KEYWORDS(transpose),
@@ -328,6 +368,7 @@ static PyMethodDef array_methods[] = {
      "is_c_contiguous($self)\n--\n\nWhether the elements lie side by side, last axis fastest."},
     {"is_f_contiguous", HD_METHOD(is_f_contiguous), METH_NOARGS,
      "is_f_contiguous($self)\n--\n\nWhether the elements lie side by side, first axis fastest."},
+    {"__complex__", to_complex, METH_NOARGS, NULL},
     {"__dlpack__", WITH_KEYWORDS(dlpack),
      "__dlpack__($self, *, stream=None, max_version=None, dl_device=None, copy=None)\n--\n\n"
      "A DLPack capsule, whose data is ready for work on the consumer's `stream`."},
@@ -363,6 +404,7 @@ PyTypeObject hd_py_array_type = {
     .tp_flags = Py_TPFLAGS_DEFAULT,
     .tp_new = hd_py_array_construct,
     .tp_iter = PySeqIter_New,
+    .tp_as_number = &(PyNumberMethods){.nb_bool = is_true, .nb_int = to_int, .nb_float = to_float},
     .tp_as_sequence = &(PySequenceMethods){.sq_length = array_length, .sq_item = array_item},
     .tp_as_mapping = &indexing,
     .tp_methods = array_methods,

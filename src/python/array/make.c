@@ -197,16 +197,57 @@ static PyObject *device_array(PyObject *module, PyObject *args, PyObject *kwargs
     return array;
 }
 
+/* The array that `pointer` was taken from, by way of each `owner`. A new reference, or NULL; it never raises.
+ */
+static hd_py_array *find_source(PyObject *pointer)
+{
+    enum { LONGEST_CHAIN = 16 };
+    PyObject *link = Py_NewRef(pointer);
+    for (int i = 0; link && i < LONGEST_CHAIN; i++) {
+        if (hd_py_is_array_or_record(link))
+            return (hd_py_array *)link;
+        Py_SETREF(link, PyObject_GetAttrString(link, "owner"));
+    }
+    Py_XDECREF(link);
+    PyErr_Clear();
+    return NULL;
+}
+
+/* A tensor that starts in the memory of `source` may not leave it, nor write where that may not. Of another
+ * library's allocation we may know only a part. */
+static int confine(hd_py_tensor *tensor, const hd_py_array *source)
+{
+    size_t size = hd_memory_size(source->memory);
+    size_t first = (uintptr_t)tensor->view.data - (uintptr_t)hd_memory_address(source->memory);
+    if (first >= size)
+        return 0;
+    tensor->readonly = source->readonly;
+    hd_span span = hd_view_span(&tensor->view);
+    size_t before = (size_t)-span.start;
+    if (source->foreign || (before <= first && (size_t)span.size - before <= size - first))
+        return 0;
+    PyErr_Format(PyExc_ValueError,
+                 "that shape and those strides reach outside the %zu bytes of gpu_data's memory", size);
+    return -1;
+}
+
 /* `pointer` is any object with numba's device_ctypes_pointer. */
 static PyObject *array_over(PyObject *pointer, const hd_view *layout, PyArray_Descr *dtype, PyObject *stream)
 {
     PyObject *boxed = PyObject_GetAttrString(pointer, "device_ctypes_pointer");
+    if (!boxed && PyErr_ExceptionMatches(PyExc_AttributeError))
+        PyErr_Format(PyExc_TypeError, "gpu_data must be an array's gpu_data or a MemoryPointer, not a %s",
+                     Py_TYPE(pointer)->tp_name);
     PyObject *value = boxed ? PyObject_GetAttrString(boxed, "value") : NULL;
     hd_py_tensor tensor = {.dtype = dtype, .device = {HD_DL_CUDA, -1}, .view = *layout};
     tensor.view.data = value && value != Py_None ? PyLong_AsVoidPtr(value) : NULL;
     Py_XDECREF(value);
     Py_XDECREF(boxed);
-    hd_device *device = PyErr_Occurred() ? NULL : hd_py_current_device();
+    if (PyErr_Occurred())
+        return NULL;
+    hd_py_array *source = find_source(pointer);
+    hd_device *device = source && confine(&tensor, source) < 0 ? NULL : hd_py_current_device();
+    Py_XDECREF(source);
     PyObject *array = device ? hd_py_array_from_tensor(&tensor, device, pointer) : NULL;
     if (array && stream && PyObject_SetAttr(array, hd_py_names.stream, stream) < 0)
         Py_CLEAR(array);

@@ -152,6 +152,7 @@ static bool restride(hd_view from, hd_view *to, hd_order order)
 
 static int read_order(const hd_view *view, const char *given, hd_order *order)
 {
+    given = given ? given : "C";
     if (strlen(given) != 1 || !strchr("CFAcfa", *given)) {
         PyErr_Format(PyExc_ValueError, "order must be 'C', 'F' or 'A', not '%.80s'", given);
         return -1;
@@ -204,7 +205,7 @@ PyObject *hd_py_array_reshape(hd_py_array *self, PyObject *args, PyObject *kwarg
 {
     const char *letter = "C";
     PyObject *copy = Py_None, *nothing = PyTuple_New(0);
-    bool parsed = nothing && PyArg_ParseTupleAndKeywords(nothing, kwargs, "|$sO:reshape",
+    bool parsed = nothing && PyArg_ParseTupleAndKeywords(nothing, kwargs, "|$zO:reshape",
                                                          (char *[]){"order", "copy", NULL}, &letter, &copy);
     Py_XDECREF(nothing);
     int copies = !parsed ? -1 : PyObject_IsTrue(copy);
@@ -215,14 +216,14 @@ PyObject *hd_py_array_reshape(hd_py_array *self, PyObject *args, PyObject *kwarg
     return reshaped(self, &to, order, copies ? Py_True : copy == Py_None ? Py_None : Py_False, NULL);
 }
 
-/* A program for numba may ravel a transposed array, which there is a copy. It never ravels one with gaps. */
+/* The result is contiguous, as NumPy's is. Programs for numba expect a refusal of an array with gaps. */
 PyObject *hd_py_array_ravel(hd_py_array *self, PyObject *args, PyObject *kwargs)
 {
     const char *letter = "C";
     PyObject *stream = NULL;
     hd_view from = hd_py_view_of(self);
     hd_order order;
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "|sO:ravel", (char *[]){"order", "stream", NULL}, &letter,
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "|zO:ravel", (char *[]){"order", "stream", NULL}, &letter,
                                      &stream) ||
         read_order(&from, letter, &order) < 0)
         return NULL;
@@ -230,5 +231,5 @@ PyObject *hd_py_array_ravel(hd_py_array *self, PyObject *args, PyObject *kwargs)
     if (hd_view_span(&from).size > to.shape[0] * from.item_size)
         return PyErr_Format(PyExc_NotImplementedError,
                             "ravel() does not take an array with gaps between its elements: use reshape(-1)");
-    return reshaped(self, &to, order, Py_None, stream);
+    return reshaped(self, &to, order, hd_view_is_contiguous(&from, order) ? Py_None : Py_True, stream);
 }
