@@ -1,5 +1,6 @@
 """heddle.core's devices, streams, events, buffers and DeviceArray, alone and with heddle.cuda."""
 
+import copy
 import ctypes
 import pickle
 import subprocess
@@ -242,6 +243,16 @@ def test_a_device_array_is_a_packed_copy(host):
     other.copy_from_host(host, stream=cuda.stream())
     assert_array_equal(other.copy_to_host(), host, strict=True)
     assert other.copy_to_host().flags.f_contiguous
+
+
+@pytest.mark.parametrize("clone", [copy.copy, copy.deepcopy, lambda array: pickle.loads(pickle.dumps(array))])
+def test_a_clone_of_a_device_array_has_its_own_memory(clone):
+    host = counting(2, 3).T
+    array = DeviceArray.from_numpy(host)
+    other = clone(array)
+    array.copy_from_host(-host)
+    assert type(other) is DeviceArray and np.isfortran(other.copy_to_host())
+    assert_array_equal(np.asarray(other), host, strict=True)
 
 
 def test_a_device_array_waits_for_every_stream():

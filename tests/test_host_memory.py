@@ -6,6 +6,7 @@ import pickle
 import weakref
 from concurrent.futures import ProcessPoolExecutor
 
+import ml_dtypes
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -28,6 +29,7 @@ def test_layouts_are_numpys(make):
         (5, "f4", "C"),
         ([2, 3], RECORD, "F"),
         ((), "M8[s]", "C"),
+        (2, "U", "C"),
         (np.int8(2), "3i2", "C"),
     ]:
         array, expected = make(shape, dtype, order=order), np.zeros(shape, dtype, order)
@@ -48,7 +50,7 @@ def test_bad_layouts_are_refused(make):
         ((2, object), TypeError, "Python objects"),
         ((2, "f4", (4, 4)), ValueError, "do not suit"),
         ((2, "f4", None, "K"), ValueError, "order"),
-        (((2**40, 2**40),), ValueError, "cannot fit"),
+        (((2**40, 2**40),), ValueError, "too big"),
     ]:
         with pytest.raises(error, match=message):
             make(*arguments)
@@ -59,6 +61,22 @@ def test_like_keeps_the_order_of_axes(make):
     host = counting(2, 3, 4)
     for model in [host, host.T, host.transpose(1, 0, 2)[::-1, :, ::2]]:
         assert make(model).strides == make(cuda.to_device(model)).strides == np.empty_like(model).strides
+    assert make(np.broadcast_to(host[0], host.shape)).strides == host.strides
+
+
+@pytest.mark.parametrize(
+    "dtype", [ml_dtypes.float8_e5m2, ml_dtypes.float8_e4m3fn, RECORD[["b", "a"]], RECORD]
+)
+def test_a_dtype_that_no_typestr_says_is_kept(dtype):
+    with cuda.mapped(np.zeros(3, dtype)[::-1]) as mapped:
+        for array in [mapped, *(cuda.as_cuda_array(make(3, dtype)) for make in MAKERS[1:])]:
+            assert array.dtype == dtype and array.dtype.alignment == np.dtype(dtype).alignment
+
+
+def test_only_host_memory_is_pinned():
+    for given in ([1, 2], cuda.device_array(2)):
+        with pytest.raises(TypeError, match="on the host"), cuda.pinned(given):
+            pass
 
 
 @pytest.mark.parametrize("make", [cuda.mapped_array, cuda.managed_array])

@@ -109,6 +109,23 @@ class DeviceArray:
         self._transfer(host, self._array, stream)
         return host
 
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is not None and not copy:
+            raise ValueError("`copy=False` is not possible: a device array reaches NumPy only as a copy")
+        return np.asarray(self.copy_to_host(), dtype)
+
+    def __copy__(self) -> Self:
+        other = self.empty(self.shape, self.dtype, order=self._order, stream=self._stream)
+        other._transfer(other._array, self._array, None)
+        return other
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self.__copy__()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """It names only public calls, so it needs no version. It loads on the current device."""
+        return type(self).from_numpy, (self.copy_to_host(),)
+
     def _transfer(self, to: _copy.AnyArray, source: _copy.AnyArray, stream: object) -> None:
         queue = self._stream if stream is None else as_stream(stream, self._device.device_id)
         if queue._device_id != self._device.device_id:

@@ -52,6 +52,11 @@ static int read_by_interface(PyObject *object, hd_py_tensor *tensor)
     int found = find_interface(object, &interface);
     if (found > 0 && hd_py_read_interface(interface, HD_DL_CUDA, tensor) < 0)
         found = -1;
+    /* A mapped or managed array knows its dtype better than a typestr can say. */
+    if (found > 0 && PyArray_Check(object) && tensor->dtype->type_num == NPY_VOID &&
+        PyArray_ITEMSIZE((PyArrayObject *)object) == tensor->view.item_size &&
+        !PyDataType_REFCHK(PyArray_DESCR((PyArrayObject *)object)))
+        Py_SETREF(tensor->dtype, (PyArray_Descr *)Py_NewRef(PyArray_DESCR((PyArrayObject *)object)));
     Py_XDECREF(interface);
     return found;
 }

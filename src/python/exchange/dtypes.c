@@ -212,6 +212,8 @@ PyArray_Descr *hd_py_dtype_from_interface(PyObject *typestr, PyObject *descr)
     /* So PyTorch and ml_dtypes spell bfloat16. NumPy's own two raw bytes are "|V2". */
     if (strcmp(text, "<V2") == 0)
         return extension_dtype(&extensions[0]);
+    if (strcmp(text, "<f1") == 0) /* ml_dtypes spells only float8_e5m2 so */
+        return hd_py_dtype_from_dlpack((hd_dl_dtype){HD_DL_FIRST_FLOAT8 + 5, 8, 1});
 
     PyArray_Descr *dtype = make_dtype(Py_NewRef(typestr));
     if (!dtype && PyErr_ExceptionMatches(PyExc_SyntaxError)) { /* NumPy evaluates a count or a shape */
@@ -221,6 +223,9 @@ PyArray_Descr *hd_py_dtype_from_interface(PyObject *typestr, PyObject *descr)
     if (dtype && dtype->type_num == NPY_VOID && descr && descr != Py_None) {
         Py_ssize_t size = PyDataType_ELSIZE(dtype);
         Py_DECREF(dtype);
+        if (!PySequence_Check(descr))
+            return (PyArray_Descr *)PyErr_Format(PyExc_TypeError,
+                                                 "'descr' must be a list of fields, not %.80R", descr);
         dtype = read_descr(descr, 1);
         if (dtype && PyDataType_ELSIZE(dtype) != size) {
             PyErr_Format(PyExc_ValueError, "the typestr %R and the descr %.200R disagree on an item's size",

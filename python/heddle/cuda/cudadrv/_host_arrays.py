@@ -86,6 +86,8 @@ def _make(
     stream: Any = 0,
 ) -> Any:
     shape, dtype = _integers(shape, "shape"), np.dtype(dtype)
+    if dtype.kind in "SU" and not dtype.itemsize:  # as in NumPy, it has one character
+        dtype = np.dtype((dtype, 1))
     if min(shape, default=0) < 0:
         raise ValueError(f"a shape cannot have a negative length: {shape}")
     if order not in ("C", "F"):
@@ -98,6 +100,8 @@ def _make(
         if len(strides) != len(shape):
             raise ValueError(f"the strides {strides} do not suit the shape {shape}")
         low, high = _memory._bounds(0, shape, strides, dtype.itemsize)
+    if high - low > np.iinfo(np.intp).max:
+        raise ValueError("the array is too big: its size in bytes overflows 64 bits")
     _core.stream_handle(stream)  # refuses what is no stream
     block = allocate(_core.get_current_device().id, high - low)._describe(None)
     array = cls(shape, dtype, block, -low, strides, order)
@@ -109,8 +113,10 @@ def _make(
 def _layout_of(ary: Any) -> tuple[tuple[int, ...], np.dtype[Any], tuple[int, ...]]:
     """The shape, the dtype, and strides without gaps that keep the axes' order in memory."""
     model: Any = _core.as_cuda_array(ary, sync=False) if _core.is_cuda_array(ary) else np.asarray(ary)
-    strides, step = [0] * model.ndim, model.dtype.itemsize
-    for axis in sorted(reversed(range(model.ndim)), key=lambda axis: abs(model.strides[axis])):
+    strides, step, axes = [0] * model.ndim, model.dtype.itemsize, list(reversed(range(model.ndim)))
+    if all(model.strides[axis] or model.shape[axis] == 1 for axis in axes):  # a broadcast has no order
+        axes.sort(key=lambda axis: abs(model.strides[axis]))
+    for axis in axes:
         strides[axis] = step
         step *= max(model.shape[axis], 1)
     return model.shape, model.dtype, tuple(strides)
@@ -219,8 +225,13 @@ def _map(array: Any, block: SharedMemory, stream: Any) -> _core.DeviceNDArray:
     if array.dtype.hasobject:
         raise TypeError(f"a device cannot use {array.dtype}, which holds Python objects")
     address = block.device_pointer_value + array.ctypes.data - _memory.host_memory_extents(array)[0]
-    interface = {**array.__array_interface__, "data": (address, not array.flags.writeable)}
-    mapped = _core.from_cuda_array_interface(interface, owner=block)
+    interface = {
+        "shape": array.shape,
+        "strides": array.strides,
+        "typestr": f"|V{array.itemsize}",  # not every dtype has a typestr
+        "data": (address, not array.flags.writeable),
+    }
+    mapped = _core.from_cuda_array_interface(interface, owner=block).view(array.dtype)
     mapped.stream = stream
     return mapped
 

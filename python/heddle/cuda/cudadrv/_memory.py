@@ -59,11 +59,14 @@ def pin(device: _core.Device, owner: object, start: int, size: int) -> SharedMem
 
 
 def _as_host_array(obj: Any) -> NDArray[Any]:
-    return (
-        obj
-        if isinstance(obj, np.ndarray)
-        else np.asarray(obj if isinstance(obj, np.void) else memoryview(obj))
-    )
+    if isinstance(obj, np.ndarray | np.void):
+        return np.asarray(obj)
+    try:
+        return np.asarray(memoryview(obj))
+    except TypeError:
+        raise TypeError(
+            f"expected a NumPy array or a buffer on the host, not a {type(obj).__name__}"
+        ) from None
 
 
 def host_pointer(obj: Any, readonly: bool = False) -> int:
