@@ -91,6 +91,7 @@ def test_types_out_and_empty_arrays():
         (lambda x: cuda.vectorize(lambda a, b: a < b).reduce(x), TypeError, "two of them give bool"),
         (lambda x: cuda.reduce(lambda a, b: a)(np.zeros(3, "i1,f8")), TypeError, "takes numbers and times"),
         (lambda x: cuda.reduce(add)(x), TypeError, "1D array"),
+        (lambda x: cuda.reduce(add)(x[0], res=[0]), TypeError, "`res` must be an array"),
     ],
 )
 def test_errors_name_their_cause(call, error, message):
@@ -147,6 +148,23 @@ def test_every_run_gives_the_same_accurate_sum():
     assert results.pop() == pytest.approx(x.sum(dtype="f8"), rel=1e-6)
     on_host = {heddle.vectorize(target=target)(add.py_func).reduce(x) for target in ("cpu", "parallel")}
     assert len(on_host) == 1
+
+
+def test_small_items_are_not_lost_in_a_large_total():
+    x = np.ones(256 + 200, "f4")
+    x[0] = 2**24
+    assert abs(float(add.reduce(x)) - x.sum(dtype="f8")) <= 32
+
+
+@pytest.mark.parametrize("signatures", [None, ["f4(f4, f4)", "f8(f8, f8)"]])
+def test_a_wider_out_widens_the_total(signatures):
+    f = cuda.vectorize(signatures)(add.py_func)
+    assert f.reduce(np.array([2**24, 1], "f4"), out=np.zeros(())) == 2**24 + 1
+
+
+def test_a_wider_out_that_the_function_cannot_take_only_receives_the_total():
+    assert cuda.vectorize(lambda a, b: a | b).reduce([1, 2], out=np.zeros(())) == 3
+    assert subtract.reduce([5, 2], out=np.zeros(())) == 3
 
 
 def test_size_init_and_res():

@@ -3,6 +3,9 @@
 import array
 import collections
 import math
+import os
+import subprocess
+import sys
 import threading
 
 import numpy as np
@@ -62,6 +65,35 @@ def test_the_result_is_where_the_operands_are(target):
     assert isinstance(mixed, cuda.DeviceNDArray)
     assert_result(mixed, -x)
     assert f.types == ["ii->i", "ff->f", "dd->d"]
+
+
+@pytest.mark.parametrize("make", [cuda.mapped_array, cuda.managed_array])
+def test_mapped_and_managed_arrays_are_used_in_place(make):
+    x = make(5, "f4")
+    x[:] = counting(5)
+    assert minus(x, 1, out=x) is x
+    assert x.tolist() == [0, 1, 2, 3, 4]
+    assert_result(minus(x, 1).copy_to_host(), x - 1)
+    assert type(minus(x.copy(), 1)) is np.ndarray
+
+
+WITHOUT_A_DEVICE = """
+import array, collections, heddle, numpy as np
+
+class Tensor:
+    def __init__(self, host):
+        self.__dlpack__, self.__dlpack_device__ = host.__dlpack__, host.__dlpack_device__
+
+add = heddle.vectorize(lambda a, b: a + b)
+print(add(array.array("d", [1]), collections.deque([2.0])), add(Tensor(np.ones(1)), 1.0))
+"""
+
+
+def test_the_hosts_targets_open_no_device_for_host_operands():
+    environment = os.environ | {"HEDDLE_BACKEND": "gpu", "CUDA_VISIBLE_DEVICES": ""}
+    assert (
+        subprocess.check_output([sys.executable, "-c", WITHOUT_A_DEVICE], env=environment) == b"[3.] [2.]\n"
+    )
 
 
 def test_operands_of_every_kind():

@@ -27,6 +27,12 @@ static inline void fold_along(const hd_launch *shape, const plan p, char *out, c
         else
             total = *level;
     }
+    if (GROUP > 1 && started && done < length) { /* one by one, small floats would be lost in the total */
+        T0 rest = ITEM(done);
+        while (++done < length)
+            COMBINE(rest, rest, ITEM(done));
+        COMBINE(total, total, rest);
+    }
     if (!started)
         total = ITEM(0), done = 1;
     for (; done < length; done++)

@@ -1,6 +1,7 @@
 """The object that `vectorize` and `guvectorize` make of a function."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from types import CellType, CodeType, FunctionType
 from typing import Any, Self
 
@@ -301,16 +302,24 @@ class Ufunc(_core.Ufunc):
         return tuple(dtypes)
 
     def _bind_reduction(self, array: Operand, out: DType | None, dtype: DType | None) -> Binding:
+        """As in NumPy, an `out` that is wider than the array widens the total, unless `dtype` is given."""
+        widens = dtype is None and out is not None and np.can_cast(array.dtype, out)
+        wide = Operand(out, array.origin) if widens and out is not None else array
         if self._declared:
             closed = [each for each in self._overloads if each.inputs == each.outputs * 2]
-            operands = [array if dtype is None else Operand(dtype, array.origin)] * 2
-            chosen = resolution.choose(closed, operands, [None], dtype, "same_kind", False)
+            for operand in (wide, array) if dtype is None else (Operand(dtype, array.origin),):
+                operands = [operand] * 2
+                if chosen := resolution.choose(closed, operands, [out], dtype, "same_kind", False):
+                    break
             if not closed:
                 raise TypeError(
                     self._complaint(-1, "reduce needs a signature whose three types are the same")
                 )
             overload = chosen or self._refuse(operands, dtype)
         else:
+            if widens:
+                with suppress(TypeError, TypingError):  # `a | b` has no total in floats
+                    dtype = self._total_dtype(wide.dtype)
             total = from_dtype(self._total_dtype(array.dtype) if dtype is None else dtype)
             overload = self._overload(types.Signature(total, (total, total)))
         if isinstance(overload.signature.return_type, (types.Record, types.CharSeq, types.UnicodeCharSeq)):
@@ -349,6 +358,9 @@ class Ufunc(_core.Ufunc):
             raise TypeError(
                 self._complaint(operand, "is a masked array\n  hint: pass its .filled(), or use where=")
             )
+        if hasattr(given, "__dlpack__") and not isinstance(given, np.ndarray):
+            with suppress(BufferError, TypeError):  # its __array__ may do what DLPack cannot
+                return np.from_dlpack(given)
         if operand < self.nout and not isinstance(given, np.ndarray):
             raise TypeError(self._complaint(operand, f"must be an array, not {type(given).__name__}"))
         try:

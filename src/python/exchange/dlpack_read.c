@@ -127,7 +127,7 @@ int hd_py_read_capsule(PyObject *capsule, hd_py_tensor *tensor)
 }
 
 /* A producer with no __dlpack_device__ is taken to be on the CPU, where any producer accepts the request. */
-static int takes_stream(PyObject *object)
+int hd_py_dlpack_is_on_gpu(PyObject *object)
 {
     if (PyArray_Check(object))
         return 0;
@@ -169,7 +169,7 @@ static PyObject *ask_for_capsule(PyObject *object, PyObject *stream)
 
 int hd_py_read_dlpack(PyObject *object, intptr_t stream, hd_py_tensor *tensor)
 {
-    int on_gpu = takes_stream(object);
+    int on_gpu = hd_py_dlpack_is_on_gpu(object);
     if (on_gpu < 0)
         return -1;
     PyObject *handle =

@@ -82,6 +82,8 @@ PyObject *hd_py_write_interface(const hd_py_tensor *tensor);
 /* Calls __dlpack__, which makes `stream` wait for the producer's work: a handle, or -1 for no waiting. 0 is
  * taken as 1, and a producer on the CPU is told of no stream. */
 int hd_py_read_dlpack(PyObject *object, intptr_t stream, hd_py_tensor *tensor);
+/* By its __dlpack_device__. */
+int hd_py_dlpack_is_on_gpu(PyObject *object);
 /* Consumes a capsule of either kind. */
 int hd_py_read_capsule(PyObject *capsule, hd_py_tensor *tensor);
 /* Takes `managed` over, even if it fails. */

@@ -211,7 +211,7 @@ static int apply(run *r)
         if (r->copies[k] && call->arrays[k] && writes(r, k) &&
             hd_py_call_store(call, call->arrays[k], r->copies[k]) < 0)
             return -1;
-        waits |= writes(r, k) && !call->views[k].memory;
+        waits |= writes(r, k) && (!call->views[k].memory || hd_py_call_host_reads(call, k));
     }
     return waits ? hd_py_synchronize(call->stream) : 0;
 }

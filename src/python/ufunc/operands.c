@@ -89,18 +89,33 @@ static int start_loan(hd_py_call *call)
     return call->stream ? 0 : -1;
 }
 
+/* Whether to ask for it by the exchange protocols, which opens a device. A mapped or managed array is a
+ * device's only to the target "cuda". */
+static int may_be_on_device(const hd_py_call *call, PyObject *given)
+{
+    if (is_plain(given))
+        return hd_py_is_array(given);
+    bool for_host = call->ufunc->host_threads != 0;
+    if (PyArray_Check(given))
+        return !for_host && _PyType_Lookup(Py_TYPE(given), hd_py_names.__cuda_array_interface__);
+    const hd_device *open = for_host ? hd_device_current(&(int){0}) : NULL;
+    if (!for_host || (open && hd_device_is_gpu(open)))
+        return true;
+    int found = _PyType_Lookup(Py_TYPE(given), hd_py_names._heddle_array) ? 1 : hd_py_is_cuda_array(given);
+    return found ? found : hd_py_dlpack_is_on_gpu(given);
+}
+
 /* A new reference. */
 static PyObject *find_array(hd_py_call *call, int k)
 {
     PyObject *given = call->given[k], *array = NULL;
     if (PyArray_CheckExact(given) && !PyDataType_REFCHK(PyArray_DESCR((PyArrayObject *)given)))
         return Py_NewRef(given);
-    if (hd_py_is_array(given) || (!is_plain(given) && !PyArray_Check(given))) {
-        int found =
-            !call->loan.stream && start_loan(call) < 0 ? -1 : hd_py_borrow(&call->loan, given, &array);
-        if (found)
-            return found < 0 ? NULL : array;
-    }
+    int found = may_be_on_device(call, given);
+    if (found > 0)
+        found = !call->loan.stream && start_loan(call) < 0 ? -1 : hd_py_borrow(&call->loan, given, &array);
+    if (found)
+        return found < 0 ? NULL : array;
     if (k >= call->ufunc->output_count && PyArray_IsScalar(given, Generic) && !PyArray_IsScalar(given, Void))
         return PyArray_FromScalar(given, NULL);
     array = PyObject_CallMethod((PyObject *)call->ufunc, "_as_host_array", "iO", k, given);
@@ -264,5 +279,11 @@ int hd_py_call_check_writable(const hd_py_call *call, int operand)
 /* Programs call copy_to_host on the result, so another library's device array comes back as one of ours. */
 PyObject *hd_py_call_given_output(const hd_py_call *call, int operand)
 {
-    return Py_NewRef(PyArray_Check(call->arrays[operand]) ? call->given[operand] : call->arrays[operand]);
+    return Py_NewRef(hd_py_call_host_reads(call, operand) ? call->given[operand] : call->arrays[operand]);
+}
+
+bool hd_py_call_host_reads(const hd_py_call *call, int operand)
+{
+    PyObject *given = call->given[operand], *array = call->arrays[operand];
+    return !array || PyArray_Check(array) || (given && PyArray_Check(given));
 }

@@ -115,6 +115,9 @@ int hd_py_call_store(const hd_py_call *call, PyObject *to, PyObject *from);
 int hd_py_call_check_writable(const hd_py_call *call, int operand);
 /* What the call returns for an output that it was given. */
 PyObject *hd_py_call_given_output(const hd_py_call *call, int operand);
+/* Whether the caller may read the operand with no copy, as a mapped array too: a write to it must be waited
+ * for. */
+bool hd_py_call_host_reads(const hd_py_call *call, int operand);
 PyArray_Descr *hd_py_operand_view(PyObject *array, hd_view *view);
 
 /* shapes.c */

@@ -29,7 +29,10 @@ class Reduce:
         arr = arr if size is None else arr[:size]
         if res is None:
             return self._ufunc.reduce(arr, 0, arr.dtype, None, False, init, stream=stream)
-        self._ufunc.reduce(arr, 0, arr.dtype, _as_array(res)[:1], True, init, stream=stream)
+        out = _as_array(res)
+        if out.ndim != 1 or (isinstance(out, np.ndarray) and out.flags.owndata and out is not res):
+            raise TypeError(f"`res` must be an array with one axis, not {res!r}")
+        self._ufunc.reduce(arr, 0, arr.dtype, out[:1], True, init, stream=stream)
         return None
 
 
@@ -40,4 +43,7 @@ def _as_array(given: Any) -> Any:
     if isinstance(given, (_core.DeviceNDArray, np.ndarray)):
         return given
     on_gpu = hasattr(given, "__dlpack_device__") and given.__dlpack_device__()[0] != _DLPACK_CPU
-    return _core.as_cuda_array(given) if on_gpu or _core.is_cuda_array(given) else np.asarray(given)
+    if on_gpu or _core.is_cuda_array(given):
+        return _core.as_cuda_array(given)
+    only_dlpack = hasattr(given, "__dlpack__") and not hasattr(given, "__array__")
+    return np.from_dlpack(given) if only_dlpack else np.asarray(given)
