@@ -1,7 +1,9 @@
 """What a new process pays: for the import, and until its first result."""
 
+import os
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
@@ -11,9 +13,9 @@ from bench.measure import Trial, empty_caches, race, report
 IMPORT = """
 import time
 {before}
-start = time.perf_counter()
+start = time.thread_time()
 {statement}
-print(time.perf_counter() - start)
+print(time.thread_time() - start)
 """
 
 FIRST_RESULT = """
@@ -63,14 +65,18 @@ def compare(measure: Callable[[str], float], scripts: dict[str, str], rounds: in
 
 
 def imports() -> None:
-    print("\nImport; all but NumPy are timed with NumPy already imported")
+    """An installed package has its bytecode, so the warm-up writes some, even where Python is told not to."""
+    print("\nImport, in the thread's CPU time; all but NumPy are timed with NumPy already imported")
     after_numpy = partial(IMPORT.format, before="import numpy as np")
     scripts = {
         "NumPy": IMPORT.format(before="", statement="import numpy"),
         "heddle": after_numpy(statement=HEDDLE),
+        "heddle.core": after_numpy(statement="from heddle.core import Device, StridedMemoryView"),
         "numba-cuda": after_numpy(statement=NUMBA_CUDA),
     }
-    compare(printed_by, scripts, rounds=5)
+    with tempfile.TemporaryDirectory(prefix="heddle-bench-") as folder:
+        environment = os.environ | {"PYTHONPYCACHEPREFIX": folder, "PYTHONDONTWRITEBYTECODE": ""}
+        compare(partial(printed_by, environment=environment), scripts, rounds=9)
 
 
 def first_result() -> None:
