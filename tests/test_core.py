@@ -49,6 +49,11 @@ def test_importing_and_viewing_numpy_start_no_device():
     )
 
 
+def test_a_ctypes_pointer_is_an_address():
+    host = counting(2)
+    assert Buffer.from_handle(ctypes.c_void_p(host.ctypes.data), host.nbytes).handle == host.ctypes.data
+
+
 def test_the_device():
     device, theirs = Device(), cuda.get_current_device()
     assert (

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 from heddle.core import system, utils
 from heddle.core._device import Context, Device
-from heddle.core._device_array import DeviceArray
 from heddle.core._memory import (
     Buffer,
     DeviceMemoryResource,
@@ -19,16 +18,16 @@ from heddle.core._stream import (
     LEGACY_DEFAULT_STREAM,
     PER_THREAD_DEFAULT_STREAM,
     Event,
-    EventOptions,
     Stream,
-    StreamOptions,
 )
 
 if TYPE_CHECKING:
+    from heddle.core._device_array import DeviceArray
     from heddle.core._launcher import LaunchConfig, launch
     from heddle.core._module import Kernel, ObjectCode
     from heddle.core._options import ProgramOptions
     from heddle.core._program import Program
+    from heddle.core._stream_options import EventOptions, StreamOptions
 
 __version__ = "1.2.0"  # of the API that it speaks
 
@@ -59,18 +58,23 @@ __all__ = [
     "utils",
 ]
 
-# A program that has no CUDA C need not import these.
+# What many programs do without is imported on first use.
 _LAZY = {
+    "DeviceArray": "_device_array",
+    "EventOptions": "_stream_options",
     "Kernel": "_module",
     "LaunchConfig": "_launcher",
     "ObjectCode": "_module",
     "Program": "_program",
     "ProgramOptions": "_options",
+    "StreamOptions": "_stream_options",
     "launch": "_launcher",
 }
 
 
 def __getattr__(name: str) -> Any:
+    if name == "typing":
+        return import_module(f"{__name__}.typing")
     if name not in _LAZY:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return globals().setdefault(name, getattr(import_module(f"{__name__}.{_LAZY[name]}"), name))

@@ -3,12 +3,11 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from heddle import _core
 
 # The second is for memory that only the host can reach.
-AnyArray = _core.DeviceNDArray | NDArray[Any]
+AnyArray = _core.DeviceNDArray | np.ndarray[Any, Any]
 
 
 def is_on_host(array: AnyArray) -> bool:

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import operator
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from heddle import _core
 from heddle.core._memory import Buffer, DeviceMemoryResource, MemoryResource
-from heddle.core._stream import LEGACY_HANDLE, Event, EventOptions, Stream, StreamOptions, as_stream
+from heddle.core._stream import LEGACY_HANDLE, Event, Stream, as_stream
 from heddle.core._utils.cuda_utils import ComputeCapability, as_options
+
+if TYPE_CHECKING:
+    from heddle.core._stream_options import EventOptions, StreamOptions
 
 
 class DeviceProperties:
@@ -81,7 +84,11 @@ class Device(_core.Device):
         self, obj: object = None, options: StreamOptions | dict[str, Any] | None = None
     ) -> Stream:
         """A new stream, non-blocking by default; or the stream of `obj`, which has `__cuda_stream__`."""
+        if obj is None and options is None:
+            return Stream._create(None, device=self.id, nonblocking=True)
         if obj is None:
+            from heddle.core._stream_options import StreamOptions
+
             chosen = as_options(StreamOptions, options)
             priority = chosen.priority or 0
             return Stream._create(None, device=self.id, nonblocking=chosen.nonblocking, priority=priority)

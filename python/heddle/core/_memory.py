@@ -12,10 +12,10 @@ import numpy as np
 from heddle import _core
 from heddle.core import _copy
 from heddle.core._stream import LEGACY_DEFAULT_STREAM, as_stream
-from heddle.core.typing import DevicePointerType
 
 if TYPE_CHECKING:
     from heddle.core._device import Device
+    from heddle.core.typing import DevicePointerType
 
 
 class MemoryResource:
@@ -173,7 +173,7 @@ class Buffer:
         """
         if mr is not None and owner is not None:
             raise ValueError("owner and memory resource cannot be both specified together")
-        address, size = 0 if ptr is None else int(ptr), operator.index(size)
+        address, size = int(getattr(ptr, "value", ptr) or 0), operator.index(size)
         if address < 0 or size < 0:
             raise ValueError(f"an address and a size cannot be negative, but these are {address} and {size}")
         self = Buffer._create(address, size, mr, owner)

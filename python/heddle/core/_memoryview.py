@@ -6,18 +6,29 @@ import functools
 import operator
 import warnings
 from collections.abc import Callable, Iterable
-from typing import Any, Self, SupportsInt, TypeVar
+from typing import TYPE_CHECKING, Any, Self, SupportsInt, TypeVar
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from heddle import _core
 from heddle.core import _copy
-from heddle.core._layout import _StridedLayout
 from heddle.core._memory import Buffer, MemoryResource
 from heddle.core._stream import as_stream
 
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
+
+    from heddle.core._layout import _StridedLayout
+
 _Result = TypeVar("_Result")
+
+
+@functools.cache
+def _layout_class() -> type[_StridedLayout]:
+    """Most views never need one, so it is imported on first use."""
+    from heddle.core._layout import _StridedLayout
+
+    return _StridedLayout
 
 
 class StridedMemoryView(_core.StridedView):
@@ -52,7 +63,7 @@ class StridedMemoryView(_core.StridedView):
             if dtype is None:
                 raise ValueError("Either itemsize or dtype must be specified")
             itemsize = np.dtype(dtype).itemsize
-        layout = _StridedLayout(shape, strides, itemsize)
+        layout = _layout_class()(shape, strides, itemsize)
         return cls.from_dlpack(buffer, -1)._with(layout, dtype, is_readonly)
 
     def view(self, layout: _StridedLayout | None = None, dtype: DTypeLike | None = None) -> Self:
@@ -60,7 +71,7 @@ class StridedMemoryView(_core.StridedView):
         if layout is None and dtype is None:
             return self
         layout = self._layout if layout is None else layout
-        if not isinstance(layout, _StridedLayout):
+        if not isinstance(layout, _layout_class()):
             raise TypeError(f"expected a layout, not a {type(layout).__name__}")
         return self._with(layout, self._item_dtype if dtype is None and not self._untyped else dtype)
 
@@ -90,7 +101,7 @@ class StridedMemoryView(_core.StridedView):
         if self._known_layout is None:
             if self.exporting_obj is None:
                 raise ValueError("Cannot infer layout: this StridedMemoryView views nothing")
-            self._known_layout = _StridedLayout(self.shape, self.strides, self._item_dtype.itemsize)
+            self._known_layout = _layout_class()(self.shape, self.strides, self._item_dtype.itemsize)
         layout: _StridedLayout = self._known_layout
         return layout
 

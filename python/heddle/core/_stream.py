@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import InitVar, dataclass
 from typing import TYPE_CHECKING, Any, Self, SupportsInt
 
 from heddle import _core
@@ -10,29 +9,9 @@ from heddle.core._utils.cuda_utils import as_options
 
 if TYPE_CHECKING:
     from heddle.core._device import Context, Device
+    from heddle.core._stream_options import EventOptions
 
 LEGACY_HANDLE, PER_THREAD_HANDLE = 1, 2
-
-
-@dataclass
-class StreamOptions:
-    """A `nonblocking` stream is not ordered with the default one. A lower `priority` is more urgent."""
-
-    nonblocking: bool = True
-    priority: int | None = None
-
-
-@dataclass
-class EventOptions:
-    """`blocking_sync` changes nothing. `enable_timing` is the older name of `timing_enabled`."""
-
-    timing_enabled: bool | None = False
-    blocking_sync: bool | None = False
-    ipc_enabled: bool | None = False
-    enable_timing: InitVar[bool | None] = None
-
-    def __post_init__(self, enable_timing: bool | None) -> None:
-        self.timing_enabled = self.timing_enabled or bool(enable_timing)
 
 
 class _OnDevice:
@@ -76,15 +55,19 @@ class _OnDevice:
 class Event(_OnDevice, _core.Event):
     """A point in a stream's work. `end - start` is the milliseconds between two, and waits for both."""
 
-    _options: EventOptions
+    _timing_enabled = _blocking_sync = False
 
     @classmethod
     def _create(cls, device_id: int, options: EventOptions | dict[str, Any] | None) -> Self:
+        if options is None:
+            return _core.Event.__new__(cls, False, device=device_id)
+        from heddle.core._stream_options import EventOptions
+
         options = as_options(EventOptions, options)
         if options.ipc_enabled:
             raise NotImplementedError("heddle's events cannot be shared with another process")
         self = _core.Event.__new__(cls, bool(options.timing_enabled), device=device_id)
-        self._options = EventOptions(**vars(options))
+        self._timing_enabled, self._blocking_sync = bool(options.timing_enabled), bool(options.blocking_sync)
         return self
 
     def sync(self) -> None:
@@ -97,11 +80,11 @@ class Event(_OnDevice, _core.Event):
 
     @property
     def is_timing_enabled(self) -> bool:
-        return bool(self._options.timing_enabled)
+        return self._timing_enabled
 
     @property
     def is_blocking_sync(self) -> bool:
-        return bool(self._options.blocking_sync)
+        return self._blocking_sync
 
     @property
     def is_ipc_enabled(self) -> bool:
