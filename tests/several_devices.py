@@ -231,3 +231,14 @@ def test_the_heat_example_gives_on_two_devices_what_it_gives_on_one():
     whole = heat["on_one_device"](plate, 50)
     assert_array_equal(heat["on_two_devices"](plate, 50), whole)
     assert whole[15:25, 50:250].std() < plate.std() / 5
+
+
+def test_every_face_of_an_array_says_where_the_work_goes():
+    array = on(1, counting(4))
+    view = core.StridedMemoryView.from_dlpack(array, -1)
+    for result in (
+        cuda.vectorize(lambda a: a + 0)(view),
+        cuda.DeviceNDArray(4, 8, np.int64, gpu_data=array.gpu_data),
+    ):
+        assert "on device 1" in repr(result)
+        assert_array_equal(result, counting(4))

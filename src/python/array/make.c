@@ -246,7 +246,9 @@ static PyObject *array_over(PyObject *pointer, const hd_view *layout, PyArray_De
     if (PyErr_Occurred())
         return NULL;
     hd_py_array *source = find_source(pointer);
-    hd_device *device = source && confine(&tensor, source) < 0 ? NULL : hd_py_current_device();
+    hd_device *device = !source                        ? hd_py_current_device()
+                        : confine(&tensor, source) < 0 ? NULL
+                                                       : source->device;
     Py_XDECREF(source);
     PyObject *array = device ? hd_py_array_from_tensor(&tensor, device, pointer) : NULL;
     if (array && stream && PyObject_SetAttr(array, hd_py_names.stream, stream) < 0)

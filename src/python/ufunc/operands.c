@@ -76,15 +76,17 @@ PyArray_Descr *hd_py_operand_view(PyObject *array, hd_view *view)
 /* The work goes where our own arrays are, or else to the current device. */
 static int start_loan(hd_py_call *call)
 {
-    const hd_py_array *first = NULL;
+    hd_device *device = NULL;
     bool returns_borrowed = false;
     for (int k = call->key.count - 1; k >= 0; k--) {
-        PyObject *given = call->given[k];
-        first = given && hd_py_is_array(given) ? (hd_py_array *)given : first;
+        PyObject *given = call->given[k], *own = NULL;
+        if (given && (hd_py_is_array(given) || !is_plain(given)) && hd_py_own_array(given, &own) < 0)
+            return -1;
+        device = own && !PyArray_Check(own) ? ((hd_py_array *)own)->device : device;
+        Py_XDECREF(own);
         returns_borrowed |= k < call->ufunc->output_count && given && !is_plain(given);
     }
-    call->stream =
-        first ? hd_py_stream_on(first->device, call->stream_object) : hd_py_stream(call->stream_object);
+    call->stream = device ? hd_py_stream_on(device, call->stream_object) : hd_py_stream(call->stream_object);
     call->loan = (hd_py_loan){.stream = call->stream, .brief = !returns_borrowed};
     return call->stream ? 0 : -1;
 }
