@@ -260,6 +260,13 @@ def test_a_clone_of_a_device_array_has_its_own_memory(clone):
     assert_array_equal(np.asarray(other), host, strict=True)
 
 
+def test_a_stored_device_array_loads():
+    stored = b"cheddle.core._device_array\n_unpickle\n(I1\n(lI5\naI6\natR."
+    assert pickle.loads(stored).copy_to_host().tolist() == [5, 6]
+    with pytest.raises(ValueError, match="format 2"):
+        pickle.loads(stored.replace(b"I1", b"I2"))
+
+
 def test_a_device_array_waits_for_every_stream():
     stream, array = Device().create_stream(), DeviceArray.from_numpy(counting(4))
     add[1, 4](array, 0)

@@ -17,6 +17,8 @@ from heddle.core._memory import Buffer
 from heddle.core._memoryview import StridedMemoryView
 from heddle.core._stream import as_stream
 
+_PICKLE_FORMAT = 1
+
 
 def _as_shape(given: Any) -> tuple[int, ...]:
     lengths = given if np.iterable(given) else (given,)
@@ -123,8 +125,7 @@ class DeviceArray:
         return self.__copy__()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """It names only public calls, so it needs no version. It loads on the current device."""
-        return type(self).from_numpy, (self.copy_to_host(),)
+        return _unpickle, (_PICKLE_FORMAT, self.copy_to_host())
 
     def _transfer(self, to: _copy.AnyArray, source: _copy.AnyArray, stream: object) -> None:
         queue = self._stream if stream is None else as_stream(stream, self._device.device_id)
@@ -175,3 +176,12 @@ class DeviceArray:
 
     def __repr__(self) -> str:
         return f"<DeviceArray shape={self.shape} dtype={self.dtype} on device {self._device.device_id}>"
+
+
+def _unpickle(version: int, *contents: Any) -> DeviceArray:
+    """It loads on the current device."""
+    if version != _PICKLE_FORMAT:
+        raise ValueError(
+            f"this DeviceArray was pickled in format {version}, and this heddle reads format {_PICKLE_FORMAT}"
+        )
+    return DeviceArray.from_numpy(*contents)
