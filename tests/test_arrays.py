@@ -397,6 +397,7 @@ def test_repr():
         ("device[0] = 'text'", ValueError, "invalid literal"),
         ("device[0] = device", ValueError, "2-D array to 1-D"),
         ("device.view('i1')[0] = 2**70", OverflowError, "too large|out of bounds"),
+        ("device[0] = np.float64('inf')", OverflowError, "infinity"),
         ("device['name']", IndexError, "not a str"),
         ("device.reshape(5, -1)", ValueError, "cannot reshape"),
         ("device.reshape(12, order='K')", ValueError, "order"),

@@ -86,6 +86,7 @@ def test_types_out_and_empty_arrays():
         (lambda x: add.reduce(x, 2), np.exceptions.AxisError, "out of bounds"),
         (lambda x: add.reduce(x, (0, -2)), ValueError, "duplicate"),
         (lambda x: add.reduce(x, out=x), ValueError, r"`out` has the shape \(2, 3\)"),
+        (lambda x: add.reduce(x, initial=np.float64("inf")), OverflowError, "infinity"),
         (lambda x: add.reduce(x, initial=[1, 2]), ValueError, "one value"),
         (lambda x: cuda.vectorize(lambda a: a).reduce(x), ValueError, "two elements"),
         (lambda x: cuda.vectorize(lambda a, b: a < b).reduce(x), TypeError, "two of them give bool"),

@@ -142,6 +142,15 @@ def test_types_from_the_call():
     assert_result(cuda.vectorize(lambda x, count: x * (1 << count))(x, 2), (4 * x).astype("f8"))
 
 
+def test_dtype_drops_a_fraction_only_if_that_is_allowed():
+    x = np.array([1.5, 2.5])
+    with pytest.raises(TypeError, match="does not let it become int32"):
+        times(x, 3, dtype="i4")
+    with pytest.raises(TypeError, match="does not let it become float64"):
+        times(x, 1j, dtype="f8")
+    assert_result(times(x, 3, dtype="i4", casting="unsafe"), np.multiply(x, 3, dtype="i4", casting="unsafe"))
+
+
 def test_out_of_every_kind():
     x = counting(2, 3, dtype="f4")
     host, device = np.zeros((2, 6)), cuda.to_device(np.zeros((3, 2), "f4"))

@@ -213,6 +213,8 @@ class Ufunc(_core.Ufunc):
         for candidate in self._candidates(inputs, outputs, dtype, casting):
             try:
                 overload = candidate if isinstance(candidate, Overload) else self._overload(candidate)
+                if dtype is not None and not self._declared and self.signature is None:
+                    self._check_kind(overload, casting)
                 dtypes = self._working_dtypes(overload, inputs, outputs, casting) + tuple(
                     m.dtype for m in masks
                 )
@@ -221,6 +223,14 @@ class Ufunc(_core.Ufunc):
             except TypingError as error:
                 failures.append(error)
         raise failures[-1].with_traceback(None)
+
+    def _check_kind(self, overload: Overload, casting: Any) -> None:
+        """`dtype` may narrow the result, but drops a fraction or an imaginary part only if that is allowed."""
+        (made,) = self._overload(types.Signature(None, overload.signature.args)).outputs
+        (wanted,) = overload.outputs
+        if casting != "unsafe" and made.kind in "fc" and resolution.rank(made) > resolution.rank(wanted):
+            reason = f"the result is {made}, and casting={casting!r} does not let it become {wanted}"
+            raise TypeError(self._complaint(-1, reason))
 
     def _read_operand(self, at: int, given: Any, origin: int) -> Operand:
         dtype = _native(np.dtype(given))

@@ -51,6 +51,8 @@ int hd_py_fail_on_shapes(const char *format, const hd_view *first, const hd_view
  * on the host, it need not wait for pinned memory: it holds that object instead. */
 int hd_py_copy_items(hd_stream *stream, const hd_view *to, const hd_view *from, PyArray_Descr *dtype,
                      PyObject *host);
+/* A NumPy array of what assigning `value` to one of `dtype` would store. */
+PyObject *hd_py_as_assigned(PyObject *value, PyArray_Descr *dtype);
 /* As NumPy's assignment to `to`, a part of `array` with items of `dtype`: it casts and broadcasts. */
 int hd_py_array_store(const hd_py_array *array, const hd_view *to, PyArray_Descr *dtype, PyObject *value,
                       PyObject *stream);

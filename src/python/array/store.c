@@ -181,6 +181,18 @@ static PyObject *move_to_host(hd_stream *stream, PyObject *source)
     return host;
 }
 
+/* A cast would wrap a NumPy scalar that does not fit, where assignment refuses it. */
+PyObject *hd_py_as_assigned(PyObject *value, PyArray_Descr *dtype)
+{
+    Py_INCREF(dtype);
+    if (!PyArray_IsScalar(value, Number) || !PyDataType_ISINTEGER(dtype))
+        return PyArray_FromAny(value, dtype, 0, 0, NPY_ARRAY_FORCECAST, NULL);
+    PyObject *item = PyArray_Empty(0, NULL, dtype, false);
+    if (item && PyObject_SetItem(item, Py_Ellipsis, value) < 0)
+        Py_CLEAR(item);
+    return item;
+}
+
 /* Takes over `source`, and gives an array that has `dtype`, or that the device will cast to it. */
 static PyObject *prepare(hd_stream *stream, PyArray_Descr *dtype, PyObject *source)
 {
@@ -197,7 +209,8 @@ static PyObject *prepare(hd_stream *stream, PyArray_Descr *dtype, PyObject *sour
     if (!source)
         return NULL;
     dtype = stands_in ? PyArray_DescrFromType(NPY_FLOAT64) : (PyArray_Descr *)Py_NewRef(dtype);
-    PyObject *result = PyArray_FromAny(source, dtype, 0, 0, NPY_ARRAY_FORCECAST, NULL);
+    PyObject *result = hd_py_as_assigned(source, dtype);
+    Py_DECREF(dtype);
     Py_DECREF(source);
     return result;
 }

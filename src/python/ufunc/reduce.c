@@ -104,7 +104,7 @@ static PyObject *read_start(const reduction *r)
                         "cannot reduce a zero-size array with no identity\n"
                         "  hint: pass initial=, or identity= to vectorize");
     else if (value)
-        item = PyArray_FromAny(value, (PyArray_Descr *)Py_NewRef(r->dtype), 0, 0, NPY_ARRAY_FORCECAST, NULL);
+        item = hd_py_as_assigned(value, r->dtype);
     if (item && PyArray_NDIM((PyArrayObject *)item)) {
         Py_CLEAR(item);
         hd_py_call_fail(&r->call, PyExc_ValueError, -1, "a reduction starts from one value, not %R", value);
