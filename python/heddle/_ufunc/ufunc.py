@@ -225,7 +225,7 @@ class Ufunc(_core.Ufunc):
         raise failures[-1].with_traceback(None)
 
     def _check_kind(self, overload: Overload, casting: Any) -> None:
-        """`dtype` may narrow the result, but drops a fraction or an imaginary part only if that is allowed."""
+        """`dtype` may narrow the result, but only an unsafe cast drops a fraction or an imaginary part."""
         (made,) = self._overload(types.Signature(None, overload.signature.args)).outputs
         (wanted,) = overload.outputs
         if casting != "unsafe" and made.kind in "fc" and resolution.rank(made) > resolution.rank(wanted):
