@@ -52,16 +52,65 @@ def test_dicts_unpack_into_keywords(x, y):
     return blend(1, **options) + blend(*(x,), c=y) + blend(**{**options, "a": 2, "c": 0})
 
 
-def test_changing_a_nonlocal_is_refused():
-    def function(x):
-        def bump():
-            nonlocal x
-            x += 1
+@returns_as_in_python(range(-2, 6), [0, 3])
+def test_an_inner_function_changes_nonlocals(n, limit):
+    total, calls = 0, 0
 
-        bump()
-        return x
+    def doubled():
+        return 2 * total
 
-    with pytest.raises(UnsupportedError, match="nonlocal"):
+    def add(x):
+        nonlocal total, calls, last
+        calls += 1
+        if x == limit:
+            return -1
+        for _ in range(x):
+            total += 0.5
+            total += doubled()
+        last = x
+        return None
+
+    for i in range(n):
+        if add(*(i,)) is None and total > 1000:
+            break
+    before = total + (add(1) or 0) + total
+    if n == 99:
+        last = 0
+    return before + 7 * calls + doubled() + last
+
+
+def recursing(x):
+    def bump(n):
+        nonlocal x
+        x += 1
+        if n:
+            bump(n - 1)
+
+    bump(x)
+    return x
+
+
+def passed_on(x):
+    def bump():
+        nonlocal x
+        x += 1
+
+    (lambda: bump())()
+    return x
+
+
+def counter(count):
+    def bump(x):
+        nonlocal count
+        count += x
+        return count
+
+    return bump
+
+
+@pytest.mark.parametrize("function", [recursing, passed_on, counter(0), lambda x: counter(x)(1)])
+def test_a_nonlocal_changes_only_in_a_call_by_its_owner(function):
+    with pytest.raises(UnsupportedError, match=r"nonlocal variable .* direct call"):
         apply(function, [1], dtype=int)
 
 

@@ -31,6 +31,7 @@
     X(CELL_OF,     0,  1) /* the same, but not read yet: for an inner function's closure */          \
     X(OWN_CELL,    0,  1) /* `name`; the local `arg`, for an inner function's closure */             \
     X(PUBLISH,     1,  0) /* the present value of that local, for inner functions to read */         \
+    X(RELOAD,      0,  1) /* that local, as a function that calls it `nonlocal` sees or left it */   \
     X(ATTACH,      2,  1) /* to the function on top, as its closure's item `arg` */                  \
     X(ATTRIBUTE,   1,  1) /* `name` */                                                               \
     X(SET_FIELD,   2,  0) /* `name`; value, object */                                                \
@@ -107,6 +108,8 @@ typedef struct {
     HD_LIST(hd_step) steps;
     HD_LIST(const char *) locals; /* positional parameters, keyword-only ones, *args, then the rest */
     int positional_count, parameter_count;
+    int first_free;         /* of the locals, the first that is really its definer's */
+    HD_LIST(int) nonlocals; /* those of them that it assigns */
     bool has_star, has_cells;
     const hd_literal *defaults; /* one for each parameter */
     HD_LIST(hd_signature) signatures;

@@ -3,6 +3,9 @@
  * One reads a variable of the function that defined it as that is when it is called. So the definer publishes
  * its cells before each call, and a closure holds only which they are. One that is returned takes their
  * values along.
+ *
+ * One that assigns a `nonlocal` works on a copy, publishes that in turn, and the definer reloads it after the
+ * call. Nothing merges it in a function between the two, so there may be none.
  */
 #include "compiler/lower/lower.h"
 
@@ -41,6 +44,24 @@ hd_value hd_read_cell(hd_lowering *l, hd_value cell)
     if (value->type->kind == HD_CONFLICT)
         hd_type_error(l, "give it one type on every path, or use two variables", "%s", value->type->text);
     return *value;
+}
+
+hd_value *hd_published(hd_lowering *l, int local)
+{
+    const hd_frame *frame = l->frame;
+    if (local < frame->code->first_free)
+        return &frame->cells[local];
+    const hd_type *cell =
+        frame->closure.type
+            ? frame->closure.type->items[HD_CLOSURE_CELLS]->items[local - frame->code->first_free]
+            : NULL;
+    if (!cell || cell->kind != HD_CELL || cell->size != frame->caller->depth || frame->region)
+        hd_unsupported(
+            l, "return the new value, or store it in an array",
+            "the nonlocal variable '%s' can be changed only in a direct call by the kernel or device "
+            "function that owns it",
+            frame->code->locals.at[local]);
+    return &frame->caller->cells[cell->count];
 }
 
 static hd_value settled(hd_lowering *l, hd_value value, int depth)

@@ -317,7 +317,11 @@ static void return_value(body *b, const hd_block *block, hd_value value)
                       "a CUDA kernel must have void return type, but this one returns %s",
                       hd_name_of(l, value));
     value = declared ? hd_cast(l, value, declared) : hd_settle_cells(l, value);
-    b->states[block->id].returning = suspend(l, hd_copy(l->arena, &value, sizeof value));
+    hd_value *values = HD_NEW(l->arena, hd_value, 1 + l->frame->code->nonlocals.count);
+    values[0] = value;
+    HD_EACH (local, l->frame->code->nonlocals)
+        values[1 + local_at] = *hd_published(l, local);
+    b->states[block->id].returning = suspend(l, values);
 }
 
 static void count_step(hd_lowering *l)
@@ -345,7 +349,7 @@ static const hd_block *lower_block(body *b, const hd_block *block)
         hd_value *args = HD_NEW(l->arena, hd_value, inst->count);
         const hd_step *publishing = step_of(inst, HD_STEP_PUBLISH);
         if (publishing) { /* whether it has a value matters only if it is read */
-            l->frame->cells[publishing->arg] = value_of(b, inst->args[0]);
+            *hd_published(l, publishing->arg) = value_of(b, inst->args[0]);
             continue;
         }
         const hd_value *undefined = read_operands(b, inst, args);
@@ -391,6 +395,9 @@ hd_value hd_lower_body(hd_lowering *l, const hd_function *ssa, const hd_value *a
     way *returns = HD_NEW(l->arena, way, count);
     for (int id = 0; id < count; id++)
         returns[id] = b.states[id].returning;
-    hd_value *merged = join(l, count, returns, 1, NULL);
+    hd_value *merged = join(l, count, returns, 1 + l->frame->code->nonlocals.count, NULL);
+    HD_EACH (local, l->frame->code->nonlocals)
+        if (merged)
+            *hd_published(l, local) = merged[1 + local_at];
     return merged ? *merged : (hd_value){.type = &hd_none_type};
 }

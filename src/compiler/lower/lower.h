@@ -159,6 +159,8 @@ hd_value hd_attach(hd_lowering *l, hd_value function, int what, hd_value value);
 hd_value hd_own_cell(hd_lowering *l, const hd_step *step);
 /* Anything but an HD_CELL is its own value. */
 hd_value hd_read_cell(hd_lowering *l, hd_value cell);
+/* Where the value of a local that is a cell, or a nonlocal, is published. */
+hd_value *hd_published(hd_lowering *l, int local);
 hd_value hd_settle_cells(hd_lowering *l, hd_value returned);
 
 /* overloads.c. Each gives no type unless the program's overloads have an answer. The first gives the callee.

@@ -29,8 +29,10 @@ struct translation {
     PyCodeObject *bytecode;
     PyObject *opcode_names, *globals;
     bool *is_cell; /* by local: it is this function's own, and inner ones read it */
+    bool *
+        changes; /* by local: an inner function assigns this cell, or this one that variable of its definer */
     const uint8_t *units;
-    int unit_count, first_free_variable;
+    int unit_count;
     HD_LIST(int) jumps;  /* the steps whose `arg` is still a unit */
     hd_literal keywords; /* for the next call */
 
@@ -111,11 +113,11 @@ static void fixed_argument(translation *t)
 static void add_local(translation *t, hd_step_kind kind, int index)
 {
     require(t, index < t->code->locals.count);
-    bool is_free = index >= t->first_free_variable;
+    bool is_free = index >= t->code->first_free;
     if (kind != HD_STEP_LOAD || (!is_free && !t->is_cell[index]))
         add(t, kind, index);
     else
-        add(t, is_free ? HD_STEP_CELL_OF : HD_STEP_OWN_CELL, is_free ? index - t->first_free_variable : index)
+        add(t, is_free ? HD_STEP_CELL_OF : HD_STEP_OWN_CELL, is_free ? index - t->code->first_free : index)
             ->name = t->code->locals.at[index];
 }
 
@@ -130,24 +132,31 @@ static void two_locals(translation *t)
     add_local(t, (hd_step_kind)t->op->arg, t->arg & 15);
 }
 
-/* Inner functions only read a function's cells, so to the function itself they are locals. */
+/* A function's own cells are locals to it, and so are those of its definer that it assigns. */
 static void cell(translation *t)
 {
     require(t, t->arg < t->code->locals.count);
-    if (t->arg < t->first_free_variable)
+    if (t->arg < t->code->first_free || t->changes[t->arg])
         add(t, t->op->kind, t->arg);
-    else if (t->op->kind == HD_STEP_LOAD)
-        add(t, HD_STEP_CELL, t->arg - t->first_free_variable)->name = t->code->locals.at[t->arg];
     else
-        add_refusal(t, "changing a nonlocal variable", "return the new value, or store it in an array");
+        add(t, HD_STEP_CELL, t->arg - t->code->first_free)->name = t->code->locals.at[t->arg];
 }
 
 static void publish_cells(translation *t)
 {
-    for (int index = 0; index < t->first_free_variable; index++)
-        if (t->is_cell[index]) {
+    for (int index = 0; index < t->code->locals.count; index++)
+        if (t->is_cell[index] || t->changes[index]) {
             add(t, HD_STEP_LOAD, index);
             add(t, HD_STEP_PUBLISH, index);
+        }
+}
+
+static void reload_cells(translation *t, int first, int end)
+{
+    for (int index = first; index < end; index++)
+        if (t->changes[index]) {
+            add(t, HD_STEP_RELOAD, index);
+            add(t, HD_STEP_STORE, index);
         }
 }
 
@@ -242,7 +251,7 @@ static void common_constant(translation *t)
 static void return_constant(translation *t)
 {
     constant(t);
-    add(t, HD_STEP_RETURN, 0);
+    return_value(t);
 }
 
 /* Before 3.13 the callee is on top of the pair, and may still be on its way: `cuda` of `cuda.grid`. */
@@ -397,6 +406,7 @@ static void call(translation *t)
         require(t, names->items[i]->kind == HD_STRING);
     publish_cells(t);
     add(t, HD_STEP_CALL, t->arg + 2)->literal = t->keywords;
+    reload_cells(t, 0, t->code->first_free);
     t->keywords = (hd_literal){0};
 }
 
@@ -412,6 +422,7 @@ static void call_star(translation *t)
         add(t, HD_STEP_NO_SELF, 0);
     publish_cells(t);
     add(t, HD_STEP_CALL_STAR, 0);
+    reload_cells(t, 0, t->code->first_free);
 }
 
 static void raise_exception(translation *t)
@@ -524,14 +535,36 @@ static const opcode *find_opcode(translation *t, int number)
     return &unknown;
 }
 
-static const opcode *opcode_at(translation *t, int unit)
+static const opcode *opcode_numbered(translation *t, uint8_t number)
 {
     static const opcode *by_number[256]; /* guarded by the GIL */
-    require(t, unit < t->unit_count);
-    int number = t->units[2 * (size_t)unit];
     if (!by_number[number])
         by_number[number] = find_opcode(t, number);
     return by_number[number];
+}
+
+static const opcode *opcode_at(translation *t, int unit)
+{
+    require(t, unit < t->unit_count);
+    return opcode_numbered(t, t->units[2 * (size_t)unit]);
+}
+
+/* Marks those of the locals from `first` to `end` that `code` assigns as `nonlocal`. */
+static void find_changes(translation *t, PyCodeObject *code, int first, int end)
+{
+    PyObject *bytes = hd_py_keep(t->reader, PyCode_GetCode(code));
+    const uint8_t *units = (const uint8_t *)PyBytes_AS_STRING(bytes);
+    for (int at = 0, high_bits = 0; at < PyBytes_GET_SIZE(bytes); at += 2) {
+        const opcode *op = opcode_numbered(t, units[at]);
+        int arg = high_bits << 8 | units[at + 1];
+        high_bits = strcmp(op->name, "EXTENDED_ARG") == 0 ? arg & UINT16_MAX : 0;
+        if (op->translate != cell || op->kind == HD_STEP_LOAD ||
+            arg < code->co_nlocalsplus - code->co_nfreevars)
+            continue;
+        const char *name = hd_py_text(t->reader, item_of(t, code->co_localsplusnames, arg));
+        for (int index = first; index < end; index++)
+            t->changes[index] |= strcmp(t->code->locals.at[index], name) == 0;
+    }
 }
 
 static int add_locals(translation *t, const char *attribute, int distinct_from, bool *marks)
@@ -555,8 +588,18 @@ static void read_locals(translation *t)
 {
     int plain = add_locals(t, "co_varnames", 0, NULL);
     t->is_cell = HD_NEW(t->arena, bool, t->bytecode->co_nlocalsplus);
-    t->first_free_variable = add_locals(t, "co_cellvars", plain, t->is_cell);
-    add_locals(t, "co_freevars", 0, NULL);
+    t->code->first_free = add_locals(t, "co_cellvars", plain, t->is_cell);
+    int count = add_locals(t, "co_freevars", 0, NULL), first_free = t->code->first_free;
+    t->changes = HD_NEW(t->arena, bool, count);
+    for (int i = 0; t->code->has_cells && i < PyTuple_GET_SIZE(t->bytecode->co_consts); i++)
+        if (PyCode_Check(item_of(t, t->bytecode->co_consts, i)))
+            find_changes(t, (PyCodeObject *)item_of(t, t->bytecode->co_consts, i), 0, first_free);
+    if (first_free < count)
+        find_changes(t, t->bytecode, first_free, count);
+    for (int index = first_free; index < count; index++)
+        if (t->changes[index])
+            HD_PUSH(t->arena, t->code->nonlocals, index);
+    reload_cells(t, first_free, count);
 }
 
 /* Six bits to a byte, high ones first; the seventh bit says that more follow. */
