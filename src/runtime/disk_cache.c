@@ -209,7 +209,8 @@ static bool shrink(const char *folder, size_t wanted, inventory *found)
             survey_shelf(dirfd(top), shelf->d_name, found);
     if (found->entries && found->bytes >= wanted)
         qsort(found->entries, found->count, sizeof *found->entries, oldest_first);
-    for (const stored_entry *entry = found->entries; found->count && found->bytes >= wanted; entry++) {
+    for (const stored_entry *entry = found->entries; entry && found->count && found->bytes >= wanted;
+         entry++) {
         unlinkat(dirfd(top), entry->path, 0);
         found->bytes -= entry->bytes;
         found->count--;

@@ -78,7 +78,8 @@ static hd_status read_cache_folder(char folder[HD_PATH_SIZE], hd_error *err)
     }
     /* Made absolute, so that a later chdir does not move the cache. */
     char base[HD_PATH_SIZE] = "";
-    if ((*value == '/' || getcwd(base, sizeof base)) && hd_path_format(folder, "%s/%s", base, value))
+    if ((*value == '/' || getcwd(base, sizeof base)) &&
+        hd_path_format(folder, "%s%s%s", base, *base ? "/" : "", value))
         return HD_OK;
     return hd_fail(err, HD_ERR_VALUE, "HEDDLE_CACHE_DIR is not a usable path: %s", strerror(errno));
 }

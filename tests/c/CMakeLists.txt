@@ -13,6 +13,11 @@ foreach(source ${test_sources})
                        SKIP_RETURN_CODE 77 TIMEOUT 300 ENVIRONMENT ASAN_OPTIONS=protect_shadow_gap=0)
 endforeach()
 
+target_sources(test_api PRIVATE ${api_sources})
+target_include_directories(test_api PRIVATE ${PROJECT_SOURCE_DIR}/include)
+target_compile_definitions(test_api PRIVATE STORED="${PROJECT_SOURCE_DIR}/tests/data/saxpy-format-1.heddle")
+target_link_options(test_api PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=posix_memalign)
+
 if(CUDA_HEADERS)
   target_include_directories(test_cuda_api SYSTEM PRIVATE ${CUDA_HEADERS})
 endif()

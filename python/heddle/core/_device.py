@@ -45,6 +45,7 @@ class Context:
         return self._device._context
 
     def create_stream(self, options: StreamOptions | dict[str, Any] | None = None) -> Stream:
+        """A new stream on the context's device."""
         return self._device.create_stream(options=options)
 
     def __repr__(self) -> str:
@@ -98,6 +99,7 @@ class Device(_core.Device):
         return Stream._create(int(theirs), owner=theirs, device=theirs._device_id)
 
     def create_event(self, options: EventOptions | dict[str, Any] | None = None) -> Event:
+        """A new event, which is not yet recorded."""
         return Event._create(self.id, options)
 
     def allocate(self, size: int, stream: object = None) -> Buffer:

@@ -74,14 +74,17 @@ class ObjectCode:
 
     @staticmethod
     def from_cubin(module: _Code, *, name: str = "", symbol_mapping: _Symbols = None) -> ObjectCode:
+        """A GPU's machine code, as bytes or as the path of a file."""
         return ObjectCode._create(module, "cubin", name, symbol_mapping)
 
     @staticmethod
     def from_ptx(module: _Code, *, name: str = "", symbol_mapping: _Symbols = None) -> ObjectCode:
+        """As `from_cubin`, for PTX."""
         return ObjectCode._create(module, "ptx", name, symbol_mapping)
 
     @staticmethod
     def from_fatbin(module: _Code, *, name: str = "", symbol_mapping: _Symbols = None) -> ObjectCode:
+        """As `from_cubin`, for a bundle of code for several GPUs."""
         return ObjectCode._create(module, "fatbin", name, symbol_mapping)
 
     def get_kernel(self, name: str | bytes) -> Kernel:

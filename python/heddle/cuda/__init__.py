@@ -19,6 +19,10 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from heddle.cuda._linking import declare_device as declare_device
+    from heddle.cuda.api import *  # noqa: F403
+    from heddle.cuda.compiler import compile as compile
+    from heddle.cuda.compiler import compile_ptx as compile_ptx
     from heddle.cuda.kernels.reduction import Reduce as Reduce
     from heddle.cuda.kernels.reduction import reduce as reduce
     from heddle.cuda.vectorizers import guvectorize as guvectorize
@@ -64,6 +68,10 @@ _LAZY = {
     "Object": "heddle.cuda.cudadrv.linkable_code",
     "PTXSource": "heddle.cuda.cudadrv.linkable_code",
 }
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_LAZY})
 
 
 def __getattr__(name: str) -> "Any":

@@ -1,6 +1,7 @@
 """The host's side of numba.cuda: devices, streams, events and special kinds of memory."""
 
 # ruff: noqa: F401
+# mypy: implicit-reexport
 
 from contextlib import AbstractContextManager
 from typing import Any
@@ -60,6 +61,7 @@ def select_device(device_id: Any) -> Device:
 
 
 def list_devices() -> "devices._DeviceList":
+    """All the devices: the same as `cuda.gpus`."""
     return gpus
 
 
@@ -69,14 +71,17 @@ def defer_cleanup() -> AbstractContextManager[None]:
 
 
 def is_supported_version() -> bool:
+    """True, since a driver that is too old is a CudaSupportError."""
     return runtime.is_supported_version()
 
 
 def is_float16_supported() -> bool:
+    """Whether kernels on the current device can use float16."""
     return get_current_device().supports_float16
 
 
 def is_bfloat16_supported() -> bool:
+    """Whether kernels on the current device can use bfloat16."""
     return get_current_device().supports_bfloat16
 
 

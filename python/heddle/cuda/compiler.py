@@ -108,8 +108,10 @@ def compile_ptx(
 
 
 def compile_for_current_device(pyfunc: Any, sig: Any, **options: Any) -> tuple[Any, types.Type]:
+    """As `compile`, for the current device's compute capability."""
     return compile(pyfunc, sig, cc=_core.get_current_device().compute_capability, **options)
 
 
 def compile_ptx_for_current_device(pyfunc: Any, sig: Any, **options: Any) -> tuple[str, types.Type]:
+    """As `compile_ptx`, for the current device's compute capability."""
     return compile_ptx(pyfunc, sig, cc=_core.get_current_device().compute_capability, **options)

@@ -75,6 +75,7 @@ def register_jitable(function: Any = None, **options: Any) -> Any:
 
 
 def is_jitted(function: Any) -> bool:
+    """Whether `cuda.jit`, or one of numba's decorators, made it."""
     return hasattr(function, "py_func")
 
 

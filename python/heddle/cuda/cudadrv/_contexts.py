@@ -78,11 +78,13 @@ class Device(_core.Device):
         return self.compute_capability >= (8, 9)
 
     def get_device_identity(self) -> dict[str, int]:
+        """Its place on the PCI bus, which is the same in every process."""
         return {
             name.lower(): getattr(self, name) for name in ("PCI_DOMAIN_ID", "PCI_BUS_ID", "PCI_DEVICE_ID")
         }
 
     def get_primary_context(self) -> "Context":
+        """The device's only context in heddle."""
         return _context_of(self)
 
     def reset(self) -> None:

@@ -49,11 +49,13 @@ class MemoryPointer:
     handle = device_pointer
 
     def memset(self, byte: int, count: int | None = None, stream: Any = 0) -> None:
+        """Sets the first `count` bytes, or all of them."""
         from heddle.cuda.cudadrv._memory import device_memset
 
         device_memset(self, byte, self.size if count is None else count, stream)
 
     def view(self, start: int, stop: int | None = None) -> "MemoryPointer":
+        """The bytes from `start` to `stop`, with no copy."""
         stop = self.size if stop is None else stop
         if not 0 <= start <= stop <= self.size:
             raise ValueError(f"the bytes {start} to {stop} are not within {self.size}")

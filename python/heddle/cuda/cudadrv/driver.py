@@ -37,6 +37,7 @@ def profile_start() -> None:
 
 
 def profile_stop() -> None:
+    """Ends the capture that `profile_start` began."""
     _core.get_current_device()._profile(False)
 
 
@@ -51,6 +52,7 @@ def profiling() -> Iterator[None]:
 
 
 def set_memory_manager(mm_plugin: object) -> None:
+    """Always a NotImplementedError: heddle has its own pool."""
     raise NotImplementedError(
         "heddle has its own memory pool, and takes no memory manager\n"
         "  hint: allocate with the other library, and pass its arrays to kernels as they are"

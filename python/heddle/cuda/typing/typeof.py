@@ -13,6 +13,7 @@ def _array_type(array: Any, readonly: bool) -> types.Array:
 
 
 def typeof(val: Any, purpose: object = None) -> types.Type:
+    """The type that `val` has as a kernel's argument."""
     if val is None:
         return types.none
     if isinstance(val, _core.ArgHint):
