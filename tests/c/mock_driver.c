@@ -42,6 +42,12 @@ int cuDeviceGet(int *gpu, int ordinal)
     return 0;
 }
 
+int cuDeviceGetAttribute(int *value, int attribute, int gpu)
+{
+    *value = 0;
+    return 0;
+}
+
 static char contexts[8];
 static _Thread_local char *current;
 
