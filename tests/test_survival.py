@@ -86,7 +86,7 @@ def stray(a, i):
     a[i] = 1
 
 a, stream = cuda.device_array(4), cuda.stream()
-stray[1, 1](a, 2**44)
+stray[1, 1](a, 2**44 + 2**28)  # far away even if the index is cut to 32 bits
 for function in cuda.synchronize, a.copy_to_host, cuda.synchronize:
     raises(CudaAPIError, {STICKY!r}, function)
 """
