@@ -39,6 +39,21 @@ def test_eight_processes_share_a_new_cache_and_it_is_private(cache):
     ]
 
 
+def test_an_edit_to_a_callee_in_another_file_is_seen(cache, tmp_path):
+    for value in (4, 16):
+        (tmp_path / "edited.py").write_text(f"def value(): return {value}")
+        program = f"""
+import sys; sys.path.append({str(tmp_path)!r})
+import numpy as np, edited
+from heddle import cuda
+out = np.zeros(1)
+cuda.jit(lambda a: a.fill(edited.value()), cache=True)[1, 1](out)
+assert out[0] == {value}
+"""
+        assert_quiet(on_this_backend(program, HEDDLE_CACHE_DIR=cache, HEDDLE_CHECK_CUDA=0))
+    assert len(entries(cache)) == 2
+
+
 def test_a_damaged_entry_is_compiled_again(cache):
     launch(cache)
     ((entry, sound),) = entries(cache).items()

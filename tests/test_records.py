@@ -1,12 +1,14 @@
 """Structured dtypes and strings in kernels, against NumPy."""
 
+import itertools
+
 import numpy as np
 import pytest
 
 import heddle
 from heddle import cuda
 from heddle.errors import HeddleWarning, TypingError
-from support import blank
+from support import assert_same, blank, counting
 
 INNER = [("x", "i2"), ("y", "f8")]
 FIELDS = [
@@ -138,3 +140,42 @@ def test_a_field_that_is_not_there_is_refused(function, message):
 
     with pytest.raises(TypingError, match=message):
         kernel[1, 1](sample(PACKED))
+
+
+def test_slices_of_records_and_of_dynamic_shared_memory_along_every_axis():
+    def fingerprint(a, i, j, k):
+        total = 0
+        for view in (a[i:j:k, 1:, 1], a[1:, i:j:k, -1], a[::-1, 1, i:j:k]):
+            for element in view.flat:
+                total = (total * 31 + element["value"]) % 1_000_003
+        return total
+
+    @cuda.jit
+    def kernel(a, bounds, out):
+        t = cuda.grid(1)
+        common = cuda.shared.array(0, a.dtype)[2:].reshape(a.shape)
+        if cuda.threadIdx.x == 0:
+            common[:] = a
+        cuda.syncthreads()
+        i, j, k = bounds[t]
+        out[t] = fingerprint(a, i, j, k), fingerprint(common, i, j, k)
+
+    a = np.zeros((3, 4, 2), [("tag", "i1"), ("value", "i8")])
+    a["value"] = counting(*a.shape)
+    bounds = list(itertools.product(range(-6, 7), range(-6, 7), [-3, -1, 1, 2]))
+    out = blank(len(bounds), 2)
+    kernel[13, 52, 0, (a.size + 2) * a.itemsize](a, bounds, out)
+    assert_same(out, [[fingerprint(a, *row)] * 2 for row in bounds])
+
+
+def test_a_constant_record_may_fill_most_of_constant_memory():
+    table = np.zeros(1, [("tag", "i1"), ("values", "f8", (5000,))])
+    table["values"], odd = counting(5000), counting(3, dtype=np.int8)
+
+    @cuda.jit
+    def kernel(out, i):
+        out[0] = cuda.const.array_like(odd)[i] + cuda.const.array_like(table)[0]["values"][i]
+
+    out = blank(1)
+    kernel[1, 1](out, -1)
+    assert out[0] == 5003
