@@ -53,8 +53,7 @@ static int run(const launcher *self, hd_py_program *program, hd_stream *stream, 
     for (int i = 0; i < variant->parameter_count; i++)
         parameters[i] = &arguments->slots[variant->slots[i]];
     if (self->recording)
-        return hd_py_record_launch(self->recording, self->kernel, variant, &self->shape, parameters,
-                                   arguments);
+        return hd_py_record_launch(self->recording, self->kernel, variant, &shape, parameters, arguments);
 
     hd_error err;
     hd_status status = hd_device_is_gpu(device)
