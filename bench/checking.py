@@ -24,7 +24,7 @@ def trial_of(kernel: Any, check: bool, shape: tuple[Any, Any], arguments: list[A
 
 
 def run() -> None:
-    side = 4096 if peers.has_gpu() else 256
+    side = 2048 if peers.has_gpu() else 256
     a, b, c = (cuda.to_device(np.ones((side, side), np.float32)) for _ in range(3))
     square = (side // kernels.TILE,) * 2, (kernels.TILE,) * 2
     for kernel in (kernels.naive_matmul, kernels.tiled_matmul):

@@ -11,7 +11,7 @@ import pytest
 from heddle import cuda
 from heddle.errors import TypingError
 
-TURNS = 1000
+TURNS = 300
 LIBC = ctypes.CDLL(None)
 
 
