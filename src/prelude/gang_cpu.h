@@ -260,6 +260,32 @@ GANG_INLINE hd_gang_$T hd_gang_shift_right_$T(hd_gang_$T a, hd_gang_$U count)
     return hd_gang_pick_$T(count <= last, a >> (hd_gang_$T)(count & last), a < 0);
 }
 
+/* piece hd_gang_divide_$T */
+GANG_INLINE hd_gang_$T hd_gang_divide_$T(hd_gang_$T a, hd_gang_$T b)
+{
+    /* With 32 bits, no quotient is close enough to the next whole number to round up to it. */
+    hd_gang_$T zero = (hd_gang_$T)(b == 0);
+    hd_gang_f64 real = __builtin_convertvector(a, hd_gang_f64) / __builtin_convertvector(b - zero, hd_gang_f64);
+    return __builtin_convertvector(real, hd_gang_$T) & ~zero;
+}
+
+/* piece hd_gang_modulo_$T */
+GANG_INLINE hd_gang_$T hd_gang_modulo_$T(hd_gang_$T a, hd_gang_$T b)
+{
+    return (a - hd_gang_divide_$T(a, b) * b) & (hd_gang_$T)(b != 0);
+}
+
+/* piece hd_gang_atomic_add_$T */
+GANG_INLINE void hd_gang_atomic_add_$T($T *address, hd_gang_$T values, u32 on)
+{
+    $T old = hd_peek_$T(address), sum;
+    do {
+        sum = old;
+        for (u32 left = on; left; left &= left - 1)
+            sum += values[__builtin_ctz(left)];
+    } while (!hd_replace_$T(address, &old, sum));
+}
+
 /* piece hd_gang_advance_$T for i32 i64 */
 GANG_INLINE hd_gang_$T hd_gang_advance_$T(hd_gang_$T at, hd_gang_$T step)
 {

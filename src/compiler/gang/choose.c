@@ -76,7 +76,7 @@ static bool tells_blocks_apart(const hd_inst *inst, int axis)
 
 static int widest_of(const hd_inst *inst)
 {
-    int widest = hd_scalars[inst->type].size;
+    int widest = hd_scalars[hd_divides_as_reals(inst) ? HD_F64 : inst->type].size;
     for (int i = hd_ops[inst->op].rule == HD_ACCESS ? 3 : 0; i < inst->count; i++)
         widest =
             hd_scalars[inst->args[i]->type].size > widest ? hd_scalars[inst->args[i]->type].size : widest;
@@ -98,7 +98,7 @@ static bool describe(hd_gang *g)
                 hd_first_waiting(s, &s->stations.at[s->station_of[inst->block->id]]) == s->stations.count;
         }
         possible &= !(form->held && inst->type == HD_PTR);
-        bool on_vectors = form->varies && (form->held || inst->op == HD_OP_STORE) && !hd_is_even(form) &&
+        bool on_vectors = form->varies && (form->held || hd_has(inst, HD_WRITES)) && !hd_is_even(form) &&
                           hd_has_vector_form(g, inst);
         int width = on_vectors ? widest_of(inst) : form->held ? hd_scalars[inst->type].size : 0;
         g->widest = width > g->widest ? width : g->widest;
@@ -107,44 +107,6 @@ static bool describe(hd_gang *g)
                                                     hd_form_of(g, inst->args[1])->slope != HD_SLOPE_ANY);
     }
     return possible;
-}
-
-/* The time for each thread, in units of a plain operation; roughly. */
-static double cost_alone(const hd_inst *inst)
-{
-    return inst->op == HD_OP_BARRIER                                        ? 12
-           : hd_ops[inst->op].rule == HD_ACCESS || inst->op == HD_OP_BRANCH ? 2
-                                                                            : 1;
-}
-
-static double cost_in_gang(const hd_gang *g, const hd_inst *inst)
-{
-    const hd_form *form = hd_form_of(g, inst);
-    const double shared = cost_alone(inst) / 5;
-    if (!form->varies || hd_is_even(form) || inst->op == HD_OP_PHI || hd_has(inst, HD_ENDS))
-        return shared;
-    if (!form->held && !hd_has(inst, HD_ACTS))
-        return form->slope == HD_UNEVEN ? 0 : shared;
-    if (!hd_has_vector_form(g, inst))
-        return cost_alone(inst) + form->work + 1;
-    if (hd_ops[inst->op].rule == HD_ACCESS && hd_form_of(g, inst->args[1])->slope == HD_SLOPE_ANY)
-        return inst->op == HD_OP_STORE ? 2.5 : 2;
-    return shared;
-}
-
-/* As a fraction of the time that lone threads take. */
-static double relative_cost(const hd_gang *g)
-{
-    enum { TURNS = 8 };
-    double alone = 0, together = 0, weight = 1;
-    HD_EACH (station, g->schedule.stations) {
-        weight = station.ends_loop ? weight / TURNS : station.block->loop_end >= 0 ? weight * TURNS : weight;
-        for (int i = 0; !station.ends_loop && i < station.block->insts.count; i++) {
-            alone += weight * cost_alone(station.block->insts.at[i]);
-            together += weight * cost_in_gang(g, station.block->insts.at[i]);
-        }
-    }
-    return together / alone;
 }
 
 static bool counts_blocks(const hd_inst *inst, int depth)
@@ -190,7 +152,7 @@ void hd_choose_gang(hd_emitter *e)
 {
     const hd_function *f = e->f;
     hd_gang *chosen = NULL;
-    double least = 1;
+    double least = 0.9;
     for (int axis = 0; axis < 3 && can_run_in_gangs(f); axis++) {
         if (!uses_axis(f, axis))
             continue;
@@ -198,7 +160,7 @@ void hd_choose_gang(hd_emitter *e)
         *g = (hd_gang){e->arena, hd_rewrite(e->arena, f, (hd_pass){.name = "copying"}), .axis = axis};
         g->thread_index = hd_floating(g->f, HD_OP_THREAD_INDEX, HD_I32, (uint64_t)axis);
         hd_find_forms(g);
-        double cost = describe(g) ? relative_cost(g) : 1;
+        double cost = describe(g) ? hd_relative_cost(g) : 1;
         if (cost < least) {
             least = cost * 0.95; /* blocks are most often long in x, so a tie goes to that */
             chosen = g;

@@ -24,7 +24,7 @@ static int variables_of(hd_emitter *e, const hd_inst *inst, variable found[MOST_
         found[count++] = (variable){"u64", hd_slope_text(e, inst)};
     if (form->likely)
         found[count++] = (variable){"bool", hd_even_text(e, inst)};
-    if (form->held)
+    if (form->held && !hd_is_even(form))
         found[count++] = (variable){hd_vector_type_text(e, inst->type), hd_vector_text(e, inst)};
     return count;
 }
@@ -211,7 +211,7 @@ static void emit_station(hd_emitter *e, const hd_station *at, int index)
             emit_terminator(e, at, inst);
         else if (hd_has(inst, HD_YIELDS))
             emit_stop(e, inst);
-        else
+        else if (inst->op != HD_OP_PHI)
             hd_emit_gang_inst(e, inst);
         if (is_kept(e, inst))
             for_variables(e, &e->body, inst, " frame->$0 = $0;");
@@ -269,6 +269,5 @@ void hd_emit_gang_variables(hd_emitter *e, hd_text *out)
             for_variables(e, out, inst, " $1 $0_next = {0};");
     }
     hd_text_format(out, "\n    i32 thread;\n    const u64 thread_first = threadIdx.%c;\n", "xyz"[g->axis]);
-    if (hd_form_of(g, g->thread_index)->held)
-        hd_emit_text(e, out, "    const hd_gang_i32 thread_all = hd_ramp_i32(thread_first, 1);\n");
+
 }

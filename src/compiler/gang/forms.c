@@ -158,9 +158,10 @@ static void find_vectors(hd_gang *g)
         for (int i = 0; i < inst->count; i++)
             if (!can_be_repeated(inst->args[i]) && !hd_is_even(hd_form_of(g, inst->args[i])))
                 hold(g, inst->args[i]);
-        if (inst->op == HD_OP_BRANCH || (inst->op == HD_OP_STORE && hd_has_vector_form(g, inst)))
-            hold(g, inst->args[inst->count - 1]);
     }
+    HD_EACH_INST (inst, g->f)
+        if (inst->op == HD_OP_BRANCH || (hd_has(inst, HD_WRITES) && hd_has_vector_form(g, inst)))
+            hold(g, inst->args[inst->count - 1]);
     HD_EACH_INST (inst, g->f) {
         count_work(g, inst);
         if (can_be_repeated(inst) && hd_form_of(g, inst)->work > MOST_WORK_REPEATED) {

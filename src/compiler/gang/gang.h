@@ -79,11 +79,15 @@ void hd_emit_slope(hd_emitter *e, const hd_inst *inst);
 /* vectors.c */
 /* Whether `inst` has a form that works on whole vectors. */
 bool hd_has_vector_form(const hd_gang *g, const hd_inst *inst);
+bool hd_divides_as_reals(const hd_inst *inst);
 const char *hd_vector_type_text(hd_emitter *e, hd_scalar type);
 const char *hd_vector_text(hd_emitter *e, const hd_inst *inst);
 /* `to` takes the value of `from` in the lanes that are on. */
 void hd_emit_blend(hd_emitter *e, const char *to, const hd_inst *from);
 void hd_emit_gang_inst(hd_emitter *e, const hd_inst *inst);
+
+/* costs.c: the time that gangs would take, as a fraction of that of lone threads. */
+double hd_relative_cost(const hd_gang *g);
 
 /* flow.c */
 void hd_emit_gang_variables(hd_emitter *e, hd_text *out);

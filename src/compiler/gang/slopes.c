@@ -6,6 +6,8 @@
  */
 #include "compiler/gang/gang.h"
 
+enum { SHORTEST_ROW = 16 }; /* most gangs would cross the end of a shorter one */
+
 static hd_slope sum(hd_slope a, hd_slope b)
 {
     return a == HD_SLOPE_ZERO ? b : b == HD_SLOPE_ZERO ? a : HD_SLOPE_ANY;
@@ -40,8 +42,11 @@ static hd_slope kind_of(const hd_gang *g, const hd_inst *inst)
                                     : HD_UNEVEN;
     case HD_OP_MIN:
     case HD_OP_MAX: return a == HD_SLOPE_ZERO || b == HD_SLOPE_ZERO ? sum(a, b) : HD_UNEVEN;
-    case HD_OP_MODULO: return b == HD_SLOPE_ZERO && a != HD_SLOPE_ANY ? a : HD_UNEVEN;
-    case HD_OP_FLOOR_DIVIDE: return b == HD_SLOPE_ZERO && a != HD_SLOPE_ANY ? HD_SLOPE_ZERO : HD_UNEVEN;
+    case HD_OP_MODULO:
+    case HD_OP_FLOOR_DIVIDE:
+        if (b != HD_SLOPE_ZERO || a == HD_SLOPE_ANY || (hd_is_const(args[1]) && args[1]->number < SHORTEST_ROW))
+            return HD_UNEVEN;
+        return inst->op == HD_OP_MODULO ? a : HD_SLOPE_ZERO;
     default: return HD_UNEVEN;
     }
 }

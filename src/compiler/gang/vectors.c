@@ -63,11 +63,29 @@ static const char *conversion(hd_arena *arena, const char *value, hd_scalar from
     return next == to ? value : conversion(arena, value, next, to);
 }
 
+bool hd_divides_as_reals(const hd_inst *inst)
+{
+    return (inst->op == HD_OP_FLOOR_DIVIDE || inst->op == HD_OP_MODULO) && inst->type == HD_U32 &&
+           !hd_is_const(inst->args[1]);
+}
+
+static const char *division(hd_arena *arena, const hd_inst *inst)
+{
+    bool rest = inst->op == HD_OP_MODULO;
+    if (hd_divides_as_reals(inst))
+        return rest ? "hd_gang_modulo_$T($0, $1)" : "hd_gang_divide_$T($0, $1)";
+    int64_t divisor = hd_is_const(inst->args[1]) ? inst->args[1]->number : 0;
+    if (divisor > 0 && !(divisor & (divisor - 1)))
+        return rest ? "$0 & ($1 - 1)" : hd_format(arena, "$0 >> %d", __builtin_ctzll((uint64_t)divisor));
+    if (divisor > 0 && inst->type == HD_U32)
+        return hd_format(arena, "$0 %c %uU", rest ? '%' : '/', (unsigned)divisor);
+    return NULL;
+}
+
 /* NULL if there is none. */
 static const char *template_of(hd_arena *arena, const hd_inst *inst)
 {
     hd_scalar type = inst->args[0]->type;
-    const hd_inst *last = inst->args[inst->count - 1];
     if (inst->op == HD_OP_SELECT)
         return inst->type == HD_BOOL ? "($0 & $1) | (~$0 & $2)" : "hd_blend_$R($0, $1, $2)";
     if (hd_is_keepsake(inst))
@@ -77,9 +95,8 @@ static const char *template_of(hd_arena *arena, const hd_inst *inst)
                                : conversion(arena, "$0", type, inst->type);
     if (inst->op == HD_OP_TRUNCATE && hd_is_signed(inst->type))
         return "hd_gang_truncate_$R($0, $T)";
-    if ((inst->op == HD_OP_FLOOR_DIVIDE || inst->op == HD_OP_MODULO) && type == HD_U32 && hd_is_const(last) &&
-        last->bits)
-        return hd_format(arena, "$0 %c %uU", inst->op == HD_OP_MODULO ? '%' : '/', (unsigned)last->bits);
+    if (inst->op == HD_OP_FLOOR_DIVIDE || inst->op == HD_OP_MODULO)
+        return hd_is_integer(type) ? division(arena, inst) : NULL;
     if (type == HD_BOOL)
         return templates[inst->op].bools;
     if (hd_scalars[type].size >= 4 && type != HD_PTR)
@@ -96,6 +113,9 @@ bool hd_has_vector_form(const hd_gang *g, const hd_inst *inst)
     if (hd_ops[inst->op].rule != HD_ACCESS)
         return inst->count && template_of(g->arena, inst);
     hd_slope slope = hd_form_of(g, inst->args[1])->slope;
+    if (inst->op == HD_OP_ATOMIC_ADD) /* a sum that all add to, and that none looks at, takes one lock for all */
+        return hd_is_float(inst->type) && inst->args[0]->op == HD_OP_PARAM && !hd_form_of(g, inst)->held &&
+               !hd_form_of(g, inst->args[1])->varies && !hd_form_of(g, inst->args[2])->varies;
     return (inst->op == HD_OP_LOAD || (inst->op == HD_OP_STORE && slope != HD_SLOPE_ZERO)) && !inst->number &&
            slope != HD_UNEVEN && !hd_form_of(g, inst->args[0])->varies &&
            !hd_form_of(g, inst->args[2])->varies;
@@ -116,7 +136,11 @@ const char *hd_vector_type_text(hd_emitter *e, hd_scalar type)
 const char *hd_vector_text(hd_emitter *e, const hd_inst *inst)
 {
     const char *name = hd_operand(e, inst);
-    if (hd_form_of(e->gang, inst)->varies)
+    const hd_form *form = hd_form_of(e->gang, inst);
+    if (form->varies && hd_is_even(form))
+        return filled(e, "hd_ramp_$T($0, $1)", inst->type,
+                      (const char *[]){hd_first_text(e, inst), hd_slope_text(e, inst)});
+    if (form->varies)
         return hd_format(e->arena, "%s_all", name);
     return filled(e, inst->type == HD_BOOL ? "(-(u32)$0)" : "hd_splat_$T($0)", inst->type, &name);
 }
@@ -195,7 +219,7 @@ static void emit_access(hd_emitter *e, const hd_inst *inst)
     static const char *const loads[] = {"$3 = hd_splat_$T((($T *)$0)[$1])",
                                         "$3 = hd_gang_load_$T(($T *)$0 + $1)",
                                         "$3 = hd_gather_$T(($T *)$0 + $1, $4)"};
-    static const char *const stores[] = {NULL, "hd_gang_store_$T(($T *)$0 + $1, $3, on)",
+    static const char *const stores[] = {"hd_gang_atomic_add_$T(($T *)$0 + $1, $3, on)", "hd_gang_store_$T(($T *)$0 + $1, $3, on)",
                                          "hd_scatter_$T(($T *)$0 + $1, $4, $3, on)"};
     const char *template =
         hd_format(e->arena, " if (__builtin_expect($5 && hd_all_below($1, $4, $2), 1)) %s; else",
@@ -215,7 +239,6 @@ static void emit_vector(hd_emitter *e, const hd_inst *inst)
     hd_text_add(&e->body, ";");
 }
 
-/* For a phi or the thread's index, it only adds the vector to a slope that is already there. */
 void hd_emit_gang_inst(hd_emitter *e, const hd_inst *inst)
 {
     const hd_form *form = hd_form_of(e->gang, inst);
@@ -225,15 +248,11 @@ void hd_emit_gang_inst(hd_emitter *e, const hd_inst *inst)
         hd_emit_inst(e, inst);
         return;
     }
-    if (form->slope != HD_UNEVEN && inst->block && inst->op != HD_OP_PHI)
+    if (form->slope != HD_UNEVEN)
         hd_emit_slope(e, inst);
-    if ((!form->held && !hd_has(inst, HD_ACTS)) || (inst->op == HD_OP_PHI && form->slope == HD_UNEVEN))
+    if (hd_is_even(form) || (!form->held && !hd_has(inst, HD_ACTS)))
         return;
-    if (hd_is_even(form))
-        hd_text_add(&e->body, filled(e, " $0 = hd_ramp_$T($1, $2);", inst->type,
-                                     (const char *[]){hd_vector_text(e, inst), hd_first_text(e, inst),
-                                                      hd_slope_text(e, inst)}));
-    else if (hd_is_keepsake(inst))
+    if (hd_is_keepsake(inst))
         hd_emit_blend(e, hd_vector_text(e, inst), inst->args[0]);
     else if (!hd_has_vector_form(e->gang, inst))
         emit_each_lane(e, inst);
