@@ -306,3 +306,7 @@ def cases() -> dict[str, Case]:
         "n-body": Case(n_body, n_body_loops, [noise(2048, 3), zeros(2048, 3)], (2048,), line),
         "softmax": Case(softmax, softmax_loops, [noise(4096, 256), zeros(4096, 256)], (4096,), line),
     }
+
+
+def small_saxpy() -> Case:
+    return Case(saxpy, saxpy_loops, [f32(2), np.ones(BLOCK, f32), np.ones(BLOCK, f32)], (BLOCK,), (BLOCK,))
