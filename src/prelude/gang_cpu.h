@@ -32,16 +32,16 @@ GANG_INLINE u32 hd_first_lanes(i32 count)
 }
 
 /* piece hd_all_below */
-GANG_INLINE bool hd_all_below(u64 first, u64 step, u64 limit)
+GANG_INLINE bool hd_all_below(u64 first, u64 slope, u64 limit)
 {
-    /* The limit is under 2^63. With a modest step, the other lanes are between the first and the last. */
-    if (__builtin_constant_p(step) && step <= 1)
-        return first < (limit > step * (LANES - 1) ? limit - step * (LANES - 1) : 0);
-    return first < limit && first + step * (LANES - 1) < limit && step + (1ULL << 48) < 1ULL << 49;
+    /* The limit is under 2^63. With a modest slope, the other lanes are between the first and the last. */
+    if (__builtin_constant_p(slope) && slope <= 1)
+        return (i64)(first | (limit - 1 - slope * (LANES - 1) - first)) >= 0;
+    return first < limit && first + slope * (LANES - 1) < limit && slope + (1ULL << 40) < 1ULL << 41;
 }
 
 /* piece hd_all_plain */
-#define hd_all_plain(first, step) hd_all_below(first, step, 1ULL << 62)
+#define hd_all_plain(first, slope) hd_all_below(first, slope, 1ULL << 62)
 
 /* piece hd_splat_$T */
 GANG_INLINE hd_gang_$T hd_splat_$T($T x)
@@ -57,14 +57,14 @@ GANG_INLINE hd_gang_$T hd_gang_load_$T(const $T *from)
 }
 
 /* piece hd_ramp_$T for i32 i64 u32 u64 */
-GANG_INLINE hd_gang_$T hd_ramp_$T($U first, $U step)
+GANG_INLINE hd_gang_$T hd_ramp_$T($U first, $U slope)
 {
     static const $U lanes[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    return (hd_gang_$T)(first + hd_gang_load_$U(lanes) * step);
+    return (hd_gang_$T)(first + hd_gang_load_$U(lanes) * slope);
 }
 
 /* piece hd_ramp_$T */
-#define hd_ramp_$T(first, step) __builtin_convertvector(hd_ramp_u32(first, step), hd_gang_$T)
+#define hd_ramp_$T(first, slope) __builtin_convertvector(hd_ramp_u32(first, slope), hd_gang_$T)
 
 /* piece hd_gang_bits_$T */
 GANG_INLINE u32 hd_gang_bits_$T(hd_gang_$T mask)
@@ -113,19 +113,19 @@ GANG_INLINE hd_gang_$T hd_blend_$T(u32 bits, hd_gang_$T yes, hd_gang_$T no)
 }
 
 /* piece hd_gather_$T */
-GANG_INLINE hd_gang_$T hd_gather_$T(const $T *from, i64 step)
+GANG_INLINE hd_gang_$T hd_gather_$T(const $T *from, i64 slope)
 {
-#define TWO(i) from[(i)*step], from[(i + 1) * step]
+#define TWO(i) from[(i)*slope], from[(i + 1) * slope]
     /* Initializers past the last lane are dropped. */
     return (hd_gang_$T){TWO(0), TWO(2), TWO(4), TWO(6), TWO(8), TWO(10), TWO(12), TWO(14)};
 #undef TWO
 }
 
 /* piece hd_scatter_$T */
-GANG_INLINE void hd_scatter_$T($T *to, i64 step, hd_gang_$T value, u32 on)
+GANG_INLINE void hd_scatter_$T($T *to, i64 slope, hd_gang_$T value, u32 on)
 {
     do
-        to[__builtin_ctz(on) * step] = value[__builtin_ctz(on)];
+        to[__builtin_ctz(on) * slope] = value[__builtin_ctz(on)];
     while (on &= on - 1);
 }
 

@@ -169,6 +169,8 @@ void hd_choose_gang(hd_emitter *e)
     if (!chosen)
         return;
     add_pauses(chosen);
+    if (chosen->streams && !chosen->stops)
+        hd_find_interior(chosen);
     e->gang = chosen;
     e->f = chosen->f;
 }

@@ -149,15 +149,22 @@ static int send(hd_emitter *e, const hd_station *at, int side, const char *lanes
     return target < next ? target : next;
 }
 
+static const char *condition_text(hd_emitter *e, const hd_inst *branch)
+{
+    const hd_form *form = hd_form_of(e->gang, branch);
+    const char *text = (form->varies ? hd_vector_text : hd_operand)(e, branch->args[0]);
+    return form->settled ? hd_format(e->arena, "(interior ? %s : %s)", form->truth ? "~0U" : "0", text) : text;
+}
+
 static void emit_terminator(hd_emitter *e, const hd_station *at, const hd_inst *inst)
 {
     int next = hd_first_waiting(&e->gang->schedule, at);
     if (inst->op == HD_OP_BRANCH && hd_form_of(e->gang, inst)->varies) {
-        const char *condition = hd_vector_text(e, inst->args[0]);
+        const char *condition = condition_text(e, inst);
         next = send(e, at, 0, hd_format(e->arena, "on & %s", condition), next);
         next = send(e, at, 1, hd_format(e->arena, "on & ~%s", condition), next);
     } else if (inst->op == HD_OP_BRANCH) {
-        hd_text_format(&e->body, " if (%s) {", hd_operand(e, inst->args[0]));
+        hd_text_format(&e->body, " if (%s) {", condition_text(e, inst));
         go_to(e, send(e, at, 0, "on", next));
         hd_text_add(&e->body, " }");
         next = send(e, at, 1, "on", next);

@@ -39,6 +39,11 @@ typedef struct {
     bool likely; /* the slope needs a check */
     bool held;   /* in a vector. Else it is worked out again by each loop over lanes that needs it */
     int work;    /* the operations that this takes */
+
+    /* See interior.c. */
+    bool positional;
+    bool settled; /* in the interior, this access needs no guard, or this branch has its `truth` */
+    bool truth;
 } hd_form;
 
 struct hd_gang {
@@ -53,6 +58,7 @@ struct hd_gang {
     bool stops;   /* there, or at a barrier */
     bool spans;   /* the blocks cannot be told apart, so a gang may span several */
     bool streams; /* it goes through memory once, in the order of the lanes */
+    bool has_interior;
 };
 
 /* schedule.c */
@@ -82,12 +88,19 @@ bool hd_has_vector_form(const hd_gang *g, const hd_inst *inst);
 bool hd_divides_as_reals(const hd_inst *inst);
 const char *hd_vector_type_text(hd_emitter *e, hd_scalar type);
 const char *hd_vector_text(hd_emitter *e, const hd_inst *inst);
+/* Whether all the lanes of an access with a vector form are evenly spaced within its array. */
+const char *hd_guard_text(hd_emitter *e, const hd_inst *access);
 /* `to` takes the value of `from` in the lanes that are on. */
 void hd_emit_blend(hd_emitter *e, const char *to, const hd_inst *from);
 void hd_emit_gang_inst(hd_emitter *e, const hd_inst *inst);
 
 /* costs.c: the time that gangs would take, as a fraction of that of lone threads. */
 double hd_relative_cost(const hd_gang *g);
+
+/* interior.c */
+void hd_find_interior(hd_gang *g);
+/* Statements that clear `passes` unless the gang at `thread_first` is in the interior. */
+const char *hd_interior_test(hd_emitter *e);
 
 /* flow.c */
 void hd_emit_gang_variables(hd_emitter *e, hd_text *out);

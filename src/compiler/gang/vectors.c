@@ -209,22 +209,30 @@ static void emit_each_lane(hd_emitter *e, const hd_inst *inst)
     hd_text_add(&e->body, " }");
 }
 
+const char *hd_guard_text(hd_emitter *e, const hd_inst *access)
+{
+    const hd_inst *offset = access->args[1];
+    return filled(e, "($0 && hd_all_below($1, $2, $3))", HD_VOID,
+                  (const char *[]){hd_even_text(e, offset), hd_first_text(e, offset), hd_slope_text(e, offset),
+                                   hd_operand(e, access->args[2])});
+}
+
 /* A load may read for lanes that are off, since their elements are within the array's memory too. */
 static void emit_access(hd_emitter *e, const hd_inst *inst)
 {
-    const hd_inst *offset = inst->args[1], *value = inst->op == HD_OP_LOAD ? inst : inst->args[3];
-    const char *operands[] = {hd_operand(e, inst->args[0]), hd_first_text(e, offset),
-                              hd_operand(e, inst->args[2]), hd_vector_text(e, value),
-                              hd_slope_text(e, offset),     hd_even_text(e, offset)};
     static const char *const loads[] = {"$3 = hd_splat_$T((($T *)$0)[$1])",
                                         "$3 = hd_gang_load_$T(($T *)$0 + $1)",
-                                        "$3 = hd_gather_$T(($T *)$0 + $1, $4)"};
-    static const char *const stores[] = {"hd_gang_atomic_add_$T(($T *)$0 + $1, $3, on)", "hd_gang_store_$T(($T *)$0 + $1, $3, on)",
-                                         "hd_scatter_$T(($T *)$0 + $1, $4, $3, on)"};
-    const char *template =
-        hd_format(e->arena, " if (__builtin_expect($5 && hd_all_below($1, $4, $2), 1)) %s; else",
-                  (inst->op == HD_OP_LOAD ? loads : stores)[hd_form_of(e->gang, offset)->slope]);
-    hd_text_add(&e->body, filled(e, template, value->type, operands));
+                                        "$3 = hd_gather_$T(($T *)$0 + $1, $2)"};
+    static const char *const stores[] = {"hd_gang_atomic_add_$T(($T *)$0 + $1, $3, on)",
+                                         "hd_gang_store_$T(($T *)$0 + $1, $3, on)",
+                                         "hd_scatter_$T(($T *)$0 + $1, $2, $3, on)"};
+    const hd_inst *offset = inst->args[1], *value = inst->op == HD_OP_LOAD ? inst : inst->args[3];
+    const char *operands[] = {hd_operand(e, inst->args[0]), hd_first_text(e, offset), hd_slope_text(e, offset),
+                              hd_vector_text(e, value)};
+    const char *template = (inst->op == HD_OP_LOAD ? loads : stores)[hd_form_of(e->gang, offset)->slope];
+    hd_text_format(&e->body, " if (%s__builtin_expect(%s, 1)) %s; else",
+                   hd_form_of(e->gang, inst)->settled ? "interior || " : "", hd_guard_text(e, inst),
+                   filled(e, template, value->type, operands));
     emit_each_lane(e, inst);
 }
 
