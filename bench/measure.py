@@ -17,7 +17,13 @@ UNITS = {"ms": 1e3, "us": 1e6}
 def empty_caches() -> Iterator[dict[str, str]]:
     """An environment in which no compiler finds anything on disk."""
     with tempfile.TemporaryDirectory(prefix="heddle-bench-") as folder:
-        names = ("HEDDLE_CACHE_DIR", "CUDA_CACHE_PATH", "CUPY_CACHE_DIR", "NUMBA_CACHE_DIR", "WARP_CACHE_PATH")
+        names = (
+            "HEDDLE_CACHE_DIR",
+            "CUDA_CACHE_PATH",
+            "CUPY_CACHE_DIR",
+            "NUMBA_CACHE_DIR",
+            "WARP_CACHE_PATH",
+        )
         yield os.environ | {name: os.path.join(folder, name) for name in names}
 
 

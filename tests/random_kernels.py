@@ -30,10 +30,16 @@ class KernelWriter(Writer):
         super().__init__(seed, indices_only=seed % 2 == 0)
         self.position = self.pick(0, 0, 1, 2)
         self.integers += ["row", "column"]
+        self.streams = seed % 3 == 2  # with no loop and no gaps between elements, so a row has an interior
 
     def near(self):
         """An index that is next to its neighbour's, at least mostly."""
         at, by = self.pick("i", "column", *self.integers), self.pick(1, 2, 7, 50, "n", "row")
+        if self.streams:
+            at, by = self.pick("i", "column"), self.pick(1, 7, 50, "n")
+            return self.pick(
+                at, f"{at} + {by}", f"{at} - {by}", f"min({at}, 150)", f"max({at}, {by})", f"{at} % 70"
+            )
         return self.pick(
             at,
             f"{at} {self.pick('+', '-', '*', '//', '%')} {by}",
@@ -43,6 +49,8 @@ class KernelWriter(Writer):
         )
 
     def integer(self, depth):
+        if self.streams:
+            return f"int64({self.pick(self.near(), f'{self.pick(*INTEGER_TYPES)}_column[{self.near()}]')})"
         return self.pick(
             lambda: Writer.integer(self, min(depth, 1)),
             lambda: f"int64({self.near()})",
@@ -63,13 +71,16 @@ class KernelWriter(Writer):
         )
 
     def condition(self, depth):
+        if self.streams and self.pick(True, True, False):
+            bound = self.pick(3, 20, 100, 170, "n", "row")
+            return f"{self.near()} {self.pick('<', '<=', '>', '>=', '!=')} {bound}"
         shared = f"n {self.pick('<', '>')} {self.pick(0, 20, *self.integers[-1:])}"
         return self.pick(
             shared, f"i % {self.pick(2, 3, 11)} == 1", lambda: Writer.condition(self, min(depth, 1))
         )
 
     def store(self, level, value=None):
-        slot = self.random.randrange(len(PLACES))
+        slot = self.pick(0, 1, 4, 5) if self.streams else self.random.randrange(len(PLACES))
         self.add(level, f"outputs[{slot}][{PLACES[slot]}] += {value or self.number(2)}")
 
     def branch(self, level, in_loop):
@@ -80,6 +91,9 @@ class KernelWriter(Writer):
             super().branch(level, in_loop)
 
     def loop(self, level):
+        if self.streams:
+            self.branch(level, in_loop=False)
+            return
         if self.pick(True, False):
             super().loop(level)
             return
@@ -106,7 +120,7 @@ class KernelWriter(Writer):
         self.add(1, POSITIONS[self.position])
         self.add(1, "t = cuda.threadIdx.y * cuda.blockDim.x + cuda.threadIdx.x")
         self.add(1, f"shared = cuda.shared.array({MOST_THREADS}, int64)")
-        shares = self.pick(True, False, False)
+        shares = self.pick(True, False) and not self.streams
         if shares:
             self.add(1, f"for at in range(t, {MOST_THREADS}, cuda.blockDim.x * cuda.blockDim.y):")
             self.add(2, "shared[at] = at")
@@ -126,6 +140,8 @@ class KernelWriter(Writer):
         return HEAD + "\n".join(self.lines) + "\n"
 
     def launches(self):
+        if self.streams:
+            return [[(1, 300), (40, 7)], [((1, 2), (140, 3))], [((2, 1), (3, 140))]][self.position]
         return [(5, 64), (19, 7), (3, 100)] if self.position == 0 else [((2, 3), (16, 4)), ((3, 2), (5, 19))]
 
 

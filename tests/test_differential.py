@@ -5,6 +5,9 @@ HEDDLE_TEST_PROGRAMS sets how many random programs of each kind.
 
 import math
 import os
+import platform
+import subprocess
+import sys
 import warnings
 
 import numpy as np
@@ -120,3 +123,13 @@ def test_random_kernels_with_and_without_optimisations(seed, monkeypatch):
             results = (outcome(kernel, launch, arguments(seed, n)) for kernel in (optimised, plain))
             for got, wanted in zip(*results, strict=True):
                 assert_same(got, wanted, f"with n={n} on {launch}, in\n{source}")
+
+
+@pytest.mark.cpu_only
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the options are for x86")
+@pytest.mark.parametrize(("option", "seed"), [("-mno-avx512f", 0), ("-mno-avx", 1)])
+def test_random_kernels_with_narrower_vectors(option, seed):
+    """A process keeps the compiler that it has found, so each needs its own."""
+    test = f"{__file__}::test_random_kernels_with_and_without_optimisations[{seed}]"
+    compiler = {"CC": f"{os.environ.get('CC', 'cc')} {option}", "HEDDLE_TEST_PROGRAMS": "2"}
+    subprocess.run([sys.executable, "-m", "pytest", "-q", test], env=os.environ | compiler, check=True)

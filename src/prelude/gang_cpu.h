@@ -265,7 +265,8 @@ GANG_INLINE hd_gang_$T hd_gang_divide_$T(hd_gang_$T a, hd_gang_$T b)
 {
     /* With 32 bits, no quotient is close enough to the next whole number to round up to it. */
     hd_gang_$T zero = (hd_gang_$T)(b == 0);
-    hd_gang_f64 real = __builtin_convertvector(a, hd_gang_f64) / __builtin_convertvector(b - zero, hd_gang_f64);
+    hd_gang_f64 real =
+        __builtin_convertvector(a, hd_gang_f64) / __builtin_convertvector(b - zero, hd_gang_f64);
     return __builtin_convertvector(real, hd_gang_$T) & ~zero;
 }
 

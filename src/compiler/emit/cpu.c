@@ -48,6 +48,11 @@ static const char each_thread[] = "    for (threadIdx.z = 0; threadIdx.z < block
                                   "    for (threadIdx.y = 0; threadIdx.y < blockDim.y; threadIdx.y++)\n"
                                   "    for (threadIdx.x = 0; threadIdx.x < blockDim.x; threadIdx.x++) {\n";
 
+static const char longer_grid[] = "    const i64 limit = (i32)%s, stride = (i64)gridDim.x * blockDim.x;\n"
+                                  "    const i32 turns = limit > 0 ? (limit + stride - 1) / stride : 0;\n"
+                                  "    if (!turns)\n        return 0;\n"
+                                  "    first *= turns, end *= turns, gridDim.x *= turns;\n";
+
 static void emit_entry(hd_emitter *e, hd_text *out, const char *entry, const memory_plan *plan)
 {
     bool pauses = hd_may_pause(e);
@@ -69,6 +74,14 @@ static void emit_entry(hd_emitter *e, hd_text *out, const char *entry, const mem
                    (long long)plan->shared_bytes, (long long)plan->declared_bytes, pauses ? "advance" : "0");
 }
 
+const char *hd_culprit_text(hd_emitter *e, const char *block, const char *thread)
+{
+    if (e->grid_limit)
+        return hd_format(e->arena, ", (hd_xyz){%s.x %% shape->grid.x, %s.y, %s.z}, %s", block, block, block,
+                         thread);
+    return hd_format(e->arena, ", %s, %s", block, thread);
+}
+
 /* Leaves the loop over blocks open. */
 static void emit_loops(hd_emitter *e, hd_text *out, const memory_plan *plan)
 {
@@ -83,7 +96,7 @@ static void emit_loops(hd_emitter *e, hd_text *out, const memory_plan *plan)
     if (e->yields.count)
         hd_emit_resumption(e, out);
     hd_text_add(out, hd_text_string(&e->body));
-    hd_emit_fault_report(e, out, ", blockIdx, threadIdx");
+    hd_emit_fault_report(e, out, hd_culprit_text(e, "blockIdx", "threadIdx"));
     if (e->yields.count)
         hd_emit_round_end(e, out);
     else
@@ -93,6 +106,7 @@ static void emit_loops(hd_emitter *e, hd_text *out, const memory_plan *plan)
 void hd_emit_cpu_kernel(hd_emitter *e, hd_text *out, const char *entry)
 {
     memory_plan plan = plan_memory(e);
+    const char *limit = e->grid_limit ? hd_operand(e, e->grid_limit) : NULL; /* it may be a parameter */
     if (e->yields.count && e->gang)
         hd_emit_gang_frame_type(e, out);
     else if (e->yields.count)
@@ -105,10 +119,13 @@ void hd_emit_cpu_kernel(hd_emitter *e, hd_text *out, const char *entry)
     hd_emit_parameters(e, out, ", ");
     hd_emit_text(e, out,
                  ")\n{\n"
-                 "    const hd_xyz gridDim = shape->grid, blockDim = shape->block;\n"
+                 "    hd_xyz gridDim = shape->grid;\n"
+                 "    const hd_xyz blockDim = shape->block;\n"
                  "    const volatile int *const stop = shape->stop;\n"
-                 "    const u64 threads = blockDim.x * blockDim.y * blockDim.z;\n"
-                 "    hd_xyz blockIdx = hd_nth_block(first, gridDim), threadIdx;\n");
+                 "    const u64 threads = blockDim.x * blockDim.y * blockDim.z;\n");
+    if (limit)
+        hd_text_format(out, longer_grid, limit);
+    hd_emit_text(e, out, "    hd_xyz blockIdx = hd_nth_block(first, gridDim), threadIdx;\n");
     hd_text_format(
         out,
         "    struct frame *const frames = (struct frame *)(scratch + %lld);\n"

@@ -37,10 +37,11 @@ typedef struct {
     HD_LIST(const hd_inst *) yields;
     int *position, *needed_until; /* by id */
     bool *kept;
-    hd_insts *reloaded;  /* after each yield */
-    bool unlocks;        /* atomic additions that no other core can see take no lock */
-    hd_insts tallies;    /* one addition to each array that has a tally */
-    const hd_gang *gang; /* if its threads run in step; see gang/gang.h */
+    hd_insts *reloaded;        /* after each yield */
+    const hd_inst *grid_limit; /* see hd_unstride */
+    bool unlocks;              /* atomic additions that no other core can see take no lock */
+    hd_insts tallies;          /* one addition to each array that has a tally */
+    const hd_gang *gang;       /* if its threads run in step; see gang/gang.h */
 
     int stack, row_length, passed_count; /* for recursion; `stack` is among the storages */
     hd_insts entries;                    /* each ENTER, by its number */
@@ -120,6 +121,8 @@ void hd_emit_parameters(hd_emitter *e, hd_text *out, const char *before);
 void hd_emit_fault_report(hd_emitter *e, hd_text *out, const char *more_arguments);
 
 /* cpu.c */
+/* The arguments that say which of the user's threads had a fault. */
+const char *hd_culprit_text(hd_emitter *e, const char *block, const char *thread);
 void hd_emit_cpu_kernel(hd_emitter *e, hd_text *out, const char *entry);
 
 /* The folder `gang`. The first sets `gang` and `f` if that pays; the others then stand in for lone threads'.

@@ -173,4 +173,6 @@ void hd_choose_gang(hd_emitter *e)
         hd_find_interior(chosen);
     e->gang = chosen;
     e->f = chosen->f;
+    if (e->grid_limit)
+        e->grid_limit = hd_floating(chosen->f, e->grid_limit->op, e->grid_limit->type, e->grid_limit->bits);
 }

@@ -52,7 +52,8 @@ static bool is_ragged(const hd_gang *g, const hd_block *header)
     for (const hd_station *at = &s->stations.at[s->station_of[header->id]]; at < end; at++) {
         const hd_inst *last = hd_terminator(at->block);
         for (int i = 0; last->op == HD_OP_BRANCH && i < last->args[0]->count; i++)
-            if (!hd_is_even(hd_form_of(g, last->args[0]->args[i])) && (end->leaks || ends_threads(g, at->block)))
+            if (!hd_is_even(hd_form_of(g, last->args[0]->args[i])) &&
+                (end->leaks || ends_threads(g, at->block)))
                 return true;
     }
     return false;

@@ -153,7 +153,8 @@ static const char *condition_text(hd_emitter *e, const hd_inst *branch)
 {
     const hd_form *form = hd_form_of(e->gang, branch);
     const char *text = (form->varies ? hd_vector_text : hd_operand)(e, branch->args[0]);
-    return form->settled ? hd_format(e->arena, "(interior ? %s : %s)", form->truth ? "~0U" : "0", text) : text;
+    return form->settled ? hd_format(e->arena, "(interior ? %s : %s)", form->truth ? "~0U" : "0", text)
+                         : text;
 }
 
 static void emit_terminator(hd_emitter *e, const hd_station *at, const hd_inst *inst)
@@ -276,5 +277,4 @@ void hd_emit_gang_variables(hd_emitter *e, hd_text *out)
             for_variables(e, out, inst, " $1 $0_next = {0};");
     }
     hd_text_format(out, "\n    i32 thread;\n    const u64 thread_first = threadIdx.%c;\n", "xyz"[g->axis]);
-
 }

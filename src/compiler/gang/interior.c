@@ -1,7 +1,7 @@
 /* The interior of a row: the gangs that pass every test of their position, such as `i < n` and the guards.
  *
- * Each such test holds on one stretch of the row. So if two gangs pass them all, those between do too, and they
- * run a copy of the body in which `interior` is true, and cc has dropped the tests.
+ * Each such test holds on one stretch of the row. So if two gangs pass them all, those between do too, and
+ * they run a copy of the body in which `interior` is true, and cc has dropped the tests.
  */
 #include "compiler/gang/gang.h"
 
@@ -66,7 +66,8 @@ void hd_find_interior(hd_gang *g)
         if (!reached[block->id] || g->schedule.idle[block->id])
             continue;
         HD_EACH (inst, block->insts) {
-            if (hd_ops[inst->op].rule != HD_ACCESS || !hd_form_of(g, inst)->varies || !hd_has_vector_form(g, inst))
+            if (hd_ops[inst->op].rule != HD_ACCESS || !hd_form_of(g, inst)->varies ||
+                !hd_has_vector_form(g, inst))
                 continue;
             g->forms[inst->id].settled = is_positional(g, inst->args[1]) && is_positional(g, inst->args[2]);
             g->has_interior |= g->forms[inst->id].settled;

@@ -1,4 +1,5 @@
-/* The loops over blocks and gangs. Blocks are numbered with the lanes' axis fastest, as memory most likely is.
+/* The loops over blocks and gangs. Blocks are numbered with the lanes' axis fastest, as memory most likely
+ * is.
  *
  * In the text, $0 is the lanes' axis, and $1 and $2 are the others.
  */
@@ -11,20 +12,23 @@ static const char each_row_of_blocks[] =
     "    blocks = hd_min_u64(hd_min_u64(end - first, gridDim.$0 - at.x), most);\n"
     "    const i32 length = blocks * blockDim.$0;\n";
 
-static const char each_round[] = "    const bool far_apart = (u64)gridDim.$0 * blockDim.$0 >= 2048;\n"
-                                 "    for (bool fresh = 1, unfinished = 1, busy = 0; unfinished; fresh = 0) {\n"
-                                 "    const bool held = busy; /* some gang has yet to reach the barrier */\n"
-                                 "    struct frame *frame = frames - 1;\n"
-                                 "    unfinished = busy = 0;\n";
+static const char each_round[] =
+    "    const bool far_apart = (u64)gridDim.$0 * blockDim.$0 >= 2048;\n"
+    "    for (bool fresh = 1, unfinished = 1, busy = 0; unfinished; fresh = 0) {\n"
+    "    const bool held = busy; /* some gang has yet to reach the barrier */\n"
+    "    struct frame *frame = frames - 1;\n"
+    "    unfinished = busy = 0;\n";
 
 static const char each_row[] = "    for (threadIdx.$2 = 0; threadIdx.$2 < blockDim.$2; threadIdx.$2++)\n"
                                "    for (threadIdx.$1 = 0; threadIdx.$1 < blockDim.$1; threadIdx.$1++) {\n";
 
-/* It looks in from the ends of the last row's interior, and soon gives up on a row that is short or has no interior near its start. */
-static const char search_start[] = "    if (from >= to)\n        from = 0, to = length < 6 * LANES ? 0 : length / LANES * LANES;\n"
-                                   "    for (bool begun = 0; from < to;) {\n"
-                                   "    bool passes = 1;\n"
-                                   "    threadIdx.$0 = begun ? to - LANES : from;\n";
+/* It looks in from the ends of the last row's interior, and soon gives up on a row that is short or has no
+ * interior near its start. */
+static const char search_start[] =
+    "    if (from >= to)\n        from = 0, to = length < 6 * LANES ? 0 : length / LANES * LANES;\n"
+    "    for (bool begun = 0; from < to;) {\n"
+    "    bool passes = 1;\n"
+    "    threadIdx.$0 = begun ? to - LANES : from;\n";
 
 static const char search_end[] = "\n    if (passes && begun)\n        break;\n"
                                  "    if (begun)\n        to -= LANES;\n"
@@ -43,7 +47,8 @@ static void add(hd_emitter *e, hd_text *out, const char *template)
     hd_emit_template(e, out, template, (hd_filling){.operands = axes[e->gang->axis]});
 }
 
-/* A stream's rows are as long as can be, short of delaying Ctrl-C. Others keep the tiles of the user's blocks. */
+/* A stream's rows are as long as can be, short of delaying Ctrl-C. Others keep the tiles of the user's
+ * blocks. */
 static const char *most_blocks_spanned(const hd_gang *g)
 {
     if (g->spans && g->pauses) /* there is a frame for each thread of one block */
@@ -56,7 +61,8 @@ static void emit_resumption(hd_emitter *e, hd_text *out)
     hd_text_add(out, "    frame++;\n    switch (fresh ? 0 : frame->resume) {\n    case 0: break;\n");
     HD_EACH (stop, e->yields)
         hd_text_format(out, "    case %d:%s goto r%d;\n", stop->id + 1,
-                       stop->op == HD_OP_BARRIER ? " if (held) { unfinished = 1; continue; }" : "", stop->id + 1);
+                       stop->op == HD_OP_BARRIER ? " if (held) { unfinished = 1; continue; }" : "",
+                       stop->id + 1);
     hd_text_add(out, "    default: continue;\n    }\n");
 }
 
@@ -73,7 +79,7 @@ static void emit_gang(hd_emitter *e, hd_text *out, bool interior)
         emit_resumption(e, out);
     hd_text_add(out, hd_text_string(&e->body));
     add(e, out, e->faults.count ? fault_start : "");
-    hd_emit_fault_report(e, out, ", its_block, its_thread");
+    hd_emit_fault_report(e, out, hd_culprit_text(e, "its_block", "its_thread"));
     hd_text_add(out, e->faults.count ? "    }\n    }\n" : "    }\n");
 }
 
@@ -92,7 +98,9 @@ void hd_emit_gang_loops(hd_emitter *e, hd_text *out)
     }
     add(e, out, "    for (threadIdx.$0 = 0; threadIdx.$0 < length; threadIdx.$0 += LANES) {\n");
     if (g->has_interior) {
-        add(e, out, "    for (bool inside = threadIdx.$0 == from; inside && threadIdx.$0 < to; threadIdx.$0 += LANES)\n");
+        add(e, out,
+            "    for (bool inside = threadIdx.$0 == from; inside && threadIdx.$0 < to; threadIdx.$0 += "
+            "LANES)\n");
         emit_gang(e, out, true);
         add(e, out, "    if (threadIdx.$0 < length)\n");
     }

@@ -44,7 +44,8 @@ static hd_slope kind_of(const hd_gang *g, const hd_inst *inst)
     case HD_OP_MAX: return a == HD_SLOPE_ZERO || b == HD_SLOPE_ZERO ? sum(a, b) : HD_UNEVEN;
     case HD_OP_MODULO:
     case HD_OP_FLOOR_DIVIDE:
-        if (b != HD_SLOPE_ZERO || a == HD_SLOPE_ANY || (hd_is_const(args[1]) && args[1]->number < SHORTEST_ROW))
+        if (b != HD_SLOPE_ZERO || a == HD_SLOPE_ANY ||
+            (hd_is_const(args[1]) && args[1]->number < SHORTEST_ROW))
             return HD_UNEVEN;
         return inst->op == HD_OP_MODULO ? a : HD_SLOPE_ZERO;
     default: return HD_UNEVEN;

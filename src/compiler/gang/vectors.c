@@ -113,7 +113,8 @@ bool hd_has_vector_form(const hd_gang *g, const hd_inst *inst)
     if (hd_ops[inst->op].rule != HD_ACCESS)
         return inst->count && template_of(g->arena, inst);
     hd_slope slope = hd_form_of(g, inst->args[1])->slope;
-    if (inst->op == HD_OP_ATOMIC_ADD) /* a sum that all add to, and that none looks at, takes one lock for all */
+    if (inst->op ==
+        HD_OP_ATOMIC_ADD) /* a sum that all add to, and that none looks at, takes one lock for all */
         return hd_is_float(inst->type) && inst->args[0]->op == HD_OP_PARAM && !hd_form_of(g, inst)->held &&
                !hd_form_of(g, inst->args[1])->varies && !hd_form_of(g, inst->args[2])->varies;
     return (inst->op == HD_OP_LOAD || (inst->op == HD_OP_STORE && slope != HD_SLOPE_ZERO)) && !inst->number &&
@@ -213,8 +214,8 @@ const char *hd_guard_text(hd_emitter *e, const hd_inst *access)
 {
     const hd_inst *offset = access->args[1];
     return filled(e, "($0 && hd_all_below($1, $2, $3))", HD_VOID,
-                  (const char *[]){hd_even_text(e, offset), hd_first_text(e, offset), hd_slope_text(e, offset),
-                                   hd_operand(e, access->args[2])});
+                  (const char *[]){hd_even_text(e, offset), hd_first_text(e, offset),
+                                   hd_slope_text(e, offset), hd_operand(e, access->args[2])});
 }
 
 /* A load may read for lanes that are off, since their elements are within the array's memory too. */
@@ -227,8 +228,8 @@ static void emit_access(hd_emitter *e, const hd_inst *inst)
                                          "hd_gang_store_$T(($T *)$0 + $1, $3, on)",
                                          "hd_scatter_$T(($T *)$0 + $1, $2, $3, on)"};
     const hd_inst *offset = inst->args[1], *value = inst->op == HD_OP_LOAD ? inst : inst->args[3];
-    const char *operands[] = {hd_operand(e, inst->args[0]), hd_first_text(e, offset), hd_slope_text(e, offset),
-                              hd_vector_text(e, value)};
+    const char *operands[] = {hd_operand(e, inst->args[0]), hd_first_text(e, offset),
+                              hd_slope_text(e, offset), hd_vector_text(e, value)};
     const char *template = (inst->op == HD_OP_LOAD ? loads : stores)[hd_form_of(e->gang, offset)->slope];
     hd_text_format(&e->body, " if (%s__builtin_expect(%s, 1)) %s; else",
                    hd_form_of(e->gang, inst)->settled ? "interior || " : "", hd_guard_text(e, inst),
