@@ -69,7 +69,7 @@ def start_warp() -> list[str]:
     except ImportError:
         print("  (Warp is left out, since it is not installed)")
         return []
-    warp.config.log_level = warp.LOG_WARNING
+    warp.config.log_level = warp.LOG_ERROR
     return dir(importlib.import_module("bench.cpu_warp"))
 
 

@@ -160,6 +160,23 @@ def test_sums_that_take_no_lock():
     assert_same(np.sort(seen.reshape(300, 100)), np.tile(np.arange(100), (300, 1)))
 
 
+def test_a_lock_with_a_limited_number_of_tries():
+    @cuda.jit
+    def add_under_lock(lock, total):
+        for _ in range(1000):
+            if cuda.atomic.cas(lock, 0, 0, 1) == 0:
+                break
+        x = np.float32(cuda.grid(1))
+        for _ in range(50):  # work that vectors would do well
+            x = min(x * x + x * x + x, np.float32(1)) * max(x * x - x, np.float32(1)) * np.float32(0)
+        total[0] += 1 + x
+        cuda.atomic.exch(lock, 0, 0)
+
+    total = np.zeros(1)
+    add_under_lock[1, 64](np.zeros(1, np.int32), total)
+    assert total[0] == 64
+
+
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_vectors_give_the_bits_of_lone_threads(dtype):
     def operate(left, right, divisors, reals, integers):

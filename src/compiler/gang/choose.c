@@ -83,6 +83,19 @@ static int widest_of(const hd_inst *inst)
     return widest;
 }
 
+/* A `for` loop that tries for a lock has no POLL, and would use up its tries while the holder waits for it.
+ */
+static bool may_wait_for_a_lane(const hd_gang *g, const hd_inst *inst)
+{
+    if (!hd_has(inst, HD_SYNCS) || !hd_has(inst, HD_READS) ||
+        (hd_has(inst, HD_WRITES) && !hd_form_of(g, inst)->held))
+        return false;
+    for (int id = 0; id <= inst->block->id; id++)
+        if (g->f->blocks.at[id]->loop_end >= inst->block->id)
+            return true;
+    return false;
+}
+
 /* Fills in the rest of `g`. False if the kernel cannot run so. */
 static bool describe(hd_gang *g)
 {
@@ -97,7 +110,7 @@ static bool describe(hd_gang *g)
             possible &=
                 hd_first_waiting(s, &s->stations.at[s->station_of[inst->block->id]]) == s->stations.count;
         }
-        possible &= !(form->held && inst->type == HD_PTR);
+        possible &= !(form->held && inst->type == HD_PTR) && !may_wait_for_a_lane(g, inst);
         bool on_vectors = form->varies && (form->held || hd_has(inst, HD_WRITES)) && !hd_is_even(form) &&
                           hd_has_vector_form(g, inst);
         int width = on_vectors ? widest_of(inst) : form->held ? hd_scalars[inst->type].size : 0;
