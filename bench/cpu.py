@@ -1,12 +1,14 @@
 """Kernels on the CPU, beside their rewrites for numba, Warp's CPU device, and numba's simulator.
 
-A figure is the best of many short runs, since whatever else the machine does only ever adds time.
+A figure is the best of many short runs, since whatever else the machine does only ever adds time. On a
+busy machine, set HEDDLE_THREADS=1: every contender then has one thread, and is timed by the CPU's clock.
 """
 
 import importlib
 import os
 import subprocess
 import sys
+import time
 from collections.abc import Callable
 from functools import partial
 from types import FunctionType
@@ -17,7 +19,7 @@ import numpy as np
 from bench import peers
 from bench.measure import Trial, empty_caches, race, seconds
 
-ROUNDS, RUNS_IN_A_ROUND = 8, 4
+ROUNDS, SECONDS_IN_A_ROUND = 6, 0.05
 MAY_DIFFER = 0.001  # the share of results that may be off, where rounding decides a branch
 SIMULATED_SIDE = 32
 
@@ -48,12 +50,23 @@ def in_warp(case: Any) -> Prepared:
     return partial(warp.launch, kernel, arguments[-1].shape, arguments, device="cpu"), arguments[-1].numpy
 
 
+def best_time(launch: Callable[[], object]) -> float:
+    clock = time.process_time if os.environ.get("HEDDLE_THREADS") == "1" else time.perf_counter
+    times: list[float] = []
+    end = clock() + SECONDS_IN_A_ROUND
+    while not times or clock() < end:
+        start = clock()
+        launch()
+        times.append(clock() - start)
+    return min(times)
+
+
 def checked_trial(case: Any, prepare: Callable[[Any], Prepared], expected: Any) -> Trial:
     launch, result = prepare(case)
     launch()
     if np.isclose(result(), expected, rtol=1e-4, atol=1e-5 * abs(expected).max()).mean() < 1 - MAY_DIFFER:
         raise ValueError(f"{case.kernel.__name__} gave a wrong result")
-    return lambda: min(seconds(launch) for _ in range(RUNS_IN_A_ROUND))
+    return partial(best_time, launch)
 
 
 def unoptimized_result(case: Any) -> Any:
@@ -129,6 +142,8 @@ def show(what: str, ours: float | None, peer: str, theirs: float | None) -> None
 
 def run() -> None:
     os.environ["HEDDLE_BACKEND"] = "cpu"
+    if "HEDDLE_THREADS" in os.environ:
+        os.environ["NUMBA_NUM_THREADS"] = os.environ["HEDDLE_THREADS"]
     print("\nKernels on the CPU: heddle's best time, then each peer's, and how many times as long that is")
     in_warp_too = start_warp()
     for name, case in importlib.import_module("bench.cpu_kernels").cases().items():
@@ -136,7 +151,7 @@ def run() -> None:
     launch = small_matmul(peers.heddle())
     show(
         f"tiled matmul of side {SIMULATED_SIDE}",
-        min(seconds(launch) for _ in range(100)),
+        best_time(launch),
         "numba's simulator",
         apart("time_simulator()", NUMBA_ENABLE_CUDASIM="1"),
     )
