@@ -271,3 +271,22 @@ def test_what_is_left_out_says_so_when_it_is_used():
             feature()
     with pytest.raises(NotImplementedError, match="volumes"):
         wp.Volume.load_from_nvdb  # noqa: B018
+
+
+def test_pytorch_shares_memory_and_streams(device):
+    torch = pytest.importorskip("torch")
+    tensor = torch.tensor(points(), device=wp.device_to_torch(device), requires_grad=True)
+    a = wp.from_torch(tensor, dtype=wp.vec3)
+    assert a.ptr == tensor.data_ptr() == wp.to_torch(a).data_ptr() and a.requires_grad
+    for given in (a, tensor.detach()):
+        wp.launch(shift, 4, [given, wp.vec3(1.0), 1], device=wp.device_from_torch(tensor.device))
+    assert tensor[:, 0].tolist() == [3, 6, 9, 12]
+    if tensor.is_cuda:
+        with torch.cuda.stream(torch.cuda.Stream()), wp.ScopedStream(wp.stream_from_torch(tensor.device)):
+            assert wp.stream_to_torch() == torch.cuda.current_stream()
+            torch.cuda._sleep(50_000_000)
+            tensor.detach().zero_()
+            with wp.ScopedCapture() as capture:
+                wp.launch(shift, 4, [a, wp.vec3(1.0), 7])
+            wp.capture_launch(capture.graph)
+            assert (a.numpy() == 7).all()

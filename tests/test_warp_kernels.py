@@ -1,7 +1,7 @@
 """The language of Warp's kernels, beyond its builtins."""
 
 import enum
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pytest
@@ -249,6 +249,23 @@ def test_local_arrays_ranges_and_a_stray_index():
     assert results(gather, 2, 1) == [3.5, 2]
     with pytest.warns(KernelWarning, match="an index of a vec2f is out of range"):
         assert results(gather, 2, 2) == [3.25, 0]
+
+
+def test_the_lesser_spellings_of_warp():
+    @wp.kernel
+    def spell(out: wp.array[float], m: wp.types.Matrix[float, Literal[2], Literal[2]]):
+        top, bottom = m
+        v = wp.types.vector(1.0, 2.0, dtype=type(out).dtype)
+        out[0] = dot(top, v) + wp.matrix_from_rows(*m)[1, 1] + bottom.x  # noqa: F821
+        out[1] = wp.float(out.shape[3] + out.shape[-1] + v.length)
+        out[2] = wp.nan
+        wp.atomic_min(out, 2, 5.0)
+        for i in range(2):
+            for i in range(3):  # noqa: B007
+                pass
+            out[3] += float(wp.static(i))
+
+    assert results(spell, 4, wp.mat22(1, 2, 3, 4)) == [12, 6, 5, 4]
 
 
 CONSTANT = wp.vec3(1.0)

@@ -89,7 +89,6 @@ from heddle.warp.build import clear_kernel_cache as clear_kernel_cache
 __version__ = config.version
 copy, from_jax, vec, mat = _arrays.copy_array, from_dlpack, types.vector, types.matrix
 zeros = _primitives.Primitive(_utilities._zeros, _arrays.zeros)
-WarpCodegenError = WarpCodegenTypeError = _TypingError
 DeviceLike = Device | str | None
 LOG_DEBUG, LOG_INFO, LOG_WARNING, LOG_ERROR = 10, 20, 30, 40
 
@@ -122,6 +121,8 @@ def __getattr__(name: str) -> _Any:
         from importlib import import_module
 
         return import_module(f"heddle.warp.{name}")
+    if name.startswith("WarpCodegen") and name.endswith("Error"):
+        return _TypingError
     if name == "bfloat16":
         from ml_dtypes import bfloat16
 

@@ -23,7 +23,6 @@ from heddle.warp._types import (
     element_type,
     layout_of,
     shaped_type,
-    to_python,
     type_name,
     type_of,
 )
@@ -52,6 +51,8 @@ def _grouped(storage: Any, dtype: Any) -> Any:
         return storage
     if len(shape) > 1 and shape[-1] == count:
         return storage.reshape(shape[:-1] + inner)
+    if len(shape) > 2 and shape[-2:] == (count, 1):
+        return storage.reshape(shape[:-2] + inner)
     if shape == inner or (len(shape) <= 1 and storage.size % count == 0):
         return storage.reshape((storage.size // count, *inner))
     raise RuntimeError(f"the last axes of the shape {shape} do not make up a {type_name(dtype)}")
@@ -165,10 +166,14 @@ class array:
 
     def __class_getitem__(cls, parameters: Any) -> array:
         dtype, ndim = parameters if isinstance(parameters, tuple) else (parameters, 1)
-        return cls(dtype=dtype, ndim=(typing.get_args(ndim) or [ndim])[0])
+        return _annotation(element_type(dtype), (typing.get_args(ndim) or [ndim])[0])
 
     def __or__(self, other: object) -> Any:
-        return self if other is None and self._storage is None else NotImplemented
+        if self._storage is not None:
+            return NotImplemented
+        return self if other is None else Any
+
+    __ror__ = __or__
 
     @property
     def _heddle_array(self) -> Any:
@@ -235,7 +240,7 @@ class array:
         return self._storage.__dlpack_device__()
 
     def __len__(self) -> int:
-        return self.shape[0]
+        return int(self.shape[0])
 
     def __str__(self) -> str:
         return repr(self) if self._storage is None else str(self.numpy())
@@ -271,7 +276,9 @@ class array:
 
     def list(self) -> builtins.list[Any]:
         items = self.numpy().reshape((self.size, *layout_of(self.dtype).shape))
-        return [to_python(getattr(self.dtype, "_from_record", self.dtype)(item)) for item in items]
+        if issubclass(self.dtype, np.generic):
+            return builtins.list(items.tolist())
+        return [getattr(self.dtype, "_from_record", self.dtype)(item) for item in items]
 
     def to(self, device: _DeviceLike, requires_grad: bool | None = None) -> array:
         return self if get_device(device) is self.device else clone(self, device, requires_grad)
@@ -331,7 +338,7 @@ class array:
 
 
 def _needs_cast(data: Any, like: array) -> bool:
-    return getattr(data, "dtype", None) != like._storage.dtype
+    return bool(getattr(data, "dtype", None) != like._storage.dtype)
 
 
 def _over(storage: Any, dtype: Any) -> array:
@@ -341,6 +348,11 @@ def _over(storage: Any, dtype: Any) -> array:
     return made
 
 
+@functools.cache
+def _annotation(dtype: Any, ndim: Any) -> array:
+    return array(dtype=dtype, ndim=ndim)
+
+
 class _WithAxes:
     """`wp.array2d` and its kin."""
 
@@ -348,10 +360,10 @@ class _WithAxes:
         self._ndim = ndim
 
     def __getitem__(self, dtype: Any) -> array:
-        return array(dtype=dtype, ndim=self._ndim)
+        return _annotation(element_type(dtype), self._ndim)
 
     def __call__(self, *args: Any, **kwargs: Any) -> array:
-        return array(*args, ndim=self._ndim, **kwargs)
+        return array(*args, **kwargs | {"ndim": self._ndim})
 
 
 array1d, array2d, array3d, array4d = map(_WithAxes, range(1, _MOST_AXES + 1))

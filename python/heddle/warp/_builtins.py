@@ -67,7 +67,8 @@ def _functions() -> dict[str, Any]:
 
 functions = _functions()
 constants = _CONSTANTS | {name.upper(): value for name, value in _CONSTANTS.items()}
-scalars = {dtype.__name__: dtype for dtype in SUFFIXES.values()} | {"bool": np.bool_}
+scalars = {dtype.__name__: dtype for dtype in SUFFIXES.values()}
+scalars |= {"bool": np.bool_, "int": np.int32, "float": np.float32}
 
 
 def find_type(name: str) -> Any:

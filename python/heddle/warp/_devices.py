@@ -17,7 +17,7 @@ class Device:
 
     __slots__ = ("_stream", "alias", "ordinal")
     _stream: Stream
-    is_uva = is_primary = is_mempool_supported = is_mempool_enabled = has_context = property(
+    is_uva = is_primary = is_mempool_supported = is_mempool_enabled = has_context = has_stream = property(
         lambda self: self.is_cuda
     )
 
@@ -240,7 +240,7 @@ class Stream:
         self._recording: _core.Recording | None = None
         handle = (given["cuda_stream"] or 0) if "cuda_stream" in given else None
         self._native: Any = _core.Stream(
-            handle, owner=given.get("owner"), device=self.device._native.id, priority=priority
+            handle, owner=given.get("owner"), device=self.device._native.id, priority=-(priority < 0)
         )
 
     def __repr__(self) -> str:
@@ -256,6 +256,10 @@ class Stream:
     @property
     def priority(self) -> int:
         return self._native._describe()[1] if self._native else 0
+
+    @property
+    def is_blocking(self) -> bool:
+        return not self._native or not self._native._describe()[0]
 
     @property
     def is_capturing(self) -> bool:

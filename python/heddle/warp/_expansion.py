@@ -18,7 +18,7 @@ def _definitions(source: str) -> dict[tuple[str, int], ast.FunctionDef]:
         nodes = [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.FunctionDef)]
     except SyntaxError:
         return {}
-    return {(node.name, min(part.lineno for part in [node, *node.decorator_list])): node for node in nodes}
+    return {(node.name, (node.decorator_list or [node])[0].lineno): node for node in nodes}
 
 
 def _names_in(node: ast.AST) -> set[str]:
@@ -26,7 +26,8 @@ def _names_in(node: ast.AST) -> set[str]:
 
 
 class _Expander(ast.NodeTransformer):
-    def __init__(self, function: FunctionType) -> None:
+    def __init__(self, function: FunctionType, definition: ast.FunctionDef) -> None:
+        self.definition = definition
         self.code = function.__code__
         self.cells = dict(zip(self.code.co_freevars, function.__closure__ or (), strict=True))
         self.scope = dict(function.__globals__)
@@ -59,6 +60,11 @@ class _Expander(ast.NodeTransformer):
             return self.settled(self.evaluate(node.args[0]), node)
         return self.generic_visit(node)
 
+    def visit_Name(self, node: ast.Name) -> ast.AST:
+        if isinstance(node.ctx, ast.Store):
+            self.unknown.add(node.id)
+        return node
+
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
         self.generic_visit(node)
         if isinstance(node.op, (ast.Div, ast.FloorDiv, ast.Mod)) and not _names_in(node):
@@ -83,7 +89,7 @@ class _Expander(ast.NodeTransformer):
         inside = [part for statement in node.body for part in ast.walk(statement)]
         name = node.target.id if isinstance(node.target, ast.Name) else ""
         if (
-            not any(self.is_static(part) and name in _names_in(part) for part in inside)
+            not any(self.is_static(part) and name in _names_in(part) for part in ast.walk(self.definition))
             or any(isinstance(part, (ast.Break, ast.Continue)) for part in inside)
             or not self.is_known(node.iter)
         ):
@@ -108,7 +114,7 @@ def expanded(function: FunctionType, source: str) -> tuple[CodeType, tuple[CellT
     found = _definitions(source).get((code.co_name, code.co_firstlineno))
     if found is None:
         return None
-    expander = _Expander(function)
+    expander = _Expander(function, found)
     inner = copy.copy(found)
     inner.body, inner.decorator_list, inner.returns = expander.statements(found.body, found), [], None
     inner.name, inner.args = "<kernel>", copy.deepcopy(found.args)

@@ -67,7 +67,7 @@ class Kernel:
         self.options = get_module_options(function.__module__) | (options or {})
         self.__name__, self.__qualname__ = function.__name__, function.__qualname__
         self.__module__, self.__doc__ = function.__module__, function.__doc__
-        compiled: Any = for_compiler(function)
+        compiled = for_compiler(function)
         compiled._heddle_warp = Dialect(takes_dim=True)
         core = _core.Kernel(
             compiled,
@@ -83,7 +83,7 @@ class Kernel:
         return f"<Warp kernel {self.key}>"
 
     def __reduce__(self) -> str:
-        return self.__qualname__
+        return str(self.__qualname__)
 
     def __call__(self, *args: Any, **kwargs: Any) -> None:
         raise RuntimeError(f"{self.key} is a kernel: run it with wp.launch")
@@ -138,7 +138,7 @@ class Function:
         self._earlier: Function | None = earlier if same_name else None
         while self._earlier and self._earlier._types == self._types:
             self._earlier = self._earlier._earlier
-        self.py_func: Any = for_compiler(func)
+        self.py_func = for_compiler(func)
         self.py_func._heddle_warp = Dialect(
             self._types, sum(1 << index for index in changed), self._earlier and self._earlier.py_func
         )

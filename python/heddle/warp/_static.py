@@ -9,6 +9,7 @@ from __future__ import annotations
 import linecache
 import re
 from types import FunctionType
+from typing import Any
 
 from heddle.library._warp.primitives import Primitive
 
@@ -25,7 +26,7 @@ def _mentions_static(function: FunctionType) -> bool:
     return "static" in names or any(function.__globals__.get(name) is static for name in names)
 
 
-def for_compiler(function: FunctionType) -> FunctionType:
+def for_compiler(function: FunctionType) -> Any:
     """A copy of the function, with these settled if it has any and its source is at hand."""
     code = function.__code__
     lines = linecache.getlines(code.co_filename, function.__globals__)

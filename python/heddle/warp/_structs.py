@@ -37,6 +37,10 @@ class Struct:
     def __copy__(self) -> Struct:
         return type(self)(*self._storage)
 
+    def to(self, device: Any) -> Struct:
+        """A copy whose arrays are on that device."""
+        return type(self)(*(v.to(device) if isinstance(v, (array, Struct)) else v for v in self._storage))
+
     @classmethod
     def numpy_dtype(cls) -> np.dtype[Any]:
         return layout_of(cls)
@@ -83,9 +87,11 @@ def _is_generic(kind: Any) -> bool:
 def struct(cls: type) -> Any:
     """Makes a type of a class's annotated fields. Kernels pass it by value, and an array can hold it."""
     kinds = read_annotations(cls, sys._getframe(1), strict=True)
-    if not kinds or any(map(_is_generic, kinds.values())):
-        raise TypeError(f"the struct {cls.__name__} needs at least one field, and a definite type for each")
-    holds_arrays = any(isinstance(k, array) or getattr(k, "_layout", ()) is None for k in kinds.values())
+    if any(map(_is_generic, kinds.values())):
+        raise TypeError(f"the struct {cls.__name__} needs a definite type for each field")
+    holds_arrays = not kinds or any(
+        isinstance(k, array) or getattr(k, "_layout", ()) is None for k in kinds.values()
+    )
     layout = None if holds_arrays else np.dtype([(n, layout_of(k)) for n, k in kinds.items()], align=True)
     fields = tuple(
         (name, capsule_of(kind), layout.fields[name][1] if layout and layout.fields else 0)

@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 
 from heddle import _core
 from heddle.library import _warp as library
+from heddle.library._warp.transforms import _matrix_of, _transform_of
+from heddle.library._warp.vectors import _vector_of
 
 Int, Float, Scalar = TypeVar("Int"), TypeVar("Float"), TypeVar("Scalar")
 _WILDCARDS: dict[object, str] = {Any: "", Int: "iu", Float: "f", Scalar: "iuf"}
@@ -54,7 +56,9 @@ def capsule_of(described: Any) -> object:
 def layout_of(dtype: Any) -> np.dtype[Any]:
     """NumPy's dtype for one element. That of a vector or a matrix has axes of its own."""
     if dtype in _WILDCARDS or getattr(dtype, "_layout", ()) is None:
-        raise TypeError(f"an array cannot hold {type_name(dtype)}, which is generic or holds an array")
+        raise TypeError(
+            f"an array cannot hold {type_name(dtype)}, which is generic, is empty or holds an array"
+        )
     layout: np.dtype[Any] = dtype._layout if hasattr(dtype, "_layout") else np.dtype(dtype)
     return layout
 
@@ -153,18 +157,18 @@ class Shaped:
         if self._layout is None:
             raise TypeError(f"{type(self).__name__} is generic, and only for annotations")
         if self._form == "matrix" and len(args) == 3 and getattr(args[1], "_form", "") == "quaternion":
-            args = (run_on_host(library._matrix_of, type(self), *args),)
+            args = (run_on_host(_matrix_of, type(self), *args),)
         elif self._form == "transform" and (named or sum(1 for _ in _numbers_in(args)) in (0, 3)):
-            args = (library._transform_of(type(self), *args, **named),)
+            args = (_transform_of(type(self), *args, **named),)
         elif named:
-            args = (library._vector_of(type(self), *args, **named),)
+            args = (_vector_of(type(self), *args, **named),)
         numbers = list(_numbers_in(args)) or [0]
         self._storage: NDArray[Any] = np.empty(self.shape, self.dtype)
         if len(numbers) not in (1, self._storage.size):
             raise ValueError(
                 f"a {type(self).__name__} has {self._storage.size} numbers, but got {len(numbers)}"
             )
-        self._storage.reshape(-1)[:] = numbers
+        self._storage.reshape(-1)[:] = [self._wrapped(number) for number in numbers]
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -185,7 +189,12 @@ class Shaped:
         return made
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        self._storage[key] = value
+        self._storage[key] = self._wrapped(value)
+
+    def _wrapped(self, value: Any) -> Any:
+        """An integer that does not fit wraps, as in a kernel."""
+        wraps = type(value) is int and self._storage.dtype.kind in "iu"
+        return np.uint64(value % 2**64).astype(self.dtype) if wraps else value
 
     def __iter__(self) -> Iterator[Any]:
         return map(self.__getitem__, range(len(self)))

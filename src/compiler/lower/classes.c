@@ -187,7 +187,7 @@ static hd_value lower_isinstance(hd_lowering *l, hd_builtin_call call)
 static hd_value lower_type(hd_lowering *l, hd_builtin_call call)
 {
     const hd_type *type = hd_present(l, call.args[0]).type;
-    if (!hd_is_element(type) && type->kind != HD_VECTOR)
+    if (!hd_is_element(type) && type->kind != HD_VECTOR && !(type->kind == HD_ARRAY && l->frame->code->warp))
         hd_type_error(l, "use isinstance()", "kernels cannot take the type() of %s",
                       hd_type_name(l->arena, type));
     return (hd_value){.type = hd_dtype_type(l->arena, type)};

@@ -313,6 +313,8 @@ hd_value hd_unpack(hd_lowering *l, hd_value sequence, int count);
  */
 hd_value hd_warp_step(hd_lowering *l, const hd_step *step, int count, const hd_value *args);
 hd_value hd_warp_literal(hd_lowering *l, hd_value value);
+/* A tuple of them. Any other value is returned as it is. */
+hd_value hd_matrix_rows(hd_lowering *l, hd_value value);
 hd_value hd_make_warp_value(hd_lowering *l, const hd_type *type, int count, const hd_value *args,
                             const hd_type *names);
 hd_value hd_load_warp_value(hd_lowering *l, const hd_type *element, hd_location at);

@@ -16,7 +16,7 @@ static hd_value load_name(hd_lowering *l, const hd_step *step)
 
 static hd_value need_items(hd_lowering *l, hd_value sequence)
 {
-    sequence = hd_present(l, sequence);
+    sequence = hd_matrix_rows(l, hd_present(l, sequence));
     if (!hd_has_items(sequence.type))
         hd_type_error(l, "write the items out", "`*` needs a tuple, not %s", hd_name_of(l, sequence));
     return sequence;

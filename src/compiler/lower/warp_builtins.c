@@ -153,6 +153,8 @@ static hd_value lower_atomic(hd_lowering *l, hd_builtin_call call)
     if ((element->kind != HD_NUMBER && element->kind != HD_SHAPED) || !hd_has_atomic(op, element->scalar, at))
         hd_type_error(l, "atomics need aligned numbers of 32 or 64 bits, in an array that threads share",
                       "%s() cannot work on %s", name, hd_name_of(l, array));
+    if (hd_is_float(element->scalar)) /* as wp.min does, they pass a NaN over */
+        op = op == HD_OP_ATOMIC_MIN ? HD_OP_ATOMIC_NANMIN : op == HD_OP_ATOMIC_MAX ? HD_OP_ATOMIC_NANMAX : op;
     hd_value compared = hd_cast(l, call.args[indices + 1], element);
     hd_value value = hd_cast(l, call.args[call.count - 1], element);
     return hd_warp_atomic(l, op, element, at, hd_pick_all(l, element),

@@ -7,6 +7,7 @@
 
 #include <string.h>
 
+enum { WARPS_AXES = 4 };
 static const hd_value nothing = {0};
 
 static hd_inst *narrowed_literal(hd_lowering *l, hd_inst *exact)
@@ -166,7 +167,7 @@ static hd_value apply_operator(hd_lowering *l, hd_operator op, int count, const 
     return result ? hd_number(l, result) : nothing;
 }
 
-/* An array's lengths are int32. */
+/* An array's lengths are int32. Warp's shapes have four, and end in zeros, which only an index can tell. */
 static hd_value array_attribute(hd_lowering *l, hd_value array, const char *name)
 {
     hd_value found = hd_get_attribute(l, array, name);
@@ -174,10 +175,16 @@ static hd_value array_attribute(hd_lowering *l, hd_value array, const char *name
         return hd_cast(l, found, hd_number_type(HD_I32));
     if (found.type->kind != HD_TUPLE)
         return found;
-    hd_value *items = hd_items(l, found);
-    for (int i = 0; i < found.type->count; i++)
-        items[i] = hd_cast(l, items[i], hd_number_type(HD_I32));
-    return hd_compound(l, HD_TUPLE, found.type->count, items);
+    const hd_step *next = l->step + 1;
+    bool padded = found.type->count < WARPS_AXES && next->kind == HD_STEP_CONSTANT &&
+                  next->literal.type->scalar == HD_I64 && next->literal.bits[0] < WARPS_AXES &&
+                  next[1].kind == HD_STEP_GET_ITEM;
+    int count = padded ? WARPS_AXES : found.type->count;
+    hd_value *items = HD_NEW(l->arena, hd_value, count);
+    for (int i = 0; i < count; i++)
+        items[i] =
+            i < found.type->count ? hd_cast(l, hd_item(found, i), hd_number_type(HD_I32)) : hd_int32(l, 0);
+    return hd_compound(l, HD_TUPLE, count, items);
 }
 
 static hd_value value_member(hd_lowering *l, hd_value value, hd_value key)
@@ -186,11 +193,23 @@ static hd_value value_member(hd_lowering *l, hd_value value, hd_value key)
     const char *name = type->kind == HD_SHAPED && key.type->kind == HD_STRING ? key.type->text : "";
     if (strcmp(name, "dtype") == 0)
         return (hd_value){.type = hd_dtype_type(l->arena, type->element)};
+    if (strcmp(name, "length") == 0)
+        return hd_int32(l, type->count);
     if (strcmp(name, "shape") == 0)
         return hd_compound(l, HD_TUPLE, 1 + hd_is_matrix(type),
                            (hd_value[]){hd_int32(l, hd_rows_of(type)), hd_int32(l, type->size)});
     hd_pick pick = hd_pick_within(l, hd_pick_all(l, type), key);
     return pick.type ? hd_picked(l, value, pick) : nothing;
+}
+
+hd_value hd_matrix_rows(hd_lowering *l, hd_value value)
+{
+    if (!hd_is_matrix(value.type))
+        return value;
+    hd_value *rows = HD_NEW(l->arena, hd_value, hd_rows_of(value.type));
+    for (int i = 0; i < hd_rows_of(value.type); i++)
+        rows[i] = value_member(l, value, hd_int32(l, i));
+    return hd_compound(l, HD_TUPLE, hd_rows_of(value.type), rows);
 }
 
 hd_value hd_warp_step(hd_lowering *l, const hd_step *step, int count, const hd_value *args)
@@ -201,11 +220,16 @@ hd_value hd_warp_step(hd_lowering *l, const hd_step *step, int count, const hd_v
     case HD_STEP_GET_ITEM:
         return args[0].type->kind == HD_SHAPED ? value_member(l, args[0], args[1]) : nothing;
     case HD_STEP_ATTRIBUTE:
+        if (args[0].type->kind == HD_DTYPE && args[0].type->element->element &&
+            strcmp(step->name, "dtype") == 0)
+            return (hd_value){.type = hd_dtype_type(l->arena, args[0].type->element->element)};
         if (args[0].type->kind == HD_ARRAY && l->frame->code->warp)
             return array_attribute(l, args[0], step->name);
         return hd_is_warp_value(args[0].type) ? value_member(l, args[0], hd_string(l, step->name)) : nothing;
     case HD_STEP_SET_ITEM:
     case HD_STEP_SET_FIELD: return hd_warp_assign(l, args) ? (hd_value){.type = &hd_none_type} : nothing;
+    case HD_STEP_UNPACK:
+        return hd_is_matrix(args[0].type) ? hd_unpack(l, hd_matrix_rows(l, args[0]), step->arg) : nothing;
     case HD_STEP_REBIND: return hd_rebind(l, args[0]);
     default: return nothing;
     }

@@ -143,6 +143,8 @@ static hd_literal read_name(hd_host *host, const hd_code *code, const hd_step *s
                                                    : find_cell(reader, function->func_closure, step->arg);
     if (!value && step->kind == HD_STEP_GLOBAL)
         value = find_item(reader, function->func_builtins, step->name);
+    if (!value && step->kind == HD_STEP_GLOBAL && code->warp) /* its builtins need no `wp.` */
+        value = hd_py_probe(reader, hd_py_keep(reader, PyImport_ImportModule("heddle.warp")), step->name);
     /* A signature is checked while the function is being decorated, before its name is bound. */
     if (!value && strcmp(step->name, code->place.function) == 0)
         value = code->handle;

@@ -88,8 +88,8 @@ def _erfcinv_on_host(x: Any) -> float:
     return {0: math.inf, 2: -math.inf}.get(x, math.nan)
 
 
-def _erfinv_on_host(x: Any) -> float:
-    x = float(x)
+def _erfinv_on_host(given: Any) -> float:
+    x = float(given)
     if not -0.5 < x < 0.5:
         return math.copysign(_erfcinv_on_host(1 - math.fabs(x)), x)
     y = _erfcinv_on_host(1 - x)  # Newton's step brings back the digits that the subtraction lost
