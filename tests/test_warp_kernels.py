@@ -99,6 +99,26 @@ def test_threads_write_only_their_own_parts_of_an_element_and_updates_are_atomic
     assert (n.list(), h.list()) == ([2 * count, 2**31 - 1], [2000])
 
 
+def test_an_update_of_a_threads_own_element_is_plain_only_where_no_other_thread_can_tell():
+    @wp.kernel
+    def update(own: wp.array[int], other: wp.array[int], shared: wp.array[int]):
+        i = wp.tid()
+        own[i] += 1
+        shared[i] += 1
+        shared[0] += 1
+        other[0] -= 1
+
+    def atomics(own, other):
+        wp.launch(update, 4, [own, other, wp.zeros(4, dtype=int, device="cpu")], device="cpu")
+        core = update._plan[0]
+        return core._code(len(core._argument_types()) - 1, 90, "source").count("= hd_atomic_add")
+
+    a, b = np.zeros(4, np.int32), np.zeros(4, np.int32)
+    repeating = np.lib.stride_tricks.as_strided(a, strides=(0,))
+    assert [atomics(a, b), atomics(a, a[3:]), atomics(repeating, b)] == [3, 4, 4]
+    assert (a.tolist(), b.tolist()) == ([6, 2, 2, -2], [-8, 0, 0, 0])
+
+
 def test_structs_nest_hold_arrays_and_are_constants():
     heavy = Body(mass=8.0, position=(1, 2, 3))
 

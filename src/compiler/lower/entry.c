@@ -93,6 +93,7 @@ hd_function *hd_lower_adapted(hd_host *host, void *function, hd_signature *signa
                          .lessons = &lessons,
                          .adapter = adapter};
         const hd_type *result = try_lowering(&l, function, *signature, adapter);
+        hd_review_updates(&l);
         HD_EACH (plan, l.peelings)
             if (plan->added)
                 keep_callee(&l, hd_peel_loops(l.arena, plan));

@@ -63,6 +63,7 @@ typedef struct {
     hd_map callees; /* by handle */
     int steps;      /* lowered so far, in all tries */
     HD_LIST(hd_recursion *) recursions;
+    uint64_t contested; /* arrays that threads update each other's elements of; see warp_changes.c */
 } hd_lessons;
 
 /* The untyped instruction in hand. */
@@ -90,6 +91,7 @@ typedef struct {
     hd_cursor cursor;
     HD_LIST(const hd_change *) changes; /* that wait for their REBIND */
     hd_value thread_ids;                /* of wp.tid */
+    uint64_t updated_plainly;           /* as the lessons' `contested` */
 } hd_lowering;
 
 static inline hd_inst *hd_exact(hd_inst *number)
@@ -270,8 +272,6 @@ typedef struct {
 } hd_location;
 hd_inst *hd_access(hd_lowering *l, hd_op op, hd_scalar type, hd_location at, hd_inst *value);
 hd_inst *hd_address(hd_lowering *l, hd_location at, int64_t item_size);
-/* The element's own bytes, of which there are none if it lies outside its array. */
-hd_location hd_element_bytes(hd_lowering *l, const hd_type *element, hd_location at);
 hd_value hd_load(hd_lowering *l, const hd_type *element, hd_location at);
 void hd_store(hd_lowering *l, const hd_type *element, hd_location at, hd_value value);
 /* NULL if there is none. */
@@ -312,6 +312,8 @@ hd_value hd_unpack(hd_lowering *l, hd_value sequence, int count);
 /* warp_*.c, whose own header is warp.h. The first gives no type for a step that is none of Warp's business.
  */
 hd_value hd_warp_step(hd_lowering *l, const hd_step *step, int count, const hd_value *args);
+/* After each try: makes it void if a plain `+=` should have been atomic. */
+void hd_review_updates(hd_lowering *l);
 hd_value hd_warp_literal(hd_lowering *l, hd_value value);
 /* A tuple of them. Any other value is returned as it is. */
 hd_value hd_matrix_rows(hd_lowering *l, hd_value value);

@@ -23,7 +23,8 @@ hd_inst *hd_address(hd_lowering *l, hd_location at, int64_t item_size)
     return hd_emit(l->f, (hd_inst){.op = HD_OP_ADDRESS, .type = HD_PTR, .count = 4, .args = args});
 }
 
-hd_location hd_element_bytes(hd_lowering *l, const hd_type *element, hd_location at)
+/* The element's own bytes, of which there are none if it lies outside its array. */
+static hd_location narrowed(hd_lowering *l, const hd_type *element, hd_location at)
 {
     int64_t size = hd_element_size(element);
     hd_inst *inside = hd_compute(l, HD_OP_LESS, HD_U64, at.offset, at.extent), *zero = hd_index(l, 0);
@@ -37,7 +38,7 @@ static hd_location referred_to(hd_lowering *l, hd_value reference)
                          reference.type->unaligned};
 }
 
-/* One of a run of numbers in `whole`, which is one element's bytes. */
+/* One of a run of numbers in `whole`, which is narrowed. */
 static hd_location nth(hd_lowering *l, hd_location whole, hd_scalar type, int64_t index)
 {
     whole.offset = hd_index(l, whole.unaligned ? index * hd_scalars[type].size : index);
@@ -53,7 +54,7 @@ hd_value hd_load(hd_lowering *l, const hd_type *element, hd_location at)
         value.parts[0] = hd_access(l, HD_OP_LOAD, element->scalar, at, NULL);
         return value;
     }
-    at = hd_element_bytes(l, element, at);
+    at = narrowed(l, element, at);
     if (element->kind == HD_COMPLEX) {
         for (int i = 0; i < 2; i++)
             value.parts[i] = hd_access(l, HD_OP_LOAD, element->scalar, nth(l, at, element->scalar, i), NULL);
@@ -141,7 +142,7 @@ void hd_store(hd_lowering *l, const hd_type *element, hd_location at, hd_value v
         hd_access(l, HD_OP_STORE, element->scalar, at, value.parts[0]);
         return;
     }
-    at = hd_element_bytes(l, element, at);
+    at = narrowed(l, element, at);
     for (int i = 0; i < 2; i++)
         hd_access(l, HD_OP_STORE, element->scalar, nth(l, at, element->scalar, i), value.parts[i]);
 }

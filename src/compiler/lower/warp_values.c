@@ -201,11 +201,15 @@ hd_location hd_picked_location(hd_lowering *l, const hd_type *element, hd_locati
 {
     if (element->kind == HD_NUMBER)
         return at;
-    int64_t size = hd_scalars[pick.type->parts[index]].size, unit = at.unaligned ? 1 : size;
-    hd_inst *moved = hd_op2(l->f, HD_OP_MULTIPLY, pick.shift, hd_index(l, size / unit));
-    at = hd_element_bytes(l, element, at);
-    at.offset =
-        hd_op2(l->f, HD_OP_ADD, hd_index(l, hd_part_offset(element, pick.parts[index]) / unit), moved);
+    /* From the array's own base, so that later passes see the same simple access as for a number. */
+    int64_t size = hd_scalars[pick.type->parts[index]].size, whole = hd_element_size(element);
+    int64_t unit = at.unaligned ? 1 : size, scale = at.unaligned ? 1 : whole / size;
+    hd_inst *within = hd_index(l, hd_part_offset(element, pick.parts[index]) / unit);
+    within = hd_op3(l->f, HD_OP_OFFSET, within, pick.shift, hd_index(l, size / unit));
+    at.offset = hd_op3(l->f, HD_OP_OFFSET, within, at.offset, hd_index(l, scale));
+    at.extent = at.unaligned ? hd_op2(l->f, HD_OP_ADD, at.extent, hd_index(l, whole - size))
+                             : hd_op2(l->f, HD_OP_MULTIPLY, at.extent, hd_index(l, scale));
+    l->f->rescales = true;
     return at;
 }
 
