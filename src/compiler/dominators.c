@@ -37,7 +37,7 @@ void hd_function_analyze(hd_function *f)
     int *size = HD_NEW(f->arena, int, count);
     for (int i = count - 1; i >= 0; i--) {
         size[i]++;
-        if (i > 0)
+        if (f->blocks.at[i]->dominator)
             size[f->blocks.at[i]->dominator->id] += size[i];
     }
     /* Each block's `leave` grows as its children take their turns. */

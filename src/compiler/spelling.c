@@ -55,9 +55,19 @@ static const char *spell_constant(hd_arena *arena, hd_literal literal)
 {
     if (literal.type->kind == HD_STRING)
         return hd_format(arena, "'%s'", literal.type->text);
-    if (literal.type->kind == HD_NUMBER && literal.type->scalar == HD_I64)
+    if (literal.type->kind == HD_NUMBER && literal.type->scalar == HD_I64 && literal.bits)
         return hd_format(arena, "%lld", (long long)literal.bits[0]);
-    return literal.type->kind == HD_NONE ? "" : unknown;
+    const hd_type *type = literal.type;
+    if ((type->kind != HD_TUPLE && type->kind != HD_SLICE) || !type->count || type->count > MOST_ITEMS)
+        return type->kind == HD_NONE ? "" : unknown;
+    hd_text items = {.arena = arena};
+    int count = type->kind == HD_SLICE && type->items[2]->kind == HD_NONE ? 2 : type->count;
+    for (int i = 0, part = 0; i < count; part += type->items[i++]->part_count) {
+        hd_text_add(&items, !i ? "" : type->kind == HD_TUPLE ? ", " : ":");
+        hd_text_add(&items, spell_constant(arena, (hd_literal){type->items[i],
+                                                               literal.bits ? literal.bits + part : NULL}));
+    }
+    return hd_text_string(&items);
 }
 
 static const char *spell(hd_arena *arena, const hd_code *code, int user, int depth, int nesting)
