@@ -278,7 +278,8 @@ static hd_status run_paced(hd_stream *stream, const hd_cpu_entry *entry, const h
 static hd_status run_entry(hd_stream *stream, const hd_cpu_entry *entry, const hd_cpu_launch *whole,
                            void **params, hd_error *err)
 {
-    return run_paced(stream, entry, whole, params, &(_Atomic float){0}, err);
+    _Atomic float unknown = 0;
+    return run_paced(stream, entry, whole, params, &unknown, err);
 }
 
 static hd_status launch(hd_stream *stream, hd_module *module, const hd_launch_shape *shape, void **params,
