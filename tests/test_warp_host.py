@@ -283,7 +283,7 @@ def test_pytorch_shares_memory_and_streams(device):
     assert tensor[:, 0].tolist() == [3, 6, 9, 12]
     if tensor.is_cuda:
         with torch.cuda.stream(torch.cuda.Stream()), wp.ScopedStream(wp.stream_from_torch(tensor.device)):
-            assert wp.stream_to_torch() == torch.cuda.current_stream()
+            assert wp.stream_to_torch().cuda_stream == torch.cuda.current_stream().cuda_stream
             torch.cuda._sleep(50_000_000)
             tensor.detach().zero_()
             with wp.ScopedCapture() as capture:

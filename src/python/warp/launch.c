@@ -24,7 +24,7 @@ enum {
 };
 
 /* What heddle.warp has handed over. `current.device` is the calling thread's. */
-static PyObject *current, *get_device, *launch_later;
+static PyObject *current, *known_devices, *get_device, *launch_later;
 
 static int read_parameters(PyObject *const *args, Py_ssize_t count, PyObject *keywords, PyObject **given)
 {
@@ -176,6 +176,9 @@ static PyObject *choose_stream(PyObject *const *given)
                    ? Py_NewRef(given[STREAM])
                    : PyErr_Format(PyExc_TypeError, "`stream` must be a wp.Stream, not %.80R", given[STREAM]);
     PyObject *device = given[DEVICE] ? Py_NewRef(given[DEVICE]) : PyObject_GetAttr(current, names[DEVICE]);
+    PyObject *named = device && PyUnicode_CheckExact(device) ? PyDict_GetItem(known_devices, device) : NULL;
+    if (named)
+        Py_SETREF(device, Py_NewRef(named));
     if (device && !_PyType_Lookup(Py_TYPE(device), names[CURRENT_STREAM]))
         Py_SETREF(device, PyObject_CallOneArg(get_device, device));
     if (device)
@@ -259,7 +262,7 @@ static PyObject *launch(PyObject *module, PyObject *const *args, Py_ssize_t coun
 
 static PyObject *serve_warp(PyObject *module, PyObject *args)
 {
-    if (!PyArg_ParseTuple(args, "OOO", &current, &get_device, &launch_later))
+    if (!PyArg_ParseTuple(args, "OO!OO", &current, &PyDict_Type, &known_devices, &get_device, &launch_later))
         return NULL;
     Py_INCREF(args); /* for good */
     Py_RETURN_NONE;

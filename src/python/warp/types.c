@@ -9,8 +9,9 @@ struct hd_py_warp_names hd_py_warp_names;
 
 const hd_type *hd_py_warp_type_in(PyObject *capsule)
 {
-    return capsule && PyCapsule_IsValid(capsule, capsule_name) ? PyCapsule_GetPointer(capsule, capsule_name)
-                                                               : NULL;
+    return capsule && PyCapsule_CheckExact(capsule) && PyCapsule_GetName(capsule) == capsule_name
+               ? PyCapsule_GetPointer(capsule, capsule_name)
+               : NULL;
 }
 
 const hd_type *hd_py_warp_type_of(PyObject *value)

@@ -51,7 +51,7 @@ def _blend(state: Any, ends: Any, offset: Any, corner: Any = ()) -> Any:
 
 
 def _sample(state: Any, x: Any, periods: Any = None) -> Any:
-    point = vector(x, dtype=np.float32)
+    state, point = np.uint32(state), vector(x, dtype=np.float32)
     n, below = len(point), _each(floor, point)
     if n > 4 or (periods is not None and len(periods) != n):
         refuse(
