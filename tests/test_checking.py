@@ -140,6 +140,9 @@ def test_each_way_to_ask(monkeypatch):
     monkeypatch.setenv("HEDDLE_CHECK", "1")
     assert source(cuda.jit(store)) == wanted
     assert source(cuda.jit(check=False)(store)) == plain
+    monkeypatch.setenv("HEDDLE_CHECK", "yes")
+    with pytest.raises(ValueError, match="HEDDLE_CHECK must be 0 or 1, not 'yes'"):
+        cuda.jit(store)
 
 
 def test_exceptions_raise_but_arithmetic_is_the_same():

@@ -5,6 +5,20 @@
 
 #include <structmember.h>
 
+/* A misspelt variable must not pass for a run that found nothing. */
+static int read_checking(PyObject *asked, hd_checking *checking)
+{
+    const char *setting = getenv("HEDDLE_CHECK");
+    bool everywhere = setting && strcmp(setting, "1") == 0;
+    *checking = asked == Py_True                 ? HD_CHECKED
+                : asked == Py_None && everywhere ? HD_CHECKED_AS_ENTRY
+                                                 : HD_UNCHECKED;
+    if (everywhere || !setting || !*setting || strcmp(setting, "0") == 0)
+        return 0;
+    PyErr_Format(PyExc_ValueError, "HEDDLE_CHECK must be 0 or 1, not '%s'", setting);
+    return -1;
+}
+
 /* heddle.cuda has checked the options. */
 static int read_options(hd_py_kernel *self, PyObject *args, PyObject *keywords)
 {
@@ -24,9 +38,8 @@ static int read_options(hd_py_kernel *self, PyObject *args, PyObject *keywords)
     self->device = device;
     self->debug = debug;
     self->optimize = optimize;
-    self->check = check == Py_True                                            ? HD_CHECKED
-                  : check == Py_None && hd_py_setting_is("HEDDLE_CHECK", "1") ? HD_CHECKED_AS_ENTRY
-                                                                              : HD_UNCHECKED;
+    if (read_checking(check, &self->check) < 0)
+        return -1;
     self->specialize = optimize && !self->check && !hd_py_setting_is("HEDDLE_OPTIMIZE", "0");
     self->fastmath = fastmath;
     self->lineinfo = lineinfo || debug;
