@@ -13,6 +13,7 @@ enum {
         8, /* a thread takes this fraction of its share of what is left, so the tail is fine */
     SPIN_NANOSECONDS = 50000, /* about what it costs to sleep and be woken */
     SHORT_JOB_NANOSECONDS = 15000,
+    MOST_PARTS = 64,
     STACK_BYTES = 16 << 20, /* kernels keep their local arrays there */
 };
 
@@ -30,10 +31,12 @@ static struct {
     pthread_cond_t posted, helper_left;
     posting *postings;
     _Atomic uint64_t postings_ever;
-    int threads;
+    int threads, numbered;
 } pool = {.lock = PTHREAD_MUTEX_INITIALIZER,
           .posted = PTHREAD_COND_INITIALIZER,
           .helper_left = PTHREAD_COND_INITIALIZER};
+
+static _Thread_local int own_number; /* from 1 for the pool's threads */
 
 /* The child has none of the pool's threads, and none of those that posted jobs. */
 static void after_fork_in_child(void)
@@ -42,7 +45,7 @@ static void after_fork_in_child(void)
     pthread_cond_init(&pool.posted, NULL);
     pthread_cond_init(&pool.helper_left, NULL);
     pool.postings = NULL;
-    pool.threads = 0;
+    pool.threads = pool.numbered = 0;
 }
 
 __attribute__((constructor)) static void watch_for_forks(void)
@@ -73,17 +76,23 @@ static bool allocate_scratch(const hd_job *job, char **scratch)
            posix_memalign((void **)scratch, HD_SCRATCH_ALIGNMENT, job->scratch_bytes) == 0;
 }
 
+static void take_shares(const hd_job *job, _Atomic uint64_t *next, uint64_t last, uint64_t shares,
+                        char *scratch)
+{
+    uint64_t first = *next;
+    while (first < last) {
+        uint64_t end = first + 1 + (last - first) / shares;
+        if (atomic_compare_exchange_weak(next, &first, end)) {
+            job->run(job->context, first, end, scratch);
+            first = *next;
+        }
+    }
+}
+
 static void work_on(posting *post, char *scratch)
 {
     const hd_job *job = post->job;
-    uint64_t first = post->next_item;
-    while (first < job->count) {
-        uint64_t end = first + 1 + (job->count - first) / ((uint64_t)job->threads * SHARES_PER_THREAD);
-        if (atomic_compare_exchange_weak(&post->next_item, &first, end)) {
-            job->run(job->context, first, end, scratch);
-            first = post->next_item;
-        }
-    }
+    take_shares(job, &post->next_item, job->count, (uint64_t)job->threads * SHARES_PER_THREAD, scratch);
 }
 
 /* Hold the lock. */
@@ -107,6 +116,7 @@ static posting *await_posting(void)
 static void *help(void *unused)
 {
     pthread_mutex_lock(&pool.lock);
+    own_number = ++pool.numbered;
     for (;;) {
         posting *post = await_posting();
         post->vacancies--;
@@ -140,9 +150,9 @@ static void start_threads(int wanted)
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
 }
 
-static void run_with_helpers(const hd_job *job, uint64_t first, int helpers, char *scratch)
+static void run_with_helpers(const hd_job *job, int helpers, char *scratch)
 {
-    posting post = {.job = job, .next_item = first, .vacancies = helpers};
+    posting post = {.job = job, .vacancies = helpers};
     pthread_mutex_lock(&pool.lock);
     if (pool.threads < helpers)
         start_threads(helpers);
@@ -186,14 +196,13 @@ static uint64_t run_while_short(const hd_job *job, char *scratch, int64_t *spent
     return done;
 }
 
-static void run_from(const hd_job *job, uint64_t first, char *scratch)
+static void run_all(const hd_job *job, char *scratch)
 {
-    uint64_t left = job->count - first;
-    int threads = left < (uint64_t)job->threads ? (int)left : job->threads;
+    int threads = job->count < (uint64_t)job->threads ? (int)job->count : job->threads;
     if (threads > 1)
-        run_with_helpers(job, first, threads - 1, scratch);
+        run_with_helpers(job, threads - 1, scratch);
     else
-        job->run(job->context, first, job->count, scratch);
+        job->run(job->context, 0, job->count, scratch);
 }
 
 static hd_status out_of_scratch(const hd_job *job, hd_error *err)
@@ -206,23 +215,47 @@ hd_status hd_job_run(const hd_job *job, hd_error *err)
     char *scratch;
     if (!allocate_scratch(job, &scratch))
         return out_of_scratch(job, err);
-    run_from(job, 0, scratch);
+    run_all(job, scratch);
     free(scratch);
     return HD_OK;
 }
 
-/* The time that all threads have spent on a job's items, which leaves out their waking. */
+/* Each thread starts on the same part of every such job, which its cache may still hold, then helps the
+ * others. */
 typedef struct {
     const hd_job *job;
-    _Atomic int64_t spent;
-} stopwatch;
+    int count;
+    _Atomic int64_t spent; /* by all threads, without their waking */
+    struct {
+        _Alignas(HD_SCRATCH_ALIGNMENT) _Atomic uint64_t next;
+        uint64_t end;
+    } parts[MOST_PARTS];
+} division;
 
-static void run_timed(const void *context, uint64_t first, uint64_t end, char *scratch)
+static void work_on_parts(const void *context, uint64_t unused_first, uint64_t unused_end, char *scratch)
 {
-    stopwatch *watch = *(stopwatch *const *)context;
+    division *d = *(division *const *)context;
     int64_t start = nanoseconds();
-    watch->job->run(watch->job->context, first, end, scratch);
-    watch->spent += nanoseconds() - start;
+    for (int i = 0; i < d->count; i++) {
+        int part = (own_number + i) % d->count;
+        take_shares(d->job, &d->parts[part].next, d->parts[part].end, SHARES_PER_THREAD, scratch);
+    }
+    d->spent += nanoseconds() - start;
+}
+
+/* Returns the nanoseconds that the work took. */
+static int64_t run_in_parts(const hd_job *job, uint64_t first, char *scratch)
+{
+    uint64_t left = job->count - first,
+             threads = left < (uint64_t)job->threads ? left : (uint64_t)job->threads;
+    division d = {job, .count = threads < MOST_PARTS ? (int)threads : MOST_PARTS}, *context = &d;
+    uint64_t each = left / (uint64_t)d.count, longer = left % (uint64_t)d.count;
+    for (int i = 0; i < d.count; i++) {
+        d.parts[i].next = first;
+        d.parts[i].end = first += each + ((uint64_t)i < longer);
+    }
+    run_all(&(hd_job){work_on_parts, &context, threads, job->scratch_bytes, job->threads}, scratch);
+    return d.spent;
 }
 
 hd_status hd_job_run_paced(const hd_job *job, _Atomic float *pace, double units, hd_error *err)
@@ -237,10 +270,9 @@ hd_status hd_job_run_paced(const hd_job *job, _Atomic float *pace, double units,
     int64_t spent = 0;
     uint64_t done =
         expected > 0 && expected < SHORT_JOB_NANOSECONDS ? run_while_short(job, scratch, &spent) : 0;
-    stopwatch watch = {job, spent}, *context = &watch;
     if (done < job->count)
-        run_from(&(hd_job){run_timed, &context, job->count, job->scratch_bytes, job->threads}, done, scratch);
-    atomic_store_explicit(pace, (float)((double)watch.spent / units), memory_order_relaxed);
+        spent += run_in_parts(job, done, scratch);
+    atomic_store_explicit(pace, (float)((double)spent / units), memory_order_relaxed);
     free(scratch);
     return HD_OK;
 }

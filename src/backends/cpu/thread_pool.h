@@ -27,8 +27,8 @@ typedef struct {
  * earlier one. Fails, having done nothing, only if the caller's scratch cannot be allocated. */
 hd_status hd_job_run(const hd_job *job, hd_error *err);
 /* The same, but wakes no helper for a job that will end before one could start. `pace` remembers the
- * nanoseconds that a unit of such work last took, or is 0; each item has `units`. No item may wait for
- * another. */
+ * nanoseconds that a unit of such work last took, or is 0; each item has `units`. The items go in any order.
+ */
 hd_status hd_job_run_paced(const hd_job *job, _Atomic float *pace, double units, hd_error *err);
 
 #endif

@@ -4,7 +4,7 @@
 #include "compiler/rewrite.h"
 
 /* An access has two forms in a gang's text, and cc's time grows faster than the text does. */
-enum { MOST_ACCESSES = 96, MOST_BLOCKS = 256 };
+enum { MOST_ACCESSES = 96, MOST_BLOCKS = 256, MOST_INSTS = 3000 };
 
 static bool suits(const hd_inst *inst)
 {
@@ -20,7 +20,7 @@ static bool suits(const hd_inst *inst)
 static bool can_run_in_gangs(const hd_function *f)
 {
     int accesses = 0;
-    bool suited = f->blocks.count <= MOST_BLOCKS;
+    bool suited = f->blocks.count <= MOST_BLOCKS && f->inst_count <= MOST_INSTS;
     HD_EACH_INST (inst, f) {
         accesses += hd_ops[inst->op].rule == HD_ACCESS;
         suited &= suits(inst);
@@ -182,6 +182,7 @@ void hd_choose_gang(hd_emitter *e)
     if (!chosen)
         return;
     add_pauses(chosen);
+    chosen->has_rows = uses_axis(f, 0) + uses_axis(f, 1) + uses_axis(f, 2) > 1;
     if (chosen->streams && !chosen->stops)
         hd_find_interior(chosen);
     e->gang = chosen;

@@ -53,11 +53,12 @@ struct hd_gang {
     hd_schedule schedule;
     hd_form *forms; /* by id */
     hd_inst *thread_index;
-    int widest;   /* bytes of an element of any vector */
-    bool pauses;  /* at a POLL, so that the other gangs keep up */
-    bool stops;   /* there, or at a barrier */
-    bool spans;   /* the blocks cannot be told apart, so a gang may span several */
-    bool streams; /* it goes through memory once, in the order of the lanes */
+    int widest;    /* bytes of an element of any vector */
+    bool pauses;   /* at a POLL, so that the other gangs keep up */
+    bool stops;    /* there, or at a barrier */
+    bool spans;    /* the blocks cannot be told apart, so a gang may span several */
+    bool streams;  /* it goes through memory once, in the order of the lanes */
+    bool has_rows; /* it uses another axis too */
     bool has_interior;
 };
 

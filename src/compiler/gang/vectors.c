@@ -232,7 +232,8 @@ static void emit_access(hd_emitter *e, const hd_inst *inst)
                               hd_slope_text(e, offset), hd_vector_text(e, value)};
     const char *template = (inst->op == HD_OP_LOAD ? loads : stores)[hd_form_of(e->gang, offset)->slope];
     /* Rows are often too short for the processor to learn what comes next. */
-    if (hd_form_of(e->gang, inst)->settled && hd_form_of(e->gang, offset)->slope == HD_SLOPE_ONE)
+    if (hd_form_of(e->gang, inst)->settled && hd_form_of(e->gang, offset)->slope == HD_SLOPE_ONE &&
+        e->gang->has_rows)
         hd_text_add(&e->body, filled(e, " if (interior) __builtin_prefetch((ptr)(($T *)$0 + $1) + 1280);",
                                      value->type, operands));
     hd_text_format(&e->body, " if (%s__builtin_expect(%s, 1)) %s; else",
