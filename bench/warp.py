@@ -3,13 +3,15 @@
 import importlib
 import itertools
 import os
+import subprocess
+import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from bench import launch, peers
-from bench.measure import Trial, race, report, seconds
+from bench.measure import Trial, empty_caches, race, report, seconds
 
 # Warp reads a kernel's source, and compiles a module at a time. So each kernel gets a file of its own.
 SOURCE = """import {package} as wp
@@ -72,6 +74,23 @@ def compiling(package: str) -> Trial:
     return partial(seconds, partial(run_new_kernel, library(package), "cpu"))
 
 
+def print_first_time(package: str) -> None:
+    library(package).init()
+    print(compiling(package)())
+
+
+def compiling_first(package: str) -> Trial:
+    def trial() -> float:
+        script = f"from bench import warp; warp.print_first_time({package!r})"
+        with empty_caches() as environment:
+            done = subprocess.run(
+                [sys.executable, "-c", script], env=environment, capture_output=True, check=True
+            )
+        return float(done.stdout)
+
+    return trial
+
+
 def run() -> None:
     entries: dict[str, Callable[[], Trial]]
     if peers.has_gpu():
@@ -84,5 +103,12 @@ def run() -> None:
     print('\nwp.launch on three arrays, on "cpu"')
     entries = {"heddle": partial(launching, "heddle.warp", "cpu"), "Warp": partial(launching, "warp", "cpu")}
     report(race(entries, rounds=21), "us")
+    print('\nCompile, load and run the first Warp kernel of a process, on "cpu"')
+    report(
+        race(
+            {"heddle": partial(compiling_first, "heddle.warp"), "Warp": partial(compiling_first, "warp")}, 3
+        ),
+        "ms",
+    )
     print('\nCompile, load and run one more small Warp kernel, on "cpu"')
     report(race({"heddle": partial(compiling, "heddle.warp"), "Warp": partial(compiling, "warp")}, 7), "ms")

@@ -68,6 +68,8 @@ bool hd_is_pattern(const hd_type *type)
 
 bool hd_type_matches(const hd_type *pattern, const hd_type *type)
 {
+    if (pattern == type)
+        return true;
     const char *kinds = pattern->kind == HD_OBJECT ? pattern->handle : NULL;
     if (kinds)
         return !*kinds || (type->kind == HD_NUMBER && strchr(kinds, hd_scalars[type->scalar].kind));

@@ -92,7 +92,7 @@ zeros = _primitives.Primitive(_utilities._zeros, _arrays.zeros)
 DeviceLike = Device | str | None
 LOG_DEBUG, LOG_INFO, LOG_WARNING, LOG_ERROR = 10, 20, 30, 40
 
-_core._serve_warp(_devices.current, _devices._known, get_device, Launch)
+_core._serve_warp(_devices.current, _devices._known, get_stream, Launch)
 
 
 def init() -> None:

@@ -15,20 +15,14 @@ from heddle import _core
 class Device:
     """Equal to its name. "cpu" is the host; with no GPU, each "cuda:N" is emulated."""
 
-    __slots__ = ("_stream", "alias", "ordinal")
-    _stream: Stream
+    __slots__ = ("_warp_stream", "alias", "ordinal")
+    _warp_stream: Stream
     is_uva = is_primary = is_mempool_supported = is_mempool_enabled = has_context = has_stream = property(
         lambda self: self.is_cuda
     )
 
     def __init__(self, ordinal: int) -> None:
         self.ordinal, self.alias = ordinal, "cpu" if ordinal < 0 else f"cuda:{ordinal}"
-
-    def __getattr__(self, name: str) -> Any:
-        if name != "_stream":
-            raise AttributeError(f"a device has no attribute {name!r}")
-        self._stream = self.null_stream  # only now, since it opens the device
-        return self._stream
 
     def __str__(self) -> str:
         return self.alias
@@ -98,7 +92,9 @@ class Device:
 
     @property
     def stream(self) -> Stream:
-        return self._stream
+        if not hasattr(self, "_warp_stream"):
+            self._warp_stream = self.null_stream  # only now, since it opens the device
+        return self._warp_stream
 
     @stream.setter
     def stream(self, stream: Stream) -> None:
@@ -108,8 +104,8 @@ class Device:
         if not isinstance(stream, Stream) or stream.device is not self:
             raise RuntimeError(f"{stream!r} is not a stream of device {self}")
         if sync:
-            stream.wait_stream(self._stream)
-        self._stream = stream
+            stream.wait_stream(self.stream)
+        self._warp_stream = stream
 
     def make_current(self) -> None:
         if self.is_cuda:

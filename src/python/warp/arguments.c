@@ -107,11 +107,17 @@ typedef struct {
     const npy_intp *shape, *strides;
 } layout;
 
+/* Any other storage is an hd_py_array. */
+static bool is_numpys(PyObject *storage)
+{
+    return !Py_IS_TYPE(storage, &hd_py_array_type) && PyArray_Check(storage);
+}
+
 static layout layout_of(PyObject *storage)
 {
     const hd_py_array *ours = (hd_py_array *)storage;
     PyArrayObject *host = (PyArrayObject *)storage;
-    if (PyArray_Check(storage))
+    if (is_numpys(storage))
         return (layout){PyArray_DESCR(host), PyArray_DATA(host), PyArray_NDIM(host), PyArray_DIMS(host),
                         PyArray_STRIDES(host)};
     return (layout){ours->dtype, ours->data, ours->ndim, ours->dims, ours->dims + ours->ndim};
@@ -159,7 +165,7 @@ static const char *name_device(int ordinal, char name[static 24])
 static int check_device(const collector *c, PyObject *storage, bool is_warps)
 {
     int wanted = hd_device_describe(hd_stream_device(c->arguments->loan.stream))->ordinal;
-    const hd_device *home = PyArray_Check(storage) ? NULL : ((hd_py_array *)storage)->device;
+    const hd_device *home = is_numpys(storage) ? NULL : ((hd_py_array *)storage)->device;
     int found = home ? hd_device_describe(home)->ordinal : HD_HOST_ORDINAL;
     if (found == wanted || (wanted == HD_HOST_ORDINAL && !is_warps && !hd_device_is_gpu(home)))
         return 0;
@@ -170,16 +176,18 @@ static int check_device(const collector *c, PyObject *storage, bool is_warps)
 /* A device array or NumPy's, held until the launch is over. Gives 0 if `object` is no array. */
 static int find_storage(hd_py_arguments *arguments, PyObject *object, bool is_warps, PyObject **storage)
 {
-    PyObject *given = is_warps ? PyObject_GetAttr(object, hd_py_warp_names.storage) : Py_NewRef(object);
-    if (!given)
-        return -1;
-    bool on_host = hd_device_describe(hd_stream_device(arguments->loan.stream))->ordinal == HD_HOST_ORDINAL;
-    int found = on_host && PyArray_Check(given) ? 0 : hd_py_borrow(&arguments->loan, given, storage);
-    if (!found && PyArray_Check(given)) {
-        *storage = Py_NewRef(given);
-        found = 1;
+    *storage = is_warps ? hd_py_warp_member(object, hd_py_warp_names.storage) : Py_NewRef(object);
+    PyObject *given = *storage;
+    int found = given && Py_IS_TYPE(given, &hd_py_array_type) && !((hd_py_array *)given)->lender;
+    if (given && !found) {
+        int ordinal = hd_device_describe(hd_stream_device(arguments->loan.stream))->ordinal;
+        found = ordinal == HD_HOST_ORDINAL && PyArray_Check(given)
+                    ? 0
+                    : hd_py_borrow(&arguments->loan, given, storage);
+        *storage = found ? *storage : PyArray_Check(given) ? Py_NewRef(given) : NULL;
+        found = found ? found : *storage != NULL;
+        Py_DECREF(given);
     }
-    Py_DECREF(given);
     if (found > 0)
         arguments->borrowed[arguments->borrowed_count++] = *storage;
     return found;
@@ -205,7 +213,7 @@ static int add_array(const collector *c, const hd_type *declared, PyObject *obje
     if (type.count < 1 || type.count > 4 || !hd_type_matches(declared, &type))
         return refuse_layout(c, declared, given);
 
-    bool on_host = !found || PyArray_Check(storage);
+    bool on_host = !found || is_numpys(storage);
     hd_py_array_argument *array = &arguments->arrays[arguments->array_count++];
     *array = (hd_py_array_argument){.object = storage,
                                     .slot = (int16_t)arguments->slot_count,

@@ -11,7 +11,7 @@
 #define AS_ID(id, name) id,
 #define AS_TEXT(id, name) #name,
 enum { PARAMETERS(AS_ID) PARAMETER_COUNT, PLAN = PARAMETER_COUNT, CURRENT_STREAM, NATIVE, RECORDING, NAME_COUNT };
-static const char *const texts[] = {PARAMETERS(AS_TEXT) "_plan", "_stream", "_native", "_recording"};
+static const char *const texts[] = {PARAMETERS(AS_TEXT) "_plan", "_warp_stream", "_native", "_recording"};
 /* clang-format on */
 static PyObject *names[NAME_COUNT];
 
@@ -24,7 +24,7 @@ enum {
 };
 
 /* What heddle.warp has handed over. `current.device` is the calling thread's. */
-static PyObject *current, *known_devices, *get_device, *launch_later;
+static PyObject *current, *known_devices, *get_stream, *launch_later;
 
 static int read_parameters(PyObject *const *args, Py_ssize_t count, PyObject *keywords, PyObject **given)
 {
@@ -117,43 +117,38 @@ static void add_dim(hd_py_arguments *arguments, const extent *dim, bool along_x)
 /* The items of a Kernel's `_plan`. The last three are tuples, and the defaults are the last parameters'. */
 enum { CORE_KERNEL, KERNEL_NAME, TYPES, PARAMETER_NAMES, DEFAULTS, PLAN_LENGTH };
 
-/* A new tuple of the inputs and the outputs. */
-static PyObject *join_arguments(PyObject *const *given)
+static int collect(hd_py_arguments *arguments, PyObject *const *plan, PyObject *const *given)
 {
-    PyObject *all = NULL;
+    Py_ssize_t wanted = PyTuple_GET_SIZE(plan[TYPES]), count = 0;
     for (int which = INPUTS; which <= OUTPUTS; which++) {
-        if (!given[which])
-            continue;
-        PyObject *tuple = PyList_Check(given[which]) || PyTuple_Check(given[which])
-                              ? PySequence_Tuple(given[which])
-                              : PyErr_Format(PyExc_TypeError, "`%s` must be a list of arguments, not a %s",
-                                             texts[which], Py_TYPE(given[which])->tp_name);
-        if (all && tuple)
-            Py_SETREF(tuple, PySequence_Concat(all, tuple));
-        Py_XSETREF(all, tuple);
-        if (!all)
-            return NULL;
+        if (given[which] && !PyList_Check(given[which]) && !PyTuple_Check(given[which])) {
+            PyErr_Format(PyExc_TypeError, "`%s` must be a list of arguments, not a %s", texts[which],
+                         Py_TYPE(given[which])->tp_name);
+            return -1;
+        }
+        count += given[which] ? Py_SIZE(given[which]) : 0;
     }
-    return all ? all : PyTuple_New(0);
-}
-
-static int collect(hd_py_arguments *arguments, PyObject *const *plan, PyObject *values)
-{
-    Py_ssize_t count = PyTuple_GET_SIZE(values), wanted = PyTuple_GET_SIZE(plan[TYPES]);
-    Py_ssize_t required = wanted - PyTuple_GET_SIZE(plan[DEFAULTS]);
+    Py_ssize_t required = wanted - PyTuple_GET_SIZE(plan[DEFAULTS]), at = 0;
     if (count < required || count > wanted) {
         PyErr_Format(PyExc_RuntimeError, "cannot launch %S: it takes %zd argument%s, but got %zd",
                      plan[KERNEL_NAME], wanted, wanted == 1 ? "" : "s", count);
         return -1;
     }
+
+    PyObject *values[wanted + 1]; /* Python may run, and change the lists */
+    for (int which = INPUTS; which <= OUTPUTS; which++)
+        for (Py_ssize_t i = 0; given[which] && i < Py_SIZE(given[which]); i++)
+            values[at++] = Py_NewRef(PySequence_Fast_GET_ITEM(given[which], i));
+    int status = 0;
     for (Py_ssize_t i = 0; i < wanted; i++) {
-        PyObject *value =
-            i < count ? PyTuple_GET_ITEM(values, i) : PyTuple_GET_ITEM(plan[DEFAULTS], i - required);
-        if (hd_py_warp_add_argument(arguments, hd_py_warp_type_in(PyTuple_GET_ITEM(plan[TYPES], i)), value,
-                                    plan[KERNEL_NAME], PyTuple_GET_ITEM(plan[PARAMETER_NAMES], i)) < 0)
-            return -1;
+        PyObject *value = i < at ? values[i] : Py_NewRef(PyTuple_GET_ITEM(plan[DEFAULTS], i - required));
+        if (status == 0)
+            status =
+                hd_py_warp_add_argument(arguments, hd_py_warp_type_in(PyTuple_GET_ITEM(plan[TYPES], i)),
+                                        value, plan[KERNEL_NAME], PyTuple_GET_ITEM(plan[PARAMETER_NAMES], i));
+        Py_DECREF(value);
     }
-    return 0;
+    return status;
 }
 
 hd_stream *hd_py_warp_stream(PyObject *native)
@@ -179,11 +174,11 @@ static PyObject *choose_stream(PyObject *const *given)
     PyObject *named = device && PyUnicode_CheckExact(device) ? PyDict_GetItem(known_devices, device) : NULL;
     if (named)
         Py_SETREF(device, Py_NewRef(named));
-    if (device && !_PyType_Lookup(Py_TYPE(device), names[CURRENT_STREAM]))
-        Py_SETREF(device, PyObject_CallOneArg(get_device, device));
-    if (device)
-        Py_SETREF(device, PyObject_GetAttr(device, names[CURRENT_STREAM]));
-    return device;
+    PyObject *stream = device ? hd_py_warp_member(device, names[CURRENT_STREAM]) : NULL;
+    if (device && !stream) /* it is another name, or the device has yet to be opened */
+        stream = PyObject_CallOneArg(get_stream, device);
+    Py_XDECREF(device);
+    return stream;
 }
 
 static int read_threads(PyObject *given, int64_t *threads)
@@ -203,13 +198,10 @@ static int run(PyObject *const *given, PyObject *const *plan, PyObject *native, 
     hd_stream *stream = hd_py_warp_stream(native);
     if (!stream || read_dim(given[DIM], &dim) < 0 || read_threads(given[BLOCK_DIM], &threads) < 0)
         return -1;
-    PyObject *values = join_arguments(given);
-    if (!values)
-        return -1;
     hd_py_arguments arguments;
     hd_py_arguments_collect(&arguments, stream, NULL, 0);
     arguments.loan.brief = recording == Py_None;
-    int status = collect(&arguments, plan, values);
+    int status = collect(&arguments, plan, given);
     if (status == 0 && dim.total) {
         hd_launch_shape shape = {0};
         if (!hd_device_is_gpu(hd_stream_device(stream)))
@@ -219,14 +211,12 @@ static int run(PyObject *const *given, PyObject *const *plan, PyObject *native, 
                                         recording == Py_None ? NULL : recording);
     }
     status |= hd_py_arguments_release(&arguments);
-    Py_DECREF(values);
     return status == 0 && native == Py_None ? hd_py_report_faults(hd_stream_device(stream)) : status;
 }
 
 static PyObject *find_plan(PyObject *kernel)
 {
-    PyObject *plan =
-        _PyType_Lookup(Py_TYPE(kernel), names[PLAN]) ? PyObject_GetAttr(kernel, names[PLAN]) : NULL;
+    PyObject *plan = hd_py_warp_member(kernel, names[PLAN]);
     if (plan && PyTuple_Check(plan) && PyTuple_GET_SIZE(plan) == PLAN_LENGTH)
         return plan;
     Py_XDECREF(plan);
@@ -262,7 +252,7 @@ static PyObject *launch(PyObject *module, PyObject *const *args, Py_ssize_t coun
 
 static PyObject *serve_warp(PyObject *module, PyObject *args)
 {
-    if (!PyArg_ParseTuple(args, "OO!OO", &current, &PyDict_Type, &known_devices, &get_device, &launch_later))
+    if (!PyArg_ParseTuple(args, "OO!OO", &current, &PyDict_Type, &known_devices, &get_stream, &launch_later))
         return NULL;
     Py_INCREF(args); /* for good */
     Py_RETURN_NONE;

@@ -7,20 +7,29 @@ static const char capsule_name[] = "heddle.type";
 static hd_arena arena;
 struct hd_py_warp_names hd_py_warp_names;
 
+/* A capsule is known by the address of its name, which is quicker than by the text; its context is the type.
+ */
 const hd_type *hd_py_warp_type_in(PyObject *capsule)
 {
     return capsule && PyCapsule_CheckExact(capsule) && PyCapsule_GetName(capsule) == capsule_name
-               ? PyCapsule_GetPointer(capsule, capsule_name)
+               ? PyCapsule_GetContext(capsule)
                : NULL;
+}
+
+PyObject *hd_py_warp_member(PyObject *object, PyObject *name)
+{
+    PyObject *found = _PyType_Lookup(Py_TYPE(object), name);
+    if (!found || !Py_IS_TYPE(found, &PyMemberDescr_Type))
+        return Py_XNewRef(found);
+    PyObject *value = PyMemberDescr_Type.tp_descr_get(found, object, NULL);
+    if (!value)
+        PyErr_Clear();
+    return value;
 }
 
 const hd_type *hd_py_warp_type_of(PyObject *value)
 {
-    if (!_PyType_Lookup(Py_TYPE(value), hd_py_warp_names.type))
-        return NULL;
-    PyObject *capsule = PyObject_GetAttr(value, hd_py_warp_names.type);
-    if (!capsule)
-        PyErr_Clear();
+    PyObject *capsule = hd_py_warp_member(value, hd_py_warp_names.type);
     const hd_type *type = hd_py_warp_type_in(capsule);
     Py_XDECREF(capsule);
     return type;
@@ -108,7 +117,10 @@ static PyObject *warp_type(PyObject *module, PyObject *args)
         return NULL;
     if (hd_arena_run(&arena, make, &m, &err) != HD_OK)
         return hd_py_raise(&err);
-    return m.made ? PyCapsule_New((void *)m.made, capsule_name, NULL) : NULL;
+    PyObject *capsule = m.made ? PyCapsule_New((void *)m.made, capsule_name, NULL) : NULL;
+    if (capsule)
+        PyCapsule_SetContext(capsule, (void *)m.made);
+    return capsule;
 }
 
 static PyObject *warp_type_matches(PyObject *module, PyObject *args)

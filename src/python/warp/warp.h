@@ -16,6 +16,9 @@
 extern struct hd_py_warp_names {
     PyObject *type, *storage;
 } hd_py_warp_names;
+/* A new reference to a slot, or to an attribute of the class; or NULL. It runs no Python, and never raises.
+ */
+PyObject *hd_py_warp_member(PyObject *object, PyObject *name);
 /* These two give NULL for anything else, and never raise. */
 const hd_type *hd_py_warp_type_in(PyObject *capsule);
 const hd_type *hd_py_warp_type_of(PyObject *value);
