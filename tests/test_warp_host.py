@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+import heddle
 import heddle.warp as wp
 from heddle import core, cuda
 from support import counting, held_back
@@ -119,6 +120,10 @@ def test_any_fronts_array_goes_to_any_fronts_kernel():
         double[1, 4](array)
         shared = wp.from_dlpack(array, dtype=wp.vec3)
         assert shared.device == "cuda:0" and shared.numpy()[:, 0].tolist() == [4, 10, 16, 22]
+    assert heddle.vectorize(target="cuda")(lambda x: -x)(ours)[3, 0] == -22
+    on_host = ours.to("cpu")
+    double[1, 4](on_host)
+    assert on_host.numpy()[3, 0] == 44
     assert cuda.as_cuda_array(ours)._address() == ours.ptr == core.StridedMemoryView.from_dlpack(ours, -1).ptr
 
 

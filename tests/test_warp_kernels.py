@@ -72,6 +72,25 @@ def test_a_variable_changes_alone_by_item_field_and_slice():
     assert results(change, 7, 1, dtype=wp.vec3) == expected
 
 
+def test_a_change_decides_the_constant_branches_after_it():
+    @wp.func
+    def counted():
+        v = wp.vec2i()
+        while v[0] < 3:
+            v[0] += 1
+        v[1] = 1
+        if v[1] == 1:
+            return v[0]
+
+    @wp.kernel
+    def count(out: wp.array[int]):
+        v = wp.vec2i()
+        v[0] = 1
+        out[0] = (counted() if v[0] else None) + 1
+
+    assert results(count, 1, dtype=int) == [4]
+
+
 def test_threads_write_only_their_own_parts_of_an_element_and_updates_are_atomic():
     @wp.kernel
     def share(bodies: wp.array[Body], v: wp.array2d[wp.vec3], n: wp.array[int], h: wp.array[wp.float16]):

@@ -22,16 +22,18 @@ struct hd_arena_chunk {
 
 hd_status hd_arena_run(hd_arena *arena, void (*work)(void *), void *context, hd_error *err)
 {
-    jmp_buf escape;
+    jmp_buf escape, *const outer_escape = arena->escape;
+    hd_error *const outer_err = arena->err;
     arena->escape = &escape;
     arena->err = err;
-    if (setjmp(escape)) {
-        arena->escape = NULL;
-        return err->status;
-    }
-    work(context);
-    arena->escape = NULL;
-    return HD_OK;
+    volatile hd_status status = HD_OK;
+    if (setjmp(escape))
+        status = err->status;
+    else
+        work(context);
+    arena->escape = outer_escape;
+    arena->err = outer_err;
+    return status;
 }
 
 void hd_arena_fail(hd_arena *arena, hd_status status, const char *format, ...)

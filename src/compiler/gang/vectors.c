@@ -115,8 +115,9 @@ bool hd_has_vector_form(const hd_gang *g, const hd_inst *inst)
     hd_slope slope = hd_form_of(g, inst->args[1])->slope;
     if (inst->op ==
         HD_OP_ATOMIC_ADD) /* a sum that all add to, and that none looks at, takes one lock for all */
-        return hd_is_float(inst->type) && inst->args[0]->op == HD_OP_PARAM && !hd_form_of(g, inst)->held &&
-               !hd_form_of(g, inst->args[1])->varies && !hd_form_of(g, inst->args[2])->varies;
+        return hd_is_float(inst->type) && !hd_is_half(inst->type) && inst->args[0]->op == HD_OP_PARAM &&
+               !hd_form_of(g, inst)->held && !hd_form_of(g, inst->args[1])->varies &&
+               !hd_form_of(g, inst->args[2])->varies;
     return (inst->op == HD_OP_LOAD || (inst->op == HD_OP_STORE && slope != HD_SLOPE_ZERO)) && !inst->number &&
            slope != HD_UNEVEN && !hd_form_of(g, inst->args[0])->varies &&
            !hd_form_of(g, inst->args[2])->varies;

@@ -77,6 +77,20 @@ static const hd_type *try_lowering(hd_lowering *l, void *function, hd_signature 
     return result.type;
 }
 
+typedef struct {
+    hd_lowering *l;
+    void *function;
+    hd_signature signature;
+    hd_adapter *adapter;
+    const hd_type *result;
+} attempt;
+
+static void run_attempt(void *context)
+{
+    attempt *a = context;
+    a->result = try_lowering(a->l, a->function, a->signature, a->adapter);
+}
+
 hd_function *hd_lower_entry(hd_host *host, void *function, hd_signature *signature, bool prune_all)
 {
     return hd_lower_adapted(host, function, signature, prune_all, NULL);
@@ -92,14 +106,18 @@ hd_function *hd_lower_adapted(hd_host *host, void *function, hd_signature *signa
                          .prune_all = prune_all,
                          .lessons = &lessons,
                          .adapter = adapter};
-        const hd_type *result = try_lowering(&l, function, *signature, adapter);
+        attempt a = {&l, function, *signature, adapter, NULL};
+        hd_error err;
+        hd_status status = hd_arena_run(l.arena, run_attempt, &a, &err);
+        if (status != HD_OK && !(status == HD_ERR_TYPING && l.misses_changes))
+            hd_arena_fail(l.arena, status, "%s", err.text);
         hd_review_updates(&l);
         HD_EACH (plan, l.peelings)
             if (plan->added)
                 keep_callee(&l, hd_peel_loops(l.arena, plan));
         if (l.again)
             continue;
-        signature->result = result;
+        signature->result = a.result;
         hd_function_analyze(l.f);
         hd_verify(l.f, "lowering");
         return l.f;

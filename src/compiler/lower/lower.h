@@ -90,8 +90,9 @@ typedef struct {
     hd_map peeling_of;              /* the same, by code */
     hd_cursor cursor;
     HD_LIST(const hd_change *) changes; /* that wait for their REBIND */
-    hd_value thread_ids;                /* of wp.tid */
-    uint64_t updated_plainly;           /* as the lessons' `contested` */
+    bool misses_changes;      /* some have none yet, so an error in this try may be no fault of the kernel */
+    hd_value thread_ids;      /* of wp.tid */
+    uint64_t updated_plainly; /* as the lessons' `contested` */
 } hd_lowering;
 
 static inline hd_inst *hd_exact(hd_inst *number)

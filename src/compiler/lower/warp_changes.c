@@ -95,7 +95,7 @@ static const hd_step *rebind_step(hd_lowering *l, int variable)
     hd_step added = {HD_STEP_REBIND, variable, .place = step->place, .rebind = step->rebind};
     step->rebind = hd_copy(l->arena, &added, sizeof added);
     ((hd_callee *)hd_map_get(&l->lessons->callees, l->frame->code->handle))->ssa = NULL;
-    l->again = true;
+    l->again = l->misses_changes = true;
     return step->rebind;
 }
 
@@ -108,8 +108,7 @@ static void change(hd_lowering *l, destination to, hd_value value)
     if (to.variable < 0)
         return;
     hd_change made = {rebind_step(l, to.variable), to.pick, value};
-    if (!l->again)
-        HD_PUSH(l->arena, l->changes, hd_copy(l->arena, &made, sizeof made));
+    HD_PUSH(l->arena, l->changes, hd_copy(l->arena, &made, sizeof made));
 }
 
 hd_value hd_rebind(hd_lowering *l, hd_value variable)
