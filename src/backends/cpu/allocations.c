@@ -28,7 +28,9 @@ static void unlock(void)
     pthread_mutex_unlock(&mutex);
 }
 
-static void survive_fork(void)
+/* A device allocates under its own lock, so a fork must take ours after that. Handlers run latest first, so
+ * this one is registered before the devices'. */
+__attribute__((constructor(101))) static void survive_fork(void)
 {
     pthread_atfork(lock, unlock, unlock);
 }
@@ -43,8 +45,6 @@ static int compare(const void *first, const void *second)
 
 char *hd_cpu_allocate(size_t size)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, survive_fork);
     bool large = size >= 2 * (size_t)HUGE_PAGE;
     void *start = NULL;
     block *made = malloc(sizeof *made);
