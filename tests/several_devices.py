@@ -27,6 +27,7 @@ def on(number, values):
 def test_looking_at_a_device_does_not_open_it():
     assert len(cuda.gpus) == 3
     assert cuda.gpus[2].WARP_SIZE == 32
+    assert [cuda.current_context().can_access_peer(number) for number in range(3)] == [False, True, True]
     assert not cuda.gpus[2]._is_open
 
 

@@ -160,6 +160,18 @@ def test_cuda_core_is_redirected_and_its_neighbours_are_not(python, beside):
     assert output == f"True {beside}"
 
 
+def test_warp_is_redirected_and_touches_no_device_until_it_is_used(python):
+    python.write(python.site / "warp/__init__.py", "raise SystemExit('the real one')")
+    output = python.dropped_in("""
+        import os, warp, warp.render, heddle.warp
+        from warp.utils import check_iommu
+        os.environ["HEDDLE_BACKEND"] = "none such"  # so that choosing a backend would raise
+        warp.kernel(lambda a: None), warp.array[warp.vec3], warp.build.clear_kernel_cache()
+        print(warp is heddle.warp, check_iommu(), warp.zeros(2, device="cpu"))
+    """)
+    assert output == "True True [0. 0.]"
+
+
 def test_the_stand_in(python):
     python.write("numba/notes.txt")  # a mere folder is no installation
     python.dropped_in("""

@@ -363,7 +363,8 @@ class _WithAxes:
         return _annotation(element_type(dtype), self._ndim)
 
     def __call__(self, *args: Any, **kwargs: Any) -> array:
-        return array(*args, **kwargs | {"ndim": self._ndim})
+        kwargs["ndim"] = self._ndim
+        return array(*args, **kwargs)
 
 
 array1d, array2d, array3d, array4d = map(_WithAxes, range(1, _MOST_AXES + 1))

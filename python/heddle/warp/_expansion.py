@@ -18,7 +18,7 @@ def _definitions(source: str) -> dict[tuple[str, int], ast.FunctionDef]:
         nodes = [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.FunctionDef)]
     except SyntaxError:
         return {}
-    return {(node.name, (node.decorator_list or [node])[0].lineno): node for node in nodes}
+    return {(n.name, n.decorator_list[0].lineno if n.decorator_list else n.lineno): n for n in nodes}
 
 
 def _names_in(node: ast.AST) -> set[str]:

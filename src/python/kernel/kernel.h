@@ -125,7 +125,7 @@ PyObject *hd_py_configure(PyObject *kernel, PyObject *configuration);
 int hd_py_launch_collected(hd_py_kernel *kernel, const hd_launch_shape *shape, hd_py_arguments *arguments,
                            PyObject *recording);
 /* warp/recording.c */
-int hd_py_record_launch(PyObject *recording, hd_py_kernel *kernel, const hd_py_variant *variant,
+int hd_py_record_launch(PyObject *graph, hd_py_kernel *kernel, const hd_py_variant *variant,
                         const hd_launch_shape *shape, void *const *parameters,
                         const hd_py_arguments *arguments);
 

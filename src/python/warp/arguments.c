@@ -313,6 +313,10 @@ void hd_py_warp_find_overlaps(hd_py_arguments *arguments)
 int hd_py_warp_add_argument(hd_py_arguments *arguments, const hd_type *declared, PyObject *object,
                             PyObject *kernel, PyObject *parameter)
 {
+    if (!declared) {
+        PyErr_Format(PyExc_TypeError, "the parameter %R of %S has no type of Warp's", parameter, kernel);
+        return -1;
+    }
     if (add_value(&(collector){arguments, kernel, parameter}, declared, object) < 0)
         return -1;
     arguments->key_length++;

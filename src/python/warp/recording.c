@@ -25,11 +25,11 @@ static int check_open(const recording *self)
     return self->finished ? -1 : 0;
 }
 
-int hd_py_record_launch(PyObject *object, hd_py_kernel *kernel, const hd_py_variant *variant,
+int hd_py_record_launch(PyObject *graph, hd_py_kernel *kernel, const hd_py_variant *variant,
                         const hd_launch_shape *shape, void *const *parameters,
                         const hd_py_arguments *arguments)
 {
-    recording *self = (recording *)object;
+    recording *self = (recording *)graph;
     if (keep(self, (PyObject *)kernel) < 0)
         return -1;
     for (int i = 0; i < arguments->array_count; i++)

@@ -184,8 +184,8 @@ class Context:
         return _ipc.export(memory)
 
     def can_access_peer(self, peer_device: Any) -> bool:
-        """Copies reach any device, but a kernel takes only its own device's arrays."""
-        return False
+        """Copies reach any other device, though a kernel takes only its own device's arrays."""
+        return device_at(peer_device).id != self.device.id
 
     def create_stream(self) -> Stream:
         return Stream(device=self.device.id)
