@@ -25,7 +25,9 @@ ARGUMENT, MEMORY, FILE, COMPILER, DEVICE, KERNEL = range(1, 7)
 
 
 def run(*command, **variables):
-    environment = os.environ | {"LD_PRELOAD": ""} | variables  # CMake hangs under a preloaded ThreadSanitizer
+    environment = os.environ | variables
+    if command[0] != sys.executable:
+        environment.pop("LD_PRELOAD", None)  # CMake hangs under a preloaded ThreadSanitizer
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True, env=environment)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
