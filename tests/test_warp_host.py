@@ -256,6 +256,9 @@ def test_values_on_the_host():
     assert repr(pickle.loads(stored)) == "vec2d([1.5, 2.0])"
     with pytest.raises(TypeError, match="cannot add vec2f and vec3f"):
         wp.vec2() + wp.vec3()
+    with pytest.raises(TypeError, match="a mat22f with a NumPy array"):
+        m * np.ones(2)
+    assert (np.ones(2) + wp.vec2(1, 2)).tolist() == [2, 3]
     with pytest.raises(RuntimeError, match="only in a kernel"):
         wp.randf(wp.rand_init(1))
 

@@ -114,6 +114,8 @@ def run_on_host(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
 
 def _operator(name: str, reflected: bool = False) -> Callable[..., Any]:
     def method(*operands: Any) -> Any:
+        if isinstance(operands[-1], np.ndarray):  # NumPy would take `m * v` number by number
+            raise TypeError(f"cannot combine a {type(operands[0]).__name__} with a NumPy array: convert one")
         if not isinstance(operands[-1], (Shaped, int, float, np.generic)):
             return NotImplemented
         return run_on_host(getattr(library, name), *(operands[::-1] if reflected else operands))
@@ -146,7 +148,7 @@ class Shaped:
     """Takes its numbers, in any grouping; one number to fill it with; or none, for zeros."""
 
     __slots__ = ("_storage",)
-    __array_priority__ = 1  # so that NumPy's scalars leave `2 * v` to us
+    __array_priority__ = -1  # between NumPy's scalars, which then leave `2 * v` to us, and its arrays
     _heddle_type: ClassVar[object]
     _form: ClassVar[str]
     _layout: ClassVar[np.dtype[Any] | None]

@@ -26,7 +26,9 @@ static int refuse(const collector *c, const char *format, ...)
 static int refuse_type(const collector *c, const hd_type *declared, PyObject *given)
 {
     PyObject *wanted = given ? hd_py_warp_type_name(declared) : NULL;
-    if (wanted)
+    if (wanted && declared->kind == HD_OBJECT && !*(const char *)declared->handle)
+        refuse(c, "is %U, which is none of Warp's types", given);
+    else if (wanted)
         refuse(c, "must be %U, but is %U", wanted, given);
     Py_XDECREF(wanted);
     Py_XDECREF(given);
@@ -231,7 +233,7 @@ static int add_array(const collector *c, const hd_type *declared, PyObject *obje
     return 0;
 }
 
-static int add_value(const collector *c, const hd_type *declared, PyObject *object);
+__attribute__((nonnull)) static int add_value(const collector *c, const hd_type *declared, PyObject *object);
 
 static int add_fields(const collector *c, const hd_type *type, PyObject *object)
 {
