@@ -183,8 +183,11 @@ static void run_step(builder *b, const hd_step *step)
     b->stack.count -= pops;
     b->f->place = &step->place;
     switch (step->kind) {
-    case HD_STEP_LOAD: push(b, b->current[step->arg]); return;
-    case HD_STEP_STORE: assign(b, step->arg, b->stack.at[b->stack.count]); return;
+    case HD_STEP_LOAD:
+        push(b, b->current[step->arg]);
+        return;
+        // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): from_top has found its operand
+    case HD_STEP_STORE: assign(b, step->arg, model.args[0]); return;
     case HD_STEP_DELETE: assign(b, step->arg, undefined(b, step->arg)); return;
     case HD_STEP_POP: return;
     case HD_STEP_COPY: push(b, *from_top(b, step->arg)); return;
@@ -222,6 +225,7 @@ static void run_step(builder *b, const hd_step *step)
 static void enter_block(builder *b, hd_block *block)
 {
     while (b->undo.count > b->info[block->dominator->id].undo_count) {
+        // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a list with a count has items
         assignment undone = b->undo.at[--b->undo.count];
         b->current[undone.variable] = undone.previous;
     }

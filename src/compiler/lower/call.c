@@ -207,7 +207,7 @@ static hd_value call_type(hd_lowering *l, const hd_type *type, call_site site)
 
 static hd_value make_named_tuple(hd_lowering *l, const hd_type *class, call_site site)
 {
-    hd_code code = {.locals = {(const char **)class->names, class->count},
+    hd_code code = {.locals = {.at = (const char **)class->names, .count = class->count},
                     .positional_count = class->count,
                     .parameter_count = class->count,
                     .defaults = class->handle};

@@ -55,7 +55,7 @@ static void resume(hd_lowering *l, way in)
 static const hd_type *join_types(hd_lowering *l, const hd_type *a, const hd_type *b, const char *variable)
 {
     const hd_type *joined = a ? hd_type_join(l->arena, a, b) : b;
-    if (joined)
+    if (joined || !a)
         return joined;
     const char *subject = variable ? hd_format(l->arena, "the variable '%s'", variable) : "this value";
     if (a->kind == HD_STRING && b->kind == HD_STRING)

@@ -82,7 +82,8 @@ hd_value hd_compound(hd_lowering *l, hd_kind kind, int count, const hd_value *it
 static hd_value item_at(hd_value compound, int index, int first_part)
 {
     const hd_type *type = compound.type->items[index];
-    return (hd_value){type, type->part_count ? compound.parts + first_part : NULL};
+    static hd_inst *no_parts[2]; /* an empty compound has no list to point into */
+    return (hd_value){type, type->part_count ? compound.parts + first_part : no_parts};
 }
 
 hd_value hd_item(hd_value compound, int index)

@@ -25,8 +25,8 @@ typedef struct {
 static bool is_own_element(hd_lowering *l, hd_value array, hd_value index)
 {
     hd_value ids = l->thread_ids;
-    bool own =
-        ids.type && index.parts && array.type->layout == 'C' && index.type->part_count >= ids.type->count;
+    bool own = ids.type && ids.parts && index.parts && array.type->layout == 'C' &&
+               index.type->part_count >= ids.type->count;
     for (int i = 0; own && i < ids.type->count; i++)
         own = index.parts[i] == ids.parts[i];
     for (int i = 0; own && i < array.type->part_count; i++)
@@ -142,8 +142,8 @@ static bool update_atomically(hd_lowering *l, destination to, hd_value result)
                                                  [HD_PY_OR] = HD_OP_ATOMIC_OR,
                                                  [HD_PY_XOR] = HD_OP_ATOMIC_XOR};
     const hd_type *type = to.pick.type;
-    const hd_step *update = l->frame->code->warp && to.element && type ? hd_find_update(l->step) : NULL;
-    if (!update || !atomics[update->arg] || !hd_type_equal(result.type, type) ||
+    const hd_step *update = l->frame->code->warp && to.element ? hd_find_update(l->step) : NULL;
+    if (!type || !update || !atomics[update->arg] || !hd_type_equal(result.type, type) ||
         !hd_has_atomic(atomics[update->arg], type->scalar, to.at))
         return false;
     if (to.own && !(l->lessons->contested & bit_of(to.at.base))) {

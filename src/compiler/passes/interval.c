@@ -36,6 +36,7 @@ static hd_wide capped_product(hd_wide a, hd_wide b)
 
 static hd_wide floor_quotient(hd_wide a, hd_wide b)
 {
+    // NOLINTNEXTLINE(clang-analyzer-core.DivideZero): the divisor's range leaves out 0
     return a / b - (a % b != 0 && (a < 0) != (b < 0));
 }
 

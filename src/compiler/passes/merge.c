@@ -59,6 +59,7 @@ static hd_inst *exactly(merger *m, hd_op op, hd_inst *a, hd_inst *b)
 }
 
 /* The first point for which `old` has the same value. */
+// NOLINTBEGIN(clang-analyzer-core.*): a mapping merges at least one point, and a value is made before its use
 static int twin_of(const copy *c, const hd_inst *old, int point)
 {
     const hd_mapping *mapping = &c->m->mapping;
@@ -89,6 +90,8 @@ static hd_inst *value_of(const copy *c, const hd_inst *old, int point)
         m->f, hd_op2(m->f, old->op == HD_OP_BLOCK_INDEX ? HD_OP_FLOOR_DIVIDE : HD_OP_MODULO, position, size),
         HD_I32);
 }
+
+// NOLINTEND(clang-analyzer-core.*)
 
 /* The axis for which `old` is blockIdx * blockDim + threadIdx, or -1. */
 static int grid_axis_of(const merger *m, const hd_inst *old)

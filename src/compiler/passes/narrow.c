@@ -54,8 +54,8 @@ static hd_inst *short_offset(hd_rewriter *r, const hd_inst *old, int depth)
         deeper[0] = deeper[1] = depth + 1;
     else if (old->op != HD_OP_WRAP_INDEX && !(old->op == HD_OP_MULTIPLY && natural))
         return hd_convert(r->to, hd_mapped(r, old), HD_I32);
-    hd_inst *args[HD_RANGED_OPERANDS];
-    for (int i = 0; i < old->count; i++)
+    hd_inst *args[HD_RANGED_OPERANDS] = {short_offset(r, old->args[0], deeper[0])};
+    for (int i = 1; i < old->count && i < HD_RANGED_OPERANDS; i++)
         args[i] = short_offset(r, old->args[i], deeper[i]);
     return proved_op(r, old->op, old->count, args);
 }

@@ -242,6 +242,7 @@ static void leave(analysis *a, const hd_block *block)
 static void forget(analysis *a, block_state state)
 {
     while (a->changes.count > state.change_count) {
+        // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a list with a count has items
         change last = a->changes.at[--a->changes.count];
         a->now[last.inst->id] = last.before;
     }

@@ -135,7 +135,7 @@ int hd_py_arguments_collect(hd_py_arguments *arguments, hd_stream *stream, PyObj
 /* Adds the device arrays that the program captured, once the arguments have their final slots. */
 int hd_py_arguments_add_captured(hd_py_arguments *arguments, const hd_program *program);
 /* The type that it would have as an argument, or NULL. It never raises. */
-const hd_type *hd_py_device_array_type(hd_arena *arena, PyObject *array);
+const hd_type *hd_py_device_array_type(hd_arena *arena, PyObject *object);
 /* Follows every collection, failed or not, once the work is on the stream. */
 int hd_py_arguments_release(hd_py_arguments *arguments);
 void hd_py_arguments_place(hd_py_arguments *arguments, const hd_py_array_argument *array, uintptr_t data,

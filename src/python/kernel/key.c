@@ -108,7 +108,7 @@ static bool items_fit(const hd_type *compound, const hd_py_key_item **key)
             return false;
         if (type->layout == HD_POINTER
                 ? item.kind != HD_NUMBER
-                : type->kind == HD_ARRAY && type->layout != 'A' && type->layout != item.layout &&
+                : type->kind == HD_ARRAY && type->layout != 'A' && type->layout != (char)item.layout &&
                       item.layout != HD_PY_EITHER_LAYOUT)
             return false;
     }
