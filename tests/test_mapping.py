@@ -10,6 +10,7 @@ import re
 import numpy as np
 import pytest
 
+import heddle.warp as wp
 from heddle import _core, cuda
 from random_kernels import LargeKernelWriter
 from support import assert_same
@@ -199,6 +200,21 @@ def test_a_hundred_sizes_compile_few_variants():
         kernel[-(-size // 256), 256](out[:size])
         sources |= set(kernel.inspect_source().values())
     assert 1 < len(sources) <= 4
+
+
+@wp.kernel
+def count_up(a: wp.array[wp.int32]):
+    a[wp.tid()] = a[wp.tid()] + 1
+
+
+def test_a_graph_replays_a_large_launch_in_the_blocks_that_it_was_compiled_for():
+    with wp.ScopedDevice("cuda:0"):
+        a = wp.zeros(2**19 + 77, dtype=wp.int32)
+        with wp.ScopedCapture() as capture:
+            wp.launch(count_up, len(a), [a])
+        for _ in range(2):
+            wp.capture_launch(capture.graph)
+        assert (a.numpy() == 2).all()
 
 
 def test_a_launch_that_is_not_allowed_is_still_refused():
