@@ -103,6 +103,45 @@ def test_a_grid_stride_loop_takes_each_index_once():
                 seen = np.zeros((2, 9000), np.int32)
                 kernel[(blocks, 2), threads](seen, n)
                 assert_same(seen, [(done & (index < n)) * (1 + index % threads)] * 2)
+    assert "turns" in source_of(mark)
+
+
+def running_sum(a, b, i):
+    a[i] += a[max(i - 1, 0)]
+
+
+def total(a, b, i):
+    a[0] += b[i]
+
+
+def add_other(a, b, i):
+    a[i] += b[i] * b[i]
+
+
+def rounded_total(a, b, i):
+    cuda.atomic.add(a, 0, b[i])
+    cuda.atomic.add(a, 0, b[i] / 3)
+
+
+@pytest.mark.parametrize(
+    ("turn", "views"),
+    [
+        (running_sum, lambda x: (x, x.copy())),
+        (total, lambda x: (x, x.copy())),
+        (rounded_total, lambda x: (x, x.copy())),
+        (add_other, lambda x: (x[1:], x[:-1])),
+        (add_other, lambda x: (np.lib.stride_tricks.as_strided(x, strides=(0,)), x.copy())),
+    ],
+)
+def test_a_threads_turns_keep_their_order(turn, views):
+    def loop(a, b):
+        for i in range(cuda.grid(1), a.size, cuda.gridsize(1)):
+            turn(a, b, i)
+
+    wanted, got = np.random.default_rng(2).uniform(-0.2, 0.2, (1, 300)).repeat(2, 0)
+    cuda.jit(loop, opt=False)[1, 1](*views(wanted))
+    cuda.jit(loop)[1, 1](*views(got))
+    assert_same(got, wanted)
 
 
 def test_a_barrier_waits_for_the_longest_grid_stride_loop():

@@ -126,7 +126,7 @@ static void emit(void *context)
         if (assumed.size && !e->limits.most_threads && !e->limits.most_registers)
             mapping = fit_to_launch(e, &assumed);
         if (!e->gpu) {
-            e->f = hd_unstride(e->arena, (hd_function *)e->f, &e->grid_limit);
+            e->f = hd_unstride(e->arena, (hd_function *)e->f, assumed.alone, &e->grid_limit);
             hd_choose_gang(e);
             hd_plan_tallies(e, assumed.alone);
         }

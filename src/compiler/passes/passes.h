@@ -75,7 +75,7 @@ hd_function *hd_join_conditions(hd_arena *arena, hd_function *f);
 
 /* strides.c. It changes `f` too. If it sets `limit`, the grid must be repeated along x until it reaches that.
  */
-hd_function *hd_unstride(hd_arena *arena, hd_function *f, const hd_inst **limit);
+hd_function *hd_unstride(hd_arena *arena, hd_function *f, const bool *alone, const hd_inst **limit);
 
 /* watch.c: for a checked kernel, in place of all the others. */
 hd_function *hd_add_watches(hd_arena *arena, const hd_function *f, bool gpu);
