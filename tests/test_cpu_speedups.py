@@ -80,6 +80,21 @@ def test_a_warning_names_the_users_thread():
             kernel[blocks, 10](blank(2000), 1234)
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_a_neighbours_warning_hides_no_exception():
+    @cuda.jit(debug=True, opt=True)
+    def refuse(a, b):
+        i = cuda.grid(1)
+        x = a[i + 1000 * (i == 0)]
+        if i == 1:
+            raise ValueError("refused")
+        b[i] = x * x + x * 3 + x * x * x
+
+    with pytest.raises(ValueError, match=r"(?s)refused.*thread \(1, 0, 0\)"):
+        refuse[1, 64](np.ones(64), np.ones(64))
+    assert lanes_axis(refuse) == "x"
+
+
 def test_a_grid_stride_loop_takes_each_index_once():
     @cuda.jit
     def mark(seen, n):

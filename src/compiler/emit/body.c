@@ -58,8 +58,11 @@ void hd_note_fault(hd_emitter *e, const hd_inst *inst, hd_raise raise)
     const hd_fault_site *latest = e->faults.count ? &e->faults.at[e->faults.count - 1] : NULL;
     if (!latest || latest->fatal != raise.fatal || strcmp(latest->text, text) != 0)
         HD_PUSH(e->arena, e->faults, ((hd_fault_site){text, raise.fatal}));
-    hd_text_format(&e->body, e->gang ? " if (lane <= faulty) faulty = lane, fault = %d;" : " fault = %d;",
-                   e->faults.count);
+    if (e->gang) { /* it reports one lane's fault, and an error comes before any warning */
+        const char *rank = raise.fatal ? "lane" : "LANES + lane";
+        hd_text_format(&e->body, " if (%s <= faulty) faulty = %s,", rank, rank);
+    }
+    hd_text_format(&e->body, " fault = %d;", e->faults.count);
     for (int i = 0; inst->op == HD_OP_RAISE && i < inst->count; i++) {
         hd_text_format(&e->body, " numbers[%d] = %s;", i, hd_operand(e, inst->args[i]));
         e->fault_numbers = i < e->fault_numbers ? e->fault_numbers : i + 1;

@@ -265,7 +265,7 @@ void hd_emit_gang_variables(hd_emitter *e, hd_text *out)
 {
     const hd_gang *g = e->gang;
     hd_emit_variables(e, out);
-    hd_text_add(out, "    u32 lane, faulty = LANES");
+    hd_text_add(out, "    u32 lane, faulty = 2 * LANES");
     HD_EACH (station, g->schedule.stations)
         if (station.awaited)
             hd_text_format(out, ", at%d = 0", station_at);

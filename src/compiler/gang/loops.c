@@ -38,6 +38,7 @@ static const char search_end[] = "\n    if (passes && begun)\n        break;\n"
 
 static const char fault_start[] = "    if (__builtin_expect(fault, 0)) {\n"
                                   "    hd_xyz its_block = blockIdx, its_thread = threadIdx;\n"
+                                  "    faulty %= LANES;\n"
                                   "    its_block.$0 += (threadIdx.$0 + faulty) / blockDim.$0;\n"
                                   "    its_thread.$0 = (threadIdx.$0 + faulty) % blockDim.$0;\n";
 
