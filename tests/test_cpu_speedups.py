@@ -64,6 +64,20 @@ def test_a_row_is_guarded_at_both_ends():
     assert lanes_axis(shift) == "x"
 
 
+def test_an_offset_that_wraps_stays_out_of_a_short_array():
+    @cuda.jit
+    def double(a, by):
+        a[np.uint64(cuda.grid(1)) + by] *= np.float32(2)
+
+    for by in (2**63 - 2, 2**63, 2**64 - 4):
+        around = cuda.to_device(blank(64, dtype=np.float32))
+        with pytest.warns(KernelWarning, match="outside its array"):
+            double[1, 2](around[32:33], np.uint64(by))
+            cuda.synchronize()
+        assert_same(around.copy_to_host(), blank(64))
+    assert lanes_axis(double) == "x"
+
+
 def test_a_warning_names_the_users_thread():
     @cuda.jit
     def by_position(a, where):

@@ -36,7 +36,7 @@ GANG_INLINE bool hd_all_below(u64 first, u64 slope, u64 limit)
 {
     /* The limit is under 2^63. With a modest slope, the other lanes are between the first and the last. */
     if (__builtin_constant_p(slope) && slope <= 1)
-        return (i64)(first | (limit - 1 - slope * (LANES - 1) - first)) >= 0;
+        return first < (limit > slope * (LANES - 1) ? limit - slope * (LANES - 1) : 0);
     return first < limit && first + slope * (LANES - 1) < limit && slope + (1ULL << 40) < 1ULL << 41;
 }
 
