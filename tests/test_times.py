@@ -85,3 +85,12 @@ def test_sums_with_no_meaning_are_refused(dtypes):
 def test_a_unit_with_a_multiple_is_refused():
     with pytest.raises(TypingError, match=r"datetime64\[10s\]"):
         apply(lambda a: a, np.zeros(1, "M8[10s]"), dtype="M8[s]")
+
+
+@pytest.mark.parametrize("dtype", ["M8[0s]", [("at", "m8[0D]", 2)]])
+def test_a_unit_of_no_length_is_refused(dtype):
+    apply(lambda a: a, np.zeros(1, "M8[s]"), dtype="M8[s]")
+    with pytest.raises(TypingError, match="an array of"):
+        apply(lambda a: a, np.zeros(1, dtype), dtype="M8[s]")
+    with pytest.raises(TypeError, match="length 0"):
+        cuda.device_array(1, dtype)

@@ -109,7 +109,9 @@ hd_memory *hd_py_wrap_memory(hd_device *device, hd_memory_kind kind, char *addre
 void hd_py_hold(hd_stream *stream, PyObject *object, size_t bytes);
 /* As hd_view_copy, without the GIL. It reports no faults. */
 int hd_py_copy(hd_stream *stream, const hd_view *to, const hd_view *from);
-/* Refuses a dtype whose items point into the host's memory. */
+/* Such as M8[0s], which NumPy makes, and divides by when it compares dtypes. */
+bool hd_py_has_empty_unit(PyArray_Descr *dtype);
+/* Refuses that, and a dtype whose items point into the host's memory. */
 int hd_py_check_dtype(PyArray_Descr *dtype);
 /* Describes a NumPy array. Refuses one that holds Python objects, or has more than HD_MAX_DIMS axes. */
 int hd_py_numpy_view(PyArrayObject *array, hd_view *view);

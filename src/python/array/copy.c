@@ -6,8 +6,26 @@
 
 #include <numpy/arrayscalars.h>
 
+bool hd_py_has_empty_unit(PyArray_Descr *dtype)
+{
+    if (PyDataType_ISDATETIME(dtype))
+        return ((PyArray_DatetimeDTypeMetaData *)PyDataType_C_METADATA(dtype))->meta.num == 0;
+    if (PyDataType_HASSUBARRAY(dtype))
+        return hd_py_has_empty_unit(PyDataType_SUBARRAY(dtype)->base);
+    PyObject *field;
+    for (Py_ssize_t at = 0;
+         PyDataType_HASFIELDS(dtype) && PyDict_Next(PyDataType_FIELDS(dtype), &at, NULL, &field);)
+        if (hd_py_has_empty_unit((PyArray_Descr *)PyTuple_GET_ITEM(field, 0)))
+            return true;
+    return false;
+}
+
 int hd_py_check_dtype(PyArray_Descr *dtype)
 {
+    if (hd_py_has_empty_unit(dtype)) {
+        PyErr_Format(PyExc_TypeError, "the dtype %S has a time unit of length 0", dtype);
+        return -1;
+    }
     if (!PyDataType_REFCHK(dtype))
         return 0;
     PyErr_Format(PyExc_TypeError, "a device cannot hold items of dtype %S: they refer to the host's memory",

@@ -126,7 +126,7 @@ static const hd_type *find_type(PyArray_Descr *dtype, int depth)
 const hd_type *hd_py_element_type(PyArray_Descr *dtype)
 {
     const hd_type *type = plain_type(dtype);
-    if (type)
+    if (type || hd_py_has_empty_unit(dtype))
         return type;
     type = find_type(dtype, 0);
     PyErr_Clear();

@@ -57,7 +57,9 @@ const char *hd_py_text(hd_py_reader *reader, PyObject *string)
 
 int hd_py_int(hd_py_reader *reader, PyObject *integer)
 {
-    long value = PyLong_AsLong(integer);
+    int overflow;
+    long value = PyLong_AsLongAndOverflow(integer, &overflow);
+    value = overflow ? overflow * LONG_MAX : value;
     if (value == -1 && PyErr_Occurred())
         hd_py_reader_fail(reader);
     return value < INT_MIN ? INT_MIN : value > INT_MAX ? INT_MAX : (int)value;
