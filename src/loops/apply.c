@@ -9,10 +9,7 @@ enum { WHOLE_SHARE = 8 }; /* of a GPU's memory, for an operand that every chunk 
 
 static bool pairs_up(const hd_view *a, const hd_view *b)
 {
-    for (int axis = 0; axis < a->ndim; axis++)
-        if (a->shape[axis] > 1 && a->strides[axis] != b->strides[axis])
-            return false;
-    return a->data == b->data && a->item_size == b->item_size;
+    return hd_views_coincide(a, b) && a->item_size == b->item_size;
 }
 
 static bool is_clobbered(const hd_loop *loop, const hd_view *operands, int k)

@@ -143,20 +143,12 @@ static hd_status copy_by_way_of_buffer(hd_stream *stream, const hd_view *to, con
     return status;
 }
 
-static bool is_same_view(const hd_view *a, const hd_view *b)
-{
-    for (int axis = 0; axis < a->ndim; axis++)
-        if (a->shape[axis] > 1 && a->strides[axis] != b->strides[axis])
-            return false;
-    return a->data == b->data;
-}
-
 hd_status hd_view_copy_async(hd_stream *stream, const hd_view *to, const hd_view *from, bool *pending,
                              hd_error *err)
 {
     *pending = false;
     if (hd_view_count(to) == 0 || to->item_size == 0 ||
-        (is_same_view(to, from) && !to->memory == !from->memory))
+        (hd_views_coincide(to, from) && !to->memory == !from->memory))
         return HD_OK;
     if (hd_view_is_far(to, stream) || hd_view_is_far(from, stream))
         return hd_copy_across(stream, to, from, err);

@@ -20,6 +20,14 @@ bool hd_views_overlap(const hd_view *a, const hd_view *b)
     return start_a < start_b + (uintptr_t)span_b.size && start_b < start_a + (uintptr_t)span_a.size;
 }
 
+bool hd_views_coincide(const hd_view *a, const hd_view *b)
+{
+    for (int axis = 0; axis < a->ndim; axis++)
+        if (a->shape[axis] > 1 && a->strides[axis] != b->strides[axis])
+            return false;
+    return a->data == b->data;
+}
+
 hd_view hd_view_distinct(const hd_view *view)
 {
     hd_view distinct = *view;

@@ -60,6 +60,8 @@ hd_status hd_loop_reduce(hd_loop *loop, hd_stream *stream, const hd_view *out, c
 
 /* The largest power of two, up to `most`, that divides the address of every element. */
 ptrdiff_t hd_view_alignment(const hd_view *view, ptrdiff_t most);
+/* For views of one shape: whether each element starts at the same address in both. */
+bool hd_views_coincide(const hd_view *a, const hd_view *b);
 /* May say yes for views that only interleave. */
 bool hd_views_overlap(const hd_view *a, const hd_view *b);
 /* New memory for a view like `like`, without gaps, with its axes in the same order in memory. Axes of stride
