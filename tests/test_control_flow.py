@@ -271,6 +271,28 @@ def test_a_loop_widens_its_accumulator(n):
 
 
 @returns_as_in_python(SMALL)
+def test_a_while_widens_a_variable_after_a_continue(n):
+    total = 0
+    while n > 0:
+        n -= 1
+        if n == 3:
+            total = 0
+            continue
+        total += 0.5
+    return total
+
+
+@returns_as_in_python(SMALL)
+def test_an_unrolled_loop_that_ends_in_a_break(n):
+    for bound in (1, 2.5, 4):
+        if n > bound:
+            continue
+        break
+    n += bound
+    return n * n + bound
+
+
+@returns_as_in_python(SMALL)
 def test_a_value_that_may_be_none(n):
     found = None
     for i in range(n):

@@ -14,10 +14,10 @@ bool hd_plan_peeling(hd_arena *arena, hd_peeling *plan, const hd_step *next, int
     plan->loops = plan->loops ? plan->loops : HD_NEW(arena, hd_peeled_loop, code->steps.count);
     if (plan->loops[start].turns)
         return true;
-    if (length <= 0 || (int64_t)length * turns + plan->added + code->steps.count > MOST_STEPS)
+    if (length <= 0 || (int64_t)(length + 1) * turns + plan->added + code->steps.count > MOST_STEPS)
         return false;
     plan->loops[start] = (hd_peeled_loop){length, turns};
-    plan->added += length * turns;
+    plan->added += (length + 1) * turns;
     return true;
 }
 
@@ -35,7 +35,7 @@ const hd_code *hd_peel_loops(hd_arena *arena, const hd_peeling *plan)
         hd_peeled_loop run = run_at(plan, start);
         for (int at = start; at < start + run.length; at++)
             first_copy[at] = at + added;
-        added += run.length * run.turns;
+        added += (run.length + 1) * run.turns;
     }
 
     hd_code *peeled = hd_copy(arena, code, sizeof *code);
@@ -43,15 +43,19 @@ const hd_code *hd_peel_loops(hd_arena *arena, const hd_peeling *plan)
     hd_step *to = peeled->steps.at = HD_NEW(arena, hd_step, peeled->steps.count);
     for (int start = 0; start < code->steps.count; start += run_at(plan, start).length) {
         hd_peeled_loop run = run_at(plan, start);
-        for (int turn = 0; turn <= run.turns; turn++)
+        for (int turn = 0; turn <= run.turns; turn++) {
             for (int at = start; at < start + run.length; at++, to++) {
                 *to = code->steps.at[at];
                 if (!hd_step_jumps(to))
                     continue;
                 bool inside = to->arg >= start && to->arg < start + run.length;
                 int target_turn = inside ? turn + (to->arg == start && turn < run.turns) : 0;
-                to->arg = first_copy[to->arg] + target_turn * run.length;
+                to->arg = first_copy[to->arg] + target_turn * (run.length + 1);
             }
+            if (turn < run.turns) /* a `break` on the loop's last line has no jump of its own */
+                *to++ = (hd_step){HD_STEP_JUMP, first_copy[start + run.length],
+                                  .place = code->steps.at[start].place};
+        }
     }
     return peeled;
 }

@@ -197,12 +197,26 @@ static bool widen_loop(body *b, const hd_block *loop, const hd_value *values)
     return widened;
 }
 
+/* CPython tests a `while` at its top and again at its bottom, so it is two loops, and a `continue` in the
+ * inner one jumps to the outer one's header. */
+static void drop_last_try(body *b, const hd_block *loop)
+{
+    int kept = b->l->f->blocks.count = b->states[loop->id].blocks_before_loop;
+    for (const hd_block *outer = loop->dominator; outer; outer = outer->dominator) {
+        hd_block *header = b->states[outer->id].header;
+        while (header && header->preds.at[header->preds.count - 1]->id >= kept) {
+            header->preds.count--;
+            for (int i = 0, count = hd_phi_count(header); i < count; i++)
+                header->insts.at[i]->count--;
+        }
+    }
+}
+
 static void start_loop(body *b, const hd_block *loop)
 {
     hd_lowering *l = b->l;
     block_state *state = &b->states[loop->id];
     int count = hd_phi_count(loop);
-    l->f->blocks.count = state->blocks_before_loop;
     if (b->undefined_use && b->undefined_use->block->id >= loop->id)
         b->undefined_use = NULL;
 
@@ -381,10 +395,12 @@ hd_value hd_lower_body(hd_lowering *l, const hd_function *ssa, const hd_value *a
     for (int id = 0; id < count;) {
         const hd_block *again = lower_block(&b, ssa->blocks.at[id]);
         id = again ? again->id : id + 1;
-        if (again)
+        if (again) {
+            drop_last_try(&b, again);
             start_loop(&b, again);
-        else if (id < count)
+        } else if (id < count) {
             start_block(&b, ssa->blocks.at[id]);
+        }
     }
     if (b.undefined_use && !l->again) {
         l->f->place = b.undefined_use->place;
