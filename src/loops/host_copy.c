@@ -6,8 +6,12 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
 
-enum { PIECE_BYTES = 256 << 10, STRIP_ITEMS = 32, CACHE_LINE = 64 };
+enum { PIECE_BYTES = 256 << 10, STRIP_ITEMS = 32, CACHE_LINE = 64, PAGE = 4096, PAGES_AT_ONCE = 4 };
 
 typedef struct {
     char *to;
@@ -145,4 +149,39 @@ void hd_host_copy(const hd_view *to, const hd_view *from, int threads)
     to_strips = strips_of(to, across, whole * STRIP_ITEMS, 1, rest);
     from_strips = strips_of(from, across, whole * STRIP_ITEMS, 1, rest);
     copy_in_order(&to_strips, &from_strips, threads);
+}
+
+bool hd_host_cache_holds(size_t size)
+{
+#ifdef _SC_LEVEL3_CACHE_SIZE
+    static _Atomic long known; /* asking can trap to a hypervisor */
+    long cache = known ? known : (known = sysconf(_SC_LEVEL3_CACHE_SIZE) | 1);
+    return size <= (size_t)cache / 2;
+#else
+    return false;
+#endif
+}
+
+void hd_host_copy_uncached(char *to, const char *from, size_t size)
+{
+    size_t done = 0;
+#ifdef __SSE2__
+    const size_t head = -(uintptr_t)to % CACHE_LINE, group = (size_t)PAGES_AT_ONCE * PAGE;
+    done = head < size ? head : size;
+    memcpy(to, from, done);
+    /* The hardware reads ahead within each page, so several pages side by side keep more reads in flight. */
+    for (; size - done >= group; done += group) {
+        for (size_t line = done; line < done + PAGE; line += CACHE_LINE) {
+            for (size_t at = line; at < line + group; at += PAGE) {
+                __builtin_prefetch(from + at + 4 * (size_t)CACHE_LINE);
+#pragma GCC unroll 4
+                for (size_t i = 0; i < CACHE_LINE; i += sizeof(__m128i))
+                    _mm_stream_si128((__m128i *)(to + at + i),
+                                     _mm_loadu_si128((const __m128i *)(from + at + i)));
+            }
+        }
+    }
+    _mm_sfence();
+#endif
+    memcpy(to + done, from + done, size - done);
 }

@@ -13,7 +13,7 @@
 
 enum {
     LARGEST_CHUNK = HD_STAGE_BYTES,
-    SMALLEST_CHUNK = 256 << 10,
+    SMALLEST_CHUNK = 512 << 10, /* the driver takes calls from one thread at a time */
     LARGEST_UNSTAGED = 1 << 20,
     LARGEST_FETCH = 64 << 10,
     MOST_THREADS = HD_MOST_STAGES / 2, /* so that each can fill one buffer while the bus drains another */
@@ -26,6 +26,7 @@ typedef struct {
     char *device_bytes;
     size_t size, chunk;
     int threads;
+    bool uncached; /* the host's memory, not the bus, is the limit, and this spares it a read of each line */
     atomic_int failures;
     hd_error *err; /* the first failure's */
 } transfer;
@@ -37,7 +38,10 @@ static hd_status move_chunk(const transfer *t, hd_stage *stage, size_t first, si
     hd_view_pack(&packed, HD_ORDER_C);
     packed.data = stage->bytes - first;
     if (t->upload) {
-        hd_host_copy_part(&packed, t->host, first, end);
+        if (t->uncached)
+            hd_host_copy_uncached(stage->bytes, t->host->data + first, end - first);
+        else
+            hd_host_copy_part(&packed, t->host, first, end);
         HD_TRY(backend->copy(t->stream, HD_HOST_TO_DEVICE, t->device_bytes + first, stage->bytes, end - first,
                              err));
         return backend->event_record(t->stream, stage->event, err);
@@ -46,7 +50,10 @@ static hd_status move_chunk(const transfer *t, hd_stage *stage, size_t first, si
         backend->copy(t->stream, HD_DEVICE_TO_HOST, stage->bytes, t->device_bytes + first, end - first, err));
     HD_TRY(backend->event_record(t->stream, stage->event, err));
     HD_TRY(backend->event_wait(t->stream->device, stage->event, err));
-    hd_host_copy_part(t->host, &packed, first, end);
+    if (t->uncached)
+        hd_host_copy_uncached(t->host->data + first, stage->bytes, end - first);
+    else
+        hd_host_copy_part(t->host, &packed, first, end);
     return HD_OK;
 }
 
@@ -66,17 +73,29 @@ static void move_chunks(const void *context, uint64_t first, uint64_t end, char 
     }
 }
 
+/* Pinning is slow, so only a large transfer, or many small ones, should make many buffers. */
+static int count_threads(const transfer *t)
+{
+    hd_device *device = t->stream->device;
+    size_t earlier = atomic_fetch_add(&device->bytes_staged, t->size);
+    size_t limits[] = {(size_t)device->settings->threads, 1 + t->size / SMALLEST_CHUNK,
+                       1 + (t->size + earlier / 16) / LARGEST_CHUNK};
+    size_t threads = hd_stream_is_shareable(t->stream) ? MOST_THREADS : 1;
+    for (size_t i = 0; i < sizeof limits / sizeof *limits; i++)
+        threads = limits[i] < threads ? limits[i] : threads;
+    return (int)threads;
+}
+
 static hd_status move_by_stages(transfer *t)
 {
-    int threads = t->stream->device->settings->threads;
-    threads = !hd_stream_is_shareable(t->stream) ? 1 : threads < MOST_THREADS ? threads : MOST_THREADS;
+    t->threads = count_threads(t);
     t->chunk = LARGEST_CHUNK;
-    while (t->chunk > SMALLEST_CHUNK && t->size / t->chunk < 2 * (size_t)threads)
+    while (t->chunk > SMALLEST_CHUNK && t->size / t->chunk < 2 * (size_t)t->threads)
         t->chunk /= 2;
     size_t chunks = (t->size + t->chunk - 1) / t->chunk;
-    /* Pinning is slow, so a small transfer should not make many buffers. */
-    size_t worthwhile = 1 + t->size / LARGEST_CHUNK;
-    t->threads = worthwhile < (size_t)threads ? (int)worthwhile : threads;
+    /* The bus reads a buffer quickest from the cache, if the buffers can stay there. */
+    t->uncached = hd_view_is_contiguous(t->host, HD_ORDER_C) &&
+                  !(t->upload && hd_host_cache_holds((size_t)HD_MOST_STAGES * HD_STAGE_BYTES));
     HD_TRY(hd_job_run(&(hd_job){move_chunks, &t, chunks, .threads = t->threads}, t->err));
     return t->failures ? t->err->status : HD_OK;
 }

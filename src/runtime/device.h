@@ -82,8 +82,9 @@ struct hd_device {
     hd_device_info info;
     hd_stream default_stream;
     _Atomic uint64_t clock, done, owed;
-    _Atomic uint64_t reached; /* a bit for each device that it has asked for peer access to */
-    atomic_bool may_print;    /* whether any of its kernels may */
+    _Atomic uint64_t reached;    /* a bit for each device that it has asked for peer access to */
+    _Atomic size_t bytes_staged; /* by all transfers so far */
+    atomic_bool may_print;       /* whether any of its kernels may */
 
     /* Guards all below, and what is not atomic in a stream. Nobody waits for work, or compiles, while holding
      * it. */

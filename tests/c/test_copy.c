@@ -2,6 +2,7 @@
  * element. */
 #include "bytes.h"
 #include "loops/plan.h"
+#include "loops/transfer.h"
 
 enum { MAX_AXES = 3, MARGIN = 32 };
 
@@ -148,9 +149,27 @@ static void absurd_views_are_refused(void)
     CHECK_FAILS(hd_view_check(&wide, &err), HD_ERR_VALUE, "too big");
 }
 
+static void uncached_copies_keep_to_their_bytes(void)
+{
+    static _Alignas(64) char from[50000], to[50000], expected[50000];
+    const size_t sizes[] = {0, 1, 63, 16383, 16384, 16447, 49001};
+    for (size_t i = 0; i < sizeof from; i++)
+        from[i] = (char)(1 + i % 251);
+    for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++) {
+        for (size_t start = 0; start < 70; start += 7) {
+            memset(to, 0, sizeof to);
+            memset(expected, 0, sizeof expected);
+            memcpy(expected + start, from + 3, sizes[i]);
+            hd_host_copy_uncached(to + start, from + 3, sizes[i]);
+            CHECK(memcmp(to, expected, sizeof to) == 0);
+        }
+    }
+}
+
 int main(void)
 {
     absurd_views_are_refused();
+    uncached_copies_keep_to_their_bytes();
 
     hd_device *device;
     CHECK_OK(hd_device_get(0, &device, &err));
