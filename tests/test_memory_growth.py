@@ -26,6 +26,8 @@ def holdings():
     """The bytes from malloc, and Python's small objects."""
     cuda.synchronize()
     gc.collect()
+    # This cache keeps thousands of attributes' names alive, and fills slowly.
+    (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
     LIBC.mallinfo2.restype = Heap
     heap = LIBC.mallinfo2()
     return np.array([heap.used + heap.mapped, sys.getallocatedblocks()])
