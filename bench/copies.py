@@ -107,9 +107,13 @@ def run() -> None:
     if peers.has_gpu():
         transfers(host)
     device_copies(host, list(SOURCES))
-    flat = host.reshape(-1)
-    device_copies(
-        flat.view(np.float64)[: (side - 1) * (side // 2 - 1)].reshape(side - 1, -1), ["Transposing copy"]
-    )
-    device_copies(flat.view(np.uint8).reshape(2 * side, -1), ["Transposing copy"])
-    device_copies(flat.reshape(-1, 4), ["Transposing copy"])
+    for dtype, rows, columns in [
+        ("f4", side - 1, side - 3),
+        ("f8", side - 1, side // 2 - 1),
+        ("f4", side * side // 4, 4),
+        ("u1", 2 * side, 2 * side),
+        ("u1", 2 * side - 1, 2 * side - 3),
+        ("u1", side * side, 3),
+    ]:
+        items = host.reshape(-1).view(dtype)[: rows * columns]
+        device_copies(items.reshape(rows, columns), ["Transposing copy"])

@@ -133,7 +133,8 @@ static void write_parameter(const hd_plan *plan, void *faults, uint64_t *words)
     for (int axis = 0; axis < kind->ndim; axis++) {
         uint64_t length = (uint64_t)plan->shape[axis];
         int side = axis - (kind->ndim - 2);
-        uint64_t steps = hd_parts_of(length, side < 0 ? 1 : (side ? lanes : 1) << kind->tile_bits[side]);
+        uint64_t steps = hd_parts_of(length + (side == 1 ? kind->skew : 0),
+                                     side < 0 ? 1 : (side ? lanes : 1) << kind->tile_bits[side]);
         *all_steps *= steps;
         *words++ = length;
         *words++ = steps;

@@ -13,8 +13,12 @@ enum {
     TILE_BITS = 12,          /* a tile has at most 2 to this many items, or words of them */
     LEAST_TILE_BITS = 9,
     TILE_ROOM = 36 << 10,
-    MOST_TILED_BYTES = 48, /* for one item of every tiled input */
-    CPU_SHARE = 4096,      /* elements, which are worth waking a thread for */
+    SECTOR = 32, /* a GPU pays dearly when two blocks each write a part of one */
+    SHORTEST_RAGGED_ROW = 256,
+    SHORTEST_RUN_READ_AHEAD = 1024,   /* in bytes */
+    LONGEST_ROW_READ_AHEAD = 1 << 15, /* what was fetched must stay cached for a whole row of tiles */
+    MOST_TILED_BYTES = 48,            /* for one item of every tiled input */
+    CPU_SHARE = 4096,                 /* elements, which are worth waking a thread for */
     HEAVY_CPU_SHARE = 128,
 };
 
@@ -93,8 +97,9 @@ static bool is_aligned(hd_plan *plan, int operand, int axis, size_t bytes)
     return bits % bytes == 0;
 }
 
-/* As near a square as the axes' lengths allow, and as large as shared memory allows. */
-static void choose_sides(hd_plan *plan, int bytes)
+/* As near a square as the axes' lengths allow, and as large as shared memory allows. A flat tile has fewer
+ * ends of rows, which are what a ragged output pays for. */
+static void choose_sides(hd_plan *plan, int bytes, bool flat)
 {
     const ptrdiff_t *lengths = plan->shape + plan->kind.ndim - 2;
     uint8_t *bits = plan->kind.tile_bits;
@@ -102,10 +107,10 @@ static void choose_sides(hd_plan *plan, int bytes)
     bits[0] = bits[1] = (uint8_t)(lane_bits ? lane_bits : 1);
     while (bits[0] + bits[1] < TILE_BITS + lane_bits) {
         bool covered[] = {(1 << bits[0]) >= lengths[0], (1 << bits[1]) >= lengths[1]};
-        int side = covered[0] != covered[1] ? covered[0] : bits[1] <= bits[0];
+        int side = covered[0] != covered[1] ? covered[0] : bits[1] <= bits[0] + flat;
         int room = bytes * ((1 << (bits[0] + !side)) + 1) << (bits[1] + side);
         if (bits[0] + bits[1] >= LEAST_TILE_BITS + lane_bits &&
-            (room > TILE_ROOM || (covered[0] && covered[1])))
+            (room > TILE_ROOM >> flat || (covered[0] && covered[1])))
             break;
         bits[side]++;
     }
@@ -134,6 +139,7 @@ static void choose_tiles(hd_plan *plan, int output_count, bool gpu)
 {
     hd_plan_kind *kind = &plan->kind;
     int last = kind->ndim - 1, bytes = 0, largest = 0;
+    bool long_runs = true;
     for (int k = output_count; k < plan->count && plan->shape[last] >= SHORTEST_TILED_ROW; k++) {
         int axis = fastest_axis(plan, k);
         if (axis == last || (bytes && axis != last - 1) || bytes + kind->sizes[k] > MOST_TILED_BYTES)
@@ -142,11 +148,18 @@ static void choose_tiles(hd_plan *plan, int output_count, bool gpu)
         kind->movements[k] = HD_MOVES_ACROSS;
         bytes += kind->sizes[k];
         largest = kind->sizes[k] > largest ? kind->sizes[k] : largest;
+        long_runs &= *stride(plan, k, last - 1) == kind->sizes[k] &&
+                     plan->shape[last - 1] * kind->sizes[k] >= SHORTEST_RUN_READ_AHEAD;
     }
-    if (bytes && gpu)
+    if (!bytes)
+        return;
+    bool ragged = gpu && kind->movements[0] == HD_MOVES_DENSE && plan->shape[last] >= SHORTEST_RAGGED_ROW &&
+                  !is_aligned(plan, 0, last, SECTOR);
+    if (gpu)
         choose_tile_lanes(plan, largest, bytes);
-    if (bytes)
-        choose_sides(plan, bytes);
+    choose_sides(plan, bytes, ragged && plan->shape[last - 1] >= SHORTEST_RAGGED_ROW);
+    kind->skew = ragged && kind->lanes == 1 && kind->sizes[0] >= WORD ? SECTOR / kind->sizes[0] : 0;
+    kind->reads_ahead = gpu && long_runs && plan->shape[last] <= LONGEST_ROW_READ_AHEAD;
 }
 
 /* Lanes pay only if the output has them. An input that cannot follow is loaded item by item. */

@@ -49,7 +49,9 @@ typedef struct {
         tile_bits[2]; /* the logarithms of a tile's sides along the last two axes; zeros if there are none */
     uint8_t wide;     /* whether an offset may pass 31 bits */
     uint8_t group;    /* of a reduction: the GPU threads that share a piece */
-    char cast[2], unused[2]; /* of a reduction: the hd_element kinds of its operands, if they differ */
+    char cast[2];     /* of a reduction: the hd_element kinds of its operands, if they differ */
+    uint8_t skew;     /* each row of a tile starts up to this many items early, at the start of a sector */
+    uint8_t reads_ahead; /* whether a tile's loads also fetch what follows them into the cache */
     uint8_t sizes[HD_MAX_OPERANDS], movements[HD_MAX_OPERANDS];
     hd_rows_kind rows; /* only if it walks rows */
 } hd_plan_kind;

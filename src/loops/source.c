@@ -46,6 +46,8 @@ static void define_plan(const writing *w, hd_text *text)
                    kind->group);
     hd_text_format(text, "enum { HEIGHT = %d, WIDTH = %d, EXTRAS = %d };\n", 1 << kind->tile_bits[0],
                    1 << kind->tile_bits[1], extras);
+    if (w->gpu && hd_is_tiled(kind))
+        hd_text_format(text, "#define READS_AHEAD %d\nenum { SKEW = %d };\n", kind->reads_ahead, kind->skew);
     for (int k = 0; k < count; k++)
         hd_text_format(text, "#define MOVES%d %d\n#define LANE_BYTES%d %d\n", k, kind->movements[k], k,
                        kind->movements[k] == HD_MOVES_DENSE ? kind->sizes[k] * kind->lanes : 1);

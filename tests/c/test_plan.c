@@ -10,7 +10,7 @@ static bool compiled_all = true;
 
 static hd_view matrix(ptrdiff_t item_size, ptrdiff_t first_item, ptrdiff_t row_step, ptrdiff_t column_step)
 {
-    static _Alignas(16) char somewhere[64];
+    static _Alignas(64) char somewhere[64];
     return (hd_view){(hd_memory *)somewhere,
                      somewhere + first_item * item_size,
                      item_size,
@@ -70,6 +70,11 @@ int main(void)
         memcpy(planes[k].shape, (ptrdiff_t[]){3, 5000}, 2 * sizeof(ptrdiff_t));
     kind = plan_for(planes[0], planes[1], planes[2]);
     CHECK(kind.tile_bits[0] == 2 && kind.tile_bits[1] == 10);
+    hd_view ragged[] = {matrix(4, 0, 1001, 1), matrix(4, 0, 1, 999), scalar}; /* rows that start anywhere */
+    for (int k = 0; k < 3; k++)
+        memcpy(ragged[k].shape, (ptrdiff_t[]){999, 1001}, 2 * sizeof(ptrdiff_t));
+    kind = plan_for(ragged[0], ragged[1], ragged[2]);
+    CHECK(kind.tile_bits[0] == 5 && kind.tile_bits[1] == 7 && kind.skew == 8 && kind.reads_ahead);
     kind = plan_for(dense, matrix(4, 0, 1L << 30, 1), scalar);
     CHECK(kind.ndim == 2 && kind.wide);
     return compiled_all ? 0 : SKIPPED;
