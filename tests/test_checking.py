@@ -215,17 +215,21 @@ def racy(case, out):
         more[t] = t  # 6 first
         cuda.threadfence_block()
         out[t] = more.view(uint8)[5 if t == 2 else 4 * t]  # 6 second
+    elif case == 7:  # the same value from all is fine, until one changes it
+        flat[5] = 0  # 7 first
+        if t == 63:
+            flat[5] = out.size  # 7 second
+    elif case == 8:
+        flat[6] = 0  # 8 second
+        cuda.atomic.add(flat, 6, t // 63)  # 8 first
+
+
+RACED = ["s[0, 0]", "s[1, 31]", "s[1, 2]", "s[0, 0]", "s[1, 0]", "s[0, 16]", "byte 5 of the dynamic"]
+RACED += ["s[0, 5]", "s[0, 6]"]
 
 
 @pytest.mark.cpu_only
-@pytest.mark.parametrize(
-    ("case", "element"),
-    [
-        *enumerate(
-            ["s[0, 0]", "s[1, 31]", "s[1, 2]", "s[0, 0]", "s[1, 0]", "s[0, 16]", "byte 5 of the dynamic"]
-        )
-    ],
-)
+@pytest.mark.parametrize(("case", "element"), [*enumerate(RACED)])
 def test_a_race_names_both_lines(case, element):
     message = fault_of(racy[3, 64, 0, 256], case, np.zeros(64))
     first = line_with(racy, f"{case} first")
@@ -237,7 +241,8 @@ def test_a_race_names_both_lines(case, element):
 def ordered(case, lock, out):
     s, flag, t = cuda.shared.array(64, int32), cuda.shared.array(2, int32), cuda.threadIdx.x
     s[t] = t
-    flag[0] = flag[1] = 0  # every thread stores the same
+    for _ in range(1 + len(out)):
+        flag[0] = flag[1] = 0  # every thread stores the same, again and again
     cuda.syncthreads()
     if case == 0:  # warps reduce their own halves
         step = 16

@@ -336,15 +336,20 @@ static const stamp *find_unordered(const hd_watcher *w, const stamp *stamps, int
     return NULL;
 }
 
-static const stamp *find_rival(const hd_watcher *w, const cell *c, stamp access)
+/* `repeats`: it is a plain store of the value that is there, so the order of plain stores does not matter. */
+static const stamp *find_rival(const hd_watcher *w, const cell *c, stamp access, bool repeats)
 {
     uint32_t thread = (uint32_t)access.thread;
-    const stamp *rival = find_unordered(w, &c->write, 1, thread);
+    const stamp *store = find_unordered(w, &c->write, 1, thread), *rival = repeats ? NULL : store;
     if (!rival && !access.site->atomic)
         rival = find_unordered(w, c->atomics, 2, thread);
-    for (int i = 0; !rival && access.site->writes && i < 2; i++)
-        if (!is_ordered(w, c->reads[i], thread) && !(access.site->atomic && c->reads[i].site->atomic))
+    /* Reads since that store saw this value, so they do not mind either. */
+    for (int i = 0; !rival && !store && access.site->writes && i < 2; i++) {
+        const hd_watch_site *other = c->reads[i].site;
+        if (!is_ordered(w, c->reads[i], thread) && !(access.site->atomic && other->atomic) &&
+            !(repeats && other->writes))
             rival = &c->reads[i];
+    }
     return rival;
 }
 
@@ -361,17 +366,19 @@ static void access_shared(hd_watcher *w, const region *r, const char *address, u
     int shift = __builtin_ctz(r->site->size);
     cell *c = (cell *)r->shadow + (((uintptr_t)address >> shift) - ((uintptr_t)r->base >> shift));
     bool plain_write = site->writes && !site->atomic;
+    bool repeats = plain_write && memcmp(address, &value, site->size) == 0;
     for (size_t done = 0; done < site->size && !w->finished; done += unit, c++) {
-        const stamp *rival = find_rival(w, c, access);
-        /* Threads that all store the same value, as to a flag, get that value in any order. */
-        bool repeats = rival == &c->write && plain_write && memcmp(address, &value, site->size) == 0;
+        const stamp *rival = find_rival(w, c, access, repeats);
         bool written = c->write.time >= w->block_start || c->atomics[0].time >= w->block_start;
-        if (rival && !repeats)
+        if (rival)
             report_race(w, r, address, *rival, access);
         if (site->reads && !written && !w->suspect.site) {
             w->suspect = access;
             w->suspect_address = address;
         }
+        /* Like a read, a store that this one repeats races only with a change. */
+        if (plain_write && !is_ordered(w, c->write, (uint32_t)access.thread))
+            remember(w, c->reads, c->write);
         if (plain_write)
             c->write = access;
         else
