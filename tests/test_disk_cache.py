@@ -98,6 +98,20 @@ def test_a_folder_that_others_can_write_is_not_used_and_the_command_says_so(cach
     assert not any(cache.iterdir())
 
 
+def test_a_folder_that_cannot_be_made_is_not_shown_as_empty(cache):
+    assert "0 entries" in command(cache, "cache").stdout
+    cache.parents[1].write_text("a file")
+    assert "not used: it cannot be made" in command(cache, "cache").stdout
+
+
+@pytest.mark.parametrize(("mode", "size"), [(0o777, 1), (0o700, 0)])
+def test_clearing_fails_where_it_leaves_the_folder_alone(cache, mode, size):
+    cache.mkdir(parents=True)
+    cache.chmod(mode)
+    result = command(cache, "cache", "clear", HEDDLE_CACHE_SIZE=size)
+    assert result.returncode == 1 and "not cleared" in result.stdout
+
+
 def test_clearing_removes_only_entries(cache):
     launch(cache)
     (cache / "notes.txt").write_text("mine")

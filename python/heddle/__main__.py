@@ -11,10 +11,10 @@ usage: heddle run program.py [arguments]
        heddle info
        heddle cache [clear]
 
-run    Runs Python with heddle in the place of numba.cuda and cuda.core, in child processes too.
+run    Runs Python with heddle in the place of numba.cuda, cuda.core and warp, in child processes too.
        All that follows `run` goes to Python, so its own options work, such as -c and -X.
 info   Shows the devices, the compilers and the cache. Its status is 1 if kernels cannot run.
-cache  Shows the disk cache of compiled kernels, or empties it."""
+cache  Shows the disk cache of compiled kernels, or empties it. Its status is 1 if it cannot."""
 
 
 def main() -> int:

@@ -7,6 +7,7 @@ import textwrap
 import warnings
 from collections.abc import Callable
 from importlib import metadata
+from pathlib import Path
 
 import numpy as np
 
@@ -65,17 +66,29 @@ def _nvrtc(arch: int) -> str:
     return f"{_cuda_version(version)} in {path}"
 
 
+def _can_make(folder: str) -> bool:
+    parent = next(path for path in Path(folder).parents if os.path.lexists(path))
+    return os.path.isdir(parent) and os.access(parent, os.W_OK)
+
+
 def _cache(clear: bool = False) -> str:
     folder, private, count, size, limit = _core._survey_cache(clear)
+    folder = folder and os.path.normpath(folder)
+    text = f"{folder}\n{count} {'entry' if count == 1 else 'entries'}, {size / 2**20:.1f} of {limit} MiB"
+    untouched = False
     if not folder:
-        return "off\n" + ("set HEDDLE_CACHE_DIR or HOME to turn it on" if limit else "HEDDLE_CACHE_SIZE is 0")
-    folder = os.path.normpath(folder)
-    if os.path.exists(folder) and not private:
-        return f"{folder}\nnot used: it must be a folder of your own that nobody else can write (chmod 700)"
-    note = "\nread-only, so nothing is added" if private and not os.access(folder, os.W_OK) else ""
-    return (
-        f"{folder}\n{count} {'entry' if count == 1 else 'entries'}, {size / 2**20:.1f} of {limit} MiB{note}"
-    )
+        text = "off\n" + ("set HEDDLE_CACHE_DIR or HOME to turn it on" if limit else "HEDDLE_CACHE_SIZE is 0")
+        untouched = True
+    elif not os.path.exists(folder):
+        text = text if _can_make(folder) else f"{folder}\nnot used: it cannot be made; set HEDDLE_CACHE_DIR"
+    elif not private:
+        text = f"{folder}\nnot used: it must be a folder of your own that nobody else can write (chmod 700)"
+        untouched = True
+    elif not os.access(folder, os.W_OK):
+        text, untouched = text + "\nread-only, so nothing is added", count > 0
+    if clear and untouched:
+        raise ValueError(text + "\nnot cleared")
+    return text
 
 
 def _try_a_kernel() -> str:
