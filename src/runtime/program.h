@@ -60,9 +60,6 @@ hd_status hd_library_kernel(hd_kernel *library, const char *symbol, hd_kernel **
 
 /* The rest take any kernel, from hd_kernel_get too. */
 
-/* A __device__ or __constant__ variable in the same binary. */
-hd_status hd_kernel_variable(hd_kernel *kernel, const char *symbol, char **address, size_t *size,
-                             hd_error *err);
 /* The CUfunction, or a library's CUmodule. */
 uintptr_t hd_kernel_handle(const hd_kernel *kernel);
 /* How many such blocks one multiprocessor runs at once. */

@@ -104,7 +104,6 @@ hd_status hd_stream_new_with(hd_device *device, bool blocking, int priority, hd_
  * handle is never destroyed, and is used only within calls that name the stream, so it may die at any other
  * time. It takes tens of nanoseconds for a handle that it has seen. */
 hd_status hd_stream_borrow(hd_device *device, uintptr_t handle, hd_stream **stream, hd_error *err);
-void hd_stream_retain(hd_stream *stream);
 /* Drops a reference, and returns at once; work that is pending goes on. */
 void hd_stream_free(hd_stream *stream);
 hd_device *hd_stream_device(const hd_stream *stream);

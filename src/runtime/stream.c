@@ -123,25 +123,15 @@ hd_status hd_stream_borrow(hd_device *device, uintptr_t handle, hd_stream **stre
     return status;
 }
 
-static void count_reference(hd_stream *stream, int change)
+void hd_stream_free(hd_stream *stream)
 {
     hd_device *device = stream->device;
     if (stream->kind == HD_DEFAULT_STREAM)
         return;
     hd_device_lock(device);
-    stream->references += change;
+    stream->references--;
     device->blocking_streams_in_use -= stream->references == 0 && stream->kind == HD_BLOCKING_STREAM;
     hd_device_unlock(device);
-}
-
-void hd_stream_retain(hd_stream *stream)
-{
-    count_reference(stream, 1);
-}
-
-void hd_stream_free(hd_stream *stream)
-{
-    count_reference(stream, -1);
 }
 
 hd_status hd_stream_wait(hd_stream *stream, hd_error *err)

@@ -151,7 +151,6 @@ enum { HD_CUDA_CONSTANTS(HD_AS_CONSTANT) };
     X(cuModuleLoadData,          ,    (hd_cu_module *, const void *))                                  \
     X(cuModuleUnload,            ,    (hd_cu_module))                                                  \
     X(cuModuleGetFunction,       ,    (hd_cu_function *, hd_cu_module, const char *))                  \
-    X(cuModuleGetGlobal,         _v2, (hd_cu_address *, size_t *, hd_cu_module, const char *))         \
     X(cuLinkCreate,              _v2, (unsigned, hd_cu_jit_option *, void **, hd_cu_linker *))         \
     X(cuLinkAddData,             _v2, (hd_cu_linker, hd_cu_jit_input, void *, size_t, const char *,    \
                                        unsigned, hd_cu_jit_option *, void **))                         \

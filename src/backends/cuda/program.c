@@ -55,14 +55,15 @@ hd_status hd_cuda_link(hd_device *device, const hd_link_input *inputs, int count
     return status;
 }
 
-static hd_status name_missing(hd_status status, const char *what, const char *symbol, hd_error *err)
+static hd_status name_missing(hd_status status, const char *symbol, hd_error *err)
 {
     if (status != HD_ERR_DRIVER || err->code != HD_CUDA_ERROR_NOT_FOUND)
         return status;
-    hd_fail(err, status,
-            "the code has no %s named '%s' (CUDA_ERROR_NOT_FOUND). Declare it extern \"C\", or name it in a "
-            "name expression.",
-            what, symbol);
+    hd_fail(
+        err, status,
+        "the code has no kernel named '%s' (CUDA_ERROR_NOT_FOUND). Declare it extern \"C\", or name it in a "
+        "name expression.",
+        symbol);
     err->code = HD_CUDA_ERROR_NOT_FOUND;
     return status;
 }
@@ -76,7 +77,7 @@ hd_status hd_library_kernel(hd_kernel *library, const char *symbol, hd_kernel **
     hd_status status = hd_cuda_find_entry(library->device, symbol, &made->module, err);
     if (status != HD_OK) {
         free(made);
-        return name_missing(status, "kernel", symbol, err);
+        return name_missing(status, symbol, err);
     }
     made->device = library->device;
     made->references = 1;
@@ -84,22 +85,6 @@ hd_status hd_library_kernel(hd_kernel *library, const char *symbol, hd_kernel **
     library->references++;
     *kernel = made;
     return HD_OK;
-}
-
-static hd_status find_variable(hd_kernel *kernel, const char *symbol, char **address, size_t *size,
-                               hd_error *err)
-{
-    hd_cu_address found;
-    TRY_ON(kernel->device, cuModuleGetGlobal, &found, size, kernel->module.handle, symbol);
-    *address = pointer_to(found);
-    return HD_OK;
-}
-
-hd_status hd_kernel_variable(hd_kernel *kernel, const char *symbol, char **address, size_t *size,
-                             hd_error *err)
-{
-    HD_TRY(hd_program_check_device(kernel->device, err));
-    return name_missing(find_variable(kernel, symbol, address, size, err), "variable", symbol, err);
 }
 
 static hd_cu_function function_of(const hd_kernel *kernel)

@@ -3,8 +3,7 @@
 
 #include "runtime/kernel_abi.h"
 
-/* A larger local array goes in the scratch memory, since a worker's stack may be small. */
-enum { MOST_STACK_BYTES = 16 << 10, SCRATCH_ALIGNMENT = 64 };
+enum { SCRATCH_ALIGNMENT = 64 };
 
 static int64_t padded_bytes(const hd_storage *storage)
 {
@@ -26,7 +25,7 @@ static memory_plan plan_memory(hd_emitter *e)
         const char *array = hd_format(e->arena, "_Alignas(%d) %s s%d[%lld]", storage->alignment,
                                       hd_c_type(storage->element), inst_at, (long long)storage->count);
         /* Threads that never stop run one after another, so one copy of a local array serves all. */
-        if (storage->shared || (!e->yields.count && padded_bytes(storage) > MOST_STACK_BYTES)) {
+        if (storage->shared || (!e->yields.count && padded_bytes(storage) > HD_MOST_STACK_BYTES)) {
             hd_text_format(&plan.per_block, "    char *const s%d = scratch + %lld;\n", inst_at,
                            (long long)plan.shared_bytes);
             plan.shared_bytes += padded_bytes(storage);

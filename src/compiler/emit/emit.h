@@ -5,6 +5,9 @@
 #include "base/text.h"
 #include "compiler/compiler.h"
 
+/* On the CPU a larger local array stays off the stack, since a worker's may be small. */
+enum { HD_MOST_STACK_BYTES = 16 << 10 };
+
 typedef struct {
     const char *text;
     bool fatal;

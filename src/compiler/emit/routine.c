@@ -4,9 +4,6 @@
 #include "compiler/emit/emit.h"
 #include "compiler/passes/passes.h"
 
-/* On the CPU a larger local array stays off the stack, since a worker's may be small. */
-enum { MOST_STACK_BYTES = 16 << 10 };
-
 static hd_assumptions assume(hd_arena *arena, const hd_routine *routine, hd_routine_facts facts)
 {
     const hd_program *program = routine->program;
@@ -34,7 +31,7 @@ static void emit_storages(hd_emitter *e, hd_text *out)
 {
     HD_EACH (inst, e->storages) {
         const hd_storage *storage = inst->data;
-        bool large = !e->gpu && storage->count * hd_scalars[storage->element].size > MOST_STACK_BYTES;
+        bool large = !e->gpu && storage->count * hd_scalars[storage->element].size > HD_MOST_STACK_BYTES;
         hd_text_format(out, "    %s__attribute__((aligned(%d))) %s s%d[%lld];\n",
                        large ? "static __thread " : "", storage->alignment, hd_c_type(storage->element),
                        inst_at, storage->count ? (long long)storage->count : 1);
