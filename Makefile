@@ -63,7 +63,7 @@ $(VENV)/tools.stamp:
 	touch $@
 
 # Without isolation the build folder stays valid, so only what changed is compiled again.
-$(VENV)/heddle-%.stamp: $(VENV)/tools.stamp pyproject.toml CMakeLists.txt $(shell find src)
+$(VENV)/heddle-%.stamp: $(VENV)/tools.stamp pyproject.toml CMakeLists.txt $(shell find cmake src)
 	SKBUILD_BUILD_DIR='$(abspath $(VENV))/build' $(PY) -m pip install --quiet --disable-pip-version-check \
 		--no-build-isolation --editable '.$(if $(call extras,$*),[$(call extras,$*)])'
 	touch $@

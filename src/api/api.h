@@ -14,8 +14,7 @@ heddle_status hd_api_status(hd_status status);
 #define HD_API_NEEDS(given) \
     if (!(given))           \
     return hd_api_status(hd_fail(&hd_api_error, HD_ERR_VALUE, "%s was given a null pointer", __func__))
-/* Checks that kernels can reach `size` bytes from `*start`, and changes that to the address which they use.
- */
+/* Checks that kernels can reach `size` bytes from `*start`, and changes that to their address for it. */
 hd_status hd_api_locate(hd_device *device, char **start, size_t size, hd_error *err);
 
 /* arguments.c: checks them, fills their slots, and finds whether they allow an ordinary launch. */

@@ -1,5 +1,4 @@
-/* The records in which kernels leave their faults. They are in host memory, so a look costs no driver call.
- */
+/* The records of kernels' faults. They are in host memory, so a look costs no driver call. */
 #include "runtime/device.h"
 
 #include <stdio.h>

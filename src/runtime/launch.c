@@ -1,5 +1,4 @@
-/* Checks a launch before a backend sees it: the driver would say only "invalid value", and the CPU nothing.
- */
+/* Checks a launch before a backend sees it: the driver says only "invalid value", and the CPU nothing. */
 #include "runtime/device.h"
 
 /* These are the same on every GPU that CUDA 12 supports. */

@@ -1,5 +1,4 @@
-/* A backend lists its compiler's options once; the command line and the cache key both come from that list.
- */
+/* A backend lists its compiler's options once; the command line and the cache key both come from that. */
 #include "runtime/backend.h"
 
 int hd_options_select(const hd_option *options, int count, const hd_source *source, const char **texts)

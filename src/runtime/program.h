@@ -36,8 +36,7 @@ typedef struct {
 /* Free `output` even if it fails: the log is then whole, where the error's text may be cut short. */
 hd_status hd_cuda_compile(const hd_cuda_source *source, hd_cuda_output *output, hd_error *err);
 void hd_cuda_output_free(hd_cuda_output *output);
-/* Both spell CUDA 12.4 as 12040. The driver's is 0 if devices are emulated, or the runtime has not started.
- */
+/* Both spell CUDA 12.4 as 12040. The driver's is 0 if devices are emulated, or before the runtime starts. */
 hd_status hd_cuda_compiler_version(int arch, int *version, hd_error *err);
 int hd_cuda_driver_version(void);
 

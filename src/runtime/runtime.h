@@ -84,8 +84,7 @@ hd_status hd_device_await(hd_device *device, hd_error *err);
 hd_status hd_device_profile(hd_device *device, bool start, hd_error *err);
 /* The device's hd_fault[HD_FAULT_SEVERITIES], as its kernels address them. May allocate on the first call. */
 hd_status hd_device_faults(hd_device *device, void **address, hd_error *err);
-/* Moves a full record into `fault`, and returns whether there was one. Call it after a wait that succeeded.
- */
+/* Moves a full record into `fault`, and says whether there was one. Call it after a wait that succeeded. */
 bool hd_device_take_fault(hd_device *device, int severity, hd_fault *fault);
 
 /* The driver's handles for its default streams, beside 0. */
@@ -181,8 +180,7 @@ typedef struct {
     char bytes[64];
 } hd_ipc_handle;
 
-/* Names, for other processes, the allocation in which `address` lies at `offset`. Only a GPU has these two.
- */
+/* Names, for other processes, the allocation that has `address` at `offset`. Only a GPU has these two. */
 hd_status hd_ipc_export(hd_device *device, const char *address, hd_ipc_handle *handle, size_t *offset,
                         hd_error *err);
 hd_status hd_ipc_open(hd_device *device, const hd_ipc_handle *handle, hd_memory **memory, hd_error *err);

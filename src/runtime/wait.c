@@ -1,5 +1,4 @@
-/* Waiting beside an interpreter: waits that Ctrl-C can end, and callbacks that need the interpreter's lock.
- */
+/* Waiting beside an interpreter: waits that Ctrl-C can end, and callbacks that need its lock. */
 #include "runtime/device.h"
 
 #include <sys/syscall.h>

@@ -1,5 +1,4 @@
-/* attributes.h: what an emulated device says about itself. These are hd_backend's `survey` and `attribute`.
- */
+/* attributes.h: what an emulated device says about itself, as hd_backend's `survey` and `attribute`. */
 #ifndef HD_BACKENDS_CPU_ATTRIBUTES_H
 #define HD_BACKENDS_CPU_ATTRIBUTES_H
 

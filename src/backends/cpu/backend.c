@@ -1,18 +1,12 @@
 /* The CPU backend: emulated devices, whose streams run their work at once, in the thread that gives it. */
 #include "backends/cpu/allocations.h"
 #include "backends/cpu/attributes.h"
-#include "backends/cpu/cc.h"
-#include "backends/cpu/resident.h"
-#include "backends/cpu/thread_pool.h"
-#include "backends/cpu/watcher.h"
+#include "backends/cpu/module.h"
 #include "runtime/device.h"
 
-#include <dlfcn.h>
-#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -155,141 +149,6 @@ static hd_status elapsed(hd_device *device, void *first, void *last, float *mill
     return HD_OK;
 }
 
-static hd_status identify(hd_device *device, hd_hash *identity, hd_error *err)
-{
-    return hd_cc_identify(identity, err);
-}
-
-static hd_status compile(hd_device *device, const hd_source *source, hd_blob *binary, hd_error *err)
-{
-    return hd_cc_compile(source, HD_CC_LIBRARY, binary, err);
-}
-
-static hd_status assembly(hd_device *device, const hd_source *source, hd_blob *text, hd_error *err)
-{
-    return hd_cc_compile(source, HD_CC_ASSEMBLY, text, err);
-}
-
-/* dlopen answers a path that it has seen with the library that it loaded then, and descriptors are reused. So
- * each path spells a serial number, in binary, with parts that lead nowhere. The counter's address comes
- * first, since a process may hold both libheddle and the Python extension. */
-static void unique_path(int file, char path[HD_PATH_SIZE])
-{
-    static _Atomic uint64_t loads;
-    char detour[2 * (64 + 64) + 1] = "", *end = detour;
-    for (int bit = 0; bit < 64; bit++)
-        end = stpcpy(end, (uintptr_t)&loads >> bit & 1 ? "./" : "/");
-    for (uint64_t serial = ++loads; serial; serial /= 2)
-        end = stpcpy(end, serial % 2 ? "./" : "/");
-    hd_path_format(path, "/proc/self/fd/%s%d", detour, file);
-}
-
-/* From memory, so that no folder needs to be writable or to allow programs, and what was checked is what
- * runs. */
-static hd_status open_library(const hd_blob *binary, void **library, hd_error *err)
-{
-    int file = memfd_create("heddle-kernel", MFD_CLOEXEC);
-    hd_status status = HD_OK;
-    if (file < 0 || !hd_file_write(file, binary->data, binary->size)) {
-        status = hd_fail(err, HD_ERR_TOOLCHAIN, "cannot load a compiled kernel: %s", strerror(errno));
-    } else {
-        char path[HD_PATH_SIZE];
-        unique_path(file, path);
-        *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-        if (!*library)
-            status = hd_fail(err, HD_ERR_TOOLCHAIN, "cannot load a compiled kernel: %s", dlerror());
-    }
-    if (file >= 0)
-        close(file);
-    return status;
-}
-
-static void unload(hd_device *device, hd_module *module)
-{
-    dlclose(module->handle);
-}
-
-static hd_status load(hd_device *device, const hd_blob *binary, const char *name, hd_module *module,
-                      hd_error *err)
-{
-    HD_TRY(open_library(binary, &module->handle, err));
-    const hd_cpu_entry *entry = dlsym(module->handle, name);
-    if (!entry) {
-        unload(device, module);
-        return hd_fail(err, HD_ERR_TOOLCHAIN, "the compiled kernel does not export %s", name);
-    }
-    module->entry = entry;
-    module->watched = dlsym(module->handle, "kernel_is_watched") != NULL;
-    module->max_threads = HD_MAX_BLOCK_THREADS;
-    module->static_shared_bytes = (uint32_t)entry->declared_bytes;
-    return HD_OK;
-}
-
-typedef struct {
-    const hd_cpu_entry *entry;
-    const hd_launch_shape *shape;
-    void *const *params;
-} invocation;
-
-static void run_blocks(const void *context, uint64_t first, uint64_t end, char *scratch)
-{
-    const invocation *call = context;
-    call->entry->run(call->shape, call->params, first, end, scratch);
-}
-
-static size_t aligned(size_t size)
-{
-    return (size + HD_SCRATCH_ALIGNMENT - 1) / HD_SCRATCH_ALIGNMENT * HD_SCRATCH_ALIGNMENT;
-}
-
-static hd_status resident_blocks(hd_device *device, hd_module *module, uint32_t threads,
-                                 uint32_t shared_bytes, uint32_t *blocks, hd_error *err)
-{
-    *blocks = hd_resident_limit(threads, module->static_shared_bytes + shared_bytes);
-    return HD_OK;
-}
-
-static const int never = 0;
-static _Thread_local const volatile int *stop = &never;
-
-void hd_stop_cpu_launches_at(const volatile int *flag)
-{
-    stop = flag ? flag : &never;
-}
-
-static hd_status run_paced(hd_stream *stream, const hd_cpu_entry *entry, const hd_cpu_launch *whole,
-                           void **params, _Atomic float *pace, hd_error *err)
-{
-    const hd_launch_shape *shape = &whole->shape;
-    uint32_t threads = shape->block[0] * shape->block[1] * shape->block[2];
-    hd_job job = {
-        .run = run_blocks,
-        .context = &(invocation){entry, shape, params},
-        .count = (uint64_t)shape->grid[0] * shape->grid[1] * shape->grid[2],
-        .scratch_bytes = aligned(entry->shared_bytes + entry->frame_bytes * threads) + shape->shared_bytes,
-        .threads = stream->device->settings->threads,
-    };
-    if (entry->run)
-        return hd_job_run_paced(&job, pace, threads, err);
-    return hd_resident_run(
-        &(hd_resident_launch){entry, whole, params, job.count, job.scratch_bytes, job.threads}, err);
-}
-
-static hd_status run_entry(hd_stream *stream, const hd_cpu_entry *entry, const hd_cpu_launch *whole,
-                           void **params, hd_error *err)
-{
-    _Atomic float unknown = 0;
-    return run_paced(stream, entry, whole, params, &unknown, err);
-}
-
-static hd_status launch(hd_stream *stream, hd_module *module, const hd_launch_shape *shape, void **params,
-                        hd_error *err)
-{
-    const hd_cpu_launch whole = {*shape, stop};
-    return module->watched ? hd_run_watched(run_entry, stream, module->entry, &whole, params, err)
-                           : run_paced(stream, module->entry, &whole, params, &module->pace, err);
-}
-
 const hd_backend hd_cpu_backend = {
     .is_gpu = false,
     .start = start,
@@ -316,11 +175,11 @@ const hd_backend hd_cpu_backend = {
     .event_query = query_event,
     .event_wait = wait_for_event,
     .event_elapsed = elapsed,
-    .identify = identify,
-    .compile = compile,
-    .assembly = assembly,
-    .load = load,
-    .unload = unload,
-    .resident_blocks = resident_blocks,
-    .launch = launch,
+    .identify = hd_cpu_module_identify,
+    .compile = hd_cpu_module_compile,
+    .assembly = hd_cpu_module_assembly,
+    .load = hd_cpu_module_load,
+    .unload = hd_cpu_module_unload,
+    .resident_blocks = hd_cpu_module_resident_blocks,
+    .launch = hd_cpu_module_launch,
 };

@@ -74,10 +74,6 @@ static inline void *pointer_to(hd_cu_address address)
     return (void *)(uintptr_t)address; // NOLINT(performance-no-int-to-ptr): the host never follows it
 }
 
-/* Fills in all of `module` but its `handle`, which is given. */
-hd_status hd_cuda_find_entry(hd_device *device, const char *name, hd_module *module, hd_error *err);
-/* Call it before a launch with `dynamic_bytes` of shared memory. */
-hd_status hd_cuda_allow_shared(hd_device *device, hd_module *module, uint32_t dynamic_bytes, hd_error *err);
 void hd_cuda_ipc_close(hd_device *device, char *address);
 hd_status hd_cuda_graph_build(hd_graph *graph, hd_error *err);
 hd_status hd_cuda_graph_launch(const hd_graph *graph, hd_stream *stream, hd_error *err);

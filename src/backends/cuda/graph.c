@@ -1,5 +1,6 @@
 /* A graph is built node by node. Capturing a stream would forbid the default one, and waits and compiles. */
 #include "backends/cuda/context.h"
+#include "backends/cuda/module.h"
 
 static hd_status instantiate(hd_graph *graph, hd_cu_graph built, hd_error *err)
 {

@@ -2,6 +2,7 @@
 #include "runtime/program.h"
 
 #include "backends/cuda/context.h"
+#include "backends/cuda/module.h"
 
 #include <stdlib.h>
 #include <string.h>

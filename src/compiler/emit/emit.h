@@ -128,8 +128,7 @@ void hd_emit_fault_report(hd_emitter *e, hd_text *out, const char *more_argument
 const char *hd_culprit_text(hd_emitter *e, const char *block, const char *thread);
 void hd_emit_cpu_kernel(hd_emitter *e, hd_text *out, const char *entry);
 
-/* The folder `gang`. The first sets `gang` and `f` if that pays; the others then stand in for lone threads'.
- */
+/* The folder `gang`. The first sets `gang` and `f` if that pays; the others then replace lone threads'. */
 void hd_choose_gang(hd_emitter *e);
 void hd_emit_gang_body(hd_emitter *e);
 void hd_emit_gang_frame_type(hd_emitter *e, hd_text *out);

@@ -83,8 +83,7 @@ static int widest_of(const hd_inst *inst)
     return widest;
 }
 
-/* A `for` loop that tries for a lock has no POLL, and would use up its tries while the holder waits for it.
- */
+/* A `for` loop that tries for a lock has no POLL, and would use up its tries while the holder waits. */
 static bool may_wait_for_a_lane(const hd_gang *g, const hd_inst *inst)
 {
     if (!hd_has(inst, HD_SYNCS) || !hd_has(inst, HD_READS) ||

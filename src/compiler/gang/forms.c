@@ -3,8 +3,7 @@
 
 #include <string.h>
 
-/* An index stays out of the vectors, where its 64 bits would halve the lanes, unless it takes more than this.
- */
+/* An index stays out of the vectors, where its 64 bits would halve the lanes, up to this much work. */
 enum { MOST_WORK_REPEATED = 12 };
 
 bool hd_is_keepsake(const hd_inst *inst)

@@ -1,5 +1,4 @@
-/* One instruction for a whole gang: on vectors where there is such a form, and else in a loop over the lanes.
- */
+/* One instruction for a whole gang: on vectors where it has such a form, and else in a loop over lanes. */
 #include "compiler/gang/gang.h"
 
 #define UNSIGNED(text) "(hd_gang_$T)(" text ")"

@@ -119,8 +119,7 @@ static scattering find_scattering(hd_arena *arena, const hd_function *f, const h
     return found;
 }
 
-/* Puts first the axis along which memory is most nearly consecutive. False if a GPU's grid cannot hold that.
- */
+/* Puts first the axis that follows memory most closely. False if a GPU's grid cannot hold that. */
 static bool choose_order(hd_arena *arena, const hd_function *f, const hd_assumptions *assumed,
                          uint8_t order[3], scattering *least)
 {
@@ -251,8 +250,7 @@ hd_mapping hd_choose_mapping(hd_arena *arena, const hd_function *f, const hd_ass
         mapping.block[0] = scattered.weight ? WARP / 2 : WARP;
         mapping.block[1] = (p.loops ? 128 : 256) / mapping.block[0];
     } else if (scattered.fills_rows) {
-        /* A multiprocessor holds few blocks, so small ones leave room in its cache for a line of every row.
-         */
+        /* A multiprocessor holds few blocks, so small ones leave room in its cache for a line a row. */
         mapping.block[0] = WARP;
         sound = false;
     }

@@ -73,8 +73,7 @@ hd_range hd_range_of_op(const hd_inst *inst, const hd_range *operands, bool *has
 void hd_carry_products(hd_function *f);
 hd_function *hd_join_conditions(hd_arena *arena, hd_function *f);
 
-/* strides.c. It changes `f` too. If it sets `limit`, the grid must be repeated along x until it reaches that.
- */
+/* strides.c. It changes `f` too. If it sets `limit`, the grid must be repeated along x to reach that. */
 hd_function *hd_unstride(hd_arena *arena, hd_function *f, const bool *alone, const hd_inst **limit);
 
 /* watch.c: for a checked kernel, in place of all the others. */

@@ -6,8 +6,7 @@ static bool is_private(const hd_inst *base)
     return base->op == HD_OP_STORAGE && !((const hd_storage *)base->data)->shared;
 }
 
-/* A plain load counts only beside a barrier or an atomic: without one, a GPU would not see the change either.
- */
+/* A plain load counts only beside a barrier or an atomic: else a GPU would not see the change either. */
 static bool may_wait(const hd_function *f, const hd_block *header, int *seen)
 {
     bool syncs = false;

@@ -1,0 +1,31 @@
+/* nvrtc_library.h: a loaded NVRTC. It is private to this folder. */
+#ifndef HD_BACKENDS_CUDA_NVRTC_LIBRARY_H
+#define HD_BACKENDS_CUDA_NVRTC_LIBRARY_H
+
+#include "backends/cuda/api.h"
+#include "backends/cuda/nvrtc.h"
+
+enum { HD_NVRTC_MAX_ARCHS = 128 };
+
+#define HD_AS_NVRTC_FIELD(name, suffix, parameters) hd_nvrtc_result(*name) parameters;
+typedef struct hd_nvrtc {
+    HD_NVRTC_FUNCTIONS(HD_AS_NVRTC_FIELD)
+    const char *path;
+    int version; /* as the driver spells it */
+    int arch_count, archs[HD_NVRTC_MAX_ARCHS];
+    struct hd_nvrtc *next;
+} hd_nvrtc;
+
+/* Loads what hd_nvrtc_find finds, for good. NULL if that fails. */
+const hd_nvrtc *hd_nvrtc_load(hd_nvrtc_target target, hd_error *err);
+/* The newest that NVRTC knows and the GPU can run, or 0. */
+int hd_nvrtc_nearest_arch(const hd_nvrtc *nvrtc, int arch);
+
+typedef hd_nvrtc_result (*hd_nvrtc_size_getter)(hd_nvrtc_program, size_t *);
+typedef hd_nvrtc_result (*hd_nvrtc_data_getter)(hd_nvrtc_program, char *);
+
+/* Copies one of a program's results. */
+hd_status hd_nvrtc_fetch(hd_nvrtc_program program, hd_nvrtc_size_getter get_size,
+                         hd_nvrtc_data_getter get_data, hd_blob *blob, hd_error *err);
+
+#endif
