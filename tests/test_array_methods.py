@@ -112,6 +112,18 @@ def test_iterators(a, b, out):
     out[4] = all(a[0]) + 2 * any(a[0, :0])
 
 
+@writes_as_in_python(counting(4), blank(2))
+def test_a_stored_iterator_serves_one_loop_on_each_path(a, out):
+    for turn in range(2):
+        pairs = enumerate(reversed(a)) if a[0] else enumerate(a[::1])
+        if turn:
+            for i, x in pairs:
+                out[0] += i * x
+        else:
+            for i, x in pairs:
+                out[1] += x**i
+
+
 @writes_as_in_python(blank(3))
 def test_a_global_array_can_be_read(out):
     out[:] = TABLE[1, 2], TABLE.T[3].sum(), len(TABLE)

@@ -63,6 +63,11 @@ UNSUPPORTED = {
     "with": "with a: pass",
     "builtin": "a[0] = sorted(a)[0]",
     "allocation": "b = np.zeros(a.size)",
+    "two_loops_over_a_zip": "z = zip(a, a)\nfor x, y in z: a[0] += x  #\nfor x, y in z: a[1] += y",
+    "enumerate_in_a_loop": "z = enumerate(a)\nfor k in range(n):\n    for i, x in z: a[k] += x  #",
+    "reversed_twice": "z = reversed(a)\na[0] = sum(z)  #\nif n: a[1] = sum(z)",
+    "zip_of_one_iterator": "z = np.ndindex(2)\nfor i, j in zip(z, z): a[i] = a[j]  #",
+    "two_loops_over_flat": "z = m.flat\nfor x in z: a[0] += x  #\nfor x in z: a[1] += x",
 }
 
 
@@ -82,7 +87,7 @@ def message_for(body, tmp_path, error=TypingError):
     faulty = next((i for i, line in enumerate(lines) if line.endswith("#")), 0)
     summary, place, source, caret, hint = str(caught.value).split("\n")
     assert place == f'  File "{path}", line {faulty + 2}, in kernel'
-    assert source.strip() == lines[faulty]
+    assert source.strip() == lines[faulty].strip()
     assert set(caret.strip()) == {"^"}
     assert hint.startswith("  hint: ")
     return summary, source[caret.index("^") : len(caret)]

@@ -27,6 +27,23 @@ def warns_at(function, offset, text):
     assert place(function, offset) in str(warning.message), warning.message
 
 
+def test_a_variable_with_no_value_raises_only_where_it_is_reached():
+    @cuda.jit
+    def kernel(a, mode):
+        if mode == 0:
+            scale = 2
+            a[0] *= scale
+        elif mode == 1:
+            a[0] += scale
+        a[1] = mode
+
+    a = counting(2)
+    kernel[1, 1](a, 0)
+    with warns_at(kernel, 6, "UnboundLocalError in a kernel: .* 'scale' is used before it has a value"):
+        kernel[1, 1](a, 1)
+    assert_same(a, [2, 0])
+
+
 def refuse_negatives(a):
     i = cuda.grid(1)
     if a[i] < 0:

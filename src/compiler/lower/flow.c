@@ -145,6 +145,28 @@ hd_value hd_value_of(hd_lowering *l, const hd_inst *inst)
     return value_of(l->cursor.body, inst);
 }
 
+static bool is_assigned_above(const hd_code *code, const char *variable, int line)
+{
+    HD_EACH (step, code->steps)
+        if (step.kind == HD_STEP_STORE && step.place.line < line &&
+            strcmp(code->locals.at[step.arg], variable) == 0)
+            return true;
+    return false;
+}
+
+/* As in numba, it is a typing error only if no line above assigns the variable; otherwise this path may be
+ * one that never runs. Typing goes on, for the sake of the back edges. */
+static void use_undefined(body *b, const hd_inst *inst, const char *variable)
+{
+    hd_lowering *l = b->l;
+    if (!b->undefined_use && !is_assigned_above(l->frame->code, variable, inst->place->line)) {
+        b->undefined_use = inst;
+        b->undefined_name = variable;
+    }
+    hd_raise_if(l, hd_integer(l->f, HD_BOOL, true), "UnboundLocalError",
+                hd_format(l->arena, "the variable '%s' is used before it has a value", variable));
+}
+
 /* Fills `args`. Returns an operand that is undefined, if any. */
 static const hd_value *read_operands(body *b, const hd_inst *inst, hd_value *args)
 {
@@ -157,14 +179,12 @@ static const hd_value *read_operands(body *b, const hd_inst *inst, hd_value *arg
         if (args[i].type->kind == HD_UNDEFINED && !undefined)
             undefined = &args[i];
     }
-    if (undefined && !b->undefined_use) {
-        b->undefined_use = inst;
-        b->undefined_name = undefined->type->text;
-    }
+    if (undefined)
+        use_undefined(b, inst, undefined->type->text);
     return undefined;
 }
 
-static const hd_step *step_of(const hd_inst *inst, hd_step_kind kind)
+const hd_step *hd_step_of(const hd_inst *inst, hd_step_kind kind)
 {
     const hd_step *step = inst->op == HD_OP_PY_STEP ? inst->data : NULL;
     return step && step->kind == kind ? step : NULL;
@@ -232,8 +252,8 @@ static void start_loop(body *b, const hd_block *loop)
     resume(l, state->before_loop);
     enter_header(b, loop, state->before_loop.values);
     l->f->block = state->header;
-    if (!step_of(loop->insts.at[count],
-                 HD_STEP_HAS_NEXT)) /* a `for` ends by itself; a `while` may be waiting */
+    /* A `for` ends by itself; a `while` may be waiting. */
+    if (!hd_step_of(loop->insts.at[count], HD_STEP_HAS_NEXT))
         hd_emit(l->f, (hd_inst){.op = HD_OP_POLL, .type = HD_VOID});
 }
 
@@ -289,14 +309,14 @@ static bool is_plain_constant(body *b, const hd_inst *inst)
     case HD_STEP_HAS_NEXT: return true;
     case HD_STEP_ATTRIBUTE: return strcmp(step->name, "ndim") == 0;
     case HD_STEP_UNARY:
-        return step->arg == HD_PY_NOT && step_of(inst->args[0], HD_STEP_BINARY) &&
+        return step->arg == HD_PY_NOT && hd_step_of(inst->args[0], HD_STEP_BINARY) &&
                is_plain_constant(b, inst->args[0]);
     case HD_STEP_CALL: return inst->count == 3 && value_of(b, inst->args[2]).type->kind == HD_TUPLE; /* len */
     case HD_STEP_BINARY:
         if (step->arg == HD_PY_IS)
             return true;
         for (int i = 0; i < 2; i++)
-            if (step_of(inst->args[i], HD_STEP_BINARY) || !is_plain_constant(b, inst->args[i]))
+            if (hd_step_of(inst->args[i], HD_STEP_BINARY) || !is_plain_constant(b, inst->args[i]))
                 return false;
         return step->arg >= HD_PY_LESS && step->arg <= HD_PY_GREATER_EQUAL;
     default: return false;
@@ -325,8 +345,7 @@ static void return_value(body *b, const hd_block *block, hd_value value)
 {
     hd_lowering *l = b->l;
     const hd_type *declared = b->declared_result;
-    if (declared && declared->kind == HD_NONE && value.type->kind != HD_NONE &&
-        value.type->kind != HD_UNDEFINED && !l->frame->caller)
+    if (declared && declared->kind == HD_NONE && value.type->kind != HD_NONE && !l->frame->caller)
         hd_type_error(l, "store the result in an array argument, or pass device=True",
                       "a CUDA kernel must have void return type, but this one returns %s",
                       hd_name_of(l, value));
@@ -361,16 +380,22 @@ static const hd_block *lower_block(body *b, const hd_block *block)
         l->cursor = (hd_cursor){b, inst};
         count_step(l);
         hd_value *args = HD_NEW(l->arena, hd_value, inst->count);
-        const hd_step *publishing = step_of(inst, HD_STEP_PUBLISH);
+        const hd_step *publishing = hd_step_of(inst, HD_STEP_PUBLISH);
         if (publishing) { /* whether it has a value matters only if it is read */
             *hd_published(l, publishing->arg) = value_of(b, inst->args[0]);
             continue;
         }
         const hd_value *undefined = read_operands(b, inst, args);
+        hd_check_iterators(l, inst, args);
         switch (inst->op) {
         case HD_OP_JUMP: return leave(b, block, 0);
         case HD_OP_BRANCH: return branch(b, block, undefined ? NULL : args);
-        case HD_OP_RETURN: return_value(b, block, args[0]); break;
+        case HD_OP_RETURN:
+            if (undefined)
+                hd_abandon(l);
+            else
+                return_value(b, block, args[0]);
+            break;
         case HD_OP_PY_ITEM:
             b->values[inst->id] = undefined ? *undefined : hd_item(args[0], (int)inst->number);
             break;

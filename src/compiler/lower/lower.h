@@ -139,7 +139,7 @@ typedef struct hd_adapter {
 hd_function *hd_lower_adapted(hd_host *host, void *function, hd_signature *signature, bool prune_all,
                               hd_adapter *adapter);
 hd_callee hd_read_callee(hd_lowering *l, void *function);
-/* Ends the path in hand, in a try that is void or may turn out so. */
+/* Ends the path in hand, which nothing will take, or whose try is void. */
 hd_value hd_abandon(hd_lowering *l);
 /* Gives the first turns of the loop in hand code of their own, from the next try on. False if it is too long.
  */
@@ -183,6 +183,8 @@ hd_function *hd_lower_exported(hd_host *host, void *function, hd_foreign *export
 hd_value hd_lower_body(hd_lowering *l, const hd_function *ssa, const hd_value *args, const hd_type *result);
 /* Of an untyped instruction in the body that the cursor is in. */
 hd_value hd_value_of(hd_lowering *l, const hd_inst *inst);
+/* NULL unless the untyped instruction is a step of that kind. */
+const hd_step *hd_step_of(const hd_inst *inst, hd_step_kind kind);
 /* steps.c */
 hd_value hd_lower_step(hd_lowering *l, const hd_step *step, int count, const hd_value *args);
 
@@ -309,6 +311,9 @@ hd_inst *hd_has_next(hd_lowering *l, hd_value iterator);
 /* A tuple of the item and the advanced iterator. */
 hd_value hd_next(hd_lowering *l, hd_value iterator);
 hd_value hd_unpack(hd_lowering *l, hd_value sequence, int count);
+
+/* iterators.c: refuses an untyped instruction that takes an iterator which may be taken again. */
+void hd_check_iterators(hd_lowering *l, const hd_inst *inst, const hd_value *args);
 
 /* warp_*.c, whose own header is warp.h. The first gives no type for a step that is none of Warp's business.
  */

@@ -1,0 +1,77 @@
+/* In Python a loop uses its iterator up. Here an iterator is a value, and a second loop would start again, so
+ * each may be taken only once: looped over, passed to a function, or put in a tuple. */
+#include "compiler/lower/lower.h"
+
+#include <string.h>
+
+static bool holds_iterator(const hd_type *type)
+{
+    bool holds = type->kind == HD_ZIP || type->kind == HD_INDICES;
+    for (int i = 0; !holds && hd_is_compound(type) && i < type->count; i++)
+        holds = holds_iterator(type->items[i]);
+    return holds;
+}
+
+/* What reversed() gives has the type of its sequence, so only the call tells. */
+static bool is_reversal(hd_lowering *l, const hd_inst *inst)
+{
+    for (int i = 0; hd_step_of(inst, HD_STEP_CALL) && i < 2; i++) {
+        const hd_type *callee = hd_value_of(l, inst->args[i]).type;
+        if (callee->kind == HD_BUILTIN && strcmp(callee->text, "reversed") == 0)
+            return true;
+    }
+    return false;
+}
+
+/* `a.flat` is also an array to index, so only a loop takes it. */
+static bool takes(const hd_inst *inst, bool is_flat)
+{
+    if (is_flat || inst->op != HD_OP_PY_STEP)
+        return is_flat ? hd_step_of(inst, HD_STEP_ITERATE) != NULL : inst->op == HD_OP_PHI;
+    hd_step_kind kind = ((const hd_step *)inst->data)->kind;
+    return kind == HD_STEP_ITERATE || (kind >= HD_STEP_GET_ITEM && kind <= HD_STEP_CALL_STAR);
+}
+
+static int count_takings(const hd_block *block, const hd_inst *iterator, bool is_flat)
+{
+    int count = 0;
+    HD_EACH (inst, block->insts)
+        for (int i = 0; i < inst->count; i++)
+            count += inst->args[i] == iterator && takes(inst, is_flat);
+    return count;
+}
+
+/* Whether a path from `block` takes it again, before it is made afresh. */
+static bool is_taken_again(hd_lowering *l, const hd_block *block, const hd_inst *iterator, bool is_flat)
+{
+    if (count_takings(block, iterator, is_flat) > 1)
+        return true;
+    hd_map seen = {0};
+    HD_LIST(const hd_block *) reached = {0};
+    HD_PUSH(l->arena, reached, block);
+    HD_EACH (from, reached)
+        for (int side = 0; side < from->next_count; side++) {
+            hd_block *next = from->next[side];
+            if (next == iterator->block || hd_map_get(&seen, next))
+                continue;
+            if (count_takings(next, iterator, is_flat))
+                return true;
+            hd_map_set(l->arena, &seen, next, next);
+            HD_PUSH(l->arena, reached, next);
+        }
+    return false;
+}
+
+void hd_check_iterators(hd_lowering *l, const hd_inst *inst, const hd_value *args)
+{
+    for (int i = 0; i < inst->count && !l->frame->code->internal; i++) {
+        const hd_inst *given = inst->args[i];
+        bool is_flat = args[i].type->kind == HD_FLAT;
+        if (!takes(inst, is_flat) || !(is_flat || holds_iterator(args[i].type) || is_reversal(l, given)))
+            continue;
+        /* An inner function cannot see how often its definer's variable is taken. */
+        if ((hd_step_of(given, HD_STEP_CELL) && !is_flat) || is_taken_again(l, inst->block, given, is_flat))
+            hd_unsupported(l, "call zip(), enumerate() or the like afresh for each loop",
+                           "kernels do not support an iterator that may be used twice");
+    }
+}
