@@ -179,3 +179,20 @@ def test_a_constant_record_may_fill_most_of_constant_memory():
     out = blank(1)
     kernel[1, 1](out, -1)
     assert out[0] == 5003
+
+
+def test_signatures_tell_align_true_apart_but_take_either():
+    dtypes = [np.dtype([("u", "f4"), ("v", "f4")], align=align) for align in (False, True)]
+    packed, aligned = (heddle.types.from_dtype(dtype)[::1] for dtype in dtypes)
+
+    def copy_first(a, b):
+        a[0] = b[0]
+
+    kernel = cuda.jit(copy_first)
+    for each in (packed, aligned):
+        kernel.compile((each, each))
+    assert [signature[0].dtype.aligned for signature in kernel.signatures] == [False, True]
+    for kernel in (cuda.jit(copy_first), cuda.jit((aligned, packed))(copy_first)):
+        a = np.zeros(1, dtypes[0])
+        kernel[1, 1](a, np.array([(1, 2)], dtypes[1]))
+        assert a.tolist() == [(1, 2)]

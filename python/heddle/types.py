@@ -178,6 +178,18 @@ class Record(_Described):
     def size(self) -> int:
         return self._dtype.itemsize
 
+    @property
+    def aligned(self) -> bool:
+        """Whether the dtype was made with align=True."""
+        return self._dtype.isalignedstruct
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Record):
+            return NotImplemented
+        return (self._dtype, self.aligned) == (other._dtype, other.aligned)
+
+    __hash__ = _Described.__hash__
+
 
 class CharSeq(_Described):
     """An element of the dtype "S`count`"."""

@@ -87,6 +87,7 @@ typedef struct hd_type {
     void *handle;
     int part_count;
     const hd_scalar *parts;
+    void *spelling; /* of a record: the host's own, of which equal types may have several */
 } hd_type;
 
 /* An array's parts. Its memory is `extent` offsets from `base`; element [0, ..., 0] is at `offset`.

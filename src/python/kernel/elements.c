@@ -9,7 +9,14 @@
 #include <string.h>
 
 static hd_arena arena;
-static PyObject *known; /* native dtype -> the address of its type, or 0 */
+/* Native dtype -> the address of its type, or 0. NumPy's equality ignores align=True, but signatures show it,
+ * so those dtypes are kept in the second. */
+static PyObject *known[2];
+
+static bool is_aligned_struct(PyArray_Descr *dtype)
+{
+    return PyDataType_FLAGCHK(dtype, NPY_ALIGNED_STRUCT);
+}
 
 static const hd_type *plain_type(const PyArray_Descr *dtype)
 {
@@ -69,8 +76,11 @@ static const hd_type *record_type(PyArray_Descr *dtype, int depth)
         PyObject *name = PyTuple_GET_ITEM(names, i);
         fields[i] = read_field(name, PyDict_GetItem(PyDataType_FIELDS(dtype), name), depth);
     }
+    PyObject *address = PyDict_GetItem(known[!is_aligned_struct(dtype)], (PyObject *)dtype);
+    const hd_type *twin = address ? PyLong_AsVoidPtr(address) : NULL;
     return hd_reference_type(&arena, (hd_type){HD_RECORD, HD_VOID, count, .fields = fields,
-                                               .size = PyDataType_ELSIZE(dtype), .handle = dtype});
+                                               .size = PyDataType_ELSIZE(dtype),
+                                               .handle = twin ? twin->handle : dtype, .spelling = dtype});
 }
 
 static const hd_type *make_type(PyArray_Descr *dtype, int depth)
@@ -100,22 +110,23 @@ static void make(void *context)
 
 static const hd_type *find_type(PyArray_Descr *dtype, int depth)
 {
-    if (plain_type(dtype) || (!known && !(known = PyDict_New())))
+    if (plain_type(dtype) || (!known[0] && !(known[0] = PyDict_New())) ||
+        (!known[1] && !(known[1] = PyDict_New())))
         return plain_type(dtype);
-    PyObject *address = PyDict_GetItem(known, (PyObject *)dtype);
+    PyObject *table = known[is_aligned_struct(dtype)], *address = PyDict_GetItem(table, (PyObject *)dtype);
     if (address)
         return PyLong_AsVoidPtr(address);
     /* A copy of our own, since a dtype's names can be changed. */
     bool copyable =
         PyDataType_ISFLEXIBLE(dtype) || PyDataType_ISDATETIME(dtype) || PyDataType_ISUSERDEF(dtype);
     making m = {copyable ? PyArray_DescrNewByteorder(dtype, NPY_NATIVE) : NULL, .depth = depth};
-    address = m.dtype ? PyDict_GetItem(known, (PyObject *)m.dtype) : NULL;
+    address = m.dtype ? PyDict_GetItem(table, (PyObject *)m.dtype) : NULL;
     hd_error err;
     if (address) {
         m.type = PyLong_AsVoidPtr(address);
     } else if (m.dtype && hd_arena_run(&arena, make, &m, &err) == HD_OK) {
         address = PyLong_FromVoidPtr((void *)m.type);
-        if (!address || PyDict_SetItem(known, (PyObject *)m.dtype, address) < 0)
+        if (!address || PyDict_SetItem(table, (PyObject *)m.dtype, address) < 0)
             m.type = NULL;
         Py_XDECREF(address);
     }
@@ -136,14 +147,14 @@ const hd_type *hd_py_element_type(PyArray_Descr *dtype)
 bool hd_py_is_native(PyArray_Descr *dtype)
 {
     const hd_type *type = dtype->type_num == NPY_VOID ? hd_py_element_type(dtype) : NULL;
-    return type && type->handle ? PyDict_GetItem(known, (PyObject *)dtype) != NULL
+    return type && type->handle ? PyDict_GetItem(known[is_aligned_struct(dtype)], (PyObject *)dtype) != NULL
                                 : PyArray_ISNBO(dtype->byteorder);
 }
 
 PyArray_Descr *hd_py_element_dtype(const hd_type *element)
 {
     if (element->kind == HD_RECORD)
-        return (PyArray_Descr *)Py_NewRef(element->handle);
+        return (PyArray_Descr *)Py_NewRef(element->spelling);
     if (element->scalar == HD_BF16)
         return hd_py_dtype_from_dlpack((hd_dl_dtype){HD_DL_BFLOAT, 16, 1});
     const char *unit = hd_is_time(element) ? hd_time_units[element->count] : "";

@@ -39,11 +39,21 @@ static void end(visit *v)
     hd_arena_free(&v->arena);
 }
 
+/* Of equal types. Each spelling has its own program, so that a signature is found under what was written. */
+static bool spelled_alike(const hd_type *a, const hd_type *b)
+{
+    for (int i = 0; hd_is_compound(a) && i < a->count; i++)
+        if (!spelled_alike(a->items[i], b->items[i]))
+            return false;
+    return a->element ? spelled_alike(a->element, b->element) : a->spelling == b->spelling;
+}
+
 /* The link that points at the program for `arguments`, or else the empty one at the end. */
 static hd_py_program **find_program(hd_py_kernel *kernel, const hd_type *arguments)
 {
     hd_py_program **link = &kernel->programs;
-    while (*link && !hd_type_equal((*link)->typed->arguments, arguments))
+    while (*link && !(hd_type_equal((*link)->typed->arguments, arguments) &&
+                      spelled_alike((*link)->typed->arguments, arguments)))
         link = &(*link)->next;
     return link;
 }
