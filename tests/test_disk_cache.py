@@ -112,6 +112,12 @@ def test_clearing_fails_where_it_leaves_the_folder_alone(cache, mode, size):
     assert result.returncode == 1 and "not cleared" in result.stdout
 
 
+def test_the_command_ends_quietly_when_nobody_reads_on(cache):
+    closing = "reader, writer = os.pipe()\nos.dup2(writer, 1)\nos.close(reader)\n"
+    result = on_this_backend(closing + heddle_command("cache"), HEDDLE_CACHE_DIR=cache)
+    assert (result.returncode, result.stderr) == (-signal.SIGPIPE, "")
+
+
 def test_clearing_removes_only_entries(cache):
     launch(cache)
     (cache / "notes.txt").write_text("mine")

@@ -1,6 +1,7 @@
 """The `heddle` command."""
 
 import os
+import signal
 import sys
 
 from heddle import dropin
@@ -25,6 +26,7 @@ def main() -> int:
     if arguments in (["info"], ["cache"], ["cache", "clear"]):
         from heddle import _report
 
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # so that `heddle info | head` ends quietly
         return _report.info() if arguments == ["info"] else _report.cache(clear="clear" in arguments)
     if len(arguments) < 2 or arguments[0] != "run":
         print(_USAGE, file=sys.stderr)
