@@ -13,7 +13,14 @@ def noise(count, dtype):
 
 @pytest.mark.parametrize("dtype", ["u1", "f2", "f4", "f8", "c8", "c16"])
 def test_transposes_into_rows_that_start_anywhere(dtype):
-    for height, width, start, gap in [(300, 257, 0, 0), (1100, 383, 3, 2), (33, 512, 1, 0), (3, 1025, 0, 1)]:
+    for height, width, start, gap in [
+        (300, 257, 0, 0),
+        (1100, 383, 3, 2),
+        (33, 512, 1, 0),
+        (3, 1025, 0, 1),
+        (20, 301, 0, 0),
+        (64, 33, 1, 0),
+    ]:
         source = noise(2 * height * width, dtype).reshape(2, width, height)
         expected = np.zeros(start + 2 * height * (width + gap) + 9, dtype)
         actual = cuda.to_device(expected)

@@ -103,7 +103,8 @@ static void choose_sides(hd_plan *plan, int bytes, bool flat)
 {
     const ptrdiff_t *lengths = plan->shape + plan->kind.ndim - 2;
     uint8_t *bits = plan->kind.tile_bits;
-    int lane_bits = __builtin_ctz(plan->kind.lanes);
+    int lane_bits =
+        __builtin_ctz(plan->kind.lanes > plan->kind.rounds ? plan->kind.lanes : plan->kind.rounds);
     bits[0] = bits[1] = (uint8_t)(lane_bits ? lane_bits : 1);
     while (bits[0] + bits[1] < TILE_BITS + lane_bits) {
         bool covered[] = {(1 << bits[0]) >= lengths[0], (1 << bits[1]) >= lengths[1]};
@@ -131,7 +132,7 @@ static void choose_tile_lanes(hd_plan *plan, int size, int bytes)
                 load == WORD && *stride(plan, k, last - 1) == size && is_aligned(plan, k, last - 1, WORD);
     }
     kind->lanes = (uint8_t)(on_way_out ? lanes : 1);
-    kind->rounds = on_way_in ? kind->lanes : 1;
+    kind->rounds = (uint8_t)(on_way_in ? lanes : 1);
 }
 
 /* The first input that disagrees with the output about the fast axis brings its own next to last. */
@@ -157,8 +158,11 @@ static void choose_tiles(hd_plan *plan, int output_count, bool gpu)
                   !is_aligned(plan, 0, last, SECTOR);
     if (gpu)
         choose_tile_lanes(plan, largest, bytes);
-    choose_sides(plan, bytes, ragged && plan->shape[last - 1] >= SHORTEST_RAGGED_ROW);
-    kind->skew = ragged && kind->lanes == 1 && kind->sizes[0] >= WORD ? SECTOR / kind->sizes[0] : 0;
+    bool flat = ragged && plan->shape[last - 1] >= SHORTEST_RAGGED_ROW;
+    choose_sides(plan, bytes, flat);
+    /* Small items that come in one by one are bound by instructions, which a skew adds to. */
+    bool skews = kind->sizes[0] >= WORD || (flat && kind->rounds > 1);
+    kind->skew = ragged && skews && kind->lanes == 1 ? SECTOR / kind->sizes[0] : 0;
     kind->reads_ahead = gpu && long_runs && plan->shape[last] <= LONGEST_ROW_READ_AHEAD;
 }
 

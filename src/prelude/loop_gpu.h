@@ -28,9 +28,9 @@ template <typename T> static __device__ inline void fill_cell(T &cell, const T &
 
 /* Small items go LANES to a word on their way out of a tile, and ROUNDS to a word on their way in. The odd
  * number of words between columns spreads neighbours along either side over the banks. */
-#define DECLARE(k)           \
-    __shared__ __align__(16) \
-        T##k tile##k[MOVES##k == ACROSS ? WIDTH / LANES + SKEW : 1][LANES * (HEIGHT + 1)];
+#define DECLARE(k)                                                                       \
+    __shared__ __align__(16) T##k tile##k[MOVES##k == ACROSS ? WIDTH / LANES + SKEW : 1] \
+                                         [LANES * HEIGHT + (LANES > ROUNDS ? LANES : ROUNDS)];
 #define CELL(k, x) tile##k[(u32)((x) + SKEW) / LANES][(u32)(x) % LANES * HEIGHT + row]
 #define ITEM(k, x) (*(T##k *)(p.a##k.data + (at##k + row * STRIDE(k, NDIM - 2) + (x)*STRIDE(k, NDIM - 1))))
 #define WHOLE(k) (*(BYTES(LANE_BYTES##k) *)&ITEM(k, column))
