@@ -1,5 +1,6 @@
 """What a kernel can do with a whole array, against NumPy."""
 
+import math
 import sys
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 
 from heddle import cuda
 from heddle.errors import HeddleWarning, TypingError, UnsupportedError
-from support import blank, counting, writes_as_in_python
+from support import assert_same, blank, counting, writes_as_in_python
 
 TABLE = np.asfortranarray(counting(3, 4, dtype=np.int16))
 
@@ -122,6 +123,29 @@ def test_a_stored_iterator_serves_one_loop_on_each_path(a, out):
         else:
             for i, x in pairs:
                 out[1] += x**i
+
+
+@writes_as_in_python(counting(2), blank(7))
+def test_bytes_are_a_table_of_numbers(a, out):
+    letters, codes = b"abc", b"\x05\x00\xff"
+    out[:5] = letters[a[0]], codes[a[1]], len(letters), len(codes), a[1] + 97 in letters
+    out[5] = sum(letters[1:])
+    for i, code in enumerate(codes):
+        out[6] += i * code
+
+
+def test_floats_are_truncated_where_numba_does_so():
+    @cuda.jit
+    def kernel(a, counts, x):
+        row = math.floor(x)
+        a[row : x + 2] = math.ldexp(1.0, row) + round(0.125, x)
+        cuda.atomic.add(counts, (row, x - 1), 5)
+        cuda.atomic.sub(counts[0], x, cuda.const.array_like(a)[0])
+
+    a, counts = counting(4, dtype=float), np.zeros((2, 2))
+    kernel[1, 1](a, counts, 1.75)
+    assert_same(a, [1, 2.1, 2.1, 4])
+    assert_same(counts, [[0, -1], [5, 0]])
 
 
 @writes_as_in_python(blank(3))

@@ -107,3 +107,8 @@ def test_a_signature_converts_real_arguments():
 def test_what_has_no_meaning_is_refused(function, message):
     with pytest.raises(TypingError, match=message):
         apply(function, [1j], dtype=float)
+
+
+def test_complex_of_a_complex64_computes_in_double_precision():
+    z = np.array([1 + 2**-20], np.complex64)
+    assert apply(lambda z: (complex(z) * z).real, z, dtype=float) == (1 + 2**-20) ** 2

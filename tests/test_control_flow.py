@@ -240,6 +240,22 @@ def test_membership(n):
     return (n in (1, 2, 7)) + 2 * (n not in [0, -3]) + 4 * (n in (n + 1, 4))
 
 
+@returns_as_in_python(range(-2, 3))
+def test_identity_of_small_integers(n):
+    zero = 0
+    return (n is zero) + 2 * (n is True) + 4 * ((n > 0) is not False)
+
+
+@returns_as_in_python(REALS)
+def test_floats_from_words(x):
+    return (
+        (x < float("Infinity"))
+        + 2 * (x == float("3.25"))
+        + 4 * (x != float("NaN"))
+        + np.float32(x > 0).item()
+    )
+
+
 @returns_as_in_python(SMALL)
 def test_match_on_literals(n):
     match n:

@@ -28,7 +28,7 @@ def test_bits_of_every_integer_type():
     out = blank(8, numbers.size, 5, dtype=np.uint64)
     kernel[1, numbers.size](arrays, out)
     for array, results in zip(arrays, out.tolist(), strict=True):
-        width, wide = 8 * array.itemsize, max(32, 8 * array.itemsize)
+        width, wide = 8 * array.itemsize, 64 if array.dtype == np.uint64 else 32
         for number, result in zip(array.tolist(), results, strict=True):
             x, mirrored = number % 2**width, int(f"{number % 2**wide:0{wide}b}"[::-1], 2)
             ones = x.bit_count()
@@ -39,7 +39,7 @@ def test_counts_keep_the_width_of_a_number_that_is_known_to_be_small():
     @cuda.jit
     def kernel(out):
         small = cuda.grid(1) + 1
-        out[small - 1] = cuda.clz(small) + (cuda.brev(small) >> np.uint64(54))
+        out[small - 1] = cuda.clz(small) + (cuda.brev(np.uint64(small)) >> np.uint64(54))
 
     out = blank(2)
     kernel[1, 2](out)

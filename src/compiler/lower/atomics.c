@@ -46,6 +46,20 @@ static hd_location locate(hd_lowering *l, hd_value array, hd_value index)
     return hd_array_locate(l, array, indices);
 }
 
+/* An atomic's index may be any real number, unlike an array's. */
+static hd_value truncated_index(hd_lowering *l, hd_value index)
+{
+    index = hd_present(l, index);
+    if (index.type->kind == HD_NUMBER)
+        return hd_number(l, hd_truncated(l, index, "an index"));
+    if (index.type->kind != HD_TUPLE)
+        return index;
+    hd_value *items = hd_items(l, index);
+    for (int i = 0; i < index.type->count; i++)
+        items[i] = truncated_index(l, items[i]);
+    return hd_compound(l, HD_TUPLE, index.type->count, items);
+}
+
 static hd_inst *operand(hd_lowering *l, hd_builtin_call call, hd_value array, int index)
 {
     const char *what = hd_format(l->arena, "a value given to %s()", call.builtin->name);
@@ -73,9 +87,7 @@ static hd_value atomic_array(hd_lowering *l, hd_builtin_call call)
                      : op == HD_OP_ATOMIC_AND || op == HD_OP_ATOMIC_OR || op == HD_OP_ATOMIC_XOR
                          ? need_array(l, call, "iu", 4, "32-bit or 64-bit integers")
                          : need_array(l, call, "iuf", 4, "32-bit or 64-bit integers or floats");
-    const hd_inst *base = array.parts[HD_ARRAY_BASE];
-    while (base->op == HD_OP_ADDRESS)
-        base = base->args[0];
+    const hd_inst *base = hd_origin(array.parts[HD_ARRAY_BASE]);
     if (base->op == HD_OP_STORAGE && !((const hd_storage *)base->data)->shared)
         hd_type_error(l, "no other thread can see it, so a plain assignment will do",
                       "%s cannot work on a local array", name_in_cuda(call));
@@ -88,7 +100,7 @@ static hd_value lower_atomic(hd_lowering *l, hd_builtin_call call)
     hd_op op = call.builtin->op;
     if (!hd_is_float(array.type->scalar))
         op = op == HD_OP_ATOMIC_NANMIN ? HD_OP_ATOMIC_MIN : op == HD_OP_ATOMIC_NANMAX ? HD_OP_ATOMIC_MAX : op;
-    return access(l, op, array, call.args[1], operand(l, call, array, 2),
+    return access(l, op, array, truncated_index(l, call.args[1]), operand(l, call, array, 2),
                   call.count > 3 ? operand(l, call, array, 3) : NULL);
 }
 
@@ -96,7 +108,7 @@ static hd_value lower_subtract(hd_lowering *l, hd_builtin_call call)
 {
     hd_value array = atomic_array(l, call);
     hd_inst *negated = hd_op1(l->f, HD_OP_NEGATE, operand(l, call, array, 2));
-    return access(l, HD_OP_ATOMIC_ADD, array, call.args[1], negated, NULL);
+    return access(l, HD_OP_ATOMIC_ADD, array, truncated_index(l, call.args[1]), negated, NULL);
 }
 
 static hd_value lower_swap_first(hd_lowering *l, hd_builtin_call call)

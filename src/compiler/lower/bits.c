@@ -27,7 +27,7 @@ static hd_value lower_count(hd_lowering *l, hd_builtin_call call)
 static hd_value lower_reverse(hd_lowering *l, hd_builtin_call call)
 {
     hd_inst *x = integer(l, call);
-    x = hd_convert(l->f, x, hd_scalars[x->type].size == 8 ? HD_U64 : HD_U32);
+    x = hd_convert(l->f, x, x->type == HD_U64 ? HD_U64 : HD_U32); /* numba cuts an int64 short too */
     return hd_number(l, hd_op1(l->f, HD_OP_REVERSE_BITS, x));
 }
 

@@ -53,7 +53,7 @@ static hd_value lower_complex(hd_lowering *l, hd_builtin_call call)
 {
     hd_value first = call.count ? hd_present(l, call.args[0]) : hd_number(l, hd_index(l, 0));
     if (call.count == 1 && first.type->kind == HD_COMPLEX)
-        return first;
+        return hd_cast(l, first, hd_complex_type(HD_F64));
     hd_inst *real = hd_need_number(l, first, "a complex number's real part");
     hd_inst *imaginary = call.count == 2
                              ? hd_need_number(l, call.args[1], "a complex number's imaginary part")

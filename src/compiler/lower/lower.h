@@ -220,10 +220,14 @@ hd_value *hd_items(hd_lowering *l, hd_value compound);
 hd_value hd_cast(hd_lowering *l, hd_value value, const hd_type *type);
 /* An optional's value, raising if it is None; an IntEnum's number; any other value as it is. */
 hd_value hd_present(hd_lowering *l, hd_value value);
+/* The same, and bytes become an array. */
+hd_value hd_as_sequence(hd_lowering *l, hd_value value);
 hd_inst *hd_truth(hd_lowering *l, hd_value value);
 /* `what` names the operand in the error if it is anything else. */
 hd_inst *hd_need_number(hd_lowering *l, hd_value value, const char *what);
 hd_inst *hd_need_integer(hd_lowering *l, hd_value value, const char *what);
+/* Where numba truncates a float, such as the result of math.floor. */
+hd_inst *hd_truncated(hd_lowering *l, hd_value value, const char *what);
 int64_t hd_need_constant(hd_lowering *l, hd_value value, const char *what);
 
 /* operators.c */

@@ -1,7 +1,7 @@
 /* The functions of numbers, in `builtins` and `math`, that are more than a row of ops.h. */
 #include "compiler/lower/lower.h"
 
-#include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 static const char *argument_of(hd_lowering *l, const char *function)
@@ -17,6 +17,11 @@ static hd_inst *number(hd_lowering *l, hd_builtin_call call, int index)
 static hd_inst *integer(hd_lowering *l, hd_builtin_call call, int index)
 {
     return hd_need_integer(l, call.args[index], argument_of(l, call.builtin->name));
+}
+
+static hd_inst *truncated(hd_lowering *l, hd_builtin_call call, int index)
+{
+    return hd_truncated(l, call.args[index], argument_of(l, call.builtin->name));
 }
 
 static hd_scalar real_type(hd_scalar type)
@@ -60,23 +65,26 @@ static hd_value lower_bool(hd_lowering *l, hd_builtin_call call)
 
 static hd_value lower_int(hd_lowering *l, hd_builtin_call call)
 {
-    hd_inst *x = number(l, call, 0);
-    return hd_number(l, hd_is_integer(x->type) ? x : hd_convert(l->f, x, HD_I64));
+    return hd_number(l, truncated(l, call, 0));
 }
 
 static hd_value lower_float(hd_lowering *l, hd_builtin_call call)
 {
     if (call.args[0].type->kind == HD_STRING) {
-        static const struct {
-            const char *text;
-            double value;
-        } words[] = {{"inf", INFINITY}, {"+inf", INFINITY}, {"-inf", -INFINITY}, {"nan", NAN}};
-        for (int i = 0; i < HD_COUNT(words); i++)
-            if (strcmp(call.args[0].type->text, words[i].text) == 0)
-                return hd_number(l, hd_real(l->f, HD_F64, words[i].value));
+        const char *text = call.args[0].type->text;
+        char *end;
+        double value = strtod(text, &end);
+        if (end != text && !*end &&
+            !strpbrk(text, "xX(,")) /* C and its locales know more forms than Python */
+            return hd_number(l, hd_real(l->f, HD_F64, value));
     }
     hd_inst *x = number(l, call, 0);
     return hd_number(l, hd_is_float(x->type) ? x : hd_convert(l->f, x, HD_F64));
+}
+
+static hd_value lower_item(hd_lowering *l, hd_builtin_call call)
+{
+    return call.args[0];
 }
 
 static hd_value lower_abs(hd_lowering *l, hd_builtin_call call)
@@ -124,7 +132,7 @@ static hd_value lower_round(hd_lowering *l, hd_builtin_call call)
         return hd_number(
             l, hd_convert(l->f, hd_is_float(x->type) ? hd_compute(l, HD_OP_ROUND, x->type, x, NULL) : x,
                           HD_I64));
-    hd_inst *rounded = hd_compute(l, HD_OP_ROUND_DIGITS, HD_F64, x, integer(l, call, 1));
+    hd_inst *rounded = hd_compute(l, HD_OP_ROUND_DIGITS, HD_F64, x, truncated(l, call, 1));
     return hd_number(l, hd_convert(l->f, rounded, real_type(x->type)));
 }
 
@@ -160,7 +168,7 @@ static hd_value lower_log(hd_lowering *l, hd_builtin_call call)
 static hd_value lower_ldexp(hd_lowering *l, hd_builtin_call call)
 {
     /* Past these every result is zero or infinite, so clamping loses nothing. */
-    hd_inst *x = real(l, call, 0), *exponent = hd_convert(l->f, integer(l, call, 1), HD_F64);
+    hd_inst *x = real(l, call, 0), *exponent = hd_convert(l->f, truncated(l, call, 1), HD_F64);
     exponent = hd_op2(l->f, HD_OP_MAX, exponent, hd_real(l->f, HD_F64, INT16_MIN));
     exponent = hd_op2(l->f, HD_OP_MIN, exponent, hd_real(l->f, HD_F64, INT16_MAX));
     return hd_number(l, hd_op2(l->f, HD_OP_LDEXP, x, hd_convert(l->f, exponent, HD_I32)));
@@ -198,6 +206,7 @@ const hd_builtin hd_number_builtins[] = {
     {"min", 1, HD_ANY_NUMBER, .lower = lower_extreme, .op = HD_OP_MIN},
     {"pow", 2, 2, .lower = lower_pow},
     {"round", 1, 2, .lower = lower_round, .keywords = {"number", "ndigits"}},
+    {"number.item", 1, 1, .lower = lower_item},
     {"math.frexp", 1, 1, .lower = lower_frexp},
     {"math.gcd", 2, 2, .lower = lower_gcd},
     {"math.ldexp", 2, 2, .lower = lower_ldexp},

@@ -115,6 +115,14 @@ static bool is_member(const hd_type *type)
     return type->kind == HD_ENUM || type->kind == HD_INT_ENUM;
 }
 
+/* numba compares numbers of one type, and finds any others distinct. Python may not: 0 is an int32's 0. */
+static hd_inst *numbers_identical(hd_lowering *l, hd_inst *a, hd_inst *b)
+{
+    if (a->type == b->type && !hd_is_float(a->type))
+        return on_numbers(l, HD_PY_EQUAL, a, b);
+    return a->type == HD_BOOL || b->type == HD_BOOL ? hd_integer(l->f, HD_BOOL, false) : NULL;
+}
+
 static hd_inst *identical(hd_lowering *l, hd_value a, hd_value b)
 {
     if (a.type->kind == HD_NONE || b.type->kind == HD_NONE)
@@ -161,14 +169,14 @@ static hd_inst *contains(hd_lowering *l, hd_value sequence, hd_value wanted)
 static hd_inst *scalar_result(hd_lowering *l, hd_operator op, hd_value a, hd_value b)
 {
     bool numbers = a.type->kind == HD_NUMBER && b.type->kind == HD_NUMBER;
-    if (op == HD_PY_IS && numbers) /* only bools are single objects */
-        return a.type->scalar == HD_BOOL && b.type->scalar == HD_BOOL ? equal(l, a, b) : NULL;
+    if (op == HD_PY_IS && numbers)
+        return numbers_identical(l, a.parts[0], b.parts[0]);
     if (numbers)
         return on_numbers(l, op, a.parts[0], b.parts[0]);
     if (op == HD_PY_IS)
         return identical(l, a, b);
     if (op == HD_PY_IN)
-        return contains(l, b, a);
+        return contains(l, hd_as_sequence(l, b), a);
     if (a.type->kind == HD_TUPLE && b.type->kind == HD_TUPLE && op >= HD_PY_LESS &&
         op <= HD_PY_GREATER_EQUAL && op != HD_PY_EQUAL && op != HD_PY_NOT_EQUAL)
         return items_ordered(l, op, a, b);

@@ -49,7 +49,7 @@ static hd_inst *range_bound(hd_lowering *l, hd_value range, int which)
 
 hd_value hd_iterate(hd_lowering *l, hd_value sequence)
 {
-    sequence = hd_present(l, sequence);
+    sequence = hd_as_sequence(l, sequence);
     if (sequence.type->kind == HD_ZIP)
         return sequence;
     if (sequence.type->kind != HD_RANGE && !indexed_length(l, sequence))
@@ -166,7 +166,7 @@ static hd_value lower_range(hd_lowering *l, hd_builtin_call call)
 
 static hd_value lower_len(hd_lowering *l, hd_builtin_call call)
 {
-    hd_value sequence = hd_present(l, call.args[0]);
+    hd_value sequence = hd_as_sequence(l, call.args[0]);
     hd_inst *length = indexed_length(l, sequence);
     if (sequence.type->kind == HD_RANGE) {
         hd_inst *start = range_bound(l, sequence, START), *stop = range_bound(l, sequence, STOP);
@@ -201,7 +201,7 @@ static hd_value lower_zip(hd_lowering *l, hd_builtin_call call)
 /* The counter gets a true end where there is one, for the range pass. */
 static hd_value lower_enumerate(hd_lowering *l, hd_builtin_call call)
 {
-    hd_value sequence = hd_present(l, call.args[0]);
+    hd_value sequence = hd_as_sequence(l, call.args[0]);
     hd_inst *start =
         call.count == 2 ? hd_need_integer(l, call.args[1], "the start of enumerate()") : hd_index(l, 0);
     hd_inst *length = indexed_length(l, sequence);

@@ -13,7 +13,7 @@ static hd_inst *given_number(hd_lowering *l, hd_value bound)
     if (bound.type->kind == HD_NONE)
         return hd_integer(l->f, HD_I64, 0);
     hd_inst *x =
-        hd_need_integer(l, bound.type->kind == HD_OPTIONAL ? hd_item(bound, 1) : bound, "a slice's bound");
+        hd_truncated(l, bound.type->kind == HD_OPTIONAL ? hd_item(bound, 1) : bound, "a slice's bound");
     return x->type == HD_U64 ? hd_op2(l->f, HD_OP_MIN, x, hd_integer(l->f, HD_U64, INT64_MAX)) : x;
 }
 

@@ -109,7 +109,7 @@ hd_value hd_lower_step(hd_lowering *l, const hd_step *step, int count, const hd_
         if (step->name && args[0].type->kind == HD_ARRAY)
             return update_array(l, step->name, args);
         return hd_binary(l, (hd_operator)step->arg, args[0], args[1]);
-    case HD_STEP_GET_ITEM: return hd_get_item(l, hd_present(l, args[0]), args[1]);
+    case HD_STEP_GET_ITEM: return hd_get_item(l, hd_as_sequence(l, args[0]), args[1]);
     case HD_STEP_SET_ITEM: hd_set_item(l, hd_present(l, args[1]), args[2], args[0]); return none;
     case HD_STEP_TUPLE: return hd_compound(l, HD_TUPLE, count, args);
     case HD_STEP_LIST: return hd_compound(l, HD_LIST, count, args);
@@ -123,7 +123,7 @@ hd_value hd_lower_step(hd_lowering *l, const hd_step *step, int count, const hd_
     case HD_STEP_UNPACK: return hd_unpack(l, hd_present(l, args[0]), step->arg);
     case HD_STEP_CALL: return call(l, count, args, step->literal.type);
     case HD_STEP_CALL_STAR: return call_star(l, args);
-    case HD_STEP_ITERATE: return hd_iterate(l, hd_present(l, args[0]));
+    case HD_STEP_ITERATE: return hd_iterate(l, args[0]);
     case HD_STEP_HAS_NEXT: return hd_number(l, hd_has_next(l, args[0]));
     case HD_STEP_NEXT: return hd_next(l, args[0]);
     case HD_STEP_RAISE: raise_exception(l, args[0]); return none;

@@ -130,11 +130,11 @@ void hd_check_carried(hd_lowering *l, hd_value value, const hd_block *header)
 static hd_value lower_constant_array(hd_lowering *l, hd_builtin_call call)
 {
     hd_value array = call.args[0];
-    if (array.type->kind != HD_ARRAY || array.parts[HD_ARRAY_BASE]->op != HD_OP_CONSTANTS)
+    if (array.type->kind != HD_ARRAY)
         hd_type_error(l, "give it a NumPy array that is a global or a closure variable",
-                      "cannot put %s in constant memory: its values are not known when compiling",
-                      hd_name_of(l, array));
-    ((hd_constants *)array.parts[HD_ARRAY_BASE]->data)->cached = true;
+                      "cannot put %s in constant memory", hd_name_of(l, array));
+    if (array.parts[HD_ARRAY_BASE]->op == HD_OP_CONSTANTS) /* any other stays where it is, as in numba */
+        ((hd_constants *)array.parts[HD_ARRAY_BASE]->data)->cached = true;
     return array;
 }
 

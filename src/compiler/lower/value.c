@@ -1,6 +1,8 @@
 /* Values: putting them together, taking them apart, and changing their types. */
 #include "compiler/lower/lower.h"
 
+#include <string.h>
+
 hd_value hd_number(hd_lowering *l, hd_inst *inst)
 {
     return (hd_value){hd_number_type(inst->type), hd_copy(l->arena, &inst, sizeof(void *))};
@@ -171,6 +173,18 @@ hd_value hd_present(hd_lowering *l, hd_value value)
     return hd_present(l, hd_item(value, 1));
 }
 
+hd_value hd_as_sequence(hd_lowering *l, hd_value value)
+{
+    value = hd_present(l, value);
+    if (value.type->kind != HD_BYTES)
+        return value;
+    hd_constants bytes = {(const uint8_t *)value.type->text, .size = (int64_t)strlen(value.type->text)};
+    hd_inst *base = hd_emit(
+        l->f,
+        (hd_inst){.op = HD_OP_CONSTANTS, .type = HD_PTR, .data = hd_copy(l->arena, &bytes, sizeof bytes)});
+    return hd_array_over(l, base, hd_number_type(HD_U8), 1, (hd_inst *[]){hd_index(l, bytes.size)});
+}
+
 hd_inst *hd_truth(hd_lowering *l, hd_value value)
 {
     if (value.type->kind == HD_ARRAY && l->frame->code->warp) /* an array that was passed as None is empty */
@@ -224,6 +238,12 @@ hd_inst *hd_need_integer(hd_lowering *l, hd_value value, const char *what)
             : "convert it with int(); `/`, math.floor and a variable that is a float on any path "
               "all give floats";
     hd_type_error(l, hint, "%s must be an integer, not %s", what, hd_name_of(l, value));
+}
+
+hd_inst *hd_truncated(hd_lowering *l, hd_value value, const char *what)
+{
+    hd_inst *number = hd_need_number(l, value, what);
+    return hd_is_integer(number->type) ? number : hd_convert(l->f, number, HD_I64);
 }
 
 int64_t hd_need_constant(hd_lowering *l, hd_value value, const char *what)

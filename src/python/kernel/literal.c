@@ -168,7 +168,7 @@ static const hd_type *static_type(hd_py_reader *reader, PyObject *object)
         return object == Py_None ? &hd_none_type : &hd_ellipsis_type;
     if (PyUnicode_Check(object) && PyUnicode_FindChar(object, 0, 0, PY_SSIZE_T_MAX, 1) < 0)
         return hd_static_type(arena, HD_STRING, hd_py_text(reader, object), NULL);
-    if (PyBytes_Check(object) && strlen(PyBytes_AS_STRING(object)) == (size_t)PyBytes_GET_SIZE(object))
+    if (PyBytes_Check(object))
         return hd_static_type(arena, HD_BYTES, hd_format(arena, "%s", PyBytes_AS_STRING(object)), NULL);
     if (PyType_Check(object) && PyType_IsSubtype((PyTypeObject *)object, &PyTuple_Type) && has_fields(object))
         return named_tuple_class(reader, object);
@@ -281,6 +281,12 @@ static hd_literal capture(hd_py_reader *reader, PyObject *object)
     const hd_literal *known = hd_map_get(&reader->literals, object);
     if (known && (known->type->kind == HD_ARRAY || hd_is_reference(known->type)))
         return *known;
+    if (PyBytes_Check(object) && memchr(PyBytes_AS_STRING(object), 0, (size_t)PyBytes_GET_SIZE(object))) {
+        /* No C string can hold these, so they are an array from the start. */
+        PyObject *array =
+            hd_py_keep(reader, PyArray_FromBuffer(object, PyArray_DescrFromType(NPY_UBYTE), -1, 0));
+        return remember(reader, object, copy_array(reader, array, hd_number_type(HD_U8)));
+    }
     bool is_array = PyArray_Check(object) && PyArray_NDIM((PyArrayObject *)object) <= HD_MAX_AXES &&
                     !hd_py_probe(reader, object, "mask");
     const hd_type *element = is_array || PyArray_IsScalar(object, Void)
