@@ -7,7 +7,7 @@ from heddle._core import launch as launch
 from heddle.errors import TypingError as _TypingError
 from heddle.library._warp import primitives as _primitives
 from heddle.library._warp import utilities as _utilities
-from heddle.warp import _absent, _arrays, _builtins, _devices
+from heddle.warp import _absent, _builtins, _devices, _makers
 from heddle.warp import build as build
 from heddle.warp import config as config
 from heddle.warp import types as types
@@ -18,15 +18,9 @@ from heddle.warp._arrays import array1d as array1d
 from heddle.warp._arrays import array2d as array2d
 from heddle.warp._arrays import array3d as array3d
 from heddle.warp._arrays import array4d as array4d
-from heddle.warp._arrays import clone as clone
-from heddle.warp._arrays import empty as empty
-from heddle.warp._arrays import empty_like as empty_like
-from heddle.warp._arrays import full as full
-from heddle.warp._arrays import full_like as full_like
-from heddle.warp._arrays import ones as ones
-from heddle.warp._arrays import ones_like as ones_like
-from heddle.warp._arrays import zeros_like as zeros_like
+from heddle.warp._copies import copy as copy
 from heddle.warp._devices import Device as Device
+from heddle.warp._devices import DeviceLike as DeviceLike
 from heddle.warp._devices import Event as Event
 from heddle.warp._devices import ScopedDevice as ScopedDevice
 from heddle.warp._devices import ScopedStream as ScopedStream
@@ -78,6 +72,14 @@ from heddle.warp._graphs import ScopedCapture as ScopedCapture
 from heddle.warp._graphs import capture_begin as capture_begin
 from heddle.warp._graphs import capture_end as capture_end
 from heddle.warp._graphs import capture_launch as capture_launch
+from heddle.warp._makers import clone as clone
+from heddle.warp._makers import empty as empty
+from heddle.warp._makers import empty_like as empty_like
+from heddle.warp._makers import full as full
+from heddle.warp._makers import full_like as full_like
+from heddle.warp._makers import ones as ones
+from heddle.warp._makers import ones_like as ones_like
+from heddle.warp._makers import zeros_like as zeros_like
 from heddle.warp._static import static as static
 from heddle.warp._structs import struct as struct
 from heddle.warp._timing import ScopedTimer as ScopedTimer
@@ -87,9 +89,8 @@ from heddle.warp._types import Scalar as Scalar
 from heddle.warp.build import clear_kernel_cache as clear_kernel_cache
 
 __version__ = config.version
-copy, from_jax, vec, mat = _arrays.copy_array, from_dlpack, types.vector, types.matrix
-zeros = _primitives.Primitive(_utilities._zeros, _arrays.zeros)
-DeviceLike = Device | str | None
+from_jax, vec, mat = from_dlpack, types.vector, types.matrix
+zeros = _primitives.Primitive(_utilities._zeros, _makers.zeros)
 LOG_DEBUG, LOG_INFO, LOG_WARNING, LOG_ERROR = 10, 20, 30, 40
 
 _core._serve_warp(_devices.current, _devices._known, get_stream, Launch)

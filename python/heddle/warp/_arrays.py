@@ -1,4 +1,4 @@
-"""`wp.array`, and the functions that make and copy one."""
+"""`wp.array`: an array and its views, or the annotation for one."""
 
 from __future__ import annotations
 
@@ -15,20 +15,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from heddle import _core
-from heddle.warp import _memory
-from heddle.warp._devices import Device, Stream, cpu, get_device, refuse_in_capture
+from heddle.warp import _copies, _memory
+from heddle.warp._devices import DeviceLike, cpu, get_device, refuse_in_capture
 from heddle.warp._types import (
     Shaped,
     capsule_of,
     element_type,
     layout_of,
-    shaped_type,
     type_name,
-    type_of,
 )
 
 _MOST_AXES = 4
-_DeviceLike = Device | str | None
 
 
 @functools.cache
@@ -41,31 +38,6 @@ def _as_shape(given: Any) -> tuple[int, ...]:
         return tuple(map(operator.index, given if np.iterable(given) else [given]))
     except TypeError:
         raise TypeError(f"a shape is an integer or a sequence of them, not {given!r}") from None
-
-
-def _grouped(storage: Any, dtype: Any) -> Any:
-    """With the element's own axes last. They may have come as one axis, or all of the array as one."""
-    inner, shape = layout_of(dtype).shape, storage.shape
-    count = math.prod(inner)
-    if len(shape) > len(inner) and shape[len(shape) - len(inner) :] == inner:
-        return storage
-    if len(shape) > 1 and shape[-1] == count:
-        return storage.reshape(shape[:-1] + inner)
-    if len(shape) > 2 and shape[-2:] == (count, 1):
-        return storage.reshape(shape[:-2] + inner)
-    if shape == inner or (len(shape) <= 1 and storage.size % count == 0):
-        return storage.reshape((storage.size // count, *inner))
-    raise RuntimeError(f"the last axes of the shape {shape} do not make up a {type_name(dtype)}")
-
-
-def _host_data(data: Any, dtype: Any) -> NDArray[Any]:
-    if hasattr(dtype, "numpy_value") and not isinstance(data, np.ndarray):
-
-        def records(item: Any) -> Any:
-            return item.numpy_value() if isinstance(item, dtype) else [records(part) for part in item]
-
-        data = records(data)
-    return np.asarray(data, None if dtype is Any else layout_of(dtype).base)
 
 
 class array:
@@ -83,7 +55,7 @@ class array:
         strides: Any = None,
         ptr: int | None = None,
         capacity: int | None = None,
-        device: _DeviceLike = None,
+        device: DeviceLike = None,
         pinned: bool = False,
         copy: bool = True,
         deleter: Callable[[int, int], object] | None = None,
@@ -138,19 +110,23 @@ class array:
         self._storage, self.shape, self.device = storage, storage.shape[:ndim], _memory.device_of(storage)
 
     def _take_data(
-        self, data: Any, dtype: Any, shape: Any, device: _DeviceLike, pinned: bool, copy: bool
+        self, data: Any, dtype: Any, shape: Any, device: DeviceLike, pinned: bool, copy: bool
     ) -> None:
         dtype = data.dtype if dtype is Any and isinstance(data, array) else dtype
         shared = source = _memory.adopt(data)
         if source is None or isinstance(source, np.ndarray):
-            source = _host_data(data if source is None else source, dtype)
+            source = _memory.host_data(data if source is None else source, dtype)
         dtype = element_type(source.dtype) if dtype is Any else dtype
         base = layout_of(dtype).base
         if not copy and shared is not None and shared.dtype != base:
             raise RuntimeError(
                 f"an array of {shared.dtype} cannot be shared as {type_name(dtype)}: it needs a copy"
             )
-        source = _grouped(source, dtype) if shape is None else source.reshape(shape + layout_of(dtype).shape)
+        source = (
+            _memory.grouped(source, dtype)
+            if shape is None
+            else source.reshape(shape + layout_of(dtype).shape)
+        )
         home = _memory.device_of(source)
         if not copy and (get_device(device) is home if device or home.is_cpu else True):
             self._adopt(source, dtype)
@@ -160,7 +136,7 @@ class array:
         if source.dtype != base:
             source = source.copy_to_host().astype(base)
         if home.is_cuda:
-            copy_array(self, _over(source, dtype))
+            _copies.copy(self, _over(source, dtype))
         else:
             _memory.transfer(self._storage, source, device.stream)
 
@@ -209,7 +185,8 @@ class array:
     def grad(self) -> array | None:
         """Zeros, unless the program fills it: heddle has no adjoints."""
         if self._grad is None and self.requires_grad:
-            self._grad = zeros_like(self, requires_grad=False)
+            self._grad = array(None, self.dtype, self.shape, device=self.device, pinned=self.pinned)
+            self._grad.zero_()
         return self._grad
 
     @grad.setter
@@ -280,33 +257,26 @@ class array:
             return builtins.list(items.tolist())
         return [getattr(self.dtype, "_from_record", self.dtype)(item) for item in items]
 
-    def to(self, device: _DeviceLike, requires_grad: bool | None = None) -> array:
-        return self if get_device(device) is self.device else clone(self, device, requires_grad)
+    def _clone(self, device: DeviceLike, requires_grad: bool | None = None) -> array:
+        made = array(None, self.dtype, self.shape, device=device, pinned=self.pinned)
+        made.requires_grad = self.requires_grad if requires_grad is None else requires_grad
+        _copies.copy(made, self)
+        return made
+
+    def to(self, device: DeviceLike, requires_grad: bool | None = None) -> array:
+        return self if get_device(device) is self.device else self._clone(device, requires_grad)
 
     def zero_(self) -> None:
         self.fill_(self.dtype() if hasattr(self.dtype, "numpy_value") else 0)
 
     def fill_(self, value: Any) -> None:
-        value = value if type(value) is self.dtype else self.dtype(value)
-        stream = self.device.stream
-        if stream.is_capturing:
-            _core.launch(_copying_kernels()[0], self.shape, (self, value), stream=stream)
-            return
-        item = _host_data(value, self.dtype)
-        if item.ndim and item.tobytes() == item.flat[0].tobytes() * item.size:
-            item = item.flat[0]  # a device fills faster with one number
-        if self.device.is_cpu:
-            self._storage[...] = item
-        else:
-            self._storage.setitem(..., item, stream._native)
+        _copies.fill(self, value)
 
     def assign(self, src: Any) -> None:
-        copy_array(
-            self,
-            src
-            if isinstance(src, array)
-            else array(src, self.dtype, device=cpu, copy=_needs_cast(src, self)),
-        )
+        if not isinstance(src, array):
+            needs_cast = getattr(src, "dtype", None) != self._storage.dtype
+            src = array(src, self.dtype, device=cpu, copy=needs_cast)
+        _copies.copy(self, src)
 
     def reshape(self, shape: Any) -> array:
         if not self.is_contiguous:
@@ -317,7 +287,7 @@ class array:
         return self.reshape(self.size)
 
     def contiguous(self) -> array:
-        return self if self.is_contiguous else clone(self)
+        return self if self.is_contiguous else self._clone(self.device)
 
     def transpose(self, axes: Any = None) -> array:
         order = range(self.ndim)[::-1] if axes is None else [range(self.ndim)[axis] for axis in axes]
@@ -334,11 +304,7 @@ class array:
             raise RuntimeError(
                 f"cannot view {type_name(self.dtype)} as {type_name(dtype)}: their sizes differ"
             )
-        return _over(_grouped(self._storage, dtype), dtype)
-
-
-def _needs_cast(data: Any, like: array) -> bool:
-    return bool(getattr(data, "dtype", None) != like._storage.dtype)
+        return _over(_memory.grouped(self._storage, dtype), dtype)
 
 
 def _over(storage: Any, dtype: Any) -> array:
@@ -368,126 +334,3 @@ class _WithAxes:
 
 
 array1d, array2d, array3d, array4d = map(_WithAxes, range(1, _MOST_AXES + 1))
-
-
-@functools.cache
-def _copying_kernels() -> tuple[Any, Any]:
-    """A graph holds only launches, so in a capture these do the fills and the copies."""
-    from heddle.library._warp.utilities import tid
-    from heddle.warp._functions import kernel
-
-    def fill(to: Any, value: Any) -> None:
-        i, j, k, m = tid()
-        to[(i, j, k, m)[: to.ndim]] = value
-
-    def assign(to: Any, source: Any) -> None:
-        i, j, k, m = tid()
-        to[(i, j, k, m)[: to.ndim]] = source[(i, j, k, m)[: to.ndim]]
-
-    return kernel(fill), kernel(assign)
-
-
-def copy_array(
-    dest: array,
-    src: array,
-    dest_offset: int = 0,
-    src_offset: int = 0,
-    count: int = 0,
-    stream: Stream | None = None,
-) -> None:
-    """Copies `count` elements, or else all of `src`, between any two devices. The host need not wait."""
-    if not isinstance(dest, array) or not isinstance(src, array):
-        raise RuntimeError("wp.copy takes two Warp arrays: use .assign() for other data")
-    if layout_of(src.dtype).itemsize != layout_of(dest.dtype).itemsize:
-        raise RuntimeError(
-            f"cannot copy {type_name(src.dtype)} into {type_name(dest.dtype)}: their sizes differ"
-        )
-    src = src if src.dtype is dest.dtype else src.view(dest.dtype)
-    if dest_offset or src_offset or count or dest.shape != src.shape:
-        count = count or src.size - src_offset
-        if (
-            min(dest_offset, src_offset, count) < 0
-            or src_offset + count > src.size
-            or dest_offset + count > dest.size
-        ):
-            raise RuntimeError(
-                f"cannot copy {count} items from {src_offset} of {src.size} to {dest_offset} of {dest.size}"
-            )
-        dest = (dest if dest.ndim == 1 else dest.flatten())[dest_offset : dest_offset + count]
-        src = (src if src.ndim == 1 else src.flatten())[src_offset : src_offset + count]
-    stream = stream or (dest.device if dest.device.is_cuda else src.device).stream
-    if not stream.is_capturing:
-        _memory.transfer(dest._storage, src._storage, stream)
-    elif all(side.device is stream.device or side.pinned for side in (dest, src)):
-        _core.launch(_copying_kernels()[1], dest.shape, (dest, src), stream=stream)
-    else:
-        raise RuntimeError(f"a graph on {stream.device} can copy only that device's arrays, and pinned ones")
-
-
-def empty(
-    shape: Any = None,
-    dtype: Any = float,
-    device: _DeviceLike = None,
-    requires_grad: bool = False,
-    pinned: bool = False,
-    **others: Any,
-) -> array:
-    shape = others.pop("n", 0) if shape is None else shape
-    return array(None, dtype, shape, device=device, pinned=pinned, requires_grad=requires_grad, **others)
-
-
-def zeros(shape: Any = None, *args: Any, **options: Any) -> array:
-    """With the parameters of `empty`, as has `ones`."""
-    made = empty(shape, *args, **options)
-    made.zero_()
-    return made
-
-
-def ones(shape: Any = None, *args: Any, **options: Any) -> array:
-    made = empty(shape, *args, **options)
-    made.fill_(1)
-    return made
-
-
-def full(shape: Any = None, value: Any = 0, dtype: Any = None, *args: Any, **options: Any) -> array:
-    if dtype is None and isinstance(value, (list, tuple, np.ndarray)):
-        numbers = np.asarray(value)
-        scalar = type_of(numbers.flat[0] if isinstance(value, np.ndarray) else numbers.flat[0].item())
-        dtype = shaped_type("matrix" if numbers.ndim == 2 else "vector", scalar, numbers.shape)
-    made = empty(shape, dtype or type_of(value), *args, **options)
-    made.fill_(value)
-    return made
-
-
-def empty_like(
-    src: array,
-    device: _DeviceLike = None,
-    requires_grad: bool | None = None,
-    pinned: bool | None = None,
-    **others: Any,
-) -> array:
-    requires_grad = src.requires_grad if requires_grad is None else requires_grad
-    pinned = src.pinned if pinned is None else pinned
-    return empty(src.shape, src.dtype, device or src.device, requires_grad, pinned, **others)
-
-
-def zeros_like(src: array, *args: Any, **options: Any) -> array:
-    made = empty_like(src, *args, **options)
-    made.zero_()
-    return made
-
-
-def full_like(src: array, value: Any, *args: Any, **options: Any) -> array:
-    made = empty_like(src, *args, **options)
-    made.fill_(value)
-    return made
-
-
-def ones_like(src: array, *args: Any, **options: Any) -> array:
-    return full_like(src, 1, *args, **options)
-
-
-def clone(src: array, *args: Any, **options: Any) -> array:
-    made = empty_like(src, *args, **options)
-    copy_array(made, src)
-    return made

@@ -112,6 +112,9 @@ class Device:
             self._native._select()
 
 
+DeviceLike = Device | str | None
+
+
 def _host_bytes(pages: str) -> int:
     import os
 
@@ -158,7 +161,7 @@ def get_preferred_device() -> Device:
     return get_cuda_device(0) if _core.Device(0).is_gpu else cpu
 
 
-def get_device(ident: Device | str | None = None) -> Device:
+def get_device(ident: DeviceLike = None) -> Device:
     if isinstance(ident, Device):
         return ident
     if ident is None:
@@ -175,7 +178,7 @@ def get_device(ident: Device | str | None = None) -> Device:
     return _known.setdefault(ident, Device(names.index(ident)))
 
 
-def set_device(ident: Device | str | None) -> None:
+def set_device(ident: DeviceLike) -> None:
     device = get_device(ident)
     device.make_current()
     _choose(device)
@@ -193,7 +196,7 @@ class _Outer(NamedTuple):
 class ScopedDevice:
     """Sets the default device, and afterwards restores both that and the current CUDA device."""
 
-    def __init__(self, device: Device | str | None) -> None:
+    def __init__(self, device: DeviceLike) -> None:
         self.device = get_device(device)
         self._outer: list[_Outer] = []
 
@@ -210,9 +213,7 @@ class ScopedDevice:
 
 
 class Event:
-    def __init__(
-        self, device: Device | str | None = None, enable_timing: bool = False, **ignored: Any
-    ) -> None:
+    def __init__(self, device: DeviceLike = None, enable_timing: bool = False, **ignored: Any) -> None:
         self.device, self.enable_timing = get_device(device), enable_timing
         self._native = _core.Event(enable_timing, device=self.device._native.id)
         self._captured_on: Stream | None = None
@@ -231,7 +232,7 @@ class Stream:
 
     __slots__ = ("__weakref__", "_native", "_recording", "device")
 
-    def __init__(self, device: Device | str | None = None, priority: int = 0, **given: Any) -> None:
+    def __init__(self, device: DeviceLike = None, priority: int = 0, **given: Any) -> None:
         self.device = get_device(device)
         self._recording: _core.Recording | None = None
         handle = (given["cuda_stream"] or 0) if "cuda_stream" in given else None
@@ -328,11 +329,11 @@ class ScopedStream:
             self.stream.device.set_stream(self._outer, self.sync_exit)
 
 
-def get_stream(device: Device | str | None = None) -> Stream:
+def get_stream(device: DeviceLike = None) -> Stream:
     return get_device(device).stream
 
 
-def set_stream(stream: Stream, device: Device | str | None = None, sync: bool = False) -> None:
+def set_stream(stream: Stream, device: DeviceLike = None, sync: bool = False) -> None:
     get_device(device).set_stream(stream, sync)
 
 
@@ -360,7 +361,7 @@ def refuse_in_capture(device: Device, what: str) -> None:
         raise RuntimeError(f"cannot {what} while a graph is being captured on {device}: its work has not run")
 
 
-def synchronize_device(device: Device | str | None = None) -> None:
+def synchronize_device(device: DeviceLike = None) -> None:
     device = get_device(device)
     if device.is_cuda:
         refuse_in_capture(device, "synchronize")

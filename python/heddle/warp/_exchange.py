@@ -8,7 +8,7 @@ import numpy as np
 
 from heddle import _core
 from heddle.warp import _memory
-from heddle.warp._arrays import _grouped, _over, array
+from heddle.warp._arrays import _over, array
 from heddle.warp._devices import Device, Stream, cpu, get_cuda_device, get_device, get_stream
 from heddle.warp._types import element_type, layout_of, shaped_type, type_name
 
@@ -47,7 +47,7 @@ def from_dlpack(source: Any, dtype: Any = None) -> array:
         base.itemsize != storage.itemsize or "f" in (base.kind, storage.dtype.kind)
     ):
         raise RuntimeError(f"an array of {storage.dtype} cannot be shared as {type_name(dtype)}")
-    return _over(_grouped(storage if base == storage.dtype else storage.view(base), dtype), dtype)
+    return _over(_memory.grouped(storage if base == storage.dtype else storage.view(base), dtype), dtype)
 
 
 def to_dlpack(wp_array: array) -> object:

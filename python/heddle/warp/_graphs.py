@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 from heddle import _core
-from heddle.warp._devices import Device, Stream, capturing, get_device, get_stream
+from heddle.warp._devices import DeviceLike, Stream, capturing, get_device, get_stream
 
 
 class Graph:
@@ -18,7 +18,7 @@ class Graph:
 
 
 def capture_begin(
-    device: Device | str | None = None,
+    device: DeviceLike = None,
     stream: Stream | None = None,
     force_module_load: bool | None = None,
     external: bool = False,
@@ -34,7 +34,7 @@ def capture_begin(
     stream._recording = graph._recording
 
 
-def capture_end(device: Device | str | None = None, stream: Stream | None = None) -> Graph:
+def capture_end(device: DeviceLike = None, stream: Stream | None = None) -> Graph:
     graph: Graph | None = capturing.get(stream or get_stream(device))
     if graph is None:
         raise RuntimeError("the stream is in no capture")
@@ -59,7 +59,7 @@ class ScopedCapture:
     """Captures the block's work as its `graph`."""
 
     def __init__(
-        self, device: Device | str | None = None, stream: Stream | None = None, *args: Any, **options: Any
+        self, device: DeviceLike = None, stream: Stream | None = None, *args: Any, **options: Any
     ) -> None:
         self.device, self.stream, self._rest = device, stream, (args, options)
         self.graph: Any = None
@@ -85,7 +85,7 @@ class Launch:
         outputs: Sequence[Any] | None = None,
         adj_inputs: object = None,
         adj_outputs: object = None,
-        device: Device | str | None = None,
+        device: DeviceLike = None,
         stream: Stream | None = None,
         *unused: Any,
         block_dim: int = 256,

@@ -5,12 +5,15 @@ The numbers of a vector or a matrix are its last axes, which is also how every o
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from heddle import _core, cuda
 from heddle.warp._devices import Device, Stream, cpu, get_cuda_device
+from heddle.warp._types import layout_of, type_name
 
 _DLPACK_HOST, _DLPACK_PINNED = 1, 3
 
@@ -36,6 +39,31 @@ def adopt(source: Any) -> Any:
         on_host = source.__dlpack_device__()[0] in (_DLPACK_HOST, _DLPACK_PINNED)
         return np.from_dlpack(source) if on_host else _core.as_cuda_array(source)
     return _core.as_cuda_array(source) if hasattr(source, "__cuda_array_interface__") else None
+
+
+def grouped(storage: Any, dtype: Any) -> Any:
+    """With the element's own axes last. They may have come as one axis, or all of the array as one."""
+    inner, shape = layout_of(dtype).shape, storage.shape
+    count = math.prod(inner)
+    if len(shape) > len(inner) and shape[len(shape) - len(inner) :] == inner:
+        return storage
+    if len(shape) > 1 and shape[-1] == count:
+        return storage.reshape(shape[:-1] + inner)
+    if len(shape) > 2 and shape[-2:] == (count, 1):
+        return storage.reshape(shape[:-2] + inner)
+    if shape == inner or (len(shape) <= 1 and storage.size % count == 0):
+        return storage.reshape((storage.size // count, *inner))
+    raise RuntimeError(f"the last axes of the shape {shape} do not make up a {type_name(dtype)}")
+
+
+def host_data(data: Any, dtype: Any) -> NDArray[Any]:
+    if hasattr(dtype, "numpy_value") and not isinstance(data, np.ndarray):
+
+        def records(item: Any) -> Any:
+            return item.numpy_value() if isinstance(item, dtype) else [records(part) for part in item]
+
+        data = records(data)
+    return np.asarray(data, None if dtype is Any else layout_of(dtype).base)
 
 
 def device_of(storage: Any) -> Device:
@@ -82,9 +110,9 @@ def transfer(to: Any, source: Any, stream: Stream) -> None:
         to[...] = source
         return
     worker = stream if stream.device is home else home.stream
-    others = {stream, *(device.stream for device in {device_of(source)} - {stream.device, home, cpu})} - {
-        worker
-    }
+    others = {stream} - {worker}
+    if device_of(source) not in (stream.device, home, cpu):
+        others.add(device_of(source).stream)
     for other in others:
         worker.wait_stream(other)
     if isinstance(to, np.ndarray):

@@ -72,6 +72,15 @@ def type_of(value: Any) -> Any:
     return element_type(int if isinstance(value, int) and not isinstance(value, bool) else type(value))
 
 
+def as_element(dtype: Any, value: Any) -> Any:
+    """An integer may have the other sign, as -1 does for `uint32`, but no more bits."""
+    if type(value) is int and issubclass(dtype, np.integer):
+        bits = np.iinfo(dtype).bits
+        if -(2 ** (bits - 1)) <= value < 2**bits:
+            return np.uint64(value % 2**64).astype(dtype)
+    return value if type(value) is dtype else dtype(value)
+
+
 class _InLibrary(threading.local):
     """The library computes on NumPy's scalars, which round as a kernel does. Programs get Python's."""
 

@@ -1,0 +1,82 @@
+"""Copying and filling arrays, at once or as part of a graph."""
+
+from __future__ import annotations
+
+import functools
+from typing import TYPE_CHECKING, Any
+
+from heddle import _core
+from heddle.warp import _memory
+from heddle.warp._devices import Stream
+from heddle.warp._types import as_element, layout_of, type_name
+
+if TYPE_CHECKING:
+    from heddle.warp._arrays import array
+
+
+@functools.cache
+def _copying_kernels() -> tuple[Any, Any]:
+    """A graph holds only launches, so in a capture these do the fills and the copies."""
+    from heddle.library._warp.utilities import tid
+    from heddle.warp._functions import kernel
+
+    def fill_in(to: Any, value: Any) -> None:
+        i, j, k, m = tid()
+        to[(i, j, k, m)[: to.ndim]] = value
+
+    def assign(to: Any, source: Any) -> None:
+        i, j, k, m = tid()
+        to[(i, j, k, m)[: to.ndim]] = source[(i, j, k, m)[: to.ndim]]
+
+    return kernel(fill_in), kernel(assign)
+
+
+def fill(to: array, value: Any) -> None:
+    value, stream = as_element(to.dtype, value), to.device.stream
+    if stream.is_capturing:
+        _core.launch(_copying_kernels()[0], to.shape, (to, value), stream=stream)
+        return
+    item = _memory.host_data(value, to.dtype)
+    if item.ndim and item.tobytes() == item.flat[0].tobytes() * item.size:
+        item = item.flat[0]  # a device fills faster with one number
+    if to.device.is_cpu:
+        to._storage[...] = item
+    else:
+        to._storage.setitem(..., item, stream._native)
+
+
+def copy(
+    dest: array,
+    src: array,
+    dest_offset: int = 0,
+    src_offset: int = 0,
+    count: int = 0,
+    stream: Stream | None = None,
+) -> None:
+    """Copies `count` elements, or else all of `src`, between any two devices. The host need not wait."""
+    if any(getattr(side, "_form", None) != "array" for side in (dest, src)):
+        raise RuntimeError("wp.copy takes two Warp arrays: use .assign() for other data")
+    if layout_of(src.dtype).itemsize != layout_of(dest.dtype).itemsize:
+        raise RuntimeError(
+            f"cannot copy {type_name(src.dtype)} into {type_name(dest.dtype)}: their sizes differ"
+        )
+    src = src if src.dtype is dest.dtype else src.view(dest.dtype)
+    if dest_offset or src_offset or count or dest.shape != src.shape:
+        count = count or src.size - src_offset
+        if (
+            min(dest_offset, src_offset, count) < 0
+            or src_offset + count > src.size
+            or dest_offset + count > dest.size
+        ):
+            raise RuntimeError(
+                f"cannot copy {count} items from {src_offset} of {src.size} to {dest_offset} of {dest.size}"
+            )
+        dest = (dest if dest.ndim == 1 else dest.flatten())[dest_offset : dest_offset + count]
+        src = (src if src.ndim == 1 else src.flatten())[src_offset : src_offset + count]
+    stream = stream or (dest.device if dest.device.is_cuda else src.device).stream
+    if not stream.is_capturing:
+        _memory.transfer(dest._storage, src._storage, stream)
+    elif all(side.device is stream.device or side.pinned for side in (dest, src)):
+        _core.launch(_copying_kernels()[1], dest.shape, (dest, src), stream=stream)
+    else:
+        raise RuntimeError(f"a graph on {stream.device} can copy only that device's arrays, and pinned ones")

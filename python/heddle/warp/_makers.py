@@ -1,0 +1,81 @@
+"""The functions that make a new array."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from heddle.warp import _copies
+from heddle.warp._arrays import array
+from heddle.warp._devices import DeviceLike
+from heddle.warp._types import shaped_type, type_of
+
+
+def empty(
+    shape: Any = None,
+    dtype: Any = float,
+    device: DeviceLike = None,
+    requires_grad: bool = False,
+    pinned: bool = False,
+    **others: Any,
+) -> array:
+    shape = others.pop("n", 0) if shape is None else shape
+    return array(None, dtype, shape, device=device, pinned=pinned, requires_grad=requires_grad, **others)
+
+
+def zeros(shape: Any = None, *args: Any, **options: Any) -> array:
+    """With the parameters of `empty`, as has `ones`."""
+    made = empty(shape, *args, **options)
+    made.zero_()
+    return made
+
+
+def ones(shape: Any = None, *args: Any, **options: Any) -> array:
+    made = empty(shape, *args, **options)
+    made.fill_(1)
+    return made
+
+
+def full(shape: Any = None, value: Any = 0, dtype: Any = None, *args: Any, **options: Any) -> array:
+    if dtype is None and isinstance(value, (list, tuple, np.ndarray)):
+        numbers = np.asarray(value)
+        scalar = type_of(numbers.flat[0] if isinstance(value, np.ndarray) else numbers.flat[0].item())
+        dtype = shaped_type("matrix" if numbers.ndim == 2 else "vector", scalar, numbers.shape)
+    made = empty(shape, dtype or type_of(value), *args, **options)
+    made.fill_(value)
+    return made
+
+
+def empty_like(
+    src: array,
+    device: DeviceLike = None,
+    requires_grad: bool | None = None,
+    pinned: bool | None = None,
+    **others: Any,
+) -> array:
+    requires_grad = src.requires_grad if requires_grad is None else requires_grad
+    pinned = src.pinned if pinned is None else pinned
+    return empty(src.shape, src.dtype, device or src.device, requires_grad, pinned, **others)
+
+
+def zeros_like(src: array, *args: Any, **options: Any) -> array:
+    made = empty_like(src, *args, **options)
+    made.zero_()
+    return made
+
+
+def full_like(src: array, value: Any, *args: Any, **options: Any) -> array:
+    made = empty_like(src, *args, **options)
+    made.fill_(value)
+    return made
+
+
+def ones_like(src: array, *args: Any, **options: Any) -> array:
+    return full_like(src, 1, *args, **options)
+
+
+def clone(src: array, *args: Any, **options: Any) -> array:
+    made = empty_like(src, *args, **options)
+    _copies.copy(made, src)
+    return made
