@@ -137,7 +137,7 @@ def test_any_fronts_array_goes_to_any_fronts_kernel():
         ({"dim": 1.5}, TypeError, "`dim` must be"),
         ({"inputs": []}, RuntimeError, "takes 3 arguments, but got 2"),
         ({"inputs": 3}, TypeError, "`inputs` must be a list"),
-        ({"inputs": [3]}, RuntimeError, r"'a' must be array\(dtype=vec3f, ndim=1\), but is a int"),
+        ({"inputs": [3]}, RuntimeError, r"'a' must be array\(dtype=vec3f, ndim=1\), but is an int"),
         ({"inputs": [wp.array[wp.vec3]]}, RuntimeError, "'a' must be array"),
         ({"inputs": [np.zeros((4, 3))]}, RuntimeError, r"is an array of float64 with the shape \(4, 3\)"),
         ({"inputs": [np.zeros((3, 4), "f4").T]}, RuntimeError, r"the strides \(4, 16\)"),
@@ -261,6 +261,87 @@ def test_values_on_the_host():
     assert (np.ones(2) + wp.vec2(1, 2)).tolist() == [2, 3]
     with pytest.raises(RuntimeError, match="only in a kernel"):
         wp.randf(wp.rand_init(1))
+
+
+def test_a_row_is_a_value_of_its_own():
+    m, t = wp.mat22(1, 2, 3, 4), wp.transform()
+    m[0], m[1] = m[1], m[0]
+    for i in range(2):
+        row, position = m[i], t.p
+        row[0] = position.x = 9
+    del row, position
+    wp.transform_get_translation(t)[1] = 9
+    m[1][1] += 5
+    m.set_col(0, m.get_row(0))
+    assert (m, t) == (wp.mat22(3, 4, 4, 7), wp.transform())
+
+
+def test_what_warp_converts_is_converted(device):
+    @wp.struct
+    class Cell:
+        mask: wp.uint32
+
+        def __init__(self):
+            raise AssertionError("Warp never calls this")
+
+    assert wp.full(1, -1, dtype=wp.uint32).list() == [Cell(-1).mask] == [2**32 - 1]
+    with pytest.raises(OverflowError):
+        wp.full(1, 2**32, dtype=wp.uint32)
+    with pytest.warns(UserWarning, match="so it is copied"):
+        a = wp.array(np.ones(4), dtype=float, copy=False, requires_grad=True)
+    a.reshape((2, 2)).transpose()[1].grad.fill_(2.0)
+    assert (a.list(), a.grad.list()) == ([1] * 4, [0, 2, 0, 2])
+    with pytest.raises(RuntimeError, match="fill_"):
+        a.assign(3.0)
+    with pytest.raises(TypeError, match="cannot inherit"):
+        wp.struct(type("Derived", (Cell,), {}))
+
+
+def test_a_launch_can_be_put_together_later(device):
+    a = wp.ones(4, dtype=wp.vec3)
+    for command in (wp.Launch(shift, device), wp.launch(shift, 1, record_cmd=True)):
+        command.set_dim(2)
+        command.set_params([a])
+        command.launch()
+        command.set_param_by_name("by", wp.vec3(1.0))
+        command.set_param_at_index(2, 3.0)
+        command.launch()
+    assert a.numpy()[:, 0].tolist() == [7, 7, 1, 1]
+    with pytest.raises(NotImplementedError, match="adjoints"):
+        wp.Launch(shift, device, adjoint=True)
+
+
+def test_switches_for_pools_and_peers_are_accepted():
+    with wp.ScopedMempool("cuda:0", False):
+        wp.set_peer_access_enabled("cuda:0", "cuda:0", True)
+        assert [wp.is_mempool_enabled(name) for name in ("cpu", "cuda:0")] == [False, True]
+    assert [wp.is_peer_access_supported(name, "cuda:0") for name in ("cpu", "cuda:0")] == [False, True]
+    device = wp.get_device("cuda:0")
+    assert device.max_shared_memory_per_block >= 48 * 1024 and device.sm_count
+    assert (wp.get_cuda_driver_version() is None) != cuda.get_current_device().is_gpu
+
+
+def test_what_is_left_out_may_be_named_in_definitions():
+    @wp.struct
+    class Scene:
+        mesh: wp.Mesh
+
+    @wp.func_native("return 1;")
+    def native() -> int: ...
+
+    @wp.func_grad(native)
+    def adjoint(): ...
+
+    @wp.kernel
+    def query(scene: Scene, picked: wp.indexedarray(dtype=float), volume: wp.Volume | None):
+        native()
+
+    with pytest.raises(NotImplementedError, match="meshes"):
+        Scene()
+    with pytest.raises(heddle.errors.UnsupportedError, match="native snippets"):
+        wp.launch(query, 1, [0, 0, 0])
+    with pytest.raises(TypeError, match="operators on whole arrays"):
+        2.0 * wp.zeros(1)
 
 
 def test_a_timer_prints_and_keeps_its_time(capsys):

@@ -307,6 +307,86 @@ def test_the_lesser_spellings_of_warp():
     assert results(spell, 4, wp.mat22(1, 2, 3, 4)) == [12, 6, 5, 4]
 
 
+def test_a_function_that_may_run_off_its_end_gives_a_plain_value():
+    @wp.func
+    def side(x: int):
+        if x < 0:
+            return -7
+        elif x >= 0:
+            return 2**30
+
+    @wp.func
+    def first_past(x: int):
+        for i in range(9):
+            if i > x:
+                return wp.vec2(float(i), 4.0)
+
+    @wp.func
+    def second(v: wp.vec2):
+        return v.y
+
+    @wp.kernel
+    def use(out: wp.array[float], n: int):
+        out[0], out[1], out[2] = float(side(n) * 4), float(side(-n) // 2), float(takes_int(side(-n)) % 2)
+        v = first_past(n)
+        out[3], out[4], out[5] = v[0], wp.length(v), second(v) + (-v * 2.0).x
+        v.y += 1.0
+        out[6] = v.y
+
+    assert results(use, 7, 2) == [0, -3, -1, 3, 5, -2, 5]
+
+
+# fmt: off
+def in_hexadecimal(out: wp.array[float], n: int):
+    out[0] = float(0xF / 0x2) - 4.0
+
+
+def with_exponents(out: wp.array[float], n: int):
+    out[0] = -7e0 % 4e0 + 6.0
+
+
+def over_two_lines(out: wp.array[float], n: int):
+    out[0] = float(7 /  # a comment
+                   2)
+
+
+def of_truths(out: wp.array[float], n: int):
+    if n and (n or 0):
+        out[0] = float(int(n and 5) + int(0 or n) + int(n > 0 and (n or 1)))
+# fmt: on
+
+
+@pytest.mark.parametrize("function", [in_hexadecimal, with_exponents, over_two_lines, of_truths])
+def test_what_python_settles_before_there_is_bytecode_is_as_in_warp(function):
+    assert results(wp.kernel(function), 1, 9) == [3]
+
+
+def test_a_kernel_follows_a_function_that_is_defined_again():
+    notebook = {"__name__": "notebook", "wp": wp, "SCALE": 1.0}
+    cell = "@wp.func\ndef force(): return {} * SCALE"
+    exec(cell.format(1.0) + "\n@wp.kernel\ndef step(out: wp.array[float]): out[0] = force()", notebook)
+    step = notebook["step"]
+    seen = results(step, 1)
+    exec(cell.format(2.0), notebook)
+    seen += results(step, 1)
+    notebook["SCALE"] = 5.0
+    seen += results(step, 1)
+    wp.get_module("notebook").mark_modified()
+    assert seen + results(step, 1) == [1, 2, 2, 10]
+    wp.set_module_options({"fast_math": True}, module=step.module)
+    assert step.options["fast_math"]
+
+
+def test_the_inverse_of_four_rows_survives_cancellation():
+    @wp.kernel
+    def invert(out: wp.array[wp.mat44], m: wp.mat44):
+        out[0] = wp.inverse(m)
+
+    given = (1 + np.eye(4) / 100 + np.arange(4) / 7).astype(np.float32)
+    found = results(invert, 1, given, dtype=wp.mat44)[0]
+    np.testing.assert_allclose(found, np.linalg.inv(given.astype(np.float64)), rtol=1e-6)
+
+
 CONSTANT = wp.vec3(1.0)
 
 

@@ -7,7 +7,7 @@ from heddle._core import launch as launch
 from heddle.errors import TypingError as _TypingError
 from heddle.library._warp import primitives as _primitives
 from heddle.library._warp import utilities as _utilities
-from heddle.warp import _absent, _builtins, _devices, _makers
+from heddle.warp import _absent, _builtins, _devices, _makers, _tuning
 from heddle.warp import build as build
 from heddle.warp import config as config
 from heddle.warp import types as types
@@ -62,10 +62,8 @@ from heddle.warp._functions import Function as Function
 from heddle.warp._functions import Kernel as Kernel
 from heddle.warp._functions import constant as constant
 from heddle.warp._functions import func as func
-from heddle.warp._functions import get_module_options as get_module_options
 from heddle.warp._functions import kernel as kernel
 from heddle.warp._functions import overload as overload
-from heddle.warp._functions import set_module_options as set_module_options
 from heddle.warp._graphs import Graph as Graph
 from heddle.warp._graphs import Launch as Launch
 from heddle.warp._graphs import ScopedCapture as ScopedCapture
@@ -80,6 +78,9 @@ from heddle.warp._makers import full_like as full_like
 from heddle.warp._makers import ones as ones
 from heddle.warp._makers import ones_like as ones_like
 from heddle.warp._makers import zeros_like as zeros_like
+from heddle.warp._modules import get_module as get_module
+from heddle.warp._modules import get_module_options as get_module_options
+from heddle.warp._modules import set_module_options as set_module_options
 from heddle.warp._static import static as static
 from heddle.warp._structs import struct as struct
 from heddle.warp._timing import ScopedTimer as ScopedTimer
@@ -110,6 +111,11 @@ def is_cuda_available() -> bool:
     return _core.is_available()
 
 
+def get_cuda_driver_version() -> tuple[int, int] | None:
+    """None with no GPU."""
+    return divmod(_core.driver_version() // 10, 100) if _core.Device(0).is_gpu else None
+
+
 def load_module(*args: _Any, **kwargs: _Any) -> None:
     """Does nothing: each kernel is compiled at its first launch, in a capture too."""
 
@@ -132,4 +138,4 @@ def __getattr__(name: str) -> _Any:
     return found
 
 
-globals().update(_builtins.functions | _builtins.constants | _builtins.scalars)
+globals().update(_builtins.functions | _builtins.constants | _builtins.scalars | _tuning.names)

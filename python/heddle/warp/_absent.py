@@ -1,6 +1,7 @@
-"""The parts of Warp that heddle does not have. An annotation may name them, but nothing may use them."""
+"""The parts of Warp that heddle does not have. Annotations and decorators may name them; a use raises."""
 
 import functools
+import re
 from typing import Any
 
 _FEATURES = {
@@ -21,14 +22,37 @@ _FEATURES = {
     "indexed and fabric arrays": ("indexedarray", "fabricarray", "indexedfabricarray"),
     "conditional graphs": ("capture_if", "capture_while"),
     "custom allocators": ("Allocator", "ScopedAllocator", "set_device_allocator", "set_cuda_allocator"),
+    "device aliases": ("map_cuda_device", "unmap_cuda_device"),
+    "maps and operators on whole arrays": ("map",),
+    "addresses and fixed arrays in kernels": ("address_of", "fixedarray"),
+    "calls from JAX, or exchange with Paddle and OpenGL": (
+        "jax_",
+        "from_paddle",
+        "to_paddle",
+        "RegisteredGLBuffer",
+        "GLTextureResource",
+    ),
+    "handles for other processes": ("from_ipc_handle", "event_from_ipc_handle"),
+    "profilers": ("timing_", "cuda_profiler_", "ScopedCudaProfiler", "ScopedMemoryTracker"),
+    "saved graphs and modules": ("capture_save", "capture_load", "compile_aot_module", "load_aot_module"),
 }
+_DECORATORS = ("func_grad", "func_replay", "func_native")
+_ANNOTATION = re.compile(r"tile|\w*array(\dd)?")
+_ANNOTATIONS_KEYWORDS = {"dtype", "ndim", "shape", "storage"}
 
 
-class _Absent(type):
+class Absent(type):
     _message: str
 
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        if cls.__name__ in _DECORATORS:
+            return lambda function: cls
+        if _ANNOTATION.fullmatch(cls.__name__) and not args and set(kwargs) <= _ANNOTATIONS_KEYWORDS:
+            return cls
         raise NotImplementedError(cls._message)
+
+    def __or__(cls, other: object) -> Any:
+        return cls
 
     def __getitem__(cls, parameters: object) -> Any:
         return cls
@@ -44,7 +68,7 @@ def absent(name: str, feature: str) -> Any:
     if name.rpartition(".")[2].startswith("__"):
         raise AttributeError(name)
     message = f"heddle does not have Warp's {feature}, so wp.{name} cannot be used"
-    return _Absent(name, (), {"_message": message, "_heddle_builtin": f"Warp's {feature}, such as wp.{name}"})
+    return Absent(name, (), {"_message": message, "_heddle_builtin": f"Warp's {feature}, such as wp.{name}"})
 
 
 def find(name: str) -> Any:

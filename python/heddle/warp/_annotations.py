@@ -6,8 +6,9 @@ import typing
 from types import FrameType
 from typing import Any, Generic, TypeVar
 
+from heddle.warp._absent import Absent
 from heddle.warp._arrays import array
-from heddle.warp._types import element_type
+from heddle.warp._types import Shaped, element_type
 
 T = TypeVar("T")
 
@@ -24,9 +25,17 @@ def described(annotation: Any) -> Any:
     """An element type, a wildcard, or an array that stands for its own type."""
     if is_reference(annotation):
         return described(typing.get_args(annotation)[0])
+    if isinstance(annotation, Absent):
+        return Any
     if annotation is array:
         return array(ndim=Any)
     return annotation if isinstance(annotation, array) else element_type(annotation)
+
+
+def is_generic(kind: Any) -> bool:
+    if isinstance(kind, array):
+        return not kind.ndim or is_generic(kind.dtype)
+    return kind is Any or not isinstance(kind, type) or (issubclass(kind, Shaped) and kind._layout is None)
 
 
 def evaluated(owner: Any, frame: FrameType) -> dict[str, Any]:

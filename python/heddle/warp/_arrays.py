@@ -7,6 +7,7 @@ import functools
 import math
 import operator
 import typing
+import warnings
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -119,9 +120,9 @@ class array:
         dtype = element_type(source.dtype) if dtype is Any else dtype
         base = layout_of(dtype).base
         if not copy and shared is not None and shared.dtype != base:
-            raise RuntimeError(
-                f"an array of {shared.dtype} cannot be shared as {type_name(dtype)}: it needs a copy"
-            )
+            message = f"an array of {shared.dtype} cannot be shared as {type_name(dtype)}, so it is copied"
+            warnings.warn(message, stacklevel=3)
+            copy = True
         source = (
             _memory.grouped(source, dtype)
             if shape is None
@@ -150,6 +151,14 @@ class array:
         return self if other is None else Any
 
     __ror__ = __or__
+
+    def _refuse_arithmetic(self, *other: object) -> Any:
+        if other and type(other[0]) not in (array, int, float):
+            return NotImplemented  # another library may know how
+        raise TypeError("heddle does not have Warp's operators on whole arrays: use a kernel, or a ufunc")
+
+    __add__ = __sub__ = __mul__ = __truediv__ = __pow__ = __neg__ = _refuse_arithmetic
+    __radd__ = __rsub__ = __rmul__ = __rtruediv__ = _refuse_arithmetic
 
     @property
     def _heddle_array(self) -> Any:
@@ -238,7 +247,13 @@ class array:
             raise IndexError(f"{len(key)} indices are too many for an array of {self.ndim} axes")
         if len(key) == self.ndim and not any(isinstance(index, slice) for index in key):
             raise RuntimeError("the host cannot take one element of a Warp array: use .numpy() or a slice")
-        return _over(self._storage[tuple(indices)], self.dtype)
+        return self._rearranged(lambda storage: storage[tuple(indices)])
+
+    def _rearranged(self, change: Callable[[Any], Any]) -> array:
+        made = _over(change(self._storage), self.dtype)
+        if self.grad is not None:
+            made.grad = self.grad._rearranged(change)
+        return made
 
     def numpy(self) -> NDArray[Any]:
         """On "cpu" a view; otherwise a copy, after the work so far."""
@@ -273,6 +288,10 @@ class array:
         _copies.fill(self, value)
 
     def assign(self, src: Any) -> None:
+        if np.isscalar(src) and self.size != 1:
+            raise RuntimeError(
+                "assign() takes an array or a sequence: fill_() sets each element to one value"
+            )
         if not isinstance(src, array):
             needs_cast = getattr(src, "dtype", None) != self._storage.dtype
             src = array(src, self.dtype, device=cpu, copy=needs_cast)
@@ -281,7 +300,8 @@ class array:
     def reshape(self, shape: Any) -> array:
         if not self.is_contiguous:
             raise RuntimeError("only a contiguous array can be reshaped: call .contiguous() first")
-        return _over(self._storage.reshape(_as_shape(shape) + layout_of(self.dtype).shape), self.dtype)
+        shape = _as_shape(shape) + layout_of(self.dtype).shape
+        return self._rearranged(lambda storage: storage.reshape(shape))
 
     def flatten(self) -> array:
         return self.reshape(self.size)
@@ -291,7 +311,7 @@ class array:
 
     def transpose(self, axes: Any = None) -> array:
         order = range(self.ndim)[::-1] if axes is None else [range(self.ndim)[axis] for axis in axes]
-        return _over(self._storage.transpose(*order, *range(self.ndim, self._storage.ndim)), self.dtype)
+        return self._rearranged(lambda storage: storage.transpose(*order, *range(self.ndim, storage.ndim)))
 
     def view(self, dtype: Any) -> array:
         """As another type of the same size; or with a vector's numbers as an axis, or the other way."""

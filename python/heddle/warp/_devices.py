@@ -6,6 +6,7 @@ The default device is Warp's own idea, and may be "cpu". The current CUDA device
 from __future__ import annotations
 
 import functools
+import os
 import threading
 from typing import Any, NamedTuple
 
@@ -66,9 +67,14 @@ class Device:
 
     @property
     def sm_count(self) -> int:
-        return (
-            self._native._attribute(_core.attribute_numbers()["MULTIPROCESSOR_COUNT"]) if self.is_cuda else 0
-        )
+        return self._attribute("MULTIPROCESSOR_COUNT")
+
+    @property
+    def max_shared_memory_per_block(self) -> int:
+        return self._attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
+
+    def _attribute(self, name: str) -> int:
+        return self._native._attribute(_core.attribute_numbers()[name]) if self.is_cuda else 0
 
     @property
     def context(self) -> int | None:
@@ -107,6 +113,10 @@ class Device:
             stream.wait_stream(self.stream)
         self._warp_stream = stream
 
+    def can_access(self, other: DeviceLike) -> bool:
+        """Whether its kernels take that device's arrays."""
+        return get_device(other) is self
+
     def make_current(self) -> None:
         if self.is_cuda:
             self._native._select()
@@ -116,8 +126,6 @@ DeviceLike = Device | str | None
 
 
 def _host_bytes(pages: str) -> int:
-    import os
-
     return os.sysconf(pages) * os.sysconf("SC_PAGE_SIZE")
 
 
@@ -214,6 +222,8 @@ class ScopedDevice:
 
 class Event:
     def __init__(self, device: DeviceLike = None, enable_timing: bool = False, **ignored: Any) -> None:
+        if ignored.get("cuda_event") is not None or ignored.get("interprocess"):
+            raise NotImplementedError("heddle cannot share an event with another library or process")
         self.device, self.enable_timing = get_device(device), enable_timing
         self._native = _core.Event(enable_timing, device=self.device._native.id)
         self._captured_on: Stream | None = None

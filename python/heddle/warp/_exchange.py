@@ -16,7 +16,12 @@ from heddle.warp._types import element_type, layout_of, shaped_type, type_name
 def from_numpy(arr: Any, dtype: Any = None, shape: Any = None, device: Any = None, **options: Any) -> array:
     """A copy. With no dtype, an array of two axes holds vectors, and one of three, matrices."""
     if dtype is None and arr.ndim in (2, 3):
-        dtype = shaped_type("vector" if arr.ndim == 2 else "matrix", arr.dtype, arr.shape[1:])
+        try:
+            dtype = shaped_type("vector" if arr.ndim == 2 else "matrix", arr.dtype, arr.shape[1:])
+        except ValueError as error:
+            raise ValueError(
+                f"{error}\n  hint: for an array of numbers, give from_numpy its `dtype`"
+            ) from None
     return array(arr, dtype, shape, device=device, **options)
 
 

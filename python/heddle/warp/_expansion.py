@@ -25,9 +25,15 @@ def _names_in(node: ast.AST) -> set[str]:
     return {part.id for part in ast.walk(node) if isinstance(part, ast.Name)}
 
 
+def _is_bool(node: ast.AST) -> bool:
+    if isinstance(node, ast.BoolOp):
+        return all(map(_is_bool, node.values))
+    return isinstance(node, ast.Compare) or isinstance(getattr(node, "op", None), ast.Not)
+
+
 class _Expander(ast.NodeTransformer):
     def __init__(self, function: FunctionType, definition: ast.FunctionDef) -> None:
-        self.definition = definition
+        self.definition, self.pruned = definition, False
         self.code = function.__code__
         self.cells = dict(zip(self.code.co_freevars, function.__closure__ or (), strict=True))
         self.scope = dict(function.__globals__)
@@ -73,6 +79,20 @@ class _Expander(ast.NodeTransformer):
                 node.left = self.settled(left, node.left)
         return node
 
+    def visit_BoolOp(self, node: ast.BoolOp) -> ast.AST:
+        self.generic_visit(node)
+        if hasattr(node, "is_test") or _is_bool(node):
+            return node
+        return ast.copy_location(ast.Call(self.settled(bool, node), [node], []), node)
+
+    def visit(self, node: ast.AST) -> Any:
+        """Marks the operands of which only the truth counts."""
+        tests = node.values if isinstance(node, ast.BoolOp) else [getattr(node, "test", None)]
+        for test in tests:
+            if isinstance(test, ast.BoolOp):
+                test.is_test = True  # type: ignore[attr-defined]
+        return super().visit(node)
+
     def statements(self, body: list[ast.stmt], place: ast.AST) -> list[ast.stmt]:
         block = ast.Module(copy.deepcopy(body), [])
         self.generic_visit(block)
@@ -81,6 +101,7 @@ class _Expander(ast.NodeTransformer):
     def visit_If(self, node: ast.If) -> Any:
         """What the dead side would evaluate may not exist."""
         if self.is_static(node.test) and self.is_known(node.test):
+            self.pruned = True
             return self.statements(node.body if self.evaluate(node.test) else node.orelse, node)
         return self.generic_visit(node)
 
@@ -94,7 +115,7 @@ class _Expander(ast.NodeTransformer):
             or not self.is_known(node.iter)
         ):
             return self.generic_visit(node)
-        turns = []
+        turns, self.pruned = [], True
         for value in self.evaluate(node.iter):
             self.unknown.discard(name)
             self.scope[name] = value
@@ -109,7 +130,7 @@ def _inner_code(code: CodeType) -> CodeType:
 
 
 def expanded(function: FunctionType, source: str) -> tuple[CodeType, tuple[CellType, ...]] | None:
-    """The new code and its closure, or None if the source does not have the function."""
+    """The new code and its closure, or None if the source lacks the function, or it needs no change."""
     code = function.__code__
     found = _definitions(source).get((code.co_name, code.co_firstlineno))
     if found is None:
@@ -117,6 +138,8 @@ def expanded(function: FunctionType, source: str) -> tuple[CodeType, tuple[CellT
     expander = _Expander(function, found)
     inner = copy.copy(found)
     inner.body, inner.decorator_list, inner.returns = expander.statements(found.body, found), [], None
+    if len(expander.cells) == len(code.co_freevars) and not expander.pruned:
+        return None
     inner.name, inner.args = "<kernel>", copy.deepcopy(found.args)
     inner.args.defaults, inner.args.kw_defaults = [], [None] * len(inner.args.kwonlyargs)
     for parameter in ast.walk(inner.args):

@@ -13,32 +13,11 @@ from heddle.library._warp.primitives import Dialect
 from heddle.warp import config
 from heddle.warp._annotations import described, evaluated, is_reference, read_annotations
 from heddle.warp._arrays import array
+from heddle.warp._modules import Module, get_module
 from heddle.warp._static import for_compiler
 from heddle.warp._types import capsule_of, type_of
 
 _MOST_REFERENCES = 64
-_MODULE_OPTIONS = {
-    "fast_math": False,
-    "fuse_fp": True,
-    "mode": None,
-    "lineinfo": False,
-    "enable_backward": True,
-}
-_options_by_module: dict[str, dict[str, Any]] = {}
-
-
-def _options_of(module: Any, frame: FrameType) -> dict[str, Any]:
-    name = getattr(module, "__name__", module) or frame.f_globals.get("__name__", "")
-    return _options_by_module.setdefault(name, dict(_MODULE_OPTIONS))
-
-
-def set_module_options(options: dict[str, Any], module: Any = None) -> None:
-    """For the module's later kernels. `fast_math`, `fuse_fp`, `lineinfo` and `mode` have an effect."""
-    _options_of(module, sys._getframe(1)).update(options)
-
-
-def get_module_options(module: Any = None) -> dict[str, Any]:
-    return _options_of(module, sys._getframe(1))
 
 
 def _parameters(function: Any) -> tuple[str, ...]:
@@ -53,10 +32,12 @@ class Kernel:
 
     __slots__ = ("__dict__", "__weakref__", "_plan")
 
-    def __init__(self, func: Any, key: str | None = None, options: Any = None, **ignored: Any) -> None:
-        self._prepare(func, key, options, sys._getframe(1))
+    def __init__(
+        self, func: Any, key: str | None = None, options: Any = None, module: Any = None, **ignored: Any
+    ) -> None:
+        self._prepare(func, key, options, module, sys._getframe(1))
 
-    def _prepare(self, function: Any, key: str | None, options: Any, frame: FrameType) -> None:
+    def _prepare(self, function: Any, key: str | None, options: Any, module: Any, frame: FrameType) -> None:
         names = _parameters(function)
         if function.__code__.co_kwonlyargcount:
             raise TypeError(
@@ -64,20 +45,27 @@ class Kernel:
             )
         kinds = read_annotations(function, frame, strict=True)
         self.func, self.key = function, key or function.__name__
-        self.options = get_module_options(function.__module__) | (options or {})
         self.__name__, self.__qualname__ = function.__name__, function.__qualname__
         self.__module__, self.__doc__ = function.__module__, function.__doc__
-        compiled = for_compiler(function)
-        compiled._heddle_warp = Dialect(takes_dim=True)
+        name = module if isinstance(module, str) and module != "unique" else function.__module__
+        self.module = module if isinstance(module, Module) else get_module(name)
+        self._kinds, self._own_options = {name: kinds.get(name, Any) for name in names}, options or {}
+        self._compiled = for_compiler(function)
+        self._compiled._heddle_warp = Dialect(takes_dim=True)
+        self._renew()
+
+    def _renew(self) -> None:
+        self.options = self.module.options | self._own_options
         core = _core.Kernel(
-            compiled,
+            self._compiled,
             debug=(self.options["mode"] or config.mode) == "debug",
             fastmath=self.options["fast_math"],
             fma=self.options["fuse_fp"],
             lineinfo=self.options["lineinfo"] or config.lineinfo,
         )
-        types = tuple(capsule_of(kinds.get(name, Any)) for name in names)
-        self._plan = (core, self.key, types, names, function.__defaults__ or ())
+        types = tuple(map(capsule_of, self._kinds.values()))
+        self._plan = (core, self.key, types, tuple(self._kinds), self.func.__defaults__ or ())
+        self.module._kernels.add(self)
 
     def __repr__(self) -> str:
         return f"<Warp kernel {self.key}>"
@@ -89,12 +77,14 @@ class Kernel:
         raise RuntimeError(f"{self.key} is a kernel: run it with wp.launch")
 
 
-def kernel(f: Any = None, *, name: str | None = None, module_options: Any = None, **ignored: Any) -> Any:
+def kernel(
+    f: Any = None, *, name: str | None = None, module: Any = None, module_options: Any = None, **ignored: Any
+) -> Any:
     """Makes a kernel of a function whose parameters are annotated with Warp's types."""
 
     def decorate(function: Any, depth: int = 1) -> Kernel:
         made = Kernel.__new__(Kernel)
-        made._prepare(function, name, module_options, sys._getframe(depth))
+        made._prepare(function, name, module_options, module, sys._getframe(depth))
         return made
 
     return decorate if f is None else decorate(f, 2)
@@ -109,14 +99,11 @@ def overload(kernel: Any, arg_types: Any = None) -> Kernel:
         raise TypeError("wp.overload needs a kernel, or a stub with a kernel's name")
     if arg_types is None:
         return kernel
-    core, key, types, names, defaults = kernel._plan
-    given = arg_types if isinstance(arg_types, dict) else dict(zip(names, arg_types, strict=True))
+    given = arg_types if isinstance(arg_types, dict) else dict(zip(kernel._kinds, arg_types, strict=True))
     made = Kernel.__new__(Kernel)
     vars(made).update(vars(kernel))
-    types = tuple(
-        capsule_of(described(given[n])) if n in given else t for n, t in zip(names, types, strict=True)
-    )
-    made._plan = (core, key, types, names, defaults)
+    made._kinds = {n: described(given[n]) if n in given else kind for n, kind in kernel._kinds.items()}
+    made._renew()
     return made
 
 
@@ -142,6 +129,8 @@ class Function:
         self.py_func._heddle_warp = Dialect(
             self._types, sum(1 << index for index in changed), self._earlier and self._earlier.py_func
         )
+        if same_name and frame.f_locals is frame.f_globals:  # as when a notebook's cell runs again
+            get_module(func.__module__).mark_modified()
 
     def __repr__(self) -> str:
         return f"<Warp function {self.key}>"

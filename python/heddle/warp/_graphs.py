@@ -6,7 +6,10 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 from heddle import _core
-from heddle.warp._devices import DeviceLike, Stream, capturing, get_device, get_stream
+from heddle.warp._annotations import is_generic
+from heddle.warp._arrays import array
+from heddle.warp._devices import Device, DeviceLike, Stream, capturing, get_device, get_stream
+from heddle.warp._functions import Kernel
 
 
 class Graph:
@@ -74,36 +77,52 @@ class ScopedCapture:
         self.graph = None if failure else graph
 
 
+def _zero(kind: Any) -> Any:
+    """None for an array, and for what is generic."""
+    return None if is_generic(kind) or isinstance(kind, array) else kind()
+
+
 class Launch:
-    """What wp.launch gives with record_cmd=True."""
+    """What wp.launch gives with record_cmd=True; or `Launch(kernel, device)`, whose `dim` is set later.
+
+    A parameter that has had no value is its default, or else zero.
+    """
 
     def __init__(
         self,
         kernel: Any,
-        dim: Any,
+        dim: Any = 0,
         inputs: Sequence[Any] | None = None,
         outputs: Sequence[Any] | None = None,
         adj_inputs: object = None,
         adj_outputs: object = None,
         device: DeviceLike = None,
         stream: Stream | None = None,
+        adjoint: bool = False,
         *unused: Any,
         block_dim: int = 256,
         **ignored: Any,
     ) -> None:
+        if adjoint:
+            raise NotImplementedError("heddle does not have Warp's adjoints")
+        if not isinstance(kernel, Kernel):
+            raise RuntimeError(f"a launch needs a function under @wp.kernel, not {kernel!r}")
+        dim, device = (0, dim) if isinstance(dim, (Device, str)) else (dim, device)
         self.kernel, self.dim, self.block_dim = kernel, dim, block_dim
-        self.params = [*(inputs or ()), *(outputs or ())]
+        defaults = kernel.func.__defaults__ or ()
+        self.params = [_zero(kind) for kind in kernel._kinds.values()]
+        self.params[len(self.params) - len(defaults) :] = defaults
+        self.set_params([*(inputs or ()), *(outputs or ())])
         self.device = stream.device if stream else get_device(device)
 
     def set_dim(self, dim: Any) -> None:
         self.dim = dim
 
     def set_param_at_index(self, index: int, value: Any) -> None:
-        self.params += [None] * (index + 1 - len(self.params))
         self.params[index] = value
 
     def set_param_by_name(self, name: str, value: Any) -> None:
-        names = self.kernel.func.__code__.co_varnames[: self.kernel.func.__code__.co_argcount]
+        names = list(self.kernel._kinds)
         if name not in names:
             raise ValueError(f"{self.kernel.key} has no parameter {name!r}")
         self.set_param_at_index(names.index(name), value)

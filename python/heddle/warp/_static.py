@@ -1,7 +1,8 @@
-"""The two things that need a function's source.
+"""What needs a function's source.
 
-`wp.static` evaluates any Python as the function is defined. And CPython works out `7 / 2` or `-7 % 2` before
-there is bytecode, where Warp's arithmetic gives another number.
+`wp.static` evaluates any Python as the function is defined. CPython works out `7 / 2` or `-7 % 2` before
+there is bytecode, where Warp's arithmetic gives another number. And `a and b`, which is a bool in Warp,
+leaves only jumps.
 """
 
 from __future__ import annotations
@@ -15,9 +16,9 @@ from heddle.library._warp.primitives import Primitive
 
 static = Primitive("warp.static", lambda expr: expr)
 
-_MAY_BE_FOLDED = re.compile(
-    r"(?<![\w.])\d+[\s)]*/[\s(+-]*\d+(?![\w.])|(?<!\w)[\d.]+[\s)]*(//|%)[\s(+-]*[\d.]"
-)
+# Most functions have none of these, and are spared the parsing of their file. A false match costs only that.
+_GAP = r"(?:[\s()+~\\-]|#.*\n)*"
+_MAY_DIFFER = re.compile(rf"(?<![\w.])\.?\d[\w.]*{_GAP}(?://?|%){_GAP}\.?\d|\b(?:and|or)\b")
 
 
 def _mentions_static(function: FunctionType) -> bool:
@@ -30,9 +31,9 @@ def for_compiler(function: FunctionType) -> Any:
     """A copy of the function, with these settled if it has any and its source is at hand."""
     code = function.__code__
     lines = linecache.getlines(code.co_filename, function.__globals__)
-    last = max((line for *_, line in code.co_lines() if line), default=0)
+    last = max((end or 0 for _, end, _, _ in code.co_positions()), default=0)
     closure = function.__closure__
-    if _mentions_static(function) or _MAY_BE_FOLDED.search("".join(lines[code.co_firstlineno - 1 : last])):
+    if _mentions_static(function) or _MAY_DIFFER.search("".join(lines[code.co_firstlineno - 1 : last])):
         from heddle.warp._expansion import expanded
 
         linecache.checkcache(code.co_filename)

@@ -9,9 +9,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from heddle import _core
-from heddle.warp._annotations import read_annotations
+from heddle.warp._absent import Absent
+from heddle.warp._annotations import evaluated, is_generic, read_annotations
 from heddle.warp._arrays import array
-from heddle.warp._types import Shaped, capsule_of, layout_of, to_python, type_name
+from heddle.warp._types import Shaped, as_element, capsule_of, layout_of, to_python, type_name
 
 
 class Struct:
@@ -65,7 +66,7 @@ def _converted(name: str, kind: Any, value: Any) -> Any:
     elif value is None:
         return kind()
     elif issubclass(kind, Shaped) or isinstance(value, (int, np.integer, np.bool_)):
-        return kind(value)
+        return kind(value) if issubclass(kind, Shaped) else as_element(kind, value)
     elif isinstance(value, (float, np.floating)) and not issubclass(kind, np.integer):
         return kind(value)
     raise TypeError(f"the field {name!r} is {type_name(kind)}, and cannot take {value!r}")
@@ -78,16 +79,15 @@ def _field(index: int, name: str, kind: Any) -> property:
     return property(lambda self: to_python(self._storage[index]), set_field)
 
 
-def _is_generic(kind: Any) -> bool:
-    if isinstance(kind, array):
-        return not kind.ndim or _is_generic(kind.dtype)
-    return kind is Any or not isinstance(kind, type) or (issubclass(kind, Shaped) and kind._layout is None)
-
-
 def struct(cls: type) -> Any:
     """Makes a type of a class's annotated fields. Kernels pass it by value, and an array can hold it."""
+    if issubclass(cls, Struct):
+        raise TypeError(f"the struct {cls.__name__} cannot inherit from another: make that one a field")
+    for given in evaluated(cls, sys._getframe(1)).values():
+        if isinstance(given, Absent):
+            return given
     kinds = read_annotations(cls, sys._getframe(1), strict=True)
-    if any(map(_is_generic, kinds.values())):
+    if any(map(is_generic, kinds.values())):
         raise TypeError(f"the struct {cls.__name__} needs a definite type for each field")
     holds_arrays = not kinds or any(
         isinstance(k, array) or getattr(k, "_layout", ()) is None for k in kinds.values()
@@ -97,7 +97,8 @@ def struct(cls: type) -> Any:
         (name, capsule_of(kind), layout.fields[name][1] if layout and layout.fields else 0)
         for name, kind in kinds.items()
     )
-    members = {name: value for name, value in vars(cls).items() if name not in ("__dict__", "__weakref__")}
+    left_out = ("__dict__", "__weakref__", "__init__")  # Warp never calls the last
+    members = {name: value for name, value in vars(cls).items() if name not in left_out}
     members |= {name: _field(index, name, kind) for index, (name, kind) in enumerate(kinds.items())}
     members |= {
         "__slots__": (),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import operator
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, TypeVar
@@ -153,10 +154,36 @@ def _numbers_in(value: Any) -> Iterator[Any]:
         yield value
 
 
+def _instruction() -> tuple[int, int] | None:
+    """The one that the nearest caller outside this file is running."""
+    frame: Any = sys._getframe()
+    while frame and frame.f_globals is globals():
+        frame = frame.f_back
+    return frame and (id(frame), frame.f_lasti)
+
+
+class _Origin:
+    """Where a row of a matrix, or a part of a transform, was copied from.
+
+    Such a part is a value of its own, as in Warp and in a kernel. But `m[i][j] = x` must not be lost with its
+    row. So a part that dies in the instruction that changes it is written back.
+    """
+
+    __slots__ = ("changed_at", "numbers", "place")
+
+    def __init__(self, place: NDArray[Any], numbers: NDArray[Any]) -> None:
+        self.place, self.numbers = place, numbers
+        self.changed_at: object = None
+
+    def __del__(self) -> None:
+        if self.changed_at and self.changed_at == _instruction():
+            self.place[...] = self.numbers
+
+
 class Shaped:
     """Takes its numbers, in any grouping; one number to fill it with; or none, for zeros."""
 
-    __slots__ = ("_storage",)
+    __slots__ = ("_origin", "_storage")
     __array_priority__ = -1  # between NumPy's scalars, which then leave `2 * v` to us, and its arrays
     _heddle_type: ClassVar[object]
     _form: ClassVar[str]
@@ -175,6 +202,7 @@ class Shaped:
             args = (_vector_of(type(self), *args, **named),)
         numbers = list(_numbers_in(args)) or [0]
         self._storage: NDArray[Any] = np.empty(self.shape, self.dtype)
+        self._origin: _Origin | None = None
         if len(numbers) not in (1, self._storage.size):
             raise ValueError(
                 f"a {type(self).__name__} has {self._storage.size} numbers, but got {len(numbers)}"
@@ -187,20 +215,19 @@ class Shaped:
     def __getitem__(self, key: Any) -> Any:
         found = self._storage[key]
         if isinstance(found, np.ndarray):
-            return shaped_type("vector" if found.ndim == 1 else "matrix", self.dtype, found.shape)._over(
-                found, key
-            )
+            return self._part("vector" if found.ndim == 1 else "matrix", found)
         return found if _in_library.active else to_python(found)
 
-    @classmethod
-    def _over(cls, numbers: NDArray[Any], key: Any) -> Shaped:
-        """A matrix's row is a view, so that `m[i][j] = x` changes the matrix."""
-        made = object.__new__(cls)
-        made._storage = numbers if isinstance(key, (int, np.integer)) else numbers.copy()
+    def _part(self, form: str, place: NDArray[Any]) -> Shaped:
+        made = object.__new__(shaped_type(form, self.dtype, place.shape))
+        made._storage = place.copy()
+        made._origin = None if _in_library.active else _Origin(place, made._storage)
         return made
 
     def __setitem__(self, key: Any, value: Any) -> None:
         self._storage[key] = self._wrapped(value)
+        if self._origin:
+            self._origin.changed_at = _instruction()
 
     def _wrapped(self, value: Any) -> Any:
         """An integer that does not fit wraps, as in a kernel."""
@@ -237,12 +264,28 @@ class Shaped:
     __neg__, __pos__, __invert__ = _operator("neg"), _operator("pos"), _operator("invert")
 
 
+class _Matrix(Shaped):
+    __slots__ = ()
+
+    def get_row(self, r: int) -> Any:
+        return self[r]
+
+    def get_col(self, c: int) -> Any:
+        return self[:, c]
+
+    def set_row(self, r: int, v: Any) -> None:
+        self[r] = v
+
+    def set_col(self, c: int, v: Any) -> None:
+        self[:, c] = v
+
+
 class _Transform(Shaped):
     __slots__ = ()
 
     @property
     def p(self) -> Any:
-        return shaped_type("vector", self.dtype, (3,))._over(self._storage[:3], 0)
+        return self._part("vector", self._storage[:3])
 
     @p.setter
     def p(self, value: Any) -> None:
@@ -250,7 +293,7 @@ class _Transform(Shaped):
 
     @property
     def q(self) -> Any:
-        return shaped_type("quaternion", self.dtype, (4,))._over(self._storage[3:], 0)
+        return self._part("quaternion", self._storage[3:])
 
     @q.setter
     def q(self, value: Any) -> None:
@@ -291,6 +334,7 @@ def shaped_type(form: str, dtype: Any, shape: tuple[Any, ...]) -> type[Shaped]:
             "_length_": math.prod(shape),
             "_wp_scalar_type_": dtype,
         }
-        made = type(stem + lengths + suffix, (_Transform if form == "transform" else Shaped,), members)
+        base = {"matrix": _Matrix, "transform": _Transform}.get(form, Shaped)
+        made = type(stem + lengths + suffix, (base,), members)
         _shaped_types.setdefault((form, dtype, shape), made)
     return _shaped_types[form, dtype, shape]

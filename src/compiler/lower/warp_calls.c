@@ -7,6 +7,7 @@ typedef enum { NO_FIT, OTHER_KIND, CONVERTED, GENERIC, EXACT } fit;
 
 static fit argument_fit(const hd_type *declared, const hd_type *given)
 {
+    given = given->kind == HD_OPTIONAL ? given->items[1] : given;
     given = given->kind == HD_INT_ENUM && declared->kind == HD_NUMBER ? given->items[0] : given;
     if (hd_type_matches(declared, given))
         return hd_is_pattern(declared) ? GENERIC : EXACT;
@@ -75,6 +76,8 @@ hd_value hd_as_annotated(hd_lowering *l, const hd_code *code, hd_value args)
             hd_type_error(l, "convert the argument, or annotate the parameter with typing.Any",
                           "the parameter '%s' of %s is %s, but got %s", code->locals.at[i],
                           code->place.function, hd_type_name(l->arena, declared), hd_name_of(l, items[i]));
+        if (items[i].type->kind == HD_OPTIONAL && !hd_is_pattern(declared))
+            items[i] = hd_present(l, items[i]);
         if (declared->kind == HD_NUMBER)
             items[i] = hd_construct(l, declared, 1, &items[i]);
     }

@@ -67,7 +67,7 @@ static destination find_destination(hd_lowering *l, int from_top, const hd_value
         holder = holder->args[0];
     }
 
-    hd_value whole = hd_value_of(l, holder);
+    hd_value whole = hd_present(l, hd_value_of(l, holder));
     destination to = {.variable = assignee.variable};
     if (whole.type->kind == HD_ARRAY && keys.count) {
         hd_value index = keys.at[--keys.count];
@@ -117,7 +117,7 @@ hd_value hd_rebind(hd_lowering *l, hd_value variable)
     int kept = 0;
     HD_EACH (made, l->changes)
         if (made->rebind == l->step)
-            variable = hd_with_picked(l, variable, made->pick, made->value);
+            variable = hd_with_picked(l, hd_present(l, variable), made->pick, made->value);
         else
             l->changes.at[kept++] = made;
     l->changes.count = kept;

@@ -212,8 +212,49 @@ hd_value hd_matrix_rows(hd_lowering *l, hd_value value)
     return hd_compound(l, HD_TUPLE, hd_rows_of(value.type), rows);
 }
 
+/* Whether the step uses what an optional holds. A program's own function may ask if it holds anything. */
+static bool needs_values(hd_lowering *l, const hd_step *step, const hd_value *args)
+{
+    switch (step->kind) {
+    case HD_STEP_UNARY:
+    case HD_STEP_BINARY:
+        return step->arg != HD_PY_IS && step->arg != HD_PY_NOT && args[0].type->kind != HD_NONE &&
+               (step->kind == HD_STEP_UNARY || args[1].type->kind != HD_NONE);
+    case HD_STEP_CALL: {
+        const hd_type *callee = args[args[0].type->kind == HD_NO_SELF].type;
+        return callee->kind == HD_FUNCTION ? hd_read_callee(l, callee->handle).code->internal
+                                           : callee->kind == HD_DTYPE || callee->kind == HD_BUILTIN;
+    }
+    case HD_STEP_ATTRIBUTE:
+    case HD_STEP_GET_ITEM:
+    case HD_STEP_SET_ITEM:
+    case HD_STEP_SET_FIELD:
+    case HD_STEP_UNPACK: return true;
+    default: return false;
+    }
+}
+
+/* A function that may run off its end, as after `if` and `elif`, gives an optional. Warp has only the value.
+ */
+static hd_value on_present_values(hd_lowering *l, const hd_step *step, int count, const hd_value *args)
+{
+    hd_value *values = NULL;
+    for (int i = 0; i < count; i++) {
+        if (args[i].type->kind != HD_OPTIONAL ||
+            !(l->frame->code->warp || hd_is_warp_value(hd_item(args[i], 1).type)) ||
+            !needs_values(l, step, args))
+            continue;
+        values = values ? values : hd_copy(l->arena, args, (size_t)count * sizeof *args);
+        values[i] = hd_present(l, args[i]);
+    }
+    return values ? hd_lower_step(l, step, count, values) : nothing;
+}
+
 hd_value hd_warp_step(hd_lowering *l, const hd_step *step, int count, const hd_value *args)
 {
+    hd_value result = on_present_values(l, step, count, args);
+    if (result.type)
+        return result;
     switch (step->kind) {
     case HD_STEP_UNARY:
     case HD_STEP_BINARY: return apply_operator(l, (hd_operator)step->arg, count, args);

@@ -38,9 +38,10 @@ static int refuse_type(const collector *c, const hd_type *declared, PyObject *gi
 static int refuse_object(const collector *c, const hd_type *declared, PyObject *object)
 {
     const hd_type *own = hd_py_warp_type_of(object);
+    const char *name = Py_TYPE(object)->tp_name;
     return refuse_type(c, declared,
                        own ? hd_py_warp_type_name(own)
-                           : PyUnicode_FromFormat("a %s", Py_TYPE(object)->tp_name));
+                           : PyUnicode_FromFormat("%s %s", strchr("aeiou", *name) ? "an" : "a", name));
 }
 
 static int read_shaped(const hd_type *type, PyObject *object, uint64_t *bits)

@@ -161,10 +161,12 @@ def determinant(a: Any) -> Any:
 
 
 def inverse(a: Any) -> Any:
-    """Zeros, if there is none."""
-    size = determinant(a)
+    """Zeros, if there is none. Four rows cancel so much that Warp, too, works on them in 64 bits."""
+    _need_square("inverse", a)
+    m = shaped_type("matrix", np.float64, 4, 4)(a) if len(a) == 4 else a
+    size = determinant(m)
     scale = where(size != 0, 1 / size, 0)
-    return _matrix(a.dtype, len(a), len(a), lambda i, j: _cofactor(a, j, i) * scale)
+    return _matrix(a.dtype, len(a), len(a), lambda i, j: _cofactor(m, j, i) * scale)
 
 
 def norm_l1(v: Any) -> Any:
