@@ -15,6 +15,10 @@ def check_iommu() -> bool:
 
 
 def __getattr__(name: str) -> Any:
-    if name.startswith(("array_", "radix_sort_", "segmented_sort_", "runlength_", "graph_coloring_")):
-        return absent(f"utils.{name}", "sorts, scans and sums of arrays")
+    if name in ("array_inner", "array_scan", "array_sum", "radix_sort_pairs"):
+        from heddle.warp import _algorithms  # only now, since it defines kernels
+
+        return getattr(_algorithms, name)
+    if name.startswith(("array_cast", "segmented_sort_", "runlength_", "graph_coloring_")):
+        return absent(f"utils.{name}", "casts, segmented sorts, run lengths and colourings of arrays")
     raise AttributeError(f"heddle.warp.utils has no attribute {name!r}")

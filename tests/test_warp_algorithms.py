@@ -1,0 +1,69 @@
+"""The sums, scans and sorts of `wp.utils`, against NumPy's."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import heddle.warp as wp
+
+
+@pytest.fixture(autouse=True)
+def on_cuda():
+    with wp.ScopedDevice("cuda:0"):
+        yield
+
+
+def whole_numbers(*shape, dtype=np.float32):
+    return np.random.default_rng(0).integers(-9, 10, shape).astype(dtype)
+
+
+@pytest.mark.parametrize("count", [0, 1, 64, 65, 64 * 64 + 1])
+def test_sums_and_scans_of_any_length(count):
+    given = whole_numbers(count)
+    a, out = wp.array(given), wp.zeros(2 * count)[::2]
+    assert (wp.utils.array_sum(a), wp.utils.array_inner(a, a)) == (given.sum(), given @ given)
+    wp.utils.array_scan(a, out)
+    assert_array_equal(out.numpy(), given.cumsum())
+    wp.utils.array_scan(a, a, inclusive=False)
+    assert_array_equal(a.numpy(), given.cumsum() - given)
+
+
+def test_sums_of_vectors_along_an_axis_and_in_a_graph():
+    given = whole_numbers(3, 70, 2, 3)
+    a, out = wp.array(given, dtype=wp.vec3), wp.zeros((3, 1, 2))
+    assert_array_equal(wp.utils.array_sum(a.transpose(), value_count=2), given[:2, 0, 0].sum(0))
+    assert_array_equal(wp.utils.array_sum(a, axis=-1).numpy(), given.sum(2, keepdims=True))
+    with wp.ScopedCapture() as capture:
+        assert wp.utils.array_inner(a, a, out, count=66, axis=1) is out
+    a.assign(2 * given)
+    wp.capture_launch(capture.graph)
+    assert_array_equal(out.numpy()[:, 0], (4 * given[:, :66] ** 2).sum((1, 3)))
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.uint32, np.float32, np.int64])
+def test_a_sort_is_stable_and_leaves_the_rest(dtype):
+    given, count = whole_numbers(2600, dtype=dtype) * 70001, 2500
+    keys, values = wp.array(given), wp.array(np.arange(2600, dtype=np.int32))
+    wp.utils.radix_sort_pairs(keys, values, count)
+    order = [*np.argsort(given[:count], kind="stable"), *range(count, 2600)]
+    assert values.list() == order
+    assert_array_equal(keys.numpy(), given[order])
+
+
+def test_a_sort_by_some_bits():
+    keys, values = wp.array([0b10110, 0b01001, 0b00011], dtype=int), wp.array([0, 1, 2], dtype=int)
+    wp.utils.radix_sort_pairs(keys, values, 3, begin_bit=1, end_bit=3)
+    assert values.list() == [1, 2, 0]
+
+
+def test_arrays_that_do_not_fit_are_refused():
+    a = wp.zeros(4)
+    for call in (
+        lambda: wp.utils.array_scan(a, wp.zeros(3)),
+        lambda: wp.utils.array_sum(a, out=wp.zeros(1, dtype=int)),
+        lambda: wp.utils.array_sum(a, value_count=5),
+        lambda: wp.utils.radix_sort_pairs(a, a, 5),
+        lambda: wp.utils.radix_sort_pairs(wp.zeros(4, dtype=wp.vec3), a, 4),
+    ):
+        with pytest.raises(RuntimeError, match=r"needs one|count is 5|cannot sort 5"):
+            call()
