@@ -6,7 +6,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 #ifdef __SSE2__
 #include <emmintrin.h>
 #endif
@@ -149,17 +148,6 @@ void hd_host_copy(const hd_view *to, const hd_view *from, int threads)
     to_strips = strips_of(to, across, whole * STRIP_ITEMS, 1, rest);
     from_strips = strips_of(from, across, whole * STRIP_ITEMS, 1, rest);
     copy_in_order(&to_strips, &from_strips, threads);
-}
-
-bool hd_host_cache_holds(size_t size)
-{
-#ifdef _SC_LEVEL3_CACHE_SIZE
-    static _Atomic long known; /* asking can trap to a hypervisor */
-    long cache = known ? known : (known = sysconf(_SC_LEVEL3_CACHE_SIZE) | 1);
-    return size <= (size_t)cache / 2;
-#else
-    return false;
-#endif
 }
 
 void hd_host_copy_uncached(char *to, const char *from, size_t size)

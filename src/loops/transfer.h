@@ -10,13 +10,15 @@
 /* The bytes [first, end) of the elements, counted in C order. */
 void hd_host_copy_part(const hd_view *to, const hd_view *from, size_t first, size_t end);
 void hd_host_copy(const hd_view *to, const hd_view *from, int threads);
-/* Whether the processor's cache can hold so many bytes, beside all else. */
-bool hd_host_cache_holds(size_t size);
 /* As memcpy, but it writes past the cache, and so need not read the destination first. */
 void hd_host_copy_uncached(char *to, const char *from, size_t size);
 
 /* transfer.c: between `host`, in C order, and as many bytes in a row on a GPU. */
 hd_status hd_transfer(hd_stream *stream, bool upload, const hd_view *host, char *device_bytes, bool *pending,
                       hd_error *err);
+/* upload.c, download.c: the same through pinned buffers. Both are done with `host` when they return. */
+hd_status hd_upload_by_stages(hd_stream *stream, const hd_view *host, char *device_bytes, hd_error *err);
+hd_status hd_download_by_stages(hd_stream *stream, const hd_view *host, const char *device_bytes,
+                                hd_error *err);
 
 #endif

@@ -82,9 +82,9 @@ struct hd_device {
     hd_device_info info;
     hd_stream default_stream;
     _Atomic uint64_t clock, done, owed;
-    _Atomic uint64_t reached;    /* a bit for each device that it has asked for peer access to */
-    _Atomic size_t bytes_staged; /* by all transfers so far */
-    atomic_bool may_print;       /* whether any of its kernels may */
+    _Atomic uint64_t reached;        /* a bit for each device that it has asked for peer access to */
+    _Atomic size_t bytes_downloaded; /* through stages, so far */
+    atomic_bool may_print;           /* whether any of its kernels may */
 
     /* Guards all below, and what is not atomic in a stream. Nobody waits for work, or compiles, while holding
      * it. */
@@ -103,7 +103,7 @@ struct hd_device {
     hd_memory *_Atomic held; /* each waits for its work, to be released; newest first */
     unsigned holds_since_look;
 
-    hd_stage *stages; /* the spare ones, oldest first */
+    hd_stage *stages; /* the spare ones, newest first */
     int stage_count;
 
     hd_kernel *kernels;
@@ -201,8 +201,9 @@ void hd_memory_dispose(hd_device *device, hd_memory *blocks);
 void hd_pool_take_back(hd_memory *block);
 void hd_memory_release_when_done(hd_memory *wrapped);
 
-/* Gives a buffer that no work is using. Rather than wait for one, it makes more, up to `wanted` in all. */
-hd_status hd_stage_take(hd_device *device, int wanted, hd_stage **stage, hd_error *err);
+/* Gives a buffer that no work is using. Rather than wait for one, it makes more, up to `wanted` in all.
+ * Unless it is `needed`, it is NULL where others hold every buffer that there may be. */
+hd_status hd_stage_take(hd_device *device, int wanted, bool needed, hd_stage **stage, hd_error *err);
 void hd_stage_return(hd_device *device, hd_stage *stage);
 
 /* False for the driver's per-thread stream, whose handle means another stream in each thread. */

@@ -25,26 +25,29 @@ static hd_status make_stage(hd_device *device, hd_stage **stage, hd_error *err)
     return status;
 }
 
-/* The one that has waited longest, unless it is still busy and another may be made. Hold the lock. */
-static hd_stage *take_oldest(hd_device *device, bool may_make)
+/* The newest that is idle, since the processor's cache may still hold it; or else the oldest, unless another
+ * may be made. Hold the lock. */
+static hd_stage *take_spare(hd_device *device, bool may_make)
 {
-    hd_stage *oldest = device->stages;
-    hd_error ignored; /* the wait that follows reports it */
-    bool done = true;
-    if (oldest && may_make && device->backend->event_query(device, oldest->event, &done, &ignored) != HD_OK)
-        done = true;
-    if (!oldest || !done)
-        return NULL;
-    device->stages = oldest->next;
-    return oldest;
+    for (hd_stage **link = &device->stages; *link; link = &(*link)->next) {
+        hd_stage *stage = *link;
+        hd_error ignored; /* the wait that follows reports it */
+        bool idle = false;
+        if ((!stage->next && !may_make) ||
+            device->backend->event_query(device, stage->event, &idle, &ignored) != HD_OK || idle) {
+            *link = stage->next;
+            return stage;
+        }
+    }
+    return NULL;
 }
 
-hd_status hd_stage_take(hd_device *device, int wanted, hd_stage **stage, hd_error *err)
+hd_status hd_stage_take(hd_device *device, int wanted, bool needed, hd_stage **stage, hd_error *err)
 {
     for (;; sched_yield()) {
         hd_device_lock(device);
         bool may_make = device->stage_count < (device->stages ? wanted : HD_MOST_STAGES);
-        *stage = take_oldest(device, may_make);
+        *stage = take_spare(device, may_make);
         device->stage_count += !*stage && may_make;
         hd_device_unlock(device);
         if (*stage) {
@@ -53,8 +56,10 @@ hd_status hd_stage_take(hd_device *device, int wanted, hd_stage **stage, hd_erro
                 hd_stage_return(device, *stage);
             return status;
         }
-        if (!may_make)
+        if (!may_make && needed)
             continue;
+        if (!may_make)
+            return HD_OK;
         hd_status status = make_stage(device, stage, err);
         hd_device_lock(device);
         device->stage_count -= status != HD_OK;
@@ -65,11 +70,8 @@ hd_status hd_stage_take(hd_device *device, int wanted, hd_stage **stage, hd_erro
 
 void hd_stage_return(hd_device *device, hd_stage *stage)
 {
-    stage->next = NULL;
     hd_device_lock(device);
-    hd_stage **link = &device->stages;
-    while (*link)
-        link = &(*link)->next;
-    *link = stage;
+    stage->next = device->stages;
+    device->stages = stage;
     hd_device_unlock(device);
 }
