@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping
 # Does the work once more, and returns the seconds that one unit of it took.
 Trial = Callable[[], float]
 
-UNITS = {"ms": 1e3, "us": 1e6}
+UNITS = {"MB": 1e-6, "ms": 1e3, "us": 1e6}
 
 
 @contextlib.contextmanager

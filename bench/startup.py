@@ -39,6 +39,8 @@ driver = ctypes.CDLL("libcuda.so.1")
 assert driver.cuInit(0) == driver.cuDevicePrimaryCtxRetain(ctypes.byref(ctypes.c_void_p()), 0) == 0
 """
 
+RESIDENT_BYTES = "import mmap; print(int(open('/proc/self/statm').read().split()[1]) * mmap.PAGESIZE)"
+
 HEDDLE = "from heddle import cuda"
 NUMBA_CUDA = "import numba_cuda; np.row_stack = np.vstack; from numba import cuda"
 
@@ -57,11 +59,16 @@ def time_to_reach_end(script: str) -> float:
         return printed_by(script + "import time; print(time.monotonic())", environment) - start
 
 
-def compare(measure: Callable[[str], float], scripts: dict[str, str], rounds: int) -> None:
+def resident_at_end(script: str) -> float:
+    with empty_caches() as environment:
+        return printed_by(script + RESIDENT_BYTES, environment)
+
+
+def compare(measure: Callable[[str], float], scripts: dict[str, str], rounds: int, unit: str = "ms") -> None:
     def set_up(script: str) -> Trial:
         return partial(measure, script)
 
-    report(race({name: partial(set_up, script) for name, script in scripts.items()}, rounds), "ms")
+    report(race({name: partial(set_up, script) for name, script in scripts.items()}, rounds), unit)
 
 
 def imports() -> None:
@@ -87,3 +94,5 @@ def first_result() -> None:
         "NumPy and a context": CONTEXT_ALONE,
     }
     compare(time_to_reach_end, scripts, rounds=3)
+    print("\nThe resident memory of that process")
+    compare(resident_at_end, scripts, rounds=2, unit="MB")

@@ -1,6 +1,6 @@
 /* Streams host operands through a GPU. A few threads, each with its own stream, take chunks in turn, so that
  * one uploads while another computes and a third downloads. */
-#include "backends/cpu/thread_pool.h"
+#include "base/thread_pool.h"
 #include "loops/plan.h"
 
 #include <stdatomic.h>

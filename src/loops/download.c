@@ -2,7 +2,7 @@
  * touch of a new array's pages costs most, and threads that shared a page would wait for each other. */
 #include "loops/transfer.h"
 
-#include "backends/cpu/thread_pool.h"
+#include "base/thread_pool.h"
 #include "runtime/device.h"
 
 enum {

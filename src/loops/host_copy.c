@@ -2,7 +2,7 @@
  */
 #include "loops/transfer.h"
 
-#include "backends/cpu/thread_pool.h"
+#include "base/thread_pool.h"
 
 #include <stdlib.h>
 #include <string.h>

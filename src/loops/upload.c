@@ -6,7 +6,7 @@
  */
 #include "loops/transfer.h"
 
-#include "backends/cpu/thread_pool.h"
+#include "base/thread_pool.h"
 #include "runtime/device.h"
 
 #include <sched.h>

@@ -2,8 +2,8 @@
 
 #include "backends/cpu/cc.h"
 #include "backends/cpu/resident.h"
-#include "backends/cpu/thread_pool.h"
 #include "backends/cpu/watcher.h"
+#include "base/thread_pool.h"
 #include "runtime/device.h"
 
 #include <dlfcn.h>

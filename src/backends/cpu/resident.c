@@ -4,7 +4,7 @@
  */
 #include "backends/cpu/resident.h"
 
-#include "backends/cpu/thread_pool.h"
+#include "base/thread_pool.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* Lends a watcher to each block of a checked kernel, for as long as the block runs or is paused. */
-#include "backends/cpu/thread_pool.h"
 #include "backends/cpu/watcher.h"
+#include "base/thread_pool.h"
 
 #include <pthread.h>
 #include <stdlib.h>

@@ -4,8 +4,8 @@
  * of threads may run jobs at once; each works on its own job too, so a job ends even if no thread could be
  * started.
  */
-#ifndef HD_BACKENDS_CPU_THREAD_POOL_H
-#define HD_BACKENDS_CPU_THREAD_POOL_H
+#ifndef HD_BASE_THREAD_POOL_H
+#define HD_BASE_THREAD_POOL_H
 
 #include "base/error.h"
 
