@@ -240,3 +240,16 @@ def test_install_from_a_program(python):
     assert python.output("-c", code) == "heddle.cuda"
     late = python.start("-c", start + "import numba.cuda; dropin.install()")
     assert "the real numba.cuda is already imported" in late.stderr
+
+
+def test_a_program_imports_only_the_front_that_it_uses(python):
+    code = """
+        import sys, heddle
+        print([name for name in sys.modules if name.startswith(("numpy", "heddle.", "_heddle"))])
+        from heddle.core import Device, StridedMemoryView
+        print([name for name in ("heddle.cuda", "heddle.types", "heddle.errors") if name in sys.modules])
+        from heddle import *
+        print(cuda.__name__, errors.__name__, f4[:], "uint8" in dir(heddle), heddle.core.utils.__name__)
+    """
+    expected = ["[]", "[]", "heddle.cuda heddle.errors array(float32, 1d, A) True heddle.core.utils"]
+    assert python.output("-c", textwrap.dedent(code)).splitlines() == expected

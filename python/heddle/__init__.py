@@ -1,66 +1,46 @@
 """Python functions as GPU kernels, compiled for the CPU where there is no GPU."""
 
-import _heddle_dropin
-from heddle import cuda as cuda
-from heddle import errors as errors
-from heddle import types as types
-from heddle.types import b1 as b1
-from heddle.types import bfloat16 as bfloat16
-from heddle.types import bool_ as bool_
-from heddle.types import boolean as boolean
-from heddle.types import byte as byte
-from heddle.types import c8 as c8
-from heddle.types import c16 as c16
-from heddle.types import complex64 as complex64
-from heddle.types import complex128 as complex128
-from heddle.types import double as double
-from heddle.types import f4 as f4
-from heddle.types import f8 as f8
-from heddle.types import float16 as float16
-from heddle.types import float32 as float32
-from heddle.types import float64 as float64
-from heddle.types import from_dtype as from_dtype
-from heddle.types import i1 as i1
-from heddle.types import i2 as i2
-from heddle.types import i4 as i4
-from heddle.types import i8 as i8
-from heddle.types import int8 as int8
-from heddle.types import int16 as int16
-from heddle.types import int32 as int32
-from heddle.types import int64 as int64
-from heddle.types import int_ as int_
-from heddle.types import intc as intc
-from heddle.types import intp as intp
-from heddle.types import none as none
-from heddle.types import size_t as size_t
-from heddle.types import u1 as u1
-from heddle.types import u2 as u2
-from heddle.types import u4 as u4
-from heddle.types import u8 as u8
-from heddle.types import uint as uint
-from heddle.types import uint8 as uint8
-from heddle.types import uint16 as uint16
-from heddle.types import uint32 as uint32
-from heddle.types import uint64 as uint64
-from heddle.types import uintc as uintc
-from heddle.types import uintp as uintp
-from heddle.types import void as void
+import os as _os
+
+# Every name is imported on first use, so that a program pays only for the front that it uses.
+_TYPES = """
+    b1 bfloat16 bool_ boolean byte c8 c16 complex64 complex128 double f4 f8 float16 float32 float64 from_dtype
+    i1 i2 i4 i8 int8 int16 int32 int64 int_ intc intp none size_t u1 u2 u4 u8 uint uint8 uint16 uint32 uint64
+    uintc uintp void
+"""
+_HOMES = {
+    **dict.fromkeys(_TYPES.split(), "heddle.types"),
+    "vectorize": "heddle._ufunc.decorators",
+    "guvectorize": "heddle._ufunc.decorators",
+}
+_MODULES = ("_core", "core", "cuda", "errors", "linalg", "types")
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from heddle import cuda as cuda
+    from heddle import errors as errors
+    from heddle import types as types
     from heddle._ufunc.decorators import guvectorize as guvectorize
     from heddle._ufunc.decorators import vectorize as vectorize
+    from heddle.types import *  # noqa: F403
 else:
+    __all__ = ["cuda", "errors", "types", *_HOMES]
 
-    def __getattr__(name):
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_HOMES, *_MODULES})
+
+    def __getattr__(name: str) -> object:
         from importlib import import_module
 
-        if name in ("vectorize", "guvectorize"):
-            return getattr(import_module("heddle._ufunc.decorators"), name)
-        if name in ("core", "linalg"):
+        if name in _MODULES:
             return import_module(f"heddle.{name}")
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return globals().setdefault(name, getattr(import_module(_HOMES[name]), name))
 
 
 # heddle.pth has done this already, unless heddle runs from a checkout.
-_heddle_dropin.install_if_asked()
+if _os.environ.get("HEDDLE_DROP_IN"):
+    import _heddle_dropin
+
+    _heddle_dropin.install_if_asked()

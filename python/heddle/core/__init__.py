@@ -3,7 +3,6 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from heddle.core import system, utils
 from heddle.core._device import Context, Device
 from heddle.core._memory import (
     Buffer,
@@ -22,6 +21,7 @@ from heddle.core._stream import (
 )
 
 if TYPE_CHECKING:
+    from heddle.core import system, utils
     from heddle.core._device_array import DeviceArray
     from heddle.core._launcher import LaunchConfig, launch
     from heddle.core._module import Kernel, ObjectCode
@@ -72,9 +72,13 @@ _LAZY = {
 }
 
 
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
+
+
 def __getattr__(name: str) -> Any:
-    if name == "typing":
-        return import_module(f"{__name__}.typing")
+    if name in ("system", "typing", "utils", "_utils"):
+        return import_module(f"{__name__}.{name}")
     if name not in _LAZY:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return globals().setdefault(name, getattr(import_module(f"{__name__}.{_LAZY[name]}"), name))

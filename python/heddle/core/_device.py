@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 from heddle import _core
 from heddle.core._memory import Buffer, DeviceMemoryResource, MemoryResource
 from heddle.core._stream import LEGACY_HANDLE, Event, Stream, as_stream
-from heddle.core._utils.cuda_utils import ComputeCapability, as_options
 
 if TYPE_CHECKING:
     from heddle.core._stream_options import EventOptions, StreamOptions
+    from heddle.core._utils.cuda_utils import ComputeCapability
 
 
 class DeviceProperties:
@@ -89,6 +89,7 @@ class Device(_core.Device):
             return Stream._create(None, device=self.id, nonblocking=True)
         if obj is None:
             from heddle.core._stream_options import StreamOptions
+            from heddle.core._utils.cuda_utils import as_options
 
             chosen = as_options(StreamOptions, options)
             priority = chosen.priority or 0
@@ -147,6 +148,8 @@ class Device(_core.Device):
 
     @property
     def compute_capability(self) -> ComputeCapability:
+        from heddle.core._utils.cuda_utils import ComputeCapability
+
         return ComputeCapability(*super().compute_capability)
 
     @property

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, Self, SupportsInt
 
 from heddle import _core
-from heddle.core._utils.cuda_utils import as_options
 
 if TYPE_CHECKING:
     from heddle.core._device import Context, Device
@@ -62,6 +61,7 @@ class Event(_OnDevice, _core.Event):
         if options is None:
             return _core.Event.__new__(cls, False, device=device_id)
         from heddle.core._stream_options import EventOptions
+        from heddle.core._utils.cuda_utils import as_options
 
         options = as_options(EventOptions, options)
         if options.ipc_enabled:
