@@ -13,9 +13,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import producers
-from heddle import cuda
+from heddle import core, cuda
 from producers import Interfaced, OldPacked, Packed, Tabled, address_of, contents
-from support import counting, on_cpu
+from support import counting, held_back, on_cpu
 
 DLPACK = [Packed, OldPacked, Tabled]
 PRODUCERS = [Interfaced, *DLPACK]
@@ -216,6 +216,52 @@ def test_a_malformed_tensor_is_refused_and_deleted(producer, changes):
     with pytest.raises((BufferError, ValueError)):
         cuda.as_cuda_array(foreign)
     assert foreign.given == foreign.deleted == 1
+
+
+def keep_views(owner):
+    array = cuda.as_cuda_array(owner)
+    return array[1:], array[::2].T
+
+
+def keep_a_used_view(owner):
+    view = core.StridedMemoryView.from_any_interface(owner, -1)
+    return view, cuda.as_cuda_array(view)[1:]
+
+
+def keep_a_used_buffer(owner):
+    buffer = core.Buffer.from_handle(address_of(owner), 32, owner=owner)
+    return buffer, cuda.as_cuda_array(buffer).view(np.int64)
+
+
+@pytest.mark.parametrize("keep", [keep_views, keep_a_used_view, keep_a_used_buffer])
+def test_an_owner_that_keeps_an_array_over_itself_is_collected(keep):
+    owner = Interfaced(cuda.to_device(counting(4)), stream=1)
+    owner.kept = keep(owner)
+    outside, alive = owner.kept[1][:1], weakref.ref(owner)
+    del owner
+    gc.collect()
+    assert len(alive().kept) == 2 and outside[0] in (1, 2)
+    del outside
+    cuda.synchronize()
+    gc.collect()
+    assert alive() is None
+
+
+def test_an_owner_in_a_cycle_outlasts_the_work_on_its_memory():
+    out, stream = cuda.to_device(counting(4)), cuda.stream()
+    owner = Interfaced(cuda.to_device(counting(4)))
+    owner.kept, alive = cuda.as_cuda_array(owner), weakref.ref(owner)
+    add[1, 4, stream](out, owner.kept)
+    gc.collect()  # other garbage might wait for the device
+    with held_back(stream):
+        add[1, 4, stream](out, owner.kept)
+        del owner
+        gc.collect()
+        assert (alive() is None) == on_cpu()
+    stream.synchronize()
+    gc.collect()
+    assert alive() is None
+    assert_array_equal(out, 3 * counting(4))
 
 
 def test_a_byte_offset_and_null_strides():

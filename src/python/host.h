@@ -104,6 +104,8 @@ void hd_py_let_go(void *object);
 /* As hd_memory_wrap. It keeps `owner`, which may be NULL, until our work on the memory is done. */
 hd_memory *hd_py_wrap_memory(hd_device *device, hd_memory_kind kind, char *address, size_t size,
                              PyObject *owner);
+/* Whether our work on it is known to be done. It asks no driver, waits for no lock and runs no Python. */
+bool hd_py_memory_is_idle(const hd_memory *memory);
 /* Keeps `object`, which owns about `bytes`, until the work so far on `stream` is done. Call it after giving
  * the work. It may let go of other objects, and waits if a large share of the device's memory is held. */
 void hd_py_hold(hd_stream *stream, PyObject *object, size_t bytes);
@@ -124,9 +126,10 @@ typedef struct {
     PyArray_Descr *dtype;
     PyObject *stream;                 /* where its copies go by default, or NULL */
     const struct hd_dl_table *lender; /* of the library that it came from, if that has a current stream */
+    PyObject *base; /* for the cycle collector: the memory's owner if `is_root`, or else the root, or NULL */
     PyObject *weak_references;
     int ndim;
-    bool readonly, foreign;
+    bool readonly, foreign, is_root;
     npy_intp dims[]; /* the shape, then the strides in bytes */
 } hd_py_array;
 

@@ -1,6 +1,8 @@
 /* Python objects that wait for a stream's work: to be let go of, or to be called. */
 #include "python/host.h"
 
+#include "runtime/device.h"
+
 enum { HELD_SHARE = 8 }; /* of the device's memory: the host may run far ahead of it, dropping arrays */
 
 void hd_py_let_go(void *object)
@@ -37,6 +39,17 @@ hd_memory *hd_py_wrap_memory(hd_device *device, hd_memory_kind kind, char *addre
     }
     Py_XINCREF(owner);
     return memory;
+}
+
+bool hd_py_memory_is_idle(const hd_memory *memory)
+{
+    hd_device *device = memory->device;
+    if (memory->visitors || pthread_mutex_trylock(&device->lock) != 0)
+        return false;
+    uint64_t asked = UINT64_MAX; /* so that no stream is asked */
+    bool done = hd_usage_is_done(device, &memory->usage, &asked);
+    hd_device_unlock(device);
+    return done;
 }
 
 void hd_py_hold(hd_stream *stream, PyObject *object, size_t bytes)

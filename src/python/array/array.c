@@ -7,19 +7,23 @@ _Static_assert(sizeof(npy_intp) == sizeof(ptrdiff_t), "shapes pass between NumPy
 
 PyObject *hd_py_array_new(const hd_view *view, PyArray_Descr *dtype, PyObject *stream)
 {
-    hd_py_array *self = PyObject_NewVar(hd_py_array, &hd_py_array_type, 2 * (Py_ssize_t)view->ndim);
-    if (!self)
+    stream = hd_py_stream_is_unset(stream) ? NULL : Py_NewRef(stream); /* first: allocating may run Python */
+    hd_py_array *self = PyObject_GC_NewVar(hd_py_array, &hd_py_array_type, 2 * (Py_ssize_t)view->ndim);
+    if (!self) {
+        Py_XDECREF(stream);
         return NULL;
+    }
     hd_memory_retain(view->memory);
     self->device = hd_memory_device(view->memory);
     self->memory = view->memory;
     self->data = view->data;
     self->dtype = (PyArray_Descr *)Py_NewRef(dtype);
-    self->stream = hd_py_stream_is_unset(stream) ? NULL : Py_XNewRef(stream);
+    self->stream = stream;
     self->lender = NULL;
+    self->base = NULL;
     self->weak_references = NULL;
     self->ndim = view->ndim;
-    self->readonly = self->foreign = false;
+    self->readonly = self->foreign = self->is_root = false;
     for (int axis = 0; axis < view->ndim; axis++) {
         self->dims[axis] = view->shape[axis];
         self->dims[view->ndim + axis] = view->strides[axis];
@@ -40,7 +44,33 @@ PyObject *hd_py_array_derive(const hd_py_array *parent, const hd_view *view, PyA
         self->foreign = parent->foreign;
         self->lender = parent->lender;
     }
+    if (self && parent->base) {
+        self->base = Py_NewRef(parent->is_root ? (PyObject *)parent : parent->base);
+        PyObject_GC_Track(self);
+    }
     return (PyObject *)self;
+}
+
+void hd_py_array_note_owner(hd_py_array *array, PyObject *owner)
+{
+    if (!owner || !PyObject_IS_GC(owner))
+        return;
+    array->base = Py_NewRef(owner);
+    array->is_root = true;
+    PyObject_GC_Track(array);
+}
+
+/* The root answers for the memory's reference to the owner too, but not while work may be using the memory:
+ * the owner then seems to be held from outside, and is not finalized. Another thread may change that answer
+ * between the collector's passes, which is harmless because the root's own reference is always shown.
+ * There is no tp_clear: a base never changes, so a cycle has some other link to break. */
+static int array_traverse(hd_py_array *self, visitproc visit, void *arg)
+{
+    Py_VISIT(self->stream);
+    Py_VISIT(self->base);
+    if (self->is_root && hd_py_memory_is_idle(self->memory))
+        Py_VISIT(self->base);
+    return 0;
 }
 
 PyObject *hd_py_as_record(PyObject *array)
@@ -57,12 +87,15 @@ PyObject *hd_py_as_record(PyObject *array)
 
 static void array_dealloc(hd_py_array *self)
 {
+    if (self->base)
+        PyObject_GC_UnTrack(self);
     if (self->weak_references)
         PyObject_ClearWeakRefs((PyObject *)self);
     hd_memory_release(self->memory);
     Py_DECREF(self->dtype);
     Py_XDECREF(self->stream);
-    PyObject_Free(self);
+    Py_XDECREF(self->base);
+    PyObject_GC_Del(self);
 }
 
 void hd_py_array_view(const hd_py_array *array, hd_view *view)
@@ -386,7 +419,8 @@ static PyTypeObject base_type = {
     .tp_doc = "What a DeviceNDArray and a DeviceRecord have in common.",
     .tp_basicsize = offsetof(hd_py_array, dims),
     .tp_itemsize = sizeof(npy_intp),
-    .tp_flags = Py_TPFLAGS_DEFAULT,
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC,
+    .tp_traverse = (traverseproc)array_traverse,
     .tp_weaklistoffset = offsetof(hd_py_array, weak_references),
     .tp_dealloc = (destructor)array_dealloc,
     .tp_repr = (reprfunc)array_repr,

@@ -27,6 +27,9 @@ static inline hd_view hd_py_view_of(const hd_py_array *array)
 /* Another view of `parent`'s memory, as writable as it is, and with its stream unless given another. */
 PyObject *hd_py_array_derive(const hd_py_array *parent, const hd_view *view, PyArray_Descr *dtype,
                              PyObject *stream);
+/* Shows the cycle collector the `owner`, if any, that a new array's memory was wrapped with. Only such
+ * arrays, and their views, are tracked. */
+void hd_py_array_note_owner(hd_py_array *array, PyObject *owner);
 /* Turns a new array with no axes, or the failure that NULL stands for, into a DeviceRecord. */
 PyObject *hd_py_as_record(PyObject *array);
 PyObject *hd_py_int_tuple(const ptrdiff_t *values, int count);

@@ -89,11 +89,11 @@ static PyObject *to_device(PyObject *module, PyObject *args, PyObject *kwargs)
 static int read_integers(PyObject *object, const char *name, ptrdiff_t values[HD_MAX_DIMS], int *count)
 {
     bool many = PySequence_Check(object) && !PyArray_IsZeroDim(object);
-    PyObject *items = many ? PySequence_Tuple(object) : PyTuple_Pack(1, object);
+    PyObject *items = many ? PySequence_Tuple(object) : Py_NewRef(object);
     if (!items)
         return -1;
-    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(items) && !PyErr_Occurred(); i++) {
-        PyObject *item = PyTuple_GET_ITEM(items, i);
+    for (Py_ssize_t i = 0; i < (many ? PyTuple_GET_SIZE(items) : 1) && !PyErr_Occurred(); i++) {
+        PyObject *item = many ? PyTuple_GET_ITEM(items, i) : object;
         if (*count == HD_MAX_DIMS)
             PyErr_Format(PyExc_ValueError, "a device array has at most %d axes", HD_MAX_DIMS);
         else if (!PyIndex_Check(item))

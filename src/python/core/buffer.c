@@ -16,8 +16,9 @@ static hd_view bytes_at(char *address, Py_ssize_t size)
     return (hd_view){.data = address, .item_size = 1, .ndim = 1, .shape = {size}, .strides = {1}};
 }
 
-/* Takes over `memory`, which may be NULL after a failure. */
-static PyObject *array_over(hd_memory *memory, bool readonly)
+/* Takes over `memory`, which may be NULL after a failure. It was wrapped with `owner`, unless that is NULL.
+ */
+static PyObject *array_over(hd_memory *memory, PyObject *owner, bool readonly)
 {
     if (!memory)
         return NULL;
@@ -25,8 +26,10 @@ static PyObject *array_over(hd_memory *memory, bool readonly)
     view.memory = memory;
     PyArray_Descr *dtype = PyArray_DescrFromType(NPY_INT8);
     hd_py_array *array = (hd_py_array *)hd_py_array_new(&view, dtype, NULL);
-    if (array)
+    if (array) {
         array->readonly = readonly;
+        hd_py_array_note_owner(array, owner);
+    }
     Py_DECREF(dtype);
     hd_memory_release(memory);
     return (PyObject *)array;
@@ -42,7 +45,7 @@ static PyObject *allocate_bytes(PyObject *module, PyObject *args)
     if (!stream)
         return NULL;
     if (strcmp(kind, "device") == 0)
-        return array_over(hd_py_allocate(stream, (size_t)size), false);
+        return array_over(hd_py_allocate(stream, (size_t)size), NULL, false);
     hd_memory *memory;
     hd_error err;
     hd_status status;
@@ -50,7 +53,7 @@ static PyObject *allocate_bytes(PyObject *module, PyObject *args)
                    hd_memory_new_shared(hd_stream_device(stream),
                                         strcmp(kind, "managed") == 0 ? HD_MEMORY_MANAGED : HD_MEMORY_PINNED,
                                         0, (size_t)size, &memory, &err));
-    return status == HD_OK ? array_over(memory, false) : hd_py_raise(&err);
+    return status == HD_OK ? array_over(memory, NULL, false) : hd_py_raise(&err);
 }
 
 /* Every address that the host can read is within an emulated device's reach. */
@@ -75,7 +78,7 @@ static PyObject *bytes_at_address(PyObject *module, PyObject *args)
         return PyErr_Format(PyExc_ValueError,
                             "neither the host nor a device has %zd bytes at the address %zd", size, number);
     if (on_host && !hd_device_is_gpu(device))
-        return array_over(hd_py_wrap_memory(device, HD_MEMORY_PINNED, address, (size_t)size, owner),
+        return array_over(hd_py_wrap_memory(device, HD_MEMORY_PINNED, address, (size_t)size, owner), owner,
                           readonly);
     hd_py_tensor tensor = {.dtype = PyArray_DescrFromType(NPY_INT8),
                            .device = {HD_DL_CUDA, -1},

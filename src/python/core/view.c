@@ -40,7 +40,7 @@ hd_py_strided *hd_py_strided_new(PyTypeObject *type, const hd_py_tensor *tensor,
 /* No tp_clear: these never change, so a cycle has some other link to break. */
 static int view_traverse(hd_py_strided *self, visitproc visit, void *arg)
 {
-    PyObject *const members[] = {self->exporter, self->keeper, self->root, self->layout};
+    PyObject *const members[] = {self->exporter, self->keeper, self->array, self->root, self->layout};
     for (int i = 0; i < HD_COUNT(members); i++)
         Py_VISIT(members[i]);
     return 0;

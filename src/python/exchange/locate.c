@@ -1,6 +1,8 @@
 /* From another library's description of an array to the memory itself, which is checked where that can be. */
 #include "python/exchange/borrow.h"
 
+#include "python/array/array.h"
+
 static int refuse_address(const hd_view *view)
 {
     PyErr_Format(PyExc_ValueError,
@@ -90,6 +92,7 @@ PyObject *hd_py_array_from_tensor(const hd_py_tensor *tensor, hd_device *device,
     if (array) {
         array->readonly = tensor->readonly;
         array->foreign = true;
+        hd_py_array_note_owner(array, owner);
     }
     return (PyObject *)array;
 }
