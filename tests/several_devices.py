@@ -31,6 +31,17 @@ def test_looking_at_a_device_does_not_open_it():
     assert not cuda.gpus[2]._is_open
 
 
+def test_the_fronts_agree_on_peers_and_take_each_others_devices():
+    context = cuda.gpus[1].get_primary_context()
+    for peer in (2, cuda.gpus[2], core.Device(2)):
+        assert context.can_access_peer(peer) and core.Device(1).can_access_peer(peer)
+    for asker in (context, core.Device(1)):
+        with pytest.raises(ValueError, match="3"):
+            asker.can_access_peer(3)
+    with cuda.gpus[0]:
+        assert cuda.select_device(core.Device(1)).id == int(core.Device()) == 1
+
+
 def test_with_nests_and_restores():
     with pytest.raises(KeyError), cuda.gpus[1]:
         with cuda.gpus[2]:
@@ -158,7 +169,6 @@ def test_cuda_core_shares_the_current_device_and_copies_between_devices():
         far = core.DeviceArray.from_numpy(counting(4), stream=core.Device(2).create_stream())
         assert cuda.get_current_device().id == 2
         add[1, 4](far, 1)
-    assert core.Device(1).can_access_peer(1) and not core.Device(1).can_access_peer(2)
     view = core.StridedMemoryView.from_dlpack(far, -1)
     assert view.device_id == 2 and core.Device(2).allocate(8).device_id == 2
     for number in range(3):

@@ -246,6 +246,11 @@ static PyObject *get_id(PyObject *self, void *unused)
     return PyLong_FromLong(info_of(self)->ordinal);
 }
 
+static PyObject *device_index(PyObject *self)
+{
+    return get_id(self, NULL);
+}
+
 static PyObject *get_name(PyObject *self, void *unused)
 {
     return PyUnicode_FromFormat("%s", info_of(self)->name);
@@ -336,6 +341,7 @@ static PyTypeObject device_type = {
     .tp_repr = device_repr,
     .tp_hash = device_hash,
     .tp_richcompare = device_compare,
+    .tp_as_number = &(PyNumberMethods){.nb_index = device_index},
     .tp_getset = attributes,
 };
 

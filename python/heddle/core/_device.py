@@ -61,7 +61,7 @@ class Device(_core.Device):
         if device_id is None:
             _core.device_count()  # only a driver that has started can say where another library is working
             device_id = _core.selected_device() or 0
-        number = device_id.id if isinstance(device_id, _core.Device) else operator.index(device_id)
+        number = operator.index(device_id)
         if number not in cls._known:
             if not 0 <= number < _core.device_count():
                 raise ValueError(f"device_id must be within [0, {_core.device_count()}), got {number}")
@@ -108,8 +108,9 @@ class Device(_core.Device):
         return self.memory_resource.allocate(size, stream=self.default_stream if stream is None else stream)
 
     def can_access_peer(self, peer: _core.Device | int) -> bool:
-        """Copies reach any device, but a kernel takes only its own device's memory."""
-        return Device(peer) is self
+        """True, since copies reach every device. A kernel still takes only its own device's memory."""
+        Device(peer)  # refuses a number that no device has
+        return True
 
     def sync(self) -> None:
         """Wait for all work on the device, and report what its kernels raised."""
@@ -166,9 +167,6 @@ class Device(_core.Device):
     def pci_bus_id(self) -> str:
         place = self.properties
         return f"{place.pci_domain_id:04X}:{place.pci_bus_id:02X}:{place.pci_device_id:02X}.0"
-
-    def __int__(self) -> int:
-        return self.id
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Device, (self.id,)

@@ -42,9 +42,6 @@ class Device(_core.Device):
     def __dir__(self) -> list[str]:
         return [*super().__dir__(), *_attribute_numbers()]
 
-    def __index__(self) -> int:
-        return self.id
-
     def __enter__(self) -> Self:
         before = _core.selected_device()
         self._select()
@@ -184,7 +181,7 @@ class Context:
         return _ipc.export(memory)
 
     def can_access_peer(self, peer_device: Any) -> bool:
-        """Copies reach any other device, though a kernel takes only its own device's arrays."""
+        """Whether it is another device, all of which copies reach. Kernels reach none of them."""
         return device_at(peer_device).id != self.device.id
 
     def create_stream(self) -> Stream:

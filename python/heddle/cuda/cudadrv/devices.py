@@ -1,6 +1,7 @@
 """The list of devices, and the thread's current one."""
 
 import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, ParamSpec, TypeVar
 
@@ -45,7 +46,7 @@ gpus = _DeviceList()
 def get_context(devnum: Any = None) -> Context:
     """The current device's context. With `devnum`, that device becomes the current one first."""
     if devnum is not None:
-        gpus[devnum]._select()
+        gpus[operator.index(devnum)]._select()
     return device_at(_core.get_current_device().id).get_primary_context()
 
 
