@@ -261,6 +261,34 @@ def test_ravel_is_contiguous_and_a_view_only_where_numpys_is(order):
             assert (address_of(flat) == address_of(ours)) == np.shares_memory(expected, theirs)
 
 
+@pytest.mark.parametrize("order", ["f", None])
+def test_an_order_is_spelled_as_in_numpy(order):
+    for make in (cuda.device_array, cuda.pinned_array):
+        assert make((2, 3), order=order).strides == np.empty((2, 3), order=order).strides
+
+
+@pytest.mark.parametrize("dtype", ["i4", "c16", "M8[s]", "U3", np.dtype("u1, f8", align=True)], ids=str)
+def test_a_host_array_may_have_the_other_byte_order(dtype):
+    values = counting(3, 4).astype(dtype)
+    swapped = values.astype(np.dtype(dtype).newbyteorder())
+    device = cuda.device_array_like(values)
+    device.copy_to_device(swapped[:, None])
+    assert_mirrors(device, values)
+    back = np.zeros((4, 1, 6), swapped.dtype)
+    device.T.copy_to_host(back[..., ::2])
+    assert (back[:, 0, ::2] == values.T).all() and (back[..., 1::2] == np.zeros((), dtype)).all()
+    with pytest.raises(ValueError, match="incompatible shape"):
+        device.copy_to_host(swapped.T)
+
+
+def test_an_address_is_not_copied_without_its_memory():
+    pointer = cuda.device_array(4).gpu_data
+    assert copy.copy(pointer) == pointer
+    for duplicate in (copy.deepcopy, pickle.dumps):
+        with pytest.raises(TypeError, match="copy the array"):
+            duplicate(pointer)
+
+
 def test_an_array_with_no_axes_converts_to_a_number():
     assert float(cuda.to_device(2.5)) == 2.5 and int(cuda.to_device(2**62 + 1)) == 2**62 + 1
     assert complex(cuda.to_device(1j)) == 1j

@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import json
 import subprocess
 import sys
 import threading
@@ -216,6 +217,14 @@ def test_a_malformed_tensor_is_refused_and_deleted(producer, changes):
     with pytest.raises((BufferError, ValueError)):
         cuda.as_cuda_array(foreign)
     assert foreign.given == foreign.deleted == 1
+
+
+@pytest.mark.parametrize("dtype", ["i8", [("a", "u1"), ("b", [("c", "f4", (2,))])]], ids=str)
+def test_an_interface_may_have_lists_for_its_tuples(dtype):
+    values = counting(3, 4).astype(dtype)
+    device = cuda.to_device(values)[:, ::2]
+    shared = cuda.from_cuda_array_interface(json.loads(json.dumps(device.__cuda_array_interface__)), device)
+    assert_array_equal(shared.copy_to_host(), values[:, ::2], strict=True)
 
 
 def keep_views(owner):

@@ -174,7 +174,7 @@ static uintptr_t handle_of(PyObject *self)
 
 bool hd_py_stream_is_unset(PyObject *stream)
 {
-    return !stream || stream == Py_None || (PyLong_CheckExact(stream) && PyObject_Not(stream));
+    return !stream || stream == Py_None || (PyLong_Check(stream) && PyObject_Not(stream));
 }
 
 hd_stream *hd_py_stream(PyObject *stream)

@@ -138,6 +138,14 @@ def _as_buffer(given: object) -> Buffer:
     return given
 
 
+def _as_pattern(value: Any) -> bytes:
+    wanted = "a pattern must be an int from 0 to 255, or bytes such as those of np.float32(x)"
+    try:
+        return value.to_bytes(1) if isinstance(value, int) else memoryview(value).tobytes()
+    except (OverflowError, TypeError) as error:
+        raise type(error)(f"{wanted}, not {value!r}") from None
+
+
 class Buffer:
     """A run of bytes, from a memory resource or at an address. DLPack and kernels see an array of int8."""
 
@@ -230,8 +238,7 @@ class Buffer:
 
     def fill(self, value: Any, *, stream: object) -> None:
         """Repeat a pattern: an int from 0 to 255, or 1, 2, 4 or 8 bytes such as a NumPy scalar's."""
-        pattern = value.to_bytes(1) if isinstance(value, int) else memoryview(value).tobytes()
-        array = self._heddle_array
+        pattern, array = _as_pattern(value), self._heddle_array
         if len(pattern) not in (1, 2, 4, 8) or array.size % len(pattern):
             raise ValueError(
                 f"a pattern must be 1, 2, 4 or 8 bytes that divide the size {array.size}, not {len(pattern)}"

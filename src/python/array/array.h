@@ -61,6 +61,8 @@ int hd_py_array_store(const hd_py_array *array, const hd_view *to, PyArray_Descr
                       PyObject *stream);
 /* Copies any array into `array`. Dtypes and shapes must agree. All of a `fresh` array's bytes may change. */
 int hd_py_array_upload(const hd_py_array *array, PyObject *value, PyObject *stream, bool fresh);
+/* Whether `host` is a NumPy array whose items are those of `dtype`, but for their byte order or padding. */
+bool hd_py_differs_in_form(PyObject *host, PyArray_Descr *dtype);
 /* Fits the views to each other for a copy that neither casts nor broadcasts, or says why they do not fit. */
 int hd_py_match(hd_view *to, PyArray_Descr *to_dtype, hd_view *from, PyArray_Descr *from_dtype);
 

@@ -137,6 +137,21 @@ static int check_destination(PyObject *host)
     return PyErr_Occurred() ? -1 : 0;
 }
 
+/* NumPy changes the byte order. `to` describes `host`. */
+static int download_converting(const hd_py_array *array, PyArrayObject *host, hd_view to, PyObject *stream)
+{
+    hd_view from = hd_py_view_of(array);
+    if (hd_py_match(&to, array->dtype, &from, array->dtype) < 0)
+        return -1;
+    PyObject *copy = download_whole(array, stream);
+    PyArray_Dims shape = {PyArray_DIMS(host), PyArray_NDIM(host)};
+    if (copy)
+        Py_SETREF(copy, PyArray_Newshape((PyArrayObject *)copy, &shape, NPY_CORDER));
+    int result = copy ? PyArray_CopyInto(host, (PyArrayObject *)copy) : -1;
+    Py_XDECREF(copy);
+    return result;
+}
+
 PyObject *hd_py_array_copy_to_host(hd_py_array *self, PyObject *args, PyObject *kwargs)
 {
     PyObject *host = Py_None, *given_stream = NULL;
@@ -148,6 +163,9 @@ PyObject *hd_py_array_copy_to_host(hd_py_array *self, PyObject *args, PyObject *
     hd_py_loan loan;
     hd_view to, from = hd_py_view_of(self);
     PyArray_Descr *dtype = check_destination(host) < 0 ? NULL : hd_py_any_view(host, &to);
+    if (dtype && hd_py_differs_in_form(host, self->dtype))
+        return download_converting(self, (PyArrayObject *)host, to, given_stream) < 0 ? NULL
+                                                                                      : Py_NewRef(host);
     bool may_return_early = self->stream || !hd_py_stream_is_unset(given_stream);
     if (!dtype || hd_py_match(&to, dtype, &from, self->dtype) < 0 ||
         begin_reading(&loan, self, given_stream) < 0 ||

@@ -162,7 +162,8 @@ static int read_strides(PyObject *strides, PyArray_Descr *dtype, hd_view *layout
 static int read_layout(PyObject *shape, PyArray_Descr **dtype, PyObject *strides, const char *order,
                        hd_view *layout)
 {
-    if (strcmp(order, "C") != 0 && strcmp(order, "F") != 0) {
+    order = order ? order : "C";
+    if (strlen(order) != 1 || !strchr("CFcf", *order)) {
         PyErr_Format(PyExc_ValueError, "order must be 'C' or 'F', not '%.80s'", order);
         return -1;
     }
@@ -175,7 +176,7 @@ static int read_layout(PyObject *shape, PyArray_Descr **dtype, PyObject *strides
     if (hd_view_check(layout, &err) != HD_OK)
         return hd_py_fail(&err);
     if (strides == Py_None)
-        hd_view_pack(layout, *order == 'F' ? HD_ORDER_F : HD_ORDER_C);
+        hd_view_pack(layout, Py_TOUPPER(*order) == 'F' ? HD_ORDER_F : HD_ORDER_C);
     return 0;
 }
 
@@ -184,7 +185,7 @@ static PyObject *device_array(PyObject *module, PyObject *args, PyObject *kwargs
     PyObject *shape, *given_dtype = Py_None, *strides = Py_None, *stream = NULL;
     const char *order = "C";
     PyArray_Descr *dtype;
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O|OOsO:device_array",
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O|OOzO:device_array",
                                      (char *[]){"shape", "dtype", "strides", "order", "stream", NULL}, &shape,
                                      &given_dtype, &strides, &order, &stream) ||
         !PyArray_DescrConverter(given_dtype, &dtype))

@@ -248,11 +248,20 @@ int hd_py_array_store(const hd_py_array *array, const hd_view *to, PyArray_Descr
     return result < 0 ? -1 : hd_py_loan_end(&loan);
 }
 
+bool hd_py_differs_in_form(PyObject *host, PyArray_Descr *dtype)
+{
+    PyArray_Descr *given = PyArray_Check(host) ? PyArray_DESCR((PyArrayObject *)host) : dtype;
+    return given != dtype && !hd_py_has_empty_unit(given) && !PyArray_EquivTypes(given, dtype) &&
+           PyArray_CanCastTypeTo(given, dtype, NPY_EQUIV_CASTING);
+}
+
 int hd_py_array_upload(const hd_py_array *array, PyObject *value, PyObject *given_stream, bool fresh)
 {
     hd_py_loan loan = {.stream = stream_for_writing(array, given_stream)};
     PyObject *source =
         !loan.stream || hd_py_loan_add(&loan, array) < 0 ? NULL : hd_py_borrow_any(&loan, value);
+    if (source && hd_py_differs_in_form(source, array->dtype))
+        Py_SETREF(source, hd_py_as_assigned(source, array->dtype));
     if (!source)
         return -1;
     hd_view to = hd_py_view_of(array), from;

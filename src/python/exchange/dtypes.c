@@ -182,8 +182,11 @@ static PyArray_Descr *read_descr(PyObject *descr, int depth)
         result = columns[i] ? 0 : -1;
     }
     Py_ssize_t size = 0;
-    for (Py_ssize_t i = 0; result == 0 && i < PyTuple_GET_SIZE(entries); i++)
-        result = add_field(columns, PyTuple_GET_ITEM(entries, i), &size, depth);
+    for (Py_ssize_t i = 0; result == 0 && i < PyTuple_GET_SIZE(entries); i++) {
+        PyObject *entry = hd_py_list_as_tuple(PyTuple_GET_ITEM(entries, i));
+        result = entry ? add_field(columns, entry, &size, depth) : -1;
+        Py_XDECREF(entry);
+    }
     PyArray_Descr *dtype = NULL;
     if (result == 0 && PyList_GET_SIZE(columns[NAMES]) == 0)
         dtype = make_dtype(PyUnicode_FromFormat("V%zd", size));

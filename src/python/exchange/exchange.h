@@ -41,6 +41,12 @@ static inline int hd_py_optional_attribute(PyObject *object, PyObject *name, PyO
 #endif
 }
 
+/* A description that has been through JSON has lists for its tuples. Returns a new reference. */
+static inline PyObject *hd_py_list_as_tuple(PyObject *object)
+{
+    return PyList_Check(object) ? PyList_AsTuple(object) : Py_NewRef(object);
+}
+
 /* Interned strings, as hd_py_names.shape. */
 /* clang-format off */
 #define HD_PY_NAMES(X) \

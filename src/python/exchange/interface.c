@@ -15,25 +15,20 @@ static int refuse(PyObject *class, const char *key, const char *wanted, PyObject
 
 static int read_integers(PyObject *given, const char *key, ptrdiff_t values[HD_MAX_DIMS], int *count)
 {
-    if (!PyTuple_Check(given) && !PyList_Check(given))
+    if (!PyTuple_Check(given))
         return refuse(PyExc_TypeError, key, "a tuple of integers", given);
-    PyObject *items = PyTuple_Check(given) ? Py_NewRef(given) : PyList_AsTuple(given);
-    if (!items)
-        return -1;
-    int result = 0;
-    if (PyTuple_GET_SIZE(items) > HD_MAX_DIMS) {
+    if (PyTuple_GET_SIZE(given) > HD_MAX_DIMS) {
         PyErr_Format(PyExc_ValueError, "a device array has at most %d axes", HD_MAX_DIMS);
-        result = -1;
+        return -1;
     }
-    for (*count = 0; result == 0 && *count < PyTuple_GET_SIZE(items); ++*count) {
-        PyObject *item = PyTuple_GET_ITEM(items, *count);
+    for (*count = 0; *count < PyTuple_GET_SIZE(given); ++*count) {
+        PyObject *item = PyTuple_GET_ITEM(given, *count);
         values[*count] = PyNumber_AsSsize_t(item, PyExc_ValueError);
         if (values[*count] == -1 && PyErr_Occurred())
-            result = refuse(PyIndex_Check(item) ? PyExc_ValueError : PyExc_TypeError, key,
-                            "a tuple of 64-bit integers", given);
+            return refuse(PyIndex_Check(item) ? PyExc_ValueError : PyExc_TypeError, key,
+                          "a tuple of 64-bit integers", given);
     }
-    Py_DECREF(items);
-    return result;
+    return 0;
 }
 
 static bool read_address(PyObject *given, uintptr_t *address)
@@ -46,14 +41,14 @@ static bool read_address(PyObject *given, uintptr_t *address)
 
 static int read_data(PyObject *data, hd_py_tensor *tensor)
 {
+    static const char wanted[] = "a tuple of an address and a read-only flag";
     if (!PyTuple_Check(data) || PyTuple_GET_SIZE(data) != 2)
-        return refuse(PyExc_TypeError, "data", "a tuple of an address and a read-only flag", data);
+        return refuse(PyExc_TypeError, "data", wanted, data);
     /* Before version 2, an empty array could have None for its address. */
     PyObject *pointer = PyTuple_GET_ITEM(data, 0);
     uintptr_t address = 0;
     if (pointer != Py_None && !read_address(pointer, &address))
-        return refuse(PyIndex_Check(pointer) ? PyExc_ValueError : PyExc_TypeError, "data",
-                      "a tuple of an address and a read-only flag", data);
+        return refuse(PyIndex_Check(pointer) ? PyExc_ValueError : PyExc_TypeError, "data", wanted, data);
     int readonly = PyObject_IsTrue(PyTuple_GET_ITEM(data, 1));
     tensor->view.data = (char *)address; /* NOLINT(performance-no-int-to-ptr) */
     tensor->readonly = readonly;
@@ -125,7 +120,8 @@ int hd_py_read_interface(PyObject *interface, int device_type, hd_py_tensor *ten
     for (int i = 0; i < ENTRIES && result == 0; i++) {
         PyObject *entry = PyDict_GetItemWithError(interface, keys[i]);
         if (entry && entry != Py_None) {
-            entries[i] = Py_NewRef(entry);
+            entries[i] = i == DESCR ? Py_NewRef(entry) : hd_py_list_as_tuple(entry);
+            result = entries[i] ? 0 : -1;
         } else if (PyErr_Occurred()) {
             result = -1;
         } else if (i < REQUIRED) {

@@ -90,7 +90,7 @@ def _make(
         dtype = np.dtype((dtype, 1))
     if min(shape, default=0) < 0:
         raise ValueError(f"a shape cannot have a negative length: {shape}")
-    if order not in ("C", "F"):
+    if order not in ("C", "F", "c", "f", None):
         raise ValueError(f"order must be 'C' or 'F', not {order!r}")
     if dtype.hasobject:
         raise TypeError(f"a device cannot use {dtype}, which holds Python objects")

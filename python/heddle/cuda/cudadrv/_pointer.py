@@ -38,6 +38,13 @@ class MemoryPointer:
     def __hash__(self) -> int:
         return hash((self.device_pointer_value, self.size))
 
+    def __copy__(self) -> "MemoryPointer":
+        return self.view(0)
+
+    def __reduce__(self) -> Any:
+        """A copy of the owner would not keep this address alive."""
+        raise TypeError("a MemoryPointer cannot be pickled or deep-copied: copy the array instead")
+
     @property
     def device_ctypes_pointer(self) -> ctypes.c_void_p:
         return ctypes.c_void_p(self.device_pointer_value)
