@@ -1,4 +1,4 @@
-"""Makes `numba.cuda` and `cuda.core` import heddle's fronts, so that a program runs unchanged.
+"""Makes `numba.cuda`, `cuda.core` and `warp` import heddle's fronts, so that a program runs unchanged.
 
 `heddle run` and HEDDLE_DROP_IN=1 do this as Python starts. `install` does it from within a program.
 """
@@ -14,7 +14,7 @@ __all__ = ["install", "is_installed"]
 def install() -> None:
     """Turn the drop-in on, for this process and for the Python processes that it starts.
 
-    Raises RuntimeError if the real numba.cuda or cuda.core has been imported.
+    Raises RuntimeError if the real numba.cuda, cuda.core or warp has been imported.
     """
     _heddle_dropin.install()
     _pass_to_children()

@@ -34,11 +34,11 @@ static int read_device(PyObject *ordinal, hd_device **device)
     return *device != NULL;
 }
 
-static int read_size(PyObject *given, size_t *size)
+int hd_py_read_size(PyObject *given, size_t *size)
 {
     Py_ssize_t value = PyNumber_AsSsize_t(given, PyExc_ValueError);
     if (value < 0 && !PyErr_Occurred())
-        PyErr_Format(PyExc_ValueError, "a size cannot be negative, got %zd", value);
+        PyErr_Format(PyExc_ValueError, "a size or an address cannot be negative, got %zd", value);
     *size = (size_t)value;
     return value >= 0;
 }
@@ -48,7 +48,7 @@ static PyObject *allocate(PyObject *type, PyObject *args, hd_memory_kind kind, u
     hd_device *device;
     size_t size;
     int flagged;
-    if (!PyArg_ParseTuple(args, "O&O&p", read_device, &device, read_size, &size, &flagged))
+    if (!PyArg_ParseTuple(args, "O&O&p", read_device, &device, hd_py_read_size, &size, &flagged))
         return NULL;
     hd_memory *memory;
     hd_error err;
@@ -87,7 +87,8 @@ static PyObject *registered(PyObject *type, PyObject *args)
     hd_device *device;
     size_t host, size;
     PyObject *owner;
-    if (!PyArg_ParseTuple(args, "O&O&O&O", read_device, &device, read_size, &host, read_size, &size, &owner))
+    if (!PyArg_ParseTuple(args, "O&O&O&O", read_device, &device, hd_py_read_size, &host, hd_py_read_size,
+                          &size, &owner))
         return NULL;
     hd_memory *memory = NULL;
     hd_error err;

@@ -341,7 +341,7 @@ static PyTypeObject device_type = {
     .tp_repr = device_repr,
     .tp_hash = device_hash,
     .tp_richcompare = device_compare,
-    .tp_as_number = &(PyNumberMethods){.nb_index = device_index},
+    .tp_as_number = &(PyNumberMethods){.nb_int = device_index, .nb_index = device_index},
     .tp_getset = attributes,
 };
 

@@ -97,6 +97,8 @@ int hd_py_report_faults(hd_device *device);
  * Builtin exceptions are always known, by their own names. */
 const char *hd_py_fault_class_name(PyObject *type);
 
+/* A converter, for PyArg_ParseTuple's "O&", of a size or an address. */
+int hd_py_read_size(PyObject *given, size_t *size);
 /* As hd_memory_new. It gives up the GIL only if the pool has nothing to offer. */
 hd_memory *hd_py_allocate(hd_stream *stream, size_t size);
 /* An hd_release that drops a reference to a PyObject. It alone needs no GIL. */

@@ -36,10 +36,13 @@ PyObject *hd_py_int_tuple(const ptrdiff_t *values, int count);
 /* The stream for work on `array`: the one given, or else the array's own, or else the default one. */
 hd_stream *hd_py_array_stream(const hd_py_array *array, PyObject *given);
 
-/* copy.c */
+/* numpy.c */
 
 /* Describes a device array or record, or NumPy's, and returns its dtype, borrowed. */
 PyArray_Descr *hd_py_any_view(PyObject *array, hd_view *view);
+
+/* copy.c */
+
 /* Copies `view`, a part of `array`, into a new NumPy array, and reports faults. */
 PyObject *hd_py_array_download(const hd_py_array *array, const hd_view *view, PyArray_Descr *dtype,
                                PyObject *stream);

@@ -3,17 +3,9 @@
 #include "python/array/array.h"
 #include "python/exchange/borrow.h"
 
-static int read_size(PyObject *given, void *size)
+static hd_view bytes_at(char *address, size_t size)
 {
-    *(Py_ssize_t *)size = PyNumber_AsSsize_t(given, PyExc_ValueError);
-    if (*(Py_ssize_t *)size < 0 && !PyErr_Occurred())
-        PyErr_Format(PyExc_ValueError, "a size or an address cannot be negative, but this is %R", given);
-    return *(Py_ssize_t *)size >= 0;
-}
-
-static hd_view bytes_at(char *address, Py_ssize_t size)
-{
-    return (hd_view){.data = address, .item_size = 1, .ndim = 1, .shape = {size}, .strides = {1}};
+    return (hd_view){.data = address, .item_size = 1, .ndim = 1, .shape = {(ptrdiff_t)size}, .strides = {1}};
 }
 
 /* Takes over `memory`, which may be NULL after a failure. It was wrapped with `owner`, unless that is NULL.
@@ -22,7 +14,7 @@ static PyObject *array_over(hd_memory *memory, PyObject *owner, bool readonly)
 {
     if (!memory)
         return NULL;
-    hd_view view = bytes_at(hd_memory_address(memory), (Py_ssize_t)hd_memory_size(memory));
+    hd_view view = bytes_at(hd_memory_address(memory), hd_memory_size(memory));
     view.memory = memory;
     PyArray_Descr *dtype = PyArray_DescrFromType(NPY_INT8);
     hd_py_array *array = (hd_py_array *)hd_py_array_new(&view, dtype, NULL);
@@ -37,33 +29,33 @@ static PyObject *array_over(hd_memory *memory, PyObject *owner, bool readonly)
 
 static PyObject *allocate_bytes(PyObject *module, PyObject *args)
 {
-    Py_ssize_t size;
+    size_t size;
     const char *kind;
     PyObject *given;
     hd_stream *stream =
-        PyArg_ParseTuple(args, "O&sO", read_size, &size, &kind, &given) ? hd_py_stream(given) : NULL;
+        PyArg_ParseTuple(args, "O&sO", hd_py_read_size, &size, &kind, &given) ? hd_py_stream(given) : NULL;
     if (!stream)
         return NULL;
     if (strcmp(kind, "device") == 0)
-        return array_over(hd_py_allocate(stream, (size_t)size), NULL, false);
+        return array_over(hd_py_allocate(stream, size), NULL, false);
     hd_memory *memory;
     hd_error err;
     hd_status status;
     HD_WITHOUT_GIL(status,
                    hd_memory_new_shared(hd_stream_device(stream),
                                         strcmp(kind, "managed") == 0 ? HD_MEMORY_MANAGED : HD_MEMORY_PINNED,
-                                        0, (size_t)size, &memory, &err));
+                                        0, size, &memory, &err));
     return status == HD_OK ? array_over(memory, NULL, false) : hd_py_raise(&err);
 }
 
 /* Every address that the host can read is within an emulated device's reach. */
 static PyObject *bytes_at_address(PyObject *module, PyObject *args)
 {
-    Py_ssize_t number, size;
+    size_t number, size;
     PyObject *owner;
     int readonly;
     hd_device *device =
-        PyArg_ParseTuple(args, "O&O&Op", read_size, &number, read_size, &size, &owner, &readonly)
+        PyArg_ParseTuple(args, "O&O&Op", hd_py_read_size, &number, hd_py_read_size, &size, &owner, &readonly)
             ? hd_py_current_device()
             : NULL;
     if (!device)
@@ -74,12 +66,11 @@ static PyObject *bytes_at_address(PyObject *module, PyObject *args)
     if (hd_pointer_describe(device, address, &info, &err) != HD_OK)
         return hd_py_raise(&err);
     bool on_host = size && info.kind == HD_MEMORY_PAGEABLE;
-    if (on_host && !hd_host_can_read(address, (size_t)size))
+    if (on_host && !hd_host_can_read(address, size))
         return PyErr_Format(PyExc_ValueError,
-                            "neither the host nor a device has %zd bytes at the address %zd", size, number);
+                            "neither the host nor a device has %zu bytes at the address %zu", size, number);
     if (on_host && !hd_device_is_gpu(device))
-        return array_over(hd_py_wrap_memory(device, HD_MEMORY_PINNED, address, (size_t)size, owner), owner,
-                          readonly);
+        return array_over(hd_py_wrap_memory(device, HD_MEMORY_PINNED, address, size, owner), owner, readonly);
     hd_py_tensor tensor = {.dtype = PyArray_DescrFromType(NPY_INT8),
                            .device = {HD_DL_CUDA, -1},
                            .readonly = readonly,

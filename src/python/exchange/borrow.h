@@ -39,11 +39,6 @@ typedef struct {
 int hd_py_borrow(hd_py_loan *loan, PyObject *object, PyObject **array);
 /* The same, but anything else goes through numpy.asanyarray. Returns the new reference. */
 PyObject *hd_py_borrow_any(hd_py_loan *loan, PyObject *object);
-/* What hd_py_borrow does for an array of ours. It has work to do only if the array has a `lender`. */
-int hd_py_loan_add(hd_py_loan *loan, const hd_py_array *array);
-/* Makes the producers' later work come after all that the loan's stream has been given. It keeps an exception
- * that is already set, and then returns -1. */
-int hd_py_loan_end(hd_py_loan *loan);
 
 /* For an array of ours, or a front's object that has one as `_heddle_array` (NumPy's, if it is on the host).
  * Results are those of hd_py_borrow. It orders nothing. */
@@ -54,6 +49,19 @@ int hd_py_read_resolved(const hd_dl_table *table, PyObject *object, bool briefly
 /* As cuda.is_cuda_array and cuda.as_cuda_array. */
 int hd_py_is_cuda_array(PyObject *object);
 PyObject *hd_py_as_cuda_array(PyObject *object, bool sync);
+
+/* loan.c */
+
+/* What hd_py_borrow does for an array of ours. It has work to do only if the array has a `lender`. */
+int hd_py_loan_add(hd_py_loan *loan, const hd_py_array *array);
+/* Waits, on the host, for the stream that the array's interface named, unless the two are ordered anyway. */
+int hd_py_loan_await(hd_py_loan *loan, const hd_py_array *array, uintptr_t handle);
+/* Makes the producers' later work come after all that the loan's stream has been given. It keeps an exception
+ * that is already set, and then returns -1. */
+int hd_py_loan_end(hd_py_loan *loan);
+/* Takes over `array`, which may be NULL after a failure, and gives it the stream that its interface named, if
+ * any, as numba does. With `sync` it waits for that stream. */
+PyObject *hd_py_bind_to_producer(PyObject *array, uintptr_t handle, PyObject *owner, bool sync);
 
 /* locate.c */
 

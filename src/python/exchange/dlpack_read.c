@@ -172,8 +172,7 @@ int hd_py_read_dlpack(PyObject *object, intptr_t stream, hd_py_tensor *tensor)
     int on_gpu = hd_py_dlpack_is_on_gpu(object);
     if (on_gpu < 0)
         return -1;
-    PyObject *handle =
-        on_gpu ? PyLong_FromSsize_t(stream ? stream : HD_PY_LEGACY_STREAM) : Py_NewRef(Py_None);
+    PyObject *handle = on_gpu ? PyLong_FromSsize_t(stream ? stream : HD_STREAM_LEGACY) : Py_NewRef(Py_None);
     PyObject *capsule = handle ? ask_for_capsule(object, handle) : NULL;
     int result = capsule ? hd_py_read_capsule(capsule, tensor) : -1;
     Py_XDECREF(capsule);
@@ -232,6 +231,6 @@ int hd_py_ask_for_stream(const hd_dl_table *table, PyObject *object, hd_py_tenso
         hd_py_tensor_clear(tensor);
         return table_failed(object);
     }
-    tensor->stream = stream ? (uintptr_t)stream : HD_PY_LEGACY_STREAM;
+    tensor->stream = stream ? (uintptr_t)stream : HD_STREAM_LEGACY;
     return 0;
 }

@@ -29,7 +29,7 @@ int hd_py_read_dlpack_request(PyObject *args, PyObject *kwargs, hd_py_dlpack_req
 {
     PyObject *stream = Py_None, *version = Py_None, *device = Py_None, *copy = Py_None;
     int major = 0, minor = 0;
-    *request = (hd_py_dlpack_request){.stream = HD_PY_LEGACY_STREAM, .copy = -1};
+    *request = (hd_py_dlpack_request){.stream = HD_STREAM_LEGACY, .copy = -1};
     if (!PyArg_ParseTupleAndKeywords(args, kwargs, "|$OOOO:__dlpack__",
                                      (char *[]){"stream", "max_version", "dl_device", "copy", NULL}, &stream,
                                      &version, &device, &copy) ||

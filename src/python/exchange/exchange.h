@@ -12,7 +12,7 @@
 #include "python/exchange/dlpack.h"
 
 /* Both protocols name streams by the driver's handles, but forbid 0. */
-enum { HD_PY_NO_STREAM = 0, HD_PY_LEGACY_STREAM = 1, HD_PY_PER_THREAD_STREAM = 2 };
+enum { HD_PY_NO_STREAM = 0 };
 
 typedef struct {
     PyArray_Descr *dtype; /* owned */

@@ -1,10 +1,9 @@
 """NumPy arrays in memory that a device reaches too."""
 
 import contextlib
-import math
 import operator
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -12,6 +11,8 @@ from numpy.typing import DTypeLike, NDArray
 from heddle import _core
 from heddle.cuda.cudadrv import _memory
 from heddle.cuda.cudadrv._memory import SharedMemory
+
+_Array = TypeVar("_Array", bound=np.ndarray[Any, Any])
 
 
 class _SharedNDArray(np.ndarray[Any, Any]):
@@ -77,14 +78,15 @@ def _integers(given: Any, name: str) -> tuple[int, ...]:
 
 
 def _make(
-    cls: Any,
-    allocate: Callable[[int, int], SharedMemory],
+    cls: type[_Array],
+    allocate: Callable[[int, int, bool], SharedMemory],
+    flag: bool,
     shape: Any,
     dtype: DTypeLike,
     strides: Any,
-    order: str,
+    order: Any,
     stream: Any = 0,
-) -> Any:
+) -> _Array:
     shape, dtype = _integers(shape, "shape"), np.dtype(dtype)
     if dtype.kind in "SU" and not dtype.itemsize:  # as in NumPy, it has one character
         dtype = np.dtype((dtype, 1))
@@ -94,18 +96,17 @@ def _make(
         raise ValueError(f"order must be 'C' or 'F', not {order!r}")
     if dtype.hasobject:
         raise TypeError(f"a device cannot use {dtype}, which holds Python objects")
-    low, high = 0, math.prod(shape) * dtype.itemsize
     if strides is not None:
         strides = _integers(strides, "strides")
         if len(strides) != len(shape):
             raise ValueError(f"the strides {strides} do not suit the shape {shape}")
-        low, high = _memory._bounds(0, shape, strides, dtype.itemsize)
+    low, high = _memory._bounds(0, shape, strides, dtype.itemsize)
     if high - low > np.iinfo(np.intp).max:
         raise ValueError("the array is too big: its size in bytes overflows 64 bits")
     _core.stream_handle(stream)  # refuses what is no stream
-    block = allocate(_core.get_current_device().id, high - low)._describe(None)
+    block: Any = allocate(_core.get_current_device().id, high - low, flag)._describe(None)
     array = cls(shape, dtype, block, -low, strides, order)
-    if cls is not np.ndarray:
+    if isinstance(array, _SharedNDArray):
         array._block, array.stream = block, stream or 0
     return array
 
@@ -126,15 +127,7 @@ def pinned_array(
     shape: Any, dtype: DTypeLike = np.float64, strides: Any = None, order: str = "C"
 ) -> NDArray[Any]:
     """Like numpy.empty, in pinned memory: copies are faster, and on a stream they do not wait."""
-    array: NDArray[Any] = _make(
-        np.ndarray,
-        lambda device, size: SharedMemory._pinned(device, size, False),
-        shape,
-        dtype,
-        strides,
-        order,
-    )
-    return array
+    return _make(np.ndarray, SharedMemory._pinned, False, shape, dtype, strides, order)
 
 
 def mapped_array(
@@ -147,16 +140,7 @@ def mapped_array(
     wc: bool = False,
 ) -> MappedNDArray:
     """Like pinned_array, but kernels use it in place. `wc` makes it write-combined; it is always portable."""
-    array: MappedNDArray = _make(
-        MappedNDArray,
-        lambda device, size: SharedMemory._pinned(device, size, wc),
-        shape,
-        dtype,
-        strides,
-        order,
-        stream,
-    )
-    return array
+    return _make(MappedNDArray, SharedMemory._pinned, wc, shape, dtype, strides, order, stream)
 
 
 def managed_array(
@@ -168,16 +152,9 @@ def managed_array(
     attach_global: bool = True,
 ) -> ManagedNDArray:
     """Like numpy.empty, in managed memory, which kernels use in place."""
-    array: ManagedNDArray = _make(
-        ManagedNDArray,
-        lambda device, size: SharedMemory._managed(device, size, not attach_global),
-        shape,
-        dtype,
-        strides,
-        order,
-        stream,
+    return _make(
+        ManagedNDArray, SharedMemory._managed, not attach_global, shape, dtype, strides, order, stream
     )
-    return array
 
 
 def pinned_array_like(ary: Any) -> NDArray[Any]:

@@ -74,12 +74,7 @@ class IpcHandle:
     ) -> _core.DeviceNDArray:
         """As open(), but gives an array whose lowest byte is the handle's first."""
         shape = tuple(map(int, np.ravel(shape)))
-        itemsize = np.dtype(dtype).itemsize
-        low, high = (
-            (0, int(np.prod(shape)) * itemsize)
-            if strides is None
-            else _memory._bounds(0, shape, tuple(strides), itemsize)
-        )
+        low, high = _memory._bounds(0, shape, strides, np.dtype(dtype).itemsize)
         if high - low > self.size:
             raise ValueError(f"the array needs {high - low} bytes, but the IPC handle has {self.size}")
         return _core.DeviceNDArray(shape, strides, dtype, gpu_data=self.open(context).view(-low))
@@ -159,12 +154,8 @@ def open_ipc_array(
     handle: Any, shape: Any, dtype: DTypeLike, strides: Any = None, offset: int = 0
 ) -> Iterator[_core.DeviceNDArray]:
     """Open the 64 bytes of a CUipcMemHandle as an array, for a `with` block."""
-    shape, itemsize = tuple(map(int, np.ravel(shape))), np.dtype(dtype).itemsize
-    size = (
-        int(np.prod(shape)) * itemsize
-        if strides is None
-        else _memory.memory_size_from_info(shape, tuple(strides), itemsize)
-    )
+    shape = tuple(map(int, np.ravel(shape)))
+    size = _memory.memory_size_from_info(shape, strides, np.dtype(dtype).itemsize)
     layout = {"shape": shape, "strides": strides, "dtype": dtype}
     with IpcArrayHandle(IpcHandle(None, handle, size, offset=offset), layout) as array:
         yield array

@@ -1,8 +1,10 @@
 """Memory by the byte: blocks that the host reaches too, and copies between any two runs of bytes."""
 
+import math
 import operator
 import threading
 import weakref
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -73,14 +75,17 @@ def host_pointer(obj: Any, readonly: bool = False) -> int:
     return obj if isinstance(obj, int) else int(_as_host_array(obj).ctypes.data)
 
 
-def _bounds(first: int, shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> tuple[int, int]:
-    if 0 in shape:
-        return first, first
+def _bounds(
+    first: int, shape: Sequence[int], strides: Sequence[int] | None, itemsize: int
+) -> tuple[int, int]:
+    """The lowest byte, and the one after the highest. With no strides there are no gaps."""
+    if 0 in shape or strides is None:
+        return first, first + math.prod(shape) * itemsize
     reaches = [stride * (length - 1) for length, stride in zip(shape, strides, strict=True)]
     return first + sum(min(r, 0) for r in reaches), first + sum(max(r, 0) for r in reaches) + itemsize
 
 
-def memory_size_from_info(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> int:
+def memory_size_from_info(shape: Sequence[int], strides: Sequence[int] | None, itemsize: int) -> int:
     low, high = _bounds(0, shape, strides, itemsize)
     return high - low
 

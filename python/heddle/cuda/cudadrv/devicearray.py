@@ -13,6 +13,7 @@ from heddle.cuda.cudadrv._host_arrays import ManagedNDArray as ManagedNDArray
 from heddle.cuda.cudadrv._host_arrays import MappedNDArray as MappedNDArray
 from heddle.cuda.cudadrv._ipc import IpcArrayHandle as IpcArrayHandle
 from heddle.cuda.cudadrv._ipc import export_array
+from heddle.cuda.cudadrv._memory import _bounds
 from heddle.cuda.cudadrv._pointer import MemoryPointer
 from heddle.cuda.np.numpy_support import from_dtype
 
@@ -76,10 +77,8 @@ def _ctypes_pointer(array: DeviceNDArrayBase) -> ctypes.c_void_p:
 
 
 def _gpu_data(array: DeviceNDArrayBase) -> MemoryPointer:
-    before = sum(
-        min(stride, 0) * (length - 1) for length, stride in zip(array.shape, array.strides, strict=True)
-    )
-    return MemoryPointer(None, array._address(), array.alloc_size + before if array.size else 0, owner=array)
+    size = _bounds(0, array.shape, array.strides, array.itemsize)[1]
+    return MemoryPointer(None, array._address(), size, owner=array)
 
 
 def _numba_type(array: DeviceNDArrayBase) -> types.Type:
