@@ -84,6 +84,14 @@ def test_another_devices_array_or_stream_is_refused():
     assert_array_equal(array, counting(4))
 
 
+@pytest.mark.gpu_only
+def test_cuda_c_refuses_another_devices_array():
+    code = core.Program('extern "C" __global__ void take(void *a) {}', "c++").compile("cubin")
+    stream, config = core.Device(0).create_stream(), core.LaunchConfig(grid=1, block=1)
+    with pytest.raises(ValueError, match="on device 1, but the launch is on device 0"):
+        core.launch(stream, config, code.get_kernel("take"), on(1, counting(4)))
+
+
 def test_a_ufunc_runs_on_its_arrays_device():
     @heddle.vectorize(["i8(i8, i8)"], target="cuda")
     def subtract(a, b):

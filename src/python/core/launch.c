@@ -67,8 +67,13 @@ static int pack_array(const argument *given, const hd_stream *stream)
     const hd_py_array *array = (hd_py_array *)given->cell->array;
     if (PyArray_Check(given->cell->array))
         return refuse(given, PyExc_TypeError, "it is in the host's memory\n  hint: copy it to the device");
-    if (array->device != hd_stream_device(stream) && hd_memory_kind_of(array->memory) == HD_MEMORY_DEVICE)
-        return refuse(given, PyExc_ValueError, "it is on another device than the stream");
+    if (array->device != hd_stream_device(stream) && hd_memory_kind_of(array->memory) == HD_MEMORY_DEVICE) {
+        char reason[80];
+        snprintf(reason, sizeof reason, "it is on device %d, but the launch is on device %d",
+                 hd_device_describe(array->device)->ordinal,
+                 hd_device_describe(hd_stream_device(stream))->ordinal);
+        return refuse(given, PyExc_ValueError, reason);
+    }
     given->cell->pointer = array->data;
     return check_size(given, sizeof(void *));
 }
