@@ -125,6 +125,13 @@ typedef struct {
 } hd_code;
 enum { HD_MOST_REFERENCES = 64 };
 
+/* A program can build a code object by hand, so nothing about one is taken on trust. */
+static inline void hd_require_sound(hd_arena *arena, const hd_code *code, bool condition)
+{
+    if (!condition)
+        hd_arena_fail(arena, HD_ERR_UNSUPPORTED, "the bytecode of %s is malformed", code->place.function);
+}
+
 /* What the overloads of a function make of one call. */
 typedef struct {
     hd_literal function; /* to call in its place, if there is one */

@@ -49,9 +49,7 @@ typedef struct {
 
 static void require(const builder *b, bool condition)
 {
-    if (!condition)
-        hd_arena_fail(b->arena, HD_ERR_UNSUPPORTED, "the bytecode of %s is malformed",
-                      b->code->place.function);
+    hd_require_sound(b->arena, b->code, condition);
 }
 
 static bool ends_block(const hd_step *step)

@@ -3,7 +3,7 @@
  * Opcodes go by name, since their numbers change with every release. Most are one step, and one row of the
  * table; the others name a function that writes several.
  */
-#include "python/kernel/reader.h"
+#include "python/kernel/code_object.h"
 
 #include <string.h>
 
@@ -21,33 +21,27 @@ typedef struct {
     const char *what, *hint; /* of one that is refused */
 } opcode;
 
-/* Bytecode is counted in units of two bytes: an opcode and its argument. */
 struct translation {
     hd_py_reader *reader;
     hd_arena *arena;
     hd_code *code;
     PyCodeObject *bytecode;
-    PyObject *opcode_names, *globals;
-    bool *is_cell; /* by local: it is this function's own, and inner ones read it */
-    bool *
-        changes; /* by local: an inner function assigns this cell, or this one that variable of its definer */
-    const uint8_t *units;
-    int unit_count;
+    PyObject *globals;
+    hd_py_code_object source;
     HD_LIST(int) jumps;  /* the steps whose `arg` is still a unit */
     hd_literal keywords; /* for the next call */
 
     /* The instruction in hand. */
     const opcode *op;
-    int arg, next_unit;
+    int index, arg;
     hd_place place;
 };
 
-static const opcode *opcode_at(translation *t, int unit);
+static const opcode *opcode_at(translation *t, int index);
 
 static void require(translation *t, bool condition)
 {
-    if (!condition)
-        hd_arena_fail(t->arena, HD_ERR_UNSUPPORTED, "the bytecode of %s is malformed", t->place.function);
+    hd_require_sound(t->arena, t->code, condition);
 }
 
 static hd_step *add(translation *t, hd_step_kind kind, int arg)
@@ -83,8 +77,9 @@ static void add_named(translation *t, hd_step_kind kind, int index)
 
 static void add_jump(translation *t, hd_step_kind kind)
 {
-    int target = strstr(t->op->name, "BACKWARD") ? t->next_unit - t->arg : t->next_unit + t->arg;
-    require(t, target >= 0 && target < t->unit_count);
+    int next_unit = t->source.instructions.at[t->index].next_unit;
+    int target = strstr(t->op->name, "BACKWARD") ? next_unit - t->arg : next_unit + t->arg;
+    require(t, target >= 0 && target < t->source.unit_count);
     HD_PUSH(t->arena, t->jumps, t->code->steps.count);
     add(t, kind, target);
 }
@@ -114,7 +109,7 @@ static void add_local(translation *t, hd_step_kind kind, int index)
 {
     require(t, index < t->code->locals.count);
     bool is_free = index >= t->code->first_free;
-    if (kind != HD_STEP_LOAD || (!is_free && !t->is_cell[index]))
+    if (kind != HD_STEP_LOAD || (!is_free && !t->source.is_cell[index]))
         add(t, kind, index);
     else
         add(t, is_free ? HD_STEP_CELL_OF : HD_STEP_OWN_CELL, is_free ? index - t->code->first_free : index)
@@ -136,7 +131,7 @@ static void two_locals(translation *t)
 static void cell(translation *t)
 {
     require(t, t->arg < t->code->locals.count);
-    if (t->arg < t->code->first_free || t->changes[t->arg])
+    if (t->arg < t->code->first_free || t->source.changes[t->arg])
         add(t, t->op->kind, t->arg);
     else
         add(t, HD_STEP_CELL, t->arg - t->code->first_free)->name = t->code->locals.at[t->arg];
@@ -145,7 +140,7 @@ static void cell(translation *t)
 static void publish_cells(translation *t)
 {
     for (int index = 0; index < t->code->locals.count; index++)
-        if (t->is_cell[index] || t->changes[index]) {
+        if (t->source.is_cell[index] || t->source.changes[index]) {
             add(t, HD_STEP_LOAD, index);
             add(t, HD_STEP_PUBLISH, index);
         }
@@ -154,7 +149,7 @@ static void publish_cells(translation *t)
 static void reload_cells(translation *t, int first, int end)
 {
     for (int index = first; index < end; index++)
-        if (t->changes[index]) {
+        if (t->source.changes[index]) {
             add(t, HD_STEP_RELOAD, index);
             add(t, HD_STEP_STORE, index);
         }
@@ -320,10 +315,7 @@ static void negatable(translation *t)
 /* Our branches and our `not` take any value, and a branch knows a constant only if it comes unchanged. */
 static void to_bool(translation *t)
 {
-    int unit = t->next_unit;
-    while (strcmp(opcode_at(t, unit)->name, "EXTENDED_ARG") == 0)
-        unit++;
-    const opcode *next = opcode_at(t, unit);
+    const opcode *next = opcode_at(t, t->index + 1);
     if (next->kind == HD_STEP_JUMP_IF || next->kind == HD_STEP_JUMP_UNLESS)
         return;
     add(t, HD_STEP_UNARY, HD_PY_NOT);
@@ -450,8 +442,7 @@ static void raise_exception(translation *t)
 #define GLOBALS "changing a global variable", "store the value in an array argument"
 
 static const opcode opcodes[] = {
-    SKIP("CACHE"), SKIP("EXTENDED_ARG"), SKIP("NOP"), SKIP("NOT_TAKEN"), SKIP("RESUME"), SKIP("PRECALL"),
-    SKIP("MAKE_CELL"), SKIP("COPY_FREE_VARS"),
+    SKIP("NOP"), SKIP("NOT_TAKEN"), SKIP("RESUME"), SKIP("PRECALL"), SKIP("MAKE_CELL"), SKIP("COPY_FREE_VARS"),
 
     STEP("POP_TOP", POP), STEP("POP_ITER", POP), STEP("COPY", COPY), STEP("SWAP", SWAP),
     STEP("PUSH_NULL", NO_SELF),
@@ -524,148 +515,36 @@ static const opcode opcodes[] = {
 };
 /* clang-format on */
 
-static const opcode *find_opcode(translation *t, int number)
+static const opcode *find_opcode(const char *name)
 {
     static const opcode unknown = REFUSE("", UNKNOWN);
-    PyObject *string = hd_py_keep(t->reader, PySequence_GetItem(t->opcode_names, number));
-    const char *name = hd_py_text(t->reader, string);
     for (int i = 0; i < HD_COUNT(opcodes); i++)
         if (strcmp(opcodes[i].name, name) == 0)
             return &opcodes[i];
     return &unknown;
 }
 
-static const opcode *opcode_numbered(translation *t, uint8_t number)
+static const opcode *opcode_at(translation *t, int index)
 {
     static const opcode *by_number[256]; /* guarded by the GIL */
-    if (!by_number[number])
-        by_number[number] = find_opcode(t, number);
-    return by_number[number];
-}
-
-static const opcode *opcode_at(translation *t, int unit)
-{
-    require(t, unit < t->unit_count);
-    return opcode_numbered(t, t->units[2 * (size_t)unit]);
-}
-
-/* Marks those of the locals from `first` to `end` that `code` assigns as `nonlocal`. */
-static void find_changes(translation *t, PyCodeObject *code, int first, int end)
-{
-    PyObject *bytes = hd_py_keep(t->reader, PyCode_GetCode(code));
-    const uint8_t *units = (const uint8_t *)PyBytes_AS_STRING(bytes);
-    for (int at = 0, high_bits = 0; at < PyBytes_GET_SIZE(bytes); at += 2) {
-        const opcode *op = opcode_numbered(t, units[at]);
-        int arg = high_bits << 8 | units[at + 1];
-        high_bits = strcmp(op->name, "EXTENDED_ARG") == 0 ? arg & UINT16_MAX : 0;
-        if (op->translate != cell || op->kind == HD_STEP_LOAD ||
-            arg < code->co_nlocalsplus - code->co_nfreevars)
-            continue;
-        const char *name = hd_py_text(t->reader, item_of(t, code->co_localsplusnames, arg));
-        for (int index = first; index < end; index++)
-            t->changes[index] |= strcmp(t->code->locals.at[index], name) == 0;
-    }
-}
-
-static int add_locals(translation *t, const char *attribute, int distinct_from, bool *marks)
-{
-    PyObject *names = hd_py_get(t->reader, (PyObject *)t->bytecode, attribute);
-    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(names); i++) {
-        const char *name = hd_py_text(t->reader, PyTuple_GET_ITEM(names, i));
-        int at = 0;
-        while (at < distinct_from && strcmp(t->code->locals.at[at], name) != 0)
-            at++;
-        if (marks)
-            marks[at == distinct_from ? t->code->locals.count : at] = t->code->has_cells = true;
-        if (at == distinct_from)
-            HD_PUSH(t->arena, t->code->locals, name);
-    }
-    return t->code->locals.count;
-}
-
-/* In CPython's own order, where a parameter that is also a cell has one place. */
-static void read_locals(translation *t)
-{
-    int plain = add_locals(t, "co_varnames", 0, NULL);
-    t->is_cell = HD_NEW(t->arena, bool, t->bytecode->co_nlocalsplus);
-    t->code->first_free = add_locals(t, "co_cellvars", plain, t->is_cell);
-    int count = add_locals(t, "co_freevars", 0, NULL), first_free = t->code->first_free;
-    t->changes = HD_NEW(t->arena, bool, count);
-    for (int i = 0; t->code->has_cells && i < PyTuple_GET_SIZE(t->bytecode->co_consts); i++)
-        if (PyCode_Check(item_of(t, t->bytecode->co_consts, i)))
-            find_changes(t, (PyCodeObject *)item_of(t, t->bytecode->co_consts, i), 0, first_free);
-    if (first_free < count)
-        find_changes(t, t->bytecode, first_free, count);
-    for (int index = first_free; index < count; index++)
-        if (t->changes[index])
-            HD_PUSH(t->arena, t->code->nonlocals, index);
-    reload_cells(t, first_free, count);
-}
-
-/* Six bits to a byte, high ones first; the seventh bit says that more follow. */
-static int read_varint(translation *t, const uint8_t **next, const uint8_t *end)
-{
-    int value = 0;
-    do {
-        require(t, *next < end && value < 1 << 22);
-        value = value << 6 | (**next & 63);
-    } while (*(*next)++ & 64);
-    return value;
-}
-
-/* `try` leaves no instruction, only rows in this table, so its handlers would silently never run. */
-static const bool *find_protected_units(translation *t)
-{
-    bool *protected = HD_NEW(t->arena, bool, t->unit_count);
-    PyObject *table = t->bytecode->co_exceptiontable;
-    const uint8_t *next = (const uint8_t *)PyBytes_AS_STRING(table), *end = next + PyBytes_GET_SIZE(table);
-    while (next < end) {
-        int row[4]; /* start, length, handler, stack depth */
-        for (int i = 0; i < HD_COUNT(row); i++)
-            row[i] = read_varint(t, &next, end);
-        for (int unit = row[0]; unit < row[0] + row[1] && unit < t->unit_count; unit++)
-        protected[unit] = true;
-    }
-    return protected;
-}
-
-/* An instruction that CPython made up has no position, and keeps that of the one before. */
-static void move_to(translation *t, PyObject *position)
-{
-    enum { LINE, END_LINE, COLUMN, END_COLUMN, FIELDS };
-    int at[FIELDS];
-    for (int i = 0; i < FIELDS; i++) {
-        PyObject *field = item_of(t, position, i);
-        at[i] = field == Py_None ? -1 : hd_py_int(t->reader, field);
-    }
-    if (at[LINE] <= 0)
-        return;
-    t->place.line = at[LINE];
-    t->place.column = at[COLUMN];
-    t->place.end_column = at[END_LINE] == at[LINE] ? at[END_COLUMN] : -1;
+    require(t, index < t->source.instructions.count);
+    const hd_py_instruction *instruction = &t->source.instructions.at[index];
+    if (!by_number[instruction->number])
+        by_number[instruction->number] = find_opcode(instruction->name);
+    return by_number[instruction->number];
 }
 
 static void translate_all(translation *t)
 {
-    PyObject *positions =
-        hd_py_keep(t->reader, PyObject_CallMethod((PyObject *)t->bytecode, "co_positions", NULL));
-    positions = hd_py_keep(t->reader, PySequence_Tuple(positions));
-    const bool *protected = find_protected_units(t);
-    int *first_step = HD_NEW(t->arena, int, t->unit_count);
-    for (int unit = 0, high_bits = 0; unit < t->unit_count; unit++) {
-        first_step[unit] = t->code->steps.count;
-        t->op = opcode_at(t, unit);
-        t->arg = high_bits << 8 | t->units[2 * (size_t)unit + 1];
-        high_bits = strcmp(t->op->name, "EXTENDED_ARG") == 0 ? t->arg : 0;
-        require(t, high_bits < 1 << 16);
-        if (t->op->translate == skip)
-            continue;
-        t->next_unit = unit + 1;
-        while (t->next_unit < t->unit_count && strcmp(opcode_at(t, t->next_unit)->name, "CACHE") == 0)
-            t->next_unit++;
-        if (unit < PyTuple_GET_SIZE(positions)) /* tools that strip the table leave it short */
-            move_to(t, PyTuple_GET_ITEM(positions, unit));
-        if (protected[unit] && t->op->translate != refuse)
+    int *first_step = HD_NEW(t->arena, int, t->source.unit_count);
+    HD_EACH (each, t->source.instructions) {
+        for (int unit = each.first_unit; unit < each.next_unit; unit++)
+            first_step[unit] = t->code->steps.count;
+        t->op = opcode_at(t, each_at);
+        t->index = each_at;
+        t->arg = each.arg;
+        t->place = each.place;
+        if (each.in_try && t->op->translate != refuse && t->op->translate != skip)
             add_refusal(t, "`try`", "test for the condition with `if`");
         else
             t->op->translate(t);
@@ -676,18 +555,14 @@ static void translate_all(translation *t)
 
 void hd_py_read_bytecode(hd_py_reader *reader, PyCodeObject *bytecode, PyObject *globals, hd_code *code)
 {
-    PyObject *bytes =
-        hd_py_keep(reader, PyCode_GetCode(bytecode)); /* without the interpreter's specialising */
     translation t = {.reader = reader,
                      .arena = reader->host.arena,
                      .code = code,
                      .globals = globals,
                      .bytecode = bytecode,
-                     .opcode_names = hd_py_import(reader, "opcode", "opname"),
-                     .units = (const uint8_t *)PyBytes_AS_STRING(bytes),
-                     .unit_count = (int)(PyBytes_GET_SIZE(bytes) / 2),
+                     .source = hd_py_decode(reader, bytecode, code),
                      .place = code->place};
-    read_locals(&t);
+    reload_cells(&t, code->first_free, code->locals.count);
     if (bytecode->co_flags & CO_VARKEYWORDS)
         add_refusal(&t, "`**` parameters", "name each parameter");
     translate_all(&t);
