@@ -3,6 +3,7 @@
 import contextlib
 
 import numpy as np
+import pytest
 
 from heddle import cuda
 from heddle.core import Device
@@ -58,3 +59,24 @@ def test_a_copy_by_dlpack_waits_for_pending_work():
         with delay:
             add(array, 1, out=array, stream=stream)
             assert_same(np.from_dlpack(OnHost()), counting(4) + done)
+
+
+@pytest.mark.parametrize("size", [4, 1 << 20])
+@pytest.mark.parametrize(
+    "upload",
+    [
+        lambda array, values: array.copy_to_device(values),
+        lambda array, values: cuda.to_device(values, to=array),
+        lambda array, values: array.setitem(..., values),
+    ],
+)
+def test_an_upload_with_no_stream_has_arrived_for_every_stream(upload, size):
+    stream, _owner = side_stream()
+    array = cuda.device_array(size, np.int64)
+    for start, delay in enumerate(delays(cuda.default_stream())):
+        cuda.synchronize()
+        with delay:
+            upload(array, counting(size) + start)
+            seen = array.copy_to_host(stream=stream)
+            stream.synchronize()
+        assert_same(seen, counting(size) + start)

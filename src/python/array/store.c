@@ -215,10 +215,16 @@ static PyObject *prepare(hd_stream *stream, PyArray_Descr *dtype, PyObject *sour
     return result;
 }
 
-/* What may be kept in place of a wait. Only a caller that names a stream expects not to wait. */
+/* Only a caller that names a stream expects not to wait. */
+static bool has_stream(const hd_py_array *array, PyObject *given)
+{
+    return array->stream || !hd_py_stream_is_unset(given);
+}
+
+/* What may be kept in place of a wait. */
 static PyObject *host_side(const hd_py_array *array, PyObject *stream, PyObject *source)
 {
-    return (array->stream || !hd_py_stream_is_unset(stream)) && PyArray_Check(source) ? source : NULL;
+    return has_stream(array, stream) && PyArray_Check(source) ? source : NULL;
 }
 
 static hd_stream *stream_for_writing(const hd_py_array *array, PyObject *given)
@@ -271,8 +277,8 @@ int hd_py_array_upload(const hd_py_array *array, PyObject *value, PyObject *give
     if (result == 0)
         result = fresh ? copy_bytes(loan.stream, &to, &from, host)
                        : hd_py_copy_items(loan.stream, &to, &from, array->dtype, host);
-    /* The host may write a mapped or managed source next. */
-    if (result == 0 && from.memory && PyArray_Check(value) && !host_side(array, given_stream, value))
+    /* The next reader may be a stream that we cannot see, and the host may write a mapped source next. */
+    if (result == 0 && (PyArray_Check(value) || PyArray_Check(source)) && !has_stream(array, given_stream))
         result = hd_py_synchronize(loan.stream);
     Py_DECREF(source);
     return result < 0 ? -1 : hd_py_loan_end(&loan);
