@@ -140,8 +140,12 @@ def test_each_way_to_ask(monkeypatch):
     monkeypatch.setenv("HEDDLE_CHECK", "1")
     assert source(cuda.jit(store)) == wanted
     assert source(cuda.jit(check=False)(store)) == plain
-    monkeypatch.setenv("HEDDLE_CHECK", "yes")
-    with pytest.raises(ValueError, match="HEDDLE_CHECK must be 0 or 1, not 'yes'"):
+
+
+@pytest.mark.parametrize("name", ["HEDDLE_CHECK", "HEDDLE_OPTIMIZE", "HEDDLE_CHECK_CUDA"])
+def test_a_misspelt_switch_is_refused(name, monkeypatch):
+    monkeypatch.setenv(name, "yes")
+    with pytest.raises(ValueError, match=f"{name} must be 0 or 1, not 'yes'"):
         cuda.jit(store)
 
 

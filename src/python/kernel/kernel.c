@@ -6,16 +6,15 @@
 #include <structmember.h>
 
 /* A misspelt variable must not pass for a run that found nothing. */
-static int read_checking(PyObject *asked, hd_checking *checking)
+static int read_switch(const char *name, bool *on)
 {
-    const char *setting = getenv("HEDDLE_CHECK");
-    bool everywhere = setting && strcmp(setting, "1") == 0;
-    *checking = asked == Py_True                 ? HD_CHECKED
-                : asked == Py_None && everywhere ? HD_CHECKED_AS_ENTRY
-                                                 : HD_UNCHECKED;
-    if (everywhere || !setting || !*setting || strcmp(setting, "0") == 0)
+    const char *setting = getenv(name);
+    if (!setting || !*setting)
         return 0;
-    PyErr_Format(PyExc_ValueError, "HEDDLE_CHECK must be 0 or 1, not '%s'", setting);
+    *on = strcmp(setting, "1") == 0;
+    if (*on || strcmp(setting, "0") == 0)
+        return 0;
+    PyErr_Format(PyExc_ValueError, "%s must be 0 or 1, not '%s'", name, setting);
     return -1;
 }
 
@@ -38,9 +37,14 @@ static int read_options(hd_py_kernel *self, PyObject *args, PyObject *keywords)
     self->device = device;
     self->debug = debug;
     self->optimize = optimize;
-    if (read_checking(check, &self->check) < 0)
+    bool checks_all = false, specializes = true;
+    if (read_switch("HEDDLE_CHECK", &checks_all) < 0 || read_switch("HEDDLE_OPTIMIZE", &specializes) < 0 ||
+        read_switch("HEDDLE_CHECK_CUDA", &self->checks_cuda) < 0)
         return -1;
-    self->specialize = optimize && !self->check && !hd_py_setting_is("HEDDLE_OPTIMIZE", "0");
+    self->check = check == Py_True                 ? HD_CHECKED
+                  : check == Py_None && checks_all ? HD_CHECKED_AS_ENTRY
+                                                   : HD_UNCHECKED;
+    self->specialize = optimize && !self->check && specializes;
     self->fastmath = fastmath;
     self->lineinfo = lineinfo || debug;
     self->fma = fma;

@@ -90,6 +90,7 @@ typedef struct {
     PyObject *extensions; /* a list of objects that convert its arguments */
     PyObject *identities; /* a list of the objects that keys and programs refer to */
     bool device, debug, optimize, specialize, fastmath, lineinfo, fma;
+    bool checks_cuda; /* on the CPU, NVRTC compiles it too */
     hd_checking check;
     bool frozen; /* a launch must choose among the programs that there are */
     hd_limits limits;
@@ -193,8 +194,6 @@ PyObject *hd_py_variant_resources(const hd_py_kernel *kernel, hd_py_program *pro
 PyObject *hd_py_variant_resident_blocks(const hd_py_kernel *kernel, hd_py_program *program, uint32_t threads,
                                         uint32_t shared_bytes);
 void hd_py_variants_free(hd_py_program *program);
-/* Whether the environment variable is set to `value`. */
-bool hd_py_setting_is(const char *name, const char *value);
 
 /* staging.c: the device's copies of NumPy arguments. Call these in order; the last one whatever happened. */
 typedef struct hd_py_staging hd_py_staging;

@@ -26,12 +26,6 @@ typedef struct {
     hd_error err;
 } build;
 
-bool hd_py_setting_is(const char *name, const char *value)
-{
-    const char *setting = getenv(name);
-    return setting && strcmp(setting, value) == 0;
-}
-
 static hd_status emit(build *b, bool gpu)
 {
     hd_target target = {.gpu = gpu,
@@ -72,10 +66,10 @@ static hd_status check_with_nvrtc(build *b)
     return HD_OK;
 }
 
-static hd_status load(build *b, bool check_cuda, hd_py_variant *loaded)
+static hd_status load(build *b, hd_py_variant *loaded)
 {
     bool gpu = hd_device_is_gpu(b->device);
-    if (check_cuda && !gpu)
+    if (b->kernel->checks_cuda && !gpu)
         HD_TRY(check_with_nvrtc(b));
     HD_TRY(emit(b, gpu));
     if (b->emitted.needs_faults)
@@ -140,10 +134,9 @@ static const hd_py_variant *build_once(build *b, hd_py_program *program)
     if (built)
         return built;
     hd_py_variant loaded = {.device = b->device};
-    bool check_cuda = hd_py_setting_is("HEDDLE_CHECK_CUDA", "1");
     hd_status status;
     program->builder = getpid();
-    HD_WITHOUT_GIL(status, load(b, check_cuda, &loaded));
+    HD_WITHOUT_GIL(status, load(b, &loaded));
     program->builder = 0;
     return status == HD_OK ? keep(program, b, &loaded) : (hd_py_variant *)hd_py_raise(&b->err);
 }

@@ -51,7 +51,7 @@ static hd_status type_loop(hd_py_loop *self, visit *v, hd_error *err)
                            .generic = !kernel->specialize,
                            .fastmath = kernel->fastmath,
                            .lineinfo = kernel->lineinfo,
-                           .checks_cuda = hd_py_setting_is("HEDDLE_CHECK_CUDA", "1")};
+                           .checks_cuda = kernel->checks_cuda};
     hd_loop_adopt(&self->loop, routine, v->request.output_count);
     self->linked = Py_XNewRef(v->reader.links);
     self->captured = PyList_New(0);
