@@ -2,7 +2,7 @@
  *
  * It is the magic, the version, the fields of hd_exported in order, and a checksum of all that. A number is a
  * little-endian uint32. A list is its count and its items; a string is a list of bytes whose last is zero.
- * The C in it relies on runtime/kernel_abi.h and on the slots of compiler.h, so those are part of the format.
+ * The C in it relies on base/kernel_abi.h and on the slots of compiler.h, so those are part of the format.
  */
 #ifndef HD_EXPORT_FORMAT_H
 #define HD_EXPORT_FORMAT_H

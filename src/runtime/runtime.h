@@ -8,7 +8,7 @@
 #define HD_RUNTIME_RUNTIME_H
 
 #include "base/error.h"
-#include "runtime/kernel_abi.h"
+#include "base/kernel_abi.h"
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -5,7 +5,7 @@
  */
 #include "backends/cpu/watcher.h"
 
-#include "runtime/watch_abi.h"
+#include "base/watch_abi.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* What one thread does, as labels and gotos: both C compilers find the loops again by themselves. */
 #include "compiler/emit/emit.h"
 
-#include "runtime/kernel_abi.h"
+#include "base/kernel_abi.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 /* A kernel for the CPU: loops over blocks and threads around the body, as kernel_abi.h describes. */
 #include "compiler/emit/emit.h"
 
-#include "runtime/kernel_abi.h"
+#include "base/kernel_abi.h"
 
 enum { SCRATCH_ALIGNMENT = 64 };
 

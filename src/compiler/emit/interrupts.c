@@ -6,7 +6,7 @@
  */
 #include "compiler/emit/emit.h"
 
-#include "runtime/kernel_abi.h"
+#include "base/kernel_abi.h"
 
 enum { MOST_TINY_TRIPS = 64 };
 

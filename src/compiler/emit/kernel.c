@@ -1,7 +1,7 @@
 /* A whole module: the prelude's pieces, then the kernel with the parameters and memory that its body uses. */
 #include "compiler/emit/emit.h"
 
-#include "runtime/kernel_abi.h"
+#include "base/kernel_abi.h"
 
 #include <string.h>
 

@@ -7,7 +7,7 @@
  */
 #include "compiler/emit/emit.h"
 
-#include "runtime/kernel_abi.h"
+#include "base/kernel_abi.h"
 
 /* Enough that a short wait within a block costs no pause, few enough that a long one wastes little. */
 enum { ROUNDS_OF_POLLING = 32 };

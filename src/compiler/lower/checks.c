@@ -1,8 +1,8 @@
 /* What lowering adds to a checked kernel. passes/watch.c adds the rest. */
 #include "compiler/lower/lower.h"
 
+#include "base/kernel_abi.h"
 #include "base/text.h"
-#include "runtime/kernel_abi.h"
 
 _Static_assert(1 + HD_MAX_AXES <= (int)HD_FAULT_NUMBERS, "a fault must hold an index and a shape");
 

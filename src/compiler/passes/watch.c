@@ -1,11 +1,11 @@
 /* Prepares a checked kernel for its target.
  *
- * On the CPU it tells the backend of its arrays, accesses and barriers (runtime/watch_abi.h). On both, a
+ * On the CPU it tells the backend of its arrays, accesses and barriers (base/watch_abi.h). On both, a
  * thread that waits gives up once any has failed, since it may be waiting for that one.
  */
 #include "compiler/passes/passes.h"
 
-#include "runtime/watch_abi.h"
+#include "base/watch_abi.h"
 
 #include <string.h>
 

@@ -8,8 +8,8 @@
  *
  * Exported kernels were written against these, so a change here needs a new version in export/format.h.
  */
-#ifndef HD_RUNTIME_KERNEL_ABI_H
-#define HD_RUNTIME_KERNEL_ABI_H
+#ifndef HD_BASE_KERNEL_ABI_H
+#define HD_BASE_KERNEL_ABI_H
 
 #include <stdint.h>
 

@@ -3,10 +3,10 @@
  * compiler/passes/watch.c puts the calls in, and backends/cpu/watcher.c judges them. Such a module also
  * exports `kernel_is_watched`, and its `shape` points into an hd_watched_launch.
  */
-#ifndef HD_RUNTIME_WATCH_ABI_H
-#define HD_RUNTIME_WATCH_ABI_H
+#ifndef HD_BASE_WATCH_ABI_H
+#define HD_BASE_WATCH_ABI_H
 
-#include "runtime/kernel_abi.h"
+#include "base/kernel_abi.h"
 
 #include <stdbool.h>
 
