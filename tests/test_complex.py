@@ -74,10 +74,12 @@ def test_types_are_numbas():
         for _ in range(2):
             total += z
         out[6] = total.dtype.itemsize
+        out[7] = (z / z).dtype.itemsize
+        out[8] = cmath.phase(z).dtype.itemsize
 
-    out = blank(7)
+    out = blank(9)
     kernel[1, 1](np.complex64(1j), np.float32(2), out)
-    assert out.tolist() == [8, 16, 16, 8, 4, 8, 16]
+    assert out.tolist() == [8, 16, 16, 8, 4, 8, 16, 8, 4]
 
 
 @writes_as_in_python(np.array([[1 + 2j, 3j], [4, 5 - 1j]], np.complex64)[:, ::-1], blank(4, dtype=float))

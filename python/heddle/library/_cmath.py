@@ -13,8 +13,13 @@ _LOG_2 = math.log(2)
 _HUGE = 1e150  # its square is still finite
 
 
+def _complex(z: Any) -> Any:
+    """complex(z) would widen a complex64."""
+    return complex(z.real, z.imag)
+
+
 def _like(z: Any, real: Any, imag: Any) -> Any:
-    return type(complex(z))(real, imag)
+    return type(_complex(z))(real, imag)
 
 
 def _parts(z: Any) -> tuple[Any, Any]:
@@ -22,7 +27,7 @@ def _parts(z: Any) -> tuple[Any, Any]:
 
 
 def _turned(z: Any) -> Any:
-    return _like(z, -complex(z).imag, z.real)
+    return _like(z, -_complex(z).imag, z.real)
 
 
 def _turned_back(z: Any) -> Any:
@@ -106,7 +111,7 @@ def rect(r: Any, phi: Any) -> Any:
 
 
 def exp(z: Any) -> Any:
-    x, y = complex(z).real, complex(z).imag
+    x, y = _complex(z).real, _complex(z).imag
     length = math.exp(x)
     if y == 0:
         return _like(z, length, y)
