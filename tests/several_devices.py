@@ -261,3 +261,12 @@ def test_every_face_of_an_array_says_where_the_work_goes():
     ):
         assert "on device 1" in repr(result)
         assert_array_equal(result, counting(4))
+
+
+def test_going_back_to_warps_first_default_restores_the_current_device():
+    first = wp.get_device()
+    wp.set_device("cuda:1")
+    with wp.ScopedDevice("cpu"):
+        assert cuda.get_current_device().id == 1
+    wp.set_device(first)
+    assert cuda.get_current_device().id == 0 and wp.get_device() is first

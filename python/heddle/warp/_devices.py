@@ -189,6 +189,9 @@ def get_device(ident: DeviceLike = None) -> Device:
 def set_device(ident: DeviceLike) -> None:
     device = get_device(ident)
     device.make_current()
+    # With no GPU "cpu" is the first default, and going back to it must undo a choice of "cuda:1" all the same.
+    if _core.selected_device() and device is get_preferred_device():
+        get_cuda_device(0).make_current()
     _choose(device)
 
 
@@ -210,7 +213,8 @@ class ScopedDevice:
 
     def __enter__(self) -> Device:
         self._outer.append(_Outer(current.device, _core.selected_device()))
-        set_device(self.device)
+        self.device.make_current()
+        _choose(self.device)
         return self.device
 
     def __exit__(self, *exception: object) -> None:
