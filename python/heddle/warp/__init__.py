@@ -92,27 +92,29 @@ from heddle.warp.build import clear_kernel_cache as clear_kernel_cache
 __version__ = config.version
 from_jax, vec, mat = from_dlpack, types.vector, types.matrix
 zeros = _primitives.Primitive(_utilities._zeros, _makers.zeros)
+zeros.__name__ = "zeros"
 LOG_DEBUG, LOG_INFO, LOG_WARNING, LOG_ERROR = 10, 20, 30, 40
 
 _core._serve_warp(_devices.current, _devices._known, get_stream, Launch)
 
 
 def init() -> None:
-    """Optional: the first use of a device does the same."""
+    """Chooses the default device. You need not call it: the first use of that device does the same."""
     get_device()
 
 
 def is_cpu_available() -> bool:
+    """Always True: "cpu" needs no driver."""
     return True
 
 
 def is_cuda_available() -> bool:
-    """With no GPU, "cuda:0" is emulated."""
+    """Whether "cuda:0" can be used. With no GPU it is emulated, so True does not mean that there is one."""
     return _core.is_available()
 
 
 def get_cuda_driver_version() -> tuple[int, int] | None:
-    """None with no GPU."""
+    """The newest CUDA that the driver supports, as (major, minor); or None with no GPU."""
     return divmod(_core.driver_version() // 10, 100) if _core.Device(0).is_gpu else None
 
 

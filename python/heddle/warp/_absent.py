@@ -65,10 +65,19 @@ class Absent(type):
 
 @functools.cache
 def absent(name: str, feature: str) -> Any:
+    """What stands for a name that heddle lacks. An annotation may hold it, and any other use raises."""
     if name.rpartition(".")[2].startswith("__"):
         raise AttributeError(name)
     message = f"heddle does not have Warp's {feature}, so wp.{name} cannot be used"
-    return Absent(name, (), {"_message": message, "_heddle_builtin": f"Warp's {feature}, such as wp.{name}"})
+    return Absent(
+        name,
+        (),
+        {
+            "__doc__": f"{message}.",
+            "_message": message,
+            "_heddle_builtin": f"Warp's {feature}, such as wp.{name}",
+        },
+    )
 
 
 def find(name: str) -> Any:

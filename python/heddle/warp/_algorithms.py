@@ -73,7 +73,10 @@ def _summed(name: str, terms: array, given: array, out: array | None, axis: int 
 def array_sum(
     values: array, out: array | None = None, value_count: int | None = None, axis: int | None = None
 ) -> Any:
-    """A number; or with `out` or `axis`, an array, in which that axis has the length 1."""
+    """The sum of the elements, or of the first `value_count`, as a value on the host.
+
+    With `out` or `axis` the result is an array, in which that axis has the length 1.
+    """
     return _summed("array_sum", _first(values, value_count, axis), values, out, axis)
 
 
@@ -87,7 +90,7 @@ def _multiply(a: Any, b: Any, products: Any) -> None:
 def array_inner(
     a: array, b: array, out: array | None = None, count: int | None = None, axis: int | None = None
 ) -> Any:
-    """The sum of the products, given as by `array_sum`."""
+    """The sum of the products of two arrays' matching numbers. The other parameters are as in `array_sum`."""
     _need_alike("array_inner", a, b)
     if axis is not None and a.shape != b.shape:
         raise RuntimeError(f"array_inner() needs one shape, but has {a.shape} and {b.shape}")
@@ -107,7 +110,7 @@ def _scan_runs(values: Any, starts: Any, out: Any, inclusive: bool) -> None:
 
 
 def array_scan(in_array: array, out_array: array, inclusive: bool = True) -> None:
-    """Running sums, in C order. The two arrays may be one."""
+    """Writes running sums in C order, each with its own element if `inclusive`. The two arrays may be one."""
     _need_alike("array_scan", in_array, out_array)
     values = in_array.contiguous().flatten()
     if values.size > _RUN:

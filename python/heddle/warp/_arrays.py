@@ -256,7 +256,7 @@ class array:
         return made
 
     def numpy(self) -> NDArray[Any]:
-        """On "cpu" a view; otherwise a copy, after the work so far."""
+        """The elements as a NumPy array: on "cpu" a view, and otherwise a copy, after the work so far."""
         if self.device.is_cpu:
             view: NDArray[Any] = self._storage.view(np.ndarray)
             return view
@@ -267,6 +267,7 @@ class array:
         return result
 
     def list(self) -> builtins.list[Any]:
+        """All the elements in one flat Python list, in C order."""
         items = self.numpy().reshape((self.size, *layout_of(self.dtype).shape))
         if issubclass(self.dtype, np.generic):
             return builtins.list(items.tolist())
@@ -279,15 +280,19 @@ class array:
         return made
 
     def to(self, device: DeviceLike, requires_grad: bool | None = None) -> array:
+        """This same array if it is on that device, and otherwise a copy there."""
         return self if get_device(device) is self.device else self._clone(device, requires_grad)
 
     def zero_(self) -> None:
+        """Sets every element to zero."""
         self.fill_(self.dtype() if hasattr(self.dtype, "numpy_value") else 0)
 
     def fill_(self, value: Any) -> None:
+        """Sets every element to `value`. One number fills the whole of a vector or a matrix."""
         _copies.fill(self, value)
 
     def assign(self, src: Any) -> None:
+        """Copies any library's array, or a sequence, into this one."""
         if np.isscalar(src) and self.size != 1:
             raise RuntimeError(
                 "assign() takes an array or a sequence: fill_() sets each element to one value"
@@ -298,23 +303,27 @@ class array:
         _copies.copy(self, src)
 
     def reshape(self, shape: Any) -> array:
+        """A view of a contiguous array in another shape, in which one length may be -1."""
         if not self.is_contiguous:
             raise RuntimeError("only a contiguous array can be reshaped: call .contiguous() first")
         shape = _as_shape(shape) + layout_of(self.dtype).shape
         return self._rearranged(lambda storage: storage.reshape(shape))
 
     def flatten(self) -> array:
+        """A view of a contiguous array with one axis."""
         return self.reshape(self.size)
 
     def contiguous(self) -> array:
+        """This same array if it lies in C order with no gaps, and otherwise a copy that does."""
         return self if self.is_contiguous else self._clone(self.device)
 
     def transpose(self, axes: Any = None) -> array:
+        """A view with the axes in this order, or else reversed. A matrix in the array stays as it is."""
         order = range(self.ndim)[::-1] if axes is None else [range(self.ndim)[axis] for axis in axes]
         return self._rearranged(lambda storage: storage.transpose(*order, *range(self.ndim, storage.ndim)))
 
     def view(self, dtype: Any) -> array:
-        """As another type of the same size; or with a vector's numbers as an axis, or the other way."""
+        """A view as another type of the same size; or with a vector's numbers as an axis, or the reverse."""
         dtype = element_type(dtype)
         old, new = layout_of(self.dtype), layout_of(dtype)
         if old.itemsize == new.itemsize:
@@ -344,6 +353,7 @@ class _WithAxes:
 
     def __init__(self, ndim: int) -> None:
         self._ndim = ndim
+        self.__doc__ = f"The annotation for an array with ndim={ndim}, as in `wp.array{ndim}d[wp.vec3]`."
 
     def __getitem__(self, dtype: Any) -> array:
         return _annotation(element_type(dtype), self._ndim)

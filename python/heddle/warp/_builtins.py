@@ -50,7 +50,7 @@ def _for_programs(name: str, function: Any) -> Primitive:
         return function
     in_kernels = getattr(function, "_heddle_builtin", None) or getattr(function, "py_func", function)
     made = Primitive(in_kernels, functools.partial(run_on_host, function))
-    made.__name__, made.__doc__ = name, function.__doc__
+    made.__name__, made.__doc__, made._shown = name, function.__doc__, function
     return made
 
 

@@ -14,7 +14,10 @@ from heddle import _core
 
 
 class Device:
-    """Equal to its name. "cpu" is the host; with no GPU, each "cuda:N" is emulated."""
+    """Where arrays lie and kernels run, from `get_device`. It equals its name.
+
+    "cpu" is the host. With no GPU, each "cuda:N" is emulated.
+    """
 
     __slots__ = ("_warp_stream", "alias", "ordinal")
     _warp_stream: Stream
@@ -107,6 +110,7 @@ class Device:
         self.set_stream(stream)
 
     def set_stream(self, stream: Stream, sync: bool = True) -> None:
+        """Makes one of its streams the current one. With `sync`, that first waits for the one before."""
         if not isinstance(stream, Stream) or stream.device is not self:
             raise RuntimeError(f"{stream!r} is not a stream of device {self}")
         if sync:
@@ -118,6 +122,7 @@ class Device:
         return get_device(other) is self
 
     def make_current(self) -> None:
+        """Makes it the current CUDA device of every front, but not Warp's default. "cpu" does nothing."""
         if self.is_cuda:
             self._native._select()
 
@@ -149,18 +154,22 @@ def _choose(device: Device | None) -> None:
 
 
 def get_cuda_device_count() -> int:
+    """How many CUDA devices there are, emulated ones included."""
     return _core.device_count()
 
 
 def get_cuda_device(ordinal: int | None = None) -> Device:
+    """The device "cuda:N" of this number, or else the current CUDA device."""
     return get_device(f"cuda:{_core.get_current_device().id if ordinal is None else ordinal}")
 
 
 def get_cuda_devices() -> list[Device]:
+    """The CUDA devices, in the order of their numbers."""
     return [get_cuda_device(ordinal) for ordinal in range(get_cuda_device_count())]
 
 
 def get_devices() -> list[Device]:
+    """A list of "cpu" and then each CUDA device."""
     return [cpu, *get_cuda_devices()]
 
 
@@ -170,6 +179,7 @@ def get_preferred_device() -> Device:
 
 
 def get_device(ident: DeviceLike = None) -> Device:
+    """The device named "cpu", "cuda:N" or "cuda", which is the current one; or for None, the default."""
     if isinstance(ident, Device):
         return ident
     if ident is None:
@@ -187,6 +197,7 @@ def get_device(ident: DeviceLike = None) -> Device:
 
 
 def set_device(ident: DeviceLike) -> None:
+    """Sets this thread's default device. Threads that have set none follow the main thread's."""
     device = get_device(ident)
     device.make_current()
     # With no GPU "cpu" is the first default, and going back to it must undo a choice of "cuda:1" all the same.
@@ -196,6 +207,7 @@ def set_device(ident: DeviceLike) -> None:
 
 
 def is_device_available(device: Device | str) -> bool:
+    """Whether this device, or one of this name, exists."""
     return device in get_devices()
 
 
@@ -225,6 +237,8 @@ class ScopedDevice:
 
 
 class Event:
+    """A mark in a CUDA stream's work, to wait for, or with `enable_timing` to measure time from."""
+
     def __init__(self, device: DeviceLike = None, enable_timing: bool = False, **ignored: Any) -> None:
         if ignored.get("cuda_event") is not None or ignored.get("interprocess"):
             raise NotImplementedError("heddle cannot share an event with another library or process")
@@ -281,6 +295,7 @@ class Stream:
         return not self._native or self._native.query()
 
     def record_event(self, event: Event | None = None, external: bool = False) -> Event:
+        """Marks the end of the work queued so far with this event, or a new one, and returns the event."""
         event = event or Event(self.device)
         event._captured_on = self if self.is_capturing else None
         if not self.is_capturing:
@@ -288,6 +303,7 @@ class Stream:
         return event
 
     def wait_event(self, event: Event, external: bool = False) -> None:
+        """Holds this stream's later work until the event is reached. On CUDA, the host does not wait."""
         if event._captured_on:
             self._join_capture(event._captured_on)
         elif self._native:
@@ -296,6 +312,7 @@ class Stream:
             event._native.synchronize()
 
     def wait_stream(self, other_stream: Stream, event: Event | None = None, external: bool = False) -> None:
+        """Holds this stream's later work until what the other has queued so far is done."""
         if event:
             self.wait_event(other_stream.record_event(event))
         elif other_stream.is_capturing:
@@ -344,27 +361,35 @@ class ScopedStream:
 
 
 def get_stream(device: DeviceLike = None) -> Stream:
+    """The stream that a device's launches and copies go to when they name none."""
     return get_device(device).stream
 
 
 def set_stream(stream: Stream, device: DeviceLike = None, sync: bool = False) -> None:
+    """Makes a stream its device's current one. With `sync`, it first waits for the one before.
+
+    `device` must be the stream's own, unless that is the default device.
+    """
     get_device(device).set_stream(stream, sync)
 
 
 def record_event(event: Event | None = None, external: bool = False) -> Event:
+    """Records this event, or a new one, on the default device's current stream, and returns it."""
     return get_stream().record_event(event)
 
 
 def wait_event(event: Event, external: bool = False) -> None:
+    """Holds later work on the default device's current stream until the event is reached."""
     get_stream().wait_event(event)
 
 
 def wait_stream(other_stream: Stream, event: Event | None = None, external: bool = False) -> None:
+    """Holds later work on the default device's current stream until the other's work so far is done."""
     get_stream().wait_stream(other_stream, event)
 
 
 def get_event_elapsed_time(start_event: Event, end_event: Event, synchronize: bool = True) -> float:
-    """In milliseconds. It waits for both."""
+    """The milliseconds between two events that were made with `enable_timing`. It always waits for both."""
     if start_event._captured_on or end_event._captured_on:
         raise RuntimeError("an event that was recorded in a capture has no time")
     return start_event._native.elapsed_time(end_event._native)
@@ -376,6 +401,7 @@ def refuse_in_capture(device: Device, what: str) -> None:
 
 
 def synchronize_device(device: DeviceLike = None) -> None:
+    """Waits for the work on every stream of a device, or else of the default one."""
     device = get_device(device)
     if device.is_cuda:
         refuse_in_capture(device, "synchronize")
@@ -383,6 +409,7 @@ def synchronize_device(device: DeviceLike = None) -> None:
 
 
 def synchronize_stream(stream_or_device: Stream | Device | str | None = None) -> None:
+    """Waits for the work on a stream, or on a device's current stream."""
     stream = stream_or_device if isinstance(stream_or_device, Stream) else get_stream(stream_or_device)
     if stream._native:
         if stream.is_capturing:
@@ -391,6 +418,7 @@ def synchronize_stream(stream_or_device: Stream | Device | str | None = None) ->
 
 
 def synchronize_event(event: Event) -> None:
+    """Waits for the work that was queued before the event was recorded."""
     event._native.synchronize()
 
 

@@ -14,7 +14,7 @@ from heddle.warp._types import element_type, layout_of, shaped_type, type_name
 
 
 def from_numpy(arr: Any, dtype: Any = None, shape: Any = None, device: Any = None, **options: Any) -> array:
-    """A copy. With no dtype, an array of two axes holds vectors, and one of three, matrices."""
+    """A copy of a NumPy array. With no dtype, two axes make an array of vectors, and three, of matrices."""
     if dtype is None and arr.ndim in (2, 3):
         try:
             dtype = shaped_type("vector" if arr.ndim == 2 else "matrix", arr.dtype, arr.shape[1:])
@@ -26,6 +26,7 @@ def from_numpy(arr: Any, dtype: Any = None, shape: Any = None, device: Any = Non
 
 
 def from_ptr(ptr: int, length: int, dtype: Any = None, shape: Any = None, device: Any = None) -> array:
+    """An array over `length` elements, or `shape`, at an address. You must keep that memory alive."""
     return array(ptr=ptr, dtype=dtype, shape=length if shape is None else shape, device=device)
 
 
@@ -56,12 +57,14 @@ def from_dlpack(source: Any, dtype: Any = None) -> array:
 
 
 def to_dlpack(wp_array: array) -> object:
+    """A DLPack capsule that shares the array's memory, for one consumer to take."""
     return wp_array.__dlpack__()
 
 
 def from_torch(
     t: Any, dtype: Any = None, requires_grad: bool | None = None, grad: Any = None, **ignored: Any
 ) -> array:
+    """An array that shares a tensor's memory. A `dtype` such as wp.vec3 takes up the last axes."""
     made = from_dlpack(t, dtype)
     made.requires_grad = t.requires_grad if requires_grad is None else requires_grad
     grad = t.grad if grad is None and made.requires_grad and t.is_leaf else grad
@@ -71,6 +74,7 @@ def from_torch(
 
 
 def to_torch(a: array, requires_grad: bool | None = None) -> Any:
+    """A tensor that shares the array's memory. The numbers of a vector or a matrix are its last axes."""
     import torch
 
     tensor = torch.from_dlpack(a._storage)
@@ -78,40 +82,47 @@ def to_torch(a: array, requires_grad: bool | None = None) -> Any:
 
 
 def to_jax(warp_array: array) -> Any:
+    """The array as JAX's, through DLPack. The numbers of a vector or a matrix are its last axes."""
     import jax
 
     return jax.dlpack.from_dlpack(warp_array._storage)
 
 
 def dtype_from_numpy(numpy_dtype: Any) -> Any:
+    """Warp's scalar type for a NumPy dtype. It is a TypeError if there is none."""
     return element_type(np.dtype(numpy_dtype))
 
 
 def dtype_to_numpy(warp_dtype: Any) -> Any:
+    """NumPy's scalar type for one of Warp's, or for the numbers in a vector or its kin."""
     return layout_of(element_type(warp_dtype)).base.type
 
 
 def dtype_from_torch(torch_dtype: Any) -> Any:
+    """Warp's scalar type for a PyTorch dtype. It is a TypeError if there is none."""
     return element_type(str(torch_dtype).removeprefix("torch."))
 
 
 def dtype_to_torch(warp_dtype: Any) -> Any:
+    """PyTorch's dtype for a scalar type, or for the numbers in a vector or its kin."""
     import torch
 
     return getattr(torch, layout_of(element_type(warp_dtype)).base.name)
 
 
 def device_from_torch(torch_device: Any) -> Device:
+    """Warp's device for a torch.device, or for its name."""
     return get_device(str(torch_device))
 
 
 def device_to_torch(warp_device: Device | str | None) -> str:
-    """An emulated device's memory is the host's."""
+    """PyTorch's name for a device. For an emulated one that is "cpu", since its memory is the host's."""
     device = get_device(warp_device)
     return device.alias if device.is_cuda and _core.Device(device.ordinal).is_gpu else cpu.alias
 
 
 def stream_from_torch(stream_or_device: Any = None) -> Stream:
+    """A Warp stream for the same queue as a PyTorch stream, or as PyTorch's current one on a device."""
     import torch
 
     given = stream_or_device
@@ -120,6 +131,7 @@ def stream_from_torch(stream_or_device: Any = None) -> Stream:
 
 
 def stream_to_torch(stream_or_device: Stream | Device | str | None = None) -> Any:
+    """A PyTorch stream for the same queue as a Warp stream, or as Warp's current one on a device."""
     import torch
 
     stream = stream_or_device if isinstance(stream_or_device, Stream) else get_stream(stream_or_device)

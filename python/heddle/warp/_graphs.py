@@ -13,7 +13,7 @@ from heddle.warp._functions import Kernel
 
 
 class Graph:
-    """Keeps its launches' arrays alive."""
+    """The work that a capture recorded, for `capture_launch` to run. It keeps its arrays alive."""
 
     def __init__(self, stream: Stream) -> None:
         self.device = stream.device
@@ -38,6 +38,7 @@ def capture_begin(
 
 
 def capture_end(device: DeviceLike = None, stream: Stream | None = None) -> Graph:
+    """Ends the capture on a stream, or on a device's current one, and returns its graph."""
     graph: Graph | None = capturing.get(stream or get_stream(device))
     if graph is None:
         raise RuntimeError("the stream is in no capture")
@@ -49,6 +50,7 @@ def capture_end(device: DeviceLike = None, stream: Stream | None = None) -> Grap
 
 
 def capture_launch(graph: Graph, stream: Stream | None = None) -> None:
+    """Runs a graph on a stream of its device, or else on the current one. In a capture, that is recorded."""
     stream = stream or graph.device.stream
     if stream.device is not graph.device:
         raise RuntimeError(f"the graph is on device {graph.device}, but the stream is on {stream.device}")
@@ -116,21 +118,26 @@ class Launch:
         self.device = stream.device if stream else get_device(device)
 
     def set_dim(self, dim: Any) -> None:
+        """Sets how many threads later launches have: a number, or one for each axis."""
         self.dim = dim
 
     def set_param_at_index(self, index: int, value: Any) -> None:
+        """Sets one argument for later launches, counting from 0 through the inputs and then the outputs."""
         self.params[index] = value
 
     def set_param_by_name(self, name: str, value: Any) -> None:
+        """Sets the argument for the kernel's parameter of this name, for later launches."""
         names = list(self.kernel._kinds)
         if name not in names:
             raise ValueError(f"{self.kernel.key} has no parameter {name!r}")
         self.set_param_at_index(names.index(name), value)
 
     def set_params(self, values: Sequence[Any]) -> None:
+        """Sets the first arguments for later launches, and keeps any others."""
         self.params[: len(values)] = values
 
     def launch(self, stream: Stream | None = None) -> None:
+        """Runs the kernel with the arguments as they are now, on this stream or the device's current one."""
         _core.launch(
             self.kernel, self.dim, self.params, device=self.device, stream=stream, block_dim=self.block_dim
         )

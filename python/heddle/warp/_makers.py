@@ -20,24 +20,33 @@ def empty(
     pinned: bool = False,
     **others: Any,
 ) -> array:
+    """A new array whose elements hold anything. The default `dtype`, float, is float32."""
     shape = others.pop("n", 0) if shape is None else shape
     return array(None, dtype, shape, device=device, pinned=pinned, requires_grad=requires_grad, **others)
 
 
 def zeros(shape: Any = None, *args: Any, **options: Any) -> array:
-    """With the parameters of `empty`, as has `ones`."""
+    """A new array of zeros, with the parameters of `empty`.
+
+    In a kernel, `zeros(shape, dtype)` makes an array of a constant shape for that thread alone.
+    """
     made = empty(shape, *args, **options)
     made.zero_()
     return made
 
 
 def ones(shape: Any = None, *args: Any, **options: Any) -> array:
+    """A new array with 1 for every number, even in a vector or a matrix, with the parameters of `empty`."""
     made = empty(shape, *args, **options)
     made.fill_(1)
     return made
 
 
 def full(shape: Any = None, value: Any = 0, dtype: Any = None, *args: Any, **options: Any) -> array:
+    """A new array with `value` in every element. With no `dtype`, Python's numbers get 32 bits.
+
+    A list makes a vector, and a list of lists a matrix. The other parameters are those of `empty`.
+    """
     if dtype is None and isinstance(value, (list, tuple, np.ndarray)):
         numbers = np.asarray(value)
         scalar = type_of(numbers.flat[0] if isinstance(value, np.ndarray) else numbers.flat[0].item())
@@ -54,28 +63,33 @@ def empty_like(
     pinned: bool | None = None,
     **others: Any,
 ) -> array:
+    """A new array of the shape and dtype of `src`, by default on its device, whose elements hold anything."""
     requires_grad = src.requires_grad if requires_grad is None else requires_grad
     pinned = src.pinned if pinned is None else pinned
     return empty(src.shape, src.dtype, device or src.device, requires_grad, pinned, **others)
 
 
 def zeros_like(src: array, *args: Any, **options: Any) -> array:
+    """A new array of zeros in the shape and dtype of `src`, with the parameters of `empty_like`."""
     made = empty_like(src, *args, **options)
     made.zero_()
     return made
 
 
 def full_like(src: array, value: Any, *args: Any, **options: Any) -> array:
+    """A new array of `value` in the shape and dtype of `src`, with the other parameters of `empty_like`."""
     made = empty_like(src, *args, **options)
     made.fill_(value)
     return made
 
 
 def ones_like(src: array, *args: Any, **options: Any) -> array:
+    """A new array of ones in the shape and dtype of `src`, with the parameters of `empty_like`."""
     return full_like(src, 1, *args, **options)
 
 
 def clone(src: array, *args: Any, **options: Any) -> array:
+    """A contiguous copy of `src`, with the parameters of `empty_like`."""
     made = empty_like(src, *args, **options)
     _copies.copy(made, src)
     return made

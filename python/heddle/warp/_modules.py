@@ -31,6 +31,7 @@ _modules: dict[str, Module] = {}
 
 
 def get_module(name: str) -> Module:
+    """What holds the options of the kernels in the Python module of this name. Any name has one."""
     return _modules.get(name) or _modules.setdefault(name, Module(name))
 
 
@@ -41,7 +42,10 @@ def _meant(module: Any, frame: FrameType) -> Module:
 
 
 def set_module_options(options: dict[str, Any], module: Any = None) -> None:
-    """`fast_math`, `fuse_fp`, `lineinfo` and `mode` have an effect."""
+    """Changes options for a module's kernels, by default the caller's, from their next launch.
+
+    Only `fast_math`, `fuse_fp`, `lineinfo` and `mode` have an effect.
+    """
     meant = _meant(module, sys._getframe(1))
     if meant.options | options != meant.options:
         meant.options.update(options)
@@ -49,4 +53,5 @@ def set_module_options(options: dict[str, Any], module: Any = None) -> None:
 
 
 def get_module_options(module: Any = None) -> dict[str, Any]:
+    """The options of a module, by default the caller's. Change them only with `set_module_options`."""
     return _meant(module, sys._getframe(1)).options

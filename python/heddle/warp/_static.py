@@ -14,7 +14,11 @@ from typing import Any
 
 from heddle.library._warp.primitives import Primitive
 
-static = Primitive("warp.static", lambda expr: expr)
+static = Primitive(
+    "warp.static",
+    lambda expr: expr,
+    "Evaluates a Python expression before the kernel is compiled, and leaves a constant in its place.",
+)
 
 # Most functions have none of these, and are spared the parsing of their file. A false match costs only that.
 _GAP = r"(?:[\s()+~\\-]|#.*\n)*"

@@ -16,7 +16,7 @@ from heddle.warp._types import Shaped, as_element, capsule_of, layout_of, to_pyt
 
 
 class Struct:
-    """Takes its fields, in order or by name. The rest are zeros, and None for an array."""
+    """The base of each `wp.struct`. It takes its fields in order or by name; the rest are zeros, or None."""
 
     __slots__ = ("_storage",)
     _heddle_type: ClassVar[object]
@@ -44,9 +44,11 @@ class Struct:
 
     @classmethod
     def numpy_dtype(cls) -> np.dtype[Any]:
+        """The NumPy record that has the layout of this struct in an array."""
         return layout_of(cls)
 
     def numpy_value(self) -> tuple[Any, ...]:
+        """The fields as a tuple, which NumPy takes for one such record."""
         return tuple(value.numpy_value() if isinstance(value, Struct) else value for value in self._storage)
 
     @classmethod

@@ -13,10 +13,12 @@ from heddle.warp._devices import DeviceLike, get_device
 
 
 def is_mempool_enabled(device: DeviceLike) -> bool:
+    """Whether a device's arrays come from a pool: always on a CUDA device, and never on "cpu"."""
     return get_device(device).is_cuda
 
 
 def is_peer_access_enabled(target_device: DeviceLike, peer_device: DeviceLike) -> bool:
+    """Whether kernels on `peer_device` take the arrays of `target_device`: only if it is that CUDA device."""
     return get_device(peer_device).is_cuda and get_device(peer_device).can_access(target_device)
 
 

@@ -25,6 +25,12 @@ SUFFIXES = dict(
     zip("b s i l ub us ui ul h f d".split(), [np.dtype(code).type for code in "bhilBHILefd"], strict=True)
 )
 _MOST_NUMBERS = 2000
+_CONTENTS = {
+    "vector": "A vector of length {}",
+    "matrix": "A matrix of {} by {}, row by row",
+    "quaternion": "A quaternion (x, y, z, w)",
+    "transform": "A position `p` and then a quaternion `q`",
+}
 
 
 def element_type(given: Any) -> Any:
@@ -65,6 +71,7 @@ def layout_of(dtype: Any) -> np.dtype[Any]:
 
 
 def type_name(dtype: Any) -> str:
+    """What messages call a type."""
     return getattr(dtype, "__name__", None) or repr(dtype)
 
 
@@ -181,7 +188,7 @@ class _Origin:
 
 
 class Shaped:
-    """Takes its numbers, in any grouping; one number to fill it with; or none, for zeros."""
+    """The base of vectors, matrices, quaternions and transforms."""
 
     __slots__ = ("_origin", "_storage")
     __array_priority__ = -1  # between NumPy's scalars, which then leave `2 * v` to us, and its arrays
@@ -268,15 +275,19 @@ class _Matrix(Shaped):
     __slots__ = ()
 
     def get_row(self, r: int) -> Any:
+        """A copy of row r, as a vector."""
         return self[r]
 
     def get_col(self, c: int) -> Any:
+        """A copy of column c, as a vector."""
         return self[:, c]
 
     def set_row(self, r: int, v: Any) -> None:
+        """Puts a vector's numbers in row r."""
         self[r] = v
 
     def set_col(self, c: int, v: Any) -> None:
+        """Puts a vector's numbers in column c."""
         self[:, c] = v
 
 
@@ -310,7 +321,7 @@ _shaped_types: dict[tuple[Any, ...], type[Shaped]] = {}
 
 
 def shaped_type(form: str, dtype: Any, shape: tuple[Any, ...]) -> type[Shaped]:
-    """A length of Any or 0 stands for any shape."""
+    """The class of vectors or their kin with these numbers. A length of Any or 0 stands for any shape."""
     if known := _shaped_types.get((form, dtype, shape)):
         return known
     dtype = element_type(dtype)
@@ -322,9 +333,11 @@ def shaped_type(form: str, dtype: Any, shape: tuple[Any, ...]) -> type[Shaped]:
         stem = {"vector": "vec", "matrix": "mat", "quaternion": "quat"}.get(form, form)
         lengths = "".join(map(str, shape)) if stem in ("vec", "mat") and shape[0] else ""
         suffix = next((key for key in SUFFIXES if SUFFIXES[key] is dtype), f"_{type_name(dtype)}")
+        contents = _CONTENTS[form].format(*(length or "any" for length in shape))
         members = {
             "__slots__": (),
             "__module__": "heddle.warp",
+            "__doc__": f"{contents}, of {type_name(dtype)}.\n\nGive all its numbers, or one to fill it.",
             "_heddle_type": _core._warp_type(form, (capsule_of(dtype), *shape)),
             "_form": form,
             "_layout": None if dtype in _WILDCARDS or not shape[0] else np.dtype((dtype, shape)),

@@ -14,8 +14,15 @@ def check_iommu() -> bool:
     return True
 
 
+_ALGORITHMS = ("array_inner", "array_scan", "array_sum", "radix_sort_pairs")
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *_ALGORITHMS]
+
+
 def __getattr__(name: str) -> Any:
-    if name in ("array_inner", "array_scan", "array_sum", "radix_sort_pairs"):
+    if name in _ALGORITHMS:
         from heddle.warp import _algorithms  # only now, since it defines kernels
 
         return getattr(_algorithms, name)

@@ -92,7 +92,10 @@ def _need_rows(name: str, m: Any, rows: int) -> None:
 
 @changes("U", "sigma", "V")
 def svd3(A: Any, U: Any = None, sigma: Any = None, V: Any = None) -> Any:
-    """A = U diag(sigma) V^T, largest first. U and V are rotations, so the last of sigma may be negative."""
+    """Returns U, sigma and V of a 3 by 3 A = U diag(sigma) V^T, or stores them in the arguments given.
+
+    Sigma has the largest first. U and V are rotations, so the last of sigma may be negative.
+    """
     _need_rows("svd3", A, 3)
     if U is None:
         return _svd(A)
@@ -101,7 +104,10 @@ def svd3(A: Any, U: Any = None, sigma: Any = None, V: Any = None) -> Any:
 
 @changes("U", "sigma", "V")
 def svd2(A: Any, U: Any = None, sigma: Any = None, V: Any = None) -> Any:
-    """A = U diag(sigma) V^T, largest first, and none negative."""
+    """Returns U, sigma and V of a 2 by 2 A = U diag(sigma) V^T, or stores them in the arguments given.
+
+    Sigma has the largest first, and none negative.
+    """
     _need_rows("svd2", A, 2)
     u, values, v = _svd(A)
     u[:, 1] = u[:, 1] * copysign(A.dtype(1), values[1])
@@ -112,7 +118,7 @@ def svd2(A: Any, U: Any = None, sigma: Any = None, V: Any = None) -> Any:
 
 @changes("Q", "R")
 def qr3(A: Any, Q: Any = None, R: Any = None) -> Any:
-    """A = Q R, where Q is a rotation."""
+    """Returns the rotation Q and the upper triangle R of a 3 by 3 A = Q R, or stores them in those given."""
     _need_rows("qr3", A, 3)
     size = _size_of(A)
     q, r = _qr(A / size)
@@ -123,7 +129,10 @@ def qr3(A: Any, Q: Any = None, R: Any = None) -> Any:
 
 @changes("Q", "d")
 def eig3(A: Any, Q: Any = None, d: Any = None) -> Any:
-    """A symmetric A = Q diag(d) Q^T, in no particular order."""
+    """Returns Q and d of a symmetric 3 by 3 A = Q diag(d) Q^T, or stores them in the arguments given.
+
+    The eigenvalues d are in no particular order, and the eigenvectors are the columns of Q.
+    """
     _need_rows("eig3", A, 3)
     size = _size_of(A)
     qt, m = identity(3, A.dtype), A / size

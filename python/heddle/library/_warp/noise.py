@@ -66,15 +66,20 @@ def _sample(state: Any, x: Any, periods: Any = None) -> Any:
 
 
 def noise(state: Any, x: Any) -> Any:
+    """Perlin noise from -1 to 1 at a float or a vec2 to vec4. `state` picks the pattern, and stays as is."""
     return _sample(state, x)[0]
 
 
 def pnoise(state: Any, x: Any, *periods: Any) -> Any:
+    """Like `noise`, but where no coordinate is negative it repeats. Give an integer period for each axis."""
     return _sample(state, x, periods)[0]
 
 
 def curlnoise(state: Any, x: Any, octaves: Any = 1, lacunarity: Any = 2.0, gain: Any = 0.5) -> Any:
-    """A field with no divergence: of two dimensions for a point of two, and otherwise of three."""
+    """A random field with no divergence: a vec2 at a vec2, and a vec3 at a vec3 or a vec4.
+
+    Each further octave multiplies the frequency by `lacunarity` and the amplitude by `gain`.
+    """
     if form(x) != "vector" or len(x) < 2:
         refuse("give it a vec2, a vec3 or a vec4", "cannot take the curl noise of ", x)
     a = b = c = type(x)()

@@ -3,7 +3,7 @@
 import functools
 import operator
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -18,19 +18,43 @@ class Dialect(NamedTuple):
 
 
 class Primitive:
+    """A function that is one thing in a kernel, and another or nothing on the host.
+
+    `in_kernels` is a function, or the name of one of the compiler's builtins. help() shows the parameters and
+    the docstring of `on_host`, or if there is no such twin, of `in_kernels`.
+    """
+
     def __init__(
-        self, in_kernels: str | Callable[..., Any], on_host: Callable[..., Any] | None = None
+        self,
+        in_kernels: str | Callable[..., Any],
+        on_host: Callable[..., Any] | None = None,
+        doc: str | None = None,
     ) -> None:
         if isinstance(in_kernels, str):
             self._heddle_builtin = in_kernels
         else:
             self.py_func = in_kernels
         self.__name__ = (in_kernels if isinstance(in_kernels, str) else in_kernels.__name__).split(".")[-1]
-        self.__doc__ = getattr(on_host, "__doc__", None)
+        self.__module__ = "heddle.warp"
         self._on_host = on_host
+        self._shown = on_host or getattr(self, "py_func", None)
+        self.__doc__ = doc or (self._shown and self._shown.__doc__)
 
     def __repr__(self) -> str:
         return f"<wp.{self.__name__}>"
+
+    def __get__(self, instance: object, owner: type | None = None) -> Self:
+        """Binds nothing. It is what makes help() lay this out as a function, with its parameters."""
+        return self
+
+    @property
+    def __signature__(self) -> Any:
+        import inspect
+
+        try:
+            return inspect.signature(self._shown) if self._shown else None
+        except ValueError:  # some of Python's builtins have none
+            return None
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if self._on_host is None:
@@ -40,7 +64,7 @@ class Primitive:
 
 def on_host(twin: Callable[..., Any] | None) -> Callable[[Callable[..., Any]], Primitive]:
     """The interpreter calls `twin` in the function's place; or with None, refuses."""
-    return lambda function: Primitive(function, twin)
+    return lambda function: Primitive(function, twin, function.__doc__)
 
 
 def changes(*parameters: str) -> Callable[[Callable[..., Any]], Any]:
@@ -85,7 +109,9 @@ total = Primitive("warp.total", _fold(operator.add))
 least = Primitive("warp.least", _fold(np.fmin))
 greatest = Primitive("warp.greatest", _fold(np.fmax))
 where = Primitive(
-    "warp.where", lambda cond, value_if_true, value_if_false: value_if_true if cond else value_if_false
+    "warp.where",
+    lambda cond, value_if_true, value_if_false: value_if_true if cond else value_if_false,
+    "The second argument if `cond` is true, and otherwise the third. Both are evaluated.",
 )
 refuse = Primitive("heddle.refuse", _refuse)
 

@@ -23,10 +23,12 @@ from heddle.library._warp.vectors import (
 
 
 def quaternion(*args: Any, dtype: Any = None) -> Any:
+    """A quaternion of x, y, z and w, or of a vector of three and w. The real part, w, comes last."""
     return shaped_type("quaternion", _dtype_among(args, dtype), 4)(*args)
 
 
 def quat_identity(dtype: Any = np.float32) -> Any:
+    """The quaternion (0, 0, 0, 1), which turns nothing."""
     return quaternion(0, 0, 0, 1, dtype=dtype)
 
 
@@ -35,22 +37,25 @@ def _hamilton(a: Any, b: Any) -> Any:
 
 
 def quat_inverse(quat: Any) -> Any:
-    """The conjugate, which undoes a rotation."""
+    """The conjugate, which is the opposite rotation if `quat` has length 1."""
     _need("quat_inverse", quat, "quaternion")
     return type(quat)(-quat[:3], quat.w)
 
 
 def quat_rotate(quat: Any, vec: Any) -> Any:
+    """`vec` turned by `quat`, which must have length 1."""
     _need("quat_rotate", quat, "quaternion")
     axis, w = quat[:3], quat.w
     return vec * (2 * w * w - 1) + axis * (2 * dot(axis, vec)) + cross(axis, vec) * w * 2
 
 
 def quat_rotate_inv(quat: Any, vec: Any) -> Any:
+    """`vec` turned back by `quat`, which undoes `quat_rotate`."""
     return quat_rotate(quat_inverse(quat), vec)
 
 
 def quat_from_axis_angle(axis: Any, angle: Any) -> Any:
+    """The right-handed turn by `angle` radians about `axis`, which you must normalize first."""
     _need("quat_from_axis_angle", axis, "vector", 3)
     half = axis.dtype(angle) / 2
     return quaternion(axis * sin(half), cos(half))
@@ -58,7 +63,7 @@ def quat_from_axis_angle(axis: Any, angle: Any) -> Any:
 
 @changes("axis", "angle")
 def quat_to_axis_angle(quat: Any, axis: Any = None, angle: Any = None) -> Any:
-    """Returns them; or in a kernel, stores them in the two variables that follow."""
+    """Returns the unit axis and the angle, from 0 to pi; or in a kernel, stores them in those given."""
     _need("quat_to_axis_angle", quat, "quaternion")
     direction = normalize(where(quat.w < 0, -quat[:3], quat[:3]))
     turn = 2 * atan2(length(quat[:3]), abs(quat.w))
@@ -68,6 +73,7 @@ def quat_to_axis_angle(quat: Any, axis: Any = None, angle: Any = None) -> Any:
 
 
 def quat_slerp(a: Any, b: Any, t: Any) -> Any:
+    """The rotation a fraction `t` of the way from `a` to `b`, at a steady rate along the shorter arc."""
     axis, angle = quat_to_axis_angle(quat_inverse(a) * b)
     return a * quat_from_axis_angle(axis, t * angle)
 
@@ -77,14 +83,15 @@ def _unit(dtype: Any, axis: Any) -> Any:
 
 
 def quat_to_matrix(quat: Any) -> Any:
+    """The 3 by 3 matrix m for which m * v is quat_rotate(quat, v)."""
     x, y, z = _unit(quat.dtype, 0), _unit(quat.dtype, 1), _unit(quat.dtype, 2)
     return matrix_from_cols(quat_rotate(quat, x), quat_rotate(quat, y), quat_rotate(quat, z))
 
 
 def quat_from_matrix(mat: Any) -> Any:
-    """Shepperd's way: it starts from a part of the quaternion that is far from zero."""
+    """The unit quaternion of a 3 by 3 rotation, or of the one in the top left of a 4 by 4 matrix."""
     _need("quat_from_matrix", mat, "matrix")
-    m = mat[:3, :3]
+    m = mat[:3, :3]  # Shepperd's way: start from a part of the quaternion that is far from zero
     x, y, z = m[2, 1] - m[1, 2], m[0, 2] - m[2, 0], m[1, 0] - m[0, 1]
     xy, xz, yz = m[0, 1] + m[1, 0], m[0, 2] + m[2, 0], m[1, 2] + m[2, 1]
     leftover, largest = 1 - trace(m), argmax(get_diag(m))
@@ -104,11 +111,13 @@ def _about(dtype: Any, axis: Any, angle: Any) -> Any:
 
 
 def quat_rpy(roll: Any, pitch: Any, yaw: Any) -> Any:
+    """Turns by `roll` about x, then `pitch` about y, then `yaw` about z: fixed axes, and radians."""
     dtype = _real_type(roll + pitch + yaw)
     return _about(dtype, 2, yaw) * _about(dtype, 1, pitch) * _about(dtype, 0, roll)
 
 
 def quat_to_rpy(q: Any) -> Any:
+    """The vector (roll, pitch, yaw) that `quat_rpy` takes, in radians. Pitch is from -pi/2 to pi/2."""
     x, y, z, w = q
     roll = atan2(2 * (w * x + y * z), 1 - 2 * (x * x + y * y))
     yaw = atan2(2 * (w * z + x * y), 1 - 2 * (y * y + z * z))
@@ -116,13 +125,16 @@ def quat_to_rpy(q: Any) -> Any:
 
 
 def quat_from_euler(e: Any, i: Any, j: Any, k: Any) -> Any:
-    """Turns about the fixed axes i, j and k in that order, each by its own item of `e`."""
+    """Turns about the fixed axes i, j and k in that order, by e[i], e[j] and e[k] radians. 0 is x, 2 is z."""
     return _about(e.dtype, k, e[k]) * _about(e.dtype, j, e[j]) * _about(e.dtype, i, e[i])
 
 
 def quat_to_euler(q: Any, i: Any, j: Any, k: Any) -> Any:
-    """Undoes quat_from_euler, by the method of Bernardes and Viollet (2022)."""
-    repeats = i == k
+    """The vector of radians, indexed by axis, that `quat_from_euler` takes with the same i, j and k.
+
+    If k equals i, the last turn's angle takes the place of the unused axis.
+    """
+    repeats = i == k  # the method is that of Bernardes and Viollet (2022)
     k = where(repeats, 3 - i - j, k)
     handedness = q.dtype((i - j) * (j - k) * (k - i)) / 2
     a, b, c, d = q.w, q[i], q[j], q[k] * handedness
@@ -140,14 +152,17 @@ def quat_to_euler(q: Any, i: Any, j: Any, k: Any) -> Any:
 
 
 def quat_twist(axis: Any, q: Any) -> Any:
+    """The part of the rotation `q` that is about `axis`, a unit vector, without the part that tilts it."""
     return normalize(type(q)(axis * dot(q[:3], axis), q.w))
 
 
 def quat_twist_angle_signed(axis: Any, q: Any) -> Any:
+    """How far `q` turns about the unit vector `axis`, in right-handed radians: within pi if q.w >= 0."""
     return 2 * atan2(dot(q[:3], axis), q.w)
 
 
 def quat_twist_angle(axis: Any, q: Any) -> Any:
+    """How far `q` turns about the unit vector `axis`, in radians with no sign: up to pi if q.w >= 0."""
     return 2 * atan2(abs(dot(q[:3], axis)), q.w)
 
 

@@ -31,26 +31,31 @@ def _fraction(state: Any) -> Any:
 
 
 def _draws(function: Callable[..., Any]) -> Primitive:
-    return Primitive(changes("state")(function))
+    note = "`state` is a variable from `rand_init`, which each draw advances. Only for kernels."
+    return Primitive(changes("state")(function), doc=f"{function.__doc__}\n\n{note}")
 
 
 def rand_init(seed: Any, offset: Any = None) -> Any:
+    """A uint32 state for random draws and noise. Give each thread its own `offset`, such as wp.tid()."""
     return _hashed(_u32(seed) if offset is None else _u32(seed) + _hashed(_u32(offset)))
 
 
 @_draws
 def randu(state: Any, low: Any = None, high: Any = None) -> Any:
+    """Draws any uint32, or with both limits, one with low <= x < high."""
     state = _hashed(state)
     return state if low is None else state % (_u32(high) - _u32(low)) + _u32(low)
 
 
 @_draws
 def randi(state: Any, low: Any = None, high: Any = None) -> Any:
+    """Draws any int32, negative ones too, or with both limits, one with low <= x < high."""
     return np.int32(randu(state, low, high))
 
 
 @_draws
 def randf(state: Any, low: Any = None, high: Any = None) -> Any:
+    """Draws a float32 evenly with 0 <= x < 1, or with both limits, between `low` and `high`."""
     state = _hashed(state)
     if low is None:
         return _fraction(state)
@@ -59,28 +64,33 @@ def randf(state: Any, low: Any = None, high: Any = None) -> Any:
 
 @_draws
 def randn(state: Any) -> Any:
+    """Draws a float32 from the normal distribution with mean 0 and variance 1."""
     return sqrt(-2 * log(randf(state) + _ABOVE_ZERO)) * cos(math.tau * randf(state))
 
 
 @_draws
 def sample_cdf(state: Any, cdf: Any) -> Any:
+    """Draws an index into `cdf`, an array of running sums of probabilities that ends at 1."""
     return lower_bound(cdf, randf(state))
 
 
 @_draws
 def sample_triangle(state: Any) -> Any:
+    """Draws a point evenly in a triangle, as a vec2 of two corners' weights. The third has the rest of 1."""
     reach = sqrt(randf(state))
     return vector(1 - reach, randf(state) * reach)
 
 
 @_draws
 def sample_unit_ring(state: Any) -> Any:
+    """Draws a vec2 evenly on the circle of radius 1 around the origin."""
     angle = math.tau * randf(state)
     return vector(cos(angle), sin(angle))
 
 
 @_draws
 def sample_unit_disk(state: Any) -> Any:
+    """Draws a vec2 evenly inside the circle of radius 1 around the origin."""
     return sqrt(randf(state)) * sample_unit_ring(state)
 
 
@@ -92,31 +102,37 @@ def _on_cap(state: Any, depth: Any) -> Any:
 
 @_draws
 def sample_unit_sphere_surface(state: Any) -> Any:
+    """Draws a vec3 of length 1, evenly among all directions."""
     return _on_cap(state, 2)
 
 
 @_draws
 def sample_unit_sphere(state: Any) -> Any:
+    """Draws a vec3 evenly inside the ball of radius 1 around the origin."""
     return _on_cap(state, 2) * randf(state) ** (1 / 3)
 
 
 @_draws
 def sample_unit_hemisphere_surface(state: Any) -> Any:
+    """Draws a vec3 of length 1, evenly among the directions with z >= 0."""
     return _on_cap(state, 1)
 
 
 @_draws
 def sample_unit_hemisphere(state: Any) -> Any:
+    """Draws a vec3 evenly inside the half of the unit ball where z >= 0."""
     return _on_cap(state, 1) * randf(state) ** (1 / 3)
 
 
 @_draws
 def sample_unit_square(state: Any) -> Any:
+    """Draws a vec2 whose numbers each lie evenly between -0.5 and 0.5."""
     return vector(randf(state) - 0.5, randf(state) - 0.5)
 
 
 @_draws
 def sample_unit_cube(state: Any) -> Any:
+    """Draws a vec3 whose numbers each lie evenly between -0.5 and 0.5."""
     return vector(randf(state) - 0.5, randf(state) - 0.5, randf(state) - 0.5)
 
 
@@ -139,6 +155,7 @@ def _poisson_by_rejection(state: Any, mean: Any) -> Any:
 
 @_draws
 def poisson(state: Any, lam: Any) -> Any:
+    """Draws a uint32 count from the Poisson distribution with the mean `lam`."""
     lam, count = np.float32(lam), _u32(0)
     if lam >= 10:
         return _poisson_by_rejection(state, lam)

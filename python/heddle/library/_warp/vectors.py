@@ -40,80 +40,95 @@ def _dtype_among(values: Any, dtype: Any) -> Any:
 
 
 def vector(*args: Any, length: Any = None, dtype: Any = None) -> Any:
+    """A vector of these numbers, or of `length` copies of one. `dtype` defaults to the first one's type."""
     if length is None:
         length = len(args[0]) if len(args) == 1 and form(args[0]) != "scalar" else len(args)
     return shaped_type("vector", _dtype_among(args, dtype), length)(*args)
 
 
 def matrix(*args: Any, shape: Any = None, dtype: Any = None) -> Any:
+    """A matrix of `shape`, from its numbers row by row; or a 4 by 4 of a position, rotation and scale."""
     if shape is None:
         shape = (4, 4) if len(args) == 3 else args[0].shape
     return shaped_type("matrix", _dtype_among(args, dtype), shape[0], shape[1])(*args)
 
 
 def matrix_from_rows(*args: Any) -> Any:
+    """The matrix that has these vectors, all of one type, from top to bottom."""
     tabulate(len(args), lambda i: _need_alike("make a matrix of", args[0], args[i]))
     return _matrix(args[0].dtype, len(args), len(args[0]), lambda i, j: args[i][j])
 
 
 def matrix_from_cols(*args: Any) -> Any:
+    """The matrix that has these vectors, all of one type, from left to right."""
     return transpose(matrix_from_rows(*args))
 
 
 def identity(n: Any, dtype: Any) -> Any:
+    """The n by n matrix with ones on its diagonal and zeros elsewhere. In a kernel, n is a constant."""
     return _matrix(dtype, n, n, lambda i, j: dtype(i == j))
 
 
 def diag(vec: Any) -> Any:
+    """The square matrix with this vector on its diagonal and zeros elsewhere."""
     _need("diag", vec, "vector")
     return _matrix(vec.dtype, len(vec), len(vec), lambda i, j: vec[i] if i == j else 0)
 
 
 def get_diag(mat: Any) -> Any:
+    """The diagonal of a square matrix, as a vector."""
     _need_square("get_diag", mat)
     return _vector(mat.dtype, len(mat), lambda i: mat[i, i])
 
 
 def trace(a: Any) -> Any:
+    """The sum of a square matrix's diagonal."""
     return total(get_diag(a))
 
 
 def transpose(a: Any) -> Any:
+    """The matrix whose rows are the columns of `a`."""
     _need("transpose", a, "matrix")
     return _matrix(a.dtype, a.shape[1], a.shape[0], lambda i, j: a[j, i])
 
 
 def dot(a: Any, b: Any) -> Any:
+    """The sum of each number of `a` times its match in `b`. `ddot` is the same, and is meant for matrices."""
     _need_alike("take the dot product of", a, b)
     x, y = numbers(a), numbers(b)
     return total(tabulate(len(x), lambda i: x[i] * y[i]))
 
 
 def outer(a: Any, b: Any) -> Any:
+    """The matrix that has a[i] * b[j] in row i and column j."""
     return _matrix(a.dtype, len(a), len(b), lambda i, j: a[i] * b[j])
 
 
 def cross(a: Any, b: Any) -> Any:
+    """The right-handed cross product of two vectors of three numbers."""
     _need("cross", a, "vector", 3)
     _need_alike("take the cross product of", a, b)
     return type(a)(a.y * b.z - a.z * b.y, a.z * b.x - a.x * b.z, a.x * b.y - a.y * b.x)
 
 
 def skew(vec: Any) -> Any:
+    """The 3 by 3 matrix m for which m * u is cross(vec, u)."""
     x, y, z = vec
     return shaped_type("matrix", vec.dtype, 3, 3)(0, -z, y, z, 0, -x, -y, x, 0)
 
 
 def length_sq(a: Any) -> Any:
+    """dot(a, a): the square of the length, which needs no square root."""
     return dot(a, a)
 
 
 def length(a: Any) -> Any:
+    """The Euclidean length of a vector or a quaternion. `norm_l2` is the same."""
     return sqrt(dot(a, a))
 
 
 def normalize(a: Any) -> Any:
-    """Zeros stay zeros, but for a quaternion's, which become the identity."""
+    """`a` scaled to length 1. A zero vector stays zero, and a zero quaternion becomes the identity."""
     size = length(a)
     if form(a) == "quaternion":
         return where(size > 0, a * (1 / size), type(a)(0, 0, 0, 1))
@@ -125,10 +140,12 @@ def _first_equal(a: Any, wanted: Any) -> Any:
 
 
 def argmin(a: Any) -> Any:
+    """Where a vector's least number first occurs, as a uint32."""
     return _first_equal(a, min(a))
 
 
 def argmax(a: Any) -> Any:
+    """Where a vector's greatest number first occurs, as a uint32."""
     return _first_equal(a, max(a))
 
 
@@ -152,6 +169,7 @@ def _cofactor(m: Any, row: Any, column: Any) -> Any:
 
 
 def determinant(a: Any) -> Any:
+    """The determinant of a square matrix of up to four rows."""
     _need_square("determinant", a)
     if len(a) > 4:
         refuse("it takes up to 4 rows", "determinant() cannot take ", a)
@@ -161,8 +179,9 @@ def determinant(a: Any) -> Any:
 
 
 def inverse(a: Any) -> Any:
-    """Zeros, if there is none. Four rows cancel so much that Warp, too, works on them in 64 bits."""
+    """The inverse of a square matrix of up to four rows, or zeros if it has none. So is `inverse_approx`."""
     _need_square("inverse", a)
+    # Four rows cancel so much that Warp, too, works on them in 64 bits.
     m = shaped_type("matrix", np.float64, 4, 4)(a) if len(a) == 4 else a
     size = determinant(m)
     scale = where(size != 0, 1 / size, 0)
@@ -170,19 +189,23 @@ def inverse(a: Any) -> Any:
 
 
 def norm_l1(v: Any) -> Any:
+    """The sum of a vector's numbers, each without its sign."""
     return total(abs(v))
 
 
 def norm_huber(v: Any, delta: Any = 1.0) -> Any:
+    """For a vector of length r: r * r / 2 while r is at most `delta`, and then delta * (r - delta / 2)."""
     square = dot(v, v)
     return where(square <= delta * delta, 0.5 * square, delta * (sqrt(square) - 0.5 * delta))
 
 
 def norm_pseudo_huber(v: Any, delta: Any = 1.0) -> Any:
+    """sqrt(delta**2 + length_sq(v)): a smooth length, which is `delta`, not 0, for a zero vector."""
     return delta * sqrt(1 + dot(v, v) / (delta * delta))
 
 
 def smooth_normalize(v: Any, delta: Any = 1.0) -> Any:
+    """v / norm_pseudo_huber(v, delta), which is smooth through zero and a little short of length 1."""
     return v / norm_pseudo_huber(v, delta)
 
 
