@@ -4,6 +4,7 @@ import copy
 import gc
 import pickle
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -238,6 +239,22 @@ def test_a_thread_follows_the_default_device_until_it_chooses():
         thread.join()
         assert [*seen, wp.get_device()] == ["cpu", "cuda", "cpu"]
     assert wp.get_device().is_cuda == cuda.get_current_device().is_gpu
+
+
+@pytest.mark.parametrize("at_first", [None, "cuda:0"])
+def test_a_thread_follows_the_default_device_again_after_a_scope(monkeypatch, at_first):
+    monkeypatch.setattr(wp._devices._Current, "device", at_first and wp.get_device(at_first))
+
+    def scope():
+        with wp.ScopedDevice("cpu"):
+            pass
+        return wp.get_device()
+
+    with ThreadPoolExecutor(1) as thread:
+        assert thread.submit(scope).result() == (at_first or wp.get_preferred_device())
+        for name in ("cpu", "cuda:0"):
+            with wp.ScopedDevice(name):
+                assert thread.submit(wp.get_device).result() == name
 
 
 def test_values_on_the_host():

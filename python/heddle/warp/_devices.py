@@ -146,11 +146,16 @@ _known = {"cpu": cpu}
 capturing: dict[Stream, Any] = {}
 
 
-def _choose(device: Device | None) -> None:
+def _choose(device: Device | None) -> Device | None:
+    """Returns this thread's own earlier choice. None stands for no choice."""
+    earlier: Device | None
     if threading.current_thread() is threading.main_thread():
-        _Current.device = device
+        earlier, _Current.device = _Current.device, device
     else:
-        current.device = device
+        earlier = vars(current).pop("device", None)
+        if device is not None:
+            current.device = device
+    return earlier
 
 
 def get_cuda_device_count() -> int:
@@ -200,7 +205,7 @@ def set_device(ident: DeviceLike) -> None:
     """Sets this thread's default device. Threads that have set none follow the main thread's."""
     device = get_device(ident)
     device.make_current()
-    # With no GPU "cpu" is the first default, and going back to it must undo a choice of "cuda:1" all the same.
+    # With no GPU "cpu" is the first default, and going back to it must still undo a choice of "cuda:1".
     if _core.selected_device() and device is get_preferred_device():
         get_cuda_device(0).make_current()
     _choose(device)
@@ -224,9 +229,9 @@ class ScopedDevice:
         self._outer: list[_Outer] = []
 
     def __enter__(self) -> Device:
-        self._outer.append(_Outer(current.device, _core.selected_device()))
+        selected = _core.selected_device()
         self.device.make_current()
-        _choose(self.device)
+        self._outer.append(_Outer(_choose(self.device), selected))
         return self.device
 
     def __exit__(self, *exception: object) -> None:
