@@ -216,7 +216,7 @@ PyObject *hd_py_array_reshape(hd_py_array *self, PyObject *args, PyObject *kwarg
     return reshaped(self, &to, order, copies ? Py_True : copy == Py_None ? Py_None : Py_False, NULL);
 }
 
-/* The result is contiguous, as NumPy's is. */
+/* The result is contiguous, as NumPy's is. Programs for numba expect a refusal of an array with gaps. */
 PyObject *hd_py_array_ravel(hd_py_array *self, PyObject *args, PyObject *kwargs)
 {
     const char *letter = "C";
@@ -228,5 +228,8 @@ PyObject *hd_py_array_ravel(hd_py_array *self, PyObject *args, PyObject *kwargs)
         read_order(&from, letter, &order) < 0)
         return NULL;
     hd_view to = {.ndim = 1, .shape = {hd_view_count(&from)}};
+    if (hd_view_span(&from).size > to.shape[0] * from.item_size)
+        return PyErr_Format(PyExc_NotImplementedError,
+                            "ravel() does not take an array with gaps between its elements: use reshape(-1)");
     return reshaped(self, &to, order, hd_view_is_contiguous(&from, order) ? Py_None : Py_True, stream);
 }
