@@ -46,7 +46,8 @@ def test_the_pool_gives_way_when_the_hosts_memory_runs_out():
     program = """
 import resource
 size, pages = 2**26, int(open("/proc/self/statm").read().split()[0])
-resource.setrlimit(resource.RLIMIT_AS, (pages * resource.getpagesize() + 2 * size, resource.RLIM_INFINITY))
+limit = pages * resource.getpagesize() + size * 7 // 4
+resource.setrlimit(resource.RLIMIT_AS, (limit, resource.RLIM_INFINITY))
 for allocate in cuda.device_array, cuda.pinned_array, cuda.managed_array:
     held = cuda.device_array(size, np.uint8)
     raises(MemoryError, "cannot allocate", allocate, size * 3 // 2, np.uint8)
