@@ -83,10 +83,14 @@ class Number(_Element):
 
 
 class Boolean(Number):
+    """True or False, in one byte."""
+
     __slots__ = ()
 
 
 class Integer(Number):
+    """A signed or unsigned integer of 8 to 64 bits."""
+
     __slots__ = ()
 
     @property
@@ -103,10 +107,14 @@ class Integer(Number):
 
 
 class Float(Number):
+    """A binary floating-point number."""
+
     __slots__ = ()
 
 
 class _BFloat(Float):
+    """A float of 16 bits, with float32's range."""
+
     __slots__ = ()
 
     @property
@@ -122,6 +130,8 @@ class _BFloat(Float):
 
 
 class Complex(Number):
+    """A real and an imaginary part, both float32 or both float64."""
+
     __slots__ = ()
 
     @property

@@ -4,6 +4,7 @@ import re
 from typing import TYPE_CHECKING, Any
 
 from heddle.library import halves
+from heddle.library._half_docs import described as _described
 from heddle.types import bfloat16
 
 if TYPE_CHECKING:
@@ -23,7 +24,9 @@ def _spelled_out(name: str) -> str:
     return re.sub("[a-z]+", lambda word: _TYPES.get(word[0], word[0]), name.replace("2", "_to_"))
 
 
-_conversions = halves.conversions(bfloat16, "bfloat16")
+_conversions = _described(halves.conversions(bfloat16, "bfloat16"), "bfloat16")
 halves.publish(globals(), _conversions)
 halves.publish(globals(), {_spelled_out(name): function for name, function in _conversions.items()})
-halves.publish(globals(), halves.operations(bfloat16) | halves.math_functions(bfloat16))
+halves.publish(
+    globals(), _described(halves.operations(bfloat16) | halves.math_functions(bfloat16), "bfloat16")
+)
