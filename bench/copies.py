@@ -114,6 +114,7 @@ def run() -> None:
         ("u1", 2 * side, 2 * side),
         ("u1", 2 * side - 1, 2 * side - 3),
         ("u1", side * side, 3),
+        ("u1", 3, side * side),
     ]:
         items = host.reshape(-1).view(dtype)[: rows * columns]
         device_copies(items.reshape(rows, columns), ["Transposing copy"])

@@ -40,6 +40,39 @@ def test_a_ufunc_that_mixes_orders_updates_each_element_once(types):
     assert_array_equal(out.copy_to_host(), a + 2.0 * b.T - c.T)
 
 
+def interleaved(planes):
+    """The same array, with the items of its middle axis side by side in the device's memory."""
+    return cuda.to_device(np.ascontiguousarray(planes.transpose(0, 2, 1))).transpose(0, 2, 1)
+
+
+@pytest.mark.parametrize(
+    ("source_type", "target_type", "channels"),
+    [("u1", "u1", 3), ("u1", "u1", 8), ("f2", "f2", 2), ("u1", "f4", 4), ("f4", "i2", 11), ("f8", "c8", 5)],
+)
+def test_channels_part_and_join(source_type, target_type, channels):
+    for pixels, start in [(4096 + 48, 0), (1026, 4), (8192, 1)]:
+        planes = noise(2 * channels * pixels, source_type).reshape(2, channels, pixels)
+        for source, given in [(planes, interleaved(planes)), (planes.swapaxes(1, 2), cuda.to_device(planes))]:
+            expected = np.zeros(start + planes.size + 64, target_type)
+            actual = cuda.to_device(expected)
+            expected[start:-64] = source.ravel()
+            view = given if source is planes else given.transpose(0, 2, 1)
+            actual[start:-64].reshape(source.shape)[...] = view
+            assert_array_equal(actual.copy_to_host(), expected)
+
+
+@pytest.mark.parametrize("place", [cuda.to_device, interleaved])
+def test_a_ufunc_takes_pixels_planes_and_a_value_for_each_channel(place):
+    blend = cuda.vectorize(["f4(f4, u1, u1, f4, f4)"])(
+        lambda old, a, mask, mean, gain: old + a * mask - mean * gain
+    )
+    old, image = (noise(2 * 3 * 2056, dtype).reshape(2, 3, 2056) for dtype in ("f4", "u1"))
+    mask, mean = noise(2 * 2056, "u1").reshape(2, 1, 2056), np.float32([[3], [5], [7]])
+    out = place(old)
+    blend(out, interleaved(image), cuda.to_device(mask), cuda.to_device(mean), 2.0, out=out)
+    assert_array_equal(out.copy_to_host(), old + image.astype("f4") * mask - mean * 2)
+
+
 @pytest.mark.gpu_only
 @pytest.mark.parametrize("size", [(5 << 20) + 1, (200 << 20) + 12345])  # the second outgrows any cache
 def test_transfers_at_odd_addresses(size):

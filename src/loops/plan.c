@@ -18,6 +18,8 @@ enum {
     SHORTEST_RUN_READ_AHEAD = 1024,   /* in bytes */
     LONGEST_ROW_READ_AHEAD = 1 << 15, /* what was fetched must stay cached for a whole row of tiles */
     MOST_TILED_BYTES = 48,            /* for one item of every tiled input */
+    MOST_CHANNEL_ITEMS = 64,          /* that one thread computes */
+    MOST_CHANNEL_BYTES = 160,         /* that it holds */
     CPU_SHARE = 4096,                 /* elements, which are worth waking a thread for */
     HEAVY_CPU_SHARE = 128,
 };
@@ -166,6 +168,75 @@ static void choose_tiles(hd_plan *plan, int output_count, bool gpu)
     kind->reads_ahead = gpu && long_runs && plan->shape[last] <= LONGEST_ROW_READ_AHEAD;
 }
 
+/* The axes of an image, or of anything laid out as one. */
+typedef struct {
+    int pixels, channels;
+} image_axes;
+
+/* How the operand moves if a thread takes `lanes` pixels in words; STRIDED if it cannot. */
+static hd_movement channel_movement(hd_plan *plan, int k, image_axes axes, int lanes)
+{
+    ptrdiff_t size = plan->kind.sizes[k], step = *stride(plan, k, axes.pixels);
+    if (step == 0)
+        return plan->kind.movements[k] == HD_MOVES_CONSTANT ? HD_MOVES_CONSTANT : HD_MOVES_SAME;
+    bool packed = *stride(plan, k, axes.channels) == size && step == size * plan->shape[axes.channels];
+    size_t bits = (uintptr_t)plan->operands[k].data;
+    for (int axis = 0; axis < plan->kind.ndim; axis++)
+        if (axis != axes.pixels && !(packed && axis == axes.channels))
+            bits |= (size_t)*stride(plan, k, axis);
+    if (size * lanes > WIDEST_LOAD || bits % (size_t)(size * lanes))
+        return HD_MOVES_STRIDED;
+    return packed ? HD_MOVES_ACROSS : step == size ? HD_MOVES_DENSE : HD_MOVES_STRIDED;
+}
+
+static bool try_channels(hd_plan *plan, int output_count, image_axes axes, int lanes)
+{
+    hd_plan_kind *kind = &plan->kind;
+    ptrdiff_t pixels = plan->shape[axes.pixels], channels = plan->shape[axes.channels], bytes = 0;
+    if (pixels % lanes || pixels < (ptrdiff_t)lanes * HD_LOOP_THREADS ||
+        channels * lanes > MOST_CHANNEL_ITEMS)
+        return false;
+    uint8_t movements[HD_MAX_OPERANDS];
+    bool any_packed = false;
+    for (int k = 0; k < plan->count; k++) {
+        movements[k] = (uint8_t)channel_movement(plan, k, axes, lanes);
+        if (movements[k] == HD_MOVES_STRIDED || (k < output_count && movements[k] < HD_MOVES_DENSE))
+            return false;
+        any_packed |= movements[k] == HD_MOVES_ACROSS;
+        bytes += channels * kind->sizes[k] * (movements[k] < HD_MOVES_DENSE ? 1 : lanes);
+    }
+    if (!any_packed || bytes > MOST_CHANNEL_BYTES)
+        return false;
+    memcpy(kind->movements, movements, (size_t)plan->count);
+    swap_axes(plan, axes.pixels, kind->ndim - 1);
+    if (axes.channels != kind->ndim - 1)
+        swap_axes(plan, axes.channels, kind->ndim - 2);
+    kind->walk = HD_WALKS_CHANNELS;
+    kind->lanes = (uint8_t)lanes;
+    kind->rounds = (uint8_t)channels;
+    kind->tile_bits[0] = (uint8_t)(32 - __builtin_clz((unsigned)channels - 1));
+    kind->tile_bits[1] = (uint8_t)__builtin_ctz((unsigned)lanes * HD_LOOP_THREADS);
+    return true;
+}
+
+/* The channels are the first output's fastest axis if that is short, and otherwise some other operand's. */
+static bool choose_channels(hd_plan *plan, int output_count)
+{
+    int last = plan->kind.ndim - 1;
+    image_axes axes = {last - 1, last};
+    if (plan->shape[last] >= SHORTEST_TILED_ROW) {
+        axes.pixels = last;
+        for (int k = 1; k < plan->count && axes.channels == last; k++)
+            axes.channels = fastest_axis(plan, k);
+    }
+    if (last == 0 || plan->shape[axes.channels] >= SHORTEST_TILED_ROW)
+        return false;
+    for (int lanes = WIDEST_LOAD; lanes > 1; lanes /= 2)
+        if (try_channels(plan, output_count, axes, lanes))
+            return true;
+    return false;
+}
+
 /* Lanes pay only if the output has them. An input that cannot follow is loaded item by item. */
 static void choose_lanes(hd_plan *plan)
 {
@@ -225,7 +296,7 @@ void hd_plan_elements(hd_plan *plan, const hd_loop *loop, const hd_view *operand
     }
     /* A heavy function is not bound by memory, and gains more from a thread for each element. */
     bool heavy = loop->routine && loop->routine->heavy;
-    if (!heavy)
+    if (!heavy && !(gpu && choose_channels(plan, loop->output_count)))
         choose_tiles(plan, loop->output_count, gpu);
     if (gpu && !heavy && !hd_is_tiled(kind))
         choose_lanes(plan);

@@ -14,7 +14,7 @@ typedef enum {
     HD_MOVES_ACROSS, /* it is faster along the axis before, so it goes through a tile */
 } hd_movement;
 
-typedef enum { HD_WALKS_ELEMENTS, HD_WALKS_ROWS, HD_WALKS_REDUCTION } hd_walk;
+typedef enum { HD_WALKS_ELEMENTS, HD_WALKS_CHANNELS, HD_WALKS_ROWS, HD_WALKS_REDUCTION } hd_walk;
 
 /* The extras of a reduction, as src/prelude/loop_reduce.h names them. */
 enum {
@@ -44,7 +44,7 @@ typedef struct {
     uint8_t walk, ndim;
     uint8_t lanes;  /* neighbours on the last axis that one GPU thread loads at once */
     uint8_t rounds; /* of loads that a GPU thread starts before it needs the first; of a tile, its lanes on
-                       the way in */
+                       the way in; or the number of channels */
     uint8_t
         tile_bits[2]; /* the logarithms of a tile's sides along the last two axes; zeros if there are none */
     uint8_t wide;     /* whether an offset may pass 31 bits */

@@ -5,12 +5,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-extern const char hd_prelude_loop[], hd_prelude_loop_cpu[], hd_prelude_loop_gpu[], hd_prelude_loop_rows_cpu[],
-    hd_prelude_loop_rows_gpu[], hd_prelude_loop_reduce[], hd_prelude_loop_reduce_cpu[],
-    hd_prelude_loop_reduce_gpu[];
+extern const char hd_prelude_loop[], hd_prelude_loop_cpu[], hd_prelude_loop_gpu[],
+    hd_prelude_loop_channels_gpu[], hd_prelude_loop_rows_cpu[], hd_prelude_loop_rows_gpu[],
+    hd_prelude_loop_reduce[], hd_prelude_loop_reduce_cpu[], hd_prelude_loop_reduce_gpu[];
 
 static const char *const walks[][2] = {
     [HD_WALKS_ELEMENTS] = {hd_prelude_loop_cpu, hd_prelude_loop_gpu},
+    [HD_WALKS_CHANNELS] = {NULL, hd_prelude_loop_channels_gpu},
     [HD_WALKS_ROWS] = {hd_prelude_loop_rows_cpu, hd_prelude_loop_rows_gpu},
     [HD_WALKS_REDUCTION] = {hd_prelude_loop_reduce_cpu, hd_prelude_loop_reduce_gpu},
 };
@@ -48,9 +49,12 @@ static void define_plan(const writing *w, hd_text *text)
                    1 << kind->tile_bits[1], extras);
     if (w->gpu && hd_is_tiled(kind))
         hd_text_format(text, "#define READS_AHEAD %d\nenum { SKEW = %d };\n", kind->reads_ahead, kind->skew);
-    for (int k = 0; k < count; k++)
+    for (int k = 0; k < count; k++) {
+        bool in_words = kind->movements[k] == HD_MOVES_DENSE ||
+                        (kind->movements[k] == HD_MOVES_ACROSS && kind->walk == HD_WALKS_CHANNELS);
         hd_text_format(text, "#define MOVES%d %d\n#define LANE_BYTES%d %d\n", k, kind->movements[k], k,
-                       kind->movements[k] == HD_MOVES_DENSE ? kind->sizes[k] * kind->lanes : 1);
+                       in_words ? kind->sizes[k] * kind->lanes : 1);
+    }
     define_list(text, "OUTPUTS", 0, loop->output_count, "");
     define_list(text, "INPUTS", loop->output_count, count, "");
     define_list(text, "LISTED", 0, count, ",");

@@ -43,6 +43,10 @@ typedef uint4 bytes16;
 #define PASTE(a, b) a##b
 #define BYTES(count) PASTE(bytes, count)
 
+#define STRIDE(k, axis) ((position)p.a##k.strides[axis])
+#define START(k) position at##k = 0;
+#define ADVANCE(k) at##k += index * STRIDE(k, axis);
+
 /* Takes the step along `axis` out of `number`. A division would cost more than the memory does. */
 static __device__ inline position take_step(position &number, const plan &p, int axis)
 {

@@ -1,10 +1,6 @@
 
 /* A loop's kernel on a GPU. */
 
-#define STRIDE(k, axis) ((position)p.a##k.strides[axis])
-#define START(k) position at##k = 0;
-#define ADVANCE(k) at##k += index * STRIDE(k, axis);
-
 #if TILED
 
 /* A tile's runs are short, and the next tile's follow them in memory. */
