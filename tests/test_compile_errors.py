@@ -1,6 +1,7 @@
 """What a user reads when a kernel cannot be compiled."""
 
 import math
+import random
 
 import numpy as np
 import pytest
@@ -51,6 +52,10 @@ MISTYPED = {
     "bad_dtype": ("s = cuda.local.array(4, n)", "dtype cannot be int64"),
     "atomic_on_an_element": ("cuda.atomic.add(a[0], 0, 1)", "operates on arrays, not float32"),
     "atomic_on_a_row": ("cuda.atomic.add(m, 0, 1)", "cannot pick one element"),
+    "ord_of_a_word": ("a[0] = ord('ab')", "one character, not 'ab'"),
+    "scatter_an_array": ("a[m[0]] = a[:2]", "the value must be one element"),
+    "search_a_matrix": ("a[0] = np.searchsorted(m, n)", "cannot search array(int64, 2d, C)"),
+    "numpy_norm": ("a[0] = np.linalg.norm(a)", "cannot call numpy.linalg.norm"),
     "returns_a_value": ("return n", "must have void return type"),
 }
 UNSUPPORTED = {
@@ -115,6 +120,16 @@ def test_unsupported_python(case, tmp_path):
 )
 def test_the_caret_is_under_the_faulty_expression(body, underlined, tmp_path):
     assert message_for(body, tmp_path)[1] == underlined
+
+
+@pytest.mark.parametrize("draw", [np.random.rand, random.random, random.getrandbits, random.gauss])
+def test_the_hosts_random_numbers_point_to_the_devices(draw):
+    @cuda.jit
+    def kernel(a):
+        a[0] = draw()
+
+    with pytest.raises(TypingError, match=r"(?s)(rand|gauss).*hint: draw with cuda\.random"):
+        kernel[1, 1](counting(1))
 
 
 def test_an_error_in_a_callee_names_both_places():

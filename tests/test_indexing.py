@@ -232,3 +232,26 @@ def test_grid_stride_loops_visit_each_element_once():
     a = np.zeros((37, 101), np.int32)
     visit[(3, 2), (8, 4)](a)
     assert (a == 1).all()
+
+
+@writes_as_in_python(counting(4, 3, 4), np.array([2, -1, 2], np.int8), np.array([True, False, False, True]))
+def test_an_array_of_indices_or_a_mask_picks_where_a_number_goes(a, picks, mask):
+    a[0, 0][picks] = -1
+    a[1, picks, 1:] = -2
+    a[picks[:1], 0] = -3
+    a[..., 1, mask] = -4
+    a[picks[:0]] = -5
+
+
+@pytest.mark.parametrize("threads", [1, 64])
+def test_is_tells_whether_arrays_are_the_same_view(threads):
+    @cuda.jit
+    def kernel(a, b, c, out):
+        i = cuda.grid(1)
+        chosen = a if i % 2 else c
+        out[i] = a is b, a is not c, a is a[1:], a is a[:2], a is a[None], a is out, chosen is a
+
+    a, c = cuda.to_device(np.zeros(4)), cuda.to_device(np.zeros(4))
+    out = blank(threads, 7)
+    kernel[1, threads](a, a, c, out)
+    assert out.tolist() == [[1, 1, 0, 0, 0, 0, i % 2] for i in range(threads)]

@@ -126,3 +126,10 @@ def test_bfloat16_rounds_once_to_even():
     kernel[1, 6](x, bits, back)
     assert bits.tolist() == [0x3F80, 0x3F81, 0x3F82, 0xBF81, 0x7F80, 0x0001]
     assert back.tolist() == [2, 2 + 2**-6, 2 + 2**-5, -2 - 2**-6, np.inf, 2.0**-132]
+
+
+@writes_as_in_python("größe", np.frombuffer(b"GAT", np.uint8).copy(), blank(15))
+def test_constant_strings_are_measured_searched_and_compared(word, letters, out):
+    out[:6] = ord("A"), ord("ß"), ord("€"), ord("\U0010ffff"), ord(b"\xfe"), letters[1] == ord("A")
+    out[6:10] = len(word), len(""), "öß" in word, "x" in word
+    out[10:] = word < "h", word >= "grz", word <= "g", word == 1, out[0] != "A"

@@ -76,3 +76,38 @@ def test_a_fault_is_told_at_the_users_line():
 
     with pytest.warns(HeddleWarning, match=r"zero-size array[^^]*test_numpy_in_kernels"):
         kernel[1, 1](np.zeros(2))
+
+
+@writes_as_in_python(np.array([1, 2, 2, 5, np.nan]), np.array([0, 2, 3, 5, 9, np.nan]), blank(6, 9))
+def test_searching_a_sorted_vector(edges, values, out):
+    for i, x in enumerate(values):
+        out[i, :3] = (
+            np.searchsorted(edges, x),
+            np.searchsorted(edges, x, side="right"),
+            np.searchsorted(edges[:0], x),
+        )
+        out[i, 3:5] = np.digitize(x, edges[:4]), np.digitize(x, edges[:4], right=True)
+        out[i, 5:7] = np.digitize(x, edges[3::-1]), np.digitize(x, edges[3::-1], True)
+        out[i, 7:] = np.searchsorted((1, 4), x), np.digitize(x, edges[:1])
+
+
+def test_statistics_and_signals():
+    def kernel(a, gappy, out):
+        out[:4] = np.nanvar(gappy), np.nanstd(gappy), np.average(a), np.average(a, weights=a[::-1])
+        out[4:8] = np.trace(a), np.trace(a, 1), np.trace(a, -1), np.trace(a, 7)
+        out[8:] = np.sinc(a[0, 0] - 1), np.sinc(gappy[0]), np.sinc(0.5 + 1j).imag, np.angle(1j - 1, deg=True)
+
+    arrays = counting(2, 3), np.array([0.25, np.nan, 4, -1])
+    got, expected = np.zeros((2, 12))
+    cuda.jit(kernel)[1, 1](*arrays, got)
+    kernel(*arrays, expected)
+    np.testing.assert_allclose(got, expected, 1e-14)
+
+
+@writes_as_in_python(counting(3, dtype=np.float32), np.int16(4), blank(13, dtype=float))
+def test_questions_about_types(a, n, out):
+    out[:4] = np.isscalar(n), np.isscalar(a), np.iscomplexobj(n * 1j), np.isrealobj(a)
+    out[4:8] = np.finfo(a[0]).eps, np.iinfo(n).max, a.dtype.kind == "f", n.dtype.kind in "uf"
+    out[8:11] = hasattr(a, "shape"), hasattr(a, "fields"), hasattr(None, "size")
+    np.asarray(a)[0] = np.asarray(a, np.float32)[1] = 7.5
+    out[11:] = np.asarray((1.5, n))[1], np.asarray((1.5, 2.5), np.int32)[1]

@@ -1,6 +1,9 @@
 """Tuples as values and as arguments, nested and holding arrays."""
 
+import operator
+
 import numpy as np
+import pytest
 
 from heddle import cuda
 from support import assert_same, blank, counting, returns_as_in_python, writes_as_in_python
@@ -95,3 +98,40 @@ def test_device_arrays_inside_an_argument():
     out = cuda.device_array(6, np.float64)
     add[2, 3](((cuda.to_device(counting(6)), counting(6, dtype=np.float32)), out))
     assert_same(out.copy_to_host(), 2 * counting(6))
+
+
+@returns_as_in_python(SMALL, SMALL)
+def test_index_finds_the_first_equal_item(a, b):
+    return (1, b, 2.0, a, a).index(a)
+
+
+@writes_as_in_python(counting(2), blank(8))
+def test_ranges_and_iterators_unpack(a, out):
+    out[0], out[1], out[2] = range(a[1], 8, 2)
+    (out[3], _), (_, out[4]) = enumerate(a, 5)
+    (out[5], _), (out[6], out[7]) = zip(a[::-1], (3, 4.0, 5))  # noqa: B905
+
+
+@writes_as_in_python(counting(3))
+def test_the_operator_module_reaches_items(a):
+    operator.setitem(a, 0, operator.getitem((7, 8), a[0]))
+    operator.setitem(a, slice(1, None), operator.contains(a, 8))
+
+
+@pytest.mark.parametrize("stop", [1, 3])
+def test_unpacking_a_range_of_another_length_raises(stop):
+    @cuda.jit(debug=True, opt=False)
+    def kernel(out, stop):
+        out[0], out[1] = range(stop)
+
+    with pytest.raises(ValueError, match="expected 2 values"):
+        kernel[1, 1](blank(2), stop)
+
+
+def test_index_of_a_missing_item_raises():
+    @cuda.jit(debug=True, opt=False)
+    def kernel(out):
+        out[0] = (1, 2).index(out[0])
+
+    with pytest.raises(ValueError, match="not in tuple"):
+        kernel[1, 1](blank(1))

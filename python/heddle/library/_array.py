@@ -149,6 +149,23 @@ def _assign(out: Any, value: Any) -> None:
         _apply(out, _same, value, None)
 
 
+def _scatter(a: Any, before: Any, picks: Any, after: Any, value: Any) -> None:
+    """a[*before, picks, *after] = value, where `picks` holds positions or is a mask."""
+    if _rank(value):
+        refuse("write a loop", "with an array as an index, the value must be one element, not ", value)
+    if isinstance(_sample(picks), bool):
+        for i in range(len(picks)):
+            if picks[i]:
+                a[(*before, i, *after)] = value
+    else:
+        for i in picks:
+            a[(*before, i, *after)] = value
+
+
+def _is_same_view(a: Any, b: Any) -> Any:
+    return (address(a) == address(b)) & (a.shape == b.shape) & (a.strides == b.strides)
+
+
 def fill(a: Any, value: Any) -> None:
     if a.ndim == 0:
         a[()] = value

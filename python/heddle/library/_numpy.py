@@ -251,6 +251,73 @@ def nanmean(a: Any) -> Any:
     return kind(_array._fold(a, _add_number, _array._widened(kind(0))) / _array._fold(a, _count_number, 0))
 
 
+def _add_number_squared(state: Any, x: Any) -> Any:
+    return state if x != x else _array._add_square(state, x)
+
+
+def nanvar(a: Any) -> Any:
+    centre = nanmean(a)
+    squares = _array._fold(a, _add_number_squared, (0.0, centre))[0]
+    return type(centre.real)(squares / _array._fold(a, _count_number, 0))
+
+
+def nanstd(a: Any) -> Any:
+    return math.sqrt(nanvar(a))
+
+
+def average(a: Any, axis: None = None, weights: Any = None) -> Any:
+    if axis is not None:
+        refuse("loop over the other axes", "np.average() of ", a, " along an axis needs a new array")
+    if weights is None:
+        return mean(a)
+    if a.shape != weights.shape:
+        raise TypeError("the weights of np.average() differ from the array in shape")
+    total = 0.0
+    for x, weight in zip(a.flat, weights.flat):  # noqa: B905
+        total += x * weight
+    return total / sum(weights)
+
+
+def trace(a: Any, offset: int = 0) -> Any:
+    if _array._rank(a) != 2:
+        refuse("index it down to two axes", "np.trace() takes a matrix, not ", a)
+    rest = a[builtins.max(-offset, 0) :, builtins.max(offset, 0) :]
+    total = _array._widened(_array._total_type(a)(0))
+    for i in range(builtins.min(rest.shape)):
+        total += rest[i, i]
+    return _array._total_type(a)(total)
+
+
+def _sorts_before(x: Any, y: Any) -> Any:
+    """NaNs sort last."""
+    return _array._is_below(x, y) | ((y != y) & (x == x))
+
+
+def _count_before(a: Any, x: Any, or_equal: Any) -> int:
+    if _array._rank(a) != 1 or _array._rank(x):
+        refuse("search a vector, for one number at a time", "cannot search ", a, " for ", x)
+    low, high = 0, len(a)
+    while low < high:
+        middle = (low + high) >> 1
+        if not _sorts_before(x, a[middle]) if or_equal else _sorts_before(a[middle], x):
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+def searchsorted(a: Any, v: Any, side: str = "left") -> int:
+    if side not in ("left", "right"):
+        refuse("give 'left' or 'right'", "the side of np.searchsorted() cannot be ", side)
+    return _count_before(a, v, side == "right")
+
+
+def digitize(x: Any, bins: Any, right: bool = False) -> int:
+    if len(bins) > 1 and bins[0] > bins[-1]:
+        return len(bins) - _count_before(bins[::-1], x, not right)
+    return _count_before(bins, x, not right)
+
+
 def nanmin(a: Any) -> Any:
     return _array._fold(a, fmin, _array._first(a))
 
@@ -311,8 +378,26 @@ def imag(val: Any) -> Any:
     return val.imag
 
 
-def angle(z: Any) -> Any:
-    return cmath.phase(z)
+def angle(z: Any, deg: bool = False) -> Any:
+    phase = cmath.phase(z)
+    return math.degrees(phase) if deg else phase
+
+
+def sinc(x: Any) -> Any:
+    turn = math.pi * _scalar(x)
+    return sin(turn) / turn if turn else 1
+
+
+def isscalar(element: Any) -> bool:
+    return isinstance(element, (int, float, complex, str, bytes, *_TIMES))
+
+
+def iscomplexobj(x: Any) -> bool:
+    return isinstance(_array._sample(x), complex)
+
+
+def isrealobj(x: Any) -> bool:
+    return not iscomplexobj(x)
 
 
 def size(a: Any) -> Any:
@@ -394,6 +479,12 @@ def array(object: Any, dtype: Any = None) -> Any:
     return made
 
 
+def asarray(a: Any, dtype: Any = None) -> Any:
+    if isinstance(a, np.ndarray) and (dtype is None or np.dtype(dtype) == a.dtype):
+        return a
+    return array(a, dtype)
+
+
 copy = _array.copy
 
 
@@ -407,9 +498,13 @@ _FLOAT_LIMITS = tuple((np.dtype(code), np.finfo(code)) for code in "efd")
 _INTEGER_LIMITS = tuple((np.dtype(code), np.iinfo(code)) for code in "bhilBHIL")
 
 
+def _dtype_or_that_of(given: Any) -> Any:
+    return np.dtype(type(given) if isinstance(given, (int, float)) else given)
+
+
 def finfo(dtype: Any) -> Any:
-    return _find(np.dtype(dtype), _FLOAT_LIMITS)
+    return _find(_dtype_or_that_of(dtype), _FLOAT_LIMITS)
 
 
 def iinfo(int_type: Any) -> Any:
-    return _find(np.dtype(int_type), _INTEGER_LIMITS)
+    return _find(_dtype_or_that_of(int_type), _INTEGER_LIMITS)

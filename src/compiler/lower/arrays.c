@@ -100,8 +100,28 @@ hd_value hd_array_get(hd_lowering *l, hd_value array, hd_value index)
     return s.is_element ? hd_load(l, array.type->element, location_of(array, &s)) : make_view(l, array, &s);
 }
 
+/* False, with nothing done, unless exactly one of the indices is an array with one axis. */
+static bool scatter(hd_lowering *l, hd_value array, hd_value index, hd_value value)
+{
+    int count = index.type->kind == HD_TUPLE ? index.type->count : 1, arrays = 0, at = 0;
+    const hd_value *indices = index.type->kind == HD_TUPLE ? hd_items(l, index) : &index;
+    for (int i = 0; i < count; i++)
+        if (indices[i].type->kind == HD_ARRAY) {
+            arrays++;
+            at = i;
+        }
+    if (arrays != 1 || indices[at].type->count != 1 || l->frame->code->warp)
+        return false;
+    hd_value args[] = {array, hd_compound(l, HD_TUPLE, at, indices), indices[at],
+                       hd_compound(l, HD_TUPLE, count - at - 1, indices + at + 1), hd_present(l, value)};
+    hd_call_library(l, "array._scatter", HD_COUNT(args), args);
+    return true;
+}
+
 void hd_array_set(hd_lowering *l, hd_value array, hd_value index, hd_value value)
 {
+    if (scatter(l, array, index, value))
+        return;
     selection s = select_from(l, array, index);
     if (s.axes)
         hd_call_library(l, "array._assign", 2, (hd_value[]){make_view(l, array, &s), hd_present(l, value)});

@@ -178,6 +178,15 @@ static hd_value *bind_builtin(hd_lowering *l, const hd_builtin *builtin, call_si
     return bound;
 }
 
+static const char *hint_for_callee(const char *name)
+{
+    if (name && (strstr(name, "random.") || strstr(name, "Random.")))
+        return "draw with cuda.random's xoroshiro128p functions, or pass an array of random numbers";
+    if (name && strstr(name, "numpy.linalg."))
+        return "heddle.linalg has linear algebra on small matrices; otherwise write a loop";
+    return "kernels can call `math`, `cuda`, a few builtins, and Python functions written in the same way";
+}
+
 static hd_value call_builtin(hd_lowering *l, call_site site)
 {
     const hd_builtin *builtin = hd_builtin_named(site.callee);
@@ -192,9 +201,7 @@ static hd_value call_builtin(hd_lowering *l, call_site site)
     void *function = l->host->library(l->host, site.callee);
     if (function)
         return call_function(l, function, site);
-    hd_unsupported(
-        l, "kernels can call `math`, `cuda`, a few builtins, and Python functions written in the same way",
-        "kernels do not support %s()", site.callee);
+    hd_unsupported(l, hint_for_callee(site.callee), "kernels do not support %s()", site.callee);
 }
 
 static hd_value call_type(hd_lowering *l, const hd_type *type, call_site site)
@@ -262,10 +269,6 @@ hd_value hd_call(hd_lowering *l, hd_value callee, int count, const hd_value *arg
     case HD_NAMED: return make_named_tuple(l, type, site);
     case HD_BOUND: return call_method(l, hd_present(l, callee), site);
     case HD_EXCEPTION: return make_exception(l, type->text, site);
-    default:
-        hd_type_error(
-            l,
-            "kernels can call `math`, `cuda`, a few builtins, and Python functions written in the same way",
-            "cannot call %s", hd_name_of(l, callee));
+    default: hd_type_error(l, hint_for_callee(type->text), "cannot call %s", hd_name_of(l, callee));
     }
 }

@@ -122,8 +122,7 @@ hd_value hd_construct(hd_lowering *l, const hd_type *type, int count, const hd_v
     return hd_cast(l, given, type);
 }
 
-/* A letter for what `type` is: NumPy's kind for an element. */
-static char kind_letter(const hd_type *type)
+char hd_kind_letter(const hd_type *type)
 {
     static const char letters[HD_CONFLICT + 1] = {
         [HD_COMPLEX] = 'c',  [HD_DATETIME] = 'M', [HD_TIMEDELTA] = 'm', [HD_RECORD] = 'V', [HD_ARRAY] = 'A',
@@ -158,7 +157,7 @@ static bool is_instance(hd_lowering *l, const hd_type *type, const hd_type *clas
                                              {"numpy.void", "V"}};
     for (int i = 0; class->kind == HD_BUILTIN && i < HD_COUNT(classes); i++)
         if (strcmp(class->text, classes[i][0]) == 0)
-            return strchr(classes[i][1], kind_letter(type)) != NULL;
+            return strchr(classes[i][1], hd_kind_letter(type)) != NULL;
     bool any = false;
     switch (class->kind) {
     case HD_TUPLE:
@@ -182,6 +181,16 @@ static hd_value lower_isinstance(hd_lowering *l, hd_builtin_call call)
     bool optional = value.type->kind == HD_OPTIONAL;
     bool fits = is_instance(l, optional ? value.type->items[1] : value.type, call.args[1].type);
     return hd_number(l, optional && fits ? value.parts[0] : hd_integer(l->f, HD_BOOL, fits));
+}
+
+static hd_value lower_hasattr(hd_lowering *l, hd_builtin_call call)
+{
+    hd_value object = call.args[0], name = call.args[1];
+    if (name.type->kind != HD_STRING)
+        hd_type_error(l, "give a constant string", "an attribute's name cannot be %s", hd_name_of(l, name));
+    bool optional = object.type->kind == HD_OPTIONAL;
+    bool has = hd_attribute_if_any(l, optional ? hd_item(object, 1) : object, name.type->text).type;
+    return hd_number(l, optional && has ? object.parts[0] : hd_integer(l->f, HD_BOOL, has));
 }
 
 static hd_value lower_type(hd_lowering *l, hd_builtin_call call)
@@ -227,6 +236,7 @@ static hd_value lower_refuse(hd_lowering *l, hd_builtin_call call)
 }
 
 const hd_builtin hd_class_builtins[] = {
+    {"hasattr", 2, 2, .lower = lower_hasattr},
     {"isinstance", 2, 2, .lower = lower_isinstance},
     {"type", 1, 1, .lower = lower_type},
     {"number.view", 2, 2, .lower = lower_reinterpret},

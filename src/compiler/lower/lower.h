@@ -265,8 +265,12 @@ hd_value hd_time_extreme(hd_lowering *l, hd_op op, hd_value a, hd_value b);
 /* classes.c */
 hd_value hd_construct(hd_lowering *l, const hd_type *type, int count, const hd_value *args);
 const hd_type *hd_need_dtype(hd_lowering *l, hd_value dtype);
+/* A letter for what `type` is: NumPy's kind for an element. */
+char hd_kind_letter(const hd_type *type);
 
 /* members.c */
+/* Without a type if there is none. */
+hd_value hd_attribute_if_any(hd_lowering *l, hd_value object, const char *name);
 hd_value hd_get_attribute(hd_lowering *l, hd_value object, const char *name);
 void hd_set_attribute(hd_lowering *l, hd_value object, const char *name, hd_value value);
 hd_value hd_get_item(hd_lowering *l, hd_value container, hd_value index);

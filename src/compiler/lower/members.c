@@ -99,10 +99,16 @@ static hd_value find_attribute(hd_lowering *l, hd_value object, const char *name
     case HD_DTYPE:
         if (is(name, "itemsize") && hd_is_element(type->element))
             return hd_number(l, hd_index(l, hd_element_size(type->element)));
+        if (is(name, "kind") && hd_is_numeric(type->element)) {
+            const char *letter = hd_format(l->arena, "%c", hd_kind_letter(type->element));
+            return (hd_value){.type = hd_static_type(l->arena, HD_STRING, letter, NULL)};
+        }
         return is(name, "type") ? object : nothing;
     case HD_ENUM:
     case HD_INT_ENUM: index = is(name, "value") && type->count == 1 ? 0 : -1; break;
     case HD_TUPLE:
+        index = hd_name_index(type, name);
+        return index < 0 ? method(l, "tuple", name, object) : hd_item(object, index);
     case HD_VECTOR: index = hd_name_index(type, name); break;
     case HD_RANGE:
     case HD_SLICE: index = hd_name_index(&(hd_type){.count = HD_COUNT(bounds), .names = bounds}, name); break;
@@ -111,12 +117,17 @@ static hd_value find_attribute(hd_lowering *l, hd_value object, const char *name
     return index < 0 ? nothing : hd_item(object, index);
 }
 
-hd_value hd_get_attribute(hd_lowering *l, hd_value object, const char *name)
+hd_value hd_attribute_if_any(hd_lowering *l, hd_value object, const char *name)
 {
     if (object.type->kind != HD_INT_ENUM || !is(name, "value"))
         object = hd_present(l, object);
     hd_value result = find_attribute(l, object, name);
-    result = result.type ? result : hd_overloaded_attribute(l, object, name);
+    return result.type ? result : hd_overloaded_attribute(l, object, name);
+}
+
+hd_value hd_get_attribute(hd_lowering *l, hd_value object, const char *name)
+{
+    hd_value result = hd_attribute_if_any(l, object, name);
     if (!result.type)
         hd_type_error(
             l,

@@ -1,6 +1,8 @@
 /* Python's operators, with numba's types and values. */
 #include "compiler/lower/lower.h"
 
+#include <string.h>
+
 #define AS_SYMBOL(id, symbol) [HD_PY_##id] = (symbol),
 static const char *const symbols[] = {HD_OPERATORS(AS_SYMBOL)};
 
@@ -134,10 +136,21 @@ static hd_inst *identical(hd_lowering *l, hd_value a, hd_value b)
     return NULL;
 }
 
+/* An array has no identity in a kernel, so as in numba, equal views are one array. */
+static hd_inst *same_view(hd_lowering *l, hd_value a, hd_value b)
+{
+    if (a.type->count != b.type->count || !hd_type_equal(a.type->element, b.type->element))
+        return hd_integer(l->f, HD_BOOL, false);
+    return hd_call_library(l, "array._is_same_view", 2, (hd_value[]){a, b}).parts[0];
+}
+
 static hd_inst *equal(hd_lowering *l, hd_value a, hd_value b)
 {
     if (a.type->kind == HD_NUMBER && b.type->kind == HD_NUMBER)
         return on_numbers(l, HD_PY_EQUAL, a.parts[0], b.parts[0]);
+    if ((a.type->kind == HD_STRING && hd_is_numeric(b.type)) ||
+        (b.type->kind == HD_STRING && hd_is_numeric(a.type)))
+        return hd_integer(l->f, HD_BOOL, false);
     return hd_has_items(a.type) && a.type->kind == b.type->kind ? items_equal(l, a, b) : identical(l, a, b);
 }
 
@@ -156,6 +169,8 @@ static hd_inst *contains(hd_lowering *l, hd_value sequence, hd_value wanted)
 {
     if (sequence.type->kind == HD_DICT && wanted.type->kind == HD_STRING)
         return hd_integer(l->f, HD_BOOL, hd_name_index(sequence.type, wanted.type->text) >= 0);
+    if (sequence.type->kind == HD_STRING && wanted.type->kind == HD_STRING)
+        return hd_integer(l->f, HD_BOOL, strstr(sequence.type->text, wanted.type->text) != NULL);
     if (sequence.type->kind == HD_ARRAY || sequence.type->kind == HD_RANGE)
         return hd_call_library(l, "builtins._contains", 2, (hd_value[]){sequence, wanted}).parts[0];
     if (!hd_has_items(sequence.type))
@@ -173,13 +188,17 @@ static hd_inst *scalar_result(hd_lowering *l, hd_operator op, hd_value a, hd_val
         return numbers_identical(l, a.parts[0], b.parts[0]);
     if (numbers)
         return on_numbers(l, op, a.parts[0], b.parts[0]);
+    if (op == HD_PY_IS && a.type->kind == HD_ARRAY && b.type->kind == HD_ARRAY)
+        return same_view(l, a, b);
     if (op == HD_PY_IS)
         return identical(l, a, b);
     if (op == HD_PY_IN)
         return contains(l, hd_as_sequence(l, b), a);
-    if (a.type->kind == HD_TUPLE && b.type->kind == HD_TUPLE && op >= HD_PY_LESS &&
-        op <= HD_PY_GREATER_EQUAL && op != HD_PY_EQUAL && op != HD_PY_NOT_EQUAL)
+    bool orders = op >= HD_PY_LESS && op <= HD_PY_GREATER_EQUAL && op != HD_PY_EQUAL && op != HD_PY_NOT_EQUAL;
+    if (orders && a.type->kind == HD_TUPLE && b.type->kind == HD_TUPLE)
         return items_ordered(l, op, a, b);
+    if (orders && a.type->kind == HD_STRING && b.type->kind == HD_STRING) /* UTF-8 sorts by code point */
+        return on_numbers(l, op, hd_index(l, strcmp(a.type->text, b.type->text)), hd_index(l, 0));
     hd_inst *same = op == HD_PY_EQUAL || op == HD_PY_NOT_EQUAL ? equal(l, a, b) : NULL;
     return same && op == HD_PY_NOT_EQUAL ? hd_op1(l->f, HD_OP_NOT, same) : same;
 }

@@ -126,17 +126,35 @@ hd_value hd_next(hd_lowering *l, hd_value iterator)
     return hd_compound(l, HD_TUPLE, 2, (hd_value[]){item, hd_compound(l, HD_ITERATOR, 2, advanced)});
 }
 
+static hd_value unpack_iterator(hd_lowering *l, hd_value iterator, int count, const char *complaint)
+{
+    hd_value *items = HD_NEW(l->arena, hd_value, count);
+    for (int i = 0; i < count; i++) {
+        hd_raise_if(l, hd_op1(l->f, HD_OP_NOT, hd_has_next(l, iterator)), "ValueError", complaint);
+        hd_value both = hd_next(l, iterator);
+        if (!l->f->block)
+            return both;
+        items[i] = hd_item(both, 0);
+        iterator = hd_item(both, 1);
+    }
+    hd_raise_if(l, hd_has_next(l, iterator), "ValueError", complaint);
+    return hd_compound(l, HD_TUPLE, count, items);
+}
+
 hd_value hd_unpack(hd_lowering *l, hd_value sequence, int count)
 {
     bool has_items = hd_has_items(sequence.type);
     if (has_items && sequence.type->count == count)
         return sequence;
+    const char *complaint = hd_format(l->arena, "expected %d values to unpack", count);
+    if (sequence.type->kind == HD_RANGE || sequence.type->kind == HD_ZIP)
+        return unpack_iterator(l, hd_iterate(l, sequence), count, complaint);
     hd_inst *length = sequence.type->kind == HD_ARRAY ? indexed_length(l, sequence) : NULL;
     if (!length)
         hd_type_error(l, "give one name for each item", "cannot unpack %s into %d value%s",
                       hd_name_of(l, sequence), count, count == 1 ? "" : "s");
     hd_raise_if(l, hd_op2(l->f, HD_OP_NOT_EQUAL, length, hd_integer(l->f, HD_I64, count)), "ValueError",
-                hd_format(l->arena, "expected %d values to unpack", count));
+                complaint);
     hd_value *items = HD_NEW(l->arena, hd_value, count);
     for (int i = 0; i < count; i++)
         items[i] = hd_array_get(l, sequence, hd_number(l, hd_integer(l->f, HD_I64, i)));
@@ -164,6 +182,36 @@ static hd_value lower_range(hd_lowering *l, hd_builtin_call call)
     return hd_compound(l, HD_RANGE, 3, items);
 }
 
+static bool continues_character(char byte)
+{
+    return (byte & 0xc0) == 0x80;
+}
+
+static int64_t count_characters(const char *utf8)
+{
+    int64_t count = 0;
+    for (; *utf8; utf8++)
+        count += !continues_character(*utf8);
+    return count;
+}
+
+static hd_value lower_ord(hd_lowering *l, hd_builtin_call call)
+{
+    const hd_type *type = call.args[0].type;
+    bool is_byte = type->kind == HD_BYTES && type->text[0] && !type->text[1];
+    if (!is_byte && (type->kind != HD_STRING || count_characters(type->text) != 1))
+        hd_type_error(l, "an element of bytes, or of an array of uint8, is a number already",
+                      "ord() needs a constant string of one character, not %s",
+                      type->kind == HD_STRING ? hd_format(l->arena, "'%s'", type->text)
+                                              : hd_name_of(l, call.args[0]));
+    int64_t code = (uint8_t)type->text[0];
+    int following = 0;
+    while (type->text[following + 1])
+        code = code << 6 | (type->text[++following] & 0x3f);
+    /* The first byte of several starts with their count, and each byte adds five bits net. */
+    return hd_number(l, hd_index(l, following ? code & ((1 << (5 * following + 6)) - 1) : code));
+}
+
 static hd_value lower_len(hd_lowering *l, hd_builtin_call call)
 {
     hd_value sequence = hd_as_sequence(l, call.args[0]);
@@ -172,6 +220,8 @@ static hd_value lower_len(hd_lowering *l, hd_builtin_call call)
         hd_inst *start = range_bound(l, sequence, START), *stop = range_bound(l, sequence, STOP);
         length = hd_count_steps(l, start, stop, range_bound(l, sequence, STEP));
     }
+    if (sequence.type->kind == HD_STRING)
+        length = hd_index(l, count_characters(sequence.type->text));
     if (sequence.type->kind == HD_DICT)
         length = hd_index(l, sequence.type->count);
     if (!length)
@@ -235,7 +285,39 @@ static hd_value lower_tuple(hd_lowering *l, hd_builtin_call call)
     return hd_compound(l, HD_TUPLE, given.type->count, hd_items(l, given));
 }
 
+static hd_value lower_tuple_index(hd_lowering *l, hd_builtin_call call)
+{
+    const hd_value *items = hd_items(l, call.args[0]);
+    hd_inst *absent = hd_index(l, -1), *first = absent;
+    for (int i = call.args[0].type->count - 1; i >= 0; i--)
+        first = hd_select(l->f, hd_binary(l, HD_PY_EQUAL, items[i], call.args[1]).parts[0], hd_index(l, i),
+                          first);
+    hd_raise_if(l, hd_op2(l->f, HD_OP_EQUAL, first, absent), "ValueError", "tuple.index(x): x not in tuple");
+    return hd_number(l, first);
+}
+
+static hd_value lower_getitem(hd_lowering *l, hd_builtin_call call)
+{
+    return hd_get_item(l, hd_as_sequence(l, call.args[0]), call.args[1]);
+}
+
+static hd_value lower_setitem(hd_lowering *l, hd_builtin_call call)
+{
+    hd_set_item(l, hd_present(l, call.args[0]), call.args[1], call.args[2]);
+    return (hd_value){.type = &hd_none_type};
+}
+
+static hd_value lower_contains(hd_lowering *l, hd_builtin_call call)
+{
+    return hd_binary(l, HD_PY_IN, call.args[1], call.args[0]);
+}
+
 const hd_builtin hd_sequence_builtins[] = {
+    {"_operator.contains", 2, 2, .lower = lower_contains},
+    {"_operator.getitem", 2, 2, .lower = lower_getitem},
+    {"_operator.setitem", 3, 3, .lower = lower_setitem},
+    {"ord", 1, 1, .lower = lower_ord},
+    {"tuple.index", 2, 2, .lower = lower_tuple_index},
     {"enumerate", 1, 2, .lower = lower_enumerate, .keywords = {"iterable", "start"}},
     {"literal_unroll", 1, 1, .lower = lower_tuple},
     {"numpy.ndindex", 0, HD_MAX_AXES, .lower = lower_ndindex},

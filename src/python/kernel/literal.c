@@ -87,6 +87,13 @@ static const char *describe_object(hd_py_reader *reader, PyObject *object)
     if (PyModule_Check(object))
         return hd_format(arena, "the module %s", find_text(reader, object, "__name__"));
     const char *name = find_text(reader, object, "_heddle_namespace");
+    if (!name[0] && PyCallable_Check(object)) {
+        /* np.linalg.norm and np.random.rand are objects whose classes mean nothing to a user. */
+        const char *module = find_text(reader, object, "__module__"),
+                   *own = find_text(reader, object, "__name__");
+        if (own[0] && (starts_with(module, "numpy.") || strcmp(module, "random") == 0))
+            return hd_format(arena, "%s.%s", module, own);
+    }
     return name[0] ? name : hd_format(arena, "a Python %s", Py_TYPE(object)->tp_name);
 }
 
