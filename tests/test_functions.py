@@ -9,6 +9,7 @@ import pytest
 
 import heddle
 from heddle import cuda
+from heddle.errors import NumbaInvalidConfigWarning
 from support import apply, assert_same, blank, counting, returns_as_in_python, writes_as_in_python
 
 SMALL = range(-4, 6)
@@ -209,3 +210,16 @@ def test_names_that_c_reserves_or_cannot_spell():
     out = blank(3)
     double[1, 1](out, 10, 3)
     assert_same(out, [10, 12, 14])
+
+
+@pytest.mark.filterwarnings("error::heddle.errors.NumbaInvalidConfigWarning")
+@pytest.mark.parametrize("device", [True, False])
+def test_options_meant_for_numbas_cpu_compiler_are_ignored(device):
+    halve = cuda.jit(device=device, error_model="numpy", parallel=False, target="gpu")(lambda x: x / 2)
+    assert apply(halve, [3], dtype=float) == 1.5
+
+
+def test_an_unknown_option_of_a_device_function_only_warns():
+    with pytest.warns(NumbaInvalidConfigWarning, match="'fastMath', which a device function ignores"):
+        halve = cuda.jit(device=True, fastMath=True)(lambda x: x / 2)
+    assert apply(halve, [3], dtype=float) == 1.5

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
 
 # numba's own compiler needs these. Here every call is inlined, and every binary is cached.
 _WITHOUT_EFFECT = ("inline", "forceinline", "cache", "lto", "nopython", "nogil", "_nrt", "no_cpython_wrapper")
+# Programs share options between numba.jit and cuda.jit, and numba-cuda ignores these in a callee.
+_FOR_THE_HOST = ("error_model", "forceobj", "locals", "looplift", "parallel", "target", "target_backend")
 _FASTMATH_FLAGS = {"fast", "nnan", "ninf", "nsz", "arcp", "contract", "afn", "reassoc"}
 _CARVEOUTS = {"default": -1, "maxl1": 0, "maxshared": 100}
 _MOST_REGISTERS = 255
@@ -85,8 +87,11 @@ def read(
     boundscheck: bool | None = None,
     **others: Any,
 ) -> dict[str, Any]:
-    for name in others.keys() - _WITHOUT_EFFECT:
-        raise TypeError(f"jit() got an unexpected keyword argument {name!r}")
+    for name in sorted(others.keys() - _WITHOUT_EFFECT - set(_FOR_THE_HOST)):
+        complaint = f"jit() got an unexpected keyword argument {name!r}"
+        if not device:
+            raise TypeError(complaint)
+        _core._warn("NumbaInvalidConfigWarning", f"{complaint}, which a device function ignores")
     debug = bool(config.CUDA_DEBUGINFO_DEFAULT if debug is None else debug)
     opt = bool(config.OPT if opt is None else opt)
     _warn_of_conflicts(debug, opt, lineinfo)
