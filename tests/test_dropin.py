@@ -127,6 +127,18 @@ def test_both_names_give_one_module_in_any_order(python, first):
     """)
 
 
+def test_names_import_from_where_numba_defines_them(python):
+    python.dropped_in("""
+        from numba import cuda
+        from numba.cuda.decorators import jit
+        from numba.cuda.intrinsics import grid
+        from numba.cuda.stubs import threadIdx
+        assert (jit, grid, threadIdx) == (cuda.jit, cuda.grid, cuda.threadIdx)
+        assert cuda.cudadrv.nvvm.is_available()
+        assert cuda.cudadrv.nvvm.NvvmSupportError is cuda.cudadrv.error.NvvmSupportError
+    """)
+
+
 @pytest.mark.parametrize("pth", ["_before.pth", "later.pth"])
 def test_numba_cuda_beside_it_is_never_reached(python, pth):
     python.write(python.site / "greedy.py", GREEDY_FINDER)
