@@ -36,6 +36,7 @@ def test_a_number_type_converts_and_serves_as_a_dtype():
         "void(float64[:], float32)",
         " (f8[:], f4)",
         "float64[:], float32",
+        "types.void(types.float64[:], float32)",
         "none(Array(double, 1, 'A'), float32)",
         void(float64[:], float32),
         (float64[:], float32),

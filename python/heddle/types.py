@@ -5,6 +5,8 @@
 
 from __future__ import annotations
 
+from types import SimpleNamespace
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
@@ -440,10 +442,9 @@ voidptr = _BY_NAME["voidptr"] = CPointer(uint8)
 
 def _evaluate(text: str) -> Any:
     """A signature in a string is a Python expression over this module's names."""
-    makers = {
-        kind.__name__: kind for kind in (Array, Tuple, UniTuple, Optional, CPointer, NPDatetime, NPTimedelta)
-    }
-    names: dict[str, Any] = {**_BY_NAME, **makers, "optional": Optional, "__builtins__": {}}
+    makers = Array, Tuple, UniTuple, Optional, CPointer, NPDatetime, NPTimedelta, CharSeq, UnicodeCharSeq
+    names: dict[str, Any] = {**_BY_NAME, **{kind.__name__: kind for kind in makers}, "optional": Optional}
+    names |= {"types": SimpleNamespace(**names), "__builtins__": {}}
     try:
         return eval(text.strip(), names)
     except Exception as error:
