@@ -7,8 +7,11 @@ import sys
 import textwrap
 from pathlib import Path
 
+import pytest
+
 from heddle import cuda
 
+unsanitized = pytest.mark.skipif("san." in os.environ.get("LD_PRELOAD", ""), reason="a sanitizer owns malloc")
 TESTS = Path(__file__).parent
 PRELUDE = "import os, warnings\nimport numpy as np\nfrom heddle import cuda\n"
 ROUND_TRIP = "assert cuda.to_device([1, 2]).copy_to_host().tolist() == [1, 2]\n"

@@ -12,6 +12,7 @@ from processes import (
     in_child,
     on_this_backend,
     run,
+    unsanitized,
 )
 
 STUB_LIBRARY, NO_DEVICE, DRIVER_MISMATCH = 34, 100, 803
@@ -144,6 +145,7 @@ def test_a_fork_before_the_first_use_works():
     assert_quiet(on_this_backend(in_child(LAUNCH)))
 
 
+@unsanitized  # its allocator, unlike glibc's, stays locked in the child if a thread held it
 def test_the_cpu_works_after_a_fork():
     program = LAUNCH + "before = cuda.to_device([3])\n" + in_child(LAUNCH + "assert before[0] == 3")
     assert_quiet(run(program, HEDDLE_BACKEND="cpu", HEDDLE_THREADS=4))

@@ -7,9 +7,8 @@ import numpy as np
 import pytest
 
 from heddle import cuda
-from processes import LAUNCH, ROUND_TRIP, TESTS, assert_quiet, on_this_backend, run
+from processes import LAUNCH, ROUND_TRIP, TESTS, assert_quiet, on_this_backend, run, unsanitized
 
-unsanitized = pytest.mark.skipif("san." in os.environ.get("LD_PRELOAD", ""), reason="a sanitizer owns malloc")
 RAISES = """
 def raises(kind, words, function, *args):
     try:
