@@ -61,7 +61,7 @@ static size_t count_threads(const download *d)
     size_t limits[] = {(size_t)device->settings->threads, 1 + d->size / SMALLEST_CHUNK,
                        1 + (d->size + earlier / 16) / LARGEST_CHUNK};
     size_t threads = hd_stream_is_shareable(d->stream) ? MOST_THREADS : 1;
-    for (size_t i = 0; i < sizeof limits / sizeof *limits; i++)
+    for (int i = 0; i < HD_COUNT(limits); i++)
         threads = limits[i] < threads ? limits[i] : threads;
     return threads;
 }

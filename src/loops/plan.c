@@ -223,13 +223,15 @@ static bool try_channels(hd_plan *plan, int output_count, image_axes axes, int l
 static bool choose_channels(hd_plan *plan, int output_count)
 {
     int last = plan->kind.ndim - 1;
+    if (last == 0)
+        return false;
     image_axes axes = {last - 1, last};
     if (plan->shape[last] >= SHORTEST_TILED_ROW) {
         axes.pixels = last;
         for (int k = 1; k < plan->count && axes.channels == last; k++)
             axes.channels = fastest_axis(plan, k);
     }
-    if (last == 0 || plan->shape[axes.channels] >= SHORTEST_TILED_ROW)
+    if (plan->shape[axes.channels] >= SHORTEST_TILED_ROW)
         return false;
     for (int lanes = WIDEST_LOAD; lanes > 1; lanes /= 2)
         if (try_channels(plan, output_count, axes, lanes))

@@ -14,14 +14,10 @@ if TYPE_CHECKING:
 
 __all__ = ["bfloat16"]
 
-_TYPES = {"float": "float32", "double": "float64"} | {
-    name: integer.__name__ for name, integer in (halves.INTEGERS | halves.BYTES).items()
-}
-
 
 def _spelled_out(name: str) -> str:
     """short2bfloat16_rn is also int16_to_bfloat16_rn."""
-    return re.sub("[a-z]+", lambda word: _TYPES.get(word[0], word[0]), name.replace("2", "_to_"))
+    return re.sub("[a-z]+", lambda word: halves.NUMPY_NAMES.get(word[0], word[0]), name.replace("2", "_to_"))
 
 
 _conversions = _described(halves.conversions(bfloat16, "bfloat16"), "bfloat16")

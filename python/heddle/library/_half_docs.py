@@ -51,8 +51,7 @@ _DOCS = {
     "hisinf": "1 for a float16 that is +inf, -1 for -inf, and otherwise 0.",
 }
 _ROUNDINGS = {"rn": "to the nearest, and on a tie to the even", "rz": "toward zero", "ru": "up", "rd": "down"}
-_INTEGERS = {name: integer.__name__ for name, integer in (halves.INTEGERS | halves.BYTES).items()}
-_TYPES = {"half": "float16", "bfloat16": "float16", "float": "float32", "double": "float64"} | _INTEGERS
+_TYPES = {"half": "float16", "bfloat16": "float16"} | halves.NUMPY_NAMES
 
 
 def _conversion_doc(name: str) -> str:
@@ -63,7 +62,7 @@ def _conversion_doc(name: str) -> str:
     types, _, mode = name.partition("_")
     source, target = types.split("2")
     how = "which is exact" if target == "float" else f"rounded {_ROUNDINGS[mode or 'rn']}"
-    limits = " A value out of range gives the nearer limit." if target in _INTEGERS else ""
+    limits = " A value out of range gives the nearer limit." if "int" in _TYPES[target] else ""
     return f"The {_TYPES[source]} x as {_TYPES[target]}, {how}.{limits}"
 
 

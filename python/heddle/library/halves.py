@@ -24,6 +24,9 @@ INTEGERS: dict[str, Any] = {
     "ull": np.uint64,
 }
 BYTES: dict[str, Any] = {"char": np.int8, "uchar": np.uint8}
+NUMPY_NAMES = {"float": "float32", "double": "float64"} | {
+    name: integer.__name__ for name, integer in (INTEGERS | BYTES).items()
+}
 
 
 def _odd(below: Any, above: Any) -> Any:

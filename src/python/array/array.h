@@ -36,6 +36,12 @@ PyObject *hd_py_int_tuple(const ptrdiff_t *values, int count);
 /* The stream for work on `array`: the one given, or else the array's own, or else the default one. */
 hd_stream *hd_py_array_stream(const hd_py_array *array, PyObject *given);
 
+/* Only a caller that names a stream, or has bound one, expects not to wait. */
+static inline bool hd_py_array_has_stream(const hd_py_array *array, PyObject *given)
+{
+    return array->stream || !hd_py_stream_is_unset(given);
+}
+
 /* numpy.c */
 
 /* Describes a device array or record, or NumPy's, and returns its dtype, borrowed. */

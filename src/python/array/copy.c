@@ -104,7 +104,7 @@ PyObject *hd_py_array_copy_to_host(hd_py_array *self, PyObject *args, PyObject *
     if (dtype && hd_py_differs_in_form(host, self->dtype))
         return download_converting(self, (PyArrayObject *)host, to, given_stream) < 0 ? NULL
                                                                                       : Py_NewRef(host);
-    bool may_return_early = self->stream || !hd_py_stream_is_unset(given_stream);
+    bool may_return_early = hd_py_array_has_stream(self, given_stream);
     if (!dtype || hd_py_match(&to, dtype, &from, self->dtype) < 0 ||
         begin_reading(&loan, self, given_stream) < 0 ||
         hd_py_copy_items(loan.stream, &to, &from, self->dtype, may_return_early ? host : NULL) < 0 ||

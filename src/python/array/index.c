@@ -195,7 +195,7 @@ static int set_part(const hd_py_array *array, PyObject *key, PyObject *value, Py
         return -1;
     int result = hd_py_array_store(array, &view, dtype, value, stream);
     Py_DECREF(dtype);
-    if (result < 0 || array->stream || !hd_py_stream_is_unset(stream))
+    if (result < 0 || hd_py_array_has_stream(array, stream))
         return result;
     PyObject *used = hd_py_stream_from_handle(array->device, 0, NULL);
     PyObject *done = used ? PyObject_CallMethodNoArgs(used, hd_py_names.synchronize) : NULL;

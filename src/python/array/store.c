@@ -215,16 +215,10 @@ static PyObject *prepare(hd_stream *stream, PyArray_Descr *dtype, PyObject *sour
     return result;
 }
 
-/* Only a caller that names a stream expects not to wait. */
-static bool has_stream(const hd_py_array *array, PyObject *given)
-{
-    return array->stream || !hd_py_stream_is_unset(given);
-}
-
 /* What may be kept in place of a wait. */
 static PyObject *host_side(const hd_py_array *array, PyObject *stream, PyObject *source)
 {
-    return has_stream(array, stream) && PyArray_Check(source) ? source : NULL;
+    return hd_py_array_has_stream(array, stream) && PyArray_Check(source) ? source : NULL;
 }
 
 static hd_stream *stream_for_writing(const hd_py_array *array, PyObject *given)
@@ -278,7 +272,8 @@ int hd_py_array_upload(const hd_py_array *array, PyObject *value, PyObject *give
         result = fresh ? copy_bytes(loan.stream, &to, &from, host)
                        : hd_py_copy_items(loan.stream, &to, &from, array->dtype, host);
     /* The next reader may be a stream that we cannot see, and the host may write a mapped source next. */
-    if (result == 0 && (PyArray_Check(value) || PyArray_Check(source)) && !has_stream(array, given_stream))
+    if (result == 0 && (PyArray_Check(value) || PyArray_Check(source)) &&
+        !hd_py_array_has_stream(array, given_stream))
         result = hd_py_synchronize(loan.stream);
     Py_DECREF(source);
     return result < 0 ? -1 : hd_py_loan_end(&loan);
