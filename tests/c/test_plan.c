@@ -70,6 +70,12 @@ int main(void)
         memcpy(planes[k].shape, (ptrdiff_t[]){3, 5000}, 2 * sizeof(ptrdiff_t));
     kind = plan_for(planes[0], planes[1], planes[2]);
     CHECK(kind.tile_bits[0] == 2 && kind.tile_bits[1] == 10);
+    CHECK(kind.walk == HD_WALKS_CHANNELS && kind.lanes == 4 && kind.rounds == 3);
+    kind = plan_for(planes[1], planes[0], planes[2]); /* and back */
+    CHECK(kind.walk == HD_WALKS_CHANNELS && kind.movements[0] == HD_MOVES_ACROSS);
+    planes[1].data += 4; /* pixels that are not in whole words go through a tile */
+    kind = plan_for(planes[0], planes[1], planes[2]);
+    CHECK(kind.walk == HD_WALKS_ELEMENTS && kind.tile_bits[0] == 2 && kind.tile_bits[1] == 10);
     hd_view ragged[] = {matrix(4, 0, 1001, 1), matrix(4, 0, 1, 999), scalar}; /* rows that start anywhere */
     for (int k = 0; k < 3; k++)
         memcpy(ragged[k].shape, (ptrdiff_t[]){999, 1001}, 2 * sizeof(ptrdiff_t));
