@@ -29,7 +29,7 @@ typedef struct {
     bool threads_overlap;    /* of a local array: threads do not simply run one after another */
     uint8_t size;            /* of an access; of a shared array, the smallest access that it can meet */
     int32_t position;        /* in the order of the source */
-    int32_t enter, leave;    /* of its block, as in compiler/ir.h */
+    int32_t enter, leave;    /* of its block, as in compiler/ir/ir.h */
     int32_t loop_end;        /* the last position of the outermost loop around it */
     uint32_t item_size, axes;
     uint32_t shape[]; /* then the text: an array's name, or else the file and the line */

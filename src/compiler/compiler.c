@@ -3,7 +3,7 @@
 
 #include "compiler/emit/emit.h"
 #include "compiler/lower/lower.h"
-#include "compiler/passes/mapping.h"
+#include "compiler/passes/gpu/mapping.h"
 
 typedef struct {
     hd_host *host;

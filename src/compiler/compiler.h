@@ -11,7 +11,7 @@
 #ifndef HD_COMPILER_COMPILER_H
 #define HD_COMPILER_COMPILER_H
 
-#include "compiler/code.h"
+#include "compiler/steps/code.h"
 
 typedef struct {
     int slot; /* of its BASE */

@@ -110,7 +110,7 @@ static void store_outputs(hd_lowering *l, hd_adapter *adapter, hd_value result)
     if (!t->request->masked)
         return;
     if (l->f->block)
-        hd_emit(l->f, (hd_inst){.op = HD_OP_RETURN, .type = HD_VOID});
+        hd_add(l->f, (hd_inst){.op = HD_OP_RETURN, .type = HD_VOID});
     hd_block_start(l->f, t->skipped);
 }
 
@@ -134,7 +134,7 @@ static bool needs_grid(const hd_inst *inst)
 {
     if (inst->op == HD_OP_STORAGE)
         return ((const hd_storage *)inst->data)->shared;
-    if (hd_has(inst, HD_FLOATS))
+    if (hd_has(inst, HD_UNPINNED))
         return inst->op == HD_OP_LANE || (inst->op >= HD_OP_THREAD_INDEX && inst->op <= HD_OP_DYNAMIC_BYTES);
     return hd_has(inst, HD_YIELDS) && inst->op != HD_OP_POLL;
 }

@@ -1,4 +1,4 @@
-/* CUDA's intrinsics on the CPU. emit/rounds.c says how the threads of a block take turns. */
+/* CUDA's intrinsics on the CPU. emit/cpu/rounds.c says how the threads of a block take turns. */
 
 /* piece hd_peek_$T */
 static inline $T hd_peek_$T($T *address)

@@ -1,7 +1,7 @@
 /* The instructions that carry their own text: `print`, and the functions of libdevice. */
 #include "compiler/emit/emit.h"
 
-#include "compiler/libdevice.h"
+#include "compiler/ir/libdevice.h"
 
 #include <string.h>
 

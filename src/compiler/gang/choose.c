@@ -1,7 +1,7 @@
 /* Whether a kernel runs in gangs, and along which axis. */
 #include "compiler/gang/gang.h"
 
-#include "compiler/rewrite.h"
+#include "compiler/ir/rewrite.h"
 
 /* An access has two forms in a gang's text, and cc's time grows faster than the text does. */
 enum { MOST_ACCESSES = 96, MOST_BLOCKS = 256, MOST_INSTS = 3000 };
@@ -170,7 +170,7 @@ void hd_choose_gang(hd_emitter *e)
             continue;
         hd_gang *g = HD_NEW(e->arena, hd_gang, 1);
         *g = (hd_gang){e->arena, hd_rewrite(e->arena, f, (hd_pass){.name = "copying"}), .axis = axis};
-        g->thread_index = hd_floating(g->f, HD_OP_THREAD_INDEX, HD_I32, (uint64_t)axis);
+        g->thread_index = hd_unpinned(g->f, HD_OP_THREAD_INDEX, HD_I32, (uint64_t)axis);
         hd_find_forms(g);
         double cost = describe(g) ? hd_relative_cost(g) : 1;
         if (cost < least) {
@@ -187,5 +187,5 @@ void hd_choose_gang(hd_emitter *e)
     e->gang = chosen;
     e->f = chosen->f;
     if (e->grid_limit)
-        e->grid_limit = hd_floating(chosen->f, e->grid_limit->op, e->grid_limit->type, e->grid_limit->bits);
+        e->grid_limit = hd_unpinned(chosen->f, e->grid_limit->op, e->grid_limit->type, e->grid_limit->bits);
 }

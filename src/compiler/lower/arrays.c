@@ -68,7 +68,7 @@ static selection select_from(hd_lowering *l, hd_value array, hd_value index)
             for (; unnamed > 0; unnamed--, axis++)
                 add_axis(l, &s, shape[axis], strides[axis]);
         } else if (kind == HD_SLICE) {
-            hd_span span = hd_slice_span(l, indices[i], shape[axis]);
+            hd_slice span = hd_resolve_slice(l, indices[i], shape[axis]);
             add_axis(l, &s, span.length, hd_op2(l->f, HD_OP_MULTIPLY, strides[axis], span.step));
             start = span.start;
         } else {

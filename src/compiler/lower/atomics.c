@@ -72,10 +72,10 @@ static hd_value access(hd_lowering *l, hd_op op, hd_value array, hd_value index,
     hd_location at = locate(l, array, index);
     hd_inst *args[] = {at.base, at.offset, at.extent, first, second};
     bool reads = hd_ops[op].effects & HD_READS;
-    hd_inst *inst = hd_emit(l->f, (hd_inst){.op = op,
-                                            .type = reads ? array.type->scalar : HD_VOID,
-                                            .count = hd_ops[op].arity,
-                                            .args = args});
+    hd_inst *inst = hd_add(l->f, (hd_inst){.op = op,
+                                           .type = reads ? array.type->scalar : HD_VOID,
+                                           .count = hd_ops[op].arity,
+                                           .args = args});
     return reads ? hd_number(l, inst) : (hd_value){.type = &hd_none_type};
 }
 

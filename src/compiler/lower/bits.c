@@ -17,7 +17,7 @@ static hd_value lower_count(hd_lowering *l, hd_builtin_call call)
 {
     hd_op op = call.builtin->op;
     hd_inst *x = integer(l, call), *bits = widened(l, x);
-    hd_inst *count = hd_emit(l->f, (hd_inst){.op = op, .type = HD_I32, .count = 1, .args = &bits});
+    hd_inst *count = hd_add(l->f, (hd_inst){.op = op, .type = HD_I32, .count = 1, .args = &bits});
     int added_bits = 8 * (hd_scalars[bits->type].size - hd_scalars[x->type].size);
     if (op == HD_OP_LEADING_ZEROS)
         count = hd_op2(l->f, HD_OP_SUBTRACT, count, hd_integer(l->f, HD_I32, added_bits));

@@ -41,11 +41,11 @@ void hd_check_index(hd_lowering *l, int axes, hd_inst *const *shape, int axis, h
     hd_block *failed = hd_block_new(f), *passed = hd_block_new(f);
     hd_branch(f, outside, failed, passed);
     hd_block_start(f, failed);
-    hd_emit(f, (hd_inst){.op = HD_OP_RAISE,
-                         .type = HD_VOID,
-                         .count = 1 + axes,
-                         .args = numbers,
-                         .data = hd_copy(l->arena, &raise, sizeof raise)});
+    hd_add(f, (hd_inst){.op = HD_OP_RAISE,
+                        .type = HD_VOID,
+                        .count = 1 + axes,
+                        .args = numbers,
+                        .data = hd_copy(l->arena, &raise, sizeof raise)});
     hd_block_start(f, passed);
 }
 
@@ -62,7 +62,7 @@ hd_value hd_declare(hd_lowering *l, hd_value array)
                                  .axes = array.type->count};
     for (int axis = 0; axis < declared->axes; axis++)
         declared->shape[axis] = (uint32_t)hd_shape_of(array)[axis]->number;
-    hd_emit(
+    hd_add(
         l->f,
         (hd_inst){.op = HD_OP_DECLARE, .type = HD_VOID, .count = 1, .args = array.parts, .data = declared});
     return array;

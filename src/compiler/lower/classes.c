@@ -220,7 +220,7 @@ static hd_value lower_reinterpret(hd_lowering *l, hd_builtin_call call)
                      .type = to->scalar == HD_BOOL ? HD_U8 : to->scalar,
                      .count = 1,
                      .args = &bits};
-    return (hd_value){to, hd_number(l, hd_convert(l->f, hd_emit(l->f, model), to->scalar)).parts};
+    return (hd_value){to, hd_number(l, hd_convert(l->f, hd_add(l->f, model), to->scalar)).parts};
 }
 
 /* For the library: a typing error, whose message is its arguments, with a value's type in place of it. */

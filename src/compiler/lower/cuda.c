@@ -3,7 +3,7 @@
 
 static hd_inst *launch_number(hd_lowering *l, hd_op op, int axis)
 {
-    return hd_floating(l->f, op, HD_I32, (uint64_t)axis);
+    return hd_unpinned(l->f, op, HD_I32, (uint64_t)axis);
 }
 
 static hd_value lower_index(hd_lowering *l, hd_builtin_call call)

@@ -84,7 +84,7 @@ void hd_raise_now(hd_lowering *l, const char *class_name, const char *message)
 {
     hd_raise *raise = HD_NEW(l->arena, hd_raise, 1);
     *raise = (hd_raise){class_name, message, .fatal = l->frame->debug || l->frame->check};
-    hd_emit(l->f, (hd_inst){.op = HD_OP_RAISE, .type = HD_VOID, .data = raise});
+    hd_add(l->f, (hd_inst){.op = HD_OP_RAISE, .type = HD_VOID, .data = raise});
     l->f->block = NULL;
 }
 

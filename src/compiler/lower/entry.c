@@ -66,14 +66,14 @@ static const hd_type *try_lowering(hd_lowering *l, void *function, hd_signature 
 
     hd_value given = {arguments, HD_NEW(l->arena, hd_inst *, arguments->part_count)};
     for (int slot = 0; slot < arguments->part_count; slot++)
-        given.parts[slot] = hd_floating(l->f, HD_OP_PARAM, arguments->parts[slot], (uint64_t)slot);
+        given.parts[slot] = hd_unpinned(l->f, HD_OP_PARAM, arguments->parts[slot], (uint64_t)slot);
     given = adapter ? adapter->before(l, adapter, given) : elements_taken(l, given);
     given = callee.code->takes_dim ? hd_enter_warp_kernel(l, given) : given;
     hd_value result = hd_lower_body(l, callee.ssa, hd_bind(l, callee.code, given), signature.result);
     if (adapter && !l->again)
         adapter->after(l, adapter, result);
     if (l->f->block)
-        hd_emit(l->f, (hd_inst){.op = HD_OP_RETURN, .type = HD_VOID});
+        hd_add(l->f, (hd_inst){.op = HD_OP_RETURN, .type = HD_VOID});
     return result.type;
 }
 

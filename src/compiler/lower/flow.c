@@ -254,7 +254,7 @@ static void start_loop(body *b, const hd_block *loop)
     l->f->block = state->header;
     /* A `for` ends by itself; a `while` may be waiting. */
     if (!hd_step_of(loop->insts.at[count], HD_STEP_HAS_NEXT))
-        hd_emit(l->f, (hd_inst){.op = HD_OP_POLL, .type = HD_VOID});
+        hd_add(l->f, (hd_inst){.op = HD_OP_POLL, .type = HD_VOID});
 }
 
 static void start_block(body *b, const hd_block *block)

@@ -99,7 +99,7 @@ static void pass(hd_lowering *l, hd_value value, hd_insts *passed)
 static void expose(hd_lowering *l, hd_inst *pointer)
 {
     if (hd_origin(pointer)->op != HD_OP_CONSTANTS)
-        hd_emit(l->f, (hd_inst){.op = HD_OP_EXPOSE, .type = HD_VOID, .count = 1, .args = &pointer});
+        hd_add(l->f, (hd_inst){.op = HD_OP_EXPOSE, .type = HD_VOID, .count = 1, .args = &pointer});
 }
 
 hd_value hd_call_foreign(hd_lowering *l, const hd_foreign *callee, hd_value arguments)
@@ -117,20 +117,20 @@ hd_value hd_call_foreign(hd_lowering *l, const hd_foreign *callee, hd_value argu
         if (inst->type == HD_PTR)
             expose(l, inst);
     if (callee->cooperative)
-        hd_emit(l->f, (hd_inst){.op = HD_OP_THIS_GRID, .type = HD_VOID});
-    hd_inst *status = hd_emit(l->f, (hd_inst){.op = HD_OP_FOREIGN_CALL,
-                                              .type = HD_I32,
-                                              .count = passed.count,
-                                              .args = passed.at,
-                                              .data = called});
+        hd_add(l->f, (hd_inst){.op = HD_OP_THIS_GRID, .type = HD_VOID});
+    hd_inst *status = hd_add(l->f, (hd_inst){.op = HD_OP_FOREIGN_CALL,
+                                             .type = HD_I32,
+                                             .count = passed.count,
+                                             .args = passed.at,
+                                             .data = called});
 
     hd_value result = {called->returned, HD_NEW(l->arena, hd_inst *, called->returned->part_count)};
     for (int i = 0; i < result.type->part_count; i++)
-        result.parts[i] = hd_emit(l->f, (hd_inst){.op = HD_OP_FOREIGN_RESULT,
-                                                  .type = result.type->parts[i],
-                                                  .count = 1,
-                                                  .args = &status,
-                                                  .number = i});
+        result.parts[i] = hd_add(l->f, (hd_inst){.op = HD_OP_FOREIGN_RESULT,
+                                                 .type = result.type->parts[i],
+                                                 .count = 1,
+                                                 .args = &status,
+                                                 .number = i});
     if (callee->abi == HD_NUMBA_ABI) {
         hd_inst *odd = hd_op2(l->f, HD_OP_NOT_EQUAL, status, hd_integer(l->f, HD_I32, STATUS_NONE));
         hd_raise_if(l, hd_op2(l->f, HD_OP_AND, hd_convert(l->f, status, HD_BOOL), odd), "RuntimeError",
@@ -165,7 +165,7 @@ typedef struct {
 static hd_inst *next_parameter(receiver *r, hd_scalar type)
 {
     HD_PUSH(r->l->arena, r->parameters, type);
-    return hd_floating(r->l->f, HD_OP_PARAM, type, (uint64_t)r->parameters.count - 1);
+    return hd_unpinned(r->l->f, HD_OP_PARAM, type, (uint64_t)r->parameters.count - 1);
 }
 
 static hd_value receive_array(receiver *r, const hd_type *type)
@@ -231,10 +231,10 @@ static void return_result(hd_lowering *l, hd_adapter *adapter, hd_value result)
     if (!l->f->block)
         return;
     hd_inst *address = r->result->layout == HD_POINTER ? first_element(l, result) : NULL;
-    hd_emit(l->f, (hd_inst){.op = HD_OP_RETURN,
-                            .type = HD_VOID,
-                            .count = r->returned->part_count,
-                            .args = address ? &address : result.parts});
+    hd_add(l->f, (hd_inst){.op = HD_OP_RETURN,
+                           .type = HD_VOID,
+                           .count = r->returned->part_count,
+                           .args = address ? &address : result.parts});
     l->f->block = NULL;
 }
 

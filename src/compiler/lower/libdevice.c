@@ -1,5 +1,5 @@
 /* Calls of `cuda.libdevice`. Arguments are converted to the function's own types, as in C. */
-#include "compiler/libdevice.h"
+#include "compiler/ir/libdevice.h"
 
 #include "compiler/lower/lower.h"
 
@@ -25,11 +25,11 @@ static hd_value lower_call(hd_lowering *l, hd_builtin_call call)
     for (int i = 0; i < call.count; i++)
         args[i] = hd_convert(l->f, hd_need_number(l, call.args[i], what),
                              hd_signature_scalar(function->signature[1 + i]));
-    return hd_number(l, hd_emit(l->f, (hd_inst){.op = HD_OP_LIBDEVICE,
-                                                .type = hd_signature_scalar(function->signature[0]),
-                                                .count = call.count,
-                                                .args = args,
-                                                .data = function}));
+    return hd_number(l, hd_add(l->f, (hd_inst){.op = HD_OP_LIBDEVICE,
+                                               .type = hd_signature_scalar(function->signature[0]),
+                                               .count = call.count,
+                                               .args = args,
+                                               .data = function}));
 }
 
 const hd_builtin *hd_libdevice_builtin(hd_lowering *l, const char *name)

@@ -10,7 +10,7 @@
 #define HD_COMPILER_LOWER_H
 
 #include "base/map.h"
-#include "compiler/code.h"
+#include "compiler/steps/code.h"
 
 typedef struct {
     const hd_type *type;
@@ -63,7 +63,7 @@ typedef struct {
     hd_map callees; /* by handle */
     int steps;      /* lowered so far, in all tries */
     HD_LIST(hd_recursion *) recursions;
-    uint64_t contested; /* arrays that threads update each other's elements of; see warp_changes.c */
+    uint64_t contested; /* arrays that threads update each other's elements of; see warp/changes.c */
 } hd_lessons;
 
 /* The untyped instruction in hand. */
@@ -107,7 +107,7 @@ static inline hd_inst *hd_index(hd_lowering *l, int64_t value)
 
 static inline hd_inst *hd_address_bits(hd_lowering *l, hd_inst *pointer)
 {
-    return hd_emit(l->f, (hd_inst){.op = HD_OP_ADDRESS_BITS, .type = HD_I64, .count = 1, .args = &pointer});
+    return hd_add(l->f, (hd_inst){.op = HD_OP_ADDRESS_BITS, .type = HD_I64, .count = 1, .args = &pointer});
 }
 
 static inline bool hd_has_items(const hd_type *type)
@@ -240,8 +240,8 @@ hd_inst *hd_power(hd_lowering *l, hd_inst *base, hd_inst *exponent);
 /* slices.c */
 typedef struct {
     hd_inst *start, *step, *length; /* int64 */
-} hd_span;
-hd_span hd_slice_span(hd_lowering *l, hd_value slice, hd_inst *length);
+} hd_slice;
+hd_slice hd_resolve_slice(hd_lowering *l, hd_value slice, hd_inst *length);
 /* len(range(start, stop, step)), for 64-bit operands of one type. */
 hd_inst *hd_count_steps(hd_lowering *l, hd_inst *start, hd_inst *stop, hd_inst *step);
 /* The int64 position that `index` means along `length`. */

@@ -9,18 +9,18 @@ hd_inst *hd_access(hd_lowering *l, hd_op op, hd_scalar type, hd_location at, hd_
     hd_scalar stored = type == HD_BOOL ? HD_U8 : type;
     hd_inst *args[] = {at.base, at.offset, at.extent,
                        value ? hd_convert(l->f, hd_convert(l->f, value, type), stored) : NULL};
-    hd_inst *inst = hd_emit(l->f, (hd_inst){.op = op,
-                                            .type = op == HD_OP_STORE ? HD_VOID : stored,
-                                            .count = hd_ops[op].arity,
-                                            .args = args,
-                                            .number = at.unaligned});
+    hd_inst *inst = hd_add(l->f, (hd_inst){.op = op,
+                                           .type = op == HD_OP_STORE ? HD_VOID : stored,
+                                           .count = hd_ops[op].arity,
+                                           .args = args,
+                                           .number = at.unaligned});
     return op == HD_OP_STORE ? inst : hd_convert(l->f, inst, type);
 }
 
 hd_inst *hd_address(hd_lowering *l, hd_location at, int64_t item_size)
 {
     hd_inst *args[] = {at.base, at.offset, at.extent, hd_index(l, at.unaligned ? 1 : item_size)};
-    return hd_emit(l->f, (hd_inst){.op = HD_OP_ADDRESS, .type = HD_PTR, .count = 4, .args = args});
+    return hd_add(l->f, (hd_inst){.op = HD_OP_ADDRESS, .type = HD_PTR, .count = 4, .args = args});
 }
 
 /* The element's own bytes, of which there are none if it lies outside its array. */

@@ -54,7 +54,7 @@ hd_value hd_call_op(hd_lowering *l, hd_op op, const char *name, const hd_value *
     hd_rule rule = hd_ops[op].rule;
     hd_inst model = {
         .op = op, .type = rule == HD_REAL_TEST ? HD_BOOL : real_type(type), .count = count, .args = operands};
-    hd_inst *result = hd_emit(l->f, model);
+    hd_inst *result = hd_add(l->f, model);
     return hd_number(l, rule == HD_REAL16 && hd_is_half(type) ? hd_convert(l->f, result, type) : result);
 }
 
@@ -178,7 +178,7 @@ static hd_value lower_frexp(hd_lowering *l, hd_builtin_call call)
 {
     hd_inst *x = real(l, call, 0), *mantissa = hd_op1(l->f, HD_OP_MANTISSA, x);
     return pair(l, mantissa,
-                hd_emit(l->f, (hd_inst){.op = HD_OP_EXPONENT, .type = HD_I32, .count = 1, .args = &x}));
+                hd_add(l->f, (hd_inst){.op = HD_OP_EXPONENT, .type = HD_I32, .count = 1, .args = &x}));
 }
 
 static hd_value lower_modf(hd_lowering *l, hd_builtin_call call)

@@ -16,11 +16,11 @@ typedef struct {
 
 static void flush(line *out)
 {
-    hd_emit(out->l->f, (hd_inst){.op = HD_OP_PRINT,
-                                 .type = HD_VOID,
-                                 .count = out->values.count,
-                                 .args = out->values.at,
-                                 .text = hd_text_string(&out->format)});
+    hd_add(out->l->f, (hd_inst){.op = HD_OP_PRINT,
+                                .type = HD_VOID,
+                                .count = out->values.count,
+                                .args = out->values.at,
+                                .text = hd_text_string(&out->format)});
     *out = (line){out->l, {.arena = out->l->arena}, {0}};
 }
 

@@ -28,13 +28,13 @@ static hd_inst *hand_over(hd_lowering *l, hd_op op, int region, hd_inst *site, h
     for (int part = 0; part < value.type->part_count; part++)
         if (!chosen || chosen[part])
             HD_PUSH(l->arena, args, value.parts[part]);
-    return hd_emit(
+    return hd_add(
         l->f, (hd_inst){.op = op, .type = HD_VOID, .count = args.count, .args = args.at, .number = region});
 }
 
 static hd_inst *receive(hd_lowering *l, hd_inst *from, hd_scalar type, int position)
 {
-    return hd_emit(
+    return hd_add(
         l->f, (hd_inst){.op = HD_OP_RECEIVE, .type = type, .count = 1, .args = &from, .number = position});
 }
 

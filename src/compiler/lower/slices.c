@@ -24,7 +24,7 @@ static hd_inst *or_default(hd_lowering *l, hd_value bound, hd_inst *given, hd_in
     return bound.type->kind == HD_NONE ? absent : given;
 }
 
-hd_span hd_slice_span(hd_lowering *l, hd_value slice, hd_inst *length)
+hd_slice hd_resolve_slice(hd_lowering *l, hd_value slice, hd_inst *length)
 {
     hd_function *f = l->f;
     const hd_value *bounds = hd_items(l, slice);
@@ -42,7 +42,7 @@ hd_span hd_slice_span(hd_lowering *l, hd_value slice, hd_inst *length)
         ends[i] =
             or_default(l, bounds[i], at, hd_select(f, backwards, i ? lowest : highest, i ? highest : lowest));
     }
-    return (hd_span){ends[0], step, hd_count_steps(l, ends[0], ends[1], step)};
+    return (hd_slice){ends[0], step, hd_count_steps(l, ends[0], ends[1], step)};
 }
 
 hd_inst *hd_count_steps(hd_lowering *l, hd_inst *start, hd_inst *stop, hd_inst *step)

@@ -19,9 +19,9 @@ static const hd_storage *find_storage(hd_lowering *l, hd_storage wanted)
 
 static hd_value dynamic_shared_array(hd_lowering *l, const hd_type *element)
 {
-    hd_inst *bytes = hd_floating(l->f, HD_OP_DYNAMIC_BYTES, HD_I32, 0);
+    hd_inst *bytes = hd_unpinned(l->f, HD_OP_DYNAMIC_BYTES, HD_I32, 0);
     hd_inst *length = hd_compute(l, HD_OP_FLOOR_DIVIDE, HD_I64, bytes, hd_index(l, hd_element_size(element)));
-    return hd_array_over(l, hd_floating(l->f, HD_OP_DYNAMIC_SHARED, HD_PTR, 0), element, 1, &length);
+    return hd_array_over(l, hd_unpinned(l->f, HD_OP_DYNAMIC_SHARED, HD_PTR, 0), element, 1, &length);
 }
 
 /* Unasked, as much as needs no padding: a view of bytes as wider numbers then works. */
@@ -73,7 +73,7 @@ static hd_value allocate(hd_lowering *l, hd_builtin_call call, bool shared)
         element->scalar == HD_VOID ? hd_scalar_of('u', hd_element_alignment(element)) : element->scalar;
     hd_storage wanted = {shared, word, bytes / hd_scalars[word].size, alignment};
     hd_inst *base =
-        hd_emit(l->f, (hd_inst){.op = HD_OP_STORAGE, .type = HD_PTR, .data = find_storage(l, wanted)});
+        hd_add(l->f, (hd_inst){.op = HD_OP_STORAGE, .type = HD_PTR, .data = find_storage(l, wanted)});
     return hd_array_over(l, base, element, axes, shape);
 }
 

@@ -7,7 +7,7 @@ static const hd_value none = {.type = &hd_none_type};
 
 static hd_inst *emit(hd_lowering *l, hd_op op, hd_scalar type, hd_inst **args)
 {
-    return hd_emit(l->f, (hd_inst){.op = op, .type = type, .count = hd_ops[op].arity, .args = args});
+    return hd_add(l->f, (hd_inst){.op = op, .type = type, .count = hd_ops[op].arity, .args = args});
 }
 
 static hd_inst *word(hd_lowering *l, hd_builtin_call call, int index, const char *what)
@@ -77,7 +77,7 @@ static hd_value lower_warp_size(hd_lowering *l, hd_builtin_call call)
 
 static hd_value lower_lane(hd_lowering *l, hd_builtin_call call)
 {
-    return hd_number(l, hd_floating(l->f, HD_OP_LANE, HD_I32, 0));
+    return hd_number(l, hd_unpinned(l->f, HD_OP_LANE, HD_I32, 0));
 }
 
 static hd_value lower_lanes_below(hd_lowering *l, hd_builtin_call call)

@@ -38,7 +38,7 @@ hd_value hd_tuple_pick(hd_lowering *l, hd_value tuple, hd_inst *position)
     return picked;
 }
 
-static hd_value slice_tuple(hd_lowering *l, hd_value tuple, hd_span span)
+static hd_value slice_tuple(hd_lowering *l, hd_value tuple, hd_slice span)
 {
     if (!hd_is_const(span.start) || !hd_is_const(span.step) || !hd_is_const(span.length))
         hd_type_error(l, "a tuple's length is part of its type: use literals or globals",
@@ -54,7 +54,7 @@ hd_value hd_tuple_get(hd_lowering *l, hd_value tuple, hd_value index)
 {
     hd_inst *length = hd_integer(l->f, HD_I64, tuple.type->count);
     if (index.type->kind == HD_SLICE)
-        return slice_tuple(l, tuple, hd_slice_span(l, index, length));
+        return slice_tuple(l, tuple, hd_resolve_slice(l, index, length));
     if (index.type->kind == HD_NUMBER && index.type->scalar == HD_BOOL)
         index = hd_cast(l, index, hd_number_type(HD_U8));
     hd_inst *position = hd_position(l, hd_need_integer(l, index, "a tuple's index"), length);

@@ -21,7 +21,7 @@ static void pass_capture(hd_lowering *l, const hd_constants *array, hd_inst **pa
         HD_PUSH(l->arena, l->f->captured, array);
     for (int part = 0; part < array->type->part_count; part++)
         parts[part] =
-            hd_floating(l->f, HD_OP_PARAM, array->type->parts[part], (uint64_t)slot + (uint64_t)part);
+            hd_unpinned(l->f, HD_OP_PARAM, array->type->parts[part], (uint64_t)slot + (uint64_t)part);
 }
 
 /* Without `bits`, all zeros. */
@@ -35,7 +35,7 @@ static hd_value constant(hd_lowering *l, const hd_type *type, const uint64_t *bi
         if (model.op == HD_OP_CONSTANTS && ((const hd_constants *)model.data)->handle)
             pass_capture(l, model.data, value.parts + i);
         else if (!value.parts[i])
-            value.parts[i] = hd_emit(l->f, model);
+            value.parts[i] = hd_add(l->f, model);
     }
     return value;
 }
@@ -179,7 +179,7 @@ hd_value hd_as_sequence(hd_lowering *l, hd_value value)
     if (value.type->kind != HD_BYTES)
         return value;
     hd_constants bytes = {(const uint8_t *)value.type->text, .size = (int64_t)strlen(value.type->text)};
-    hd_inst *base = hd_emit(
+    hd_inst *base = hd_add(
         l->f,
         (hd_inst){.op = HD_OP_CONSTANTS, .type = HD_PTR, .data = hd_copy(l->arena, &bytes, sizeof bytes)});
     return hd_array_over(l, base, hd_number_type(HD_U8), 1, (hd_inst *[]){hd_index(l, bytes.size)});

@@ -291,7 +291,7 @@ static hd_value lower_may_overlap(hd_lowering *l, hd_builtin_call call)
 {
     hd_inst *bases[] = {call.args[0].parts[HD_ARRAY_BASE], call.args[1].parts[HD_ARRAY_BASE]};
     return hd_number(
-        l, hd_emit(l->f, (hd_inst){.op = HD_OP_MAY_OVERLAP, .type = HD_BOOL, .count = 2, .args = bases}));
+        l, hd_add(l->f, (hd_inst){.op = HD_OP_MAY_OVERLAP, .type = HD_BOOL, .count = 2, .args = bases}));
 }
 
 static hd_value lower_hide(hd_lowering *l, hd_builtin_call call)

@@ -270,7 +270,7 @@ static hd_inst *specialize(hd_rewriter *r, const hd_inst *old)
     hd_range range = assumed->slots[old->number];
     if (hd_is_integer(old->type) && range.low == range.high)
         return hd_integer(r->to, old->type, (int64_t)range.low);
-    return hd_floating(r->to, HD_OP_PARAM, old->type, (uint64_t)assumed->same_as[old->number]);
+    return hd_unpinned(r->to, HD_OP_PARAM, old->type, (uint64_t)assumed->same_as[old->number]);
 }
 
 hd_function *hd_specialize(hd_arena *arena, const hd_function *f, const hd_assumptions *assumed)

@@ -33,8 +33,8 @@ static hd_scalar phi_type(hd_rewriter *r, const hd_inst *old)
 
 static hd_inst *proved_op(hd_rewriter *r, hd_op op, int count, hd_inst **args)
 {
-    return hd_emit(r->to,
-                   (hd_inst){.op = op, .type = args[0]->type, .count = count, .args = args, .proved = true});
+    return hd_add(r->to,
+                  (hd_inst){.op = op, .type = args[0]->type, .count = count, .args = args, .proved = true});
 }
 
 /* `old` in 32 bits, given that it leads to an element. Then it is small, and so are its parts, if they are
@@ -66,7 +66,7 @@ static hd_inst *narrow_access(hd_rewriter *r, const hd_inst *old, const hd_inst_
     model.proved = ranges->exact;
     if (((const narrowing *)r->pass.context)->short_offsets)
         model.args[1] = short_offset(r, old->args[1], 0);
-    return hd_emit(r->to, model);
+    return hd_add(r->to, model);
 }
 
 /* The operand that the result must equal, or -1. */
@@ -115,7 +115,7 @@ static hd_inst *narrow_exact(hd_rewriter *r, const hd_inst *old, const hd_inst_r
     model.op = old->op == HD_OP_ADVANCE ? HD_OP_ADD : old->op;
     model.type = hd_ops[old->op].rule == HD_TEST ? HD_BOOL : type;
     model.proved = true;
-    return hd_convert(r->to, hd_emit(r->to, model), old->type);
+    return hd_convert(r->to, hd_add(r->to, model), old->type);
 }
 
 static hd_inst *narrow(hd_rewriter *r, const hd_inst *old)

@@ -3,7 +3,7 @@
 #define HD_COMPILER_PASSES_H
 
 #include "compiler/compiler.h"
-#include "compiler/rewrite.h"
+#include "compiler/ir/rewrite.h"
 
 /* Once for a program. */
 

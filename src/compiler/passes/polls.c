@@ -52,7 +52,7 @@ static hd_inst *prune(hd_rewriter *r, const hd_inst *old)
         return old->op == HD_OP_POLL && !waits[old->id] ? hd_integer(r->to, HD_BOOL, 0) : NULL;
     hd_inst load = hd_mapped_model(r, old);
     load.op = HD_OP_LOAD_VOLATILE;
-    return hd_emit(r->to, load);
+    return hd_add(r->to, load);
 }
 
 hd_function *hd_prune_polls(hd_arena *arena, const hd_function *f)

@@ -111,11 +111,11 @@ static survey take_survey(hd_arena *arena, const hd_function *f, bool gpu)
 
 static hd_inst *thread_number(hd_function *f)
 {
-    hd_inst *number = hd_floating(f, HD_OP_THREAD_INDEX, HD_I32, 2);
+    hd_inst *number = hd_unpinned(f, HD_OP_THREAD_INDEX, HD_I32, 2);
     for (int axis = 1; axis >= 0; axis--)
         number = hd_op2(
-            f, HD_OP_ADD, hd_floating(f, HD_OP_THREAD_INDEX, HD_I32, (uint64_t)axis),
-            hd_op2(f, HD_OP_MULTIPLY, number, hd_floating(f, HD_OP_BLOCK_DIM, HD_I32, (uint64_t)axis)));
+            f, HD_OP_ADD, hd_unpinned(f, HD_OP_THREAD_INDEX, HD_I32, (uint64_t)axis),
+            hd_op2(f, HD_OP_MULTIPLY, number, hd_unpinned(f, HD_OP_BLOCK_DIM, HD_I32, (uint64_t)axis)));
     return number;
 }
 
@@ -148,11 +148,11 @@ static void tell(hd_rewriter *r, const hd_inst *old, const hd_watch_site *model,
     memcpy(site->shape + site->axes, text, strlen(text) + 1);
 
     hd_constants bytes = {(const uint8_t *)site, .size = (int64_t)size};
-    hd_inst *pointer = hd_emit(
+    hd_inst *pointer = hd_add(
         f, (hd_inst){.op = HD_OP_CONSTANTS, .type = HD_PTR, .data = hd_copy(f->arena, &bytes, sizeof bytes)});
     hd_inst *args[] = {pointer, address ? address : pointer,
                        value ? hd_convert(f, value, HD_U64) : hd_integer(f, HD_U64, 0), thread_number(f)};
-    hd_emit(f, (hd_inst){.op = HD_OP_WATCH, .type = HD_VOID, .count = HD_COUNT(args), .args = args});
+    hd_add(f, (hd_inst){.op = HD_OP_WATCH, .type = HD_VOID, .count = HD_COUNT(args), .args = args});
 }
 
 static void tell_of_array(hd_rewriter *r, const hd_inst *old)
@@ -165,7 +165,7 @@ static void tell_of_array(hd_rewriter *r, const hd_inst *old)
                           .item_size = storage ? (uint32_t)declared->item_size : 0,
                           .axes = storage ? (uint32_t)declared->axes : 0};
     hd_inst *bytes = storage ? hd_integer(r->to, HD_I64, storage->count * hd_scalars[storage->element].size)
-                             : hd_floating(r->to, HD_OP_DYNAMIC_BYTES, HD_I32, 0);
+                             : hd_unpinned(r->to, HD_OP_DYNAMIC_BYTES, HD_I32, 0);
     tell(r, old, &site, hd_mapped(r, old->args[0]), bytes);
 }
 
@@ -185,7 +185,7 @@ static void tell_of_access(hd_rewriter *r, const hd_inst *old)
     hd_inst **args = hd_mapped_model(r, old).args;
     hd_inst *parts[] = {args[0], args[1], args[2], hd_integer(r->to, HD_I64, old->number ? 1 : site.size)};
     hd_inst *address =
-        hd_emit(r->to, (hd_inst){.op = HD_OP_ADDRESS, .type = HD_PTR, .count = 4, .args = parts});
+        hd_add(r->to, (hd_inst){.op = HD_OP_ADDRESS, .type = HD_PTR, .count = 4, .args = parts});
     tell(r, old, &site, address,
          old->op == HD_OP_STORE ? hd_reinterpret(r->to, args[3], hd_scalar_of('u', site.size)) : NULL);
 }
@@ -195,9 +195,9 @@ static void give_up_after_fault(hd_function *f)
     static const hd_raise giving_up = {"RuntimeError", "stopped waiting, since another thread had failed",
                                        true};
     hd_block *failed = hd_block_new(f), *passed = hd_block_new(f);
-    hd_branch(f, hd_emit(f, (hd_inst){.op = HD_OP_FAULTED, .type = HD_BOOL}), failed, passed);
+    hd_branch(f, hd_add(f, (hd_inst){.op = HD_OP_FAULTED, .type = HD_BOOL}), failed, passed);
     hd_block_start(f, failed);
-    hd_emit(f, (hd_inst){.op = HD_OP_RAISE, .type = HD_VOID, .data = &giving_up});
+    hd_add(f, (hd_inst){.op = HD_OP_RAISE, .type = HD_VOID, .data = &giving_up});
     hd_block_start(f, passed);
 }
 
@@ -212,7 +212,7 @@ static hd_inst *rebuild_wait(hd_rewriter *r, const hd_inst *old)
         model.op = HD_OP_GRID_BARRIER_OR_FAULT;
     if (told)
         tell(r, old, &(hd_watch_site){.event = of_warp ? HD_WATCH_WARP_ARRIVE : HD_WATCH_ARRIVE}, NULL, NULL);
-    hd_inst *wait = hd_emit(r->to, model);
+    hd_inst *wait = hd_add(r->to, model);
     if (told)
         tell(r, old, &(hd_watch_site){.event = of_warp ? HD_WATCH_WARP_DEPART : HD_WATCH_DEPART}, NULL,
              of_warp ? model.args[0] : NULL);

@@ -1,5 +1,5 @@
 /* Tells heddle.cuda.libdevice which functions the compiler's table has. */
-#include "compiler/libdevice.h"
+#include "compiler/ir/libdevice.h"
 
 #include "python/host.h"
 

@@ -10,7 +10,7 @@
 #include "python/host.h"
 
 #include "base/map.h"
-#include "compiler/code.h"
+#include "compiler/steps/code.h"
 
 typedef struct {
     hd_host host; /* first, so that a callback can find the rest */

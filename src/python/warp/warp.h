@@ -9,7 +9,7 @@
 
 #include "python/kernel/kernel.h"
 
-#include "compiler/shaped.h"
+#include "compiler/types/shaped.h"
 
 /* types.c. Its types last as long as the process. */
 

@@ -1,0 +1,21 @@
+/* libdevice.h: the functions of NVIDIA's libdevice, which NVRTC links by itself, and their twins for the CPU.
+ */
+#ifndef HD_COMPILER_LIBDEVICE_H
+#define HD_COMPILER_LIBDEVICE_H
+
+#include "compiler/ir/scalar.h"
+
+typedef struct {
+    const char *name; /* in `cuda.libdevice`; with a leading underscore it is only for heddle's library */
+    const char *signature; /* the result, then the arguments: see hd_signature_scalar */
+    const char *text;      /* for the CPU, as in ops.h */
+    const char *gpu_text;  /* NULL to call libdevice's own */
+} hd_libdevice_function;
+
+/* Ends with a row that has no name. */
+extern const hd_libdevice_function hd_libdevice[];
+
+/* s, i, l: int16, int32, int64. h, f, d: float16, float32, float64. */
+hd_scalar hd_signature_scalar(char letter);
+
+#endif

@@ -1,0 +1,95 @@
+#include "compiler/ir/ir.h"
+
+static bool args_are(const hd_inst *inst, int first, hd_scalar type)
+{
+    for (int i = first; i < inst->count; i++)
+        if (inst->args[i]->type != type)
+            return false;
+    return true;
+}
+
+static bool well_typed(const hd_inst *inst)
+{
+    hd_scalar first = inst->count ? inst->args[0]->type : HD_VOID;
+    bool real = first == HD_F32 || first == HD_F64;
+    switch (hd_ops[inst->op].rule) {
+    case HD_SAME:
+        return args_are(inst, 0, inst->type) &&
+               (inst->op == HD_OP_PHI || inst->type == HD_BOOL || hd_scalars[inst->type].size >= 4);
+    case HD_REAL:
+    case HD_REAL16: return real && args_are(inst, 0, inst->type);
+    case HD_TEST: return inst->type == HD_BOOL && !hd_is_half(first) && args_are(inst, 0, first);
+    case HD_REAL_TEST: return inst->type == HD_BOOL && real && args_are(inst, 0, first);
+    case HD_ACCESS:
+        return first == HD_PTR && hd_is_signed(inst->args[1]->type) && inst->args[2]->type == HD_I64;
+    case HD_GIVEN: break;
+    }
+    switch (inst->op) {
+    case HD_OP_BRANCH: return first == HD_BOOL || first == HD_ANY;
+    case HD_OP_SELECT: return first == HD_BOOL && args_are(inst, 1, inst->type);
+    case HD_OP_CONVERT:
+        return !hd_is_half(first) && !hd_is_half(inst->type) && (!real || hd_is_float(inst->type));
+    case HD_OP_TRUNCATE: return real && hd_is_integer(inst->type);
+    default: return true;
+    }
+}
+
+static const char *check_edges(const hd_function *f, const hd_block *block)
+{
+    if (!block->insts.count)
+        return "it is empty";
+    hd_op last = hd_terminator(block)->op;
+    if (block->next_count != (last == HD_OP_BRANCH ? 2 : last == HD_OP_JUMP))
+        return "its successors do not fit its last instruction";
+    for (int i = 0; i < block->next_count; i++) {
+        const hd_block *next = block->next[i];
+        if (next->id >= f->blocks.count || f->blocks.at[next->id] != next)
+            return "it jumps out of the function";
+        if (next->preds.at[block->next_slot[i]] != block)
+            return "a successor does not know it";
+        if (next->id <= block->id && !hd_dominates(next, block))
+            return "it jumps back to a block that does not dominate it";
+    }
+    return NULL;
+}
+
+/* `seen` marks the instructions before this one in the order. */
+static const char *check_inst(const hd_block *block, int index, const bool *seen)
+{
+    const hd_inst *inst = block->insts.at[index];
+    bool is_phi = inst->op == HD_OP_PHI;
+    int arity = is_phi ? block->preds.count : hd_ops[inst->op].arity;
+    if (inst->block != block)
+        return "it names another block";
+    if (hd_has(inst, HD_ENDS) != (index == block->insts.count - 1))
+        return "a block must end with its only terminator";
+    if (is_phi && index > 0 && block->insts.at[index - 1]->op != HD_OP_PHI)
+        return "phis must come first";
+    if (arity >= 0 && inst->count != arity)
+        return "it has the wrong number of operands";
+    for (int i = 0; i < inst->count; i++) {
+        const hd_inst *arg = inst->args[i];
+        if (!arg)
+            return "an operand is missing";
+        if (arg->block && !(is_phi ? hd_dominates(arg->block, block->preds.at[i])
+                                   : seen[arg->id] && hd_dominates(arg->block, block)))
+            return "an operand is not computed on every path to it";
+    }
+    return well_typed(inst) ? NULL : "its types break its rule";
+}
+
+void hd_verify(const hd_function *f, const char *stage)
+{
+    bool *seen = HD_NEW(f->arena, bool, f->inst_count);
+    HD_EACH (block, f->blocks) {
+        const char *problem = check_edges(f, block), *what = "block";
+        for (int i = 0; !problem && i < block->insts.count; i++) {
+            problem = check_inst(block, i, seen);
+            what = hd_ops[block->insts.at[i]->op].name;
+            seen[block->insts.at[i]->id] = true;
+        }
+        if (problem)
+            hd_arena_fail(f->arena, HD_ERR_INTERNAL, "bad IR after %s: %s in block %d: %s", stage, what,
+                          block->id, problem);
+    }
+}

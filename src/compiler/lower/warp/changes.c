@@ -1,0 +1,176 @@
+/* Changing part of a value, as in `v[0] = x` or `a[i].p.y += x`; and a callee's change to an argument.
+ *
+ * In an array, only that part is written. A variable gets a new value, from a REBIND step. Types alone tell
+ * where one is needed, so a try that misses some adds them, and is void.
+ */
+#include "compiler/lower/warp/warp.h"
+
+struct hd_change {
+    const hd_step *rebind;
+    hd_pick pick;
+    hd_value value;
+};
+
+/* What holds the changed parts: a variable, or one element of an array. */
+typedef struct {
+    int variable;           /* -1 if it is neither, or `element` is set */
+    const hd_type *element; /* which lies `at` */
+    hd_location at;
+    hd_pick pick;
+    bool own; /* the element is this thread's */
+} destination;
+
+/* Whether the index starts with wp.tid(), in an argument that no two indices of any argument reach one byte
+ * of. wp.launch says that of an array by the layout 'C', and only on the CPU, where an atomic is slow. */
+static bool is_own_element(hd_lowering *l, hd_value array, hd_value index)
+{
+    hd_value ids = l->thread_ids;
+    bool own = ids.type && ids.parts && index.parts && array.type->layout == 'C' &&
+               index.type->part_count >= ids.type->count;
+    for (int i = 0; own && i < ids.type->count; i++)
+        own = index.parts[i] == ids.parts[i];
+    for (int i = 0; own && i < array.type->part_count; i++)
+        own = array.parts[i]->op == HD_OP_PARAM && array.parts[i]->number == array.parts[0]->number + i;
+    return own;
+}
+
+/* Several arguments may share a bit. Memory that is not plainly one of them may be any. */
+static uint64_t bit_of(const hd_inst *base)
+{
+    return base->op == HD_OP_PARAM ? 1ULL << base->number % 64 : UINT64_MAX;
+}
+
+void hd_review_updates(hd_lowering *l)
+{
+    if (!l->updated_plainly)
+        return;
+    l->lessons->contested |= l->f->captured.count ? UINT64_MAX : 0;
+    HD_EACH_INST (inst, l->f)
+        if (inst->op == HD_OP_FOREIGN_CALL || (hd_has(inst, HD_SYNCS) && hd_ops[inst->op].rule == HD_ACCESS))
+            l->lessons->contested |= inst->op == HD_OP_FOREIGN_CALL ? UINT64_MAX : bit_of(inst->args[0]);
+    l->again |= (l->lessons->contested & l->updated_plainly) != 0;
+}
+
+/* The operand of the step in hand, counted from its last; within that, `last_key` if there is one. */
+static destination find_destination(hd_lowering *l, int from_top, const hd_value *last_key)
+{
+    hd_assignee assignee = hd_find_assignee(l->frame->code, l->step, from_top);
+    const hd_inst *holder = l->cursor.inst->args[l->cursor.inst->count - 1 - from_top];
+    HD_LIST(hd_value) keys = {0}; /* innermost first */
+    if (last_key)
+        HD_PUSH(l->arena, keys, *last_key);
+    for (; assignee.depth && !(keys.count && hd_value_of(l, holder).type->kind == HD_ARRAY);
+         assignee.depth--) {
+        const hd_step *step = holder->data;
+        hd_value key = step->name ? hd_string(l, step->name) : hd_value_of(l, holder->args[1]);
+        HD_PUSH(l->arena, keys, key);
+        holder = holder->args[0];
+    }
+
+    hd_value whole = hd_present(l, hd_value_of(l, holder));
+    destination to = {.variable = assignee.variable};
+    if (whole.type->kind == HD_ARRAY && keys.count) {
+        hd_value index = keys.at[--keys.count];
+        to = (destination){-1, whole.type->element, hd_array_locate(l, whole, index),
+                           .own = is_own_element(l, whole, index)};
+    } else if (keys.count && !hd_is_warp_value(whole.type)) {
+        return (destination){.variable = -1};
+    }
+    to.pick = hd_pick_all(l, to.element ? to.element : whole.type);
+    while (keys.count) {
+        const hd_type *outer = to.pick.type;
+        to.pick = hd_pick_within(l, to.pick, keys.at[--keys.count]);
+        if (!to.pick.type)
+            hd_type_error(l, "check the spelling", "%s has no attribute '%s' to assign",
+                          hd_type_name(l->arena, outer), keys.at[keys.count].type->text);
+    }
+    return to;
+}
+
+static const hd_step *rebind_step(hd_lowering *l, int variable)
+{
+    hd_step *step = (hd_step *)l->step;
+    for (const hd_step *rebind = step->rebind; rebind; rebind = rebind->rebind)
+        if (rebind->arg == variable)
+            return rebind;
+    hd_step added = {HD_STEP_REBIND, variable, .place = step->place, .rebind = step->rebind};
+    step->rebind = hd_copy(l->arena, &added, sizeof added);
+    ((hd_callee *)hd_map_get(&l->lessons->callees, l->frame->code->handle))->ssa = NULL;
+    l->again = l->misses_changes = true;
+    return step->rebind;
+}
+
+static void change(hd_lowering *l, destination to, hd_value value)
+{
+    value = hd_cast(l, value, to.pick.type);
+    for (int i = 0; to.element && i < value.type->part_count; i++)
+        hd_access(l, HD_OP_STORE, value.type->parts[i], hd_picked_location(l, to.element, to.at, to.pick, i),
+                  value.parts[i]);
+    if (to.variable < 0)
+        return;
+    hd_change made = {rebind_step(l, to.variable), to.pick, value};
+    HD_PUSH(l->arena, l->changes, hd_copy(l->arena, &made, sizeof made));
+}
+
+hd_value hd_rebind(hd_lowering *l, hd_value variable)
+{
+    int kept = 0;
+    HD_EACH (made, l->changes)
+        if (made->rebind == l->step)
+            variable = hd_with_picked(l, hd_present(l, variable), made->pick, made->value);
+        else
+            l->changes.at[kept++] = made;
+    l->changes.count = kept;
+    return variable;
+}
+
+void hd_write_back(hd_lowering *l, int from_top, hd_value value, bool only_variables)
+{
+    if (!only_variables || !hd_find_assignee(l->frame->code, l->step, from_top).depth) {
+        destination to = find_destination(l, from_top, NULL);
+        if (to.pick.type)
+            change(l, to, value);
+    }
+}
+
+/* In Warp's dialect, `+=` and its kin on memory are atomic, unless no other thread can tell. */
+static bool update_atomically(hd_lowering *l, destination to, hd_value result)
+{
+    static const hd_op atomics[HD_PY_NOT + 1] = {[HD_PY_ADD] = HD_OP_ATOMIC_ADD,
+                                                 [HD_PY_SUBTRACT] = HD_OP_ATOMIC_ADD,
+                                                 [HD_PY_AND] = HD_OP_ATOMIC_AND,
+                                                 [HD_PY_OR] = HD_OP_ATOMIC_OR,
+                                                 [HD_PY_XOR] = HD_OP_ATOMIC_XOR};
+    const hd_type *type = to.pick.type;
+    const hd_step *update = l->frame->code->warp && to.element ? hd_find_update(l->step) : NULL;
+    if (!type || !update || !atomics[update->arg] || !hd_type_equal(result.type, type) ||
+        !hd_has_atomic(atomics[update->arg], type->scalar, to.at))
+        return false;
+    if (to.own && !(l->lessons->contested & bit_of(to.at.base))) {
+        l->updated_plainly |= bit_of(to.at.base);
+        return false;
+    }
+    hd_value operand = hd_cast(l, hd_value_of(l, l->cursor.inst->args[0]->args[1]), type);
+    hd_warp_atomic(l, atomics[update->arg], to.element, to.at, to.pick,
+                   update->arg == HD_PY_SUBTRACT ? hd_negated(l, operand) : operand, NULL);
+    return true;
+}
+
+bool hd_warp_assign(hd_lowering *l, const hd_value *args)
+{
+    bool by_item = l->step->kind == HD_STEP_SET_ITEM;
+    const hd_type *container = args[1].type;
+    bool updates_array = by_item && container->kind == HD_ARRAY && l->frame->code->warp &&
+                         hd_find_update(l->step) && args[0].type->kind != HD_ARRAY &&
+                         (container->scalar != HD_VOID || hd_is_warp_value(container->element));
+    if (!hd_is_warp_value(container) && !updates_array)
+        return false;
+    hd_value key = by_item ? args[2] : hd_string(l, l->step->name);
+    destination to = find_destination(l, by_item, &key);
+    if (to.variable < 0 && !to.element)
+        hd_type_error(l, "assign it to a variable, and change that",
+                      "this %s is a constant or a temporary, and cannot change", hd_name_of(l, args[1]));
+    if (!update_atomically(l, to, args[0]))
+        change(l, to, args[0]);
+    return true;
+}
