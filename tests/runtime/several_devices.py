@@ -245,7 +245,7 @@ def test_warp_shares_the_current_cuda_device_and_names_both_devices_in_an_error(
 
 
 def test_the_heat_example_gives_on_two_devices_what_it_gives_on_one():
-    heat = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "heat.py"))
+    heat = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "heat.py"))
     plate = np.random.default_rng(0).random((41, 300), np.float32)
     whole = heat["on_one_device"](plate, 50)
     assert_array_equal(heat["on_two_devices"](plate, 50), whole)

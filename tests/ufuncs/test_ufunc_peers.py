@@ -13,7 +13,7 @@ import pytest
 from heddle import cuda
 from support import assert_same, counting
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 STORED = ROOT / "tests" / "data" / "ufunc-format-1-python-3.11.pickle"
 
 

@@ -13,7 +13,7 @@ import pytest
 
 import heddle
 
-SOURCE = Path(__file__).parent.parent / "python"
+SOURCE = Path(__file__).parents[2] / "python"
 needs_numba = pytest.mark.skipif(not importlib.util.find_spec("numba"), reason="needs numba")
 
 KERNEL = """

@@ -6,7 +6,7 @@ import textwrap
 
 import pytest
 
-from processes import TESTS, on_this_backend
+from processes import HELPERS, TESTS, on_this_backend
 from support import has_nvrtc, on_cpu
 
 BLOCK = re.compile(r"(?:^ *<!-- needs: ([\w ]+) -->\n+)?^ *```python\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
@@ -35,7 +35,7 @@ def test_the_blocks_of(page, tmp_path):
     program = tmp_path / "page.py"
     program.write_text("\n".join(lines))
     result = on_this_backend(
-        f"import runpy, sys\nsys.path[:] = map(os.path.abspath, [*sys.path, {str(TESTS)!r}])\n"
+        f"import runpy, sys\nsys.path[:] = map(os.path.abspath, [*sys.path, {str(HELPERS)!r}])\n"
         f"os.chdir({str(tmp_path)!r})\nrunpy.run_path({str(program)!r}, run_name='__main__')",
     )
     assert result.returncode == 0, result.stderr

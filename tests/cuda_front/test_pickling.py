@@ -14,7 +14,7 @@ import pytest
 
 from heddle import _pickling, cuda, float32
 
-STORED = Path(__file__).parent / "data" / "kernel-format-1-python-3.11.pickle"
+STORED = Path(__file__).parents[1] / "data" / "kernel-format-1-python-3.11.pickle"
 OFFSET = 100
 
 

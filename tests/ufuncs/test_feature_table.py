@@ -137,9 +137,7 @@ DECORATORS = {
 
 
 def read_table():
-    section = (
-        (Path(__file__).parent.parent / "docs" / "ufuncs.md").read_text().split("## What works where")[1]
-    )
+    section = (Path(__file__).parents[2] / "docs" / "ufuncs.md").read_text().split("## What works where")[1]
     head, _, *rows = (
         [cell.strip() for cell in line.strip("|").split("|")]
         for line in section.splitlines()

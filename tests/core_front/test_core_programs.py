@@ -88,7 +88,7 @@ def test_what_a_compilation_gives():
 
 
 def test_a_stored_pickle_opens():
-    code = pickle.loads((Path(__file__).parent / "data/object-code-format-1.pickle").read_bytes())
+    code = pickle.loads((Path(__file__).parents[1] / "data/object-code-format-1.pickle").read_bytes())
     assert (code.code, code.code_type, code.name, code.symbol_mapping) == (
         b"// PTX",
         "ptx",

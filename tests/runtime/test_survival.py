@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from heddle import cuda
-from processes import LAUNCH, ROUND_TRIP, TESTS, assert_quiet, on_this_backend, run, unsanitized
+from processes import HELPERS, LAUNCH, ROUND_TRIP, TESTS, assert_quiet, on_this_backend, run, unsanitized
 
 RAISES = """
 def raises(kind, words, function, *args):
@@ -62,7 +62,9 @@ def test_each_allocation_may_fail(tmp_path):
     subprocess.run(
         ["cc", "-shared", "-fPIC", TESTS / "c/failing_malloc.c", "-o", tmp_path / "malloc.so"], check=True
     )
-    program = f"import runpy; runpy.run_path({str(TESTS / 'failing_allocations.py')!r}, run_name='__main__')"
+    program = (
+        f"import runpy; runpy.run_path({str(HELPERS / 'failing_allocations.py')!r}, run_name='__main__')"
+    )
     result = run(program, LD_PRELOAD=tmp_path / "malloc.so", HEDDLE_BACKEND="cpu", HEDDLE_CHECK_CUDA=0)
     assert_quiet(result)
     assert int(result.stdout) > 30

@@ -12,7 +12,8 @@ import pytest
 from heddle import cuda
 
 unsanitized = pytest.mark.skipif("san." in os.environ.get("LD_PRELOAD", ""), reason="a sanitizer owns malloc")
-TESTS = Path(__file__).parent
+HELPERS = Path(__file__).parent
+TESTS = HELPERS.parent
 PRELUDE = "import os, warnings\nimport numpy as np\nfrom heddle import cuda\n"
 ROUND_TRIP = "assert cuda.to_device([1, 2]).copy_to_host().tolist() == [1, 2]\n"
 LAUNCH = """

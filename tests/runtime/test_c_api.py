@@ -18,7 +18,7 @@ from heddle import _core, cuda
 from heddle.errors import UnsupportedError
 from support import assert_same, counting, on_cpu
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 EXAMPLE = ROOT / "examples/c"
 STORED = ROOT / "tests/data/saxpy-format-1.heddle"
 ARGUMENT, MEMORY, FILE, COMPILER, DEVICE, KERNEL = range(1, 7)

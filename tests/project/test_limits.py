@@ -11,7 +11,7 @@ import pytest
 import heddle
 from heddle import cuda, errors
 
-PAGE = (pathlib.Path(__file__).parent.parent / "docs" / "limits.md").read_text()
+PAGE = (pathlib.Path(__file__).parents[2] / "docs" / "limits.md").read_text()
 ROWS = re.findall(r"^\| ([^|]+) \| ([\d,]+) \| (.+) \|$", PAGE, re.MULTILINE)
 SIZES = ("Python operations", "Machine instructions")  # which no program meets exactly
 
