@@ -92,6 +92,7 @@ typedef struct {
     hd_emitter emitter;
     const uint8_t *facts;
     hd_variant *variant;
+    bool lone_threads;
 } emission;
 
 static hd_mapping fit_to_launch(hd_emitter *e, const hd_assumptions *assumed)
@@ -127,7 +128,8 @@ static void emit(void *context)
             mapping = fit_to_launch(e, &assumed);
         if (!e->gpu) {
             e->f = hd_unstride(e->arena, (hd_function *)e->f, assumed.alone, &e->grid_limit);
-            hd_choose_gang(e);
+            if (!job->lone_threads)
+                hd_choose_gang(e);
             hd_plan_tallies(e, assumed.alone);
         }
     } else {
@@ -143,6 +145,7 @@ hd_status hd_program_emit(const hd_program *program, hd_target target, hd_arena 
     emission job = {
         {.arena = arena, .program = program, .f = program->body, .gpu = target.gpu, .limits = target.limits},
         target.facts,
-        variant};
+        variant,
+        target.lone_threads};
     return hd_arena_run(arena, emit, &job, err);
 }

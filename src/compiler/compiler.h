@@ -74,6 +74,7 @@ typedef struct {
     bool gpu;
     const uint8_t *facts; /* NULL also turns the range pass off */
     hd_limits limits;
+    bool lone_threads; /* the CPU's C compiler lacks the vector extensions that gangs are written in */
 } hd_target;
 
 /* How a variant wants to be launched, if not in the user's blocks. All three are by the real launch's axis.

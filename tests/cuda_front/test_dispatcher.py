@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 from heddle import cuda, errors, float32, float64, int32, int64, void
+from processes import HELPERS
 from support import assert_same, on_cpu
 
 pytestmark = pytest.mark.filterwarnings("error::heddle.errors.NumbaWarning")
@@ -245,7 +246,9 @@ def test_racing_first_launches_compile_once(tmp_path):
     compiler.write_text(f'#!/bin/sh\necho run >> {tmp_path}/log\nexec {os.environ.get("CC") or "cc"} "$@"\n')
     compiler.chmod(0o755)
     variables = {**os.environ, "CC": str(compiler), "HEDDLE_CACHE_DIR": str(tmp_path)}
-    subprocess.run([sys.executable, __file__], env=variables, check=True)
+    program = f"import runpy, sys; sys.path.append({str(HELPERS)!r})\n"
+    program += f"runpy.run_path({__file__!r}, run_name='__main__')"
+    subprocess.run([sys.executable, "-c", program], env=variables, check=True)
     assert (tmp_path / "log").read_text() == "run\n"
 
 
