@@ -3,8 +3,13 @@
  *
  * MOCK_INIT is what cuInit returns, and MOCK_VERSION the version of CUDA that it claims. MOCK_WAIT is what
  * a wait for the device returns.
+ *
+ * With MOCK_ARCH, such as 90, a GPU has that compute capability and the usual limits, and with MOCK_MEMORY it
+ * hands out addresses. Kernels then compile and launch, but do nothing. The last PTX that was loaded goes to
+ * the file that MOCK_IMAGE names.
  */
 #include <sched.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 static int setting(const char *name, int otherwise)
@@ -44,7 +49,30 @@ int cuDeviceGet(int *gpu, int ordinal)
 
 int cuDeviceGetAttribute(int *value, int attribute, int gpu)
 {
-    *value = 0;
+    enum { MAJOR = 75, MINOR = 76, MOST_SHARED_BYTES = 97 };
+    int arch = setting("MOCK_ARCH", 0);
+    *value = attribute == MAJOR                       ? arch / 10
+             : attribute == MINOR                     ? arch % 10
+             : attribute == MOST_SHARED_BYTES && arch ? 48 << 10
+                                                      : 0;
+    return 0;
+}
+
+int cuFuncGetAttribute(int *value, int attribute, void *function)
+{
+    enum { MOST_THREADS = 0 };
+    *value = attribute == MOST_THREADS ? 1024 : 0;
+    return 0;
+}
+
+int cuModuleLoadData(void **module, const char *image)
+{
+    const char *path = getenv("MOCK_IMAGE");
+    FILE *file = path ? fopen(path, "w") : NULL;
+    if (file) {
+        fputs(image, file);
+        fclose(file);
+    }
     return 0;
 }
 
@@ -77,9 +105,13 @@ int cuCtxGetDevice(int *gpu)
 
 enum { OUT_OF_MEMORY = 2 };
 
-int cuMemAlloc_v2(void)
+int cuMemAlloc_v2(size_t *address, size_t size)
 {
-    return OUT_OF_MEMORY;
+    enum { ALIGNMENT = 512 };
+    static _Atomic size_t next = (size_t)1 << 40;
+    size = (size / ALIGNMENT + 1) * ALIGNMENT;
+    *address = (next += size) - size;
+    return setting("MOCK_MEMORY", 0) ? 0 : OUT_OF_MEMORY;
 }
 
 int cuMemAllocManaged(void)
