@@ -2,7 +2,7 @@
 #include "python/array/array.h"
 
 #include "loops/copy.h"
-#include "python/exchange/borrow.h"
+#include "python/array/borrow.h"
 
 #include <numpy/arrayscalars.h>
 

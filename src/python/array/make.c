@@ -1,7 +1,7 @@
 /* The functions that make device arrays. */
 #include "python/array/array.h"
 
-#include "python/exchange/borrow.h"
+#include "python/array/borrow.h"
 
 hd_memory *hd_py_allocate(hd_stream *stream, size_t size)
 {

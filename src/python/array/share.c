@@ -1,7 +1,7 @@
 /* A device array as others see it: by its address, the CUDA Array Interface, DLPack and DLPack's C table. */
 #include "python/array/array.h"
 
-#include "python/exchange/borrow.h"
+#include "python/array/borrow.h"
 
 static hd_dl_device place_of(const hd_py_array *array)
 {

@@ -2,7 +2,7 @@
 #include "python/array/array.h"
 
 #include "loops/copy.h"
-#include "python/exchange/borrow.h"
+#include "python/array/borrow.h"
 
 /* From this size a host array is sent as it is and cast on the GPU, which beats NumPy's one thread. */
 enum { LARGE_CAST_BYTES = 16 << 20 };

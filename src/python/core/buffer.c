@@ -1,7 +1,7 @@
 /* The bytes behind a cuda.core Buffer, as an array of int8: that is the type that its DLPack capsules have.
  */
 #include "python/array/array.h"
-#include "python/exchange/borrow.h"
+#include "python/array/borrow.h"
 
 static hd_view bytes_at(char *address, size_t size)
 {

@@ -3,7 +3,7 @@
 #include "python/core/program.h"
 
 #include "python/array/array.h"
-#include "python/exchange/borrow.h"
+#include "python/array/borrow.h"
 
 enum { UNKNOWN_SIZE = 0 };
 

@@ -6,7 +6,7 @@
 #ifndef HD_PYTHON_CORE_VIEW_H
 #define HD_PYTHON_CORE_VIEW_H
 
-#include "python/exchange/borrow.h"
+#include "python/array/borrow.h"
 
 /* The device numbers that are not a device's. The last two are looked up on first use. */
 enum { HD_PY_ON_HOST = -1, HD_PY_ON_CURRENT_DEVICE = -2, HD_PY_ASK_THE_DRIVER = -3 };

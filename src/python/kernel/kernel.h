@@ -14,7 +14,7 @@
 #include "python/kernel/reader.h"
 
 #include "compiler/compiler.h"
-#include "python/exchange/borrow.h"
+#include "python/array/borrow.h"
 #include "runtime/program.h"
 
 /* A launch keeps its arguments on the stack. This is twice what fits in a GPU's 4 KiB of parameters. */

@@ -1,5 +1,5 @@
 /* Which protocol to ask an object by, for a loan or for an array that lasts. */
-#include "python/exchange/borrow.h"
+#include "python/array/borrow.h"
 
 #include "python/array/array.h"
 

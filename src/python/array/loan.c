@@ -1,5 +1,5 @@
 /* How another library's work on an array and ours keep their order. */
-#include "python/exchange/borrow.h"
+#include "python/array/borrow.h"
 
 static bool is_ordered_anyway(hd_stream *stream, struct hd_py_lender lender)
 {

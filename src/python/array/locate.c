@@ -1,5 +1,5 @@
 /* From another library's description of an array to the memory itself, which is checked where that can be. */
-#include "python/exchange/borrow.h"
+#include "python/array/borrow.h"
 
 #include "python/array/array.h"
 
