@@ -128,6 +128,7 @@ typedef struct {
     PyArray_Descr *dtype;
     PyObject *stream;                 /* where its copies go by default, or NULL */
     const struct hd_dl_table *lender; /* of the library that it came from, if that has a current stream */
+    PyObject *pytorch_tensor;         /* whose memory this is, and whose version a write advances; or NULL */
     PyObject *base; /* for the cycle collector: the memory's owner if `is_root`, or else the root, or NULL */
     PyObject *weak_references;
     int ndim;

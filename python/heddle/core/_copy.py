@@ -25,6 +25,7 @@ def copy(to: AnyArray, source: AnyArray, stream: _core.Stream) -> None:
     else:
         (worker := stream).synchronize()
         np.copyto(to, source)
+        _core._note_write(to)
     if worker is not stream:
         stream._follow(worker)
 

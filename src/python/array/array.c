@@ -20,7 +20,7 @@ PyObject *hd_py_array_new(const hd_view *view, PyArray_Descr *dtype, PyObject *s
     self->dtype = (PyArray_Descr *)Py_NewRef(dtype);
     self->stream = stream;
     self->lender = NULL;
-    self->base = NULL;
+    self->pytorch_tensor = self->base = NULL;
     self->weak_references = NULL;
     self->ndim = view->ndim;
     self->readonly = self->foreign = self->is_root = false;
@@ -43,6 +43,7 @@ PyObject *hd_py_array_derive(const hd_py_array *parent, const hd_view *view, PyA
         self->readonly = parent->readonly;
         self->foreign = parent->foreign;
         self->lender = parent->lender;
+        self->pytorch_tensor = Py_XNewRef(parent->pytorch_tensor);
     }
     if (self && parent->base) {
         self->base = Py_NewRef(parent->is_root ? (PyObject *)parent : parent->base);
@@ -67,6 +68,7 @@ void hd_py_array_note_owner(hd_py_array *array, PyObject *owner)
 static int array_traverse(hd_py_array *self, visitproc visit, void *arg)
 {
     Py_VISIT(self->stream);
+    Py_VISIT(self->pytorch_tensor);
     Py_VISIT(self->base);
     if (self->is_root && hd_py_memory_is_idle(self->memory))
         Py_VISIT(self->base);
@@ -94,6 +96,7 @@ static void array_dealloc(hd_py_array *self)
     hd_memory_release(self->memory);
     Py_DECREF(self->dtype);
     Py_XDECREF(self->stream);
+    Py_XDECREF(self->pytorch_tensor);
     Py_XDECREF(self->base);
     PyObject_GC_Del(self);
 }

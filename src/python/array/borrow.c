@@ -139,14 +139,18 @@ static int import(hd_py_loan *loan, PyObject *object, PyObject **result, uintptr
     *result = device ? hd_py_array_from_tensor(&tensor, device, brief ? NULL : owner) : NULL;
     hd_py_array *array = *result && hd_py_is_array(*result) ? (hd_py_array *)*result : NULL;
     size_t bytes = array ? hd_memory_size(array->memory) : 0;
-    if (array && brief && (bytes < LARGE_TENSOR_BYTES || !hd_py_table_is_pytorchs(table)))
+    bool is_pytorchs = table ? hd_py_table_is_pytorchs(table) : hd_py_is_pytorch_tensor(object);
+    if (array && is_pytorchs && !array->pytorch_tensor)
+        array->pytorch_tensor = Py_NewRef(object);
+    if (array && brief && (bytes < LARGE_TENSOR_BYTES || !is_pytorchs))
         loan->owners[loan->owner_count++] = (struct hd_py_owner){Py_NewRef(owner), bytes};
     hd_py_tensor_clear(&tensor);
 
     *named_stream = array ? tensor.stream : HD_PY_NO_STREAM;
-    if (array && table && (tensor.device.type == HD_DL_CUDA || tensor.device.type == HD_DL_MANAGED)) {
+    bool on_gpu = tensor.device.type == HD_DL_CUDA || tensor.device.type == HD_DL_MANAGED;
+    if (array && on_gpu && tensor.version < 3) {
         array->lender = table;
-        if (hd_py_loan_add(loan, array) < 0)
+        if ((!table && hd_py_substitute_table(object, &array->lender) < 0) || hd_py_loan_add(loan, array) < 0)
             Py_CLEAR(*result);
     }
     return *result ? 1 : -1;
@@ -246,7 +250,30 @@ static PyObject *from_cuda_array_interface(PyObject *module, PyObject *args, PyO
     return hd_py_bind_to_producer(array, tensor.stream, owner, sync);
 }
 
+/* numpy.from_dlpack would hide which tensor the memory belongs to. */
+static PyObject *host_array(PyObject *module, PyObject *object)
+{
+    hd_py_tensor tensor;
+    if (hd_py_read_dlpack(object, -1, &tensor) < 0)
+        return NULL;
+    PyObject *array =
+        tensor.device.type == HD_DL_CUDA
+            ? PyErr_Format(PyExc_BufferError, "this %s is not in the host's memory", Py_TYPE(object)->tp_name)
+            : hd_py_host_array(&tensor, tensor.owner);
+    hd_py_tensor_clear(&tensor);
+    return array;
+}
+
+static PyObject *note_write(PyObject *module, PyObject *array)
+{
+    return hd_py_note_write(array) < 0 ? NULL : Py_NewRef(Py_None);
+}
+
 PyMethodDef hd_py_array_importers[] = {
+    {"_host_array", host_array, METH_O,
+     "_host_array(object, /)\n--\n\nA NumPy array that shares the memory of a DLPack producer on the host."},
+    {"_note_write", note_write, METH_O,
+     "_note_write(array, /)\n--\n\nAdvances the version of the PyTorch tensor that `array` shares, if any."},
     {"is_cuda_array", HD_METHOD(is_cuda_array), METH_VARARGS | METH_KEYWORDS,
      "is_cuda_array(obj)\n--\n\nWhether `obj` has a __cuda_array_interface__."},
     {"as_cuda_array", HD_METHOD(as_cuda_array), METH_VARARGS | METH_KEYWORDS,

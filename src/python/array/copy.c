@@ -102,13 +102,15 @@ PyObject *hd_py_array_copy_to_host(hd_py_array *self, PyObject *args, PyObject *
     hd_view to, from = hd_py_view_of(self);
     PyArray_Descr *dtype = check_destination(host) < 0 ? NULL : hd_py_any_view(host, &to);
     if (dtype && hd_py_differs_in_form(host, self->dtype))
-        return download_converting(self, (PyArrayObject *)host, to, given_stream) < 0 ? NULL
-                                                                                      : Py_NewRef(host);
+        return download_converting(self, (PyArrayObject *)host, to, given_stream) < 0 ||
+                       hd_py_note_write(host) < 0
+                   ? NULL
+                   : Py_NewRef(host);
     bool may_return_early = hd_py_array_has_stream(self, given_stream);
     if (!dtype || hd_py_match(&to, dtype, &from, self->dtype) < 0 ||
         begin_reading(&loan, self, given_stream) < 0 ||
         hd_py_copy_items(loan.stream, &to, &from, self->dtype, may_return_early ? host : NULL) < 0 ||
-        hd_py_loan_end(&loan) < 0 || hd_py_report_faults(self->device) < 0)
+        hd_py_loan_end(&loan) < 0 || hd_py_note_write(host) < 0 || hd_py_report_faults(self->device) < 0)
         return NULL;
     return Py_NewRef(host);
 }

@@ -92,6 +92,7 @@ PyObject *hd_py_array_from_tensor(const hd_py_tensor *tensor, hd_device *device,
     if (array) {
         array->readonly = tensor->readonly;
         array->foreign = true;
+        array->pytorch_tensor = Py_XNewRef(hd_py_pytorch_tensor_behind(owner));
         hd_py_array_note_owner(array, owner);
     }
     return (PyObject *)array;

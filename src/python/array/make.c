@@ -250,8 +250,10 @@ static PyObject *array_over(PyObject *pointer, const hd_view *layout, PyArray_De
     hd_device *device = !source                        ? hd_py_current_device()
                         : confine(&tensor, source) < 0 ? NULL
                                                        : source->device;
-    Py_XDECREF(source);
     PyObject *array = device ? hd_py_array_from_tensor(&tensor, device, pointer) : NULL;
+    if (array && source)
+        Py_XSETREF(((hd_py_array *)array)->pytorch_tensor, Py_XNewRef(source->pytorch_tensor));
+    Py_XDECREF(source);
     if (array && stream && PyObject_SetAttr(array, hd_py_names.stream, stream) < 0)
         Py_CLEAR(array);
     return array;

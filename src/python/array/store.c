@@ -229,6 +229,11 @@ static hd_stream *stream_for_writing(const hd_py_array *array, PyObject *given)
     return NULL;
 }
 
+static int end_writing(hd_py_loan *loan, const hd_py_array *array)
+{
+    return hd_py_loan_end(loan) < 0 ? -1 : hd_py_note_write((PyObject *)array);
+}
+
 int hd_py_array_store(const hd_py_array *array, const hd_view *to, PyArray_Descr *dtype, PyObject *value,
                       PyObject *given_stream)
 {
@@ -245,7 +250,7 @@ int hd_py_array_store(const hd_py_array *array, const hd_view *to, PyArray_Descr
     else if (result == 0)
         result = cast(loan.stream, to, element_of(dtype), &from, element_of(from_dtype));
     Py_XDECREF(source);
-    return result < 0 ? -1 : hd_py_loan_end(&loan);
+    return result < 0 ? -1 : end_writing(&loan, array);
 }
 
 bool hd_py_differs_in_form(PyObject *host, PyArray_Descr *dtype)
@@ -276,7 +281,7 @@ int hd_py_array_upload(const hd_py_array *array, PyObject *value, PyObject *give
         !hd_py_array_has_stream(array, given_stream))
         result = hd_py_synchronize(loan.stream);
     Py_DECREF(source);
-    return result < 0 ? -1 : hd_py_loan_end(&loan);
+    return result < 0 ? -1 : end_writing(&loan, array);
 }
 
 PyObject *hd_py_array_copy_to_device(hd_py_array *self, PyObject *args, PyObject *kwargs)

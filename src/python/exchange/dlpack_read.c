@@ -74,17 +74,25 @@ static void call_deleter(void *managed, bool versioned)
 
 static void drop_versioned(PyObject *owner)
 {
-    call_deleter(PyCapsule_GetPointer(owner, NULL), true);
+    call_deleter(PyCapsule_GetPointer(owner, HD_PY_OWNER_CAPSULE), true);
+    Py_XDECREF(PyCapsule_GetContext(owner));
 }
 
 static void drop_legacy(PyObject *owner)
 {
-    call_deleter(PyCapsule_GetPointer(owner, NULL), false);
+    call_deleter(PyCapsule_GetPointer(owner, HD_PY_OWNER_CAPSULE), false);
+    Py_XDECREF(PyCapsule_GetContext(owner));
+}
+
+/* `tensor` has just been read from `object`, and has an owner. */
+static int remember_exporter(const hd_py_tensor *tensor, PyObject *object)
+{
+    return PyCapsule_SetContext(tensor->owner, Py_XNewRef(hd_py_pytorch_tensor_behind(object)));
 }
 
 static int take_over(void *managed, bool versioned, hd_py_tensor *tensor)
 {
-    PyObject *owner = PyCapsule_New(managed, NULL, versioned ? drop_versioned : drop_legacy);
+    PyObject *owner = PyCapsule_New(managed, HD_PY_OWNER_CAPSULE, versioned ? drop_versioned : drop_legacy);
     if (!owner) {
         call_deleter(managed, versioned);
         return -1;
@@ -177,20 +185,28 @@ int hd_py_read_dlpack(PyObject *object, intptr_t stream, hd_py_tensor *tensor)
     int result = capsule ? hd_py_read_capsule(capsule, tensor) : -1;
     Py_XDECREF(capsule);
     Py_XDECREF(handle);
-    return result;
+    return result < 0 ? -1 : remember_exporter(tensor, object);
 }
 
 const hd_dl_table *hd_py_exchange_table(PyTypeObject *type)
 {
     enum { LONGEST_CHAIN = 16 };
     PyObject *capsule = _PyType_Lookup(type, hd_py_names.__dlpack_c_exchange_api__);
+    /* Opening a capsule compares its name, so the latest is kept: a launch's tensors all have the same. */
+    static PyObject *latest_capsule;
+    static const hd_dl_table *latest_table;
+    if (capsule == latest_capsule)
+        return latest_table;
     if (!capsule || !PyCapsule_IsValid(capsule, HD_DL_TABLE_CAPSULE))
         return NULL;
     const hd_dl_table *table = PyCapsule_GetPointer(capsule, HD_DL_TABLE_CAPSULE);
-    for (int i = 0; table && i < LONGEST_CHAIN; i++, table = table->older)
-        if (table->version.major == HD_DL_MAJOR)
-            return table->from_object && table->current_stream ? table : NULL;
-    return NULL;
+    for (int i = 1; table && table->version.major != HD_DL_MAJOR; i++)
+        table = i < LONGEST_CHAIN ? table->older : NULL;
+    if (!table || !table->from_object || !table->current_stream)
+        return NULL;
+    latest_table = table;
+    Py_XSETREF(latest_capsule, Py_NewRef(capsule));
+    return table;
 }
 
 static int table_failed(PyObject *object)
@@ -209,9 +225,8 @@ bool hd_py_table_is_pytorchs(const hd_dl_table *table)
 
 int hd_py_describe_by_table(const hd_dl_table *table, PyObject *object, bool briefly, hd_py_tensor *tensor)
 {
-    for (const PyTypeObject *type = Py_TYPE(object); table != pytorchs_table && type; type = type->tp_base)
-        if (strcmp(type->tp_name, "torch._C.TensorBase") == 0)
-            pytorchs_table = table;
+    if (table != pytorchs_table && hd_py_is_pytorch_tensor(object))
+        pytorchs_table = table;
     /* A bare description has no read-only flag, so it serves only for PyTorch, which has no such tensors. */
     if (briefly && table->describe && hd_py_table_is_pytorchs(table)) {
         hd_dl_tensor source;
@@ -219,7 +234,9 @@ int hd_py_describe_by_table(const hd_dl_table *table, PyObject *object, bool bri
                                                 : hd_py_read_dl_tensor(&source, tensor);
     }
     hd_dl_managed *managed = NULL;
-    return table->from_object(object, &managed) ? table_failed(object) : hd_py_read_managed(managed, tensor);
+    if (table->from_object(object, &managed))
+        return table_failed(object);
+    return hd_py_read_managed(managed, tensor) < 0 ? -1 : remember_exporter(tensor, object);
 }
 
 int hd_py_ask_for_stream(const hd_dl_table *table, PyObject *object, hd_py_tensor *tensor)

@@ -105,6 +105,25 @@ int hd_py_describe_by_table(const hd_dl_table *table, PyObject *object, bool bri
 /* Sets tensor->stream to the producer's current one. If it fails it clears `tensor`. */
 int hd_py_ask_for_stream(const hd_dl_table *table, PyObject *object, hd_py_tensor *tensor);
 
+/* libraries.c */
+
+/* The name of a DLPack tensor's `owner`. Its context holds the PyTorch tensor that exported it, if any. */
+#define HD_PY_OWNER_CAPSULE "heddle.owner"
+
+bool hd_py_is_pytorch_tensor(PyObject *object);
+/* The PyTorch tensor that `object` is, or whose memory it shares as an owner, a device array or a NumPy
+ * array. It is borrowed. Any other object gives NULL, as does NULL. It never raises. */
+PyObject *hd_py_pytorch_tensor_behind(PyObject *object);
+/* Tells autograd that these have been written, so that it refuses a backward pass that needs their old
+ * values.
+ */
+int hd_py_advance_versions(PyObject *const *tensors, int count);
+/* Does so for the tensor behind `array`, if there is one. Whatever writes a caller's array must call this. */
+int hd_py_note_write(PyObject *array);
+/* For an object with no exchange table: one that has only `current_stream`, or NULL for an unknown library.
+ */
+int hd_py_substitute_table(PyObject *object, const hd_dl_table **table);
+
 /* dlpack_write.c */
 
 /* The arguments of a call of __dlpack__. */

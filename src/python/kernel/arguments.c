@@ -284,6 +284,10 @@ static int add_other(const collector *c, PyObject *object, int depth)
         Py_TYPE(object)->tp_name);
 }
 
+/* The class of the latest array from another library. Its next instance skips the tests for every other kind
+ * of argument, which cost as much as all that is done for PyTorch's version counter. */
+static PyObject *latest_foreign_class;
+
 /* Another library's array, or else what `add_other` or `add_host_array` takes. */
 static int add_foreign(const collector *c, PyObject *object, int depth)
 {
@@ -298,6 +302,8 @@ static int add_foreign(const collector *c, PyObject *object, int depth)
         return PyArray_Check(object) ? add_host_array(c, (PyArrayObject *)object)
                                      : add_other(c, object, depth);
     arguments->borrowed[arguments->borrowed_count++] = array;
+    if (latest_foreign_class != (PyObject *)Py_TYPE(object))
+        Py_XSETREF(latest_foreign_class, Py_NewRef(Py_TYPE(object)));
     return PyArray_Check(array) ? add_host_array(c, (PyArrayObject *)array)
                                 : add_device_array(c, (hd_py_array *)array);
 }
@@ -324,6 +330,8 @@ static int add_object(const collector *c, PyObject *object, int depth)
     if (PyArray_CheckExact(object))
         return add_host_array(c, (PyArrayObject *)object);
     PyObject *class = (PyObject *)Py_TYPE(object);
+    if (class == latest_foreign_class)
+        return add_foreign(c, object, depth);
     if (hd_py_is_member(object))
         return add_items(c, PyLong_Check(object) ? HD_INT_ENUM : HD_ENUM, class,
                          hold(c, hd_py_member_items(object)), depth);
@@ -368,6 +376,23 @@ int hd_py_arguments_add_captured(hd_py_arguments *arguments, const hd_program *p
             return -1;
     }
     return 0;
+}
+
+PyObject *hd_py_argument_written_tensor(const hd_py_array_argument *array, const hd_program *program)
+{
+    bool written = program->arrays.at[array->use].written && !array->discarded;
+    return written ? hd_py_pytorch_tensor_behind(array->object) : NULL;
+}
+
+int hd_py_arguments_note_writes(const hd_py_arguments *arguments, const hd_program *program)
+{
+    PyObject *written[HD_COUNT(arguments->arrays)];
+    int count = 0;
+    for (int i = 0; i < arguments->array_count; i++) {
+        written[count] = hd_py_argument_written_tensor(&arguments->arrays[i], program);
+        count += written[count] != NULL;
+    }
+    return count ? hd_py_advance_versions(written, count) : 0;
 }
 
 int hd_py_arguments_release(hd_py_arguments *arguments)

@@ -137,6 +137,10 @@ int hd_py_arguments_collect(hd_py_arguments *arguments, hd_stream *stream, PyObj
 int hd_py_arguments_add_captured(hd_py_arguments *arguments, const hd_program *program);
 /* The type that it would have as an argument, or NULL. It never raises. */
 const hd_type *hd_py_device_array_type(hd_arena *arena, PyObject *object);
+/* The PyTorch tensor behind `array`, if the program may write it, or else NULL. It is borrowed. */
+PyObject *hd_py_argument_written_tensor(const hd_py_array_argument *array, const hd_program *program);
+/* Advances the version of each such tensor, after a launch. */
+int hd_py_arguments_note_writes(const hd_py_arguments *arguments, const hd_program *program);
 /* Follows every collection, failed or not, once the work is on the stream. */
 int hd_py_arguments_release(hd_py_arguments *arguments);
 void hd_py_arguments_place(hd_py_arguments *arguments, const hd_py_array_argument *array, uintptr_t data,
