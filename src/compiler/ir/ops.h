@@ -66,6 +66,7 @@ enum {
     X(LOAD,           0,  3, HD_ACCESS, HD_READS, 0, 0)                                                       \
     X(STORE,          0,  4, HD_ACCESS, HD_ACTS | HD_WRITES, 0, 0)                                            \
     X(ADDRESS,        0,  4, HD_ACCESS, HD_PURE, "$0 + (i64)$1 * $3", 0) /* the value is the item size */     \
+    X(ALLOCATE,       0,  1, HD_GIVEN, HD_ACTS, 0, 0) /* a local array is made here: see passes/renew.c */    \
     X(POLL,           0,  0, HD_GIVEN, HD_ACTS | HD_YIELDS, 0, "") /* heads a loop that waits on memory */    \
     HD_CUDA_OPS(X)                                                                                            \
                                                                                                               \

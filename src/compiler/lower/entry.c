@@ -1,6 +1,8 @@
 /* Lowering a whole kernel, in as many tries as it takes to learn what must be known beforehand. */
 #include "compiler/lower/lower.h"
 
+#include "compiler/passes/passes.h"
+
 static hd_callee keep_callee(hd_lowering *l, const hd_code *code)
 {
     hd_callee callee = {code, hd_code_to_ssa(l->arena, code)};
@@ -120,6 +122,6 @@ hd_function *hd_lower_adapted(hd_host *host, void *function, hd_signature *signa
         signature->result = a.result;
         hd_function_analyze(l.f);
         hd_verify(l.f, "lowering");
-        return l.f;
+        return hd_renew_local_arrays(l.arena, l.f);
     }
 }

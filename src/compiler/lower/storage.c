@@ -41,6 +41,19 @@ static int choose_alignment(hd_lowering *l, hd_builtin_call call, int64_t bytes)
     return (int)(asked > free ? asked : free);
 }
 
+static int64_t need_length(hd_lowering *l, hd_value length, const char *what, bool shared)
+{
+    const char *hint =
+        shared
+            ? "use a literal or a global; or use dynamic shared memory: write cuda.shared.array(0, dtype), "
+              "and give its bytes at the launch, as in kernel[blocks, threads, 0, nbytes]"
+            : "use a literal or a global for the most that is needed, and slice that; or give each thread "
+              "a slice of dynamic shared memory, cuda.shared.array(0, dtype), whose size the launch sets";
+    if (!hd_is_const(hd_need_integer(l, length, what)))
+        hd_type_error(l, hint, "%s must be a constant, not a run-time %s", what, hd_name_of(l, length));
+    return hd_need_constant(l, length, what);
+}
+
 static hd_value allocate(hd_lowering *l, hd_builtin_call call, bool shared)
 {
     hd_value given = call.args[0];
@@ -51,7 +64,7 @@ static hd_value allocate(hd_lowering *l, hd_builtin_call call, bool shared)
     hd_inst **shape = HD_NEW(l->arena, hd_inst *, axes);
     for (int axis = 0; axis < axes; axis++) {
         const char *what = hd_format(l->arena, "the shape of %s()", call.builtin->name);
-        int64_t length = hd_need_constant(l, has_items ? hd_item(given, axis) : given, what);
+        int64_t length = need_length(l, has_items ? hd_item(given, axis) : given, what, shared);
         if (length < 0)
             hd_type_error(l, "lengths start at 0", "%s cannot be negative", what);
         if (length > most || bytes * length > most)
@@ -74,6 +87,8 @@ static hd_value allocate(hd_lowering *l, hd_builtin_call call, bool shared)
     hd_storage wanted = {shared, word, bytes / hd_scalars[word].size, alignment};
     hd_inst *base =
         hd_add(l->f, (hd_inst){.op = HD_OP_STORAGE, .type = HD_PTR, .data = find_storage(l, wanted)});
+    if (!shared)
+        hd_add(l->f, (hd_inst){.op = HD_OP_ALLOCATE, .type = HD_VOID, .count = 1, .args = &base});
     return hd_array_over(l, base, element, axes, shape);
 }
 

@@ -7,6 +7,8 @@
 
 /* Once for a program. */
 
+/* renew.c: the last step of lowering, which leaves no ALLOCATE. It changes `f`. */
+hd_function *hd_renew_local_arrays(hd_arena *arena, hd_function *f);
 /* fuse.c */
 hd_function *hd_fuse(hd_arena *arena, const hd_function *f);
 /* polls.c: drops the POLL of every loop that cannot be waiting for another thread. */
