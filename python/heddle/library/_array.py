@@ -3,14 +3,15 @@
 A loop over every axis is a function that calls itself on each row: the rank is a constant, so that ends.
 """
 
-import builtins
 import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from heddle.library._compiler import address, hide, may_overlap, refuse
+from heddle.library import _overlap, _scatter
+from heddle.library._compiler import first_element, may_overlap, refuse
+from heddle.library._operands import check_shape, element, fitted, rank_of, row, shape_of, size_of
 
 
 def _clear_from(characters: Any, start: int) -> None:
@@ -23,147 +24,69 @@ def _copy_text(to: Any, source: Any) -> None:
         to[i] = source[i] if i < len(source) else 0
 
 
-def _rank(operand: Any) -> int:
-    if isinstance(operand, np.ndarray):
-        return operand.ndim
-    if isinstance(operand, (tuple, list)):
-        return 1 + (_rank(operand[0]) if len(operand) else 0)
-    return 0
-
-
-def _check_shape(operand: Any, shape: Any) -> None:
-    """Raises unless `operand` broadcasts to `shape`."""
-    if _rank(operand) > len(shape):
-        if len(operand) != 1:
-            raise ValueError("an operand has more axes than the array that takes the result")
-        _check_shape(operand[0], shape)
-    elif 0 < _rank(operand) < len(shape):
-        _check_shape(operand, shape[1:])
-    elif _rank(operand):
-        if len(operand) != shape[0] and len(operand) != 1:
-            raise ValueError("cannot assign slice from input of different size")
-        if len(operand):
-            _check_shape(operand[0], shape[1:])
-
-
-def _fitted(operand: Any, rank: int) -> Any:
-    """Without the leading axes of length 1 that NumPy drops."""
-    return _fitted(operand[0], rank) if _rank(operand) > rank else operand
-
-
-def _row(operand: Any, rank: int, i: int) -> Any:
-    """What broadcasts to row `i` of an array of that rank."""
-    if _rank(operand) == rank:
-        return operand[builtins.min(i, len(operand) - 1)]
-    return operand
-
-
-def _element(operand: Any) -> Any:
-    return operand[()] if isinstance(operand, np.ndarray) else operand
-
-
-def _each(out: Any, function: Callable[..., Any], a: Any, b: Any, backwards: bool) -> None:
+def _each(out: Any, function: Callable[..., Any], a: Any, b: Any, orders: Any) -> None:
     for step in range(len(out)):
-        i = len(out) - 1 - step if backwards else step
-        x, y = _row(a, out.ndim, i), _row(b, out.ndim, i)
+        i = _overlap.index_at(step, len(out), orders[0])
+        x, y = row(a, out.ndim, i), row(b, out.ndim, i)
         if out.ndim > 1:
-            _each(out[i], function, x, y, backwards)
+            _each(out[i], function, x, y, orders[1:])
         elif b is None:
-            out[i] = function(_element(x))
+            out[i] = function(element(x))
         else:
-            out[i] = function(_element(x), _element(y))
+            out[i] = function(element(x), element(y))
 
 
-def _span(array: Any) -> tuple[int, int]:
-    low = high = address(array)
-    for length, stride in zip(array.shape, array.strides):  # noqa: B905
-        low += builtins.min(0, (length - 1) * stride)
-        high += builtins.max(0, (length - 1) * stride)
-    return low, high + array.itemsize
-
-
-def _address_at(array: Any, shape: Any, position: Any) -> Any:
-    """Of the element that broadcasts to that position of `shape`."""
-    if array.ndim == 0:
-        return address(array)
-    position, i = divmod(position, np.uint64(shape[-1]))
-    step = 0 if array.shape[-1] == 1 else array.strides[-1]
-    return _address_at(array[..., 0], shape[:-1], position) + i * step
-
-
-def _ascends(array: Any) -> Any:
-    """Whether each element lies after the one before it."""
-    if array.ndim == 0:
-        return True
-    low, high = _span(array[0, ...])
-    return (len(array) == 1 or array.strides[0] >= high - low) and _ascends(array[0, ...])
-
-
-def _hazards(out: Any, operand: Any) -> int:
-    """Bit 1 if writing `out` forwards would change `operand` before it is read; bit 2 if backwards would."""
-    if not isinstance(operand, np.ndarray) or not may_overlap(out, operand):
-        return 0
-    (out_low, out_high), (low, high) = _span(out), _span(operand)
-    if out_high <= low or high <= out_low:
-        return 0
-    if out.shape == operand.shape and out.strides == operand.strides and out.itemsize == operand.itemsize:
-        shift = address(out) - address(operand)
-        if shift == 0:
-            return 0
-        if out.ndim == 1:
-            return 1 if (shift > 0) == (out.strides[0] > 0) else 2
-        if _ascends(out):
-            return 1 if shift > 0 else 2
-    found = 0
-    for pair in range(np.uint64(hide(out.size**2))):
-        written, read = divmod(pair, np.uint64(out.size))
-        distance = _address_at(out, out.shape, written) - _address_at(operand, out.shape, read)
-        if read != written and -out.itemsize < distance < operand.itemsize:
-            found |= 1 if read > written else 2
-    return found
-
-
-def _apply(out: Any, function: Callable[..., Any], a: Any, b: Any) -> None:
+def _apply(out: Any, function: Callable[..., Any], a: Any, b: Any, is_copy: bool = False) -> None:
     """out[...] = function(a, b), or function(a) if `b` is None. Operands broadcast, and may overlap `out`."""
-    _check_shape(a, out.shape)
-    _check_shape(b, out.shape)
+    check_shape(a, out.shape)
+    check_shape(b, out.shape)
     if out.ndim == 0:
         out = out[None]
-    a, b = _fitted(a, out.ndim), _fitted(b, out.ndim)
-    hazards = _hazards(out, a) | _hazards(out, b)
-    if hazards == 3:
-        raise ValueError("the arrays overlap so that no order is safe: copy one to a local array first")
-    _each(out, function, a, b, hazards == 1)
+    a, b = fitted(a, out.ndim), fitted(b, out.ndim)
+    _each(out, function, a, b, _overlap.safe_orders(out, a, b, is_copy))
 
 
 def _same(value: Any) -> Any:
     return value
 
 
+def _check_copy(out: Any, source: Any) -> None:
+    _overlap.safe_orders(out[None], source, None, is_copy=True)
+
+
+def _copy(out: Any, source: Any) -> None:
+    _apply(out, _same, source, None, is_copy=True)
+
+
+def _each_array(out: Any, items: Any, function: Callable[..., Any]) -> None:
+    if isinstance(items, np.ndarray):
+        function(out, items)
+    else:
+        for i in range(len(items)):
+            _each_array(out[i, ...], items[i], function)
+
+
+def _is_stored_already(out: Any, value: Any) -> Any:
+    """`a[i] += b` ends by assigning a[i] to itself."""
+    return isinstance(value, np.ndarray) and may_overlap(out, value) and _overlap.is_same_view(out, value)
+
+
 def _assign(out: Any, value: Any) -> None:
-    if isinstance(value, tuple) and isinstance(out.flat[0], np.void):
+    if isinstance(value, tuple) and isinstance(_sample(out), np.void):
         fill(out, value)
     elif value is None:
         refuse("give a number or an array", "cannot store None in ", out)
-    else:
-        _apply(out, _same, value, None)
+    elif isinstance(value, (tuple, list)) and _overlap.holds_arrays(value) and shape_of(value) == out.shape:
+        # NumPy stores these arrays one after another, so each sees what was stored before it.
+        _each_array(out, value, _check_copy)
+        _each_array(out, value, _copy)
+    elif not _is_stored_already(out, value):
+        _copy(out, value)
 
 
-def _scatter(a: Any, before: Any, picks: Any, after: Any, value: Any) -> None:
-    """a[*before, picks, *after] = value, where `picks` holds positions or is a mask."""
-    if _rank(value):
-        refuse("write a loop", "with an array as an index, the value must be one element, not ", value)
-    if isinstance(_sample(picks), bool):
-        for i in range(len(picks)):
-            if picks[i]:
-                a[(*before, i, *after)] = value
-    else:
-        for i in picks:
-            a[(*before, i, *after)] = value
-
-
-def _is_same_view(a: Any, b: Any) -> Any:
-    return (address(a) == address(b)) & (a.shape == b.shape) & (a.strides == b.strides)
+# The compiler looks for these in this module.
+_is_same_view = _overlap.is_same_view
+_assign_picked, _assign_picked_unchecked = _scatter.assign, _scatter.assign_unchecked
 
 
 def fill(a: Any, value: Any) -> None:
@@ -173,13 +96,13 @@ def fill(a: Any, value: Any) -> None:
         for i in range(len(a)):
             a[i] = value
     else:
-        for row in a:
-            fill(row, value)
+        for part in a:
+            fill(part, value)
 
 
 def astype(a: Any, dtype: Any) -> Any:
     made = np.empty(a.shape, dtype)
-    _each(made[None], _same, a, None, False)
+    _each(made[None], _same, a, None, _overlap.forwards(made[None].shape))
     return made
 
 
@@ -194,24 +117,22 @@ def item(a: Any) -> Any:
 
 
 def _fold(a: Any, function: Callable[..., Any], total: Any) -> Any:
-    if _rank(a) == 0:
-        return function(total, _element(a))
-    for row in a:
-        total = _fold(row, function, total)
+    if rank_of(a) == 0:
+        return function(total, element(a))
+    for part in a:
+        total = _fold(part, function, total)
     return total
 
 
 def _sample(a: Any) -> Any:
     """An element. Where only its type is used, it is never read."""
     if isinstance(a, np.ndarray):
-        return a.flat[0]
+        return first_element(a)
     return _sample(a[0]) if isinstance(a, (tuple, list)) else a
 
 
 def _count(a: Any) -> Any:
-    if isinstance(a, np.ndarray):
-        return a.size
-    return len(a) * _count(a[0]) if isinstance(a, (tuple, list)) else 1
+    return len(a) if rank_of(a) == 1 else size_of(shape_of(a))
 
 
 def _total_type(a: Any) -> Any:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from heddle.library._compiler import refuse
+from heddle.library._integers import comparable
 
 
 def _first(items: Any) -> Any:
@@ -34,7 +35,8 @@ def _contains(items: Any, wanted: Any) -> bool:
         inside = items.start <= wanted < items.stop if items.step > 0 else items.stop < wanted <= items.start
         return bool(inside and (wanted - items.start) % items.step == 0)
     for item in items.flat:
-        if item == wanted:
+        x, y = comparable(item, wanted)
+        if x == y:
             return True
     return False
 

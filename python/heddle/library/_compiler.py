@@ -11,8 +11,14 @@ class _Builtin:
 address: Any = _Builtin("address")
 """address(array): where its first element is, in bytes."""
 
+first_element: Any = _Builtin("first_element")
+"""first_element(array): with no check of the index, so that an empty array can be asked for its type too."""
+
 hide: Any = _Builtin("hide")
 """hide(n): the same int64, unknown to the C compiler, which then cannot unroll a loop by it."""
+
+is_constant: Any = _Builtin("is_constant")
+"""is_constant(n): whether the number is known while the kernel is typed, as a literal or a global is."""
 
 may_overlap: Any = _Builtin("may_overlap")
 """may_overlap(written, other): false where the compiler knows that they do not, which spares it much code."""

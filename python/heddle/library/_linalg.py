@@ -5,6 +5,7 @@ from typing import Any
 
 from heddle import cuda
 from heddle.library._compiler import refuse
+from heddle.library._overlap import share_memory
 
 # In a kernel a matrix's shape may be unknown until it runs, so there is room for any up to this.
 LARGEST_IN_KERNEL = 16
@@ -146,6 +147,8 @@ def matmul(a: Any, b: Any, out: Any) -> None:
         matmul(a, b[:, None], out[:, None])
     elif a.shape[1] != b.shape[0] or out.shape != (a.shape[0], b.shape[1]):
         raise ValueError("the shapes of the operands do not fit together")
+    elif share_memory(out, a) or share_memory(out, b):
+        raise ValueError("the output of matmul() overlaps an operand: copy that to a local array first")
     else:
         multiply_matrices(a, b, out)
 
@@ -161,7 +164,7 @@ def solve(a: Any, b: Any, out: Any) -> None:
     _check_output(sides, len(a), given.shape[1])
     if len(b) != len(a):
         raise ValueError("the shapes of the operands do not fit together")
-    _copy(given, sides)
+    sides[...] = given
     _solve_in_place(work, sides)
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from heddle.library import _array, _cmath
+from heddle.library import _array, _cmath, _integers, _operands
 from heddle.library._compiler import hide, refuse
 
 Scalar = Callable[..., Any]
@@ -20,18 +20,18 @@ _TIMES = (np.datetime64, np.timedelta64)
 
 
 def _scalar(operand: Any) -> Any:
-    if _array._rank(operand):
+    if _operands.rank_of(operand):
         refuse(
             "a kernel cannot allocate: pass one, as in np.sin(a, out)",
             "a ufunc of ",
             operand,
             " needs an output array",
         )
-    return _array._element(operand)
+    return _operands.element(operand)
 
 
 def _output(out: Any) -> Any:
-    if isinstance(out, tuple):
+    if isinstance(out, tuple) and len(out) == 1:
         return _output(out[0])
     if not isinstance(out, np.ndarray):
         refuse("pass an array, or use the result", "a ufunc's output cannot be ", out)
@@ -61,6 +61,7 @@ def _binary(function: Scalar) -> Scalar:
 def _alike(x: Any, y: Any) -> tuple[Any, Any]:
     if isinstance(x, _TIMES) or isinstance(y, _TIMES):
         return x, y
+    x, y = _integers.beside(x, y), _integers.beside(y, x)
     if isinstance(x, int) != isinstance(y, int):
         common = type(y) if isinstance(x, int) else type(x)
     else:
@@ -85,17 +86,18 @@ def _keeping(function: Scalar) -> Scalar:
 
 def _exactly(x: Any, y: Any, kind: Any) -> tuple[Any, Any]:
     """uint64 and a signed integer meet as floats, which would lose the low bits of an integer output."""
-    whole = isinstance(x, int) and isinstance(y, int) and isinstance(kind(0), int)
-    if whole and isinstance(_alike(x, y)[0], float):
+    if _integers.meet_as_floats(x, y) and isinstance(kind(0), int):
         return kind(x), kind(y)
     return x, y
 
 
-def _joining(function: Scalar) -> Scalar:
-    """The operands, and the result, have one type."""
+def _joining(function: Scalar, on_bools: bool = True) -> Scalar:
+    """The operands, and the result, have one type. Unless it works `on_bools`, that is at least int8."""
 
     def scalar(x: Any, y: Any) -> Any:
         x, y = _alike(x, y)
+        if isinstance(x, bool) and isinstance(y, bool) and not on_bools:
+            x, y = np.int8(x), np.int8(y)
         return _as_type_of(x, function(x, y))
 
     def ufunc(x1: Any, x2: Any, out: Any = None) -> Any:
@@ -117,6 +119,11 @@ def _real(function: Scalar, on_complex: Scalar | None = None) -> Scalar:
     return _unary(scalar)
 
 
+def _rounding(function: Scalar) -> Scalar:
+    """An integer is whole already, and a float could not hold all of its bits."""
+    return _keeping(lambda x: x if isinstance(x, int) else function(x))
+
+
 def _two_reals(function: Scalar) -> Scalar:
     def scalar(x: Any, y: Any) -> Any:
         x, y = _alike(x, y)
@@ -129,9 +136,13 @@ def _ordering(function: Scalar) -> Scalar:
     def scalar(x: Any, y: Any) -> Any:
         if isinstance(x, complex) or isinstance(y, complex):
             return function((x.real, x.imag), (y.real, y.imag)) & (x == x) & (y == y)
-        return function(x, y)
+        return function(*_integers.comparable(x, y))
 
     return _binary(scalar)
+
+
+def _equality(function: Scalar) -> Scalar:
+    return _binary(lambda x, y: function(*_integers.comparable(x, y)))
 
 
 def _divide(x: Any, y: Any) -> Any:
@@ -174,15 +185,11 @@ def _invert(x: Any) -> Any:
     return (not x) if isinstance(x, bool) else ~x
 
 
-def _gcd(x: Any, y: Any) -> Any:
-    return math.gcd(x, y)
-
-
 add, subtract, multiply = _joining(operator.add), _joining(operator.sub), _joining(operator.mul)
-divide, floor_divide = _binary(_divide), _joining(operator.floordiv)
-remainder, fmod, power = _joining(operator.mod), _joining(_truncated_remainder), _joining(operator.pow)
+divide, floor_divide = _binary(_divide), _joining(_integers.floor_divide)
+remainder, fmod, power = _joining(operator.mod), _joining(_truncated_remainder), _joining(_integers.power)
 float_power = _binary(lambda x, y: (x * 1.0) ** (y * 1.0))
-gcd, lcm = _joining(_gcd), _joining(lambda x, y: builtins.abs(x // math.gcd(x, y) * y))
+gcd, lcm = _joining(math.gcd), _joining(_integers.lcm)
 negative, positive, conjugate = (
     _keeping(operator.neg),
     _keeping(operator.pos),
@@ -194,11 +201,12 @@ maximum, minimum = _extreme(_array._is_above, True), _extreme(_array._is_below, 
 fmax, fmin = _extreme(_array._is_above, False), _extreme(_array._is_below, False)
 
 bitwise_and, bitwise_or, bitwise_xor = _joining(operator.and_), _joining(operator.or_), _joining(operator.xor)
-left_shift, right_shift, invert = _joining(operator.lshift), _joining(operator.rshift), _keeping(_invert)
+left_shift, right_shift = _joining(operator.lshift, on_bools=False), _joining(operator.rshift, on_bools=False)
+invert = _keeping(_invert)
 logical_and, logical_or = _binary(lambda x, y: bool(x) & bool(y)), _binary(lambda x, y: bool(x) | bool(y))
 logical_xor, logical_not = _binary(lambda x, y: bool(x) ^ bool(y)), _unary(operator.not_)
 
-equal, not_equal = _binary(operator.eq), _binary(operator.ne)
+equal, not_equal = _equality(operator.eq), _equality(operator.ne)
 less, less_equal = _ordering(operator.lt), _ordering(operator.le)
 greater, greater_equal = _ordering(operator.gt), _ordering(operator.ge)
 isnan = isnat = _unary(_array._is_missing)
@@ -217,7 +225,7 @@ exp, exp2 = _real(math.exp, cmath.exp), _real(math.exp2, lambda z: cmath.exp(z *
 log, log2 = _real(math.log, cmath.log), _real(math.log2, lambda z: _cmath._log_over(z, math.log(2)))
 log10, sqrt = _real(math.log10, cmath.log10), _real(math.sqrt, cmath.sqrt)
 expm1, log1p, cbrt, fabs = _real(math.expm1), _real(math.log1p), _real(math.cbrt), _real(math.fabs)
-floor, ceil, trunc, rint = _real(math.floor), _real(math.ceil), _real(math.trunc), _real(_rint)
+floor, ceil, trunc, rint = _rounding(math.floor), _rounding(math.ceil), _rounding(math.trunc), _real(_rint)
 radians = deg2rad = _real(math.radians)
 degrees = rad2deg = _real(math.degrees)
 arctan2, hypot, copysign = _two_reals(math.atan2), _two_reals(math.hypot), _two_reals(math.copysign)
@@ -272,16 +280,18 @@ def average(a: Any, axis: None = None, weights: Any = None) -> Any:
         return mean(a)
     if a.shape != weights.shape:
         raise TypeError("the weights of np.average() differ from the array in shape")
-    total = 0.0
+    total, total_weight = 0.0, 0.0
     for x, weight in zip(a.flat, weights.flat):  # noqa: B905
-        total += x * weight
-    return total / sum(weights)
+        total += _integers.as_float(x) * _integers.as_float(weight)
+        total_weight += weight
+    return total / total_weight
 
 
 def trace(a: Any, offset: int = 0) -> Any:
-    if _array._rank(a) != 2:
+    if _operands.rank_of(a) != 2:
         refuse("index it down to two axes", "np.trace() takes a matrix, not ", a)
-    rest = a[builtins.max(-offset, 0) :, builtins.max(offset, 0) :]
+    above = np.int64(offset)
+    rest = a[builtins.max(-above, 0) :, builtins.max(above, 0) :]
     total = _array._widened(_array._total_type(a)(0))
     for i in range(builtins.min(rest.shape)):
         total += rest[i, i]
@@ -294,7 +304,7 @@ def _sorts_before(x: Any, y: Any) -> Any:
 
 
 def _count_before(a: Any, x: Any, or_equal: Any) -> int:
-    if _array._rank(a) != 1 or _array._rank(x):
+    if _operands.rank_of(a) != 1 or _operands.rank_of(x):
         refuse("search a vector, for one number at a time", "cannot search ", a, " for ", x)
     low, high = 0, len(a)
     while low < high:
@@ -334,15 +344,22 @@ def count_nonzero(a: Any) -> Any:
     return _array._fold(a, _count_true, 0)
 
 
+def _product_type(x: Any, y: Any) -> Any:
+    if isinstance(x, bool) and isinstance(y, bool):
+        return np.bool_
+    return np.float64 if _integers.meet_as_floats(x, y) else type(x * y)
+
+
 def dot(a: Any, b: Any) -> Any:
-    if _array._rank(a) != 1 or _array._rank(b) != 1:
+    if _operands.rank_of(a) != 1 or _operands.rank_of(b) != 1:
         refuse("for matrices, use heddle.linalg.matmul", "np.dot() takes two vectors, not ", a, " and ", b)
     if len(a) != len(b):
         raise ValueError("the vectors of np.dot() differ in length")
-    kind = type(a[0] * b[0])
+    kind = _product_type(_array._sample(a), _array._sample(b))
     total = _array._widened(kind(0))
     for i in range(len(a)):
-        total += _array._widened(a[i]) * b[i]
+        x = np.float64(a[i]) if _integers.meet_as_floats(a[i], b[i]) else _array._widened(a[i])
+        total += x * b[i]
     return kind(total)
 
 
@@ -356,17 +373,20 @@ def clip(a: Any, a_min: Any, a_max: Any) -> Any:
 
 
 def where(condition: Any, x: Any, y: Any) -> Any:
-    return _scalar(x) if _scalar(condition) else _scalar(y)
+    x, y = _scalar(x), _scalar(y)
+    return _integers.beside(x, y) if _scalar(condition) else _integers.beside(y, x)
 
 
 def round(a: Any, decimals: int = 0) -> Any:
-    return type(_scalar(a))(builtins.round(a, decimals))
+    x = _scalar(a)
+    return x if isinstance(x, int) and decimals >= 0 else type(x)(builtins.round(x, decimals))
 
 
 around = round
 
 
 def isclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8) -> Any:
+    a, b = _integers.as_float(a), _integers.as_float(b)
     return a == b or (cmath.isfinite(b) and builtins.abs(a - b) <= atol + rtol * builtins.abs(b))
 
 
@@ -405,7 +425,7 @@ def size(a: Any) -> Any:
 
 
 def ndim(a: Any) -> int:
-    return _array._rank(a)
+    return _operands.rank_of(a)
 
 
 def shape(a: Any) -> Any:
@@ -442,20 +462,6 @@ def ones_like(a: Any, dtype: Any = None) -> Any:
     return full_like(a, 1, dtype)
 
 
-def _nested_shape(items: Any) -> Any:
-    if isinstance(items, np.ndarray):
-        return items.shape
-    if not isinstance(items, (tuple, list)):
-        return ()
-    if len(items) == 0:
-        return (0,)
-    first = _nested_shape(items[0])
-    for item in items:
-        if _nested_shape(item) != first:
-            raise ValueError("the rows of np.array() differ in length")
-    return (len(items), *first)
-
-
 def _holding(items: Any) -> Any:
     """A value of the type that holds every item."""
     if not isinstance(items, (tuple, list)):
@@ -474,7 +480,7 @@ def _store_items(out: Any, items: Any) -> None:
 
 
 def array(object: Any, dtype: Any = None) -> Any:
-    made = np.empty(_nested_shape(object), type(_holding(object)) if dtype is None else dtype)
+    made = np.empty(_operands.shape_of(object), type(_holding(object)) if dtype is None else dtype)
     _store_items(made, object)
     return made
 

@@ -100,6 +100,34 @@ hd_value hd_array_get(hd_lowering *l, hd_value array, hd_value index)
     return s.is_element ? hd_load(l, array.type->element, location_of(array, &s)) : make_view(l, array, &s);
 }
 
+/* The view's axis that the index at `at`, which is a slice, gives. */
+static int axis_given_by(hd_lowering *l, hd_value array, int count, const hd_value *indices, int at)
+{
+    int axis = 0;
+    for (int i = 0; i < at; i++) {
+        hd_kind kind = indices[i].type->kind;
+        axis += kind == HD_ELLIPSIS ? count_unnamed_axes(l, array, count, indices)
+                                    : kind == HD_NONE || kind == HD_SLICE;
+    }
+    return axis;
+}
+
+/* What the indices select if the one at `at` is `:`, with the axis that this gives put first. */
+static hd_value rows_to_pick(hd_lowering *l, hd_value array, int count, const hd_value *given, int at)
+{
+    hd_value none = {.type = &hd_none_type},
+             *indices = hd_copy(l->arena, given, (size_t)count * sizeof *given);
+    indices[at] = hd_compound(l, HD_SLICE, 3, (hd_value[]){none, none, none});
+    selection s = select_from(l, array, hd_compound(l, HD_TUPLE, count, indices));
+    int axis = axis_given_by(l, array, count, indices, at);
+    hd_value rows = make_view(l, array, &s);
+    hd_shape_of(rows)[0] = s.shape[axis];
+    hd_shape_of(rows)[axis] = s.shape[0];
+    hd_strides_of(rows)[0] = s.strides[axis];
+    hd_strides_of(rows)[axis] = s.strides[0];
+    return rows;
+}
+
 /* False, with nothing done, unless exactly one of the indices is an array with one axis. */
 static bool scatter(hd_lowering *l, hd_value array, hd_value index, hd_value value)
 {
@@ -112,9 +140,11 @@ static bool scatter(hd_lowering *l, hd_value array, hd_value index, hd_value val
         }
     if (arrays != 1 || indices[at].type->count != 1 || l->frame->code->warp)
         return false;
-    hd_value args[] = {array, hd_compound(l, HD_TUPLE, at, indices), indices[at],
-                       hd_compound(l, HD_TUPLE, count - at - 1, indices + at + 1), hd_present(l, value)};
-    hd_call_library(l, "array._scatter", HD_COUNT(args), args);
+    hd_value args[] = {rows_to_pick(l, array, count, indices, at), indices[at], hd_present(l, value)};
+    bool has_length = array.type->layout != HD_POINTER;
+    args[0] = has_length ? args[0] : array;
+    hd_call_library(l, has_length ? "array._assign_picked" : "array._assign_picked_unchecked", HD_COUNT(args),
+                    args);
     return true;
 }
 

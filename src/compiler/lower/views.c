@@ -158,24 +158,39 @@ static hd_inst *is_scattered(hd_lowering *l, hd_value array, int first_axis)
     return hd_op2(l->f, HD_OP_AND, scattered, differs(l, span, 0));
 }
 
+/* So large a product might wrap around to the right size. */
+static hd_inst *is_vast(hd_lowering *l, int axes, hd_inst *const *shape)
+{
+    hd_inst *size = hd_real(l->f, HD_F32, 1);
+    for (int axis = 0; axis < axes; axis++)
+        size = hd_op2(l->f, HD_OP_MULTIPLY, size, hd_convert(l->f, shape[axis], HD_F32));
+    return axes > 1 ? hd_op2(l->f, HD_OP_LESS, hd_real(l->f, HD_F32, 0x1p63), size)
+                    : hd_integer(l->f, HD_BOOL, false);
+}
+
 static hd_value reshaped(hd_lowering *l, hd_value array, hd_value given)
 {
     hd_function *f = l->f;
     int axes = given.type->count;
     hd_value view = new_view(l, array, array.type->element, axes, 'C', array.type->unaligned);
-    hd_inst *shape[HD_MAX_AXES], *size = hd_array_size(l, array), *known = hd_index(l, 1),
-                                 *zero = hd_index(l, 0);
+    hd_inst **shape = HD_NEW(l->arena, hd_inst *, axes), *size = hd_array_size(l, array);
+    hd_inst *known = hd_index(l, 1), *zero = hd_index(l, 0), *unknowns = zero;
     for (int axis = 0; axis < axes; axis++) {
         shape[axis] = hd_convert(f, hd_need_integer(l, hd_item(given, axis), "a length"), HD_I64);
         hd_inst *open = hd_op2(f, HD_OP_LESS, shape[axis], zero);
         known = hd_op2(f, HD_OP_MULTIPLY, known, hd_select(f, open, hd_index(l, 1), shape[axis]));
+        unknowns = hd_op2(f, HD_OP_ADD, unknowns, hd_convert(f, open, HD_I64));
     }
+    if (axes > 1)
+        hd_raise_if(l, hd_op2(f, HD_OP_LESS, hd_index(l, 1), unknowns), "ValueError",
+                    "a new shape may have only one unknown length");
     hd_inst *rest = hd_op2(f, HD_OP_FLOOR_DIVIDE, size, known);
     for (int axis = 0; axis < axes; axis++)
         shape[axis] = hd_select(f, hd_op2(f, HD_OP_LESS, shape[axis], zero), rest, shape[axis]);
     pack(l, view, 0, shape, unit_of(array.type));
     hd_raise_if(l, is_scattered(l, array, 0), "ValueError", "reshape() supports contiguous arrays only");
-    hd_raise_if(l, hd_op2(f, HD_OP_NOT_EQUAL, hd_array_size(l, view), size), "ValueError",
+    hd_inst *changed = hd_op2(f, HD_OP_NOT_EQUAL, hd_array_size(l, view), size);
+    hd_raise_if(l, hd_op2(f, HD_OP_OR, changed, is_vast(l, axes, shape)), "ValueError",
                 "total size of new array must be unchanged");
     return view;
 }
@@ -299,6 +314,19 @@ static hd_value lower_hide(hd_lowering *l, hd_builtin_call call)
     return hd_number(l, hd_op1(l->f, HD_OP_HIDE, call.args[0].parts[0]));
 }
 
+static hd_value lower_first_element(hd_lowering *l, hd_builtin_call call)
+{
+    hd_value array = need_array(l, call);
+    hd_location first = {array.parts[HD_ARRAY_BASE], array.parts[HD_ARRAY_OFFSET],
+                         array.parts[HD_ARRAY_EXTENT], array.type->unaligned};
+    return hd_load(l, array.type->element, first);
+}
+
+static hd_value lower_is_constant(hd_lowering *l, hd_builtin_call call)
+{
+    return hd_number(l, hd_integer(l->f, HD_BOOL, hd_is_const(call.args[0].parts[0])));
+}
+
 const hd_builtin hd_view_builtins[] = {
     {"array.ravel", 1, 1, .lower = lower_ravel},
     {"array.reshape", 2, HD_ANY_NUMBER, .lower = lower_reshape},
@@ -311,6 +339,8 @@ const hd_builtin hd_view_builtins[] = {
     {"numpy.transpose", 1, 2, .lower = lower_transpose, .keywords = {"a", "axes"}},
     {"heddle.may_overlap", 2, 2, .lower = lower_may_overlap},
     {"heddle.hide", 1, 1, .lower = lower_hide},
+    {"heddle.is_constant", 1, 1, .lower = lower_is_constant},
+    {"heddle.first_element", 1, 1, .lower = lower_first_element},
     {"heddle.address", 1, 1, .lower = lower_address},
     {0},
 };
