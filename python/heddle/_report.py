@@ -92,16 +92,25 @@ def _cache(clear: bool = False) -> str:
 
 
 def _try_a_kernel() -> str:
-    @cuda.jit
-    def number(out):  # type: ignore[no-untyped-def]
-        out[cuda.grid(1)] = cuda.grid(1)
+    """With a loop, branches and conversions, the kernel needs as much of the compiler as a user's does."""
 
-    out = cuda.device_array(4, np.int64)
+    @cuda.jit
+    def doublings(out, limit):  # type: ignore[no-untyped-def]
+        i = cuda.grid(1)
+        if i < out.size:
+            x, turns = i + 0.5, 0
+            while x < limit:
+                x, turns = 2 * x, turns + 1
+            out[i] = turns + int(x)
+
+    out = cuda.device_array(4, np.uint8)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        number[2, 2](out)
-    if (result := out.copy_to_host().tolist()) != [0, 1, 2, 3]:
+        doublings[2, 32](out, 9.0)
+    if (result := out.copy_to_host().tolist()) != [21, 15, 12, 16]:
         raise ValueError(f"a test kernel gave {result}, which is wrong")
+    if _core._cc_lacks_vectors():
+        return "compile and run, but without SIMD: for faster kernels, set CC to GCC 9 or later, or to clang"
     return "compile and run"
 
 

@@ -1,5 +1,7 @@
 #include "base/arena.h"
 
+#include "base/interrupt.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -58,6 +60,8 @@ void hd_arena_free(hd_arena *arena)
 static void add_chunk(hd_arena *arena, size_t needed)
 {
     size_t size = arena->total < LARGEST_CHUNK ? arena->total + SMALLEST_CHUNK : LARGEST_CHUNK;
+    if (size == LARGEST_CHUNK && hd_check_interrupts_if_due(arena->err) != HD_OK) /* this is a long run */
+        longjmp(*arena->escape, 1);
     if (size < needed)
         size = needed;
     struct hd_arena_chunk *chunk = malloc(sizeof *chunk + size);

@@ -2,7 +2,8 @@
  *
  * A compilation owns nothing but its arena, so it can be abandoned from any depth: a failure jumps back to
  * hd_arena_run. Code under hd_arena_run must therefore hold no lock, malloc'd block or Python reference of
- * its own across a call that allocates or fails. In return, allocation never returns NULL.
+ * its own across a call that allocates or fails. In return, allocation never returns NULL. A large
+ * arena also checks for interrupts as it grows, so Ctrl-C ends a long compilation, with HD_ERR_HOST.
  * One thread uses an arena at a time.
  */
 #ifndef HD_BASE_ARENA_H

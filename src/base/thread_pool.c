@@ -1,17 +1,18 @@
 #include "base/thread_pool.h"
 
+#include "base/clock.h"
+#include "base/preempt.h"
+
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdlib.h>
-#include <time.h>
 
 enum {
     SHARES_PER_THREAD =
         8, /* a thread takes this fraction of its share of what is left, so the tail is fine */
-    SPIN_NANOSECONDS = 50000, /* about what it costs to sleep and be woken */
     SHORT_JOB_NANOSECONDS = 15000,
     MOST_PARTS = 64,
     STACK_BYTES = 16 << 20, /* kernels keep their local arrays there */
@@ -53,19 +54,12 @@ __attribute__((constructor)) static void watch_for_forks(void)
     pthread_atfork(NULL, NULL, after_fork_in_child);
 }
 
-static int64_t nanoseconds(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000000000LL + now.tv_nsec;
-}
-
 /* Waits briefly for `counter` to change. It yields, since the thread that would change it may need this core.
  */
 static void spin_while(const _Atomic uint64_t *counter, uint64_t value)
 {
-    int64_t deadline = nanoseconds() + SPIN_NANOSECONDS;
-    while (*counter == value && nanoseconds() < deadline)
+    int64_t deadline = hd_nanoseconds() + HD_SPIN_NANOSECONDS;
+    while (*counter == value && hd_nanoseconds() < deadline)
         sched_yield();
 }
 
@@ -133,29 +127,29 @@ static void *help(void *unused)
     return unused;
 }
 
-/* They block every signal, so that those reach the program's own threads. Hold the lock. */
-static void start_threads(int wanted)
+bool hd_start_worker(void *(*run)(void *context), void *context)
 {
     sigset_t all, previous;
     sigfillset(&all);
+    sigdelset(&all, HD_PREEMPT_SIGNAL);
     pthread_sigmask(SIG_SETMASK, &all, &previous);
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
     pthread_attr_setstacksize(&attributes, STACK_BYTES);
     pthread_t thread;
-    while (pool.threads < wanted && pthread_create(&thread, &attributes, help, NULL) == 0)
-        pool.threads++;
+    bool started = pthread_create(&thread, &attributes, run, context) == 0;
     pthread_attr_destroy(&attributes);
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    return started;
 }
 
 static void run_with_helpers(const hd_job *job, int helpers, char *scratch)
 {
     posting post = {.job = job, .vacancies = helpers};
     pthread_mutex_lock(&pool.lock);
-    if (pool.threads < helpers)
-        start_threads(helpers);
+    while (pool.threads < helpers && hd_start_worker(help, NULL))
+        pool.threads++;
     post.next = pool.postings;
     pool.postings = &post;
     bool wake_all = helpers >= pool.threads;
@@ -185,13 +179,13 @@ static void run_with_helpers(const hd_job *job, int helpers, char *scratch)
 /* Does ever more items at a time, until it turns out that the job is not short. Returns how many it did. */
 static uint64_t run_while_short(const hd_job *job, char *scratch, int64_t *spent)
 {
-    int64_t start = nanoseconds();
+    int64_t start = hd_nanoseconds();
     uint64_t done = 0;
     while (done < job->count && *spent < 2 * (int64_t)SHORT_JOB_NANOSECONDS) {
         uint64_t end = 4 * done + 1 < job->count ? 4 * done + 1 : job->count;
         job->run(job->context, done, end, scratch);
         done = end;
-        *spent = nanoseconds() - start;
+        *spent = hd_nanoseconds() - start;
     }
     return done;
 }
@@ -235,12 +229,12 @@ typedef struct {
 static void work_on_parts(const void *context, uint64_t unused_first, uint64_t unused_end, char *scratch)
 {
     division *d = *(division *const *)context;
-    int64_t start = nanoseconds();
+    int64_t start = hd_nanoseconds();
     for (int i = 0; i < d->count; i++) {
         int part = (own_number + i) % d->count;
         take_shares(d->job, &d->parts[part].next, d->parts[part].end, SHARES_PER_THREAD, scratch);
     }
-    d->spent += nanoseconds() - start;
+    d->spent += hd_nanoseconds() - start;
 }
 
 /* Returns the nanoseconds that the work took. */

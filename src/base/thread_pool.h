@@ -9,10 +9,12 @@
 
 #include "base/error.h"
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
 enum { HD_SCRATCH_ALIGNMENT = 64 };
+enum { HD_SPIN_NANOSECONDS = 50000 }; /* about what it costs to sleep and be woken */
 
 typedef struct {
     /* Does the items [first, end). `scratch` is the calling thread's own. */
@@ -30,5 +32,9 @@ hd_status hd_job_run(const hd_job *job, hd_error *err);
  * nanoseconds that a unit of such work last took, or is 0; each item has `units`. The items go in any order.
  */
 hd_status hd_job_run_paced(const hd_job *job, _Atomic float *pace, double units, hd_error *err);
+
+/* Starts a detached thread whose stack suits any kernel. It blocks every signal but HD_PREEMPT_SIGNAL, so
+ * that those reach the program's own threads. */
+bool hd_start_worker(void *(*run)(void *context), void *context);
 
 #endif

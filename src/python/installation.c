@@ -13,6 +13,11 @@ static PyObject *find_cc(PyObject *module, PyObject *Py_UNUSED(nothing))
     return hd_cc_find(&path, &err) == HD_OK ? PyUnicode_DecodeFSDefault(path) : hd_py_raise(&err);
 }
 
+static PyObject *cc_lacks_vectors(PyObject *module, PyObject *Py_UNUSED(nothing))
+{
+    return PyBool_FromLong(hd_cc_lacks_vectors());
+}
+
 static PyObject *find_nvrtc(PyObject *module, PyObject *args)
 {
     hd_nvrtc_target target = {.driver_version = hd_cuda_driver_version()};
@@ -43,6 +48,7 @@ static PyObject *survey_cache(PyObject *module, PyObject *clear)
 
 static PyMethodDef functions[] = {
     {"_find_cc", find_cc, METH_NOARGS, "The path of the C compiler."},
+    {"_cc_lacks_vectors", cc_lacks_vectors, METH_NOARGS, "Whether it has turned out too old for gangs."},
     {"_find_nvrtc", find_nvrtc, METH_VARARGS, "The path and the version of the NVRTC for an architecture."},
     {"_survey_cache", survey_cache, METH_O,
      "The folder, whether it is private, its entries, their bytes, and the limit in MiB. True clears it "

@@ -24,6 +24,7 @@ typedef struct {
     _Atomic bool large_shared_allowed;
     bool cooperative;
     _Atomic float pace; /* on the CPU: see hd_job_run_paced */
+    bool preemptible;   /* see preempt.h */
     bool watched;       /* see watch_abi.h */
 } hd_module;
 
@@ -82,6 +83,7 @@ typedef struct {
      * does not run the compiler. */
     hd_status (*identify)(hd_device *device, hd_hash *identity, hd_error *err);
     hd_status (*compile)(hd_device *device, const hd_source *source, hd_blob *binary, hd_error *err);
+    bool (*lacks_vectors)(void); /* only the CPU has it; see hd_device_needs_lone_threads */
     hd_status (*assembly)(hd_device *device, const hd_source *source, hd_blob *text, hd_error *err);
     hd_status (*load)(hd_device *device, const hd_blob *binary, const char *entry, hd_module *module,
                       hd_error *err);

@@ -131,6 +131,11 @@ hd_status hd_kernel_get(hd_device *device, const hd_source *source, hd_kernel **
     return HD_OK;
 }
 
+bool hd_device_needs_lone_threads(const hd_device *device)
+{
+    return device->backend->lacks_vectors && device->backend->lacks_vectors();
+}
+
 void hd_kernel_release(hd_kernel *kernel)
 {
     hd_kernel *library = kernel ? kernel->library : NULL;

@@ -37,7 +37,7 @@ typedef struct {
     /* Lets the interpreter's other threads run until `resume`, if this thread was stopping them. */
     void *(*pause)(void);
     void (*resume)(void *paused);
-    /* Asked now and then in a long wait of the main thread. True ends the wait with HD_ERR_HOST. */
+    /* Asked now and then in a long wait or compilation of the main thread. True ends it with HD_ERR_HOST. */
     bool (*interrupted)(void);
 } hd_interpreter;
 
@@ -251,6 +251,9 @@ typedef struct {
 
 /* Looks in memory, then on disk, and compiles last. Slow: release the GIL. */
 hd_status hd_kernel_get(hd_device *device, const hd_source *source, hd_kernel **kernel, hd_error *err);
+/* Whether the CPU's compiler is known to be too old for gangs. That shows only when it rejects a source, so
+ * after a failure ask again. */
+bool hd_device_needs_lone_threads(const hd_device *device);
 /* Only for a GPU. `attribute` is a CUfunction_attribute. */
 hd_status hd_kernel_attribute(hd_kernel *kernel, int attribute, int *value, hd_error *err);
 hd_status hd_kernel_set_attribute(hd_kernel *kernel, int attribute, int value, hd_error *err);
@@ -261,8 +264,13 @@ void hd_kernel_release(hd_kernel *kernel);
 hd_status hd_kernel_launch(hd_kernel *kernel, hd_stream *stream, const hd_launch_shape *shape, void **params,
                            hd_error *err);
 
-/* This thread's launches on the CPU end soon after `*flag` is set, leaving their work undone. NULL: never. */
+/* This thread's launches on the CPU end soon after hd_preempt(flag), leaving their work undone. NULL: never.
+ */
 void hd_stop_cpu_launches_at(const volatile int *flag);
+/* While this is on, other threads do this thread's launches on the CPU, and it runs the interpreter's signal
+ * handlers meanwhile. One that raises stops the launch, with HD_ERR_HOST. It costs a launch some
+ * microseconds. */
+void hd_attend_cpu_launches(bool on);
 /* How many blocks of that size the device holds at once, which is the limit of a cooperative launch. */
 hd_status hd_kernel_resident_blocks(hd_kernel *kernel, uint32_t threads, uint32_t shared_bytes,
                                     uint32_t *blocks, hd_error *err);

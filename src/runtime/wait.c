@@ -1,27 +1,27 @@
 /* Waiting beside an interpreter: waits that Ctrl-C can end, and callbacks that need its lock. */
 #include "runtime/device.h"
 
-#include <sys/syscall.h>
-#include <time.h>
+#include "base/clock.h"
+#include "base/interrupt.h"
+
 #include <unistd.h>
 
 /* The driver's own waits spin. After a while, naps cost the wait next to nothing. */
-enum { SPIN_MICROSECONDS = 50000, NAP_MICROSECONDS = 100, MICROSECONDS_PER_LOOK = 20000 };
+enum { SPIN_NANOSECONDS = 50000000, NAP_MICROSECONDS = 100, UNCHECKED_NANOSECONDS = 20000000 };
 
 static const hd_interpreter *interpreter;
 atomic_int hd_pending_callbacks;
 static _Thread_local bool in_callback;
-static _Thread_local enum { UNKNOWN, MAIN, OTHER } role;
 
 static void after_fork_in_child(void)
 {
-    role = UNKNOWN;
     hd_pending_callbacks = 0;
 }
 
 void hd_runtime_serve(const hd_interpreter *served)
 {
     interpreter = served;
+    hd_interrupts_serve(served->interrupted);
     pthread_atfork(NULL, NULL, after_fork_in_child);
 }
 
@@ -46,33 +46,16 @@ void hd_device_lock_politely(hd_device *device)
     }
 }
 
-static bool can_be_interrupted(void)
-{
-    if (role == UNKNOWN)
-        role = syscall(SYS_gettid) == getpid() ? MAIN : OTHER;
-    return interpreter && role == MAIN;
-}
-
-static int64_t microseconds(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000000LL + now.tv_nsec / 1000;
-}
-
 hd_status hd_poll(bool (*is_done)(void *subject), void *subject, hd_error *err)
 {
-    if (!can_be_interrupted() || is_done(subject))
+    if (!hd_can_be_interrupted() || is_done(subject))
         return HD_OK;
-    for (int64_t start = microseconds(), looked = start; !is_done(subject);) {
-        int64_t now = microseconds();
-        if (now - start > SPIN_MICROSECONDS)
+    for (int64_t start = hd_nanoseconds(); !is_done(subject);) {
+        int64_t waited = hd_nanoseconds() - start;
+        if (waited > SPIN_NANOSECONDS)
             usleep(NAP_MICROSECONDS);
-        if (now - looked < MICROSECONDS_PER_LOOK)
-            continue;
-        if (interpreter->interrupted())
-            return hd_fail(err, HD_ERR_HOST, "the wait was interrupted");
-        looked = now;
+        if (waited > UNCHECKED_NANOSECONDS)
+            HD_TRY(hd_check_interrupts_if_due(err));
     }
     return HD_OK;
 }
@@ -95,7 +78,7 @@ hd_status hd_stream_await(hd_stream *stream, hd_error *err)
 {
     uint64_t time = hd_device_tick(stream->device);
     HD_TRY(hd_stream_poll(stream, err));
-    bool seen_idle = can_be_interrupted() && stream->done >= time;
+    bool seen_idle = hd_can_be_interrupted() && stream->done >= time;
     return seen_idle && !stream->device->may_print ? HD_OK : hd_stream_wait(stream, err);
 }
 

@@ -1,6 +1,7 @@
 /* The CPU backend: emulated devices, whose streams run their work at once, in the thread that gives it. */
 #include "backends/cpu/allocations.h"
 #include "backends/cpu/attributes.h"
+#include "backends/cpu/cc.h"
 #include "backends/cpu/module.h"
 #include "runtime/device.h"
 
@@ -177,6 +178,7 @@ const hd_backend hd_cpu_backend = {
     .event_elapsed = elapsed,
     .identify = hd_cpu_module_identify,
     .compile = hd_cpu_module_compile,
+    .lacks_vectors = hd_cc_lacks_vectors,
     .assembly = hd_cpu_module_assembly,
     .load = hd_cpu_module_load,
     .unload = hd_cpu_module_unload,

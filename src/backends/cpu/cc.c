@@ -1,5 +1,7 @@
 #include "backends/cpu/cc.h"
 
+#include "base/interrupt.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -189,18 +191,35 @@ static int spawn(const char *path, const char **words, const char *log, pid_t *c
     posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
     posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log, O_WRONLY | O_CREAT, 0600);
     posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
-    /* A program that ignores SIGCHLD would pass that on, and cc waits for children of its own. */
+    /* A signal that the program ignores or blocks would be so in cc too, which waits for children of its own.
+     * In a group of its own it is spared the terminal's Ctrl-C, which the program's handler may not mind. */
     posix_spawnattr_t attributes;
-    sigset_t child_ended;
-    sigemptyset(&child_ended);
-    sigaddset(&child_ended, SIGCHLD);
+    sigset_t none, needed;
+    sigemptyset(&none);
+    sigemptyset(&needed);
+    sigaddset(&needed, SIGCHLD);
+    sigaddset(&needed, SIGTERM);
     posix_spawnattr_init(&attributes);
-    posix_spawnattr_setsigdefault(&attributes, &child_ended);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGDEF);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    posix_spawnattr_setsigdefault(&attributes, &needed);
+    posix_spawnattr_setflags(&attributes,
+                             POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETPGROUP);
     problem = posix_spawn(child, path, &actions, &attributes, (char *const *)words, environ);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     return problem;
+}
+
+/* `ended` stays 0 if the program reaps children itself; the output then tells. */
+static hd_status await_compiler(pid_t child, int *ended, hd_error *err)
+{
+    hd_status status = HD_OK;
+    *ended = 0;
+    do {
+        if (status == HD_OK && (status = hd_check_interrupts(err)) != HD_OK)
+            kill(-child, SIGTERM);
+    } while (waitpid(child, ended, 0) < 0 && errno == EINTR);
+    return status;
 }
 
 static hd_status run(const compiler *cc, const hd_source *source, hd_cc_output kind, const workshop *shop,
@@ -221,9 +240,8 @@ static hd_status run(const compiler *cc, const hd_source *source, hd_cc_output k
     if (problem)
         return hd_fail(err, HD_ERR_TOOLCHAIN, "the C compiler %s cannot be run: %s", cc->path,
                        strerror(problem));
-    int ended = 0; /* stays so if the program reaps children itself; the output then tells */
-    while (waitpid(child, &ended, 0) < 0 && errno == EINTR) {
-    }
+    int ended;
+    HD_TRY(await_compiler(child, &ended, err));
     if (ended == 0 && hd_file_read(AT_FDCWD, shop->output, output))
         return HD_OK;
     if (ended == 0 && errno == ENOMEM)
@@ -238,12 +256,54 @@ static hd_status run(const compiler *cc, const hd_source *source, hd_cc_output k
     return HD_ERR_TOOLCHAIN;
 }
 
-hd_status hd_cc_compile(const hd_source *source, hd_cc_output kind, hd_blob *output, hd_error *err)
+static hd_status compile(const hd_source *source, hd_cc_output kind, hd_blob *output, hd_error *err)
 {
-    HD_TRY(find_compiler(err));
     workshop shop;
     HD_TRY(open_workshop(&shop, err));
     hd_status status = run(found, source, kind, &shop, output, err);
     close_workshop(&shop);
     return status;
+}
+
+/* The vector extensions that gangs are written in. GCC has had the last of them since version 9. */
+static const char gang_probe[] = "typedef int whole __attribute__((vector_size(16)));\n"
+                                 "typedef float real __attribute__((vector_size(16)));\n"
+                                 "real probe(whole a, whole b)\n"
+                                 "{\n"
+                                 "    __auto_type mask = (a < b) & 1;\n"
+                                 "    return __builtin_convertvector(mask, real);\n"
+                                 "}\n";
+
+static atomic_bool lacks_vectors;
+
+static hd_status try_to_compile(const char *text, hd_error *err)
+{
+    hd_blob output;
+    HD_TRY(compile(&(hd_source){.text = text}, HD_CC_ASSEMBLY, &output, err));
+    free(output.data);
+    return HD_OK;
+}
+
+/* Only a failure leads here, so a compiler that has the extensions is never run just to ask it. */
+static hd_status probe_vectors(hd_error *err)
+{
+    hd_error why;
+    hd_status status = try_to_compile(gang_probe, &why);
+    if (status == HD_ERR_TOOLCHAIN && (status = try_to_compile("int probe;\n", &why)) == HD_OK)
+        lacks_vectors = true;
+    if (status == HD_ERR_HOST)
+        *err = why;
+    return err->status;
+}
+
+bool hd_cc_lacks_vectors(void)
+{
+    return lacks_vectors;
+}
+
+hd_status hd_cc_compile(const hd_source *source, hd_cc_output kind, hd_blob *output, hd_error *err)
+{
+    HD_TRY(find_compiler(err));
+    hd_status status = compile(source, kind, output, err);
+    return status == HD_ERR_TOOLCHAIN && !lacks_vectors ? probe_vectors(err) : status;
 }

@@ -3,6 +3,8 @@
 #include "backends/cpu/cc.h"
 #include "backends/cpu/resident.h"
 #include "backends/cpu/watcher.h"
+#include "base/deputy.h"
+#include "base/preempt.h"
 #include "base/thread_pool.h"
 #include "runtime/device.h"
 
@@ -66,6 +68,16 @@ void hd_cpu_module_unload(hd_device *device, hd_module *module)
     dlclose(module->handle);
 }
 
+/* Of all that generated code calls, only these may: to print, and to allocate a thread's own arrays. */
+static bool may_take_locks(const hd_blob *binary)
+{
+    static const char *const imports[] = {"dprintf", "__tls_get_addr"};
+    for (int i = 0; i < HD_COUNT(imports); i++)
+        if (memmem(binary->data, binary->size, imports[i], strlen(imports[i])))
+            return true;
+    return false;
+}
+
 hd_status hd_cpu_module_load(hd_device *device, const hd_blob *binary, const char *name, hd_module *module,
                              hd_error *err)
 {
@@ -77,6 +89,7 @@ hd_status hd_cpu_module_load(hd_device *device, const hd_blob *binary, const cha
     }
     module->entry = entry;
     module->watched = dlsym(module->handle, "kernel_is_watched") != NULL;
+    module->preemptible = !module->watched && !may_take_locks(binary);
     module->max_threads = HD_MAX_BLOCK_THREADS;
     module->static_shared_bytes = (uint32_t)entry->declared_bytes;
     return HD_OK;
@@ -84,14 +97,32 @@ hd_status hd_cpu_module_load(hd_device *device, const hd_blob *binary, const cha
 
 typedef struct {
     const hd_cpu_entry *entry;
-    const hd_launch_shape *shape;
+    const hd_cpu_launch *whole;
     void *const *params;
 } invocation;
 
 static void run_blocks(const void *context, uint64_t first, uint64_t end, char *scratch)
 {
     const invocation *call = context;
-    call->entry->run(call->shape, call->params, first, end, scratch);
+    call->entry->run(&call->whole->shape, call->params, first, end, scratch);
+}
+
+typedef struct {
+    const invocation *call;
+    uint64_t first, end;
+    char *scratch;
+} share;
+
+static void run_share(const void *context)
+{
+    const share *s = context;
+    run_blocks(s->call, s->first, s->end, s->scratch);
+}
+
+static void run_blocks_preemptibly(const void *context, uint64_t first, uint64_t end, char *scratch)
+{
+    const invocation *call = context;
+    hd_run_preemptibly(run_share, &(share){call, first, end, scratch}, call->whole->stop);
 }
 
 static size_t aligned(size_t size)
@@ -108,6 +139,12 @@ hd_status hd_cpu_module_resident_blocks(hd_device *device, hd_module *module, ui
 
 static const int never = 0;
 static _Thread_local const volatile int *stop = &never;
+static _Thread_local bool attending;
+
+void hd_attend_cpu_launches(bool on)
+{
+    attending = on;
+}
 
 void hd_stop_cpu_launches_at(const volatile int *flag)
 {
@@ -115,13 +152,13 @@ void hd_stop_cpu_launches_at(const volatile int *flag)
 }
 
 static hd_status run_paced(hd_stream *stream, const hd_cpu_entry *entry, const hd_cpu_launch *whole,
-                           void **params, _Atomic float *pace, hd_error *err)
+                           void **params, bool preemptible, _Atomic float *pace, hd_error *err)
 {
     const hd_launch_shape *shape = &whole->shape;
     uint32_t threads = shape->block[0] * shape->block[1] * shape->block[2];
     hd_job job = {
-        .run = run_blocks,
-        .context = &(invocation){entry, shape, params},
+        .run = preemptible ? run_blocks_preemptibly : run_blocks,
+        .context = &(invocation){entry, whole, params},
         .count = (uint64_t)shape->grid[0] * shape->grid[1] * shape->grid[2],
         .scratch_bytes = aligned(entry->shared_bytes + entry->frame_bytes * threads) + shape->shared_bytes,
         .threads = stream->device->settings->threads,
@@ -129,20 +166,39 @@ static hd_status run_paced(hd_stream *stream, const hd_cpu_entry *entry, const h
     if (entry->run)
         return hd_job_run_paced(&job, pace, threads, err);
     return hd_resident_run(
-        &(hd_resident_launch){entry, whole, params, job.count, job.scratch_bytes, job.threads}, err);
+        &(hd_resident_launch){entry, whole, params, job.count, job.scratch_bytes, job.threads, preemptible},
+        err);
 }
 
 static hd_status run_entry(hd_stream *stream, const hd_cpu_entry *entry, const hd_cpu_launch *whole,
                            void **params, hd_error *err)
 {
     _Atomic float unknown = 0;
-    return run_paced(stream, entry, whole, params, &unknown, err);
+    return run_paced(stream, entry, whole, params, false, &unknown, err);
+}
+
+typedef struct {
+    hd_stream *stream;
+    hd_module *module;
+    hd_cpu_launch whole;
+    void **params;
+} request;
+
+static hd_status run_request(void *context, hd_error *err)
+{
+    const request *r = context;
+    hd_module *module = r->module;
+    bool preemptible = module->preemptible && r->whole.stop != &never;
+    return module->watched
+               ? hd_run_watched(run_entry, r->stream, module->entry, &r->whole, r->params, err)
+               : run_paced(r->stream, module->entry, &r->whole, r->params, preemptible, &module->pace, err);
 }
 
 hd_status hd_cpu_module_launch(hd_stream *stream, hd_module *module, const hd_launch_shape *shape,
                                void **params, hd_error *err)
 {
-    const hd_cpu_launch whole = {*shape, stop};
-    return module->watched ? hd_run_watched(run_entry, stream, module->entry, &whole, params, err)
-                           : run_paced(stream, module->entry, &whole, params, &module->pace, err);
+    if (!attending)
+        return run_request(&(request){stream, module, {*shape, stop}, params}, err);
+    volatile int raised = 0;
+    return hd_delegate(run_request, &(request){stream, module, {*shape, &raised}, params}, &raised, err);
 }

@@ -4,6 +4,7 @@
  */
 #include "backends/cpu/resident.h"
 
+#include "base/preempt.h"
 #include "base/thread_pool.h"
 
 #include <stdatomic.h>
@@ -54,11 +55,26 @@ static void take_turn(residence *r, seat *s)
     } while (s->state == HD_BLOCK_ENDED && !*launch->given->stop);
 }
 
+typedef struct {
+    residence *residence;
+    uint64_t first, end;
+} row_of_seats;
+
+static void take_turns_in_row(const void *context)
+{
+    const row_of_seats *row = context;
+    for (uint64_t i = row->first; i < row->end; i++)
+        take_turn(row->residence, &row->residence->seats[i]);
+}
+
 static void take_turns(const void *context, uint64_t first, uint64_t end, char *unused)
 {
     residence *r = *(residence *const *)context;
-    for (; first < end; first++)
-        take_turn(r, &r->seats[first]);
+    row_of_seats row = {r, first, end};
+    if (r->launch->preemptible)
+        hd_run_preemptibly(take_turns_in_row, &row, r->launch->given->stop);
+    else
+        take_turns_in_row(&row);
 }
 
 static hd_status add_seats(residence *r, uint64_t wanted, hd_error *err)

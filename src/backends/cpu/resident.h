@@ -11,6 +11,7 @@ typedef struct {
     uint64_t blocks;
     size_t scratch_bytes; /* for each of those */
     int threads;
+    bool preemptible;
 } hd_resident_launch;
 
 /* How many blocks may have started and not ended: as many as on an H100. */

@@ -201,6 +201,7 @@ void hd_emit_inst(hd_emitter *e, const hd_inst *inst)
 void hd_emit_body(hd_emitter *e)
 {
     hd_plan_stack(e);
+    hd_plan_interrupts(e);
     HD_EACH (block, e->f->blocks) {
         if (block->preds.count > 1 || (block->preds.count && block->preds.at[0]->id != block->id - 1))
             hd_text_format(&e->body, " b%d:;", block->id);

@@ -19,7 +19,7 @@ typedef struct {
     hd_arena *arena;
     const hd_program *program;
     const hd_function *f;
-    bool gpu;
+    bool gpu, prints;
     hd_limits limits;
     const bool *unaliased;     /* by slot: nothing changes this memory except through this pointer */
     const uint8_t *alignments; /* by slot, or NULL; see hd_assumptions */
@@ -96,7 +96,10 @@ const char *hd_stop_text(hd_emitter *e, const hd_inst *yield);
 /* Closes the loop over threads too. */
 void hd_emit_round_end(hd_emitter *e, hd_text *out);
 
-/* interrupts.c: on a loop's back edge; and where a thread ends or stops. */
+/* interrupts.c: looks whether the kernel should stop. The last two go on a loop's back edge, and where a
+ * thread ends or stops. */
+void hd_plan_interrupts(hd_emitter *e);
+void hd_emit_interrupt(hd_emitter *e);
 void hd_emit_loop_interrupt(hd_emitter *e, const hd_block *header);
 void hd_emit_thread_interrupt(hd_emitter *e);
 

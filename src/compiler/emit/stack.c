@@ -70,6 +70,8 @@ static const char *slot_of(hd_emitter *e, const hd_inst *value, int index)
 static void emit_call(hd_emitter *e, const hd_inst *call)
 {
     hd_insts saved = saved_by(e, call);
+    if (!e->gpu)
+        hd_emit_interrupt(e);
     pass_operands(e, call);
     HD_EACH (value, saved)
         hd_text_format(&e->body, " %s = %s;", slot_of(e, value, value_at), hd_operand(e, value));

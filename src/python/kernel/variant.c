@@ -19,6 +19,7 @@ typedef struct {
     const hd_program *typed;
     hd_device *device;
     const uint8_t *facts;
+    bool lone_threads;
     hd_py_links links;
     hd_arena arena;
     hd_variant emitted;
@@ -28,7 +29,9 @@ typedef struct {
 
 static hd_status emit(build *b, bool gpu)
 {
+    b->lone_threads = !gpu && hd_device_needs_lone_threads(b->device);
     hd_target target = {.gpu = gpu,
+                        .lone_threads = b->lone_threads,
                         .facts = b->kernel->specialize && !b->typed->exported ? b->facts : NULL,
                         .limits = b->kernel->limits};
     HD_TRY(hd_program_emit(b->typed, target, &b->arena, &b->emitted, &b->err));
@@ -66,6 +69,12 @@ static hd_status check_with_nvrtc(build *b)
     return HD_OK;
 }
 
+/* After a failure of the device's compiler. */
+static bool should_try_lone_threads(const build *b)
+{
+    return b->err.status == HD_ERR_TOOLCHAIN && !b->lone_threads && hd_device_needs_lone_threads(b->device);
+}
+
 static hd_status load(build *b, hd_py_variant *loaded)
 {
     bool gpu = hd_device_is_gpu(b->device);
@@ -74,7 +83,8 @@ static hd_status load(build *b, hd_py_variant *loaded)
     HD_TRY(emit(b, gpu));
     if (b->emitted.needs_faults)
         HD_TRY(hd_device_faults(b->device, &loaded->faults, &b->err));
-    HD_TRY(hd_kernel_get(b->device, &b->source, &loaded->binary, &b->err));
+    if (hd_kernel_get(b->device, &b->source, &loaded->binary, &b->err) != HD_OK)
+        return should_try_lone_threads(b) ? load(b, loaded) : b->err.status;
     if (!gpu || b->kernel->carveout < 0)
         return HD_OK;
     hd_status status = hd_kernel_set_attribute(
@@ -205,7 +215,9 @@ static hd_status make_code(build *b, int arch, hd_py_code_form form, char **text
         return hd_fail(&b->err, HD_ERR_VALUE,
                        "the CPU's assembly needs the CPU backend: set HEDDLE_BACKEND=cpu");
     HD_TRY(emit(b, false));
-    return hd_source_assembly(b->device, &b->source, text, &b->err);
+    if (hd_source_assembly(b->device, &b->source, text, &b->err) != HD_OK)
+        return should_try_lone_threads(b) ? make_code(b, arch, form, text, cubin) : b->err.status;
+    return HD_OK;
 }
 
 PyObject *hd_py_variant_code(const hd_py_kernel *kernel, const hd_py_program *program, int arch,

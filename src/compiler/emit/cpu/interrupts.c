@@ -1,8 +1,9 @@
 /* Where a kernel on the CPU looks whether it should stop, so that Ctrl-C ends even an endless one.
  *
- * It looks before each block and on each turn of a loop. But a look would keep cc from unrolling or
- * vectorising, so a loop that is tiny has none, and an innermost one that counts in 32 bits has one only
- * after it.
+ * It looks before each block, at each recursive call, and on each turn of a loop. But a look would keep cc
+ * from unrolling or vectorising, so a loop that is tiny has none, and an innermost one that counts in 32 bits
+ * has one only after it. If such a loop is long, a signal ends it (base/preempt.h). That is not safe in a
+ * kernel that prints, which may hold a lock, so there every loop looks on each turn.
  */
 #include "compiler/emit/emit.h"
 
@@ -36,37 +37,43 @@ static bool is_innermost(const hd_function *f, const hd_block *header)
     return true;
 }
 
+void hd_plan_interrupts(hd_emitter *e)
+{
+    HD_EACH_INST (inst, e->f)
+        e->prints |= inst->op == HD_OP_PRINT;
+}
+
 typedef enum { NEVER, AFTERWARDS, EACH_TURN } frequency;
 
-static frequency looks_in(const hd_function *f, const hd_block *header)
+static frequency looks_in(const hd_emitter *e, const hd_block *header)
 {
     const hd_inst *last = hd_terminator(header);
     const hd_inst *counter = last->op == HD_OP_BRANCH ? counter_of(header, last->args[0]) : NULL;
-    if (!counter)
+    if (!counter || e->prints)
         return EACH_TURN;
     const hd_inst *first = counter->args[0], *limit = last->args[0]->args[last->args[0]->args[0] == counter];
     if (hd_is_const(first) && hd_is_const(limit) && limit->number - first->number <= MOST_TINY_TRIPS &&
         first->number - limit->number <= MOST_TINY_TRIPS)
         return NEVER;
-    return is_innermost(f, header) ? AFTERWARDS : EACH_TURN;
+    return is_innermost(e->f, header) ? AFTERWARDS : EACH_TURN;
 }
 
-static void look(hd_emitter *e)
+void hd_emit_interrupt(hd_emitter *e)
 {
     hd_text_format(&e->body, " if (__builtin_expect(*stop, 0)) return %d;", HD_BLOCK_ENDED);
 }
 
 void hd_emit_loop_interrupt(hd_emitter *e, const hd_block *header)
 {
-    if (looks_in(e->f, header) == EACH_TURN)
-        look(e);
+    if (looks_in(e, header) == EACH_TURN)
+        hd_emit_interrupt(e);
 }
 
 void hd_emit_thread_interrupt(hd_emitter *e)
 {
     HD_EACH (block, e->f->blocks)
-        if (block->loop_end >= 0 && looks_in(e->f, block) == AFTERWARDS) {
-            look(e);
+        if (block->loop_end >= 0 && looks_in(e, block) == AFTERWARDS) {
+            hd_emit_interrupt(e);
             return;
         }
 }
