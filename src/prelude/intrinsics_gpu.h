@@ -31,8 +31,31 @@ static inline $T hd_atomic_add_$T($T *address, $T value)
 /* piece hd_atomic_add_$T for f16 */
 static inline $T hd_atomic_add_$T($T *address, $T value)
 {
+#if __CUDA_ARCH__ >= 700
     asm volatile("atom.add.noftz.f16 %0, [%1], %0;" : "+h"(value) : "l"(address) : "memory");
     return value;
+#else
+    /* Older GPUs have no atomic operation on 16 bits, so this replaces the word that holds the half. */
+    u32 offset = (u64)address & 2, shift = 8 * offset;
+    u32 *word = (u32 *)((char *)address - offset), old = hd_peek_u32(word), sum;
+    do {
+        sum = hd_to_half_f32(hd_half_to_float(old >> shift) + hd_half_to_float(value));
+    } while (!hd_replace_u32(word, &old, (old & ~(0xffffU << shift)) | sum << shift));
+    return old >> shift;
+#endif
+}
+
+/* piece hd_atomic_add_$T for f64 */
+static inline $T hd_atomic_add_$T($T *address, $T value)
+{
+#if __CUDA_ARCH__ >= 600
+    return atomicAdd(address, value);
+#else
+    $T old = hd_peek_$T(address);
+    while (!hd_replace_$T(address, &old, old + value)) {
+    }
+    return old;
+#endif
 }
 
 /* piece hd_atomic_add_$T */
@@ -75,7 +98,13 @@ static inline $T hd_atomic_exch_$T($T *address, $T value)
 /* piece hd_sleep */
 static inline void hd_sleep(u32 nanoseconds)
 {
+#if __CUDA_ARCH__ >= 700
     asm volatile("nanosleep.u32 %0;" ::"r"(nanoseconds) : "memory");
+#else
+    /* Older GPUs cannot sleep. CUDA allows a sleep to take no time, but memory must be read again after it.
+     */
+    asm volatile("" ::: "memory");
+#endif
 }
 
 /* piece hd_barrier_count */
@@ -119,11 +148,29 @@ static inline void hd_grid_barrier(u32 *faulted = 0)
     __barrier_sync(0);
 }
 
+/* piece hd_match_any */
+template <class T> __device__ inline u32 hd_match_any(u32 mask, T value)
+{
+#if __CUDA_ARCH__ >= 700
+    return __match_any_sync(mask, value);
+#else
+    u32 alike = 0;
+    for (u32 left = mask; left; left &= left - 1)
+        if (__shfl_sync(mask, value, __ffs(left) - 1) == value)
+            alike |= left & -left;
+    return alike;
+#endif
+}
+
 /* piece hd_match_all */
 template <class T> __device__ inline u32 hd_match_all(u32 mask, T value)
 {
+#if __CUDA_ARCH__ >= 700
     int alike;
     return __match_all_sync(mask, value, &alike);
+#else
+    return __all_sync(mask, __shfl_sync(mask, value, __ffs(mask) - 1) == value) ? mask : 0;
+#endif
 }
 
 /* end */

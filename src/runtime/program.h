@@ -33,7 +33,8 @@ typedef struct {
     char **lowered;    /* the symbol for each of the expressions */
 } hd_cuda_output;
 
-/* Free `output` even if it fails: the log is then whole, where the error's text may be cut short. */
+/* Free `output` even if it fails: the log is then whole, where the error's text may be cut short.
+ * If one of this machine's GPUs has `arch` and is newer than NVRTC, a relocatable cubin comes out as PTX. */
 hd_status hd_cuda_compile(const hd_cuda_source *source, hd_cuda_output *output, hd_error *err);
 void hd_cuda_output_free(hd_cuda_output *output);
 /* Both spell CUDA 12.4 as 12040. The driver's is 0 if devices are emulated, or before the runtime starts. */

@@ -150,10 +150,14 @@ def test_an_argument_is_held_until_the_kernel_is_done(cupy):
 
 def test_held_arguments_do_not_pile_up(torch, cupy):
     out, pool = cuda.device_array(N, "f4"), cupy.get_default_memory_pool()
+    pool.free_all_blocks()
+    torch.cuda.reset_peak_memory_stats()
     for _ in range(200):
         increment[1, N](out, torch.empty(1 << 27, device="cuda"), 100_000)
         increment[1, N](out, cupy.empty(1 << 27, "f4"), 100_000)
-    assert torch.cuda.max_memory_allocated() + pool.total_bytes() < 16 << 30
+    # A launch waits once an eighth of the GPU's memory is held. A few arrays of 512 MiB may come on top.
+    limit = cuda.current_context().get_memory_info().total // 8 + (3 << 30)
+    assert torch.cuda.max_memory_allocated() + pool.total_bytes() < limit
     cuda.synchronize()
     assert torch.cuda.memory_allocated() + pool.used_bytes() < 1 << 27
 

@@ -6,11 +6,12 @@
  *
  * With MOCK_ARCH, such as 90, a GPU has that compute capability and the usual limits, and with MOCK_MEMORY it
  * hands out addresses. Kernels then compile and launch, but do nothing. The last PTX that was loaded goes to
- * the file that MOCK_IMAGE names.
+ * the file that MOCK_IMAGE names. MOCK_REFUSES_PTX makes all PTX too new for the driver.
  */
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 static int setting(const char *name, int otherwise)
 {
@@ -65,8 +66,36 @@ int cuFuncGetAttribute(int *value, int attribute, void *function)
     return 0;
 }
 
+/* The linker refuses every cubin, as a real one does those of a newer NVRTC. Its result is its last input. */
+static char *linked;
+
+int cuLinkAddData_v2(void *linker, int kind, const char *code)
+{
+    enum { PTX = 1, NO_BINARY_FOR_GPU = 209 };
+    if (kind != PTX)
+        return NO_BINARY_FOR_GPU;
+    free(linked);
+    linked = strdup(code);
+    return 0;
+}
+
+int cuLinkComplete(void *linker, char **image, size_t *size)
+{
+    *image = linked;
+    *size = strlen(linked) + 1;
+    return 0;
+}
+
+/* NVRTC asks for this, to reach the driver's cache. */
+int cuGetExportTable(void)
+{
+    return 801; /* CUDA_ERROR_NOT_SUPPORTED */
+}
+
 int cuModuleLoadData(void **module, const char *image)
 {
+    if (setting("MOCK_REFUSES_PTX", 0) && strstr(image, ".version"))
+        return 222; /* CUDA_ERROR_UNSUPPORTED_PTX_VERSION */
     const char *path = getenv("MOCK_IMAGE");
     FILE *file = path ? fopen(path, "w") : NULL;
     if (file) {

@@ -1,4 +1,4 @@
-"""A thread's loads and stores of one element keep their order, whatever a C compiler is told about the arrays.
+"""A thread's loads and stores of one element keep their order, whatever a C compiler is told about it.
 
 HEDDLE_TEST_PROGRAMS makes the search longer.
 """
@@ -67,7 +67,7 @@ def test_a_store_does_not_overtake_the_loop_before_it(dtype, length):
 @pytest.mark.needs_nvrtc
 @pytest.mark.parametrize("front", ["as_gufunc", "as_kernel"])
 def test_nvrtc_takes_no_written_array_for_read_only(run_on_mock, tmp_path, front):
-    """A store may overtake an `ld.global.nc`. This needs no GPU, since the mock keeps the PTX that it loads."""
+    """A store may overtake an `ld.global.nc`. This needs no GPU, since the mock driver keeps the PTX."""
     program = f"""
         import sys
         sys.path.insert(0, {str(HELPERS)!r})

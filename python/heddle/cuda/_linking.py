@@ -102,7 +102,9 @@ def linker_inputs(links: list[Link] | None, arch: int, registers: int) -> tuple[
     inputs = []
     for code in distinct(links):
         if isinstance(code, CUSource):
-            code = Cubin(compile_source(code, arch, "cubin", *limit), code.name)
+            compiled = compile_source(code, arch, "cubin", *limit)
+            # A GPU that is newer than NVRTC gets PTX.
+            code = (Cubin if compiled.startswith(b"\x7fELF") else PTXSource)(compiled, code.name)
         kind = next(number for number, kind in enumerate(_KINDS) if isinstance(code, kind))
         inputs.append((kind, code.name, as_bytes(code) + (b"\0" if isinstance(code, PTXSource) else b"")))
     return tuple(inputs)

@@ -1,6 +1,6 @@
-/* api.h: as much of NVIDIA's driver and NVRTC interfaces as heddle uses, so that the build needs no CUDA.
+/* api.h: as much of NVIDIA's driver, NVRTC and nvJitLink as heddle uses, so that the build needs no CUDA.
  *
- * A test compares all of it with cuda.h and nvrtc.h, where those are installed.
+ * A test compares the first two with cuda.h and nvrtc.h, where those are installed.
  */
 #ifndef HD_BACKENDS_CUDA_API_H
 #define HD_BACKENDS_CUDA_API_H
@@ -59,6 +59,7 @@ struct hd_cu_node {
     X(CUDA_ERROR_OUT_OF_MEMORY, 2)                               \
     X(CUDA_ERROR_STUB_LIBRARY, 34)                               \
     X(CUDA_ERROR_NO_DEVICE, 100)                                 \
+    X(CUDA_ERROR_UNSUPPORTED_PTX_VERSION, 222)                   \
     X(CUDA_ERROR_NOT_FOUND, 500)                                 \
     X(CUDA_ERROR_NOT_READY, 600)                                 \
     X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)          \
@@ -197,6 +198,18 @@ enum { HD_CUDA_CONSTANTS(HD_AS_CONSTANT) };
     X(nvrtcGetPTX,               ,    (hd_nvrtc_program, char *))                                      \
     X(nvrtcGetCUBINSize,         ,    (hd_nvrtc_program, size_t *))                                    \
     X(nvrtcGetCUBIN,             ,    (hd_nvrtc_program, char *))
+
+/* nvJitLink has had these plain names since CUDA 12.3. Its results and kinds of input are enums. */
+#define HD_NVJITLINK_FUNCTIONS(X)                                                                      \
+    X(nvJitLinkVersion,          ,    (unsigned *, unsigned *))                                        \
+    X(nvJitLinkCreate,           ,    (void **, unsigned, const char **))                              \
+    X(nvJitLinkDestroy,          ,    (void **))                                                       \
+    X(nvJitLinkAddData,          ,    (void *, int, const void *, size_t, const char *))               \
+    X(nvJitLinkComplete,         ,    (void *))                                                        \
+    X(nvJitLinkGetErrorLogSize,  ,    (void *, size_t *))                                              \
+    X(nvJitLinkGetErrorLog,      ,    (void *, char *))                                                \
+    X(nvJitLinkGetLinkedCubinSize,,   (void *, size_t *))                                              \
+    X(nvJitLinkGetLinkedCubin,   ,    (void *, char *))
 // clang-format on
 
 #endif

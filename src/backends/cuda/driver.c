@@ -129,3 +129,14 @@ hd_status hd_driver_start(int *device_count, hd_error *err)
             hd_driver.version / 1000, hd_driver.version % 1000 / 10);
     return HD_OK;
 }
+
+int hd_driver_find_gpu(int arch)
+{
+    hd_device_info info;
+    hd_error past_the_last;
+    for (int ordinal = 0; hd_driver.version && hd_device_survey(ordinal, &info, &past_the_last) == HD_OK;
+         ordinal++)
+        if (info.arch == arch)
+            return ordinal;
+    return -1;
+}

@@ -24,5 +24,8 @@ extern hd_driver_api hd_driver;
 hd_status hd_driver_start(int *device_count, hd_error *err);
 /* Describes the failure of the function named `call`. */
 hd_status hd_driver_fail(hd_cu_result result, const char *call, hd_error *err);
+/* The number of a device whose GPU has `arch`. It is -1 if there is none, or the driver has not started.
+ * Do not call it while a device is being opened, since it takes the same lock. */
+int hd_driver_find_gpu(int arch);
 
 #endif

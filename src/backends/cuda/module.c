@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { SHARED_BYTES_WITHOUT_OPT_IN = 48 << 10 };
+enum { SHARED_BYTES_WITHOUT_OPT_IN = 48 << 10, OLDEST_COOPERATIVE_ARCH = 60 };
 
 static hd_nvrtc_target target_of(const hd_device *device)
 {
@@ -46,6 +46,13 @@ static hd_status link_object(hd_device *device, const hd_source *source, hd_blob
 
 hd_status hd_cuda_module_compile(hd_device *device, const hd_source *source, hd_blob *binary, hd_error *err)
 {
+    int arch = device->info.arch;
+    if (source->cooperative && arch < OLDEST_COOPERATIVE_ARCH)
+        return hd_fail(
+            err, HD_ERR_SUPPORT,
+            "a kernel that uses the grid group needs compute capability 6.0, and this GPU has %d.%d. "
+            "Split the kernel in two where it calls sync().",
+            arch / 10, arch % 10);
     hd_blob object;
     HD_TRY(hd_nvrtc_compile(target_of(device), source, NULL, source->relocatable ? &object : binary, err));
     if (!source->relocatable)
@@ -78,14 +85,35 @@ void hd_cuda_module_unload(hd_device *device, hd_module *module)
     DISPOSE(device, cuModuleUnload, module->handle);
 }
 
+static hd_status load_image(hd_device *device, const hd_blob *image, hd_module *module, hd_error *err)
+{
+    TRY_ON(device, cuModuleLoadData, &module->handle, image->data);
+    return HD_OK;
+}
+
+/* A driver refuses PTX that is newer than itself, but runs the cubin that nvJitLink makes of it. */
+static hd_status load_newer_ptx(hd_device *device, const hd_blob *ptx, hd_module *module, hd_error *err)
+{
+    hd_link_input input = {HD_CODE_PTX, "the PTX", {ptx->data, strlen(ptx->data) + 1}};
+    hd_blob cubin;
+    HD_TRY(hd_cuda_link(device, &input, 1, 0, &cubin, err));
+    hd_status status = load_image(device, &cubin, module, err);
+    free(cubin.data);
+    return status;
+}
+
 hd_status hd_cuda_module_load(hd_device *device, const hd_blob *binary, const char *entry, hd_module *module,
                               hd_error *err)
 {
     if (!entry ||
         memmem(binary->data, binary->size, "vprintf", strlen("vprintf"))) /* a library may be compressed */
         device->may_print = true;
-    TRY_ON(device, cuModuleLoadData, &module->handle, binary->data);
-    hd_status status = entry ? hd_cuda_find_entry(device, entry, module, err) : HD_OK;
+    hd_status status = load_image(device, binary, module, err);
+    if (status == HD_ERR_DRIVER && err->code == HD_CUDA_ERROR_UNSUPPORTED_PTX_VERSION &&
+        strstr(binary->data, ".version")) /* a fatbin can give that error too */
+        status = load_newer_ptx(device, binary, module, err);
+    HD_TRY(status);
+    status = entry ? hd_cuda_find_entry(device, entry, module, err) : HD_OK;
     if (status != HD_OK)
         hd_cuda_module_unload(device, module);
     return status;

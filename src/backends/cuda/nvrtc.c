@@ -1,8 +1,10 @@
 /* Compiling the C that heddle generates. */
+#include "backends/cuda/driver.h"
 #include "backends/cuda/nvrtc_library.h"
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* heddle fuses multiply-adds itself, so that every variant of a kernel, and the CPU, give the same bits.
  * --fmad comes after --use_fast_math, which would turn it on. */
@@ -47,7 +49,13 @@ static hd_status run(const hd_nvrtc *nvrtc, hd_nvrtc_program program, const char
         return HD_OK;
     hd_blob log;
     HD_TRY(hd_nvrtc_fetch(program, nvrtc->nvrtcGetProgramLogSize, nvrtc->nvrtcGetProgramLog, &log, err));
-    hd_fail(err, HD_ERR_TOOLCHAIN, "NVRTC (%s) failed with error %d:\n%s", nvrtc->path, result, log.data);
+    if (strstr(log.data, "parameter space"))
+        hd_fail(err, HD_ERR_TOOLCHAIN,
+                "the kernel has too many arguments for this GPU: before compute capability 7.0 they may take "
+                "4,096 bytes. Put some of them into an array.\n%s",
+                log.data);
+    else
+        hd_fail(err, HD_ERR_TOOLCHAIN, "NVRTC (%s) failed with error %d:\n%s", nvrtc->path, result, log.data);
     free(log.data);
     return HD_ERR_TOOLCHAIN;
 }
@@ -62,7 +70,8 @@ hd_status hd_nvrtc_compile(hd_nvrtc_target target, const hd_source *source, hd_b
     /* A cubin wherever possible: a driver refuses the PTX of an NVRTC that is newer than itself. */
     int arch = hd_nvrtc_nearest_arch(nvrtc, target.arch);
     bool cubin = arch == target.arch;
-    if (!cubin && (!arch || !target.driver_version))
+    /* An architecture that NVRTC does not know is a mistake, unless a GPU here has it. */
+    if (!cubin && (!arch || (!target.driver_version && hd_driver_find_gpu(target.arch) < 0)))
         return hd_fail(err, HD_ERR_TOOLCHAIN, "%s cannot compile for compute capability %d.%d", nvrtc->path,
                        target.arch / 10, target.arch % 10);
     char arch_option[48];

@@ -2,18 +2,24 @@
 
 #include <dlfcn.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 static hd_nvrtc *_Atomic libraries;
 
-/* NVRTC opens its builtins by bare name in the middle of a compile, and not every copy has a RUNPATH. */
-static void preload_builtins(const char *nvrtc_path, int major, int minor)
+bool hd_nvrtc_path_beside(const hd_nvrtc *nvrtc, const char *relative, char path[HD_PATH_SIZE])
 {
-    char path[HD_PATH_SIZE];
-    const char *slash = strrchr(nvrtc_path, '/');
-    if (slash && hd_path_format(path, "%.*s/libnvrtc-builtins.so.%d.%d", (int)(slash - nvrtc_path),
-                                nvrtc_path, major, minor))
+    const char *slash = strrchr(nvrtc->path, '/');
+    return slash && hd_path_format(path, "%.*s/%s", (int)(slash - nvrtc->path), nvrtc->path, relative);
+}
+
+/* NVRTC opens its builtins by bare name in the middle of a compile, and not every copy has a RUNPATH. */
+static void preload_builtins(const hd_nvrtc *nvrtc, int major, int minor)
+{
+    char name[64], path[HD_PATH_SIZE];
+    snprintf(name, sizeof name, "libnvrtc-builtins.so.%d.%d", major, minor);
+    if (hd_nvrtc_path_beside(nvrtc, name, path))
         dlopen(path, RTLD_LAZY | RTLD_LOCAL);
 }
 
@@ -39,7 +45,7 @@ static hd_status open_library(hd_nvrtc *nvrtc, hd_error *err)
         nvrtc->arch_count > HD_NVRTC_MAX_ARCHS || nvrtc->nvrtcGetSupportedArchs(nvrtc->archs))
         return hd_fail(err, HD_ERR_TOOLCHAIN, "%s does not say what it supports", nvrtc->path);
     nvrtc->version = major * 1000 + minor * 10;
-    preload_builtins(nvrtc->path, major, minor);
+    preload_builtins(nvrtc, major, minor);
     return HD_OK;
 }
 

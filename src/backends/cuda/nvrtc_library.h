@@ -18,6 +18,8 @@ typedef struct hd_nvrtc {
 
 /* Loads what hd_nvrtc_find finds, for good. NULL if that fails. */
 const hd_nvrtc *hd_nvrtc_load(hd_nvrtc_target target, hd_error *err);
+/* The path of `relative`, starting from the folder that holds this NVRTC. */
+bool hd_nvrtc_path_beside(const hd_nvrtc *nvrtc, const char *relative, char path[HD_PATH_SIZE]);
 /* The newest that NVRTC knows and the GPU can run, or 0. */
 int hd_nvrtc_nearest_arch(const hd_nvrtc *nvrtc, int arch);
 
@@ -27,5 +29,11 @@ typedef hd_nvrtc_result (*hd_nvrtc_data_getter)(hd_nvrtc_program, char *);
 /* Copies one of a program's results. */
 hd_status hd_nvrtc_fetch(hd_nvrtc_program program, hd_nvrtc_size_getter get_size,
                          hd_nvrtc_data_getter get_data, hd_blob *blob, hd_error *err);
+
+/* Spells "-I" options for the folders of NVIDIA's headers that suit this NVRTC, and returns how many.
+ * `passed_over` is a folder that was left out for being of another major version, or is empty. */
+enum { HD_MOST_HEADER_FOLDERS = 6 };
+int hd_nvrtc_find_headers(const hd_nvrtc *nvrtc, char options[HD_MOST_HEADER_FOLDERS][HD_PATH_SIZE],
+                          char passed_over[HD_PATH_SIZE]);
 
 #endif

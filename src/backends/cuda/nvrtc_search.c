@@ -71,11 +71,14 @@ static const char *path_of(int release)
 
 hd_status hd_nvrtc_find(hd_nvrtc_target target, const char **path, hd_error *err)
 {
-    int wanted = 0;
+    int wanted = 0, too_new = 0;
     for (int release = 0; release < HD_COUNT(releases); release++) {
         int major = releases[release].major;
-        if ((target.driver_version && major > target.driver_version / 1000) ||
-            target.arch < releases[release].oldest_arch)
+        if (target.arch < releases[release].oldest_arch) {
+            too_new = major;
+            continue;
+        }
+        if (target.driver_version && major > target.driver_version / 1000)
             continue;
         *path = path_of(release);
         if (*path)
@@ -83,12 +86,18 @@ hd_status hd_nvrtc_find(hd_nvrtc_target target, const char **path, hd_error *err
         wanted = wanted ? wanted : major;
     }
     if (!wanted)
-        return hd_fail(err, HD_ERR_TOOLCHAIN,
-                       "no NVRTC that heddle supports compiles for compute capability %d.%d",
-                       target.arch / 10, target.arch % 10);
+        return hd_fail(
+            err, HD_ERR_TOOLCHAIN,
+            "no NVRTC that heddle supports compiles for compute capability %d.%d: the oldest is 5.0. "
+            "Set HEDDLE_BACKEND=cpu to run without the GPU.",
+            target.arch / 10, target.arch % 10);
+    char reason[96] = "";
+    if (too_new)
+        snprintf(reason, sizeof reason, "NVRTC %d has dropped compute capability %d.%d. ", too_new,
+                 target.arch / 10, target.arch % 10);
     return hd_fail(
         err, HD_ERR_TOOLCHAIN,
-        "NVRTC, NVIDIA's compiler, was not found (libnvrtc.so.%d). Install heddle's `cu%d` extra, or "
+        "NVRTC, NVIDIA's compiler, was not found (libnvrtc.so.%d). %sInstall heddle's `cu%d` extra, or "
         "conda's cuda-nvrtc, or point CUDA_HOME at a CUDA %d toolkit.",
-        wanted, wanted, wanted);
+        wanted, reason, wanted, wanted);
 }

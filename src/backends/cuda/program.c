@@ -3,6 +3,7 @@
 
 #include "backends/cuda/context.h"
 #include "backends/cuda/module.h"
+#include "backends/cuda/nvjitlink.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -23,13 +24,9 @@ hd_status hd_program_check_device(const hd_device *device, hd_error *err)
 static hd_status run_linker(hd_device *device, hd_cu_linker linker, const hd_link_input *inputs, int count,
                             hd_blob *cubin, hd_error *err)
 {
-    for (const hd_link_input *input = inputs; input < inputs + count; input++) {
-        if (input->kind == HD_CODE_LTOIR)
-            return hd_fail(err, HD_ERR_VALUE, "%s is LTO IR, which cannot be linked: give PTX or a cubin",
-                           input->name);
+    for (const hd_link_input *input = inputs; input < inputs + count; input++)
         TRY_ON(device, cuLinkAddData, linker, (hd_cu_jit_input)input->kind, input->code.data,
                input->code.size, input->name, 0, NULL, NULL);
-    }
     void *image;
     TRY_ON(device, cuLinkComplete, linker, &image, &cubin->size);
     cubin->data = calloc(cubin->size + 1, 1);
@@ -39,10 +36,9 @@ static hd_status run_linker(hd_device *device, hd_cu_linker linker, const hd_lin
     return HD_OK;
 }
 
-hd_status hd_cuda_link(hd_device *device, const hd_link_input *inputs, int count, int max_registers,
-                       hd_blob *cubin, hd_error *err)
+static hd_status link_with_driver(hd_device *device, const hd_link_input *inputs, int count,
+                                  int max_registers, hd_blob *cubin, hd_error *err)
 {
-    HD_TRY(hd_program_check_device(device, err));
     char log[sizeof err->text] = "";
     hd_cu_jit_option options[] = {HD_CU_JIT_ERROR_LOG_BUFFER, HD_CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
                                   HD_CU_JIT_MAX_REGISTERS};
@@ -54,6 +50,38 @@ hd_status hd_cuda_link(hd_device *device, const hd_link_input *inputs, int count
         status = hd_fail(err, HD_ERR_TOOLCHAIN, "linking failed:\n%s", log);
     DISPOSE(device, cuLinkDestroy, linker);
     return status;
+}
+
+hd_status hd_cuda_link(hd_device *device, const hd_link_input *inputs, int count, int max_registers,
+                       hd_blob *cubin, hd_error *err)
+{
+    HD_TRY(hd_program_check_device(device, err));
+    for (const hd_link_input *input = inputs; input < inputs + count; input++)
+        if (input->kind == HD_CODE_LTOIR)
+            return hd_fail(err, HD_ERR_VALUE, "%s is LTO IR, which cannot be linked: give PTX or a cubin",
+                           input->name);
+    /* Whichever is newer, the driver or NVRTC, knows the other's code, so its linker is the one to use. */
+    hd_error cause;
+    int arch = device->info.arch;
+    const hd_nvrtc *nvrtc = hd_nvrtc_load((hd_nvrtc_target){arch, hd_driver.version}, &cause);
+    if (!nvrtc || nvrtc->version <= hd_driver.version)
+        return link_with_driver(device, inputs, count, max_registers, cubin, err);
+    hd_nvjitlink library;
+    if (hd_nvjitlink_load(nvrtc, &library))
+        return hd_nvjitlink_link(&library, arch, inputs, count, max_registers, cubin, err);
+
+    /* Some drivers take some newer code, so it is still worth a try. */
+    hd_status status = link_with_driver(device, inputs, count, max_registers, cubin, err);
+    if (status != HD_ERR_DRIVER && status != HD_ERR_TOOLCHAIN)
+        return status;
+    cause = *err;
+    int major = nvrtc->version / 1000, minor = nvrtc->version % 1000 / 10;
+    return hd_fail(
+        err, HD_ERR_TOOLCHAIN,
+        "NVRTC %d.%d is newer than the driver (CUDA %d.%d), so linking its code needs nvJitLink %d.%d or "
+        "later. Install or upgrade pip's nvidia-nvjitlink%s, or conda's libnvjitlink. The driver said: %s",
+        major, minor, hd_driver.version / 1000, hd_driver.version % 1000 / 10, major, minor,
+        major == 12 ? "-cu12" : "", cause.text);
 }
 
 static hd_status name_missing(hd_status status, const char *symbol, hd_error *err)

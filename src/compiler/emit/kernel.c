@@ -43,11 +43,14 @@ const char *hd_limits_text(hd_emitter *e)
     hd_limits limits = e->limits;
     if (!limits.most_threads)
         return limits.most_registers ? hd_format(e->arena, "__maxnreg__(%d) ", limits.most_registers) : "";
-    const char *cluster =
-        limits.most_cluster_blocks ? hd_format(e->arena, ", %d", limits.most_cluster_blocks) : "";
-    const char *blocks =
-        limits.fewest_blocks || *cluster ? hd_format(e->arena, ", %d", limits.fewest_blocks) : "";
-    return hd_format(e->arena, "__launch_bounds__(%d%s%s) ", limits.most_threads, blocks, cluster);
+    const char *blocks = limits.fewest_blocks ? hd_format(e->arena, ", %d", limits.fewest_blocks) : "";
+    const char *bounds = hd_format(e->arena, "__launch_bounds__(%d%s) ", limits.most_threads, blocks);
+    if (!limits.most_cluster_blocks)
+        return bounds;
+    /* A GPU that has no clusters keeps to any bound on them, but NVRTC refuses to be told of one. */
+    return hd_format(e->arena,
+                     "\n#if __CUDA_ARCH__ >= 900\n__launch_bounds__(%d, %d, %d)\n#else\n%s\n#endif\n",
+                     limits.most_threads, limits.fewest_blocks, limits.most_cluster_blocks, bounds);
 }
 
 void hd_emit_gpu_body(hd_emitter *e, hd_text *out)

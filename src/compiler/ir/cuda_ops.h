@@ -72,7 +72,7 @@
     X(VOTE_ANY,      0, 2, HD_GIVEN, HD_WARP_WAIT, "hd_lanes_with(warp, lane, 1)", "__any_sync($0, $1)")      \
     X(VOTE_EQUAL,    0, 2, HD_GIVEN, HD_WARP_WAIT, "hd_match_all(warp, lane, $1)", "__uni_sync($0, $1)")      \
     X(MATCH_ANY,     0, 2, HD_GIVEN, HD_WARP_WAIT, "hd_lanes_with(warp, lane, $1)",                           \
-      "__match_any_sync($0, $1)")                                                                             \
+      "hd_match_any($0, $1)")                                                                                 \
     X(MATCH_ALL,     0, 2, HD_GIVEN, HD_WARP_WAIT, "hd_match_all(warp, lane, $1)", "hd_match_all($0, $1)")    \
     X(SHUFFLE,       0, 3, HD_GIVEN, HD_WARP_WAIT, "hd_shuffle(warp, lane, $2 & 31)",                         \
       "__shfl_sync($0, $1, $2)")                                                                              \
