@@ -43,6 +43,15 @@ CASES = {
             wp.float64(x); wp.vec3d(0.1, 0.2, -0.3)[2]; d * wp.float64(0.3); wp.float64(wp.int64(5000000000))
             wp.float64(wp.float16(x) * wp.float16(y)); wp.float64(n * wp.uint32(4000000000)); wp.sin(d)""",
     },
+    "widths": {
+        "wp.int8": "wp.int8(i) // wp.int8(j); wp.int8(i) % wp.int8(j); wp.int8(-128) // wp.int8(j * 3)",
+        "wp.int16": "wp.int16(i) // wp.int16(j); wp.floordiv(wp.int16(i), wp.int16(j))",
+        "wp.int64": "(wp.int64(i) << wp.int64(33)) // wp.int64(j); wp.int64(i) / wp.int64(j)",
+        "wp.uint8": "wp.uint8(i) // wp.uint8(j); wp.uint8(i) % wp.uint8(j)",
+        "wp.uint32": "n // wp.uint32(j); wp.uint32(i) // wp.uint32(3)",
+        "float": """float(wp.float16(x) // wp.float16(y)); float(wp.bfloat16(x) // wp.bfloat16(y))
+            float(wp.bfloat16(x) * wp.bfloat16(0.1)); float(wp.sqrt(wp.bfloat16(p))); 1.0 // 0.1""",
+    },
     "scalars": {
         "float": """wp.sin(x); wp.cos(x); wp.tan(p); wp.asin(x); wp.acos(x); wp.atan(x); wp.atan2(y, x)
             wp.sinh(x); wp.cosh(x); wp.tanh(x); wp.exp(x); wp.log(p); wp.log2(p); wp.log10(p); wp.sqrt(p)
@@ -281,4 +290,4 @@ if __name__ == "__main__":
     warp.config.kernel_cache_dir = sys.argv[1]
     kernels = load("warp", sys.argv[1])
     found = {key: rows.tolist() for family in CASES for key, rows in run(kernels, family, "cpu").items()}
-    Path(sys.argv[1], "results").write_bytes(pickle.dumps(found))
+    Path(sys.argv[1], "results").write_bytes(pickle.dumps((warp.__name__, warp.__version__, found)))

@@ -1,12 +1,14 @@
 """Each of Warp's builtins on the CPU, against the real Warp, against the GPU and against the host."""
 
 import functools
-import importlib.util
+import importlib.metadata
 import os
 import pickle
 import re
 import subprocess
 import sys
+import tomllib
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -29,10 +31,10 @@ def kernels(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def real(tmp_path_factory):
-    """What the real Warp computed, and what it printed."""
+    """What the real Warp computed, and what it printed. Once it is installed, any trouble with it fails."""
     python = os.environ.get("HEDDLE_TEST_WARP_PYTHON")
-    if not python and not importlib.util.find_spec("warp"):
-        pytest.skip("needs warp-lang")
+    if not python and not any(importlib.metadata.distributions(name="warp-lang")):
+        pytest.skip("needs warp-lang, which the `test` extra installs")
     folder = tmp_path_factory.mktemp("theirs")
     done = subprocess.run(
         [python or sys.executable, warp_cases.__file__, folder],
@@ -41,7 +43,18 @@ def real(tmp_path_factory):
         text=True,
     )
     assert done.returncode == 0, done.stderr
-    return pickle.loads((folder / "results").read_bytes()), done.stdout
+    name, version, results = pickle.loads((folder / "results").read_bytes())
+    assert (name, series(version)) == ("warp", series(wp.__version__))  # not the drop-in, nor another release
+    return results, done.stdout
+
+
+def series(version):
+    return ".".join(version.split(".")[:2])
+
+
+def test_the_test_extra_installs_the_warp_that_heddle_follows():
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    assert f"warp-lang=={series(wp.__version__)}.*" in project["optional-dependencies"]["test"]
 
 
 @functools.cache

@@ -229,7 +229,7 @@ def test_each_function_keeps_its_own_dialect():
         v[1] = wp.randf(state) != wp.randf(state)
         out[8] = wp.length_sq(v * 2)
 
-    expected = [-4, 1, -7 * 2**30, -7 * 0.1, -3, -1, 2**30, float(np.float32(-7) * np.float32(0.1))]
+    expected = [-4, 1, -7 * 2**30, -7 * 0.1, -4, -1, 2**30, float(np.float32(-7) * np.float32(0.1))]
     assert results(from_warp, 8, -7, dtype=wp.float64) == expected
     out = wp.zeros(9, dtype=wp.float64)
     from_numba[1, 1](out, -7)
@@ -333,7 +333,7 @@ def test_a_function_that_may_run_off_its_end_gives_a_plain_value():
         v.y += 1.0
         out[6] = v.y
 
-    assert results(use, 7, 2) == [0, -3, -1, 3, 5, -2, 5]
+    assert results(use, 7, 2) == [0, -4, -1, 3, 5, -2, 5]
 
 
 # fmt: off

@@ -18,6 +18,8 @@ from heddle.warp._arrays import array1d as array1d
 from heddle.warp._arrays import array2d as array2d
 from heddle.warp._arrays import array3d as array3d
 from heddle.warp._arrays import array4d as array4d
+from heddle.warp._arrays import clone as clone
+from heddle.warp._arrays import empty_like as empty_like
 from heddle.warp._copies import copy as copy
 from heddle.warp._devices import Device as Device
 from heddle.warp._devices import DeviceLike as DeviceLike
@@ -70,9 +72,7 @@ from heddle.warp._graphs import ScopedCapture as ScopedCapture
 from heddle.warp._graphs import capture_begin as capture_begin
 from heddle.warp._graphs import capture_end as capture_end
 from heddle.warp._graphs import capture_launch as capture_launch
-from heddle.warp._makers import clone as clone
 from heddle.warp._makers import empty as empty
-from heddle.warp._makers import empty_like as empty_like
 from heddle.warp._makers import full as full
 from heddle.warp._makers import full_like as full_like
 from heddle.warp._makers import ones as ones
@@ -81,6 +81,8 @@ from heddle.warp._makers import zeros_like as zeros_like
 from heddle.warp._modules import get_module as get_module
 from heddle.warp._modules import get_module_options as get_module_options
 from heddle.warp._modules import set_module_options as set_module_options
+from heddle.warp._options import CaptureMode as CaptureMode
+from heddle.warp._options import DeterministicMode as DeterministicMode
 from heddle.warp._static import static as static
 from heddle.warp._structs import struct as struct
 from heddle.warp._timing import ScopedTimer as ScopedTimer
@@ -133,9 +135,7 @@ def __getattr__(name: str) -> _Any:
     if name.startswith("WarpCodegen") and name.endswith("Error"):
         return _TypingError
     if name == "bfloat16":
-        from ml_dtypes import bfloat16
-
-        return bfloat16
+        return dtype_from_numpy(name)
     globals()[name] = found = _builtins.find_type(name) or _absent.find(name)
     return found
 

@@ -12,11 +12,11 @@ from heddle._core import launch
 from heddle.library._warp.primitives import form
 from heddle.library._warp.utilities import tid
 from heddle.library._warp.vectors import dot
-from heddle.warp._arrays import array
+from heddle.warp._arrays import array, empty_like
 from heddle.warp._copies import copy
 from heddle.warp._functions import func, kernel
-from heddle.warp._makers import empty, empty_like, zeros
-from heddle.warp._types import layout_of, shaped_type
+from heddle.warp._makers import empty, zeros
+from heddle.warp._types import is_bfloat16, layout_of, shaped_type
 
 _RUN, _SORTED_RUN, _DIGIT_BITS = 64, 1024, 8
 
@@ -60,7 +60,7 @@ def _summed(name: str, terms: array, given: array, out: array | None, axis: int 
     while sums.shape[1] > 1:
         sums = _sums_of_runs(sums)
     if out is None and axis is None:
-        return sums.numpy()[0, 0, 0]
+        return sums.list()[0] if is_bfloat16(sums.dtype) else sums.numpy()[0, 0, 0]
     if out is None:
         shape = list(given.shape)
         shape[axis or 0] = 1
@@ -174,7 +174,8 @@ def radix_sort_pairs(
     unsigned, sign = np.dtype(f"u{layout.itemsize}"), 0 if layout.kind == "u" else 2 ** (bits - 1)
     flips = shaped_type("vector", unsigned, (2,))(sign, -1 if layout.kind == "f" else sign)
     given = keys[:count].view(unsigned), values[:count]
-    source, target = given, (empty_like(given[0]), empty_like(given[1]))
+    source: tuple[array, ...] = given
+    target = tuple(empty_like(side, requires_grad=False) for side in given)
     runs = _runs(count, _SORTED_RUN)
     for shift in range(begin_bit, end_bit, _DIGIT_BITS):
         digits = 2 ** min(_DIGIT_BITS, end_bit - shift)

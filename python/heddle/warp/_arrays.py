@@ -18,12 +18,15 @@ from numpy.typing import NDArray
 from heddle import _core
 from heddle.warp import _copies, _memory
 from heddle.warp._devices import DeviceLike, cpu, get_device, refuse_in_capture
+from heddle.warp._options import warn
 from heddle.warp._types import (
     Shaped,
     capsule_of,
     element_type,
+    is_bfloat16,
     layout_of,
     type_name,
+    zero_of,
 )
 
 _MOST_AXES = 4
@@ -114,6 +117,7 @@ class array:
         self, data: Any, dtype: Any, shape: Any, device: DeviceLike, pinned: bool, copy: bool
     ) -> None:
         dtype = data.dtype if dtype is Any and isinstance(data, array) else dtype
+        data = _memory.as_bits(data, dtype)
         shared = source = _memory.adopt(data)
         if source is None or isinstance(source, np.ndarray):
             source = _memory.host_data(data if source is None else source, dtype)
@@ -135,7 +139,7 @@ class array:
         device = get_device(device)
         self._adopt(_memory.allocate(source.shape, base, device, pinned), dtype)
         if source.dtype != base:
-            source = source.copy_to_host().astype(base)
+            source = _memory.host_data(source if home.is_cpu else source.copy_to_host(), dtype)
         if home.is_cuda:
             _copies.copy(self, _over(source, dtype))
         else:
@@ -192,20 +196,27 @@ class array:
 
     @property
     def grad(self) -> array | None:
-        """Zeros, unless the program fills it: heddle has no adjoints."""
-        if self._grad is None and self.requires_grad:
-            self._grad = array(None, self.dtype, self.shape, device=self.device, pinned=self.pinned)
-            self._grad.zero_()
-        return self._grad
+        """None, unless `requires_grad`. It holds zeros until the program fills it: heddle has no adjoints."""
+        if self.requires_grad and self._grad is None:
+            warn("heddle computes no gradients, so .grad holds zeros until your own code writes it")
+        return self._gradient() if self.requires_grad else None
 
     @grad.setter
     def grad(self, grad: array | None) -> None:
         self._grad, self.requires_grad = grad, grad is not None
 
+    def _gradient(self) -> array:
+        if self._grad is None:
+            self._grad = empty_like(self, requires_grad=False)
+            self._grad.zero_()
+        return self._grad
+
     @property
     def __array_interface__(self) -> Any:
         if self.device is not cpu:
             raise AttributeError("only an array on the cpu has __array_interface__")
+        if is_bfloat16(self.dtype):
+            raise AttributeError("__array_interface__ cannot describe bfloat16")  # so NumPy uses __array__
         return self._storage.__array_interface__
 
     @property
@@ -251,8 +262,8 @@ class array:
 
     def _rearranged(self, change: Callable[[Any], Any]) -> array:
         made = _over(change(self._storage), self.dtype)
-        if self.grad is not None:
-            made.grad = self.grad._rearranged(change)
+        if self.requires_grad:
+            made.grad = self._gradient()._rearranged(change)
         return made
 
     def numpy(self) -> NDArray[Any]:
@@ -273,19 +284,13 @@ class array:
             return builtins.list(items.tolist())
         return [getattr(self.dtype, "_from_record", self.dtype)(item) for item in items]
 
-    def _clone(self, device: DeviceLike, requires_grad: bool | None = None) -> array:
-        made = array(None, self.dtype, self.shape, device=device, pinned=self.pinned)
-        made.requires_grad = self.requires_grad if requires_grad is None else requires_grad
-        _copies.copy(made, self)
-        return made
-
     def to(self, device: DeviceLike, requires_grad: bool | None = None) -> array:
         """This same array if it is on that device, and otherwise a copy there."""
-        return self if get_device(device) is self.device else self._clone(device, requires_grad)
+        return self if get_device(device) is self.device else clone(self, get_device(device), requires_grad)
 
     def zero_(self) -> None:
         """Sets every element to zero."""
-        self.fill_(self.dtype() if hasattr(self.dtype, "numpy_value") else 0)
+        self.fill_(zero_of(self.dtype))
 
     def fill_(self, value: Any) -> None:
         """Sets every element to `value`. One number fills the whole of a vector or a matrix."""
@@ -315,7 +320,7 @@ class array:
 
     def contiguous(self) -> array:
         """This same array if it lies in C order with no gaps, and otherwise a copy that does."""
-        return self if self.is_contiguous else self._clone(self.device)
+        return self if self.is_contiguous else clone(self)
 
     def transpose(self, axes: Any = None) -> array:
         """A view with the axes in this order, or else reversed. A matrix in the array stays as it is."""
@@ -324,7 +329,12 @@ class array:
 
     def view(self, dtype: Any) -> array:
         """A view as another type of the same size; or with a vector's numbers as an axis, or the reverse."""
-        dtype = element_type(dtype)
+        made = self._viewed_as(element_type(dtype))
+        if self.requires_grad:
+            made.grad = self._gradient()._viewed_as(made.dtype)
+        return made
+
+    def _viewed_as(self, dtype: Any) -> array:
         old, new = layout_of(self.dtype), layout_of(dtype)
         if old.itemsize == new.itemsize:
             storage = self._storage.reshape((*self.shape, old.itemsize // old.base.itemsize)).view(new.base)
@@ -340,6 +350,34 @@ def _over(storage: Any, dtype: Any) -> array:
     made = array.__new__(array)
     made._adopt(storage, dtype)
     made._grad, made.requires_grad = None, False
+    return made
+
+
+def empty_like(
+    src: array,
+    device: DeviceLike = None,
+    requires_grad: bool | None = None,
+    pinned: bool | None = None,
+    **others: Any,
+) -> array:
+    """A new array of the shape and dtype of `src`, by default on its device, whose elements hold anything."""
+    requires_grad = src.requires_grad if requires_grad is None else requires_grad
+    pinned = src.pinned if pinned is None else pinned
+    return array(
+        None,
+        src.dtype,
+        src.shape,
+        device=device or src.device,
+        pinned=pinned,
+        requires_grad=requires_grad,
+        **others,
+    )
+
+
+def clone(src: array, *args: Any, **options: Any) -> array:
+    """A contiguous copy of `src`, with the parameters of `empty_like`."""
+    made = empty_like(src, *args, **options)
+    _copies.copy(made, src)
     return made
 
 

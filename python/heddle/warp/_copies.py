@@ -38,7 +38,7 @@ def fill(to: array, value: Any) -> None:
         return
     item = _memory.host_data(value, to.dtype)
     if item.ndim and item.tobytes() == item.flat[0].tobytes() * item.size:
-        item = item.flat[0]  # a device fills faster with one number
+        item = item.reshape(-1)[0, ...]  # a device fills faster with one number
     if to.device.is_cpu:
         to._storage[...] = item
     else:
@@ -53,14 +53,19 @@ def copy(
     count: int = 0,
     stream: Stream | None = None,
 ) -> None:
-    """Copies `count` elements, or else all of `src`, between any two devices. The host need not wait."""
+    """Copies `count` elements, or else all of `src`, between any two devices. The host need not wait.
+
+    If both have a `.grad`, that is copied too.
+    """
     if any(getattr(side, "_form", None) != "array" for side in (dest, src)):
         raise RuntimeError("wp.copy takes two Warp arrays: use .assign() for other data")
     if layout_of(src.dtype).itemsize != layout_of(dest.dtype).itemsize:
         raise RuntimeError(
             f"cannot copy {type_name(src.dtype)} into {type_name(dest.dtype)}: their sizes differ"
         )
-    src = src if src.dtype is dest.dtype else src.view(dest.dtype)
+    if src.requires_grad and dest.requires_grad:
+        copy(dest._gradient(), src._gradient(), dest_offset, src_offset, count, stream)
+    src = src if src.dtype is dest.dtype else src._viewed_as(dest.dtype)
     if dest_offset or src_offset or count or dest.shape != src.shape:
         count = count or src.size - src_offset
         if (

@@ -11,6 +11,7 @@ import threading
 from typing import Any, NamedTuple
 
 from heddle import _core
+from heddle.warp._options import review, warn
 
 
 class Device:
@@ -244,8 +245,17 @@ class ScopedDevice:
 class Event:
     """A mark in a CUDA stream's work, to wait for, or with `enable_timing` to measure time from."""
 
-    def __init__(self, device: DeviceLike = None, enable_timing: bool = False, **ignored: Any) -> None:
-        if ignored.get("cuda_event") is not None or ignored.get("interprocess"):
+    def __init__(
+        self,
+        device: DeviceLike = None,
+        enable_timing: bool = False,
+        *,
+        cuda_event: int | None = None,
+        interprocess: bool = False,
+        **unknown: Any,
+    ) -> None:
+        review("wp.Event", unknown, ("device", "enable_timing"))
+        if cuda_event is not None or interprocess:
             raise NotImplementedError("heddle cannot share an event with another library or process")
         self.device, self.enable_timing = get_device(device), enable_timing
         self._native = _core.Event(enable_timing, device=self.device._native.id)
@@ -266,6 +276,7 @@ class Stream:
     __slots__ = ("__weakref__", "_native", "_recording", "device")
 
     def __init__(self, device: DeviceLike = None, priority: int = 0, **given: Any) -> None:
+        review("wp.Stream", given, ("device", "priority", "cuda_stream", "owner"))
         self.device = get_device(device)
         self._recording: _core.Recording | None = None
         handle = (given["cuda_stream"] or 0) if "cuda_stream" in given else None
@@ -301,6 +312,7 @@ class Stream:
 
     def record_event(self, event: Event | None = None, external: bool = False) -> Event:
         """Marks the end of the work queued so far with this event, or a new one, and returns the event."""
+        self._review_external(external)
         event = event or Event(self.device)
         event._captured_on = self if self.is_capturing else None
         if not self.is_capturing:
@@ -309,6 +321,7 @@ class Stream:
 
     def wait_event(self, event: Event, external: bool = False) -> None:
         """Holds this stream's later work until the event is reached. On CUDA, the host does not wait."""
+        self._review_external(external)
         if event._captured_on:
             self._join_capture(event._captured_on)
         elif self._native:
@@ -318,6 +331,7 @@ class Stream:
 
     def wait_stream(self, other_stream: Stream, event: Event | None = None, external: bool = False) -> None:
         """Holds this stream's later work until what the other has queued so far is done."""
+        self._review_external(external)
         if event:
             self.wait_event(other_stream.record_event(event))
         elif other_stream.is_capturing:
@@ -326,6 +340,10 @@ class Stream:
             self._native._follow(other_stream._native)
         elif other_stream._native:
             other_stream._native.synchronize()
+
+    def _review_external(self, external: bool) -> None:
+        if external and self.is_capturing:
+            warn("external=True is ignored: a graph neither records events nor waits for them when it runs")
 
     def _join_capture(self, leader: Stream) -> None:
         """A graph runs its launches in the order of their calls, which satisfies every wait among them."""
@@ -380,17 +398,17 @@ def set_stream(stream: Stream, device: DeviceLike = None, sync: bool = False) ->
 
 def record_event(event: Event | None = None, external: bool = False) -> Event:
     """Records this event, or a new one, on the default device's current stream, and returns it."""
-    return get_stream().record_event(event)
+    return get_stream().record_event(event, external)
 
 
 def wait_event(event: Event, external: bool = False) -> None:
     """Holds later work on the default device's current stream until the event is reached."""
-    get_stream().wait_event(event)
+    get_stream().wait_event(event, external)
 
 
 def wait_stream(other_stream: Stream, event: Event | None = None, external: bool = False) -> None:
     """Holds later work on the default device's current stream until the other's work so far is done."""
-    get_stream().wait_stream(other_stream, event)
+    get_stream().wait_stream(other_stream, event, external)
 
 
 def get_event_elapsed_time(start_event: Event, end_event: Event, synchronize: bool = True) -> float:

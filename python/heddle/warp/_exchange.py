@@ -10,7 +10,8 @@ from heddle import _core
 from heddle.warp import _memory
 from heddle.warp._arrays import _over, array
 from heddle.warp._devices import Device, Stream, cpu, get_cuda_device, get_device, get_stream
-from heddle.warp._types import element_type, layout_of, shaped_type, type_name
+from heddle.warp._options import review
+from heddle.warp._types import element_type, is_bfloat16, layout_of, shaped_type, type_name
 
 
 def from_numpy(arr: Any, dtype: Any = None, shape: Any = None, device: Any = None, **options: Any) -> array:
@@ -62,12 +63,25 @@ def to_dlpack(wp_array: array) -> object:
 
 
 def from_torch(
-    t: Any, dtype: Any = None, requires_grad: bool | None = None, grad: Any = None, **ignored: Any
+    t: Any,
+    dtype: Any = None,
+    requires_grad: bool | None = None,
+    grad: Any = None,
+    return_ctype: bool = False,
+    retain_grad: bool = False,
+    **unknown: Any,
 ) -> array:
-    """An array that shares a tensor's memory. A `dtype` such as wp.vec3 takes up the last axes."""
+    """An array that shares a tensor's memory. A `dtype` such as wp.vec3 takes up the last axes.
+
+    If it requires a gradient, the array's `.grad` shares the tensor's, which is made if there is none yet.
+    """
+    review("wp.from_torch", unknown, ("dtype", "requires_grad", "grad"))
     made = from_dlpack(t, dtype)
     made.requires_grad = t.requires_grad if requires_grad is None else requires_grad
-    grad = t.grad if grad is None and made.requires_grad and t.is_leaf else grad
+    if grad is None and made.requires_grad and (t.is_leaf or t.retains_grad):
+        if t.grad is None and t.is_floating_point():
+            t.grad = t.new_zeros(t.shape)
+        grad = t.grad
     if grad is not None:
         made.grad = from_dlpack(grad, made.dtype)
     return made
@@ -78,7 +92,10 @@ def to_torch(a: array, requires_grad: bool | None = None) -> Any:
     import torch
 
     tensor = torch.from_dlpack(a._storage)
-    return tensor.requires_grad_(a.requires_grad if requires_grad is None else requires_grad)
+    tensor.requires_grad_(a.requires_grad if requires_grad is None else requires_grad)
+    if tensor.requires_grad and a.requires_grad:
+        tensor.grad = torch.from_dlpack(a._gradient()._storage)
+    return tensor
 
 
 def to_jax(warp_array: array) -> Any:
@@ -90,7 +107,7 @@ def to_jax(warp_array: array) -> Any:
 
 def dtype_from_numpy(numpy_dtype: Any) -> Any:
     """Warp's scalar type for a NumPy dtype. It is a TypeError if there is none."""
-    return element_type(np.dtype(numpy_dtype))
+    return element_type(numpy_dtype if isinstance(numpy_dtype, str) else np.dtype(numpy_dtype))
 
 
 def dtype_to_numpy(warp_dtype: Any) -> Any:
@@ -107,7 +124,9 @@ def dtype_to_torch(warp_dtype: Any) -> Any:
     """PyTorch's dtype for a scalar type, or for the numbers in a vector or its kin."""
     import torch
 
-    return getattr(torch, layout_of(element_type(warp_dtype)).base.name)
+    return getattr(
+        torch, "bfloat16" if is_bfloat16(warp_dtype) else layout_of(element_type(warp_dtype)).base.name
+    )
 
 
 def device_from_torch(torch_device: Any) -> Device:

@@ -6,9 +6,12 @@ import ast
 import contextlib
 import copy
 import functools
+import textwrap
+from collections.abc import Sequence
 from types import CellType, CodeType, FunctionType
 from typing import Any
 
+from heddle.warp._options import warn
 from heddle.warp._static import static
 
 
@@ -129,16 +132,50 @@ def _inner_code(code: CodeType) -> CodeType:
     return next(constant for constant in code.co_consts if isinstance(constant, CodeType))
 
 
-def expanded(function: FunctionType, source: str) -> tuple[CodeType, tuple[CellType, ...]] | None:
+def _statements_in(tree: ast.AST) -> list[ast.stmt]:
+    return [node for node in ast.walk(tree) if isinstance(node, ast.stmt)]
+
+
+def _transformed(definition: ast.FunctionDef, transformers: Sequence[Any]) -> Any:
+    tree = ast.Module([copy.deepcopy(definition)], [])
+    for transformer in transformers:
+        tree = transformer.visit(tree)
+    for statement in _statements_in(tree):  # a new one takes the line of its first old part
+        lines = (node.lineno for node in ast.walk(statement) if hasattr(node, "lineno"))
+        statement.lineno = next(lines, definition.lineno)
+    # Warp never gives the tree to Python's compiler, so transformers leave out fields that it needs, such as
+    # `ctx`. Going by way of the text fills them in, and then each statement gets its old line back.
+    whole = ast.parse(ast.unparse(ast.fix_missing_locations(tree)))
+    for old, new in zip(_statements_in(tree), _statements_in(whole), strict=False):
+        for node in ast.walk(new):
+            vars(node).update(lineno=old.lineno, end_lineno=old.lineno, col_offset=0, end_col_offset=0)
+    return whole.body[0]
+
+
+def _parsed(text: str) -> ast.FunctionDef:
+    body = ast.parse(textwrap.dedent(text)).body
+    if not body or not isinstance(body[0], ast.FunctionDef):
+        raise ValueError("a kernel's `source` must start with the definition of a function")
+    return body[0]
+
+
+def expanded(
+    function: FunctionType, source: str, transformers: Sequence[Any], text: str | None
+) -> tuple[CodeType, tuple[CellType, ...]] | None:
     """The new code and its closure, or None if the source lacks the function, or it needs no change."""
     code = function.__code__
-    found = _definitions(source).get((code.co_name, code.co_firstlineno))
+    found = _definitions(source).get((code.co_name, code.co_firstlineno)) if text is None else _parsed(text)
     if found is None:
+        if transformers:
+            warn(
+                f"the code_transformers are ignored, since {code.co_name} has no source: give it as `source`"
+            )
         return None
+    found = _transformed(found, transformers) if transformers else found
     expander = _Expander(function, found)
     inner = copy.copy(found)
     inner.body, inner.decorator_list, inner.returns = expander.statements(found.body, found), [], None
-    if len(expander.cells) == len(code.co_freevars) and not expander.pruned:
+    if len(expander.cells) == len(code.co_freevars) and not (expander.pruned or transformers or text):
         return None
     inner.name, inner.args = "<kernel>", copy.deepcopy(found.args)
     inner.args.defaults, inner.args.kw_defaults = [], [None] * len(inner.args.kwonlyargs)
@@ -149,5 +186,6 @@ def expanded(function: FunctionType, source: str) -> tuple[CodeType, tuple[CellT
     module = ast.parse("def outer(): pass")
     outer: Any = module.body[0]
     outer.args.args, outer.body = [ast.arg(name) for name in expander.cells], [inner]
-    made = _inner_code(_inner_code(compile(ast.fix_missing_locations(module), code.co_filename, "exec")))
+    file = code.co_filename if text is None else f"<source of {code.co_name}>"
+    made = _inner_code(_inner_code(compile(ast.fix_missing_locations(module), file, "exec")))
     return made.replace(co_name=code.co_name), tuple(expander.cells[name] for name in made.co_freevars)

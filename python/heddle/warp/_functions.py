@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import FrameType, FunctionType
 from typing import Any
 
@@ -13,11 +13,21 @@ from heddle.library._warp.primitives import Dialect
 from heddle.warp import config
 from heddle.warp._annotations import described, evaluated, is_reference, read_annotations
 from heddle.warp._arrays import array
-from heddle.warp._modules import Module, get_module
+from heddle.warp._modules import DEFAULT_OPTIONS, Module, get_module, renew_all_kernels
+from heddle.warp._options import review, warn
 from heddle.warp._static import for_compiler
 from heddle.warp._types import capsule_of, type_of
 
 _MOST_REFERENCES = 64
+# A kernel's options that bear only on its speed in Warp, or on its adjoint.
+_TUNING = (
+    "cluster_dim",
+    "cuda_max_registers",
+    "enable_backward",
+    "enable_cuda_smem_spilling",
+    "grid_stride",
+    "launch_bounds",
+)
 
 
 def _parameters(function: Any) -> tuple[str, ...]:
@@ -33,11 +43,32 @@ class Kernel:
     __slots__ = ("__dict__", "__weakref__", "_plan")
 
     def __init__(
-        self, func: Any, key: str | None = None, options: Any = None, module: Any = None, **ignored: Any
+        self,
+        func: Any,
+        key: str | None = None,
+        options: Any = None,
+        module: Any = None,
+        code_transformers: Sequence[Any] | None = None,
+        source: str | None = None,
+        **unknown: Any,
     ) -> None:
-        self._prepare(func, key, options, module, sys._getframe(1))
+        """`source` stands for the function's own text, and each ast.NodeTransformer rewrites that in turn."""
+        if isinstance(options, Module) or isinstance(module, dict):  # Warp's order of the two
+            options, module = module, options
+        review("wp.Kernel", unknown, ("key", "module", "options", "code_transformers", "source"))
+        review("wp.Kernel", options or {}, (*DEFAULT_OPTIONS, *_TUNING))
+        self._prepare(func, key, options, module, sys._getframe(1), code_transformers or (), source)
 
-    def _prepare(self, function: Any, key: str | None, options: Any, module: Any, frame: FrameType) -> None:
+    def _prepare(
+        self,
+        function: Any,
+        key: str | None,
+        options: Any,
+        module: Any,
+        frame: FrameType,
+        transformers: Sequence[Any] = (),
+        source: str | None = None,
+    ) -> None:
         names = _parameters(function)
         if function.__code__.co_kwonlyargcount:
             raise TypeError(
@@ -47,15 +78,16 @@ class Kernel:
         self.func, self.key = function, key or function.__name__
         self.__name__, self.__qualname__ = function.__name__, function.__qualname__
         self.__module__, self.__doc__ = function.__module__, function.__doc__
-        name = module if isinstance(module, str) and module != "unique" else function.__module__
+        module = Module(self.key) if module == "unique" else module
+        name = module if isinstance(module, str) else function.__module__
         self.module = module if isinstance(module, Module) else get_module(name)
         self._kinds, self._own_options = {name: kinds.get(name, Any) for name in names}, options or {}
-        self._compiled = for_compiler(function)
-        self._compiled._heddle_warp = Dialect(takes_dim=True)
+        self._compiled = for_compiler(function, transformers, source)
         self._renew()
 
     def _renew(self) -> None:
         self.options = self.module.options | self._own_options
+        self._compiled._heddle_warp = Dialect(takes_dim=True, verifies_floats=config.verify_fp)
         core = _core.Kernel(
             self._compiled,
             debug=(self.options["mode"] or config.mode) == "debug",
@@ -78,9 +110,13 @@ class Kernel:
 
 
 def kernel(
-    f: Any = None, *, name: str | None = None, module: Any = None, module_options: Any = None, **ignored: Any
+    f: Any = None, *, name: str | None = None, module: Any = None, module_options: Any = None, **tuning: Any
 ) -> Any:
     """Makes a kernel of a function whose parameters are annotated with Warp's types."""
+    if (abi := tuning.pop("entry_point_abi", None)) not in (None, "warp"):
+        warn(f"wp.kernel ignores entry_point_abi={abi!r}: only wp.launch can run the kernel")
+    review("wp.kernel", tuning, ("name", "module", "module_options", *_TUNING))
+    review("`module_options`", module_options or {}, DEFAULT_OPTIONS)
 
     def decorate(function: Any, depth: int = 1) -> Kernel:
         made = Kernel.__new__(Kernel)
@@ -129,8 +165,13 @@ class Function:
         self.py_func._heddle_warp = Dialect(
             self._types, sum(1 << index for index in changed), self._earlier and self._earlier.py_func
         )
-        if same_name and frame.f_locals is frame.f_globals:  # as when a notebook's cell runs again
+        if same_name and frame.f_locals is frame.f_globals:
             get_module(func.__module__).mark_modified()
+            if earlier and earlier._has_overload(self._types):  # a cell runs again, or a module is reloaded
+                renew_all_kernels()
+
+    def _has_overload(self, types: tuple[object, ...]) -> bool:
+        return self._types == types or bool(self._earlier and self._earlier._has_overload(types))
 
     def __repr__(self) -> str:
         return f"<Warp function {self.key}>"
@@ -150,7 +191,13 @@ class Function:
         return chosen.func(*args, **kwargs)
 
 
-def func(f: Callable[..., Any] | None = None, *, name: str | None = None, module: Any = None) -> Any:
+def func(
+    f: Callable[..., Any] | None = None,
+    *,
+    name: str | None = None,
+    module: Any = None,
+    inline: bool | None = None,
+) -> Any:
     """Makes a function for kernels to call. Several of one name, in one scope, are its overloads."""
     if f is None:
         return lambda function: Function(function, sys._getframe(1), name)

@@ -10,6 +10,8 @@ from heddle.warp._annotations import is_generic
 from heddle.warp._arrays import array
 from heddle.warp._devices import Device, DeviceLike, Stream, capturing, get_device, get_stream
 from heddle.warp._functions import Kernel
+from heddle.warp._options import CaptureMode, review
+from heddle.warp._types import zero_of
 
 
 class Graph:
@@ -25,9 +27,12 @@ def capture_begin(
     stream: Stream | None = None,
     force_module_load: bool | None = None,
     external: bool = False,
-    **ignored: Any,
+    apic: bool = False,
+    capture_mode: CaptureMode = CaptureMode.THREAD_LOCAL,
+    **unknown: Any,
 ) -> None:
     """From now on the stream's launches, copies and fills are recorded, and do not run."""
+    review("wp.capture_begin", unknown)
     if external:
         raise NotImplementedError("heddle cannot add to a capture that another library began")
     stream = stream or get_stream(device)
@@ -81,7 +86,7 @@ class ScopedCapture:
 
 def _zero(kind: Any) -> Any:
     """None for an array, and for what is generic."""
-    return None if is_generic(kind) or isinstance(kind, array) else kind()
+    return None if is_generic(kind) or isinstance(kind, array) else zero_of(kind)
 
 
 class Launch:
@@ -101,16 +106,19 @@ class Launch:
         device: DeviceLike = None,
         stream: Stream | None = None,
         adjoint: bool = False,
-        *unused: Any,
-        block_dim: int = 256,
-        **ignored: Any,
+        record_tape: bool = True,
+        record_cmd: bool = True,
+        max_blocks: int = 0,
+        block_dim: int | None = None,
+        **unknown: Any,
     ) -> None:
+        review("wp.Launch", {name: value for name, value in unknown.items() if value is not None})
         if adjoint:
             raise NotImplementedError("heddle does not have Warp's adjoints")
         if not isinstance(kernel, Kernel):
             raise RuntimeError(f"a launch needs a function under @wp.kernel, not {kernel!r}")
         dim, device = (0, dim) if isinstance(dim, (Device, str)) else (dim, device)
-        self.kernel, self.dim, self.block_dim = kernel, dim, block_dim
+        self.kernel, self.dim, self.block_dim = kernel, dim, 256 if block_dim is None else block_dim
         defaults = kernel.func.__defaults__ or ()
         self.params = [_zero(kind) for kind in kernel._kinds.values()]
         self.params[len(self.params) - len(defaults) :] = defaults

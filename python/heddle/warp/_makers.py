@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from heddle.warp import _copies
-from heddle.warp._arrays import array
+from heddle.warp._arrays import array, empty_like
 from heddle.warp._devices import DeviceLike
 from heddle.warp._types import shaped_type, type_of
 
@@ -56,19 +55,6 @@ def full(shape: Any = None, value: Any = 0, dtype: Any = None, *args: Any, **opt
     return made
 
 
-def empty_like(
-    src: array,
-    device: DeviceLike = None,
-    requires_grad: bool | None = None,
-    pinned: bool | None = None,
-    **others: Any,
-) -> array:
-    """A new array of the shape and dtype of `src`, by default on its device, whose elements hold anything."""
-    requires_grad = src.requires_grad if requires_grad is None else requires_grad
-    pinned = src.pinned if pinned is None else pinned
-    return empty(src.shape, src.dtype, device or src.device, requires_grad, pinned, **others)
-
-
 def zeros_like(src: array, *args: Any, **options: Any) -> array:
     """A new array of zeros in the shape and dtype of `src`, with the parameters of `empty_like`."""
     made = empty_like(src, *args, **options)
@@ -86,10 +72,3 @@ def full_like(src: array, value: Any, *args: Any, **options: Any) -> array:
 def ones_like(src: array, *args: Any, **options: Any) -> array:
     """A new array of ones in the shape and dtype of `src`, with the parameters of `empty_like`."""
     return full_like(src, 1, *args, **options)
-
-
-def clone(src: array, *args: Any, **options: Any) -> array:
-    """A contiguous copy of `src`, with the parameters of `empty_like`."""
-    made = empty_like(src, *args, **options)
-    _copies.copy(made, src)
-    return made

@@ -12,8 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from heddle import _core, cuda
+from heddle.warp import _bfloat
 from heddle.warp._devices import Device, Stream, cpu, get_cuda_device
-from heddle.warp._types import layout_of, type_name
+from heddle.warp._types import is_bfloat16, layout_of, type_name
 
 _DLPACK_HOST, _DLPACK_PINNED = 1, 3
 
@@ -53,7 +54,16 @@ def grouped(storage: Any, dtype: Any) -> Any:
         return storage.reshape(shape[:-2] + inner)
     if shape == inner or (len(shape) <= 1 and storage.size % count == 0):
         return storage.reshape((storage.size // count, *inner))
+    if len(shape) > 1 and shape[-1] % count == 0:
+        return storage.reshape((*shape[:-1], shape[-1] // count, *inner))
     raise RuntimeError(f"the last axes of the shape {shape} do not make up a {type_name(dtype)}")
+
+
+def as_bits(data: Any, dtype: Any) -> Any:
+    """NumPy has no bfloat16 of its own, so Warp takes NumPy's uint16 as the bits of one."""
+    if isinstance(data, np.ndarray) and data.dtype == np.uint16 and is_bfloat16(dtype):
+        return data.view(layout_of(dtype).base)
+    return data
 
 
 def host_data(data: Any, dtype: Any) -> NDArray[Any]:
@@ -63,7 +73,12 @@ def host_data(data: Any, dtype: Any) -> NDArray[Any]:
             return item.numpy_value() if isinstance(item, dtype) else [records(part) for part in item]
 
         data = records(data)
-    return np.asarray(data, None if dtype is Any else layout_of(dtype).base)
+    base = None if dtype is Any else layout_of(dtype).base
+    if is_bfloat16(dtype) and base == _bfloat.RECORD:
+        return _bfloat.encoded(data)
+    if getattr(data, "dtype", None) == _bfloat.RECORD and base is not None and not base.names:
+        data = _bfloat.decoded(data)
+    return np.asarray(data, base)
 
 
 def device_of(storage: Any) -> Device:

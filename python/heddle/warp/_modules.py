@@ -7,14 +7,55 @@ import weakref
 from types import FrameType
 from typing import Any
 
-_OPTIONS = {"fast_math": False, "fuse_fp": True, "mode": None, "lineinfo": False, "enable_backward": True}
+from heddle.warp._options import DeterministicMode, review
+
+DEFAULT_OPTIONS = {
+    "fast_math": False,
+    "fuse_fp": True,
+    "mode": None,
+    "lineinfo": False,
+    # These warn when they are turned on.
+    "deterministic": DeterministicMode.NOT_GUARANTEED,
+    "compile_time_trace": False,
+    **dict.fromkeys(["cpu_compiler_flags", "extra_build_options"]),
+    # These change no result.
+    "block_dim": 256,
+    "deterministic_max_records": 0,
+    "enable_backward": True,
+    "max_unroll": 16,
+    "strip_hash": False,
+    **dict.fromkeys(["cuda_output", "default_grid_stride", "optimization_level"]),
+    **dict.fromkeys(["enable_mathdx_fft", "enable_mathdx_gemm", "enable_mathdx_solver"]),
+}
+
+
+class _Options(dict[str, Any]):
+    """A module's options. Programs also assign to its items, and that must reach the kernels."""
+
+    def __init__(self, module: Module) -> None:
+        super().__init__(DEFAULT_OPTIONS)
+        self._module = module
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        self.update({name: value})
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)  # a copy belongs to no module
+
+    def update(self, *args: Any, **named: Any) -> None:
+        earlier, given = dict(self), dict(*args, **named)
+        super().update(given)
+        if self != earlier:
+            self._module.mark_modified()
+        review(f"the Warp module {self._module.name}", given, DEFAULT_OPTIONS)
 
 
 class Module:
     def __init__(self, name: str) -> None:
         self.name = name
-        self.options: dict[str, Any] = dict(_OPTIONS)
+        self.options: dict[str, Any] = _Options(self)
         self._kernels: weakref.WeakSet[Any] = weakref.WeakSet()
+        _all_modules.add(self)
 
     def mark_modified(self) -> None:
         """Each kernel reads its globals and functions again, at its next launch."""
@@ -28,6 +69,12 @@ class Module:
 
 
 _modules: dict[str, Module] = {}
+_all_modules: weakref.WeakSet[Module] = weakref.WeakSet()  # also those of kernels with module="unique"
+
+
+def renew_all_kernels() -> None:
+    for module in list(_all_modules):
+        module.mark_modified()
 
 
 def get_module(name: str) -> Module:
@@ -44,14 +91,11 @@ def _meant(module: Any, frame: FrameType) -> Module:
 def set_module_options(options: dict[str, Any], module: Any = None) -> None:
     """Changes options for a module's kernels, by default the caller's, from their next launch.
 
-    Only `fast_math`, `fuse_fp`, `lineinfo` and `mode` have an effect.
+    `fast_math`, `fuse_fp`, `lineinfo` and `mode` have an effect. Any other that could change a result warns.
     """
-    meant = _meant(module, sys._getframe(1))
-    if meant.options | options != meant.options:
-        meant.options.update(options)
-        meant.mark_modified()
+    _meant(module, sys._getframe(1)).options.update(options)
 
 
 def get_module_options(module: Any = None) -> dict[str, Any]:
-    """The options of a module, by default the caller's. Change them only with `set_module_options`."""
+    """The options of a module, by default the caller's."""
     return _meant(module, sys._getframe(1)).options

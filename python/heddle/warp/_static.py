@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import linecache
 import re
+from collections.abc import Sequence
 from types import FunctionType
 from typing import Any
 
@@ -31,18 +32,22 @@ def _mentions_static(function: FunctionType) -> bool:
     return "static" in names or any(function.__globals__.get(name) is static for name in names)
 
 
-def for_compiler(function: FunctionType) -> Any:
-    """A copy of the function, with these settled if it has any and its source is at hand."""
+def for_compiler(function: FunctionType, transformers: Sequence[Any] = (), text: str | None = None) -> Any:
+    """A copy of the function, with these settled if it has any and its source is at hand.
+
+    `text` takes the place of its definition, and the transformers rewrite that first.
+    """
     code = function.__code__
     lines = linecache.getlines(code.co_filename, function.__globals__)
     last = max((end or 0 for _, end, _, _ in code.co_positions()), default=0)
     closure = function.__closure__
-    if _mentions_static(function) or _MAY_DIFFER.search("".join(lines[code.co_firstlineno - 1 : last])):
+    own_text = "".join(lines[code.co_firstlineno - 1 : last])
+    if transformers or text is not None or _mentions_static(function) or _MAY_DIFFER.search(own_text):
         from heddle.warp._expansion import expanded
 
         linecache.checkcache(code.co_filename)
         source = "".join(linecache.getlines(code.co_filename, function.__globals__))
-        code, closure = expanded(function, source) or (code, closure)
+        code, closure = expanded(function, source, transformers, text) or (code, closure)
     copy = FunctionType(code, function.__globals__, function.__name__, function.__defaults__, closure)
     copy.__kwdefaults__ = function.__kwdefaults__
     return copy

@@ -4,15 +4,27 @@ from __future__ import annotations
 
 import copy
 import sys
+from types import FrameType
 from typing import Any, ClassVar
 
 import numpy as np
 
 from heddle import _core
+from heddle.library._warp.primitives import is_real
 from heddle.warp._absent import Absent
 from heddle.warp._annotations import evaluated, is_generic, read_annotations
 from heddle.warp._arrays import array
-from heddle.warp._types import Shaped, as_element, capsule_of, layout_of, to_python, type_name
+from heddle.warp._memory import host_data
+from heddle.warp._types import (
+    Shaped,
+    as_element,
+    capsule_of,
+    is_bfloat16,
+    layout_of,
+    to_python,
+    type_name,
+    zero_of,
+)
 
 
 class Struct:
@@ -24,7 +36,7 @@ class Struct:
     _kinds: ClassVar[dict[str, Any]]
 
     def __init__(self, *args: Any, **named: Any) -> None:
-        self._storage = [None if isinstance(kind, array) else kind() for kind in self._kinds.values()]
+        self._storage = [None if isinstance(kind, array) else zero_of(kind) for kind in self._kinds.values()]
         if len(args) > len(self._kinds):
             raise TypeError(f"{type(self).__name__} has {len(self._kinds)} fields, but got {len(args)}")
         for name, value in [*zip(self._kinds, args, strict=False), *named.items()]:
@@ -49,12 +61,18 @@ class Struct:
 
     def numpy_value(self) -> tuple[Any, ...]:
         """The fields as a tuple, which NumPy takes for one such record."""
-        return tuple(value.numpy_value() if isinstance(value, Struct) else value for value in self._storage)
+        return tuple(map(_numpy_field, self._storage))
 
     @classmethod
     def _from_record(cls, record: Any) -> Struct:
         kinds = cls._kinds.items()
         return cls(*(getattr(kind, "_from_record", kind)(record[name]) for name, kind in kinds))
+
+
+def _numpy_field(value: Any) -> Any:
+    if isinstance(value, Struct):
+        return value.numpy_value()
+    return host_data(value, type(value)) if is_bfloat16(type(value)) else value
 
 
 def _converted(name: str, kind: Any, value: Any) -> Any:
@@ -66,10 +84,10 @@ def _converted(name: str, kind: Any, value: Any) -> Any:
         if type(value) is kind:
             return copy.copy(value)
     elif value is None:
-        return kind()
+        return zero_of(kind)
     elif issubclass(kind, Shaped) or isinstance(value, (int, np.integer, np.bool_)):
         return kind(value) if issubclass(kind, Shaped) else as_element(kind, value)
-    elif isinstance(value, (float, np.floating)) and not issubclass(kind, np.integer):
+    elif is_real(value) and not issubclass(kind, np.integer):
         return kind(value)
     raise TypeError(f"the field {name!r} is {type_name(kind)}, and cannot take {value!r}")
 
@@ -81,14 +99,20 @@ def _field(index: int, name: str, kind: Any) -> property:
     return property(lambda self: to_python(self._storage[index]), set_field)
 
 
-def struct(cls: type) -> Any:
+def struct(cls: type | None = None, *, module: Any = None) -> Any:
     """Makes a type of a class's annotated fields. Kernels pass it by value, and an array can hold it."""
+    if cls is None:
+        return lambda decorated: _struct_of(decorated, sys._getframe(1))
+    return _struct_of(cls, sys._getframe(1))
+
+
+def _struct_of(cls: type, frame: FrameType) -> Any:
     if issubclass(cls, Struct):
         raise TypeError(f"the struct {cls.__name__} cannot inherit from another: make that one a field")
-    for given in evaluated(cls, sys._getframe(1)).values():
+    for given in evaluated(cls, frame).values():
         if isinstance(given, Absent):
             return given
-    kinds = read_annotations(cls, sys._getframe(1), strict=True)
+    kinds = read_annotations(cls, frame, strict=True)
     if any(map(is_generic, kinds.values())):
         raise TypeError(f"the struct {cls.__name__} needs a definite type for each field")
     holds_arrays = not kinds or any(

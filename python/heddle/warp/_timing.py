@@ -7,6 +7,7 @@ import time
 from typing import Any, ClassVar, Self
 
 from heddle.warp import _devices
+from heddle.warp._options import review
 
 
 class ScopedTimer:
@@ -25,8 +26,13 @@ class ScopedTimer:
         use_nvtx: bool = False,
         color: Any = None,
         synchronize: bool = False,
-        **ignored: Any,
+        cuda_filter: int = 0,
+        report_func: Any = None,
+        skip_tape: bool = False,
+        **unknown: Any,
     ) -> None:
+        reports = {"detailed": detailed and active, "cuda_filter": cuda_filter if active else 0}
+        review("wp.ScopedTimer", reports | unknown, reports)
         self.name, self.active, self.print = name, active and self.enabled, print
         self.dict, self.synchronize, self.elapsed, self.extra_msg = dict, synchronize, 0.0, ""
 

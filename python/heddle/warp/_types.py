@@ -15,8 +15,10 @@ from numpy.typing import NDArray
 
 from heddle import _core
 from heddle.library import _warp as library
+from heddle.library._warp import primitives
 from heddle.library._warp.transforms import _matrix_of, _transform_of
 from heddle.library._warp.vectors import _vector_of
+from heddle.warp import _bfloat, config
 
 Int, Float, Scalar = TypeVar("Int"), TypeVar("Float"), TypeVar("Scalar")
 _WILDCARDS: dict[object, str] = {Any: "", Int: "iu", Float: "f", Scalar: "iuf"}
@@ -33,6 +35,13 @@ _CONTENTS = {
 }
 
 
+@functools.cache
+def _bfloat16() -> type:
+    from heddle.types import bfloat16
+
+    return _bfloat.bfloat16 if bfloat16.dtype == _bfloat.RECORD else bfloat16.dtype.type
+
+
 def element_type(given: Any) -> Any:
     """The one spelling of what an array can hold, or of a wildcard."""
     if isinstance(given, TypeVar):
@@ -42,7 +51,11 @@ def element_type(given: Any) -> Any:
     if isinstance(given, type) and given in _PYTHONS:
         return _PYTHONS[given]
     if isinstance(given, (np.dtype, str)) or (isinstance(given, type) and issubclass(given, np.generic)):
+        if isinstance(given, str) and given == "bfloat16":
+            return _bfloat16()
         dtype = np.dtype(given)
+        if dtype == _bfloat.RECORD and _bfloat16() is _bfloat.bfloat16:
+            return _bfloat.bfloat16
         if (dtype.kind in "biuf" and dtype.itemsize <= 8) or dtype.name == "bfloat16":
             return np.dtype(dtype.name).type
     raise TypeError(f"{given!r} is not one of Warp's types: use a scalar, a vector or its kin, or a struct")
@@ -75,6 +88,16 @@ def type_name(dtype: Any) -> str:
     return getattr(dtype, "__name__", None) or repr(dtype)
 
 
+def is_bfloat16(dtype: Any) -> bool:
+    """Of a scalar type, or of the numbers in a vector or its kin."""
+    return type_name(getattr(dtype, "_wp_scalar_type_", dtype)) == "bfloat16"
+
+
+def zero_of(dtype: Any) -> Any:
+    """The value whose bits are all zero. For a transform, `dtype()` would be the identity."""
+    return dtype() if hasattr(dtype, "numpy_value") else dtype(0)
+
+
 def type_of(value: Any) -> Any:
     """Python's own numbers have 32 bits."""
     return element_type(int if isinstance(value, int) and not isinstance(value, bool) else type(value))
@@ -101,7 +124,8 @@ _in_library = _InLibrary()
 def to_python(value: Any) -> Any:
     if isinstance(value, tuple):
         return tuple(map(to_python, value))
-    return value.item() if isinstance(value, (np.float32, np.int32, np.bool_)) else value
+    plain = np.generic if config.legacy_scalar_return_types else (np.float32, np.int32, np.bool_)
+    return value.item() if isinstance(value, plain) else value
 
 
 def _to_library(value: Any, real: type) -> Any:
@@ -208,7 +232,9 @@ class Shaped:
         elif named:
             args = (_vector_of(type(self), *args, **named),)
         numbers = list(_numbers_in(args)) or [0]
-        self._storage: NDArray[Any] = np.empty(self.shape, self.dtype)
+        self._storage: NDArray[Any] = np.empty(
+            self.shape, np.float32 if self.dtype is _bfloat.bfloat16 else self.dtype
+        )
         self._origin: _Origin | None = None
         if len(numbers) not in (1, self._storage.size):
             raise ValueError(
@@ -238,6 +264,8 @@ class Shaped:
 
     def _wrapped(self, value: Any) -> Any:
         """An integer that does not fit wraps, as in a kernel."""
+        if self.dtype is _bfloat.bfloat16:
+            return _bfloat.decoded(_bfloat.encoded(value))
         wraps = type(value) is int and self._storage.dtype.kind in "iu"
         return np.uint64(value % 2**64).astype(self.dtype) if wraps else value
 
@@ -245,11 +273,14 @@ class Shaped:
         return map(self.__getitem__, range(len(self)))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        return self._storage.astype(dtype or self.dtype, copy=copy is not False)
+        return self._storage.astype(dtype or self._storage.dtype, copy=bool(copy))
 
     def __eq__(self, other: Any) -> bool:
         try:
-            return bool(np.array_equal(self._storage, np.asarray(other, self.dtype)))
+            theirs = np.asarray(other)
+            if theirs.dtype.kind != "f" or self._storage.dtype.kind not in "biu":  # 1.5 must not become 1
+                theirs = np.asarray(other, self._storage.dtype)
+            return bool(np.array_equal(self._storage, theirs))
         except (TypeError, ValueError, OverflowError):
             return NotImplemented
 
@@ -314,7 +345,7 @@ class _Transform(Shaped):
 def _unpickle(version: int, form: str, dtype: str, numbers: list[Any]) -> Shaped:
     if version != 1:
         raise ValueError(f"this {form} was pickled by a newer heddle, in format {version}")
-    return shaped_type(form, np.dtype(dtype), np.shape(numbers))(numbers)
+    return shaped_type(form, dtype, np.shape(numbers))(numbers)
 
 
 _shaped_types: dict[tuple[Any, ...], type[Shaped]] = {}
@@ -327,7 +358,8 @@ def shaped_type(form: str, dtype: Any, shape: tuple[Any, ...]) -> type[Shaped]:
     dtype = element_type(dtype)
     shape = tuple(0 if length is Any else operator.index(length) for length in shape)
     shape = shape if all(shape) else (0,) * len(shape)
-    if hasattr(dtype, "_layout") or min(shape) < 0 or math.prod(shape) > _MOST_NUMBERS:
+    is_scalar = not hasattr(dtype, "_layout") or dtype is _bfloat.bfloat16
+    if not is_scalar or min(shape) < 0 or math.prod(shape) > _MOST_NUMBERS:
         raise ValueError(f"a {form} holds up to {_MOST_NUMBERS} scalars, not {shape} of {type_name(dtype)}")
     if (form, dtype, shape) not in _shaped_types:
         stem = {"vector": "vec", "matrix": "mat", "quaternion": "quat"}.get(form, form)
@@ -340,7 +372,7 @@ def shaped_type(form: str, dtype: Any, shape: tuple[Any, ...]) -> type[Shaped]:
             "__doc__": f"{contents}, of {type_name(dtype)}.\n\nGive all its numbers, or one to fill it.",
             "_heddle_type": _core._warp_type(form, (capsule_of(dtype), *shape)),
             "_form": form,
-            "_layout": None if dtype in _WILDCARDS or not shape[0] else np.dtype((dtype, shape)),
+            "_layout": None if dtype in _WILDCARDS or not shape[0] else np.dtype((layout_of(dtype), shape)),
             "dtype": dtype,
             "shape": shape,
             "_shape_": shape,
@@ -351,3 +383,6 @@ def shaped_type(form: str, dtype: Any, shape: tuple[Any, ...]) -> type[Shaped]:
         made = type(stem + lengths + suffix, (base,), members)
         _shaped_types.setdefault((form, dtype, shape), made)
     return _shaped_types[form, dtype, shape]
+
+
+primitives.shaped_type._on_host = lambda form, dtype, *shape: shaped_type(form, dtype, shape)

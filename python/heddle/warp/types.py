@@ -87,8 +87,8 @@ def type_is_int(t: Any) -> bool:
 
 
 def type_is_float(t: Any) -> bool:
-    """Whether this is the type float, wp.float16, wp.float32 or wp.float64."""
-    return t is float or (isinstance(t, type) and issubclass(t, np.floating))
+    """Whether this is the type float, wp.float16, wp.bfloat16, wp.float32 or wp.float64."""
+    return t is float or (isinstance(t, type) and (issubclass(t, np.floating) or t.__name__ == "bfloat16"))
 
 
 def type_is_scalar(t: Any) -> bool:

@@ -92,6 +92,8 @@ typedef struct {
     HD_LIST(const hd_change *) changes; /* that wait for their REBIND */
     bool misses_changes;      /* some have none yet, so an error in this try may be no fault of the kernel */
     hd_value thread_ids;      /* of wp.tid */
+    bool verifies_floats;     /* as the kernel's code says */
+    bool is_reported;         /* the step in hand comes by way of warp/reports.c already */
     uint64_t updated_plainly; /* as the lessons' `contested` */
 } hd_lowering;
 

@@ -119,6 +119,7 @@ typedef struct {
 
     bool warp;                  /* it is in Warp's dialect */
     bool takes_dim;             /* it is under wp.launch, whose `dim` is one more argument */
+    bool verifies_floats;       /* it is a kernel under Warp's config.verify_fp */
     const hd_type *annotations; /* a tuple of patterns for its parameters (shaped.h), or NULL */
     void *earlier_overload;     /* a function of the same name, or NULL */
     uint64_t references;        /* a bit for each parameter whose last value it returns, after its result */

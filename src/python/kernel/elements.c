@@ -5,6 +5,7 @@
 #include "python/kernel/reader.h"
 
 #include "python/exchange/exchange.h"
+#include "python/warp/warp.h"
 
 #include <string.h>
 
@@ -188,12 +189,18 @@ static const hd_type *numpy_scalar(PyObject *object, uint64_t bits[2])
 {
     PyArray_Descr *dtype = PyArray_DescrFromScalar(object);
     const hd_type *type = dtype && !PyDataType_ISFLEXIBLE(dtype) ? hd_py_element_type(dtype) : NULL;
+    /* For a type that is not NumPy's own, such as bfloat16, NumPy gives the value's address instead. */
+    bool by_address = type && PyDataType_ISUSERDEF(dtype);
     PyErr_Clear();
     Py_XDECREF(dtype);
     if (!type)
         return NULL;
-    char bytes[2 * sizeof *bits];
-    PyArray_ScalarAsCtype(object, bytes);
+    union {
+        char bytes[2 * sizeof *bits];
+        const char *address;
+    } value;
+    PyArray_ScalarAsCtype(object, &value);
+    const char *bytes = by_address ? value.address : value.bytes;
     for (int i = 0, size = hd_scalars[type->scalar].size; i < type->part_count; i++) {
         bits[i] = 0;
         memcpy(&bits[i], bytes + (ptrdiff_t)i * size, (size_t)size); /* the low bytes, wherever CUDA runs */
@@ -207,8 +214,12 @@ const hd_type *hd_py_scalar(PyObject *object, uint64_t bits[2])
     if (PyLong_Check(object))
         return python_integer(object, bits);
     if (PyFloat_Check(object)) {
-        bits[0] = hd_bits_of_real(HD_F64, PyFloat_AS_DOUBLE(object));
-        return hd_number_type(HD_F64);
+        /* Without ml_dtypes, Warp's bfloat16 is a subclass of float that names its type. */
+        bool in_python = PyType_HasFeature(Py_TYPE(object), Py_TPFLAGS_HEAPTYPE);
+        const hd_type *named = in_python ? hd_py_warp_type_of(object) : NULL;
+        hd_scalar type = named && named->kind == HD_NUMBER ? named->scalar : HD_F64;
+        bits[0] = hd_bits_of_real(type, PyFloat_AS_DOUBLE(object));
+        return hd_number_type(type);
     }
     if (PyComplex_Check(object)) {
         bits[0] = hd_bits_of_real(HD_F64, PyComplex_RealAsDouble(object));

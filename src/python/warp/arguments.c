@@ -50,8 +50,10 @@ static int read_shaped(const hd_type *type, PyObject *object, uint64_t *bits)
         hd_py_warp_type_of(object) ? PyObject_GetAttr(object, hd_py_warp_names.storage) : Py_NewRef(object);
     bool ready = given && PyArray_CheckExact(given) && PyArray_ISCARRAY_RO((PyArrayObject *)given) &&
                  hd_py_element_type(PyArray_DESCR((PyArrayObject *)given)) == type->element;
+    /* NumPy may have no conversion to bfloat16, so that goes by way of float32. */
+    hd_scalar read = !ready && type->scalar == HD_BF16 ? HD_F32 : type->scalar;
     if (given && !ready) {
-        PyArray_Descr *dtype = hd_py_element_dtype(type->element);
+        PyArray_Descr *dtype = hd_py_element_dtype(hd_number_type(read));
         Py_SETREF(given,
                   dtype ? PyArray_FromAny(given, dtype, 0, 0, NPY_ARRAY_CARRAY_RO | NPY_ARRAY_FORCECAST, NULL)
                         : NULL);
@@ -62,12 +64,13 @@ static int read_shaped(const hd_type *type, PyObject *object, uint64_t *bits)
         return PyErr_Occurred() ? -1 : 0;
     }
     PyArrayObject *array = (PyArrayObject *)given;
-    size_t size = (size_t)hd_scalars[type->scalar].size, step = PyArray_NDIM(array) ? size : 0;
+    size_t size = (size_t)hd_scalars[read].size, step = PyArray_NDIM(array) ? size : 0;
     bool fits = object != Py_None && (!step || PyArray_SIZE(array) == type->count);
     for (int i = 0; fits && i < type->count; i++) {
         bits[i] = 0;
         memcpy(&bits[i], PyArray_BYTES(array) + (size_t)i * step, size);
         bits[i] = hd_is_float(type->scalar) ? bits[i] : hd_bits_of_integer(type->scalar, bits[i]);
+        bits[i] = read == type->scalar ? bits[i] : hd_bits_convert(read, type->scalar, bits[i]);
     }
     Py_DECREF(given);
     return fits;

@@ -145,11 +145,13 @@ void hd_py_read_dialect(hd_py_reader *reader, PyObject *function, const char *li
     if (!said)
         return;
     unsigned long long references;
-    int takes_dim;
-    if (!PyArg_ParseTuple(said, "O!KOp", &PyTuple_Type, &annotations, &references, &earlier, &takes_dim))
+    int takes_dim, verifies_floats;
+    if (!PyArg_ParseTuple(said, "O!KOpp", &PyTuple_Type, &annotations, &references, &earlier, &takes_dim,
+                          &verifies_floats))
         hd_py_reader_fail(reader);
     code->references = references;
     code->takes_dim = takes_dim;
+    code->verifies_floats = verifies_floats;
     if (PyTuple_GET_SIZE(annotations) != code->parameter_count)
         return;
     const hd_type **types = HD_NEW(reader->host.arena, const hd_type *, code->parameter_count);
@@ -182,7 +184,7 @@ hd_literal hd_py_warp_literal(hd_py_reader *reader, PyObject *object)
         PyType_Check(object)
             ? hd_py_warp_type_in(_PyType_Lookup((PyTypeObject *)object, hd_py_warp_names.type))
             : hd_py_warp_type_of(object);
-    if (!type || !hd_is_warp_value(type) || hd_is_pattern(type))
+    if (!type || type->kind == HD_ARRAY || hd_is_pattern(type))
         return (hd_literal){0};
     if (PyType_Check(object))
         return (hd_literal){.type = hd_dtype_type(own, type)};

@@ -10,6 +10,7 @@ from heddle.library._warp.primitives import (
     Primitive,
     form,
     greatest,
+    is_real,
     least,
     numbers,
     on_host,
@@ -23,7 +24,7 @@ from heddle.library._warp.primitives import (
 
 
 def _real_type(x: Any) -> Any:
-    return type(x) if isinstance(x, np.floating) else np.float32
+    return type(x) if is_real(x) else np.float32
 
 
 def _each(function: Any, a: Any) -> Any:
@@ -47,7 +48,7 @@ def _pairwise(name: str, function: Any, a: Any, b: Any) -> Any:
 
 
 def _factor_for(a: Any, factor: Any) -> Any:
-    if isinstance(factor, np.floating) and not isinstance(numbers(a)[0], np.floating):
+    if is_real(factor) and not is_real(numbers(a)[0]):
         refuse("convert the one or the other", "cannot scale ", a, " by ", factor)
     return a.dtype(factor)
 
@@ -261,7 +262,7 @@ def cw_div(a: Any, b: Any) -> Any:
 
 
 def div(a: Any, b: Any) -> Any:
-    """a / b, where at most one is a vector or its kin. Integers round toward zero. `div_approx` is this."""
+    """a / b, where at most one is a vector or its kin. Integers round toward zero."""
     if form(a) == "scalar" and form(b) == "scalar":
         return quotient(a, b)
     if form(b) == "scalar":
@@ -272,9 +273,8 @@ def div(a: Any, b: Any) -> Any:
 
 
 def floordiv(a: Any, b: Any) -> Any:
-    """a // b for two numbers. Floats round down, but integers round toward zero: -7 and 2 give -3."""
-    result = quotient(a, b)
-    return floor(result) if isinstance(result, np.floating) else result
+    """a // b for two numbers, which is a / b rounded down: -7 and 2 give -4, though `mod` gives -1."""
+    return floor(a / b) if is_real(a + b) else a // b
 
 
 def mod(a: Any, b: Any) -> Any:
@@ -348,4 +348,6 @@ def cast(a: Any, dtype: Any) -> Any:
     return a.view(dtype)
 
 
-div_approx = div
+def div_approx(a: Any, b: Any) -> Any:
+    """The same as `div`, and no less exact."""
+    return div(a, b)

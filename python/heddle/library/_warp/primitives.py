@@ -15,6 +15,7 @@ class Dialect(NamedTuple):
     references: int = 0
     earlier_overload: Callable[..., Any] | None = None
     takes_dim: bool = False
+    verifies_floats: bool = False
 
 
 class Primitive:
@@ -87,12 +88,6 @@ def _form(value: object) -> str:
     return "scalar" if isinstance(value, (np.generic, int, float)) else getattr(value, "_form", "other")
 
 
-def _shaped_type(form: str, dtype: object, *shape: int) -> Any:
-    from heddle.warp._types import shaped_type
-
-    return shaped_type(form, dtype, shape)
-
-
 def _fold(function: Callable[[Any, Any], Any]) -> Callable[..., Any]:
     return lambda *values: functools.reduce(function, values if len(values) > 1 else values[0])
 
@@ -101,8 +96,8 @@ form = Primitive("warp.form", _form)
 """form(x): "scalar", "vector", "matrix", "quaternion", "transform", "array" or "other"."""
 numbers = Primitive("warp.numbers", lambda value: tuple(value._storage.flat))
 """numbers(x): a tuple of all that a vector or its kin holds, row by row."""
-shaped_type = Primitive("warp.shaped_type", _shaped_type)
-"""shaped_type(form, dtype, rows[, columns])"""
+shaped_type = Primitive("warp.shaped_type")
+"""shaped_type(form, dtype, rows[, columns]). The front has the host's classes, so it supplies the twin."""
 tabulate = Primitive("warp.tabulate", lambda count, function: tuple(map(function, range(count))))
 """tabulate(n, f): (f(0), ..., f(n - 1)), which leaves no loop in a kernel."""
 total = Primitive("warp.total", _fold(operator.add))
@@ -116,8 +111,14 @@ where = Primitive(
 refuse = Primitive("heddle.refuse", _refuse)
 
 
+@on_host(lambda x: isinstance(x, (float, np.floating)) or type(x).__name__ == "bfloat16")
+def is_real(x: Any) -> Any:
+    """NumPy does not count bfloat16 among its floats, though the compiler does."""
+    return isinstance(x, np.floating)
+
+
 def _truncated_quotient(a: Any, b: Any) -> Any:
-    return a / b if isinstance(a + b, np.floating) else (a - np.fmod(a, b)) // b
+    return a / b if is_real(a + b) else (a - np.fmod(a, b)) // b
 
 
 @on_host(_truncated_quotient)

@@ -93,7 +93,7 @@ def transpose(a: Any) -> Any:
 
 
 def dot(a: Any, b: Any) -> Any:
-    """The sum of each number of `a` times its match in `b`. `ddot` is the same, and is meant for matrices."""
+    """The sum of each number of `a` times its match in `b`."""
     _need_alike("take the dot product of", a, b)
     x, y = numbers(a), numbers(b)
     return total(tabulate(len(x), lambda i: x[i] * y[i]))
@@ -123,7 +123,7 @@ def length_sq(a: Any) -> Any:
 
 
 def length(a: Any) -> Any:
-    """The Euclidean length of a vector or a quaternion. `norm_l2` is the same."""
+    """The Euclidean length of a vector or a quaternion."""
     return sqrt(dot(a, a))
 
 
@@ -179,7 +179,7 @@ def determinant(a: Any) -> Any:
 
 
 def inverse(a: Any) -> Any:
-    """The inverse of a square matrix of up to four rows, or zeros if it has none. So is `inverse_approx`."""
+    """The inverse of a square matrix of up to four rows, or zeros if it has none."""
     _need_square("inverse", a)
     # Four rows cancel so much that Warp, too, works on them in 64 bits.
     m = shaped_type("matrix", np.float64, 4, 4)(a) if len(a) == 4 else a
@@ -209,4 +209,16 @@ def smooth_normalize(v: Any, delta: Any = 1.0) -> Any:
     return v / norm_pseudo_huber(v, delta)
 
 
-ddot, norm_l2, inverse_approx = dot, length, inverse
+def ddot(a: Any, b: Any) -> Any:
+    """`dot` for two matrices: the sum of the products of their matching numbers."""
+    return dot(a, b)
+
+
+def norm_l2(v: Any) -> Any:
+    """The Euclidean length, as `length` gives it."""
+    return length(v)
+
+
+def inverse_approx(a: Any) -> Any:
+    """The same as `inverse`, and no less exact."""
+    return inverse(a)

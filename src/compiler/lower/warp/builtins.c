@@ -37,7 +37,10 @@ static hd_value lower_static(hd_lowering *l, hd_builtin_call call)
 /* tabulate(n, f) is (f(0), ..., f(n - 1)). Each call has a constant argument, so no loop is left. */
 static hd_value lower_tabulate(hd_lowering *l, hd_builtin_call call)
 {
-    int count = (int)hd_need_constant(l, call.args[0], "a length");
+    int64_t length = hd_need_constant(l, call.args[0], "a length");
+    if (length < 0 || length > HD_MAX_PARTS)
+        hd_type_error(l, "for more, use an array", "a value cannot hold %lld numbers", (long long)length);
+    int count = (int)length;
     hd_value *items = HD_NEW(l->arena, hd_value, count);
     for (int i = 0; i < count; i++) {
         hd_value index = hd_int32(l, i);
@@ -46,9 +49,24 @@ static hd_value lower_tabulate(hd_lowering *l, hd_builtin_call call)
     return hd_compound(l, HD_TUPLE, count, items);
 }
 
+/* Whether it is a number, or has items that all hold only numbers. */
+static bool holds_only_numbers(const hd_type *type)
+{
+    if (type->kind == HD_NUMBER || type->kind == HD_INT_ENUM || type->kind == HD_SHAPED)
+        return true;
+    bool only_numbers = (hd_has_items(type) || type->kind == HD_STRUCT) && type->count;
+    for (int i = 0; only_numbers && i < type->count; i++)
+        only_numbers = holds_only_numbers(type->items[i]);
+    return only_numbers;
+}
+
 /* Of all the numbers in its arguments, from the left. */
 static hd_value lower_fold(hd_lowering *l, hd_builtin_call call)
 {
+    for (int i = 0; i < call.count; i++)
+        if (!holds_only_numbers(call.args[i].type))
+            hd_type_error(l, "check the type of each argument", "%s is not a number, or a vector or its kin",
+                          hd_name_of(l, call.args[i]));
     hd_value all = hd_compound(l, HD_TUPLE, call.count, call.args);
     hd_inst *result = all.parts[0];
     for (int i = 1; i < all.type->part_count; i++)
@@ -58,6 +76,9 @@ static hd_value lower_fold(hd_lowering *l, hd_builtin_call call)
 
 static hd_value lower_numbers(hd_lowering *l, hd_builtin_call call)
 {
+    if (!hd_is_compound(call.args[0].type))
+        hd_type_error(l, "check the type of each argument", "%s is not a vector or its kin",
+                      hd_name_of(l, call.args[0]));
     return hd_compound(l, HD_TUPLE, call.args[0].type->count, hd_items(l, call.args[0]));
 }
 

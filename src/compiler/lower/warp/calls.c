@@ -137,6 +137,7 @@ hd_value hd_enter_warp_kernel(hd_lowering *l, hd_value given)
         }
         indices[axis] = hd_number(l, hd_convert(l->f, index, HD_I32));
     }
+    l->verifies_floats = l->frame->code->verifies_floats;
     l->thread_ids = hd_compound(l, HD_TUPLE, count, indices);
     return hd_compound(l, HD_TUPLE, given.type->count - 1, hd_items(l, given));
 }

@@ -1,4 +1,4 @@
-/* Warp's arithmetic: that of C, on 32-bit literals, in the operands' own type.
+/* Warp's arithmetic: that of C, on 32-bit literals, in the operands' own type. Only `//` rounds down.
  *
  * Warp refuses operands of two types. Here a literal takes the other's type, and otherwise the wider one
  * wins.
@@ -102,7 +102,7 @@ static hd_inst *on_numbers(hd_lowering *l, hd_operator op, hd_inst *a, hd_inst *
     case HD_PY_MULTIPLY: return hd_warp_compute(l, HD_OP_MULTIPLY, a, b);
     case HD_PY_DIVIDE: return hd_warp_compute(l, real ? HD_OP_DIVIDE : HD_OP_QUOTIENT, a, b);
     case HD_PY_FLOOR_DIVIDE: {
-        hd_inst *quotient = on_numbers(l, HD_PY_DIVIDE, a, b);
+        hd_inst *quotient = hd_warp_compute(l, real ? HD_OP_DIVIDE : HD_OP_FLOOR_DIVIDE, a, b);
         return real ? hd_compute(l, HD_OP_FLOOR, quotient->type, quotient, NULL) : quotient;
     }
     case HD_PY_MODULO: return hd_warp_compute(l, real ? HD_OP_FMOD : HD_OP_REST, a, b);
@@ -247,11 +247,17 @@ static hd_value on_present_values(hd_lowering *l, const hd_step *step, int count
         values = values ? values : hd_copy(l->arena, args, (size_t)count * sizeof *args);
         values[i] = hd_present(l, args[i]);
     }
+    l->is_reported = values != NULL;
     return values ? hd_lower_step(l, step, count, values) : nothing;
 }
 
 hd_value hd_warp_step(hd_lowering *l, const hd_step *step, int count, const hd_value *args)
 {
+    bool is_reported = l->is_reported;
+    l->is_reported = false;
+    if (!is_reported && l->frame->code->warp && !l->frame->code->internal &&
+        (step->kind == HD_STEP_CALL || l->verifies_floats))
+        return hd_lower_with_reports(l, step, count, args);
     hd_value result = on_present_values(l, step, count, args);
     if (result.type)
         return result;

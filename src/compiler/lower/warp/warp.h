@@ -54,6 +54,9 @@ hd_value hd_warp_atomic(hd_lowering *l, hd_op op, const hd_type *element, hd_loc
 bool hd_has_atomic(hd_op op, hd_scalar type, hd_location at);
 hd_value hd_negated(hd_lowering *l, hd_value value);
 
+/* warp/reports.c: hd_lower_step, for a step of a program's own function in the dialect. */
+hd_value hd_lower_with_reports(hd_lowering *l, const hd_step *step, int count, const hd_value *args);
+
 /* warp/print.c */
 hd_value hd_lower_printf(hd_lowering *l, hd_builtin_call call);
 hd_value hd_lower_warp_print(hd_lowering *l, hd_builtin_call call);
