@@ -266,6 +266,13 @@ static void add_captured(hd_arena *arena, const typing *t, hd_program *program, 
     program->arguments = program->parameters = hd_compound_type(arena, HD_TUPLE, count, types);
 }
 
+static bool may_reduce(const hd_routine_request *request)
+{
+    const hd_type *const *operands = request->operands->items;
+    return returns_result(request) && !request->masked && request->operands->count == 3 &&
+           hd_type_equal(operands[0], operands[1]) && hd_type_equal(operands[0], operands[2]);
+}
+
 static void prepare(void *context)
 {
     typing *t = context;
@@ -285,14 +292,16 @@ static void prepare(void *context)
     *routine = (hd_routine){program, length_slots, .loop_cost = find_loop_cost(program->body),
                             .heavy = is_heavy(program->body)};
     for (int k = 0; k < program->arguments->count; k++) {
-        routine->written |= (uint32_t)(k < request->output_count || program->arrays.at[k].written) << k;
+        routine->written |= (uint32_t)(program->arrays.at[k].written || (k == 0 && returns_result(request)))
+                            << k;
         routine->overwritten |=
             (uint32_t)(k < request->output_count && (returns_result(request) || !program->links) &&
                        is_overwritten(program->body, &program->arrays.at[k]))
             << k;
     }
-    routine->associative = returns_result(request) && !program->captured.count &&
-                           hd_is_associative(program->body, request->operands->items[0]->element);
+    routine->overwritten &= routine->written;
+    if (may_reduce(request) && !program->captured.count)
+        routine->grouping = hd_find_grouping(arena, program);
 }
 
 hd_status hd_routine_new(hd_host *host, const hd_routine_request *request, const hd_routine **routine,

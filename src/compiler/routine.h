@@ -26,6 +26,19 @@ typedef struct {
     bool fuse;
 } hd_routine_request;
 
+/* The function `a if a < b else b`, or one of its seven variations. */
+typedef struct {
+    bool greatest, or_equal;
+    bool first_by_default; /* it is `b if b < a else a`, which differs if either is NaN */
+} hd_extremum;
+
+/* How a reduction may apply a function of two values, as far as that is plain to see. */
+typedef struct {
+    enum { HD_FROM_THE_LEFT, HD_ASSOCIATIVE, HD_ASSOCIATIVE_WITHOUT_NAN } kind;
+    bool chooses;         /* it returns one of the two, and which may depend on their order */
+    hd_extremum extremum; /* the function, if it is associative only without NaN */
+} hd_grouping;
+
 /* Never changes, and lives in the host's arena. */
 typedef struct hd_routine {
     const hd_program *program; /* its first `arrays` are the operands, and then those that it captured */
@@ -34,8 +47,22 @@ typedef struct hd_routine {
     uint32_t overwritten;      /* and for each whose old contents are sure to make no difference */
     int loop_cost;             /* about the cycles that a turn of all its loops takes; INT_MAX if they nest */
     bool heavy;                /* it loops, is long, or does more than compute */
-    bool associative;          /* as a function of two values; it may be so without saying so */
+    hd_grouping grouping;
 } hd_routine;
+
+/* analysis/associative.c, for a routine's program that has one output and two inputs, all of one type. */
+hd_grouping hd_find_grouping(hd_arena *arena, const hd_program *program);
+/* analysis/choice.c, for such a program that only compares two floats and stores one of them. */
+hd_grouping hd_judge_choice(hd_arena *arena, const hd_program *program);
+
+/* Each has a bit for each operand. */
+typedef struct {
+    uint32_t distorted; /* it is used where the type that it took from the arrays could change its value */
+    uint32_t in_power;  /* it is an integer in a power, which may be a fraction or overflow in Python */
+} hd_weak_uses;
+
+/* analysis/weak.c. `weak` has a bit for each operand that is a Python number. Call it under hd_arena_run. */
+hd_weak_uses hd_find_weak_uses(hd_arena *arena, const hd_routine *routine, uint32_t weak);
 
 hd_status hd_routine_new(hd_host *host, const hd_routine_request *request, const hd_routine **routine,
                          hd_error *err);

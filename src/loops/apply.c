@@ -9,16 +9,24 @@ enum { WHOLE_SHARE = 8 }; /* of a GPU's memory, for an operand that every chunk 
 
 static bool pairs_up(const hd_view *a, const hd_view *b)
 {
-    return hd_views_coincide(a, b) && a->item_size == b->item_size;
+    return hd_views_coincide(a, b) && a->item_size == b->item_size && !hd_view_repeats_elements(a);
+}
+
+/* An output, and an input that is written too. Both get stand-ins, so that the output can be stored last. */
+static bool are_rivals(const hd_loop *loop, int a, int b)
+{
+    return (a < loop->output_count) != (b < loop->output_count);
 }
 
 static bool is_clobbered(const hd_loop *loop, const hd_view *operands, int k)
 {
-    if (hd_loop_writes(loop, k))
-        return false;
+    const hd_view *view = &operands[k];
+    bool written = hd_loop_writes(loop, k);
     for (int other = 0; other < loop->count; other++)
-        if (hd_loop_writes(loop, other) && hd_views_overlap(&operands[k], &operands[other]) &&
-            (loop->by_rows || !pairs_up(&operands[k], &operands[other])))
+        if (hd_loop_writes(loop, other) && (!written || are_rivals(loop, k, other)) &&
+            hd_views_overlap(view, &operands[other]) &&
+            (loop->by_rows || !pairs_up(view, &operands[other])) &&
+            hd_views_share_elements(view, &operands[other]))
             return true;
     return false;
 }
@@ -90,9 +98,11 @@ static hd_status run_on_stand_ins(hd_loop *loop, hd_stream *stream, const hd_vie
             HD_TRY(copy_distinct(stream, &used[k], &operands[k], err));
     }
     HD_TRY((arranged.chunked ? hd_loop_apply_by_chunks : hd_loop_launch)(loop, stream, used, blank, err));
-    for (int k = 0; k < loop->count; k++)
+    for (int n = 0; n < loop->count; n++) {
+        int k = (loop->output_count + n) % loop->count; /* the outputs come last */
         if (arranged.replaced >> k & 1 && hd_loop_writes(loop, k))
             HD_TRY(copy_distinct(stream, &operands[k], &used[k], err));
+    }
     return HD_OK;
 }
 

@@ -29,7 +29,7 @@ void hd_loop_adopt(hd_loop *loop, const hd_routine *routine, int output_count)
     for (int k = 0; k < loop->count; k++) {
         loop->core_axes[k] = (uint8_t)program->arguments->items[k]->count;
         loop->by_rows |= hd_is_reference(program->arguments->items[k]->element) || loop->core_axes[k] ||
-                         (k >= output_count && hd_loop_writes(loop, k));
+                         (k < output_count) != hd_loop_writes(loop, k);
     }
     snprintf(loop->name, sizeof loop->name, "ufunc_%.40s", program->place->function);
     for (char *at = loop->name; *at; at++)

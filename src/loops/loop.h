@@ -35,9 +35,10 @@ void hd_loop_adopt(hd_loop *loop, const struct hd_routine *routine, int output_c
 void hd_loop_free_kernels(hd_loop *loop);
 
 /* The operands have one shape, and then each its own core axes. Without a routine, items have 1, 2, 4, 8 or
- * 16 bytes. The result is as if the inputs had been copied first, so they may overlap the outputs. Operands
- * on the host pass through a GPU in chunks, and are finished with on return. `blank` has a bit for each
- * output whose old contents do not matter. */
+ * 16 bytes. The result is as if the inputs had been copied first, so they may overlap the outputs. Where an
+ * input that the routine writes does, the output's values stand. Operands on the host pass through a GPU in
+ * chunks, and are finished with on return. `blank` has a bit for each output whose old contents do not
+ * matter. */
 hd_status hd_loop_apply(hd_loop *loop, hd_stream *stream, const hd_view *operands, uint32_t blank,
                         hd_error *err);
 /* The same, with no output blank. */
@@ -49,6 +50,7 @@ hd_status hd_loop_run_directly(hd_loop *loop, hd_stream *stream, const hd_view *
 typedef struct {
     const void *initial; /* the one item on the host that every total starts from, or NULL */
     bool regroup;        /* the function is associative. Otherwise it is applied from left to right. */
+    bool ordered;        /* several axes are taken in C order. It is implied without `regroup`. */
     hd_element from, to; /* if `in` needs a cast; else zeros */
 } hd_reduction;
 
@@ -62,8 +64,12 @@ hd_status hd_loop_reduce(hd_loop *loop, hd_stream *stream, const hd_view *out, c
 ptrdiff_t hd_view_alignment(const hd_view *view, ptrdiff_t most);
 /* For views of one shape: whether each element starts at the same address in both. */
 bool hd_views_coincide(const hd_view *a, const hd_view *b);
-/* May say yes for views that only interleave. */
+/* Whether their spans do, so also if they only interleave. */
 bool hd_views_overlap(const hd_view *a, const hd_view *b);
+/* Sharper: it tells fields, columns and alternate items apart, but may say yes for a rarer interleaving. */
+bool hd_views_share_elements(const hd_view *a, const hd_view *b);
+/* Whether two of its indices lead to the same bytes. It too may say yes for axes that interleave. */
+bool hd_view_repeats_elements(const hd_view *view);
 /* New memory for a view like `like`, without gaps, with its axes in the same order in memory. Axes of stride
  * 0 stay so, if `keep_broadcast`. The caller releases `made->memory`. */
 hd_status hd_view_allocate_like(hd_stream *stream, const hd_view *like, bool keep_broadcast, hd_view *made,

@@ -176,9 +176,59 @@ static int merge_reduced(const hd_view *out, hd_view *in)
     return longest;
 }
 
+/* The same in C order: joins the last reduced axis with those before it that it continues, and returns it. */
+static int merge_in_order(const hd_view *out, hd_view *in)
+{
+    int last = in->ndim - 1;
+    while (last >= 0 && !is_reduced(out, in, last))
+        last--;
+    if (last < 0)
+        return merge_reduced(out, in);
+    for (int axis = last - 1; axis >= 0; axis--) {
+        if (!is_reduced(out, in, axis))
+            continue;
+        if ((size_t)in->strides[axis] != (size_t)in->strides[last] * (size_t)in->shape[last])
+            break;
+        in->shape[last] *= in->shape[axis];
+        in->shape[axis] = 1;
+    }
+    return last;
+}
+
+/* -1 if there is none. */
+static int first_reduced(const hd_view *out, const hd_view *in)
+{
+    for (int axis = 0; axis < in->ndim; axis++)
+        if (is_reduced(out, in, axis))
+            return axis;
+    return -1;
+}
+
+typedef hd_status reducing(const reducer *r, const hd_view *out, hd_view in, hd_start start);
+
+/* Reduces `step` positions of the axis at a time. */
+static hd_status reduce_by_parts(const reducer *r, const hd_view *out, const hd_view *in, hd_start start,
+                                 int axis, ptrdiff_t step, reducing *reduce_part)
+{
+    bool reduced = is_reduced(out, in, axis);
+    for (ptrdiff_t first = 0, length = in->shape[axis]; first < length; first += step) {
+        hd_view out_part = *out, in_part = *in;
+        in_part.data += first * in->strides[axis];
+        in_part.shape[axis] = step < length - first ? step : length - first;
+        out_part.data += reduced ? 0 : first * out->strides[axis];
+        out_part.shape[axis] = reduced ? 1 : in_part.shape[axis];
+        HD_TRY(reduce_part(r, &out_part, in_part, reduced && first > 0 ? HD_FROM_OUTPUT : start));
+    }
+    return HD_OK;
+}
+
 static hd_status reduce_in_place(const reducer *r, const hd_view *out, hd_view in, hd_start start)
 {
-    int axis = merge_reduced(out, &in);
+    int axis = (r->how.ordered ? merge_in_order : merge_reduced)(out, &in), slowest = first_reduced(out, &in);
+    if (axis < 0) /* nothing is reduced, and no axis has the length 1 that a level needs */
+        return reduce_by_parts(r, out, &in, start, 0, 1, reduce_in_place);
+    if (!r->how.regroup && slowest >= 0 && slowest != axis)
+        return reduce_by_parts(r, out, &in, start, slowest, 1, reduce_in_place);
     level chosen = choose_level(r, &in, axis, hd_device_is_gpu(hd_stream_device(r->stream)));
     hd_view partial = in;
     partial.shape[axis] = (ptrdiff_t)hd_parts_of((uint64_t)in.shape[axis], (uint64_t)chosen.piece);
@@ -187,7 +237,8 @@ static hd_status reduce_in_place(const reducer *r, const hd_view *out, hd_view i
     partial.item_size = out->item_size;
     HD_TRY(hd_view_allocate_like(r->stream, &partial, false, &partial, r->err));
     hd_status status = run_level(r, &partial, &in, axis, chosen, HD_FROM_FIRST_ITEM);
-    reducer uncast = {r->loop, r->stream, {r->how.initial, .regroup = r->how.regroup}, r->err};
+    reducer uncast = {
+        r->loop, r->stream, {r->how.initial, .regroup = r->how.regroup, .ordered = r->how.ordered}, r->err};
     if (status == HD_OK)
         status = reduce_in_place(&uncast, out, partial, start);
     hd_memory_release(partial.memory);
@@ -205,44 +256,36 @@ static hd_status reduce_copy(const reducer *r, const hd_view *out, const hd_view
     return status;
 }
 
-static hd_status reduce_by_slabs(const reducer *r, const hd_view *out, const hd_view *in, hd_start start)
+static hd_status reduce_by_slabs(const reducer *r, const hd_view *out, hd_view in, hd_start start)
 {
-    ptrdiff_t bytes = hd_view_count(in) * in->item_size;
+    ptrdiff_t bytes = hd_view_count(&in) * in.item_size;
     if (bytes <= LARGEST_SLAB)
-        return reduce_copy(r, out, in, start);
+        return reduce_copy(r, out, &in, start);
     int slowest = -1;
-    for (int axis = 0; axis < in->ndim; axis++)
-        if (in->shape[axis] > 1 && (slowest < 0 || labs(in->strides[axis]) > labs(in->strides[slowest])))
+    for (int axis = 0; axis < in.ndim; axis++)
+        if (in.shape[axis] > 1 && (slowest < 0 || labs(in.strides[axis]) > labs(in.strides[slowest])))
             slowest = axis;
-    ptrdiff_t length = in->shape[slowest], step = larger(1, LARGEST_SLAB / (bytes / length));
-    bool reduced = is_reduced(out, in, slowest);
-    for (ptrdiff_t first = 0; first < length; first += step) {
-        hd_view out_part = *out, in_part = *in;
-        in_part.data += first * in->strides[slowest];
-        in_part.shape[slowest] = step < length - first ? step : length - first;
-        out_part.data += reduced ? 0 : first * out->strides[slowest];
-        out_part.shape[slowest] = reduced ? 1 : in_part.shape[slowest];
-        HD_TRY(reduce_by_slabs(r, &out_part, &in_part, reduced && first > 0 ? HD_FROM_OUTPUT : start));
-    }
-    return HD_OK;
+    if (r->how.ordered && is_reduced(out, &in, slowest))
+        slowest = first_reduced(out, &in);
+    ptrdiff_t step = larger(1, LARGEST_SLAB / (bytes / in.shape[slowest]));
+    return reduce_by_parts(r, out, &in, start, slowest, step, reduce_by_slabs);
 }
 
 hd_status hd_loop_reduce(hd_loop *loop, hd_stream *stream, const hd_view *out, const hd_view *in,
                          hd_reduction how, hd_error *err)
 {
-    if (in->ndim == HD_MAX_DIMS)
-        return hd_fail(err, HD_ERR_VALUE, "cannot reduce an array of %d axes", HD_MAX_DIMS);
     /* One more axis of length 1 means that there is always something to reduce. */
     hd_view views[] = {*out, *in};
-    for (int k = 0; k < HD_COUNT(views); k++) {
+    for (int k = 0; k < HD_COUNT(views) && in->ndim < HD_MAX_DIMS; k++) {
         views[k].shape[in->ndim] = 1;
         views[k].strides[views[k].ndim++] = 0;
     }
     hd_start start = how.initial ? HD_FROM_INITIAL : HD_FROM_FIRST_ITEM;
+    how.ordered |= !how.regroup;
     reducer r = {loop, stream, how, err};
     ptrdiff_t natural = in->item_size < 8 ? in->item_size : 8;
     bool reachable = in->memory || !hd_device_is_gpu(hd_stream_device(stream));
     if (reachable && hd_view_alignment(in, natural) == natural)
         return reduce_in_place(&r, &views[0], views[1], start);
-    return reduce_by_slabs(&r, &views[0], &views[1], start);
+    return reduce_by_slabs(&r, &views[0], views[1], start);
 }

@@ -62,6 +62,9 @@ static __device__ inline position take_step(position &number, const plan &p, int
 #else
 
 #define STOP shape->stop
+/* A walk looks for Ctrl-C after at most so many elements. A look after each would keep cc from vectorising.
+ */
+enum { UNWATCHED_ITEMS = 1 << 14 };
 
 static inline i64 least(i64 a, i64 b)
 {

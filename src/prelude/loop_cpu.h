@@ -32,7 +32,7 @@
 static void run(const hd_launch *shape, void *const *params, u64 first, u64 end, char *scratch)
 {
     const plan p = *(const plan *)params[0];
-    for (i64 step = first * p.share; step < least(end * p.share, p.steps); step++) {
+    for (i64 step = first * p.share; step < least(end * p.share, p.steps) && !*STOP; step++) {
         OPERANDS(START)
         i64 number = step, sides[2] = {0};
         for (int axis = NDIM - 1; axis >= 0; number /= p.axes[axis--].steps) {
@@ -60,10 +60,14 @@ static void run(const hd_launch *shape, void *const *params, u64 first, u64 end,
         i64 move = axis == NDIM - 1 ? 0 : index[axis];
         OPERANDS(ADVANCE)
     }
-    for (i64 start = index[NDIM - 1]; left > 0; start = 0) {
-        i64 stop = least(p.axes[NDIM - 1].length, start + left);
+    for (i64 start = index[NDIM - 1]; left > 0 && !*STOP;) {
+        i64 stop = least(p.axes[NDIM - 1].length, start + least(left, UNWATCHED_ITEMS));
         ROW(start, stop)
         left -= stop - start;
+        start = stop;
+        if (stop < p.axes[NDIM - 1].length)
+            continue;
+        start = 0;
         for (int axis = NDIM - 2; axis >= 0; axis--) {
             i64 move = index[axis] + 1 < p.axes[axis].length ? 1 : -index[axis];
             index[axis] += move;

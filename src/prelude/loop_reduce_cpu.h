@@ -35,8 +35,9 @@ static inline void fold_along(const hd_launch *shape, const plan p, char *out, c
     }
     if (!started)
         total = ITEM(0), done = 1;
-    for (; done < length; done++)
-        COMBINE(total, total, ITEM(done));
+    while (done < length && !*STOP)
+        for (const i64 pause = least(length, done + UNWATCHED_ITEMS); done < pause; done++)
+            COMBINE(total, total, ITEM(done));
     *(T0 *)out = total;
 }
 
@@ -47,7 +48,7 @@ static inline void fold_across(const hd_launch *shape, const plan p, char *out, 
     T0 totals[WIDTH];
     for (i64 x = 0; x < width; x++)
         totals[x] = SEEDED ? SEED(OUT(x)) : BESIDE(0, x);
-    for (i64 i = !SEEDED; i < length; i++)
+    for (i64 i = !SEEDED; i < length && !*STOP; i++)
         for (i64 x = 0; x < width; x++)
             COMBINE(totals[x], totals[x], BESIDE(i, x));
     for (i64 x = 0; x < width; x++)
@@ -57,7 +58,7 @@ static inline void fold_across(const hd_launch *shape, const plan p, char *out, 
 static void run(const hd_launch *shape, void *const *params, u64 first, u64 end, char *scratch)
 {
     const plan p = *(const plan *)params[0];
-    for (i64 step = first * p.share; step < least(end * p.share, p.steps); step++) {
+    for (i64 step = first * p.share; step < least(end * p.share, p.steps) && !*STOP; step++) {
         char *out = p.a0.data, *in = p.a1.data;
         i64 left = p.extras[LENGTH], width = 1;
         for (i64 axis = NDIM - 1, number = step; axis >= 0; number /= p.axes[axis--].steps) {

@@ -206,3 +206,13 @@ def test_many_shapes_and_large_host_operands():
 def test_errors_name_their_cause(call, error, message):
     with pytest.raises(error, match=message):
         call(np.ones((2, 3)))
+
+
+def test_operands_and_captured_arrays_broadcast_against_32_axes():
+    offsets, steps = cuda.to_device(np.ones((1, 1))), numbers(2, *[1] * 30, 3)
+
+    @cuda.guvectorize("(m,n),()->()")
+    def f(matrix, step, out):
+        out[0] = matrix[1, 1] + step + offsets[0, 0]
+
+    assert_same(f(np.eye(2), steps), steps + 2)

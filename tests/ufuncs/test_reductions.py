@@ -1,6 +1,8 @@
 """`ufunc.reduce` and `cuda.reduce`."""
 
 import contextlib
+import functools
+import math
 
 import numpy as np
 import pytest
@@ -188,3 +190,79 @@ def test_a_large_host_array_goes_by_slabs():
     for axis in (0, 1):
         assert_same(compose.reduce(x, axis), fold(compose, x, axis))
     assert add.reduce(x, None, initial=1) == x.sum() + 1
+
+
+def floats_with_gaps(*shape, dtype="f8"):
+    """The extremes are zeros of both signs, or rare values that a NaN may hide."""
+    random = np.random.default_rng(math.prod(shape))
+    rare = 1.5 / max(*shape, 10)
+    values, chances = [0.0, -0.0, np.nan, 3, -3], [0.5 - 1.5 * rare] * 2 + [rare] * 3
+    return random.choice(values, shape, p=chances).astype(dtype)
+
+
+def assert_folded_from_the_left(ufunc, x, axis, **start):
+    rows = x.reshape(1, -1) if axis is None else np.moveaxis(x, axis, -1)
+    expected = [functools.reduce(ufunc.py_func, row, *start.values()) for row in rows.tolist()]
+    found = np.asarray(ufunc.reduce(x, axis, **start)).ravel()
+    assert found.dtype == x.dtype
+    assert list(map(repr, found.tolist())) == list(map(repr, expected))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a, b: a if a > b else b,
+        lambda a, b: a if a <= b else b,
+        lambda a, b: b if a > b else a,
+        lambda a, b: b if b >= a else a,
+        lambda a, b: a if a > b or math.isnan(a) else b,
+        lambda a, b: a if a != b else b,
+    ],
+)
+def test_a_choice_between_floats_gives_what_a_fold_from_the_left_does(function):
+    ufunc = cuda.vectorize(function)
+    assert_folded_from_the_left(ufunc, floats_with_gaps(12, 20_000), 1)
+    assert_folded_from_the_left(ufunc, floats_with_gaps(400, 5), 1, initial=1.0)
+    assert_folded_from_the_left(ufunc, floats_with_gaps(3, 5), 1, initial=math.nan)
+    assert_folded_from_the_left(ufunc, floats_with_gaps(1100, 40), 0)
+    for length in range(20, 40):
+        assert_folded_from_the_left(ufunc, floats_with_gaps(length, 4).T, None)
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4"])
+def test_a_choice_that_is_declared_associative_minds_nan_too(dtype):
+    x = np.zeros(3000, dtype)
+    x[5], x[700], x[701] = 9, np.nan, 2
+    total = cuda.reduce(lambda a, b: a if a > b else b)(cuda.to_device(x))
+    assert (total, total.dtype) == (2, dtype)
+    assert cuda.reduce(lambda a, b: a if a > b else b)(x[:0], init=4) == 4
+
+
+@pytest.mark.gpu_only
+def test_a_choice_with_nan_is_not_left_to_one_thread():
+    """That would warn."""
+    x = np.zeros(1 << 22, "f4")
+    x[0], x[1 << 20], x[-9] = 9, np.nan, 1
+    assert cuda.vectorize(lambda a, b: a if a > b else b).reduce(cuda.to_device(x)) == 1
+    assert cuda.vectorize(lambda a, b: b if b > a else a).reduce(cuda.to_device(x)) == 9
+
+
+@pytest.mark.parametrize(
+    ("function", "dtype"),
+    [
+        (lambda a, b: complex(a.imag + b.imag, a.real + b.real), "c16"),
+        (lambda a, b: a if np.uint32(a) > b else b, "i4"),
+        (lambda a, b: max(np.uint32(a), b), "i4"),
+    ],
+)
+def test_functions_that_only_look_associative(function, dtype):
+    name = np.dtype(dtype).name
+    ufunc = cuda.vectorize([f"{name}({name}, {name})"])(function)
+    x = np.random.default_rng(0).integers(-999, 999, (600, 9)).astype(dtype)
+    assert_same(ufunc.reduce(x.T.copy(), 1), functools.reduce(ufunc, x))
+
+
+@pytest.mark.parametrize("axis", [None, 0, 31, (), (1, 30)])
+def test_as_many_axes_as_an_array_may_have(axis):
+    x = counting(2, 3, *[1] * 28, 4, 5)[:, ::-1]
+    assert_same(add.reduce(cuda.to_device(x), axis), x.sum(axis))

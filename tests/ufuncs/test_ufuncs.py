@@ -13,7 +13,7 @@ import pytest
 
 import heddle
 from heddle import cuda, float32, float64, int32
-from heddle.errors import KernelWarning, TypingError, UnsupportedError
+from heddle.errors import KernelWarning, NumbaWarning, TypingError, UnsupportedError
 from producers import Interfaced, Packed
 from support import assert_same, counting, line_of
 
@@ -392,3 +392,30 @@ def test_records():
     assert_result(cuda.vectorize(lambda p: p.count * p.weight)(points[::-1]), np.array([24, 0.5, 2.5]))
     heavier = cuda.vectorize(lambda p, q: p if p.weight > q.weight else q)
     assert heavier(cuda.to_device(points), points[0]).copy_to_host().tolist() == [(1, 2.5), (1, 2.5), (3, 8)]
+
+
+def test_a_cast_that_casting_forbids_warns():
+    with pytest.warns(NumbaWarning, match="become float32 in spite of casting='safe'"):
+        cuda.vectorize(lambda a: a)(np.ones(2), dtype="f4", casting="safe")
+    with pytest.warns(NumbaWarning, match="become float32 in spite of casting='no'"):
+        cuda.vectorize("f4(f4)")(lambda a: a)(np.float64(0.1), casting="no")
+
+
+@pytest.mark.parametrize("option", [{"boundscheck": True}, {"debug": True, "opt": False}])
+def test_a_device_function_brings_its_options(option):
+    table = np.ones(2)
+
+    @cuda.jit(device=True, **option)
+    def look_up(i):
+        return table[i] + 1 // (i - 2)
+
+    with pytest.raises((IndexError, ZeroDivisionError)):
+        cuda.vectorize(look_up)(2)
+
+
+@pytest.mark.gpu_only
+def test_a_call_on_the_host_waits_for_its_stream():
+    stream, x = cuda.stream(), cuda.pinned_array(1 << 24)
+    x[:] = 0
+    cuda.to_device(np.ones(x.size)).copy_to_host(x, stream=stream)
+    assert heddle.vectorize(lambda a: a)(x[-1:], stream=stream) == 1

@@ -59,8 +59,14 @@ def _decorator(
             raise TypeError(f"a ufunc is made of a Python function, not of {given!r}")
         inherited = getattr(given, "targetoptions", {})
         chosen = {name: value for name, value in inherited.items() if name in ("fastmath", "fma")}
+        chosen |= {name: True for name in ("check", "boundscheck") if inherited.get(name)}
+        if inherited.get("debug") and "debug" not in options:
+            chosen |= {"debug": True, "opt": False}
         chosen |= {name: value for name, value in options.items() if name in _COMPILER_OPTIONS}
-        return Ufunc(function, signatures, layout, target, identity, _options.read(device=True, **chosen))
+        link = getattr(given, "_link", None) or ()
+        return Ufunc(
+            function, signatures, layout, target, identity, _options.read(device=True, **chosen), link
+        )
 
     return decorate
 

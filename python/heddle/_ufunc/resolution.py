@@ -20,6 +20,12 @@ _RANKS = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
 class Operand(NamedTuple):
     dtype: DType  # in this machine's byte order; for a Python number, the one that NumPy would give it
     origin: int
+    digits: int = 0  # of a Python int: it has at most so many binary ones
+
+    @property
+    def is_too_long(self) -> bool:
+        """Whether it is an int that no int64 holds."""
+        return self.digits >= np.iinfo(np.int64).bits
 
     def __str__(self) -> str:
         return (
@@ -33,6 +39,7 @@ class Overload(NamedTuple):
     signature: types.Signature
     inputs: tuple[DType, ...]
     outputs: tuple[DType, ...]
+    family: tuple[DType, ...] = ()  # the overloads of one family see the same globals
 
 
 Rule = Callable[[Operand, DType], bool]
@@ -41,6 +48,10 @@ Rule = Callable[[Operand, DType], bool]
 def rank(dtype: DType) -> int:
     """bfloat16 has no kind of its own."""
     return _RANKS.get(dtype.kind, 2 if "float" in dtype.name else len(_RANKS))
+
+
+def is_inexact(dtype: DType) -> bool:
+    return rank(dtype) in (_RANKS["f"], _RANKS["c"])
 
 
 def _fits_weakly(operand: Operand, wanted: DType) -> bool:
@@ -99,13 +110,14 @@ def _differs(given: DType | None, declared: DType) -> bool:
 def guesses(inputs: Sequence[Operand], dtype: DType | None, casting: Any) -> Iterator[tuple[DType, ...]]:
     """The types to try for a function without signatures, in order.
 
-    A Python number takes the precision of the floats beside it. Integers keep 64 bits.
+    A Python number takes the precision of the floats beside it. Integers keep 64 bits. This settles the
+    type of the result, but weak.py may then give a number its own type back.
     """
     own = tuple(each.dtype for each in inputs)
     if dtype is not None:
         yield tuple(dtype if _goes_into(each, dtype, casting) else each.dtype for each in inputs)
-    floats = [each.dtype for each in inputs if each.origin != PYTHON_NUMBER and rank(each.dtype) in (2, 3)]
-    real = max(map(_real_part, floats), key=lambda each: each.itemsize, default=None)
+    floats = [each.dtype for each in inputs if each.origin != PYTHON_NUMBER and is_inexact(each.dtype)]
+    real = max(map(real_part, floats), key=lambda each: each.itemsize, default=None)
     if real is not None and real.itemsize < np.dtype(float).itemsize:
         weak = {"i": real, "f": real, "c": np.dtype(np.complex64)}
         for kinds in ("ifc", "fc"):  # an integer may be a count or an index
@@ -115,6 +127,8 @@ def guesses(inputs: Sequence[Operand], dtype: DType | None, casting: Any) -> Ite
                 else each.dtype
                 for each in inputs
             )
+    if floats and any(each.is_too_long for each in inputs):
+        yield tuple(np.dtype(float) if each.is_too_long else each.dtype for each in inputs)
     if any(each.dtype == np.uint64 for each in inputs):
         yield tuple(
             np.dtype(np.uint64) if each.origin == PYTHON_NUMBER and each.dtype.kind == "i" else each.dtype
@@ -123,7 +137,7 @@ def guesses(inputs: Sequence[Operand], dtype: DType | None, casting: Any) -> Ite
     yield own
 
 
-def _real_part(dtype: DType) -> DType:
+def real_part(dtype: DType) -> DType:
     return np.dtype(f"f{dtype.itemsize // 2}") if dtype.kind == "c" else dtype
 
 

@@ -1,15 +1,15 @@
 """The object that `vectorize` and `guvectorize` make of a function."""
 
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from types import CellType, CodeType, FunctionType
 from typing import Any, Self
 
 import numpy as np
 
 from heddle import _core, types
+from heddle._ufunc import extrema, resolution, weak
 from heddle._ufunc import layout as layouts
-from heddle._ufunc import resolution
 from heddle._ufunc.layout import Layout
 from heddle._ufunc.resolution import DType, Operand, Overload
 from heddle.cuda.dispatcher import CUDADispatcher
@@ -20,7 +20,10 @@ from heddle.errors import TypingError
 HOST_THREADS = {"cuda": 0, "cpu": 1, "parallel": -1}
 _MOST_WIDENINGS = 4
 
-Binding = tuple[_core.Loop, tuple[DType, ...], bool]
+_STRICT_CASTINGS = ("no", "equiv", "safe")
+
+# The loop, the dtypes of its operands, and whether it serves only these lengths. A reduction may add its `finish`.
+Binding = tuple[_core.Loop, tuple[DType, ...], bool] | tuple[_core.Loop, tuple[DType, ...], bool, _core.Loop]
 
 
 class Ufunc(_core.Ufunc):
@@ -38,6 +41,7 @@ class Ufunc(_core.Ufunc):
     _declared: tuple[types.Signature, ...]
     _overloads: list[Overload]
     _loops: dict[tuple[Any, ...], _core.Loop]
+    _first_read: dict[tuple[DType, ...], dict[Any, Any]]  # by family: the globals and arrays that were named
 
     def __new__(
         cls,
@@ -47,6 +51,7 @@ class Ufunc(_core.Ufunc):
         target: str,
         identity: Any,
         options: dict[str, Any],
+        link: tuple[Any, ...] = (),
     ) -> Self:
         count = len(signatures[0].args) if signatures else function.__code__.co_argcount
         parsed = layouts.elementwise(count) if layout is None else layouts.parse(layout)
@@ -75,8 +80,11 @@ class Ufunc(_core.Ufunc):
         self._function = CUDADispatcher(_frozen(function) if signatures else function, options)
         self._declared = signatures
         self._loops = {}
+        self._first_read = {}
+        self._function._link = link
         self._overloads = [self._declare(signature) for signature in signatures]
         self._heddle_function = CUDADispatcher(self._function.py_func, options)
+        self._heddle_function._link = link
         if signatures and layout is None:
             self._heddle_function._declare(tuple(each.signature for each in self._overloads))
         return self
@@ -113,7 +121,8 @@ class Ufunc(_core.Ufunc):
         function = _pickling.portable(self._function.py_func)
         identity = "reorderable" if self._reorderable and self.identity is None else self.identity
         rest = self._declared, self.signature, self.target, identity, self._function.targetoptions
-        return _unpickle, (_pickling.FORMAT, function, *rest)
+        link = (self._function._link,) if self._function._link else ()
+        return _unpickle, (_pickling.FORMAT, function, *rest, *link)
 
     def __copy__(self) -> Self:
         return self
@@ -151,12 +160,22 @@ class Ufunc(_core.Ufunc):
                 f"{'axes' if axes > 1 else 'axis'}, to fit the layout {self.signature!r}"
             )
 
-    def _overload(self, signature: types.Signature) -> Overload:
+    def _overload(self, signature: types.Signature, family: tuple[DType, ...] | None = None) -> Overload:
         dtypes = tuple(_element_dtype(each) for each in signature.args)
+        if family is None:
+            family = () if self._declared else dtypes[: self.nin]
         if self.signature is not None:
-            return Overload(signature, dtypes[: self.nin], dtypes[self.nin :])
-        result = signature.return_type or _core._infer_result(self._function, signature)
-        return Overload(types.Signature(result, signature.args), dtypes, (_element_dtype(result),))
+            return Overload(signature, dtypes[: self.nin], dtypes[self.nin :], family)
+        with self._frozen_values(family) as frozen:
+            result = signature.return_type or _core._infer_result(self._function, signature, frozen)
+        return Overload(types.Signature(result, signature.args), dtypes, (_element_dtype(result),), family)
+
+    @contextmanager
+    def _frozen_values(self, family: tuple[DType, ...]) -> Iterator[dict[Any, Any]]:
+        """A first typing that fails freezes nothing, since the user may go on to mend a global."""
+        frozen = self._first_read.get(family) or {}
+        yield frozen
+        self._first_read[family] = frozen
 
     def _loop(
         self, overload: Overload, dtypes: tuple[DType, ...], masked: bool, lengths: tuple[int, ...]
@@ -169,19 +188,21 @@ class Ufunc(_core.Ufunc):
         ]
 
         def typed(known: tuple[int | None, ...]) -> _core.Loop:
-            key = overload.signature, dtypes, known
+            key = overload.signature, overload.family, dtypes, known
             if key not in self._loops:
                 operands = types.Signature(None, arrays)
-                self._loops[key] = _core.Loop(
-                    self._function,
-                    overload.signature,
-                    operands,
-                    self.nout,
-                    layout.dimensions,
-                    known,
-                    masked,
-                    self.target != "cuda",
-                )
+                with self._frozen_values(overload.family) as frozen:
+                    self._loops[key] = _core.Loop(
+                        self._function,
+                        overload.signature,
+                        operands,
+                        self.nout,
+                        layout.dimensions,
+                        known,
+                        masked,
+                        self.target != "cuda",
+                        frozen,
+                    )
             return self._loops[key]
 
         try:
@@ -197,7 +218,11 @@ class Ufunc(_core.Ufunc):
         ), True
 
     def _bind(
-        self, key: tuple[tuple[Any, int], ...], dtype: DType | None, casting: Any, lengths: tuple[int, ...]
+        self,
+        key: tuple[tuple[Any, int, int], ...],
+        dtype: DType | None,
+        casting: Any,
+        lengths: tuple[int, ...],
     ) -> Binding:
         """The loop for a call, and the dtype that it needs each operand in."""
         operands = [self._read_operand(at, *each) for at, each in enumerate(key)]
@@ -209,20 +234,57 @@ class Ufunc(_core.Ufunc):
         inputs, masks = operands[self.nout : self.nargs], operands[self.nargs :]
         if masks and masks[0].dtype != bool:
             raise TypeError(self._complaint(self.nargs, f"must hold bools, not {masks[0]}"))
+
+        def bind(overload: Overload) -> tuple[_core.Loop, tuple[DType, ...], bool]:
+            dtypes = self._working_dtypes(overload, inputs, outputs, casting) + tuple(m.dtype for m in masks)
+            loop, shaped = self._loop(overload, dtypes, bool(masks), lengths)
+            return loop, dtypes, shaped
+
         failures = []
         for candidate in self._candidates(inputs, outputs, dtype, casting):
             try:
                 overload = candidate if isinstance(candidate, Overload) else self._overload(candidate)
                 if dtype is not None and not self._declared and self.signature is None:
                     self._check_kind(overload, casting)
-                dtypes = self._working_dtypes(overload, inputs, outputs, casting) + tuple(
-                    m.dtype for m in masks
-                )
-                loop, shaped = self._loop(overload, dtypes, bool(masks), lengths)
-                return loop, dtypes, shaped
+                if not self._declared:
+                    overload = self._with_exact_numbers(overload, inputs, dtype, lambda each: bind(each)[0])
+                binding = bind(overload)
             except TypingError as error:
                 failures.append(error)
+                continue
+            self._warn_of_casts(overload, inputs, dtype, casting)
+            self._warn_of_unwritten_outputs(binding[0].written)
+            return binding
         raise failures[-1].with_traceback(None)
+
+    def _with_exact_numbers(
+        self,
+        guess: Overload,
+        inputs: list[Operand],
+        dtype: DType | None,
+        typed: Callable[[Overload], _core.Loop],
+    ) -> Overload:
+        """The function gets each Python number in a type that does it justice. A float result keeps its type."""
+
+        def taking(dtypes: tuple[DType, ...]) -> Overload:
+            if dtypes == guess.inputs:
+                return guess
+            parameters = list(guess.signature.args)
+            for at, each in enumerate(dtypes):
+                parameters[at] = parameters[at] if each == guess.inputs[at] else from_dtype(each)
+            exact = self._overload(types.Signature(None, parameters), guess.family)
+            if self.signature is not None:
+                return exact
+            if dtype is None and not all(map(resolution.is_inexact, exact.outputs + guess.outputs)):
+                return exact
+            return self._overload(types.Signature(guess.signature.return_type, parameters), guess.family)
+
+        chosen = weak.exact_types(inputs, guess.inputs, self.nout, lambda dtypes: typed(taking(dtypes)))
+        overload = taking(chosen)
+        for at, each in enumerate(inputs, self.nout):
+            if each.is_too_long and chosen[at - self.nout] == float and typed(overload).weak_uses(1 << at)[0]:
+                self._warn(at, "is an int that no int64 holds, so the function gets it rounded to a float64")
+        return overload
 
     def _check_kind(self, overload: Overload, casting: Any) -> None:
         """`dtype` may narrow the result, but only an unsafe cast drops a fraction or an imaginary part."""
@@ -232,7 +294,7 @@ class Ufunc(_core.Ufunc):
             reason = f"the result is {made}, and casting={casting!r} does not let it become {wanted}"
             raise TypeError(self._complaint(-1, reason))
 
-    def _read_operand(self, at: int, given: Any, origin: int) -> Operand:
+    def _read_operand(self, at: int, given: Any, origin: int, digits: int = 0) -> Operand:
         dtype = _native(np.dtype(given))
         try:
             from_dtype(dtype)
@@ -242,7 +304,7 @@ class Ufunc(_core.Ufunc):
                     at, f"{'has' if at >= 0 else 'cannot give'} the dtype {dtype}, which kernels lack"
                 )
             ) from None
-        return Operand(dtype, origin)
+        return Operand(dtype, origin, digits)
 
     def _candidates(
         self, inputs: list[Operand], outputs: list[DType | None], dtype: DType | None, casting: Any
@@ -335,7 +397,11 @@ class Ufunc(_core.Ufunc):
         if isinstance(overload.signature.return_type, (types.Record, types.CharSeq, types.UnicodeCharSeq)):
             raise TypeError(self._complaint(-1, f"reduce takes numbers and times, not {overload.outputs[0]}"))
         self._working_dtypes(overload, [], [out], "same_kind")
-        return self._loop(overload, overload.outputs * 3, False, ())[0], overload.outputs * 2, False
+        loop, (result,) = self._loop(overload, overload.outputs * 3, False, ())[0], overload.outputs
+        if loop.extremum is None or array.dtype.kind == "c":
+            return loop, (result, result), False
+        summary, join, finish = extrema.summarizer(result, *loop.extremum)
+        return join, (result, summary), False, finish
 
     def _total_dtype(self, dtype: DType) -> DType:
         """The type that the function gives back when it is given two of it."""
@@ -348,9 +414,70 @@ class Ufunc(_core.Ufunc):
             dtype = result
         raise TypeError(self._complaint(-1, f"cannot reduce {dtype}, since two of them give {result}"))
 
+    # Warnings
+
+    def _warn(self, operand: int, message: str) -> None:
+        _core._warn("NumbaWarning", self._complaint(operand, message))
+
+    def _warn_of_casts(
+        self, overload: Overload, inputs: list[Operand], dtype: DType | None, casting: Any
+    ) -> None:
+        """NumPy would refuse these calls."""
+        if casting not in _STRICT_CASTINGS:
+            return
+        for at, (operand, wanted) in enumerate(zip(inputs, overload.inputs, strict=True), self.nout):
+            if operand.origin == resolution.PYTHON_NUMBER:
+                continue
+            if (
+                dtype is not None
+                and not self._declared
+                and resolution.rank(operand.dtype) == resolution.rank(dtype)
+            ):
+                wanted = dtype
+            if not np.can_cast(operand.dtype, wanted, casting):
+                self._warn(
+                    at, f"is {operand}, and its values become {wanted} in spite of casting={casting!r}"
+                )
+
+    def _warn_of_unwritten_outputs(self, written: int) -> None:
+        code = self.py_func.__code__
+        for at in range(self.nout):
+            if written >> at & 1:
+                continue
+            name = (
+                code.co_varnames[self.nin + at]
+                if self.nin + at < code.co_argcount
+                else f"args[{self.nin + at - code.co_argcount}]"
+            )
+            line = _line_that_assigns(code, name)
+            cause = f"`{name} = ...` only rebinds the name; " if line else ""
+            self._warn(
+                at,
+                f"({name}) is never stored to, so a new one holds zeros\n"
+                f'  File "{code.co_filename}", line {line or code.co_firstlineno}, in {self.__name__}\n'
+                f"  hint: {cause}write `{name}[{':' if self._layout.cores[at] else 0}] = ...`",
+            )
+
+    def _warn_of_overlap(self, operand: int, other: int) -> None:
+        if operand == other:
+            self._warn(
+                operand,
+                "is written, but several rows share its elements, so the result depends on their order\n"
+                "  hint: give each row elements of its own, or use cuda.atomic",
+            )
+        else:
+            self._warn(
+                operand,
+                f"may share elements with {self._subject(other)}and the function writes to both, so one "
+                "may not see or keep the other's values\n  hint: pass a copy",
+            )
+
     # What a call asks for besides
 
     def _complaint(self, operand: int, message: str) -> str:
+        return f"{self.__name__}(): {self._subject(operand)}{message}"
+
+    def _subject(self, operand: int) -> str:
         position = operand - self.nout if operand >= self.nout else self.nin + operand
         names = self.py_func.__code__.co_varnames[: self.py_func.__code__.co_argcount]
         if operand < 0:
@@ -361,7 +488,7 @@ class Ufunc(_core.Ufunc):
             subject = "the output " if self.nout == 1 else f"output {operand + 1} "
         else:
             subject = f"argument {position + 1} " + (f"({names[position]}) " if position < len(names) else "")
-        return f"{self.__name__}(): {subject}{message}"
+        return subject
 
     def _as_host_array(self, operand: int, given: Any) -> np.ndarray[Any, Any]:
         if isinstance(given, np.ndarray) and hasattr(given, "mask") and hasattr(given, "filled"):
@@ -443,13 +570,25 @@ def _element_dtype(type_: Any) -> DType:
         raise TypeError(f"a ufunc's operands are arrays, and none can hold the type {type_}") from None
 
 
+def _line_that_assigns(code: CodeType, name: str) -> int | None:
+    import dis
+
+    for each in dis.get_instructions(code):
+        # One instruction may stand for two, as STORE_FAST_LOAD_FAST does.
+        names = each.argval if isinstance(each.argval, tuple) else (each.argval,)
+        stored = names[: each.opname.count("STORE_FAST") + each.opname.count("STORE_DEREF")]
+        if name in stored and each.positions:
+            return each.positions.lineno
+    return None
+
+
 def _global_names(code: CodeType) -> set[str]:
     inner = (_global_names(each) for each in code.co_consts if isinstance(each, CodeType))
     return set(code.co_names).union(*inner)
 
 
 def _frozen(function: FunctionType) -> FunctionType:
-    """A copy that keeps today's globals and cells, since other dtypes of operands will type it again."""
+    """A copy that keeps today's globals and cells, for the kernels that call it and for pickles."""
     scope = function.__globals__
     names = _global_names(function.__code__) | {"__builtins__", "__name__", "__loader__"}
     cells = tuple(

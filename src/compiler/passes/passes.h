@@ -13,8 +13,6 @@ hd_function *hd_renew_local_arrays(hd_arena *arena, hd_function *f);
 hd_function *hd_fuse(hd_arena *arena, const hd_function *f);
 /* polls.c: drops the POLL of every loop that cannot be waiting for another thread. */
 hd_function *hd_prune_polls(hd_arena *arena, const hd_function *f);
-/* associative.c: for a routine that returns an `element`. False may only mean that it is not plain to see. */
-bool hd_is_associative(const hd_function *f, const hd_type *element);
 /* effects.c: fills in all that follows `body` in the program. */
 void hd_find_effects(hd_arena *arena, hd_program *program);
 

@@ -233,6 +233,17 @@ static const hd_type *flatten_items(flattening *f, hd_type like, PyObject *tuple
     return hd_compound_like(arena, &like, types);
 }
 
+/* An array, a record or a list as it was when it was first read, if the reader freezes what it reads. */
+static PyObject *as_first_read(hd_py_reader *reader, PyObject *object)
+{
+    PyObject *known = reader->frozen ? hd_py_recall(reader, object, "") : object;
+    if (known)
+        return known;
+    PyObject *copy =
+        PyList_Check(object) ? PySequence_List(object) : PyObject_CallMethod(object, "copy", NULL);
+    return hd_py_freeze(reader, object, "", hd_py_keep(reader, copy));
+}
+
 /* A copy, in C order: the kernel keeps the values that it saw when it was compiled. */
 static hd_literal copy_array(hd_py_reader *reader, PyObject *object, const hd_type *element)
 {
@@ -296,10 +307,10 @@ static hd_literal capture(hd_py_reader *reader, PyObject *object)
     }
     bool is_array = PyArray_Check(object) && PyArray_NDIM((PyArrayObject *)object) <= HD_MAX_AXES &&
                     !hd_py_probe(reader, object, "mask");
-    const hd_type *element = is_array || PyArray_IsScalar(object, Void)
-                                 ? hd_py_element_type((PyArray_Descr *)hd_py_get(reader, object, "dtype"))
-                                 : NULL;
-    hd_literal made = element ? copy_array(reader, object, element) : refer_to_array(reader, object);
+    PyObject *contents = is_array || PyArray_IsScalar(object, Void) ? as_first_read(reader, object) : NULL;
+    const hd_type *element =
+        contents ? hd_py_element_type((PyArray_Descr *)hd_py_get(reader, contents, "dtype")) : NULL;
+    hd_literal made = element ? copy_array(reader, contents, element) : refer_to_array(reader, object);
     return made.type ? remember(reader, object, made) : made;
 }
 
@@ -344,7 +355,8 @@ static const hd_type *flatten(flattening *f, PyObject *object, int depth)
     const hd_type *named = hd_py_is_named_tuple(object) ? named_tuple_class(reader, class) : NULL;
     if (named && named->count == PyTuple_GET_SIZE(object))
         like = (hd_type){HD_TUPLE, .names = named->names, .text = named->text};
-    return flatten_items(f, like, PySequence_Tuple(object), depth);
+    PyObject *items = PyList_Check(object) ? as_first_read(reader, object) : object;
+    return flatten_items(f, like, PySequence_Tuple(items), depth);
 }
 
 hd_literal hd_py_literal(hd_py_reader *reader, PyObject *object)

@@ -43,6 +43,47 @@ static PyObject *find_item(hd_py_reader *reader, PyObject *mapping, const char *
     return mapping ? keep_unless(reader, PyMapping_GetItemString(mapping, key), PyExc_KeyError) : NULL;
 }
 
+static PyObject *frozen_key(hd_py_reader *reader, PyObject *owner, const char *name)
+{
+    return hd_py_keep(reader, Py_BuildValue("(Ny)", PyLong_FromVoidPtr(owner), name));
+}
+
+PyObject *hd_py_recall(hd_py_reader *reader, PyObject *owner, const char *name)
+{
+    PyObject *entry = reader->frozen ? PyDict_GetItem(reader->frozen, frozen_key(reader, owner, name)) : NULL;
+    return entry ? hd_py_keep(reader, Py_NewRef(PyTuple_GET_ITEM(entry, 1))) : NULL;
+}
+
+/* The entry holds the owner too, so that no other object gets its address. */
+PyObject *hd_py_freeze(hd_py_reader *reader, PyObject *owner, const char *name, PyObject *value)
+{
+    if (reader->frozen && value &&
+        PyDict_SetItem(reader->frozen, frozen_key(reader, owner, name),
+                       hd_py_keep(reader, PyTuple_Pack(2, owner, value))) < 0)
+        hd_py_reader_fail(reader);
+    return value;
+}
+
+/* NULL if there is no such attribute. */
+static PyObject *find_attribute(hd_py_reader *reader, PyObject *object, const char *name)
+{
+    PyObject *known = hd_py_recall(reader, object, name);
+    return known ? known
+                 : hd_py_freeze(
+                       reader, object, name,
+                       keep_unless(reader, PyObject_GetAttrString(object, name), PyExc_AttributeError));
+}
+
+/* NULL if there is no such item. */
+static PyObject *find_frozen_item(hd_py_reader *reader, PyObject *mapping, const char *key, PyObject *absence)
+{
+    const char *name = reader->frozen ? hd_format(reader->host.arena, "[%s]", key) : key;
+    PyObject *known = hd_py_recall(reader, mapping, name);
+    return known ? known
+                 : hd_py_freeze(reader, mapping, name,
+                                keep_unless(reader, PyMapping_GetItemString(mapping, key), absence));
+}
+
 PyObject *hd_py_import(hd_py_reader *reader, const char *module, const char *attribute)
 {
     return hd_py_get(reader, hd_py_keep(reader, PyImport_ImportModule(module)), attribute);
@@ -80,12 +121,13 @@ static PyFunctionObject *function_of(void *handle)
 static const hd_literal *read_defaults(hd_py_reader *reader, PyObject *function, const hd_code *code)
 {
     hd_literal *defaults = HD_NEW(reader->host.arena, hd_literal, code->parameter_count);
-    PyObject *last = hd_py_get(reader, function, "__defaults__");
-    PyObject *named = hd_py_get(reader, function, "__kwdefaults__");
+    PyObject *last = find_attribute(reader, function, "__defaults__");
+    PyObject *named = find_attribute(reader, function, "__kwdefaults__");
     Py_ssize_t first = code->positional_count - (last == Py_None ? 0 : PyTuple_GET_SIZE(last));
     for (int i = 0; i < code->parameter_count; i++)
         if (i >= code->positional_count && named != Py_None)
-            defaults[i] = literal_or_nothing(reader, find_item(reader, named, code->locals.at[i]));
+            defaults[i] = literal_or_nothing(
+                reader, find_frozen_item(reader, named, code->locals.at[i], PyExc_KeyError));
         else if (i >= first && i < code->positional_count)
             defaults[i] = hd_py_literal(reader, PyTuple_GET_ITEM(last, i - first));
     return defaults;
@@ -109,7 +151,7 @@ static const hd_code *read_function(hd_host *host, void *handle)
 {
     hd_py_reader *reader = (hd_py_reader *)host;
     PyObject *function = (PyObject *)function_of(handle);
-    PyCodeObject *bytecode = (PyCodeObject *)hd_py_get(reader, function, "__code__");
+    PyCodeObject *bytecode = (PyCodeObject *)find_attribute(reader, function, "__code__");
     hd_code *code = HD_NEW(host->arena, hd_code, 1);
     *code = (hd_code){.handle = handle,
                       .place = {hd_py_text(reader, bytecode->co_filename),
@@ -137,9 +179,8 @@ static PyObject *find_cell(hd_py_reader *reader, PyObject *closure, int index)
     return value ? hd_py_keep(reader, Py_NewRef(value)) : NULL;
 }
 
-static hd_literal read_name(hd_host *host, const hd_code *code, const hd_step *step)
+static PyObject *find_name(hd_py_reader *reader, const hd_code *code, const hd_step *step)
 {
-    hd_py_reader *reader = (hd_py_reader *)host;
     PyFunctionObject *function = function_of(code->handle);
     PyObject *value = step->kind == HD_STEP_GLOBAL ? find_item(reader, function->func_globals, step->name)
                                                    : find_cell(reader, function->func_closure, step->arg);
@@ -150,21 +191,30 @@ static hd_literal read_name(hd_host *host, const hd_code *code, const hd_step *s
     /* A signature is checked while the function is being decorated, before its name is bound. */
     if (!value && strcmp(step->name, code->place.function) == 0)
         value = code->handle;
-    return literal_or_nothing(reader, value);
+    return value;
+}
+
+static hd_literal read_name(hd_host *host, const hd_code *code, const hd_step *step)
+{
+    hd_py_reader *reader = (hd_py_reader *)host;
+    PyObject *function = (PyObject *)function_of(code->handle);
+    const char *kind = step->kind == HD_STEP_GLOBAL ? "global" : "cell";
+    const char *name = reader->frozen ? hd_format(host->arena, "%s %s", kind, step->name) : step->name;
+    PyObject *known = hd_py_recall(reader, function, name);
+    return literal_or_nothing(
+        reader, known ? known : hd_py_freeze(reader, function, name, find_name(reader, code, step)));
 }
 
 static hd_literal read_attribute(hd_host *host, void *object, const char *name)
 {
     hd_py_reader *reader = (hd_py_reader *)host;
-    PyObject *value = keep_unless(reader, PyObject_GetAttrString(object, name), PyExc_AttributeError);
-    return literal_or_nothing(reader, value);
+    return literal_or_nothing(reader, find_attribute(reader, object, name));
 }
 
 static hd_literal read_item(hd_host *host, void *object, const char *key)
 {
     hd_py_reader *reader = (hd_py_reader *)host;
-    return literal_or_nothing(reader,
-                              keep_unless(reader, PyMapping_GetItemString(object, key), PyExc_Exception));
+    return literal_or_nothing(reader, find_frozen_item(reader, object, key, PyExc_Exception));
 }
 
 /* "cmath.exp" is `exp` in heddle/library/_cmath.py, and a name with no dot is in _builtins.py. */

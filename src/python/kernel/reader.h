@@ -21,6 +21,7 @@ typedef struct {
     HD_LIST(const hd_type *) overloaded_types;
     PyObject *links;     /* a list of the code that what was read is to be linked to, or NULL */
     bool forbids_fusing; /* some function that was read has fma=False */
+    PyObject *frozen;    /* borrowed: a dict for hd_py_recall, or NULL */
 } hd_py_reader;
 
 /* reader.c */
@@ -33,6 +34,11 @@ PyObject *hd_py_get(hd_py_reader *reader, PyObject *object, const char *attribut
 /* For an attribute that the user never asked for: NULL if reading it fails in any ordinary way. A dict that
  * offers its keys as attributes raises KeyError. */
 PyObject *hd_py_probe(hd_py_reader *reader, PyObject *object, const char *attribute);
+/* A function that is typed several times must see the same values each time. So with `frozen`, these note
+ * what was first read from `owner` under `name`. The first gives that, or NULL; the second gives `value`
+ * back. */
+PyObject *hd_py_recall(hd_py_reader *reader, PyObject *owner, const char *name);
+PyObject *hd_py_freeze(hd_py_reader *reader, PyObject *owner, const char *name, PyObject *value);
 PyObject *hd_py_import(hd_py_reader *reader, const char *module, const char *attribute);
 /* A copy in the arena. */
 const char *hd_py_text(hd_py_reader *reader, PyObject *string);

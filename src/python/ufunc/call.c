@@ -146,6 +146,7 @@ typedef struct {
     const hd_py_ufunc_binding *binding;
     int outer_axes;
     uint32_t blank;
+    uint32_t contested;                /* the outputs that share memory with an input that is written */
     PyObject *copies[HD_MAX_OPERANDS]; /* in the dtypes that the loop works on, where the operands are not */
 } run;
 
@@ -154,13 +155,76 @@ static bool writes(const run *r, int k)
     return r->binding->loop->loop.routine->written >> k & 1;
 }
 
+static int warn_of_overlap(const hd_py_call *call, int operand, int other)
+{
+    PyObject *done = PyObject_CallMethod((PyObject *)call->ufunc, "_warn_of_overlap", "ii", operand, other);
+    Py_XDECREF(done);
+    return done ? 0 : -1;
+}
+
+static bool is_written_array(const run *r, int k)
+{
+    return writes(r, k) && r->call->arrays[k];
+}
+
+/* The engine orders an input's writes before an output's. Two inputs, or two outputs, have no such order. */
+static int find_contested(run *r)
+{
+    const hd_py_call *call = r->call;
+    int outputs = call->ufunc->output_count;
+    for (int k = 1; k < call->key.count; k++)
+        for (int earlier = 0; is_written_array(r, k) && earlier < k; earlier++) {
+            if (!is_written_array(r, earlier) ||
+                !hd_views_share_elements(&call->views[earlier], &call->views[k]))
+                continue;
+            if (earlier < outputs && k >= outputs)
+                r->contested |= 1U << earlier;
+            else if (warn_of_overlap(call, k, earlier) < 0)
+                return -1;
+        }
+    return 0;
+}
+
+/* Rows run side by side, except on the target "cpu". Atomic operations make it safe to share an operand. */
+static int check_rows_apart(const run *r, int k)
+{
+    const hd_py_call *call = r->call;
+    bool in_turn = call->ufunc->host_threads == 1 && !call->on_device;
+    if (in_turn || r->binding->loop->loop.routine->program->syncs ||
+        !hd_view_repeats_elements(&call->views[k]))
+        return 0;
+    return warn_of_overlap(call, k, k);
+}
+
+/* So that the elements which the function will not reach hold no garbage. */
+static int fill_with_zeros(const hd_py_call *call, int k, PyArray_Descr *dtype)
+{
+    PyObject *zero = PyArray_Zeros(0, NULL, (PyArray_Descr *)Py_NewRef(dtype), 0);
+    int status = zero ? hd_py_call_store(call, call->arrays[k], zero) : -1;
+    Py_XDECREF(zero);
+    return status;
+}
+
+static int prepare_new(run *r, int k, PyArray_Descr *dtype)
+{
+    hd_py_call *call = r->call;
+    if (hd_py_call_lay_out(call, k, PyDataType_ELSIZE(dtype)) < 0 ||
+        !(call->arrays[k] = hd_py_call_allocate(call, &call->views[k], dtype, call->on_device)))
+        return -1;
+    bool masked = call->key.count > call->ufunc->input_count + call->ufunc->output_count;
+    if (masked || !writes(r, k))
+        return fill_with_zeros(call, k, dtype);
+    r->blank |= 1U << k;
+    return 0;
+}
+
 static int prepare_given(run *r, int k, PyArray_Descr *dtype)
 {
     hd_py_call *call = r->call;
     if (writes(r, k) && hd_py_call_check_writable(call, k) < 0)
         return -1;
     PyArray_Descr *own = (PyArray_Descr *)call->key.types[k];
-    if (call->arrays[k] && (own == dtype || PyArray_EquivTypes(own, dtype)))
+    if (call->arrays[k] && (own == dtype || PyArray_EquivTypes(own, dtype)) && !(r->contested >> k & 1))
         return 0;
     r->copies[k] =
         hd_py_call_convert(call, k, dtype, !(r->binding->loop->loop.routine->overwritten >> k & 1));
@@ -172,18 +236,14 @@ static int prepare_given(run *r, int k, PyArray_Descr *dtype)
 static int prepare(run *r)
 {
     hd_py_call *call = r->call;
+    if (call->ufunc->general && find_contested(r) < 0)
+        return -1;
     for (int k = 0; k < call->key.count; k++) {
         PyArray_Descr *dtype = (PyArray_Descr *)PyTuple_GET_ITEM(r->binding->dtypes, k);
-        if (call->given[k]) {
-            if (prepare_given(r, k, dtype) < 0)
-                return -1;
-        } else {
-            if (hd_py_call_lay_out(call, k, PyDataType_ELSIZE(dtype)) < 0 ||
-                !(call->arrays[k] = hd_py_call_allocate(call, &call->views[k], dtype, call->on_device)))
-                return -1;
-            r->blank |= 1U << k;
-        }
-        if (hd_py_call_arrange(call, k, &call->views[k]) < 0)
+        if ((call->given[k] ? prepare_given(r, k, dtype) : prepare_new(r, k, dtype)) < 0 ||
+            hd_py_call_arrange(call, k, &call->views[k]) < 0)
+            return -1;
+        if (call->ufunc->general && call->given[k] && writes(r, k) && check_rows_apart(r, k) < 0)
             return -1;
     }
     hd_py_loop *loop = r->binding->loop;
@@ -207,7 +267,7 @@ static int apply(run *r)
     if (hd_py_call_run(call, run_loop, r) < 0)
         return -1;
     bool waits = call->ufunc->debug || !call->on_device;
-    for (int k = 0; k < call->key.count; k++) {
+    for (int k = call->key.count - 1; k >= 0; k--) { /* the outputs are stored last */
         if (r->copies[k] && call->arrays[k] && writes(r, k) &&
             hd_py_call_store(call, call->arrays[k], r->copies[k]) < 0)
             return -1;

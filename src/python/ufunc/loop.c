@@ -3,7 +3,7 @@
 
 typedef struct {
     hd_py_reader reader;
-    PyObject *signature, *operands, *dimensions, *lengths;
+    PyObject *signature, *operands, *dimensions, *lengths, *frozen;
     hd_routine_request request;
     const hd_type *result;
     PyObject *result_object;
@@ -13,6 +13,7 @@ static void read_signature(void *context)
 {
     visit *v = context;
     v->reader.host.passes_captures = true;
+    v->reader.frozen = v->frozen;
     v->request.signature = hd_py_read_signature(&v->reader, v->signature);
 }
 
@@ -79,14 +80,14 @@ int hd_py_loop_link(hd_py_loop *loop, hd_device *device)
 
 static PyObject *loop_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
 {
-    static char *names[] = {"function", "signature", "operands", "output_count", "dimensions", "lengths",
-                            "masked",   "raises",    NULL};
+    static char *names[] = {"function", "signature", "operands", "output_count", "dimensions",
+                            "lengths",  "masked",    "raises",   "frozen",       NULL};
     visit v = {0};
     int masked, raises;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O!OOiO!O!pp:Loop", names, &hd_py_kernel_type,
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O!OOiO!O!ppO!:Loop", names, &hd_py_kernel_type,
                                      &v.request.function, &v.signature, &v.operands, &v.request.output_count,
                                      &PyTuple_Type, &v.dimensions, &PyTuple_Type, &v.lengths, &masked,
-                                     &raises))
+                                     &raises, &PyDict_Type, &v.frozen))
         return NULL;
     v.request.masked = masked;
     v.request.raises = raises;
@@ -113,6 +114,58 @@ static void loop_free(PyObject *object)
     Py_TYPE(object)->tp_free(object);
 }
 
+static PyObject *get_written(PyObject *self, void *unused)
+{
+    return PyLong_FromUnsignedLong(((hd_py_loop *)self)->loop.routine->written);
+}
+
+static PyObject *get_extremum(PyObject *self, void *unused)
+{
+    hd_grouping grouping = ((hd_py_loop *)self)->loop.routine->grouping;
+    if (grouping.kind != HD_ASSOCIATIVE_WITHOUT_NAN)
+        Py_RETURN_NONE;
+    hd_extremum form = grouping.extremum;
+    return Py_BuildValue("NNN", PyBool_FromLong(form.greatest), PyBool_FromLong(form.or_equal),
+                         PyBool_FromLong(form.first_by_default));
+}
+
+typedef struct {
+    hd_arena arena;
+    const hd_routine *routine;
+    unsigned weak;
+    hd_weak_uses uses;
+} weak_inquiry;
+
+static void inquire(void *context)
+{
+    weak_inquiry *asked = context;
+    asked->uses = hd_find_weak_uses(&asked->arena, asked->routine, asked->weak);
+}
+
+static PyObject *weak_uses(PyObject *self, PyObject *args)
+{
+    weak_inquiry asked = {.routine = ((hd_py_loop *)self)->loop.routine};
+    if (!PyArg_ParseTuple(args, "I", &asked.weak))
+        return NULL;
+    hd_error err;
+    hd_status status = hd_arena_run(&asked.arena, inquire, &asked, &err);
+    hd_arena_free(&asked.arena);
+    return status == HD_OK ? Py_BuildValue("II", asked.uses.distorted, asked.uses.in_power)
+                           : hd_py_raise(&err);
+}
+
+static PyGetSetDef properties[] = {
+    {"written", get_written, .doc = "A bit for each operand that the function may write."},
+    {"extremum", get_extremum,
+     .doc = "The members of its hd_extremum, if only NaN keeps it from being associative."},
+    {0},
+};
+
+static PyMethodDef methods[] = {
+    {"weak_uses", weak_uses, METH_VARARGS, "The members of hd_weak_uses, given a bit for each weak operand."},
+    {0},
+};
+
 PyTypeObject hd_py_loop_type = {
     .ob_base = PyVarObject_HEAD_INIT(NULL, 0).tp_name = "heddle._core.Loop",
     .tp_doc = "A ufunc's function, typed for some operands. The arguments are those of routine.h.",
@@ -120,6 +173,8 @@ PyTypeObject hd_py_loop_type = {
     .tp_flags = Py_TPFLAGS_DEFAULT,
     .tp_new = loop_new,
     .tp_dealloc = loop_free,
+    .tp_getset = properties,
+    .tp_methods = methods,
 };
 
 static void make_result_object(void *context)
@@ -141,7 +196,8 @@ PyObject *hd_py_infer_result(PyObject *module, PyObject *args)
     visit v = {0};
     hd_arena arena = {0};
     hd_error err;
-    if (!PyArg_ParseTuple(args, "O!O", &hd_py_kernel_type, &v.request.function, &v.signature) ||
+    if (!PyArg_ParseTuple(args, "O!OO!", &hd_py_kernel_type, &v.request.function, &v.signature, &PyDict_Type,
+                          &v.frozen) ||
         hd_py_reader_open(&v.reader, &arena) < 0)
         return NULL;
     PyObject *result = infer(&v, &err) == HD_OK ? Py_NewRef(v.result_object) : hd_py_raise(&err);

@@ -128,11 +128,21 @@ static PyObject *find_array(hd_py_call *call, int k)
     return array;
 }
 
+/* The digits of bfloat16, float16, float32, float64 or int64, whichever is the first to have enough. */
+static uint8_t count_digits(PyObject *integer)
+{
+    int overflow;
+    long long value = PyLong_AsLongLongAndOverflow(integer, &overflow);
+    unsigned long long size = value < 0 ? -(unsigned long long)value : (unsigned long long)value;
+    return overflow ? UINT8_MAX : size >> 53 ? 63 : size >> 24 ? 53 : size >> 11 ? 24 : size >> 8 ? 11 : 8;
+}
+
 static int read_operand(hd_py_call *call, int k)
 {
     PyObject *given = call->given[k];
     hd_view *view = &call->views[k];
     bool is_output = k < call->ufunc->output_count;
+    call->key.digits[k] = given && PyLong_CheckExact(given) ? count_digits(given) : 0;
     if (!given || (!is_output && is_python_number(given))) {
         call->key.types[k] = Py_NewRef(given ? (PyObject *)Py_TYPE(given) : Py_None);
         call->key.origins[k] = given ? HD_PY_PYTHON_NUMBER : HD_PY_ABSENT;
@@ -164,6 +174,12 @@ int hd_py_call_read(hd_py_call *call)
         call->stream = call->stream ? call->stream : hd_py_stream(call->stream_object);
         return call->stream ? 0 : -1;
     }
+    if (call->stream_object &&
+        !hd_py_stream_is_unset(call->stream_object)) { /* its work may yet write to the operands */
+        hd_stream *given = hd_py_stream(call->stream_object);
+        if (!given || hd_py_synchronize(given) < 0)
+            return -1;
+    }
     hd_device *host;
     hd_error err;
     if (hd_device_get_host(call->ufunc->host_threads != 1, &host, &err) != HD_OK) {
@@ -179,9 +195,6 @@ int hd_py_call_add_captured(hd_py_call *call, int operand, hd_py_array *array, b
     if (written && array->readonly)
         return hd_py_call_fail(call, PyExc_ValueError, -1,
                                "the function may write to a read-only array that it captured");
-    if (call->ndim + array->ndim > HD_MAX_DIMS)
-        return hd_py_call_fail(call, PyExc_ValueError, -1,
-                               "with those of a captured array, there are more than %d axes", HD_MAX_DIMS);
     if (hd_device_describe(hd_stream_device(call->stream))->ordinal == HD_HOST_ORDINAL &&
         !(call->stream = hd_py_stream_on(array->device, call->stream_object)))
         return -1;
@@ -189,11 +202,8 @@ int hd_py_call_add_captured(hd_py_call *call, int operand, hd_py_array *array, b
         call->loan = (hd_py_loan){.stream = call->stream};
     hd_view *view = &call->views[operand];
     hd_py_array_view(array, view);
-    view->ndim += call->ndim;
-    for (int axis = view->ndim - 1; axis >= 0; axis--) {
-        view->shape[axis] = axis < call->ndim ? call->shape[axis] : view->shape[axis - call->ndim];
-        view->strides[axis] = axis < call->ndim ? 0 : view->strides[axis - call->ndim];
-    }
+    if (hd_py_call_broadcast(call, -1, view, array->ndim) < 0)
+        return -1;
     return hd_py_loan_add(&call->loan, array);
 }
 

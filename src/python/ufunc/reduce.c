@@ -16,6 +16,9 @@ typedef struct {
     uint32_t reduced; /* a bit for each axis */
     hd_loop *loop;
     PyArray_Descr *dtype;
+    /* With `finish`, the loop joins summaries of the dtype `folded`. See heddle/_ufunc/extrema.py. */
+    hd_loop *finish;
+    PyArray_Descr *folded;
     hd_reduction how;
     hd_view totals; /* the result, with length 1 along the reduced axes */
 } reduction;
@@ -52,17 +55,21 @@ static int read_axes(reduction *r)
 static int choose_order(reduction *r)
 {
     PyObject *declared = PyObject_GetAttrString((PyObject *)r->call.ufunc, "_reorderable");
-    r->how.regroup = declared == Py_True || r->loop->routine->associative;
+    hd_grouping grouping = r->loop->routine->grouping;
+    r->how.regroup = declared == Py_True || r->finish || grouping.kind == HD_ASSOCIATIVE;
+    r->how.ordered = r->finish || grouping.chooses;
     Py_XDECREF(declared);
     if (!declared)
         return -1;
-    if (!r->how.regroup && r->reduced & (r->reduced - 1))
+    if (!r->how.regroup && !r->how.ordered && r->reduced & (r->reduced - 1))
         return hd_py_call_fail(
             &r->call, PyExc_ValueError, -1,
             "the reduction is not reorderable, so at most one axis may be given\n"
             "  hint: if the order does not matter, pass identity=\"reorderable\" to vectorize");
     const hd_view *in = &r->call.views[IN];
-    ptrdiff_t length = r->reduced ? in->shape[__builtin_ctz(r->reduced)] : 1;
+    ptrdiff_t length = 1;
+    for (int axis = 0; axis < in->ndim; axis++)
+        length *= r->reduced >> axis & 1 ? in->shape[axis] : 1;
     if (r->how.regroup || length < LONGEST_QUIET_FOLD || hd_view_count(in) / length >= ENOUGH_FOLDS ||
         !hd_device_is_gpu(hd_stream_device(r->call.stream)))
         return 0;
@@ -82,15 +89,34 @@ static int convert_input(reduction *r)
 {
     hd_py_call *call = &r->call;
     PyArray_Descr *own = (PyArray_Descr *)call->key.types[IN];
-    if (call->arrays[IN] && PyArray_EquivTypes(own, r->dtype))
+    if (call->arrays[IN] && PyArray_EquivTypes(own, r->folded))
         return 0;
-    if (call->arrays[IN] && hd_can_cast(element_of(own)) && hd_can_cast(element_of(r->dtype))) {
+    if (call->arrays[IN] && hd_can_cast(element_of(own)) && hd_can_cast(element_of(r->folded))) {
         r->how.from = element_of(own);
-        r->how.to = element_of(r->dtype);
+        r->how.to = element_of(r->folded);
         return 0;
     }
-    Py_XSETREF(call->arrays[IN], hd_py_call_convert(call, IN, r->dtype, true));
+    Py_XSETREF(call->arrays[IN], hd_py_call_convert(call, IN, r->folded, true));
     return call->arrays[IN] && hd_py_operand_view(call->arrays[IN], &call->views[IN]) ? 0 : -1;
+}
+
+/* Rounding a float is expected, but losing the digits of an int or the fraction of a float is not. */
+static int warn_if_changed(const reduction *r, PyObject *item)
+{
+    bool narrow_floats =
+        PyDataType_ISFLOAT(r->dtype) && PyDataType_ELSIZE(r->dtype) < (ptrdiff_t)sizeof(double);
+    if (!(PyLong_CheckExact(r->initial) && narrow_floats) &&
+        !(PyFloat_Check(r->initial) && PyDataType_ISINTEGER(r->dtype)))
+        return 0;
+    PyObject *kept = PyArray_GETITEM((PyArrayObject *)item, PyArray_DATA((PyArrayObject *)item));
+    int status = kept ? PyObject_RichCompareBool(kept, r->initial, Py_EQ) : -1;
+    if (status == 0)
+        status = hd_py_warn("NumbaWarning",
+                            "the reduction is in %S, so it starts from %R in place of %R\n"
+                            "  hint: pass a wider dtype=, or cast the array",
+                            r->dtype, kept, r->initial);
+    Py_XDECREF(kept);
+    return status;
 }
 
 /* A new array with no axes. */
@@ -110,20 +136,38 @@ static PyObject *read_start(const reduction *r)
         hd_py_call_fail(&r->call, PyExc_ValueError, -1, "a reduction starts from one value, not %R", value);
     }
     Py_XDECREF(value);
+    if (item && warn_if_changed(r, item) < 0)
+        Py_CLEAR(item);
+    if (item && r->finish)
+        Py_SETREF(item, hd_py_as_assigned(item, r->folded));
     return item;
+}
+
+static hd_status fold_into(const reduction *r, const hd_view *totals, hd_error *err)
+{
+    const hd_view *in = &r->call.views[IN];
+    if (hd_view_count(in))
+        return hd_loop_reduce(r->loop, r->call.stream, totals, in, r->how, err);
+    hd_view initial = *totals;
+    initial.memory = NULL;
+    initial.data = (char *)r->how.initial;
+    memset(initial.strides, 0, sizeof initial.strides);
+    return hd_view_copy(r->call.stream, totals, &initial, err);
 }
 
 static hd_status run_loop(void *context, hd_error *err)
 {
     const reduction *r = context;
-    const hd_view *in = &r->call.views[IN];
-    if (hd_view_count(in))
-        return hd_loop_reduce(r->loop, r->call.stream, &r->totals, in, r->how, err);
-    hd_view initial = r->totals;
-    initial.memory = NULL;
-    initial.data = (char *)r->how.initial;
-    memset(initial.strides, 0, sizeof initial.strides);
-    return hd_view_copy(r->call.stream, &r->totals, &initial, err);
+    if (!r->finish || !hd_view_count(&r->totals))
+        return fold_into(r, &r->totals, err);
+    hd_view operands[] = {r->totals, r->totals}, *summaries = &operands[IN];
+    summaries->item_size = PyDataType_ELSIZE(r->folded);
+    HD_TRY(hd_view_allocate_like(r->call.stream, summaries, false, summaries, err));
+    hd_status status = fold_into(r, summaries, err);
+    if (status == HD_OK)
+        status = hd_loop_apply(r->finish, r->call.stream, operands, 1U << OUT, err);
+    hd_memory_release(summaries->memory);
+    return status;
 }
 
 static int fold(reduction *r)
@@ -210,6 +254,8 @@ static PyObject *compute(reduction *r)
     }
     r->loop = &binding->loop->loop;
     r->dtype = (PyArray_Descr *)PyTuple_GET_ITEM(binding->dtypes, OUT);
+    r->finish = binding->finish ? &binding->finish->loop : NULL;
+    r->folded = (PyArray_Descr *)PyTuple_GET_ITEM(binding->dtypes, IN);
     PyObject *result = choose_order(r) < 0 || convert_input(r) < 0 ? NULL : reduce_into_new(r);
     if (result)
         Py_SETREF(result, deliver(call, result));

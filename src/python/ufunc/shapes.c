@@ -253,14 +253,36 @@ int hd_py_call_lay_out(hd_py_call *call, int operand, ptrdiff_t item_size)
     return 0;
 }
 
+int hd_py_call_broadcast(const hd_py_call *call, int operand, hd_view *view, int core_axes)
+{
+    int ndim = view->ndim, added = call->ndim + core_axes - ndim;
+    view->ndim = 0;
+    for (int axis = 0; axis < ndim; axis++) {
+        if (axis >= ndim - core_axes)
+            add_axis(view, view->shape[axis], view->strides[axis]);
+        else if (call->shape[added + axis] != 1)
+            add_axis(view, call->shape[added + axis], view->shape[axis] == 1 ? 0 : view->strides[axis]);
+    }
+    for (int axis = added - 1; axis >= 0; axis--) {
+        if (call->shape[axis] == 1)
+            continue;
+        if (view->ndim == HD_MAX_DIMS)
+            return hd_py_call_fail(call, PyExc_ValueError, operand, "%swould have more than %d axes",
+                                   operand < 0 ? "an array that it captured " : "", HD_MAX_DIMS);
+        memmove(view->shape + 1, view->shape, (size_t)view->ndim * sizeof *view->shape);
+        memmove(view->strides + 1, view->strides, (size_t)view->ndim++ * sizeof *view->strides);
+        view->shape[0] = call->shape[axis];
+        view->strides[0] = 0;
+    }
+    return 0;
+}
+
 int hd_py_call_arrange(const hd_py_call *call, int operand, hd_view *view)
 {
     const hd_py_ufunc *ufunc = call->ufunc;
     if (ufunc->general && put_core_last(call, operand, view) < 0)
         return -1;
     int added = call->ndim + ufunc->core_axes[operand] - view->ndim;
-    if (view->ndim + added > HD_MAX_DIMS)
-        return hd_py_call_fail(call, PyExc_ValueError, operand, "would have more than %d axes", HD_MAX_DIMS);
     bool stretched = added && !ufunc->general;
     for (int axis = 0; axis < call->ndim; axis++)
         stretched |= (axis < added ? 1 : view->shape[axis - added]) != call->shape[axis];
@@ -272,12 +294,8 @@ int hd_py_call_arrange(const hd_py_call *call, int operand, hd_view *view)
         Py_XDECREF(shape);
         return -1;
     }
-    view->ndim += added;
-    for (int axis = view->ndim - 1; (added || stretched) && axis >= 0; axis--) {
-        bool repeats = axis < added || (axis < call->ndim && view->shape[axis - added] == 1);
-        view->strides[axis] = repeats ? 0 : view->strides[axis - added];
-        view->shape[axis] = repeats ? call->shape[axis] : view->shape[axis - added];
-    }
+    if (hd_py_call_broadcast(call, operand, view, ufunc->core_axes[operand]) < 0)
+        return -1;
     hd_error err;
     if (!stretched || hd_view_check(view, &err) == HD_OK)
         return 0;

@@ -33,7 +33,8 @@ static bool serves(const hd_py_ufunc_binding *binding, const hd_py_call *call)
     if (a->count != b->count || a->casting != b->casting || !is_same_type(a->dtype, b->dtype))
         return false;
     for (int k = 0; k < a->count; k++)
-        if (a->origins[k] != b->origins[k] || !is_same_type(a->types[k], b->types[k]))
+        if (a->origins[k] != b->origins[k] || a->digits[k] != b->digits[k] ||
+            !is_same_type(a->types[k], b->types[k]))
             return false;
     size_t length_bytes = binding->shaped ? (size_t)call->ufunc->dimension_count * sizeof *call->lengths : 0;
     return memcmp(binding->lengths, call->lengths, length_bytes) == 0;
@@ -45,7 +46,7 @@ static PyObject *ask_for_loop(const hd_py_call *call)
     int dimension_count = call->ufunc->dimension_count;
     PyObject *operands = PyTuple_New(key->count), *lengths = PyTuple_New(dimension_count);
     for (int k = 0; operands && k < key->count; k++)
-        PyTuple_SET_ITEM(operands, k, Py_BuildValue("Oi", key->types[k], key->origins[k]));
+        PyTuple_SET_ITEM(operands, k, Py_BuildValue("Oii", key->types[k], key->origins[k], key->digits[k]));
     for (int i = 0; lengths && i < dimension_count; i++)
         PyTuple_SET_ITEM(lengths, i, PyLong_FromLongLong(call->lengths[i]));
     PyObject *answer = PyErr_Occurred() ? NULL
@@ -58,15 +59,20 @@ static PyObject *ask_for_loop(const hd_py_call *call)
 
 static const hd_py_ufunc_binding *add_binding(const hd_py_call *call, PyObject *answer)
 {
-    PyObject *loop, *dtypes;
+    PyObject *loop, *dtypes, *finish = NULL;
     int shaped;
-    if (!PyArg_ParseTuple(answer, "O!O!p", &hd_py_loop_type, &loop, &PyTuple_Type, &dtypes, &shaped))
+    if (!PyArg_ParseTuple(answer, "O!O!p|O!", &hd_py_loop_type, &loop, &PyTuple_Type, &dtypes, &shaped,
+                          &hd_py_loop_type, &finish))
         return NULL;
     hd_py_ufunc_binding *binding = PyMem_Malloc(sizeof *binding);
     if (!binding)
         return (hd_py_ufunc_binding *)PyErr_NoMemory();
-    *binding = (hd_py_ufunc_binding){call->ufunc->bindings, call->key, (hd_py_loop *)Py_NewRef(loop),
-                                     Py_NewRef(dtypes), .shaped = shaped};
+    *binding = (hd_py_ufunc_binding){call->ufunc->bindings,
+                                     call->key,
+                                     (hd_py_loop *)Py_NewRef(loop),
+                                     (hd_py_loop *)Py_XNewRef(finish),
+                                     Py_NewRef(dtypes),
+                                     .shaped = shaped};
     memcpy(binding->lengths, call->lengths, (size_t)call->ufunc->dimension_count * sizeof *call->lengths);
     Py_INCREF(call->key.dtype);
     Py_INCREF(call->key.casting);
@@ -135,6 +141,7 @@ static void ufunc_free(PyObject *object)
         Py_DECREF(binding->key.dtype);
         Py_DECREF(binding->key.casting);
         Py_DECREF(binding->loop);
+        Py_XDECREF(binding->finish);
         Py_DECREF(binding->dtypes);
         PyMem_Free(binding);
     }

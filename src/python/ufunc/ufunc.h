@@ -39,14 +39,16 @@ typedef struct {
     PyObject *dtype, *casting; /* the keywords, or None */
     PyObject *types[HD_MAX_OPERANDS]; /* a dtype, the class of a Python number, or None */
     uint8_t origins[HD_MAX_OPERANDS];
+    uint8_t digits[HD_MAX_OPERANDS]; /* of a Python int, in binary, rounded up to some type's; else 0 */
 } hd_py_call_key;
 
 typedef struct hd_py_ufunc_binding {
     struct hd_py_ufunc_binding *next;
     hd_py_call_key key;
     hd_py_loop *loop;
-    PyObject *dtypes; /* a tuple of those that the loop works on */
-    bool shaped;      /* it serves only these lengths */
+    hd_py_loop *finish; /* if set, a reduction's loop joins summaries, and this makes a result of one */
+    PyObject *dtypes;   /* a tuple of those that the loop works on */
+    bool shaped;        /* it serves only these lengths */
     int64_t lengths[HD_MAX_CORE_AXES];
 } hd_py_ufunc_binding;
 
@@ -125,6 +127,9 @@ PyArray_Descr *hd_py_operand_view(PyObject *array, hd_view *view);
 int hd_py_call_measure(hd_py_call *call);
 /* Sets the shape and the strides of an output that is to be made. */
 int hd_py_call_lay_out(hd_py_call *call, int operand, ptrdiff_t item_size);
+/* Stretches all but the last `core_axes` axes to the call's shape. It drops those of length 1, which leaves
+ * room for the core axes of any operand. An `operand` of -1 is a captured array. */
+int hd_py_call_broadcast(const hd_py_call *call, int operand, hd_view *view, int core_axes);
 /* Turns the view of an operand into the one that the engine takes. */
 int hd_py_call_arrange(const hd_py_call *call, int operand, hd_view *view);
 /* Counts from the end if it is negative, and raises NumPy's AxisError. */
