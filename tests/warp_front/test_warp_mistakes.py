@@ -142,9 +142,15 @@ def refusal(attempt, statement):
     return None
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_every_builtin_with_wrong_types_and_counts(seed):
-    draw, refused, counts = random.Random(seed), 0, (0, 1, 1, 1, 2, 2, 2, 3, 3, 4, 7)
+@pytest.fixture(params=SEEDS)
+def draw(request, monkeypatch):
+    """Every other search also has the checks of verify_fp put around each step."""
+    monkeypatch.setattr(wp.config, "verify_fp", request.param % 2 == 1)
+    return random.Random(request.param)
+
+
+def test_every_builtin_with_wrong_types_and_counts(draw):
+    refused, counts = 0, (0, 1, 1, 1, 2, 2, 2, 3, 3, 4, 7)
     for callee in CALLEES:
         for count in counts:
             statement = call(draw, callee, count)
@@ -155,15 +161,11 @@ def test_every_builtin_with_wrong_types_and_counts(seed):
     assert 0.5 < refused / len(CALLEES) / len(counts) < 0.95
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_operators_and_indices_with_wrong_types(seed):
-    draw = random.Random(seed)
+def test_operators_and_indices_with_wrong_types(draw):
     assert 100 < sum(refusal(lower, operation(draw)) is None for _ in range(1500)) < 750
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_arrays_of_vectors_and_structs_with_wrong_types(seed):
-    draw = random.Random(seed)
+def test_arrays_of_vectors_and_structs_with_wrong_types(draw):
     atomics = [name for name in BUILTINS if "atomic" in name]
     for _ in range(30):
         array, index = draw.choice([("av", "i, 0"), ("av", draw.choice(VALUES)), ("pairs", "i")])

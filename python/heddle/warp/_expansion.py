@@ -147,7 +147,7 @@ def _transformed(definition: ast.FunctionDef, transformers: Sequence[Any]) -> An
     # `ctx`. Going by way of the text fills them in, and then each statement gets its old line back.
     whole = ast.parse(ast.unparse(ast.fix_missing_locations(tree)))
     for old, new in zip(_statements_in(tree), _statements_in(whole), strict=False):
-        for node in ast.walk(new):
+        for node in (node for node in ast.walk(new) if hasattr(node, "lineno")):
             vars(node).update(lineno=old.lineno, end_lineno=old.lineno, col_offset=0, end_col_offset=0)
     return whole.body[0]
 
