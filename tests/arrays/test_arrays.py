@@ -253,12 +253,36 @@ def test_reshaping_copies_only_where_it_must():
 def test_ravel_is_contiguous_and_a_view_only_where_numpys_is(order):
     host = counting(4, 6)
     device = cuda.to_device(host)
-    for key in [..., np.s_[::-1, ::-1], np.s_[1, ::-1], np.s_[1:2], (1, 1, ...)]:
+    for key in [
+        ...,
+        np.s_[::-1, ::-1],
+        np.s_[1, ::-1],
+        np.s_[1:2],
+        np.s_[:, ::2],
+        np.s_[::3, 1:],
+        (1, 1, ...),
+    ]:
         for ours, theirs in [(device[key], host[key]), (device[key].T, host[key].T)]:
             flat, expected = ours.ravel(order), theirs.ravel(order)
             assert_mirrors(flat, expected)
             assert flat.is_c_contiguous()
             assert (address_of(flat) == address_of(ours)) == np.shares_memory(expected, theirs)
+
+
+def test_ravel_in_the_order_of_memory():
+    host = counting(3, 4, 5)
+    for axes in itertools.permutations(range(3)):
+        for key in [..., np.s_[::-1], np.s_[:, ::2, ::-2], np.s_[1:2]]:
+            ours, theirs = cuda.to_device(host).transpose(axes)[key], host.transpose(axes)[key]
+            assert_array_equal(ours.ravel("K"), theirs.ravel("K"), strict=True)
+
+
+def test_other_things_that_numba_refuses_are_as_in_numpy():
+    host = counting(3, 4)
+    device = cuda.to_device(host)
+    assert (host[1, 2] in device, -5 in device) == (True, False)
+    assert_mirrors(device.view(), host.view())
+    assert_array_equal(cuda.devicearray.auto_device(host[:, ::2])[0], host[:, ::2])
 
 
 @pytest.mark.parametrize("order", ["f", None])
@@ -431,7 +455,6 @@ def test_repr():
         ("device.reshape(12, order='K')", ValueError, "order"),
         ("device.T.reshape(12, copy=False)", ValueError, "no view"),
         ("device.reshape((1,) * 32 + (12,))", ValueError, "32"),
-        ("device[:, ::2].ravel()", NotImplementedError, "reshape"),
         ("device.transpose(0, 0)", ValueError, "repeated axis"),
         ("device.squeeze(0)", ValueError, "not equal to one"),
         ("device.T.view('i4')", ValueError, "contiguous"),

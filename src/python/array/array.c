@@ -295,6 +295,15 @@ static PyObject *array_item(PyObject *self, Py_ssize_t index)
     return item;
 }
 
+/* Python's own search would compare the value with each row of a matrix, and never find it. */
+static int array_contains(PyObject *self, PyObject *value)
+{
+    PyObject *host = PyObject_CallMethod(self, "copy_to_host", NULL);
+    int found = host ? PySequence_Contains(host, value) : -1;
+    Py_XDECREF(host);
+    return found;
+}
+
 /* A ufunc gives an array with no axes where NumPy gives a scalar. */
 static PyObject *convert_item(PyObject *self, PyTypeObject *type)
 {
@@ -396,7 +405,7 @@ static PyMethodDef array_methods[] = {
     {"transpose", WITH_KEYWORDS(transpose),
      "transpose($self, *axes)\n--\n\nA view with the axes in the order given, or else reversed."},
     {"view", WITH_KEYWORDS(reinterpret),
-     "view($self, dtype)\n--\n\nA view of the same bytes as another dtype."},
+     "view($self, dtype=...)\n--\n\nA view of the same bytes as another dtype."},
     {"split", WITH_KEYWORDS(split),
      "split($self, section, stream=0)\n--\n\nIterate over views of `section` rows each; the last may have "
      "fewer."},
@@ -442,7 +451,8 @@ PyTypeObject hd_py_array_type = {
     .tp_new = hd_py_array_construct,
     .tp_iter = PySeqIter_New,
     .tp_as_number = &(PyNumberMethods){.nb_bool = is_true, .nb_int = to_int, .nb_float = to_float},
-    .tp_as_sequence = &(PySequenceMethods){.sq_length = array_length, .sq_item = array_item},
+    .tp_as_sequence =
+        &(PySequenceMethods){.sq_length = array_length, .sq_item = array_item, .sq_contains = array_contains},
     .tp_as_mapping = &indexing,
     .tp_methods = array_methods,
     .tp_getset = (PyGetSetDef[]){{"T", (getter)get_transpose, .doc = "A view with the axes reversed."}, {0}},

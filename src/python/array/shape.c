@@ -77,11 +77,11 @@ PyObject *hd_py_array_squeeze(hd_py_array *self, PyObject *args, PyObject *kwarg
 
 PyObject *hd_py_array_reinterpret(hd_py_array *self, PyObject *args, PyObject *kwargs)
 {
-    PyArray_Descr *dtype;
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O&:view", (char *[]){"dtype", NULL},
+    PyArray_Descr *dtype = NULL;
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "|O&:view", (char *[]){"dtype", NULL},
                                      PyArray_DescrConverter, &dtype))
         return NULL;
-    return as_numpy_does(self, "view", Py_BuildValue("(N)", dtype), NULL);
+    return as_numpy_does(self, "view", dtype ? Py_BuildValue("(N)", dtype) : PyTuple_New(0), NULL);
 }
 
 PyObject *hd_py_array_bind(hd_py_array *self, PyObject *args, PyObject *kwargs)
@@ -216,20 +216,39 @@ PyObject *hd_py_array_reshape(hd_py_array *self, PyObject *args, PyObject *kwarg
     return reshaped(self, &to, order, copies ? Py_True : copy == Py_None ? Py_None : Py_False, NULL);
 }
 
-/* The result is contiguous, as NumPy's is. Programs for numba expect a refusal of an array with gaps. */
+/* The order "K" takes the axes from the longest stride to the shortest, as they lie in memory. */
+static PyObject *ravel_as_stored(const hd_py_array *self, PyObject *stream)
+{
+    hd_view from = hd_py_view_of(self), packed = from;
+    hd_view_repack(&packed);
+    bool in_place = true;
+    for (int axis = 0; axis < from.ndim; axis++)
+        in_place &= from.shape[axis] < 2 || from.strides[axis] == packed.strides[axis];
+    PyObject *dense = in_place ? Py_NewRef(self) : hd_py_array_duplicate(self, NPY_KEEPORDER, stream);
+    if (!dense)
+        return NULL;
+    hd_view flat = hd_py_view_of((hd_py_array *)dense);
+    flat.shape[0] = hd_view_count(&from);
+    flat.strides[0] = from.item_size;
+    flat.ndim = 1;
+    PyObject *result = hd_py_array_derive((hd_py_array *)dense, &flat, self->dtype, stream);
+    Py_DECREF(dense);
+    return result;
+}
+
+/* The result is contiguous, as NumPy's is. */
 PyObject *hd_py_array_ravel(hd_py_array *self, PyObject *args, PyObject *kwargs)
 {
     const char *letter = "C";
     PyObject *stream = NULL;
-    hd_view from = hd_py_view_of(self);
-    hd_order order;
     if (!PyArg_ParseTupleAndKeywords(args, kwargs, "|zO:ravel", (char *[]){"order", "stream", NULL}, &letter,
-                                     &stream) ||
-        read_order(&from, letter, &order) < 0)
+                                     &stream))
         return NULL;
-    hd_view to = {.ndim = 1, .shape = {hd_view_count(&from)}};
-    if (hd_view_span(&from).size > to.shape[0] * from.item_size)
-        return PyErr_Format(PyExc_NotImplementedError,
-                            "ravel() does not take an array with gaps between its elements: use reshape(-1)");
+    if (letter && PyOS_stricmp(letter, "K") == 0)
+        return ravel_as_stored(self, stream);
+    hd_view from = hd_py_view_of(self), to = {.ndim = 1, .shape = {hd_view_count(&from)}};
+    hd_order order;
+    if (read_order(&from, letter, &order) < 0)
+        return NULL;
     return reshaped(self, &to, order, hd_view_is_contiguous(&from, order) ? Py_None : Py_True, stream);
 }

@@ -46,9 +46,7 @@ def from_record_like(rec: Any, stream: Any = 0, gpu_data: object = None) -> Devi
 def auto_device(
     obj: object, stream: Any = 0, copy: bool = True, user_explicit: bool = False
 ) -> tuple[DeviceNDArray, bool]:
-    """The result of to_device(), and whether that allocated. As in numba, a host array must be contiguous."""
-    if isinstance(obj, np.ndarray):
-        sentry_contiguous(obj)
+    """The result of to_device(), and whether that allocated."""
     return _core.to_device(obj, stream, copy), not _core.is_cuda_array(obj)
 
 
