@@ -375,6 +375,16 @@ _VECTOR_BASES |= {f"{base}x": base for base in _VECTOR_BASES.values()}
 _vectors: dict[tuple[Number, int], VectorType] = {}
 
 
+def _vector_names() -> list[str]:
+    return [f"{base}{count}" for base in _VECTOR_BASES for count in range(1, 5)]
+
+
+def __dir__() -> list[str]:
+    from heddle import _static_types
+
+    return sorted({*globals(), *_vector_names(), *_static_types.__all__})
+
+
 def __getattr__(name: str) -> Any:
     if name[:-1] not in _VECTOR_BASES or name[-1] not in "1234":
         from importlib import import_module

@@ -127,14 +127,17 @@ static hd_stream *keep_for_a_while(hd_device *device, uintptr_t handle)
 static PyObject *ask_for_handle(PyObject *stream)
 {
     static const char *const attributes[] = {"cuda_stream", "ptr"};
+    static const char hint_for_integer[] =
+        "\n  hint: shared memory comes after the stream, as in kernel[blocks, threads, 0, size]; and "
+        "cuda.external_stream() takes a driver's handle";
     if (!PyObject_HasAttrString(stream, "__cuda_stream__")) {
         for (int i = 0; i < HD_COUNT(attributes); i++)
             if (PyObject_HasAttrString(stream, attributes[i]) && PyObject_HasAttrString(stream, "wait_event"))
                 return PyObject_GetAttrString(stream, attributes[i]);
         return PyErr_Format(PyExc_TypeError,
                             "a stream must come from cuda.stream(), have __cuda_stream__, or be 0 for the "
-                            "default one, not %.80R",
-                            stream);
+                            "default one, not %.80R%s",
+                            stream, PyLong_Check(stream) ? hint_for_integer : "");
     }
     PyObject *answer = PyObject_GetAttrString(stream, "__cuda_stream__");
     if (answer && PyCallable_Check(answer))

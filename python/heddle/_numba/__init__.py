@@ -67,6 +67,11 @@ def set_num_threads(n: int) -> None:
     """A `prange` loop runs on one thread, however many it may use."""
 
 
+def __dir__() -> list[str]:
+    borrowed = (name for home in (heddle, types) for name in dir(home) if not name.startswith("_"))
+    return sorted({*globals(), *borrowed, "core", "extending", "np", "typeof"})
+
+
 def __getattr__(name: str) -> Any:
     if name == "core":
         return import_module(f"{__name__}.core")

@@ -70,14 +70,15 @@ _LAZY = {
     "StreamOptions": "_stream_options",
     "launch": "_launcher",
 }
+_SUBMODULES = ("system", "typing", "utils", "_utils")
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+    return sorted({*globals(), *__all__, *_LAZY, *_SUBMODULES})
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("system", "typing", "utils", "_utils"):
+    if name in _SUBMODULES:
         return import_module(f"{__name__}.{name}")
     if name not in _LAZY:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -6,12 +6,26 @@ from collections.abc import Iterable
 from typing import Any
 
 from heddle import _core
+from heddle.core._device import Device
 from heddle.core._module import ObjectCode
 from heddle.core._options import ProgramOptions
 from heddle.core._utils.cuda_utils import NVRTCError, as_options
 from heddle.core.typing import CompilerBackendType
 
 _TARGETS = {"c++": ("ptx", "cubin", "ltoir"), "ptx": ("cubin",)}
+
+_FOR_ARITHMETIC = ("ftz", "prec_sqrt", "prec_div", "fma", "use_fast_math", "ptxas_options")
+
+
+def _warn_of_ignored_for_ptx(options: ProgramOptions) -> None:
+    """The driver assembles PTX, always for the current device, and takes few options."""
+    ignored = [name for name in _FOR_ARITHMETIC if getattr(options, name) is not None]
+    if options.arch and re.sub(r"\D", "", options.arch) != Device().arch:
+        ignored.append("arch")
+    if ignored:
+        _core._warn(
+            "HeddleWarning", f"these options have no effect on a Program of PTX: {', '.join(ignored)}"
+        )
 
 
 class Program:
@@ -39,6 +53,7 @@ class Program:
             raise ValueError(f"Unsupported target_type {target_type!r}: {self._code_type} gives {targets}")
         options, name = self._options, self._options.name or "default_program"
         if self._code_type == "ptx":
+            _warn_of_ignored_for_ptx(options)
             cubin = _core._assemble_ptx(self._code, name, options.max_register_count or 0)
             return ObjectCode._create(cubin, target_type, name, None)
 

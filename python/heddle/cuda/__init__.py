@@ -6,7 +6,6 @@ from heddle._core import as_cuda_array as as_cuda_array
 from heddle._core import device_array as device_array
 from heddle._core import device_array_like as device_array_like
 from heddle._core import from_cuda_array_interface as from_cuda_array_interface
-from heddle._core import is_available as is_available
 from heddle._core import is_cuda_array as is_cuda_array
 from heddle._core import synchronize as synchronize
 from heddle._core import to_device as to_device
@@ -20,6 +19,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from heddle.cuda._linking import declare_device as declare_device
+    from heddle.cuda._settings import is_available as is_available
     from heddle.cuda.api import *  # noqa: F403
     from heddle.cuda.compiler import compile as compile
     from heddle.cuda.compiler import compile_ptx as compile_ptx
@@ -27,6 +27,11 @@ if TYPE_CHECKING:
     from heddle.cuda.kernels.reduction import reduce as reduce
     from heddle.cuda.vectorizers import guvectorize as guvectorize
     from heddle.cuda.vectorizers import vectorize as vectorize
+
+# Programs choose their spellings by these. They name the release of numba-cuda that heddle follows, as
+# opposed to the older target that is built into numba. heddle's own version is in `heddle info`.
+__version__ = "0.30.4"
+implementation = "NVIDIA"
 
 _HOST_API = """
     Device Event IpcHandle MappedMemory MemoryInfo MemoryPointer PinnedMemory Stream close cuda_error
@@ -41,6 +46,7 @@ _HOST_API = """
 # What few programs use is imported on first use. A name's row gives its module; a submodule needs no row.
 _LAZY = {
     **dict.fromkeys(_HOST_API.split(), "heddle.cuda.api"),
+    "is_available": "heddle.cuda._settings",
     "carray": "heddle.cuda.np.numpy_support",
     "farray": "heddle.cuda.np.numpy_support",
     "literal_unroll": "heddle.cuda.misc.special",
@@ -52,6 +58,7 @@ _LAZY = {
     "guvectorize": "heddle.cuda.vectorizers",
     "reduce": "heddle.cuda.kernels.reduction",
     "Reduce": "heddle.cuda.kernels.reduction",
+    "nvvm": "heddle.cuda.cudadrv",
     "devicearray": "heddle.cuda.cudadrv",
     "compile": "heddle.cuda.compiler",
     "compile_all": "heddle.cuda.compiler",
@@ -71,7 +78,10 @@ _LAZY = {
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *_LAZY})
+    from heddle._submodules import public_submodules
+
+    vectors = types._vector_names()
+    return sorted({*globals(), *_LAZY, *types._BY_NAME, *vectors, *public_submodules(__name__), "HAS_NUMBA"})
 
 
 def __getattr__(name: str) -> "Any":
@@ -79,6 +89,8 @@ def __getattr__(name: str) -> "Any":
 
     if name in _LAZY:
         value = getattr(import_module(_LAZY[name]), name)
+    elif name == "__all__":  # so that `import *` gives the lazy names too
+        return sorted(each for each in {*globals(), *_LAZY} if not each.startswith("_"))
     elif name in types._BY_NAME:
         value = types._BY_NAME[name]
     elif name[:-1] in types._VECTOR_BASES and hasattr(types, name):

@@ -12,6 +12,7 @@ import tempfile
 from typing import TYPE_CHECKING, Any, Literal, TextIO
 
 from heddle import _core, types
+from heddle.cuda._library import CodeLibrary
 from heddle.errors import ToolchainError
 
 if TYPE_CHECKING:
@@ -71,35 +72,51 @@ class Compiled:
 
     def __init__(self, dispatcher: CUDADispatcher, arguments: Arguments, index: int) -> None:
         self._dispatcher, self._index = dispatcher, index
-        self.argument_types = arguments
+        self.py_func = dispatcher.py_func
+        self.argument_types = self.argtypes = arguments
         self.signature = dispatcher._callable_with.get(arguments) or types.Signature(types.void, arguments)
 
     def __repr__(self) -> str:
         return f"<{self._dispatcher.__qualname__} for {self.signature}>"
 
-    def _code(self, target: Target, form: Literal["source", "assembly", "cubin"]) -> Any:
+    @property
+    def entry_name(self) -> str:
+        """Its symbol in the PTX of `library`."""
+        from heddle.cuda.compiler import symbol_for
+
+        return symbol_for(self.py_func)
+
+    @property
+    def library(self) -> CodeLibrary:
+        """Its code for other libraries to launch."""
+        return CodeLibrary(self)
+
+    _codelibrary = library
+
+    def _code(self, target: Target, form: Literal["source", "assembly", "cubin"], arch: int = 0) -> Any:
         if target not in (None, "gpu", "cpu"):
             raise ValueError(f"target must be 'gpu', 'cpu' or None, got {target!r}")
         if self._dispatcher._is_device:
-            return self._exported_code(target, form)
+            return self._exported_code(target, form, arch or current_arch())
         gpu = _core.get_current_device().is_gpu if target is None else target == "gpu"
-        return self._dispatcher._code(self._index, current_arch() if gpu else 0, form)
+        return self._dispatcher._code(self._index, (arch or current_arch()) if gpu else 0, form)
 
-    def _exported_code(self, target: Target, form: str) -> Any:
-        from heddle.cuda.compiler import symbol_for
-
+    def _exported_code(self, target: Target, form: str, arch: int) -> Any:
         if target == "cpu":
             raise ValueError(
                 "on the CPU a device function has no code of its own: inspect a kernel that calls it"
             )
-        name = f"{symbol_for(self._dispatcher.py_func)}_function"
-        return self._dispatcher._export(self.signature, name, "numba", current_arch(), form)[0]
+        name = f"{self.entry_name}_function"
+        return self._dispatcher._export(self.signature, name, "numba", arch, form)[0]
 
     def inspect_source(self, *, target: Target = None) -> Any:
         return self._code(target, "source")
 
-    def inspect_asm(self, cc: object = None, *, target: Target = None) -> Any:
-        return self._code(target, "assembly")
+    def inspect_asm(self, cc: tuple[int, int] | None = None, *, target: Target = None) -> Any:
+        """`cc` is the compute capability of the PTX, which is otherwise the current device's."""
+        from heddle.cuda.compiler import _arch
+
+        return self._code(target, "assembly", _arch(cc) if cc else 0)
 
     def inspect_sass(self) -> str:
         return _disassemble(self._code("gpu", "cubin"))

@@ -21,6 +21,14 @@ class _Intrinsic:
             f"{self._heddle_builtin} cannot be called from host code: use it in a function under @cuda.jit"
         )
 
+    def _refuse_arithmetic(self, other: object) -> "Any":
+        raise TypeError(
+            f"{self._heddle_builtin} has no value in host code: use it in a function under @cuda.jit"
+        )
+
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = _refuse_arithmetic
+    __floordiv__ = __mod__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse_arithmetic
+
 
 class _Namespace:
     if TYPE_CHECKING:

@@ -72,6 +72,20 @@ def _warn_of_conflicts(debug: bool, opt: bool, lineinfo: bool) -> None:
         )
 
 
+def warn_of_ignored(options: dict[str, Any], debug: bool = False) -> None:
+    """These options of numba's CPU compiler would change what a function computes."""
+    if options.get("locals"):
+        _core._warn(
+            "NumbaInvalidConfigWarning",
+            "`locals` has no effect in a kernel\n  hint: convert the value instead, as in x = float32(x)",
+        )
+    if options.get("error_model") == "python" and not debug:
+        _core._warn(
+            "NumbaInvalidConfigWarning",
+            "`error_model` has no effect in a kernel\n  hint: with debug=True a division by zero raises",
+        )
+
+
 def read(
     *,
     device: bool = False,
@@ -87,14 +101,24 @@ def read(
     boundscheck: bool | None = None,
     **others: Any,
 ) -> dict[str, Any]:
+    from heddle.cuda import _settings
+
     for name in sorted(others.keys() - _WITHOUT_EFFECT - set(_FOR_THE_HOST)):
         complaint = f"jit() got an unexpected keyword argument {name!r}"
         if not device:
             raise TypeError(complaint)
         _core._warn("NumbaInvalidConfigWarning", f"{complaint}, which a device function ignores")
-    debug = bool(config.CUDA_DEBUGINFO_DEFAULT if debug is None else debug)
+    if isinstance(device, (str, tuple, list)) or hasattr(device, "return_type"):
+        _core._warn(
+            "NumbaInvalidConfigWarning",
+            f"jit's second argument is `device`, which should be True or False, but is {device!r}\n"
+            "  hint: a signature, or a list of signatures, comes first",
+        )
+    debug = bool(_settings.read("CUDA_DEBUGINFO_DEFAULT") if debug is None else debug)
     opt = bool(config.OPT if opt is None else opt)
     _warn_of_conflicts(debug, opt, lineinfo)
+    warn_of_ignored(others, debug)
+    _settings.warn_of_unhonoured()
     return {
         "device": bool(device),
         "debug": debug,

@@ -16,6 +16,7 @@ from heddle._core import (
     synchronize,
     to_device,
 )
+from heddle.cuda import _settings
 from heddle.cuda.cudadrv import devicearray, devices, driver
 from heddle.cuda.cudadrv._contexts import Device, MemoryInfo, device_at
 from heddle.cuda.cudadrv._host_arrays import (
@@ -92,6 +93,8 @@ def is_fp8_supported() -> bool:
 
 def cuda_error() -> str | None:
     """Why no device can be used, or None if one can."""
+    if _settings.read("DISABLE_CUDA"):
+        return "CUDA is disabled by NUMBA_DISABLE_CUDA"
     try:
         _core.device_count()
     except CudaSupportError as error:

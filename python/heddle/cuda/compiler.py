@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from heddle import _core, types
-from heddle.cuda import _linking, _options
+from heddle.cuda import _linking, _options, _settings
 from heddle.cuda.core import config
 from heddle.cuda.cudadrv.linkable_code import CUSource
 from heddle.cuda.dispatcher import CUDADispatcher, _python_function, _read_signature
@@ -21,8 +21,25 @@ def symbol_for(function: Any) -> str:
 def _arch(cc: tuple[int, int] | None) -> int:
     if cc is not None and not (isinstance(cc, (tuple, list)) and len(cc) == 2):
         raise TypeError(f"cc must be a compute capability such as (9, 0), got {cc!r}")
-    major, minor = cc or config.CUDA_DEFAULT_PTX_CC
+    major, minor = (_settings.read("FORCE_CUDA_CC", None) or cc or config.CUDA_DEFAULT_PTX_CC)[:2]
     return 10 * _options.as_integer(major, "cc", 1) + _options.as_integer(minor, "cc", 0)
+
+
+def export_dispatcher(
+    original: CUDADispatcher, signature: types.Signature, name: str, abi: Any, cc: Any, output: Any
+) -> tuple[Any, types.Type, list[_linking.Link] | None]:
+    """The code under the symbol `name`, the type that it returns, and what it must be linked to."""
+    options = original.targetoptions | {"check": False, "device": False}  # other code has no place for faults
+    dispatcher = CUDADispatcher(original.py_func, options)
+    dispatcher._link = original._link
+    symbol = _PLACEHOLDER if output == "ptx" else name
+    try:
+        code, result, links = dispatcher._export(signature, symbol, abi, _arch(cc), output)
+    except TypingError as error:
+        if "must have void return type" in str(error):
+            raise TypeError(str(error)) from None
+        raise
+    return code.replace(symbol, name) if output == "ptx" else code, result, links
 
 
 def _export(
@@ -40,7 +57,14 @@ def _export(
     forceinline: bool = False,
     launch_bounds: int | tuple[int, ...] | None = None,
     fma: bool = True,
+    **unknown: Any,
 ) -> tuple[Any, types.Type, list[_linking.Link] | None]:
+    if unknown:
+        raise TypeError(f"compile() got an unexpected keyword argument {min(unknown)!r}")
+    for key in (abi_info or {}).keys() - {"abi_name"}:
+        _core._warn(
+            "NumbaInvalidConfigWarning", f"abi_info[{key!r}] has no effect: the one key is 'abi_name'"
+        )
     if output not in ("ptx", "ltoir"):
         raise NotImplementedError(f"Unsupported output type: {output}; it is 'ptx' or 'ltoir'")
     if _linking.check_abi(abi) == "c" and not device:
@@ -50,20 +74,11 @@ def _export(
     options = _options.read(
         debug=debug, lineinfo=lineinfo, fastmath=fastmath, opt=opt, launch_bounds=launch_bounds, fma=fma
     )
-    dispatcher = CUDADispatcher(function, options | {"check": False})  # other code has no place for faults
+    dispatcher = CUDADispatcher(function, options)
     dispatcher._link = getattr(pyfunc, "_link", None) or ()
     if not device:
         signature = types.Signature(types.void, signature.args)
-    symbol = _PLACEHOLDER if output == "ptx" else name
-    try:
-        code, result, links = dispatcher._export(
-            signature, symbol, abi if device else "kernel", _arch(cc), output
-        )
-    except TypingError as error:
-        if "must have void return type" in str(error):
-            raise TypeError(str(error)) from None
-        raise
-    return code.replace(symbol, name) if output == "ptx" else code, result, links
+    return export_dispatcher(dispatcher, signature, name, abi if device else "kernel", cc, output)
 
 
 def compile(pyfunc: Any, sig: Any, *args: Any, **options: Any) -> tuple[Any, types.Type]:
@@ -104,6 +119,8 @@ def compile_ptx(
     **options: Any,
 ) -> tuple[str, types.Type]:
     """As `compile`, but by default a kernel, or else a device function with numba's ABI."""
+    if "output" in options:
+        raise TypeError("compile_ptx() takes no `output`: use cuda.compile()")
     return compile(pyfunc, sig, debug, lineinfo, device, fastmath, cc, opt, abi, abi_info, "ptx", **options)
 
 

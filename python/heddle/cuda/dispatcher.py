@@ -88,6 +88,8 @@ class CUDADispatcher(_core.Kernel):
 
     def forall(self, ntasks: int, tpb: int = 0, stream: Any = 0, sharedmem: int = 0) -> Callable[..., None]:
         """A 1-D launch of at least `ntasks` threads, `tpb` to a block. The kernel must check its index."""
+        if type(ntasks) is not int:
+            ntasks = _count_of_tasks(ntasks)
         if ntasks < 0:
             raise ValueError(f"Can't create ForAll with negative task count: {ntasks}")
         if ntasks == 0:
@@ -95,7 +97,7 @@ class CUDADispatcher(_core.Kernel):
         threads = as_integer(tpb, "tpb") or min((_FORALL_THREADS, *self.targetoptions["launch_bounds"][:1]))
         if threads < 0:
             raise ValueError(f"tpb cannot be negative, got {tpb}")
-        return self[-(-as_integer(ntasks, "ntasks") // threads), threads, stream, sharedmem]
+        return self[-(-ntasks // threads), threads, stream, sharedmem]
 
     def _extend(self, launcher: _core.Launcher) -> Callable[..., None]:
         """What `kernel[...]` gives in place of `launcher`, if the kernel has extensions."""
@@ -209,6 +211,8 @@ class CUDADispatcher(_core.Kernel):
 
     def inspect_types(self, file: TextIO | None = None) -> None:
         """Prints the source for each signature, with the type of each expression."""
+        if file is not None and not hasattr(file, "write"):
+            raise TypeError(f"inspect_types takes a file to print to, and no signature: got {file!r}")
         for compiled in self.overloads.values():
             compiled.inspect_types(file)
 
@@ -231,6 +235,19 @@ class CUDADispatcher(_core.Kernel):
 
     def get_local_mem_per_thread(self, signature: Any = None) -> Any:
         return self._resource(signature, "local_mem_per_thread")
+
+
+def _count_of_tasks(given: Any) -> int:
+    """The shape of an array with one axis serves as its length."""
+    count = given[0] if isinstance(given, tuple) and len(given) == 1 else given
+    if isinstance(count, float) and count == 0:
+        return 0
+    if hasattr(count, "__index__") and not getattr(count, "ndim", 0):
+        return int(count.__index__())
+    raise TypeError(
+        f"forall's ntasks must be an integer, got {given!r}\n"
+        "  hint: forall launches along one axis, so give it a number of elements, such as a.size"
+    )
 
 
 def _launch_nothing(*args: Any) -> None:
@@ -258,7 +275,14 @@ def _unpickle(
 
 
 def _read_signature(given: Any, device: bool) -> types.Signature:
-    signature = types._as_signature(given)
+    try:
+        signature = types._as_signature(given)
+    except TypeError as error:
+        if types._is_type(given):
+            raise TypeError(f"{error}\n  hint: put the types in a tuple, as in (float32[:],)") from None
+        if isinstance(given, tuple) and any(isinstance(each, (str, types.Signature)) for each in given):
+            raise TypeError(f"{error}\n  hint: several signatures go in a list, not a tuple") from None
+        raise
     if not device and signature.return_type not in (None, types.void):
         raise TypeError(
             f"CUDA kernel must have void return type, but the signature returns {signature.return_type}\n"

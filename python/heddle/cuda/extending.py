@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from heddle import _overloads
+from heddle.cuda._options import warn_of_ignored
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -38,6 +39,8 @@ def overload(
         )
         return choose
 
+    if target not in ("generic", "cpu"):  # for those, numba honours them on the host
+        warn_of_ignored(jit_options or {})
     passed_on = {"strict": strict, "inline": inline or "never", "prefer_literal": prefer_literal}
     return _numba_also("overload", target, func, jit_options or {}, **passed_on) or register
 

@@ -238,7 +238,8 @@ static int add_list(const collector *c, PyObject *list)
     if (!array || !(PyArray_ISNUMBER(array) || PyArray_ISDATETIME(array)))
         return refuse(c, "it is a list that is ragged, or not all numbers\n  hint: convert it with tuple()");
     PyArray_CLEARFLAGS(array, NPY_ARRAY_WRITEABLE);
-    return add_host_array(c, array);
+    hd_py_array_argument argument = {(PyObject *)array, .on_host = true, .readonly = true, .from_list = true};
+    return add_array(c, argument, PyArray_DESCR(array), PyArray_NDIM(array));
 }
 
 /* `array` has no axes, and the kernel gets its element. */

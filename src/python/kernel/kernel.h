@@ -36,7 +36,7 @@ typedef struct {
     PyObject *object; /* a device array or a NumPy array, borrowed from the caller */
     int16_t slot, key_item, position;
     int16_t use; /* its place among the program's arrays */
-    bool on_host, readonly;
+    bool on_host, readonly, from_list;
     bool discarded; /* what the kernel writes to its copy of a host array does not come back */
 } hd_py_array_argument;
 

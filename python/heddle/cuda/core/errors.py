@@ -46,3 +46,31 @@ class NumbaExperimentalFeatureWarning(NumbaWarning):
 
 class NumbaDebugInfoWarning(NumbaWarning):
     pass
+
+
+class NumbaSystemWarning(NumbaWarning):
+    pass
+
+
+class NumbaPedanticWarning(NumbaWarning):
+    pass
+
+
+class NumbaIRAssumptionWarning(NumbaPedanticWarning):
+    pass
+
+
+class NumbaParallelSafetyWarning(NumbaWarning):
+    pass
+
+
+class NumbaAttributeError(TypingError):
+    pass
+
+
+class NumbaIndexError(TypingError):
+    pass
+
+
+class NumbaKeyError(TypingError):
+    pass

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 import operator
 import threading
 from collections.abc import Iterator
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from heddle import _core
+from heddle.cuda._library import compiled_kernel
 from heddle.cuda.cudadrv import _ipc, _memory
 from heddle.cuda.cudadrv._memory import SharedMemory
 from heddle.cuda.cudadrv._pointer import Address, MemoryPointer
@@ -79,6 +81,19 @@ class Device(_core.Device):
         return {
             name.lower(): getattr(self, name) for name in ("PCI_DOMAIN_ID", "PCI_BUS_ID", "PCI_DEVICE_ID")
         }
+
+    @staticmethod
+    def from_identity(identity: dict[str, int]) -> "Device":
+        """The device whose get_device_identity() that is."""
+        for device in map(device_at, range(_core.device_count())):
+            if device.get_device_identity() == identity:
+                return device
+        raise RuntimeError(f"no device of this process is at {identity}")
+
+    @property
+    def _device(self) -> Self:
+        """An entry of numba's `cuda.gpus` is a wrapper, and programs reach the device through this."""
+        return self
 
     def get_primary_context(self) -> "Context":
         """The device's only context in heddle."""
@@ -157,6 +172,37 @@ class Context:
     def get_memory_info(self) -> MemoryInfo:
         """In bytes. Spare blocks in the pool count as free."""
         return MemoryInfo(*self.device._memory_info())
+
+    def get_active_blocks_per_multiprocessor(
+        self, func: Any, blocksize: int, memsize: int, flags: int | None = None
+    ) -> int:
+        """How many blocks of `blocksize` threads and `memsize` dynamic shared bytes a multiprocessor holds.
+
+        `func` is a kernel with one signature, one of its `overloads`, or its `library.get_cufunc()`.
+        """
+        with self.device:
+            blocks = compiled_kernel(func).max_cooperative_grid_blocks(blocksize, memsize)
+        return -(-blocks // self.device.MULTIPROCESSOR_COUNT)
+
+    def get_max_potential_block_size(
+        self, func: Any, b2d_func: Any, memsize: int, blocksizelimit: int, flags: int | None = None
+    ) -> tuple[int, int]:
+        """The number of blocks that fills the device, and the largest block size that fills it best.
+
+        `b2d_func`, unless it is 0 or None, gives a block size's dynamic shared bytes in place of `memsize`.
+        A `blocksizelimit` of 0 is no limit.
+        """
+        if b2d_func and not callable(b2d_func):
+            raise TypeError(f"b2d_func must be a function of the block's size, or 0, not {b2d_func!r}")
+        kernel, warp = compiled_kernel(func), self.device.WARP_SIZE
+        with self.device:
+            limit = min(kernel.max_threads_per_block, blocksizelimit or kernel.max_threads_per_block)
+            choices = [
+                (kernel.max_cooperative_grid_blocks(size, b2d_func(size) if b2d_func else memsize), size)
+                for size in (limit, *reversed(range(warp, limit, warp)))
+            ]
+        blocks, size = max(choices, key=math.prod)
+        return (blocks, size) if blocks else (0, 0)
 
     def defer_cleanup(self) -> contextlib.AbstractContextManager[None]:
         return self.deallocations.disable()

@@ -55,6 +55,10 @@ class MemoryPointer:
 
     handle = device_pointer
 
+    def own(self) -> "MemoryPointer":
+        """numba's counted reference to the memory. Here every reference to the pointer keeps it alive."""
+        return self
+
     def memset(self, byte: int, count: int | None = None, stream: Any = 0) -> None:
         """Sets the first `count` bytes, or all of them."""
         from heddle.cuda.cudadrv._memory import device_memset

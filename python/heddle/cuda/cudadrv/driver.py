@@ -4,6 +4,8 @@ import contextlib
 from collections.abc import Iterator
 
 from heddle import _core
+from heddle.cuda._library import Function as Function
+from heddle.cuda._settings import is_available
 from heddle.cuda.cudadrv._contexts import Context as Context
 from heddle.cuda.cudadrv._contexts import Device as Device
 from heddle.cuda.cudadrv._contexts import MemoryInfo as MemoryInfo
@@ -59,6 +61,20 @@ def set_memory_manager(mm_plugin: object) -> None:
     )
 
 
+class _ActiveContext(contextlib.AbstractContextManager["_ActiveContext"]):
+    """It is false, and its attributes are None, before the thread's first use of a device."""
+
+    def __init__(self, device: Device | None) -> None:
+        self.devnum = None if device is None else device.id
+        self.context_handle = None if device is None else device.get_primary_context().handle
+
+    def __bool__(self) -> bool:
+        return self.devnum is not None
+
+    def __exit__(self, *exception: object) -> None:
+        return None
+
+
 class Driver:
     """numba's also passes any call on to the driver. For that, use cuda.bindings."""
 
@@ -67,7 +83,11 @@ class Driver:
 
     @property
     def is_available(self) -> bool:
-        return _core.is_available()
+        return is_available()
+
+    def get_active_context(self) -> "_ActiveContext":
+        """What this thread has selected, without opening a device."""
+        return _ActiveContext(gpus.current)
 
     def get_device_count(self) -> int:
         return len(gpus)
