@@ -254,7 +254,7 @@ static PyObject *from_cuda_array_interface(PyObject *module, PyObject *args, PyO
 static PyObject *host_array(PyObject *module, PyObject *object)
 {
     hd_py_tensor tensor;
-    if (hd_py_read_dlpack(object, -1, &tensor) < 0)
+    if (hd_py_read_dlpack(object, HD_STREAM_LEGACY, &tensor) < 0)
         return NULL;
     PyObject *array =
         tensor.device.type == HD_DL_CUDA
