@@ -145,7 +145,7 @@ def test_functions_of_two_types(first, second):
 @writes_as_in_python(np.array([2**60 + 1, 2**64 - 1, 0], np.uint64), blank(4, 3, dtype=np.uint64))
 def test_an_output_gets_every_bit(a, out):
     np.floor(a, out[0])
-    np.maximum(a, 5, out[1])
+    np.maximum(a, 5, out=out[1])
     np.trunc(a, out[2])
     np.greater(a, -1, out[3])
 

@@ -145,11 +145,17 @@ def _fold_overlapping(array: Any, item: Any, function: Callable[..., Any], state
     return _fold_within(axes, distance - array.itemsize + 1, distance + item.itemsize - 1, 0, function, state)
 
 
+def _split(position: int, shape: Any) -> tuple[Any, Any]:
+    """The index along the first axis, and the position within that row. Unsigned division needs less code."""
+    index, rest = divmod(np.uint64(position), np.uint64(size_of(shape[1:])))
+    return np.int64(index), np.int64(rest)
+
+
 def _item_at(operand: Any, shape: Any, position: int) -> Any:
     """A view, with no axes, of the element that broadcasts to that position of `shape`."""
     if len(shape) == 0:
         return operand
-    i, rest = divmod(position, size_of(shape[1:]))
+    i, rest = _split(position, shape)
     if isinstance(operand, np.ndarray) and rank_of(operand) == len(shape):
         return _item_at(operand[min(i, len(operand) - 1), ...], shape[1:], rest)
     return _item_at(row(operand, len(shape), i), shape[1:], rest)
@@ -174,7 +180,7 @@ def _narrowed(limits: Any, shape: Any, earlier: int, later: int) -> Any:
     """Keeps the orders that come to one position before another. The first axis that differs decides."""
     if len(shape) == 0:
         return ()
-    (i, earlier), (j, later) = divmod(earlier, size_of(shape[1:])), divmod(later, size_of(shape[1:]))
+    (i, earlier), (j, later) = _split(earlier, shape), _split(later, shape)
     if i == j:
         return (limits[0], *_narrowed(limits[1:], shape[1:], earlier, later))
     least_end, greatest_end, least_start, greatest_start = limits[0]
