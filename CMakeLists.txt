@@ -33,7 +33,7 @@ target_include_directories(heddle_runtime PUBLIC src)
 target_compile_definitions(heddle_runtime PRIVATE _GNU_SOURCE)
 target_link_libraries(heddle_runtime PUBLIC Threads::Threads ${CMAKE_DL_LIBS} m)
 
-file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/compiler/*.c src/loops/*.c)
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/compiler/*.c src/dispatch/*.c src/loops/*.c)
 add_library(heddle_core STATIC EXCLUDE_FROM_ALL ${core_sources} src/export/write.c)
 target_compile_definitions(heddle_core PRIVATE _GNU_SOURCE)
 target_link_libraries(heddle_core PUBLIC heddle_runtime)

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,7 +14,9 @@ struct heddle_kernel {
     hd_exported exported;
     void *faults;
     int fault_slot;
-    hd_kernel *_Atomic binaries[2]; /* for any launch, once one needs it; and for ordinary ones */
+    /* By whether it is only for ordinary launches, and whether it is bounded. Each is made once one needs it.
+     */
+    hd_kernel *_Atomic binaries[2][2];
 };
 
 static const hd_exported_variant *variant_of(const heddle_kernel *kernel, bool ordinary)
@@ -21,7 +24,18 @@ static const hd_exported_variant *variant_of(const heddle_kernel *kernel, bool o
     return &kernel->exported.variants[hd_device_is_gpu(kernel->device)][ordinary];
 }
 
-static hd_status compile(heddle_kernel *kernel, bool ordinary, hd_error *err)
+/* Where a GPU's kernel could be told to leave registers for the largest block, or NULL if its author has set
+ * limits of their own. */
+static const char *place_for_bounds(const hd_exported_variant *variant)
+{
+    static const char head[] = "extern \"C\" __global__ void ";
+    const char *place = strstr(variant->text, head);
+    return place && strncmp(place + strlen(head), variant->entry, strlen(variant->entry)) == 0
+               ? place + strlen(head)
+               : NULL;
+}
+
+static hd_status compile(heddle_kernel *kernel, bool ordinary, bool bounded, hd_error *err)
 {
     uint32_t flags = kernel->exported.flags;
     hd_source source = {.text = variant_of(kernel, ordinary)->text,
@@ -32,8 +46,16 @@ static hd_status compile(heddle_kernel *kernel, bool ordinary, hd_error *err)
                         .lineinfo = flags & HD_EXPORT_LINEINFO,
                         .cooperative = flags & HD_EXPORT_COOPERATIVE};
     hd_kernel *binary, *none = NULL;
-    HD_TRY(hd_kernel_get(kernel->device, &source, &binary, err));
-    if (!atomic_compare_exchange_strong(&kernel->binaries[ordinary], &none, binary))
+    char *text = NULL;
+    const char *place = bounded ? place_for_bounds(variant_of(kernel, ordinary)) : NULL;
+    if (place && asprintf(&text, "%.*s__launch_bounds__(%d) %s", (int)(place - source.text), source.text,
+                          HD_MAX_BLOCK_THREADS, place) < 0)
+        return hd_fail(err, HD_ERR_MEMORY, "out of host memory");
+    source.text = text ? text : source.text;
+    hd_status status = hd_kernel_get(kernel->device, &source, &binary, err);
+    free(text);
+    HD_TRY(status);
+    if (!atomic_compare_exchange_strong(&kernel->binaries[ordinary][bounded], &none, binary))
         hd_kernel_release(binary);
     return HD_OK;
 }
@@ -52,7 +74,7 @@ static heddle_status load(heddle_kernel *kernel, const char *path)
     for (uint32_t i = 0; i < kernel->exported.parameter_count; i++)
         kernel->fault_slot += (int)hd_export_slot_count(&kernel->exported.parameters[i]);
     status = hd_device_faults(kernel->device, &kernel->faults, &hd_api_error);
-    return hd_api_status(status == HD_OK ? compile(kernel, true, &hd_api_error) : status);
+    return hd_api_status(status == HD_OK ? compile(kernel, true, false, &hd_api_error) : status);
 }
 
 heddle_status heddle_kernel_load(heddle_device *device, const char *path, heddle_kernel **kernel)
@@ -74,8 +96,8 @@ void heddle_kernel_free(heddle_kernel *kernel)
 {
     if (!kernel)
         return;
-    for (int i = 0; i < HD_COUNT(kernel->binaries); i++)
-        hd_kernel_release(kernel->binaries[i]);
+    for (int i = 0; i < 4; i++)
+        hd_kernel_release(kernel->binaries[i / 2][i % 2]);
     hd_arena_free(&kernel->arena);
     free(kernel->file.data);
     free(kernel);
@@ -88,14 +110,18 @@ static hd_status launch(heddle_kernel *kernel, const hd_launch_shape *shape, con
     slots[kernel->fault_slot] = (uintptr_t)kernel->faults;
     bool ordinary = (uint64_t)shape->grid[0] * shape->block[0] <= kernel->exported.small;
     HD_TRY(hd_api_bind(kernel->device, &kernel->exported, arguments, count, slots, &ordinary, err));
-    if (!kernel->binaries[ordinary])
-        HD_TRY(compile(kernel, ordinary, err));
+    hd_kernel *_Atomic *binaries = kernel->binaries[ordinary];
+    if (!binaries[false])
+        HD_TRY(compile(kernel, ordinary, false, err));
+    bool bounded = hd_block_threads(shape) > hd_kernel_most_threads(binaries[false]);
+    if (!binaries[bounded])
+        HD_TRY(compile(kernel, ordinary, true, err));
     hd_exported_slots wanted = variant_of(kernel, ordinary)->slots;
     void *parameters[HD_COUNT(slots)];
     for (uint32_t i = 0; i < wanted.count; i++)
         parameters[i] = &slots[wanted.at[i]];
-    return hd_kernel_launch(kernel->binaries[ordinary], hd_device_default_stream(kernel->device), shape,
-                            parameters, err);
+    return hd_kernel_launch(binaries[bounded], hd_device_default_stream(kernel->device), shape, parameters,
+                            err);
 }
 
 heddle_status heddle_launch(heddle_kernel *kernel, const uint32_t grid[3], const uint32_t block[3],

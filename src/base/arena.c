@@ -1,6 +1,7 @@
 #include "base/arena.h"
 
 #include "base/interrupt.h"
+#include "base/shelter.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -22,8 +23,16 @@ struct hd_arena_chunk {
     _Alignas(ALIGNMENT) char bytes[];
 };
 
-hd_status hd_arena_run(hd_arena *arena, void (*work)(void *), void *context, hd_error *err)
+typedef struct {
+    hd_arena *arena;
+    void (*work)(void *);
+    void *context;
+} attempt;
+
+static hd_status run_attempt(void *context, hd_error *err)
 {
+    const attempt *a = context;
+    hd_arena *arena = a->arena;
     jmp_buf escape, *const outer_escape = arena->escape;
     hd_error *const outer_err = arena->err;
     arena->escape = &escape;
@@ -32,10 +41,15 @@ hd_status hd_arena_run(hd_arena *arena, void (*work)(void *), void *context, hd_
     if (setjmp(escape))
         status = err->status;
     else
-        work(context);
+        a->work(a->context);
     arena->escape = outer_escape;
     arena->err = outer_err;
     return status;
+}
+
+hd_status hd_arena_run(hd_arena *arena, void (*work)(void *), void *context, hd_error *err)
+{
+    return hd_shelter(HD_STACK_TO_COMPILE, run_attempt, &(attempt){arena, work, context}, err);
 }
 
 void hd_arena_fail(hd_arena *arena, hd_status status, const char *format, ...)

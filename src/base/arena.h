@@ -23,7 +23,8 @@ typedef struct {
     hd_error *err;
 } hd_arena;
 
-/* Calls work(context). Returns HD_OK, or the status that ended it early, described in `err`. Runs nest. */
+/* Calls work(context), sheltered as shelter.h says. Returns HD_OK, or the status that ended it early,
+ * described in `err`. Runs nest. */
 hd_status hd_arena_run(hd_arena *arena, void (*work)(void *), void *context, hd_error *err);
 _Noreturn void hd_arena_fail(hd_arena *arena, hd_status status, const char *format, ...) HD_PRINTF(3, 4);
 void hd_arena_free(hd_arena *arena);

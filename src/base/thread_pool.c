@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/preempt.h"
 
+#include <fenv.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
@@ -137,8 +138,12 @@ bool hd_start_worker(void *(*run)(void *context), void *context)
     pthread_attr_init(&attributes);
     pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
     pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    fenv_t callers; /* a new thread inherits it */
+    fegetenv(&callers);
+    fesetenv(FE_DFL_ENV);
     pthread_t thread;
     bool started = pthread_create(&thread, &attributes, run, context) == 0;
+    fesetenv(&callers);
     pthread_attr_destroy(&attributes);
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
     return started;

@@ -33,8 +33,8 @@ hd_status hd_job_run(const hd_job *job, hd_error *err);
  */
 hd_status hd_job_run_paced(const hd_job *job, _Atomic float *pace, double units, hd_error *err);
 
-/* Starts a detached thread whose stack suits any kernel. It blocks every signal but HD_PREEMPT_SIGNAL, so
- * that those reach the program's own threads. */
+/* Starts a detached thread whose stack suits any kernel, in the default floating-point mode. It blocks every
+ * signal but HD_PREEMPT_SIGNAL, so that those reach the program's own threads. */
 bool hd_start_worker(void *(*run)(void *context), void *context);
 
 #endif

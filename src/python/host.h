@@ -49,6 +49,7 @@ int hd_py_add_strided_view(PyObject *module);
 int hd_py_add_buffer(PyObject *module);
 int hd_py_add_cuda_program(PyObject *module);
 int hd_py_add_installation(PyObject *module);
+int hd_py_add_shelter(PyObject *module);
 int hd_py_add_warp(PyObject *module);
 int hd_py_add_ufunc(PyObject *module);
 int hd_py_add_libdevice(PyObject *module);
@@ -86,6 +87,9 @@ int hd_py_stream_call(hd_stream *stream, PyObject *function);
 bool hd_py_stream_is_unset(PyObject *stream);
 /* Waits without the GIL, then reports what kernels recorded: a warning, or the exception that they raised. */
 int hd_py_synchronize(hd_stream *stream);
+/* Calls `function` with enough stack and the default floating-point mode; see base/shelter.h. */
+PyObject *hd_py_call_sheltered(vectorcallfunc function, PyObject *self, PyObject *const *args, size_t count,
+                               PyObject *keywords);
 /* As hd_kernel_launch, without the GIL. Ctrl-C stops the kernel part of the way, with HD_ERR_HOST. */
 hd_status hd_py_launch_on_cpu(hd_kernel *kernel, hd_stream *stream, const hd_launch_shape *shape,
                               void **params, hd_error *err);

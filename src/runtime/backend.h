@@ -24,6 +24,7 @@ typedef struct {
     _Atomic bool large_shared_allowed;
     bool cooperative;
     _Atomic float pace; /* on the CPU: see hd_job_run_paced */
+    int file;           /* on the CPU: the library, kept open for a debugger, or -1 */
     bool preemptible;   /* see preempt.h */
     bool watched;       /* see watch_abi.h */
 } hd_module;

@@ -7,7 +7,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-enum { HD_MAX_BLOCK_THREADS = 1024, HD_SIZE_CLASSES = 768, HD_UNPOOLED = -1 };
+enum { HD_SIZE_CLASSES = 768, HD_UNPOOLED = -1 };
 
 typedef enum {
     HD_DEFAULT_STREAM,

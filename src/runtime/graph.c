@@ -18,6 +18,7 @@ hd_status hd_graph_add(hd_graph *graph, hd_kernel *kernel, const hd_launch_shape
         node->parameters[i] = memcpy(&values[i], parameters[i], sizeof *values);
     *(graph->last ? &graph->last->next : &graph->first) = node;
     graph->last = node;
+    hd_kernel_retain(kernel);
     return HD_OK;
 }
 
@@ -43,6 +44,7 @@ void hd_graph_clear(hd_graph *graph)
     while (graph->first) {
         hd_graph_node *node = graph->first;
         graph->first = node->next;
+        hd_kernel_release(node->kernel);
         free(node);
     }
     *graph = (hd_graph){.device = graph->device};

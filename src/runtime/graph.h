@@ -1,6 +1,6 @@
 /* graph.h: launches that are recorded once, and then run many times by one call.
  *
- * On a GPU they become a CUDA graph. The caller keeps the kernels and the memory alive.
+ * On a GPU they become a CUDA graph. It keeps its kernels alive, and the caller the memory.
  */
 #ifndef HD_RUNTIME_GRAPH_H
 #define HD_RUNTIME_GRAPH_H

@@ -3,6 +3,8 @@
  * A released kernel stays loaded, since its work may be pending and it may be wanted again. When many have
  * gathered, the next hd_kernel_get waits for the device and unloads them.
  */
+#include "base/debugger.h"
+#include "base/shelter.h"
 #include "runtime/device.h"
 #include "runtime/disk_cache.h"
 #include "runtime/program.h"
@@ -68,8 +70,15 @@ static void unload_released(hd_device *device)
     }
 }
 
-static hd_status load_or_compile(hd_kernel *kernel, const hd_source *source, hd_error *err)
+typedef struct {
+    hd_kernel *kernel;
+    const hd_source *source;
+} loading;
+
+static hd_status load_or_compile(void *context, hd_error *err)
 {
+    hd_kernel *kernel = ((loading *)context)->kernel;
+    const hd_source *source = ((loading *)context)->source;
     hd_device *device = kernel->device;
     const hd_backend *backend = device->backend;
     const char *folder = device->settings->cache_folder;
@@ -94,6 +103,10 @@ static hd_status load_or_compile(hd_kernel *kernel, const hd_source *source, hd_
 
 hd_status hd_kernel_get(hd_device *device, const hd_source *source, hd_kernel **kernel, hd_error *err)
 {
+    hd_source with_lines = *source; /* so that a debugger can stop at a Python line of any kernel */
+    with_lines.lineinfo = true;
+    if (!device->backend->is_gpu && hd_is_debugged())
+        source = &with_lines;
     hd_hash key = key_of(source);
     hd_device_lock(device);
     *kernel = retain_loaded(device, key);
@@ -109,7 +122,7 @@ hd_status hd_kernel_get(hd_device *device, const hd_source *source, hd_kernel **
     made->key = key;
     made->references = 1;
     made->module.cooperative = source->cooperative;
-    hd_status status = load_or_compile(made, source, err);
+    hd_status status = hd_shelter(HD_STACK_TO_COMPILE, load_or_compile, &(loading){made, source}, err);
     if (status != HD_OK) {
         free(made);
         return status;
@@ -134,6 +147,16 @@ hd_status hd_kernel_get(hd_device *device, const hd_source *source, hd_kernel **
 bool hd_device_needs_lone_threads(const hd_device *device)
 {
     return device->backend->lacks_vectors && device->backend->lacks_vectors();
+}
+
+uint32_t hd_kernel_most_threads(const hd_kernel *kernel)
+{
+    return kernel->module.max_threads;
+}
+
+void hd_kernel_retain(hd_kernel *kernel)
+{
+    kernel->references++;
 }
 
 void hd_kernel_release(hd_kernel *kernel)
@@ -166,11 +189,23 @@ hd_status hd_library_load(hd_device *device, const hd_blob *image, hd_kernel **l
     return HD_OK;
 }
 
+typedef struct {
+    hd_device *device;
+    const hd_source *source;
+    hd_blob text;
+} listing;
+
+static hd_status make_listing(void *context, hd_error *err)
+{
+    listing *l = context;
+    return l->device->backend->assembly(l->device, l->source, &l->text, err);
+}
+
 hd_status hd_source_assembly(hd_device *device, const hd_source *source, char **text, hd_error *err)
 {
-    hd_blob assembly;
-    HD_TRY(device->backend->assembly(device, source, &assembly, err));
-    *text = assembly.data;
+    listing l = {device, .source = source};
+    HD_TRY(hd_shelter(HD_STACK_TO_COMPILE, make_listing, &l, err));
+    *text = l.text.data;
     return HD_OK;
 }
 

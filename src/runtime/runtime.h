@@ -13,7 +13,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-enum { HD_MAX_DIMS = 32 };
+enum { HD_MAX_DIMS = 32, HD_MAX_BLOCK_THREADS = 1024 };
 
 typedef struct hd_device hd_device; /* lives as long as the process */
 typedef struct hd_stream hd_stream;
@@ -257,6 +257,16 @@ bool hd_device_needs_lone_threads(const hd_device *device);
 /* Only for a GPU. `attribute` is a CUfunction_attribute. */
 hd_status hd_kernel_attribute(hd_kernel *kernel, int attribute, int *value, hd_error *err);
 hd_status hd_kernel_set_attribute(hd_kernel *kernel, int attribute, int value, hd_error *err);
+/* 0 for a block that no kernel can have, so that any kernel will do to refuse it. */
+static inline uint32_t hd_block_threads(const hd_launch_shape *shape)
+{
+    uint32_t threads = shape->block[0] * shape->block[1] * shape->block[2];
+    return threads <= HD_MAX_BLOCK_THREADS ? threads : 0;
+}
+
+/* In a block. On a GPU, a kernel that takes many registers gets fewer than HD_MAX_BLOCK_THREADS. */
+uint32_t hd_kernel_most_threads(const hd_kernel *kernel);
+void hd_kernel_retain(hd_kernel *kernel);
 /* The binary is unloaded only once the work that was launched from it is done. */
 void hd_kernel_release(hd_kernel *kernel);
 /* Checks the shape against the limits of the device and the kernel. A GPU only enqueues; the CPU runs to the

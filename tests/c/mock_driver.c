@@ -6,7 +6,8 @@
  *
  * With MOCK_ARCH, such as 90, a GPU has that compute capability and the usual limits, and with MOCK_MEMORY it
  * hands out addresses. Kernels then compile and launch, but do nothing. The last PTX that was loaded goes to
- * the file that MOCK_IMAGE names. MOCK_REFUSES_PTX makes all PTX too new for the driver.
+ * the file that MOCK_IMAGE names. With MOCK_THREADS, a kernel's registers allow a block only that many
+ * threads, unless it has launch bounds. MOCK_REFUSES_PTX makes all PTX too new for the driver.
  */
 #include <sched.h>
 #include <stdio.h>
@@ -59,10 +60,12 @@ int cuDeviceGetAttribute(int *value, int attribute, int gpu)
     return 0;
 }
 
+static int most_threads; /* of the last module that was loaded */
+
 int cuFuncGetAttribute(int *value, int attribute, void *function)
 {
     enum { MOST_THREADS = 0 };
-    *value = attribute == MOST_THREADS ? 1024 : 0;
+    *value = attribute == MOST_THREADS ? most_threads : 0;
     return 0;
 }
 
@@ -96,6 +99,8 @@ int cuModuleLoadData(void **module, const char *image)
 {
     if (setting("MOCK_REFUSES_PTX", 0) && strstr(image, ".version"))
         return 222; /* CUDA_ERROR_UNSUPPORTED_PTX_VERSION */
+    const char *bound = setting("MOCK_THREADS", 0) ? strstr(image, ".maxntid") : NULL;
+    most_threads = bound ? (int)strtol(strchr(bound, ' '), NULL, 10) : setting("MOCK_THREADS", 1024);
     const char *path = getenv("MOCK_IMAGE");
     FILE *file = path ? fopen(path, "w") : NULL;
     if (file) {

@@ -4,11 +4,14 @@ import contextlib
 import ctypes
 import gc
 import sys
+import threading
+import time
 
 import numpy as np
 import pytest
 
 from heddle import cuda
+from heddle import warp as wp
 from heddle.errors import TypingError
 
 TURNS = 300
@@ -57,8 +60,64 @@ def compile_another(kernel, out):
         new_kernel(None)[1, 4](out, out, 0)
 
 
+def recompile(kernel, out):
+    kernel.recompile()
+    kernel[1, 4](out, out, 0)
+
+
+captured = None
+
+
+@cuda.jit
+def read_captured(out):
+    out[0] = captured[0]
+
+
+def recompile_with_another_captured_array(kernel, out):
+    global captured
+    captured = cuda.device_array(1)
+    read_captured.recompile()
+    read_captured[1, 1](out)
+
+
+def make_a_ufunc(kernel, out):
+    add = cuda.vectorize(lambda a, b: a + b)
+    add.reduce(add(out, 1))
+
+
+def make_a_gufunc(kernel, out):
+    @cuda.guvectorize("(n)->(n)")
+    def copy_first(a, result):
+        result[:] = a[0]
+
+    copy_first(out)
+
+
+def make_a_warp_kernel(kernel, out):
+    @wp.func
+    def twice(x: wp.float64):
+        return x + x
+
+    @wp.kernel
+    def double(a: wp.array(dtype=wp.float64)):
+        a[wp.tid()] = twice(a[wp.tid()])
+
+    wp.launch(double, 4, [wp.zeros(4, dtype=wp.float64)])
+
+
 @pytest.mark.skipif(not hasattr(LIBC, "mallinfo2"), reason="needs glibc 2.33")
-@pytest.mark.parametrize("work", [launch, compile_another])
+@pytest.mark.parametrize(
+    "work",
+    [
+        launch,
+        compile_another,
+        recompile,
+        recompile_with_another_captured_array,
+        make_a_ufunc,
+        make_a_gufunc,
+        make_a_warp_kernel,
+    ],
+)
 def test_nothing_is_left_behind(work, monkeypatch):
     monkeypatch.delenv("HEDDLE_CHECK_CUDA", raising=False)
     kernel, out = new_kernel(np.arange(2)), cuda.to_device(np.zeros(4))
@@ -71,3 +130,27 @@ def test_nothing_is_left_behind(work, monkeypatch):
         if (growths[-1] < [8 * TURNS, TURNS // 4]).all():
             return
     pytest.fail(f"bytes and objects grew by {growths}")
+
+
+def count_one(out):
+    out[0] += 1
+
+
+def test_a_launch_outlives_another_threads_recompile():
+    kernel, stopping = cuda.jit(count_one), threading.Event()
+
+    def forget():
+        while not stopping.is_set():
+            kernel.recompile()
+            time.sleep(0)
+
+    out = cuda.to_device(np.zeros(1))
+    thread = threading.Thread(target=forget)
+    thread.start()
+    try:
+        for _ in range(TURNS):
+            kernel[1, 1](out)
+    finally:
+        stopping.set()
+        thread.join()
+    assert out[0] == TURNS

@@ -3,13 +3,16 @@
 #include "backends/cpu/cc.h"
 #include "backends/cpu/resident.h"
 #include "backends/cpu/watcher.h"
+#include "base/debugger.h"
 #include "base/deputy.h"
 #include "base/preempt.h"
+#include "base/shelter.h"
 #include "base/thread_pool.h"
 #include "runtime/device.h"
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <link.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -40,12 +43,25 @@ static void unique_path(int file, char path[HD_PATH_SIZE])
         end = stpcpy(end, (uintptr_t)&loads >> bit & 1 ? "./" : "/");
     for (uint64_t serial = ++loads; serial; serial /= 2)
         end = stpcpy(end, serial % 2 ? "./" : "/");
-    hd_path_format(path, "/proc/self/fd/%s%d", detour, file);
+    char process[32] = ""; /* a debugger opens the path too, and to it "self" would mean the debugger */
+    bool named = readlink("/proc/self", process, sizeof process - 1) > 0;
+    hd_path_format(path, "/proc/%s/fd/%s%d", named ? process : "self", detour, file);
+}
+
+/* A debugger that attaches later opens each library by its name. The descriptor may be a pipe by then, and
+ * reading that would hang the debugger. */
+static void spoil_name(void *library)
+{
+    struct link_map *loaded;
+    char *folder =
+        dlinfo(library, RTLD_DI_LINKMAP, (void *)&loaded) == 0 ? strstr(loaded->l_name, "/fd/") : NULL;
+    if (folder)
+        folder[1] = folder[2] = '-';
 }
 
 /* From memory, so that no folder needs to be writable or to allow programs, and what was checked is what
  * runs. */
-static hd_status open_library(const hd_blob *binary, void **library, hd_error *err)
+static hd_status open_library(const hd_blob *binary, hd_module *module, hd_error *err)
 {
     int file = memfd_create("heddle-kernel", MFD_CLOEXEC);
     hd_status status = HD_OK;
@@ -54,11 +70,14 @@ static hd_status open_library(const hd_blob *binary, void **library, hd_error *e
     } else {
         char path[HD_PATH_SIZE];
         unique_path(file, path);
-        *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-        if (!*library)
+        module->handle = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+        if (!module->handle)
             status = hd_fail(err, HD_ERR_TOOLCHAIN, "cannot load a compiled kernel: %s", dlerror());
     }
-    if (file >= 0)
+    module->file = status == HD_OK && hd_is_debugged() ? file : -1;
+    if (status == HD_OK && module->file < 0)
+        spoil_name(module->handle);
+    if (file >= 0 && module->file < 0)
         close(file);
     return status;
 }
@@ -66,6 +85,8 @@ static hd_status open_library(const hd_blob *binary, void **library, hd_error *e
 void hd_cpu_module_unload(hd_device *device, hd_module *module)
 {
     dlclose(module->handle);
+    if (module->file >= 0)
+        close(module->file);
 }
 
 /* Of all that generated code calls, only these may: to print, and to allocate a thread's own arrays. */
@@ -81,7 +102,7 @@ static bool may_take_locks(const hd_blob *binary)
 hd_status hd_cpu_module_load(hd_device *device, const hd_blob *binary, const char *name, hd_module *module,
                              hd_error *err)
 {
-    HD_TRY(open_library(binary, &module->handle, err));
+    HD_TRY(open_library(binary, module, err));
     const hd_cpu_entry *entry = dlsym(module->handle, name);
     if (!entry) {
         hd_cpu_module_unload(device, module);
@@ -198,7 +219,8 @@ hd_status hd_cpu_module_launch(hd_stream *stream, hd_module *module, const hd_la
                                void **params, hd_error *err)
 {
     if (!attending)
-        return run_request(&(request){stream, module, {*shape, stop}, params}, err);
+        return hd_shelter(HD_STACK_TO_LAUNCH, run_request, &(request){stream, module, {*shape, stop}, params},
+                          err);
     volatile int raised = 0;
     return hd_delegate(run_request, &(request){stream, module, {*shape, &raised}, params}, &raised, err);
 }

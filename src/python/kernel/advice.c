@@ -80,7 +80,7 @@ static PyObject *warn(PyObject *module, PyObject *args)
 
 static PyObject *try_mappings(PyObject *module, PyObject *on)
 {
-    hd_py_tries_mappings = on == Py_True;
+    hd_cpu_tries_mappings = on == Py_True;
     Py_RETURN_NONE;
 }
 

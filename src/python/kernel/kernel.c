@@ -119,23 +119,28 @@ static PyObject *kernel_add_program(PyObject *object, PyObject *signature)
     return hd_py_program_declare((hd_py_kernel *)object, signature) ? Py_NewRef(Py_None) : NULL;
 }
 
-static PyObject *kernel_add_program_for(PyObject *object, PyObject *const *objects, Py_ssize_t count)
+static PyObject *add_program_for(PyObject *object, PyObject *const *objects, size_t count, PyObject *keywords)
 {
     hd_py_arguments arguments;
     hd_stream *stream = hd_py_stream(NULL);
     if (!stream)
         return NULL;
-    bool collected = hd_py_arguments_collect(&arguments, stream, objects, count) == 0;
+    bool collected = hd_py_arguments_collect(&arguments, stream, objects, (Py_ssize_t)count) == 0;
     hd_py_staging *staging = collected ? hd_py_staging_plan(&arguments, stream) : NULL;
     bool added = staging && hd_py_program_for((hd_py_kernel *)object, &arguments);
     hd_py_staging_free(staging);
     return hd_py_arguments_release(&arguments) == 0 && added ? Py_NewRef(Py_None) : NULL;
 }
 
+static PyObject *kernel_add_program_for(PyObject *object, PyObject *args)
+{
+    return hd_py_call_sheltered(add_program_for, object, PySequence_Fast_ITEMS(args),
+                                (size_t)PyTuple_GET_SIZE(args), NULL);
+}
+
 static PyObject *kernel_retire(PyObject *object, PyObject *Py_UNUSED(nothing))
 {
-    hd_py_programs_retire((hd_py_kernel *)object);
-    Py_RETURN_NONE;
+    return hd_py_programs_retire((hd_py_kernel *)object) < 0 ? NULL : Py_NewRef(Py_None);
 }
 
 static PyObject *kernel_result_type(PyObject *object, PyObject *signature)
@@ -240,21 +245,40 @@ static PyObject *kernel_resident_blocks(PyObject *object, PyObject *args)
                    : NULL;
 }
 
+/* Defines visit_NAME: kernel_NAME, during which no other thread's recompile() frees a program. */
+#define DEFINE_VISIT(name)                                          \
+    static PyObject *visit_##name(PyObject *object, PyObject *args) \
+    {                                                               \
+        hd_py_programs_enter((hd_py_kernel *)object);               \
+        PyObject *result = kernel_##name(object, args);             \
+        hd_py_programs_leave((hd_py_kernel *)object);               \
+        return result;                                              \
+    }
+
+DEFINE_VISIT(add_program)
+DEFINE_VISIT(add_program_for)
+DEFINE_VISIT(argument_types)
+DEFINE_VISIT(expression_types)
+DEFINE_VISIT(code)
+DEFINE_VISIT(file)
+DEFINE_VISIT(resources)
+DEFINE_VISIT(resident_blocks)
+
 static PyMethodDef kernel_methods[] = {
     {"_declare", kernel_declare, METH_O, "Takes no other signatures from now on."},
-    {"_add_program", kernel_add_program, METH_O, "Types the kernel for one signature."},
-    {"_add_program_for", HD_METHOD(kernel_add_program_for), METH_FASTCALL, "Types it as a launch would."},
+    {"_add_program", visit_add_program, METH_O, "Types the kernel for one signature."},
+    {"_add_program_for", visit_add_program_for, METH_VARARGS, "Types it as a launch would."},
     {"_retire", kernel_retire, METH_NOARGS, "Forgets every program."},
     {"_result_type", kernel_result_type, METH_O, "Types a device function for one signature."},
-    {"_expression_types", kernel_expression_types, METH_VARARGS,
+    {"_expression_types", visit_expression_types, METH_VARARGS,
      "The names of types, by place in the source."},
-    {"_argument_types", kernel_argument_types, METH_NOARGS, "A Tuple for each program, oldest first."},
-    {"_code", kernel_code, METH_VARARGS, "The source, the assembly or the cubin of one program."},
+    {"_argument_types", visit_argument_types, METH_NOARGS, "A Tuple for each program, oldest first."},
+    {"_code", visit_code, METH_VARARGS, "The source, the assembly or the cubin of one program."},
     {"_export", kernel_export, METH_VARARGS, "Compiles the function for other code to call or launch."},
-    {"_file", kernel_file, METH_O, "The bytes that libheddle loads, for one signature."},
-    {"_resources", kernel_resources, METH_VARARGS, "What one program takes of the current device."},
+    {"_file", visit_file, METH_O, "The bytes that libheddle loads, for one signature."},
+    {"_resources", visit_resources, METH_VARARGS, "What one program takes of the current device."},
     {"_is_cooperative", kernel_is_cooperative, METH_VARARGS, "Whether one program uses the grid group."},
-    {"_resident_blocks", kernel_resident_blocks, METH_VARARGS, "How many of its blocks the device holds."},
+    {"_resident_blocks", visit_resident_blocks, METH_VARARGS, "How many of its blocks the device holds."},
     {0},
 };
 

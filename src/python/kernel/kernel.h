@@ -2,8 +2,8 @@
  *
  *     arguments -> their key -> a binding -> a program -> the launch's facts -> a variant
  *
- * A warm launch only searches these short lists. They grow under the GIL and never shrink, so what one thread
- * has found stays valid while the kernel lives. Threads that race may each type a program, which is quick,
+ * A warm launch only searches these short lists. They grow under the GIL, and what a thread has found stays
+ * valid until it calls hd_py_programs_leave. Threads that race may each type a program, which is quick,
  * but only one at a time compiles it.
  *
  * All of it needs the GIL. A function that returns NULL or -1 has set a Python exception.
@@ -13,7 +13,7 @@
 
 #include "python/kernel/reader.h"
 
-#include "compiler/compiler.h"
+#include "dispatch/variants.h"
 #include "python/array/borrow.h"
 #include "runtime/program.h"
 
@@ -52,25 +52,13 @@ typedef struct {
                        HD_ARRAY_SHAPE]; /* owned: what stands for foreign arrays, lists and such */
 } hd_py_arguments;
 
-typedef struct hd_py_variant {
-    struct hd_py_variant *next;
-    hd_device *device;
-    hd_kernel *binary;
-    void *faults;
-    const uint8_t *facts;
-    hd_mapping mapping;
-    int parameter_count;
-    int slots[]; /* one for each parameter; the facts follow */
-} hd_py_variant;
-
 typedef struct hd_py_program {
     struct hd_py_program *next;
     hd_arena arena;
     const hd_program *typed;
     PyObject *links; /* as the reader left them; the kernel's identities own them */
-    hd_py_variant *variants;
-    const hd_py_variant *latest; /* of the last launch */
-    pid_t builder;               /* the process in which a thread is compiling a variant, or 0 */
+    hd_variants variants;
+    const hd_loaded_variant *latest; /* of the last launch */
 } hd_py_program;
 
 /* Arguments with this key go to this program. */
@@ -99,6 +87,7 @@ typedef struct {
     hd_py_binding *bindings;
     hd_py_program *retired_programs; /* launches on other threads may still be using these two */
     hd_py_binding *retired_bindings;
+    int visitors; /* calls that are between hd_py_programs_enter and hd_py_programs_leave */
 } hd_py_kernel;
 
 /* kernel.c */
@@ -126,7 +115,7 @@ PyObject *hd_py_configure(PyObject *kernel, PyObject *configuration);
 int hd_py_launch_collected(hd_py_kernel *kernel, const hd_launch_shape *shape, hd_py_arguments *arguments,
                            PyObject *recording);
 /* warp/recording.c */
-int hd_py_record_launch(PyObject *graph, hd_py_kernel *kernel, const hd_py_variant *variant,
+int hd_py_record_launch(PyObject *graph, hd_py_kernel *kernel, const hd_loaded_variant *variant,
                         const hd_launch_shape *shape, void *const *parameters,
                         const hd_py_arguments *arguments);
 
@@ -167,8 +156,22 @@ PyObject *hd_py_expression_types(hd_py_kernel *kernel, const hd_py_program *prog
 hd_py_program *hd_py_program_for(hd_py_kernel *kernel, hd_py_arguments *arguments);
 /* A heddle.types.Tuple. */
 PyObject *hd_py_program_types(const hd_py_program *program);
-void hd_py_programs_retire(hd_py_kernel *kernel);
+/* Forgets the programs. They are freed as soon as no call is using them. */
+int hd_py_programs_retire(hd_py_kernel *kernel);
+void hd_py_programs_free_retired(hd_py_kernel *kernel);
 void hd_py_programs_free(hd_py_kernel *kernel);
+
+/* These go around every use of a program that may run Python or release the GIL. */
+static inline void hd_py_programs_enter(hd_py_kernel *kernel)
+{
+    kernel->visitors++;
+}
+
+static inline void hd_py_programs_leave(hd_py_kernel *kernel)
+{
+    if (--kernel->visitors == 0 && kernel->retired_programs)
+        hd_py_programs_free_retired(kernel);
+}
 
 /* A function or a kernel for other code: its code, the type of its result, and what it must be linked to. */
 typedef enum { HD_PY_SOURCE, HD_PY_ASSEMBLY, HD_PY_CUBIN, HD_PY_LTOIR } hd_py_code_form;
@@ -185,10 +188,9 @@ int hd_py_links_open(hd_py_links *links, PyObject *linked, int arch, int most_re
 void hd_py_links_close(hd_py_links *links);
 
 /* variant.c */
-/* For the tests: the CPU then runs large launches as a GPU would have them rearranged. */
-extern bool hd_py_tries_mappings;
-const hd_py_variant *hd_py_variant_for(const hd_py_kernel *kernel, hd_py_program *program, hd_device *device,
-                                       const hd_launch_shape *shape, const uint64_t *slots);
+hd_build_options hd_py_build_options(const hd_py_kernel *kernel);
+const hd_loaded_variant *hd_py_variant_for(hd_py_program *program, hd_device *device,
+                                           const hd_launch_shape *shape, const uint64_t *slots);
 /* The latest variant, for a GPU of compute capability `arch`, or with 0 for the CPU. */
 PyObject *hd_py_variant_code(const hd_py_kernel *kernel, const hd_py_program *program, int arch,
                              hd_py_code_form form);
@@ -197,7 +199,6 @@ PyObject *hd_py_variant_resources(const hd_py_kernel *kernel, hd_py_program *pro
 /* How many blocks of the latest variant the current device holds at once. */
 PyObject *hd_py_variant_resident_blocks(const hd_py_kernel *kernel, hd_py_program *program, uint32_t threads,
                                         uint32_t shared_bytes);
-void hd_py_variants_free(hd_py_program *program);
 
 /* staging.c: the device's copies of NumPy arguments. Call these in order; the last one whatever happened. */
 typedef struct hd_py_staging hd_py_staging;

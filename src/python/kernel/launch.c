@@ -36,22 +36,12 @@ static hd_py_program *find_program(const launcher *self, hd_py_arguments *argume
 static int run(const launcher *self, hd_py_program *program, hd_stream *stream, hd_py_arguments *arguments)
 {
     hd_device *device = hd_stream_device(stream);
-    const hd_py_variant *variant =
-        hd_py_variant_for(self->kernel, program, device, &self->shape, arguments->slots);
+    const hd_loaded_variant *variant = hd_py_variant_for(program, device, &self->shape, arguments->slots);
     if (!variant)
         return -1;
-    /* A parameter narrower than its slot is read from the first bytes, which are the low ones. */
     void *parameters[variant->parameter_count + 1];
-    uint64_t *extra = arguments->slots + arguments->slot_count;
-    hd_launch_shape shape = self->shape;
-    extra[HD_FAULT_SLOT] = (uintptr_t)variant->faults;
-    if (variant->mapping.block[0]) {
-        hd_mapping_apply(variant->mapping, self->shape.grid, self->shape.block, shape.grid, shape.block);
-        for (int axis = 0; axis < 3; axis++)
-            extra[HD_GRID_SLOT + axis] = self->shape.grid[axis];
-    }
-    for (int i = 0; i < variant->parameter_count; i++)
-        parameters[i] = &arguments->slots[variant->slots[i]];
+    hd_launch_shape shape;
+    hd_variant_bind(variant, &self->shape, arguments->slots, arguments->slot_count, &shape, parameters);
     if (self->recording)
         return hd_py_record_launch(self->recording, self->kernel, variant, &shape, parameters, arguments);
 
@@ -81,7 +71,10 @@ int hd_py_launch_collected(hd_py_kernel *kernel, const hd_launch_shape *shape, h
                            PyObject *recording)
 {
     launcher self = {.kernel = kernel, .shape = *shape, .recording = recording};
-    return launch_on_device_arrays(&self, arguments->loan.stream, arguments);
+    hd_py_programs_enter(kernel);
+    int status = launch_on_device_arrays(&self, arguments->loan.stream, arguments);
+    hd_py_programs_leave(kernel);
+    return status;
 }
 
 static int launch_on_host_arrays(const launcher *self, hd_stream *stream, hd_py_arguments *arguments)
@@ -105,11 +98,19 @@ static PyObject *launch(PyObject *object, PyObject *const *objects, size_t count
     hd_stream *stream = hd_py_stream(self->stream);
     if (!stream)
         return NULL;
+    hd_py_programs_enter(self->kernel);
     int status = hd_py_arguments_collect(&arguments, stream, objects, PyVectorcall_NARGS(count));
     if (status == 0)
         status = arguments.host_array_count ? launch_on_host_arrays(self, stream, &arguments)
                                             : launch_on_device_arrays(self, stream, &arguments);
+    hd_py_programs_leave(self->kernel);
     return hd_py_arguments_release(&arguments) < 0 || status < 0 ? NULL : Py_NewRef(Py_None);
+}
+
+static PyObject *launch_sheltered(PyObject *object, PyObject *const *objects, size_t count,
+                                  PyObject *keywords)
+{
+    return hd_py_call_sheltered(launch, object, objects, count, keywords);
 }
 
 /* The runtime knows the true limits. This refuses only what it could not even be told. */
@@ -188,7 +189,7 @@ PyObject *hd_py_configure(PyObject *kernel, PyObject *configuration)
     launcher *self = PyObject_GC_New(launcher, &hd_py_launcher_type);
     if (!self)
         return NULL;
-    self->call = launch;
+    self->call = launch_sheltered;
     self->kernel = (hd_py_kernel *)Py_NewRef(kernel);
     self->stream = count > STREAM ? Py_NewRef(fields[STREAM]) : NULL;
     self->shape = shape;

@@ -88,7 +88,10 @@ static hd_py_program *find_or_add_program(visit *v)
     *link = PyMem_Malloc(sizeof **link);
     if (!*link)
         return (hd_py_program *)PyErr_NoMemory();
-    **link = (hd_py_program){.arena = v->arena, .typed = typed, .links = v->reader.links};
+    **link = (hd_py_program){.arena = v->arena,
+                             .typed = typed,
+                             .links = v->reader.links,
+                             .variants = {typed, .options = hd_py_build_options(v->kernel)}};
     v->arena = (hd_arena){0};
     return *link;
 }
@@ -329,7 +332,7 @@ PyObject *hd_py_program_types(const hd_py_program *program)
     return types;
 }
 
-void hd_py_programs_retire(hd_py_kernel *kernel)
+static void move_to_retired(hd_py_kernel *kernel)
 {
     hd_py_program **program = &kernel->retired_programs;
     while (*program)
@@ -343,9 +346,8 @@ void hd_py_programs_retire(hd_py_kernel *kernel)
     kernel->bindings = NULL;
 }
 
-void hd_py_programs_free(hd_py_kernel *kernel)
+void hd_py_programs_free_retired(hd_py_kernel *kernel)
 {
-    hd_py_programs_retire(kernel);
     while (kernel->retired_bindings) {
         hd_py_binding *binding = kernel->retired_bindings;
         kernel->retired_bindings = binding->next;
@@ -354,8 +356,24 @@ void hd_py_programs_free(hd_py_kernel *kernel)
     while (kernel->retired_programs) {
         hd_py_program *program = kernel->retired_programs;
         kernel->retired_programs = program->next;
-        hd_py_variants_free(program);
+        hd_variants_free(&program->variants);
         hd_arena_free(&program->arena);
         PyMem_Free(program);
     }
+}
+
+void hd_py_programs_free(hd_py_kernel *kernel)
+{
+    move_to_retired(kernel);
+    hd_py_programs_free_retired(kernel);
+}
+
+/* A call that is under way may yet add a program that refers to the identities, so those then stay. */
+int hd_py_programs_retire(hd_py_kernel *kernel)
+{
+    move_to_retired(kernel);
+    if (kernel->visitors)
+        return 0;
+    hd_py_programs_free_retired(kernel);
+    return PyList_SetSlice(kernel->identities, 0, PY_SSIZE_T_MAX, NULL);
 }

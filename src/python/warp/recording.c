@@ -25,7 +25,7 @@ static int check_open(const recording *self)
     return self->finished ? -1 : 0;
 }
 
-int hd_py_record_launch(PyObject *graph, hd_py_kernel *kernel, const hd_py_variant *variant,
+int hd_py_record_launch(PyObject *graph, hd_py_kernel *kernel, const hd_loaded_variant *variant,
                         const hd_launch_shape *shape, void *const *parameters,
                         const hd_py_arguments *arguments)
 {

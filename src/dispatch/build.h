@@ -1,0 +1,41 @@
+/* build.h: one trip from a program to a compiler. It is slow, and needs no GIL. */
+#ifndef HD_DISPATCH_BUILD_H
+#define HD_DISPATCH_BUILD_H
+
+#include "compiler/compiler.h"
+#include "runtime/program.h"
+
+/* What the user asked of every variant. */
+typedef struct {
+    bool optimize, fastmath, lineinfo;
+    bool specialize;  /* a launch's facts choose among variants */
+    bool checks_cuda; /* on the CPU, NVRTC compiles it too */
+    hd_limits limits;
+    int carveout; /* the percentage of a multiprocessor's cache to use as shared memory, or -1 */
+} hd_build_options;
+
+typedef struct {
+    const hd_program *program;
+    hd_build_options options;
+    const uint8_t *facts;
+    hd_device *device; /* NULL will do for a GPU's code that is not loaded */
+    const hd_link_input *links;
+    int link_count;
+    bool lto;
+
+    /* The results. The caller frees the arena. */
+    hd_arena arena;
+    hd_variant emitted;
+    hd_source source;
+    bool lone_threads;
+} hd_build;
+
+/* Fills `emitted` and `source`. The others start with it. */
+hd_status hd_build_emit(hd_build *build, bool gpu, hd_error *err);
+/* Needs no GPU. The caller frees both results; `cubin` may be NULL. */
+hd_status hd_build_for_gpu(hd_build *build, int arch, char **ptx, hd_blob *cubin, hd_error *err);
+/* The caller frees `text`. */
+hd_status hd_build_cpu_assembly(hd_build *build, char **text, hd_error *err);
+hd_status hd_build_load(hd_build *build, hd_kernel **binary, hd_error *err);
+
+#endif

@@ -1,0 +1,133 @@
+#include "dispatch/variants.h"
+
+#include "base/interrupt.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* Past this many on one device, new shapes are left out of the facts; past as many more, so is everything. */
+enum { MOST_VARIANTS = 8 };
+
+bool hd_cpu_tries_mappings;
+
+/* The oldest that fits, since that may use the most registers. */
+static const hd_loaded_variant *find(const hd_variants *set, const hd_device *device, const uint8_t *facts,
+                                     uint32_t threads)
+{
+    const hd_loaded_variant *variant = set->oldest;
+    size_t size = (size_t)set->program->fact_bytes;
+    while (variant && (variant->device != device || memcmp(variant->facts, facts, size) != 0 ||
+                       threads > variant->most_threads))
+        variant = variant->next;
+    return variant;
+}
+
+static bool is_full(const hd_variants *set, const hd_device *device, bool shaped)
+{
+    int count = 0;
+    for (const hd_loaded_variant *variant = set->oldest; variant; variant = variant->next)
+        count += variant->device == device && hd_facts_have_shape(set->program, variant->facts) == shaped;
+    return count >= MOST_VARIANTS;
+}
+
+const hd_loaded_variant *hd_variants_find(const hd_variants *set, const hd_device *device,
+                                          const hd_launch_shape *shape, const uint64_t *slots, uint8_t *facts)
+{
+    const hd_program *program = set->program;
+    uint32_t threads = hd_block_threads(shape);
+    if (set->options.specialize)
+        hd_facts_find(program, slots, shape->grid, shape->block, facts);
+    else
+        memset(facts, 0, (size_t)program->fact_bytes);
+    if (set->options.specialize && (hd_device_is_gpu(device) || hd_cpu_tries_mappings))
+        hd_facts_find_shape(program, slots, shape->grid, shape->block, facts);
+    const hd_loaded_variant *variant = find(set, device, facts, threads);
+    if (!variant && hd_facts_have_shape(program, facts) && is_full(set, device, true)) {
+        hd_facts_drop_shape(program, facts);
+        variant = find(set, device, facts, threads);
+    }
+    if (!variant && !hd_facts_have_shape(program, facts) && is_full(set, device, false)) {
+        memset(facts, 0, (size_t)program->fact_bytes);
+        variant = find(set, device, facts, threads);
+    }
+    return variant;
+}
+
+/* UINT32_MAX where another variant would be of no use, or would override the user's own limits. The launch is
+ * then refused if its block is too large. */
+static uint32_t most_threads_of(const hd_variants *set, const hd_build *b, const hd_kernel *binary)
+{
+    hd_limits asked = set->options.limits;
+    uint32_t most = hd_kernel_most_threads(binary);
+    bool is_final = asked.most_threads || asked.most_registers || b->emitted.mapping.block[0] ||
+                    most >= HD_MAX_BLOCK_THREADS || (int)most < b->options.limits.most_threads;
+    return is_final ? UINT32_MAX : most;
+}
+
+static hd_status load_and_keep(hd_variants *set, hd_build *b, hd_error *err)
+{
+    hd_loaded_variant loaded = {.device = b->device};
+    HD_TRY(hd_build_load(b, &loaded.binary, err));
+    size_t fact_bytes = (size_t)b->program->fact_bytes,
+           slot_bytes = (size_t)b->emitted.slots.count * sizeof(int);
+    hd_status status = b->emitted.needs_faults ? hd_device_faults(b->device, &loaded.faults, err) : HD_OK;
+    hd_loaded_variant *variant = status == HD_OK ? malloc(sizeof *variant + slot_bytes + fact_bytes) : NULL;
+    if (!variant) {
+        hd_kernel_release(loaded.binary);
+        return status == HD_OK ? hd_fail(err, HD_ERR_MEMORY, "out of host memory") : status;
+    }
+    *variant = loaded;
+    variant->most_threads = most_threads_of(set, b, loaded.binary);
+    variant->mapping = b->emitted.mapping;
+    variant->parameter_count = b->emitted.slots.count;
+    variant->facts = memcpy((char *)variant->slots + slot_bytes, b->facts, fact_bytes);
+    HD_EACH (slot, b->emitted.slots)
+        variant->slots[slot_at] = slot;
+    hd_loaded_variant *_Atomic *end = &set->oldest;
+    while (*end)
+        end = &(*end)->next;
+    *end = variant;
+    return HD_OK;
+}
+
+/* Not a lock, which a fork would leave held for ever, and which Ctrl-C could not interrupt. */
+static hd_status become_builder(hd_variants *set, hd_error *err)
+{
+    while (atomic_exchange(&set->builder, getpid()) == getpid()) {
+        usleep(1000);
+        HD_TRY(hd_check_interrupts_if_due(err));
+    }
+    return HD_OK;
+}
+
+/* NVRTC is first left to take the registers that it likes. If the block then does not fit, it is told the
+ * block's size, rounded up so that few variants come of it. */
+hd_status hd_variants_add(hd_variants *set, hd_device *device, const uint8_t *facts, uint32_t threads,
+                          const hd_link_input *links, int link_count, const hd_loaded_variant **variant,
+                          hd_error *err)
+{
+    enum { BOUND_STEP = 128 };
+    HD_TRY(become_builder(set, err));
+    hd_status status = HD_OK;
+    while (status == HD_OK && !(*variant = find(set, device, facts, threads))) {
+        hd_build b = {set->program, set->options, facts, device, links, .link_count = link_count};
+        if (find(set, device, facts, 0))
+            b.options.limits.most_threads = (int)(threads + BOUND_STEP - 1) / BOUND_STEP * BOUND_STEP;
+        status = load_and_keep(set, &b, err);
+        hd_arena_free(&b.arena);
+    }
+    set->builder = 0;
+    return status;
+}
+
+void hd_variants_free(hd_variants *set)
+{
+    while (set->oldest) {
+        hd_loaded_variant *variant = set->oldest;
+        set->oldest = variant->next;
+        hd_kernel_release(variant->binary);
+        free(variant);
+    }
+}
