@@ -1,493 +1,210 @@
-/* Every event takes the next time on one counter. An access is ordered before a thread's next one if it is
- * older than the block's last barrier, or if that thread's clock has caught up with it: a clock holds, for
- * each thread, the latest time that has become known by way of warp operations and atomics. Old times are
- * harmless, so nothing is cleared at a barrier or between blocks.
+/* Receives the events of a checked kernel, keeps the lists of its arrays, and finds the one that each access
+ * is in. The rest it hands on to the parts that watch_state.h lists.
  */
-#include "backends/cpu/watcher.h"
+#include "backends/cpu/watch_state.h"
 
-#include "base/watch_abi.h"
-
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
-/* Atomics whose addresses collide share a clock. That can hide a race, but never invent one. */
-enum { WARP = 32, ADDRESS_BITS = 8, ADDRESS_CLOCKS = 1 << ADDRESS_BITS, THREAD_BITS = 10 };
+/* Arrays. */
 
-typedef struct {
-    uint64_t time : 64 - THREAD_BITS, thread : THREAD_BITS;
-    const hd_watch_site *site;
-} stamp;
-
-/* Of reads and of atomic writes, two by different threads: so one is not the next writer's own. */
-typedef struct {
-    stamp write, reads[2], atomics[2];
-} cell;
-
-typedef struct {
-    const hd_watch_site *site;
-    const char *base;
-    size_t bytes, room;
-    void *shadow; /* a cell for each site->size bytes of a shared array; for a local one, which are written */
-    bool exposed;
-} region;
-
-typedef struct {
-    region *at;
-    int count, room;
-} regions;
-
-typedef struct {
-    uint64_t epoch;
-    uint32_t warps; /* whose times may be of that epoch */
-    uint64_t times[];
-} vector_clock;
-
-typedef struct {
-    const hd_watch_site *barrier;    /* that it waits at */
-    const hd_watch_site *last_write; /* since the last barrier */
-    bool waits_for_warp;
-    regions locals;
-} thread_state;
-
-struct hd_watcher {
-    hd_watched_launch given; /* first, so that the kernel's calls lead here */
-    hd_fault *fault;
-    uint64_t block, now, block_start, epoch;
-    uint32_t count;
-    bool finished, short_of_memory, threads_overlap;
-    regions shared;
-    /* The first read of shared memory that nothing had written. If a write follows before the next barrier,
-     * that is a race, which says more. */
-    stamp suspect;
-    const char *suspect_address;
-    vector_clock **clocks; /* of the threads, then of addresses */
-    int32_t *opened;       /* the positions of the barriers that this block has passed */
-    int opened_count, opened_room;
-    thread_state threads[];
-};
-
-static void *need(hd_watcher *w, void *memory)
+static hd_regions *locals_of(hd_watched_block *b, uint32_t thread)
 {
-    if (!memory)
-        w->finished = w->short_of_memory = true;
-    return memory;
+    return &b->threads[b->threads_overlap ? thread : 0].locals;
 }
 
-/* Makes room for one more item, zeroed if it is new. NULL leaves `items` as they were. */
-static void *grown(hd_watcher *w, void *items, int count, int *room, size_t size)
+/* The new region may still have the `written` of one that an earlier block had in its place. */
+static hd_region *add_region(hd_watcher *w, hd_regions *list)
 {
-    if (count < *room)
-        return items;
-    char *more = need(w, realloc(items, (size_t)(2 * count + 1) * size));
-    if (more) {
-        *room = 2 * count + 1;
-        memset(more + (size_t)count * size, 0, (size_t)(count + 1) * size);
-    }
-    return more;
+    hd_region *all = hd_watch_grow(w, list->at, &list->room, list->count, sizeof *all);
+    if (!all)
+        return NULL;
+    list->at = all;
+    return &all[list->count++];
 }
 
-/* Reports. */
-
-typedef struct {
-    char text[200];
-} phrase;
-
-static void unflatten(uint64_t number, const uint32_t sizes[3], uint32_t at[3])
+/* Every thread declares it, and it lasts for the whole block. */
+static void declare_shared(hd_watched_block *b, hd_region declared)
 {
-    for (int axis = 0; axis < 3; number /= sizes[axis++])
-        at[axis] = (uint32_t)(number % sizes[axis]);
-}
-
-static phrase name_thread(const hd_watcher *w, uint32_t thread)
-{
-    phrase name;
-    uint32_t at[3];
-    unflatten(thread, w->given.launch.shape.block, at);
-    snprintf(name.text, sizeof name.text, "thread (%u, %u, %u)", at[0], at[1], at[2]);
-    return name;
-}
-
-static phrase name_element(const region *r, const char *address)
-{
-    const hd_watch_site *site = r->site;
-    size_t offset = (size_t)(address - r->base), step = r->bytes;
-    phrase name;
-    if (!site->item_size) {
-        snprintf(name.text, sizeof name.text, "byte %zu of the dynamic shared memory", offset);
-        return name;
-    }
-    int length = snprintf(name.text, sizeof name.text, "%s[", hd_watch_text(site));
-    for (uint32_t axis = 0; axis < site->axes && length < (int)sizeof name.text - 16; axis++) {
-        step /= site->shape[axis];
-        length += sprintf(name.text + length, "%s%u", axis ? ", " : "", (unsigned)(offset / step));
-        offset %= step;
-    }
-    memcpy(name.text + length, "]", 2);
-    return name;
-}
-
-static HD_PRINTF(3, 4) void report(hd_watcher *w, uint32_t thread, const char *format, ...)
-{
-    hd_fault *fault = w->fault;
-    uint32_t empty = HD_FAULT_EMPTY;
-    w->finished = true;
-    if (!__atomic_compare_exchange_n(&fault->state, &empty, HD_FAULT_WRITING, false, __ATOMIC_ACQUIRE,
-                                     __ATOMIC_RELAXED))
+    if (!declared.bytes || hd_find_region(&b->shared, declared.base, 1))
         return;
-    unflatten(w->block, w->given.launch.shape.grid, fault->block);
-    unflatten(thread, w->given.launch.shape.block, fault->thread);
-    char *message = stpcpy(fault->text, "RuntimeError\n");
-    va_list values;
-    va_start(values, format);
-    vsnprintf(message, sizeof fault->text - (size_t)(message - fault->text), format, values);
-    va_end(values);
-    __atomic_store_n(&fault->state, HD_FAULT_FULL, __ATOMIC_RELEASE);
+    hd_region *r = add_region(b->watcher, &b->shared);
+    if (r)
+        *r = declared;
 }
 
-static const char *verb(const hd_watch_site *site)
+/* A local array is unwritten again each time that it is declared. */
+static void declare_local(hd_watched_block *b, hd_region declared, uint32_t thread)
 {
-    return !site->writes ? "reads" : site->reads ? "atomically updates" : "writes";
-}
-
-static void report_race(hd_watcher *w, const region *r, const char *address, stamp first, stamp second)
-{
-    report(w, (uint32_t)second.thread,
-           "a race in shared memory: no barrier orders two accesses to %s\n  %s %s it: %s\n  %s %s it: %s",
-           name_element(r, address).text, name_thread(w, (uint32_t)first.thread).text, verb(first.site),
-           hd_watch_text(first.site), name_thread(w, (uint32_t)second.thread).text, verb(second.site),
-           hd_watch_text(second.site));
-}
-
-static void report_uninitialised(hd_watcher *w, const region *r, const char *address, stamp read)
-{
-    report(w, (uint32_t)read.thread, "a read of uninitialised %s memory: nothing has written %s\n  %s",
-           r->site->event == HD_WATCH_SHARED ? "shared" : "local", name_element(r, address).text,
-           hd_watch_text(read.site));
-}
-
-/* Order. */
-
-static vector_clock *clock_at(hd_watcher *w, uint32_t index)
-{
-    size_t warps = (w->count + WARP - 1) / WARP;
-    if (!w->clocks[index])
-        w->clocks[index] = need(w, calloc(1, sizeof(vector_clock) + warps * WARP * sizeof(uint64_t)));
-    vector_clock *c = w->clocks[index];
-    if (c && c->epoch != w->epoch) {
-        c->epoch = w->epoch;
-        c->warps = 0;
-    }
-    return c;
-}
-
-static void catch_up(hd_watcher *w, uint32_t learner, uint32_t teacher)
-{
-    vector_clock *to = clock_at(w, learner);
-    const vector_clock *from = clock_at(w, teacher);
-    if (!to || !from)
+    if (!declared.bytes)
         return;
-    for (uint32_t left = from->warps; left; left &= left - 1) {
-        int first = WARP * __builtin_ctz(left);
-        for (int i = first; i < first + WARP; i++)
-            to->times[i] = from->times[i] > to->times[i] ? from->times[i] : to->times[i];
-    }
-    to->warps |= from->warps;
-    if (teacher < w->count) {
-        to->times[teacher] = w->now;
-        to->warps |= 1U << teacher / WARP;
-    }
+    b->threads_overlap = declared.site->threads_overlap;
+    hd_region *r = hd_find_region(locals_of(b, thread), declared.base, 1);
+    r = r ? r : add_region(b->watcher, locals_of(b, thread));
+    char *written = r ? hd_watch_grow(b->watcher, r->written, &r->written_room, declared.bytes - 1, 1) : NULL;
+    if (!written)
+        return;
+    declared.written = memset(written, 0, declared.bytes);
+    declared.written_room = r->written_room;
+    *r = declared;
 }
 
-static uint32_t clock_of_address(const hd_watcher *w, const char *address)
+static bool overlap(const hd_region *a, const hd_region *b)
 {
-    return w->count + (uint32_t)((uintptr_t)address * 0x9e3779b97f4a7c15 >> (64 - ADDRESS_BITS));
+    return hd_region_holds(a, b->base, 1) || hd_region_holds(b, a->base, 1);
 }
 
-static bool is_ordered(const hd_watcher *w, stamp earlier, uint32_t thread)
+static void declare_global(hd_watcher *w, hd_region declared)
 {
-    const vector_clock *c = w->clocks[thread];
-    return earlier.time < w->epoch || earlier.thread == thread ||
-           (c && earlier.time <= c->times[earlier.thread]);
-}
-
-/* The first lane to go on speaks for all: the others in the mask are still waiting, or have ended. */
-static void pass_warp_operation(hd_watcher *w, uint32_t thread, uint32_t mask)
-{
-    uint32_t first = thread - thread % WARP;
-    mask |= 1U << thread % WARP;
-    mask &= w->count - first < WARP ? (1U << (w->count - first)) - 1 : UINT32_MAX;
-    for (uint32_t left = mask; left; left &= left - 1)
-        catch_up(w, thread, first + (uint32_t)__builtin_ctz(left));
-    for (uint32_t left = mask; left; left &= left - 1) {
-        uint32_t lane = first + (uint32_t)__builtin_ctz(left);
-        catch_up(w, lane, thread);
-        w->threads[lane].waits_for_warp = false;
+    hd_region *added = add_region(w, &w->globals);
+    if (!added)
+        return;
+    *added = declared;
+    added->first_axis = (int)w->axis_count;
+    for (int i = 0, last = (int)w->globals.count - 1; i <= last; i++) {
+        const hd_region *other = &w->globals.at[i];
+        if (overlap(added, other) && added->site->writes)
+            w->given.written_arrays |= hd_watch_array_bit(i);
+        if (overlap(added, other) && other->site->writes)
+            w->given.written_arrays |= hd_watch_array_bit(last);
     }
 }
 
-/* Barriers. */
-
-static bool has_opened(const hd_watcher *w, const hd_watch_site *barrier)
+static void declare_axis(hd_watcher *w, int64_t length)
 {
-    for (int i = w->opened_count - 1; i >= 0; i--)
-        if (w->opened[i] == barrier->position)
-            return true;
-    return false;
+    hd_watched_axis *axes = hd_watch_grow(w, w->axes, &w->axis_room, w->axis_count, sizeof *axes);
+    if (!axes)
+        return;
+    w->axes = axes;
+    axes[w->axis_count++].length = length;
+    w->globals.at[w->globals.count - 1].axis_count++;
 }
 
-/* A thread may end while others wait. It has skipped their barrier if it went on to write further down,
- * unless that belongs to an earlier turn of a loop, in which it did wait there. */
-static bool skips(const hd_watch_site *write, const hd_watch_site *barrier, bool opened_before)
+/* A shared or a local array. */
+static inline hd_region *find_in_block(hd_watched_block *b, const char *address, size_t size, uint32_t thread)
 {
-    if (!write || write->position < barrier->position)
+    hd_region *shared = hd_find_region(&b->shared, address, size);
+    return shared ? shared : hd_find_region(locals_of(b, thread), address, size);
+}
+
+/* Memory that the kernel never writes can have no race, so it does not count. */
+static const hd_region *find_written_global(const hd_watcher *w, const char *address)
+{
+    for (size_t i = 0; i < w->globals.count; i++)
+        if (w->globals.at[i].site->writes && hd_region_holds(&w->globals.at[i], address, 1))
+            return &w->globals.at[i];
+    return NULL;
+}
+
+/* Accesses. */
+
+static void access_local(hd_watcher *w, const hd_watched_access *access)
+{
+    char *written = access->region->written + (access->address - access->region->base);
+    if (access->site->writes)
+        memset(written, 1, access->site->size);
+    else if (memchr(written, 0, access->site->size))
+        hd_report_uninitialised(w, access->region, access->address, access->stamp);
+}
+
+/* Atomics are hashed by this, and not by their address, so that the same ones collide on each run. */
+static uint64_t place_of(const hd_watched_access *access)
+{
+    const hd_region *r = access->region;
+    uint64_t offset = (uintptr_t)access->address - (r ? (uintptr_t)r->base : 0);
+    return offset / access->site->size + (r ? (uint64_t)r->site->number << 40 : 0);
+}
+
+static inline hd_stamp stamp_of(const hd_watched_block *b, const hd_watch_site *site, uint32_t thread)
+{
+    hd_access_kind kind = site->atomic ? (site->writes ? HD_ATOMIC_WRITE : HD_ATOMIC_READ)
+                                       : (site->writes ? HD_PLAIN_WRITE : HD_PLAIN_READ);
+    return (hd_stamp){b->watcher->now, b->number,
+                      thread | kind << HD_STAMP_KIND_SHIFT | (uint32_t)site->number << HD_STAMP_SITE_SHIFT};
+}
+
+static bool make_room_for_site(hd_watcher *w, const hd_watch_site *site)
+{
+    /* The room grows to twice the number, and a stamp must be able to hold any number that has room. */
+    if (site->number >= HD_STAMP_SITES / 2) {
+        hd_watch_give_up(w, "the kernel is too long to be checked");
         return false;
-    bool dominated = barrier->enter <= write->enter && write->enter < barrier->leave;
-    return !opened_before || !(dominated || write->position <= barrier->loop_end);
-}
-
-/* Barriers go by their lines, since CPython copies calls. */
-static void open_barrier(hd_watcher *w, uint32_t waiter)
-{
-    const hd_watch_site *barrier = w->threads[waiter].barrier;
-    bool opened_before = has_opened(w, barrier);
-    for (uint32_t i = 0; i < w->count && !w->finished; i++) {
-        const hd_watch_site *own = w->threads[i].barrier, *write = w->threads[i].last_write;
-        if (own ? own != barrier && strcmp(hd_watch_text(own), hd_watch_text(barrier)) != 0
-                : skips(write, barrier, opened_before))
-            report(w, i, "only some threads of a block reach a barrier\n  %s waits at it: %s\n  %s %s: %s",
-                   name_thread(w, waiter).text, hd_watch_text(barrier), name_thread(w, i).text,
-                   own ? "waits at another" : "skips it, and goes on", hd_watch_text(own ? own : write));
-        w->threads[i].barrier = w->threads[i].last_write = NULL;
     }
-    hd_watcher_settle(w);
-    w->epoch = ++w->now;
-    int32_t *opened =
-        opened_before ? NULL : grown(w, w->opened, w->opened_count, &w->opened_room, sizeof *opened);
-    if (opened)
-        (w->opened = opened)[w->opened_count++] = barrier->position;
+    void *sites = hd_watch_grow(w, (void *)w->sites, &w->site_room, (size_t)site->number, sizeof(void *));
+    w->sites = sites ? (const hd_watch_site **)sites : w->sites;
+    return sites != NULL;
 }
 
-/* Memory. */
-
-static regions *locals_of(hd_watcher *w, uint32_t thread)
-{
-    return &w->threads[w->threads_overlap ? thread : 0].locals;
-}
-
-static region *find_among(const regions *list, const char *address, size_t size)
-{
-    for (int i = 0; i < list->count; i++) {
-        region *r = &list->at[i];
-        size_t offset = (uintptr_t)address - (uintptr_t)r->base;
-        if (offset < r->bytes && size <= r->bytes - offset)
-            return r;
-    }
-    return NULL;
-}
-
-static region *find_region(hd_watcher *w, const char *address, size_t size, uint32_t thread)
-{
-    region *shared = find_among(&w->shared, address, size);
-    return shared ? shared : find_among(locals_of(w, thread), address, size);
-}
-
-/* A shared array lasts for its block, and a local one is new each time. */
-static void declare(hd_watcher *w, const hd_watch_site *site, const char *base, size_t bytes, uint32_t thread)
-{
-    bool shared = site->event == HD_WATCH_SHARED;
-    w->threads_overlap = site->threads_overlap;
-    regions *list = shared ? &w->shared : locals_of(w, thread);
-    region *r = find_among(list, base, 1);
-    if (!bytes || (r && shared))
-        return;
-    if (!r) {
-        region *all = grown(w, list->at, list->count, &list->room, sizeof *all);
-        if (!all)
-            return;
-        list->at = all;
-        r = &all[list->count++];
-    }
-    size_t room = shared ? (bytes / site->size + 2) * sizeof(cell) : bytes;
-    if (r->room < room) {
-        free(r->shadow);
-        r->shadow = need(w, calloc(1, room));
-        r->room = r->shadow ? room : 0;
-    } else if (!shared) {
-        memset(r->shadow, 0, room);
-    }
-    *r = (region){site, base, bytes, r->room, r->shadow, .exposed = false};
-}
-
-static void access_local(hd_watcher *w, const region *r, const char *address, stamp access)
-{
-    char *written = (char *)r->shadow + (address - r->base);
-    if (access.site->writes)
-        memset(written, 1, access.site->size);
-    else if (memchr(written, 0, access.site->size))
-        report_uninitialised(w, r, address, access);
-}
-
-static const stamp *find_unordered(const hd_watcher *w, const stamp *stamps, int count, uint32_t thread)
-{
-    for (int i = 0; i < count; i++)
-        if (!is_ordered(w, stamps[i], thread))
-            return &stamps[i];
-    return NULL;
-}
-
-/* `repeats`: it is a plain store of the value that is there, so the order of plain stores does not matter. */
-static const stamp *find_rival(const hd_watcher *w, const cell *c, stamp access, bool repeats)
-{
-    uint32_t thread = (uint32_t)access.thread;
-    const stamp *store = find_unordered(w, &c->write, 1, thread), *rival = repeats ? NULL : store;
-    if (!rival && !access.site->atomic)
-        rival = find_unordered(w, c->atomics, 2, thread);
-    /* Reads since that store saw this value, so they do not mind either. */
-    for (int i = 0; !rival && !store && access.site->writes && i < 2; i++) {
-        const hd_watch_site *other = c->reads[i].site;
-        if (!is_ordered(w, c->reads[i], thread) && !(access.site->atomic && other->atomic) &&
-            !(repeats && other->writes))
-            rival = &c->reads[i];
-    }
-    return rival;
-}
-
-/* Drops a stamp that the new one follows, if there is one; else the later. */
-static void remember(const hd_watcher *w, stamp pair[2], stamp access)
-{
-    pair[!is_ordered(w, pair[0], (uint32_t)access.thread)] = access;
-}
-
-static void access_shared(hd_watcher *w, const region *r, const char *address, uint64_t value, stamp access)
-{
-    const hd_watch_site *site = access.site;
-    size_t unit = r->site->size;
-    int shift = __builtin_ctz(r->site->size);
-    cell *c = (cell *)r->shadow + (((uintptr_t)address >> shift) - ((uintptr_t)r->base >> shift));
-    bool plain_write = site->writes && !site->atomic;
-    bool repeats = plain_write && memcmp(address, &value, site->size) == 0;
-    for (size_t done = 0; done < site->size && !w->finished; done += unit, c++) {
-        const stamp *rival = find_rival(w, c, access, repeats);
-        bool written = c->write.time >= w->block_start || c->atomics[0].time >= w->block_start;
-        if (rival)
-            report_race(w, r, address, *rival, access);
-        if (site->reads && !written && !w->suspect.site) {
-            w->suspect = access;
-            w->suspect_address = address;
-        }
-        /* Like a read, a store that this one repeats races only with a change. */
-        if (plain_write && !is_ordered(w, c->write, (uint32_t)access.thread))
-            remember(w, c->reads, c->write);
-        if (plain_write)
-            c->write = access;
-        else
-            remember(w, site->writes ? c->atomics : c->reads, access);
-    }
-}
-
-static void access_memory(hd_watcher *w, const hd_watch_site *site, const char *address, uint64_t value,
+static void access_memory(hd_watched_block *b, const hd_watch_site *site, const char *address, uint64_t value,
                           uint32_t thread)
 {
-    const region *r = find_region(w, address, site->size, thread);
-    bool local = r && r->site->event == HD_WATCH_LOCAL;
-    stamp access = {w->now, thread, site};
+    hd_watcher *w = b->watcher;
+    if ((size_t)site->number >= w->site_room && !make_room_for_site(w, site))
+        return;
+    w->sites[site->number] = site;
+    const hd_region *r = site->array < 0 ? find_in_block(b, address, site->size, thread) : NULL;
+    bool global = !r, local = r && r->site->event == HD_WATCH_LOCAL;
+    r = global ? find_written_global(w, address) : r;
+    hd_watched_access access = {stamp_of(b, site, thread), site, r, address, .global = global};
+
     if (site->writes && !local)
-        w->threads[thread].last_write = site;
+        b->threads[thread].last_write = site;
     if (site->acquires)
-        catch_up(w, thread, clock_of_address(w, address));
-    if (r && !r->exposed && local)
-        access_local(w, r, address, access);
-    else if (r && !r->exposed)
-        access_shared(w, r, address, value, access);
+        hd_order_acquire(b, thread, place_of(&access), global);
+    if (local && !r->exposed) {
+        access_local(w, &access);
+    } else if (r && !r->exposed && !(global && w->global_race.state)) {
+        access.repeats = hd_stamp_kind(&access.stamp) == HD_PLAIN_WRITE &&
+                         hd_region_holds(r, address, site->size) && memcmp(address, &value, site->size) == 0;
+        hd_watch_for_races(b, &access);
+    }
     if (site->releases)
-        catch_up(w, clock_of_address(w, address), thread);
+        hd_order_release(b, thread, place_of(&access), global && r && site->releases_widely);
 }
 
-static void watch(hd_watched_launch *given, const hd_watch_site *site, const char *address, uint64_t value,
-                  uint32_t thread)
+void hd_watch_settle(hd_watched_block *b)
+{
+    if (b->suspect.time && !b->watcher->finished)
+        hd_report_uninitialised(b->watcher, hd_find_region(&b->shared, b->suspect_address, 1),
+                                b->suspect_address, b->suspect);
+}
+
+/* The first thread to leave a barrier opens it for all. */
+static void leave_barrier(hd_watched_block *b, uint32_t thread, bool of_grid)
+{
+    if (!b->threads[thread].barrier)
+        return;
+    hd_watch_barrier_opens(b, thread);
+    hd_watch_settle(b);
+    hd_order_pass_barrier(b, of_grid);
+}
+
+void hd_watch_receive(hd_watched_launch *given, const hd_watch_site *site, const char *address,
+                      uint64_t value, uint32_t thread)
 {
     hd_watcher *w = (hd_watcher *)given;
-    thread_state *state = &w->threads[thread];
+    hd_watched_block *b = w->running;
     if (w->finished)
         return;
-    w->now++;
     switch ((hd_watch_event)site->event) {
-    case HD_WATCH_SHARED:
-    case HD_WATCH_LOCAL: declare(w, site, address, value, thread); break;
+    case HD_WATCH_SHARED: declare_shared(b, (hd_region){site, address, .bytes = value}); break;
+    case HD_WATCH_LOCAL: declare_local(b, (hd_region){site, address, .bytes = value}, thread); break;
+    case HD_WATCH_GLOBAL: declare_global(w, (hd_region){site, address, .bytes = value}); break;
+    case HD_WATCH_LENGTH: declare_axis(w, (int64_t)value); break;
+    case HD_WATCH_STRIDE: w->axes[w->axis_count - 1].stride = (int64_t)value; break;
     case HD_WATCH_EXPOSE: {
-        region *r = find_region(w, address, 1, thread);
+        hd_region *r = find_in_block(b, address, 1, thread);
         if (r)
             r->exposed = true;
         break;
     }
-    case HD_WATCH_ACCESS: access_memory(w, site, address, value, thread); break;
-    case HD_WATCH_ARRIVE: state->barrier = site; break;
-    case HD_WATCH_DEPART:
-        if (state->barrier)
-            open_barrier(w, thread);
-        break;
-    case HD_WATCH_WARP_ARRIVE: state->waits_for_warp = true; break;
+    case HD_WATCH_ACCESS: access_memory(b, site, address, value, thread); break;
+    case HD_WATCH_ARRIVE: b->threads[thread].barrier = site; break;
+    case HD_WATCH_DEPART: leave_barrier(b, thread, false); break;
+    case HD_WATCH_GRID_DEPART: leave_barrier(b, thread, true); break;
+    case HD_WATCH_WARP_ARRIVE: b->threads[thread].waits_for_warp = true; break;
     case HD_WATCH_WARP_DEPART:
-        if (state->waits_for_warp)
-            pass_warp_operation(w, thread, (uint32_t)value);
+        if (b->threads[thread].waits_for_warp)
+            hd_order_pass_warp_operation(b, thread, (uint32_t)value);
         break;
     }
-}
-
-hd_watcher *hd_watcher_new(const hd_cpu_launch *launch, hd_fault *fault)
-{
-    uint32_t count = launch->shape.block[0] * launch->shape.block[1] * launch->shape.block[2];
-    hd_watcher *w = calloc(1, sizeof *w + count * sizeof(thread_state));
-    vector_clock **clocks = w ? (vector_clock **)calloc(count + ADDRESS_CLOCKS, sizeof *clocks) : NULL;
-    if (!clocks) {
-        free(w);
-        return NULL;
-    }
-    *w = (hd_watcher){{*launch, watch}, fault, .count = count, .clocks = clocks};
-    return w;
-}
-
-void hd_watcher_start(hd_watcher *w, uint64_t block)
-{
-    w->block = block;
-    w->block_start = w->epoch = ++w->now;
-    w->shared.count = w->opened_count = 0;
-    for (uint32_t i = 0; i < w->count; i++) {
-        w->threads[i] = (thread_state){.locals = w->threads[i].locals};
-        w->threads[i].locals.count = 0;
-    }
-}
-
-void hd_watcher_settle(hd_watcher *w)
-{
-    if (w->suspect.site && !w->finished)
-        report_uninitialised(w, find_among(&w->shared, w->suspect_address, 1), w->suspect_address,
-                             w->suspect);
-}
-
-const hd_launch_shape *hd_watcher_shape(const hd_watcher *w)
-{
-    return &w->given.launch.shape;
-}
-
-static void free_regions(const regions *list)
-{
-    for (int i = 0; i < list->room; i++)
-        free(list->at[i].shadow);
-    free(list->at);
-}
-
-bool hd_watcher_free(hd_watcher *w)
-{
-    bool complete = !w->short_of_memory;
-    free_regions(&w->shared);
-    for (uint32_t i = 0; i < w->count; i++)
-        free_regions(&w->threads[i].locals);
-    for (uint32_t i = 0; i < w->count + ADDRESS_CLOCKS; i++)
-        free(w->clocks[i]);
-    free((void *)w->clocks);
-    free(w->opened);
-    free(w);
-    return complete;
 }

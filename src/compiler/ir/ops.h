@@ -82,7 +82,9 @@ enum {
                                                                                                               \
     /* Checked kernels: see passes/watch.c. The second of the fault records is for errors. */                 \
     X(DECLARE,        0,  1, HD_GIVEN, HD_ACTS, 0, 0) /* `data` is an hd_declaration */                       \
-    X(WATCH,          0,  4, HD_GIVEN, HD_ACTS, "hd_watch($0, $1, $2, $3)", 0)                                \
+    X(DECLARE_GLOBAL, 0,  1, HD_GIVEN, HD_ACTS, 0, 0) /* `data` is an hd_global_array */                      \
+    X(WATCH,          0,  5, HD_GIVEN, HD_ACTS, "hd_watch($0, $1, $2, $3, $4)", 0)                            \
+    X(WRITTEN_ARRAYS, 0,  0, HD_GIVEN, HD_ACTS, "hd_watched->written_arrays", 0)                              \
     X(FAULTED,        0,  0, HD_GIVEN, HD_ACTS, "hd_peek_u32(&faults[1].state)", 0)                           \
     X(GRID_BARRIER_OR_FAULT, 0, 0, HD_GIVEN, HD_BLOCK_WAIT, 0, "hd_grid_barrier(&faults[1].state)")           \
                                                                                                               \

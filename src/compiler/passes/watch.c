@@ -1,24 +1,48 @@
 /* Prepares a checked kernel for its target.
  *
- * On the CPU it tells the backend of its arrays, accesses and barriers (base/watch_abi.h). On both, a
- * thread that waits gives up once any has failed, since it may be waiting for that one.
+ * On the CPU the kernel tells the watcher (base/watch_abi.h) about its arrays, accesses and barriers:
+ *
+ *     before                     after
+ *     declare tile               watch(SHARED, &tile, its size)
+ *     x = a[i]                   if a overlaps a written array: watch(ACCESS, &a[i]);  x = a[i]
+ *     tile[j] = x                watch(ACCESS, &tile[j], x);  tile[j] = x
+ *     barrier                    watch(ARRIVE);  barrier;  watch(DEPART)
+ *
+ * On both targets a thread that waits gives up once any thread has failed, since it may be waiting for that
+ * one.
  */
 #include "compiler/passes/passes.h"
 
 #include "base/watch_abi.h"
+#include "compiler/passes/global_arrays.h"
 
 #include <string.h>
 
 enum { LONGEST_FILE = 200, LINE_BUCKETS = 4096 };
 
+/* What the pass finds out about the whole kernel before it changes anything. */
 typedef struct {
-    bool gpu, raises, watched;
-    bool barriers, yields, acquirers;
-    int smallest_access;
-    int *position; /* by id, as are the next two */
-    bool *used, *synchronises;
-    int *loop_end; /* by block */
+    bool gpu, watched;
+    bool raises, yields, polls;
+    bool has_barriers, has_shared_arrays, has_fences, has_grid_fences;
+    bool has_acquirers; /* it uses the result of some atomic */
+    hd_insts globals;   /* the declarations of the arrays in global memory */
+    int *position;      /* by id, in the order of the source */
+    bool *used;         /* by id */
+    bool *synchronises; /* by id: it is an atomic, or an access that serves as one */
+    int *loop_end;      /* by block: the last position of the outermost loop around it, or -1 */
 } survey;
+
+/* What changes as the pass goes. */
+typedef struct {
+    int site_count;
+    hd_inst *written_arrays;
+} progress;
+
+typedef struct {
+    survey survey;
+    progress *progress;
+} watching;
 
 static bool is_access(const hd_inst *inst)
 {
@@ -35,13 +59,10 @@ static bool is_fence(const hd_inst *inst)
     return inst->op >= HD_OP_FENCE_BLOCK && inst->op <= HD_OP_FENCE_SYSTEM;
 }
 
-/* Whether it may be in a shared or a local array. */
-static bool may_be_declared(const hd_inst *access)
+static bool declares_local(const hd_inst *declaration)
 {
-    const hd_inst *base = access->args[0];
-    while (base->op == HD_OP_ADDRESS)
-        base = base->args[0];
-    return base->op != HD_OP_PARAM && base->op != HD_OP_CONSTANTS;
+    const hd_inst *base = declaration->args[0];
+    return base->op == HD_OP_STORAGE && !((const hd_storage *)base->data)->shared;
 }
 
 static int size_of(const hd_inst *access)
@@ -49,7 +70,8 @@ static int size_of(const hd_inst *access)
     return hd_scalars[access->type == HD_VOID ? access->args[3]->type : access->type].size;
 }
 
-/* By line, since CPython also copies a loop's test to before the loop. */
+/* Marks the lines on which a waiting loop reads memory. It goes by lines, because CPython also copies a
+ * loop's test to before the loop. A loop with a barrier in it is doing work, not just waiting. */
 static void mark_polling_lines(const hd_function *f, const hd_block *header, bool *lines)
 {
     for (int id = header->id; id <= header->loop_end; id++)
@@ -62,7 +84,8 @@ static void mark_polling_lines(const hd_function *f, const hd_block *header, boo
 }
 
 /* Besides atomics and volatile accesses, programs signal with a plain store after a fence, and wait with a
- * plain load in a loop that has one. */
+ * plain load in a loop. Where a kernel has such a loop, a barrier may stand between the fence and the store,
+ * as it does when one thread signals for its whole block. */
 static void find_signals(hd_arena *arena, const hd_function *f, survey *s)
 {
     bool *polling = HD_NEW(arena, bool, LINE_BUCKETS), fenced = false;
@@ -74,16 +97,16 @@ static void find_signals(hd_arena *arena, const hd_function *f, survey *s)
             bool plain_signal =
                 hd_has(inst, HD_WRITES) ? fenced : polling[(unsigned)inst->place->line % LINE_BUCKETS];
             s->synchronises[inst->id] = plain_signal || hd_has(inst, HD_SYNCS);
-            s->acquirers |= s->synchronises[inst->id] && s->used[inst->id];
+            s->has_acquirers |= s->synchronises[inst->id] && s->used[inst->id];
         }
-        fenced = is_fence(inst) || (fenced && !hd_has(inst, HD_WRITES | HD_YIELDS));
+        bool spends_fence = hd_has(inst, HD_WRITES | HD_YIELDS) && !(s->polls && is_barrier(inst));
+        fenced = is_fence(inst) || (fenced && !spends_fence);
     }
 }
 
 static survey take_survey(hd_arena *arena, const hd_function *f, bool gpu)
 {
-    survey s = {gpu,
-                .smallest_access = sizeof(uint64_t),
+    survey s = {.gpu = gpu,
                 .position = HD_NEW(arena, int, f->inst_count),
                 .used = HD_NEW(arena, bool, f->inst_count),
                 .synchronises = HD_NEW(arena, bool, f->inst_count),
@@ -94,11 +117,16 @@ static survey take_survey(hd_arena *arena, const hd_function *f, bool gpu)
         for (int i = 0; i < inst->count; i++)
             s.used[inst->args[i]->id] = true;
         s.raises |= inst->op == HD_OP_RAISE;
-        s.barriers |= is_barrier(inst);
         s.yields |= hd_has(inst, HD_YIELDS);
-        s.watched |= !gpu && (is_barrier(inst) || inst->op == HD_OP_DECLARE);
-        if (is_access(inst) && may_be_declared(inst) && (inst->number || size_of(inst) < s.smallest_access))
-            s.smallest_access = inst->number ? 1 : size_of(inst);
+        s.polls |= inst->op == HD_OP_POLL;
+        s.has_barriers |= is_barrier(inst);
+        s.has_shared_arrays |= inst->op == HD_OP_DECLARE && !declares_local(inst);
+        s.has_fences |= is_fence(inst);
+        s.has_grid_fences |= is_fence(inst) && inst->op != HD_OP_FENCE_BLOCK;
+        s.watched |=
+            !gpu && (is_barrier(inst) || inst->op == HD_OP_DECLARE || inst->op == HD_OP_DECLARE_GLOBAL);
+        if (inst->op == HD_OP_DECLARE_GLOBAL)
+            HD_PUSH(arena, s.globals, inst);
     }
     HD_EACH (block, f->blocks) {
         last_block = block->loop_end > last_block ? block->loop_end : last_block;
@@ -107,6 +135,16 @@ static survey take_survey(hd_arena *arena, const hd_function *f, bool gpu)
     }
     find_signals(arena, f, &s);
     return s;
+}
+
+static const survey *survey_of(const hd_rewriter *r)
+{
+    return &((const watching *)r->pass.context)->survey;
+}
+
+static progress *progress_of(const hd_rewriter *r)
+{
+    return ((const watching *)r->pass.context)->progress;
 }
 
 static hd_inst *thread_number(hd_function *f)
@@ -126,68 +164,168 @@ static const char *place_text(hd_arena *arena, const hd_place *place)
                      place->line, place->function);
 }
 
-/* `address` and `value` may be NULL. */
-static void tell(hd_rewriter *r, const hd_inst *old, const hd_watch_site *model, hd_inst *address,
-                 hd_inst *value)
+/* One call of the watcher. Only `site` is required. */
+typedef struct {
+    const hd_watch_site *site;
+    const uint32_t *shape;
+    const char *name; /* of an array; any other site gets its place in the source */
+    hd_inst *address, *value;
+    hd_inst *condition;
+} message;
+
+/* Completes the site, and makes it a constant of the kernel. */
+static hd_inst *site_constant(hd_rewriter *r, const hd_inst *old, message m)
 {
-    const survey *s = r->pass.context;
-    hd_function *f = r->to;
-    const hd_declaration *declared = old->op == HD_OP_DECLARE ? old->data : NULL;
-    const char *text =
-        declared ? hd_format(f->arena, "%.100s", declared->name) : place_text(f->arena, old->place);
-    size_t shape_bytes = model->axes * sizeof(uint32_t),
-           size = sizeof *model + shape_bytes + strlen(text) + 1;
-    hd_watch_site *site = hd_alloc(f->arena, size);
-    *site = *model;
+    const survey *s = survey_of(r);
+    hd_arena *arena = r->to->arena;
+    const char *text = m.name ? hd_format(arena, "%.100s", m.name) : place_text(arena, old->place);
+    size_t shape_bytes = m.site->axes * sizeof(uint32_t),
+           size = sizeof *m.site + shape_bytes + strlen(text) + 1;
+    hd_watch_site *site = hd_alloc(arena, size);
+    *site = *m.site;
+    site->number = progress_of(r)->site_count++;
     site->position = s->position[old->id];
     site->enter = old->block->enter;
     site->leave = old->block->leave;
     site->loop_end = s->loop_end[old->block->id];
-    if (declared)
-        memcpy(site->shape, declared->shape, shape_bytes);
+    if (m.shape)
+        memcpy(site->shape, m.shape, shape_bytes);
     memcpy(site->shape + site->axes, text, strlen(text) + 1);
-
     hd_constants bytes = {(const uint8_t *)site, .size = (int64_t)size};
-    hd_inst *pointer = hd_add(
-        f, (hd_inst){.op = HD_OP_CONSTANTS, .type = HD_PTR, .data = hd_copy(f->arena, &bytes, sizeof bytes)});
-    hd_inst *args[] = {pointer, address ? address : pointer,
-                       value ? hd_convert(f, value, HD_U64) : hd_integer(f, HD_U64, 0), thread_number(f)};
+    return hd_add(
+        r->to,
+        (hd_inst){.op = HD_OP_CONSTANTS, .type = HD_PTR, .data = hd_copy(arena, &bytes, sizeof bytes)});
+}
+
+static void tell(hd_rewriter *r, const hd_inst *old, message m)
+{
+    hd_function *f = r->to;
+    hd_inst *site = site_constant(r, old, m);
+    hd_inst *args[] = {m.condition ? m.condition : hd_integer(f, HD_BOOL, true), site,
+                       m.address ? m.address : site,
+                       m.value ? hd_convert(f, m.value, HD_U64) : hd_integer(f, HD_U64, 0), thread_number(f)};
     hd_add(f, (hd_inst){.op = HD_OP_WATCH, .type = HD_VOID, .count = HD_COUNT(args), .args = args});
 }
 
+/* A shared or a local array. Dynamic shared memory has no storage of its own, and no shape. */
 static void tell_of_array(hd_rewriter *r, const hd_inst *old)
 {
-    const survey *s = r->pass.context;
     const hd_declaration *declared = old->data;
     const hd_storage *storage = old->args[0]->op == HD_OP_STORAGE ? old->args[0]->data : NULL;
-    hd_watch_site site = {storage && !storage->shared ? HD_WATCH_LOCAL : HD_WATCH_SHARED,
-                          .threads_overlap = s->yields, .size = (uint8_t)s->smallest_access,
+    hd_watch_site site = {.event = declares_local(old) ? HD_WATCH_LOCAL : HD_WATCH_SHARED,
+                          .threads_overlap = survey_of(r)->yields,
                           .item_size = storage ? (uint32_t)declared->item_size : 0,
                           .axes = storage ? (uint32_t)declared->axes : 0};
     hd_inst *bytes = storage ? hd_integer(r->to, HD_I64, storage->count * hd_scalars[storage->element].size)
                              : hd_unpinned(r->to, HD_OP_DYNAMIC_BYTES, HD_I32, 0);
-    tell(r, old, &site, hd_mapped(r, old->args[0]), bytes);
+    tell(r, old,
+         (message){.site = &site, declared->shape, declared->name, hd_mapped(r, old->args[0]), bytes});
+}
+
+static hd_inst *is_first_of_launch(hd_function *f)
+{
+    hd_inst *indices = thread_number(f);
+    for (uint64_t axis = 0; axis < 3; axis++)
+        indices = hd_op2(f, HD_OP_OR, indices, hd_unpinned(f, HD_OP_BLOCK_INDEX, HD_I32, axis));
+    return hd_op2(f, HD_OP_EQUAL, indices, hd_integer(f, HD_I32, 0));
+}
+
+static hd_inst *array_part(hd_function *f, const hd_array_use *use, int part)
+{
+    return hd_unpinned(f, HD_OP_PARAM, use->type->parts[part], (uint64_t)use->slot + (uint64_t)part);
+}
+
+static hd_inst *array_part_in_bytes(hd_function *f, const hd_array_use *use, int part)
+{
+    return hd_op2(f, HD_OP_MULTIPLY, array_part(f, use, part),
+                  hd_integer(f, HD_I64, use->type->unaligned ? 1 : use->item_size));
+}
+
+static void tell_of_global_array(hd_rewriter *r, const hd_inst *old)
+{
+    hd_function *f = r->to;
+    const hd_global_array *array = old->data;
+    const hd_array_use *use = &array->use;
+    bool has_shape = use->type->layout != HD_POINTER;
+    hd_inst *first = is_first_of_launch(f), *bytes = array_part_in_bytes(f, use, HD_ARRAY_EXTENT);
+    if (use->type->unaligned) /* its extent reaches only to the first byte of the last element */
+        bytes = hd_select(f, hd_op2(f, HD_OP_EQUAL, bytes, hd_integer(f, HD_I64, 0)), bytes,
+                          hd_op2(f, HD_OP_ADD, bytes, hd_integer(f, HD_I64, use->item_size - 1)));
+    hd_watch_site site = {.event = HD_WATCH_GLOBAL,
+                          .writes = use->written != NULL,
+                          .item_size = has_shape ? (uint32_t)use->item_size : 0};
+    tell(r, old,
+         (message){.site = &site, NULL, array->name, array_part(f, use, HD_ARRAY_BASE), bytes, first});
+    for (int axis = 0, axes = use->type->count; has_shape && axis < axes; axis++) {
+        tell(r, old,
+             (message){.site = &(hd_watch_site){.event = HD_WATCH_LENGTH},
+                       .name = "",
+                       .value = array_part(f, use, HD_ARRAY_SHAPE + axis),
+                       .condition = first});
+        tell(r, old,
+             (message){.site = &(hd_watch_site){.event = HD_WATCH_STRIDE},
+                       .name = "",
+                       .value = array_part_in_bytes(f, use, HD_ARRAY_SHAPE + axes + axis),
+                       .condition = first});
+    }
+    const hd_insts *globals = &survey_of(r)->globals;
+    if (old == globals->at[globals->count - 1])
+        progress_of(r)->written_arrays = hd_add(f, (hd_inst){.op = HD_OP_WRITTEN_ARRAYS, .type = HD_U64});
+}
+
+/* Which of the declared global arrays starts at `origin`, or -1. */
+static int find_global(const survey *s, const hd_inst *origin)
+{
+    HD_EACH (declaration, s->globals)
+        if (declaration->args[0] == origin)
+            return declaration_at;
+    return -1;
+}
+
+/* Only a launch knows whether an array that the kernel just reads is also passed as one that it writes. */
+static hd_inst *overlaps_written_array(hd_rewriter *r, int array)
+{
+    hd_inst *bit = hd_integer(r->to, HD_U64, (int64_t)hd_watch_array_bit(array));
+    return hd_op2(r->to, HD_OP_NOT_EQUAL, hd_op2(r->to, HD_OP_AND, progress_of(r)->written_arrays, bit),
+                  hd_integer(r->to, HD_U64, 0));
+}
+
+/* A kernel with no fence and no waiting loop uses its atomics as mere counters, and they must not hide its
+ * races. Only threads that share a block's memory are let off without a fence. */
+static void describe_access(const survey *s, const hd_inst *access, hd_watch_site *site)
+{
+    bool atomic = s->synchronises[access->id], writes = hd_has(access, HD_WRITES);
+    bool signals = atomic && s->has_acquirers && (s->has_fences || s->polls || s->has_shared_arrays);
+    *site = (hd_watch_site){.event = HD_WATCH_ACCESS,
+                            .reads = hd_has(access, HD_READS),
+                            .writes = writes,
+                            .atomic = atomic,
+                            .acquires = signals && s->used[access->id],
+                            .releases = signals && writes,
+                            .releases_widely = s->has_grid_fences || s->polls,
+                            .uses_result = s->used[access->id],
+                            .size = (uint8_t)size_of(access),
+                            .array = find_global(s, hd_origin(access->args[0]))};
 }
 
 static void tell_of_access(hd_rewriter *r, const hd_inst *old)
 {
-    const survey *s = r->pass.context;
-    bool atomic = s->synchronises[old->id], writes = hd_has(old, HD_WRITES);
-    hd_watch_site site = {HD_WATCH_ACCESS,
-                          .reads = hd_has(old, HD_READS),
-                          .writes = writes,
-                          .atomic = atomic,
-                          .acquires = atomic && s->used[old->id],
-                          .releases = atomic && writes && s->acquirers,
-                          .size = (uint8_t)size_of(old)};
-    if (!may_be_declared(old) && !site.acquires && !site.releases && !(writes && s->barriers))
+    const survey *s = survey_of(r);
+    hd_watch_site site;
+    describe_access(s, old, &site);
+    hd_op origin = hd_origin(old->args[0])->op;
+    bool may_race = site.array >= 0 || (origin != HD_OP_PARAM && origin != HD_OP_CONSTANTS);
+    if (!may_race && !site.acquires && !site.releases && !(site.writes && s->has_barriers))
         return;
     hd_inst **args = hd_mapped_model(r, old).args;
     hd_inst *parts[] = {args[0], args[1], args[2], hd_integer(r->to, HD_I64, old->number ? 1 : site.size)};
-    hd_inst *address =
-        hd_add(r->to, (hd_inst){.op = HD_OP_ADDRESS, .type = HD_PTR, .count = 4, .args = parts});
-    tell(r, old, &site, address,
-         old->op == HD_OP_STORE ? hd_reinterpret(r->to, args[3], hd_scalar_of('u', site.size)) : NULL);
+    message m = {.site = &site};
+    m.address = hd_add(r->to, (hd_inst){.op = HD_OP_ADDRESS, .type = HD_PTR, .count = 4, .args = parts});
+    if (old->op == HD_OP_STORE)
+        m.value = hd_reinterpret(r->to, args[3], hd_scalar_of('u', site.size));
+    if (site.array >= 0 && !((const hd_global_array *)s->globals.at[site.array]->data)->use.written)
+        m.condition = overlaps_written_array(r, site.array);
+    tell(r, old, m);
 }
 
 static void give_up_after_fault(hd_function *f)
@@ -203,19 +341,22 @@ static void give_up_after_fault(hd_function *f)
 
 static hd_inst *rebuild_wait(hd_rewriter *r, const hd_inst *old)
 {
-    const survey *s = r->pass.context;
+    const survey *s = survey_of(r);
     bool of_warp = hd_has(old, HD_MEETS) && old->op != HD_OP_ACTIVE_LANES;
     bool told = s->watched && (of_warp || is_barrier(old));
     bool gives_up = s->raises && (old->op == HD_OP_POLL || old->op == HD_OP_GRID_BARRIER);
     hd_inst model = hd_mapped_model(r, old);
     if (gives_up && s->gpu && old->op == HD_OP_GRID_BARRIER)
         model.op = HD_OP_GRID_BARRIER_OR_FAULT;
+    hd_watch_site arrival = {.event = of_warp ? HD_WATCH_WARP_ARRIVE : HD_WATCH_ARRIVE};
+    hd_watch_site departure = {.event = of_warp                         ? HD_WATCH_WARP_DEPART
+                                        : old->op == HD_OP_GRID_BARRIER ? HD_WATCH_GRID_DEPART
+                                                                        : HD_WATCH_DEPART};
     if (told)
-        tell(r, old, &(hd_watch_site){.event = of_warp ? HD_WATCH_WARP_ARRIVE : HD_WATCH_ARRIVE}, NULL, NULL);
+        tell(r, old, (message){.site = &arrival});
     hd_inst *wait = hd_add(r->to, model);
     if (told)
-        tell(r, old, &(hd_watch_site){.event = of_warp ? HD_WATCH_WARP_DEPART : HD_WATCH_DEPART}, NULL,
-             of_warp ? model.args[0] : NULL);
+        tell(r, old, (message){.site = &departure, .value = of_warp ? model.args[0] : NULL});
     if (gives_up)
         give_up_after_fault(r->to);
     return wait;
@@ -223,20 +364,26 @@ static hd_inst *rebuild_wait(hd_rewriter *r, const hd_inst *old)
 
 static hd_inst *instrument(hd_rewriter *r, const hd_inst *old)
 {
-    const survey *s = r->pass.context;
+    bool watched = survey_of(r)->watched;
     if (hd_has(old, HD_YIELDS))
         return rebuild_wait(r, old);
-    if (s->watched && old->op == HD_OP_DECLARE)
+    if (watched && old->op == HD_OP_DECLARE)
         tell_of_array(r, old);
-    else if (s->watched && old->op == HD_OP_EXPOSE)
-        tell(r, old, &(hd_watch_site){.event = HD_WATCH_EXPOSE}, hd_mapped(r, old->args[0]), NULL);
-    else if (s->watched && is_access(old))
+    else if (watched && old->op == HD_OP_DECLARE_GLOBAL)
+        tell_of_global_array(r, old);
+    else if (watched && old->op == HD_OP_EXPOSE)
+        tell(r, old,
+             (message){.site = &(hd_watch_site){.event = HD_WATCH_EXPOSE},
+                       .address = hd_mapped(r, old->args[0])});
+    else if (watched && is_access(old))
         tell_of_access(r, old);
-    return old->op == HD_OP_DECLARE ? hd_integer(r->to, HD_BOOL, false) : NULL;
+    /* A declaration has no C text, so any constant takes its place. */
+    bool declares = old->op == HD_OP_DECLARE || old->op == HD_OP_DECLARE_GLOBAL;
+    return declares ? hd_integer(r->to, HD_BOOL, false) : NULL;
 }
 
 hd_function *hd_add_watches(hd_arena *arena, const hd_function *f, bool gpu)
 {
-    survey s = take_survey(arena, f, gpu);
-    return hd_rewrite(arena, f, (hd_pass){"adding watches", instrument, .context = &s});
+    watching context = {take_survey(arena, f, gpu), &(progress){0}};
+    return hd_rewrite(arena, f, (hd_pass){"adding watches", instrument, .context = &context});
 }
