@@ -95,7 +95,7 @@ class NumbaPerformanceWarning(NumbaWarning):
 
 
 class NumbaTypeSafetyWarning(NumbaWarning):
-    """A kernel reads signed integers as unsigned ones, or the reverse."""
+    """A kernel mixes signed and unsigned integers, or takes a value for another type than it has."""
 
 
 class NumbaInvalidConfigWarning(NumbaWarning):

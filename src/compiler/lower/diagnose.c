@@ -68,6 +68,17 @@ void hd_unsupported(hd_lowering *l, const char *hint, const char *format, ...)
     hd_arena_fail(l->arena, HD_ERR_UNSUPPORTED, "%s", message);
 }
 
+void hd_warn(hd_lowering *l, const hd_place *place, const char *hint, const char *format, ...)
+{
+    va_list values;
+    va_start(values, format);
+    const char *summary = hd_formatv(l->arena, format, values);
+    va_end(values);
+    const char *message = hd_format(l->arena, "%s\n  File \"%s\", line %d, in %s\n  hint: %s", summary,
+                                    place->file, place->line, place->function, hint);
+    HD_PUSH(l->arena, l->warnings, ((hd_warning){place, message}));
+}
+
 const char *hd_sequence_hint(hd_lowering *l, hd_value value, const char *hint)
 {
     if (!hd_is_element(value.type) || !l->adapter || !l->adapter->elementwise)

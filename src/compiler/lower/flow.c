@@ -11,6 +11,7 @@ typedef struct {
     hd_block *block; /* NULL if this way is never taken */
     int length;
     hd_value *values; /* one for each variable that merges */
+    const hd_place *place;
 } way;
 
 typedef struct {
@@ -25,6 +26,7 @@ typedef struct {
 
 typedef struct hd_body {
     hd_lowering *l;
+    const hd_function *ssa;
     const hd_value *args;
     const hd_type *declared_result;
     hd_value *values;
@@ -41,7 +43,7 @@ static void move_to(hd_lowering *l, const hd_inst *inst)
 
 static way suspend(hd_lowering *l, hd_value *values)
 {
-    return (way){l->f->block, l->f->block->insts.count, values};
+    return (way){l->f->block, l->f->block->insts.count, values, l->f->place};
 }
 
 /* Forgets whatever an earlier try at a loop put after the way's own code. */
@@ -73,6 +75,41 @@ static const hd_type *join_types(hd_lowering *l, const hd_type *a, const hd_type
 static const char *variable_of(const hd_block *block, int phi)
 {
     return block ? block->insts.at[phi]->text : NULL;
+}
+
+/* Notes that `a` and `b` meet in a phi of `block`, the latter by way of the predecessor `slot`. */
+static void note_merging(hd_lowering *l, const hd_block *block, int phi, int slot, const hd_type *a,
+                         const hd_type *b)
+{
+    const char *variable = variable_of(block, phi);
+    const hd_inst *given = block->insts.at[phi]->args[slot];
+    bool made_on_the_way = given->block && given->block->id > block->dominator->id && given->op != HD_OP_PHI;
+    const hd_place *place = made_on_the_way ? given->place : hd_terminator(block->preds.at[slot])->place;
+    hd_note_join(l, place, variable ? hd_format(l->arena, "the variable '%s'", variable) : "this value", a,
+                 b);
+}
+
+/* Notes where value `index` of the ways turns from integers to `joined`, unless some way has that type
+ * already.
+ */
+static void note_rounding(hd_lowering *l, int way_count, const way *ways, int index, const hd_type *joined,
+                          const hd_block *names)
+{
+    for (int w = 0; w < way_count; w++)
+        if (ways[w].block && hd_type_equal(ways[w].values[index].type, joined))
+            return;
+    const hd_type *before = NULL;
+    for (int w = 0; w < way_count && joined->kind != HD_CONFLICT; w++) {
+        if (!ways[w].block)
+            continue;
+        const hd_type *type = ways[w].values[index].type;
+        if (before && names && hd_join_rounds(before, type))
+            note_merging(l, names, index, w, before, type);
+        else if (before && !names)
+            hd_note_join(l, ways[w].place, index ? "a nonlocal variable" : "the function's result", before,
+                         type);
+        before = join_types(l, before, type, NULL);
+    }
 }
 
 static hd_inst *merge_part(hd_lowering *l, int count, hd_value *const *values, int index, int part)
@@ -111,6 +148,8 @@ static hd_value *join(hd_lowering *l, int way_count, const way *ways, int count,
     l->f->block = NULL;
     if (!taken.count)
         return NULL;
+    for (int i = 0; i < count; i++)
+        note_rounding(l, way_count, ways, i, types[i], names);
 
     hd_block *block = hd_block_new(l->f);
     hd_value **cast = HD_NEW(l->arena, hd_value *, taken.count);
@@ -286,6 +325,9 @@ static const hd_block *leave(body *b, const hd_block *block, int side)
     for (int i = 0; i < count; i++)
         values[i] = value_of(b, target->insts.at[i]->args[slot]);
     for (int i = 0; i < count && target->id <= block->id; i++)
+        if (hd_join_rounds(b->states[target->id].types[i], values[i].type))
+            note_merging(b->l, target, i, slot, b->states[target->id].types[i], values[i].type);
+    for (int i = 0; i < count && target->id <= block->id; i++)
         hd_check_carried(b->l, values[i], b->states[target->id].header);
     if (target->id > block->id)
         b->states[target->id].ways[slot] = suspend(b->l, values);
@@ -377,7 +419,7 @@ static const hd_block *lower_block(body *b, const hd_block *block)
     for (int i = hd_phi_count(block); i < block->insts.count && l->f->block; i++) {
         const hd_inst *inst = block->insts.at[i];
         move_to(l, inst);
-        l->cursor = (hd_cursor){b, inst};
+        l->cursor = (hd_cursor){b, inst, b->ssa};
         count_step(l);
         hd_value *args = HD_NEW(l->arena, hd_value, inst->count);
         const hd_step *publishing = hd_step_of(inst, HD_STEP_PUBLISH);
@@ -411,7 +453,11 @@ static const hd_block *lower_block(body *b, const hd_block *block)
 hd_value hd_lower_body(hd_lowering *l, const hd_function *ssa, const hd_value *args, const hd_type *result)
 {
     int count = ssa->blocks.count;
-    body b = {l, args, result, .values = HD_NEW(l->arena, hd_value, ssa->inst_count),
+    body b = {l,
+              ssa,
+              args,
+              result,
+              .values = HD_NEW(l->arena, hd_value, ssa->inst_count),
               .states = HD_NEW(l->arena, block_state, count)};
     HD_EACH (block, ssa->blocks) {
         b.states[block->id].ways = HD_NEW(l->arena, way, block->preds.count);

@@ -32,29 +32,70 @@ static bool takes(const hd_inst *inst, bool is_flat)
     return kind == HD_STEP_ITERATE || (kind >= HD_STEP_GET_ITEM && kind <= HD_STEP_CALL_STAR);
 }
 
-static int count_takings(const hd_block *block, const hd_inst *iterator, bool is_flat)
+/* What the search below needs to know of one untyped function. It is worked out once. */
+typedef struct {
+    hd_insts *users;        /* by instruction, in order, and once for each operand that it is */
+    const hd_block **loops; /* by block: the header of the innermost loop around it, other than itself */
+} uses;
+
+static const uses *uses_in(hd_lowering *l, const hd_function *ssa)
 {
-    int count = 0;
-    HD_EACH (inst, block->insts)
-        for (int i = 0; i < inst->count; i++)
-            count += inst->args[i] == iterator && takes(inst, is_flat);
-    return count;
+    uses *found = hd_map_get(&l->uses_of, ssa);
+    if (found)
+        return found;
+    found = HD_NEW(l->arena, uses, 1);
+    found->users = HD_NEW(l->arena, hd_insts, ssa->inst_count);
+    found->loops = HD_NEW(l->arena, const hd_block *, ssa->blocks.count);
+    const hd_block *loop = NULL;
+    HD_EACH (block, ssa->blocks) {
+        while (loop && loop->loop_end < block->id)
+            loop = found->loops[loop->id];
+        found->loops[block->id] = loop;
+        loop = block->loop_end < 0 ? loop : block;
+        HD_EACH (inst, block->insts)
+            for (int i = 0; i < inst->count; i++)
+                HD_PUSH(l->arena, found->users[inst->args[i]->id], inst);
+    }
+    hd_map_set(l->arena, &l->uses_of, ssa, found);
+    return found;
+}
+
+/* The id of the last block from which a path can get back to block `id` without making the iterator afresh.
+ */
+static int last_way_back(const uses *known, const hd_inst *iterator, int id)
+{
+    int made_in = iterator->block ? iterator->block->id : -1;
+    for (const hd_block *loop = known->loops[id]; loop && loop->id > made_in; loop = known->loops[loop->id])
+        if (loop->loop_end > id)
+            return last_way_back(known, iterator, loop->loop_end);
+    return id;
 }
 
 /* Whether a path from `block` takes it again, before it is made afresh. */
 static bool is_taken_again(hd_lowering *l, const hd_block *block, const hd_inst *iterator, bool is_flat)
 {
-    if (count_takings(block, iterator, is_flat) > 1)
-        return true;
-    hd_map seen = {0};
+    const uses *known = uses_in(l, l->cursor.function);
+    hd_map takers = {0}, seen = {0};
+    int last = block->id;
+    HD_EACH (user, known->users[iterator->id]) {
+        if (!takes(user, is_flat))
+            continue;
+        if (user->block == block && hd_map_get(&takers, block))
+            return true;
+        hd_map_set(l->arena, &takers, user->block, user);
+        int end = user->block->loop_end < 0 ? user->block->id : user->block->loop_end;
+        last = end > last ? end : last;
+    }
+    last = last_way_back(known, iterator, last);
+
     HD_LIST(const hd_block *) reached = {0};
     HD_PUSH(l->arena, reached, block);
     HD_EACH (from, reached)
         for (int side = 0; side < from->next_count; side++) {
             hd_block *next = from->next[side];
-            if (next == iterator->block || hd_map_get(&seen, next))
+            if (next == iterator->block || next->id > last || hd_map_get(&seen, next))
                 continue;
-            if (count_takings(next, iterator, is_flat))
+            if (hd_map_get(&takers, next))
                 return true;
             hd_map_set(l->arena, &seen, next, next);
             HD_PUSH(l->arena, reached, next);

@@ -58,11 +58,14 @@ typedef struct {
     const hd_place *place;
 } hd_allocation;
 
+typedef struct hd_rounding hd_rounding;
+
 /* What one try at lowering a kernel leaves to the next. */
 typedef struct {
     hd_map callees; /* by handle */
     int steps;      /* lowered so far, in all tries */
     HD_LIST(hd_recursion *) recursions;
+    HD_LIST(const hd_rounding *) roundings; /* a later try sees only the float64 that came of them */
     uint64_t contested; /* arrays that threads update each other's elements of; see warp/changes.c */
 } hd_lessons;
 
@@ -70,8 +73,14 @@ typedef struct {
 typedef struct {
     struct hd_body *body;
     const hd_inst *inst;
+    const hd_function *function;
 } hd_cursor;
 typedef struct hd_change hd_change;
+
+typedef struct {
+    const hd_place *place;
+    const char *message;
+} hd_warning;
 
 typedef struct {
     hd_arena *arena;
@@ -88,6 +97,9 @@ typedef struct {
     HD_LIST(hd_allocation) allocations;
     HD_LIST(hd_peeling *) peelings; /* all are done between two tries */
     hd_map peeling_of;              /* the same, by code */
+    hd_map uses_of;                 /* by untyped function; see iterators.c */
+    hd_map growing;                 /* by a tuple's type; see hd_tuple_concatenate */
+    HD_LIST(hd_warning) warnings;   /* given only if this try is the last */
     hd_cursor cursor;
     HD_LIST(const hd_change *) changes; /* that wait for their REBIND */
     bool misses_changes;      /* some have none yet, so an error in this try may be no fault of the kernel */
@@ -193,12 +205,24 @@ hd_value hd_lower_step(hd_lowering *l, const hd_step *step, int count, const hd_
 /* diagnose.c: both point at the step in hand. `hint` may be NULL. */
 _Noreturn void hd_type_error(hd_lowering *l, const char *hint, const char *format, ...) HD_PRINTF(3, 4);
 _Noreturn void hd_unsupported(hd_lowering *l, const char *hint, const char *format, ...) HD_PRINTF(3, 4);
+void hd_warn(hd_lowering *l, const hd_place *place, const char *hint, const char *format, ...)
+    HD_PRINTF(4, 5);
 /* For a value that was taken for a sequence: `hint`, or under vectorize a better one. */
 const char *hd_sequence_hint(hd_lowering *l, hd_value value, const char *hint);
 const char *hd_name_of(hd_lowering *l, hd_value value);
 /* Errors at run time. They end the thread. */
 void hd_raise_now(hd_lowering *l, const char *class_name, const char *message);
 void hd_raise_if(hd_lowering *l, hd_inst *condition, const char *class_name, const char *message);
+
+/* rounding.c. The notes are ignored unless a uint64 meets a signed integer. `subject` names what is joined.
+ */
+bool hd_join_rounds(const hd_type *a, const hd_type *b);
+void hd_note_join(hd_lowering *l, const hd_place *place, const char *subject, const hd_type *a,
+                  const hd_type *b);
+/* `other` is NULL for the elements of an array. */
+void hd_note_comparison(hd_lowering *l, hd_inst *number, hd_scalar other_type, hd_inst *other);
+/* Turns the notes into warnings, once the function is whole and analysed. */
+void hd_report_roundings(hd_lowering *l, const hd_type *arguments);
 
 /* checks.c. Both do nothing unless the kernel is checked. `position` is what `index` means along the axis. */
 void hd_check_index(hd_lowering *l, int axes, hd_inst *const *shape, int axis, hd_inst *index,
@@ -216,6 +240,8 @@ hd_value hd_from_literal(hd_lowering *l, hd_literal literal);
 hd_value hd_compound(hd_lowering *l, hd_kind kind, int count, const hd_value *items);
 /* With the kind, the count and the names of `like`. */
 hd_value hd_compound_as(hd_lowering *l, const hd_type *like, const hd_value *items);
+/* `size` with the items of `type` added, at every level. It refuses a tuple that is past the limits. */
+int hd_count_items(hd_lowering *l, int size, const hd_type *type);
 hd_value hd_item(hd_value compound, int index);
 hd_value *hd_items(hd_lowering *l, hd_value compound);
 /* To a join of its type, or to a declared type. */
@@ -254,6 +280,8 @@ hd_value hd_tuple_get(hd_lowering *l, hd_value tuple, hd_value index);
 hd_value hd_tuple_pick(hd_lowering *l, hd_value tuple, hd_inst *position);
 /* `keys` is a tuple of strings. A later key replaces an earlier one. */
 hd_value hd_dict(hd_lowering *l, const hd_type *keys, const hd_value *values);
+/* `earlier` and then `later`, whose values replace those of the same keys. */
+hd_value hd_dict_merge(hd_lowering *l, hd_value earlier, hd_value later);
 hd_value hd_tuple_concatenate(hd_lowering *l, hd_kind kind, hd_value a, hd_value b);
 
 /* complex.c and times.c. A binary operator gives no type if these operands do not have it. */

@@ -120,6 +120,8 @@ static hd_value lower_extreme(hd_lowering *l, hd_builtin_call call)
     hd_inst *best = number(l, call, 0);
     for (int i = 1; i < call.count; i++) {
         hd_inst *next = number(l, call, i);
+        hd_note_join(l, l->f->place, call.builtin->op == HD_OP_MIN ? "min()" : "max()",
+                     hd_number_type(best->type), hd_number_type(next->type));
         best = hd_compute(l, call.builtin->op, hd_scalar_join(best->type, next->type), best, next);
     }
     return hd_number(l, best);

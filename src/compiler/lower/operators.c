@@ -69,6 +69,8 @@ static hd_inst *bitwise(hd_lowering *l, hd_op op, hd_inst *a, hd_inst *b)
 static hd_inst *on_numbers(hd_lowering *l, hd_operator op, hd_inst *a, hd_inst *b)
 {
     hd_scalar type = hd_scalar_arithmetic(a->type, b->type), compared = hd_scalar_join(a->type, b->type);
+    if (op >= HD_PY_LESS && op <= HD_PY_GREATER_EQUAL)
+        hd_note_comparison(l, a, b->type, b);
     switch (op) {
     case HD_PY_ADD: return hd_compute(l, HD_OP_ADD, type, a, b);
     case HD_PY_SUBTRACT: return hd_compute(l, HD_OP_SUBTRACT, type, a, b);
@@ -171,6 +173,11 @@ static hd_inst *contains(hd_lowering *l, hd_value sequence, hd_value wanted)
         return hd_integer(l->f, HD_BOOL, hd_name_index(sequence.type, wanted.type->text) >= 0);
     if (sequence.type->kind == HD_STRING && wanted.type->kind == HD_STRING)
         return hd_integer(l->f, HD_BOOL, strstr(sequence.type->text, wanted.type->text) != NULL);
+    if (sequence.type->kind == HD_ARRAY && wanted.type->kind == HD_NUMBER)
+        hd_note_comparison(l, wanted.parts[0], sequence.type->scalar, NULL);
+    if (sequence.type->kind == HD_RANGE && wanted.type->kind == HD_NUMBER)
+        for (int bound = 0; bound < 2; bound++)
+            hd_note_comparison(l, wanted.parts[0], sequence.parts[bound]->type, sequence.parts[bound]);
     if (sequence.type->kind == HD_ARRAY || sequence.type->kind == HD_RANGE)
         return hd_call_library(l, "builtins._contains", 2, (hd_value[]){sequence, wanted}).parts[0];
     if (!hd_has_items(sequence.type))

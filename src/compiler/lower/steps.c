@@ -43,12 +43,17 @@ static hd_value build_dict(hd_lowering *l, const hd_type *keys, int count, const
     return hd_dict(l, hd_compound_type(l->arena, HD_TUPLE, count / 2, names), values);
 }
 
-static hd_value keys_of(hd_lowering *l, hd_value dict)
+static hd_value need_dict(hd_lowering *l, hd_value dict)
 {
     if (dict.type->kind != HD_DICT)
         hd_type_error(l, "name each argument",
                       "`**` needs a dict that is an argument or is made in the kernel, not %s",
                       hd_name_of(l, dict));
+    return dict;
+}
+
+static hd_value keys_of(hd_lowering *l, hd_value dict)
+{
     hd_value *keys = HD_NEW(l->arena, hd_value, dict.type->count);
     for (int i = 0; i < dict.type->count; i++)
         keys[i].type = hd_static_type(l->arena, HD_STRING, dict.type->names[i], NULL);
@@ -57,15 +62,18 @@ static hd_value keys_of(hd_lowering *l, hd_value dict)
 
 static hd_value merge_dicts(hd_lowering *l, hd_value a, hd_value b)
 {
-    hd_value keys = hd_tuple_concatenate(l, HD_TUPLE, keys_of(l, a), keys_of(l, b));
-    return hd_dict(l, keys.type, hd_items(l, hd_tuple_concatenate(l, HD_TUPLE, a, b)));
+    for (int i = 0; l->step->arg == HD_EXTENDS_KEYWORDS && i < b.type->count; i++)
+        if (hd_name_index(a.type, b.type->names[i]) >= 0)
+            hd_type_error(l, "give each keyword once", "the call has two values for the keyword '%s'",
+                          b.type->names[i]);
+    return hd_dict_merge(l, a, b);
 }
 
 static hd_value call_star(hd_lowering *l, const hd_value *args)
 {
     hd_value all =
         hd_tuple_concatenate(l, HD_TUPLE, hd_compound(l, HD_TUPLE, 2, args), need_items(l, args[2]));
-    const hd_type *names = args[3].type->kind == HD_NO_SELF ? NULL : keys_of(l, args[3]).type;
+    const hd_type *names = args[3].type->kind == HD_NO_SELF ? NULL : keys_of(l, need_dict(l, args[3])).type;
     all = names ? hd_tuple_concatenate(l, HD_TUPLE, all, args[3]) : all;
     return call(l, all.type->count, hd_items(l, all), names);
 }
@@ -117,7 +125,7 @@ hd_value hd_lower_step(hd_lowering *l, const hd_step *step, int count, const hd_
         return hd_compound(l, HD_SLICE, 3, (hd_value[]){args[0], args[1], count > 2 ? args[2] : none});
     case HD_STEP_EXTEND:
         if (args[0].type->kind == HD_DICT)
-            return merge_dicts(l, args[0], hd_present(l, args[1]));
+            return merge_dicts(l, args[0], need_dict(l, hd_present(l, args[1])));
         return hd_tuple_concatenate(l, HD_LIST, args[0], need_items(l, args[1]));
     case HD_STEP_TO_TUPLE: return hd_compound(l, HD_TUPLE, args[0].type->count, hd_items(l, args[0]));
     case HD_STEP_UNPACK: return hd_unpack(l, hd_present(l, args[0]), step->arg);

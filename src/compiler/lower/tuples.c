@@ -1,15 +1,41 @@
 /* Indexing and joining tuples, and making dicts. */
 #include "compiler/lower/lower.h"
 
+/* The lists behind the result of a concatenation. Each tuple that points into them sees only its own start.
+ */
+typedef struct {
+    HD_LIST(const hd_type *) items;
+    HD_LIST(hd_scalar) scalars;
+    hd_insts parts;
+    int size; /* as hd_count_items has it */
+} growing_tuple;
+
+static void append_items(hd_lowering *l, growing_tuple *tuple, hd_value more)
+{
+    tuple->size = hd_count_items(l, tuple->size, more.type);
+    for (int i = 0; i < more.type->count; i++)
+        HD_PUSH(l->arena, tuple->items, more.type->items[i]);
+    for (int part = 0; part < more.type->part_count; part++) {
+        HD_PUSH(l->arena, tuple->scalars, more.type->parts[part]);
+        HD_PUSH(l->arena, tuple->parts, more.parts[part]);
+    }
+}
+
+/* CPython builds a long tuple one item at a time, and so does `*`. To keep that linear, `b` is added in place
+ * if `a` is the result of a concatenation to which nothing has been added since. */
 hd_value hd_tuple_concatenate(hd_lowering *l, hd_kind kind, hd_value a, hd_value b)
 {
-    HD_LIST(hd_value) items = {0};
-    for (int side = 0; side < 2; side++) {
-        hd_value tuple = side ? b : a, *own = hd_items(l, tuple);
-        for (int i = 0; i < tuple.type->count; i++)
-            HD_PUSH(l->arena, items, own[i]);
+    growing_tuple *tuple = hd_map_get(&l->growing, a.type);
+    if (!tuple || tuple->items.count != a.type->count || tuple->parts.at != a.parts) {
+        tuple = HD_NEW(l->arena, growing_tuple, 1);
+        append_items(l, tuple, a);
     }
-    return hd_compound(l, kind, items.count, items.at);
+    append_items(l, tuple, b);
+    hd_type *type = HD_NEW(l->arena, hd_type, 1);
+    *type = (hd_type){kind, .count = tuple->items.count, .items = tuple->items.at,
+                      .part_count = tuple->parts.count, .parts = tuple->scalars.at};
+    hd_map_set(l->arena, &l->growing, type, tuple);
+    return (hd_value){type, tuple->parts.at};
 }
 
 hd_value hd_tuple_pick(hd_lowering *l, hd_value tuple, hd_inst *position)
@@ -18,8 +44,10 @@ hd_value hd_tuple_pick(hd_lowering *l, hd_value tuple, hd_inst *position)
     if (hd_is_const(position) && position->bits < (uint64_t)count)
         return hd_item(tuple, (int)position->number);
     const hd_type *type = count ? tuple.type->items[0] : hd_number_type(HD_I64);
-    for (int i = 1; i < count && type; i++)
+    for (int i = 1; i < count && type; i++) {
+        hd_note_join(l, l->f->place, "the item of this tuple", type, tuple.type->items[i]);
         type = hd_type_join(l->arena, type, tuple.type->items[i]);
+    }
     if (!type)
         hd_type_error(l, "index it with a constant, or give its items one type",
                       "cannot choose at run time among the items of %s", hd_name_of(l, tuple));
@@ -69,19 +97,52 @@ hd_value hd_tuple_get(hd_lowering *l, hd_value tuple, hd_value index)
     return hd_item(tuple, (int)position->number);
 }
 
+/* A dict that is being made, with room for all its entries. */
+typedef struct {
+    const char **names;
+    hd_value *items;
+    int count;
+} entries;
+
+static entries new_entries(hd_lowering *l, int room)
+{
+    return (entries){HD_NEW(l->arena, const char *, room + 1), HD_NEW(l->arena, hd_value, room), 0};
+}
+
+static void set_entry(entries *dict, const char *name, hd_value value)
+{
+    int at = hd_name_index(&(hd_type){.count = dict->count, .names = dict->names}, name);
+    at = at < 0 ? dict->count++ : at;
+    dict->names[at] = name;
+    dict->items[at] = value;
+}
+
+static hd_value as_dict(hd_lowering *l, entries dict)
+{
+    return hd_compound_as(l, &(hd_type){HD_DICT, .count = dict.count, .names = dict.names}, dict.items);
+}
+
 hd_value hd_dict(hd_lowering *l, const hd_type *keys, const hd_value *values)
 {
-    const char **names = HD_NEW(l->arena, const char *, keys->count + 1);
-    hd_value *items = HD_NEW(l->arena, hd_value, keys->count);
-    hd_type like = {HD_DICT, .names = names};
+    entries dict = new_entries(l, keys->count);
     for (int i = 0; i < keys->count; i++) {
         if (keys->items[i]->kind != HD_STRING)
             hd_unsupported(l, "use a tuple or an array",
                            "kernels do not support dicts whose keys are not constant strings");
-        int at = hd_name_index(&like, keys->items[i]->text);
-        at = at < 0 ? like.count++ : at;
-        names[at] = keys->items[i]->text;
-        items[at] = values[i];
+        set_entry(&dict, keys->items[i]->text, values[i]);
     }
-    return hd_compound_as(l, &like, items);
+    return as_dict(l, dict);
+}
+
+hd_value hd_dict_merge(hd_lowering *l, hd_value earlier, hd_value later)
+{
+    entries dict = new_entries(l, earlier.type->count + later.type->count);
+    for (const hd_value *items = hd_items(l, earlier); dict.count < earlier.type->count; dict.count++) {
+        dict.names[dict.count] = earlier.type->names[dict.count];
+        dict.items[dict.count] = items[dict.count];
+    }
+    const hd_value *items = hd_items(l, later);
+    for (int i = 0; i < later.type->count; i++)
+        set_entry(&dict, later.type->names[i], items[i]);
+    return as_dict(l, dict);
 }

@@ -59,6 +59,15 @@ static int measure(const hd_type *type, int depth)
     return size;
 }
 
+int hd_count_items(hd_lowering *l, int size, const hd_type *type)
+{
+    size += measure(type, 0) - 1;
+    if (size >= HD_MAX_PARTS)
+        hd_unsupported(l, "pass an array instead", "a tuple may have %d items in all, nested %d deep",
+                       HD_MAX_PARTS, HD_MAX_NESTING);
+    return size;
+}
+
 hd_value hd_compound_as(hd_lowering *l, const hd_type *like, const hd_value *items)
 {
     int count = like->count;
@@ -70,9 +79,7 @@ hd_value hd_compound_as(hd_lowering *l, const hd_type *like, const hd_value *ite
             HD_PUSH(l->arena, parts, items[i].parts[part]);
     }
     const hd_type *type = hd_compound_like(l->arena, like, types);
-    if (measure(type, 0) > HD_MAX_PARTS)
-        hd_unsupported(l, "pass an array instead", "a tuple may have %d items in all, nested %d deep",
-                       HD_MAX_PARTS, HD_MAX_NESTING);
+    hd_count_items(l, 0, type);
     return (hd_value){type, parts.at};
 }
 

@@ -67,6 +67,9 @@ typedef enum { HD_STEPS(HD_AS_STEP) } hd_step_kind;
 #define HD_AS_OPERATOR(id, ...) HD_PY_##id,
 typedef enum { HD_OPERATORS(HD_AS_OPERATOR) } hd_operator;
 
+/* The `arg` of an EXTEND that gathers a call's keywords, none of which may come twice. */
+enum { HD_EXTENDS_KEYWORDS = -1 };
+
 /* The items of an HD_CLOSURE. */
 enum { HD_CLOSURE_FUNCTION, HD_CLOSURE_DEFAULTS, HD_CLOSURE_KEYWORDS, HD_CLOSURE_CELLS };
 
@@ -155,6 +158,8 @@ typedef struct hd_host {
     const char *(*source_line)(struct hd_host *host, const hd_code *code, int line);
     /* NULL unless the object declares a function in linked code. */
     const hd_foreign *(*foreign)(struct hd_host *host, void *object);
+    /* Of something in `function`, or in what it calls. A function gives each warning once. */
+    void (*warn)(struct hd_host *host, void *function, const hd_place *place, const char *message);
     /* These three are set only if the program has overloads. The first gives a handle for the second, or
      * NULL; the third gives an overloaded function that takes the object first. */
     void *(*overloaded)(struct hd_host *host, const hd_type *callee);

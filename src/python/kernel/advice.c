@@ -1,4 +1,4 @@
-/* What is checked of a launch besides its arguments: its bounds, and whether numba would call it slow. */
+/* Advice on a kernel: the compiler's warnings, a launch's bounds, and whether numba would call it slow. */
 #include "python/kernel/kernel.h"
 
 enum { FEW_BLOCKS = 128, CUDA_ERROR_INVALID_VALUE = 1 };
@@ -37,6 +37,22 @@ int hd_py_warn_of_few_blocks(double blocks)
         return 0;
     return hd_py_warn("NumbaPerformanceWarning",
                       "Grid size %d leaves much of a GPU idle, through low occupancy", (int)blocks);
+}
+
+/* A kernel is typed again for each signature, so it keeps the messages that it has given. */
+void hd_py_warn_of_typing(hd_host *host, void *function, const hd_place *place, const char *message)
+{
+    hd_py_reader *reader = (hd_py_reader *)host;
+    PyObject *kept = ((hd_py_kernel *)function)->identities;
+    PyObject *text = hd_py_keep(reader, PyUnicode_FromString(message));
+    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(kept); i++)
+        if (PyUnicode_Check(PyList_GET_ITEM(kept, i)) &&
+            PyUnicode_Compare(PyList_GET_ITEM(kept, i), text) == 0)
+            return;
+    PyObject *class = hd_py_import(reader, "heddle.errors", "NumbaTypeSafetyWarning");
+    if (PyErr_WarnExplicit(class, message, place->file, place->line, NULL, NULL) < 0 ||
+        PyList_Append(kept, text) < 0)
+        hd_py_reader_fail(reader);
 }
 
 static double product(const uint32_t sizes[3])

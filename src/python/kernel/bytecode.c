@@ -345,6 +345,13 @@ static void append(translation *t)
     add(t, HD_STEP_EXTEND, 0);
 }
 
+/* CPython builds a dict of 16 entries or more, or as many keywords, one entry at a time. */
+static void add_entry(translation *t)
+{
+    add(t, HD_STEP_DICT, 2);
+    add(t, HD_STEP_EXTEND, 0);
+}
+
 static void jump(translation *t)
 {
     add_jump(t, t->op->kind);
@@ -495,7 +502,8 @@ static const opcode opcodes[] = {
 
     DOES("MAKE_FUNCTION", make_function), DOES("SET_FUNCTION_ATTRIBUTE", set_function_attribute),
     DOES("BUILD_MAP", dict), DOES("BUILD_CONST_KEY_MAP", dict_with_keys),
-    STEP("DICT_MERGE", EXTEND), STEP("DICT_UPDATE", EXTEND),
+    FIXED("DICT_MERGE", fixed_argument, EXTEND, HD_EXTENDS_KEYWORDS), STEP("DICT_UPDATE", EXTEND),
+    DOES("MAP_ADD", add_entry),
 
     REFUSE("LOAD_FAST_AND_CLEAR", COMPREHENSIONS),
     REFUSE("FORMAT_VALUE", STRINGS), REFUSE("FORMAT_SIMPLE", STRINGS), REFUSE("FORMAT_WITH_SPEC", STRINGS),

@@ -47,6 +47,9 @@ int hd_py_int(hd_py_reader *reader, PyObject *integer);
 /* overloads.c: lets the compiler ask about them, if there are any. It runs outside the arena. */
 int hd_py_offer_overloads(hd_py_reader *reader);
 
+/* advice.c */
+void hd_py_warn_of_typing(hd_host *host, void *function, const hd_place *place, const char *message);
+
 /* linking.c */
 const hd_foreign *hd_py_read_foreign(hd_host *host, void *object);
 void hd_py_add_links(hd_py_reader *reader, PyObject *links);
