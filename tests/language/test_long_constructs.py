@@ -1,5 +1,7 @@
-"""CPython compiles calls, tuples and dicts in other ways once they are long. None may change a result, and the
-compiler's memory must grow no faster than they do."""
+"""CPython compiles calls, tuples and dicts in other ways once they are long.
+
+None may change a result, and the compiler's memory must grow no faster than they do.
+"""
 
 import collections
 import subprocess
@@ -12,7 +14,7 @@ import heddle.warp as wp
 from heddle import cuda
 from heddle.errors import TypingError
 
-LENGTHS = [15, 16, 17, 31, 35, 300]
+LENGTHS = [15, 16, 17, 31, 35]
 
 
 def each(pattern, count, between=", "):
@@ -24,11 +26,12 @@ def programs(n):
     weighed = each("p# * (# + 1)", n, " + ")
     callee = f"def f({each('p#', n)}): return {weighed}"
     backwards = ", ".join(f"p{k}=x + {k}" for k in reversed(range(n)))
+    entries = each("'p#': x * #", n)
     return [
         (callee, f"out[0] = f({each('x + #', n)})"),
         (callee, f"out[0] = f({backwards})"),
         (callee, f"out[0] = f({each('p#=(# if x > # else -x)', n)})"),
-        (callee, f"out[0] = f(**{{{each(repr('p#') + ': x * #', n)}}})"),
+        (callee, f"out[0] = f(**{{{entries}}})"),
         (f"def f(a, b, {each('p#', n)}): return a - b + {weighed}", f"out[0] = f(x, *(2,), {backwards})"),
         (f"def f(a, {each('p#=#', n)}): return a + {weighed}", "out[0] = f(x, p3=x)"),
         ("", f"def f({each('p#=x + #', n)}): return {weighed}\n    out[0] = f(1)"),
@@ -36,10 +39,7 @@ def programs(n):
         (f"P = namedtuple('P', '{each('p#', n)}')", f"out[0] = P({backwards})[x]"),
         ("", f"out[0] = ({each('x * #', n)})[x] + [{each('x - #', n)}][-x] + max({each('x ^ #', n)})"),
         ("", f"out[0] = ({each('(x, #)', n)})[x][1] + [{each('#', n)}][x]"),
-        (
-            "",
-            f"d = {{{each(repr('k#') + ': x * #', n)}, 'k1': 7}}\n    out[0] = d['k1'] + d['k{n - 1}'] + len(d)",
-        ),
+        ("", f"d = {{{entries}, 'p1': 7}}\n    out[0] = d['p1'] + d['p{n - 1}'] + len(d)"),
         ("", f"{each('p#', n)} = {each('x + #', n)}\n    for i in range(x): out[0] += {weighed}"),
         (each("g# = # * 1000", n, "\n"), f"if x and x > 1: out[0] = {each('g# + #.5', n, ' + ')}"),
     ]

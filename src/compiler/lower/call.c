@@ -150,9 +150,10 @@ hd_value hd_call_library(hd_lowering *l, const char *name, int count, const hd_v
 const hd_builtin *hd_builtin_named(const char *name)
 {
     static const hd_builtin *const tables[] = {
-        hd_cuda_builtins,  hd_sequence_builtins, hd_number_builtins,  hd_atomic_builtins,  hd_thread_builtins,
-        hd_bit_builtins,   hd_print_builtins,    hd_storage_builtins, hd_complex_builtins, hd_view_builtins,
-        hd_class_builtins, hd_operator_builtins, hd_foreign_builtins, hd_warp_builtins};
+        hd_cuda_builtins,    hd_sequence_builtins, hd_number_builtins,  hd_atomic_builtins,
+        hd_thread_builtins,  hd_bit_builtins,      hd_print_builtins,   hd_storage_builtins,
+        hd_complex_builtins, hd_view_builtins,     hd_class_builtins,   hd_operator_builtins,
+        hd_foreign_builtins, hd_warp_builtins,     hd_subclass_builtins};
     for (int i = 0; i < HD_COUNT(tables); i++)
         for (const hd_builtin *builtin = tables[i]; builtin->name; builtin++)
             if (strcmp(builtin->name, name) == 0)
@@ -187,8 +188,24 @@ static const char *hint_for_callee(const char *name)
     return "kernels can call `math`, `cuda`, a few builtins, and Python functions written in the same way";
 }
 
+/* This is what super().__new__ comes to. */
+static hd_value call_new(hd_lowering *l, call_site site)
+{
+    const hd_type *class = positional_count(site) ? site.args[0].type : &hd_none_type;
+    if (class->kind != HD_NAMED && class->kind != HD_DTYPE)
+        hd_type_error(l, "pass on `cls`", "the first argument of __new__() must be a class");
+    return hd_make_instance(l, class, site.count - 1, site.args + 1, site.names);
+}
+
 static hd_value call_builtin(hd_lowering *l, call_site site)
 {
+    if (strcmp(site.callee, "object.__new__") == 0)
+        return call_new(l, site);
+    hd_value *args = hd_copy(l->arena, site.args, (size_t)site.count * sizeof *args);
+    hd_value own = hd_own_builtin(l, site.callee, site.count, args);
+    if (own.type)
+        return own;
+    site.args = args;
     const hd_builtin *builtin = hd_builtin_named(site.callee);
     builtin = builtin ? builtin : hd_libdevice_builtin(l, site.callee);
     if (builtin)
@@ -218,8 +235,19 @@ static hd_value make_named_tuple(hd_lowering *l, const hd_type *class, call_site
                     .positional_count = class->count,
                     .parameter_count = class->count,
                     .defaults = class->handle};
-    hd_type like = {HD_TUPLE, .count = class->count, .names = class->names, .text = class->text};
+    hd_type like = {HD_TUPLE, .count = class->count, .names = class->names, .text = class->text,
+                    .classes = class->classes};
     return hd_compound_as(l, &like, hd_items(l, bind_parameters(l, &code, site)));
+}
+
+hd_value hd_make_instance(hd_lowering *l, const hd_type *class, int count, const hd_value *args,
+                          const hd_type *names)
+{
+    call_site site = {class->text, count, args, .names = names};
+    if (class->kind == HD_NAMED)
+        return make_named_tuple(l, class, site);
+    hd_value made = call_type(l, class->element, site);
+    return (hd_value){hd_with_classes(l->arena, made.type, class->classes), made.parts};
 }
 
 static hd_value call_method(hd_lowering *l, hd_value method, call_site site)
@@ -265,8 +293,8 @@ hd_value hd_call(hd_lowering *l, hd_value callee, int count, const hd_value *arg
         site.callee = type->items[HD_CLOSURE_FUNCTION]->text;
         return call_function(l, type->items[HD_CLOSURE_FUNCTION]->handle, site);
     case HD_BUILTIN: return call_builtin(l, site);
-    case HD_DTYPE: return call_type(l, type->element, site);
-    case HD_NAMED: return make_named_tuple(l, type, site);
+    case HD_DTYPE:
+    case HD_NAMED: return hd_own_construction(l, hd_present(l, callee), count, args, names);
     case HD_BOUND: return call_method(l, hd_present(l, callee), site);
     case HD_EXCEPTION: return make_exception(l, type->text, site);
     default: hd_type_error(l, hint_for_callee(type->text), "cannot call %s", hd_name_of(l, callee));

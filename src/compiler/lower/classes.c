@@ -158,6 +158,8 @@ static bool is_instance(hd_lowering *l, const hd_type *type, const hd_type *clas
     for (int i = 0; class->kind == HD_BUILTIN && i < HD_COUNT(classes); i++)
         if (strcmp(class->text, classes[i][0]) == 0)
             return strchr(classes[i][1], hd_kind_letter(type)) != NULL;
+    if (class->kind == HD_OBJECT && type->kind != HD_OBJECT && type->handle == class->handle)
+        return true; /* a member and its enum */
     bool any = false;
     switch (class->kind) {
     case HD_TUPLE:
@@ -167,8 +169,9 @@ static bool is_instance(hd_lowering *l, const hd_type *type, const hd_type *clas
     case HD_DTYPE:
         if (hd_is_time(class->element) && class->element->count == HD_NO_UNIT)
             return type->kind == class->element->kind;
-        return hd_type_equal(type, class->element);
-    case HD_NAMED: return type->kind == HD_TUPLE && type->names && strcmp(type->text, class->text) == 0;
+        return class->classes ? hd_derives(l, type, class)
+                              : hd_type_equal(hd_with_classes(l->arena, type, NULL), class->element);
+    case HD_NAMED: return type->kind == HD_TUPLE && hd_derives(l, type, class);
     default:
         hd_type_error(l, "test for a builtin class, a NumPy one or a number type",
                       "isinstance() cannot test for %s", hd_type_name(l->arena, class));

@@ -369,6 +369,8 @@ static const hd_block *branch(body *b, const hd_block *block, const hd_value *te
 {
     hd_lowering *l = b->l;
     hd_inst *condition = test ? hd_truth(l, *test) : hd_integer(l->f, HD_BOOL, false);
+    if (!l->f->block) /* in the test's own __bool__ */
+        return NULL;
     if (test && hd_is_const(condition) &&
         (l->prune_all || l->frame->code->internal || l->frame->code->warp ||
          is_plain_constant(b, hd_terminator(block)->args[0])))

@@ -163,6 +163,9 @@ bool hd_unroll(hd_lowering *l, int turns);
 const hd_value *hd_bind(hd_lowering *l, const hd_code *code, hd_value args);
 /* `names` is NULL, or a tuple of strings that name the last arguments. */
 hd_value hd_call(hd_lowering *l, hd_value callee, int count, const hd_value *args, const hd_type *names);
+/* What a named tuple's class, or a number's, makes without a __new__ of its own. */
+hd_value hd_make_instance(hd_lowering *l, const hd_type *class, int count, const hd_value *args,
+                          const hd_type *names);
 /* A function of python/heddle/library, by the name that hd_host knows it by. */
 hd_value hd_call_library(hd_lowering *l, const char *name, int count, const hd_value *args);
 
@@ -186,6 +189,25 @@ hd_value hd_choose_overload(hd_lowering *l, const hd_type *callee, int count, co
                             const hd_type *names);
 hd_value hd_overloaded_operator(hd_lowering *l, const hd_step *step, int count, const hd_value *args);
 hd_value hd_overloaded_attribute(hd_lowering *l, hd_value object, const char *name);
+
+/* subclasses.c. An hd_own_ function gives no type unless a class of the program's own has the answer. */
+hd_value hd_own_method(hd_lowering *l, const char *name, int count, const hd_value *args);
+hd_value hd_own_attribute(hd_lowering *l, hd_value object, const char *name);
+hd_value hd_own_truth(hd_lowering *l, hd_value value);
+hd_value hd_own_unary(hd_lowering *l, hd_operator op, hd_value a);
+hd_value hd_own_binary(hd_lowering *l, hd_operator op, hd_value a, hd_value b);
+/* If it has no answer, it leaves `args` as the builtin is to get them. */
+hd_value hd_own_builtin(hd_lowering *l, const char *name, int count, hd_value *args);
+/* These three always answer: what a loop goes over; `a += b` and its kin; and a call of a class. */
+hd_value hd_own_items(hd_lowering *l, hd_value sequence);
+hd_value hd_own_update(hd_lowering *l, hd_operator op, const hd_value *args);
+hd_value hd_own_construction(hd_lowering *l, hd_value class, int count, const hd_value *args,
+                             const hd_type *names);
+/* The same value without its class. */
+hd_value hd_as_base(hd_lowering *l, hd_value value);
+bool hd_derives(hd_lowering *l, const hd_type *type, const hd_type *class);
+/* Refuses an operand of min() or max() that has an order of its own. */
+void hd_check_ordering(hd_lowering *l, hd_op op, hd_value value);
 
 /* foreign.c. The second is as hd_lower_entry, for a function that other code calls; it gives the parameters
  * in C as the parts of a type. */
@@ -246,7 +268,9 @@ hd_value hd_item(hd_value compound, int index);
 hd_value *hd_items(hd_lowering *l, hd_value compound);
 /* To a join of its type, or to a declared type. */
 hd_value hd_cast(hd_lowering *l, hd_value value, const hd_type *type);
-/* An optional's value, raising if it is None; an IntEnum's number; any other value as it is. */
+/* An optional's value, raising if it is None; any other value as it is. */
+hd_value hd_unwrapped(hd_lowering *l, hd_value value);
+/* The same, and an IntEnum becomes its number. */
 hd_value hd_present(hd_lowering *l, hd_value value);
 /* The same, and bytes become an array. */
 hd_value hd_as_sequence(hd_lowering *l, hd_value value);
@@ -399,7 +423,7 @@ extern const hd_builtin hd_warp_builtins[];
 extern const hd_builtin hd_atomic_builtins[], hd_thread_builtins[], hd_bit_builtins[], hd_print_builtins[];
 extern const hd_builtin hd_storage_builtins[], hd_complex_builtins[], hd_view_builtins[], hd_class_builtins[],
     hd_operator_builtins[];
-extern const hd_builtin hd_foreign_builtins[];
+extern const hd_builtin hd_foreign_builtins[], hd_subclass_builtins[];
 const hd_builtin *hd_builtin_named(const char *name);
 /* libdevice.c: a row made for the occasion, or NULL. */
 const hd_builtin *hd_libdevice_builtin(hd_lowering *l, const char *name);

@@ -119,6 +119,10 @@ static hd_value find_attribute(hd_lowering *l, hd_value object, const char *name
 
 hd_value hd_attribute_if_any(hd_lowering *l, hd_value object, const char *name)
 {
+    object = hd_unwrapped(l, object);
+    hd_value own = hd_own_attribute(l, object, name);
+    if (own.type)
+        return own;
     if (object.type->kind != HD_INT_ENUM || !is(name, "value"))
         object = hd_present(l, object);
     hd_value result = find_attribute(l, object, name);
@@ -166,6 +170,11 @@ static hd_value look_up(hd_lowering *l, hd_value container, hd_value key)
 
 hd_value hd_get_item(hd_lowering *l, hd_value container, hd_value index)
 {
+    container = hd_unwrapped(l, container);
+    hd_value own = hd_own_method(l, "__getitem__", 2, (hd_value[]){container, index});
+    if (own.type)
+        return own;
+    container = hd_as_sequence(l, container);
     const hd_type *type = container.type;
     switch (type->kind) {
     case HD_ARRAY:
@@ -191,6 +200,8 @@ hd_value hd_get_item(hd_lowering *l, hd_value container, hd_value index)
 
 void hd_set_item(hd_lowering *l, hd_value container, hd_value index, hd_value value)
 {
+    if (hd_own_method(l, "__setitem__", 3, (hd_value[]){container, index, value}).type)
+        return;
     hd_kind kind = container.type->kind;
     if (kind == HD_RECORD)
         hd_set_field(l, container, hd_need_field(l, container.type, index), value);

@@ -103,7 +103,7 @@ static hd_value lower_abs(hd_lowering *l, hd_builtin_call call)
 static hd_value lower_extreme(hd_lowering *l, hd_builtin_call call)
 {
     if (call.count == 1) {
-        hd_value tuple = hd_present(l, call.args[0]);
+        hd_value tuple = hd_own_items(l, call.args[0]);
         if (tuple.type->kind == HD_ARRAY || tuple.type->kind == HD_FLAT || tuple.type->kind == HD_RANGE)
             return hd_call_library(l, hd_format(l->arena, "builtins._%s", call.builtin->name), 1, &tuple);
         if (!hd_has_items(tuple.type) || !tuple.type->count)
@@ -112,6 +112,8 @@ static hd_value lower_extreme(hd_lowering *l, hd_builtin_call call)
         call.count = tuple.type->count;
         call.args = hd_items(l, tuple);
     }
+    for (int i = 0; i < call.count; i++)
+        hd_check_ordering(l, call.builtin->op, call.args[i]);
     hd_value time = call.args[0];
     for (int i = 1; hd_is_time(time.type) && i < call.count; i++)
         time = hd_time_extreme(l, call.builtin->op, time, call.args[i]);

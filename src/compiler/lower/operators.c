@@ -106,11 +106,17 @@ static bool is_named(const hd_type *type)
     return type->kind >= HD_ELLIPSIS && type->kind <= HD_FUNCTION;
 }
 
+/* A class's own comparison may give any value. */
+static hd_inst *holds(hd_lowering *l, hd_operator op, hd_value a, hd_value b)
+{
+    return hd_truth(l, hd_binary(l, op, a, b));
+}
+
 static hd_inst *items_equal(hd_lowering *l, hd_value a, hd_value b)
 {
     hd_inst *all = hd_integer(l->f, HD_BOOL, a.type->count == b.type->count);
     for (int i = 0; a.type->count == b.type->count && i < a.type->count; i++)
-        all = hd_op2(l->f, HD_OP_AND, all, hd_binary(l, HD_PY_EQUAL, hd_item(a, i), hd_item(b, i)).parts[0]);
+        all = hd_op2(l->f, HD_OP_AND, all, holds(l, HD_PY_EQUAL, hd_item(a, i), hd_item(b, i)));
     return all;
 }
 
@@ -161,8 +167,8 @@ static hd_inst *items_ordered(hd_lowering *l, hd_operator op, hd_value a, hd_val
 {
     hd_inst *result = on_numbers(l, op, hd_index(l, a.type->count), hd_index(l, b.type->count));
     for (int i = (a.type->count < b.type->count ? a.type : b.type)->count - 1; i >= 0; i--) {
-        hd_inst *same = hd_binary(l, HD_PY_EQUAL, hd_item(a, i), hd_item(b, i)).parts[0];
-        result = hd_select(l->f, same, result, hd_binary(l, op, hd_item(a, i), hd_item(b, i)).parts[0]);
+        hd_inst *same = holds(l, HD_PY_EQUAL, hd_item(a, i), hd_item(b, i));
+        result = hd_select(l->f, same, result, holds(l, op, hd_item(a, i), hd_item(b, i)));
     }
     return result;
 }
@@ -184,7 +190,7 @@ static hd_inst *contains(hd_lowering *l, hd_value sequence, hd_value wanted)
         return NULL;
     hd_inst *any = hd_integer(l->f, HD_BOOL, false);
     for (int i = 0; i < sequence.type->count; i++)
-        any = hd_op2(l->f, HD_OP_OR, any, hd_binary(l, HD_PY_EQUAL, wanted, hd_item(sequence, i)).parts[0]);
+        any = hd_op2(l->f, HD_OP_OR, any, holds(l, HD_PY_EQUAL, wanted, hd_item(sequence, i)));
     return any;
 }
 
@@ -253,9 +259,17 @@ static hd_value any_result(hd_lowering *l, hd_operator op, hd_value a, hd_value 
 hd_value hd_binary(hd_lowering *l, hd_operator op, hd_value a, hd_value b)
 {
     bool by_identity = op == HD_PY_IS && (is_member(a.type) || is_member(b.type));
-    if (a.type->kind != HD_NONE && b.type->kind != HD_NONE && !by_identity) {
-        a = hd_present(l, a);
-        b = hd_present(l, b);
+    bool needs_values = a.type->kind != HD_NONE && b.type->kind != HD_NONE && !by_identity;
+    if (needs_values) {
+        a = hd_unwrapped(l, a);
+        b = hd_unwrapped(l, b);
+    }
+    hd_value own = hd_own_binary(l, op, a, b);
+    if (own.type)
+        return own;
+    if (needs_values) {
+        a = hd_as_base(l, hd_present(l, a));
+        b = hd_as_base(l, hd_present(l, b));
     }
     hd_value result = any_result(l, op, a, b);
     if (!result.type)
@@ -277,7 +291,11 @@ hd_value hd_unary(hd_lowering *l, hd_operator op, hd_value a)
 {
     if (op == HD_PY_NOT)
         return hd_number(l, hd_op1(l->f, HD_OP_NOT, hd_truth(l, a)));
-    a = hd_present(l, a);
+    a = hd_unwrapped(l, a);
+    hd_value own = hd_own_unary(l, op, a);
+    if (own.type)
+        return own;
+    a = hd_as_base(l, hd_present(l, a));
     if ((a.type->kind == HD_COMPLEX || a.type->kind == HD_TIMEDELTA) && op != HD_PY_INVERT)
         return op == HD_PY_MINUS ? negated(l, a) : a;
     if (a.type->kind != HD_NUMBER || (op == HD_PY_INVERT && hd_is_float(a.type->scalar)))
@@ -303,15 +321,21 @@ static hd_value lower_operator(hd_lowering *l, hd_builtin_call call)
     return call.count == 1 ? hd_unary(l, op, call.args[0]) : hd_binary(l, op, call.args[0], call.args[1]);
 }
 
+static hd_value lower_update(hd_lowering *l, hd_builtin_call call)
+{
+    return hd_own_update(l, (hd_operator)call.builtin->axis, call.args);
+}
+
 /* clang-format off */
+#define UPDATE(name, op) {"_operator." #name, 2, 2, .lower = lower_update, .axis = HD_PY_##op}
 #define FUNCTION(name, count, op) {"_operator." #name, count, count, .lower = lower_operator, .axis = HD_PY_##op}
-#define ARITHMETIC(name, op) FUNCTION(name, 2, op), FUNCTION(i##name, 2, op)
+#define ARITHMETIC(name, op) FUNCTION(name, 2, op), UPDATE(i##name, op)
 
 const hd_builtin hd_operator_builtins[] = {
     ARITHMETIC(add, ADD), ARITHMETIC(sub, SUBTRACT), ARITHMETIC(mul, MULTIPLY), ARITHMETIC(truediv, DIVIDE),
     ARITHMETIC(floordiv, FLOOR_DIVIDE), ARITHMETIC(mod, MODULO), ARITHMETIC(pow, POWER), ARITHMETIC(xor, XOR),
     ARITHMETIC(lshift, SHIFT_LEFT), ARITHMETIC(rshift, SHIFT_RIGHT),
-    FUNCTION(and_, 2, AND), FUNCTION(iand, 2, AND), FUNCTION(or_, 2, OR), FUNCTION(ior, 2, OR),
+    FUNCTION(and_, 2, AND), UPDATE(iand, AND), FUNCTION(or_, 2, OR), UPDATE(ior, OR),
     FUNCTION(lt, 2, LESS), FUNCTION(le, 2, LESS_EQUAL), FUNCTION(gt, 2, GREATER), FUNCTION(ge, 2, GREATER_EQUAL),
     FUNCTION(eq, 2, EQUAL), FUNCTION(ne, 2, NOT_EQUAL), FUNCTION(is_, 2, IS),
     FUNCTION(neg, 1, MINUS), FUNCTION(pos, 1, PLUS), FUNCTION(invert, 1, INVERT), FUNCTION(not_, 1, NOT),

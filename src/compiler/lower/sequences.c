@@ -49,7 +49,7 @@ static hd_inst *range_bound(hd_lowering *l, hd_value range, int which)
 
 hd_value hd_iterate(hd_lowering *l, hd_value sequence)
 {
-    sequence = hd_as_sequence(l, sequence);
+    sequence = hd_as_base(l, hd_as_sequence(l, hd_own_items(l, sequence)));
     if (sequence.type->kind == HD_ZIP)
         return sequence;
     if (sequence.type->kind != HD_RANGE && !indexed_length(l, sequence))
@@ -251,7 +251,7 @@ static hd_value lower_zip(hd_lowering *l, hd_builtin_call call)
 /* The counter gets a true end where there is one, for the range pass. */
 static hd_value lower_enumerate(hd_lowering *l, hd_builtin_call call)
 {
-    hd_value sequence = hd_as_sequence(l, call.args[0]);
+    hd_value sequence = hd_as_base(l, hd_as_sequence(l, hd_own_items(l, call.args[0])));
     hd_inst *start =
         call.count == 2 ? hd_need_integer(l, call.args[1], "the start of enumerate()") : hd_index(l, 0);
     hd_inst *length = indexed_length(l, sequence);
@@ -278,7 +278,7 @@ static hd_value lower_ndindex(hd_lowering *l, hd_builtin_call call)
 
 static hd_value lower_tuple(hd_lowering *l, hd_builtin_call call)
 {
-    hd_value given = call.count ? hd_present(l, call.args[0]) : hd_compound(l, HD_TUPLE, 0, NULL);
+    hd_value given = call.count ? hd_own_items(l, call.args[0]) : hd_compound(l, HD_TUPLE, 0, NULL);
     if (!hd_has_items(given.type))
         hd_type_error(l, "a tuple's length is part of its type: write its items out",
                       "cannot make a tuple of %s", hd_name_of(l, given));
@@ -290,15 +290,15 @@ static hd_value lower_tuple_index(hd_lowering *l, hd_builtin_call call)
     const hd_value *items = hd_items(l, call.args[0]);
     hd_inst *absent = hd_index(l, -1), *first = absent;
     for (int i = call.args[0].type->count - 1; i >= 0; i--)
-        first = hd_select(l->f, hd_binary(l, HD_PY_EQUAL, items[i], call.args[1]).parts[0], hd_index(l, i),
-                          first);
+        first = hd_select(l->f, hd_truth(l, hd_binary(l, HD_PY_EQUAL, items[i], call.args[1])),
+                          hd_index(l, i), first);
     hd_raise_if(l, hd_op2(l->f, HD_OP_EQUAL, first, absent), "ValueError", "tuple.index(x): x not in tuple");
     return hd_number(l, first);
 }
 
 static hd_value lower_getitem(hd_lowering *l, hd_builtin_call call)
 {
-    return hd_get_item(l, hd_as_sequence(l, call.args[0]), call.args[1]);
+    return hd_get_item(l, call.args[0], call.args[1]);
 }
 
 static hd_value lower_setitem(hd_lowering *l, hd_builtin_call call)

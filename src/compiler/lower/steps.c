@@ -16,7 +16,7 @@ static hd_value load_name(hd_lowering *l, const hd_step *step)
 
 static hd_value need_items(hd_lowering *l, hd_value sequence)
 {
-    sequence = hd_matrix_rows(l, hd_present(l, sequence));
+    sequence = hd_matrix_rows(l, hd_own_items(l, sequence));
     if (!hd_has_items(sequence.type))
         hd_type_error(l, "write the items out", "`*` needs a tuple, not %s", hd_name_of(l, sequence));
     return sequence;
@@ -116,8 +116,10 @@ hd_value hd_lower_step(hd_lowering *l, const hd_step *step, int count, const hd_
     case HD_STEP_BINARY:
         if (step->name && args[0].type->kind == HD_ARRAY)
             return update_array(l, step->name, args);
+        if (step->name)
+            return hd_own_update(l, (hd_operator)step->arg, args);
         return hd_binary(l, (hd_operator)step->arg, args[0], args[1]);
-    case HD_STEP_GET_ITEM: return hd_get_item(l, hd_as_sequence(l, args[0]), args[1]);
+    case HD_STEP_GET_ITEM: return hd_get_item(l, args[0], args[1]);
     case HD_STEP_SET_ITEM: hd_set_item(l, hd_present(l, args[1]), args[2], args[0]); return none;
     case HD_STEP_TUPLE: return hd_compound(l, HD_TUPLE, count, args);
     case HD_STEP_LIST: return hd_compound(l, HD_LIST, count, args);
@@ -128,7 +130,7 @@ hd_value hd_lower_step(hd_lowering *l, const hd_step *step, int count, const hd_
             return merge_dicts(l, args[0], need_dict(l, hd_present(l, args[1])));
         return hd_tuple_concatenate(l, HD_LIST, args[0], need_items(l, args[1]));
     case HD_STEP_TO_TUPLE: return hd_compound(l, HD_TUPLE, args[0].type->count, hd_items(l, args[0]));
-    case HD_STEP_UNPACK: return hd_unpack(l, hd_present(l, args[0]), step->arg);
+    case HD_STEP_UNPACK: return hd_unpack(l, hd_own_items(l, args[0]), step->arg);
     case HD_STEP_CALL: return call(l, count, args, step->literal.type);
     case HD_STEP_CALL_STAR: return call_star(l, args);
     case HD_STEP_ITERATE: return hd_iterate(l, args[0]);

@@ -166,18 +166,22 @@ hd_value hd_cast(hd_lowering *l, hd_value value, const hd_type *type)
     if (!cast.type)
         hd_type_error(l, "make the value and the signature agree", "cannot convert %s to %s",
                       hd_name_of(l, value), hd_type_name(l->arena, type));
-    return cast;
+    return (hd_value){hd_with_classes(l->arena, cast.type, type->classes), cast.parts};
 }
 
-hd_value hd_present(hd_lowering *l, hd_value value)
+hd_value hd_unwrapped(hd_lowering *l, hd_value value)
 {
-    if (value.type->kind == HD_INT_ENUM)
-        return hd_item(value, 0);
     if (value.type->kind != HD_OPTIONAL)
         return value;
     hd_raise_if(l, hd_op1(l->f, HD_OP_NOT, value.parts[0]), "TypeError",
                 hd_format(l->arena, "expected %s, got None", hd_name_of(l, hd_item(value, 1))));
-    return hd_present(l, hd_item(value, 1));
+    return hd_item(value, 1);
+}
+
+hd_value hd_present(hd_lowering *l, hd_value value)
+{
+    value = hd_unwrapped(l, value);
+    return value.type->kind == HD_INT_ENUM ? hd_item(value, 0) : value;
 }
 
 hd_value hd_as_sequence(hd_lowering *l, hd_value value)
@@ -194,6 +198,9 @@ hd_value hd_as_sequence(hd_lowering *l, hd_value value)
 
 hd_inst *hd_truth(hd_lowering *l, hd_value value)
 {
+    hd_value own = hd_own_truth(l, value);
+    if (own.type)
+        return hd_truth(l, hd_as_base(l, own));
     if (value.type->kind == HD_ARRAY && l->frame->code->warp) /* an array that was passed as None is empty */
         return hd_convert(l->f, value.parts[HD_ARRAY_EXTENT], HD_BOOL);
     switch (value.type->kind) {

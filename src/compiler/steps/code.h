@@ -143,6 +143,20 @@ typedef struct {
     bool needs_llvm;
 } hd_overload;
 
+/* What a class of the program's own has under some name. Without a literal, kernels cannot use it. */
+typedef enum {
+    HD_INHERITED, /* nothing, or what its builtin base has */
+    HD_METHOD,
+    HD_CLASS_METHOD,
+    HD_PROPERTY,    /* the literal is its getter */
+    HD_CLASS_VALUE, /* such as a static method */
+    HD_OF_MIXIN,    /* the `==` that an enum has from a base such as str */
+} hd_definition_kind;
+typedef struct {
+    hd_definition_kind kind;
+    hd_literal literal;
+} hd_definition;
+
 /* A callback that meets an exception which must reach the user fails the arena with HD_ERR_HOST. */
 typedef struct hd_host {
     hd_arena *arena;
@@ -158,6 +172,10 @@ typedef struct hd_host {
     const char *(*source_line)(struct hd_host *host, const hd_code *code, int line);
     /* NULL unless the object declares a function in linked code. */
     const hd_foreign *(*foreign)(struct hd_host *host, void *object);
+    /* For the handles of hd_class. If `after` is not NULL, the search starts past that base, as for super().
+     */
+    hd_definition (*defined)(struct hd_host *host, void *class, void *after, const char *name);
+    bool (*derives)(struct hd_host *host, void *class, void *base);
     /* Of something in `function`, or in what it calls. A function gives each warning once. */
     void (*warn)(struct hd_host *host, void *function, const hd_place *place, const char *message);
     /* These three are set only if the program has overloads. The first gives a handle for the second, or

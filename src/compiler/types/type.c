@@ -48,6 +48,15 @@ static const hd_type *keep(hd_arena *arena, hd_type type)
     return hd_copy(arena, &type, sizeof type);
 }
 
+const hd_type *hd_with_classes(hd_arena *arena, const hd_type *type, const hd_class *classes)
+{
+    if (type->classes == classes)
+        return type;
+    hd_type changed = *type;
+    changed.classes = classes;
+    return keep(arena, changed);
+}
+
 const hd_type *hd_time_type(hd_arena *arena, hd_kind kind, hd_time_unit unit)
 {
     return keep(arena, (hd_type){kind, HD_I64, (int)unit, .part_count = 1, hd_number_type(HD_I64)->parts});
@@ -69,7 +78,7 @@ const hd_type *hd_array_type(hd_arena *arena, const hd_type *element, int axes, 
         parts[i] = i == HD_ARRAY_BASE ? HD_PTR : HD_I64;
     return keep(arena, (hd_type){.kind = HD_ARRAY,
                                  .scalar = element->kind == HD_NUMBER ? element->scalar : HD_VOID,
-                                 .element = element,
+                                 .element = hd_with_classes(arena, element, NULL),
                                  .count = axes,
                                  .layout = layout,
                                  .unaligned = unaligned,
@@ -111,7 +120,7 @@ const hd_type *hd_static_type(hd_arena *arena, hd_kind kind, const char *text, v
 
 const hd_type *hd_dtype_type(hd_arena *arena, const hd_type *element)
 {
-    return keep(arena, (hd_type){.kind = HD_DTYPE, .element = element});
+    return keep(arena, (hd_type){.kind = HD_DTYPE, .element = hd_with_classes(arena, element, NULL)});
 }
 
 int64_t hd_element_size(const hd_type *element)
@@ -156,11 +165,26 @@ static bool alike(const hd_type *a, const hd_type *b)
     return a->kind == HD_UNDEFINED || a->kind == HD_CONFLICT || !a->text || strcmp(a->text, b->text) == 0;
 }
 
+static bool is_among(const void *handle, const hd_class *classes)
+{
+    while (classes && classes->handle != handle)
+        classes = classes->other;
+    return classes;
+}
+
+static bool are_among(const hd_class *some, const hd_class *classes)
+{
+    while (some && is_among(some->handle, classes))
+        some = some->other;
+    return !some;
+}
+
 bool hd_type_equal(const hd_type *a, const hd_type *b)
 {
     if (a == b)
         return true;
-    if (!alike(a, b) || a->layout != b->layout || a->unaligned != b->unaligned)
+    if (!alike(a, b) || a->layout != b->layout || a->unaligned != b->unaligned ||
+        !are_among(a->classes, b->classes) || !are_among(b->classes, a->classes))
         return false;
     for (int i = 0; hd_is_compound(a) && i < a->count; i++)
         if (!hd_type_equal(a->items[i], b->items[i]))
@@ -199,14 +223,20 @@ static const hd_type *join_items(hd_arena *arena, const hd_type *a, const hd_typ
     return a->kind == HD_RANGE && !hd_is_integer(items[0]->scalar) ? NULL : hd_compound_like(arena, a, items);
 }
 
-const hd_type *hd_type_join(hd_arena *arena, const hd_type *a, const hd_type *b)
+static const hd_class *join_classes(hd_arena *arena, const hd_class *a, const hd_class *b)
 {
-    if (b->kind == HD_UNDEFINED || a->kind == HD_CONFLICT || hd_type_equal(a, b))
-        return a;
-    if (a->kind == HD_UNDEFINED || b->kind == HD_CONFLICT)
-        return b;
-    if (a->kind == HD_NONE || b->kind == HD_NONE || a->kind == HD_OPTIONAL || b->kind == HD_OPTIONAL)
-        return join_optional(arena, a, b);
+    static const hd_class plain = {0};
+    if (!a && !b)
+        return NULL;
+    const hd_class *all = a ? a : &plain;
+    for (const hd_class *each = b ? b : &plain; each; each = each->other)
+        if (!is_among(each->handle, all))
+            all = hd_copy(arena, &(hd_class){each->handle, each->name, all}, sizeof *all);
+    return all;
+}
+
+static const hd_type *join_values(hd_arena *arena, const hd_type *a, const hd_type *b)
+{
     if (a->kind == HD_INT_ENUM || b->kind == HD_INT_ENUM)
         return hd_type_join(arena, a->kind == HD_INT_ENUM ? a->items[0] : a,
                             b->kind == HD_INT_ENUM ? b->items[0] : b);
@@ -225,6 +255,18 @@ const hd_type *hd_type_join(hd_arena *arena, const hd_type *a, const hd_type *b)
         return hd_array_type(arena, a->element, a->count, (char)(a->layout == b->layout ? a->layout : 'A'),
                              a->unaligned || b->unaligned);
     return hd_is_compound(a) ? join_items(arena, a, b) : NULL;
+}
+
+const hd_type *hd_type_join(hd_arena *arena, const hd_type *a, const hd_type *b)
+{
+    if (b->kind == HD_UNDEFINED || a->kind == HD_CONFLICT || hd_type_equal(a, b))
+        return a;
+    if (a->kind == HD_UNDEFINED || b->kind == HD_CONFLICT)
+        return b;
+    if (a->kind == HD_NONE || b->kind == HD_NONE || a->kind == HD_OPTIONAL || b->kind == HD_OPTIONAL)
+        return join_optional(arena, a, b);
+    const hd_type *joined = join_values(arena, a, b);
+    return joined ? hd_with_classes(arena, joined, join_classes(arena, a->classes, b->classes)) : NULL;
 }
 
 static const char *list_items(hd_arena *arena, const hd_type *type)

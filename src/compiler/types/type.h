@@ -72,6 +72,13 @@ typedef struct {
     const int64_t *shape;
 } hd_field;
 
+/* A class of the program's own that a value may be of, and the others that it may be of on other paths. */
+typedef struct hd_class {
+    void *handle; /* the host's; NULL stands for the plain base */
+    const char *name;
+    const struct hd_class *other;
+} hd_class;
+
 typedef struct hd_type {
     hd_kind kind;
     hd_scalar scalar;
@@ -87,7 +94,8 @@ typedef struct hd_type {
     void *handle;
     int part_count;
     const hd_scalar *parts;
-    void *spelling; /* of a record: the host's own, of which equal types may have several */
+    void *spelling;          /* of a record: the host's own, of which equal types may have several */
+    const hd_class *classes; /* NULL for a plain value; see lower/subclasses.c */
 } hd_type;
 
 /* An array's parts. Its memory is `extent` offsets from `base`; element [0, ..., 0] is at `offset`.
@@ -117,6 +125,7 @@ const hd_type *hd_compound_like(hd_arena *arena, const hd_type *like, const hd_t
 const hd_type *hd_vector_type(hd_arena *arena, hd_scalar scalar, int count);
 const hd_type *hd_static_type(hd_arena *arena, hd_kind kind, const char *text, void *handle);
 const hd_type *hd_dtype_type(hd_arena *arena, const hd_type *element);
+const hd_type *hd_with_classes(hd_arena *arena, const hd_type *type, const hd_class *classes);
 
 static inline bool hd_is_warp_value(const hd_type *type)
 {

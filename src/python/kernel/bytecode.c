@@ -266,6 +266,15 @@ static void attribute(translation *t)
         add(t, HD_STEP_NO_SELF, 0);
 }
 
+/* The stack has `super`, the class and the object. */
+static void super_attribute(translation *t)
+{
+    add(t, HD_STEP_CALL, 3);
+    add_named(t, HD_STEP_ATTRIBUTE, t->arg >> 2);
+    if (t->arg & 1)
+        add(t, HD_STEP_NO_SELF, 0);
+}
+
 static void set_field(translation *t)
 {
     add_named(t, HD_STEP_SET_FIELD, t->arg);
@@ -466,7 +475,7 @@ static const opcode opcodes[] = {
     DOES("LOAD_CONST", constant), DOES("LOAD_SMALL_INT", small_integer),
     DOES("LOAD_ASSERTION_ERROR", assertion_error), DOES("LOAD_COMMON_CONSTANT", common_constant),
     DOES("LOAD_GLOBAL", global), DOES("LOAD_ATTR", attribute), DOES("LOAD_METHOD", method),
-    DOES("STORE_ATTR", set_field),
+    DOES("LOAD_SUPER_ATTR", super_attribute), DOES("STORE_ATTR", set_field),
 
     FIXED("UNARY_POSITIVE", fixed_argument, UNARY, HD_PY_PLUS),
     FIXED("UNARY_NEGATIVE", fixed_argument, UNARY, HD_PY_MINUS),
@@ -518,7 +527,6 @@ static const opcode opcodes[] = {
     REFUSE("UNPACK_EX", "`*` in an assignment", "give one name for each item, or slice the tuple"),
     REFUSE("IMPORT_NAME", "`import`", "import it outside the kernel"),
     REFUSE("LOAD_BUILD_CLASS", "defining a class", "use a tuple"),
-    REFUSE("LOAD_SUPER_ATTR", "super()", "call a plain function"),
     REFUSE("RETURN_GENERATOR", "generators or coroutines", "write a loop, and store the results in an array"),
 };
 /* clang-format on */

@@ -30,6 +30,8 @@ typedef struct {
     int32_t count;
     uint8_t kind, is_record, layout, unaligned;
 } hd_py_key_item;
+/* A kind of item that only gives the class of the item after it, when that is of a subclass. */
+enum { HD_PY_SUBCLASS = HD_NAMED };
 enum { HD_PY_EITHER_LAYOUT = 'E' }; /* both 'C' and 'F' */
 
 typedef struct {

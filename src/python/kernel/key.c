@@ -49,7 +49,8 @@ static const hd_type *compound_type(key_reader *k, hd_py_key_item item)
     const hd_type **types = HD_NEW(reader->host.arena, const hd_type *, item.count);
     for (int i = 0; i < item.count; i++)
         types[i] = next_type(k);
-    return hd_compound_like(reader->host.arena, &like, types);
+    const hd_type *type = hd_compound_like(reader->host.arena, &like, types);
+    return item.object && item.kind != HD_DICT ? hd_py_with_class(reader, type, item.object) : type;
 }
 
 static const hd_type *next_type(key_reader *k)
@@ -65,6 +66,8 @@ static const hd_type *next_type(key_reader *k)
     }
     if (item.object)
         keep_identity(k, item.object);
+    if (item.kind == HD_PY_SUBCLASS)
+        return hd_py_with_class(k->reader, next_type(k), item.object);
     return item.kind == HD_NONE     ? &hd_none_type
            : item.kind == HD_OBJECT ? identity_type(k, item.object)
                                     : compound_type(k, item);
@@ -91,6 +94,7 @@ const hd_type *hd_py_as_passed(hd_arena *arena, const hd_type *declared)
 /* Takes the item that goes with `type`. */
 static hd_py_key_item take(const hd_py_key_item **key, const hd_type *type)
 {
+    *key += (*key)->kind == HD_PY_SUBCLASS;
     *key += (*key)->kind == HD_INT_ENUM && type->kind != HD_INT_ENUM;
     return *(*key)++;
 }

@@ -75,6 +75,8 @@ static PyObject *function_handle(hd_py_reader *reader, PyObject *object)
 static const char *describe_object(hd_py_reader *reader, PyObject *object)
 {
     hd_arena *arena = reader->host.arena;
+    if (object == Py_NotImplemented)
+        return "NotImplemented";
     if (PyLong_Check(object))
         return "an integer of more than 64 bits";
     if (PyArray_Check(object))
@@ -138,7 +140,7 @@ static const hd_type *named_tuple_class(hd_py_reader *reader, PyObject *class)
         defaults[i] = value && !PyType_Check(value) ? hd_py_literal(reader, value) : (hd_literal){0};
     }
     reader->class_depth--;
-    return hd_copy(arena, &type, sizeof type);
+    return hd_py_with_class(reader, hd_copy(arena, &type, sizeof type), class);
 }
 
 bool hd_py_is_member(PyObject *object)
@@ -166,6 +168,18 @@ PyObject *hd_py_member_items(PyObject *member)
         return Py_BuildValue("(N)", value);
     Py_DECREF(value);
     return Py_BuildValue("(ON)", Py_None, PyObject_GetAttrString(member, "_sort_order_"));
+}
+
+/* NULL unless `object` is a subclass of int or float that has methods of its own, and is no enum. */
+static const hd_type *number_class(hd_py_reader *reader, PyObject *object)
+{
+    PyTypeObject *class = (PyTypeObject *)object;
+    bool is_float = PyType_CheckExact(object) && PyType_IsSubtype(class, &PyFloat_Type);
+    if (!is_float && !(PyType_CheckExact(object) && PyType_IsSubtype(class, &PyLong_Type)))
+        return NULL;
+    const hd_type *type = hd_dtype_type(reader->host.arena, hd_number_type(is_float ? HD_F64 : HD_I64));
+    type = hd_py_with_class(reader, type, object);
+    return type->classes ? type : NULL;
 }
 
 static const hd_type *static_type(hd_py_reader *reader, PyObject *object)
@@ -202,6 +216,9 @@ static const hd_type *static_type(hd_py_reader *reader, PyObject *object)
     const hd_type *named = type_named_by(reader, object);
     if (named)
         return hd_dtype_type(arena, named);
+    const hd_type *class = number_class(reader, object);
+    if (class)
+        return class;
     const char *builtin = builtin_name(reader, object);
     return builtin ? hd_static_type(arena, HD_BUILTIN, builtin, NULL) : opaque_type(reader, object);
 }
@@ -239,8 +256,8 @@ static PyObject *as_first_read(hd_py_reader *reader, PyObject *object)
     PyObject *known = reader->frozen ? hd_py_recall(reader, object, "") : object;
     if (known)
         return known;
-    PyObject *copy =
-        PyList_Check(object) ? PySequence_List(object) : PyObject_CallMethod(object, "copy", NULL);
+    PyObject *copy = PyList_Check(object) ? PyList_GetSlice(object, 0, PY_SSIZE_T_MAX)
+                                          : PyObject_CallMethod(object, "copy", NULL);
     return hd_py_freeze(reader, object, "", hd_py_keep(reader, copy));
 }
 
@@ -314,7 +331,7 @@ static hd_literal capture(hd_py_reader *reader, PyObject *object)
     return made.type ? remember(reader, object, made) : made;
 }
 
-static const hd_type *flatten(flattening *f, PyObject *object, int depth)
+static const hd_type *flatten_as_base(flattening *f, PyObject *object, int depth)
 {
     hd_py_reader *reader = f->reader;
     PyObject *class = (PyObject *)Py_TYPE(object);
@@ -355,8 +372,19 @@ static const hd_type *flatten(flattening *f, PyObject *object, int depth)
     const hd_type *named = hd_py_is_named_tuple(object) ? named_tuple_class(reader, class) : NULL;
     if (named && named->count == PyTuple_GET_SIZE(object))
         like = (hd_type){HD_TUPLE, .names = named->names, .text = named->text};
-    PyObject *items = PyList_Check(object) ? as_first_read(reader, object) : object;
-    return flatten_items(f, like, PySequence_Tuple(items), depth);
+    /* These take the items themselves, whatever the class's own __iter__ would give. */
+    PyObject *items = PyList_Check(object) ? PyList_AsTuple(as_first_read(reader, object))
+                                           : PyTuple_GetSlice(object, 0, PY_SSIZE_T_MAX);
+    return flatten_items(f, like, items, depth);
+}
+
+static const hd_type *flatten(flattening *f, PyObject *object, int depth)
+{
+    const hd_type *type = flatten_as_base(f, object, depth);
+    bool has_base = type && (hd_is_numeric(type) || hd_is_compound(type) || PyArray_Check(object));
+    return has_base && type->kind != HD_OBJECT
+               ? hd_py_with_class(f->reader, type, (PyObject *)Py_TYPE(object))
+               : type;
 }
 
 hd_literal hd_py_literal(hd_py_reader *reader, PyObject *object)

@@ -256,6 +256,8 @@ int hd_py_reader_open(hd_py_reader *reader, hd_arena *arena)
                                       .library = find_in_library,
                                       .foreign = hd_py_read_foreign,
                                       .warn = hd_py_warn_of_typing,
+                                      .defined = hd_py_find_definition,
+                                      .derives = hd_py_derives,
                                       .source_line = read_source_line},
                              .kept = PyList_New(0)};
     return reader->kept ? hd_py_offer_overloads(reader) : -1;

@@ -47,6 +47,12 @@ int hd_py_int(hd_py_reader *reader, PyObject *integer);
 /* overloads.c: lets the compiler ask about them, if there are any. It runs outside the arena. */
 int hd_py_offer_overloads(hd_py_reader *reader);
 
+/* subclasses.c. The first marks `type` as that of an object of `class`, if the class could make a difference.
+ */
+const hd_type *hd_py_with_class(hd_py_reader *reader, const hd_type *type, PyObject *class);
+hd_definition hd_py_find_definition(hd_host *host, void *class, void *after, const char *name);
+bool hd_py_derives(hd_host *host, void *class, void *base);
+
 /* advice.c */
 void hd_py_warn_of_typing(hd_host *host, void *function, const hd_place *place, const char *message);
 
