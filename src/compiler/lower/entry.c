@@ -122,10 +122,9 @@ hd_function *hd_lower_adapted(hd_host *host, void *function, hd_signature *signa
         signature->result = a.result;
         hd_function_analyze(l.f);
         hd_verify(l.f, "lowering");
-        return hd_renew_local_arrays(l.arena, l.f);
         hd_report_roundings(&l, signature->arguments);
         HD_EACH (warning, l.warnings)
             host->warn(host, function, warning.place, warning.message);
-        return l.f;
+        return hd_renew_local_arrays(l.arena, l.f);
     }
 }

@@ -70,7 +70,10 @@ static bool defines(hd_lowering *l, const hd_type *type, const char *name)
 
 static const char *class_name(const hd_type *type)
 {
-    return type->classes->handle ? type->classes->name : type->classes->other->name;
+    for (const hd_class *class = type->classes; class; class = class->other)
+        if (class->handle)
+            return class->name;
+    return "object";
 }
 
 static _Noreturn void refuse(hd_lowering *l, const hd_type *type, const char *name, const char *hint)
