@@ -18,7 +18,9 @@ from heddle import cuda, types
 from heddle.errors import TypingError
 
 SEEDS = range(int(os.environ.get("HEDDLE_TEST_PROGRAMS", "2")))
-pytestmark = pytest.mark.filterwarnings("ignore::SyntaxWarning", "ignore::DeprecationWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::SyntaxWarning", "ignore::DeprecationWarning", "ignore:.*rounds integers"
+)
 
 
 @contextlib.contextmanager

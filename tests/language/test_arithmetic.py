@@ -139,6 +139,7 @@ RULES = {
 
 @pytest.mark.parametrize("operands", ["arguments", "constants"])
 @pytest.mark.parametrize("rule", RULES)
+@pytest.mark.filterwarnings("ignore:.*rounds integers")
 def test_numbas_rules(rule, operands):
     """Constants take the compiler's own arithmetic, and arguments the device's."""
     cases = RULES[rule]

@@ -15,6 +15,12 @@ typedef struct {
     hd_value closure; /* without a type, unless an inner function is called */
 } call_site;
 
+/* Python's own name for operator.add is _operator.add, after the C module behind it. */
+static const char *public_name(const char *builtin)
+{
+    return builtin + (builtin[0] == '_' && strchr(builtin, '.'));
+}
+
 static int positional_count(call_site site)
 {
     return site.count - (site.names ? site.names->count : 0);
@@ -179,15 +185,6 @@ static hd_value *bind_builtin(hd_lowering *l, const hd_builtin *builtin, call_si
     return bound;
 }
 
-static const char *hint_for_callee(const char *name)
-{
-    if (name && (strstr(name, "random.") || strstr(name, "Random.")))
-        return "draw with cuda.random's xoroshiro128p functions, or pass an array of random numbers";
-    if (name && strstr(name, "numpy.linalg."))
-        return "heddle.linalg has linear algebra on small matrices; otherwise write a loop";
-    return "kernels can call `math`, `cuda`, a few builtins, and Python functions written in the same way";
-}
-
 /* This is what super().__new__ comes to. */
 static hd_value call_new(hd_lowering *l, call_site site)
 {
@@ -208,8 +205,10 @@ static hd_value call_builtin(hd_lowering *l, call_site site)
     site.args = args;
     const hd_builtin *builtin = hd_builtin_named(site.callee);
     builtin = builtin ? builtin : hd_libdevice_builtin(l, site.callee);
-    if (builtin)
+    if (builtin) {
+        site.callee = public_name(site.callee);
         return builtin->lower(l, (hd_builtin_call){builtin, site.count, bind_builtin(l, builtin, site)});
+    }
     for (int op = 0; op < HD_OP_COUNT; op++)
         if (hd_ops[op].python_name && strcmp(hd_ops[op].python_name, site.callee) == 0) {
             hd_builtin row = {.fewest = hd_ops[op].arity, .most = hd_ops[op].arity};
@@ -218,7 +217,8 @@ static hd_value call_builtin(hd_lowering *l, call_site site)
     void *function = l->host->library(l->host, site.callee);
     if (function)
         return call_function(l, function, site);
-    hd_unsupported(l, hint_for_callee(site.callee), "kernels do not support %s()", site.callee);
+    hd_unsupported(l, hd_missing_function_hint(site.callee), "kernels do not support %s()",
+                   public_name(site.callee));
 }
 
 static hd_value call_type(hd_lowering *l, const hd_type *type, call_site site)
@@ -297,6 +297,6 @@ hd_value hd_call(hd_lowering *l, hd_value callee, int count, const hd_value *arg
     case HD_NAMED: return hd_own_construction(l, hd_present(l, callee), count, args, names);
     case HD_BOUND: return call_method(l, hd_present(l, callee), site);
     case HD_EXCEPTION: return make_exception(l, type->text, site);
-    default: hd_type_error(l, hint_for_callee(type->text), "cannot call %s", hd_name_of(l, callee));
+    default: hd_type_error(l, hd_call_hint(l, type), "cannot call %s", hd_name_of(l, callee));
     }
 }

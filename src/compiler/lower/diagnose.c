@@ -33,10 +33,19 @@ static void show_source(hd_text *text, const char *line, const hd_place *place)
 static const char *describe(hd_lowering *l, const char *hint, const char *format, va_list values)
 {
     const hd_place *place = l->f->place;
-    hd_text text = {.arena = l->arena};
-    hd_text_format(&text, "%.*s", LONGEST_SUMMARY, hd_formatv(l->arena, format, values));
-    hd_text_format(&text, "\n  File \"%s\", line %d, in %s", place->file, place->line, place->function);
     const hd_frame *frame = l->frame;
+    const char *summary = hd_formatv(l->arena, format, values);
+    /* What goes wrong inside one of heddle's functions for the host would mean nothing to its caller. */
+    for (const hd_frame *inner = l->frame; inner->caller; inner = inner->caller)
+        if (inner->code->for_host && !inner->caller->code->for_host) {
+            summary = hd_format(l->arena, "kernels do not support %s()", inner->code->place.function);
+            hint = hd_host_function_hint(inner->code->place.function);
+            place = inner->call_place;
+            frame = inner->caller;
+        }
+    hd_text text = {.arena = l->arena};
+    hd_text_format(&text, "%.*s", LONGEST_SUMMARY, summary);
+    hd_text_format(&text, "\n  File \"%s\", line %d, in %s", place->file, place->line, place->function);
     while (frame->code->internal && frame->caller)
         frame = frame->caller;
     const char *line = l->host->source_line(l->host, frame->code, place->line);

@@ -236,6 +236,14 @@ const char *hd_name_of(hd_lowering *l, hd_value value);
 void hd_raise_now(hd_lowering *l, const char *class_name, const char *message);
 void hd_raise_if(hd_lowering *l, hd_inst *condition, const char *class_name, const char *message);
 
+/* hints.c. The first two go by a function's name; hd_value_hint is for a value that was misused in any way.
+ */
+const char *hd_host_function_hint(const char *name);
+const char *hd_missing_function_hint(const char *name);
+const char *hd_call_hint(hd_lowering *l, const hd_type *callee);
+const char *hd_value_hint(hd_lowering *l, const hd_type *type, const char *otherwise);
+const char *hd_attribute_hint(hd_lowering *l, const hd_type *type, const char *name);
+
 /* rounding.c. The notes are ignored unless a uint64 meets a signed integer. `subject` names what is joined.
  */
 bool hd_join_rounds(const hd_type *a, const hd_type *b);

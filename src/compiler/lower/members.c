@@ -133,12 +133,8 @@ hd_value hd_get_attribute(hd_lowering *l, hd_value object, const char *name)
 {
     hd_value result = hd_attribute_if_any(l, object, name);
     if (!result.type)
-        hd_type_error(
-            l,
-            object.type->kind == HD_ARRAY
-                ? "arrays have shape, strides, size, ndim, dtype, and the methods that need no new memory"
-                : "check the spelling, and that kernels support it",
-            "%s has no attribute '%s'", hd_name_of(l, object), name);
+        hd_type_error(l, hd_attribute_hint(l, object.type, name), "%s has no attribute '%s'",
+                      hd_name_of(l, object), name);
     return result;
 }
 
@@ -155,8 +151,10 @@ static hd_value look_up(hd_lowering *l, hd_value container, hd_value key)
 {
     const hd_type *type = container.type;
     if (key.type->kind != HD_STRING)
-        hd_type_error(l, "use a constant string; for a table of numbers, use a tuple or an array",
-                      "cannot index %s with %s", hd_name_of(l, container), hd_name_of(l, key));
+        hd_type_error(
+            l,
+            hd_value_hint(l, type, "use a constant string; for a table of numbers, use a tuple or an array"),
+            "cannot index %s with %s", hd_name_of(l, container), hd_name_of(l, key));
     int index = hd_name_index(type, key.type->text);
     hd_value found = type->kind == HD_OBJECT
                          ? literal_if_any(l, l->host->item(l->host, type->handle, key.type->text))
@@ -193,7 +191,7 @@ hd_value hd_get_item(hd_lowering *l, hd_value container, hd_value index)
             l,
             hd_is_numeric(type)
                 ? hd_sequence_hint(l, container, "there are more indices than axes, or this is not an array")
-                : "use a tuple, or pass an array as an argument",
+                : hd_value_hint(l, type, "use a tuple, or pass an array as an argument"),
             "cannot index %s", hd_name_of(l, container));
     }
 }

@@ -216,10 +216,12 @@ static hd_inst *scalar_result(hd_lowering *l, hd_operator op, hd_value a, hd_val
     return same && op == HD_PY_NOT_EQUAL ? hd_op1(l->f, HD_OP_NOT, same) : same;
 }
 
-static const char *operator_hint(hd_operator op, const hd_type *a, const hd_type *b)
+static const char *operator_hint(hd_lowering *l, hd_operator op, const hd_type *a, const hd_type *b)
 {
     if (op == HD_PY_IS)
         return "`is` tests for None; compare values with ==";
+    if (op == HD_PY_MATMUL && a->kind == HD_ARRAY && b->kind == HD_ARRAY)
+        return "np.dot multiplies two vectors; for matrices, write a loop";
     if (a->kind == HD_ARRAY || b->kind == HD_ARRAY)
         return "a kernel works on one element at a time: index the array";
     if (a->kind == HD_NUMBER && b->kind == HD_NUMBER && op != HD_PY_MATMUL && op != HD_PY_IN)
@@ -228,7 +230,9 @@ static const char *operator_hint(hd_operator op, const hd_type *a, const hd_type
         return "times combine as in NumPy, where months and years do not mix with days";
     if (a->kind == HD_COMPLEX || b->kind == HD_COMPLEX)
         return "take the .real, the .imag or the abs() of a complex number";
-    return "operators work on bools, integers and floats";
+    if (a->kind == HD_LIST || b->kind == HD_LIST)
+        return "join or repeat tuples instead; for items that change, make a cuda.local.array";
+    return hd_value_hint(l, a, hd_value_hint(l, b, "operators work on bools, integers and floats"));
 }
 
 static hd_value repeated(hd_lowering *l, hd_value tuple, hd_value times)
@@ -273,7 +277,7 @@ hd_value hd_binary(hd_lowering *l, hd_operator op, hd_value a, hd_value b)
     }
     hd_value result = any_result(l, op, a, b);
     if (!result.type)
-        hd_type_error(l, operator_hint(op, a.type, b.type), "cannot apply `%s` to %s and %s", symbols[op],
+        hd_type_error(l, operator_hint(l, op, a.type, b.type), "cannot apply `%s` to %s and %s", symbols[op],
                       hd_name_of(l, a), hd_name_of(l, b));
     return result;
 }
@@ -299,7 +303,7 @@ hd_value hd_unary(hd_lowering *l, hd_operator op, hd_value a)
     if ((a.type->kind == HD_COMPLEX || a.type->kind == HD_TIMEDELTA) && op != HD_PY_INVERT)
         return op == HD_PY_MINUS ? negated(l, a) : a;
     if (a.type->kind != HD_NUMBER || (op == HD_PY_INVERT && hd_is_float(a.type->scalar)))
-        hd_type_error(l, operator_hint(op, a.type, a.type), "cannot apply `%s` to %s", symbols[op],
+        hd_type_error(l, operator_hint(l, op, a.type, a.type), "cannot apply `%s` to %s", symbols[op],
                       hd_name_of(l, a));
 
     hd_inst *x = a.parts[0];

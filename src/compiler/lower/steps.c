@@ -116,7 +116,7 @@ hd_value hd_lower_step(hd_lowering *l, const hd_step *step, int count, const hd_
     case HD_STEP_BINARY:
         if (step->name && args[0].type->kind == HD_ARRAY)
             return update_array(l, step->name, args);
-        if (step->name)
+        if (step->name && !l->frame->code->internal) /* the library's sum() must use `+`, as Python's does */
             return hd_own_update(l, (hd_operator)step->arg, args);
         return hd_binary(l, (hd_operator)step->arg, args[0], args[1]);
     case HD_STEP_GET_ITEM: return hd_get_item(l, args[0], args[1]);

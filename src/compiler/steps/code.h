@@ -119,6 +119,7 @@ typedef struct {
     bool debug, fastmath;
     hd_checking check;
     bool internal; /* of the library: what happens in it is told at the user's call */
+    bool for_host; /* of heddle, but not meant for kernels */
 
     bool warp;                  /* it is in Warp's dialect */
     bool takes_dim;             /* it is under wp.launch, whose `dim` is one more argument */

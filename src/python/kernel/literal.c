@@ -40,17 +40,44 @@ static bool is_numpy_function(hd_py_reader *reader, PyObject *object)
     return PyCallable_Check(object) && strcmp(find_text(reader, object, "__module__"), "numpy") == 0;
 }
 
+/* Whether a module that is already imported has the object under that name. */
+static bool is_in_module(hd_py_reader *reader, const char *module, const char *name, PyObject *object)
+{
+    PyObject *found = PyDict_GetItemString(PyImport_GetModuleDict(), module);
+    return found && hd_py_probe(reader, found, name) == object;
+}
+
+/* Other packages make ufuncs too, and a ufunc does not say whose it is. */
+static const char *ufunc_name(hd_py_reader *reader, PyObject *ufunc)
+{
+    static const char *const as_in_numpy[] = {"cbrt", "exp2", "expm1", "log1p", "round"};
+    const char *name = find_text(reader, ufunc, "__name__"), *home = "the ufunc ";
+    if (is_in_module(reader, "numpy", name, ufunc) ||
+        is_in_module(reader, "numpy._core.umath", name, ufunc)) {
+        home = "numpy.";
+    } else if (is_in_module(reader, "scipy.special", name, ufunc)) {
+        home = "scipy.special.";
+        for (int i = 0; i < HD_COUNT(as_in_numpy); i++)
+            home = strcmp(name, as_in_numpy[i]) == 0 ? "numpy." : home;
+    }
+    return hd_format(reader->host.arena, "%s%s", home, name);
+}
+
 /* The name that the compiler's tables would know it by, if it is written in C or is one of our intrinsics. */
 static const char *builtin_name(hd_py_reader *reader, PyObject *object)
 {
     hd_arena *arena = reader->host.arena;
-    if (strcmp(Py_TYPE(object)->tp_name, "numpy.ufunc") == 0 || is_numpy_function(reader, object))
+    if (strcmp(Py_TYPE(object)->tp_name, "numpy.ufunc") == 0)
+        return ufunc_name(reader, object);
+    if (is_numpy_function(reader, object))
         return hd_format(arena, "numpy.%s", find_text(reader, object, "__name__"));
     if (PyType_Check(object) && !PyType_HasFeature((PyTypeObject *)object, Py_TPFLAGS_HEAPTYPE))
         return hd_format(arena, "%s", ((PyTypeObject *)object)->tp_name);
     if (PyCFunction_Check(object)) {
         const char *module = find_text(reader, object, "__module__");
         const char *name = find_text(reader, object, "__qualname__");
+        if (strcmp(module, "heddle._core") == 0)
+            module = is_in_module(reader, "heddle.cuda", name, object) ? "cuda" : "heddle";
         return !module[0] || strcmp(module, "builtins") == 0 ? name : hd_format(arena, "%s.%s", module, name);
     }
     if (PyMethod_Check(object) && strcmp(find_text(reader, object, "__module__"), "cffi.api") == 0)

@@ -164,6 +164,8 @@ static const hd_code *read_function(hd_host *host, void *handle)
     const char *home = module && PyUnicode_Check(module) ? hd_py_text(reader, module) : "";
     code->internal =
         strncmp(home, library, strlen(library)) == 0 || strcmp(home, "heddle.cuda.libdevice") == 0;
+    code->for_host =
+        !code->internal && handle == function && strncmp(home, "heddle.", strlen("heddle.")) == 0;
     hd_py_read_dialect(reader, function, code->internal ? home : "", code);
     hd_py_read_bytecode(reader, bytecode, PyFunction_GET_GLOBALS(function), code);
     code->defaults = read_defaults(reader, function, code);
