@@ -31,6 +31,7 @@ typedef struct hd_body {
     const hd_type *declared_result;
     hd_value *values;
     block_state *states;
+    const hd_block **loops; /* hd_enclosing_loops, once some loop is lowered again */
     /* A variable that is undefined now may get a type from a back edge, so its use is not yet an error. */
     const hd_inst *undefined_use;
     const char *undefined_name;
@@ -256,13 +257,26 @@ static bool widen_loop(body *b, const hd_block *loop, const hd_value *values)
     return widened;
 }
 
+const hd_block **hd_enclosing_loops(hd_arena *arena, const hd_function *ssa)
+{
+    const hd_block **loops = HD_NEW(arena, const hd_block *, ssa->blocks.count), *loop = NULL;
+    HD_EACH (block, ssa->blocks) {
+        while (loop && loop->loop_end < block->id)
+            loop = loops[loop->id];
+        loops[block->id] = loop;
+        loop = block->loop_end < 0 ? loop : block;
+    }
+    return loops;
+}
+
 /* CPython tests a `while` at its top and again at its bottom, so it is two loops, and a `continue` in the
  * inner one jumps to the outer one's header. */
 static void drop_last_try(body *b, const hd_block *loop)
 {
     int kept = b->l->f->blocks.count = b->states[loop->id].blocks_before_loop;
-    for (const hd_block *outer = loop->dominator; outer; outer = outer->dominator) {
-        hd_block *header = b->states[outer->id].header;
+    b->loops = b->loops ? b->loops : hd_enclosing_loops(b->l->arena, b->ssa);
+    for (const hd_block *outer = b->loops[loop->id]; outer; outer = b->loops[outer->id]) {
+        hd_block *header = hd_dominates(outer, loop) ? b->states[outer->id].header : NULL;
         while (header && header->preds.at[header->preds.count - 1]->id >= kept) {
             header->preds.count--;
             for (int i = 0, count = hd_phi_count(header); i < count; i++)

@@ -35,7 +35,7 @@ static bool takes(const hd_inst *inst, bool is_flat)
 /* What the search below needs to know of one untyped function. It is worked out once. */
 typedef struct {
     hd_insts *users;        /* by instruction, in order, and once for each operand that it is */
-    const hd_block **loops; /* by block: the header of the innermost loop around it, other than itself */
+    const hd_block **loops; /* as hd_enclosing_loops gives them */
 } uses;
 
 static const uses *uses_in(hd_lowering *l, const hd_function *ssa)
@@ -45,17 +45,10 @@ static const uses *uses_in(hd_lowering *l, const hd_function *ssa)
         return found;
     found = HD_NEW(l->arena, uses, 1);
     found->users = HD_NEW(l->arena, hd_insts, ssa->inst_count);
-    found->loops = HD_NEW(l->arena, const hd_block *, ssa->blocks.count);
-    const hd_block *loop = NULL;
-    HD_EACH (block, ssa->blocks) {
-        while (loop && loop->loop_end < block->id)
-            loop = found->loops[loop->id];
-        found->loops[block->id] = loop;
-        loop = block->loop_end < 0 ? loop : block;
-        HD_EACH (inst, block->insts)
-            for (int i = 0; i < inst->count; i++)
-                HD_PUSH(l->arena, found->users[inst->args[i]->id], inst);
-    }
+    found->loops = hd_enclosing_loops(l->arena, ssa);
+    HD_EACH_INST (inst, ssa)
+        for (int i = 0; i < inst->count; i++)
+            HD_PUSH(l->arena, found->users[inst->args[i]->id], inst);
     hd_map_set(l->arena, &l->uses_of, ssa, found);
     return found;
 }

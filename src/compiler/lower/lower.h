@@ -217,6 +217,8 @@ hd_function *hd_lower_exported(hd_host *host, void *function, hd_foreign *export
 
 /* flow.c: the body of l->frame. `result` is the declared type, or NULL. */
 hd_value hd_lower_body(hd_lowering *l, const hd_function *ssa, const hd_value *args, const hd_type *result);
+/* By block: the header of the innermost loop around it, other than itself, or NULL. */
+const hd_block **hd_enclosing_loops(hd_arena *arena, const hd_function *ssa);
 /* Of an untyped instruction in the body that the cursor is in. */
 hd_value hd_value_of(hd_lowering *l, const hd_inst *inst);
 /* NULL unless the untyped instruction is a step of that kind. */
