@@ -1,4 +1,5 @@
 /* Casts: one loop for each pair of element types, written when it is first needed. */
+#include "base/interrupt.h"
 #include "loops/copy.h"
 #include "loops/plan.h"
 
@@ -132,25 +133,30 @@ static hd_status cast_slab(hd_loop *loop, hd_stream *stream, const hd_view *to, 
     return status;
 }
 
+/* Slabs bound the memory of a stand-in, and on the CPU also the time between two looks for Ctrl-C. */
 static hd_status cast_by_slabs(hd_loop *loop, hd_stream *stream, hd_view to, hd_view from, hd_error *err)
 {
     hd_view distinct = hd_view_distinct(&from);
-    const hd_view *host = to.memory ? &distinct : &to;
-    ptrdiff_t bytes = hd_view_count(host) * host->item_size;
-    if (host->memory || bytes <= LARGEST_SLAB || hd_views_overlap(&to, &from))
+    const hd_view *cut = to.memory ? &distinct : &to;
+    bool needs_room = !cut->memory && hd_view_count(cut) * cut->item_size > LARGEST_SLAB;
+    cut = needs_room ? cut : &to;
+    ptrdiff_t bytes = hd_view_count(cut) * cut->item_size;
+    bool takes_long = bytes > HD_UNWATCHED_BYTES && !hd_device_is_gpu(hd_stream_device(stream));
+    if ((!needs_room && !takes_long) || hd_views_overlap(&to, &from))
         return cast_slab(loop, stream, &to, &from, err);
     int slowest = -1;
-    for (int axis = 0; axis < host->ndim; axis++)
-        if (host->shape[axis] > 1 &&
-            (slowest < 0 || labs(host->strides[axis]) > labs(host->strides[slowest])))
+    for (int axis = 0; axis < cut->ndim; axis++)
+        if (cut->shape[axis] > 1 && (slowest < 0 || labs(cut->strides[axis]) > labs(cut->strides[slowest])))
             slowest = axis;
-    ptrdiff_t length = host->shape[slowest], step = LARGEST_SLAB / (bytes / length);
+    ptrdiff_t length = cut->shape[slowest];
+    ptrdiff_t step = (needs_room ? LARGEST_SLAB : HD_UNWATCHED_BYTES) / (bytes / length);
     step = step ? step : 1;
     for (ptrdiff_t first = 0; first < length; first += step) {
         hd_view to_part = to, from_part = from;
         to_part.shape[slowest] = from_part.shape[slowest] = step < length - first ? step : length - first;
         to_part.data += first * to.strides[slowest];
         from_part.data += first * from.strides[slowest];
+        HD_TRY(hd_check_interrupts_if_due(err));
         HD_TRY(cast_by_slabs(loop, stream, to_part, from_part, err));
     }
     return HD_OK;

@@ -126,8 +126,7 @@ static hd_status copy_apart(hd_stream *stream, hd_view to, hd_view from, bool *p
     hd_view_simplify(&to, &from);
     if (on_gpu(stream, &to))
         return copy_within_gpu(stream, &to, &from, err);
-    hd_host_copy(&to, &from, stream->device->settings->threads);
-    return HD_OK;
+    return hd_host_copy(&to, &from, stream->device->settings->threads, err);
 }
 
 static hd_status copy_by_way_of_buffer(hd_stream *stream, const hd_view *to, const hd_view *from,

@@ -3,7 +3,7 @@
  * The two views have one shape; a source broadcasts by strides of 0, so a fill is a copy from one item on the
  * host. Only `to`'s own elements are written, and overlap is fine. The work is ordered on `stream`, and on
  * the default stream of any other device whose memory it uses. All of these may wait or compile: release the
- * GIL.
+ * GIL. Ctrl-C ends a long one on the CPU part of the way, with HD_ERR_HOST.
  */
 #ifndef HD_LOOPS_COPY_H
 #define HD_LOOPS_COPY_H

@@ -2,7 +2,9 @@
  */
 #include "loops/transfer.h"
 
+#include "base/interrupt.h"
 #include "base/thread_pool.h"
+#include "loops/loop.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -92,22 +94,27 @@ void hd_host_copy_part(const hd_view *to, const hd_view *from, size_t first, siz
 
 typedef struct {
     hd_view to, from;
-    size_t bytes;
+    size_t first, end; /* the bytes of one job */
 } copying;
 
 static void copy_pieces(const void *context, uint64_t first, uint64_t end, char *scratch)
 {
     const copying *c = context;
-    hd_host_copy_part(&c->to, &c->from, first * PIECE_BYTES,
-                      end * PIECE_BYTES < c->bytes ? end * PIECE_BYTES : c->bytes);
+    size_t last = c->first + end * PIECE_BYTES;
+    hd_host_copy_part(&c->to, &c->from, c->first + first * PIECE_BYTES, last < c->end ? last : c->end);
 }
 
-static void copy_in_order(const hd_view *to, const hd_view *from, int threads)
+static hd_status copy_in_order(const hd_view *to, const hd_view *from, int threads, hd_error *err)
 {
-    copying c = {*to, *from, (size_t)(hd_view_count(to) * to->item_size)};
-    hd_error cannot_fail; /* it asks for no scratch */
-    hd_job_run(&(hd_job){copy_pieces, &c, (c.bytes + PIECE_BYTES - 1) / PIECE_BYTES, .threads = threads},
-               &cannot_fail);
+    size_t bytes = (size_t)(hd_view_count(to) * to->item_size);
+    for (copying c = {*to, *from, 0, 0}; c.first < bytes; c.first = c.end) {
+        if (c.first)
+            HD_TRY(hd_check_interrupts_if_due(err));
+        c.end = bytes - c.first < HD_UNWATCHED_BYTES ? bytes : c.first + HD_UNWATCHED_BYTES;
+        uint64_t pieces = (c.end - c.first + PIECE_BYTES - 1) / PIECE_BYTES;
+        HD_TRY(hd_job_run(&(hd_job){copy_pieces, &c, pieces, .threads = threads}, err));
+    }
+    return HD_OK;
 }
 
 /* Cuts `count` strips from the last axis, starting at `first`, and puts the axis `across` next to last. */
@@ -128,26 +135,24 @@ static hd_view strips_of(const hd_view *view, int across, ptrdiff_t first, ptrdi
 
 /* Where the two disagree about the fast axis, narrow strips use each line of the source while it is cached.
  */
-void hd_host_copy(const hd_view *to, const hd_view *from, int threads)
+hd_status hd_host_copy(const hd_view *to, const hd_view *from, int threads, hd_error *err)
 {
     int last = to->ndim - 1, across = last;
     for (int axis = 0; axis < last; axis++)
         if (from->strides[axis] && labs(from->strides[axis]) < labs(from->strides[across]))
             across = axis;
     if (across == last || to->ndim == HD_MAX_DIMS || to->item_size >= CACHE_LINE ||
-        to->shape[last] < STRIP_ITEMS) {
-        copy_in_order(to, from, threads);
-        return;
-    }
+        to->shape[last] < STRIP_ITEMS)
+        return copy_in_order(to, from, threads, err);
     ptrdiff_t whole = to->shape[last] / STRIP_ITEMS, rest = to->shape[last] % STRIP_ITEMS;
     hd_view to_strips = strips_of(to, across, 0, whole, STRIP_ITEMS),
             from_strips = strips_of(from, across, 0, whole, STRIP_ITEMS);
-    copy_in_order(&to_strips, &from_strips, threads);
+    HD_TRY(copy_in_order(&to_strips, &from_strips, threads, err));
     if (!rest)
-        return;
+        return HD_OK;
     to_strips = strips_of(to, across, whole * STRIP_ITEMS, 1, rest);
     from_strips = strips_of(from, across, whole * STRIP_ITEMS, 1, rest);
-    copy_in_order(&to_strips, &from_strips, threads);
+    return copy_in_order(&to_strips, &from_strips, threads, err);
 }
 
 void hd_host_copy_uncached(char *to, const char *from, size_t size)

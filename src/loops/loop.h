@@ -10,6 +10,9 @@
 
 enum { HD_MAX_OPERANDS = 32, HD_MAX_ITEM_BYTES = 16, HD_MAX_CORE_AXES = 32 /* of all operands together */ };
 
+/* A long copy or cast on the CPU looks for Ctrl-C each time that it has written so many bytes. */
+enum { HD_UNWATCHED_BYTES = 256 << 20 };
+
 /* Any number of threads may run one loop at once. */
 typedef struct {
     char name[48];

@@ -1,5 +1,6 @@
 /* Reductions, level by level: each folds pieces of the reduced axis, until one piece is left. No atomics are
  * used, and the pieces do not depend on the number of threads, so every run gives the same bits. */
+#include "base/interrupt.h"
 #include "loops/copy.h"
 #include "loops/plan.h"
 
@@ -217,6 +218,7 @@ static hd_status reduce_by_parts(const reducer *r, const hd_view *out, const hd_
         in_part.shape[axis] = step < length - first ? step : length - first;
         out_part.data += reduced ? 0 : first * out->strides[axis];
         out_part.shape[axis] = reduced ? 1 : in_part.shape[axis];
+        HD_TRY(hd_check_interrupts_if_due(r->err));
         HD_TRY(reduce_part(r, &out_part, in_part, reduced && first > 0 ? HD_FROM_OUTPUT : start));
     }
     return HD_OK;

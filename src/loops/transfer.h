@@ -9,7 +9,7 @@
 
 /* The bytes [first, end) of the elements, counted in C order. */
 void hd_host_copy_part(const hd_view *to, const hd_view *from, size_t first, size_t end);
-void hd_host_copy(const hd_view *to, const hd_view *from, int threads);
+hd_status hd_host_copy(const hd_view *to, const hd_view *from, int threads, hd_error *err);
 /* As memcpy, but it writes past the cache, and so need not read the destination first. */
 void hd_host_copy_uncached(char *to, const char *from, size_t size);
 

@@ -9,7 +9,9 @@ import threading
 
 import numpy as np
 import pytest
+from numpy.lib.stride_tricks import as_strided
 
+import heddle
 from heddle import cuda
 from processes import LAUNCH, assert_quiet, run
 
@@ -264,3 +266,35 @@ def test_a_wait_for_the_gpu_stops_and_the_kernel_goes_on(wait, interrupt_soon):
         wait(out)
     assert not cuda.default_stream().query()
     assert out[0] == 1000
+
+
+def square(length, dtype="f8"):
+    """It has `length` squared elements in little memory, since its rows overlap."""
+    size = np.dtype(dtype).itemsize
+    return as_strided(np.zeros(2 * length, dtype), (length, length), (size, size))
+
+
+def borrowed(host):
+    """On the CPU, any memory can be a device array's."""
+    return cuda.from_cuda_array_interface(host.__array_interface__, owner=host)
+
+
+subtract = heddle.vectorize(lambda a, b: a - b)
+add = heddle.vectorize(lambda a, b: a + b, target="parallel")
+LONG_LOOPS = {
+    "fold": lambda n: subtract.reduce(np.broadcast_to(1.0, n * n)),
+    "tree": lambda n: add.reduce(square(n), axis=1),
+    "slabs": lambda n: add.reduce(np.broadcast_to(np.frombuffer(bytes(9), offset=1), n * n)),
+    "ufunc": lambda n: add(1.0, 2.0, out=square(n)),
+    "copy": lambda n: borrowed(square(n)).copy_to_device(borrowed(square(n))),
+    "cast": lambda n: borrowed(square(n)).__setitem__(..., borrowed(square(n, "f4"))),
+}
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("name", LONG_LOOPS)
+def test_a_long_loop_over_arrays_stops(name, interrupt_soon, raised):
+    LONG_LOOPS[name](100)
+    interrupt_soon()
+    with pytest.raises(raised):
+        LONG_LOOPS[name](10**6)

@@ -20,6 +20,10 @@ def count_turns(x, n):
     return turns
 
 
+def difference_at_depth(x, a, b, depth=2):
+    return difference_at_depth(x, a, b, depth - 1) if depth else x * (a - b)
+
+
 @pytest.mark.parametrize(
     ("function", "dtype", "numbers", "expected"),
     [
@@ -30,6 +34,7 @@ def count_turns(x, n):
         (lambda x, a, b, m: x * (a * b % m), "f4", (40_001, 50_003, 10), np.float32(3)),
         (lambda x, n: x + n % 1000, "f4", (2**62 + 1,), np.float64(906)),
         (lambda x, n: n, "f2", (5,), np.int64(5)),
+        (lambda x, a, b: difference_at_depth(x, a, b), "f4", (NOON + 0.5, float(NOON)), np.float32(0.5)),
         (count_turns, "f2", (2049,), np.int64(2049)),
         (lambda x, t: x * 0.5 + t, "f4", (0.1,), np.float64(0.6)),
         (lambda x, t: x if t == 0.1 else -x, "f4", (0.1,), np.float32(1)),

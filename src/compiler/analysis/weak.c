@@ -68,6 +68,8 @@ static const lineage *trace(hd_arena *arena, const hd_program *program, uint32_t
 /* Whether the weak float that is argument `at` is combined there with a strong one of its own precision. */
 static bool meets_element(const lineage *known, const hd_inst *inst, int at)
 {
+    if (hd_has(inst, HD_ACTS)) /* a recursive call or a print only passes its arguments on */
+        return false;
     int count = inst->op == HD_OP_FMA ? 2 : inst->count; /* the product is made before the sum */
     for (int i = 0; i < count; i++) {
         const hd_inst *other = inst->args[i];
