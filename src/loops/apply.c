@@ -18,13 +18,13 @@ static bool are_rivals(const hd_loop *loop, int a, int b)
     return (a < loop->output_count) != (b < loop->output_count);
 }
 
-static bool is_clobbered(const hd_loop *loop, const hd_view *operands, int k)
+static bool is_clobbered(const hd_loop *loop, const hd_view *operands, uint32_t blank, int k)
 {
     const hd_view *view = &operands[k];
     bool written = hd_loop_writes(loop, k);
-    for (int other = 0; other < loop->count; other++)
-        if (hd_loop_writes(loop, other) && (!written || are_rivals(loop, k, other)) &&
-            hd_views_overlap(view, &operands[other]) &&
+    for (int other = 0; other < loop->count && !(blank >> k & 1); other++)
+        if (hd_loop_writes(loop, other) && !(blank >> other & 1) &&
+            (!written || are_rivals(loop, k, other)) && hd_views_overlap(view, &operands[other]) &&
             (loop->by_rows || !pairs_up(view, &operands[other])) &&
             hd_views_share_elements(view, &operands[other]))
             return true;
@@ -60,7 +60,8 @@ typedef struct {
     bool chunked;
 } arrangement;
 
-static arrangement arrange(const hd_loop *loop, hd_stream *stream, const hd_view *operands, bool may_chunk)
+static arrangement arrange(const hd_loop *loop, hd_stream *stream, const hd_view *operands, uint32_t blank,
+                           bool may_chunk)
 {
     hd_device *device = hd_stream_device(stream);
     arrangement found = {0};
@@ -68,12 +69,12 @@ static arrangement arrange(const hd_loop *loop, hd_stream *stream, const hd_view
         const hd_view *view = &operands[k];
         bool apart = !view->memory && hd_device_is_gpu(device), replaced;
         if (hd_loop_passes(loop, k, view)) /* a later chunk would find it changed */
-            replaced = is_clobbered(loop, operands, k);
+            replaced = is_clobbered(loop, operands, blank, k);
         else if (apart)
-            replaced = !may_chunk || is_clobbered(loop, operands, k) ||
+            replaced = !may_chunk || is_clobbered(loop, operands, blank, k) ||
                        is_worth_sending_whole(device, view, loop->core_axes[k]);
         else
-            replaced = is_clobbered(loop, operands, k) || is_misaligned(view, loop->core_axes[k]) ||
+            replaced = is_clobbered(loop, operands, blank, k) || is_misaligned(view, loop->core_axes[k]) ||
                        hd_view_is_far(view, stream);
         found.replaced |= (uint32_t)replaced << k;
         found.chunked |= apart && !replaced && !hd_loop_passes(loop, k, view);
@@ -112,7 +113,7 @@ static hd_status apply(hd_loop *loop, hd_stream *stream, const hd_view *operands
     for (int axis = 0; axis < operands[0].ndim - loop->core_axes[0]; axis++)
         if (operands[0].shape[axis] == 0)
             return HD_OK;
-    arrangement arranged = arrange(loop, stream, operands, may_chunk);
+    arrangement arranged = arrange(loop, stream, operands, blank, may_chunk);
     if (!arranged.replaced && !arranged.chunked)
         return hd_loop_launch(loop, stream, operands, blank, err);
     hd_view used[HD_MAX_OPERANDS];

@@ -40,8 +40,8 @@ void hd_loop_free_kernels(hd_loop *loop);
 /* The operands have one shape, and then each its own core axes. Without a routine, items have 1, 2, 4, 8 or
  * 16 bytes. The result is as if the inputs had been copied first, so they may overlap the outputs. Where an
  * input that the routine writes does, the output's values stand. Operands on the host pass through a GPU in
- * chunks, and are finished with on return. `blank` has a bit for each output whose old contents do not
- * matter. */
+ * chunks, and are finished with on return. `blank` has a bit for each output in new memory, which holds
+ * nothing yet and overlaps no other operand. */
 hd_status hd_loop_apply(hd_loop *loop, hd_stream *stream, const hd_view *operands, uint32_t blank,
                         hd_error *err);
 /* The same, with no output blank. */

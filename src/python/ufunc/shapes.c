@@ -283,9 +283,13 @@ int hd_py_call_arrange(const hd_py_call *call, int operand, hd_view *view)
     if (ufunc->general && put_core_last(call, operand, view) < 0)
         return -1;
     int added = call->ndim + ufunc->core_axes[operand] - view->ndim;
-    bool stretched = added && !ufunc->general;
-    for (int axis = 0; axis < call->ndim; axis++)
+    bool stretched = added && !ufunc->general, squeezed = false;
+    for (int axis = 0; axis < call->ndim; axis++) {
         stretched |= (axis < added ? 1 : view->shape[axis - added]) != call->shape[axis];
+        squeezed |= call->shape[axis] == 1;
+    }
+    if (!stretched && !squeezed)
+        return 0;
     if (stretched && operand < ufunc->output_count) {
         PyObject *shape = hd_py_int_tuple(call->shape, call->ndim);
         if (shape)
