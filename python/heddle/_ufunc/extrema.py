@@ -1,11 +1,11 @@
-"""Reduces floats in parallel with a function such as `a if a > b else b`, which NaN keeps from being associative.
+"""Reduces floats in parallel with a function such as `a if a > b else b`, which is not associative with NaN.
 
-A comparison with NaN is false, so the function then returns its default argument. If that is the second, a fold
-from the left forgets all that came before a NaN. If it is the first, the fold skips every NaN but one that it
-starts from. Either way a run of items has a summary, and joining summaries is associative.
+A comparison with NaN is false, so the function then returns its default argument. If that is the second, a
+fold from the left forgets all that came before a NaN. If it is the first, the fold skips every NaN but one
+that it starts from. Either way a run of items has a summary, and joining summaries is associative.
 
-A summary is a complex number, so that an item becomes one by a cast. Its real part is the run's result so far.
-Its imaginary part is NaN if the run has a NaN that matters to what is joined on its left.
+A summary is a complex number, so that an item becomes one by a cast. Its real part is the result for the run.
+Its imaginary part is NaN if the run has a NaN that matters to the result of a longer run.
 """
 
 import operator

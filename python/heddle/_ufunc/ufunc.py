@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from heddle import _core, types
-from heddle._ufunc import extrema, resolution, weak
+from heddle._ufunc import extrema, resolution, unwritten, weak
 from heddle._ufunc import layout as layouts
 from heddle._ufunc.layout import Layout
 from heddle._ufunc.resolution import DType, Operand, Overload
@@ -22,7 +22,7 @@ _MOST_WIDENINGS = 4
 
 _STRICT_CASTINGS = ("no", "equiv", "safe")
 
-# The loop, the dtypes of its operands, and whether it serves only these lengths. A reduction may add its `finish`.
+# The members of an `hd_py_ufunc_binding`: `loop`, `dtypes`, `shaped`, and for some reductions `finish`.
 Binding = tuple[_core.Loop, tuple[DType, ...], bool] | tuple[_core.Loop, tuple[DType, ...], bool, _core.Loop]
 
 
@@ -264,7 +264,7 @@ class Ufunc(_core.Ufunc):
         dtype: DType | None,
         typed: Callable[[Overload], _core.Loop],
     ) -> Overload:
-        """The function gets each Python number in a type that does it justice. A float result keeps its type."""
+        """Gives Python numbers the types that weak.py chooses. A float result keeps its guessed type."""
 
         def taking(dtypes: tuple[DType, ...]) -> Overload:
             if dtypes == guess.inputs:
@@ -282,7 +282,8 @@ class Ufunc(_core.Ufunc):
         chosen = weak.exact_types(inputs, guess.inputs, self.nout, lambda dtypes: typed(taking(dtypes)))
         overload = taking(chosen)
         for at, each in enumerate(inputs, self.nout):
-            if each.is_too_long and chosen[at - self.nout] == float and typed(overload).weak_uses(1 << at)[0]:
+            is_rounded = each.is_too_long and chosen[at - self.nout] == np.float64
+            if is_rounded and typed(overload).weak_uses(1 << at)[0]:
                 self._warn(at, "is an int that no int64 holds, so the function gets it rounded to a float64")
         return overload
 
@@ -440,23 +441,9 @@ class Ufunc(_core.Ufunc):
                 )
 
     def _warn_of_unwritten_outputs(self, written: int) -> None:
-        code = self.py_func.__code__
         for at in range(self.nout):
-            if written >> at & 1:
-                continue
-            name = (
-                code.co_varnames[self.nin + at]
-                if self.nin + at < code.co_argcount
-                else f"args[{self.nin + at - code.co_argcount}]"
-            )
-            line = _line_that_assigns(code, name)
-            cause = f"`{name} = ...` only rebinds the name; " if line else ""
-            self._warn(
-                at,
-                f"({name}) is never stored to, so a new one holds zeros\n"
-                f'  File "{code.co_filename}", line {line or code.co_firstlineno}, in {self.__name__}\n'
-                f"  hint: {cause}write `{name}[{':' if self._layout.cores[at] else 0}] = ...`",
-            )
+            if not written >> at & 1:
+                self._warn(at, unwritten.describe(self.py_func, self.nin + at, bool(self._layout.cores[at])))
 
     def _warn_of_overlap(self, operand: int, other: int) -> None:
         if operand == other:
@@ -568,18 +555,6 @@ def _element_dtype(type_: Any) -> DType:
         return as_dtype(type_.dtype if isinstance(type_, types.Array) else type_)
     except (AttributeError, NotImplementedError, TypingError):
         raise TypeError(f"a ufunc's operands are arrays, and none can hold the type {type_}") from None
-
-
-def _line_that_assigns(code: CodeType, name: str) -> int | None:
-    import dis
-
-    for each in dis.get_instructions(code):
-        # One instruction may stand for two, as STORE_FAST_LOAD_FAST does.
-        names = each.argval if isinstance(each.argval, tuple) else (each.argval,)
-        stored = names[: each.opname.count("STORE_FAST") + each.opname.count("STORE_DEREF")]
-        if name in stored and each.positions:
-            return each.positions.lineno
-    return None
 
 
 def _global_names(code: CodeType) -> set[str]:
