@@ -1,6 +1,8 @@
 /* Choosing the backend, opening its devices, and carrying both across a fork. */
 #include "runtime/device.h"
 
+#include "base/shelter.h"
+
 #include <stdlib.h>
 
 static pthread_mutex_t opening = PTHREAD_MUTEX_INITIALIZER; /* guards `runtime`, and writes to `devices` */
@@ -64,7 +66,7 @@ hd_status hd_fail_after_fork(hd_error *err)
                    "a fork. Use multiprocessing's 'spawn' start method, or fork before the first use.");
 }
 
-static hd_status choose_backend(hd_error *err)
+static hd_status choose_backend(void *unused, hd_error *err)
 {
     HD_TRY(hd_settings_read(&runtime.settings, err));
     hd_runtime_info info = {0};
@@ -97,10 +99,17 @@ hd_status hd_runtime_start(hd_runtime_info *info, hd_error *err)
     if (gpu_left_in_parent)
         return hd_fail_after_fork(err);
     pthread_mutex_lock(&opening);
-    hd_status status = runtime.backend ? HD_OK : choose_backend(err);
+    hd_status status = runtime.backend ? HD_OK : hd_shelter(HD_STACK_TO_LAUNCH, choose_backend, NULL, err);
     *info = runtime.info;
     pthread_mutex_unlock(&opening);
     return status;
+}
+
+static hd_status survey_and_open(void *context, hd_error *err)
+{
+    hd_device *device = context;
+    HD_TRY(device->backend->survey(device->settings, &device->info, err));
+    return device->backend->open(device, err);
 }
 
 hd_status hd_device_open(const hd_backend *backend, const hd_settings *settings, int ordinal, int hardware,
@@ -117,9 +126,7 @@ hd_status hd_device_open(const hd_backend *backend, const hd_settings *settings,
     opened->default_stream.bit = backend->is_gpu ? HD_DEFAULT_STREAM_BIT : 0;
     opened->clock = 1;
     pthread_mutex_init(&opened->lock, NULL);
-    hd_status status = backend->survey(settings, &opened->info, err);
-    if (status == HD_OK)
-        status = backend->open(opened, err);
+    hd_status status = hd_shelter(HD_STACK_TO_LAUNCH, survey_and_open, opened, err);
     if (status == HD_OK)
         *device = opened;
     else

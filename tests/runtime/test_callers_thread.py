@@ -87,9 +87,10 @@ needs_spare_stacks = pytest.mark.skipif(platform.python_version() == "3.14.0", r
 @needs_spare_stacks
 def test_deep_calls_and_large_frames_on_the_smallest_stack():
     assert_runs_on_smallest_stack("""
+        real = np.float64
         exec("def f0(x): return x")
         exec("".join(f"def f{i + 1}(x): return f{i}(x) + 1\\n" for i in range(90)))
-        arrays = "".join(f"    a{i} = cuda.local.array(2000, np.float64); a{i}[n] = {i}\\n" for i in range(24))
+        arrays = "".join(f"    a{i} = cuda.local.array(2000, real); a{i}[n] = {i}\\n" for i in range(24))
         total = " + ".join(f"a{i}[m]" for i in range(24))
         exec(f"def kernel(out, n, m):\\n{arrays}    out[cuda.grid(1)] = f90({total})")
 
