@@ -1,7 +1,7 @@
-"""Every builtin of numba's dialect, called with wrong types and counts: each call compiles, or is refused clearly.
+"""Every builtin of numba's dialect, with wrong types and counts: each call compiles, or is refused clearly.
 
-The builtins are found by looking through their modules, so a new one is covered. HEDDLE_TEST_PROGRAMS sets the
-length of the search. Run it under .ci/sanitize too.
+The builtins are found by looking through their modules, so a new one is covered. HEDDLE_TEST_PROGRAMS sets
+the length of the search. Run it under .ci/sanitize too.
 """
 
 import builtins
