@@ -99,6 +99,19 @@ static int read_by_attributes(PyObject *object, intptr_t stream, hd_py_tensor *t
     return 1;
 }
 
+/* PyTorch before 2.10 has no exchange table, and will not export a tensor that needs a gradient. The detached
+ * one shares its memory and its version. */
+static int read_older_pytorch(PyObject *object, intptr_t stream, hd_py_tensor *tensor)
+{
+    PyObject *detached = PyObject_CallMethod(object, "detach", NULL);
+    int found = detached ? read_by_attributes(detached, stream, tensor) : -1;
+    Py_XDECREF(detached);
+    if (found <= 0 || check_resolved(object, tensor) == 0)
+        return found;
+    hd_py_tensor_clear(tensor);
+    return -1;
+}
+
 int hd_py_own_array(PyObject *object, PyObject **array)
 {
     if (hd_py_is_array_or_record(object))
@@ -128,9 +141,11 @@ static int import(hd_py_loan *loan, PyObject *object, PyObject **result, uintptr
     const hd_dl_table *table = hd_py_exchange_table(Py_TYPE(object));
     bool brief = loan->brief && loan->owner_count < HD_PY_MOST_OWNERS;
     hd_py_tensor tensor;
-    int found = table ? hd_py_read_resolved(table, object, brief, &tensor)
-                      : read_by_attributes(
-                            object, loan->stream ? (intptr_t)hd_stream_handle(loan->stream) : -1, &tensor);
+    bool is_older_pytorchs = !table && hd_py_is_pytorch_tensor(object);
+    intptr_t stream = !table && loan->stream ? (intptr_t)hd_stream_handle(loan->stream) : -1;
+    int found = table               ? hd_py_read_resolved(table, object, brief, &tensor)
+                : is_older_pytorchs ? read_older_pytorch(object, stream, &tensor)
+                                    : read_by_attributes(object, stream, &tensor);
     if (found <= 0)
         return found;
     hd_device *device = loan->stream ? hd_stream_device(loan->stream) : hd_py_current_device();
@@ -139,7 +154,7 @@ static int import(hd_py_loan *loan, PyObject *object, PyObject **result, uintptr
     *result = device ? hd_py_array_from_tensor(&tensor, device, brief ? NULL : owner) : NULL;
     hd_py_array *array = *result && hd_py_is_array(*result) ? (hd_py_array *)*result : NULL;
     size_t bytes = array ? hd_memory_size(array->memory) : 0;
-    bool is_pytorchs = table ? hd_py_table_is_pytorchs(table) : hd_py_is_pytorch_tensor(object);
+    bool is_pytorchs = is_older_pytorchs || hd_py_table_is_pytorchs(table);
     if (array && is_pytorchs && !array->pytorch_tensor)
         array->pytorch_tensor = Py_NewRef(object);
     if (array && brief && (bytes < LARGE_TENSOR_BYTES || !is_pytorchs))
