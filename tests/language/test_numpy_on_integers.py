@@ -20,7 +20,7 @@ UFUNCS = sorted({f for name in vars(_numpy) if isinstance(f := getattr(np, name,
 # Each type with itself, and one pair for each way in which two types meet.
 PAIRS = [
     *zip(WHOLE, WHOLE, strict=True),
-    (np.bool_, np.uint8),
+    (np.bool_, np.uint64),
     (np.int8, np.uint8),
     (np.uint32, np.int16),
     (np.int64, np.uint64),

@@ -344,10 +344,9 @@ def count_nonzero(a: Any) -> Any:
     return _array._fold(a, _count_true, 0)
 
 
-def _product_type(x: Any, y: Any) -> Any:
-    if isinstance(x, bool) and isinstance(y, bool):
-        return np.bool_
-    return np.float64 if _integers.meet_as_floats(x, y) else type(x * y)
+def _factors(x: Any, y: Any) -> tuple[Any, Any]:
+    """Two integers meet in NumPy's type for them, and so a uint64 never becomes signed."""
+    return _alike(x, y) if isinstance(x, int) and isinstance(y, int) else (x, y)
 
 
 def dot(a: Any, b: Any) -> Any:
@@ -355,11 +354,12 @@ def dot(a: Any, b: Any) -> Any:
         refuse("for matrices, use heddle.linalg.matmul", "np.dot() takes two vectors, not ", a, " and ", b)
     if len(a) != len(b):
         raise ValueError("the vectors of np.dot() differ in length")
-    kind = _product_type(_array._sample(a), _array._sample(b))
+    x, y = _factors(_array._sample(a), _array._sample(b))
+    kind = np.bool_ if isinstance(x, bool) and isinstance(y, bool) else type(x * y)
     total = _array._widened(kind(0))
     for i in range(len(a)):
-        x = np.float64(a[i]) if _integers.meet_as_floats(a[i], b[i]) else _array._widened(a[i])
-        total += x * b[i]
+        x, y = _factors(a[i], b[i])
+        total += _array._widened(x) * y
     return kind(total)
 
 
