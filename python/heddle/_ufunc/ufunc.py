@@ -484,7 +484,7 @@ class Ufunc(_core.Ufunc):
             )
         if hasattr(given, "__dlpack__") and not isinstance(given, np.ndarray):
             with suppress(BufferError, TypeError):  # its __array__ may do what DLPack cannot
-                return np.from_dlpack(given)
+                return _core._host_array(given)
         if operand < self.nout and not isinstance(given, np.ndarray):
             raise TypeError(self._complaint(operand, f"must be an array, not {type(given).__name__}"))
         try:

@@ -221,7 +221,7 @@ static int prepare_new(run *r, int k, PyArray_Descr *dtype)
 static int prepare_given(run *r, int k, PyArray_Descr *dtype)
 {
     hd_py_call *call = r->call;
-    if (writes(r, k) && hd_py_call_check_writable(call, k) < 0)
+    if (writes(r, k) && hd_py_call_begin_write(call, k) < 0)
         return -1;
     PyArray_Descr *own = (PyArray_Descr *)call->key.types[k];
     if (call->arrays[k] && (own == dtype || PyArray_EquivTypes(own, dtype)) && !(r->contested >> k & 1))

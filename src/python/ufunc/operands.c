@@ -202,7 +202,8 @@ int hd_py_call_add_captured(hd_py_call *call, int operand, hd_py_array *array, b
         call->loan = (hd_py_loan){.stream = call->stream};
     hd_view *view = &call->views[operand];
     hd_py_array_view(array, view);
-    if (hd_py_call_broadcast(call, -1, view, array->ndim) < 0)
+    if (hd_py_call_broadcast(call, -1, view, array->ndim) < 0 ||
+        (written && hd_py_note_write((PyObject *)array) < 0))
         return -1;
     return hd_py_loan_add(&call->loan, array);
 }
@@ -279,12 +280,14 @@ PyObject *hd_py_call_convert(const hd_py_call *call, int operand, PyArray_Descr 
     return copy;
 }
 
-int hd_py_call_check_writable(const hd_py_call *call, int operand)
+int hd_py_call_begin_write(const hd_py_call *call, int operand)
 {
     PyObject *array = call->arrays[operand];
-    if (!array || (PyArray_Check(array) ? PyArray_ISWRITEABLE((PyArrayObject *)array)
-                                        : !((hd_py_array *)array)->readonly))
+    if (!array)
         return 0;
+    if (PyArray_Check(array) ? PyArray_ISWRITEABLE((PyArrayObject *)array)
+                             : !((hd_py_array *)array)->readonly)
+        return hd_py_note_write(array);
     return hd_py_call_fail(call, PyExc_ValueError, operand, "is read-only, but the function may write to it");
 }
 

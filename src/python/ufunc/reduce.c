@@ -188,7 +188,7 @@ static int check_out(const reduction *r, const hd_view *result)
     const hd_view *out = &r->call.views[OUT];
     if (out->ndim == result->ndim &&
         memcmp(out->shape, result->shape, (size_t)out->ndim * sizeof *out->shape) == 0)
-        return hd_py_call_check_writable(&r->call, OUT);
+        return hd_py_call_begin_write(&r->call, OUT);
     return hd_py_fail_on_shapes("`out` has the shape %R, but the reduction gives %R", out, result);
 }
 

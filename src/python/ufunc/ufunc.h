@@ -9,7 +9,7 @@
 #ifndef HD_PYTHON_UFUNC_UFUNC_H
 #define HD_PYTHON_UFUNC_UFUNC_H
 
-#include "python/exchange/borrow.h"
+#include "python/array/borrow.h"
 #include "python/kernel/kernel.h"
 
 #include "compiler/routine.h"
@@ -114,7 +114,8 @@ PyObject *hd_py_call_allocate(const hd_py_call *call, hd_view *layout, PyArray_D
 PyObject *hd_py_call_convert(const hd_py_call *call, int operand, PyArray_Descr *dtype, bool filled);
 /* As `to[...] = from`, for arrays of either kind. */
 int hd_py_call_store(const hd_py_call *call, PyObject *to, PyObject *from);
-int hd_py_call_check_writable(const hd_py_call *call, int operand);
+/* Refuses a read-only operand, and tells PyTorch of the write to a tensor. */
+int hd_py_call_begin_write(const hd_py_call *call, int operand);
 /* What the call returns for an output that it was given. */
 PyObject *hd_py_call_given_output(const hd_py_call *call, int operand);
 /* Whether the caller may read the operand with no copy, as a mapped array too: a write to it must be waited
