@@ -3,6 +3,8 @@
 #include "loops/peer.h"
 #include "loops/plan.h"
 
+#include "base/shelter.h"
+
 #include <string.h>
 
 enum { WHOLE_SHARE = 8 }; /* of a GPU's memory, for an operand that every chunk would need again */
@@ -137,7 +139,32 @@ hd_status hd_loop_apply_whole(hd_loop *loop, hd_stream *stream, const hd_view *o
     return apply(loop, stream, operands, blank, false, err);
 }
 
+typedef struct {
+    hd_loop *loop;
+    hd_stream *stream;
+    const hd_view *operands;
+} request;
+
+static hd_status run_requested(void *context, hd_error *err)
+{
+    const request *r = context;
+    return apply(r->loop, r->stream, r->operands, 0, true, err);
+}
+
+static hd_status launch_requested(void *context, hd_error *err)
+{
+    const request *r = context;
+    return hd_view_count(&r->operands[0]) ? hd_loop_launch(r->loop, r->stream, r->operands, 0, err) : HD_OK;
+}
+
+/* A plan is too large for a small stack. A ufunc's call is sheltered already, but a copy's or a cast's is
+ * not. */
 hd_status hd_loop_run(hd_loop *loop, hd_stream *stream, const hd_view *operands, hd_error *err)
 {
-    return apply(loop, stream, operands, 0, true, err);
+    return hd_shelter(HD_STACK_TO_LAUNCH, run_requested, &(request){loop, stream, operands}, err);
+}
+
+hd_status hd_loop_run_directly(hd_loop *loop, hd_stream *stream, const hd_view *operands, hd_error *err)
+{
+    return hd_shelter(HD_STACK_TO_LAUNCH, launch_requested, &(request){loop, stream, operands}, err);
 }

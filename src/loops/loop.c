@@ -208,8 +208,3 @@ hd_status hd_loop_launch(hd_loop *loop, hd_stream *stream, const hd_view *operan
             hd_memory_used(operands[k].memory, stream);
     return HD_OK;
 }
-
-hd_status hd_loop_run_directly(hd_loop *loop, hd_stream *stream, const hd_view *operands, hd_error *err)
-{
-    return hd_view_count(&operands[0]) ? hd_loop_launch(loop, stream, operands, 0, err) : HD_OK;
-}

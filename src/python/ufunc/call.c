@@ -338,12 +338,22 @@ static PyObject *call_or_defer(PyObject *object, PyObject *const *args, Py_ssize
     return hd_py_call_end(&call, result);
 }
 
-PyObject *hd_py_ufunc_call(PyObject *ufunc, PyObject *const *args, size_t count, PyObject *keywords)
+static PyObject *call_plainly(PyObject *ufunc, PyObject *const *args, size_t count, PyObject *keywords)
 {
     return call_or_defer(ufunc, args, PyVectorcall_NARGS(count), keywords, false);
 }
 
+static PyObject *call_outer(PyObject *ufunc, PyObject *const *args, size_t count, PyObject *keywords)
+{
+    return call_or_defer(ufunc, args, (Py_ssize_t)count, keywords, true);
+}
+
+PyObject *hd_py_ufunc_call(PyObject *ufunc, PyObject *const *args, size_t count, PyObject *keywords)
+{
+    return hd_py_call_sheltered(call_plainly, ufunc, args, count, keywords);
+}
+
 PyObject *hd_py_ufunc_outer(PyObject *ufunc, PyObject *const *args, Py_ssize_t count, PyObject *keywords)
 {
-    return call_or_defer(ufunc, args, count, keywords, true);
+    return hd_py_call_sheltered(call_outer, ufunc, args, (size_t)count, keywords);
 }

@@ -270,8 +270,10 @@ static PyObject *defer(PyObject *ufunc, PyObject *args, PyObject *keywords)
     return result;
 }
 
-PyObject *hd_py_ufunc_reduce(PyObject *ufunc, PyObject *args, PyObject *keywords)
+/* `tuple` points at the tuple of the arguments, and `keywords` is a dict. */
+static PyObject *reduce(PyObject *ufunc, PyObject *const *tuple, size_t one, PyObject *keywords)
 {
+    PyObject *args = *tuple;
     static char *names[] = {"array", "axis", "dtype", "out", "keepdims", "initial", "stream", NULL};
     reduction r = {.initial = Py_None};
     hd_py_call *call = &r.call;
@@ -291,4 +293,9 @@ PyObject *hd_py_ufunc_reduce(PyObject *ufunc, PyObject *args, PyObject *keywords
     out = PyTuple_Check(out) && PyTuple_GET_SIZE(out) == 1 ? PyTuple_GET_ITEM(out, 0) : out;
     call->given[OUT] = out == Py_None ? NULL : out;
     return hd_py_call_end(call, hd_py_call_is_overridden(call) ? defer(ufunc, args, keywords) : compute(&r));
+}
+
+PyObject *hd_py_ufunc_reduce(PyObject *ufunc, PyObject *args, PyObject *keywords)
+{
+    return hd_py_call_sheltered(reduce, ufunc, &args, 1, keywords);
 }
