@@ -35,6 +35,26 @@ static const char *place_for_bounds(const hd_exported_variant *variant)
                : NULL;
 }
 
+#define LARGEST_BOUNDS "__launch_bounds__(1024) "
+/* A file has only its C, so a gang cannot become lone threads. This supplies the one builtin that GCC 8
+ * lacks. */
+#define LANE_BY_LANE                                                                     \
+    "#define __builtin_convertvector(x, type) ({ __auto_type given_ = (x); type made_; " \
+    "for (int i_ = 0; i_ < LANES; i_++) made_[i_] = given_[i_]; made_; })\n"
+
+/* As hd_kernel_get, with `addition` put into the text at `place`. */
+static hd_status get_with(hd_device *device, hd_source source, const char *place, const char *addition,
+                          hd_kernel **binary, hd_error *err)
+{
+    char *text;
+    if (asprintf(&text, "%.*s%s%s", (int)(place - source.text), source.text, addition, place) < 0)
+        return hd_fail(err, HD_ERR_MEMORY, "out of host memory");
+    source.text = text;
+    hd_status status = hd_kernel_get(device, &source, binary, err);
+    free(text);
+    return status;
+}
+
 static hd_status compile(heddle_kernel *kernel, bool ordinary, bool bounded, hd_error *err)
 {
     uint32_t flags = kernel->exported.flags;
@@ -45,15 +65,15 @@ static hd_status compile(heddle_kernel *kernel, bool ordinary, bool bounded, hd_
                         .fastmath = flags & HD_EXPORT_FASTMATH,
                         .lineinfo = flags & HD_EXPORT_LINEINFO,
                         .cooperative = flags & HD_EXPORT_COOPERATIVE};
-    hd_kernel *binary, *none = NULL;
-    char *text = NULL;
+    hd_kernel *binary = NULL, *none = NULL;
     const char *place = bounded ? place_for_bounds(variant_of(kernel, ordinary)) : NULL;
-    if (place && asprintf(&text, "%.*s__launch_bounds__(%d) %s", (int)(place - source.text), source.text,
-                          HD_MAX_BLOCK_THREADS, place) < 0)
-        return hd_fail(err, HD_ERR_MEMORY, "out of host memory");
-    source.text = text ? text : source.text;
-    hd_status status = hd_kernel_get(kernel->device, &source, &binary, err);
-    free(text);
+    bool was_known_old = hd_device_needs_lone_threads(kernel->device);
+    hd_status status = place ? get_with(kernel->device, source, place, LARGEST_BOUNDS, &binary, err)
+                       : was_known_old
+                           ? get_with(kernel->device, source, source.text, LANE_BY_LANE, &binary, err)
+                           : hd_kernel_get(kernel->device, &source, &binary, err);
+    if (status == HD_ERR_TOOLCHAIN && !was_known_old && hd_device_needs_lone_threads(kernel->device))
+        return compile(kernel, ordinary, bounded, err);
     HD_TRY(status);
     if (!atomic_compare_exchange_strong(&kernel->binaries[ordinary][bounded], &none, binary))
         hd_kernel_release(binary);

@@ -69,3 +69,11 @@ def on_this_backend(program, **variables):
 def heddle_command(*words):
     """A program that does what the `heddle` command does."""
     return f"import sys, heddle.__main__\nsys.argv[1:] = {words}\nsys.exit(heddle.__main__.main())"
+
+
+def old_compiler_in(folder):
+    """Variables that choose a C compiler without __builtin_convertvector, as GCC 8 is."""
+    compiler = folder / "cc"
+    compiler.write_text('#!/bin/sh\nexec cc "-D__builtin_convertvector(x, type)=unknown(x, type)" "$@"\n')
+    compiler.chmod(0o700)
+    return {"HEDDLE_BACKEND": "cpu", "CC": compiler}

@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import processes
 from heddle import _core, cuda
 from heddle.errors import UnsupportedError
 from support import assert_same, counting, on_cpu
@@ -295,3 +296,37 @@ def test_what_cannot_be_exported_says_why_and_keeps_the_old_file(tmp_path):
     with pytest.raises(ValueError, match="not a regular file"):
         cuda.jit(fill).export(tmp_path, "(int64[:],)")
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+LAUNCH_FROM_FILE = """
+import ctypes
+lib, device, kernel = ctypes.CDLL(os.environ["LIBRARY"]), ctypes.c_void_p(), ctypes.c_void_p()
+lib.heddle_last_error.restype = ctypes.c_char_p
+
+def launch(threads, address):
+    sizes, word = ctypes.c_uint32 * 3, ctypes.c_int64
+    shape, strides = word(threads), word(4)
+    fields = ctypes.addressof(dtype := ctypes.create_string_buffer(b"float32")), address, 1
+    argument = (word * 5)(*fields, ctypes.addressof(shape), ctypes.addressof(strides))
+    assert not lib.heddle_launch(kernel, sizes(1, 1, 1), sizes(threads, 1, 1), 0, argument, 1), (
+        lib.heddle_last_error())
+
+assert not lib.heddle_device_open(0, ctypes.byref(device)), lib.heddle_last_error()
+assert not lib.heddle_kernel_load(device, os.environb[b"FILE"], ctypes.byref(kernel)), lib.heddle_last_error()
+"""
+
+
+@pytest.fixture
+def halves_file(prefix, tmp_path):
+    def halves(a):
+        a[cuda.grid(1)] = cuda.grid(1) / 2
+
+    cuda.jit(halves).export(tmp_path / "halves", "void(float32[::1])")
+    return {"LIBRARY": prefix / "lib/libheddle.so", "FILE": tmp_path / "halves", "HEDDLE_CACHE_SIZE": 0}
+
+
+def test_gangs_run_with_a_compiler_that_lacks_their_conversion(halves_file, tmp_path):
+    assert b"__builtin_convertvector" in halves_file["FILE"].read_bytes()
+    program = "launch(64, (a := np.zeros(64, 'f4')).ctypes.data)\nassert (a == np.arange(64) / 2).all()"
+    compiler = processes.old_compiler_in(tmp_path)
+    processes.assert_quiet(processes.run(LAUNCH_FROM_FILE + program, **halves_file, **compiler))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from processes import assert_quiet, heddle_command, run
+from processes import assert_quiet, heddle_command, old_compiler_in, run
 
 PROGRAM = """
 @cuda.jit
@@ -19,10 +19,7 @@ assert y.tolist() == list(range(1, 301, 3))
 
 @pytest.fixture
 def old_compiler(tmp_path):
-    compiler = tmp_path / "cc"
-    compiler.write_text('#!/bin/sh\nexec cc "-D__builtin_convertvector(x, type)=unknown(x, type)" "$@"\n')
-    compiler.chmod(0o700)
-    return {"HEDDLE_BACKEND": "cpu", "CC": compiler}
+    return old_compiler_in(tmp_path)
 
 
 def test_kernels_run_as_lone_threads(old_compiler):

@@ -278,7 +278,7 @@ static atomic_bool lacks_vectors;
 
 static hd_status try_to_compile(const char *text, hd_error *err)
 {
-    hd_blob output;
+    hd_blob output = {0};
     HD_TRY(compile(&(hd_source){.text = text}, HD_CC_ASSEMBLY, &output, err));
     free(output.data);
     return HD_OK;

@@ -5,6 +5,7 @@
 #include "backends/cpu/watcher.h"
 #include "base/debugger.h"
 #include "base/deputy.h"
+#include "base/interrupt.h"
 #include "base/preempt.h"
 #include "base/shelter.h"
 #include "base/thread_pool.h"
@@ -221,6 +222,7 @@ hd_status hd_cpu_module_launch(hd_stream *stream, hd_module *module, const hd_la
     if (!attending)
         return hd_shelter(HD_STACK_TO_LAUNCH, run_request, &(request){stream, module, {*shape, stop}, params},
                           err);
+    HD_TRY(hd_check_interrupts_if_due(err)); /* a graph or a reduction may be very many short launches */
     volatile int raised = 0;
     return hd_delegate(run_request, &(request){stream, module, {*shape, &raised}, params}, &raised, err);
 }
