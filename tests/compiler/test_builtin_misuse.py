@@ -107,6 +107,8 @@ def test_wrong_arguments(family, seed):
     for callee in families()[family]:
         for call in calls_of(callee, draw):
             message = refusal_of(call)
+            if message is None:
+                refusal_of(f"print({call})")  # so that no pass drops the work
             accepted += message is None
             refused += message is not None
             if message:

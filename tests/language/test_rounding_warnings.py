@@ -50,7 +50,7 @@ def warnings_of(body):
         "h = u[0]\nfor i in range(n):\n    h = h * 31 + i  # here\n    out[1] = 1\nout[0] = h",
         "h = u[0]\nwhile h > 1:\n    h //= 3  # here\nout[0] = h",
         "best = 0\nfor x in u:\n    best = max(best, x)  # here\nout[0] = best",
-        "out[0] = u[0] if n else -1  # here",
+        "out[0] = (u[0] if n else -1) + out[1] * out[2]  # here",
         "out[0] = u[0] or s[0]  # here",
         "out[0] = s[0] and u[0]  # here",
         "out[0] = min(u[0], 5)  # here",
@@ -110,7 +110,8 @@ def test_harmless_meetings_are_quiet(body):
 def test_the_result_stays_numbas():
     @cuda.jit
     def kernel(out, u):
-        out[0] = u[0] if out[0] else 0
+        # Some Pythons copy a short last statement into both branches, where nothing then meets.
+        out[0] = (u[0] if out[0] else 0) * np.uint64(u.size)
 
     out = np.ones(1, np.uint64)
     with pytest.warns(NumbaTypeSafetyWarning, match="this value mixes uint64 and int64"):

@@ -103,6 +103,19 @@ class Backwards(Pair):
         return super().a + 1000
 
 
+class Sorted(Pair):
+    def __new__(cls, a, b):
+        return tuple.__new__(cls, (min(a, b), max(a, b)))
+
+    def __init__(self, a, b):
+        super().__init__()
+
+
+class Swapped(Pair):
+    def __new__(cls, a, b):
+        return Pair.__new__(cls, b, a)
+
+
 class Wrapping(int):
     def __add__(self, other):
         return Wrapping(super().__add__(other) % 7)
@@ -115,6 +128,9 @@ class Wrapping(int):
 
 
 class Degrees(float):
+    def __new__(cls, value):
+        return float.__new__(cls, value % 360)
+
     def __sub__(self, other):
         return (float(self) - other) % 360
 
@@ -171,7 +187,7 @@ W.a; W[0]; Backwards(x).b; Backwards(b=x, a=1.0)[0]; Pair(1.0, 2.0) < w; isinsta
 FIVE + 4; FIVE + 4 + 6; 4 + FIVE; 2 * FIVE; 2.5 * FIVE; FIVE < 3; 3 > FIVE; FIVE - 1; np.add(FIVE, 4)
 Wrapping(int(x)) + 6; TEN - 20; math.floor(TEN); TEN + 1; isinstance(TEN, float); (FIVE if x else 1) - 1
 turn + 1; 1 + turn; (-turn).value; not turn; Turn.LEFT + 1; Suit.RED == Suit.BLACK; Suit.RED != Suit.BLACK
-RING[4]; RING[int(x) * 4]; ROTATED + 1
+RING[4]; RING[int(x) * 4]; ROTATED + 1; Sorted(x, 1.0).a; Swapped(x, 1.0).a; Degrees(x + 720) + 1
 """
 
 

@@ -107,5 +107,6 @@ const char *hd_attribute_hint(hd_lowering *l, const hd_type *type, const char *n
         return "the atomics are in cuda.atomic, as in cuda.atomic.add(array, index, value)";
     if (hd_is_numeric(type) && (strcmp(name, "shape") == 0 || strcmp(name, "size") == 0))
         return hd_sequence_hint(l, (hd_value){.type = type}, "this is one element, not an array");
-    return hd_value_hint(l, type, "check the spelling, and that kernels support it");
+    const char *usual = "check the spelling, and that kernels support it";
+    return type->kind == HD_BUILTIN ? usual : hd_value_hint(l, type, usual);
 }

@@ -134,6 +134,8 @@ static hd_value inherited_attribute(hd_lowering *l, hd_value super, const char *
         return bind(l, object, name, found);
     if (is(name, "__new__"))
         return builtin(l, "object.__new__");
+    if (is(name, "__init__"))
+        return builtin(l, "object.__init__");
     int length = (int)strlen(name) - 4;
     if (length <= 0 || strncmp(name, "__", 2) != 0)
         return hd_get_attribute(l, hd_as_base(l, object), name);
@@ -155,7 +157,7 @@ hd_value hd_own_attribute(hd_lowering *l, hd_value object, const char *name)
         refuse(l, object.type, "__getattribute__", "use properties");
     hd_definition found = find(l, object.type, name);
     if (!found.kind)
-        return nothing;
+        return object.type->kind == HD_NAMED && is(name, "__new__") ? builtin(l, "object.__new__") : nothing;
     /* An overload is what the program wrote for kernels to use in its place. */
     hd_value overloaded = hd_overloaded_attribute(l, object, name);
     return overloaded.type ? overloaded : bind(l, object, name, found);
@@ -395,7 +397,29 @@ static hd_value lower_iter(hd_lowering *l, hd_builtin_call call)
     return hd_own_items(l, call.args[0]);
 }
 
+/* A number's __new__ takes the class and the value; that of `tuple` takes the items as one sequence. */
+static hd_value lower_new(hd_lowering *l, hd_builtin_call call)
+{
+    const hd_type *class = call.args[0].type;
+    bool is_tuple = is(call.builtin->name, "tuple.__new__");
+    hd_value given = is_tuple ? hd_own_items(l, call.args[1]) : hd_compound(l, HD_TUPLE, 1, call.args + 1);
+    if (is_tuple ? class->kind != HD_NAMED || !hd_has_items(given.type) || given.type->count != class->count
+                 : class->kind != HD_DTYPE || !class->classes)
+        hd_type_error(l, "pass on `cls`, with a value for each field", "%s() cannot make %s of %s",
+                      call.builtin->name, hd_type_name(l->arena, class), hd_name_of(l, call.args[1]));
+    return hd_make_instance(l, class, given.type->count, hd_items(l, given), NULL);
+}
+
+static hd_value lower_init(hd_lowering *l, hd_builtin_call call)
+{
+    return (hd_value){.type = &hd_none_type};
+}
+
 const hd_builtin hd_subclass_builtins[] = {
+    {"float.__new__", 2, 2, .lower = lower_new},
+    {"int.__new__", 2, 2, .lower = lower_new},
+    {"tuple.__new__", 2, 2, .lower = lower_new},
+    {"object.__init__", 0, 0, .lower = lower_init},
     {"iter", 1, 1, .lower = lower_iter},
     {"super", 0, 2, .lower = lower_super},
     {0},
