@@ -69,6 +69,7 @@ typedef struct {
 static _Atomic uintptr_t main_bottom = UINTPTR_MAX, main_top;
 static _Thread_local extent own;
 static bool spares_forbidden;
+static void (*announce)(void *bottom, size_t size);
 static pthread_key_t spare_key;
 
 static void free_spare(void *spare)
@@ -79,6 +80,11 @@ static void free_spare(void *spare)
 __attribute__((constructor)) static void make_spare_key(void)
 {
     spares_forbidden = pthread_key_create(&spare_key, free_spare) != 0;
+}
+
+void hd_announce_spare_stacks(void (*tell)(void *bottom, size_t size))
+{
+    announce = tell;
 }
 
 void hd_forbid_spare_stacks(void)
@@ -156,9 +162,13 @@ static hd_status run_with_room(size_t stack_bytes, errand *e)
     char *spare = own_spare();
     if (!spare)
         return hd_fail(e->err, HD_ERR_MEMORY, "out of host memory for a larger stack than this thread's");
+    if (announce)
+        announce(spare + GUARD_BYTES, SPARE_BYTES - GUARD_BYTES);
     __sanitizer_start_switch_fiber(&e->sanitizers_state, spare, SPARE_BYTES);
     hd_call_on_stack(e, run_errand, spare + SPARE_BYTES);
     __sanitizer_finish_switch_fiber(e->sanitizers_state, NULL, NULL);
+    if (announce)
+        announce(NULL, 0);
     return e->status;
 }
 

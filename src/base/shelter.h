@@ -21,6 +21,9 @@ bool hd_is_sheltered(size_t stack_bytes);
  * restores the caller's mode. The work must not longjmp out of it. */
 hd_status hd_shelter(size_t stack_bytes, hd_status (*work)(void *context, hd_error *err), void *context,
                      hd_error *err);
+/* For an interpreter that checks its depth by the stack pointer. The thread that switches calls `tell` with
+ * the spare stack before it does, and with NULL once it is back. */
+void hd_announce_spare_stacks(void (*tell)(void *bottom, size_t size));
 /* For an interpreter that cannot run on any stack but the thread's own. */
 void hd_forbid_spare_stacks(void);
 

@@ -3,6 +3,8 @@
 
 #include "base/shelter.h"
 
+#include <dlfcn.h>
+
 typedef struct {
     vectorcallfunc function;
     PyObject *self, *const *args, *keywords, *result;
@@ -26,10 +28,30 @@ PyObject *hd_py_call_sheltered(vectorcallfunc function, PyObject *self, PyObject
     return hd_shelter(HD_STACK_TO_LAUNCH, make_call, &c, &err) == HD_OK ? c.result : hd_py_raise(&err);
 }
 
-/* Python 3.14.0, unlike the releases before and after it, aborts if it finds itself on another stack. */
+static int (*set_stack)(PyThreadState *thread, void *bottom, size_t size);
+static void (*reset_stack)(PyThreadState *thread);
+
+/* Both only write the thread's own state, so they need no GIL. */
+static void tell_python(void *bottom, size_t size)
+{
+    PyThreadState *thread = PyGILState_GetThisThreadState();
+    if (thread && bottom)
+        set_stack(thread, bottom, size);
+    else if (thread)
+        reset_stack(thread);
+}
+
+/* From 3.14 on, Python judges its depth by the stack pointer. 3.14.0 cannot be told of another stack, and one
+ * build of heddle serves every 3.14, so the functions are looked up now. */
 int hd_py_add_shelter(PyObject *module)
 {
-    if (Py_Version >> 8 == 0x030e00)
+    if (PY_VERSION_HEX < 0x030e0000)
+        return 0;
+    *(void **)&set_stack = dlsym(RTLD_DEFAULT, "PyUnstable_ThreadState_SetStackProtection");
+    *(void **)&reset_stack = dlsym(RTLD_DEFAULT, "PyUnstable_ThreadState_ResetStackProtection");
+    if (set_stack && reset_stack)
+        hd_announce_spare_stacks(tell_python);
+    else
         hd_forbid_spare_stacks();
     return 0;
 }

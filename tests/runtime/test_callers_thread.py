@@ -62,16 +62,12 @@ def test_a_kernel_gives_the_same_bits_in_any_mode():
 
 
 SMALLEST_STACK = """
-import threading
+import sys, threading
 from concurrent.futures import ThreadPoolExecutor
 
 def on_smallest_stack(function):
-    for kib in range(32, 1024, 4):
-        try:
-            threading.stack_size(kib << 10)
-            break
-        except ValueError:
-            pass
+    # Python 3.14 keeps much of a stack in reserve, and on its smallest cannot even import a module.
+    threading.stack_size((32 if sys.version_info < (3, 14) else 128) << 10)
     return ThreadPoolExecutor(1).submit(function).result()
 """
 

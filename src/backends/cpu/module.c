@@ -65,18 +65,16 @@ static void spoil_name(void *library)
 static hd_status open_library(const hd_blob *binary, hd_module *module, hd_error *err)
 {
     int file = memfd_create("heddle-kernel", MFD_CLOEXEC);
-    hd_status status = HD_OK;
-    if (file < 0 || !hd_file_write(file, binary->data, binary->size)) {
-        status = hd_fail(err, HD_ERR_TOOLCHAIN, "cannot load a compiled kernel: %s", strerror(errno));
-    } else {
-        char path[HD_PATH_SIZE];
+    bool written = file >= 0 && hd_file_write(file, binary->data, binary->size);
+    char path[HD_PATH_SIZE];
+    if (written)
         unique_path(file, path);
-        module->handle = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-        if (!module->handle)
-            status = hd_fail(err, HD_ERR_TOOLCHAIN, "cannot load a compiled kernel: %s", dlerror());
-    }
-    module->file = status == HD_OK && hd_is_debugged() ? file : -1;
-    if (status == HD_OK && module->file < 0)
+    module->handle = written ? dlopen(path, RTLD_NOW | RTLD_LOCAL) : NULL;
+    hd_status status = module->handle ? HD_OK
+                                      : hd_fail(err, HD_ERR_TOOLCHAIN, "cannot load a compiled kernel: %s",
+                                                written ? dlerror() : strerror(errno));
+    module->file = module->handle && hd_is_debugged() ? file : -1;
+    if (module->handle && module->file < 0)
         spoil_name(module->handle);
     if (file >= 0 && module->file < 0)
         close(file);
