@@ -298,6 +298,17 @@ def test_what_cannot_be_exported_says_why_and_keeps_the_old_file(tmp_path):
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
 
 
+def test_a_kernel_with_many_live_values_runs_in_the_largest_block(c, exported):
+    """On a GPU it takes more than the 64 registers that such a block leaves each thread."""
+    loads = "".join(f"    x{k} = a[{k}, i]\n" for k in range(60))
+    stores = "".join(f"    a[{59 - k}, i] = x{k}\n" for k in range(60))
+    source = f"def flip(a):\n    i = cuda.threadIdx.x\n{loads}    cuda.syncthreads()\n{stores}"
+    exec(source, names := {"cuda": cuda})
+    given = np.arange(60 * 1024.0).reshape(60, 1024)
+    c.launch(exported(names["flip"], "void(float64[:, ::1])"), 1, 1024, a := cuda.to_device(given))
+    np.testing.assert_array_equal(a.copy_to_host(), given[::-1])
+
+
 LAUNCH_FROM_FILE = """
 import ctypes
 lib, device, kernel = ctypes.CDLL(os.environ["LIBRARY"]), ctypes.c_void_p(), ctypes.c_void_p()

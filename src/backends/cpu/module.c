@@ -70,15 +70,15 @@ static hd_status open_library(const hd_blob *binary, hd_module *module, hd_error
     if (written)
         unique_path(file, path);
     module->handle = written ? dlopen(path, RTLD_NOW | RTLD_LOCAL) : NULL;
-    hd_status status = module->handle ? HD_OK
-                                      : hd_fail(err, HD_ERR_TOOLCHAIN, "cannot load a compiled kernel: %s",
-                                                written ? dlerror() : strerror(errno));
+    if (!module->handle)
+        hd_fail(err, HD_ERR_TOOLCHAIN, "cannot load a compiled kernel: %s",
+                written ? dlerror() : strerror(errno));
     module->file = module->handle && hd_is_debugged() ? file : -1;
     if (module->handle && module->file < 0)
         spoil_name(module->handle);
     if (file >= 0 && module->file < 0)
         close(file);
-    return status;
+    return module->handle ? HD_OK : HD_ERR_TOOLCHAIN;
 }
 
 void hd_cpu_module_unload(hd_device *device, hd_module *module)
