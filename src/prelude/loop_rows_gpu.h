@@ -10,18 +10,11 @@ static __device__ inline position locate(const plan &p, const i64 (&strides)[NDI
     return at;
 }
 
-/* Tells the compiler that `unit` divides a row's address, so that it can join neighbouring loads and stores.
- * The address is rounded as an integer, because NVRTC forgets a mere __builtin_assume_aligned inside loops.
- *
- * But NVRTC then overlooks the stores through that pointer. It takes the row for read-only, and uses loads
- * (ld.global.nc) that a store may overtake. It never does so for the result of __builtin_assume_aligned, so a
- * row that is written passes through that too. */
-template <int unit, bool written> static __device__ inline ptr aligned(ptr row)
+/* Lets the compiler join neighbouring loads. It forgets a __builtin_assume_aligned inside loops, so the
+ * address is rounded as an integer. That makes `restrict` unsafe for some rows: see emit/routine.c. */
+static __device__ inline ptr aligned(ptr row, u64 unit)
 {
-    if (unit < 8)
-        return row;
-    void *rounded = __cvta_global_to_generic(__cvta_generic_to_global(row) & -(u64)unit);
-    return (ptr)(written ? __builtin_assume_aligned(rounded, unit) : rounded);
+    return unit < 8 ? row : (ptr)__cvta_global_to_generic(__cvta_generic_to_global(row) & -unit);
 }
 
 #define IS_WRITTEN(k) (WRITTEN >> k & 1)
@@ -45,7 +38,7 @@ template <int unit, bool written> static __device__ inline ptr aligned(ptr row)
 #define BASE(k)                                                       \
     const ptr base##k = MOVES##k == CONSTANT ? (ptr)value##k          \
                         : PITCH##k           ? STAGED(k, threadIdx.x) \
-                                             : aligned<UNIT##k, IS_WRITTEN(k)>(ROW(k, threadIdx.x));
+                                             : aligned(ROW(k, threadIdx.x), UNIT##k);
 #define OR_STAGED(k) || PITCH##k
 #define OR_FLUSHED(k) || (PITCH##k && IS_WRITTEN(k))
 

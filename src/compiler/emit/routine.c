@@ -4,6 +4,27 @@
 #include "compiler/emit/emit.h"
 #include "compiler/passes/passes.h"
 
+static bool may_read(const hd_function *f, const hd_array_use *array)
+{
+    HD_EACH_INST (inst, f) {
+        if (!hd_has(inst, HD_READS) || !inst->count)
+            continue;
+        const hd_inst *base = inst->args[0];
+        bool computed = base->block != NULL; /* and so it may be any array's */
+        if (computed || (base->op == HD_OP_PARAM && base->number == array->slot))
+            return true;
+    }
+    return false;
+}
+
+/* On a GPU a row's address is rounded as an integer, and NVRTC overlooks stores through such a pointer. If it
+ * is also `restrict`, NVRTC takes the row for read-only, and uses loads (ld.global.nc) that a store may
+ * overtake. The other operands stay `restrict`, which still tells NVRTC that they do not overlap this one. */
+static bool is_unsafe_to_restrict(const hd_program *program, const hd_array_use *array)
+{
+    return array->type->count && array->written && may_read(program->body, array);
+}
+
 static hd_assumptions assume(hd_arena *arena, const hd_routine *routine, hd_routine_facts facts)
 {
     const hd_program *program = routine->program;
@@ -18,9 +39,11 @@ static hd_assumptions assume(hd_arena *arena, const hd_routine *routine, hd_rout
         else if (facts.small)
             *range = (hd_range){range->low < 0 ? -HD_SMALL : 0, HD_SMALL};
     }
-    /* A row without gaps has its length for an extent, which proves most accesses inside it. */
     for (int k = 0; k < program->arguments->count; k++) {
         const hd_array_use *array = &program->arrays.at[k];
+        if (facts.gpu && is_unsafe_to_restrict(program, array))
+            assumed.unaliased[array->slot] = false;
+        /* A row without gaps has its length for an extent, which proves most accesses inside it. */
         if (array->type->count == 1 && facts.known[array->slot + HD_ARRAY_SHAPE + 1] == 1)
             assumed.same_as[array->slot + HD_ARRAY_EXTENT] = routine->length_slots[k];
     }
