@@ -154,8 +154,8 @@ template <class T> __device__ inline u32 hd_match_any(u32 mask, T value)
 #if __CUDA_ARCH__ >= 700
     return __match_any_sync(mask, value);
 #else
-    u32 alike = 0;
-    for (u32 left = mask; left; left &= left - 1)
+    u32 alike = 0, live = __ballot_sync(mask, true); /* without the lanes that have ended */
+    for (u32 left = live; left; left &= left - 1)
         if (__shfl_sync(mask, value, __ffs(left) - 1) == value)
             alike |= left & -left;
     return alike;
@@ -169,7 +169,8 @@ template <class T> __device__ inline u32 hd_match_all(u32 mask, T value)
     int alike;
     return __match_all_sync(mask, value, &alike);
 #else
-    return __all_sync(mask, __shfl_sync(mask, value, __ffs(mask) - 1) == value) ? mask : 0;
+    u32 live = __ballot_sync(mask, true);
+    return __all_sync(mask, __shfl_sync(mask, value, __ffs(live) - 1) == value) ? live : 0;
 #endif
 }
 
