@@ -1,9 +1,9 @@
-/* The order of the compiler's stages. */
+/* The compiler's entries for kernels: each lowers a function or runs the pipeline, under one arena. */
 #include "compiler/compiler.h"
 
 #include "compiler/emit/emit.h"
 #include "compiler/lower/lower.h"
-#include "compiler/passes/gpu/mapping.h"
+#include "compiler/pipeline.h"
 
 typedef struct {
     hd_host *host;
@@ -12,7 +12,7 @@ typedef struct {
     bool prune_all, fuse;
     hd_foreign *exported;
     const hd_type *parameters; /* of the exported function */
-    const hd_function *lowered;
+    hd_function *lowered;
     hd_program *program;
 } typing;
 
@@ -33,11 +33,6 @@ static hd_status lower_either_way(typing *t, hd_error *err)
     return t->prune_all ? hd_arena_run(t->host->arena, lower, t, err) : status;
 }
 
-static hd_function *tidied(hd_arena *arena, const hd_function *f)
-{
-    return hd_rewrite(arena, f, (hd_pass){.name = "tidying"});
-}
-
 static void prepare(void *context)
 {
     typing *t = context;
@@ -48,6 +43,7 @@ static void prepare(void *context)
     t->program->checked = code->check != HD_UNCHECKED && !t->exported;
     t->program->arguments = t->exported ? t->parameters : t->signature.arguments;
     t->program->exported = t->exported;
+    t->program->code = t->exported ? NULL : code;
     const hd_type **types = HD_NEW(arena, const hd_type *, 1 + t->lowered->captured.count);
     types[0] = t->program->arguments;
     HD_EACH (array, t->lowered->captured) {
@@ -55,9 +51,7 @@ static void prepare(void *context)
         HD_PUSH(arena, t->program->captured, array->handle);
     }
     t->program->parameters = hd_compound_type(arena, HD_TUPLE, 1 + t->program->captured.count, types);
-    t->program->body =
-        hd_prune_polls(arena, t->fuse ? hd_fuse(arena, t->lowered) : tidied(arena, t->lowered));
-    hd_find_effects(arena, t->program);
+    hd_prepare_program(t->program, (hd_kernel_plan){arena, t->program, .fuse = t->fuse, .own = t->lowered});
 }
 
 hd_status hd_program_new(hd_host *host, void *function, const hd_type *arguments, bool fuse,
@@ -89,63 +83,29 @@ hd_status hd_check_function(hd_host *host, void *function, hd_signature *signatu
 }
 
 typedef struct {
-    hd_emitter emitter;
+    hd_kernel_plan plan;
     const uint8_t *facts;
     hd_variant *variant;
-    bool lone_threads;
 } emission;
-
-static hd_mapping fit_to_launch(hd_emitter *e, const hd_assumptions *assumed)
-{
-    hd_mapping mapping = hd_choose_mapping(e->arena, e->f, assumed);
-    e->limits.most_threads = assumed->block[0] * assumed->block[1] * assumed->block[2];
-    if (mapping.block[0]) {
-        int grid_slot = e->program->parameters->part_count + HD_GRID_SLOT;
-        e->f = tidied(e->arena, hd_merge(e->arena, e->f, assumed, mapping, grid_slot));
-        e->limits.most_threads = mapping.block[0] * mapping.block[1] * mapping.block[2];
-    }
-    return mapping;
-}
 
 static void emit(void *context)
 {
     emission *job = context;
-    hd_emitter *e = &job->emitter;
-    hd_mapping mapping = {0};
-    if (e->program->checked)
-        e->f = hd_add_watches(e->arena, e->f, e->gpu);
-    if (job->facts && !e->program->checked) {
-        hd_assumptions assumed = hd_facts_read(e->arena, e->program, job->facts);
-        e->f =
-            tidied(e->arena, hd_narrow(e->arena, hd_specialize(e->arena, e->f, &assumed), &assumed, e->gpu));
-        if (e->gpu || assumed.size) {
-            hd_carry_products((hd_function *)e->f);
-            e->f = hd_join_conditions(e->arena, (hd_function *)e->f);
-        }
-        e->unaliased = assumed.unaliased;
-        e->alignments = assumed.alignments;
-        if (assumed.size && !e->limits.most_threads && !e->limits.most_registers)
-            mapping = fit_to_launch(e, &assumed);
-        if (!e->gpu) {
-            e->f = hd_unstride(e->arena, (hd_function *)e->f, assumed.alone, &e->grid_limit);
-            if (!job->lone_threads)
-                hd_choose_gang(e);
-            hd_plan_tallies(e, assumed.alone);
-        }
-    } else {
-        e->unaliased = HD_NEW(e->arena, bool, e->program->parameters->part_count);
+    hd_kernel_plan *plan = &job->plan;
+    if (job->facts && !plan->program->checked) {
+        hd_assumptions assumed = hd_facts_read(plan->arena, plan->program, job->facts);
+        plan->assumed = hd_copy(plan->arena, &assumed, sizeof assumed);
     }
-    hd_emit_variant(e, job->variant);
-    job->variant->mapping = mapping;
+    hd_plan_variant(plan);
+    hd_emit_variant(plan, job->variant);
 }
 
 hd_status hd_program_emit(const hd_program *program, hd_target target, hd_arena *arena, hd_variant *variant,
                           hd_error *err)
 {
     emission job = {
-        {.arena = arena, .program = program, .f = program->body, .gpu = target.gpu, .limits = target.limits},
+        {arena, program, .gpu = target.gpu, .lone_threads = target.lone_threads, .limits = target.limits},
         target.facts,
-        variant,
-        target.lone_threads};
+        variant};
     return hd_arena_run(arena, emit, &job, err);
 }

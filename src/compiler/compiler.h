@@ -26,6 +26,7 @@ typedef struct {
  */
 typedef struct {
     const hd_place *place; /* of the kernel's definition */
+    const hd_code *code;   /* that definition, if its parameters name the `arguments`; else NULL */
     const hd_type *arguments;
     HD_LIST(void *) captured;  /* the host's device arrays that a launch passes after the arguments */
     const hd_type *parameters; /* both */

@@ -1,8 +1,9 @@
 /* Types a routine, and finds out what the loop engine needs to know of it. */
 #include "compiler/routine.h"
 
+#include "compiler/emit/emit.h"
 #include "compiler/lower/lower.h"
-#include "compiler/passes/passes.h"
+#include "compiler/pipeline.h"
 
 #include <limits.h>
 
@@ -17,7 +18,7 @@ typedef struct {
     int *length_slots;
     hd_block *skipped;
     const hd_type *result;
-    const hd_function *lowered;
+    hd_function *lowered;
     hd_routine *routine;
 } typing;
 
@@ -169,22 +170,6 @@ static hd_status lower_either_way(typing *t, hd_error *err)
     return t->prune_all ? hd_arena_run(t->host->arena, lower, t, err) : status;
 }
 
-/* Elements do not wait for each other, so no loop needs to yield. */
-static hd_inst *drop_poll(hd_rewriter *r, const hd_inst *old)
-{
-    return old->op == HD_OP_POLL ? hd_integer(r->to, HD_BOOL, 0) : NULL;
-}
-
-static void make_raises_fatal(hd_arena *arena, const hd_function *f)
-{
-    HD_EACH_INST (inst, f)
-        if (inst->op == HD_OP_RAISE) {
-            hd_raise *raise = hd_copy(arena, inst->data, sizeof *raise);
-            raise->fatal = true;
-            inst->data = raise;
-        }
-}
-
 static bool is_access_to(const hd_inst *inst, int slot)
 {
     return hd_ops[inst->op].rule == HD_ACCESS && inst->args[0]->op == HD_OP_PARAM &&
@@ -282,11 +267,8 @@ static void prepare(void *context)
     program->place = &t->host->read(t->host, request->function)->place;
     int *length_slots = HD_NEW(arena, int, request->operands->count + t->lowered->captured.count);
     add_captured(arena, t, program, length_slots);
-    program->body = hd_rewrite(arena, request->fuse ? hd_fuse(arena, t->lowered) : t->lowered,
-                               (hd_pass){.name = "dropping polls", .replace = drop_poll});
-    if (request->raises)
-        make_raises_fatal(arena, program->body);
-    hd_find_effects(arena, program);
+    hd_prepare_program(program, (hd_kernel_plan){arena, program, .routine = true, .fuse = request->fuse,
+                                                 .raises = request->raises, .own = t->lowered});
 
     hd_routine *routine = t->routine = HD_NEW(arena, hd_routine, 1);
     *routine = (hd_routine){program, length_slots, .loop_cost = find_loop_cost(program->body),
@@ -322,4 +304,37 @@ hd_status hd_routine_result(hd_host *host, void *function, hd_signature signatur
     HD_TRY(lower_either_way(&t, err));
     *result = t.result;
     return HD_OK;
+}
+
+static hd_assumptions assume(hd_arena *arena, const hd_routine *routine, hd_routine_facts facts)
+{
+    const hd_program *program = routine->program;
+    hd_assumptions assumed = hd_facts_read(arena, program, hd_alloc(arena, (size_t)program->fact_bytes));
+    assumed.small_arrays = facts.small;
+    for (int slot = 0; slot < program->arguments->part_count; slot++) {
+        hd_range *range = &assumed.slots[slot];
+        if (program->arguments->parts[slot] == HD_PTR)
+            assumed.unaliased[slot] = facts.unaliased;
+        else if (facts.known[slot] != HD_UNKNOWN)
+            *range = (hd_range){facts.known[slot], facts.known[slot]};
+        else if (facts.small)
+            *range = (hd_range){range->low < 0 ? -HD_SMALL : 0, HD_SMALL};
+    }
+    /* A row without gaps has its length for an extent, which proves most accesses inside it. */
+    for (int k = 0; k < program->arguments->count; k++) {
+        const hd_array_use *array = &program->arrays.at[k];
+        if (array->type->count == 1 && facts.known[array->slot + HD_ARRAY_SHAPE + 1] == 1)
+            assumed.same_as[array->slot + HD_ARRAY_EXTENT] = routine->length_slots[k];
+    }
+    return assumed;
+}
+
+const char *hd_routine_emit(hd_arena *arena, const hd_routine *routine, hd_routine_facts facts,
+                            const char *caller, bool *needs_faults)
+{
+    hd_assumptions assumed = facts.known ? assume(arena, routine, facts) : (hd_assumptions){0};
+    hd_kernel_plan plan = {arena, routine->program, .routine = true, .gpu = facts.gpu,
+                           .assumed = facts.known ? &assumed : NULL};
+    hd_plan_variant(&plan);
+    return hd_emit_routine(&plan, caller, needs_faults);
 }

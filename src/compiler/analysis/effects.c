@@ -1,5 +1,5 @@
 /* What a kernel does with its arguments and its memory, which the launch needs to know. */
-#include "compiler/passes/passes.h"
+#include "compiler/analysis/analysis.h"
 
 typedef struct {
     hd_arena *arena;

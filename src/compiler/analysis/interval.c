@@ -1,5 +1,5 @@
 /* Interval arithmetic for the integer operations. Operands are within 64 bits, so 128 hold every step. */
-#include "compiler/passes/passes.h"
+#include "compiler/analysis/analysis.h"
 
 static const hd_range either = {0, 1};
 

@@ -4,7 +4,7 @@
  * up it forgets that again. A loop's phis start with what enters the loop. When a back edge brings more they
  * widen to the next threshold, and the sweep is repeated; the last sweep found nothing new, so it holds.
  */
-#include "compiler/passes/passes.h"
+#include "compiler/analysis/analysis.h"
 
 enum { MOST_SWEEPS = 24, MOST_ORDERS_SEARCHED = 32, DEEPEST_CONDITION = 8 };
 

@@ -3,7 +3,7 @@
 #define HD_COMPILER_EMIT_H
 
 #include "base/text.h"
-#include "compiler/compiler.h"
+#include "compiler/passes/plan.h"
 
 /* On the CPU a larger local array stays off the stack, since a worker's may be small. */
 enum { HD_MOST_STACK_BYTES = 16 << 10 };
@@ -13,16 +13,16 @@ typedef struct {
     bool fatal;
 } hd_fault_site;
 
-typedef struct hd_gang hd_gang;
-
 typedef struct {
     hd_arena *arena;
+    const hd_kernel_plan *plan;
+    /* The parts of the plan that are needed everywhere. */
     const hd_program *program;
     const hd_function *f;
-    bool gpu, prints;
-    hd_limits limits;
-    const bool *unaliased;     /* by slot: nothing changes this memory except through this pointer */
-    const uint8_t *alignments; /* by slot, or NULL; see hd_assumptions */
+    bool gpu;
+    const hd_gang *gang;
+
+    bool prints; /* see cpu/interrupts.c */
 
     hd_text prelude, body;
     HD_LIST(const char *) pieces;
@@ -40,11 +40,7 @@ typedef struct {
     HD_LIST(const hd_inst *) yields;
     int *position, *needed_until; /* by id */
     bool *kept;
-    hd_insts *reloaded;        /* after each yield */
-    const hd_inst *grid_limit; /* see hd_unstride */
-    bool unlocks;              /* atomic additions that no other core can see take no lock */
-    hd_insts tallies;          /* one addition to each array that has a tally */
-    const hd_gang *gang;       /* if its threads run in step; see gang/gang.h */
+    hd_insts *reloaded; /* after each yield */
 
     int stack, row_length, passed_count; /* for recursion; `stack` is among the storages */
     hd_insts entries;                    /* each ENTER, by its number */
@@ -57,7 +53,11 @@ typedef struct {
     const char *const *operands; /* if set, in place of those of `inst` */
 } hd_filling;
 
-void hd_emit_variant(hd_emitter *e, hd_variant *variant);
+/* kernel.c. The text of a kernel; and an emitter that has written the start of the prelude. */
+void hd_emit_variant(const hd_kernel_plan *plan, hd_variant *variant);
+hd_emitter *hd_emitter_new(const hd_kernel_plan *plan);
+/* routine.c: the text of a routine, as hd_routine_emit describes it. */
+const char *hd_emit_routine(const hd_kernel_plan *plan, const char *caller, bool *needs_faults);
 
 /* prelude.c */
 void hd_start_prelude(hd_emitter *e);
@@ -104,7 +104,6 @@ void hd_emit_loop_interrupt(hd_emitter *e, const hd_block *header);
 void hd_emit_thread_interrupt(hd_emitter *e);
 
 /* tallies.c */
-void hd_plan_tallies(hd_emitter *e, const bool *alone);
 /* A template for an ATOMIC_ADD that needs no lock, or NULL. */
 const char *hd_unlocked_add(hd_emitter *e, const hd_inst *add);
 void hd_emit_tallies(hd_emitter *e, hd_text *out);
@@ -131,15 +130,9 @@ void hd_emit_fault_report(hd_emitter *e, hd_text *out, const char *more_argument
 const char *hd_culprit_text(hd_emitter *e, const char *block, const char *thread);
 void hd_emit_cpu_kernel(hd_emitter *e, hd_text *out, const char *entry);
 
-/* The folder `gang`. The first sets `gang` and `f` if that pays; the others then replace lone threads'. */
-void hd_choose_gang(hd_emitter *e);
+/* The folder `gang`: these take the place of the text for lone threads. */
 void hd_emit_gang_body(hd_emitter *e);
 void hd_emit_gang_frame_type(hd_emitter *e, hd_text *out);
 void hd_emit_gang_loops(hd_emitter *e, hd_text *out);
-
-static inline const char *hd_c_type(hd_scalar type)
-{
-    return hd_scalars[type].c_name;
-}
 
 #endif

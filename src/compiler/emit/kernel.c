@@ -8,7 +8,7 @@
 void hd_emit_parameters(hd_emitter *e, hd_text *out, const char *before)
 {
     HD_EACH (param, e->params) {
-        bool unaliased = e->unaliased[param->number];
+        bool unaliased = e->plan->assumed && e->plan->assumed->unaliased[param->number];
         hd_text_format(out, "%s%s %sp%d", before, hd_c_type(param->type), unaliased ? "__restrict__ " : "",
                        (int)param->number);
         before = ", ";
@@ -40,7 +40,7 @@ void hd_emit_fault_report(hd_emitter *e, hd_text *out, const char *more_argument
 /* CUDA takes one or the other, and bounds imply a number of registers. */
 const char *hd_limits_text(hd_emitter *e)
 {
-    hd_limits limits = e->limits;
+    hd_limits limits = e->plan->limits;
     if (!limits.most_threads)
         return limits.most_registers ? hd_format(e->arena, "__maxnreg__(%d) ", limits.most_registers) : "";
     const char *blocks = limits.fewest_blocks ? hd_format(e->arena, ", %d", limits.fewest_blocks) : "";
@@ -98,18 +98,28 @@ static bool is_bulky(const hd_emitter *e)
     return guards > MOST_GUARDS;
 }
 
-void hd_emit_variant(hd_emitter *e, hd_variant *variant)
+hd_emitter *hd_emitter_new(const hd_kernel_plan *plan)
 {
-    hd_text kernel = {.arena = e->arena};
-    e->body = kernel;
+    hd_emitter *e = HD_NEW(plan->arena, hd_emitter, 1);
+    *e = (hd_emitter){plan->arena, plan, plan->program, plan->f, plan->gpu, .gang = plan->gang};
+    e->body.arena = e->arena;
     e->names = HD_NEW(e->arena, const char *, e->f->inst_count);
     hd_start_prelude(e);
+    return e;
+}
+
+void hd_emit_variant(const hd_kernel_plan *plan, hd_variant *variant)
+{
+    hd_emitter *e = hd_emitter_new(plan);
+    hd_text kernel = {.arena = e->arena};
     if (!e->gpu && !e->gang)
         hd_plan_frames(e);
     (e->gang ? hd_emit_gang_body : hd_emit_body)(e);
 
-    *variant = (hd_variant){
-        .entry = entry_name(e), .needs_faults = e->faults.count > 0, .bulky = !e->gpu && is_bulky(e)};
+    *variant = (hd_variant){.entry = entry_name(e),
+                            .mapping = plan->mapping,
+                            .needs_faults = e->faults.count > 0,
+                            .bulky = !e->gpu && is_bulky(e)};
     if (e->program->exported)
         hd_emit_exported(e, &kernel);
     else

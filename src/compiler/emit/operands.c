@@ -72,9 +72,9 @@ static const char *first_use(hd_emitter *e, const hd_inst *inst)
         return integer_literal(e, inst->type, inst->bits);
     case HD_OP_PARAM:
         HD_PUSH(e->arena, e->params, inst);
-        if (inst->type == HD_PTR && e->alignments && e->alignments[inst->number])
+        if (inst->type == HD_PTR && e->plan->assumed && e->plan->assumed->alignments[inst->number])
             return hd_format(e->arena, "((ptr)__builtin_assume_aligned(p%d, %d))", (int)inst->number,
-                             e->alignments[inst->number]);
+                             e->plan->assumed->alignments[inst->number]);
         return hd_format(e->arena, "p%d", (int)inst->number);
     case HD_OP_CONSTANTS: return define_constants(e, inst);
     case HD_OP_STORAGE:

@@ -242,6 +242,5 @@ hd_function *hd_rewrite(hd_arena *arena, const hd_function *from, hd_pass pass)
             rewrite_block(&w, old);
     w.r.to->scope = NULL;
     hd_function_analyze(w.r.to);
-    hd_verify(w.r.to, pass.name);
     return w.r.to;
 }

@@ -27,7 +27,7 @@ struct hd_rewriter {
     const hd_inst **alias;
 };
 
-/* The result is analyzed and verified. */
+/* The result is analyzed. */
 hd_function *hd_rewrite(hd_arena *arena, const hd_function *from, hd_pass pass);
 /* The new value for an instruction that the one in hand depends on. */
 hd_inst *hd_mapped(hd_rewriter *r, const hd_inst *old);

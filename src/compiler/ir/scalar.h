@@ -37,6 +37,11 @@ typedef struct {
 } hd_scalar_info;
 extern const hd_scalar_info hd_scalars[HD_SCALAR_COUNT];
 
+static inline const char *hd_c_type(hd_scalar type)
+{
+    return hd_scalars[type].c_name;
+}
+
 static inline bool hd_is_signed(hd_scalar type)
 {
     return hd_scalars[type].kind == 'i';

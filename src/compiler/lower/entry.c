@@ -1,8 +1,6 @@
 /* Lowering a whole kernel, in as many tries as it takes to learn what must be known beforehand. */
 #include "compiler/lower/lower.h"
 
-#include "compiler/passes/passes.h"
-
 static hd_callee keep_callee(hd_lowering *l, const hd_code *code)
 {
     hd_callee callee = {code, hd_code_to_ssa(l->arena, code)};
@@ -125,6 +123,6 @@ hd_function *hd_lower_adapted(hd_host *host, void *function, hd_signature *signa
         hd_report_roundings(&l, signature->arguments);
         HD_EACH (warning, l.warnings)
             host->warn(host, function, warning.place, warning.message);
-        return hd_renew_local_arrays(l.arena, l.f);
+        return l.f;
     }
 }

@@ -51,8 +51,9 @@ static void carry(hd_function *f, hd_inst *product, hd_inst *ahead)
     product->args[RETURNING] = ahead;
 }
 
-void hd_carry_products(hd_function *f)
+hd_function *hd_carry_products(hd_kernel_plan *plan)
 {
+    hd_function *f = hd_editable(plan);
     HD_EACH (header, f->blocks) {
         int phis = hd_phi_count(header);
         for (int at = phis; header->loop_end >= 0 && header->preds.count == 2 && at < header->insts.count;
@@ -67,4 +68,5 @@ void hd_carry_products(hd_function *f)
             header->insts.at[phis++] = product;
         }
     }
+    return f;
 }

@@ -64,8 +64,9 @@ static void join(hd_function *f, hd_block *first, int on, int other_on)
     HD_PUSH(f->arena, second->insts, branch);
 }
 
-hd_function *hd_join_conditions(hd_arena *arena, hd_function *f)
+hd_function *hd_join_conditions(hd_kernel_plan *plan)
 {
+    hd_function *f = hd_editable(plan);
     int loop_end = -1;
     HD_EACH (first, f->blocks) {
         loop_end = first->loop_end > loop_end ? first->loop_end : loop_end;
@@ -79,5 +80,5 @@ hd_function *hd_join_conditions(hd_arena *arena, hd_function *f)
             }
         }
     }
-    return hd_rewrite(arena, f, (hd_pass){.name = "joining conditions"});
+    return hd_rewrite(plan->arena, f, (hd_pass){.name = "joining conditions"});
 }

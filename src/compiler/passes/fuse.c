@@ -24,8 +24,10 @@ static hd_inst *fuse(hd_rewriter *r, const hd_inst *old)
     return hd_op3(r->to, HD_OP_FMA, factor, hd_mapped(r, product->args[1]), term);
 }
 
-hd_function *hd_fuse(hd_arena *arena, const hd_function *f)
+hd_function *hd_fuse(hd_kernel_plan *plan)
 {
+    hd_arena *arena = plan->arena;
+    const hd_function *f = plan->f;
     const bool *live = hd_find_live(arena, f);
     int *uses = HD_NEW(arena, int, f->inst_count);
     HD_EACH_INST (inst, f)

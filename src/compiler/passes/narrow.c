@@ -139,8 +139,9 @@ static hd_inst *narrow(hd_rewriter *r, const hd_inst *old)
     return NULL;
 }
 
-hd_function *hd_narrow(hd_arena *arena, const hd_function *f, const hd_assumptions *assumed, bool gpu)
+hd_function *hd_narrow(hd_kernel_plan *plan)
 {
-    narrowing context = {hd_find_ranges(arena, f, assumed), gpu && assumed->small_arrays};
-    return hd_rewrite(arena, f, (hd_pass){"narrowing", narrow, phi_type, &context});
+    narrowing context = {hd_find_ranges(plan->arena, plan->f, plan->assumed),
+                         plan->gpu && plan->assumed->small_arrays};
+    return hd_rewrite(plan->arena, plan->f, (hd_pass){"narrowing", narrow, phi_type, &context});
 }

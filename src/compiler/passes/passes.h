@@ -1,95 +1,39 @@
-/* passes.h: what happens to a kernel between lowering and emission. */
+/* passes.h: the passes, each in the file of its name. pipeline.c says which run, and in what order.
+ *
+ * A pass returns the function that takes the place of `plan->f`, or NULL if that stays as it is. It never
+ * writes to `plan->f`: it builds a new function (ir/rewrite.h), or edits the one that hd_editable gives
+ * (ir/edit.h).
+ */
 #ifndef HD_COMPILER_PASSES_H
 #define HD_COMPILER_PASSES_H
 
-#include "compiler/compiler.h"
 #include "compiler/ir/rewrite.h"
+#include "compiler/passes/plan.h"
 
-/* Once for a program. */
+/* The code so far, copied first if other threads may be reading it. */
+hd_function *hd_editable(hd_kernel_plan *plan);
+hd_function *hd_tidy(hd_kernel_plan *plan);
 
-/* renew.c: the last step of lowering, which leaves no ALLOCATE. It changes `f`. */
-hd_function *hd_renew_local_arrays(hd_arena *arena, hd_function *f);
-/* fuse.c */
-hd_function *hd_fuse(hd_arena *arena, const hd_function *f);
-/* polls.c: drops the POLL of every loop that cannot be waiting for another thread. */
-hd_function *hd_prune_polls(hd_arena *arena, const hd_function *f);
-/* effects.c: fills in all that follows `body` in the program. */
-void hd_find_effects(hd_arena *arena, hd_program *program);
+/* Once for each program. */
+hd_function *hd_renew_local_arrays(hd_kernel_plan *plan);
+hd_function *hd_fuse(hd_kernel_plan *plan);
+hd_function *hd_prune_polls(hd_kernel_plan *plan);
+hd_function *hd_make_raises_fatal(hd_kernel_plan *plan);
 
 /* Once for each variant. */
+hd_function *hd_add_watches(hd_kernel_plan *plan);
+hd_function *hd_specialize(hd_kernel_plan *plan);
+hd_function *hd_narrow(hd_kernel_plan *plan);
+hd_function *hd_carry_products(hd_kernel_plan *plan);
+hd_function *hd_join_conditions(hd_kernel_plan *plan);
 
-/* Sizes up to this leave room in 32 bits for the sum of any two, such as an index and its loop's step. */
-enum { HD_SMALL = 1 << 30 };
+/* In the folder `gpu`. */
+hd_function *hd_choose_mapping(hd_kernel_plan *plan);
+hd_function *hd_coarsen(hd_kernel_plan *plan);
 
-/* Empty if low > high. */
-typedef struct {
-    hd_wide low, high;
-} hd_range;
-
-/* By the number of threads: at least 2^16, 2^19 and 2^22. */
-typedef enum { HD_SMALL_LAUNCH, HD_MEDIUM_LAUNCH, HD_LARGE_LAUNCH, HD_VAST_LAUNCH } hd_launch_size;
-/* By the threads along it: 1, a few, enough to fill blocks, and more than a GPU's second axis may have. */
-typedef enum { HD_FLAT_AXIS, HD_SHORT_AXIS, HD_LONG_AXIS, HD_HUGE_AXIS } hd_extent;
-
-/* What a pattern of facts says. */
-typedef struct {
-    hd_range *slots;     /* for the integers */
-    int *same_as;        /* by slot: one that holds the same number, or itself */
-    bool *unaliased;     /* by slot; see hd_emitter */
-    bool *alone;         /* by slot: it is written, and overlaps no other array that is used */
-    uint8_t *alignments; /* by slot: of a pointer, where that is more than its type says; else 0 */
-    bool small_arrays;
-    int64_t most_blocks, most_threads; /* along x; the other axes are always small */
-    hd_launch_size size;
-    /* Only known unless the launch is small. */
-    int block[3];
-    hd_extent extents[3];
-} hd_assumptions;
-
-/* facts.c */
-int hd_facts_size(const hd_program *program);
-hd_assumptions hd_facts_read(hd_arena *arena, const hd_program *program, const uint8_t *facts);
-/* Puts constants in place of the parameters whose value is known. */
-hd_function *hd_specialize(hd_arena *arena, const hd_function *f, const hd_assumptions *assumed);
-
-enum { HD_RANGED_OPERANDS = 3 };
-typedef struct {
-    bool reached;
-    bool exact; /* the arithmetic did not wrap or saturate; the access is inside its memory */
-    hd_range result;
-    hd_range
-        operands[HD_RANGED_OPERANDS]; /* here, where the branches taken may say more than at their making */
-} hd_inst_ranges;
-
-/* ranges.c: by id, for the instructions that are in a block. */
-const hd_inst_ranges *hd_find_ranges(hd_arena *arena, const hd_function *f, const hd_assumptions *assumed);
-
-/* interval.c */
-hd_range hd_type_range(hd_scalar type);
-/* The results of `inst` on integers without bounds, or all of its type if it has no rule here. */
-hd_range hd_range_of_op(const hd_inst *inst, const hd_range *operands, bool *has_rule);
-
-/* carry.c and conditions.c. Both change `f`, which must be the caller's own. */
-void hd_carry_products(hd_function *f);
-hd_function *hd_join_conditions(hd_arena *arena, hd_function *f);
-
-/* strides.c. It changes `f` too. If it sets `limit`, the grid must be repeated along x to reach that. */
-hd_function *hd_unstride(hd_arena *arena, hd_function *f, const bool *alone, const hd_inst **limit);
-
-/* watch.c: for a checked kernel, in place of all the others. */
-hd_function *hd_add_watches(hd_arena *arena, const hd_function *f, bool gpu);
-
-/* narrow.c */
-hd_function *hd_narrow(hd_arena *arena, const hd_function *f, const hd_assumptions *assumed, bool gpu);
-
-static inline bool hd_is_whole(hd_scalar type)
-{
-    return type == HD_BOOL || hd_is_integer(type);
-}
-
-static inline bool hd_range_within(hd_range inner, hd_range outer)
-{
-    return outer.low <= inner.low && inner.high <= outer.high;
-}
+/* In the folder `cpu`. */
+hd_function *hd_unstride(hd_kernel_plan *plan);
+hd_function *hd_choose_gang(hd_kernel_plan *plan);
+hd_function *hd_plan_tallies(hd_kernel_plan *plan);
 
 #endif

@@ -55,12 +55,14 @@ static hd_inst *prune(hd_rewriter *r, const hd_inst *old)
     return hd_add(r->to, load);
 }
 
-hd_function *hd_prune_polls(hd_arena *arena, const hd_function *f)
+hd_function *hd_prune_polls(hd_kernel_plan *plan)
 {
+    hd_arena *arena = plan->arena;
+    const hd_function *f = plan->f;
     bool *waits = HD_NEW(arena, bool, f->inst_count);
     int *seen = HD_NEW(arena, int, f->inst_count);
     HD_EACH_INST (inst, f)
-        if (inst->op == HD_OP_POLL && may_wait(f, inst->block, seen)) {
+        if (inst->op == HD_OP_POLL && !plan->routine && may_wait(f, inst->block, seen)) {
             waits[inst->id] = true;
             mark_weak_loads(f, inst->block, waits);
         }

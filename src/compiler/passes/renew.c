@@ -195,14 +195,16 @@ static bool drop_needless_marks(const survey *s, hd_block *block)
     return left;
 }
 
-hd_function *hd_renew_local_arrays(hd_arena *arena, hd_function *f)
+hd_function *hd_renew_local_arrays(hd_kernel_plan *plan)
 {
+    hd_arena *arena = plan->arena;
+    hd_function *f = hd_editable(plan);
     hd_insts marks = {0};
     HD_EACH_INST (inst, f)
         if (inst->op == HD_OP_ALLOCATE)
             HD_PUSH(arena, marks, inst);
     if (!marks.count)
-        return f;
+        return NULL;
     survey s = {arena, .users = HD_NEW(arena, hd_insts, f->inst_count),
                 .renewals = HD_NEW(arena, renewal, f->inst_count),
                 .inst_search = HD_NEW(arena, int, f->inst_count),
@@ -213,9 +215,5 @@ hd_function *hd_renew_local_arrays(hd_arena *arena, hd_function *f)
     bool renews = false;
     HD_EACH (block, f->blocks)
         renews |= drop_needless_marks(&s, block);
-    if (!renews)
-        return f;
-    hd_function *renewed = hd_rewrite(arena, f, (hd_pass){"renewing local arrays", renew, .context = &s});
-    renewed->captured = f->captured;
-    return renewed;
+    return renews ? hd_rewrite(arena, f, (hd_pass){"renewing local arrays", renew, .context = &s}) : f;
 }

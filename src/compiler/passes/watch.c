@@ -382,8 +382,8 @@ static hd_inst *instrument(hd_rewriter *r, const hd_inst *old)
     return declares ? hd_integer(r->to, HD_BOOL, false) : NULL;
 }
 
-hd_function *hd_add_watches(hd_arena *arena, const hd_function *f, bool gpu)
+hd_function *hd_add_watches(hd_kernel_plan *plan)
 {
-    watching context = {take_survey(arena, f, gpu), &(progress){0}};
-    return hd_rewrite(arena, f, (hd_pass){"adding watches", instrument, .context = &context});
+    watching context = {take_survey(plan->arena, plan->f, plan->gpu), &(progress){0}};
+    return hd_rewrite(plan->arena, plan->f, (hd_pass){"adding watches", instrument, .context = &context});
 }

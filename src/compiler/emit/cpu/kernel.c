@@ -75,7 +75,7 @@ static void emit_entry(hd_emitter *e, hd_text *out, const char *entry, const mem
 
 const char *hd_culprit_text(hd_emitter *e, const char *block, const char *thread)
 {
-    if (e->grid_limit)
+    if (e->plan->grid_limit)
         return hd_format(e->arena, ", (hd_xyz){%s.x %% shape->grid.x, %s.y, %s.z}, %s", block, block, block,
                          thread);
     return hd_format(e->arena, ", %s, %s", block, thread);
@@ -105,7 +105,8 @@ static void emit_loops(hd_emitter *e, hd_text *out, const memory_plan *plan)
 void hd_emit_cpu_kernel(hd_emitter *e, hd_text *out, const char *entry)
 {
     memory_plan plan = plan_memory(e);
-    const char *limit = e->grid_limit ? hd_operand(e, e->grid_limit) : NULL; /* it may be a parameter */
+    const char *limit =
+        e->plan->grid_limit ? hd_operand(e, e->plan->grid_limit) : NULL; /* it may be a parameter */
     if (e->yields.count && e->gang)
         hd_emit_gang_frame_type(e, out);
     else if (e->yields.count)

@@ -140,8 +140,9 @@ static bool turns_commute(const hd_function *f, const hd_inst *counter, const bo
     return true;
 }
 
-hd_function *hd_unstride(hd_arena *arena, hd_function *f, const bool *alone, const hd_inst **limit)
+hd_function *hd_unstride(hd_kernel_plan *plan)
 {
+    hd_function *f = hd_editable(plan);
     hd_block *header = f->blocks.count > 1 ? f->blocks.at[1] : NULL;
     if (!header || header->loop_end < 0 || header->next_count != 2 || hd_phi_count(header) != 1)
         return f;
@@ -151,7 +152,7 @@ hd_function *hd_unstride(hd_arena *arena, hd_function *f, const bool *alone, con
         return f;
     const hd_inst *bound = test->args[1]->op == HD_OP_CONVERT ? test->args[1]->args[0] : test->args[1];
     if ((bound->op != HD_OP_PARAM && !hd_is_const(bound)) || !strides_alone(f, counter) ||
-        !turns_are_apart(f, header) || !turns_commute(f, counter, alone))
+        !turns_are_apart(f, header) || !turns_commute(f, counter, plan->assumed->alone))
         return f;
     for (int i = 1; i < header->preds.count; i++) {
         hd_terminator(header->preds.at[i])->op = HD_OP_RETURN;
@@ -159,7 +160,7 @@ hd_function *hd_unstride(hd_arena *arena, hd_function *f, const bool *alone, con
     }
     header->preds.count = counter->count = 1;
     hd_function_analyze(f);
-    f = hd_rewrite(arena, f, (hd_pass){.name = "unstriding"});
-    *limit = hd_unpinned(f, bound->op, bound->type, bound->bits);
+    f = hd_rewrite(plan->arena, f, (hd_pass){.name = "unstriding"});
+    plan->grid_limit = hd_unpinned(f, bound->op, bound->type, bound->bits);
     return f;
 }

@@ -230,7 +230,8 @@ static void merge_loops(hd_mapping *mapping, const hd_assumptions *assumed, prof
     }
 }
 
-hd_mapping hd_choose_mapping(hd_arena *arena, const hd_function *f, const hd_assumptions *assumed)
+/* All zeros if the launch is best left as it is. */
+static hd_mapping best_mapping(hd_arena *arena, const hd_function *f, const hd_assumptions *assumed)
 {
     hd_mapping mapping = {.block = {256, 1, 1}, .merged = {1, 1, 1}};
     scattering scattered = {0};
@@ -255,4 +256,16 @@ hd_mapping hd_choose_mapping(hd_arena *arena, const hd_function *f, const hd_ass
         sound = false;
     }
     return sound && mapping.merged[0] * mapping.merged[1] == 1 ? (hd_mapping){0} : mapping;
+}
+
+hd_function *hd_choose_mapping(hd_kernel_plan *plan)
+{
+    if (plan->limits.most_threads || plan->limits.most_registers) /* the user has tuned it for their blocks */
+        return NULL;
+    plan->mapping = best_mapping(plan->arena, plan->f, plan->assumed);
+    plan->limits.most_threads = 1;
+    for (int axis = 0; axis < 3; axis++)
+        plan->limits.most_threads *=
+            plan->mapping.block[0] ? plan->mapping.block[axis] : plan->assumed->block[axis];
+    return NULL;
 }

@@ -9,10 +9,4 @@ enum { HD_ON_POSITION = 7, HD_ON_DATA = 8, HD_ON_EVERYTHING = 15 };
 /* By id. Paths are left out: it is for threads that have gone the same way. */
 uint8_t *hd_find_dependence(hd_arena *arena, const hd_function *f);
 
-/* All zeros if the launch is best left as it is. */
-hd_mapping hd_choose_mapping(hd_arena *arena, const hd_function *f, const hd_assumptions *assumed);
-/* merge.c. The user's grid comes in three parameters from `grid_slot` on. */
-hd_function *hd_merge(hd_arena *arena, const hd_function *f, const hd_assumptions *assumed,
-                      hd_mapping mapping, int grid_slot);
-
 #endif

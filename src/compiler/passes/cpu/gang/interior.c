@@ -3,7 +3,7 @@
  * Each such test holds on one stretch of the row. So if two gangs pass them all, those between do too, and
  * they run a copy of the body in which `interior` is true, and cc has dropped the tests.
  */
-#include "compiler/gang/gang.h"
+#include "compiler/passes/cpu/gang/gang.h"
 
 /* Whether all of a row shares `inst`, or it grows evenly along the row wherever its checks pass. */
 static bool is_positional(const hd_gang *g, const hd_inst *inst)
@@ -78,68 +78,4 @@ void hd_find_interior(hd_gang *g)
         for (int side = 0; side < block->next_count; side++)
             reached[block->next[side]->id] |= !last->settled || side != last->truth;
     }
-}
-
-static void emit_value(hd_emitter *e, const hd_inst *inst, bool *done)
-{
-    if (!inst->block || done[inst->id])
-        return;
-    done[inst->id] = true;
-    for (int i = 0; i < inst->count; i++)
-        emit_value(e, inst->args[i], done);
-    hd_inst anywhere = *inst;
-    anywhere.proved = false; /* the proof may rest on a branch */
-    if (hd_form_of(e->gang, inst)->varies)
-        hd_emit_slope(e, inst);
-    else
-        hd_emit_inst(e, &anywhere);
-}
-
-static void emit_condition(hd_emitter *e, const hd_inst *condition, bool truth, bool *done)
-{
-    if (!hd_form_of(e->gang, condition)->varies) {
-        emit_value(e, condition, done);
-        hd_text_format(&e->body, " passes &= %s == %d;", hd_operand(e, condition), truth);
-        return;
-    }
-    if (condition->op == HD_OP_NOT) {
-        emit_condition(e, condition->args[0], !truth, done);
-        return;
-    }
-    const char *operands[6];
-    for (int i = 0; i < 2; i++) {
-        const hd_inst *arg = condition->args[i];
-        emit_value(e, arg, done);
-        operands[i] = hd_first_text(e, arg);
-        operands[2 + i] = hd_slope_text(e, arg);
-        operands[4 + i] = hd_even_text(e, arg);
-    }
-    bool strict = condition->op == HD_OP_LESS, wide = hd_scalars[condition->args[0]->type].size == 8;
-    const char *order = truth ? (strict ? "<" : "<=") : (strict ? ">=" : ">");
-    const char *template =
-        hd_format(e->arena,
-                  " passes &= $4 && $5 && %s(i64)$0 %s (i64)$1 &&"
-                  " (i64)($0 + $2 * (LANES - 1)) %s (i64)($1 + $3 * (LANES - 1));",
-                  wide ? "hd_all_plain($0, $2) && hd_all_plain($1, $3) && " : "", order, order);
-    hd_emit_template(e, &e->body, template, (hd_filling){.operands = operands});
-}
-
-const char *hd_interior_test(hd_emitter *e)
-{
-    bool *done = HD_NEW(e->arena, bool, e->f->inst_count);
-    hd_text body = e->body;
-    e->body = (hd_text){.arena = e->arena};
-    HD_EACH_INST (inst, e->f) {
-        const hd_form *form = hd_form_of(e->gang, inst);
-        if (form->settled && inst->op == HD_OP_BRANCH) {
-            emit_condition(e, inst->args[0], form->truth, done);
-        } else if (form->settled) {
-            emit_value(e, inst->args[1], done);
-            emit_value(e, inst->args[2], done);
-            hd_text_format(&e->body, " passes &= %s;", hd_guard_text(e, inst));
-        }
-    }
-    const char *test = hd_text_string(&e->body);
-    e->body = body;
-    return test;
 }

@@ -266,9 +266,13 @@ static void one_by_one(merger *m, int along, hd_inst *const first[3], hd_inst *c
     hd_block_start(f, after);
 }
 
-hd_function *hd_merge(hd_arena *arena, const hd_function *f, const hd_assumptions *assumed,
-                      hd_mapping mapping, int grid_slot)
+hd_function *hd_coarsen(hd_kernel_plan *plan)
 {
+    hd_arena *arena = plan->arena;
+    const hd_function *f = plan->f;
+    const hd_assumptions *assumed = plan->assumed;
+    hd_mapping mapping = plan->mapping;
+    int grid_slot = plan->program->parameters->part_count + HD_GRID_SLOT;
     merger m = {arena, f, hd_function_new(arena), assumed, mapping, .masks = hd_find_dependence(arena, f)};
     m.one_by_one = hd_block_new(m.f);
     m.done = hd_block_new(m.f);
@@ -308,6 +312,5 @@ hd_function *hd_merge(hd_arena *arena, const hd_function *f, const hd_assumption
     hd_block_start(m.f, m.done);
     hd_add(m.f, (hd_inst){.op = HD_OP_RETURN, .type = HD_VOID});
     hd_function_analyze(m.f);
-    hd_verify(m.f, "merging");
     return m.f;
 }

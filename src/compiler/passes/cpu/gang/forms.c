@@ -1,5 +1,5 @@
 /* Which values differ between the lanes of a gang, and how each of those is kept. */
-#include "compiler/gang/gang.h"
+#include "compiler/passes/cpu/gang/gang.h"
 
 #include <string.h>
 

@@ -3,7 +3,7 @@
  * The gang always goes to the first station that has lanes. So a branch on which the lanes agree stays a
  * jump, unless that would pass some that wait.
  */
-#include "compiler/gang/gang.h"
+#include "compiler/passes/cpu/gang/gang.h"
 
 static void find_idle_blocks(const hd_gang *g, bool *idle)
 {

@@ -3,7 +3,7 @@
  * There is one byte for the launch, one for each array, one bit for each counter, then a GPU launch's shape.
  * Each fact is true of nearly every launch or of nearly none, so that a kernel needs few variants.
  */
-#include "compiler/passes/passes.h"
+#include "compiler/analysis/analysis.h"
 
 #include <string.h>
 
@@ -250,30 +250,4 @@ hd_assumptions hd_facts_read(hd_arena *arena, const hd_program *program, const u
             assumed.slots[slot] = (hd_range){0, high < HD_SMALL ? high : HD_SMALL};
         }
     return assumed;
-}
-
-static hd_inst *specialize(hd_rewriter *r, const hd_inst *old)
-{
-    const hd_assumptions *assumed = r->pass.context;
-    if (old->op == HD_OP_MAY_OVERLAP) {
-        const hd_inst *a = hd_origin(old->args[0]), *b = hd_origin(old->args[1]);
-        bool apart = a->op == HD_OP_PARAM && b->op == HD_OP_PARAM && a->number != b->number &&
-                     assumed->alone[a->number];
-        return apart ? hd_integer(r->to, HD_BOOL, false) : NULL;
-    }
-    if (assumed->size && old->op == HD_OP_BLOCK_DIM)
-        return hd_integer(r->to, old->type, assumed->block[old->number]);
-    if (assumed->size && old->op == HD_OP_THREAD_INDEX && assumed->block[old->number] == 1)
-        return hd_integer(r->to, old->type, 0);
-    if (old->op != HD_OP_PARAM)
-        return NULL;
-    hd_range range = assumed->slots[old->number];
-    if (hd_is_integer(old->type) && range.low == range.high)
-        return hd_integer(r->to, old->type, (int64_t)range.low);
-    return hd_unpinned(r->to, HD_OP_PARAM, old->type, (uint64_t)assumed->same_as[old->number]);
-}
-
-hd_function *hd_specialize(hd_arena *arena, const hd_function *f, const hd_assumptions *assumed)
-{
-    return hd_rewrite(arena, f, (hd_pass){"specializing", specialize, .context = assumed});
 }

@@ -2,7 +2,7 @@
  *
  * Calls such as `exp` are left out, since they take as long either way.
  */
-#include "compiler/gang/gang.h"
+#include "compiler/passes/cpu/gang/gang.h"
 
 enum {
     TURNS = 8,        /* of any loop */

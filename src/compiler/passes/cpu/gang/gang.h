@@ -3,16 +3,11 @@
  * A gang goes through the blocks in their order, with a bit mask `on` of the lanes that are in the present
  * one. Lanes that a branch sends further on wait there, in a mask of that block's own, until the gang
  * arrives.
- *
- * In the text, value `v` is `v` itself if all lanes share it, and within a loop over lanes. Its vector is
- * `v_all`, which for a bool is a bit mask. If it grows evenly from lane to lane it has `v_first` and
- * `v_slope`, which hold for the lanes that are on, and, where that is only likely, `v_even` to say whether it
- * does.
  */
 #ifndef HD_COMPILER_GANG_H
 #define HD_COMPILER_GANG_H
 
-#include "compiler/emit/emit.h"
+#include "compiler/passes/passes.h"
 
 /* A block, or the end of a loop, where the lanes gather for its next turn. */
 typedef struct {
@@ -77,34 +72,21 @@ hd_inst *hd_insert_after(hd_gang *g, const hd_inst *before, hd_inst model);
 bool hd_is_keepsake(const hd_inst *inst);
 
 /* slopes.c */
+bool hd_may_bend(const hd_inst *inst);
 hd_form hd_slope_of(const hd_gang *g, const hd_inst *inst);
-const char *hd_first_text(hd_emitter *e, const hd_inst *inst);
-const char *hd_slope_text(hd_emitter *e, const hd_inst *inst);
-const char *hd_even_text(hd_emitter *e, const hd_inst *inst);
-void hd_emit_slope(hd_emitter *e, const hd_inst *inst);
 
-/* vectors.c */
+/* vector_ops.c */
 /* Whether `inst` has a form that works on whole vectors. */
 bool hd_has_vector_form(const hd_gang *g, const hd_inst *inst);
+/* That form's C, as a template like those of ir/ops.h, for an instruction that is not an access. */
+const char *hd_vector_template(hd_arena *arena, const hd_inst *inst);
 bool hd_divides_as_reals(const hd_inst *inst);
-const char *hd_vector_type_text(hd_emitter *e, hd_scalar type);
-const char *hd_vector_text(hd_emitter *e, const hd_inst *inst);
-/* Whether all the lanes of an access with a vector form are evenly spaced within its array. */
-const char *hd_guard_text(hd_emitter *e, const hd_inst *access);
-/* `to` takes the value of `from` in the lanes that are on. */
-void hd_emit_blend(hd_emitter *e, const char *to, const hd_inst *from);
-void hd_emit_gang_inst(hd_emitter *e, const hd_inst *inst);
 
 /* costs.c: the time that gangs would take, as a fraction of that of lone threads. */
 double hd_relative_cost(const hd_gang *g);
 
 /* interior.c */
 void hd_find_interior(hd_gang *g);
-/* Statements that clear `passes` unless the gang at `thread_first` is in the interior. */
-const char *hd_interior_test(hd_emitter *e);
-
-/* flow.c */
-void hd_emit_gang_variables(hd_emitter *e, hd_text *out);
 
 static inline const hd_form *hd_form_of(const hd_gang *g, const hd_inst *inst)
 {

@@ -1,7 +1,5 @@
 /* Whether a kernel runs in gangs, and along which axis. */
-#include "compiler/gang/gang.h"
-
-#include "compiler/ir/rewrite.h"
+#include "compiler/passes/cpu/gang/gang.h"
 
 /* An access has two forms in a gang's text, and cc's time grows faster than the text does. */
 enum { MOST_ACCESSES = 96, MOST_BLOCKS = 256, MOST_INSTS = 3000 };
@@ -160,16 +158,16 @@ static bool uses_axis(const hd_function *f, int axis)
     return false;
 }
 
-void hd_choose_gang(hd_emitter *e)
+hd_function *hd_choose_gang(hd_kernel_plan *plan)
 {
-    const hd_function *f = e->f;
+    const hd_function *f = plan->f;
     hd_gang *chosen = NULL;
     double least = 0.9;
     for (int axis = 0; axis < 3 && can_run_in_gangs(f); axis++) {
         if (!uses_axis(f, axis))
             continue;
-        hd_gang *g = HD_NEW(e->arena, hd_gang, 1);
-        *g = (hd_gang){e->arena, hd_rewrite(e->arena, f, (hd_pass){.name = "copying"}), .axis = axis};
+        hd_gang *g = HD_NEW(plan->arena, hd_gang, 1);
+        *g = (hd_gang){plan->arena, hd_rewrite(plan->arena, f, (hd_pass){.name = "copying"}), .axis = axis};
         g->thread_index = hd_unpinned(g->f, HD_OP_THREAD_INDEX, HD_I32, (uint64_t)axis);
         hd_find_forms(g);
         double cost = describe(g) ? hd_relative_cost(g) : 1;
@@ -179,13 +177,14 @@ void hd_choose_gang(hd_emitter *e)
         }
     }
     if (!chosen)
-        return;
+        return NULL;
     add_pauses(chosen);
     chosen->has_rows = uses_axis(f, 0) + uses_axis(f, 1) + uses_axis(f, 2) > 1;
     if (chosen->streams && !chosen->stops)
         hd_find_interior(chosen);
-    e->gang = chosen;
-    e->f = chosen->f;
-    if (e->grid_limit)
-        e->grid_limit = hd_unpinned(chosen->f, e->grid_limit->op, e->grid_limit->type, e->grid_limit->bits);
+    plan->gang = chosen;
+    if (plan->grid_limit)
+        plan->grid_limit =
+            hd_unpinned(chosen->f, plan->grid_limit->op, plan->grid_limit->type, plan->grid_limit->bits);
+    return chosen->f;
 }

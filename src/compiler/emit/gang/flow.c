@@ -3,7 +3,7 @@
  * At a barrier or a pause a gang stops, as a lone thread does (emit/frames.c), and the block's other gangs
  * take their turns.
  */
-#include "compiler/gang/gang.h"
+#include "compiler/emit/gang/gang_text.h"
 
 typedef struct {
     const char *type, *name;

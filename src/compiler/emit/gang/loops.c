@@ -3,7 +3,7 @@
  *
  * In the text, $0 is the lanes' axis, and $1 and $2 are the others.
  */
-#include "compiler/gang/gang.h"
+#include "compiler/emit/gang/gang_text.h"
 
 static const char each_row_of_blocks[] =
     "    for (u64 blocks; first < end && !*stop; first += blocks) {\n"

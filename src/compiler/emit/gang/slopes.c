@@ -4,82 +4,7 @@
  * Where an operation may wrap sooner, or bend as a negative index or `i % n` does, the lanes are checked to
  * be all on its straight part.
  */
-#include "compiler/gang/gang.h"
-
-enum { SHORTEST_ROW = 16 }; /* most gangs would cross the end of a shorter one */
-
-static hd_slope sum(hd_slope a, hd_slope b)
-{
-    return a == HD_SLOPE_ZERO ? b : b == HD_SLOPE_ZERO ? a : HD_SLOPE_ANY;
-}
-
-static hd_slope product(hd_slope slope, const hd_inst *factor)
-{
-    return slope == HD_SLOPE_ZERO || (hd_is_const(factor) && factor->bits == 1) ? slope : HD_SLOPE_ANY;
-}
-
-/* For an operation whose operands may change places: the one that slopes. */
-static int sloping_side(const hd_gang *g, const hd_inst *inst)
-{
-    return hd_form_of(g, inst->args[0])->slope == HD_SLOPE_ZERO && hd_form_of(g, inst->args[1])->varies;
-}
-
-static hd_slope kind_of(const hd_gang *g, const hd_inst *inst)
-{
-    hd_inst *const *args = inst->args;
-    hd_slope a = hd_form_of(g, args[0])->slope, b = hd_form_of(g, args[inst->count > 1])->slope;
-    switch (inst->op) {
-    case HD_OP_CONVERT: return hd_is_keepsake(inst) ? HD_UNEVEN : a;
-    case HD_OP_ABS:
-    case HD_OP_WRAP_INDEX: return a;
-    case HD_OP_ADD:
-    case HD_OP_ADVANCE: return sum(a, b);
-    case HD_OP_SUBTRACT: return b == HD_SLOPE_ZERO ? a : HD_SLOPE_ANY;
-    case HD_OP_OFFSET: return hd_form_of(g, args[2])->varies ? HD_UNEVEN : sum(a, product(b, args[2]));
-    case HD_OP_MULTIPLY:
-        return a == HD_SLOPE_ZERO   ? product(b, args[0])
-               : b == HD_SLOPE_ZERO ? product(a, args[1])
-                                    : HD_UNEVEN;
-    case HD_OP_MIN:
-    case HD_OP_MAX: return a == HD_SLOPE_ZERO || b == HD_SLOPE_ZERO ? sum(a, b) : HD_UNEVEN;
-    case HD_OP_MODULO:
-    case HD_OP_FLOOR_DIVIDE:
-        if (b != HD_SLOPE_ZERO || a == HD_SLOPE_ANY ||
-            (hd_is_const(args[1]) && args[1]->number < SHORTEST_ROW))
-            return HD_UNEVEN;
-        return inst->op == HD_OP_MODULO ? a : HD_SLOPE_ZERO;
-    default: return HD_UNEVEN;
-    }
-}
-
-static bool may_bend(const hd_inst *inst)
-{
-    hd_scalar from = inst->args[0]->type, to = inst->type;
-    bool wide = hd_scalars[to].size == 8;
-    switch (inst->op) {
-    case HD_OP_CONVERT:
-        return !wide && (hd_scalar_min(from) < hd_scalar_min(to) || hd_scalar_max(from) > hd_scalar_max(to));
-    case HD_OP_ADD:
-    case HD_OP_SUBTRACT:
-    case HD_OP_MULTIPLY:
-    case HD_OP_OFFSET: return !wide && !inst->proved;
-    default: return true;
-    }
-}
-
-hd_form hd_slope_of(const hd_gang *g, const hd_inst *inst)
-{
-    const hd_form uneven = {.slope = HD_UNEVEN};
-    bool likely = false;
-    for (int i = 0; i < inst->count; i++) {
-        const hd_form *arg = hd_form_of(g, inst->args[i]);
-        if (!hd_is_integer(inst->args[i]->type) || arg->slope == HD_UNEVEN)
-            return uneven;
-        likely |= arg->likely;
-    }
-    hd_slope slope = hd_is_integer(inst->type) ? kind_of(g, inst) : HD_UNEVEN;
-    return slope == HD_UNEVEN ? uneven : (hd_form){.slope = slope, .likely = likely || may_bend(inst)};
-}
+#include "compiler/emit/gang/gang_text.h"
 
 const char *hd_first_text(hd_emitter *e, const hd_inst *inst)
 {
@@ -96,6 +21,12 @@ const char *hd_slope_text(hd_emitter *e, const hd_inst *inst)
 const char *hd_even_text(hd_emitter *e, const hd_inst *inst)
 {
     return hd_form_of(e->gang, inst)->likely ? hd_format(e->arena, "%s_even", hd_operand(e, inst)) : "1";
+}
+
+/* For an operation whose operands may change places: the one that slopes. */
+static int sloping_side(const hd_gang *g, const hd_inst *inst)
+{
+    return hd_form_of(g, inst->args[0])->slope == HD_SLOPE_ZERO && hd_form_of(g, inst->args[1])->varies;
 }
 
 /* `$0` and `$1` are the first values of two operands, `$2` and `$3` their slopes, and `$4` a stride. */
@@ -138,7 +69,7 @@ void hd_emit_slope(hd_emitter *e, const hd_inst *inst)
     if (!form->likely)
         return;
     hd_text_format(&e->body, " %s_even = %s && %s", name, hd_even_text(e, a), hd_even_text(e, b));
-    if (may_bend(inst)) {
+    if (hd_may_bend(inst)) {
         hd_wide most = hd_scalars[inst->type].size == 8 ? INT64_MAX : hd_scalar_max(inst->type);
         hd_emit_template(e, &e->body,
                          hd_format(e->arena, " && %s && hd_all_below(%s_first, %s, %lldLL)", found.check,

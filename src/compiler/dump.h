@@ -1,0 +1,10 @@
+/* dump.h: what HEDDLE_PRINT_AFTER shows. */
+#ifndef HD_COMPILER_DUMP_H
+#define HD_COMPILER_DUMP_H
+
+#include "compiler/passes/plan.h"
+
+/* A heading that names the pass, the plan's decisions so far, and the IR with what the analyses say of it. */
+const char *hd_dump(const hd_kernel_plan *plan, const char *pass);
+
+#endif

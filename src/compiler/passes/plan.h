@@ -1,0 +1,36 @@
+/* plan.h: the state of one run of the pipeline.
+ *
+ * An entry to the compiler fills in the request. Each pass then replaces `f`, or records a decision that is
+ * not expressed in the IR. The emitter reads the result, and decides nothing about optimisation itself.
+ */
+#ifndef HD_COMPILER_PLAN_H
+#define HD_COMPILER_PLAN_H
+
+#include "compiler/analysis/analysis.h"
+
+typedef struct hd_gang hd_gang;
+
+typedef struct {
+    /* The request. */
+    hd_arena *arena;
+    const hd_program *program;
+    bool routine; /* it is a ufunc's function, which the loop engine calls, and not a kernel */
+    bool fuse;    /* a multiplication and an addition may become one operation */
+    bool raises;  /* `raise` is an error even without debug */
+    bool gpu;
+    bool lone_threads;             /* see hd_target */
+    const hd_assumptions *assumed; /* NULL for a variant that is not to be optimised */
+
+    const hd_function *f; /* the code so far */
+    hd_function *own;     /* the same, once a pass has made a function that no other thread can see */
+
+    /* The decisions. */
+    hd_limits limits;
+    hd_mapping mapping;
+    const hd_inst *grid_limit; /* if set, the grid is repeated along x until it has this many threads */
+    const hd_gang *gang;       /* if set, threads run in the lanes of vectors; see cpu/gang/gang.h */
+    bool unlocks;              /* an atomic addition to shared memory takes no lock */
+    hd_insts tallies;          /* one atomic addition to each array that is privatised; see cpu/tallies.c */
+} hd_kernel_plan;
+
+#endif

@@ -1,0 +1,111 @@
+/* The passes, in their order, for kernels and ufuncs alike.
+ *
+ * Two environment variables, which are for heddle's developers, each take names of passes with commas between
+ * them, or `all`. HEDDLE_PRINT_AFTER prints the IR and the plan to stderr after those passes, and also takes
+ * `lower`. HEDDLE_SKIP_PASSES leaves those passes out.
+ */
+#include "compiler/pipeline.h"
+
+#include "compiler/dump.h"
+#include "compiler/passes/passes.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* What may be true of a compilation. A pass runs if all that its row asks for is. */
+enum {
+    ALWAYS = 0,
+    KERNEL = 1 << 0, /* it is not a ufunc's routine */
+    FUSED = 1 << 1,
+    UNFUSED = 1 << 2,
+    RAISING = 1 << 3,
+    CHECKED = 1 << 4,
+    OPTIMISED = 1 << 5,
+    CPU = 1 << 6,
+    GPU = 1 << 7,     /* or the CPU, while a test has it try a large launch as a GPU would */
+    LARGE = 1 << 8,   /* the launch is large enough for its shape to be among the facts */
+    MAPPED = 1 << 9,  /* a mapping has been chosen */
+    VECTORS = 1 << 10 /* the C compiler can compile gangs */
+};
+
+typedef struct {
+    const char *name;
+    hd_function *(*run)(hd_kernel_plan *plan);
+    int when;
+} pass;
+
+/* clang-format off */
+/* Whatever may change a result is done here, so that all variants compute the same bits. */
+static const pass program_passes[] = {
+    {"renew",      hd_renew_local_arrays, ALWAYS},
+    {"fuse",       hd_fuse,               FUSED},
+    {"tidy",       hd_tidy,               UNFUSED | KERNEL},
+    {"polls",      hd_prune_polls,        ALWAYS},
+    {"raises",     hd_make_raises_fatal,  RAISING},
+};
+
+static const pass variant_passes[] = {
+    {"watch",      hd_add_watches,        CHECKED},
+    {"specialize", hd_specialize,         OPTIMISED},
+    {"narrow",     hd_narrow,             OPTIMISED},
+    {"tidy",       hd_tidy,               OPTIMISED},
+    {"carry",      hd_carry_products,     OPTIMISED | KERNEL | GPU},
+    {"conditions", hd_join_conditions,    OPTIMISED | KERNEL | GPU},
+    {"mapping",    hd_choose_mapping,     LARGE},
+    {"coarsen",    hd_coarsen,            MAPPED},
+    {"tidy",       hd_tidy,               MAPPED},
+    {"strides",    hd_unstride,           OPTIMISED | KERNEL | CPU},
+    {"gang",       hd_choose_gang,        OPTIMISED | KERNEL | CPU | VECTORS},
+    {"tallies",    hd_plan_tallies,       OPTIMISED | KERNEL | CPU},
+};
+/* clang-format on */
+
+static int situation_of(const hd_kernel_plan *plan)
+{
+    bool large = plan->assumed && plan->assumed->size != HD_SMALL_LAUNCH;
+    return (plan->routine ? 0 : KERNEL) | (plan->fuse ? FUSED : UNFUSED) | (plan->raises ? RAISING : 0) |
+           (plan->program->checked ? CHECKED : 0) | (plan->assumed ? OPTIMISED : 0) |
+           (plan->gpu ? GPU : CPU) | (large ? LARGE | GPU : 0) | (plan->mapping.block[0] ? MAPPED : 0) |
+           (plan->lone_threads ? 0 : VECTORS);
+}
+
+/* `list` may be NULL. */
+static bool is_listed(hd_arena *arena, const char *list, const char *name)
+{
+    return list && (strcmp(list, "all") == 0 ||
+                    strstr(hd_format(arena, ",%s,", list), hd_format(arena, ",%s,", name)));
+}
+
+static void run_passes(hd_kernel_plan *plan, const pass *passes, int count, const char *printed)
+{
+    const char *skipped = getenv("HEDDLE_SKIP_PASSES");
+    for (const pass *each = passes; each < passes + count; each++) {
+        if ((situation_of(plan) & each->when) != each->when || is_listed(plan->arena, skipped, each->name))
+            continue;
+        hd_function *result = each->run(plan);
+        if (result) {
+            hd_verify(result, each->name);
+            plan->f = plan->own = result;
+        }
+        if (is_listed(plan->arena, printed, each->name))
+            (void)fputs(hd_dump(plan, each->name), stderr);
+    }
+}
+
+void hd_prepare_program(hd_program *program, hd_kernel_plan plan)
+{
+    const char *printed = getenv("HEDDLE_PRINT_AFTER");
+    plan.f = plan.own;
+    if (is_listed(plan.arena, printed, "lower"))
+        (void)fputs(hd_dump(&plan, "lower"), stderr);
+    run_passes(&plan, program_passes, HD_COUNT(program_passes), printed);
+    program->body = plan.f;
+    hd_find_effects(plan.arena, program);
+}
+
+void hd_plan_variant(hd_kernel_plan *plan)
+{
+    plan->f = plan->program->body;
+    run_passes(plan, variant_passes, HD_COUNT(variant_passes), getenv("HEDDLE_PRINT_AFTER"));
+}
