@@ -47,7 +47,7 @@ typedef struct {
     /* For a barrier or a write: where it stands in the kernel. */
     int32_t position;     /* in the order of the source */
     int32_t enter, leave; /* of its basic block, as in compiler/ir/ir.h */
-    int32_t loop_end;     /* the last position of the outermost loop around it */
+    int32_t latch;        /* the position of the jump back of the outermost loop around it, or -1 */
 
     /* For an array. A global one sends its shape as events, since each launch has its own. */
     bool threads_overlap; /* threads take turns, so each has its local arrays at another address */

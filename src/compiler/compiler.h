@@ -18,6 +18,7 @@ typedef struct {
     const hd_type *type;
     int64_t item_size;
     bool used;               /* its memory may be read or written */
+    bool updated;            /* by an atomic that is `implicit` */
     const hd_place *written; /* one place where it may be written, or NULL */
 } hd_array_use;
 

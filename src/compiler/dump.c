@@ -1,5 +1,6 @@
 #include "compiler/dump.h"
 
+#include "compiler/analysis/accesses.h"
 #include "compiler/ir/print.h"
 #include "compiler/passes/cpu/gang/gang.h"
 
@@ -47,9 +48,12 @@ static void print_decisions(hd_printer *p, const hd_kernel_plan *plan)
     hd_mapping mapping = plan->mapping;
     for (int along = 0; mapping.block[0] && along < 3; along++)
         if (mapping.block[along] * mapping.merged[along] > 1)
-            hd_text_format(&p->out, "; mapping: the user's %c along %c, %d threads of %d points\n",
+            hd_text_format(&p->out, "; mapping: the user's %c along %c, threads: %d, points for each: %d\n",
                            "xyz"[mapping.order[along]], "xyz"[along], mapping.block[along],
                            mapping.merged[along]);
+    for (int i = 0; plan->restricted && i < plan->program->arrays.count; i++)
+        if (plan->restricted[plan->program->arrays.at[i].slot])
+            hd_text_format(&p->out, "; restrict %s\n", p->slot_names[plan->program->arrays.at[i].slot]);
     if (plan->grid_limit)
         hd_text_format(&p->out, "; the grid is repeated up to %s\n", hd_printed_name(p, plan->grid_limit));
     if (plan->gang)
@@ -57,15 +61,97 @@ static void print_decisions(hd_printer *p, const hd_kernel_plan *plan)
                        plan -> gang -> has_interior ? ", with an interior" : "",
                        plan->gang->pauses ? ", which pause" : "");
     HD_EACH (add, plan->tallies)
-        hd_text_format(&p->out, "; a tally for %s\n", hd_printed_name(p, add->args[0]));
+        hd_text_format(&p->out, "; a tally for %s\n", hd_printed_name(p, hd_base(add)));
+}
+
+static const char *describe_loop(hd_printer *p, const hd_block *header)
+{
+    if (!header->is_header)
+        return NULL;
+    hd_text out = {.arena = p->out.arena};
+    hd_text_format(&out, "a loop to b%d", header->loop->latch->id);
+    hd_counted_loop counted;
+    if (!hd_find_counted_loop(header->loop, &counted))
+        return hd_text_string(&out);
+    hd_text_format(&out, " while %s %c%s %s", hd_printed_name(p, counted.counter.phi),
+                   counted.below ? '<' : '>', counted.inclusive ? "=" : "",
+                   hd_printed_name(p, counted.limit));
+    if (counted.trips >= 0)
+        hd_text_format(&out, ", %lld trips", (long long)counted.trips);
+    return hd_text_string(&out);
+}
+
+static hd_printer new_printer(const hd_kernel_plan *plan)
+{
+    return (hd_printer){
+        {.arena = plan->arena}, plan->f, name_slots(plan->arena, plan->program), .block_note = describe_loop};
 }
 
 const char *hd_dump(const hd_kernel_plan *plan, const char *pass)
 {
-    hd_printer p = {{.arena = plan->arena}, plan->f, .slot_names = name_slots(plan->arena, plan->program)};
+    hd_printer p = new_printer(plan);
     const char *target = !plan->program->body ? "" : plan->gpu ? ", for a GPU" : ", for the CPU";
     hd_text_format(&p.out, "--- %s after %s%s\n", plan->program->place->function, pass, target);
     print_decisions(&p, plan);
+    hd_print_function(&p);
+    return hd_text_string(&p.out);
+}
+
+typedef struct {
+    hd_grid_variation threads;
+    const hd_variation **turns; /* by the loop's header */
+    const hd_access_info *accesses;
+} findings;
+
+static void add_variation(hd_text *out, const char *direction, hd_variation v)
+{
+    if (!v.varies)
+        return;
+    hd_text_format(out, "%s%s: ", out->length ? ", " : "", direction);
+    if (v.kind == HD_CONSTANT_STRIDE)
+        hd_text_format(out, "stride %lld", (long long)v.stride);
+    else
+        hd_text_add(out, v.kind == HD_RUNTIME_STRIDE ? "some stride" : "no stride");
+    hd_text_add(out, v.piecewise ? " piecewise" : "");
+}
+
+static void add_access(hd_printer *p, hd_text *out, const hd_access_info *access)
+{
+    hd_text_add(out, access->origin ? hd_printed_name(p, access->origin) : "any array");
+    for (int axis = 0; access->indices && axis < access->array->type->count; axis++)
+        hd_text_format(out, "[%s]", access->indices[axis] ? hd_printed_name(p, access->indices[axis]) : "0");
+    hd_text_format(out, "%s%s", access->own ? ", own" : "", access->written_later ? ", written later" : "");
+}
+
+static const char *describe_inst(hd_printer *p, const hd_inst *inst)
+{
+    static const char *const axes[] = {"x", "y", "z"};
+    const findings *found = p->context;
+    hd_text out = {.arena = p->out.arena};
+    if (hd_is_access(inst)) {
+        add_access(p, &out, &found->accesses[inst->id]);
+    } else if (hd_is_integer(inst->type)) {
+        for (int axis = 0; axis < 3; axis++)
+            add_variation(&out, axes[axis], found->threads.along[axis][inst->id]);
+        for (const hd_ir_loop *loop = inst->block->loop; loop; loop = loop->parent)
+            add_variation(&out, hd_format(out.arena, "b%d", loop->header->id),
+                          found->turns[loop->header->id][inst->id]);
+    }
+    return out.length ? hd_text_string(&out) : NULL;
+}
+
+const char *hd_dump_analyses(const hd_kernel_plan *plan)
+{
+    hd_arena *arena = plan->arena;
+    findings found = {hd_vary_on_all_axes(arena, plan->f, NULL),
+                      HD_NEW(arena, const hd_variation *, plan->f->blocks.count),
+                      hd_find_accesses(arena, plan->program, plan->f)};
+    HD_EACH (loop, plan->f->loops)
+        found.turns[loop->header->id] = hd_vary_in_loop(arena, plan->f, loop);
+    hd_printer p = new_printer(plan);
+    p.note = describe_inst;
+    p.context = &found;
+    hd_text_format(&p.out, "--- %s after analyses\n", plan->program->place->function);
     hd_print_function(&p);
     return hd_text_string(&p.out);
 }

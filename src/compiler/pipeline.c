@@ -1,8 +1,9 @@
 /* The passes, in their order, for kernels and ufuncs alike.
  *
  * Two environment variables, which are for heddle's developers, each take names of passes with commas between
- * them, or `all`. HEDDLE_PRINT_AFTER prints the IR and the plan to stderr after those passes, and also takes
- * `lower`. HEDDLE_SKIP_PASSES leaves those passes out.
+ * them. HEDDLE_SKIP_PASSES leaves those passes out. HEDDLE_PRINT_AFTER prints the IR and the plan to stderr
+ * after them. It also takes `lower`, for what the first pass is given; `analyses`, for what is known about
+ * the program; `emit`, for what the emitter is given; and `all`.
  */
 #include "compiler/pipeline.h"
 
@@ -23,10 +24,11 @@ enum {
     CHECKED = 1 << 4,
     OPTIMISED = 1 << 5,
     CPU = 1 << 6,
-    GPU = 1 << 7,     /* or the CPU, while a test has it try a large launch as a GPU would */
-    LARGE = 1 << 8,   /* the launch is large enough for its shape to be among the facts */
-    MAPPED = 1 << 9,  /* a mapping has been chosen */
-    VECTORS = 1 << 10 /* the C compiler can compile gangs */
+    GPU = 1 << 7,      /* or the CPU, while a test has it try a large launch as a GPU would */
+    LARGE = 1 << 8,    /* the launch is large enough for its shape to be among the facts */
+    MAPPED = 1 << 9,   /* a mapping has been chosen */
+    RELAXED = 1 << 10, /* some atomics have become plain */
+    VECTORS = 1 << 11  /* the C compiler can compile gangs */
 };
 
 typedef struct {
@@ -40,13 +42,16 @@ typedef struct {
 static const pass program_passes[] = {
     {"renew",      hd_renew_local_arrays, ALWAYS},
     {"fuse",       hd_fuse,               FUSED},
-    {"tidy",       hd_tidy,               UNFUSED | KERNEL},
+    {"tidy",       hd_tidy,               UNFUSED},
     {"polls",      hd_prune_polls,        ALWAYS},
     {"raises",     hd_make_raises_fatal,  RAISING},
 };
 
 static const pass variant_passes[] = {
     {"watch",      hd_add_watches,        CHECKED},
+    {"updates",    hd_relax_updates,      OPTIMISED | KERNEL | CPU},
+    {"polls",      hd_prune_polls,        RELAXED},
+    {"restrict",   hd_choose_restricted,  OPTIMISED},
     {"specialize", hd_specialize,         OPTIMISED},
     {"narrow",     hd_narrow,             OPTIMISED},
     {"tidy",       hd_tidy,               OPTIMISED},
@@ -67,7 +72,7 @@ static int situation_of(const hd_kernel_plan *plan)
     return (plan->routine ? 0 : KERNEL) | (plan->fuse ? FUSED : UNFUSED) | (plan->raises ? RAISING : 0) |
            (plan->program->checked ? CHECKED : 0) | (plan->assumed ? OPTIMISED : 0) |
            (plan->gpu ? GPU : CPU) | (large ? LARGE | GPU : 0) | (plan->mapping.block[0] ? MAPPED : 0) |
-           (plan->lone_threads ? 0 : VECTORS);
+           (plan->relaxed ? RELAXED : 0) | (plan->lone_threads ? 0 : VECTORS);
 }
 
 /* `list` may be NULL. */
@@ -102,10 +107,15 @@ void hd_prepare_program(hd_program *program, hd_kernel_plan plan)
     run_passes(&plan, program_passes, HD_COUNT(program_passes), printed);
     program->body = plan.f;
     hd_find_effects(plan.arena, program);
+    if (is_listed(plan.arena, printed, "analyses"))
+        (void)fputs(hd_dump_analyses(&plan), stderr);
 }
 
 void hd_plan_variant(hd_kernel_plan *plan)
 {
+    const char *printed = getenv("HEDDLE_PRINT_AFTER");
     plan->f = plan->program->body;
-    run_passes(plan, variant_passes, HD_COUNT(variant_passes), getenv("HEDDLE_PRINT_AFTER"));
+    run_passes(plan, variant_passes, HD_COUNT(variant_passes), printed);
+    if (is_listed(plan->arena, printed, "emit"))
+        (void)fputs(hd_dump(plan, "all passes"), stderr);
 }

@@ -198,7 +198,7 @@ static bool is_heavy(const hd_function *f)
     int count = 0;
     HD_EACH_INST (inst, f) {
         bool on_operand = hd_ops[inst->op].rule == HD_ACCESS && inst->args[0]->op == HD_OP_PARAM;
-        if (inst->block->loop_end >= 0 || (hd_has(inst, HD_ACTS) && !hd_has(inst, HD_ENDS) && !on_operand))
+        if (inst->block->loop || (hd_has(inst, HD_ACTS) && !hd_has(inst, HD_ENDS) && !on_operand))
             return true;
         count++;
     }
@@ -215,13 +215,12 @@ static int cost_of(const hd_inst *inst)
 
 static int find_loop_cost(const hd_function *f)
 {
-    int cost = 0, loop_end = -1;
-    HD_EACH (block, f->blocks) {
-        if (block->loop_end >= 0 && block->id <= loop_end)
+    int cost = 0;
+    HD_EACH (loop, f->loops) {
+        if (loop->parent)
             return INT_MAX;
-        loop_end = block->loop_end >= 0 ? block->loop_end : loop_end;
-        HD_EACH (inst, block->insts)
-            cost += block->id <= loop_end ? cost_of(inst) : 0;
+        HD_EACH_IN_LOOP(inst, f, loop)
+        cost += cost_of(inst);
     }
     return cost;
 }
@@ -314,7 +313,7 @@ static hd_assumptions assume(hd_arena *arena, const hd_routine *routine, hd_rout
     for (int slot = 0; slot < program->arguments->part_count; slot++) {
         hd_range *range = &assumed.slots[slot];
         if (program->arguments->parts[slot] == HD_PTR)
-            assumed.unaliased[slot] = facts.unaliased;
+            assumed.apart[slot] = facts.unaliased;
         else if (facts.known[slot] != HD_UNKNOWN)
             *range = (hd_range){facts.known[slot], facts.known[slot]};
         else if (facts.small)

@@ -118,11 +118,22 @@ def test_random_kernels_with_and_without_optimisations(seed, monkeypatch):
     optimised = cuda.jit(function)
     monkeypatch.setenv("HEDDLE_OPTIMIZE", "0")
     plain = cuda.jit(function, opt=False)
-    for launch in writer.launches():
+    for launch, wide in [*((launch, False) for launch in writer.launches()), (writer.wide_launch(), True)]:
         for n in (0, 8, 37, 2**30 - 1):
-            results = (outcome(kernel, launch, arguments(seed, n)) for kernel in (optimised, plain))
+            results = (outcome(kernel, launch, arguments(seed, n, wide)) for kernel in (optimised, plain))
             for got, wanted in zip(*results, strict=True):
                 assert_same(got, wanted, f"with n={n} on {launch}, in\n{source}")
+
+
+@pytest.mark.cpu_only
+def test_some_random_kernels_have_gangs_that_pause():
+    def pauses(seed):
+        writer = KernelWriter(seed)
+        kernel = cuda.jit(define(writer.program(), cuda.jit(device=True), "kernel"))
+        outcome(kernel, writer.wide_launch(), arguments(seed, 8, wide=True))
+        return any("if (far_apart)" in source for source in kernel.inspect_source().values())
+
+    assert any(map(pauses, range(1, 10, 3)))
 
 
 @pytest.mark.cpu_only

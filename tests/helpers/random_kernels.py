@@ -9,6 +9,7 @@ from support import counting
 PLACES = ["i", "i + 3", "-1 - i", "2 * i", "i", "int32(i + 40)"]
 OUTPUT_TYPES = [np.int64, np.int32, np.float32, np.float64, np.uint8, np.int16]
 MOST_THREADS = 256
+GRID_STRIDE = "cuda.grid(1), len(outputs[0]) + 10, cuda.gridsize(1)"
 
 HEAD = f"""
 @device
@@ -31,6 +32,7 @@ class KernelWriter(Writer):
         self.position = self.pick(0, 0, 1, 2)
         self.integers += ["row", "column"]
         self.streams = seed % 3 == 2  # with no loop and no gaps between elements, so a row has an interior
+        self.strides = seed % 3 == 1  # with a grid-stride loop, in which gangs pause if the launch is wide
 
     def near(self):
         """An index that is next to its neighbour's, at least mostly."""
@@ -97,9 +99,11 @@ class KernelWriter(Writer):
         if self.pick(True, False):
             super().loop(level)
             return
+        self.counted_loop(level, self.pick("4", "n % 5", "i % 4", "i, i + 3", GRID_STRIDE))
+
+    def counted_loop(self, level, bounds):
         self.loops += 1
         counter, kept = f"c{self.loops}", self.pick(*self.variables["integer"])
-        bounds = self.pick("4", "n % 5", "i % 4", "i, i + 3", "cuda.grid(1), 300, cuda.gridsize(1)")
         self.add(level, f"for {counter} in range({bounds}):")
         self.add(level + 1, self.pick("pass", f"{kept} = {counter}"))
         self.integers.append(counter)
@@ -133,7 +137,10 @@ class KernelWriter(Writer):
         self.block(1, in_loop=False, length=2)
         if shares:
             self.exchange()
-        self.loop(1)
+        if self.strides:
+            self.counted_loop(1, GRID_STRIDE)
+        else:
+            self.loop(1)
         for name in self.variables["integer"] + self.variables["number"]:
             self.store(1, name)
         self.add(1, f"cuda.atomic.add(integers, {self.near()}, {self.pick(*self.variables['integer'])})")
@@ -144,10 +151,14 @@ class KernelWriter(Writer):
             return [[(1, 300), (40, 7)], [((1, 2), (140, 3))], [((2, 1), (3, 140))]][self.position]
         return [(5, 64), (19, 7), (3, 100)] if self.position == 0 else [((2, 3), (16, 4)), ((3, 2), (5, 19))]
 
+    def wide_launch(self):
+        """More than 2,048 threads along x."""
+        return self.pick((33, 64), (301, 7), (21, 100)) if self.position == 0 else ((111, 1), (19, 2))
 
-def arguments(seed, n):
-    columns = tuple(np.resize(column, 200) for column in random_columns(seed))
-    outputs = tuple(np.ones(290, dtype) for dtype in OUTPUT_TYPES)
+
+def arguments(seed, n, wide=False):
+    columns = tuple(np.resize(column, 4000 if wide else 200) for column in random_columns(seed))
+    outputs = tuple(np.ones(5000 if wide else 290, dtype) for dtype in OUTPUT_TYPES)
     return n, columns, counting(40, 37, dtype=np.int16), np.zeros(60, np.int64), outputs
 
 

@@ -27,7 +27,7 @@ static bool skips(const hd_watch_site *write, const hd_watch_site *barrier, bool
     if (!write || write->position < barrier->position)
         return false;
     bool dominated = barrier->enter <= write->enter && write->enter < barrier->leave;
-    return !opened_before || !(dominated || write->position <= barrier->loop_end);
+    return !opened_before || !(dominated || write->position <= barrier->latch);
 }
 
 /* CPython sometimes copies a call, so two barriers on one line count as the same. */

@@ -122,7 +122,7 @@ hd_grouping hd_find_grouping(hd_arena *arena, const hd_program *program)
                    (!hd_has(inst, HD_ENDS) || inst->op == HD_OP_RAISE)) {
             return unknown;
         }
-        if (inst->block->loop_end >= 0)
+        if (inst->block->loop)
             return unknown;
     }
     if (stores != 2 * element->part_count || (operations && (operations != element->part_count || choices)))

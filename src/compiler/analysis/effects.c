@@ -40,18 +40,23 @@ static hd_insts trace(tracing *t, hd_inst *(*pick)(const hd_inst *), bool pointe
 
 static hd_inst *accessed_base(const hd_inst *inst)
 {
-    return hd_ops[inst->op].rule == HD_ACCESS ? inst->args[0] : NULL;
+    return hd_ops[inst->op].rule == HD_ACCESS ? hd_base(inst) : NULL;
 }
 
 static hd_inst *written_base(const hd_inst *inst)
 {
-    return hd_has(inst, HD_WRITES) ? inst->args[0] : NULL;
+    return hd_has(inst, HD_WRITES) ? hd_base(inst) : NULL;
+}
+
+static hd_inst *updated_base(const hd_inst *inst)
+{
+    return inst->implicit ? hd_base(inst) : NULL;
 }
 
 static hd_inst *offset_or_condition(const hd_inst *inst)
 {
-    return hd_ops[inst->op].rule == HD_ACCESS ? inst->args[1]
-           : inst->op == HD_OP_BRANCH         ? inst->args[0]
+    return hd_ops[inst->op].rule == HD_ACCESS ? hd_offset(inst)
+           : inst->op == HD_OP_BRANCH         ? hd_condition(inst)
                                               : NULL;
 }
 
@@ -99,7 +104,7 @@ static void check_constants(const tracing *t, hd_insts written)
 typedef struct {
     hd_arena *arena;
     hd_program *program;
-    const hd_place **used, **written, **counting;
+    const hd_place **used, **updated, **written, **counting;
 } uses;
 
 static void list_arguments(const uses *u, const hd_type *type, int slot, bool pointers)
@@ -107,7 +112,7 @@ static void list_arguments(const uses *u, const hd_type *type, int slot, bool po
     if (type->kind == HD_ARRAY && (type->layout == HD_POINTER) == pointers)
         HD_PUSH(u->arena, u->program->arrays,
                 ((hd_array_use){slot, type, hd_element_size(type->element), u->used[slot] != NULL,
-                                u->written[slot]}));
+                                u->updated[slot] != NULL, u->written[slot]}));
     if (type->kind == HD_NUMBER && hd_is_integer(type->scalar) && u->counting[slot] && !pointers)
         HD_PUSH(u->arena, u->program->counters, slot);
     for (int i = 0; hd_is_compound(type) && i < type->count; slot += type->items[i++]->part_count)
@@ -124,6 +129,7 @@ void hd_find_effects(hd_arena *arena, hd_program *program)
     bases = trace(&t, written_base, true);
     check_constants(&t, bases);
     u.written = by_slot(&t, program, bases);
+    u.updated = by_slot(&t, program, trace(&t, updated_base, true));
     u.counting = by_slot(&t, program, trace(&t, offset_or_condition, false));
     list_arguments(&u, program->parameters, 0, false);
     list_arguments(&u, program->parameters, 0, true);

@@ -8,7 +8,13 @@
 #include <string.h>
 
 enum { SMALL_ARRAYS = 1, SMALL_GRID = 2, FEW_BLOCKS = 4 };
-enum { STARTS_AT_BASE = 1, ALONE = 2, UNIT_AXIS = 4 /* times one more than the last axis of stride 1 */ };
+enum {
+    STARTS_AT_BASE = 1,
+    ALONE = 2,     /* it overlaps no other array, or neither is written */
+    DISTINCT = 4,  /* no two indices reach one element; only found out for an array that is `updated` */
+    UNIT_AXIS = 8, /* times one more than the last axis of stride 1 */
+    MOST_UNIT_AXES = UINT8_MAX / UNIT_AXIS
+};
 enum { MOST_FEW_BLOCKS = HD_SMALL / 1024, MOST_ARRAYS_COMPARED = 32 };
 
 typedef struct {
@@ -57,6 +63,22 @@ static void find_overlaps(const hd_program *program, const uint64_t *slots, uint
     }
 }
 
+/* Whether each axis, from the fastest to the slowest, steps past all that the faster ones span. */
+static bool are_nested(const hd_array_use *array, const uint64_t *slots, bool last_is_fastest)
+{
+    uint64_t span = 1;
+    for (int i = 0, axes = array->type->count; i < axes; i++) {
+        int axis = last_is_fastest ? axes - 1 - i : i;
+        uint64_t length = slots[array->slot + HD_ARRAY_SHAPE + axis],
+                 stride = slots[stride_slot(array, axis)];
+        stride = (int64_t)stride < 0 ? -stride : stride;
+        if (length > 1 && stride < span)
+            return false;
+        span += length > 1 ? stride * (length - 1) : 0;
+    }
+    return true;
+}
+
 void hd_facts_find(const hd_program *program, const uint64_t *slots, const uint32_t grid[3],
                    const uint32_t block[3], uint8_t *facts)
 {
@@ -74,9 +96,11 @@ void hd_facts_find(const hd_program *program, const uint64_t *slots, const uint3
         for (int axis = 0; axis < array->type->count; axis++) {
             uint64_t stride = slots[stride_slot(array, axis)];
             small &= parts[HD_ARRAY_SHAPE + axis] <= HD_SMALL && stride + HD_SMALL <= 2 * (uint64_t)HD_SMALL;
-            unit = stride == 1 ? axis + 1 : unit;
+            unit = stride == 1 && axis < MOST_UNIT_AXES ? axis + 1 : unit;
         }
         int known = (parts[HD_ARRAY_OFFSET] ? 0 : STARTS_AT_BASE) | (compared ? ALONE : 0) | unit * UNIT_AXIS;
+        if (array->updated && (are_nested(array, slots, true) || are_nested(array, slots, false)))
+            known |= DISTINCT;
         facts[1 + i] = array->used ? (uint8_t)known : 0;
     }
     if (compared)
@@ -171,7 +195,8 @@ void hd_facts_assume(const hd_program *program, uint8_t *facts)
     memset(facts, 0, (size_t)program->fact_bytes);
     HD_EACH (array, program->arrays) {
         const hd_type *type = array.type;
-        if (type->layout != 'A' && type->count && !type->unaligned && !program->cooperative)
+        if (type->layout != 'A' && type->count && type->count <= MOST_UNIT_AXES && !type->unaligned &&
+            !program->cooperative)
             facts[1 + array_at] =
                 (uint8_t)(STARTS_AT_BASE | (type->layout == 'C' ? type->count : 1) * UNIT_AXIS);
     }
@@ -189,8 +214,7 @@ void hd_facts_assume_ordinary(const hd_program *program, uint8_t *facts)
         facts[1 + program->arrays.count + i / 8] |= (uint8_t)(1 << i % 8);
 }
 
-static void read_array(hd_assumptions *assumed, const hd_program *program, const hd_array_use *array,
-                       int facts)
+static void read_array(hd_assumptions *assumed, const hd_array_use *array, int facts)
 {
     hd_range *parts = assumed->slots + array->slot;
     hd_range size = {0, assumed->small_arrays ? HD_SMALL : INT64_MAX};
@@ -206,8 +230,8 @@ static void read_array(hd_assumptions *assumed, const hd_program *program, const
     if (array->type->count == 1 && unit == 0 && facts & STARTS_AT_BASE)
         assumed->same_as[array->slot + HD_ARRAY_EXTENT] = array->slot + HD_ARRAY_SHAPE;
     assumed->alone[array->slot] = facts & ALONE && array->written;
-    /* Other threads write too, and C compilers move a restricted pointer's loads across barriers. */
-    assumed->unaliased[array->slot] = facts & ALONE && !program->polls && !(array->written && program->syncs);
+    assumed->apart[array->slot] = facts & ALONE;
+    assumed->distinct[array->slot] = facts & DISTINCT;
 }
 
 static void read_rows(hd_assumptions *assumed, const hd_array_use *array, int facts)
@@ -225,8 +249,9 @@ hd_assumptions hd_facts_read(hd_arena *arena, const hd_program *program, const u
     hd_assumptions assumed = {
         .slots = HD_NEW(arena, hd_range, arguments->part_count),
         .same_as = HD_NEW(arena, int, arguments->part_count),
-        .unaliased = HD_NEW(arena, bool, arguments->part_count + HD_EXTRA_SLOTS),
         .alignments = HD_NEW(arena, uint8_t, arguments->part_count),
+        .apart = HD_NEW(arena, bool, arguments->part_count),
+        .distinct = HD_NEW(arena, bool, arguments->part_count),
         .alone = HD_NEW(arena, bool, arguments->part_count),
         .small_arrays = facts[0] & SMALL_ARRAYS,
         .most_blocks = facts[0] & FEW_BLOCKS   ? MOST_FEW_BLOCKS
@@ -240,7 +265,7 @@ hd_assumptions hd_facts_read(hd_arena *arena, const hd_program *program, const u
     }
     read_shape(&assumed, facts + program->fact_bytes - sizeof(shape_facts));
     HD_EACH (array, program->arrays)
-        read_array(&assumed, program, &array, facts[1 + array_at]);
+        read_array(&assumed, &array, facts[1 + array_at]);
     HD_EACH (array, program->arrays)
         read_rows(&assumed, &array, (facts + program->fact_bytes - shape_bytes(program))[array_at]);
     const uint8_t *bits = facts + 1 + program->arrays.count;

@@ -28,7 +28,7 @@ typedef struct {
     const hd_assumptions *assumed;
     hd_inst_ranges *found;
     hd_range *now;       /* by id, under the present assumptions */
-    bool *has_now;       /* for values that float, which no sweep meets */
+    bool *has_now;       /* for unpinned values, which no sweep meets */
     hd_range *entering;  /* by a phi's id: along forward edges, in this sweep */
     hd_range *returning; /* along back edges, in any sweep */
     block_state *blocks;
@@ -49,7 +49,7 @@ static hd_range overlap(hd_range a, hd_range b)
     return (hd_range){a.low > b.low ? a.low : b.low, a.high < b.high ? a.high : b.high};
 }
 
-static hd_range floating_range(const analysis *a, const hd_inst *inst)
+static hd_range unpinned_range(const analysis *a, const hd_inst *inst)
 {
     hd_wide blocks = inst->bits == 0 ? a->assumed->most_blocks : UINT16_MAX;
     hd_wide threads = inst->bits < 3 && a->assumed->size ? a->assumed->block[inst->bits]
@@ -73,7 +73,7 @@ static hd_range floating_range(const analysis *a, const hd_inst *inst)
 static hd_range range_of(analysis *a, const hd_inst *inst)
 {
     if (!inst->block && !a->has_now[inst->id]) {
-        a->now[inst->id] = floating_range(a, inst);
+        a->now[inst->id] = unpinned_range(a, inst);
         a->has_now[inst->id] = true;
     }
     return a->now[inst->id];
@@ -197,7 +197,8 @@ static void evaluate(analysis *a, const hd_inst *inst)
         range = saturates ? overlap(range, all) : all;
     }
     if (hd_ops[inst->op].rule == HD_ACCESS)
-        found->exact = found->operands[1].low >= 0 && least_gap(a, args[1], args[2]) > 0;
+        found->exact =
+            found->operands[HD_ACCESS_OFFSET].low >= 0 && least_gap(a, hd_offset(inst), hd_extent(inst)) > 0;
     a->now[inst->id] = found->result = range;
 }
 
@@ -258,7 +259,7 @@ static bool enter(analysis *a, const hd_block *block)
     forget(a, a->blocks[block->dominator->id]);
     const hd_inst *last = hd_terminator(block->dominator);
     bool is_side = block->preds.count == 1 && last->op == HD_OP_BRANCH;
-    return !is_side || assume(a, last->args[0], block == block->dominator->next[0], 0);
+    return !is_side || assume(a, hd_condition(last), block == block->dominator->next[0], 0);
 }
 
 static void sweep(analysis *a, const hd_function *f)
@@ -279,7 +280,7 @@ static void sweep(analysis *a, const hd_function *f)
                 continue;
             }
             hd_range range = hull(a->entering[inst->id], a->returning[inst->id]);
-            bool open = !hd_is_whole(inst->type) || (a->giving_up && block->loop_end >= 0);
+            bool open = !hd_is_whole(inst->type) || (a->giving_up && block->is_header);
             a->now[inst->id] = a->found[inst->id].result = open ? hd_type_range(inst->type) : range;
         }
         leave(a, block);

@@ -85,9 +85,9 @@ static const char *template_of(hd_emitter *e, const hd_inst *inst)
     if (inst->op == HD_OP_FOREIGN_RESULT)
         return hd_foreign_result_template(e, inst);
     if (inst->op == HD_OP_LOAD)
-        return inst->number ? "hd_load_$T($0 + $1)" : "(($T *)$0)[$1]";
+        return hd_counts_bytes(inst) ? "hd_load_$T($0 + $1)" : "(($T *)$0)[$1]";
     if (inst->op == HD_OP_STORE)
-        return inst->number ? "hd_store_$T($0 + $1, $3)" : "(($T *)$0)[$1] = $3";
+        return hd_counts_bytes(inst) ? "hd_store_$T($0 + $1, $3)" : "(($T *)$0)[$1] = $3";
     if (inst->op == HD_OP_ATOMIC_ADD && hd_unlocked_add(e, inst))
         return hd_unlocked_add(e, inst);
     const hd_op_info *op = &hd_ops[inst->op];
@@ -101,7 +101,7 @@ static void emit_access(hd_emitter *e, const hd_inst *inst)
     if (guarded)
         hd_emit_template(e, &e->body, " if (__builtin_expect((u64)$1 < (u64)$2, 1))",
                          (hd_filling){.inst = inst});
-    emit_statement(e, inst, template_of(e, inst), inst->type == HD_VOID ? inst->args[3]->type : inst->type);
+    emit_statement(e, inst, template_of(e, inst), hd_accessed_type(inst));
     if (!guarded)
         return;
     hd_text_add(&e->body, " else {");
@@ -152,8 +152,8 @@ static void emit_terminator(hd_emitter *e, const hd_inst *inst)
         go_to(e, block, block->next[0]);
     } else if (inst->op == HD_OP_BRANCH) { /* rewriting leaves no phi on either side */
         bool inverted = block->next[0]->id == block->id + 1;
-        hd_text_format(&e->body, " if (%s%s) goto b%d;", inverted ? "!" : "", hd_operand(e, inst->args[0]),
-                       block->next[inverted]->id);
+        hd_text_format(&e->body, " if (%s%s) goto b%d;", inverted ? "!" : "",
+                       hd_operand(e, hd_condition(inst)), block->next[inverted]->id);
         go_to(e, block, block->next[!inverted]);
     } else {
         if (inst->op == HD_OP_RAISE)

@@ -8,7 +8,7 @@
 void hd_emit_parameters(hd_emitter *e, hd_text *out, const char *before)
 {
     HD_EACH (param, e->params) {
-        bool unaliased = e->plan->assumed && e->plan->assumed->unaliased[param->number];
+        bool unaliased = e->plan->restricted && e->plan->restricted[param->number];
         hd_text_format(out, "%s%s %sp%d", before, hd_c_type(param->type), unaliased ? "__restrict__ " : "",
                        (int)param->number);
         before = ", ";
@@ -93,7 +93,7 @@ static bool is_bulky(const hd_emitter *e)
     enum { MOST_GUARDS = 64, GUARDS_IN_A_GANG = 5 };
     int guards = 0;
     HD_EACH_INST (inst, e->f)
-        if (hd_ops[inst->op].rule == HD_ACCESS && inst->op != HD_OP_ADDRESS)
+        if (hd_is_access(inst))
             guards += e->gang ? GUARDS_IN_A_GANG : !inst->proved;
     return guards > MOST_GUARDS;
 }

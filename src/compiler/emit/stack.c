@@ -89,12 +89,11 @@ static void emit_return(hd_emitter *e, const hd_inst *leave)
 {
     pass_operands(e, leave);
     hd_text_format(&e->body, " switch (%s) {", hd_operand(e, leave->args[HD_CALL_SITE]));
-    for (int id = entry_of(e, leave)->block->id; id <= leave->block->id; id++)
-        HD_EACH (call, e->f->blocks.at[id]->insts)
-            if (call->op == HD_OP_RECURSE && call->number == leave->number) {
-                int site = (int)call->args[HD_CALL_SITE]->number;
-                hd_text_format(&e->body, " case %d: goto call%d;", site, site);
-            }
+    HD_EACH_INST (call, e->f)
+        if (call->op == HD_OP_RECURSE && call->number == leave->number) {
+            int site = (int)call->args[HD_CALL_SITE]->number;
+            hd_text_format(&e->body, " case %d: goto call%d;", site, site);
+        }
     hd_text_add(&e->body, " }");
 }
 

@@ -20,7 +20,7 @@
       "__isGlobal($p) ? __" hint "($p, ($T)$3) : (void)(*(volatile $T *)$p = $3)")
 
 #define HD_CUDA_OPS(X)                                                                                        \
-    X(LANE,          0, 0, HD_GIVEN, HD_UNPINNED,                                                               \
+    X(LANE,          0, 0, HD_GIVEN, HD_UNPINNED,                                                             \
       "(threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z)) & 31", "hd_lane_number()")       \
                                                                                                               \
     X(ATOMIC_ADD,    0, 4, HD_ACCESS, HD_ATOMIC, "hd_atomic_add_$T($p, $3)", 0)                               \

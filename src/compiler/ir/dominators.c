@@ -15,19 +15,19 @@ static hd_block *common_dominator(hd_block *a, hd_block *b, int join, int *climb
 static void find_dominator(hd_function *f, hd_block *block, int *climbed_for)
 {
     block->dominator = NULL;
-    block->loop_end = -1;
+    block->is_header = false;
     HD_EACH (pred, block->preds) {
         if (pred->id < block->id)
             block->dominator =
                 block->dominator ? common_dominator(block->dominator, pred, block->id, climbed_for) : pred;
-        else if (pred->id > block->loop_end)
-            block->loop_end = pred->id;
+        else
+            block->is_header = true;
     }
     if (!block->dominator && block->id > 0)
         hd_arena_fail(f->arena, HD_ERR_INTERNAL, "block %d is only entered from later blocks", block->id);
 }
 
-void hd_function_analyze(hd_function *f)
+void hd_find_dominators(hd_function *f)
 {
     int count = f->blocks.count;
     int *climbed_for = HD_NEW(f->arena, int, count);

@@ -84,8 +84,16 @@ static hd_inst *append(hd_function *f, const hd_inst *model, int capacity)
         inst->args[i] = model->args[i];
     inst->place = f->place;
     inst->block = hd_has(inst, HD_UNPINNED) ? NULL : f->block;
-    if (inst->block)
-        HD_PUSH(f->arena, f->block->insts, inst);
+    if (!inst->block)
+        return inst;
+    hd_insts *insts = &f->block->insts;
+    HD_PUSH(f->arena, *insts, inst);
+    for (int at = insts->count - 1; f->before && f->before->block == f->block; at--) {
+        insts->at[at] = insts->at[at - 1];
+        insts->at[at - 1] = inst;
+        if (insts->at[at] == f->before)
+            break;
+    }
     return inst;
 }
 

@@ -3,8 +3,9 @@
  * The same structures hold a Python function before it has types (the PY_ ops) and a whole kernel after
  * (scalars only, with every call inlined).
  *
- * Blocks are kept in source order: every edge goes forward, except to a loop header that dominates it. So one
- * sweep visits a block after all that can come before it, and a loop is a run of blocks.
+ * Blocks are ordered so that every edge goes forward, except a back edge, which goes to the header of a loop.
+ * So one sweep visits each block after all those that can come before it. In a typed function the loops are
+ * also canonical, as hd_ir_loop describes.
  */
 #ifndef HD_COMPILER_IR_H
 #define HD_COMPILER_IR_H
@@ -48,6 +49,14 @@ enum { HD_CALL_SITE, HD_CALL_DEPTH, HD_CALL_VALUES };
 /* Each thread has a stack for that many calls, and a GPU sets it aside for every thread that it can hold. */
 enum { HD_DEEPEST_RECURSION = 128 };
 
+/* The operands of an access. Its element lies `offset` items from `base`, and the memory there has `extent`
+ * items. Only a store or an atomic has a value. */
+enum { HD_ACCESS_BASE, HD_ACCESS_OFFSET, HD_ACCESS_EXTENT, HD_ACCESS_VALUE };
+/* The operands of OFFSET, which is start + index * stride. */
+enum { HD_OFFSET_START, HD_OFFSET_INDEX, HD_OFFSET_STRIDE };
+/* The predecessors of a loop's header, and so the operands of its phis. */
+enum { HD_ENTERING, HD_RETURNING };
+
 typedef struct hd_block hd_block;
 
 typedef struct hd_inst {
@@ -62,13 +71,26 @@ typedef struct hd_inst {
         const char *text;
         const void *data;
     };
-    bool proved;     /* arithmetic does not overflow; an access is inside its memory */
-    hd_block *block; /* NULL if it floats */
+    bool proved;   /* arithmetic does not overflow; an access is inside its memory */
+    bool implicit; /* this atomic is a Warp kernel's `+=`, which only guards against the launch's own threads
+                    */
+    int source_order; /* its place as lowering left it, before loops were made canonical; the checker uses it */
+    hd_block *block; /* NULL if it is unpinned, as a constant or a parameter is */
     const hd_place *place;
     struct hd_inst *exact; /* of a 32-bit literal in Warp's dialect, while lowering: the number as written */
 } hd_inst;
 
 typedef HD_LIST(hd_inst *) hd_insts;
+
+/* A canonical loop. Its header has two predecessors, and both end in a jump: the preheader, by which the loop
+ * is entered, and the latch, by which it goes round. Its blocks are exactly those from the header to the
+ * latch in the order, so a block that can only leave, such as that of a `break`, comes after the latch. Two
+ * loops are disjoint, or one lies inside the other. */
+typedef struct hd_ir_loop {
+    hd_block *header, *latch;
+    struct hd_ir_loop *parent; /* the next loop around it, or NULL */
+    bool innermost;
+} hd_ir_loop;
 
 struct hd_block {
     int id;         /* its place in the order */
@@ -78,22 +100,27 @@ struct hd_block {
     hd_block *next[2]; /* a branch's true side first */
     int next_slot[2];  /* where this block stands in next[i]->preds */
 
+    hd_block *inserted; /* a new block that will follow this one in the order; see edit.h */
+
     /* Set by hd_function_analyze. */
     hd_block *dominator;
     int enter, leave; /* this block dominates preorder[enter .. leave) */
-    int loop_end;     /* the last block that jumps back here, or -1 */
+    bool is_header;
+    hd_ir_loop *loop; /* the innermost one around it, or NULL */
 };
 
 typedef struct {
     hd_arena *arena;
     HD_LIST(hd_block *) blocks;
-    hd_block **preorder; /* of the dominator tree; still after every forward predecessor */
+    hd_block **preorder;         /* of the dominator tree; still after every forward predecessor */
+    HD_LIST(hd_ir_loop *) loops; /* in the order of their headers, so each comes before those inside it */
     int inst_count;
     HD_LIST(const hd_constants *) captured; /* the arrays on a device, in the order of their slots */
     bool rescales; /* some view counts its offsets in smaller units than its array does */
 
-    /* Where new instructions go. */
+    /* Where new instructions go: at the end of `block`, unless `before` is one of its instructions. */
     hd_block *block;
+    const hd_inst *before;
     const hd_place *place;
     /* If set, a pure instruction is made once for all the blocks that its `scope` dominates. */
     const hd_block *scope;
@@ -105,6 +132,10 @@ typedef struct {
     HD_EACH (inst##_block, (function)->blocks) \
         HD_EACH (inst, inst##_block->insts)
 
+#define HD_EACH_IN_LOOP(inst, function, loop)                                             \
+    for (int inst##_id = (loop)->header->id; inst##_id <= (loop)->latch->id; inst##_id++) \
+        HD_EACH (inst, (function)->blocks.at[inst##_id]->insts)
+
 static inline bool hd_has(const hd_inst *inst, int effects)
 {
     return hd_ops[inst->op].effects & effects;
@@ -113,6 +144,64 @@ static inline bool hd_has(const hd_inst *inst, int effects)
 static inline bool hd_is_const(const hd_inst *inst)
 {
     return inst->op == HD_OP_CONST;
+}
+
+/* Whether it loads, stores or updates an element. An ADDRESS has the same operands, but touches no memory. */
+static inline bool hd_is_access(const hd_inst *inst)
+{
+    return hd_ops[inst->op].rule == HD_ACCESS && inst->op != HD_OP_ADDRESS;
+}
+
+static inline bool hd_is_atomic(const hd_inst *inst)
+{
+    return hd_has(inst, HD_READS) && hd_has(inst, HD_WRITES);
+}
+
+static inline hd_inst *hd_base(const hd_inst *access)
+{
+    return access->args[HD_ACCESS_BASE];
+}
+
+static inline hd_inst *hd_offset(const hd_inst *access)
+{
+    return access->args[HD_ACCESS_OFFSET];
+}
+
+static inline hd_inst *hd_extent(const hd_inst *access)
+{
+    return access->args[HD_ACCESS_EXTENT];
+}
+
+static inline hd_inst *hd_stored(const hd_inst *access)
+{
+    return access->args[HD_ACCESS_VALUE];
+}
+
+/* Whether the offset and the extent count bytes, as they do in an unaligned array, and not items. */
+static inline bool hd_counts_bytes(const hd_inst *access)
+{
+    return access->number != 0;
+}
+
+static inline hd_scalar hd_accessed_type(const hd_inst *access)
+{
+    return access->type == HD_VOID ? hd_stored(access)->type : access->type;
+}
+
+static inline hd_inst *hd_condition(const hd_inst *branch)
+{
+    return branch->args[0];
+}
+
+/* Whether a pointer is the start of a local array, of which each thread has its own. */
+static inline bool hd_is_local(const hd_inst *pointer)
+{
+    return pointer->op == HD_OP_STORAGE && !((const hd_storage *)pointer->data)->shared;
+}
+
+static inline bool hd_is_shared(const hd_inst *pointer)
+{
+    return pointer->op == HD_OP_DYNAMIC_SHARED || (pointer->op == HD_OP_STORAGE && !hd_is_local(pointer));
 }
 
 static inline bool hd_hands_over(const hd_inst *inst)
@@ -124,13 +213,19 @@ static inline bool hd_hands_over(const hd_inst *inst)
 static inline const hd_inst *hd_origin(const hd_inst *pointer)
 {
     while (pointer->op == HD_OP_ADDRESS)
-        pointer = pointer->args[0];
+        pointer = hd_base(pointer);
     return pointer;
 }
 
 static inline bool hd_dominates(const hd_block *a, const hd_block *b)
 {
     return a->enter <= b->enter && b->enter < a->leave;
+}
+
+/* `block` may be NULL, as that of an unpinned value is. */
+static inline bool hd_in_loop(const hd_ir_loop *loop, const hd_block *block)
+{
+    return block && loop->header->id <= block->id && block->id <= loop->latch->id;
 }
 
 static inline hd_inst *hd_terminator(const hd_block *block)
@@ -172,9 +267,13 @@ void hd_branch(hd_function *f, hd_inst *condition, hd_block *yes, hd_block *no);
 
 /* fold.c: a value equal to `inst` that needs no new work, or NULL. */
 hd_inst *hd_fold(hd_function *f, const hd_inst *inst);
-/* dominators.c: needs the edges only. */
+/* loops.c: completes a typed function that has been built or edited. It makes the loops canonical, which may
+ * add blocks and change their order, and finds the loop tree and the dominators. */
 void hd_function_analyze(hd_function *f);
-/* verify.c: fails with HD_ERR_INTERNAL, naming `stage`, unless `f` keeps every rule on this page. */
+/* dominators.c: all that an untyped function needs. It sets `is_header` too, and reads only the edges. */
+void hd_find_dominators(hd_function *f);
+/* verify.c: these fail with HD_ERR_INTERNAL, naming `stage`, unless `f` keeps every rule on this page. */
 void hd_verify(const hd_function *f, const char *stage);
+void hd_verify_untyped(const hd_function *f, const char *stage);
 
 #endif

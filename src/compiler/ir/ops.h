@@ -45,17 +45,17 @@ enum {
     X(RAISE,          0, -1, HD_GIVEN, HD_ACTS | HD_ENDS, 0, 0) /* an hd_raise, and its message's numbers */  \
                                                                                                               \
     /* Python's operations, before they have types. `data` is their hd_step. */                              \
-    X(PY_ARGUMENT,    0,  0, HD_GIVEN, HD_UNPINNED,         0, 0) /* `number` */                                \
-    X(PY_UNDEFINED,   0,  0, HD_GIVEN, HD_UNPINNED,         0, 0) /* `text` */                                  \
-    X(PY_NO_SELF,     0,  0, HD_GIVEN, HD_UNPINNED,         0, 0)                                               \
+    X(PY_ARGUMENT,    0,  0, HD_GIVEN, HD_UNPINNED,       0, 0) /* `number` */                                \
+    X(PY_UNDEFINED,   0,  0, HD_GIVEN, HD_UNPINNED,       0, 0) /* `text` */                                  \
+    X(PY_NO_SELF,     0,  0, HD_GIVEN, HD_UNPINNED,       0, 0)                                               \
     X(PY_STEP,        0, -1, HD_GIVEN, HD_ACTS,           0, 0)                                               \
     X(PY_ITEM,        0,  1, HD_GIVEN, HD_PURE,           0, 0) /* result `number` of a step with several */  \
     X(PY_STOP,        0, -1, HD_GIVEN, HD_ACTS | HD_ENDS, 0, 0) /* a step that nothing follows */             \
                                                                                                               \
-    X(CONST,          0,  0, HD_GIVEN, HD_UNPINNED,         0, 0) /* `bits` */                                  \
-    X(PARAM,          0,  0, HD_GIVEN, HD_UNPINNED,         0, 0) /* `number` is the launch's slot */           \
-    X(STORAGE,        0,  0, HD_GIVEN, HD_UNPINNED,         0, 0) /* `data` is an hd_storage */                 \
-    X(CONSTANTS,      0,  0, HD_GIVEN, HD_UNPINNED,         0, 0) /* `data` is an hd_constants */               \
+    X(CONST,          0,  0, HD_GIVEN, HD_UNPINNED,       0, 0) /* `bits` */                                  \
+    X(PARAM,          0,  0, HD_GIVEN, HD_UNPINNED,       0, 0) /* `number` is the launch's slot */           \
+    X(STORAGE,        0,  0, HD_GIVEN, HD_UNPINNED,       0, 0) /* `data` is an hd_storage */                 \
+    X(CONSTANTS,      0,  0, HD_GIVEN, HD_UNPINNED,       0, 0) /* `data` is an hd_constants */               \
     X(THREAD_INDEX,   0,  0, HD_GIVEN, HD_UNPINNED, "(i32)threadIdx.$a", 0)                                     \
     X(BLOCK_INDEX,    0,  0, HD_GIVEN, HD_UNPINNED, "(i32)blockIdx.$a", 0)                                      \
     X(BLOCK_DIM,      0,  0, HD_GIVEN, HD_UNPINNED, "(i32)blockDim.$a", 0)                                      \
@@ -89,6 +89,7 @@ enum {
     X(GRID_BARRIER_OR_FAULT, 0, 0, HD_GIVEN, HD_BLOCK_WAIT, 0, "hd_grid_barrier(&faults[1].state)")           \
                                                                                                               \
     X(CONVERT,        0,  1, HD_GIVEN, HD_PURE, "($R)$0", 0)                                                  \
+    X(EXIT_COPY,      0,  1, HD_GIVEN, HD_PURE, "$0", 0) /* see passes/cpu/gang/forms.c */                    \
     X(ADDRESS_BITS,   0,  1, HD_GIVEN, HD_PURE, "(i64)$0", 0)                                                 \
     X(MAY_OVERLAP,    0,  2, HD_GIVEN, HD_PURE, "1", 0) /* two bases; it folds to 0 where they cannot */      \
     X(HIDE,           0,  1, HD_SAME,  HD_PURE, "hd_hide($0)", 0) /* an int64, from the C compiler */        \

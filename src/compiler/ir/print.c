@@ -77,13 +77,17 @@ static void print_inst(hd_printer *p, const hd_inst *inst)
     hd_text_add(out, "    ");
     if (inst->type != HD_VOID)
         hd_text_format(out, "%s: %s = ", hd_printed_name(p, inst), hd_scalars[inst->type].c_name);
-    hd_text_format(out, "%s%s", op_name(out->arena, inst->op), inst->proved ? "!" : "");
+    hd_text_format(out, "%s%s", op_name(out->arena, inst->op),
+                   inst->proved     ? "!"
+                   : inst->implicit ? " (implicit)"
+                                    : "");
     print_details(p, inst);
     int printed = 0;
     if (hd_ops[inst->op].rule == HD_ACCESS) {
-        hd_text_format(out, " %s[%s%s of %s]", hd_printed_name(p, inst->args[0]), inst->number ? "byte " : "",
-                       hd_printed_name(p, inst->args[1]), hd_printed_name(p, inst->args[2]));
-        printed = 3;
+        hd_text_format(out, " %s[%s%s of %s]", hd_printed_name(p, hd_base(inst)),
+                       hd_counts_bytes(inst) ? "byte " : "", hd_printed_name(p, hd_offset(inst)),
+                       hd_printed_name(p, hd_extent(inst)));
+        printed = HD_ACCESS_VALUE;
     }
     for (; printed < inst->count; printed++) {
         hd_text_format(out, "%s %s", printed ? "," : "", hd_printed_name(p, inst->args[printed]));

@@ -15,7 +15,8 @@ typedef struct hd_printer {
     /* If set, these give a comment for a block or an instruction, or NULL for none. */
     const char *(*block_note)(struct hd_printer *p, const hd_block *block);
     const char *(*note)(struct hd_printer *p, const hd_inst *inst);
-    int *numbers; /* by id */
+    const void *context; /* for those two */
+    int *numbers;        /* by id */
 } hd_printer;
 
 void hd_print_function(hd_printer *p);

@@ -84,7 +84,7 @@ static hd_inst *rebuild(hd_rewriter *r, const hd_inst *old)
 hd_inst *hd_mapped(hd_rewriter *r, const hd_inst *old)
 {
     old = unaliased(r, old);
-    if (!r->map[old->id]) /* it floats */
+    if (!r->map[old->id]) /* it is unpinned */
         r->map[old->id] = rebuild(r, old);
     return r->map[old->id];
 }
@@ -124,6 +124,7 @@ static void leave(rewriting *w, const hd_block *old, int side)
         return;
     }
     hd_jump(to, state->block);
+    hd_terminator(to->block)->source_order = hd_terminator(old)->source_order;
     for (int i = 0; i < phi_count; i++)
         if (state->phis[i])
             state->phis[i]->args[state->phis[i]->count++] = values[i];
@@ -166,7 +167,7 @@ static hd_inst *merge(rewriting *w, const hd_block *old, int index)
 {
     block_state *state = &w->states[old->id];
     hd_inst *first = state->entries.at[0].values[index];
-    bool needs_phi = old->loop_end >= 0;
+    bool needs_phi = old->is_header;
     HD_EACH (way, state->entries)
         needs_phi |= way.values[index] != first;
     if (!needs_phi)
@@ -186,7 +187,7 @@ static bool start_block(rewriting *w, const hd_block *old)
     if (!state->block && !state->entries.count)
         return false;
     hd_block *latest = to->blocks.count ? to->blocks.at[to->blocks.count - 1] : NULL;
-    if (state->entries.count == 1 && old->loop_end < 0 && state->entries.at[0].from == latest) {
+    if (state->entries.count == 1 && !old->is_header && state->entries.at[0].from == latest) {
         to->block = latest;
     } else {
         state->block = state->block ? state->block : hd_block_new(to);

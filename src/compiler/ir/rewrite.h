@@ -1,7 +1,8 @@
-/* rewrite.h: the one way that a pass changes a function: by building a new one from it.
+/* rewrite.h: builds a new function from an old one, replacing instructions as a pass's rules say.
  *
  * On the way it folds, shares repeated work, and drops dead instructions, needless phis and branches on
- * constants. The old function is only read, so threads may rewrite one at the same time.
+ * constants. The old function is only read, so threads may rewrite one at the same time. To change edges or
+ * to copy blocks, see edit.h.
  */
 #ifndef HD_COMPILER_REWRITE_H
 #define HD_COMPILER_REWRITE_H

@@ -21,7 +21,7 @@ static bool well_typed(const hd_inst *inst)
     case HD_TEST: return inst->type == HD_BOOL && !hd_is_half(first) && args_are(inst, 0, first);
     case HD_REAL_TEST: return inst->type == HD_BOOL && real && args_are(inst, 0, first);
     case HD_ACCESS:
-        return first == HD_PTR && hd_is_signed(inst->args[1]->type) && inst->args[2]->type == HD_I64;
+        return first == HD_PTR && hd_is_signed(hd_offset(inst)->type) && hd_extent(inst)->type == HD_I64;
     case HD_GIVEN: break;
     }
     switch (inst->op) {
@@ -78,18 +78,56 @@ static const char *check_inst(const hd_block *block, int index, const bool *seen
     return well_typed(inst) ? NULL : "its types break its rule";
 }
 
-void hd_verify(const hd_function *f, const char *stage)
+/* `around` is the innermost loop whose run of blocks holds `block`, apart from one that it heads. */
+static const char *check_loop(const hd_block *block, const hd_ir_loop *around)
+{
+    const hd_ir_loop *loop = block->loop;
+    bool goes_on = !loop, returned_to = false;
+    HD_EACH (pred, block->preds)
+        returned_to |= pred->id >= block->id;
+    if (returned_to != block->is_header || returned_to != (loop && loop->header == block))
+        return "it must head a loop exactly if an edge goes back to it";
+    if ((returned_to ? loop->parent : loop) != around ||
+        (returned_to && around && !hd_in_loop(around, loop->latch)))
+        return "its loops are not nested runs of blocks";
+    if (returned_to && (block->preds.count != 2 || block->preds.at[HD_ENTERING]->id >= block->id ||
+                        block->preds.at[HD_RETURNING] != loop->latch))
+        return "a header must have one preheader and one latch";
+    if (returned_to && (block->preds.at[HD_ENTERING]->next_count != 1 || loop->latch->next_count != 1))
+        return "a preheader and a latch must end in a jump";
+    for (int side = 0; loop && side < block->next_count; side++)
+        goes_on |= hd_in_loop(loop, block->next[side]);
+    return goes_on ? NULL : "it is in a loop, but can only leave it";
+}
+
+static void fail_if(const hd_function *f, const char *stage, const char *what, const hd_block *block,
+                    const char *problem)
+{
+    if (problem)
+        hd_arena_fail(f->arena, HD_ERR_INTERNAL, "bad IR after %s: %s in block %d: %s", stage, what,
+                      block->id, problem);
+}
+
+void hd_verify_untyped(const hd_function *f, const char *stage)
 {
     bool *seen = HD_NEW(f->arena, bool, f->inst_count);
     HD_EACH (block, f->blocks) {
-        const char *problem = check_edges(f, block), *what = "block";
-        for (int i = 0; !problem && i < block->insts.count; i++) {
-            problem = check_inst(block, i, seen);
-            what = hd_ops[block->insts.at[i]->op].name;
-            seen[block->insts.at[i]->id] = true;
+        fail_if(f, stage, "an edge", block, check_edges(f, block));
+        HD_EACH (inst, block->insts) {
+            fail_if(f, stage, hd_ops[inst->op].name, block, check_inst(block, inst_at, seen));
+            seen[inst->id] = true;
         }
-        if (problem)
-            hd_arena_fail(f->arena, HD_ERR_INTERNAL, "bad IR after %s: %s in block %d: %s", stage, what,
-                          block->id, problem);
+    }
+}
+
+void hd_verify(const hd_function *f, const char *stage)
+{
+    hd_verify_untyped(f, stage);
+    const hd_ir_loop *around = NULL;
+    HD_EACH (block, f->blocks) {
+        while (around && !hd_in_loop(around, block))
+            around = around->parent;
+        fail_if(f, stage, "a loop", block, check_loop(block, around));
+        around = block->loop;
     }
 }

@@ -111,13 +111,15 @@ hd_function *hd_lower_adapted(hd_host *host, void *function, hd_signature *signa
         hd_status status = hd_arena_run(l.arena, run_attempt, &a, &err);
         if (status != HD_OK && !(status == HD_ERR_TYPING && l.misses_changes))
             hd_arena_fail(l.arena, status, "%s", err.text);
-        hd_review_updates(&l);
         HD_EACH (plan, l.peelings)
             if (plan->added)
                 keep_callee(&l, hd_peel_loops(l.arena, plan));
         if (l.again)
             continue;
         signature->result = a.result;
+        int count = 0;
+        HD_EACH_INST (inst, l.f)
+            inst->source_order = count++;
         hd_function_analyze(l.f);
         hd_verify(l.f, "lowering");
         hd_report_roundings(&l, signature->arguments);

@@ -257,14 +257,22 @@ static bool widen_loop(body *b, const hd_block *loop, const hd_value *values)
     return widened;
 }
 
+int hd_last_back_edge(const hd_block *block)
+{
+    int last = block->id;
+    for (int i = 0; block->is_header && i < block->preds.count; i++)
+        last = block->preds.at[i]->id > last ? block->preds.at[i]->id : last;
+    return last;
+}
+
 const hd_block **hd_enclosing_loops(hd_arena *arena, const hd_function *ssa)
 {
     const hd_block **loops = HD_NEW(arena, const hd_block *, ssa->blocks.count), *loop = NULL;
     HD_EACH (block, ssa->blocks) {
-        while (loop && loop->loop_end < block->id)
+        while (loop && hd_last_back_edge(loop) < block->id)
             loop = loops[loop->id];
         loops[block->id] = loop;
-        loop = block->loop_end < 0 ? loop : block;
+        loop = block->is_header ? block : loop;
     }
     return loops;
 }
@@ -319,7 +327,7 @@ static void start_block(body *b, const hd_block *block)
     hd_value *merged = join(l, block->preds.count, state->ways, count, block);
     if (!merged)
         return;
-    if (block->loop_end < 0) {
+    if (!block->is_header) {
         for (int i = 0; i < count; i++)
             b->values[block->insts.at[i]->id] = merged[i];
         return;

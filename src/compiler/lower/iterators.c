@@ -59,8 +59,8 @@ static int last_way_back(const uses *known, const hd_inst *iterator, int id)
 {
     int made_in = iterator->block ? iterator->block->id : -1;
     for (const hd_block *loop = known->loops[id]; loop && loop->id > made_in; loop = known->loops[loop->id])
-        if (loop->loop_end > id)
-            return last_way_back(known, iterator, loop->loop_end);
+        if (hd_last_back_edge(loop) > id)
+            return last_way_back(known, iterator, hd_last_back_edge(loop));
     return id;
 }
 
@@ -76,7 +76,7 @@ static bool is_taken_again(hd_lowering *l, const hd_block *block, const hd_inst 
         if (user->block == block && hd_map_get(&takers, block))
             return true;
         hd_map_set(l->arena, &takers, user->block, user);
-        int end = user->block->loop_end < 0 ? user->block->id : user->block->loop_end;
+        int end = hd_last_back_edge(user->block);
         last = end > last ? end : last;
     }
     last = last_way_back(known, iterator, last);

@@ -66,7 +66,6 @@ typedef struct {
     int steps;      /* lowered so far, in all tries */
     HD_LIST(hd_recursion *) recursions;
     HD_LIST(const hd_rounding *) roundings; /* a later try sees only the float64 that came of them */
-    uint64_t contested; /* arrays that threads update each other's elements of; see warp/changes.c */
 } hd_lessons;
 
 /* The untyped instruction in hand. */
@@ -102,11 +101,10 @@ typedef struct {
     HD_LIST(hd_warning) warnings;   /* given only if this try is the last */
     hd_cursor cursor;
     HD_LIST(const hd_change *) changes; /* that wait for their REBIND */
-    bool misses_changes;      /* some have none yet, so an error in this try may be no fault of the kernel */
-    hd_value thread_ids;      /* of wp.tid */
-    bool verifies_floats;     /* as the kernel's code says */
-    bool is_reported;         /* the step in hand comes by way of warp/reports.c already */
-    uint64_t updated_plainly; /* as the lessons' `contested` */
+    bool misses_changes;  /* some have none yet, so an error in this try may be no fault of the kernel */
+    hd_value thread_ids;  /* of wp.tid */
+    bool verifies_floats; /* as the kernel's code says */
+    bool is_reported;     /* the step in hand comes by way of warp/reports.c already */
 } hd_lowering;
 
 static inline hd_inst *hd_exact(hd_inst *number)
@@ -219,6 +217,9 @@ hd_function *hd_lower_exported(hd_host *host, void *function, hd_foreign *export
 hd_value hd_lower_body(hd_lowering *l, const hd_function *ssa, const hd_value *args, const hd_type *result);
 /* By block: the header of the innermost loop around it, other than itself, or NULL. */
 const hd_block **hd_enclosing_loops(hd_arena *arena, const hd_function *ssa);
+/* An untyped function has no canonical loops. This gives the id of the last block that jumps back to `block`,
+ * or else its own. */
+int hd_last_back_edge(const hd_block *block);
 /* Of an untyped instruction in the body that the cursor is in. */
 hd_value hd_value_of(hd_lowering *l, const hd_inst *inst);
 /* NULL unless the untyped instruction is a step of that kind. */
@@ -390,8 +391,6 @@ void hd_check_iterators(hd_lowering *l, const hd_inst *inst, const hd_value *arg
 /* warp_*.c, whose own header is warp.h. The first gives no type for a step that is none of Warp's business.
  */
 hd_value hd_warp_step(hd_lowering *l, const hd_step *step, int count, const hd_value *args);
-/* After each try: makes it void if a plain `+=` should have been atomic. */
-void hd_review_updates(hd_lowering *l);
 hd_value hd_warp_literal(hd_lowering *l, hd_value value);
 /* A tuple of them. Any other value is returned as it is. */
 hd_value hd_matrix_rows(hd_lowering *l, hd_value value);

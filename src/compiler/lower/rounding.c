@@ -131,7 +131,7 @@ static int bits_of(estimate *e, const hd_inst *inst, const hd_inst *sum)
         break;
     case HD_OP_PHI:
         for (int i = 0; i < inst->count; i++)
-            bits = larger(bits, bits_of(e, args[i], inst->block->loop_end < 0 ? sum : inst));
+            bits = larger(bits, bits_of(e, args[i], inst->block->is_header ? inst : sum));
         break;
     default: return width;
     }

@@ -1,5 +1,11 @@
-/* `a and b` in a loop as one branch, where `b` is cheap and harmless. A GPU pays more to branch than to
- * compute. */
+/* Makes one branch of `a and b`, or of `a or b`, in a loop, where `b` is cheap and harmless to compute
+ * anyway. A GPU pays more to branch than to compute.
+ *
+ *     b1: branch a to b2 else b4            b1: v1 = less x, 4
+ *     b2: v1 = less x, 4             ->         v2 = and a, v1
+ *         branch v1 to b3 else b4               branch v2 to b3 else b4
+ */
+#include "compiler/ir/edit.h"
 #include "compiler/passes/passes.h"
 
 enum { MOST_SPECULATED = 8 };
@@ -50,27 +56,23 @@ static bool do_the_same(edge a, edge b)
     return a.block == b.block;
 }
 
-/* The first branch then always goes on to the second, which tests both. */
+/* `on` and `other_on` are the sides by which the two branches go on when neither decides the whole. The first
+ * branch then always goes on to the second, which tests both. */
 static void join(hd_function *f, hd_block *first, int on, int other_on)
 {
     hd_block *second = next_with_work(first, on);
     hd_inst *branch = hd_terminator(second), **a = hd_terminator(first)->args, **b = branch->args;
-    f->block = second;
-    f->place = branch->place;
-    second->insts.count--;
+    hd_insert_before(f, branch);
     hd_inst *alike = on == other_on ? *a : hd_op1(f, HD_OP_NOT, *a);
     *b = hd_op2(f, other_on ? HD_OP_OR : HD_OP_AND, alike, *b);
     *a = hd_integer(f, HD_BOOL, !on);
-    HD_PUSH(f->arena, second->insts, branch);
 }
 
 hd_function *hd_join_conditions(hd_kernel_plan *plan)
 {
     hd_function *f = hd_editable(plan);
-    int loop_end = -1;
     HD_EACH (first, f->blocks) {
-        loop_end = first->loop_end > loop_end ? first->loop_end : loop_end;
-        for (int way = 0; way < 4 && first->id <= loop_end && first->next_count == 2; way++) {
+        for (int way = 0; way < 4 && first->loop && first->next_count == 2; way++) {
             int on = way / 2, other_on = way % 2;
             const hd_block *second = next_with_work(first, on);
             if (is_only_a_test(second) &&

@@ -1,5 +1,11 @@
-/* a * b + c with one rounding. The C compilers are told not to fuse, and it is decided here, before any
- * variant is made: so every variant, on either device, rounds in the same places. */
+/* Contracts a * b + c into a fused multiply-add, which rounds once, if nothing else uses the product.
+ *
+ *     v1 = multiply a, b      ->      v2 = fma a, b, c
+ *     v2 = add v1, c
+ *
+ * The C compilers are told not to fuse, and this runs before any variant is made. So every variant, on either
+ * device, rounds in the same places.
+ */
 #include "compiler/passes/passes.h"
 
 static bool is_fusable(const hd_rewriter *r, const hd_inst *old)

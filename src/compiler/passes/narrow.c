@@ -1,5 +1,13 @@
-/* Spends what the ranges prove. Python's integers are 64 bits wide and may count from an array's end, while a
- * GPU works in 32: so this is what lets a plain kernel match CUDA C. No result changes. */
+/* Simplifies integer arithmetic by the ranges that its values can take. Python's integers are 64 bits wide
+ * and may count from an array's end, while a GPU works in 32 bits: so this is what lets a plain kernel match
+ * CUDA C. No result changes. Where `i` is known to be from 0 to the array's length:
+ *
+ *     v1: i64 = add i, 1                        v1: i32 = add! i, 1
+ *     v2: i64 = wrap_index i, a.shape0    ->    store! a.base[i of a.shape0], v1
+ *     store a.base[v2 of a.shape0], v1
+ *
+ * The `!` marks what is proved: the sum does not overflow, and the store is inside its array.
+ */
 #include "compiler/passes/passes.h"
 
 enum { DEEPEST_SUM = 6 };
@@ -65,7 +73,7 @@ static hd_inst *narrow_access(hd_rewriter *r, const hd_inst *old, const hd_inst_
     hd_inst model = hd_mapped_model(r, old);
     model.proved = ranges->exact;
     if (((const narrowing *)r->pass.context)->short_offsets)
-        model.args[1] = short_offset(r, old->args[1], 0);
+        model.args[HD_ACCESS_OFFSET] = short_offset(r, hd_offset(old), 0);
     return hd_add(r->to, model);
 }
 
@@ -99,8 +107,9 @@ static hd_scalar working_type(const hd_inst *old, const hd_inst_ranges *ranges)
         in_32 &= ranges->operands[1].low >= 0 && ranges->operands[1].high < 32;
     if (old->op == HD_OP_OFFSET) { /* its product must fit too */
         bool unused;
-        hd_inst product = {.op = HD_OP_MULTIPLY, .type = old->type, .count = 2, .args = old->args + 1};
-        in_32 &= fits(hd_range_of_op(&product, ranges->operands + 1, &unused), HD_I32);
+        hd_inst product = {
+            .op = HD_OP_MULTIPLY, .type = old->type, .count = 2, .args = old->args + HD_OFFSET_INDEX};
+        in_32 &= fits(hd_range_of_op(&product, ranges->operands + HD_OFFSET_INDEX, &unused), HD_I32);
     }
     hd_scalar type = old->args[old->count - 1]->type;
     return in_32 && is_wide(type) ? HD_I32 : type;

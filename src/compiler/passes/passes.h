@@ -22,6 +22,7 @@ hd_function *hd_make_raises_fatal(hd_kernel_plan *plan);
 
 /* Once for each variant. */
 hd_function *hd_add_watches(hd_kernel_plan *plan);
+hd_function *hd_choose_restricted(hd_kernel_plan *plan);
 hd_function *hd_specialize(hd_kernel_plan *plan);
 hd_function *hd_narrow(hd_kernel_plan *plan);
 hd_function *hd_carry_products(hd_kernel_plan *plan);
@@ -32,6 +33,7 @@ hd_function *hd_choose_mapping(hd_kernel_plan *plan);
 hd_function *hd_coarsen(hd_kernel_plan *plan);
 
 /* In the folder `cpu`. */
+hd_function *hd_relax_updates(hd_kernel_plan *plan);
 hd_function *hd_unstride(hd_kernel_plan *plan);
 hd_function *hd_choose_gang(hd_kernel_plan *plan);
 hd_function *hd_plan_tallies(hd_kernel_plan *plan);

@@ -27,8 +27,10 @@ typedef struct {
     /* The decisions. */
     hd_limits limits;
     hd_mapping mapping;
+    const bool *restricted;    /* by slot, or NULL: the pointer is `restrict` */
     const hd_inst *grid_limit; /* if set, the grid is repeated along x until it has this many threads */
     const hd_gang *gang;       /* if set, threads run in the lanes of vectors; see cpu/gang/gang.h */
+    bool relaxed;              /* some atomics have become plain, so fewer loops may be waiting */
     bool unlocks;              /* an atomic addition to shared memory takes no lock */
     hd_insts tallies;          /* one atomic addition to each array that is privatised; see cpu/tallies.c */
 } hd_kernel_plan;

@@ -1,48 +1,65 @@
-/* Which `while` loops may be waiting for another thread. On the CPU, such a loop must let the others run. */
+/* Finds the `while` loops that may be waiting for another thread. Lowering puts a POLL at the head of every
+ * `while` loop, and on the CPU the other threads run there. This pass drops it from the loops that cannot be
+ * waiting, and makes the loads of those that can volatile.
+ *
+ *     poll                                      v1 = load a[i]
+ *     v1 = load a[i]                   ->       branch v1 ...
+ *     branch v1 ...
+ *
+ * A loop that tests `cuda.atomic.add(flag, 0, 0)` instead would keep its POLL.
+ */
 #include "compiler/passes/passes.h"
 
-static bool is_private(const hd_inst *base)
+/* A fence on the way out counts too, as in `if flag[0]: cuda.threadfence(); break`. */
+static bool leaves_by_fence(const hd_ir_loop *loop, const hd_block *block)
 {
-    return base->op == HD_OP_STORAGE && !((const hd_storage *)base->data)->shared;
+    for (int side = 0; side < block->next_count; side++) {
+        const hd_block *exit = block->next[side];
+        if (hd_in_loop(loop, exit))
+            continue;
+        while (exit->insts.count == 1 && exit->next_count == 1 && exit->next[0]->preds.count == 1)
+            exit = exit->next[0];
+        HD_EACH (inst, exit->insts)
+            if (inst->op >= HD_OP_FENCE_BLOCK && inst->op <= HD_OP_SLEEP)
+                return true;
+    }
+    return false;
 }
 
-/* A plain load counts only beside a barrier or an atomic: else a GPU would not see the change either. */
-static bool may_wait(const hd_function *f, const hd_block *header, int *seen)
+/* Whether what the loop loads from other threads can steer it. That needs a barrier, a fence or an atomic in
+ * the loop, since without one a GPU would not see the change either. `seen` is scratch, by id. */
+static bool may_wait(const hd_function *f, const hd_ir_loop *loop, int *seen)
 {
     bool syncs = false;
-    for (int id = header->id; id <= header->loop_end; id++)
-        HD_EACH (inst, f->blocks.at[id]->insts)
-            syncs |= hd_has(inst, HD_SYNCS);
-    int mark = header->id + 1;
+    HD_EACH_IN_LOOP(inst, f, loop)
+    syncs |= hd_has(inst, HD_SYNCS) || (inst->op == HD_OP_BRANCH && leaves_by_fence(loop, inst->block));
+    int mark = loop->header->id + 1;
     for (bool changed = syncs; changed;) {
         changed = false;
-        for (int id = header->id; id <= header->loop_end; id++)
-            HD_EACH (inst, f->blocks.at[id]->insts) {
-                bool from_others = hd_has(inst, HD_READS) && !is_private(inst->args[0]);
-                for (int i = 0; i < inst->count; i++)
-                    from_others |= seen[inst->args[i]->id] == mark;
-                bool steers =
-                    inst->op == HD_OP_BRANCH || (inst->op == HD_OP_STORE && is_private(inst->args[0]));
-                if (from_others && steers)
-                    return true;
-                changed |= from_others && seen[inst->id] != mark;
-                seen[inst->id] = from_others ? mark : seen[inst->id];
-            }
+        HD_EACH_IN_LOOP(inst, f, loop)
+        {
+            bool from_others = hd_has(inst, HD_READS) && !hd_is_local(hd_base(inst));
+            for (int i = 0; i < inst->count; i++)
+                from_others |= seen[inst->args[i]->id] == mark;
+            bool steers = inst->op == HD_OP_BRANCH || (inst->op == HD_OP_STORE && hd_is_local(hd_base(inst)));
+            if (from_others && steers)
+                return true;
+            changed |= from_others && seen[inst->id] != mark;
+            seen[inst->id] = from_others ? mark : seen[inst->id];
+        }
     }
     return false;
 }
 
 /* Neither a cache hint nor a sleep keeps ptxas from reading only once, or from dropping the loop. */
-static void mark_weak_loads(const hd_function *f, const hd_block *header, bool *waits)
+static void mark_weak_loads(const hd_function *f, const hd_ir_loop *loop, bool *waits)
 {
     bool sleeps = false;
-    for (int id = header->id; id <= header->loop_end; id++)
-        HD_EACH (inst, f->blocks.at[id]->insts)
-            sleeps |= inst->op == HD_OP_SLEEP;
-    for (int id = header->id; id <= header->loop_end; id++)
-        HD_EACH (inst, f->blocks.at[id]->insts)
-            waits[inst->id] |= inst->op == HD_OP_LOAD_CG || (sleeps && inst->op == HD_OP_LOAD &&
-                                                             !inst->number && !is_private(inst->args[0]));
+    HD_EACH_IN_LOOP(inst, f, loop)
+    sleeps |= inst->op == HD_OP_SLEEP;
+    HD_EACH_IN_LOOP(inst, f, loop)
+    waits[inst->id] |= inst->op == HD_OP_LOAD_CG || (sleeps && inst->op == HD_OP_LOAD &&
+                                                     !hd_counts_bytes(inst) && !hd_is_local(hd_base(inst)));
 }
 
 static hd_inst *prune(hd_rewriter *r, const hd_inst *old)
@@ -57,14 +74,16 @@ static hd_inst *prune(hd_rewriter *r, const hd_inst *old)
 
 hd_function *hd_prune_polls(hd_kernel_plan *plan)
 {
-    hd_arena *arena = plan->arena;
     const hd_function *f = plan->f;
-    bool *waits = HD_NEW(arena, bool, f->inst_count);
-    int *seen = HD_NEW(arena, int, f->inst_count);
-    HD_EACH_INST (inst, f)
-        if (inst->op == HD_OP_POLL && !plan->routine && may_wait(f, inst->block, seen)) {
+    bool *waits = HD_NEW(plan->arena, bool, f->inst_count);
+    int *seen = HD_NEW(plan->arena, int, f->inst_count);
+    HD_EACH_INST (inst, f) {
+        bool heads_loop = inst->op == HD_OP_POLL && inst->block->is_header;
+        /* A ufunc's elements never wait for each other. */
+        if (heads_loop && !plan->routine && may_wait(f, inst->block->loop, seen)) {
             waits[inst->id] = true;
-            mark_weak_loads(f, inst->block, waits);
+            mark_weak_loads(f, inst->block->loop, waits);
         }
-    return hd_rewrite(arena, f, (hd_pass){"pruning polls", prune, .context = waits});
+    }
+    return hd_rewrite(plan->arena, f, (hd_pass){"pruning polls", prune, .context = waits});
 }

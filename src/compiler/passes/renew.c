@@ -4,7 +4,12 @@
  * ALLOCATE. That is enough unless a pointer into the storage is live at the mark, as `v` is in `v = turn(v)`.
  * Each such pointer holds one array, so one copy of the storage more than there are pointers always leaves a
  * copy free. The mark becomes the code that finds it.
+ *
+ *     v = phi local1, local2                v = phi local1, r
+ *     allocate local2               ->      r = select (v points into local2), local3, local2
+ *     store local2[0], ...                  store r[0], ...
  */
+#include "compiler/ir/edit.h"
 #include "compiler/passes/passes.h"
 
 typedef struct {
@@ -179,22 +184,6 @@ static hd_inst *renew(hd_rewriter *r, const hd_inst *old)
     return hd_integer(r->to, HD_BOOL, false);
 }
 
-/* True if any mark is left. */
-static bool drop_needless_marks(const survey *s, hd_block *block)
-{
-    int kept = 0;
-    bool left = false;
-    HD_EACH (inst, block->insts) {
-        bool is_mark = inst->op == HD_OP_ALLOCATE;
-        if (is_mark && !s->renewals[inst->args[0]->id].holders.count)
-            continue;
-        block->insts.at[kept++] = inst;
-        left |= is_mark;
-    }
-    block->insts.count = kept;
-    return left;
-}
-
 hd_function *hd_renew_local_arrays(hd_kernel_plan *plan)
 {
     hd_arena *arena = plan->arena;
@@ -210,10 +199,12 @@ hd_function *hd_renew_local_arrays(hd_kernel_plan *plan)
                 .inst_search = HD_NEW(arena, int, f->inst_count),
                 .block_search = HD_NEW(arena, int, f->blocks.count)};
     find_users(&s, f);
-    HD_EACH (mark, marks)
-        s.renewals[mark->args[0]->id].holders = find_holders(&s, mark);
     bool renews = false;
-    HD_EACH (block, f->blocks)
-        renews |= drop_needless_marks(&s, block);
+    HD_EACH (mark, marks) {
+        hd_insts holders = s.renewals[mark->args[0]->id].holders = find_holders(&s, mark);
+        renews |= holders.count > 0;
+        if (!holders.count)
+            hd_remove(mark);
+    }
     return renews ? hd_rewrite(arena, f, (hd_pass){"renewing local arrays", renew, .context = &s}) : f;
 }

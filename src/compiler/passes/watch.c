@@ -27,10 +27,8 @@ typedef struct {
     bool has_barriers, has_shared_arrays, has_fences, has_grid_fences;
     bool has_acquirers; /* it uses the result of some atomic */
     hd_insts globals;   /* the declarations of the arrays in global memory */
-    int *position;      /* by id, in the order of the source */
     bool *used;         /* by id */
     bool *synchronises; /* by id: it is an atomic, or an access that serves as one */
-    int *loop_end;      /* by block: the last position of the outermost loop around it, or -1 */
 } survey;
 
 /* What changes as the pass goes. */
@@ -44,11 +42,6 @@ typedef struct {
     progress *progress;
 } watching;
 
-static bool is_access(const hd_inst *inst)
-{
-    return hd_ops[inst->op].rule == HD_ACCESS && inst->op != HD_OP_ADDRESS;
-}
-
 static bool is_barrier(const hd_inst *inst)
 {
     return inst->op == HD_OP_BARRIER || inst->op == HD_OP_BARRIER_COUNT || inst->op == HD_OP_GRID_BARRIER;
@@ -59,28 +52,15 @@ static bool is_fence(const hd_inst *inst)
     return inst->op >= HD_OP_FENCE_BLOCK && inst->op <= HD_OP_FENCE_SYSTEM;
 }
 
-static bool declares_local(const hd_inst *declaration)
-{
-    const hd_inst *base = declaration->args[0];
-    return base->op == HD_OP_STORAGE && !((const hd_storage *)base->data)->shared;
-}
-
-static int size_of(const hd_inst *access)
-{
-    return hd_scalars[access->type == HD_VOID ? access->args[3]->type : access->type].size;
-}
-
 /* Marks the lines on which a waiting loop reads memory. It goes by lines, because CPython also copies a
  * loop's test to before the loop. A loop with a barrier in it is doing work, not just waiting. */
-static void mark_polling_lines(const hd_function *f, const hd_block *header, bool *lines)
+static void mark_polling_lines(const hd_function *f, const hd_ir_loop *loop, bool *lines)
 {
-    for (int id = header->id; id <= header->loop_end; id++)
-        HD_EACH (inst, f->blocks.at[id]->insts)
-            if (hd_has(inst, HD_YIELDS) && inst->op != HD_OP_POLL)
-                return;
-    for (int id = header->id; id <= header->loop_end; id++)
-        HD_EACH (inst, f->blocks.at[id]->insts)
-            lines[(unsigned)inst->place->line % LINE_BUCKETS] |= hd_has(inst, HD_READS);
+    HD_EACH_IN_LOOP(inst, f, loop)
+    if (hd_has(inst, HD_YIELDS) && inst->op != HD_OP_POLL)
+        return;
+    HD_EACH_IN_LOOP(inst, f, loop)
+    lines[(unsigned)inst->place->line % LINE_BUCKETS] |= hd_has(inst, HD_READS);
 }
 
 /* Besides atomics and volatile accesses, programs signal with a plain store after a fence, and wait with a
@@ -90,10 +70,10 @@ static void find_signals(hd_arena *arena, const hd_function *f, survey *s)
 {
     bool *polling = HD_NEW(arena, bool, LINE_BUCKETS), fenced = false;
     HD_EACH_INST (inst, f)
-        if (inst->op == HD_OP_POLL)
-            mark_polling_lines(f, inst->block, polling);
+        if (inst->op == HD_OP_POLL && inst->block->loop)
+            mark_polling_lines(f, inst->block->loop, polling);
     HD_EACH_INST (inst, f) {
-        if (is_access(inst)) {
+        if (hd_is_access(inst)) {
             bool plain_signal =
                 hd_has(inst, HD_WRITES) ? fenced : polling[(unsigned)inst->place->line % LINE_BUCKETS];
             s->synchronises[inst->id] = plain_signal || hd_has(inst, HD_SYNCS);
@@ -107,31 +87,22 @@ static void find_signals(hd_arena *arena, const hd_function *f, survey *s)
 static survey take_survey(hd_arena *arena, const hd_function *f, bool gpu)
 {
     survey s = {.gpu = gpu,
-                .position = HD_NEW(arena, int, f->inst_count),
                 .used = HD_NEW(arena, bool, f->inst_count),
-                .synchronises = HD_NEW(arena, bool, f->inst_count),
-                .loop_end = HD_NEW(arena, int, f->blocks.count)};
-    int count = 0, last_block = -1;
+                .synchronises = HD_NEW(arena, bool, f->inst_count)};
     HD_EACH_INST (inst, f) {
-        s.position[inst->id] = count++;
         for (int i = 0; i < inst->count; i++)
             s.used[inst->args[i]->id] = true;
         s.raises |= inst->op == HD_OP_RAISE;
         s.yields |= hd_has(inst, HD_YIELDS);
         s.polls |= inst->op == HD_OP_POLL;
         s.has_barriers |= is_barrier(inst);
-        s.has_shared_arrays |= inst->op == HD_OP_DECLARE && !declares_local(inst);
+        s.has_shared_arrays |= inst->op == HD_OP_DECLARE && !hd_is_local(inst->args[0]);
         s.has_fences |= is_fence(inst);
         s.has_grid_fences |= is_fence(inst) && inst->op != HD_OP_FENCE_BLOCK;
         s.watched |=
             !gpu && (is_barrier(inst) || inst->op == HD_OP_DECLARE || inst->op == HD_OP_DECLARE_GLOBAL);
         if (inst->op == HD_OP_DECLARE_GLOBAL)
             HD_PUSH(arena, s.globals, inst);
-    }
-    HD_EACH (block, f->blocks) {
-        last_block = block->loop_end > last_block ? block->loop_end : last_block;
-        s.loop_end[block->id] =
-            last_block < block->id ? -1 : s.position[hd_terminator(f->blocks.at[last_block])->id];
     }
     find_signals(arena, f, &s);
     return s;
@@ -176,7 +147,6 @@ typedef struct {
 /* Completes the site, and makes it a constant of the kernel. */
 static hd_inst *site_constant(hd_rewriter *r, const hd_inst *old, message m)
 {
-    const survey *s = survey_of(r);
     hd_arena *arena = r->to->arena;
     const char *text = m.name ? hd_format(arena, "%.100s", m.name) : place_text(arena, old->place);
     size_t shape_bytes = m.site->axes * sizeof(uint32_t),
@@ -184,10 +154,12 @@ static hd_inst *site_constant(hd_rewriter *r, const hd_inst *old, message m)
     hd_watch_site *site = hd_alloc(arena, size);
     *site = *m.site;
     site->number = progress_of(r)->site_count++;
-    site->position = s->position[old->id];
+    site->position = old->source_order;
     site->enter = old->block->enter;
     site->leave = old->block->leave;
-    site->loop_end = s->loop_end[old->block->id];
+    site->latch = -1;
+    for (const hd_ir_loop *loop = old->block->loop; loop; loop = loop->parent)
+        site->latch = hd_terminator(loop->latch)->source_order;
     if (m.shape)
         memcpy(site->shape, m.shape, shape_bytes);
     memcpy(site->shape + site->axes, text, strlen(text) + 1);
@@ -212,7 +184,7 @@ static void tell_of_array(hd_rewriter *r, const hd_inst *old)
 {
     const hd_declaration *declared = old->data;
     const hd_storage *storage = old->args[0]->op == HD_OP_STORAGE ? old->args[0]->data : NULL;
-    hd_watch_site site = {.event = declares_local(old) ? HD_WATCH_LOCAL : HD_WATCH_SHARED,
+    hd_watch_site site = {.event = hd_is_local(old->args[0]) ? HD_WATCH_LOCAL : HD_WATCH_SHARED,
                           .threads_overlap = survey_of(r)->yields,
                           .item_size = storage ? (uint32_t)declared->item_size : 0,
                           .axes = storage ? (uint32_t)declared->axes : 0};
@@ -304,8 +276,8 @@ static void describe_access(const survey *s, const hd_inst *access, hd_watch_sit
                             .releases = signals && writes,
                             .releases_widely = s->has_grid_fences || s->polls,
                             .uses_result = s->used[access->id],
-                            .size = (uint8_t)size_of(access),
-                            .array = find_global(s, hd_origin(access->args[0]))};
+                            .size = (uint8_t)hd_scalars[hd_accessed_type(access)].size,
+                            .array = find_global(s, hd_origin(hd_base(access)))};
 }
 
 static void tell_of_access(hd_rewriter *r, const hd_inst *old)
@@ -313,16 +285,16 @@ static void tell_of_access(hd_rewriter *r, const hd_inst *old)
     const survey *s = survey_of(r);
     hd_watch_site site;
     describe_access(s, old, &site);
-    hd_op origin = hd_origin(old->args[0])->op;
+    hd_op origin = hd_origin(hd_base(old))->op;
     bool may_race = site.array >= 0 || (origin != HD_OP_PARAM && origin != HD_OP_CONSTANTS);
     if (!may_race && !site.acquires && !site.releases && !(site.writes && s->has_barriers))
         return;
     hd_inst **args = hd_mapped_model(r, old).args;
-    hd_inst *parts[] = {args[0], args[1], args[2], hd_integer(r->to, HD_I64, old->number ? 1 : site.size)};
+    hd_inst *parts[] = {args[HD_ACCESS_BASE], args[HD_ACCESS_OFFSET], args[HD_ACCESS_EXTENT], hd_integer(r->to, HD_I64, hd_counts_bytes(old) ? 1 : site.size)};
     message m = {.site = &site};
     m.address = hd_add(r->to, (hd_inst){.op = HD_OP_ADDRESS, .type = HD_PTR, .count = 4, .args = parts});
     if (old->op == HD_OP_STORE)
-        m.value = hd_reinterpret(r->to, args[3], hd_scalar_of('u', site.size));
+        m.value = hd_reinterpret(r->to, args[HD_ACCESS_VALUE], hd_scalar_of('u', site.size));
     if (site.array >= 0 && !((const hd_global_array *)s->globals.at[site.array]->data)->use.written)
         m.condition = overlaps_written_array(r, site.array);
     tell(r, old, m);
@@ -375,7 +347,7 @@ static hd_inst *instrument(hd_rewriter *r, const hd_inst *old)
         tell(r, old,
              (message){.site = &(hd_watch_site){.event = HD_WATCH_EXPOSE},
                        .address = hd_mapped(r, old->args[0])});
-    else if (watched && is_access(old))
+    else if (watched && hd_is_access(old))
         tell_of_access(r, old);
     /* A declaration has no C text, so any constant takes its place. */
     bool declares = old->op == HD_OP_DECLARE || old->op == HD_OP_DECLARE_GLOBAL;

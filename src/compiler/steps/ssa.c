@@ -265,7 +265,7 @@ hd_function *hd_code_to_ssa(hd_arena *arena, const hd_code *code)
 {
     builder b = {.arena = arena, .code = code, .f = hd_function_new(arena)};
     find_blocks(&b);
-    hd_function_analyze(b.f);
+    hd_find_dominators(b.f);
     find_frontiers(&b);
     place_phis(&b);
 
@@ -280,6 +280,6 @@ hd_function *hd_code_to_ssa(hd_arena *arena, const hd_code *code)
     HD_EACH (block, b.f->blocks)
         if (block->preds.count > 1)
             fill_stack_phis(&b, block);
-    hd_verify(b.f, "reading bytecode");
+    hd_verify_untyped(b.f, "reading bytecode");
     return hd_rewrite(arena, b.f, (hd_pass){.name = "pruning phis"});
 }

@@ -231,8 +231,7 @@ static int add_array(const collector *c, const hd_type *declared, PyObject *obje
     hd_py_key_item *item = &arguments->key[arguments->key_length];
     *item = (hd_py_key_item){.kind = HD_ARRAY, .element = type.element, .count = type.count};
     hd_py_arguments_place(arguments, array, (uintptr_t)given.data, given.shape, given.strides);
-    bool packed = item->layout != 'A' && !item->unaligned;
-    item->layout = packed && !hd_device_is_gpu(hd_stream_device(arguments->loan.stream)) ? 'C' : 'A';
+    item->layout = 'A'; /* a Warp kernel is typed once for all layouts, and the facts tell them apart */
     arguments->slot_count += HD_ARRAY_SHAPE + 2 * type.count;
     return 0;
 }
@@ -295,25 +294,6 @@ static int add_value(const collector *c, const hd_type *declared, PyObject *obje
     }
     arguments->key[arguments->key_length] = (hd_py_key_item){.kind = type->kind, .element = type};
     return 0;
-}
-
-void hd_py_warp_find_overlaps(hd_py_arguments *arguments)
-{
-    uintptr_t starts[HD_COUNT(arguments->arrays)], ends[HD_COUNT(arguments->arrays)];
-    for (int i = 0; i < arguments->array_count; i++) {
-        const hd_py_array_argument *array = &arguments->arrays[i];
-        layout given = array->object ? layout_of(array->object) : (layout){0};
-        starts[i] = ends[i] = (uintptr_t)given.data;
-        for (int axis = 0; axis < given.ndim; axis++)
-            *(given.strides[axis] < 0 ? &starts[i] : &ends[i]) +=
-                (uintptr_t)((given.shape[axis] - 1) * given.strides[axis]);
-        ends[i] += array->object ? (uintptr_t)PyDataType_ELSIZE(given.dtype) : 0;
-        for (int j = 0; j < i; j++)
-            for (int side = 0; side < 2 && starts[i] < ends[j] && starts[j] < ends[i]; side++) {
-                hd_py_key_item *item = &arguments->key[arguments->arrays[side ? i : j].key_item];
-                item->layout = item->kind == HD_ARRAY ? 'A' : 0; /* one in a struct has no item of its own */
-            }
-    }
 }
 
 int hd_py_warp_add_argument(hd_py_arguments *arguments, const hd_type *declared, PyObject *object,

@@ -204,8 +204,6 @@ static int run(PyObject *const *given, PyObject *const *plan, PyObject *native, 
     int status = collect(&arguments, plan, given);
     if (status == 0 && dim.total) {
         hd_launch_shape shape = {0};
-        if (!hd_device_is_gpu(hd_stream_device(stream)))
-            hd_py_warp_find_overlaps(&arguments);
         add_dim(&arguments, &dim, !cover(&dim, threads, &shape));
         status = hd_py_launch_collected((hd_py_kernel *)plan[CORE_KERNEL], &shape, &arguments,
                                         recording == Py_None ? NULL : recording);

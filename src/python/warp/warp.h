@@ -34,9 +34,6 @@ int hd_py_warp_read_numbers(const hd_type *type, PyObject *object, uint64_t *bit
 int hd_py_warp_add_argument(hd_py_arguments *arguments, const hd_type *declared, PyObject *object,
                             PyObject *kernel, PyObject *parameter);
 
-/* On the CPU, once they are all added: leaves the layout 'C' only to packed arrays that overlap no other. */
-void hd_py_warp_find_overlaps(hd_py_arguments *arguments);
-
 /* launch.c: the stream of a _core.Stream, or for None the host's. */
 hd_stream *hd_py_warp_stream(PyObject *native);
 

@@ -5,35 +5,14 @@
  */
 #include "compiler/emit/emit.h"
 
-/* A loop as a run of blocks. It is stretched over any that starts in it and ends later, so that runs nest. */
-typedef struct loop {
-    int first, last;
-    struct loop *outer;
-} loop;
-
-/* By block, the innermost loop around it. */
-static loop **find_loops(hd_emitter *e)
-{
-    loop **around = HD_NEW(e->arena, loop *, e->f->blocks.count), *open = NULL;
-    HD_EACH (block, e->f->blocks) {
-        while (open && open->last < block->id)
-            open = open->outer;
-        if (block->loop_end >= 0)
-            open = hd_copy(e->arena, &(loop){block->id, block->loop_end, open}, sizeof(loop));
-        for (loop *outer = open; outer && outer->last <= block->loop_end; outer = outer->outer)
-            outer->last = block->loop_end;
-        around[block->id] = open;
-    }
-    return around;
-}
-
 /* A value that a later loop uses is needed on every turn, and so up to that loop's end. */
-static void use(hd_emitter *e, loop *const *around, const hd_inst *value, const hd_inst *user)
+static void use(hd_emitter *e, const hd_inst *value, const hd_inst *user)
 {
     if (!value->block)
         return;
-    for (const loop *l = around[user->block->id]; l && l->first > value->block->id; l = l->outer)
-        user = hd_terminator(e->f->blocks.at[l->last]);
+    for (const hd_ir_loop *loop = user->block->loop; loop && !hd_in_loop(loop, value->block);
+         loop = loop->parent)
+        user = hd_terminator(loop->latch);
     int until = e->position[user->id] + hd_has(user, HD_YIELDS); /* its result is worked out after the stop */
     if (e->needed_until[value->id] < until)
         e->needed_until[value->id] = until;
@@ -52,14 +31,12 @@ void hd_find_lifetimes(hd_emitter *e)
         return;
     e->position = HD_NEW(e->arena, int, f->inst_count);
     e->needed_until = HD_NEW(e->arena, int, f->inst_count);
-    loop **around = find_loops(e);
     int count = 0;
     HD_EACH_INST (inst, f)
         e->position[inst->id] = count++;
     HD_EACH_INST (inst, f)
         for (int i = 0; i < inst->count; i++)
-            use(e, around, inst->args[i],
-                inst->op == HD_OP_PHI ? hd_terminator(inst->block->preds.at[i]) : inst);
+            use(e, inst->args[i], inst->op == HD_OP_PHI ? hd_terminator(inst->block->preds.at[i]) : inst);
 }
 
 void hd_plan_frames(hd_emitter *e)

@@ -6,16 +6,15 @@ enum { ALL_TALLIES_BYTES = 16 << 10 };
 static int tally_of(const hd_emitter *e, const hd_inst *base)
 {
     HD_EACH (add, e->plan->tallies)
-        if (add->args[0] == base)
+        if (hd_base(add) == base)
             return add_at;
     return -1;
 }
 
 const char *hd_unlocked_add(hd_emitter *e, const hd_inst *add)
 {
-    const hd_inst *base = add->args[0];
-    if (e->plan->unlocks && !hd_is_half(add->type) &&
-        (base->op == HD_OP_STORAGE || base->op == HD_OP_DYNAMIC_SHARED))
+    const hd_inst *base = hd_base(add);
+    if (e->plan->unlocks && !hd_is_half(add->type) && (hd_is_shared(base) || hd_is_local(base)))
         return "hd_plain_add_$T($p, $3)";
     int tally = tally_of(e, base);
     return tally < 0 ? NULL

@@ -1,7 +1,7 @@
 /* The way of a gang through the stations of its schedule, and the variables that it needs.
  *
- * At a barrier or a pause a gang stops, as a lone thread does (emit/frames.c), and the block's other gangs
- * take their turns.
+ * At a barrier or a pause a gang stops, as a lone thread does (emit/cpu/frames.c), and the block's other
+ * gangs take their turns.
  */
 #include "compiler/emit/gang/gang_text.h"
 
@@ -45,10 +45,10 @@ static void for_variables(hd_emitter *e, hd_text *out, const hd_inst *inst, cons
     for_named(e, out, inst, "", template);
 }
 
-/* Lanes that left a loop need their keepsakes after its later pauses too. */
+/* Lanes that left a loop need their exit copies after its later pauses too. */
 static bool survives(const hd_emitter *e, const hd_inst *inst, const hd_inst *stop)
 {
-    return hd_outlives(e, inst, stop) || (stop->op == HD_OP_POLL && hd_is_keepsake(inst));
+    return hd_outlives(e, inst, stop) || (stop->op == HD_OP_POLL && inst->op == HD_OP_EXIT_COPY);
 }
 
 static bool is_kept(const hd_emitter *e, const hd_inst *inst)
@@ -152,7 +152,7 @@ static int send(hd_emitter *e, const hd_station *at, int side, const char *lanes
 static const char *condition_text(hd_emitter *e, const hd_inst *branch)
 {
     const hd_form *form = hd_form_of(e->gang, branch);
-    const char *text = (form->varies ? hd_vector_text : hd_operand)(e, branch->args[0]);
+    const char *text = (form->varies ? hd_vector_text : hd_operand)(e, hd_condition(branch));
     return form->settled ? hd_format(e->arena, "(interior ? %s : %s)", form->truth ? "~0U" : "0", text)
                          : text;
 }
@@ -207,7 +207,7 @@ static void emit_station(hd_emitter *e, const hd_station *at, int index)
     }
     if (at->ends_loop)
         hd_emit_loop_interrupt(e, block);
-    if (block->loop_end >= 0)
+    if (block->is_header)
         hd_text_format(&e->body, at->ends_loop ? " goto turn%d;" : " turn%d:;", block->id);
     for (int i = 0; !at->ends_loop && i < block->insts.count; i++) {
         const hd_inst *inst = block->insts.at[i];
@@ -272,7 +272,7 @@ void hd_emit_gang_variables(hd_emitter *e, hd_text *out)
     hd_text_add(out, ";\n   ");
     HD_EACH_INST (inst, e->f) {
         if (hd_form_of(g, inst)->varies)
-            for_variables(e, out, inst, hd_is_keepsake(inst) ? " $1 $0 = {0};" : " $1 $0;");
+            for_variables(e, out, inst, inst->op == HD_OP_EXIT_COPY ? " $1 $0 = {0};" : " $1 $0;");
         if (inst->op == HD_OP_PHI)
             for_variables(e, out, inst, " $1 $0_next = {0};");
     }

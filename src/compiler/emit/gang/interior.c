@@ -53,10 +53,10 @@ const char *hd_interior_test(hd_emitter *e)
     HD_EACH_INST (inst, e->f) {
         const hd_form *form = hd_form_of(e->gang, inst);
         if (form->settled && inst->op == HD_OP_BRANCH) {
-            emit_condition(e, inst->args[0], form->truth, done);
+            emit_condition(e, hd_condition(inst), form->truth, done);
         } else if (form->settled) {
-            emit_value(e, inst->args[1], done);
-            emit_value(e, inst->args[2], done);
+            emit_value(e, hd_offset(inst), done);
+            emit_value(e, hd_extent(inst), done);
             hd_text_format(&e->body, " passes &= %s;", hd_guard_text(e, inst));
         }
     }

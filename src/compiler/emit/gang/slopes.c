@@ -69,7 +69,7 @@ void hd_emit_slope(hd_emitter *e, const hd_inst *inst)
     if (!form->likely)
         return;
     hd_text_format(&e->body, " %s_even = %s && %s", name, hd_even_text(e, a), hd_even_text(e, b));
-    if (hd_may_bend(inst)) {
+    if (hd_may_break_stride(inst)) {
         hd_wide most = hd_scalars[inst->type].size == 8 ? INT64_MAX : hd_scalar_max(inst->type);
         hd_emit_template(e, &e->body,
                          hd_format(e->arena, " && %s && hd_all_below(%s_first, %s, %lldLL)", found.check,

@@ -91,10 +91,10 @@ static void emit_each_lane(hd_emitter *e, const hd_inst *inst)
 
 const char *hd_guard_text(hd_emitter *e, const hd_inst *access)
 {
-    const hd_inst *offset = access->args[1];
+    const hd_inst *offset = hd_offset(access);
     return filled(e, "($0 && hd_all_below($1, $2, $3))", HD_VOID,
                   (const char *[]){hd_even_text(e, offset), hd_first_text(e, offset),
-                                   hd_slope_text(e, offset), hd_operand(e, access->args[2])});
+                                   hd_slope_text(e, offset), hd_operand(e, hd_extent(access))});
 }
 
 /* A load may read for lanes that are off, since their elements are within the array's memory too. */
@@ -106,8 +106,8 @@ static void emit_access(hd_emitter *e, const hd_inst *inst)
     static const char *const stores[] = {"hd_gang_atomic_add_$T(($T *)$0 + $1, $3, on)",
                                          "hd_gang_store_$T(($T *)$0 + $1, $3, on)",
                                          "hd_scatter_$T(($T *)$0 + $1, $2, $3, on)"};
-    const hd_inst *offset = inst->args[1], *value = inst->op == HD_OP_LOAD ? inst : inst->args[3];
-    const char *operands[] = {hd_operand(e, inst->args[0]), hd_first_text(e, offset),
+    const hd_inst *offset = hd_offset(inst), *value = inst->op == HD_OP_LOAD ? inst : hd_stored(inst);
+    const char *operands[] = {hd_operand(e, hd_base(inst)), hd_first_text(e, offset),
                               hd_slope_text(e, offset), hd_vector_text(e, value)};
     const char *template = (inst->op == HD_OP_LOAD ? loads : stores)[hd_form_of(e->gang, offset)->slope];
     /* Rows are often too short for the processor to learn what comes next. */
@@ -135,7 +135,7 @@ static void emit_vector(hd_emitter *e, const hd_inst *inst)
 void hd_emit_gang_inst(hd_emitter *e, const hd_inst *inst)
 {
     const hd_form *form = hd_form_of(e->gang, inst);
-    bool accesses = hd_ops[inst->op].rule == HD_ACCESS && inst->op != HD_OP_ADDRESS;
+    bool accesses = hd_is_access(inst);
     if (!form->varies) {
         hd_text_add(&e->body, accesses && !inst->proved ? " lane = __builtin_ctz(on);" : "");
         hd_emit_inst(e, inst);
@@ -145,7 +145,7 @@ void hd_emit_gang_inst(hd_emitter *e, const hd_inst *inst)
         hd_emit_slope(e, inst);
     if (hd_is_even(form) || (!form->held && !hd_has(inst, HD_ACTS)))
         return;
-    if (hd_is_keepsake(inst))
+    if (inst->op == HD_OP_EXIT_COPY)
         hd_emit_blend(e, hd_vector_text(e, inst), inst->args[0]);
     else if (!hd_has_vector_form(e->gang, inst))
         emit_each_lane(e, inst);

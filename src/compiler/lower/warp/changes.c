@@ -17,39 +17,7 @@ typedef struct {
     const hd_type *element; /* which lies `at` */
     hd_location at;
     hd_pick pick;
-    bool own; /* the element is this thread's */
 } destination;
-
-/* Whether the index starts with wp.tid(), in an argument that no two indices of any argument reach one byte
- * of. wp.launch says that of an array by the layout 'C', and only on the CPU, where an atomic is slow. */
-static bool is_own_element(hd_lowering *l, hd_value array, hd_value index)
-{
-    hd_value ids = l->thread_ids;
-    bool own = ids.type && ids.parts && index.parts && array.type->layout == 'C' &&
-               index.type->part_count >= ids.type->count;
-    for (int i = 0; own && i < ids.type->count; i++)
-        own = index.parts[i] == ids.parts[i];
-    for (int i = 0; own && i < array.type->part_count; i++)
-        own = array.parts[i]->op == HD_OP_PARAM && array.parts[i]->number == array.parts[0]->number + i;
-    return own;
-}
-
-/* Several arguments may share a bit. Memory that is not plainly one of them may be any. */
-static uint64_t bit_of(const hd_inst *base)
-{
-    return base->op == HD_OP_PARAM ? 1ULL << base->number % 64 : UINT64_MAX;
-}
-
-void hd_review_updates(hd_lowering *l)
-{
-    if (!l->updated_plainly)
-        return;
-    l->lessons->contested |= l->f->captured.count ? UINT64_MAX : 0;
-    HD_EACH_INST (inst, l->f)
-        if (inst->op == HD_OP_FOREIGN_CALL || (hd_has(inst, HD_SYNCS) && hd_ops[inst->op].rule == HD_ACCESS))
-            l->lessons->contested |= inst->op == HD_OP_FOREIGN_CALL ? UINT64_MAX : bit_of(inst->args[0]);
-    l->again |= (l->lessons->contested & l->updated_plainly) != 0;
-}
 
 /* The operand of the step in hand, counted from its last; within that, `last_key` if there is one. */
 static destination find_destination(hd_lowering *l, int from_top, const hd_value *last_key)
@@ -71,8 +39,7 @@ static destination find_destination(hd_lowering *l, int from_top, const hd_value
     destination to = {.variable = assignee.variable};
     if (whole.type->kind == HD_ARRAY && keys.count) {
         hd_value index = keys.at[--keys.count];
-        to = (destination){-1, whole.type->element, hd_array_locate(l, whole, index),
-                           .own = is_own_element(l, whole, index)};
+        to = (destination){-1, whole.type->element, .at = hd_array_locate(l, whole, index)};
     } else if (keys.count && !hd_is_warp_value(whole.type)) {
         return (destination){.variable = -1};
     }
@@ -133,7 +100,8 @@ void hd_write_back(hd_lowering *l, int from_top, hd_value value, bool only_varia
     }
 }
 
-/* In Warp's dialect, `+=` and its kin on memory are atomic, unless no other thread can tell. */
+/* In Warp's dialect, `+=` and its kin on memory are atomic. passes/cpu/updates.c undoes that where no other
+ * thread can tell. */
 static bool update_atomically(hd_lowering *l, destination to, hd_value result)
 {
     static const hd_op atomics[HD_PY_NOT + 1] = {[HD_PY_ADD] = HD_OP_ATOMIC_ADD,
@@ -146,13 +114,11 @@ static bool update_atomically(hd_lowering *l, destination to, hd_value result)
     if (!type || !update || !atomics[update->arg] || !hd_type_equal(result.type, type) ||
         !hd_has_atomic(atomics[update->arg], type->scalar, to.at))
         return false;
-    if (to.own && !(l->lessons->contested & bit_of(to.at.base))) {
-        l->updated_plainly |= bit_of(to.at.base);
-        return false;
-    }
     hd_value operand = hd_cast(l, hd_value_of(l, l->cursor.inst->args[0]->args[1]), type);
-    hd_warp_atomic(l, atomics[update->arg], to.element, to.at, to.pick,
-                   update->arg == HD_PY_SUBTRACT ? hd_negated(l, operand) : operand, NULL);
+    hd_value old = hd_warp_atomic(l, atomics[update->arg], to.element, to.at, to.pick,
+                                  update->arg == HD_PY_SUBTRACT ? hd_negated(l, operand) : operand, NULL);
+    for (int i = 0; i < type->part_count; i++)
+        old.parts[i]->implicit = l->thread_ids.type != NULL;
     return true;
 }
 

@@ -1,13 +1,21 @@
-/* Rebuilds a kernel for an hd_mapping, where one real thread takes several points of the user's grid.
+/* Thread coarsening: rebuilds a kernel for an hd_mapping, in which one real thread takes several points of
+ * the user's grid. With two points for each thread, in blocks of 256:
  *
- * The points go in step, instruction by instruction, and do once whatever is the same for several. That is
- * one of the orders that a GPU may choose anyway, so no result changes. At a branch that may part them:
- *  - if it tests only positions, and nothing is written yet, they nearly always agree. If not, they start
- * again in a loop that takes one point at a time;
- *  - otherwise each finishes in its own copy of the rest, which mapping.c has seen to have no loop.
+ *     i = cuda.grid(1)                 i = blockIdx.x * 512 + threadIdx.x
+ *     out[i] = k * x[i]        ->      x0, x1 = x[i], x[i + 256]
+ *                                      out[i], out[i + 256] = k * x0, k * x1
+ *
+ * The points go in lockstep, instruction by instruction, and do once whatever is the same for several. That
+ * is one of the orders that a GPU may choose anyway, so no result changes. A branch may part them:
+ *  - If it tests only positions and nothing is written yet, they nearly always agree. When they do not, they
+ *    start again in a loop that takes one point at a time.
+ *  - Otherwise each point finishes in its own copy of the rest, which mapping.c has seen to have no loop.
  */
-#include "compiler/passes/gpu/mapping.h"
+#include "compiler/analysis/variation.h"
+#include "compiler/ir/edit.h"
+#include "compiler/passes/passes.h"
 
+/* A branch at which the points part for good. */
 typedef struct {
     hd_block *from; /* still open */
     const hd_block *old;
@@ -19,199 +27,108 @@ typedef struct {
     hd_function *f;
     const hd_assumptions *assumed;
     hd_mapping mapping;
-    const uint8_t *masks;
-    hd_inst *grid[3]; /* by the user's axis */
+    hd_grid_variation variation;
+    int first_writing_block;
+    hd_inst *grid[3]; /* the number of the user's blocks, by the user's axis */
     hd_block *one_by_one, *done;
     HD_LIST(parting) partings;
-} merger;
+} coarsening;
 
-/* One copy of some of the old blocks, for `count` points in step. */
-typedef struct copy {
-    merger *m;
-    int count;
-    hd_inst *(*positions)[3]; /* by point, then by the user's axis */
-    hd_inst **values;         /* by id, then by point */
-    hd_block **blocks;        /* by old id; NULL while nothing leads there */
-    hd_block *end;
-    const struct copy *before; /* what it continues, as that one's `point` */
+/* The context of a copy of the kernel, whose instances are points. */
+typedef struct {
+    coarsening *m;
+    hd_inst *(*positions)[3];       /* by point, then by the user's axis */
+    const hd_region_copy *together; /* if set, this copy goes on from that one, as its `point` */
     int point;
-} copy;
+} point_set;
 
-static copy new_copy(merger *m, int count, hd_inst *(*positions)[3], hd_block *end)
-{
-    return (copy){m,
-                  count,
-                  positions,
-                  HD_NEW(m->arena, hd_inst *, m->old->inst_count * count),
-                  HD_NEW(m->arena, hd_block *, m->old->blocks.count),
-                  .end = end};
-}
-
-static hd_inst *number(merger *m, int value)
+static hd_inst *number(coarsening *m, int value)
 {
     return hd_integer(m->f, HD_I32, value);
 }
 
-static hd_inst *exactly(merger *m, hd_op op, hd_inst *a, hd_inst *b)
+static hd_inst *exactly(coarsening *m, hd_op op, hd_inst *a, hd_inst *b)
 {
     hd_inst *args[] = {a, b};
     return hd_add(m->f, (hd_inst){.op = op, .type = a->type, .count = 2, .args = args, .proved = true});
 }
 
-/* The first point for which `old` has the same value. */
-// NOLINTBEGIN(clang-analyzer-core.*): a mapping merges at least one point, and a value is made before its use
-static int twin_of(const copy *c, const hd_inst *old, int point)
+static int first_alike(const hd_region_copy *c, const hd_inst *old, int point)
 {
-    const hd_mapping *mapping = &c->m->mapping;
-    int mask = c->m->masks[old->id], across = mapping->merged[0];
-    if (c->count == 1)
-        return 0;
-    return (mask >> mapping->order[0] & 1 ? point % across : 0) +
-           (mask >> mapping->order[1] & 1 ? point - point % across : 0);
+    const coarsening *m = ((const point_set *)c->context)->m;
+    int axes = hd_has(old, HD_WRITES) ? HD_ALL_AXES : hd_varying_axes(&m->variation, old);
+    int column = point % m->mapping.merged[0];
+    return (axes >> m->mapping.order[0] & 1 ? column : 0) +
+           (axes >> m->mapping.order[1] & 1 ? point - column : 0);
 }
 
-static hd_inst **place_of(const copy *c, const hd_inst *old, int point)
+/* The user's thread and block are worked out from the point's position. */
+static hd_inst *replace(const hd_region_copy *c, const hd_inst *old, int point)
 {
-    return &c->values[old->id * c->count + twin_of(c, old, point)];
-}
-
-static hd_inst *value_of(const copy *c, const hd_inst *old, int point)
-{
-    merger *m = c->m;
-    if (old->block)
-        return *place_of(c, old, point) ? *place_of(c, old, point) : value_of(c->before, old, c->point);
+    const point_set *points = c->context;
+    coarsening *m = points->m;
+    if (old->block && !c->blocks[old->block->id])
+        return hd_copied(points->together, old, points->point);
+    if (old->op == HD_OP_ADD && hd_position_axis(old, m->assumed->block) >= 0)
+        return hd_convert(m->f, points->positions[point][hd_position_axis(old, m->assumed->block)],
+                          old->type);
     if (old->op == HD_OP_GRID_DIM)
         return m->grid[old->number];
     if (old->op != HD_OP_THREAD_INDEX && old->op != HD_OP_BLOCK_INDEX)
-        return hd_add(m->f, *old);
-    hd_inst *position = hd_convert(m->f, c->positions[point][old->number], HD_U32);
+        return NULL;
+    hd_inst *position = hd_convert(m->f, points->positions[point][old->number], HD_U32);
     hd_inst *size = hd_integer(m->f, HD_U32, m->assumed->block[old->number]);
     return hd_convert(
         m->f, hd_op2(m->f, old->op == HD_OP_BLOCK_INDEX ? HD_OP_FLOOR_DIVIDE : HD_OP_MODULO, position, size),
         HD_I32);
 }
 
-// NOLINTEND(clang-analyzer-core.*)
-
-/* The axis for which `old` is blockIdx * blockDim + threadIdx, or -1. */
-static int grid_axis_of(const merger *m, const hd_inst *old)
-{
-    for (int side = 0; side < 2 && old->op == HD_OP_ADD; side++) {
-        const hd_inst *thread = old->args[side], *product = old->args[!side];
-        for (int i = 0; i < 2 && thread->op == HD_OP_THREAD_INDEX && product->op == HD_OP_MULTIPLY; i++) {
-            const hd_inst *block = product->args[i], *size = product->args[!i];
-            if (block->op == HD_OP_BLOCK_INDEX && block->number == thread->number && hd_is_const(size) &&
-                size->number == m->assumed->block[thread->number])
-                return (int)thread->number;
-        }
-    }
-    return -1;
-}
-
-static void copy_inst(const copy *c, const hd_inst *old)
-{
-    int axis = grid_axis_of(c->m, old);
-    c->m->f->place = old->place;
-    for (int point = 0; point < c->count; point++) {
-        if (twin_of(c, old, point) != point)
-            continue;
-        hd_inst model = *old;
-        model.args = HD_NEW(c->m->arena, hd_inst *, old->count);
-        for (int i = 0; i < old->count; i++)
-            model.args[i] = value_of(c, old->args[i], point);
-        *place_of(c, old, point) = axis < 0 ? hd_add(c->m->f, model) : c->positions[point][axis];
-    }
-}
-
-/* The copy of a block that the open one is about to lead to, with that edge's values in its phis. */
-static hd_block *lead_to(const copy *c, const hd_block *old, int side)
-{
-    hd_function *f = c->m->f;
-    const hd_block *target = old->next[side];
-    hd_block *open = f->block, **made = &c->blocks[target->id];
-    bool is_new = !*made;
-    *made = is_new ? hd_block_new(f) : *made;
-    for (int i = 0, count = hd_phi_count(target); i < count; i++) {
-        const hd_inst *phi = target->insts.at[i];
-        for (int point = 0; point < c->count; point++) {
-            if (twin_of(c, phi, point) != point)
-                continue;
-            hd_inst *value = value_of(c, phi->args[old->next_slot[side]], point),
-                    **own = place_of(c, phi, point);
-            f->block = *made;
-            *own = is_new ? hd_phi(f, phi->type, phi->count, phi->text) : *own;
-            (*own)->args[(*own)->count++] = value;
-            f->block = open;
-        }
-    }
-    return *made;
-}
-
 /* Goes on in a new block if `condition` holds. */
-static void require(merger *m, hd_inst *condition, hd_block *otherwise)
+static void require(coarsening *m, hd_inst *condition, hd_block *otherwise)
 {
     hd_block *next = hd_block_new(m->f);
     hd_branch(m->f, condition, next, otherwise);
     hd_block_start(m->f, next);
 }
 
-static void copy_branch(const copy *c, const hd_block *old, bool written)
+static bool keep_together(const hd_region_copy *c, const hd_block *old)
 {
-    merger *m = c->m;
-    const hd_inst *test = hd_terminator(old)->args[0];
-    hd_inst *first = value_of(c, test, 0), *agreed = NULL;
-    for (int point = 1; point < c->count; point++)
-        if (twin_of(c, test, point) == point) {
-            hd_inst *same = hd_op2(m->f, HD_OP_EQUAL, first, value_of(c, test, point));
+    coarsening *m = ((const point_set *)c->context)->m;
+    const hd_inst *test = hd_condition(hd_terminator(old));
+    hd_inst *first = hd_copied(c, test, 0), *agreed = NULL;
+    for (int point = 1; point < c->instances; point++)
+        if (first_alike(c, test, point) == point) {
+            hd_inst *same = hd_op2(m->f, HD_OP_EQUAL, first, hd_copied(c, test, point));
             agreed = agreed ? hd_op2(m->f, HD_OP_AND, agreed, same) : same;
         }
-    if (agreed && (written || m->masks[test->id] & HD_ON_DATA)) {
+    if (agreed && (old->id >= m->first_writing_block || m->variation.along[0][test->id].on_data)) {
         HD_PUSH(m->arena, m->partings, ((parting){m->f->block, old}));
-        return;
+        return false;
     }
     if (agreed)
         require(m, agreed, m->one_by_one);
-    hd_block *yes = lead_to(c, old, 0);
-    hd_branch(m->f, first, yes, lead_to(c, old, 1));
+    return true;
 }
 
-/* Copies what the blocks that are led to so far can reach. */
-static void copy_blocks(const copy *c)
+static hd_region_copy new_copy(point_set points, int count, hd_block *end)
 {
-    hd_function *f = c->m->f;
-    bool written = false; /* by any earlier block, as mapping.c reckons too */
-    HD_EACH (old, c->m->old->blocks) {
-        HD_EACH (inst, old->insts)
-            written |= hd_has(inst, HD_WRITES);
-        if (!c->blocks[old->id])
-            continue;
-        hd_block_start(f, c->blocks[old->id]);
-        for (int i = hd_phi_count(old); i < old->insts.count - 1; i++)
-            copy_inst(c, old->insts.at[i]);
-        f->place = hd_terminator(old)->place;
-        if (old->next_count == 2)
-            copy_branch(c, old, written);
-        else
-            hd_jump(f, old->next_count ? lead_to(c, old, 0) : c->end);
-    }
+    static const hd_copy_rules rules = {first_alike, replace, keep_together};
+    coarsening *m = points.m;
+    hd_region_copy c = {m->f, m->old, count,
+                        end,  &rules, .context = hd_copy(m->arena, &points, sizeof points)};
+    hd_start_copy(&c);
+    return c;
 }
 
-static void copy_whole(copy *c)
+static void finish_apart(const hd_region_copy *together, parting at)
 {
-    hd_jump(c->m->f, c->blocks[0] = hd_block_new(c->m->f));
-    copy_blocks(c);
-}
-
-static void finish_apart(const copy *together, parting at)
-{
-    merger *m = together->m;
+    const point_set *points = together->context;
+    coarsening *m = points->m;
     m->f->block = at.from;
-    for (int point = 0; point < together->count; point++) {
-        copy alone = new_copy(m, 1, together->positions + point, hd_block_new(m->f));
-        alone.before = together;
-        alone.point = point;
-        copy_branch(&alone, at.old, true);
-        copy_blocks(&alone);
+    for (int point = 0; point < together->instances; point++) {
+        hd_region_copy alone =
+            new_copy((point_set){m, points->positions + point, together, point}, 1, hd_block_new(m->f));
+        hd_copy_after(&alone, at.old);
         hd_block_start(m->f, alone.end);
     }
     hd_jump(m->f, m->done);
@@ -219,12 +136,12 @@ static void finish_apart(const copy *together, parting at)
 
 /* Neighbouring lanes take neighbouring points. Along the other axes a thread's own points are neighbours, so
  * that a stencil's loads coincide. */
-static int spacing(const merger *m, int along)
+static int spacing(const coarsening *m, int along)
 {
     return along ? 1 : m->mapping.block[0];
 }
 
-static hd_inst *first_position(merger *m, int along)
+static hd_inst *first_position(coarsening *m, int along)
 {
     hd_inst *block = hd_unpinned(m->f, HD_OP_BLOCK_INDEX, HD_I32, (uint64_t)along);
     hd_inst *thread = m->mapping.block[along] == 1
@@ -236,14 +153,14 @@ static hd_inst *first_position(merger *m, int along)
 }
 
 /* Loops over the points along real axis `along` and those before it, then leaves a block open. */
-static void one_by_one(merger *m, int along, hd_inst *const first[3], hd_inst *const extents[3],
+static void one_by_one(coarsening *m, int along, hd_inst *const first[3], hd_inst *const extents[3],
                        hd_inst *at[3])
 {
     hd_function *f = m->f;
     hd_block *after = hd_block_new(f), *header = hd_block_new(f);
     if (along < 0) {
-        copy alone = new_copy(m, 1, (hd_inst * (*)[3]) at, after);
-        copy_whole(&alone);
+        hd_region_copy alone = new_copy((point_set){m, .positions = (hd_inst * (*)[3]) at}, 1, after);
+        hd_copy_whole(&alone);
         hd_block_start(f, after);
         return;
     }
@@ -266,6 +183,14 @@ static void one_by_one(merger *m, int along, hd_inst *const first[3], hd_inst *c
     hd_block_start(f, after);
 }
 
+static int first_writing_block(const hd_function *f)
+{
+    HD_EACH_INST (inst, f)
+        if (hd_has(inst, HD_WRITES))
+            return inst->block->id;
+    return f->blocks.count;
+}
+
 hd_function *hd_coarsen(hd_kernel_plan *plan)
 {
     hd_arena *arena = plan->arena;
@@ -273,7 +198,13 @@ hd_function *hd_coarsen(hd_kernel_plan *plan)
     const hd_assumptions *assumed = plan->assumed;
     hd_mapping mapping = plan->mapping;
     int grid_slot = plan->program->parameters->part_count + HD_GRID_SLOT;
-    merger m = {arena, f, hd_function_new(arena), assumed, mapping, .masks = hd_find_dependence(arena, f)};
+    coarsening m = {arena,
+                    f,
+                    hd_function_new(arena),
+                    assumed,
+                    mapping,
+                    .variation = hd_vary_on_all_axes(arena, f, assumed->block),
+                    .first_writing_block = first_writing_block(f)};
     m.one_by_one = hd_block_new(m.f);
     m.done = hd_block_new(m.f);
     m.f->place = hd_terminator(f->blocks.at[0])->place;
@@ -300,8 +231,8 @@ hd_function *hd_coarsen(hd_kernel_plan *plan)
             int axis = mapping.order[along];
             require(&m, hd_op2(m.f, HD_OP_LESS, positions[count - 1][axis], extents[axis]), m.one_by_one);
         }
-    copy together = new_copy(&m, count, positions, m.done);
-    copy_whole(&together);
+    hd_region_copy together = new_copy((point_set){&m, .positions = positions}, count, m.done);
+    hd_copy_whole(&together);
     HD_EACH (at, m.partings)
         finish_apart(&together, at);
     if (count > 1) {

@@ -1,5 +1,7 @@
-/* Whether a kernel runs in gangs, and along which axis. */
+/* Decides whether a kernel runs in gangs, and along which axis their lanes lie; gang.h shows what one is. */
 #include "compiler/passes/cpu/gang/gang.h"
+
+#include "compiler/ir/edit.h"
 
 /* An access has two forms in a gang's text, and cc's time grows faster than the text does. */
 enum { MOST_ACCESSES = 96, MOST_BLOCKS = 256, MOST_INSTS = 3000 };
@@ -7,7 +9,7 @@ enum { MOST_ACCESSES = 96, MOST_BLOCKS = 256, MOST_INSTS = 3000 };
 static bool suits(const hd_inst *inst)
 {
     if (inst->op == HD_OP_STORAGE)
-        return ((const hd_storage *)inst->data)->shared;
+        return hd_is_shared(inst);
     if (hd_has(inst, HD_ENDS))
         return inst->op == HD_OP_BRANCH || !inst->count;
     if (inst->op == HD_OP_BARRIER || hd_ops[inst->op].rule == HD_ACCESS)
@@ -28,54 +30,31 @@ static bool can_run_in_gangs(const hd_function *f)
     return suited && accesses <= MOST_ACCESSES;
 }
 
-static const hd_inst *unconverted(const hd_inst *inst)
+/* Whether `value` is the thread's or the block's index along `axis`, or the position where the block starts.
+ */
+static bool depends_on_blocks(const hd_inst *value, int axis)
 {
-    while (inst->op == HD_OP_CONVERT && (inst->type == HD_I32 || inst->type == HD_I64))
-        inst = inst->args[0];
-    return inst;
-}
-
-static bool is_along(const hd_inst *inst, hd_op op, int axis)
-{
-    return unconverted(inst)->op == op && unconverted(inst)->number == axis;
-}
-
-static bool is_block_start(const hd_inst *inst, int axis)
-{
-    inst = unconverted(inst);
-    for (int side = 0; side < 2 && inst->op == HD_OP_MULTIPLY; side++)
-        if (is_along(inst->args[side], HD_OP_BLOCK_INDEX, axis) &&
-            is_along(inst->args[!side], HD_OP_BLOCK_DIM, axis))
-            return true;
-    return false;
-}
-
-static bool is_position(const hd_inst *inst, int axis)
-{
-    for (int side = 0; side < 2 && inst->op == HD_OP_ADD; side++)
-        if (is_block_start(inst->args[side], axis) && is_along(inst->args[!side], HD_OP_THREAD_INDEX, axis))
-            return true;
-    return false;
+    const hd_inst *plain = hd_unconverted(value);
+    return hd_thread_index_axis(value) == axis || hd_block_start_axis(value, NULL) == axis ||
+           (plain->op == HD_OP_BLOCK_INDEX && plain->number == axis);
 }
 
 /* Whether `inst` would notice a thread's index running on past its block. */
 static bool tells_blocks_apart(const hd_inst *inst, int axis)
 {
-    if (unconverted(inst) != inst || is_block_start(inst, axis) || is_position(inst, axis))
+    if (hd_unconverted(inst) != inst || hd_block_start_axis(inst, NULL) == axis ||
+        hd_position_axis(inst, NULL) == axis)
         return false;
-    for (int i = 0; i < inst->count; i++) {
-        const hd_inst *arg = inst->args[i];
-        if (arg->op == HD_OP_STORAGE || arg->op == HD_OP_DYNAMIC_SHARED || is_block_start(arg, axis) ||
-            is_along(arg, HD_OP_THREAD_INDEX, axis) || is_along(arg, HD_OP_BLOCK_INDEX, axis))
+    for (int i = 0; i < inst->count; i++)
+        if (hd_is_shared(inst->args[i]) || depends_on_blocks(inst->args[i], axis))
             return true;
-    }
     return inst->op == HD_OP_BARRIER;
 }
 
 static int widest_of(const hd_inst *inst)
 {
     int widest = hd_scalars[hd_divides_as_reals(inst) ? HD_F64 : inst->type].size;
-    for (int i = hd_ops[inst->op].rule == HD_ACCESS ? 3 : 0; i < inst->count; i++)
+    for (int i = hd_ops[inst->op].rule == HD_ACCESS ? HD_ACCESS_VALUE : 0; i < inst->count; i++)
         widest =
             hd_scalars[inst->args[i]->type].size > widest ? hd_scalars[inst->args[i]->type].size : widest;
     return widest;
@@ -84,13 +63,8 @@ static int widest_of(const hd_inst *inst)
 /* A `for` loop that tries for a lock has no POLL, and would use up its tries while the holder waits. */
 static bool may_wait_for_a_lane(const hd_gang *g, const hd_inst *inst)
 {
-    if (!hd_has(inst, HD_SYNCS) || !hd_has(inst, HD_READS) ||
-        (hd_has(inst, HD_WRITES) && !hd_form_of(g, inst)->held))
-        return false;
-    for (int id = 0; id <= inst->block->id; id++)
-        if (g->f->blocks.at[id]->loop_end >= inst->block->id)
-            return true;
-    return false;
+    bool is_looked_at = !hd_has(inst, HD_WRITES) || hd_form_of(g, inst)->held;
+    return inst->block->loop && hd_has(inst, HD_SYNCS) && hd_has(inst, HD_READS) && is_looked_at;
 }
 
 /* Fills in the rest of `g`. False if the kernel cannot run so. */
@@ -113,47 +87,49 @@ static bool describe(hd_gang *g)
         int width = on_vectors ? widest_of(inst) : form->held ? hd_scalars[inst->type].size : 0;
         g->widest = width > g->widest ? width : g->widest;
         g->spans &= !tells_blocks_apart(inst, g->axis);
-        g->streams &= inst->block->loop_end < 0 && (hd_ops[inst->op].rule != HD_ACCESS ||
-                                                    hd_form_of(g, inst->args[1])->slope != HD_SLOPE_ANY);
+        g->streams &= !inst->block->loop && (hd_ops[inst->op].rule != HD_ACCESS ||
+                                             hd_form_of(g, hd_offset(inst))->slope != HD_SLOPE_ANY);
     }
     return possible;
 }
 
-static bool counts_blocks(const hd_inst *inst, int depth)
+/* Whether `value` is a sum or a product with a number of blocks in it. */
+static bool counts_blocks(const hd_inst *value, int depth)
 {
-    inst = unconverted(inst);
-    if (inst->op == HD_OP_MULTIPLY || inst->op == HD_OP_ADD)
-        return depth && (counts_blocks(inst->args[0], depth - 1) || counts_blocks(inst->args[1], depth - 1));
-    return inst->op == HD_OP_GRID_DIM;
+    value = hd_unconverted(value);
+    if (value->op == HD_OP_MULTIPLY || value->op == HD_OP_ADD)
+        return depth &&
+               (counts_blocks(value->args[0], depth - 1) || counts_blocks(value->args[1], depth - 1));
+    return value->op == HD_OP_GRID_DIM;
 }
 
-/* In a loop that strides by the grid, a gang would touch a new page on each turn. So all take one turn at a
- * time. */
+static bool strides_by_grid(const hd_gang *g, const hd_ir_loop *loop)
+{
+    hd_induction induction;
+    HD_EACH (phi, loop->header->insts)
+        if (hd_find_induction(phi, &induction) && hd_form_of(g, phi)->slope == HD_SLOPE_ONE &&
+            counts_blocks(induction.step, 2))
+            return true;
+    return false;
+}
+
+/* In a loop that strides by the grid, a gang would touch a new page on each turn. So all of a block's gangs
+ * take one turn before any takes the next. */
 static void add_pauses(hd_gang *g)
 {
-    int depth = 0;
-    HD_EACH (station, g->schedule.stations) {
-        hd_block *block = g->f->blocks.at[station.block->id];
-        if (block->loop_end < 0 || (station.ends_loop ? depth-- : depth++))
-            continue;
-        bool strides = false;
-        for (int i = 0; i < hd_phi_count(block); i++) {
-            const hd_inst *phi = block->insts.at[i];
-            strides |=
-                hd_form_of(g, phi)->slope == HD_SLOPE_ONE && counts_blocks(phi->args[phi->count - 1], 3);
+    HD_EACH (loop, g->f->loops)
+        if (!loop->parent && strides_by_grid(g, loop)) {
+            hd_insert_after(g->f, loop->header->insts.at[0]);
+            hd_add(g->f, (hd_inst){.op = HD_OP_POLL, .type = HD_VOID});
+            g->pauses = g->stops = true;
         }
-        if (strides)
-            hd_insert_after(g, block->insts.at[0], (hd_inst){.op = HD_OP_POLL, .type = HD_VOID});
-        g->pauses |= strides;
-    }
-    g->stops |= g->pauses;
 }
 
 static bool uses_axis(const hd_function *f, int axis)
 {
     HD_EACH_INST (inst, f)
         for (int i = 0; i < inst->count; i++)
-            if (is_along(inst->args[i], HD_OP_THREAD_INDEX, axis))
+            if (hd_thread_index_axis(inst->args[i]) == axis)
                 return true;
     return false;
 }

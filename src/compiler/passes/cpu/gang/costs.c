@@ -35,9 +35,9 @@ static double cost_in_gang(const hd_gang *g, const hd_inst *inst, int lanes)
         return form->slope == HD_UNEVEN ? 0 : shared;
     if (!hd_has_vector_form(g, inst))
         return cost_alone(g, inst) + form->work + (form->held ? (double)LANE_LOOP / lanes : 0);
-    if (hd_ops[inst->op].rule == HD_ACCESS && hd_form_of(g, inst->args[1])->slope == HD_SLOPE_ANY)
+    if (hd_ops[inst->op].rule == HD_ACCESS && hd_form_of(g, hd_offset(inst))->slope == HD_SLOPE_ANY)
         return inst->op == HD_OP_STORE ? SPACED_STORE : SPACED_LOAD;
-    return hd_each_lane_does(inst) ? 0 : shared;
+    return hd_is_atomic(inst) ? 0 : shared;
 }
 
 static bool ends_threads(const hd_gang *g, const hd_block *block)
@@ -51,8 +51,8 @@ static bool is_ragged(const hd_gang *g, const hd_block *header)
     const hd_station *end = &s->stations.at[s->end_of[header->id]];
     for (const hd_station *at = &s->stations.at[s->station_of[header->id]]; at < end; at++) {
         const hd_inst *last = hd_terminator(at->block);
-        for (int i = 0; last->op == HD_OP_BRANCH && i < last->args[0]->count; i++)
-            if (!hd_is_even(hd_form_of(g, last->args[0]->args[i])) &&
+        for (int i = 0; last->op == HD_OP_BRANCH && i < hd_condition(last)->count; i++)
+            if (!hd_is_even(hd_form_of(g, hd_condition(last)->args[i])) &&
                 (end->leaks || ends_threads(g, at->block)))
                 return true;
     }
@@ -65,7 +65,7 @@ double hd_relative_cost(const hd_gang *g)
     int ragged = 0;
     for (int i = 0; i < g->schedule.stations.count; i++) {
         const hd_station *at = &g->schedule.stations.at[i];
-        if (at->block->loop_end >= 0) {
+        if (at->block->is_header) {
             weight = at->ends_loop ? weight / TURNS : weight * TURNS;
             ragged += !is_ragged(g, at->block) ? 0 : at->ends_loop ? -1 : 1;
         }

@@ -1,21 +1,21 @@
-/* Which values differ between the lanes of a gang, and how each of those is kept. */
+/* Which values differ between the lanes of a gang, and how each of those is kept.
+ *
+ * Lanes may leave a loop in different turns. So a value that is made in such a loop and used after it gets an
+ * EXIT_COPY, in which each lane keeps the value that it saw last. This is loop-closed SSA, with the copy at
+ * the definition.
+ */
 #include "compiler/passes/cpu/gang/gang.h"
 
-#include <string.h>
+#include "compiler/ir/edit.h"
 
 /* An index stays out of the vectors, where its 64 bits would halve the lanes, up to this much work. */
 enum { MOST_WORK_REPEATED = 12 };
-
-bool hd_is_keepsake(const hd_inst *inst)
-{
-    return inst->op == HD_OP_CONVERT && inst->type == inst->args[0]->type;
-}
 
 /* Whether some lanes may have left a loop around `value` turns before they come to `station`. */
 static bool leaks_to(const hd_gang *g, const hd_inst *value, int station)
 {
     const hd_schedule *s = &g->schedule;
-    if (!value->block || hd_is_keepsake(value))
+    if (!value->block || value->op == HD_OP_EXIT_COPY)
         return false;
     int made = s->station_of[value->block->id];
     for (int i = made; i < station; i++)
@@ -29,97 +29,64 @@ static bool mixes_paths(const hd_gang *g, const hd_inst *phi)
 {
     const hd_schedule *s = &g->schedule;
     const hd_block *block = phi->block;
-    const hd_inst *seen[2] = {NULL, NULL};
-    for (int i = 0; i < phi->count; i++) {
-        bool back = block->preds.at[i]->id >= block->id;
-        int station = (back ? s->end_of : s->station_of)[block->id];
+    int station = s->station_of[block->id];
+    if (block->is_header)
+        return leaks_to(g, phi->args[HD_ENTERING], station) ||
+               leaks_to(g, phi->args[HD_RETURNING], s->end_of[block->id]);
+    for (int i = 0; i < phi->count; i++)
         if (leaks_to(g, phi->args[i], station) ||
-            (seen[back] && seen[back] != phi->args[i] && s->stations.at[station].joins))
+            (phi->args[i] != phi->args[0] && s->stations.at[station].joins))
             return true;
-        seen[back] = phi->args[i];
-    }
     return false;
 }
 
-hd_inst *hd_insert_after(hd_gang *g, const hd_inst *before, hd_inst model)
+static hd_inst *add_exit_copy(hd_gang *g, hd_inst *value)
 {
-    hd_insts *insts = &before->block->insts;
-    int at = 0;
-    while (insts->at[at++] != before) {
-    }
-    while (insts->at[at]->op == HD_OP_PHI)
-        at++;
-    model.id = g->f->inst_count++;
-    model.block = before->block;
-    model.place = before->place;
-    HD_PUSH(g->arena, *insts, NULL);
-    memmove(insts->at + at + 1, insts->at + at, (size_t)(insts->count - 1 - at) * sizeof(hd_inst *));
-    return insts->at[at] = hd_copy(g->arena, &model, sizeof model);
+    hd_insert_after(g->f, value);
+    return hd_add(g->f, (hd_inst){HD_OP_EXIT_COPY, value->type, .count = 1, .args = &value});
 }
 
-static hd_inst *add_keepsake(hd_gang *g, hd_inst *value)
+/* Adds the values that vary because of the paths that the schedule allows. True if the function or the list
+ * has changed. `exit_copies` is by the id of the value that is copied. */
+static bool find_divergent(hd_gang *g, hd_insts *divergent, hd_inst **exit_copies)
 {
-    hd_inst **args = hd_copy(g->arena, &value, sizeof(hd_inst *));
-    hd_inst *keepsake =
-        hd_insert_after(g, value, (hd_inst){HD_OP_CONVERT, value->type, .count = 1, .args = args});
-    g->forms[keepsake->id].varies = true;
-    return keepsake;
-}
-
-/* True if it found more. */
-static bool spread(hd_gang *g, hd_inst **keepsakes)
-{
-    bool more = false;
+    bool changed = false;
     HD_EACH_INST (inst, g->f) {
-        bool varies = hd_each_lane_does(inst) || (inst->op == HD_OP_PHI && mixes_paths(g, inst));
+        if (inst->op == HD_OP_PHI && hd_form_of(g, inst)->slope != HD_UNEVEN && mixes_paths(g, inst)) {
+            HD_PUSH(g->arena, *divergent, inst);
+            changed = true;
+        }
         for (int i = 0; i < inst->count; i++) {
             hd_inst *arg = inst->args[i];
             const hd_block *user = inst->op == HD_OP_PHI ? inst->block->preds.at[i] : inst->block;
-            if (leaks_to(g, arg, g->schedule.station_of[user->id])) {
-                keepsakes[arg->id] = keepsakes[arg->id] ? keepsakes[arg->id] : add_keepsake(g, arg);
-                inst->args[i] = keepsakes[arg->id];
-                more = true;
-            }
-            varies |= hd_form_of(g, inst->args[i])->varies;
-        }
-        more |= varies && !g->forms[inst->id].varies;
-        g->forms[inst->id].varies |= varies;
-    }
-    return more;
-}
-
-/* A phi starts with the best slope, and gives way to its operands. */
-static hd_slope slope_of_phi(const hd_gang *g, const hd_inst *phi, bool entering)
-{
-    hd_slope slope = entering ? HD_SLOPE_ONE : hd_form_of(g, phi)->slope;
-    if (!hd_is_integer(phi->type) || mixes_paths(g, phi))
-        return HD_UNEVEN;
-    for (int i = 0; i < phi->count; i++) {
-        const hd_form *form = hd_form_of(g, phi->args[i]);
-        if (entering && phi->block->preds.at[i]->id >= phi->block->id)
-            continue;
-        if (!hd_is_even(form))
-            return HD_UNEVEN;
-        slope = slope == HD_SLOPE_ONE && form->slope != HD_SLOPE_ONE ? HD_SLOPE_ANY : slope;
-    }
-    return slope;
-}
-
-static void find_slopes(hd_gang *g)
-{
-    for (bool entering = true, changed = true; changed; entering = false) {
-        changed = entering;
-        HD_EACH_INST (inst, g->f) {
-            hd_form *form = &g->forms[inst->id];
-            if (!form->varies)
+            if (!leaks_to(g, arg, g->schedule.station_of[user->id]))
                 continue;
-            hd_form found = inst->op == HD_OP_PHI ? (hd_form){.slope = slope_of_phi(g, inst, entering)}
-                                                  : hd_slope_of(g, inst);
-            changed |= found.slope != form->slope || found.likely != form->likely;
-            form->slope = found.slope;
-            form->likely = found.likely;
+            if (!exit_copies[arg->id]) {
+                exit_copies[arg->id] = add_exit_copy(g, arg);
+                HD_PUSH(g->arena, *divergent, exit_copies[arg->id]);
+            }
+            inst->args[i] = exit_copies[arg->id];
+            changed = true;
         }
     }
+    return changed;
+}
+
+static hd_slope slope_of(hd_variation v)
+{
+    if (v.kind == HD_NO_STRIDE)
+        return HD_UNEVEN;
+    return hd_has_stride(v, 0) ? HD_SLOPE_ZERO : hd_has_stride(v, 1) ? HD_SLOPE_ONE : HD_SLOPE_ANY;
+}
+
+static void find_slopes(hd_gang *g, hd_insts divergent)
+{
+    const hd_variation *found = hd_vary_in_block(g->arena, g->f, g->axis, divergent);
+    /* Each loop may get a POLL later. */
+    g->forms = HD_NEW(g->arena, hd_form, g->f->inst_count + g->f->loops.count);
+    for (int id = 0; id < g->f->inst_count; id++)
+        g->forms[id] = (hd_form){found[id].varies, slope_of(found[id]), .likely = found[id].piecewise};
+    g->forms[g->thread_index->id] = (hd_form){.varies = true, .slope = HD_SLOPE_ONE, .work = 1};
 }
 
 static void hold(hd_gang *g, const hd_inst *inst)
@@ -137,7 +104,7 @@ static void hold(hd_gang *g, const hd_inst *inst)
 
 static bool can_be_repeated(const hd_inst *inst)
 {
-    return hd_ops[inst->op].effects == HD_PURE && inst->op != HD_OP_PHI && !hd_is_keepsake(inst) &&
+    return hd_ops[inst->op].effects == HD_PURE && inst->op != HD_OP_PHI && inst->op != HD_OP_EXIT_COPY &&
            !hd_is_float(inst->type);
 }
 
@@ -170,14 +137,14 @@ static void find_vectors(hd_gang *g)
     }
 }
 
+/* Branches that vary part the lanes, and that makes more values vary, so the two are found in turns. */
 void hd_find_forms(hd_gang *g)
 {
-    hd_inst **keepsakes = HD_NEW(g->arena, hd_inst *, g->f->inst_count);
-    g->forms = HD_NEW(g->arena, hd_form, 2 * g->f->inst_count); /* with room for what is inserted */
-    g->forms[g->thread_index->id] = (hd_form){.varies = true, .slope = HD_SLOPE_ONE, .work = 1};
-    do
+    hd_inst **exit_copies = HD_NEW(g->arena, hd_inst *, g->f->inst_count);
+    hd_insts divergent = {0};
+    do {
+        find_slopes(g, divergent);
         hd_schedule_gang(g);
-    while (spread(g, keepsakes));
-    find_slopes(g);
+    } while (find_divergent(g, &divergent, exit_copies));
     find_vectors(g);
 }

@@ -1,39 +1,49 @@
-/* gang.h: on the CPU, neighbouring threads run in step, one in each lane of the vector registers.
+/* gang.h: on the CPU, neighbouring threads run in lockstep, one in each lane of the vector registers. Such a
+ * group is a gang, as in ISPC, and the technique is known as whole-function vectorisation.
+ *
+ *     i = cuda.grid(1)                 on = the lanes for which first + lane < n
+ *     if i < n:                ->      values = one load of x[first : first + LANES]
+ *         out[i] = 2 * x[i]            one store of 2 * values to out[first : first + LANES], masked by `on`
  *
  * A gang goes through the blocks in their order, with a bit mask `on` of the lanes that are in the present
  * one. Lanes that a branch sends further on wait there, in a mask of that block's own, until the gang
  * arrives.
+ *
+ * This folder decides whether that pays, and how each value is kept. emit/gang writes the text.
  */
 #ifndef HD_COMPILER_GANG_H
 #define HD_COMPILER_GANG_H
 
+#include "compiler/analysis/variation.h"
 #include "compiler/passes/passes.h"
 
-/* A block, or the end of a loop, where the lanes gather for its next turn. */
+/* A stop on the gang's way: a block, or the end of a loop, where the lanes gather for its next turn. */
 typedef struct {
     const hd_block *block; /* or the loop's header */
     bool ends_loop;
-    bool *waiting; /* by station: lanes may be waiting there while the gang is here */
-    bool awaited;  /* it has a mask */
+    bool *waiting; /* by station: lanes may be waiting at that one while the gang is at this one */
+    bool awaited;  /* lanes may wait here, so it has a mask */
     bool joins;    /* lanes may come here at different times */
-    bool leaks;    /* some lanes may leave this loop while others go on */
+    bool leaks;    /* of a loop's end: some lanes may leave the loop while others go on */
 } hd_station;
 
 typedef struct {
     HD_LIST(hd_station) stations;
-    int *station_of, *end_of; /* by block; the second for a loop's header, else 0 */
-    bool *idle;               /* by block: nothing that matters happens from here on */
+    int *station_of; /* by block */
+    int *end_of;     /* by a loop's header: the station of that loop's end */
+    bool *idle;      /* by block: nothing that matters happens from here on */
 } hd_schedule;
 
-/* From one lane to the next. */
+/* A value's stride from one lane to the next, as far as the text cares. */
 typedef enum { HD_SLOPE_ZERO, HD_SLOPE_ONE, HD_SLOPE_ANY, HD_UNEVEN } hd_slope;
 
+/* How a value is kept. */
 typedef struct {
-    bool varies;
+    bool varies; /* between the lanes; else it is one scalar */
     hd_slope slope;
-    bool likely; /* the slope needs a check */
+    bool likely; /* the slope is piecewise, so the text must test that it holds for this gang */
     bool held;   /* in a vector. Else it is worked out again by each loop over lanes that needs it */
-    int work;    /* the operations that this takes */
+    int work;    /* the number of operations that it takes to work it out again */
 
     /* See interior.c. */
     bool positional;
@@ -66,14 +76,6 @@ int hd_first_waiting(const hd_schedule *s, const hd_station *at);
 
 /* forms.c */
 void hd_find_forms(hd_gang *g);
-/* And after any phis. */
-hd_inst *hd_insert_after(hd_gang *g, const hd_inst *before, hd_inst model);
-/* A copy in which each lane keeps the value that it last saw in a loop. */
-bool hd_is_keepsake(const hd_inst *inst);
-
-/* slopes.c */
-bool hd_may_bend(const hd_inst *inst);
-hd_form hd_slope_of(const hd_gang *g, const hd_inst *inst);
 
 /* vector_ops.c */
 /* Whether `inst` has a form that works on whole vectors. */
@@ -93,15 +95,10 @@ static inline const hd_form *hd_form_of(const hd_gang *g, const hd_inst *inst)
     return &g->forms[inst->id];
 }
 
+/* Whether it is sure to have a slope, so that its first lane and that slope describe it. */
 static inline bool hd_is_even(const hd_form *form)
 {
     return form->slope != HD_UNEVEN && !form->likely;
-}
-
-/* Whether each lane does `inst`, even if they all have the same operands. */
-static inline bool hd_each_lane_does(const hd_inst *inst)
-{
-    return hd_has(inst, HD_READS) && hd_has(inst, HD_WRITES);
 }
 
 #endif

@@ -54,7 +54,7 @@ static void decide(hd_gang *g, const hd_block *block)
     hd_form *form = &g->forms[branch->id];
     bool ends = g->schedule.idle[block->next[0]->id] || g->schedule.idle[block->next[1]->id];
     form->truth = accesses_behind(g, block->next[0]) >= accesses_behind(g, block->next[1]);
-    form->settled = (form->varies || ends) && is_stretch(g, branch->args[0], form->truth);
+    form->settled = (form->varies || ends) && is_stretch(g, hd_condition(branch), form->truth);
 }
 
 void hd_find_interior(hd_gang *g)
@@ -69,7 +69,8 @@ void hd_find_interior(hd_gang *g)
             if (hd_ops[inst->op].rule != HD_ACCESS || !hd_form_of(g, inst)->varies ||
                 !hd_has_vector_form(g, inst))
                 continue;
-            g->forms[inst->id].settled = is_positional(g, inst->args[1]) && is_positional(g, inst->args[2]);
+            g->forms[inst->id].settled =
+                is_positional(g, hd_offset(inst)) && is_positional(g, hd_extent(inst));
             g->has_interior |= g->forms[inst->id].settled;
         }
         if (block->next_count == 2)

@@ -18,22 +18,35 @@ static void find_idle_blocks(const hd_gang *g, bool *idle)
     }
 }
 
+static bool only_raises(const hd_block *block)
+{
+    while (block->preds.count == 1 && block->next_count == 1)
+        block = block->next[0];
+    return block->preds.count == 1 && hd_terminator(block)->op == HD_OP_RAISE;
+}
+
+/* Lanes that raise inside a loop end there and then. If they waited for the loop's end, they would count as
+ * leaving it early, and as missing its barriers. */
+static void add_station(const hd_gang *g, hd_schedule *s, const hd_block *block, bool *listed)
+{
+    listed[block->id] = true;
+    s->station_of[block->id] = s->stations.count;
+    HD_PUSH(g->arena, s->stations, ((hd_station){.block = block}));
+    for (int side = 0; side < block->next_count; side++)
+        if (!block->next[side]->loop && (block->loop || only_raises(block)) && only_raises(block->next[side]))
+            add_station(g, s, block->next[side], listed);
+}
+
 static void list_stations(const hd_gang *g, hd_schedule *s)
 {
-    int count = g->f->blocks.count, *last = HD_NEW(g->arena, int, count);
-    for (int header = count - 1; header >= 0; header--) { /* a loop takes in any that starts within it */
-        last[header] = g->f->blocks.at[header]->loop_end;
-        for (int id = header + 1; id <= last[header]; id++)
-            last[header] = last[id] > last[header] ? last[id] : last[header];
-    }
+    bool *listed = HD_NEW(g->arena, bool, g->f->blocks.count);
     HD_EACH (block, g->f->blocks) {
-        s->station_of[block->id] = s->stations.count;
-        HD_PUSH(g->arena, s->stations, ((hd_station){.block = block}));
-        for (int header = block->id; header >= 0; header--)
-            if (last[header] == block->id) {
-                s->end_of[header] = s->stations.count;
-                HD_PUSH(g->arena, s->stations, ((hd_station){g->f->blocks.at[header], .ends_loop = true}));
-            }
+        if (!listed[block->id])
+            add_station(g, s, block, listed);
+        if (block->loop && block->loop->latch == block) {
+            s->end_of[block->loop->header->id] = s->stations.count;
+            HD_PUSH(g->arena, s->stations, ((hd_station){block->loop->header, .ends_loop = true}));
+        }
     }
     for (int i = 0; i < s->stations.count; i++)
         s->stations.at[i].waiting = HD_NEW(g->arena, bool, s->stations.count);
@@ -102,7 +115,7 @@ static bool visit(const hd_gang *g, hd_schedule *s, int index)
         depart(s, index, -1, -1);
     if (at->ends_loop)
         return carry(s, at, s->station_of[block->id]);
-    if (block->next_count == 2 && hd_form_of(g, hd_terminator(block)->args[0])->varies) {
+    if (block->next_count == 2 && hd_form_of(g, hd_condition(hd_terminator(block)))->varies) {
         int sides[] = {hd_edge_station(s, block, 0), hd_edge_station(s, block, 1)};
         for (int side = 0; side < 2; side++)
             if (sides[side] >= 0)

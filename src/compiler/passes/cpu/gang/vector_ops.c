@@ -86,7 +86,7 @@ const char *hd_vector_template(hd_arena *arena, const hd_inst *inst)
     hd_scalar type = inst->args[0]->type;
     if (inst->op == HD_OP_SELECT)
         return inst->type == HD_BOOL ? "($0 & $1) | (~$0 & $2)" : "hd_blend_$R($0, $1, $2)";
-    if (hd_is_keepsake(inst))
+    if (inst->op == HD_OP_EXIT_COPY)
         return "$0";
     if (inst->op == HD_OP_CONVERT)
         return type == HD_BOOL ? "hd_blend_$R($0, hd_splat_$R(1), hd_splat_$R(0))"
@@ -110,13 +110,13 @@ bool hd_has_vector_form(const hd_gang *g, const hd_inst *inst)
 {
     if (hd_ops[inst->op].rule != HD_ACCESS)
         return inst->count && hd_vector_template(g->arena, inst);
-    hd_slope slope = hd_form_of(g, inst->args[1])->slope;
+    hd_slope slope = hd_form_of(g, hd_offset(inst))->slope;
     if (inst->op ==
         HD_OP_ATOMIC_ADD) /* a sum that all add to, and that none looks at, takes one lock for all */
-        return hd_is_float(inst->type) && !hd_is_half(inst->type) && inst->args[0]->op == HD_OP_PARAM &&
-               !hd_form_of(g, inst)->held && !hd_form_of(g, inst->args[1])->varies &&
-               !hd_form_of(g, inst->args[2])->varies;
-    return (inst->op == HD_OP_LOAD || (inst->op == HD_OP_STORE && slope != HD_SLOPE_ZERO)) && !inst->number &&
-           slope != HD_UNEVEN && !hd_form_of(g, inst->args[0])->varies &&
-           !hd_form_of(g, inst->args[2])->varies;
+        return hd_is_float(inst->type) && !hd_is_half(inst->type) && hd_base(inst)->op == HD_OP_PARAM &&
+               !hd_form_of(g, inst)->held && !hd_form_of(g, hd_offset(inst))->varies &&
+               !hd_form_of(g, hd_extent(inst))->varies;
+    return (inst->op == HD_OP_LOAD || (inst->op == HD_OP_STORE && slope != HD_SLOPE_ZERO)) &&
+           !hd_counts_bytes(inst) && slope != HD_UNEVEN && !hd_form_of(g, hd_base(inst))->varies &&
+           !hd_form_of(g, hd_extent(inst))->varies;
 }

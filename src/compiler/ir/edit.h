@@ -1,0 +1,72 @@
+/* edit.h: changes to a function in place: to its instructions, its edges, and its blocks.
+ *
+ * A pass may edit only the function that hd_editable gives it. After a change to blocks or edges, the order,
+ * the dominators and the loops are out of date until hd_function_analyze. To replace instructions throughout
+ * a function, rewrite.h is simpler.
+ */
+#ifndef HD_COMPILER_EDIT_H
+#define HD_COMPILER_EDIT_H
+
+#include "compiler/ir/ir.h"
+
+/* These make hd_add, hd_op2 and their kin insert there, with the line of `anchor`. Phis stay first. */
+void hd_insert_before(hd_function *f, const hd_inst *anchor);
+void hd_insert_after(hd_function *f, const hd_inst *anchor);
+/* `inst` must have no users. */
+void hd_remove(const hd_inst *inst);
+/* Turns `inst` into a phi of its block, with one of `values` for each predecessor. Its users stay as they
+ * are.
+ */
+void hd_turn_into_phi(hd_function *f, hd_inst *inst, hd_inst *const *values);
+
+/* Sends the edges into `target` that are `chosen`, by predecessor, through one new block, which is returned.
+ * That block merges what they bring to the phis, and follows the last of their sources in the order. */
+hd_block *hd_gather_edges(hd_function *f, hd_block *target, const bool *chosen);
+/* Puts a new block on the edge that leaves `from` by `side`, and returns it. */
+hd_block *hd_split_edge(hd_function *f, hd_block *from, int side);
+/* Ends the thread in place of the jump that ends `block`. Its target must keep another predecessor. */
+void hd_replace_jump_with_return(hd_function *f, hd_block *block);
+/* Gives the new blocks their ids, and their places in `f->blocks`. */
+void hd_place_new_blocks(hd_function *f);
+
+/* copy.c: copies a region of one function to the end of another.
+ *
+ * The region is all that can be reached from the blocks that the copy is led to. It may be made for several
+ * `instances` in lockstep, as in unroll-and-jam: they share the blocks, and each has its own instructions.
+ */
+typedef struct hd_region_copy hd_region_copy;
+
+/* Any of these may be NULL. */
+typedef struct {
+    /* The first instance for which `old` has the same value as for `instance`. By default, itself. */
+    int (*first_alike)(const hd_region_copy *c, const hd_inst *old, int instance);
+    /* What takes the place of `old`, or NULL to have it copied. It is asked about unpinned values too, and
+     * must answer for any value from outside the region that is not unpinned. */
+    hd_inst *(*replace)(const hd_region_copy *c, const hd_inst *old, int instance);
+    /* Called before a branch is copied, on the first instance's condition. If it gives false, the branch is
+     * not copied, and the open block is the caller's to end. */
+    bool (*before_branch)(const hd_region_copy *c, const hd_block *old);
+} hd_copy_rules;
+
+struct hd_region_copy {
+    hd_function *to;
+    const hd_function *from;
+    int instances;
+    hd_block *end; /* where the copy goes on wherever the original returns */
+    const hd_copy_rules *rules;
+    void *context;
+
+    hd_inst **values;  /* by id, then by instance */
+    hd_block **blocks; /* by the original's id; NULL while nothing leads there */
+};
+
+/* Fill in all but `values` and `blocks` first. */
+void hd_start_copy(hd_region_copy *c);
+/* These end the open block: with a jump to the copy of the first block; and as `old`, which is in no loop,
+ * ends. Then they copy all that this leads to. The caller starts `end`. */
+void hd_copy_whole(const hd_region_copy *c);
+void hd_copy_after(const hd_region_copy *c, const hd_block *old);
+/* The value that stands for `old` in one instance. */
+hd_inst *hd_copied(const hd_region_copy *c, const hd_inst *old, int instance);
+
+#endif
