@@ -302,3 +302,19 @@ def test_optimize_0_turns_them_off(monkeypatch):
         assert_same(bins, np.arange(1000) ** 2)
         assert sum(mark in source_of(kernel) for mark in ("turns", "tally0")) == marks
         assert marks or not lanes_axis(kernel)
+
+
+def test_lanes_that_raise_in_a_loop_do_not_keep_a_gang_from_its_barrier():
+    @cuda.jit
+    def kernel(a, turns):
+        for _ in range(turns):
+            if a[cuda.grid(1)] > 40:
+                raise ValueError
+            cuda.syncthreads()
+            a[cuda.grid(1)] += 1
+
+    a = np.arange(64.0)
+    with pytest.warns(KernelWarning, match="ValueError"):
+        kernel[1, 64](a, 3)
+    assert_same(a, np.maximum(np.arange(64), np.minimum(np.arange(64) + 3, 41)))
+    assert lanes_axis(kernel) == "x"

@@ -175,3 +175,21 @@ def test_the_last_block_to_finish_sees_what_the_others_wrote():
     finished, total = np.zeros(1, np.uint32), np.zeros(1, np.int64)
     kernel[3000, 1](blank(3000), finished, total)
     assert (finished[0], total[0]) == (0, sum(range(3000)))
+
+
+@pytest.mark.cpu_only
+def test_a_loop_waits_even_if_its_only_fence_is_on_the_way_out():
+    @cuda.jit
+    def kernel(flag):
+        if cuda.threadIdx.x == 1:
+            flag[0] = 1
+            return
+        while True:
+            if flag[0]:
+                cuda.threadfence()
+                break
+        flag[1] = 2
+
+    flag = np.zeros(2, np.int64)
+    kernel[1, 2](flag)
+    assert_same(flag, [1, 2])
