@@ -7,7 +7,7 @@ import pytest
 
 import heddle.warp as wp
 from heddle import _core, cuda, vectorize
-from listings import assert_listed, listings
+from listings import assert_listed, listings, without_blocks
 from processes import TESTS
 
 CASES = {}
@@ -337,3 +337,14 @@ def test_every_pass_has_a_case():
         r'^    \{"(\w+)",', (TESTS.parent / "src/compiler/pipeline.c").read_text(), re.MULTILINE
     )
     assert set(rows) == set(CASES)
+
+
+@pytest.mark.parametrize("stage", ["lower", "analyses", "emit"])
+def test_the_listings_in_the_manual(stage, capfd):
+    page = (TESTS.parent / "docs/architecture.md").read_text()
+
+    def compile_():
+        exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1] + "scale.inspect_source(target='gpu')", {})
+
+    expected = re.search(rf"```text {stage}\n(.*?)```", page, re.DOTALL)[1]
+    assert_listed(listings(stage, compile_, capfd)[-1], without_blocks(expected))
