@@ -219,8 +219,8 @@ static int find_loop_cost(const hd_function *f)
     HD_EACH (loop, f->loops) {
         if (loop->parent)
             return INT_MAX;
-        HD_EACH_IN_LOOP(inst, f, loop)
-        cost += cost_of(inst);
+        HD_EACH_IN_LOOP (inst, f, loop)
+            cost += cost_of(inst);
     }
     return cost;
 }

@@ -381,6 +381,21 @@ def test_threads_may_end_before_a_barrier(case):
     assert out.all()
 
 
+def test_a_thread_may_write_and_end_in_a_loop_above_its_barrier():
+    @checked
+    def kernel(out):
+        t = cuda.threadIdx.x
+        for turn in range(9):
+            if turn == t:
+                out[t] = turn
+                return
+            cuda.syncthreads()
+
+    out = np.zeros(8)
+    kernel[1, 8](out)
+    assert out.tolist() == list(range(8))
+
+
 READ, WRITE, ADD, WARP, BLOCK = range(1, 6)
 
 

@@ -267,7 +267,7 @@ const hd_variation *hd_vary_in_loop(hd_arena *arena, const hd_function *f, const
     analysis a = {.axis = -1,
                   .loop = loop,
                   .counter = hd_find_counted_loop(loop, &counted) ? counted.counter.phi : NULL};
-    HD_EACH_IN_LOOP(inst, f, loop)
-    a.loop_writes |= hd_has(inst, HD_WRITES | HD_SYNCS);
+    HD_EACH_IN_LOOP (inst, f, loop)
+        a.loop_writes |= hd_has(inst, HD_WRITES | HD_SYNCS);
     return solve(arena, f, a, (hd_insts){0});
 }

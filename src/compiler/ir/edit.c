@@ -109,7 +109,8 @@ hd_block *hd_gather_edges(hd_function *f, hd_block *target, const bool *chosen)
     f->place = hd_terminator(last)->place;
     for (int i = 0, count = hd_phi_count(target); i < count; i++)
         target->insts.at[i]->args[first] = gather_values(f, target->insts.at[i], chosen, first);
-    hd_add(f, (hd_inst){.op = HD_OP_JUMP, .type = HD_VOID, .source_order = hd_terminator(last)->source_order});
+    hd_add(f,
+           (hd_inst){.op = HD_OP_JUMP, .type = HD_VOID, .source_order = hd_terminator(last)->source_order});
     gathered->next[gathered->next_count++] = target;
     gathered->next_slot[0] = first;
     target->preds.at[first] = gathered;

@@ -74,8 +74,9 @@ typedef struct hd_inst {
     bool proved;   /* arithmetic does not overflow; an access is inside its memory */
     bool implicit; /* this atomic is a Warp kernel's `+=`, which only guards against the launch's own threads
                     */
-    int source_order; /* its place as lowering left it, before loops were made canonical; the checker uses it */
-    hd_block *block; /* NULL if it is unpinned, as a constant or a parameter is */
+    int source_order; /* its place as lowering left it, before loops were made canonical; the checker uses it
+                       */
+    hd_block *block;  /* NULL if it is unpinned, as a constant or a parameter is */
     const hd_place *place;
     struct hd_inst *exact; /* of a 32-bit literal in Warp's dialect, while lowering: the number as written */
 } hd_inst;

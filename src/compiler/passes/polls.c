@@ -31,13 +31,12 @@ static bool leaves_by_fence(const hd_ir_loop *loop, const hd_block *block)
 static bool may_wait(const hd_function *f, const hd_ir_loop *loop, int *seen)
 {
     bool syncs = false;
-    HD_EACH_IN_LOOP(inst, f, loop)
-    syncs |= hd_has(inst, HD_SYNCS) || (inst->op == HD_OP_BRANCH && leaves_by_fence(loop, inst->block));
+    HD_EACH_IN_LOOP (inst, f, loop)
+        syncs |= hd_has(inst, HD_SYNCS) || (inst->op == HD_OP_BRANCH && leaves_by_fence(loop, inst->block));
     int mark = loop->header->id + 1;
     for (bool changed = syncs; changed;) {
         changed = false;
-        HD_EACH_IN_LOOP(inst, f, loop)
-        {
+        HD_EACH_IN_LOOP (inst, f, loop) {
             bool from_others = hd_has(inst, HD_READS) && !hd_is_local(hd_base(inst));
             for (int i = 0; i < inst->count; i++)
                 from_others |= seen[inst->args[i]->id] == mark;
@@ -55,11 +54,12 @@ static bool may_wait(const hd_function *f, const hd_ir_loop *loop, int *seen)
 static void mark_weak_loads(const hd_function *f, const hd_ir_loop *loop, bool *waits)
 {
     bool sleeps = false;
-    HD_EACH_IN_LOOP(inst, f, loop)
-    sleeps |= inst->op == HD_OP_SLEEP;
-    HD_EACH_IN_LOOP(inst, f, loop)
-    waits[inst->id] |= inst->op == HD_OP_LOAD_CG || (sleeps && inst->op == HD_OP_LOAD &&
-                                                     !hd_counts_bytes(inst) && !hd_is_local(hd_base(inst)));
+    HD_EACH_IN_LOOP (inst, f, loop)
+        sleeps |= inst->op == HD_OP_SLEEP;
+    HD_EACH_IN_LOOP (inst, f, loop)
+        waits[inst->id] |=
+            inst->op == HD_OP_LOAD_CG ||
+            (sleeps && inst->op == HD_OP_LOAD && !hd_counts_bytes(inst) && !hd_is_local(hd_base(inst)));
 }
 
 static hd_inst *prune(hd_rewriter *r, const hd_inst *old)

@@ -56,11 +56,11 @@ static bool is_fence(const hd_inst *inst)
  * loop's test to before the loop. A loop with a barrier in it is doing work, not just waiting. */
 static void mark_polling_lines(const hd_function *f, const hd_ir_loop *loop, bool *lines)
 {
-    HD_EACH_IN_LOOP(inst, f, loop)
-    if (hd_has(inst, HD_YIELDS) && inst->op != HD_OP_POLL)
-        return;
-    HD_EACH_IN_LOOP(inst, f, loop)
-    lines[(unsigned)inst->place->line % LINE_BUCKETS] |= hd_has(inst, HD_READS);
+    HD_EACH_IN_LOOP (inst, f, loop)
+        if (hd_has(inst, HD_YIELDS) && inst->op != HD_OP_POLL)
+            return;
+    HD_EACH_IN_LOOP (inst, f, loop)
+        lines[(unsigned)inst->place->line % LINE_BUCKETS] |= hd_has(inst, HD_READS);
 }
 
 /* Besides atomics and volatile accesses, programs signal with a plain store after a fence, and wait with a
@@ -290,7 +290,8 @@ static void tell_of_access(hd_rewriter *r, const hd_inst *old)
     if (!may_race && !site.acquires && !site.releases && !(site.writes && s->has_barriers))
         return;
     hd_inst **args = hd_mapped_model(r, old).args;
-    hd_inst *parts[] = {args[HD_ACCESS_BASE], args[HD_ACCESS_OFFSET], args[HD_ACCESS_EXTENT], hd_integer(r->to, HD_I64, hd_counts_bytes(old) ? 1 : site.size)};
+    hd_inst *parts[] = {args[HD_ACCESS_BASE], args[HD_ACCESS_OFFSET], args[HD_ACCESS_EXTENT],
+                        hd_integer(r->to, HD_I64, hd_counts_bytes(old) ? 1 : site.size)};
     message m = {.site = &site};
     m.address = hd_add(r->to, (hd_inst){.op = HD_OP_ADDRESS, .type = HD_PTR, .count = 4, .args = parts});
     if (old->op == HD_OP_STORE)
