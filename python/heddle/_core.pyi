@@ -231,7 +231,7 @@ class Kernel:
         launch_bounds: tuple[int, ...] = (),
         max_registers: int = 0,
         shared_memory_carveout: int = -1,
-        check: bool | None = None,
+        check: bool | str | None = None,
     ) -> Self: ...
     def __getitem__(self, configuration: tuple[Any, ...], /) -> Launcher: ...
     @property

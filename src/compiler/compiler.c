@@ -49,6 +49,7 @@ static void prepare(void *context)
     HD_EACH (array, t->lowered->captured) {
         types[1 + array_at] = array->type;
         HD_PUSH(arena, t->program->captured, array->handle);
+        HD_PUSH(arena, t->program->captured_names, array->name);
     }
     t->program->parameters = hd_compound_type(arena, HD_TUPLE, 1 + t->program->captured.count, types);
     hd_prepare_program(t->program, (hd_kernel_plan){arena, t->program, .fuse = t->fuse, .own = t->lowered});

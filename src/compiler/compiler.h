@@ -31,6 +31,7 @@ typedef struct {
     const hd_type *arguments;
     HD_LIST(void *) captured;  /* the host's device arrays that a launch passes after the arguments */
     const hd_type *parameters; /* both */
+    HD_LIST(const char *) captured_names; /* by which a kernel reaches them; any may be NULL */
     const hd_function *body;
     HD_LIST(hd_array_use) arrays; /* in the order of their slots, but pointers last */
     bool syncs, polls;            /* whether it can see other threads' writes; and wait for them */

@@ -4,43 +4,32 @@
 #include "compiler/ir/print.h"
 #include "compiler/passes/cpu/gang/gang.h"
 
-typedef HD_LIST(const char *) names;
-
-static void name_parts(hd_arena *arena, names *slots, const hd_type *type, const char *name)
+static const char *name_part(hd_arena *arena, hd_argument argument, int part)
 {
     static const char *const fixed[] = {
         [HD_ARRAY_BASE] = "base", [HD_ARRAY_EXTENT] = "extent", [HD_ARRAY_OFFSET] = "offset"};
-    for (int i = 0; hd_is_compound(type) && i < type->count; i++)
-        name_parts(arena, slots, type->items[i], hd_format(arena, "%s.%d", name, i));
-    for (int part = 0; !hd_is_compound(type) && part < type->part_count; part++) {
-        int axis = part - HD_ARRAY_SHAPE;
-        const char *text = name;
-        if (type->kind == HD_ARRAY && axis < 0)
-            text = hd_format(arena, "%s.%s", name, fixed[part]);
-        else if (type->kind == HD_ARRAY)
-            text =
-                hd_format(arena, axis < type->count ? "%s.shape%d" : "%s.stride%d", name, axis % type->count);
-        else if (type->part_count > 1)
-            text = hd_format(arena, "%s.%d", name, part);
-        HD_PUSH(arena, *slots, text);
-    }
+    const hd_type *type = argument.type;
+    int axis = part - HD_ARRAY_SHAPE;
+    if (type->kind != HD_ARRAY)
+        return type->part_count > 1 ? hd_format(arena, "%s.%d", argument.name, part) : argument.name;
+    if (axis < 0)
+        return hd_format(arena, "%s.%s", argument.name, fixed[part]);
+    return hd_format(arena, axis < type->count ? "%s.shape%d" : "%s.stride%d", argument.name,
+                     axis % type->count);
 }
 
 static const char *const *name_slots(hd_arena *arena, const hd_program *program)
 {
     static const char *const extra[HD_EXTRA_SLOTS] = {"faults", "user_grid.x", "user_grid.y", "user_grid.z"};
-    const hd_code *code = program->code;
-    names slots = {0};
-    for (int i = 0; i < program->arguments->count; i++) {
-        const char *name = code && i < code->locals.count ? code->locals.at[i] : hd_format(arena, "arg%d", i);
-        bool is_dim = code && code->takes_dim && i == program->arguments->count - 1;
-        name_parts(arena, &slots, program->arguments->items[i], is_dim ? "dim" : name);
-    }
-    for (int i = 1; program->parameters != program->arguments && i < program->parameters->count; i++)
-        name_parts(arena, &slots, program->parameters->items[i], hd_format(arena, "captured%d", i));
+    const hd_argument *arguments = hd_name_arguments(arena, program);
+    int count = program->parameters->part_count;
+    const char **names = HD_NEW(arena, const char *, count + HD_EXTRA_SLOTS);
+    for (int slot = 0; slot < count; slot++)
+        for (int part = 0; arguments[slot].type && part < arguments[slot].type->part_count; part++)
+            names[slot + part] = name_part(arena, arguments[slot], part);
     for (int i = 0; i < HD_EXTRA_SLOTS; i++)
-        HD_PUSH(arena, slots, extra[i]);
-    return slots.at;
+        names[count + i] = extra[i];
+    return names;
 }
 
 static void print_decisions(hd_printer *p, const hd_kernel_plan *plan)

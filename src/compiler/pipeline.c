@@ -40,29 +40,30 @@ typedef struct {
 /* clang-format off */
 /* Whatever may change a result is done here, so that all variants compute the same bits. */
 static const pass program_passes[] = {
-    {"renew",      hd_renew_local_arrays, ALWAYS},
-    {"fuse",       hd_fuse,               FUSED},
-    {"tidy",       hd_tidy,               UNFUSED},
-    {"polls",      hd_prune_polls,        ALWAYS},
-    {"raises",     hd_make_raises_fatal,  RAISING},
+    {"renew",      hd_renew_local_arrays,    ALWAYS},
+    {"fuse",       hd_fuse,                  FUSED},
+    {"tidy",       hd_tidy,                  UNFUSED},
+    {"polls",      hd_prune_polls,           ALWAYS},
+    {"raises",     hd_make_raises_fatal,     RAISING},
 };
 
 static const pass variant_passes[] = {
-    {"watch",      hd_add_watches,        CHECKED},
-    {"updates",    hd_relax_updates,      OPTIMISED | KERNEL | CPU},
-    {"polls",      hd_prune_polls,        RELAXED},
-    {"restrict",   hd_choose_restricted,  OPTIMISED},
-    {"specialize", hd_specialize,         OPTIMISED},
-    {"narrow",     hd_narrow,             OPTIMISED},
-    {"tidy",       hd_tidy,               OPTIMISED},
-    {"carry",      hd_carry_products,     OPTIMISED | KERNEL | GPU},
-    {"conditions", hd_join_conditions,    OPTIMISED | KERNEL | GPU},
-    {"mapping",    hd_choose_mapping,     LARGE},
-    {"coarsen",    hd_coarsen,            MAPPED},
-    {"tidy",       hd_tidy,               MAPPED},
-    {"strides",    hd_unstride,           OPTIMISED | KERNEL | CPU},
-    {"gang",       hd_choose_gang,        OPTIMISED | KERNEL | CPU | VECTORS},
-    {"tallies",    hd_plan_tallies,       OPTIMISED | KERNEL | CPU},
+    {"globals",    hd_declare_global_arrays, CHECKED | CPU},
+    {"watch",      hd_add_watches,           CHECKED},
+    {"updates",    hd_relax_updates,         OPTIMISED | KERNEL | CPU},
+    {"polls",      hd_prune_polls,           RELAXED},
+    {"restrict",   hd_choose_restricted,     OPTIMISED},
+    {"specialize", hd_specialize,            OPTIMISED},
+    {"narrow",     hd_narrow,                OPTIMISED},
+    {"tidy",       hd_tidy,                  OPTIMISED},
+    {"carry",      hd_carry_products,        OPTIMISED | KERNEL | GPU},
+    {"conditions", hd_join_conditions,       OPTIMISED | KERNEL | GPU},
+    {"mapping",    hd_choose_mapping,        LARGE},
+    {"coarsen",    hd_coarsen,               MAPPED},
+    {"tidy",       hd_tidy,                  MAPPED},
+    {"strides",    hd_unstride,              OPTIMISED | KERNEL | CPU},
+    {"gang",       hd_choose_gang,           OPTIMISED | KERNEL | CPU | VECTORS},
+    {"tallies",    hd_plan_tallies,          OPTIMISED | KERNEL | CPU},
 };
 /* clang-format on */
 

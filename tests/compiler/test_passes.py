@@ -90,13 +90,22 @@ def _(a):
             break
 
 
+@after("globals", floats(1), target="cpu", check=True)
+def _(a):
+    """
+    declare_global a.base
+    ...
+    """
+    a[0] = 1
+
+
 @after("watch", floats(1), target="cpu", check=True)
 def _(a):
     """
     ...
-    watch constants1, constants1, 0, v4
+    watch 1, constants1, constants1, 0, v4
     barrier
-    watch constants2, constants2, 0, v4
+    watch 1, constants2, constants2, 0, v4
     return
     """
     cuda.syncthreads()

@@ -43,7 +43,7 @@ def jit(
 
     `debug` makes exceptions, and division by zero, raise at the launch, which then waits for the kernel.
     `check` looks for indices out of bounds, and on the CPU for races, uninitialised memory and skipped
-    barriers; it follows HEDDLE_CHECK unless it is given.
+    barriers; it follows HEDDLE_CHECK unless it is given. "allow-global-races" makes every check but that one.
     `opt=False` turns optimisation off. `fastmath` allows quicker and less exact float32 arithmetic.
     `fma=False` rounds every product before it is added. `lineinfo` lets profilers show the Python lines.
     `launch_bounds`, `max_registers` and `shared_memory_carveout` tune a GPU's occupancy.

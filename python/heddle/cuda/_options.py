@@ -58,6 +58,13 @@ def _carveout(given: Any) -> int:
     return percent
 
 
+def _checking(check: bool | str | None, boundscheck: bool | None) -> bool | str | None:
+    """numba's `boundscheck` asks about indices, so it does not stop a kernel that races on purpose."""
+    if check == "allow-global-races" or (boundscheck and not check):
+        return "allow-global-races"
+    return None if check is None else bool(check)
+
+
 def _warn_of_conflicts(debug: bool, opt: bool, lineinfo: bool) -> None:
     if debug and opt:
         _core._warn(
@@ -97,7 +104,7 @@ def read(
     launch_bounds: Any = None,
     max_registers: int | None = None,
     shared_memory_carveout: int | str | None = None,
-    check: bool | None = None,
+    check: bool | str | None = None,
     boundscheck: bool | None = None,
     **others: Any,
 ) -> dict[str, Any]:
@@ -126,7 +133,7 @@ def read(
         "lineinfo": bool(lineinfo),
         "fastmath": _allows_approximation(fastmath),
         "fma": bool(fma),
-        "check": True if boundscheck else None if check is None else bool(check),
+        "check": _checking(check, boundscheck),
         "launch_bounds": _launch_bounds(launch_bounds),
         "max_registers": min(as_integer(max_registers or 0, "max_registers", 0), _MOST_REGISTERS),
         "shared_memory_carveout": _carveout(shared_memory_carveout),

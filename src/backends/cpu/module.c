@@ -171,8 +171,8 @@ void hd_stop_cpu_launches_at(const volatile int *flag)
     stop = flag ? flag : &never;
 }
 
-static hd_status run_paced(hd_stream *stream, const hd_cpu_entry *entry, const hd_cpu_launch *whole,
-                           void **params, bool preemptible, _Atomic float *pace, hd_error *err)
+static hd_status run_paced(int cores, const hd_cpu_entry *entry, const hd_cpu_launch *whole, void **params,
+                           bool preemptible, _Atomic float *pace, hd_error *err)
 {
     const hd_launch_shape *shape = &whole->shape;
     uint32_t threads = shape->block[0] * shape->block[1] * shape->block[2];
@@ -181,7 +181,7 @@ static hd_status run_paced(hd_stream *stream, const hd_cpu_entry *entry, const h
         .context = &(invocation){entry, whole, params},
         .count = (uint64_t)shape->grid[0] * shape->grid[1] * shape->grid[2],
         .scratch_bytes = aligned(entry->shared_bytes + entry->frame_bytes * threads) + shape->shared_bytes,
-        .threads = stream->device->settings->threads,
+        .threads = cores,
     };
     if (entry->run)
         return hd_job_run_paced(&job, pace, threads, err);
@@ -194,7 +194,7 @@ static hd_status run_entry(hd_stream *stream, const hd_cpu_entry *entry, const h
                            void **params, hd_error *err)
 {
     _Atomic float unknown = 0;
-    return run_paced(stream, entry, whole, params, false, &unknown, err);
+    return run_paced(1, entry, whole, params, false, &unknown, err);
 }
 
 typedef struct {
@@ -208,10 +208,11 @@ static hd_status run_request(void *context, hd_error *err)
 {
     const request *r = context;
     hd_module *module = r->module;
+    int cores = r->stream->device->settings->threads;
     bool preemptible = module->preemptible && r->whole.stop != &never;
     return module->watched
                ? hd_run_watched(run_entry, r->stream, module->entry, &r->whole, r->params, err)
-               : run_paced(r->stream, module->entry, &r->whole, r->params, preemptible, &module->pace, err);
+               : run_paced(cores, module->entry, &r->whole, r->params, preemptible, &module->pace, err);
 }
 
 hd_status hd_cpu_module_launch(hd_stream *stream, hd_module *module, const hd_launch_shape *shape,

@@ -6,14 +6,12 @@
 #include "backends/cpu/watch_state.h"
 #include "base/thread_pool.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 
 typedef struct {
     hd_watcher watcher; /* first, so that the kernel's `shape` leads here */
     const hd_cpu_entry *entry;
     hd_watched_block *blocks, *idle_blocks;
-    pthread_mutex_t lock; /* held by the one block that runs */
 } watched_run;
 
 /* A paused block finds its state again through a pointer at the start of its scratch memory. */
@@ -64,13 +62,11 @@ static void run_blocks(const hd_launch_shape *shape, void *const *params, uint64
                        char *scratch)
 {
     watched_run *run = (watched_run *)shape;
-    pthread_mutex_lock(&run->lock);
     for (; first < end && !*run->watcher.given.launch.stop; first++) {
         run->watcher.running = start_block(run, first);
         run->entry->run(shape, params, first, first + 1, scratch + HEADER_BYTES);
         end_block(run, run->watcher.running);
     }
-    pthread_mutex_unlock(&run->lock);
 }
 
 static int advance(const hd_launch_shape *shape, void *const *params, uint64_t block, int state,
@@ -78,14 +74,12 @@ static int advance(const hd_launch_shape *shape, void *const *params, uint64_t b
 {
     watched_run *run = (watched_run *)shape;
     hd_watched_block **own = (hd_watched_block **)scratch;
-    pthread_mutex_lock(&run->lock);
     if (state == HD_BLOCK_NEW)
         *own = start_block(run, block);
     run->watcher.running = *own;
     state = run->entry->advance(shape, params, block, state, scratch + HEADER_BYTES);
     if (state == HD_BLOCK_ENDED)
         end_block(run, *own);
-    pthread_mutex_unlock(&run->lock);
     return state;
 }
 
@@ -133,7 +127,6 @@ hd_status hd_run_watched(hd_entry_runner *runner, hd_stream *stream, const hd_cp
     HD_TRY(hd_device_faults(device, &faults, err));
     const uint32_t *block = launch->shape.block;
     watched_run run = {.entry = entry,
-                       .lock = PTHREAD_MUTEX_INITIALIZER,
                        .watcher = {.given = {*launch, .watch = hd_watch_receive},
                                    .device = device,
                                    .fault = (hd_fault *)faults + HD_FAULT_ERROR,

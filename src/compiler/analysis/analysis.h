@@ -57,6 +57,13 @@ hd_range hd_type_range(hd_scalar type);
 /* The results of `inst` on integers without bounds, or all of its type if it has no rule here. */
 hd_range hd_range_of_op(const hd_inst *inst, const hd_range *operands, bool *has_rule);
 
+/* names.c: by slot. Only the first slot of each array or number is filled in. */
+typedef struct {
+    const hd_type *type;
+    const char *name; /* such as `grid.cells` */
+} hd_argument;
+const hd_argument *hd_name_arguments(hd_arena *arena, const hd_program *program);
+
 /* positions.c: the one matcher for a thread's place in the grid.
  *
  * Each gives the axis for which `value` is that expression, or -1. They look through conversions between

@@ -34,9 +34,10 @@ typedef struct {
     /* In place of the bytes, for an array on a device: each launch passes it after its arguments. */
     void *handle;
     const struct hd_type *type;
+    const char *name; /* by which the kernel reaches that array, or NULL */
 } hd_constants;
 
-/* The least that any GPU allows. The CPU keeps to them too, so that what runs there runs on a GPU. */
+/* What every GPU allows of a kernel's static memory. The CPU keeps to the same limits. */
 enum { HD_MOST_SHARED_BYTES = 48 << 10, HD_MOST_LOCAL_BYTES = 512 << 10, HD_MOST_CACHED_BYTES = 64 << 10 };
 
 typedef struct {

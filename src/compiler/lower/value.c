@@ -17,8 +17,10 @@ static void pass_capture(hd_lowering *l, const hd_constants *array, hd_inst **pa
     int slot = l->slot_count, at = 0;
     for (; at < l->f->captured.count && l->f->captured.at[at] != array; at++)
         slot += l->f->captured.at[at]->type->part_count;
-    if (at == l->f->captured.count)
+    if (at == l->f->captured.count) {
+        ((hd_constants *)array)->name = l->step ? l->step->name : NULL;
         HD_PUSH(l->arena, l->f->captured, array);
+    }
     for (int part = 0; part < array->type->part_count; part++)
         parts[part] =
             hd_unpinned(l->f, HD_OP_PARAM, array->type->parts[part], (uint64_t)slot + (uint64_t)part);

@@ -21,6 +21,7 @@ hd_function *hd_prune_polls(hd_kernel_plan *plan);
 hd_function *hd_make_raises_fatal(hd_kernel_plan *plan);
 
 /* Once for each variant. */
+hd_function *hd_declare_global_arrays(hd_kernel_plan *plan);
 hd_function *hd_add_watches(hd_kernel_plan *plan);
 hd_function *hd_choose_restricted(hd_kernel_plan *plan);
 hd_function *hd_specialize(hd_kernel_plan *plan);

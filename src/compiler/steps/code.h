@@ -121,6 +121,8 @@ typedef struct {
     bool internal; /* of the library: what happens in it is told at the user's call */
     bool for_host; /* of heddle, but not meant for kernels */
 
+    bool allows_global_races; /* even if it is checked */
+
     bool warp;                  /* it is in Warp's dialect */
     bool takes_dim;             /* it is under wp.launch, whose `dim` is one more argument */
     bool verifies_floats;       /* it is a kernel under Warp's config.verify_fp */

@@ -18,6 +18,20 @@ static int read_switch(const char *name, bool *on)
     return -1;
 }
 
+/* `check` is None, a bool, or the one string that HEDDLE_CHECK may hold too. */
+static int read_checking(hd_py_kernel *self, PyObject *check)
+{
+    const char *setting = getenv("HEDDLE_CHECK");
+    bool checks_all = setting && strcmp(setting, "allow-global-races") == 0;
+    self->allows_global_races = checks_all || PyUnicode_Check(check);
+    if (!checks_all && read_switch("HEDDLE_CHECK", &checks_all) < 0)
+        return -1;
+    self->check = check == Py_True || PyUnicode_Check(check) ? HD_CHECKED
+                  : check == Py_None && checks_all           ? HD_CHECKED_AS_ENTRY
+                                                             : HD_UNCHECKED;
+    return 0;
+}
+
 /* heddle.cuda has checked the options. */
 static int read_options(hd_py_kernel *self, PyObject *args, PyObject *keywords)
 {
@@ -37,13 +51,10 @@ static int read_options(hd_py_kernel *self, PyObject *args, PyObject *keywords)
     self->device = device;
     self->debug = debug;
     self->optimize = optimize;
-    bool checks_all = false, specializes = true;
-    if (read_switch("HEDDLE_CHECK", &checks_all) < 0 || read_switch("HEDDLE_OPTIMIZE", &specializes) < 0 ||
+    bool specializes = true;
+    if (read_checking(self, check) < 0 || read_switch("HEDDLE_OPTIMIZE", &specializes) < 0 ||
         read_switch("HEDDLE_CHECK_CUDA", &self->checks_cuda) < 0)
         return -1;
-    self->check = check == Py_True                 ? HD_CHECKED
-                  : check == Py_None && checks_all ? HD_CHECKED_AS_ENTRY
-                                                   : HD_UNCHECKED;
     self->specialize = optimize && !self->check && specializes;
     self->fastmath = fastmath;
     self->lineinfo = lineinfo || debug;

@@ -82,6 +82,7 @@ typedef struct {
     bool device, debug, optimize, specialize, fastmath, lineinfo, fma;
     bool checks_cuda; /* on the CPU, NVRTC compiles it too */
     hd_checking check;
+    bool allows_global_races;
     bool frozen; /* a launch must choose among the programs that there are */
     hd_limits limits;
     int carveout;            /* the percentage of a multiprocessor's cache to use as shared memory, or -1 */

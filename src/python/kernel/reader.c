@@ -137,6 +137,7 @@ static void read_options(hd_py_reader *reader, const hd_py_kernel *kernel, hd_co
 {
     code->debug = kernel->debug;
     code->check = kernel->check;
+    code->allows_global_races = kernel->allows_global_races;
     code->fastmath = kernel->fastmath;
     if (kernel->link)
         hd_py_add_links(reader, hd_py_keep(reader, Py_NewRef(kernel->link)));
