@@ -94,6 +94,7 @@ static hd_inst *fold_integer_identity(hd_function *f, const hd_inst *inst)
     switch (inst->op) {
     case HD_OP_ADD: return is(a, 0) ? b : is(b, 0) ? a : NULL;
     case HD_OP_SUBTRACT: return is(b, 0) ? a : NULL;
+    case HD_OP_EQUAL: return a == b ? hd_integer(f, HD_BOOL, true) : NULL;
     case HD_OP_MULTIPLY: return is(a, 1) || is(b, 0) ? b : is(b, 1) || is(a, 0) ? a : NULL;
     case HD_OP_FLOOR_DIVIDE: return is(b, 1) ? a : NULL;
     case HD_OP_AND:
