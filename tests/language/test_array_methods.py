@@ -222,21 +222,14 @@ def test_new_arrays_of_a_constant_shape(rows, out):
     out[8] = np.empty_like(square).size, np.ones(2, dtype="f4").nbytes, np.array(3)[()]
 
 
-def pass_on(a, b, n):
-    return a if n == 0 else pass_on(b, a, n - 1)
-
-
-@pytest.mark.parametrize("keep", [lambda new, old: new[::-1], lambda new, old: pass_on(old, new, old[0])])
-def test_a_new_array_cannot_outlive_its_turn_of_a_loop(keep):
-    def kernel(out):
-        old = out
-        for i in range(3):
-            new = np.zeros(2, np.int64)
-            new[0] = old[1] + i
-            old = keep(new, old)
-
-    with pytest.raises(UnsupportedError, match=r"(?s)cannot be kept after its turn.*np.zeros"):
-        cuda.jit(kernel)[1, 1](blank(2))
+@writes_as_in_python(blank(2))
+def test_a_new_array_can_outlive_its_turn_of_a_loop(out):
+    old = out
+    for i in range(4):
+        new = np.zeros(2, np.int64)
+        new[0] = old[1] + i
+        old = new[::-1]
+    out[:] = old
 
 
 def test_a_new_array_needs_a_constant_shape():

@@ -349,8 +349,6 @@ static const hd_block *leave(body *b, const hd_block *block, int side)
     for (int i = 0; i < count && target->id <= block->id; i++)
         if (hd_join_rounds(b->states[target->id].types[i], values[i].type))
             note_merging(b->l, target, i, slot, b->states[target->id].types[i], values[i].type);
-    for (int i = 0; i < count && target->id <= block->id; i++)
-        hd_check_carried(b->l, values[i], b->states[target->id].header);
     if (target->id > block->id)
         b->states[target->id].ways[slot] = suspend(b->l, values);
     else if (widen_loop(b, target, values))

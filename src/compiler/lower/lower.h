@@ -52,12 +52,6 @@ typedef struct {
     const hd_storage *storage;
 } hd_shared_site;
 
-typedef struct {
-    const hd_storage *storage;
-    int block; /* the id of the one that it is made in */
-    const hd_place *place;
-} hd_allocation;
-
 typedef struct hd_rounding hd_rounding;
 
 /* What one try at lowering a kernel leaves to the next. */
@@ -93,7 +87,6 @@ typedef struct {
     bool again; /* this try is void: it has learnt what it should have known before */
     int slot_count, label_count;
     HD_LIST(hd_shared_site) shared_sites;
-    HD_LIST(hd_allocation) allocations;
     HD_LIST(hd_peeling *) peelings; /* all are done between two tries */
     hd_map peeling_of;              /* the same, by code */
     hd_map uses_of;                 /* by untyped function; see iterators.c */
@@ -262,10 +255,6 @@ void hd_check_index(hd_lowering *l, int axes, hd_inst *const *shape, int axis, h
                     hd_inst *position);
 /* Every new shared or local array passes through here. */
 hd_value hd_declare(hd_lowering *l, hd_value array);
-
-/* storage.c: refuses a value that goes back to the loop's `header` if it holds an array from np.empty in it.
- */
-void hd_check_carried(hd_lowering *l, hd_value value, const hd_block *header);
 
 /* value.c */
 hd_value hd_number(hd_lowering *l, hd_inst *inst);

@@ -102,7 +102,6 @@ static hd_value lower_local_array(hd_lowering *l, hd_builtin_call call)
     return hd_declare(l, allocate(l, call, false));
 }
 
-/* A local array, so each turn of a loop gets the same memory: hd_check_carried sees that this cannot show. */
 static hd_value lower_empty(hd_lowering *l, hd_builtin_call call)
 {
     hd_value args[] = {call.args[0], {.type = hd_dtype_type(l->arena, hd_number_type(HD_F64))}};
@@ -113,33 +112,7 @@ static hd_value lower_empty(hd_lowering *l, hd_builtin_call call)
             hd_unsupported(l,
                            "pass an array as an argument, or give np.empty() a literal shape and fill that",
                            "kernels do not support a new array whose shape is not a constant");
-    hd_value array = allocate(l, (hd_builtin_call){call.builtin, HD_COUNT(args), args}, false);
-    HD_PUSH(l->arena, l->allocations,
-            ((hd_allocation){array.parts[HD_ARRAY_BASE]->data, l->f->block->id, l->f->place}));
-    return hd_declare(l, array);
-}
-
-void hd_check_carried(hd_lowering *l, hd_value value, const hd_block *header)
-{
-    if (!l->allocations.count)
-        return;
-    bool *seen = HD_NEW(l->arena, bool, l->f->inst_count);
-    hd_insts sources = {0};
-    for (int part = 0; part < value.type->part_count; part++)
-        HD_PUSH(l->arena, sources, value.parts[part]);
-    HD_EACH (inst, sources) {
-        if (seen[inst->id] || (inst->type != HD_PTR && !hd_hands_over(inst)))
-            continue;
-        seen[inst->id] = true;
-        for (int i = 0; i < inst->count; i++)
-            HD_PUSH(l->arena, sources, inst->args[i]);
-        HD_EACH (made, l->allocations)
-            if (inst->op == HD_OP_STORAGE && inst->data == made.storage && made.block >= header->id) {
-                l->f->place = made.place;
-                hd_unsupported(l, "make one before the loop, and copy into it with `kept[:] = new`",
-                               "an array that is made in a loop cannot be kept after its turn");
-            }
-    }
+    return lower_local_array(l, (hd_builtin_call){call.builtin, HD_COUNT(args), args});
 }
 
 static hd_value lower_constant_array(hd_lowering *l, hd_builtin_call call)
