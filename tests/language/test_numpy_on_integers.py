@@ -60,6 +60,7 @@ OF_TWO_TYPES = [
     "np.digitize(y, a[:1])",
     "np.array((x, y))[0]",
     "np.array((x, x)).astype(b.dtype)[0]",
+    "y in a",
 ]
 
 

@@ -63,7 +63,6 @@ def warnings_of(body):
         "out[0] = u[0] >= 2**61 - 1  # here",
         "out[0] = u[0] < s[0] * n  # here",
         "out[0] = (u[0], 1) < (s[0], 2)  # here",
-        "out[0] = s[0] in u  # here",
         "out[0] = u[0] in (s[0], s[1])  # here",
         "h = 1\nfor i in range(n):\n    h = h * 31\nout[0] = u[0] == h  # here",
         "for item in (1, 1.5, 2):\n    out[0] += u[0] == s[0]  # here",

@@ -179,8 +179,6 @@ static hd_inst *contains(hd_lowering *l, hd_value sequence, hd_value wanted)
         return hd_integer(l->f, HD_BOOL, hd_name_index(sequence.type, wanted.type->text) >= 0);
     if (sequence.type->kind == HD_STRING && wanted.type->kind == HD_STRING)
         return hd_integer(l->f, HD_BOOL, strstr(sequence.type->text, wanted.type->text) != NULL);
-    if (sequence.type->kind == HD_ARRAY && wanted.type->kind == HD_NUMBER)
-        hd_note_comparison(l, wanted.parts[0], sequence.type->scalar, NULL);
     if (sequence.type->kind == HD_RANGE && wanted.type->kind == HD_NUMBER)
         for (int bound = 0; bound < 2; bound++)
             hd_note_comparison(l, wanted.parts[0], sequence.parts[bound]->type, sequence.parts[bound]);
