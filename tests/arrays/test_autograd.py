@@ -7,7 +7,9 @@ import weakref
 import numpy as np
 import pytest
 
+import heddle
 from heddle import _libraries, cuda
+from heddle import warp as wp
 from heddle.core import Device, StridedMemoryView
 
 torch = pytest.importorskip("torch")
@@ -109,3 +111,100 @@ def test_the_tensor_dies_with_its_last_array(on_device):
     cuda.synchronize()
     gc.collect()
     assert watch() is None
+
+
+@cuda.jit
+def assign(to, source):
+    to[cuda.grid(1)] = source[cuda.grid(1)]
+
+
+def test_a_launch_advances_only_what_it_writes(place):
+    with saved(place, written=True) as to, saved(place, written=False) as source:
+        assign[1, 4](to, source)
+
+
+def test_a_launch_on_a_leaf_that_needs_a_gradient(place):
+    leaf = torch.ones(4, device=place, requires_grad=True)
+    loss = (leaf * leaf).sum()
+    assign[1, 2](leaf[2:], ONES)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
+@pytest.mark.parametrize("share", [*SHARERS.values(), view_of], ids=[*SHARERS, "StridedMemoryView"])
+def test_a_launch_on_an_array_over_a_tensor(on_device, share):
+    with saved(on_device, written=True) as to, saved(on_device, written=False) as source:
+        assign[1, 4](share(to), share(source))
+
+
+def test_a_launch_on_numpys_view_of_a_tensor():
+    with saved("cpu", written=True) as to, saved("cpu", written=False) as source:
+        assign[1, 2](to.numpy()[::2], source.numpy())
+    with saved("cpu", written=False) as discarded:
+        assign[1, 4](cuda.In(discarded.numpy()), ONES)
+
+
+def test_a_launch_on_tensors_in_a_tuple_or_captured(on_device):
+    with saved(on_device, written=True) as first, saved(on_device, written=True) as second:
+        captured = cuda.as_cuda_array(second)
+
+        @cuda.jit
+        def write_both(pair):
+            pair[1][0] = captured[0] = pair[0][0]
+
+        with saved(on_device, written=False) as source:
+            write_both[1, 1]((source, first))
+
+
+@pytest.mark.parametrize("target", ["cpu", "cuda"])
+def test_a_ufunc(place, target):
+    add = heddle.vectorize(["f4(f4, f4)"], target=target)(lambda a, b: a + b)
+    with saved(place, written=True) as out, saved(place, written=False) as source:
+        add(source, source, out=out)
+    with saved(place, written=True) as out:
+        add.reduce(torch.ones(3, 4, device=place), out=out)
+
+
+@wp.struct
+class Pair:
+    source: wp.array(dtype=float)
+    to: wp.array(dtype=float)
+
+
+@wp.kernel
+def assign_in_warp(absent: wp.array(dtype=float), source: wp.array(dtype=float), to: wp.array(dtype=float)):
+    to[wp.tid()] = source[wp.tid()]
+
+
+@wp.kernel
+def assign_in_struct(pair: Pair):
+    pair.to[wp.tid()] = pair.source[wp.tid()]
+
+
+@pytest.mark.parametrize("share", [wp.from_torch, wp.from_dlpack, lambda tensor: tensor])
+def test_a_warp_launch(place, share):
+    with saved(place, written=True) as to, saved(place, written=False) as source:
+        wp.launch(assign_in_warp, 4, [None, share(source), share(to)], device=place)
+
+
+def test_a_warp_struct(place):
+    with saved(place, written=True) as to, saved(place, written=False) as source:
+        pair = Pair()
+        pair.source, pair.to = wp.from_torch(source), wp.from_torch(to)
+        wp.launch(assign_in_struct, 4, [pair], device=place)
+
+
+def test_warps_fills_and_copies(place):
+    with saved(place, written=True) as to:
+        wp.from_torch(to)[1:].zero_()
+    with saved(place, written=True) as to, saved(place, written=False) as source:
+        wp.copy(wp.from_torch(to), wp.from_torch(source))
+
+
+def test_each_replay_of_a_graph(place):
+    source, to = torch.ones(4, device=place), torch.zeros(4, device=place)
+    with wp.ScopedCapture(device=place) as capture:
+        wp.launch(assign_in_warp, 4, [None, source, to], device=place)
+    for replays in range(3):
+        assert (source._version, to._version) == (0, replays)
+        wp.capture_launch(capture.graph)

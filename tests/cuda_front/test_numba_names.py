@@ -126,3 +126,8 @@ def test_a_mistake_on_the_host_names_its_cause(mistake, message):
 def test_a_signature_in_the_place_of_device_warns():
     with pytest.warns(NumbaInvalidConfigWarning, match="a list of signatures"):
         cuda.jit("void(f4[:])", "void(f8[:])")
+
+
+def test_a_list_that_the_kernel_writes_is_called_a_list():
+    with pytest.raises(ValueError, match=r"(?s)is a list.*hint: pass a NumPy array"):
+        count[1, 1]([0.0])

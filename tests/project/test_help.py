@@ -24,6 +24,7 @@ def test_every_public_function_and_class_has_a_docstring(module):
 def test_names_that_load_lazily_are_listed():
     assert {"jit", "stream", "vectorize", "compile_ptx"} <= set(dir(cuda))
     assert {"array_sum", "radix_sort_pairs"} <= set(dir(wp.utils))
+    assert {"vec4ub", "mat33d", "quath", "bfloat16"} <= set(dir(wp))
 
 
 def shown(value):

@@ -396,3 +396,21 @@ def test_pytorch_shares_memory_and_streams(device):
                 wp.launch(shift, 4, [a, wp.vec3(1.0), 7])
             wp.capture_launch(capture.graph)
             assert (a.numpy() == 7).all()
+
+
+def test_a_read_only_array_is_refused_only_where_it_is_written():
+    @wp.kernel
+    def assign(to: wp.array(dtype=float), source: wp.array(dtype=float)):
+        to[0] = source[0]
+
+    to, fixed = np.zeros(1, np.float32), np.ones(1, np.float32)
+    fixed.flags.writeable = False
+    wp.launch(assign, 1, [to, fixed], device="cpu")
+    assert to[0] == 1
+
+    @wp.kernel
+    def assign_second(source: wp.array(dtype=float), to: wp.array(dtype=float)):
+        to[0] = source[0]
+
+    with pytest.raises(ValueError, match=r"argument 2 .* read-only"):
+        wp.launch(assign_second, 1, [to, fixed], device="cpu")

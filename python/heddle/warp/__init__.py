@@ -127,6 +127,10 @@ def load_module(*args: _Any, **kwargs: _Any) -> None:
 force_load = load_module
 
 
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_builtins.type_names(), "bfloat16"})
+
+
 def __getattr__(name: str) -> _Any:
     if name in ("render", "fem", "sparse", "optim", "autograd"):
         from importlib import import_module

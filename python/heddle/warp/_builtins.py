@@ -71,6 +71,11 @@ scalars = {dtype.__name__: dtype for dtype in SUFFIXES.values()}
 scalars |= {"bool": np.bool_, "int": np.int32, "float": np.float32}
 
 
+def type_names() -> list[str]:
+    """All that `find_type` knows."""
+    return [shape + suffix for shape in _SHAPES for suffix in ("", *SUFFIXES)]
+
+
 def find_type(name: str) -> Any:
     """`vec3`, `mat33d` and so on, each made when it is first named; or None."""
     found = re.fullmatch(f"({'|'.join(_SHAPES)})({'|'.join(SUFFIXES)})?", name)

@@ -41,6 +41,7 @@ def fill(to: array, value: Any) -> None:
         item = item.reshape(-1)[0, ...]  # a device fills faster with one number
     if to.device.is_cpu:
         to._storage[...] = item
+        _core._note_write(to._storage)
     else:
         to._storage.setitem(..., item, stream._native)
 

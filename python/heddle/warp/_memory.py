@@ -38,7 +38,7 @@ def adopt(source: Any) -> Any:
     source = source.detach() if getattr(source, "requires_grad", False) else source
     if hasattr(source, "__dlpack_device__"):
         on_host = source.__dlpack_device__()[0] in (_DLPACK_HOST, _DLPACK_PINNED)
-        return np.from_dlpack(source) if on_host else _core.as_cuda_array(source)
+        return _core._host_array(source) if on_host else _core.as_cuda_array(source)
     return _core.as_cuda_array(source) if hasattr(source, "__cuda_array_interface__") else None
 
 
@@ -123,6 +123,7 @@ def transfer(to: Any, source: Any, stream: Stream) -> None:
     home = device_of(source if isinstance(to, np.ndarray) else to)
     if home.is_cpu:
         to[...] = source
+        _core._note_write(to)
         return
     worker = stream if stream.device is home else home.stream
     others = {stream} - {worker}

@@ -118,9 +118,9 @@ PyObject *hd_py_configure(PyObject *kernel, PyObject *configuration);
 int hd_py_launch_collected(hd_py_kernel *kernel, const hd_launch_shape *shape, hd_py_arguments *arguments,
                            PyObject *recording);
 /* warp/recording.c */
-int hd_py_record_launch(PyObject *graph, hd_py_kernel *kernel, const hd_loaded_variant *variant,
-                        const hd_launch_shape *shape, void *const *parameters,
-                        const hd_py_arguments *arguments);
+int hd_py_record_launch(PyObject *graph, hd_py_kernel *kernel, const hd_program *program,
+                        const hd_loaded_variant *variant, const hd_launch_shape *shape,
+                        void *const *parameters, const hd_py_arguments *arguments);
 
 /* arguments.c. A host array's layout and slots are left for staging to fill in. */
 int hd_py_arguments_collect(hd_py_arguments *arguments, hd_stream *stream, PyObject *const *objects,

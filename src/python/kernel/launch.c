@@ -17,10 +17,12 @@ static int check_writes(const hd_program *program, const hd_py_arguments *argume
         const hd_place *place = array->readonly ? program->arrays.at[array->use].written : NULL;
         if (place) {
             PyErr_Format(PyExc_ValueError,
-                         "argument %d of %s is a read-only array, but the kernel may write to it\n"
-                         "  File \"%s\", line %d, in %s\n  hint: pass a copy",
-                         array->position, program->place->function, place->file, place->line,
-                         place->function);
+                         "argument %d of %s is %s, but the kernel may write to it\n"
+                         "  File \"%s\", line %d, in %s\n  hint: pass %s",
+                         array->position, program->place->function,
+                         array->from_list ? "a list, which goes as a read-only array" : "a read-only array",
+                         place->file, place->line, place->function,
+                         array->from_list ? "a NumPy array or a device array" : "a copy");
             return -1;
         }
     }
@@ -43,7 +45,8 @@ static int run(const launcher *self, hd_py_program *program, hd_stream *stream, 
     hd_launch_shape shape;
     hd_variant_bind(variant, &self->shape, arguments->slots, arguments->slot_count, &shape, parameters);
     if (self->recording)
-        return hd_py_record_launch(self->recording, self->kernel, variant, &shape, parameters, arguments);
+        return hd_py_record_launch(self->recording, self->kernel, program->typed, variant, &shape, parameters,
+                                   arguments);
 
     hd_error err;
     hd_status status = hd_device_is_gpu(device)
@@ -53,10 +56,15 @@ static int run(const launcher *self, hd_py_program *program, hd_stream *stream, 
         hd_py_raise(&err);
         return -1;
     }
-    for (int i = 0; i < arguments->array_count; i++)
-        if (!arguments->arrays[i].on_host)
-            hd_memory_used(((hd_py_array *)arguments->arrays[i].object)->memory, stream);
-    return 0;
+    bool may_have_tensors = false;
+    for (int i = 0; i < arguments->array_count; i++) {
+        const hd_py_array *array =
+            arguments->arrays[i].on_host ? NULL : (hd_py_array *)arguments->arrays[i].object;
+        if (array)
+            hd_memory_used(array->memory, stream);
+        may_have_tensors |= !array || array->pytorch_tensor;
+    }
+    return may_have_tensors ? hd_py_arguments_note_writes(arguments, program->typed) : 0;
 }
 
 static int launch_on_device_arrays(const launcher *self, hd_stream *stream, hd_py_arguments *arguments)

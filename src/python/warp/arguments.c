@@ -220,11 +220,13 @@ static int add_array(const collector *c, const hd_type *declared, PyObject *obje
         return refuse_layout(c, declared, given);
 
     bool on_host = !found || is_numpys(storage);
-    hd_py_array_argument *array = &arguments->arrays[arguments->array_count++];
+    int use = arguments->array_count++;
+    hd_py_array_argument *array = &arguments->arrays[use];
     *array = (hd_py_array_argument){.object = storage,
                                     .slot = (int16_t)arguments->slot_count,
                                     .key_item = (int16_t)arguments->key_length,
                                     .position = (int16_t)(arguments->count + 1),
+                                    .use = (int16_t)use,
                                     .on_host = on_host};
     array->readonly = found && (on_host ? !PyArray_ISWRITEABLE((PyArrayObject *)storage)
                                         : ((hd_py_array *)storage)->readonly);

@@ -6,7 +6,8 @@
 typedef struct {
     PyObject_HEAD
     hd_graph graph;
-    PyObject *kept; /* a dict: each object by its address */
+    PyObject *kept;    /* a dict: each object by its address */
+    PyObject *written; /* a list of the PyTorch tensors that a replay writes */
     bool finished;
 } recording;
 
@@ -25,16 +26,20 @@ static int check_open(const recording *self)
     return self->finished ? -1 : 0;
 }
 
-int hd_py_record_launch(PyObject *graph, hd_py_kernel *kernel, const hd_loaded_variant *variant,
-                        const hd_launch_shape *shape, void *const *parameters,
-                        const hd_py_arguments *arguments)
+int hd_py_record_launch(PyObject *graph, hd_py_kernel *kernel, const hd_program *program,
+                        const hd_loaded_variant *variant, const hd_launch_shape *shape,
+                        void *const *parameters, const hd_py_arguments *arguments)
 {
     recording *self = (recording *)graph;
     if (keep(self, (PyObject *)kernel) < 0)
         return -1;
-    for (int i = 0; i < arguments->array_count; i++)
-        if (arguments->arrays[i].object && keep(self, arguments->arrays[i].object) < 0)
+    for (int i = 0; i < arguments->array_count; i++) {
+        const hd_py_array_argument *array = &arguments->arrays[i];
+        PyObject *tensor = hd_py_argument_written_tensor(array, program);
+        if ((array->object && keep(self, array->object) < 0) ||
+            (tensor && PyList_Append(self->written, tensor) < 0))
             return -1;
+    }
     hd_error err;
     if (check_open(self) < 0)
         return -1;
@@ -53,7 +58,8 @@ static PyObject *recording_new(PyTypeObject *type, PyObject *args, PyObject *kwa
         return NULL;
     self->graph.device = hd_stream_device(stream);
     self->kept = PyDict_New();
-    if (!self->kept)
+    self->written = PyList_New(0);
+    if (!self->kept || !self->written)
         Py_CLEAR(self);
     return (PyObject *)self;
 }
@@ -61,6 +67,7 @@ static PyObject *recording_new(PyTypeObject *type, PyObject *args, PyObject *kwa
 static int recording_traverse(PyObject *self, visitproc visit, void *arg)
 {
     Py_VISIT(((recording *)self)->kept);
+    Py_VISIT(((recording *)self)->written);
     return 0;
 }
 
@@ -69,6 +76,7 @@ static void recording_free(PyObject *self)
     PyObject_GC_UnTrack(self);
     hd_graph_clear(&((recording *)self)->graph);
     Py_XDECREF(((recording *)self)->kept);
+    Py_XDECREF(((recording *)self)->written);
     Py_TYPE(self)->tp_free(self);
 }
 
@@ -90,7 +98,8 @@ static PyObject *extend(recording *self, PyObject *args)
         return NULL;
     if (!other->finished)
         return PyErr_Format(PyExc_RuntimeError, "the graph's capture has not ended");
-    if (PyDict_Update(self->kept, other->kept) < 0)
+    if (PyDict_Update(self->kept, other->kept) < 0 ||
+        PyList_SetSlice(self->written, PY_SSIZE_T_MAX, PY_SSIZE_T_MAX, other->written) < 0)
         return NULL;
     hd_error err;
     for (hd_graph_node *node = other->graph.first; node; node = node->next)
@@ -126,6 +135,9 @@ static PyObject *launch(recording *self, PyObject *given)
     for (Py_ssize_t at = 0; PyDict_Next(self->kept, &at, NULL, &object);)
         if (Py_IS_TYPE(object, &hd_py_array_type))
             hd_memory_used(((hd_py_array *)object)->memory, work.stream);
+    int written = (int)PyList_GET_SIZE(self->written);
+    if (written && hd_py_advance_versions(PySequence_Fast_ITEMS(self->written), written) < 0)
+        return NULL;
     return given == Py_None && hd_py_report_faults(device) < 0 ? NULL : Py_NewRef(Py_None);
 }
 
