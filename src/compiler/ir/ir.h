@@ -75,8 +75,7 @@ typedef struct hd_inst {
     bool proved;   /* arithmetic does not overflow; an access is inside its memory */
     bool implicit; /* this atomic is a Warp kernel's `+=`, which only guards against the launch's own threads
                     */
-    int source_order; /* its place as lowering left it, before loops were made canonical; the checker uses it
-                       */
+    int source_order; /* its place before loops were made canonical, which the checker goes by */
     hd_block *block;  /* NULL if it is unpinned, as a constant or a parameter is */
     const hd_place *place;
     struct hd_inst *exact; /* of a 32-bit literal in Warp's dialect, while lowering: the number as written */
@@ -118,6 +117,7 @@ typedef struct {
     HD_LIST(hd_ir_loop *) loops; /* in the order of their headers, so each comes before those inside it */
     int inst_count;
     HD_LIST(const hd_constants *) captured; /* the arrays on a device, in the order of their slots */
+    bool untyped;  /* it is Python's operations, which lowering must meet in the source's order */
     bool rescales; /* some view counts its offsets in smaller units than its array does */
 
     /* Where new instructions go: at the end of `block`, unless `before` is one of its instructions. */
@@ -269,13 +269,12 @@ void hd_branch(hd_function *f, hd_inst *condition, hd_block *yes, hd_block *no);
 
 /* fold.c: a value equal to `inst` that needs no new work, or NULL. */
 hd_inst *hd_fold(hd_function *f, const hd_inst *inst);
-/* loops.c: completes a typed function that has been built or edited. It makes the loops canonical, which may
- * add blocks and change their order, and finds the loop tree and the dominators. */
+/* loops.c: completes a function that has been built or edited, by finding its dominators. In a typed one it
+ * first makes the loops canonical, which may add blocks and change their order, and finds the loop tree. */
 void hd_function_analyze(hd_function *f);
-/* dominators.c: all that an untyped function needs. It sets `is_header` too, and reads only the edges. */
+/* dominators.c: that part alone. It sets `is_header` too, and reads only the edges. */
 void hd_find_dominators(hd_function *f);
-/* verify.c: these fail with HD_ERR_INTERNAL, naming `stage`, unless `f` keeps every rule on this page. */
+/* verify.c: fails with HD_ERR_INTERNAL, naming `stage`, unless `f` keeps every rule on this page. */
 void hd_verify(const hd_function *f, const char *stage);
-void hd_verify_untyped(const hd_function *f, const char *stage);
 
 #endif

@@ -113,7 +113,7 @@ void hd_function_analyze(hd_function *f)
     hd_place_new_blocks(f);
     HD_EACH (block, f->blocks) {
         block->loop = NULL;
-        if (!is_returned_to(block))
+        if (f->untyped || !is_returned_to(block))
             continue;
         loops = true;
         make_one_jump(f, block, true);

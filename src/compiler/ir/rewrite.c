@@ -235,6 +235,7 @@ hd_function *hd_rewrite(hd_arena *arena, const hd_function *from, hd_pass pass)
         .live = hd_find_live(arena, from),
         .states = HD_NEW(arena, block_state, from->blocks.count),
     };
+    w.r.to->untyped = from->untyped;
     w.r.to->rescales = from->rescales;
     alias_needless_phis(&w.r, from);
     w.states[0].block = hd_block_new(w.r.to);

@@ -108,7 +108,7 @@ static void fail_if(const hd_function *f, const char *stage, const char *what, c
                       block->id, problem);
 }
 
-void hd_verify_untyped(const hd_function *f, const char *stage)
+static void verify_blocks(const hd_function *f, const char *stage)
 {
     bool *seen = HD_NEW(f->arena, bool, f->inst_count);
     HD_EACH (block, f->blocks) {
@@ -122,7 +122,9 @@ void hd_verify_untyped(const hd_function *f, const char *stage)
 
 void hd_verify(const hd_function *f, const char *stage)
 {
-    hd_verify_untyped(f, stage);
+    verify_blocks(f, stage);
+    if (f->untyped)
+        return;
     const hd_ir_loop *around = NULL;
     HD_EACH (block, f->blocks) {
         while (around && !hd_in_loop(around, block))

@@ -264,8 +264,9 @@ static void fill_stack_phis(builder *b, hd_block *join)
 hd_function *hd_code_to_ssa(hd_arena *arena, const hd_code *code)
 {
     builder b = {.arena = arena, .code = code, .f = hd_function_new(arena)};
+    b.f->untyped = true;
     find_blocks(&b);
-    hd_find_dominators(b.f);
+    hd_function_analyze(b.f);
     find_frontiers(&b);
     place_phis(&b);
 
@@ -280,6 +281,6 @@ hd_function *hd_code_to_ssa(hd_arena *arena, const hd_code *code)
     HD_EACH (block, b.f->blocks)
         if (block->preds.count > 1)
             fill_stack_phis(&b, block);
-    hd_verify_untyped(b.f, "reading bytecode");
+    hd_verify(b.f, "reading bytecode");
     return hd_rewrite(arena, b.f, (hd_pass){.name = "pruning phis"});
 }
