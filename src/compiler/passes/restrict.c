@@ -9,6 +9,28 @@
  */
 #include "compiler/passes/passes.h"
 
+static bool may_read(const hd_function *f, const hd_array_use *array)
+{
+    HD_EACH_INST (inst, f) {
+        if (!hd_has(inst, HD_READS))
+            continue;
+        const hd_inst *base = hd_base(inst);
+        bool computed = base->block != NULL; /* and so it may be any array's */
+        if (computed || (base->op == HD_OP_PARAM && base->number == array->slot))
+            return true;
+    }
+    return false;
+}
+
+/* On a GPU the address of a gufunc's row is rounded as an integer, and NVRTC overlooks stores through such a
+ * pointer. If it is also `restrict`, NVRTC takes the row for read-only, and uses loads (ld.global.nc) that a
+ * store may overtake. The other operands stay `restrict`, which still says that they do not overlap this one.
+ */
+static bool would_be_taken_for_read_only(const hd_kernel_plan *plan, const hd_array_use *array)
+{
+    return plan->routine && plan->gpu && array->type->count && array->written && may_read(plan->f, array);
+}
+
 hd_function *hd_choose_restricted(hd_kernel_plan *plan)
 {
     bool syncs = false, polls = false;
@@ -18,7 +40,8 @@ hd_function *hd_choose_restricted(hd_kernel_plan *plan)
     }
     bool *restricted = HD_NEW(plan->arena, bool, plan->program->parameters->part_count + HD_EXTRA_SLOTS);
     HD_EACH (array, plan->program->arrays)
-        restricted[array.slot] = plan->assumed->apart[array.slot] && !polls && !(array.written && syncs);
+        restricted[array.slot] = plan->assumed->apart[array.slot] && !polls && !(array.written && syncs) &&
+                                 !would_be_taken_for_read_only(plan, &array);
     plan->restricted = restricted;
     return NULL;
 }
