@@ -1,7 +1,8 @@
 #include "runtime/settings.h"
 
+#include "base/cores.h"
+
 #include <errno.h>
-#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -34,15 +35,6 @@ static hd_status read_pool(bool *pool, hd_error *err)
     if (*pool || strcmp(value, "0") == 0)
         return HD_OK;
     return hd_fail(err, HD_ERR_VALUE, "HEDDLE_POOL must be 0 or 1, not '%s'", value);
-}
-
-static int usable_cores(void)
-{
-    cpu_set_t cores;
-    if (sched_getaffinity(0, sizeof cores, &cores) == 0)
-        return CPU_COUNT(&cores);
-    long online = sysconf(_SC_NPROCESSORS_ONLN);
-    return online < 1 ? 1 : online > MAX_THREADS ? MAX_THREADS : (int)online;
 }
 
 /* Leaves `count` alone if the variable is unset. */
@@ -86,7 +78,9 @@ static hd_status read_cache_folder(char folder[HD_PATH_SIZE], hd_error *err)
 
 hd_status hd_settings_read(hd_settings *settings, hd_error *err)
 {
-    *settings = (hd_settings){.threads = usable_cores(), .cache_megabytes = USUAL_CACHE_MEGABYTES};
+    int cores = hd_usable_cores();
+    *settings = (hd_settings){.threads = cores < MAX_THREADS ? cores : MAX_THREADS,
+                              .cache_megabytes = USUAL_CACHE_MEGABYTES};
     HD_TRY(read_backend(&settings->backend, err));
     HD_TRY(read_pool(&settings->pool, err));
     HD_TRY(read_count("HEDDLE_THREADS", 1, MAX_THREADS, &settings->threads, err));
