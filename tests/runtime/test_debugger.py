@@ -26,10 +26,11 @@ print("result", a[1])
 
 @unsanitized
 @pytest.mark.skipif(not shutil.which("gdb"), reason="needs gdb")
-@pytest.mark.parametrize("options", ["opt=False"])
+@pytest.mark.parametrize("options", ["", "opt=False"])
 def test_gdb_stops_at_a_python_line(tmp_path, options):
     (tmp_path / "program.py").write_text(PROGRAM.format(options=options))
-    commands = ["set breakpoint pending on", "break program.py:7", "run", "delete", "continue"]
+    commands = ["set breakpoint pending on", "break program.py:7", "break program.py:11", "run"]
+    commands += ["delete 1", "continue"]
     gdb = ["gdb", "-nx", "-batch", *(f"--eval-command={command}" for command in commands)]
     result = subprocess.run(
         [*gdb, "--args", sys.executable, "program.py"],
@@ -41,7 +42,10 @@ def test_gdb_stops_at_a_python_line(tmp_path, options):
     )
     if "ptrace" in result.stderr:
         pytest.skip("this machine forbids debugging")
-    assert "7\t    a[1] = a[0] * a[2]" in result.stdout, result.stdout + result.stderr
+    # In optimised code several lines share an address, and gdb may show another of them.
+    stop = "7\t    a[1] = a[0] * a[2]" if options else "Breakpoint 1,"
+    assert stop in result.stdout, result.stdout + result.stderr
+    assert "Breakpoint 2 (program.py:11) pending" in result.stdout and "Breakpoint 2," not in result.stdout
     assert "result 2.0" in result.stdout
 
 

@@ -30,6 +30,14 @@ void hd_move_to(hd_emitter *e, const hd_place *place)
     e->place = place;
 }
 
+/* Else the C that follows would pass for the file's next lines, and a breakpoint on one of those would stop
+ * in the kernel. */
+void hd_leave_python_lines(hd_emitter *e)
+{
+    if (!e->gpu)
+        hd_text_add(&e->body, "\n#line 1 \"heddle\"");
+}
+
 /* Cuts between characters, so that the result is still UTF-8. */
 static const char *shortened(hd_emitter *e, const char *text, size_t most, bool keep_end)
 {
@@ -211,6 +219,7 @@ void hd_emit_body(hd_emitter *e)
             hd_emit_inst(e, inst);
         }
     }
+    hd_leave_python_lines(e);
     hd_text_add(&e->body, "\ndone:;\n");
     if (!e->gpu)
         hd_emit_thread_interrupt(e);

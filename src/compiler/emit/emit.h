@@ -70,6 +70,7 @@ const char *hd_operand(hd_emitter *e, const hd_inst *inst);
 
 /* body.c */
 void hd_move_to(hd_emitter *e, const hd_place *place);
+void hd_leave_python_lines(hd_emitter *e);
 void hd_note_fault(hd_emitter *e, const hd_inst *inst, hd_raise raise);
 void hd_emit_inst(hd_emitter *e, const hd_inst *inst);
 void hd_emit_body(hd_emitter *e);

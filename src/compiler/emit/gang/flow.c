@@ -241,6 +241,7 @@ void hd_emit_gang_body(hd_emitter *e)
     for (int i = 0; i < g->schedule.stations.count; i++)
         if (!g->schedule.idle[g->schedule.stations.at[i].block->id])
             emit_station(e, &g->schedule.stations.at[i], i);
+    hd_leave_python_lines(e);
     hd_text_add(&e->body, g->stops ? "\ndone: frame->resume = -1;\nstopped:;\n" : "\ndone:;\n");
     hd_emit_thread_interrupt(e);
 }
