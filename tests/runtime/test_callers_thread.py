@@ -109,3 +109,41 @@ def test_nvrtc_on_the_smallest_stack():
         def main():
             assert ".entry" in cuda.compile_ptx(kernel, "void(f8[:])", cc=(9, 0))[0]
     """)
+
+
+@needs_spare_stacks
+def test_loops_over_arrays_on_the_smallest_stack():
+    assert_runs_on_smallest_stack("""
+        def main():
+            x = np.arange(12.0).reshape(3, 4)
+            on_device = cuda.to_device(x)
+            assert (on_device.T[::-1].copy_to_host() == x.T[::-1]).all()
+            (narrow := cuda.device_array((3, 4), "i2"))[:] = on_device
+            assert (narrow.copy_to_host() == x).all()
+
+            add = cuda.vectorize(lambda a, b: a + b)
+            assert (add(x, x[::-1]) == x + x[::-1]).all() and (add.outer(x, x) == np.add.outer(x, x)).all()
+            assert add.reduce(x.ravel()) == 66
+
+            @cuda.guvectorize("(n)->(n)")
+            def flip(a, out):
+                for i in range(len(a)):
+                    out[i] = a[-1 - i]
+
+            assert (flip(x) == x[:, ::-1]).all()
+    """)
+
+
+@needs_spare_stacks
+def test_warp_on_the_smallest_stack():
+    assert_runs_on_smallest_stack("""
+        from heddle import warp as wp
+
+        @wp.kernel
+        def lengths(out: wp.array(dtype=float)):
+            out[wp.tid()] = wp.length(wp.vec2(3.0, 4.0))
+
+        def main():
+            wp.launch(lengths, 2, [out := wp.zeros(2)])
+            assert out.numpy().tolist() == [5, 5]
+    """)

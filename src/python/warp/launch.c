@@ -221,19 +221,19 @@ static PyObject *find_plan(PyObject *kernel)
     return PyErr_Format(PyExc_RuntimeError, "launch() needs a function under @wp.kernel, not %.80R", kernel);
 }
 
-static PyObject *launch(PyObject *module, PyObject *const *args, Py_ssize_t count, PyObject *keywords)
+static PyObject *launch(PyObject *module, PyObject *const *args, size_t count, PyObject *keywords)
 {
     PyObject *given[PARAMETER_COUNT] = {0};
     if (!current)
         return PyErr_Format(PyExc_RuntimeError, "import heddle.warp first");
-    if (read_parameters(args, count, keywords, given) < 0)
+    if (read_parameters(args, (Py_ssize_t)count, keywords, given) < 0)
         return NULL;
     int adjoint = given[ADJOINT] ? PyObject_IsTrue(given[ADJOINT]) : 0;
     int later = given[RECORD_CMD] && !adjoint ? PyObject_IsTrue(given[RECORD_CMD]) : 0;
     if (adjoint > 0)
         PyErr_SetString(PyExc_NotImplementedError, "heddle does not have Warp's adjoints");
     if (adjoint || later)
-        return later > 0 ? PyObject_Vectorcall(launch_later, args, (size_t)count, keywords) : NULL;
+        return later > 0 ? PyObject_Vectorcall(launch_later, args, count, keywords) : NULL;
 
     PyObject *plan = find_plan(given[KERNEL]), *stream = plan ? choose_stream(given) : NULL;
     PyObject *native = stream ? PyObject_GetAttr(stream, names[NATIVE]) : NULL;
@@ -248,6 +248,12 @@ static PyObject *launch(PyObject *module, PyObject *const *args, Py_ssize_t coun
     return status < 0 ? NULL : Py_NewRef(Py_None);
 }
 
+static PyObject *launch_sheltered(PyObject *module, PyObject *const *args, Py_ssize_t count,
+                                  PyObject *keywords)
+{
+    return hd_py_call_sheltered(launch, module, args, (size_t)count, keywords);
+}
+
 static PyObject *serve_warp(PyObject *module, PyObject *args)
 {
     if (!PyArg_ParseTuple(args, "OO!OO", &current, &PyDict_Type, &known_devices, &get_stream, &launch_later))
@@ -257,7 +263,7 @@ static PyObject *serve_warp(PyObject *module, PyObject *args)
 }
 
 static PyMethodDef functions[] = {
-    {"launch", HD_METHOD(launch), METH_FASTCALL | METH_KEYWORDS,
+    {"launch", HD_METHOD(launch_sheltered), METH_FASTCALL | METH_KEYWORDS,
      "launch(kernel, dim, inputs=(), outputs=(), adj_inputs=(), adj_outputs=(), device=None, stream=None, "
      "adjoint=False, record_tape=True, record_cmd=False, max_blocks=0, block_dim=256)\n--\n\n"
      "Run a Warp kernel once for each index in `dim`, with the inputs and then the outputs as its "
