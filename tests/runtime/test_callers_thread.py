@@ -103,11 +103,15 @@ def test_deep_calls_and_large_frames_on_the_smallest_stack():
 @pytest.mark.needs_nvrtc
 def test_nvrtc_on_the_smallest_stack():
     assert_runs_on_smallest_stack("""
+        from heddle import core
+
         def kernel(a):
             a[0] = a[1] ** a[2]
 
         def main():
             assert ".entry" in cuda.compile_ptx(kernel, "void(f8[:])", cc=(9, 0))[0]
+            source = 'extern "C" __global__ void mark(int *a) { *a = 1; }'
+            assert core.Program(source, "c++", core.ProgramOptions(arch="sm_90")).compile("cubin").code
     """)
 
 

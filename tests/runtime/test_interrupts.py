@@ -12,7 +12,7 @@ import pytest
 from numpy.lib.stride_tricks import as_strided
 
 import heddle
-from heddle import cuda
+from heddle import _core, core, cuda
 from processes import LAUNCH, assert_quiet, run
 
 
@@ -187,6 +187,25 @@ def test_typing_a_long_kernel_stops():
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
         signal.signal(signal.SIGVTALRM, before)
     assert caught.value.__context__ is None and "linecache" not in str(caught.traceback)
+
+
+@pytest.mark.needs_nvrtc
+def test_nvrtc_stops_and_works_again(interrupt_soon, raised):
+    """Left alone, the source would end in an error."""
+    if _core._find_nvrtc(90)[1] < 12080:
+        pytest.skip("this NVRTC cannot be cancelled")
+
+    def compiled(count, ending=""):
+        kernels = (f"__global__ void k{i}(double *a) {{ *a = tgamma(*a); }}" for i in range(count))
+        options = core.ProgramOptions(arch="sm_90")
+        return core.Program("\n".join([*kernels, ending]), "c++", options).compile("cubin")
+
+    compiled(1)
+    interrupt_soon()
+    with pytest.raises(raised) as caught:
+        compiled(500, '__global__ void last() { asm("nonsense;"); }')
+    assert caught.value.__context__ is None
+    assert compiled(1).code
 
 
 def compiler_that_first(tmp_path, commands):

@@ -1,5 +1,9 @@
 #include "backends/cuda/nvrtc_library.h"
 
+#include "base/deputy.h"
+#include "base/interrupt.h"
+#include "base/shelter.h"
+
 #include <dlfcn.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -40,6 +44,8 @@ static hd_status open_library(hd_nvrtc *nvrtc, hd_error *err)
                            functions[i].symbol);
         memcpy(functions[i].field, &function, sizeof function);
     }
+    void *optional = dlsym(handle, "nvrtcSetFlowCallback");
+    memcpy((void *)&nvrtc->set_flow_callback, (void *)&optional, sizeof optional);
     int major, minor;
     if (nvrtc->nvrtcVersion(&major, &minor) || nvrtc->nvrtcGetNumSupportedArchs(&nvrtc->arch_count) ||
         nvrtc->arch_count > HD_NVRTC_MAX_ARCHS || nvrtc->nvrtcGetSupportedArchs(nvrtc->archs))
@@ -91,4 +97,38 @@ int hd_nvrtc_nearest_arch(const hd_nvrtc *nvrtc, int arch)
         if (nvrtc->archs[i] <= arch && nvrtc->archs[i] > nearest)
             nearest = nvrtc->archs[i];
     return nearest;
+}
+
+typedef struct {
+    const hd_nvrtc *nvrtc;
+    hd_nvrtc_program program;
+    int count;
+    const char *const *options;
+    hd_nvrtc_result result;
+} compilation;
+
+static hd_status compile(void *context, hd_error *err)
+{
+    compilation *c = context;
+    c->result = c->nvrtc->nvrtcCompileProgram(c->program, c->count, c->options);
+    return HD_OK;
+}
+
+static int is_cancelled(void *stop, void *unused)
+{
+    return *(const volatile int *)stop;
+}
+
+/* The callback must not run signal handlers itself, since NVRTC may be holding its locks. */
+hd_status hd_nvrtc_run(const hd_nvrtc *nvrtc, hd_nvrtc_program program, int count, const char *const *options,
+                       hd_nvrtc_result *result, hd_error *err)
+{
+    compilation c = {nvrtc, program, count, .options = options};
+    volatile int stop = 0;
+    bool can_cancel = hd_can_be_interrupted() && nvrtc->set_flow_callback &&
+                      nvrtc->set_flow_callback(program, is_cancelled, (void *)&stop) == 0;
+    hd_status status =
+        can_cancel ? hd_delegate(compile, &c, &stop, err) : hd_shelter(HD_STACK_TO_COMPILE, compile, &c, err);
+    *result = c.result;
+    return status;
 }

@@ -10,6 +10,8 @@ enum { HD_NVRTC_MAX_ARCHS = 128 };
 #define HD_AS_NVRTC_FIELD(name, suffix, parameters) hd_nvrtc_result(*name) parameters;
 typedef struct hd_nvrtc {
     HD_NVRTC_FUNCTIONS(HD_AS_NVRTC_FIELD)
+    /* NULL before NVRTC 12.8. The callback gives 1 to cancel the compilation. */
+    hd_nvrtc_result (*set_flow_callback)(hd_nvrtc_program, int (*)(void *, void *), void *);
     const char *path;
     int version; /* as the driver spells it */
     int arch_count, archs[HD_NVRTC_MAX_ARCHS];
@@ -22,6 +24,10 @@ const hd_nvrtc *hd_nvrtc_load(hd_nvrtc_target target, hd_error *err);
 bool hd_nvrtc_path_beside(const hd_nvrtc *nvrtc, const char *relative, char path[HD_PATH_SIZE]);
 /* The newest that NVRTC knows and the GPU can run, or 0. */
 int hd_nvrtc_nearest_arch(const hd_nvrtc *nvrtc, int arch);
+
+/* As nvrtcCompileProgram, whose answer is `result`. It fails if Ctrl-C cancels the compilation. */
+hd_status hd_nvrtc_run(const hd_nvrtc *nvrtc, hd_nvrtc_program program, int count, const char *const *options,
+                       hd_nvrtc_result *result, hd_error *err);
 
 typedef hd_nvrtc_result (*hd_nvrtc_size_getter)(hd_nvrtc_program, size_t *);
 typedef hd_nvrtc_result (*hd_nvrtc_data_getter)(hd_nvrtc_program, char *);

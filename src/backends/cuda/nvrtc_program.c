@@ -1,6 +1,7 @@
 /* The parts of program.h that need NVRTC: users' CUDA C, with their options and NVIDIA's headers. */
 #include "backends/cuda/driver.h"
 #include "backends/cuda/nvrtc_library.h"
+#include "base/shelter.h"
 #include "runtime/program.h"
 
 #include <stdio.h>
@@ -58,8 +59,10 @@ static hd_status run_program(const hd_nvrtc *nvrtc, hd_nvrtc_program program, co
     int header_count = hd_nvrtc_find_headers(nvrtc, headers, passed_over);
     for (int i = 0; i < header_count; i++)
         texts[count++] = headers[i];
-    hd_nvrtc_result result = nvrtc->nvrtcCompileProgram(program, count, texts);
+    hd_nvrtc_result result;
+    hd_status status = hd_nvrtc_run(nvrtc, program, count, texts, &result, err);
     free((void *)texts);
+    HD_TRY(status);
     HD_TRY(
         hd_nvrtc_fetch(program, nvrtc->nvrtcGetProgramLogSize, nvrtc->nvrtcGetProgramLog, &output->log, err));
     if (result == 0)
@@ -119,9 +122,15 @@ static hd_status assemble(int ordinal, const char *name, hd_blob *code, hd_error
     return HD_OK;
 }
 
-hd_status hd_cuda_compile(const hd_cuda_source *source, hd_cuda_output *output, hd_error *err)
+typedef struct {
+    const hd_cuda_source *source;
+    hd_cuda_output *output;
+} order;
+
+static hd_status compile(void *context, hd_error *err)
 {
-    *output = (hd_cuda_output){0};
+    const hd_cuda_source *source = ((order *)context)->source;
+    hd_cuda_output *output = ((order *)context)->output;
     const hd_nvrtc *nvrtc = load_for(source->arch, err);
     if (!nvrtc)
         return err->status;
@@ -146,6 +155,12 @@ hd_status hd_cuda_compile(const hd_cuda_source *source, hd_cuda_output *output, 
         output->log = (hd_blob){0};
     }
     return status;
+}
+
+hd_status hd_cuda_compile(const hd_cuda_source *source, hd_cuda_output *output, hd_error *err)
+{
+    *output = (hd_cuda_output){0};
+    return hd_shelter(HD_STACK_TO_COMPILE, compile, &(order){source, output}, err);
 }
 
 void hd_cuda_output_free(hd_cuda_output *output)
