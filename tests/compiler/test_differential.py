@@ -20,6 +20,7 @@ from random_programs import OUTPUTS, ROWS, Writer, edge_values, random_columns
 from support import FLOATS, NUMBERS, assert_same, counting
 
 numba = pytest.importorskip("numba")
+pytestmark = pytest.mark.filterwarnings("ignore:.*rounds integers")  # they mix every pair of types
 
 SEEDS = range(int(os.environ.get("HEDDLE_TEST_PROGRAMS", "10")))
 ON_NUMBERS = ["a + b", "a - b", "a * b", "a / b", "a // b", "a % b", "a < b", "a >= b", "a == b", "a or b"]
