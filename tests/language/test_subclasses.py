@@ -309,3 +309,34 @@ def test_an_array_is_its_memory_with_a_warning():
     with pytest.warns(NumbaTypeSafetyWarning, match="OneBased for a plain array.*__getitem__"):
         kernel[1, 1](out)
     assert out[0] == 5
+
+
+class Doubling(dict):
+    def __getitem__(self, key):
+        return 2 * super().__getitem__(key)
+
+
+@writes_as_in_python(Wrapping(5), (1, Degrees(10)), Rotated((1, 2)), Doubling(a=4), blank(4))
+def test_subclasses_as_arguments(five, pair, rotated, doubling, out):
+    out[:] = five + 4, pair[1] - 20, rotated + 1, doubling["a"]
+
+
+def test_an_array_argument_is_its_memory_with_a_warning():
+    @cuda.jit
+    def kernel(out, table):
+        out[0] = table[1]
+
+    out = blank(1)
+    kernel[1, 1](out, counting(3).view(np.memmap))
+    with pytest.warns(NumbaTypeSafetyWarning, match="OneBased for a plain array"):
+        kernel[1, 1](out, counting(3).view(OneBased))
+    assert out[0] == 2
+
+
+def test_a_signature_converts_to_the_base():
+    @cuda.jit("(int64[:], float64, int32)")
+    def kernel(out, angle, number):
+        out[:] = angle - 20, number + 4
+
+    kernel[1, 1](out := blank(2), Degrees(10), Wrapping(5))
+    assert out.tolist() == [-10, 9]

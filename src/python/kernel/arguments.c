@@ -324,6 +324,14 @@ static int add_hinted(const collector *c, const hd_py_hint *hint, int depth)
     return 0;
 }
 
+/* A class that is written in Python may have methods of its own, which a kernel must not pass over. */
+static bool is_of_subclass(PyObject *object)
+{
+    return !PyType_HasFeature(Py_TYPE(object), Py_TPFLAGS_IMMUTABLETYPE) &&
+           (PyTuple_Check(object) || PyLong_Check(object) || PyList_Check(object) || PyDict_Check(object) ||
+            PyFloat_Check(object) || PyComplex_Check(object) || PyArray_Check(object));
+}
+
 static int add_object(const collector *c, PyObject *object, int depth)
 {
     if (Py_IS_TYPE(object, &hd_py_array_type) && !((hd_py_array *)object)->lender)
@@ -336,8 +344,13 @@ static int add_object(const collector *c, PyObject *object, int depth)
     if (hd_py_is_member(object))
         return add_items(c, PyLong_Check(object) ? HD_INT_ENUM : HD_ENUM, class,
                          hold(c, hd_py_member_items(object)), depth);
+    if (hd_py_is_named_tuple(object))
+        return add_items(c, HD_TUPLE, class, object, depth);
+    if (is_of_subclass(object) &&
+        add_item(c, (hd_py_key_item){.kind = HD_PY_SUBCLASS, .object = class}, 0) < 0)
+        return -1;
     if (PyTuple_Check(object))
-        return add_items(c, HD_TUPLE, hd_py_is_named_tuple(object) ? class : NULL, object, depth);
+        return add_items(c, HD_TUPLE, NULL, object, depth);
     const hd_type *scalar = hd_py_scalar(object, &c->arguments->slots[c->arguments->slot_count]);
     if (scalar)
         return add_item(c, (hd_py_key_item){.kind = scalar->kind, .element = scalar}, scalar->part_count);
