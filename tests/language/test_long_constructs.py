@@ -78,6 +78,27 @@ def kernel(out: wp.array[int], x: int):
     assert out.numpy().tolist() == [sum((5 + k) * (k + 1) for k in range(n))] * 2
 
 
+@pytest.mark.parametrize("n", [16, 35])
+def test_long_calls_that_change_an_argument(n):
+    source = f"""
+@wp.func
+def f(first: wp.ref[int], {each("p#: int", n)}, last: wp.ref[int]):
+    first += p1
+    last += p2
+@wp.kernel
+def kernel(out: wp.array[int], x: int):
+    a = x
+    f(a, {each("p#=x + #", n)}, last=out[1])
+    f(out[2], {each("x * #", n)}, a)
+    f(last=a, {each("p#=#", n)}, first=out[3])
+    out[0] = a
+"""
+    exec(source, names := {"wp": wp})
+    out = wp.zeros(4, dtype=int)
+    wp.launch(names["kernel"], 1, [out, 5])
+    assert out.numpy().tolist() == [23, 7, 5, 1]
+
+
 def test_a_keyword_that_comes_twice_is_refused():
     kernel = function_of("def f(a): return a", "out[0] = f(a=1, **{'a': 2})")
     with pytest.raises(TypingError, match="two values for the keyword 'a'"):

@@ -89,9 +89,9 @@ hd_value hd_return_references(hd_lowering *l, const hd_code *code, int count, co
 {
     if (!l->f->block)
         return returned;
-    if (l->step->kind != HD_STEP_CALL)
-        hd_unsupported(l, "write the arguments out",
-                       "%s changes an argument, so it cannot be called with `*`", code->place.function);
+    if (l->step->kind != HD_STEP_CALL && l->step->kind != HD_STEP_CALL_STAR)
+        hd_unsupported(l, "call it by its name", "%s changes an argument, so it cannot serve as an operator",
+                       code->place.function);
     for (int i = 0; i < count; i++) {
         int parameter = parameter_for(code, i, count, names);
         if (parameter < 0 || parameter >= HD_MOST_REFERENCES || !(code->references >> parameter & 1))

@@ -22,7 +22,7 @@ typedef struct {
 /* The operand of the step in hand, counted from its last; within that, `last_key` if there is one. */
 static destination find_destination(hd_lowering *l, int from_top, const hd_value *last_key)
 {
-    hd_assignee assignee = hd_find_assignee(l->frame->code, l->step, from_top);
+    hd_assignee assignee = hd_find_assignee(l->frame->code, l->cursor.inst->data, from_top);
     const hd_inst *holder = l->cursor.inst->args[l->cursor.inst->count - 1 - from_top];
     HD_LIST(hd_value) keys = {0}; /* innermost first */
     if (last_key)
@@ -91,13 +91,48 @@ hd_value hd_rebind(hd_lowering *l, hd_value variable)
     return variable;
 }
 
+/* CPython gathers the arguments of a long call in a tuple and a dict, as for `*` and `**`. This is the step
+ * in `gathered` that takes the argument `from_top`, which becomes its place there; or NULL if it comes
+ * earlier. */
+static const hd_inst *find_gatherer(hd_lowering *l, const hd_inst *gathered, int *from_top)
+{
+    for (; hd_step_of(gathered, HD_STEP_EXTEND) || hd_step_of(gathered, HD_STEP_TO_TUPLE);
+         gathered = gathered->args[0]) {
+        const hd_inst *found = gathered->count == 2 ? find_gatherer(l, gathered->args[1], from_top) : NULL;
+        if (found)
+            return found;
+    }
+    const hd_step *dict = hd_step_of(gathered, HD_STEP_DICT);
+    int count = hd_value_of(l, gathered).type->count;
+    if (*from_top >= count) {
+        *from_top -= count;
+        return NULL;
+    }
+    int stride = dict && !dict->literal.type ? 2 : 1; /* keys and values in turn */
+    if (!(dict || hd_step_of(gathered, HD_STEP_TUPLE) || hd_step_of(gathered, HD_STEP_LIST)) ||
+        gathered->count != count * stride)
+        hd_unsupported(l, "write that argument out",
+                       "an argument that the callee changes cannot be passed with `*`");
+    *from_top *= stride;
+    return gathered;
+}
+
 void hd_write_back(hd_lowering *l, int from_top, hd_value value, bool only_variables)
 {
-    if (!only_variables || !hd_find_assignee(l->frame->code, l->step, from_top).depth) {
+    const hd_inst *call = l->cursor.inst;
+    if (l->step->kind == HD_STEP_CALL_STAR) {
+        const hd_inst *taker = find_gatherer(l, call->args[3], &from_top);
+        taker = taker ? taker : find_gatherer(l, call->args[2], &from_top);
+        if (!taker) /* it is the object of a method */
+            hd_unsupported(l, "call a plain function", "a method cannot change its object");
+        l->cursor.inst = taker;
+    }
+    if (!only_variables || !hd_find_assignee(l->frame->code, l->cursor.inst->data, from_top).depth) {
         destination to = find_destination(l, from_top, NULL);
         if (to.pick.type)
             change(l, to, value);
     }
+    l->cursor.inst = call;
 }
 
 /* In Warp's dialect, `+=` and its kin on memory are atomic. passes/cpu/updates.c undoes that where no other
