@@ -240,6 +240,20 @@ def test_the_largest_static_shared_array():
     assert_same(out, 48 * 256 - counting(64))
 
 
+@pytest.mark.cpu_only
+def test_the_cpu_warns_of_more_shared_memory_than_most_gpus_have():
+    @cuda.jit
+    def kernel(out):
+        out[0] = cuda.shared.array(0, int32).size
+
+    out = blank(1)
+    kernel[1, 1, 0, 99 << 10](out)
+    with pytest.warns(UserWarning, match="102400 bytes of shared memory.* most GPUs"):
+        kernel[1, 1, 0, 100 << 10](out)
+    assert out[0] == 25_600
+
+
+@pytest.mark.filterwarnings("ignore:this launch has .* shared memory")
 @pytest.mark.parametrize("size", [256, 48 << 10, 60 << 10, "all"])
 def test_dynamic_shared_memory_beside_a_static_array(size):
     most = cuda.get_current_device().MAX_SHARED_MEMORY_PER_BLOCK_OPTIN - 32 * 4

@@ -60,6 +60,24 @@ static double product(const uint32_t sizes[3])
     return (double)sizes[0] * sizes[1] * sizes[2];
 }
 
+/* The CPU backend allows as much shared memory as the largest GPUs, so it would hide that most have less. */
+static int warn_of_large_shared_memory(uint32_t bytes)
+{
+    enum { COMMON_SHARED_BYTES = 99 << 10 };
+    if (bytes <= COMMON_SHARED_BYTES)
+        return 0;
+    hd_device *device = hd_py_current_device();
+    if (!device)
+        return -1;
+    if (hd_device_is_gpu(device) || bytes > hd_device_describe(device)->max_shared_bytes)
+        return 0;
+    return hd_py_warn(
+        "HeddleWarning",
+        "this launch has %u bytes of shared memory, which the CPU backend allows, but most GPUs do "
+        "not: they give a block from 48 to 99 KiB",
+        bytes);
+}
+
 static int check_shape(const hd_py_kernel *kernel, const hd_launch_shape *shape)
 {
     int bound = kernel->limits.most_threads;
@@ -73,6 +91,8 @@ static int check_shape(const hd_py_kernel *kernel, const hd_launch_shape *shape)
         hd_py_raise(&err);
         return -1;
     }
+    if (warn_of_large_shared_memory(shape->shared_bytes) < 0)
+        return -1;
     return hd_py_warn_of_few_blocks(product(shape->grid));
 }
 
