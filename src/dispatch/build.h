@@ -3,7 +3,7 @@
 #define HD_DISPATCH_BUILD_H
 
 #include "compiler/compiler.h"
-#include "runtime/program.h"
+#include "runtime/cuda_source.h"
 
 /* What the user asked of every variant. */
 typedef struct {

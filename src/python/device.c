@@ -2,7 +2,7 @@
 #include "python/host.h"
 
 #include "runtime/attributes.h"
-#include "runtime/program.h"
+#include "runtime/cuda_source.h"
 
 typedef struct {
     PyObject_HEAD

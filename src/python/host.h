@@ -47,7 +47,7 @@ int hd_py_add_array(PyObject *module);
 int hd_py_add_kernel(PyObject *module);
 int hd_py_add_strided_view(PyObject *module);
 int hd_py_add_buffer(PyObject *module);
-int hd_py_add_cuda_program(PyObject *module);
+int hd_py_add_cuda_source(PyObject *module);
 int hd_py_add_installation(PyObject *module);
 int hd_py_add_shelter(PyObject *module);
 int hd_py_add_warp(PyObject *module);

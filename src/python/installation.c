@@ -3,8 +3,8 @@
 
 #include "backends/cpu/cc.h"
 #include "backends/cuda/nvrtc.h"
+#include "runtime/cuda_source.h"
 #include "runtime/disk_cache.h"
-#include "runtime/program.h"
 
 static PyObject *find_cc(PyObject *module, PyObject *Py_UNUSED(nothing))
 {

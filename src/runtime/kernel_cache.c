@@ -5,9 +5,9 @@
  */
 #include "base/debugger.h"
 #include "base/shelter.h"
+#include "runtime/cuda_source.h"
 #include "runtime/device.h"
 #include "runtime/disk_cache.h"
-#include "runtime/program.h"
 
 #include <stdlib.h>
 
@@ -170,7 +170,7 @@ void hd_kernel_release(hd_kernel *kernel)
 
 hd_status hd_library_load(hd_device *device, const hd_blob *image, hd_kernel **library, hd_error *err)
 {
-    HD_TRY(hd_program_check_device(device, err));
+    HD_TRY(hd_cuda_check_device(device, err));
     unload_released(device);
     hd_kernel *made = calloc(1, sizeof *made);
     if (!made)

@@ -3,7 +3,7 @@
 #include "backends/cuda/context.h"
 #include "backends/cuda/nvrtc.h"
 #include "runtime/attributes.h"
-#include "runtime/program.h"
+#include "runtime/cuda_source.h"
 
 #include <stdlib.h>
 #include <string.h>

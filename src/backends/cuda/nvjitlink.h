@@ -7,7 +7,7 @@
 #define HD_BACKENDS_CUDA_NVJITLINK_H
 
 #include "backends/cuda/nvrtc_library.h"
-#include "runtime/program.h"
+#include "runtime/cuda_source.h"
 
 #define HD_AS_NVJITLINK_FIELD(name, suffix, parameters) int(*name) parameters;
 typedef struct {

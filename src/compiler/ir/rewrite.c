@@ -72,7 +72,7 @@ static void alias_needless_phis(hd_rewriter *r, const hd_function *from)
 
 static hd_inst *replacement(hd_rewriter *r, const hd_inst *old)
 {
-    return r->pass.replace ? r->pass.replace(r, old) : NULL;
+    return r->rules.replace ? r->rules.replace(r, old) : NULL;
 }
 
 static hd_inst *rebuild(hd_rewriter *r, const hd_inst *old)
@@ -116,8 +116,8 @@ static void leave(rewriting *w, const hd_block *old, int side)
         if (!is_needed(w, phi))
             continue;
         values[i] = hd_mapped(&w->r, phi->args[old->next_slot[side]]);
-        if (w->r.pass.phi_type)
-            values[i] = hd_convert(to, values[i], w->r.pass.phi_type(&w->r, phi));
+        if (w->r.rules.phi_type)
+            values[i] = hd_convert(to, values[i], w->r.rules.phi_type(&w->r, phi));
     }
     if (target->id > old->id) {
         HD_PUSH(w->arena, state->entries, ((entry){to->block, values}));
@@ -224,10 +224,10 @@ static void rewrite_block(rewriting *w, const hd_block *old)
     finish_block(w, old);
 }
 
-hd_function *hd_rewrite(hd_arena *arena, const hd_function *from, hd_pass pass)
+hd_function *hd_rewrite(hd_arena *arena, const hd_function *from, hd_rewrite_rules rules)
 {
     rewriting w = {
-        .r = {.pass = pass,
+        .r = {.rules = rules,
               .to = hd_function_new(arena),
               .map = HD_NEW(arena, hd_inst *, from->inst_count),
               .alias = HD_NEW(arena, const hd_inst *, from->inst_count)},

@@ -12,24 +12,23 @@
 typedef struct hd_rewriter hd_rewriter;
 
 typedef struct {
-    const char *name;
     /* Builds what takes the place of `old` in `to`, or returns NULL to have it copied. Not for terminators.
      */
     hd_inst *(*replace)(hd_rewriter *r, const hd_inst *old);
     /* An integer type that holds every value of the phi `old`. */
     hd_scalar (*phi_type)(hd_rewriter *r, const hd_inst *old);
     const void *context;
-} hd_pass;
+} hd_rewrite_rules;
 
 struct hd_rewriter {
-    hd_pass pass;
+    hd_rewrite_rules rules;
     hd_function *to;
     hd_inst **map;
     const hd_inst **alias;
 };
 
 /* The result is analyzed. */
-hd_function *hd_rewrite(hd_arena *arena, const hd_function *from, hd_pass pass);
+hd_function *hd_rewrite(hd_arena *arena, const hd_function *from, hd_rewrite_rules rules);
 /* The new value for an instruction that the one in hand depends on. */
 hd_inst *hd_mapped(hd_rewriter *r, const hd_inst *old);
 /* `old` with its operands mapped, ready for hd_add. */

@@ -82,5 +82,5 @@ hd_function *hd_join_conditions(hd_kernel_plan *plan)
             }
         }
     }
-    return hd_rewrite(plan->arena, f, (hd_pass){.name = "joining conditions"});
+    return hd_rewrite(plan->arena, f, (hd_rewrite_rules){0});
 }

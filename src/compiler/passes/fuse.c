@@ -10,7 +10,7 @@
 
 static bool is_fusable(const hd_rewriter *r, const hd_inst *old)
 {
-    const int *uses = r->pass.context;
+    const int *uses = r->rules.context;
     return old->op == HD_OP_MULTIPLY && uses[old->id] == 1;
 }
 
@@ -39,5 +39,5 @@ hd_function *hd_fuse(hd_kernel_plan *plan)
     HD_EACH_INST (inst, f)
         for (int i = 0; live[inst->id] && i < inst->count; i++)
             uses[inst->args[i]->id]++;
-    return hd_rewrite(arena, f, (hd_pass){"fusing", fuse, .context = uses});
+    return hd_rewrite(arena, f, (hd_rewrite_rules){fuse, .context = uses});
 }

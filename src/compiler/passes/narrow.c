@@ -19,7 +19,7 @@ typedef struct {
 
 static const hd_inst_ranges *ranges_of(const hd_rewriter *r, const hd_inst *old)
 {
-    const hd_inst_ranges *ranges = &((const narrowing *)r->pass.context)->ranges[old->id];
+    const hd_inst_ranges *ranges = &((const narrowing *)r->rules.context)->ranges[old->id];
     return ranges->reached ? ranges : NULL;
 }
 
@@ -72,7 +72,7 @@ static hd_inst *narrow_access(hd_rewriter *r, const hd_inst *old, const hd_inst_
 {
     hd_inst model = hd_mapped_model(r, old);
     model.proved = ranges->exact;
-    if (((const narrowing *)r->pass.context)->short_offsets)
+    if (((const narrowing *)r->rules.context)->short_offsets)
         model.args[HD_ACCESS_OFFSET] = short_offset(r, hd_offset(old), 0);
     return hd_add(r->to, model);
 }
@@ -152,5 +152,5 @@ hd_function *hd_narrow(hd_kernel_plan *plan)
 {
     narrowing context = {hd_find_ranges(plan->arena, plan->f, plan->assumed),
                          plan->gpu && plan->assumed->small_arrays};
-    return hd_rewrite(plan->arena, plan->f, (hd_pass){"narrowing", narrow, phi_type, &context});
+    return hd_rewrite(plan->arena, plan->f, (hd_rewrite_rules){narrow, phi_type, &context});
 }

@@ -64,7 +64,7 @@ static void mark_weak_loads(const hd_function *f, const hd_ir_loop *loop, bool *
 
 static hd_inst *prune(hd_rewriter *r, const hd_inst *old)
 {
-    const bool *waits = r->pass.context;
+    const bool *waits = r->rules.context;
     if (old->op == HD_OP_POLL || !waits[old->id])
         return old->op == HD_OP_POLL && !waits[old->id] ? hd_integer(r->to, HD_BOOL, 0) : NULL;
     hd_inst load = hd_mapped_model(r, old);
@@ -85,5 +85,5 @@ hd_function *hd_prune_polls(hd_kernel_plan *plan)
             mark_weak_loads(f, inst->block->loop, waits);
         }
     }
-    return hd_rewrite(plan->arena, f, (hd_pass){"pruning polls", prune, .context = waits});
+    return hd_rewrite(plan->arena, f, (hd_rewrite_rules){prune, .context = waits});
 }

@@ -172,7 +172,7 @@ static hd_inst *renew(hd_rewriter *r, const hd_inst *old)
 {
     if (old->op != HD_OP_ALLOCATE && old->op != HD_OP_DECLARE)
         return NULL;
-    const survey *s = r->pass.context;
+    const survey *s = r->rules.context;
     const hd_inst *storage = old->args[0];
     renewal *plan = &s->renewals[storage->id];
     if (!plan->holders.count)
@@ -206,5 +206,5 @@ hd_function *hd_renew_local_arrays(hd_kernel_plan *plan)
         if (!holders.count)
             hd_remove(mark);
     }
-    return renews ? hd_rewrite(arena, f, (hd_pass){"renewing local arrays", renew, .context = &s}) : f;
+    return renews ? hd_rewrite(arena, f, (hd_rewrite_rules){renew, .context = &s}) : f;
 }

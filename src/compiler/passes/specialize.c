@@ -7,7 +7,7 @@
 
 static hd_inst *specialize(hd_rewriter *r, const hd_inst *old)
 {
-    const hd_assumptions *assumed = r->pass.context;
+    const hd_assumptions *assumed = r->rules.context;
     if (old->op == HD_OP_MAY_OVERLAP) {
         const hd_inst *a = hd_origin(old->args[0]), *b = hd_origin(old->args[1]);
         bool apart = a->op == HD_OP_PARAM && b->op == HD_OP_PARAM && a->number != b->number &&
@@ -28,5 +28,5 @@ static hd_inst *specialize(hd_rewriter *r, const hd_inst *old)
 
 hd_function *hd_specialize(hd_kernel_plan *plan)
 {
-    return hd_rewrite(plan->arena, plan->f, (hd_pass){"specializing", specialize, .context = plan->assumed});
+    return hd_rewrite(plan->arena, plan->f, (hd_rewrite_rules){specialize, .context = plan->assumed});
 }

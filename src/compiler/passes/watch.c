@@ -110,12 +110,12 @@ static survey take_survey(hd_arena *arena, const hd_function *f, bool gpu)
 
 static const survey *survey_of(const hd_rewriter *r)
 {
-    return &((const watching *)r->pass.context)->survey;
+    return &((const watching *)r->rules.context)->survey;
 }
 
 static progress *progress_of(const hd_rewriter *r)
 {
-    return ((const watching *)r->pass.context)->progress;
+    return ((const watching *)r->rules.context)->progress;
 }
 
 static hd_inst *thread_number(hd_function *f)
@@ -358,5 +358,5 @@ static hd_inst *instrument(hd_rewriter *r, const hd_inst *old)
 hd_function *hd_add_watches(hd_kernel_plan *plan)
 {
     watching context = {take_survey(plan->arena, plan->f, plan->gpu), &(progress){0}};
-    return hd_rewrite(plan->arena, plan->f, (hd_pass){"adding watches", instrument, .context = &context});
+    return hd_rewrite(plan->arena, plan->f, (hd_rewrite_rules){instrument, .context = &context});
 }

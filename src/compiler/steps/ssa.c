@@ -282,5 +282,5 @@ hd_function *hd_code_to_ssa(hd_arena *arena, const hd_code *code)
         if (block->preds.count > 1)
             fill_stack_phis(&b, block);
     hd_verify(b.f, "reading bytecode");
-    return hd_rewrite(arena, b.f, (hd_pass){.name = "pruning phis"});
+    return hd_rewrite(arena, b.f, (hd_rewrite_rules){0});
 }

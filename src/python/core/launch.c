@@ -1,6 +1,6 @@
 /* Launching CUDA C. A binary keeps its parameters' sizes but not their types, so sizes are all we can check.
  */
-#include "python/core/program.h"
+#include "python/core/cuda_source.h"
 
 #include "python/array/array.h"
 #include "python/array/borrow.h"

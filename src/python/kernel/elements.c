@@ -5,7 +5,7 @@
 #include "python/kernel/reader.h"
 
 #include "python/exchange/exchange.h"
-#include "python/warp/warp.h"
+#include "python/kernel/warp_types.h"
 
 #include <string.h>
 

@@ -15,7 +15,7 @@
 
 #include "dispatch/variants.h"
 #include "python/array/borrow.h"
-#include "runtime/program.h"
+#include "runtime/cuda_source.h"
 
 /* A launch keeps its arguments on the stack. This is twice what fits in a GPU's 4 KiB of parameters. */
 enum { HD_PY_MAX_SLOTS = 1024 };
@@ -117,7 +117,12 @@ PyObject *hd_py_configure(PyObject *kernel, PyObject *configuration);
  * instead. */
 int hd_py_launch_collected(hd_py_kernel *kernel, const hd_launch_shape *shape, hd_py_arguments *arguments,
                            PyObject *recording);
-/* warp/recording.c */
+
+/* recording.c: a graph of launches, which keeps their kernels and arrays alive. */
+extern PyTypeObject hd_py_recording_type;
+/* The stream of a _core.Stream, or for None the default stream of the host. */
+hd_stream *hd_py_stream_or_host(PyObject *native);
+/* Adds a launch to the Recording `graph`, in place of running it. */
 int hd_py_record_launch(PyObject *graph, hd_py_kernel *kernel, const hd_program *program,
                         const hd_loaded_variant *variant, const hd_launch_shape *shape,
                         void *const *parameters, const hd_py_arguments *arguments);

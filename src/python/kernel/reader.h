@@ -73,7 +73,7 @@ bool hd_py_is_named_tuple(PyObject *object);
 /* A compound type's names, from a tuple of strings. */
 const char *const *hd_py_names_in(hd_py_reader *reader, PyObject *strings);
 
-/* warp/types.c. `library` names the function's module, if that is in heddle.library. */
+/* warp_types.c. `library` names the function's module, if that is in heddle.library. */
 void hd_py_read_dialect(hd_py_reader *reader, PyObject *function, const char *library, hd_code *code);
 /* Without a type, unless `object` is a vector or a struct of Warp's, or the class of one. */
 hd_literal hd_py_warp_literal(hd_py_reader *reader, PyObject *object);

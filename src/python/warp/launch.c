@@ -151,18 +151,6 @@ static int collect(hd_py_arguments *arguments, PyObject *const *plan, PyObject *
     return status;
 }
 
-hd_stream *hd_py_warp_stream(PyObject *native)
-{
-    if (native != Py_None)
-        return hd_py_stream(native);
-    hd_device *host;
-    hd_error err;
-    if (hd_device_get_host(true, &host, &err) == HD_OK)
-        return hd_device_default_stream(host);
-    hd_py_raise(&err);
-    return NULL;
-}
-
 /* A new reference to a wp.Stream. */
 static PyObject *choose_stream(PyObject *const *given)
 {
@@ -195,7 +183,7 @@ static int run(PyObject *const *given, PyObject *const *plan, PyObject *native, 
 {
     extent dim;
     int64_t threads;
-    hd_stream *stream = hd_py_warp_stream(native);
+    hd_stream *stream = hd_py_stream_or_host(native);
     if (!stream || read_dim(given[DIM], &dim) < 0 || read_threads(given[BLOCK_DIM], &threads) < 0)
         return -1;
     hd_py_arguments arguments;

@@ -118,7 +118,7 @@ hd_function *hd_unstride(hd_kernel_plan *plan)
     const hd_inst *limit = hd_unconverted(counted.limit);
     hd_replace_jump_with_return(f, loop->latch);
     hd_function_analyze(f);
-    f = hd_rewrite(plan->arena, f, (hd_pass){.name = "unstriding"});
+    f = hd_rewrite(plan->arena, f, (hd_rewrite_rules){0});
     plan->grid_limit = hd_unpinned(f, limit->op, limit->type, limit->bits);
     return f;
 }

@@ -48,7 +48,7 @@ static hd_op plain_op(hd_op atomic)
 
 static hd_inst *update_plainly(hd_rewriter *r, const hd_inst *old)
 {
-    const bool *uncontested = r->pass.context;
+    const bool *uncontested = r->rules.context;
     const hd_inst *origin = old->implicit ? hd_origin(hd_base(old)) : NULL;
     if (!origin || origin->op != HD_OP_PARAM || !uncontested[origin->number])
         return NULL;
@@ -75,6 +75,5 @@ hd_function *hd_relax_updates(hd_kernel_plan *plan)
     if (!uncontested)
         return NULL;
     plan->relaxed = true;
-    return hd_rewrite(plan->arena, plan->f,
-                      (hd_pass){"relaxing updates", update_plainly, .context = uncontested});
+    return hd_rewrite(plan->arena, plan->f, (hd_rewrite_rules){update_plainly, .context = uncontested});
 }

@@ -143,7 +143,7 @@ hd_function *hd_choose_gang(hd_kernel_plan *plan)
         if (!uses_axis(f, axis))
             continue;
         hd_gang *g = HD_NEW(plan->arena, hd_gang, 1);
-        *g = (hd_gang){plan->arena, hd_rewrite(plan->arena, f, (hd_pass){.name = "copying"}), .axis = axis};
+        *g = (hd_gang){plan->arena, hd_rewrite(plan->arena, f, (hd_rewrite_rules){0}), .axis = axis};
         g->thread_index = hd_unpinned(g->f, HD_OP_THREAD_INDEX, HD_I32, (uint64_t)axis);
         hd_find_forms(g);
         double cost = describe(g) ? hd_relative_cost(g) : 1;

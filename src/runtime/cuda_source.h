@@ -1,10 +1,10 @@
-/* program.h: code that users write in CUDA C or PTX, and what only a GPU's kernels have.
+/* cuda_source.h: code that users write in CUDA C or PTX, and what only a GPU's kernels have.
  *
  * Compiling needs NVRTC alone. The rest fails on an emulated device, with HD_ERR_SUPPORT. Release the GIL to
  * compile, link or load.
  */
-#ifndef HD_RUNTIME_PROGRAM_H
-#define HD_RUNTIME_PROGRAM_H
+#ifndef HD_RUNTIME_CUDA_SOURCE_H
+#define HD_RUNTIME_CUDA_SOURCE_H
 
 #include "base/file.h"
 #include "runtime/runtime.h"
@@ -41,7 +41,7 @@ void hd_cuda_output_free(hd_cuda_output *output);
 hd_status hd_cuda_compiler_version(int arch, int *version, hd_error *err);
 int hd_cuda_driver_version(void);
 
-hd_status hd_program_check_device(const hd_device *device, hd_error *err);
+hd_status hd_cuda_check_device(const hd_device *device, hd_error *err);
 
 typedef struct hd_link_input {
     hd_code_kind kind;

@@ -1,5 +1,5 @@
 /* Compiling CUDA C, and the loaded code that comes of it. */
-#include "python/core/program.h"
+#include "python/core/cuda_source.h"
 
 /* The strings belong to `tuple`. Free the result with PyMem_Free. */
 static const char **read_texts(PyObject *tuple)
@@ -234,7 +234,7 @@ static PyMethodDef functions[] = {
     {0},
 };
 
-int hd_py_add_cuda_program(PyObject *module)
+int hd_py_add_cuda_source(PyObject *module)
 {
     if (PyModule_AddType(module, &library_type) < 0 || PyModule_AddType(module, &function_type) < 0)
         return -1;

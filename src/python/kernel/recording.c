@@ -1,5 +1,5 @@
 /* The Recording type: a graph, and the kernels and arrays that it keeps alive. */
-#include "python/warp/warp.h"
+#include "python/kernel/kernel.h"
 
 #include "runtime/graph.h"
 
@@ -49,10 +49,22 @@ int hd_py_record_launch(PyObject *graph, hd_py_kernel *kernel, const hd_program 
                : hd_py_fail(&err);
 }
 
+hd_stream *hd_py_stream_or_host(PyObject *native)
+{
+    if (native != Py_None)
+        return hd_py_stream(native);
+    hd_device *host;
+    hd_error err;
+    if (hd_device_get_host(true, &host, &err) == HD_OK)
+        return hd_device_default_stream(host);
+    hd_py_raise(&err);
+    return NULL;
+}
+
 static PyObject *recording_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
 {
     PyObject *given;
-    hd_stream *stream = PyArg_ParseTuple(args, "O:Recording", &given) ? hd_py_warp_stream(given) : NULL;
+    hd_stream *stream = PyArg_ParseTuple(args, "O:Recording", &given) ? hd_py_stream_or_host(given) : NULL;
     recording *self = stream ? (recording *)type->tp_alloc(type, 0) : NULL;
     if (!self)
         return NULL;
@@ -122,7 +134,7 @@ static hd_status run(void *context, hd_error *err)
 
 static PyObject *launch(recording *self, PyObject *given)
 {
-    replay work = {&self->graph, hd_py_warp_stream(given)};
+    replay work = {&self->graph, hd_py_stream_or_host(given)};
     if (!work.stream)
         return NULL;
     hd_device *device = self->graph.device;

@@ -1,8 +1,8 @@
-/* The parts of program.h that need NVRTC: users' CUDA C, with their options and NVIDIA's headers. */
+/* The parts of cuda_source.h that need NVRTC: users' CUDA C, with their options and NVIDIA's headers. */
 #include "backends/cuda/driver.h"
 #include "backends/cuda/nvrtc_library.h"
 #include "base/shelter.h"
-#include "runtime/program.h"
+#include "runtime/cuda_source.h"
 
 #include <stdio.h>
 #include <stdlib.h>

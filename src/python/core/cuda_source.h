@@ -1,10 +1,10 @@
-/* program.h: users' CUDA C and PTX, once it is loaded. The conventions are those of host.h. */
-#ifndef HD_PYTHON_CORE_PROGRAM_H
-#define HD_PYTHON_CORE_PROGRAM_H
+/* cuda_source.h: users' CUDA C and PTX, once it is loaded. The conventions are those of host.h. */
+#ifndef HD_PYTHON_CORE_CUDA_SOURCE_H
+#define HD_PYTHON_CORE_CUDA_SOURCE_H
 
 #include "python/host.h"
 
-#include "runtime/program.h"
+#include "runtime/cuda_source.h"
 
 /* A CudaLibrary or a CudaFunction. */
 typedef struct {

@@ -1,5 +1,5 @@
-/* The parts of program.h that need the driver. */
-#include "runtime/program.h"
+/* The parts of cuda_source.h that need the driver. */
+#include "runtime/cuda_source.h"
 
 #include "backends/cuda/context.h"
 #include "backends/cuda/module.h"
@@ -13,7 +13,7 @@ int hd_cuda_driver_version(void)
     return hd_driver.version;
 }
 
-hd_status hd_program_check_device(const hd_device *device, hd_error *err)
+hd_status hd_cuda_check_device(const hd_device *device, hd_error *err)
 {
     if (device->backend->is_gpu)
         return HD_OK;
@@ -55,7 +55,7 @@ static hd_status link_with_driver(hd_device *device, const hd_link_input *inputs
 hd_status hd_cuda_link(hd_device *device, const hd_link_input *inputs, int count, int max_registers,
                        hd_blob *cubin, hd_error *err)
 {
-    HD_TRY(hd_program_check_device(device, err));
+    HD_TRY(hd_cuda_check_device(device, err));
     for (const hd_link_input *input = inputs; input < inputs + count; input++)
         if (input->kind == HD_CODE_LTOIR)
             return hd_fail(err, HD_ERR_VALUE, "%s is LTO IR, which cannot be linked: give PTX or a cubin",
@@ -128,14 +128,14 @@ uintptr_t hd_kernel_handle(const hd_kernel *kernel)
 
 hd_status hd_kernel_attribute(hd_kernel *kernel, int attribute, int *value, hd_error *err)
 {
-    HD_TRY(hd_program_check_device(kernel->device, err));
+    HD_TRY(hd_cuda_check_device(kernel->device, err));
     TRY_ON(kernel->device, cuFuncGetAttribute, value, attribute, function_of(kernel));
     return HD_OK;
 }
 
 hd_status hd_kernel_set_attribute(hd_kernel *kernel, int attribute, int value, hd_error *err)
 {
-    HD_TRY(hd_program_check_device(kernel->device, err));
+    HD_TRY(hd_cuda_check_device(kernel->device, err));
     TRY_ON(kernel->device, cuFuncSetAttribute, function_of(kernel), attribute, value);
     return HD_OK;
 }
@@ -144,7 +144,7 @@ hd_status hd_kernel_occupancy(hd_kernel *kernel, int threads, uint32_t shared_by
                               hd_error *err)
 {
     hd_device *device = kernel->device;
-    HD_TRY(hd_program_check_device(device, err));
+    HD_TRY(hd_cuda_check_device(device, err));
     HD_TRY(hd_cuda_allow_shared(device, &kernel->module, shared_bytes, err));
     TRY_ON(device, cuOccupancyMaxActiveBlocksPerMultiprocessor, blocks, function_of(kernel), threads,
            shared_bytes);
@@ -167,7 +167,7 @@ hd_status hd_kernel_launch_with(hd_kernel *kernel, hd_stream *stream, const hd_l
                                 const hd_launch_options *options, void **params, hd_error *err)
 {
     hd_device *device = kernel->device;
-    HD_TRY(hd_program_check_device(device, err));
+    HD_TRY(hd_cuda_check_device(device, err));
     HD_TRY(hd_launch_check(kernel, stream, shape, err));
     struct hd_cu_launch_attribute attributes[2];
     struct hd_cu_launch config = {
