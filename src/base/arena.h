@@ -23,13 +23,14 @@ typedef struct {
     hd_error *err;
 } hd_arena;
 
-/* Calls work(context), sheltered as shelter.h says. Returns HD_OK, or the status that ended it early,
- * described in `err`. Runs nest. */
+/* Calls work(context), with enough stack and in the default floating-point mode (shelter.h). Returns HD_OK,
+ * or the status that ended the work early, described in `err`. Runs may nest. */
 hd_status hd_arena_run(hd_arena *arena, void (*work)(void *), void *context, hd_error *err);
+/* Abandons the work: the innermost hd_arena_run on this arena returns `status`, with this message. */
 _Noreturn void hd_arena_fail(hd_arena *arena, hd_status status, const char *format, ...) HD_PRINTF(3, 4);
 void hd_arena_free(hd_arena *arena);
 
-/* Zeroed, and aligned for any type. */
+/* Returns memory that is zeroed, and aligned for any type. */
 void *hd_alloc(hd_arena *arena, size_t size);
 void *hd_copy(hd_arena *arena, const void *data, size_t size);
 char *hd_format(hd_arena *arena, const char *format, ...) HD_PRINTF(2, 3);
@@ -44,9 +45,10 @@ char *hd_formatv(hd_arena *arena, const char *format, va_list values) HD_PRINTF(
         int count, capacity; \
     }
 
+/* For HD_PUSH: returns `items`, or a larger copy if there is no room for one more. */
 void *hd_list_grow(hd_arena *arena, void *items, int count, int *capacity, size_t item_size);
 
-/* `item` must not itself push to `list`. */
+/* Appends `item`, whose expression must not itself push to `list`. */
 #define HD_PUSH(arena, list, item)                                                                   \
     ((list).at = hd_list_grow(arena, (list).at, (list).count, &(list).capacity, sizeof(*(list).at)), \
      (list).at[(list).count] = (item), (void)(list).count++)

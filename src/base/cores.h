@@ -2,7 +2,7 @@
 #ifndef HD_BASE_CORES_H
 #define HD_BASE_CORES_H
 
-/* The cores that it may run on, or fewer if its container has a smaller quota. */
+/* The number of cores that the process may run on, or fewer if its container has a smaller quota. */
 int hd_usable_cores(void);
 /* The least quota of this process's control groups and their ancestors, in cores, rounded up; INT_MAX if
  * there is none. `root` goes before every path, and is "" except in tests. */

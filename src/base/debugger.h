@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-/* Asked anew each time, since one may attach at any moment. It takes some microseconds. */
+/* Asks the system on every call, since a debugger may attach at any moment. It takes some microseconds. */
 bool hd_is_debugged(void);
 
 #endif

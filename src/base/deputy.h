@@ -4,8 +4,9 @@
 
 #include "base/error.h"
 
-/* Returns once work(context, err) has, with its status. If a signal's handler raises before then, it calls
- * hd_preempt(stop), which should make the work end soon, and fails with HD_ERR_HOST. */
+/* Runs work(context, err) on another thread, waits for it, and returns its status. If a signal's handler
+ * raises meanwhile, this calls hd_preempt(stop), which should make the work end soon, and fails with
+ * HD_ERR_HOST. */
 hd_status hd_delegate(hd_status (*work)(void *context, hd_error *err), void *context, volatile int *stop,
                       hd_error *err);
 

@@ -20,17 +20,18 @@ typedef enum {
     HD_ERR_INTERNAL,    /* a bug in heddle */
 } hd_status;
 
-/* Needs no initialising: only a failure writes it. */
+/* The description of a failure. It needs no initialising, since only a failure writes it. */
 typedef struct {
     hd_status status;
     int code;
     char text[2048];
 } hd_error;
 
-/* Both fill `err`, with `code` zero, and return `status`. */
+/* hd_fail and hd_failv fill `err`, with `code` zero, and return `status`. */
 hd_status hd_fail(hd_error *err, hd_status status, const char *format, ...) HD_PRINTF(3, 4);
 hd_status hd_failv(hd_error *err, hd_status status, const char *format, va_list values) HD_PRINTF(3, 0);
 
+/* Returns from the calling function, with the call's status, if the call fails. */
 #define HD_TRY(call)                \
     do {                            \
         hd_status status_ = (call); \

@@ -7,22 +7,24 @@
 
 enum { HD_PATH_SIZE = 4096 };
 
-/* Its receiver frees `data`. A zero follows the last byte, so that text is a string. */
+/* Bytes from malloc; whoever receives a blob frees `data`. A zero follows the last byte, so text is a
+ * string. */
 typedef struct {
     char *data;
     size_t size;
 } hd_blob;
 
-/* Fails, and does not truncate, when the path is too long. */
+/* Formats a path as snprintf does, but fails, and does not truncate, when it is too long. */
 bool hd_path_format(char path[HD_PATH_SIZE], const char *format, ...) HD_PRINTF(2, 3);
-/* Looks for `name` under each absolute folder in `folders`, which are parted by colons and may be NULL.
+/* Looks for `name` under each absolute folder in `folders`, a list with colons like PATH, which may be NULL.
  * `mode` is as for access(2). */
 bool hd_path_search(const char *folders, const char *name, int mode, char path[HD_PATH_SIZE]);
 
-/* `folder` is a descriptor, or AT_FDCWD. */
+/* Reads a whole file. `folder` is the descriptor that `name` is relative to, or AT_FDCWD. */
 bool hd_file_read(int folder, const char *name, hd_blob *contents);
 bool hd_file_write(int file, const void *data, size_t size);
-/* Adds what tells one version of a program or library from another, without reading it. */
+/* Adds a file's real path, size and time of last change to `identity`. They tell one version of an executable
+ * or a library from another, without reading it. */
 void hd_file_identify(const char *path, hd_hash *identity);
 
 #endif

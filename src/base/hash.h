@@ -11,7 +11,7 @@ typedef struct {
     uint64_t low, high;
 } hd_hash;
 
-/* Both fold one more piece into `hash`. Where pieces part matters: "ab", "c" differs from "a", "bc". */
+/* Each call folds one more piece into `hash`. The boundaries count: "ab", "c" differs from "a", "bc". */
 void hd_hash_add(hd_hash *hash, const void *data, size_t size);
 void hd_hash_add_string(hd_hash *hash, const char *string);
 bool hd_hash_equal(hd_hash a, hd_hash b);

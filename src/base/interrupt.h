@@ -6,14 +6,16 @@
 
 #include <stdbool.h>
 
-/* `has_raised` runs the handlers of the signals that have arrived, and says whether one raised an exception.
- * Call this once, before anything else, or not at all. */
+/* Registers the interpreter's `has_raised`, which runs the handlers of the signals that have arrived, and
+ * says whether one raised an exception. Call this once, before anything else, or not at all. */
 void hd_interrupts_serve(bool (*has_raised)(void));
 /* Whether there is an interpreter and this is its main thread, the only one that handles signals. */
 bool hd_can_be_interrupted(void);
-/* Runs the handlers, and fails with HD_ERR_HOST if one raised. They may do anything, so hold no lock. */
+/* Runs the handlers of the signals that have arrived, and fails with HD_ERR_HOST if one raised. A handler may
+ * do anything, so hold no lock. */
 hd_status hd_check_interrupts(hd_error *err);
-/* The same for a busy loop. A check may wait for the interpreter's lock, so most calls make none. */
+/* Calls hd_check_interrupts if enough time has passed since it last did. Busy loops use this, since a check
+ * may have to wait for the interpreter's lock. */
 hd_status hd_check_interrupts_if_due(hd_error *err);
 
 #endif

@@ -15,20 +15,21 @@
 
 typedef struct {
     uint32_t grid[3], block[3];
-    uint32_t shared_bytes; /* dynamic */
+    uint32_t shared_bytes; /* the dynamic shared memory of each block */
 } hd_launch_shape;
 
-/* What the `shape` of a kernel on the CPU points into. */
+/* A launch on the CPU. The `shape` that a kernel receives points to the first member of one. */
 typedef struct {
     hd_launch_shape shape;
     const volatile int *stop; /* the kernel may end once this is set */
 } hd_cpu_launch;
 
-/* The first thing that went wrong in a kernel since the host last looked. A thread claims the record by
- * moving `state` from EMPTY to WRITING, fills it, and then publishes FULL. */
+/* The states of an hd_fault. A thread claims the record by moving its `state` from EMPTY to WRITING, fills
+ * it, and then publishes FULL. */
 enum { HD_FAULT_EMPTY, HD_FAULT_WRITING, HD_FAULT_FULL };
-/* In the text, each of these bytes stands for the next of the numbers. */
+/* In a fault's text, a byte SIGNED or UNSIGNED stands for the next of its `numbers`, printed that way. */
 enum { HD_FAULT_SIGNED = 1, HD_FAULT_UNSIGNED = 2, HD_FAULT_NUMBERS = 33 };
+/* The first thing that went wrong in a kernel since the host last looked. */
 typedef struct {
     uint32_t state;
     uint32_t block[3], thread[3];
@@ -39,19 +40,22 @@ typedef struct {
 /* A device has one record for each severity, side by side, so that a warning never hides an error. */
 enum { HD_FAULT_WARNING, HD_FAULT_ERROR, HD_FAULT_SEVERITIES };
 
+/* The states of a block that hd_cpu_entry's `advance` runs. A polling block has paused in a waiting loop. */
 enum { HD_BLOCK_NEW, HD_BLOCK_POLLING, HD_BLOCK_AT_GRID_BARRIER, HD_BLOCK_ENDED };
 
+/* What a kernel on the CPU exports. It has either `run` or `advance`. */
 typedef struct {
     /* Runs the blocks numbered [first, end), x fastest. `scratch` is this worker's own, aligned to 64 bytes,
      * with any contents. It holds the static shared memory, then a frame for each thread of a block, then
      * (aligned to 64 again) the dynamic shared memory. */
     void (*run)(const hd_launch_shape *shape, void *const *params, uint64_t first, uint64_t end,
                 char *scratch);
-    uint64_t shared_bytes; /* static; a multiple of 64 */
-    uint64_t frame_bytes;
+    uint64_t shared_bytes;   /* static; a multiple of 64 */
+    uint64_t frame_bytes;    /* what one thread keeps while it waits for the others */
     uint64_t declared_bytes; /* what a GPU would count of `shared_bytes`: no padding, and no local arrays */
-    /* In place of `run`, where blocks may wait for each other. Runs one block until it pauses or ends, and
-     * returns its state. To go on, pass that state and the same scratch; that opens a grid barrier. */
+    /* Takes the place of `run` where blocks may wait for each other. It runs one block until that pauses or
+     * ends, and returns its state. To resume the block, pass that state and the same scratch; a block that is
+     * at a grid barrier then goes past it. */
     int (*advance)(const hd_launch_shape *shape, void *const *params, uint64_t block, int state,
                    char *scratch);
 } hd_cpu_entry;

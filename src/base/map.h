@@ -10,9 +10,9 @@ typedef struct {
     size_t count, capacity;
 } hd_map;
 
-/* NULL if it was never set. */
+/* Returns NULL if `key` was never set. */
 void *hd_map_get(const hd_map *map, const void *key);
-/* `key` is not NULL. */
+/* `key` must not be NULL. */
 void hd_map_set(hd_arena *arena, hd_map *map, const void *key, void *value);
 
 #endif

@@ -15,16 +15,17 @@
 /* A kernel's local arrays alone may take 512 KiB. Compilers recurse, and NVRTC states no limit. */
 enum { HD_STACK_TO_LAUNCH = 1 << 20, HD_STACK_TO_COMPILE = 4 << 20 };
 
-/* Whether the thread is fit as it is. It takes a few nanoseconds. */
+/* Whether this thread already has `stack_bytes` of room and the default floating-point mode. It takes a few
+ * nanoseconds. */
 bool hd_is_sheltered(size_t stack_bytes);
-/* Calls work(context, err), on a spare stack if the thread's own has less room than `stack_bytes`, and then
- * restores the caller's mode. The work must not longjmp out of it. */
+/* Calls work(context, err) in the default floating-point mode, and on a spare stack if the thread's own has
+ * less room than `stack_bytes`. Then it restores the caller's mode. The work must not longjmp out of it. */
 hd_status hd_shelter(size_t stack_bytes, hd_status (*work)(void *context, hd_error *err), void *context,
                      hd_error *err);
-/* For an interpreter that checks its depth by the stack pointer. The thread that switches calls `tell` with
- * the spare stack before it does, and with NULL once it is back. */
+/* Registers `tell`, for an interpreter that checks its depth by the stack pointer. A thread calls it with the
+ * spare stack before it switches to that, and with NULL once it is back. */
 void hd_announce_spare_stacks(void (*tell)(void *bottom, size_t size));
-/* For an interpreter that cannot run on any stack but the thread's own. */
+/* Keeps all work on its thread's own stack, for an interpreter that cannot run on any other. */
 void hd_forbid_spare_stacks(void);
 
 #endif

@@ -28,13 +28,13 @@ typedef struct {
 /* Returns when all items are done. They are handed out in increasing order, so an item may wait for an
  * earlier one. Fails, having done nothing, only if the caller's scratch cannot be allocated. */
 hd_status hd_job_run(const hd_job *job, hd_error *err);
-/* The same, but wakes no helper for a job that will end before one could start. `pace` remembers the
- * nanoseconds that a unit of such work last took, or is 0; each item has `units`. The items go in any order.
- */
+/* Runs a job as hd_job_run does, but in any order, and wakes no other thread for a job that will end before
+ * one could start. Each item is `units` units of work. `*pace` starts at 0, and remembers between calls how
+ * many nanoseconds a unit took. */
 hd_status hd_job_run_paced(const hd_job *job, _Atomic float *pace, double units, hd_error *err);
 
 /* Starts a detached thread whose stack suits any kernel, in the default floating-point mode. It blocks every
- * signal but HD_PREEMPT_SIGNAL, so that those reach the program's own threads. */
+ * signal but HD_PREEMPT_SIGNAL, so that signals reach the application's own threads. */
 bool hd_start_worker(void *(*run)(void *context), void *context);
 
 #endif

@@ -1,4 +1,4 @@
-/* build.h: one trip from a program to a compiler. It is slow, and needs no GIL. */
+/* build.h: emits one variant of a program, and compiles it. That is slow, and needs no GIL. */
 #ifndef HD_DISPATCH_BUILD_H
 #define HD_DISPATCH_BUILD_H
 
@@ -14,11 +14,12 @@ typedef struct {
     int carveout; /* the percentage of a multiprocessor's cache to use as shared memory, or -1 */
 } hd_build_options;
 
+/* One build. The caller fills in the first group of fields, and zeroes the rest. */
 typedef struct {
     const hd_program *program;
     hd_build_options options;
     const uint8_t *facts;
-    hd_device *device; /* NULL will do for a GPU's code that is not loaded */
+    hd_device *device; /* it may be NULL when a GPU's code is only compiled, and not loaded */
     const hd_link_input *links;
     int link_count;
     bool lto;
@@ -27,15 +28,17 @@ typedef struct {
     hd_arena arena;
     hd_variant emitted;
     hd_source source;
-    bool lone_threads;
+    bool lone_threads; /* it was emitted without gangs, which the CPU's compiler cannot compile */
 } hd_build;
 
-/* Fills `emitted` and `source`. The others start with it. */
+/* Emits the C, and fills `emitted` and `source`. The three functions below call it themselves. */
 hd_status hd_build_emit(hd_build *build, bool gpu, hd_error *err);
-/* Needs no GPU. The caller frees both results; `cubin` may be NULL. */
+/* Compiles for a GPU of `arch`, which need not be present. The caller frees both results; `cubin` may be
+ * NULL. */
 hd_status hd_build_for_gpu(hd_build *build, int arch, char **ptx, hd_blob *cubin, hd_error *err);
-/* The caller frees `text`. */
+/* Compiles to the CPU's assembly language. The caller frees `text`. */
 hd_status hd_build_cpu_assembly(hd_build *build, char **text, hd_error *err);
+/* Compiles for `build->device`, unless a cache has the binary, and loads it. The caller releases `binary`. */
 hd_status hd_build_load(hd_build *build, hd_kernel **binary, hd_error *err);
 
 #endif

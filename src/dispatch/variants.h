@@ -15,15 +15,15 @@ typedef struct hd_loaded_variant {
     struct hd_loaded_variant *_Atomic next;
     hd_device *device;
     hd_kernel *binary;
-    void *faults;
+    void *faults; /* the device's fault records, if the kernel needs them */
     const uint8_t *facts;
     uint32_t most_threads; /* a larger block needs another variant, with fewer registers */
     hd_mapping mapping;
     int parameter_count;
-    int slots[]; /* one for each parameter; the facts follow */
+    int slots[]; /* the slot to pass for each parameter; the bytes of `facts` follow */
 } hd_loaded_variant;
 
-/* Fill in the first two, and zero the rest. */
+/* The set of a program's variants. Fill in `program` and `options`, and zero the rest. */
 typedef struct {
     const hd_program *program;
     hd_build_options options;

@@ -10,21 +10,22 @@
 
 #include "runtime/view.h"
 
-/* The items have one size. It is done with host memory when it returns. */
+/* Copies between views whose items have one size. When it returns, no host memory is in use any more. */
 hd_status hd_view_copy(hd_stream *stream, const hd_view *to, const hd_view *from, hd_error *err);
-/* The same, but pinned host memory may still be in use afterwards, until `stream` gets there. `pending` says
- * whether it is. */
+/* Copies as hd_view_copy does, but need not wait for pinned host memory. If it sets `*pending`, that memory
+ * is in use until `stream` has done the copy. */
 hd_status hd_view_copy_async(hd_stream *stream, const hd_view *to, const hd_view *from, bool *pending,
                              hd_error *err);
 
-/* In this machine's byte order. `kind` is NumPy's, one of "biufc", or 'B' for bfloat16. */
+/* A type of number, in this machine's byte order. `kind` is NumPy's, one of "biufc", or 'B' for bfloat16. */
 typedef struct {
     char kind;
     int size;
 } hd_element;
 
+/* Whether hd_view_cast supports this type, as a source or as a destination. */
 bool hd_can_cast(hd_element element);
-/* As NumPy's astype. A float that its integer cannot hold is converted as in a kernel. */
+/* Converts as NumPy's astype does. A float that is out of an integer's range is converted as in a kernel. */
 hd_status hd_view_cast(hd_stream *stream, const hd_view *to, hd_element to_element, const hd_view *from,
                        hd_element from_element, hd_error *err);
 

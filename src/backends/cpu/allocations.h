@@ -4,7 +4,7 @@
 
 #include <stddef.h>
 
-/* NULL if there is no room. */
+/* Returns NULL if there is no room. */
 char *hd_cpu_allocate(size_t size);
 void hd_cpu_free(char *start);
 /* The block that holds `pointer`, and its size; NULL if none does. */

@@ -10,8 +10,9 @@
 
 typedef enum { HD_CC_LIBRARY, HD_CC_ASSEMBLY } hd_cc_output;
 
-/* The path lasts as long as the process. */
+/* Gives the compiler's path, which lasts as long as the process. */
 hd_status hd_cc_find(const char **path, hd_error *err);
+/* Gives a hash that tells this compiler from others, for the keys of the kernel cache. */
 hd_status hd_cc_identify(hd_hash *identity, hd_error *err);
 hd_status hd_cc_compile(const hd_source *source, hd_cc_output kind, hd_blob *output, hd_error *err);
 /* Whether a failed compilation has shown that the compiler lacks the vector extensions that gangs need. */

@@ -20,15 +20,16 @@ enum { HD_WATCH_WARP = 32 };
 
 typedef enum { HD_PLAIN_READ, HD_PLAIN_WRITE, HD_ATOMIC_READ, HD_ATOMIC_WRITE } hd_access_kind;
 
-/* The record of one access. It is kept small, since a large array has one for each element. */
+/* A stamp is the record of one access. It is kept small, since a large array has one for each element. */
 typedef struct {
     uint32_t time; /* 0 marks an empty place */
     uint32_t block;
-    uint32_t details; /* see below; compilers build bit-fields in memory, which made checking twice as slow */
+    uint32_t details; /* packed by hand, since bit-fields made checking twice as slow */
 } hd_stamp;
 
-/* From the lowest bit: the thread, the kind, the flag, and the number of the site. The flag marks a store
- * that changed what its own thread had just read or written. */
+/* The layout of a stamp's `details`, from the lowest bit: the thread, the hd_access_kind, the flag UPDATES,
+ * and the number of the site. The flag marks a store that changed what its own thread had just read or
+ * written. */
 enum { HD_STAMP_KIND_SHIFT = 10, HD_STAMP_UPDATES = 1 << 12, HD_STAMP_SITE_SHIFT = 13 };
 enum { HD_STAMP_SITES = 1 << (32 - HD_STAMP_SITE_SHIFT) };
 
@@ -68,15 +69,16 @@ typedef struct {
     int64_t length, stride;
 } hd_watched_axis;
 
-/* A summary of signals between blocks, whether sent or heard. watch_order.c explains it. */
+/* A summary of the signals that were sent, or heard. A signal passes between blocks when one thread writes an
+ * address atomically and another reads it. watch_order.c explains the summary. */
 typedef struct {
-    uint32_t time;
-    uint64_t channels;
+    uint32_t time;     /* the latest signal's */
+    uint64_t channels; /* a bit for each signal, chosen by its address */
 } hd_signals;
 
-/* What a thread has learnt since its block's last barrier. */
+/* A vector clock: what a thread has learnt of other threads' accesses since its block's last barrier. */
 typedef struct {
-    uint32_t epoch; /* the block's, when this was last used */
+    uint32_t epoch; /* the block's `epoch` when this clock was last used */
     uint32_t warps; /* a bit for each warp whose times may belong to that epoch */
     hd_signals heard;
     uint32_t times[]; /* for each thread of the block, the time up to which its accesses are known */
@@ -109,13 +111,14 @@ typedef struct hd_watched_block {
     hd_stamp suspect;
     const char *suspect_address;
 
-    int32_t *opened; /* the positions of the barriers that it has passed */
+    int32_t *opened; /* the positions in the source of the barriers that the block has passed */
     size_t opened_count, opened_room;
     hd_watched_thread threads[];
 } hd_watched_block;
 
-/* The stamps for HD_CHUNK_BYTES of memory. Each cell stands for 2^shift bytes, and holds `width` stamps. */
 enum { HD_CHUNK_BYTES = 1024, HD_PAGE_CHUNKS = 64, HD_PAGE_BYTES = HD_CHUNK_BYTES * HD_PAGE_CHUNKS };
+/* The shadow is the stamps of earlier accesses, by address. A chunk holds those for HD_CHUNK_BYTES of memory,
+ * in cells. Each cell stands for 2^shift bytes, and holds `width` stamps. */
 typedef struct {
     int shift, width;
     hd_stamp stamps[];
@@ -144,8 +147,9 @@ struct hd_watcher {
 
     uint32_t now;                       /* it advances wherever threads synchronise */
     uint32_t grid_epoch, grid_barriers; /* the time of the last grid barrier, and how many there were */
-    hd_signals *channels;               /* what has been sent to each address, by its hash */
-    hd_signals **sent;                  /* for each block: what each thread has sent, and then the block */
+    hd_signals *channels;               /* the signals sent to each address, by the address's hash */
+    /* By block: the signals that each thread sent, and then the whole block's. */
+    hd_signals **sent;
     size_t sent_room;
 
     hd_regions globals;
@@ -185,21 +189,23 @@ static inline hd_region *hd_find_region(const hd_regions *list, const char *addr
     return NULL;
 }
 
-/* watcher.c */
+/* The `watch` callback of an hd_watched_launch: it receives each event of the kernel. */
 void hd_watch_receive(hd_watched_launch *given, const hd_watch_site *site, const char *address,
                       uint64_t value, uint32_t thread);
 /* Reports the read of uninitialised memory that the block has held back, if there is one. */
 void hd_watch_settle(hd_watched_block *b);
 
-/* watch_shadow.c. Whatever fails to allocate makes the watcher give up, and returns NULL. */
+/* Stops checking, with `shortfall` as the reason. The launch then fails, unless a fault was found. */
 void hd_watch_give_up(hd_watcher *w, const char *shortfall);
-void *hd_watch_allocate(hd_watcher *w, size_t bytes); /* zeroed */
+/* Returns zeroed memory. If there is none, the watcher gives up, and this returns NULL. So do hd_watch_grow
+ * and hd_shadow_prepare. */
+void *hd_watch_allocate(hd_watcher *w, size_t bytes);
 /* Returns `items`, or a larger copy that has room for the item at `index`. New room is zeroed. */
 void *hd_watch_grow(hd_watcher *w, void *items, size_t *room, size_t index, size_t item_size);
-/* The chunk for `address`, remade if need be with cells of at most 2^shift bytes and `width` stamps or more.
- */
+/* Returns the chunk for `address`, remade if need be so that its cells stand for at most 2^shift bytes and
+ * hold at least `width` stamps. */
 hd_chunk *hd_shadow_prepare(hd_watcher *w, const char *address, int shift, int width);
-/* The same, with no call in the usual case. */
+/* Does hd_shadow_prepare, but inline when the chunk is on the latest page and already suits. */
 static inline hd_chunk *hd_shadow_chunk(hd_watcher *w, const char *address, int shift, int width)
 {
     const hd_shadow_page *page = &w->shadow.recent;
@@ -212,14 +218,17 @@ static inline hd_chunk *hd_shadow_chunk(hd_watcher *w, const char *address, int 
 }
 void hd_shadow_free(hd_shadow *shadow);
 
-/* watch_order.c. A `place` stands for an address, and does not depend on where the arrays were allocated. */
+/* The number of vector clocks that a block has for the addresses of atomics. */
 enum { HD_ADDRESS_CLOCKS = 256 };
+/* The hd_order_ functions record each synchronisation, for the two questions that follow them. A `place`
+ * stands for an address, but does not depend on where the arrays were allocated. */
 void hd_order_start_block(hd_watched_block *b);
 void hd_order_pass_barrier(hd_watched_block *b, bool of_grid);
 void hd_order_pass_warp_operation(hd_watched_block *b, uint32_t thread, uint32_t mask);
 void hd_order_acquire(hd_watched_block *b, uint32_t thread, uint64_t place, bool global);
 void hd_order_release(hd_watched_block *b, uint32_t thread, uint64_t place, bool to_other_blocks);
-/* For shared memory, where the stamps that earlier blocks left are older than the epoch. */
+/* Whether `earlier` is ordered before what `thread` does now, in shared memory. The stamps that earlier
+ * blocks left there are older than the epoch, and so count as ordered. */
 static inline bool hd_is_ordered_in_block(const hd_watched_block *b, const hd_stamp *earlier, uint32_t thread)
 {
     if (earlier->time < b->epoch || hd_stamp_thread(earlier) == thread)
@@ -227,18 +236,21 @@ static inline bool hd_is_ordered_in_block(const hd_watched_block *b, const hd_st
     const hd_clock *clock = b->clocks[thread];
     return clock && earlier->time <= clock->times[hd_stamp_thread(earlier)];
 }
+/* Whether `earlier`, which any block may have made, is ordered before what `thread` does now. */
 bool hd_is_ordered_in_grid(const hd_watched_block *b, const hd_stamp *earlier, uint32_t thread);
 
-/* watch_races.c: for an access to shared or global memory. */
+/* Compares an access to shared or global memory with the earlier ones, and reports a race or records it. */
 void hd_watch_for_races(hd_watched_block *b, const hd_watched_access *access);
 
-/* watch_barriers.c: for the first thread to leave a barrier. */
+/* Reports any thread that skipped the barrier at which `waiter` waits. Call it when the first thread
+ * leaves. */
 void hd_watch_barrier_opens(hd_watched_block *b, uint32_t waiter);
 
-/* watch_reports.c */
+/* Reports that `access` races with `earlier` at `address`. A race in global memory is kept in
+ * `global_race`. */
 void hd_report_race(hd_watcher *w, const hd_watched_access *access, const char *address, hd_stamp earlier);
 void hd_report_uninitialised(hd_watcher *w, const hd_region *region, const char *address, hd_stamp read);
-/* `waiter` is at its barrier. `other` waits at another one, or has skipped it. */
+/* Reports that `waiter` waits at `barrier`, while `other` waits at another one, or has skipped it. */
 void hd_report_barrier(hd_watched_block *b, uint32_t waiter, const hd_watch_site *barrier, uint32_t other);
 /* Makes `found` the launch's fault, unless it already has one. */
 void hd_report_fault(hd_watcher *w, const hd_fault *found);

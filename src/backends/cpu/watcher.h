@@ -9,7 +9,7 @@
 
 #include "runtime/runtime.h"
 
-/* Launches `entry`, on one thread. */
+/* A function that launches `entry`, on one CPU thread. */
 typedef hd_status hd_entry_runner(hd_stream *stream, const hd_cpu_entry *entry, const hd_cpu_launch *launch,
                                   void **params, hd_error *err);
 /* Has `run` launch an entry that wraps `entry`. Fails if the check could not be completed. */

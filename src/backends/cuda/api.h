@@ -99,8 +99,8 @@ struct hd_cu_node {
 #define HD_AS_CONSTANT(name, value) HD_##name = (value),
 enum { HD_CUDA_CONSTANTS(HD_AS_CONSTANT) };
 
-/* A plain name gets a function's oldest ABI (cuMemAlloc's size has 32 bits), hence the suffixes. Every symbol
- * here is in the driver for CUDA 12.0. */
+/* The functions' tables. A plain name gets a function's oldest ABI (cuMemAlloc's size has 32 bits), hence the
+ * suffixes. Every symbol here is in the driver for CUDA 12.0. */
 // clang-format off
 /*    name                       suffix  parameters */
 #define HD_DRIVER_FUNCTIONS(X)                                                                         \

@@ -5,9 +5,9 @@
 #include "backends/cuda/driver.h"
 #include "runtime/device.h"
 
-/* A thread's context is the driver's to know, since other libraries change it. One of theirs is put back
- * afterwards. A thread that had none gets the first device's, so that no mere use of an array moves it to
- * another GPU. */
+/* Makes the device's context current, and sets `*theirs` to the context that `leave` must restore, or NULL.
+ * It asks the driver for the current one each time, since other libraries change it. A thread that had none
+ * is left with the first device's, so that merely using an array never moves it to another GPU. */
 static inline hd_status enter(const hd_device *device, hd_cu_context *theirs, hd_error *err)
 {
     *theirs = NULL;
@@ -26,6 +26,7 @@ static inline hd_status enter(const hd_device *device, hd_cu_context *theirs, hd
     return result ? hd_driver_fail(result, "cuCtxSetCurrent", err) : HD_OK;
 }
 
+/* Restores the context that `enter` replaced, and turns the `result` of the driver's `call` into a status. */
 static inline hd_status leave(hd_cu_context theirs, hd_cu_result result, const char *call, hd_error *err)
 {
     if (theirs)
@@ -41,7 +42,8 @@ static inline hd_status leave(hd_cu_context theirs, hd_cu_result result, const c
         HD_TRY(leave(theirs_, hd_driver.function(__VA_ARGS__), #function, err)); \
     } while (0)
 
-/* The same, for a function that adds to a stream, and so waits if that is full. */
+/* Does TRY_ON for a function that adds work to a stream. That blocks if the stream is full, so it lets the
+ * stream's callbacks have the interpreter meanwhile. */
 #define ENQUEUE(device, function, ...)                          \
     do {                                                        \
         hd_cu_context theirs_;                                  \
@@ -52,10 +54,11 @@ static inline hd_status leave(hd_cu_context theirs, hd_cu_result result, const c
         HD_TRY(leave(theirs_, result_, #function, err));        \
     } while (0)
 
-/* The same, for a function that needs no context. */
+/* Calls a function of the driver that needs no context, and returns from the caller if that fails. */
 #define TRY(function, ...) HD_TRY(leave(NULL, hd_driver.function(__VA_ARGS__), #function, err))
 
-/* Nobody can act on a failure to free, and at exit the driver may be gone already. */
+/* Calls the driver to free `object`, and ignores a failure: nobody can act on one, and at exit the driver may
+ * be gone already. */
 #define DISPOSE(device, function, object)                                     \
     do {                                                                      \
         hd_error ignored_;                                                    \
@@ -74,6 +77,7 @@ static inline void *pointer_to(hd_cu_address address)
     return (void *)(uintptr_t)address; // NOLINT(performance-no-int-to-ptr): the host never follows it
 }
 
+/* These are entries of hd_backend; runtime/backend.h describes them. */
 void hd_cuda_ipc_close(hd_device *device, char *address);
 hd_status hd_cuda_graph_build(hd_graph *graph, hd_error *err);
 hd_status hd_cuda_graph_launch(const hd_graph *graph, hd_stream *stream, hd_error *err);

@@ -20,9 +20,9 @@ typedef struct {
 /* Constant once hd_driver_start has found a device. */
 extern hd_driver_api hd_driver;
 
-/* As hd_backend's `start`. One thread at a time. */
+/* Loads and initialises the driver, for hd_backend's `start`. Only one thread at a time may call it. */
 hd_status hd_driver_start(int *device_count, hd_error *err);
-/* Describes the failure of the function named `call`. */
+/* Fills `err` for the `result` that the driver's function named `call` gave. */
 hd_status hd_driver_fail(hd_cu_result result, const char *call, hd_error *err);
 /* The number of a device whose GPU has `arch`. It is -1 if there is none, or the driver has not started.
  * Do not call it while a device is being opened, since it takes the same lock. */

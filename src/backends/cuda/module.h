@@ -16,11 +16,11 @@ hd_status hd_cuda_module_resident_blocks(hd_device *device, hd_module *module, u
 hd_status hd_cuda_module_launch(hd_stream *stream, hd_module *module, const hd_launch_shape *shape,
                                 void **params, hd_error *err);
 
-/* A thread's function: it compiles a kernel that nobody needs, for this hd_device. */
+/* Compiles a throwaway kernel for this hd_device, so that NVRTC is loaded and ready. It runs as a thread. */
 void *hd_cuda_warm_compiler(void *device);
-/* Fills in all of `module` but its `handle`, which is given. */
+/* Looks up the kernel `name` in the loaded `module->handle`, and fills in the module's entry and limits. */
 hd_status hd_cuda_find_entry(hd_device *device, const char *name, hd_module *module, hd_error *err);
-/* Call it before a launch with `dynamic_bytes` of shared memory. */
+/* Opts the kernel in to a large shared memory, if a launch with `dynamic_bytes` of it needs that. */
 hd_status hd_cuda_allow_shared(hd_device *device, hd_module *module, uint32_t dynamic_bytes, hd_error *err);
 
 #endif

@@ -14,9 +14,10 @@ typedef struct {
     HD_NVJITLINK_FUNCTIONS(HD_AS_NVJITLINK_FIELD)
 } hd_nvjitlink;
 
-/* Loads one that is at least as new as `nvrtc`, for good. Returns false if there is none. */
+/* Loads an nvJitLink that is at least as new as `nvrtc`, and never unloads it. Returns false if there is
+ * none. */
 bool hd_nvjitlink_load(const hd_nvrtc *nvrtc, hd_nvjitlink *library);
-/* As hd_cuda_link, for a GPU of `arch`. */
+/* Links as hd_cuda_link does, but with nvJitLink, for a GPU of `arch`. */
 hd_status hd_nvjitlink_link(const hd_nvjitlink *library, int arch, const hd_link_input *inputs, int count,
                             int max_registers, hd_blob *cubin, hd_error *err);
 
