@@ -10,13 +10,10 @@
 #include <signal.h>
 
 enum { HD_PREEMPT_SIGNAL = SIGURG };
+
 /* Calls work(context), unless `*stop` is set. The work may be abandoned at any instruction, so it must take
  * no lock and allocate nothing. Only threads that last as long as the process may call this: the main one,
  * and the workers. */
-
-/* Calls work(context), unless `*stop` is set. The work may be abandoned at any instruction, so it must take
- * no lock and allocate nothing. Only for threads that last as long as the process: the main one, and workers.
- */
 void hd_run_preemptibly(void (*work)(const void *context), const void *context, const volatile int *stop);
 /* Sets `*stop`, and abandons all work that hd_run_preemptibly is running with that flag. A signal's handler
  * may call this, if it blocks HD_PREEMPT_SIGNAL. */

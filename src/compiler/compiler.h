@@ -4,90 +4,97 @@
  * arguments down to a few bytes of facts, and each pattern of facts gets its own C text, a variant. Every
  * variant of a program computes the same bits.
  *
- * A launch's arguments are an array of slots, one for each part of the argument tuple (see type.h), with
- * numbers held as scalar.h says. For an array, BASE is the lowest address of any element, and EXTENT is one
- * more than the highest offset of any element, or 0 if there is none.
+ * A launch's arguments are an array of slots, one for each part of the argument tuple (types/type.h), with
+ * numbers held as ir/scalar.h says. For an array, BASE is the lowest address of any element, and EXTENT is
+ * one more than the highest offset of any element, or 0 if there is none.
  */
 #ifndef HD_COMPILER_COMPILER_H
 #define HD_COMPILER_COMPILER_H
 
 #include "compiler/steps/code.h"
 
+/* What a program does with one of the arrays that it is given. */
 typedef struct {
     int slot; /* of its BASE */
     const hd_type *type;
     int64_t item_size;
     bool used;               /* its memory may be read or written */
-    bool updated;            /* by an atomic that is `implicit` */
+    bool updated;            /* it is the target of an `implicit` atomic (ir/ir.h) */
     const hd_place *written; /* one place where it may be written, or NULL */
 } hd_array_use;
 
-/* Never changes, so threads may share it. It lives in the host's arena, and needs only the handles in
- * `captured`.
- */
+/* A typed kernel. It never changes, so threads may share it. It lives in the host's arena, and of the host's
+ * handles it needs only those in `captured`. */
 typedef struct {
     const hd_place *place; /* of the kernel's definition */
     const hd_code *code;   /* that definition, if its parameters name the `arguments`; else NULL */
     const hd_type *arguments;
     HD_LIST(void *) captured;  /* the host's device arrays that a launch passes after the arguments */
-    const hd_type *parameters; /* both */
-    HD_LIST(const char *) captured_names; /* by which a kernel reaches them; any may be NULL */
+    const hd_type *parameters; /* the arguments and the captured arrays together */
+    HD_LIST(const char *) captured_names; /* the names by which the kernel reaches those; any may be NULL */
     const hd_function *body;
     HD_LIST(hd_array_use) arrays; /* in the order of their slots, but pointers last */
-    bool syncs, polls;            /* whether it can see other threads' writes; and wait for them */
+    bool syncs, polls;            /* whether it can see other threads' writes; whether it may wait for them */
     bool links;                   /* it calls linked code */
-    const hd_foreign *exported;   /* if set, `arguments` has only parts: the parameters in C */
-    bool cooperative;             /* all its blocks must be resident at once */
-    bool checked;                 /* it has only a generic variant, which looks for faults */
-    HD_LIST(int) counters;        /* the slots of the integers whose size is worth knowing */
+    /* If this is set, the program is emitted for other code to call or launch. `arguments` then has no items,
+     * but only parts, which are the parameters in C. */
+    const hd_foreign *exported;
+    bool cooperative;      /* all its blocks must be resident at once */
+    bool checked;          /* it has only a generic variant, which looks for faults */
+    HD_LIST(int) counters; /* the slots of the integers whose size is worth knowing */
     int fact_bytes;
 } hd_program;
 
-/* `fuse` lets a multiplication and an addition become one operation, with one rounding. */
+/* Types a kernel for the tuple `arguments`. `fuse` lets a multiplication and an addition become one
+ * operation, with one rounding. */
 hd_status hd_program_new(hd_host *host, void *function, const hd_type *arguments, bool fuse,
                          const hd_program **program, hd_error *err);
-/* A program that is emitted as `exported` says, for a GPU and with no facts. It fills in the result's type.
- */
+/* Types a function that will be emitted as `exported` says, for a GPU and with no facts. It fills in the
+ * result's type in `exported`. */
 hd_status hd_program_export(hd_host *host, void *function, hd_foreign *exported, bool fuse,
                             const hd_program **program, hd_error *err);
 /* Types a device function on its own, and fills in the signature's result. */
 hd_status hd_check_function(hd_host *host, void *function, hd_signature *signature, hd_error *err);
 
-/* Fills `program->fact_bytes` bytes. All zeros claims nothing, so it suits every launch. Quick; cannot fail.
- */
+/* Finds the facts of a launch, which take `program->fact_bytes` bytes. Facts that are all zeros claim
+ * nothing, and so suit every launch. It is quick, and cannot fail. */
 void hd_facts_find(const hd_program *program, const uint64_t *slots, const uint32_t grid[3],
                    const uint32_t block[3], uint8_t *facts);
-/* Adds what pays only on a GPU, and only if the launch is large: its shape, and its arrays' rows. */
+/* Adds to `facts` the launch's shape and the lengths of its arrays' rows, if the launch is large. These pay
+ * only on a GPU. The next two functions test for them, and take them out again. */
 void hd_facts_find_shape(const hd_program *program, const uint64_t *slots, const uint32_t grid[3],
                          const uint32_t block[3], uint8_t *facts);
 bool hd_facts_have_shape(const hd_program *program, const uint8_t *facts);
 void hd_facts_drop_shape(const hd_program *program, uint8_t *facts);
-/* What is known of any launch with these types, when there is no launch to look at: only declared layouts. */
+/* Fills `facts` with what holds for any launch with these types: only the declared layouts. This is for when
+ * there is no launch to look at. */
 void hd_facts_assume(const hd_program *program, uint8_t *facts);
-/* The same, and what export/format.h calls an ordinary launch. */
+/* Does hd_facts_assume, and also assumes what export/format.h calls an ordinary launch. */
 void hd_facts_assume_ordinary(const hd_program *program, uint8_t *facts);
 
-/* What a GPU's compiler is told about launches, so that it can choose how many registers to use. 0: nothing.
- */
+/* What a GPU's compiler is told about launches, so that it can choose how many registers to use. A field that
+ * is 0 says nothing. */
 typedef struct {
     int most_threads, fewest_blocks, most_cluster_blocks, most_registers;
 } hd_limits;
 
+/* What a variant is to be emitted for. */
 typedef struct {
     bool gpu;
-    const uint8_t *facts; /* NULL also turns the range pass off */
+    const uint8_t *facts; /* NULL assumes nothing, and turns the optimising passes off */
     hd_limits limits;
     bool lone_threads; /* the CPU's C compiler lacks the vector extensions that gangs are written in */
 } hd_target;
 
-/* How a variant wants to be launched, if not in the user's blocks. All three are by the real launch's axis.
- */
+/* How a variant is to be launched, if not in the user's blocks. Each array is indexed by the real launch's
+ * axis. */
 typedef struct {
-    uint16_t block[3]; /* zeros: as the user asked */
-    uint8_t order[3];  /* the user's axis that it runs along */
+    uint16_t block[3]; /* the real block; zeros mean that the launch is as the user asked */
+    uint8_t order[3];  /* the user's axis that the real one runs along */
     uint8_t merged[3]; /* how many of the user's threads one thread takes */
 } hd_mapping;
 
+/* Finds the real launch for the user's `grid` and `block`. */
 static inline void hd_mapping_apply(hd_mapping mapping, const uint32_t grid[3], const uint32_t block[3],
                                     uint32_t real_grid[3], uint32_t real_block[3])
 {
@@ -99,23 +106,23 @@ static inline void hd_mapping_apply(hd_mapping mapping, const uint32_t grid[3], 
     }
 }
 
-/* The slots after the parameters': the device's fault records, then the user's grid. */
+/* The slots that follow the parameters': the device's fault records, and then the user's grid. */
 enum { HD_FAULT_SLOT, HD_GRID_SLOT, HD_EXTRA_SLOTS = HD_GRID_SLOT + 3 };
 
 typedef struct {
     const char *text, *entry;
     hd_mapping mapping;
-    HD_LIST(int) slots;                /* the one to pass for each parameter */
-    bool needs_faults;                 /* whether the faults' is among them */
-    bool bulky;                        /* the CPU's compiler would take far too long over its best work */
+    HD_LIST(int) slots;                /* the slot to pass for each of the entry's parameters */
+    bool needs_faults;                 /* whether HD_FAULT_SLOT is among them */
+    bool bulky;                        /* the CPU's compiler would take far too long to optimise it fully */
     int64_t local_bytes, shared_bytes; /* of its static arrays */
 } hd_variant;
 
-/* The result lives in `arena`. Needs no GIL. */
+/* Runs the passes and emits one variant, which lives in `arena`. It needs no GIL. */
 hd_status hd_program_emit(const hd_program *program, hd_target target, hd_arena *arena, hd_variant *variant,
                           hd_error *err);
 
-/* For hand-written C: puts before it the pieces of the prelude that it names. Call it under hd_arena_run. */
+/* Returns hand-written C, preceded by the pieces of the prelude that it names. Call it under hd_arena_run. */
 const char *hd_with_prelude(hd_arena *arena, const char *text, bool gpu);
 
 #endif

@@ -4,9 +4,9 @@
 
 #include "compiler/passes/plan.h"
 
-/* A heading that names the pass, the plan's decisions so far, and the IR. */
+/* Returns a heading that names the pass, the plan's decisions so far, and a listing of the IR. */
 const char *hd_dump(const hd_kernel_plan *plan, const char *pass);
-/* The program's body, with what the analyses say of each loop, index and access. */
+/* Returns a listing of the program's body, with what the analyses say of each loop, index and access. */
 const char *hd_dump_analyses(const hd_kernel_plan *plan);
 
 #endif

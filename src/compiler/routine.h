@@ -2,7 +2,7 @@
  *
  * A routine is typed as a kernel whose arguments are the operands, each cut down to its core axes. It loads
  * what the function takes as values, converts them, and stores what the function returns. So its caller deals
- * only in addresses, and it takes the whole kernel language, but for what needs a grid.
+ * only in addresses, and the function may use the whole kernel language, except what needs a grid.
  */
 #ifndef HD_COMPILER_ROUTINE_H
 #define HD_COMPILER_ROUTINE_H
@@ -14,71 +14,76 @@ enum { HD_MOST_ROUTINE_OPERANDS = 32, HD_MOST_ROUTINE_AXES = 32 };
 
 typedef struct {
     void *function;
-    /* The inputs; then either a result, or one array for each output. A parameter with one axis may take an
-     * operand with none. */
+    /* The function's signature: the inputs, and then either a result, or one array for each output. A
+     * parameter with one axis may take an operand with none. */
     hd_signature signature;
     const hd_type *operands; /* a tuple of arrays, with the outputs first */
     int output_count;
-    const int *dimensions;  /* numbers each operand's axes in turn; axes of one number have one length */
+    const int *dimensions;  /* a number for each operand's axes in turn; equal numbers share a length */
     const int64_t *lengths; /* by dimension, or HD_UNKNOWN. To the function, these are constants. */
     bool masked;            /* the last operand is no argument, but says whether to call the function */
     bool raises;            /* `raise` is an error even without debug */
-    bool fuse;
+    bool fuse;              /* a multiplication and an addition may become one operation */
 } hd_routine_request;
 
-/* The function `a if a < b else b`, or one of its seven variations. */
+/* Describes the function `a if a < b else b`, or one of its seven variations. */
 typedef struct {
-    bool greatest, or_equal;
-    bool first_by_default; /* it is `b if b < a else a`, which differs if either is NaN */
+    bool greatest, or_equal; /* it compares with `>`; it compares with `<=` or `>=` */
+    bool first_by_default;   /* it is `b if b < a else a`, which differs if either is NaN */
 } hd_extremum;
 
-/* How a reduction may apply a function of two values, as far as that is plain to see. */
+/* How a reduction may group the calls of a function of two values, as far as the compiler can prove. */
 typedef struct {
     enum { HD_FROM_THE_LEFT, HD_ASSOCIATIVE, HD_ASSOCIATIVE_WITHOUT_NAN } kind;
-    bool chooses;         /* it returns one of the two, and which may depend on their order */
+    bool chooses;         /* it returns one of the two values, and which may depend on their order */
     hd_extremum extremum; /* the function, if it is associative only without NaN */
 } hd_grouping;
 
-/* Never changes, and lives in the host's arena. */
+/* A typed routine. It never changes, and lives in the host's arena. */
 typedef struct hd_routine {
     const hd_program *program; /* its first `arrays` are the operands, and then those that it captured */
     const int *length_slots;   /* by operand: the slot that it takes the length of its last axis from */
     uint32_t written;          /* a bit for each operand that it may write */
-    uint32_t overwritten;      /* and for each whose old contents are sure to make no difference */
+    uint32_t overwritten;      /* a bit for each whose old contents are sure to make no difference */
     int loop_cost;             /* about the cycles that a turn of all its loops takes; INT_MAX if they nest */
     bool heavy;                /* it loops, is long, or does more than compute */
     hd_grouping grouping;
 } hd_routine;
 
-/* analysis/associative.c, for a routine's program that has one output and two inputs, all of one type. */
+/* Finds the grouping of a routine's program that has one output and two inputs, all of one type. */
 hd_grouping hd_find_grouping(hd_arena *arena, const hd_program *program);
-/* analysis/choice.c, for such a program that only compares two floats and stores one of them. */
+/* Does hd_find_grouping's work for a program that only compares two floats and stores one of them. */
 hd_grouping hd_judge_choice(hd_arena *arena, const hd_program *program);
 
-/* Each has a bit for each operand. */
+/* A weak operand is a Python number, which takes its type from the arrays beside it. Each field has a bit for
+ * each operand. */
 typedef struct {
     uint32_t distorted; /* it is used where the type that it took from the arrays could change its value */
     uint32_t in_power;  /* it is an integer in a power, which may be a fraction or overflow in Python */
 } hd_weak_uses;
 
-/* analysis/weak.c. `weak` has a bit for each operand that is a Python number. Call it under hd_arena_run. */
+/* Finds how the routine uses the operands that have a bit in `weak`. Call it under hd_arena_run. */
 hd_weak_uses hd_find_weak_uses(hd_arena *arena, const hd_routine *routine, uint32_t weak);
 
 hd_status hd_routine_new(hd_host *host, const hd_routine_request *request, const hd_routine **routine,
                          hd_error *err);
-/* The type that a function of single elements returns for these arguments. */
+/* Finds the type that a function of single elements returns for the signature's arguments. */
 hd_status hd_routine_result(hd_host *host, void *function, hd_signature signature, const hd_type **result,
                             hd_error *err);
 
+/* What one variant of a routine is emitted for. */
 typedef struct {
     bool gpu;
-    const int64_t *known; /* by slot, as in compiler.h, or HD_UNKNOWN. NULL also turns the range pass off. */
-    bool small;           /* no length, stride or offset passes 2^30 */
-    bool unaliased;       /* no operand that is written shares memory with another */
+    /* The value of each slot (compiler.h), or HD_UNKNOWN. If `known` is NULL, the optimising passes do not
+     * run. */
+    const int64_t *known;
+    bool small;     /* no length, stride or offset passes 2^30 */
+    bool unaliased; /* no operand that is written shares memory with another */
 } hd_routine_facts;
 
-/* Defines the macro `ROUTINE(SLOT, faults, stop)`, which calls it with `SLOT(n)` for each slot that it needs.
- * `caller` follows that, and may name pieces of the prelude. Call it under hd_arena_run. */
+/* Emits C that defines the macro `ROUTINE(SLOT, faults, stop)`, which calls the routine with `SLOT(n)` for
+ * each slot that it needs. The text `caller` follows that, and may name pieces of the prelude. Call it under
+ * hd_arena_run. */
 const char *hd_routine_emit(hd_arena *arena, const hd_routine *routine, hd_routine_facts facts,
                             const char *caller, bool *needs_faults);
 

@@ -22,23 +22,25 @@ typedef enum { HD_CONSTANT_STRIDE, HD_RUNTIME_STRIDE, HD_NO_STRIDE } hd_stride_k
  * array, NEAR ones share a cache line, FAR ones lie a row apart, and ANYWHERE ones come from memory. */
 typedef enum { HD_STILL, HD_NEAR, HD_FAR, HD_ANYWHERE } hd_distance;
 
-/* All zeros is a constant. */
+/* How one value varies. All zeros describes a constant. */
 typedef struct {
     bool varies;
     hd_stride_kind kind;
     int64_t stride; /* if it is constant; modulo 2^64 */
-    bool piecewise; /* the stride holds only where no step to the value wraps, clamps or starts a new row */
+    bool piecewise; /* the stride holds only where no operation on the way wraps or clamps */
     hd_distance distance;
     bool on_data; /* it is a float, or depends on one or on memory */
     bool on_path; /* it depends on a phi, other than the counter of the loop in question */
 } hd_variation;
 
-/* Each gives an array by id. */
-/* Between neighbours along `axis` in one block. Each value that is `divergent` is taken to have no stride. */
+/* Finds, by id, how values vary between neighbours along `axis` in one block of threads. Each value that is
+ * `divergent` is taken to have no stride. */
 const hd_variation *hd_vary_in_block(hd_arena *arena, const hd_function *f, int axis, hd_insts divergent);
-/* Between neighbours along `axis` anywhere in the grid. `block` is as for hd_position_axis. */
+/* Finds, by id, how values vary between neighbours along `axis` anywhere in the grid. `block` is as for
+ * hd_position_axis. */
 const hd_variation *hd_vary_in_grid(hd_arena *arena, const hd_function *f, int axis, const int *block);
-/* Between a thread's turns of `loop`. Strides are for a change of 1 in its counter, whatever the step is. */
+/* Finds, by id, how values vary between a thread's turns of `loop`. Strides are for a change of 1 in the
+ * loop's counter, whatever its step is. */
 const hd_variation *hd_vary_in_loop(hd_arena *arena, const hd_function *f, const hd_ir_loop *loop);
 
 /* Whether `inst` itself, and not only an operand, can make a stride piecewise. */
@@ -49,7 +51,7 @@ static inline bool hd_has_stride(hd_variation v, int64_t stride)
     return v.kind == HD_CONSTANT_STRIDE && v.stride == stride;
 }
 
-/* The three answers of hd_vary_in_grid. */
+/* The answers of hd_vary_in_grid for x, y and z. */
 typedef struct {
     const hd_variation *along[3];
 } hd_grid_variation;

@@ -9,18 +9,18 @@
 
 #include "compiler/ir/ir.h"
 
-/* These make hd_add, hd_op2 and their kin insert there, with the line of `anchor`. Phis stay first. */
+/* These make hd_add, hd_op2 and their kin insert next to `anchor`, with its source line. Phis stay first. */
 void hd_insert_before(hd_function *f, const hd_inst *anchor);
 void hd_insert_after(hd_function *f, const hd_inst *anchor);
-/* `inst` must have no users. */
+/* Takes an instruction out of its block. It must have no users. */
 void hd_remove(const hd_inst *inst);
 /* Turns `inst` into a phi of its block, with one of `values` for each predecessor. Its users stay as they
- * are.
- */
+ * are. */
 void hd_turn_into_phi(hd_function *f, hd_inst *inst, hd_inst *const *values);
 
-/* Sends the edges into `target` that are `chosen`, by predecessor, through one new block, which is returned.
- * That block merges what they bring to the phis, and follows the last of their sources in the order. */
+/* Sends some edges into `target` through one new block, and returns that. `chosen` has a flag for each
+ * predecessor. The new block merges what those edges bring to the phis, and follows the last of their sources
+ * in the order. */
 hd_block *hd_gather_edges(hd_function *f, hd_block *target, const bool *chosen);
 /* Puts a new block on the edge that leaves `from` by `side`, and returns it. */
 hd_block *hd_split_edge(hd_function *f, hd_block *from, int side);
@@ -36,12 +36,13 @@ void hd_place_new_blocks(hd_function *f);
  */
 typedef struct hd_region_copy hd_region_copy;
 
-/* Any of these may be NULL. */
+/* How a copy differs from its original. Any of these callbacks may be NULL. */
 typedef struct {
-    /* The first instance for which `old` has the same value as for `instance`. By default, itself. */
+    /* Gives the first instance for which `old` has the same value as for `instance`, so that they can share
+     * one copy. By default, no two instances share. */
     int (*first_alike)(const hd_region_copy *c, const hd_inst *old, int instance);
-    /* What takes the place of `old`, or NULL to have it copied. It is asked about unpinned values too, and
-     * must answer for any value from outside the region that is not unpinned. */
+    /* Gives what takes the place of `old`, or NULL to have it copied. It is asked about unpinned values too,
+     * and must answer for any value from outside the region that is not unpinned. */
     hd_inst *(*replace)(const hd_region_copy *c, const hd_inst *old, int instance);
     /* Called before a branch is copied, on the first instance's condition. If it gives false, the branch is
      * not copied, and the open block is the caller's to end. */
@@ -60,11 +61,13 @@ struct hd_region_copy {
     hd_block **blocks; /* by the original's id; NULL while nothing leads there */
 };
 
-/* Fill in all but `values` and `blocks` first. */
+/* Allocates `values` and `blocks`. Fill in the other fields first. */
 void hd_start_copy(hd_region_copy *c);
-/* These end the open block: with a jump to the copy of the first block; and as `old`, which is in no loop,
- * ends. Then they copy all that this leads to. The caller starts `end`. */
+/* Copies the whole function, and ends the open block with a jump to the copy. The caller then starts
+ * `end`. */
 void hd_copy_whole(const hd_region_copy *c);
+/* Ends the open block as `old` ends, and copies all that this leads to. `old` must be in no loop. The caller
+ * then starts `end`. */
 void hd_copy_after(const hd_region_copy *c, const hd_block *old);
 /* The value that stands for `old` in one instance. */
 hd_inst *hd_copied(const hd_region_copy *c, const hd_inst *old, int instance);

@@ -14,11 +14,13 @@
 #include "compiler/ir/ops.h"
 #include "compiler/ir/scalar.h"
 
+/* A place in Python source. */
 typedef struct {
     const char *file, *function;
     int line, column, end_column; /* columns count UTF-8 bytes; -1 if unknown or on another line */
 } hd_place;
 
+/* The memory of a shared or a local array: `count` scalars of the type `element`. */
 typedef struct {
     bool shared; /* else each thread has its own */
     hd_scalar element;
@@ -31,7 +33,7 @@ typedef struct {
     const uint8_t *bytes;
     int64_t size;
     bool cached; /* in a GPU's constant memory */
-    /* In place of the bytes, for an array on a device: each launch passes it after its arguments. */
+    /* An array on a device has these in place of the bytes, and each launch passes it after its arguments. */
     void *handle;
     const struct hd_type *type;
     const char *name; /* by which the kernel reaches that array, or NULL */
@@ -45,9 +47,11 @@ typedef struct {
     bool fatal; /* else the host only warns */
 } hd_raise;
 
-/* The operands of ENTER, RECURSE and LEAVE. */
+/* The operands of ENTER, RECURSE and LEAVE: the call site's number, the depth, and then any number of
+ * values. */
 enum { HD_CALL_SITE, HD_CALL_DEPTH, HD_CALL_VALUES };
-/* Each thread has a stack for that many calls, and a GPU sets it aside for every thread that it can hold. */
+/* Each thread has a stack for this many recursive calls, and a GPU sets one aside for every thread that it
+ * can hold. */
 enum { HD_DEEPEST_RECURSION = 128 };
 
 /* The operands of an access. Its element lies `offset` items from `base`, and the memory there has `extent`
@@ -66,19 +70,23 @@ typedef struct hd_inst {
     int id; /* dense within the function, for side tables */
     int count;
     struct hd_inst **args;
+    /* What the op needs besides its operands. Its row in ops.h says which member that is, and what it
+     * means. */
     union {
         uint64_t bits;
         int64_t number;
         const char *text;
         const void *data;
     };
-    bool proved;   /* arithmetic does not overflow; an access is inside its memory */
-    bool implicit; /* this atomic is a Warp kernel's `+=`, which only guards against the launch's own threads
-                    */
-    int source_order; /* its place before loops were made canonical, which the checker goes by */
+    bool proved; /* arithmetic does not overflow; an access is inside its memory */
+    /* This atomic is a Warp kernel's `+=`, which need only guard against the launch's own threads. */
+    bool implicit;
+    int source_order; /* its place before loops were made canonical, for checked kernels */
     hd_block *block;  /* NULL if it is unpinned, as a constant or a parameter is */
     const hd_place *place;
-    struct hd_inst *exact; /* of a 32-bit literal in Warp's dialect, while lowering: the number as written */
+    /* A literal in Warp's dialect has 32 bits. While lowering, this is the 64-bit number as it was
+     * written. */
+    struct hd_inst *exact;
 } hd_inst;
 
 typedef HD_LIST(hd_inst *) hd_insts;
@@ -124,9 +132,10 @@ typedef struct {
     hd_block *block;
     const hd_inst *before;
     const hd_place *place;
-    /* If set, a pure instruction is made once for all the blocks that its `scope` dominates. */
+    /* If `scope` is set, hd_add reuses an equal pure instruction that was added under a scope which dominates
+     * it. */
     const hd_block *scope;
-    struct hd_known *known;
+    struct hd_known *known; /* the hash table of instructions that can be reused */
     int known_count, known_capacity;
 } hd_function;
 
@@ -206,12 +215,14 @@ static inline bool hd_is_shared(const hd_inst *pointer)
     return pointer->op == HD_OP_DYNAMIC_SHARED || (pointer->op == HD_OP_STORAGE && !hd_is_local(pointer));
 }
 
+/* Whether it is an ENTER, a RECURSE or a LEAVE, which pass values to or from a recursive call. */
 static inline bool hd_hands_over(const hd_inst *inst)
 {
     return inst->op >= HD_OP_ENTER && inst->op <= HD_OP_LEAVE;
 }
 
-/* The parameter or the storage that a pointer points into, or else where that is lost sight of. */
+/* The parameter or the storage that a pointer points into. If it cannot be followed that far, this gives the
+ * last instruction on the way, such as a phi. */
 static inline const hd_inst *hd_origin(const hd_inst *pointer)
 {
     while (pointer->op == HD_OP_ADDRESS)
@@ -247,34 +258,37 @@ hd_function *hd_function_new(hd_arena *arena);
 hd_block *hd_block_new(hd_function *f);
 /* Puts `block` last in the order, and sends new instructions there. */
 void hd_block_start(hd_function *f, hd_block *block);
+/* Adds an edge. hd_jump and hd_branch do so themselves. */
 void hd_block_link(hd_function *f, hd_block *from, hd_block *to);
 
-/* Adds an instruction like `model`, or returns a simpler value that is equal to it. */
+/* Adds an instruction like `model`, or returns a simpler or an existing value that is equal to it. */
 hd_inst *hd_add(hd_function *f, hd_inst model);
 hd_inst *hd_unpinned(hd_function *f, hd_op op, hd_scalar type, uint64_t bits);
 hd_inst *hd_integer(hd_function *f, hd_scalar type, int64_t value);
 hd_inst *hd_real(hd_function *f, hd_scalar type, double value);
-/* The result's type is by the op's rule, and for HD_GIVEN that of the first operand. */
+/* hd_op1, hd_op2 and hd_op3 type their result by the op's rule; for HD_GIVEN it has the first operand's
+ * type. */
 hd_inst *hd_op1(hd_function *f, hd_op op, hd_inst *a);
 hd_inst *hd_op2(hd_function *f, hd_op op, hd_inst *a, hd_inst *b);
 hd_inst *hd_op3(hd_function *f, hd_op op, hd_inst *a, hd_inst *b, hd_inst *c);
 hd_inst *hd_select(hd_function *f, hd_inst *condition, hd_inst *yes, hd_inst *no);
 hd_inst *hd_convert(hd_function *f, hd_inst *value, hd_scalar type);
-/* The same bits as another type of their size. */
+/* Gives the bits of `value` as another type of the same size. */
 hd_inst *hd_reinterpret(hd_function *f, hd_inst *value, hd_scalar type);
-/* With no args yet, and room for `capacity`. */
+/* Adds a phi that has no operands yet, and room for `capacity`. `variable` names it in messages. */
 hd_inst *hd_phi(hd_function *f, hd_scalar type, int capacity, const char *variable);
 void hd_jump(hd_function *f, hd_block *target);
 void hd_branch(hd_function *f, hd_inst *condition, hd_block *yes, hd_block *no);
 
-/* fold.c: a value equal to `inst` that needs no new work, or NULL. */
+/* Returns a value equal to the pure `inst` that needs no new work, such as a constant or an operand; or
+ * NULL. */
 hd_inst *hd_fold(hd_function *f, const hd_inst *inst);
-/* loops.c: completes a function that has been built or edited, by finding its dominators. In a typed one it
- * first makes the loops canonical, which may add blocks and change their order, and finds the loop tree. */
+/* Completes a function that has been built or edited, by finding its dominators. In a typed function it first
+ * makes the loops canonical, which may add blocks and change their order, and finds the loop tree. */
 void hd_function_analyze(hd_function *f);
-/* dominators.c: that part alone. It sets `is_header` too, and reads only the edges. */
+/* Finds only the dominators and `is_header`. It reads nothing but the edges. */
 void hd_find_dominators(hd_function *f);
-/* verify.c: fails with HD_ERR_INTERNAL, naming `stage`, unless `f` keeps every rule on this page. */
+/* Fails the arena with HD_ERR_INTERNAL, naming `stage`, unless `f` keeps every rule in this header. */
 void hd_verify(const hd_function *f, const char *stage);
 
 #endif

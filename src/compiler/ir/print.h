@@ -5,9 +5,8 @@
 #include "base/text.h"
 #include "compiler/ir/ir.h"
 
-/* Fill in all but `numbers`. Values are numbered in their order, so a listing does not depend on how it came
- * about.
- */
+/* Fill in all but `numbers`. Values are numbered in the order that they appear, so a listing does not depend
+ * on their ids. */
 typedef struct hd_printer {
     hd_text out;
     const hd_function *f;
@@ -15,7 +14,7 @@ typedef struct hd_printer {
     /* If set, these give a comment for a block or an instruction, or NULL for none. */
     const char *(*block_note)(struct hd_printer *p, const hd_block *block);
     const char *(*note)(struct hd_printer *p, const hd_inst *inst);
-    const void *context; /* for those two */
+    const void *context; /* for `block_note` and `note` */
     int *numbers;        /* by id */
 } hd_printer;
 

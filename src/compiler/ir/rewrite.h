@@ -11,11 +11,12 @@
 
 typedef struct hd_rewriter hd_rewriter;
 
+/* What a rewrite changes. Either callback may be NULL. */
 typedef struct {
-    /* Builds what takes the place of `old` in `to`, or returns NULL to have it copied. Not for terminators.
-     */
+    /* Builds, in `r->to`, what takes the place of `old`, or returns NULL to have it copied. It is not called
+     * for terminators. */
     hd_inst *(*replace)(hd_rewriter *r, const hd_inst *old);
-    /* An integer type that holds every value of the phi `old`. */
+    /* Gives the type for the copy of the phi `old`: an integer type that holds all its values. */
     hd_scalar (*phi_type)(hd_rewriter *r, const hd_inst *old);
     const void *context;
 } hd_rewrite_rules;
@@ -23,15 +24,15 @@ typedef struct {
 struct hd_rewriter {
     hd_rewrite_rules rules;
     hd_function *to;
-    hd_inst **map;
-    const hd_inst **alias;
+    hd_inst **map;         /* by old id: the new value */
+    const hd_inst **alias; /* by old id: the one value that a needless phi merges */
 };
 
-/* The result is analyzed. */
+/* Returns the new function, on which hd_function_analyze has been run. */
 hd_function *hd_rewrite(hd_arena *arena, const hd_function *from, hd_rewrite_rules rules);
-/* The new value for an instruction that the one in hand depends on. */
+/* Gives the new value for an old instruction that the one being replaced depends on. */
 hd_inst *hd_mapped(hd_rewriter *r, const hd_inst *old);
-/* `old` with its operands mapped, ready for hd_add. */
+/* Gives `old` with its operands mapped, ready for hd_add. */
 hd_inst hd_mapped_model(hd_rewriter *r, const hd_inst *old);
 /* Marks, by id, the instructions that an effect depends on. */
 bool *hd_find_live(hd_arena *arena, const hd_function *f);

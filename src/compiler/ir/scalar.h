@@ -28,7 +28,7 @@
 
 #define HD_AS_SCALAR(id, ...) HD_##id,
 typedef enum { HD_SCALARS(HD_AS_SCALAR) HD_SCALAR_COUNT } hd_scalar;
-enum { HD_NUMBER_COUNT = HD_PTR };
+enum { HD_NUMBER_COUNT = HD_PTR }; /* the types before HD_PTR are the numbers */
 
 typedef struct {
     const char *name, *c_name;
@@ -68,7 +68,8 @@ static inline bool hd_is_half(hd_scalar type)
     return type == HD_F16 || type == HD_BF16;
 }
 
-/* HD_VOID if there is no such number. */
+/* These find a type by NumPy's kind and its size, or by its name. They give HD_VOID if there is no such
+ * number. */
 hd_scalar hd_scalar_of(char kind, int size);
 hd_scalar hd_scalar_named(const char *name);
 
@@ -87,7 +88,7 @@ hd_wide hd_bits_to_integer(hd_scalar type, uint64_t bits);
 double hd_bits_to_real(hd_scalar type, uint64_t bits);
 uint64_t hd_bits_of_integer(hd_scalar type, uint64_t value);
 uint64_t hd_bits_of_real(hd_scalar type, double value);
-/* As a kernel converts. */
+/* Converts a number's bits to another type, as a kernel would at run time. */
 uint64_t hd_bits_convert(hd_scalar from, hd_scalar to, uint64_t bits);
 
 #endif

@@ -1,4 +1,5 @@
-/* passes.h: the passes, each in the file of its name. pipeline.c says which run, and in what order.
+/* passes.h: the passes. Each has a file of its own, which starts with an example. pipeline.c says which run,
+ * and in what order.
  *
  * A pass returns the function that takes the place of `plan->f`, or NULL if that stays as it is. It never
  * writes to `plan->f`: it builds a new function (ir/rewrite.h), or edits the one that hd_editable gives
@@ -10,33 +11,34 @@
 #include "compiler/ir/rewrite.h"
 #include "compiler/passes/plan.h"
 
-/* The code so far, copied first if other threads may be reading it. */
+/* Returns the code so far for editing. It is copied first if other threads may be reading it. */
 hd_function *hd_editable(hd_kernel_plan *plan);
+/* Folds constants, computes repeated work once, and drops dead code. */
 hd_function *hd_tidy(hd_kernel_plan *plan);
 
-/* Once for each program. */
-hd_function *hd_renew_local_arrays(hd_kernel_plan *plan);
-hd_function *hd_fuse(hd_kernel_plan *plan);
-hd_function *hd_prune_polls(hd_kernel_plan *plan);
-hd_function *hd_make_raises_fatal(hd_kernel_plan *plan);
+/* These passes run once for each program. */
+hd_function *hd_renew_local_arrays(hd_kernel_plan *plan); /* new memory for an array that is made in a loop */
+hd_function *hd_fuse(hd_kernel_plan *plan);               /* contracts a * b + c */
+hd_function *hd_prune_polls(hd_kernel_plan *plan);        /* keeps a POLL only in loops that may wait */
+hd_function *hd_make_raises_fatal(hd_kernel_plan *plan);  /* makes each `raise` an error, and not a warning */
 
-/* Once for each variant. */
-hd_function *hd_declare_global_arrays(hd_kernel_plan *plan);
-hd_function *hd_add_watches(hd_kernel_plan *plan);
-hd_function *hd_choose_restricted(hd_kernel_plan *plan);
-hd_function *hd_specialize(hd_kernel_plan *plan);
-hd_function *hd_narrow(hd_kernel_plan *plan);
-hd_function *hd_carry_products(hd_kernel_plan *plan);
-hd_function *hd_join_conditions(hd_kernel_plan *plan);
+/* These passes run once for each variant. */
+hd_function *hd_declare_global_arrays(hd_kernel_plan *plan); /* lists the arrays to check for races */
+hd_function *hd_add_watches(hd_kernel_plan *plan);       /* adds a checked kernel's calls of the watcher */
+hd_function *hd_choose_restricted(hd_kernel_plan *plan); /* decides which pointers are `restrict` */
+hd_function *hd_specialize(hd_kernel_plan *plan);        /* puts in the constants that the facts give */
+hd_function *hd_narrow(hd_kernel_plan *plan);            /* simplifies integer arithmetic by its ranges */
+hd_function *hd_carry_products(hd_kernel_plan *plan);    /* reuses a product from the loop's previous turn */
+hd_function *hd_join_conditions(hd_kernel_plan *plan);   /* makes one branch of `a and b` */
 
-/* In the folder `gpu`. */
-hd_function *hd_choose_mapping(hd_kernel_plan *plan);
-hd_function *hd_coarsen(hd_kernel_plan *plan);
+/* These passes rearrange a large launch for a GPU, and are in the folder `gpu`. */
+hd_function *hd_choose_mapping(hd_kernel_plan *plan); /* decides how the threads are laid onto the GPU */
+hd_function *hd_coarsen(hd_kernel_plan *plan);        /* rebuilds the kernel for that mapping */
 
-/* In the folder `cpu`. */
-hd_function *hd_relax_updates(hd_kernel_plan *plan);
-hd_function *hd_unstride(hd_kernel_plan *plan);
-hd_function *hd_choose_gang(hd_kernel_plan *plan);
-hd_function *hd_plan_tallies(hd_kernel_plan *plan);
+/* These passes are for the CPU, and are in the folder `cpu`. */
+hd_function *hd_relax_updates(hd_kernel_plan *plan); /* makes Warp's `+=` plain where no threads contend */
+hd_function *hd_unstride(hd_kernel_plan *plan);      /* replaces a grid-stride loop with a longer grid */
+hd_function *hd_choose_gang(hd_kernel_plan *plan);   /* decides whether threads run in vector lanes */
+hd_function *hd_plan_tallies(hd_kernel_plan *plan);  /* finds the atomic additions that need no lock */
 
 #endif

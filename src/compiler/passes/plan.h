@@ -22,7 +22,7 @@ typedef struct {
     const hd_assumptions *assumed; /* NULL for a variant that is not to be optimised */
 
     const hd_function *f; /* the code so far */
-    hd_function *own;     /* the same, once a pass has made a function that no other thread can see */
+    hd_function *own;     /* `f` again, but writable, once no other thread can see it; else NULL */
 
     /* The decisions. */
     hd_limits limits;

@@ -10,7 +10,7 @@
 #include "compiler/types/foreign.h"
 
 /* clang-format off */
-/*    id          pops  pushes      -1: by `arg` */
+/*    id          pops  pushes (-1: `arg` of them) */
 #define HD_STEPS(X)                                                                                  \
     X(LOAD,        0,  1) /* the local `arg` */                                                      \
     X(STORE,       1,  0)                                                                            \
@@ -28,10 +28,10 @@
     X(CONSTANT,    0,  1) /* `literal` */                                                            \
     X(GLOBAL,      0,  1) /* `name` */                                                               \
     X(CELL,        0,  1) /* `name`; the closure's cell `arg` */                                     \
-    X(CELL_OF,     0,  1) /* the same, but not read yet: for an inner function's closure */          \
+    X(CELL_OF,     0,  1) /* `name`; the cell `arg`, unread, for an inner function's closure */      \
     X(OWN_CELL,    0,  1) /* `name`; the local `arg`, for an inner function's closure */             \
-    X(PUBLISH,     1,  0) /* the present value of that local, for inner functions to read */         \
-    X(RELOAD,      0,  1) /* that local, as a function that calls it `nonlocal` sees or left it */   \
+    X(PUBLISH,     1,  0) /* the value of the local `arg`, for inner functions to read */            \
+    X(RELOAD,      0,  1) /* the local `arg`, as it was last published; for `nonlocal` */            \
     X(ATTACH,      2,  1) /* to the function on top, as its closure's item `arg` */                  \
     X(ATTRIBUTE,   1,  1) /* `name` */                                                               \
     X(SET_FIELD,   2,  0) /* `name`; value, object */                                                \
@@ -49,7 +49,7 @@
     X(CALL,       -1,  1) /* a callee and a self in either order, then the arguments; `literal` is   \
                              a tuple that names the last of them */                                  \
     X(CALL_STAR,   4,  1) /* callee and self, a tuple, and a dict or NO_SELF */                      \
-    X(REBIND,      1,  1) /* the local `arg`, with what the step that it follows did to it */        \
+    X(REBIND,      1,  1) /* the local `arg`, with the change that the step before made to it */     \
     X(ITERATE,     1,  1)                                                                            \
     X(HAS_NEXT,    1,  1)                                                                            \
     X(NEXT,        1,  2) /* leaves the advanced iterator, then the item */
@@ -73,8 +73,8 @@ enum { HD_EXTENDS_KEYWORDS = -1 };
 /* The items of an HD_CLOSURE. */
 enum { HD_CLOSURE_FUNCTION, HD_CLOSURE_DEFAULTS, HD_CLOSURE_KEYWORDS, HD_CLOSURE_CELLS };
 
-/* A value known when compiling: the bits of each part, where a pointer's are the address of an hd_constants.
- * Without a type, there is no such value. */
+/* A value that is known when compiling. `bits` has those of each part; for a pointer they are the address of
+ * an hd_constants. A literal whose `type` is NULL stands for no value. */
 typedef struct {
     const hd_type *type;
     const uint64_t *bits;
@@ -89,7 +89,8 @@ typedef struct hd_step {
     const struct hd_step *rebind; /* a REBIND to follow it; see lower/warp/changes.c */
 } hd_step;
 
-/* HEDDLE_CHECK asks for the second: a function is then checked if its caller is. */
+/* Whether a function is checked. HD_CHECKED_AS_ENTRY, which HEDDLE_CHECK asks for, means that it is checked
+ * as a kernel, but when it is called, only if its caller is. */
 typedef enum { HD_UNCHECKED, HD_CHECKED_AS_ENTRY, HD_CHECKED } hd_checking;
 
 /* A shared or local array, as a checked kernel's reports name it. */
@@ -105,34 +106,36 @@ static inline bool hd_step_jumps(const hd_step *step)
     return step->kind >= HD_STEP_JUMP && step->kind <= HD_STEP_JUMP_UNLESS;
 }
 
+/* One Python function. */
 typedef struct {
     void *handle;
     hd_place place; /* of the definition */
     HD_LIST(hd_step) steps;
     HD_LIST(const char *) locals; /* positional parameters, keyword-only ones, *args, then the rest */
     int positional_count, parameter_count;
-    int first_free;         /* of the locals, the first that is really its definer's */
-    HD_LIST(int) nonlocals; /* those of them that it assigns */
-    bool has_star, has_cells;
+    int first_free;             /* the first of the locals that belongs to an enclosing function */
+    HD_LIST(int) nonlocals;     /* those of an enclosing function's locals that it assigns */
+    bool has_star, has_cells;   /* it has *args; inner functions use some of its locals */
     const hd_literal *defaults; /* one for each parameter */
     HD_LIST(hd_signature) signatures;
     bool debug, fastmath;
     hd_checking check;
-    bool internal; /* of the library: what happens in it is told at the user's call */
-    bool for_host; /* of heddle, but not meant for kernels */
+    bool internal; /* it is the library's, so messages point at the user's call of it */
+    bool for_host; /* it is heddle's own, but not meant for kernels */
 
-    bool allows_global_races; /* even if it is checked */
+    bool allows_global_races; /* races in global memory are no fault, even if it is checked */
 
     bool warp;                  /* it is in Warp's dialect */
     bool takes_dim;             /* it is under wp.launch, whose `dim` is one more argument */
     bool verifies_floats;       /* it is a kernel under Warp's config.verify_fp */
-    const hd_type *annotations; /* a tuple of patterns for its parameters (shaped.h), or NULL */
+    const hd_type *annotations; /* a tuple of patterns for its parameters (types/shaped.h), or NULL */
     void *earlier_overload;     /* a function of the same name, or NULL */
     uint64_t references;        /* a bit for each parameter whose last value it returns, after its result */
 } hd_code;
 enum { HD_MOST_REFERENCES = 64 };
 
-/* A program can build a code object by hand, so nothing about one is taken on trust. */
+/* Fails unless `condition` holds. A user can build a code object by hand, so nothing about one is taken on
+ * trust. */
 static inline void hd_require_sound(hd_arena *arena, const hd_code *code, bool condition)
 {
     if (!condition)
@@ -141,12 +144,13 @@ static inline void hd_require_sound(hd_arena *arena, const hd_code *code, bool c
 
 /* What the overloads of a function make of one call. */
 typedef struct {
-    hd_literal function; /* to call in its place, if there is one */
-    const char *reason;  /* that an overload gave for refusing, or "" */
-    bool needs_llvm;
+    hd_literal function; /* the function to call instead, if there is one */
+    const char *reason;  /* what an overload gave as its reason for refusing, or "" */
+    bool needs_llvm;     /* the function is written in LLVM IR, which heddle lacks */
 } hd_overload;
 
-/* What a class of the program's own has under some name. Without a literal, kernels cannot use it. */
+/* What one of the user's classes defines under some name. If the literal has no type, kernels cannot use
+ * it. */
 typedef enum {
     HD_INHERITED, /* nothing, or what its builtin base has */
     HD_METHOD,
@@ -160,34 +164,38 @@ typedef struct {
     hd_literal literal;
 } hd_definition;
 
-/* A callback that meets an exception which must reach the user fails the arena with HD_ERR_HOST. */
+/* What the compiler asks of Python. A callback that meets an exception which must reach the user fails the
+ * arena with HD_ERR_HOST. */
 typedef struct hd_host {
     hd_arena *arena;
-    bool passes_captures; /* to each launch: the device arrays that the function names */
+    bool passes_captures; /* each launch can pass the device arrays that the function names */
     const hd_code *(*read)(struct hd_host *host, void *function);
-    /* For a GLOBAL or CELL step. */
+    /* Gives the value that a GLOBAL or CELL step names. */
     hd_literal (*name)(struct hd_host *host, const hd_code *code, const hd_step *step);
     hd_literal (*attribute)(struct hd_host *host, void *object, const char *name);
     hd_literal (*item)(struct hd_host *host, void *object, const char *key);
-    /* A builtin that is written in the kernel language, such as "cmath.exp"; or NULL. */
+    /* Finds a builtin that is written in the kernel language, such as "cmath.exp"; or returns NULL. */
     void *(*library)(struct hd_host *host, const char *name);
-    /* NULL if the source is not at hand. */
+    /* Gives the text of a line, or NULL if the source is not at hand. */
     const char *(*source_line)(struct hd_host *host, const hd_code *code, int line);
-    /* NULL unless the object declares a function in linked code. */
+    /* Describes the function in linked code that `object` declares, or returns NULL if it declares none. */
     const hd_foreign *(*foreign)(struct hd_host *host, void *object);
-    /* For the handles of hd_class. If `after` is not NULL, the search starts past that base, as for super().
-     */
+    /* Looks `name` up in a class, given by the handle of its hd_class. If `after` is not NULL, the search
+     * starts past that base, as for super(). */
     hd_definition (*defined)(struct hd_host *host, void *class, void *after, const char *name);
     bool (*derives)(struct hd_host *host, void *class, void *base);
-    /* Of something in `function`, or in what it calls. A function gives each warning once. */
+    /* Warns of something in `function`, or in what it calls. A function gives each warning once. */
     void (*warn)(struct hd_host *host, void *function, const hd_place *place, const char *message);
-    /* These three are set only if the program has overloads. The first gives a handle for the second, or
-     * NULL; the third gives an overloaded function that takes the object first. */
+    /* `overloaded`, `overload` and `member` are set only if the user has registered overloads. `overloaded`
+     * gives a handle for the overloads of `callee`, or NULL if it has none. */
     void *(*overloaded)(struct hd_host *host, const hd_type *callee);
+    /* Asks the overloads behind such a handle about one call. */
     hd_overload (*overload)(struct hd_host *host, void *overloaded, const hd_type *arguments,
                             hd_inst *const *parts, const hd_type *names);
+    /* Gives the overload for an attribute or a method of `type`: a function that takes the object first. */
     hd_literal (*member)(struct hd_host *host, const hd_type *type, const char *name, bool *is_method);
-    /* If set, it hears the type of each expression of the outermost function; perhaps again, and wider. */
+    /* If this is set, it is told the type of each expression of the outermost function. It may be told again,
+     * of a wider type. */
     void (*note)(struct hd_host *host, const hd_place *place, const hd_type *type);
 } hd_host;
 
@@ -195,30 +203,35 @@ typedef struct hd_host {
 hd_function *hd_code_to_ssa(hd_arena *arena, const hd_code *code);
 int hd_step_pops(const hd_step *step);
 int hd_step_pushes(const hd_step *step);
-/* spelling.c: the operand of `step` that lies under `depth` others, such as `grid.cells[i]`; or NULL. */
+/* spelling.c: what the source calls the operand of `step` that lies under `depth` others on the stack, such
+ * as `grid.cells[i]`; or NULL. */
 const char *hd_spell_operand(hd_arena *arena, const hd_code *code, const hd_step *step, int depth);
 /* The variable that the result of `step` goes straight into, or NULL. */
 const char *hd_spell_target(const hd_code *code, const hd_step *step);
-/* An operand is `depth` items or attributes deep in the local `variable`, or in none if that is -1. */
+/* Where an operand came from: it is `depth` items or attributes deep in the local `variable`, which is -1 if
+ * it is in no local. */
 typedef struct {
     int variable, depth;
 } hd_assignee;
 hd_assignee hd_find_assignee(const hd_code *code, const hd_step *step, int from_top);
-/* The `+=`, or its like, that a SET_ITEM or SET_FIELD step completes; or NULL. */
+/* Finds the `+=`, or its like, that a SET_ITEM or SET_FIELD step completes; or returns NULL. */
 const hd_step *hd_find_update(const hd_step *assignment);
 
-/* peel.c. A loop inside one that is peeled is left as it is. */
+/* peel.c: peeling copies a loop's first turns before it, so that each can have types of its own. A loop
+ * inside one that is peeled is left as it is. */
 typedef struct {
-    int length, turns;
+    int length, turns; /* the steps in the loop, and the copies to make */
 } hd_peeled_loop;
-/* Start with only `code`. */
+/* The loops of one function that are to be peeled. Set `code`, and zero the rest. */
 typedef struct {
     const hd_code *code;
     hd_peeled_loop *loops; /* by the step that they start at */
-    int added;
+    int added;             /* the number of steps that peeling will add */
 } hd_peeling;
-/* Asks for that many turns of the loop of the NEXT step to be put before it. False if that is too long. */
+/* Plans to peel `turns` turns of the loop whose NEXT step is `next`. Returns false if that would be too much
+ * code. */
 bool hd_plan_peeling(hd_arena *arena, hd_peeling *plan, const hd_step *next, int turns);
+/* Returns a copy of the code in which the planned loops are peeled. */
 const hd_code *hd_peel_loops(hd_arena *arena, const hd_peeling *plan);
 
 #endif

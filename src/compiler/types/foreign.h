@@ -1,4 +1,4 @@
-/* foreign.h: functions that a GPU's linker joins: those that kernels call, and those that we make for others.
+/* foreign.h: functions that a GPU's linker joins: those that kernels call, and those that heddle exports.
  *
  * Both kinds take their arguments as numba lays them out. A tuple or a complex number is its items. A record
  * or a pointer is its address. An array is two null pointers, its size, its item size, the address of its
@@ -19,7 +19,7 @@ typedef struct {
     const char *name; /* its symbol, a C identifier */
     hd_abi abi;
     hd_signature signature;
-    bool cooperative;
+    bool cooperative;        /* a kernel that calls it needs all its blocks resident at once */
     const hd_type *returned; /* lowering sets it: its parts are the members of the result in C */
 } hd_foreign;
 

@@ -12,19 +12,22 @@
 #include "base/arena.h"
 #include "compiler/ir/scalar.h"
 
+/* The kinds of type. Each comment says which fields of hd_type the kind uses, or what its items are. */
 typedef enum {
     /* What an array can hold. */
     HD_NUMBER,     /* `scalar` */
     HD_COMPLEX,    /* two of `scalar` */
     HD_DATETIME,   /* an int64 that counts the hd_time_unit `count` */
-    HD_TIMEDELTA,  /* the same */
+    HD_TIMEDELTA,  /* an int64 that counts the hd_time_unit `count` */
     HD_RECORD,     /* `count` `fields` in `size` bytes, `unaligned`; equal if their `handle` is */
     HD_CHARACTERS, /* `count` of `scalar`, padded with zeros; `unaligned` */
 
-    HD_ARRAY, /* `element`, `count` axes, `layout`, `unaligned`; `scalar` is HD_VOID unless it holds numbers
-               */
+    /* An array has `element`, `count` axes, `layout` and `unaligned`. Its `scalar` is HD_VOID unless it holds
+     * numbers. */
+    HD_ARRAY,
 
-    /* Made of `count` items. The first two are Warp's values (shaped.h), which an array can hold too. */
+    /* The compound kinds have `count` `items`. SHAPED and STRUCT are Warp's values (shaped.h), which an array
+     * can hold too. */
     HD_SHAPED,   /* numbers of the type `element`; `layout` is its form, and a matrix has `size` columns */
     HD_STRUCT,   /* `names`; in memory, `fields` in `size` bytes; equal if their `handle` is */
     HD_TUPLE,    /* a named tuple has `names`, and its class's name in `text` */
@@ -32,7 +35,7 @@ typedef enum {
     HD_DICT,     /* `names` are the keys */
     HD_VECTOR,   /* numbers of one type, with `names`; `text` names it */
     HD_ENUM,     /* its value; `handle` is the class, and `text` names that */
-    HD_INT_ENUM, /* the same, but it is an integer wherever one is needed */
+    HD_INT_ENUM, /* as HD_ENUM, but it is an integer wherever one is needed */
     HD_BOUND,    /* a method: the callee, the object */
     HD_CLOSURE,  /* an inner function, with its defaults and its cells */
     HD_SLICE,    /* start, stop, step; each may be None */
@@ -43,7 +46,7 @@ typedef enum {
     HD_ZIP,      /* iterators */
     HD_OPTIONAL, /* whether there is a value, the value */
 
-    /* Known when compiling. */
+    /* The remaining kinds have no parts, since all about them is known when compiling. */
     HD_NONE,
     HD_ELLIPSIS,
     HD_STRING,    /* `text`, in UTF-8 */
@@ -60,7 +63,7 @@ typedef enum {
     HD_CONFLICT,  /* paths disagree, which is an error only if it is used; `text` says how */
 } hd_kind;
 
-/* With NumPy's numbers, which skip 3. */
+/* The units of times, with NumPy's numbers, which skip 3. */
 typedef enum { HD_YEARS, HD_MONTHS, HD_WEEKS, HD_DAYS = 4, HD_NO_UNIT = 14 } hd_time_unit;
 extern const char *const hd_time_units[HD_NO_UNIT + 1];
 
@@ -72,7 +75,8 @@ typedef struct {
     const int64_t *shape;
 } hd_field;
 
-/* A class of the program's own that a value may be of, and the others that it may be of on other paths. */
+/* One of the user's classes that a value may belong to. `other` lists those that it may belong to on other
+ * paths. */
 typedef struct hd_class {
     void *handle; /* the host's; NULL stands for the plain base */
     const char *name;
@@ -94,13 +98,14 @@ typedef struct hd_type {
     void *handle;
     int part_count;
     const hd_scalar *parts;
-    void *spelling;          /* of a record: the host's own, of which equal types may have several */
+    /* A record's dtype in the host. Equal types may come from several dtypes. */
+    void *spelling;
     const hd_class *classes; /* NULL for a plain value; see lower/subclasses.c */
 } hd_type;
 
-/* An array's parts. Its memory is `extent` offsets from `base`; element [0, ..., 0] is at `offset`.
- * A record or a run of characters stays in memory, and has the first two: its address, and its size in bytes,
- * or 0 if it lies outside its array. */
+/* The positions of an array's parts. Its memory is `extent` offsets from `base`; element [0, ..., 0] is at
+ * `offset`. A record or a run of characters stays in memory, and has only BASE and EXTENT: its address, and
+ * its size in bytes, or 0 if it lies outside its array. */
 enum { HD_ARRAY_BASE, HD_ARRAY_EXTENT, HD_ARRAY_OFFSET, HD_ARRAY_SHAPE /* then the strides */ };
 enum { HD_MAX_AXES = 32, HD_MAX_PARTS = 4000, HD_MAX_NESTING = 32 };
 /* A layout for a kernel's argument: the kernel gets the one element of this array with no axes. */
@@ -110,19 +115,21 @@ enum { HD_POINTER = 'P' };
 
 extern const hd_type hd_none_type, hd_ellipsis_type;
 const hd_type *hd_number_type(hd_scalar scalar);
-/* An equal type, for a literal that is Python's own int or float: only its address tells it apart. */
+/* The type of a literal that is Python's own int or float. It equals hd_number_type(scalar), and only
+ * hd_is_python_number tells the two apart. */
 const hd_type *hd_python_number_type(hd_scalar scalar);
 bool hd_is_python_number(const hd_type *type);
-/* `part` is float32 or float64. */
+/* The complex type whose two parts are `part`, which is float32 or float64. */
 const hd_type *hd_complex_type(hd_scalar part);
 const hd_type *hd_time_type(hd_arena *arena, hd_kind kind, hd_time_unit unit);
-/* Gives a record or a run of characters its parts. */
+/* Completes the type of a record or a run of characters, by giving `model` its parts. */
 const hd_type *hd_reference_type(hd_arena *arena, hd_type model);
 const hd_type *hd_array_type(hd_arena *arena, const hd_type *element, int axes, char layout, bool unaligned);
 const hd_type *hd_compound_type(hd_arena *arena, hd_kind kind, int count, const hd_type *const *items);
-/* With the kind, the count and the names of `like`. */
+/* The compound type of `items`, with the kind, the count and the names of `like`. */
 const hd_type *hd_compound_like(hd_arena *arena, const hd_type *like, const hd_type *const *items);
 const hd_type *hd_vector_type(hd_arena *arena, hd_scalar scalar, int count);
+/* A type that has no parts, such as a string's or a function's. */
 const hd_type *hd_static_type(hd_arena *arena, hd_kind kind, const char *text, void *handle);
 const hd_type *hd_dtype_type(hd_arena *arena, const hd_type *element);
 const hd_type *hd_with_classes(hd_arena *arena, const hd_type *type, const hd_class *classes);
@@ -147,6 +154,7 @@ static inline bool hd_is_time(const hd_type *type)
     return type->kind == HD_DATETIME || type->kind == HD_TIMEDELTA;
 }
 
+/* Whether a value of this type stays in memory, so that its parts only point to it. */
 static inline bool hd_is_reference(const hd_type *type)
 {
     return type->kind == HD_RECORD || type->kind == HD_CHARACTERS;
@@ -157,8 +165,9 @@ static inline bool hd_is_compound(const hd_type *type)
     return type->kind >= HD_SHAPED && type->kind <= HD_OPTIONAL;
 }
 
-/* An element's bytes; and the power of two, dividing them, that its address is a multiple of if aligned. */
+/* The size of an element in bytes. */
 int64_t hd_element_size(const hd_type *element);
+/* The power of two, dividing that size, that an aligned element's address is a multiple of. */
 int hd_element_alignment(const hd_type *element);
 /* The complex type that holds a number or a complex number. */
 const hd_type *hd_complex_holding(const hd_type *type);
@@ -177,11 +186,11 @@ typedef struct {
     const hd_type *result;    /* NULL if it is left to inference */
 } hd_signature;
 
-/* signature.c: the first of the signatures that take `arguments` with the gentlest conversions, or -1. With
+/* Returns the index of the first signature that takes `arguments` with the gentlest conversions, or -1. With
  * `any_layout` an array may be taken for one of another layout. */
 int hd_signature_choose(const hd_signature *signatures, int count, const hd_type *arguments, bool any_layout);
-/* A signature does not say where an array lies: this is `declared` with each as aligned as it is in `given`.
- */
+/* Returns `declared` with each array aligned or unaligned as it is in `given`, which a signature cannot
+ * say. */
 const hd_type *hd_aligned_like(hd_arena *arena, const hd_type *declared, const hd_type *given);
 
 #endif

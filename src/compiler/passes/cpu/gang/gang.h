@@ -17,9 +17,10 @@
 #include "compiler/analysis/variation.h"
 #include "compiler/passes/passes.h"
 
-/* A stop on the gang's way: a block, or the end of a loop, where the lanes gather for its next turn. */
+/* A station is a point on the gang's way at which lanes may wait for the rest: a block, or the end of a loop,
+ * where they gather for its next turn. */
 typedef struct {
-    const hd_block *block; /* or the loop's header */
+    const hd_block *block; /* the block; for a loop's end, the loop's header */
     bool ends_loop;
     bool *waiting; /* by station: lanes may be waiting at that one while the gang is at this one */
     bool awaited;  /* lanes may wait here, so it has a mask */
@@ -27,67 +28,71 @@ typedef struct {
     bool leaks;    /* of a loop's end: some lanes may leave the loop while others go on */
 } hd_station;
 
+/* The stations in the order that the gang visits them. */
 typedef struct {
     HD_LIST(hd_station) stations;
-    int *station_of; /* by block */
+    int *station_of; /* by block id: that block's station */
     int *end_of;     /* by a loop's header: the station of that loop's end */
-    bool *idle;      /* by block: nothing that matters happens from here on */
+    bool *idle;      /* by block id: from there on, a thread reads nothing and has no effect */
 } hd_schedule;
 
-/* A value's stride from one lane to the next, as far as the text cares. */
+/* A slope is a value's stride from one lane to the next. The text tells only these cases apart. */
 typedef enum { HD_SLOPE_ZERO, HD_SLOPE_ONE, HD_SLOPE_ANY, HD_UNEVEN } hd_slope;
 
-/* How a value is kept. */
+/* A value's form: how it is kept in a gang. */
 typedef struct {
-    bool varies; /* between the lanes; else it is one scalar */
+    bool varies; /* it differs between the lanes; otherwise it is one scalar */
     hd_slope slope;
     bool likely; /* the slope is piecewise, so the text must test that it holds for this gang */
-    bool held;   /* in a vector. Else it is worked out again by each loop over lanes that needs it */
-    int work;    /* the number of operations that it takes to work it out again */
+    bool held;   /* it is kept in a vector; otherwise each loop over lanes computes it again */
+    int work;    /* the number of operations that it takes to compute it again */
 
-    /* See interior.c. */
-    bool positional;
-    bool settled; /* in the interior, this access needs no guard, or this branch has its `truth` */
-    bool truth;
+    /* The interior is the stretch of a row in which a gang passes every test of its position; see
+     * interior.c. */
+    bool positional; /* a whole row shares the value, or it grows evenly along the row */
+    bool settled;    /* in the interior, this access needs no guard, or this branch always goes one way */
+    bool truth;      /* the condition's value at such a branch */
 } hd_form;
 
 struct hd_gang {
     hd_arena *arena;
-    hd_function *f; /* its own copy */
+    hd_function *f; /* the gang's own copy of the code */
     int axis;       /* along which the lanes lie */
     hd_schedule schedule;
-    hd_form *forms; /* by id */
-    hd_inst *thread_index;
-    int widest;    /* bytes of an element of any vector */
-    bool pauses;   /* at a POLL, so that the other gangs keep up */
-    bool stops;    /* there, or at a barrier */
-    bool spans;    /* the blocks cannot be told apart, so a gang may span several */
-    bool streams;  /* it goes through memory once, in the order of the lanes */
-    bool has_rows; /* it uses another axis too */
+    hd_form *forms;        /* by id */
+    hd_inst *thread_index; /* threadIdx along that axis */
+    int widest;            /* the most bytes that an element of any vector has */
+    bool pauses;           /* it stops at a POLL, so that the other gangs keep up */
+    bool stops;            /* it stops somewhere, at a POLL or a barrier, and so needs a frame */
+    bool spans;            /* the kernel cannot tell blocks of threads apart, so a gang may span several */
+    bool streams;          /* it goes through memory once, in the order of the lanes */
+    bool has_rows;         /* the kernel uses more than one axis of the grid */
     bool has_interior;
 };
 
-/* schedule.c */
+/* Fills in the gang's `schedule`, from the forms as they are so far. */
 void hd_schedule_gang(hd_gang *g);
-/* Where the lanes on an edge go, or -1 if they end. */
+/* The station that the lanes on an edge go to, or -1 if they have nothing left to do. */
 int hd_edge_station(const hd_schedule *s, const hd_block *from, int side);
-/* The first station where lanes may be waiting, or the number of stations. */
+/* The first station after `at` where lanes may be waiting, or else the number of stations. */
 int hd_first_waiting(const hd_schedule *s, const hd_station *at);
 
-/* forms.c */
+/* Fills in the gang's `forms` and its `schedule`, and adds the exit copies that they need. */
 void hd_find_forms(hd_gang *g);
 
-/* vector_ops.c */
-/* Whether `inst` has a form that works on whole vectors. */
+/* Whether `inst` can be computed on whole vectors, with no loop over lanes. */
 bool hd_has_vector_form(const hd_gang *g, const hd_inst *inst);
-/* That form's C, as a template like those of ir/ops.h, for an instruction that is not an access. */
+/* The C that computes `inst` on whole vectors, as a template like those of ir/ops.h, or NULL. `inst` must not
+ * be an access. */
 const char *hd_vector_template(hd_arena *arena, const hd_inst *inst);
+/* Whether `inst` is an integer division that vectors do in floating point, since its divisor is no
+ * constant. */
 bool hd_divides_as_reals(const hd_inst *inst);
 
-/* costs.c: the time that gangs would take, as a fraction of that of lone threads. */
+/* Guesses the time that gangs would take, as a fraction of the time of threads that run one by one. */
 double hd_relative_cost(const hd_gang *g);
 
-/* interior.c */
+/* Fills in `has_interior`, and each form's `positional`, `settled` and `truth`. */
 void hd_find_interior(hd_gang *g);
 
 static inline const hd_form *hd_form_of(const hd_gang *g, const hd_inst *inst)
@@ -95,7 +100,7 @@ static inline const hd_form *hd_form_of(const hd_gang *g, const hd_inst *inst)
     return &g->forms[inst->id];
 }
 
-/* Whether it is sure to have a slope, so that its first lane and that slope describe it. */
+/* Whether the value is sure to have a slope, so that its first lane and that slope describe it. */
 static inline bool hd_is_even(const hd_form *form)
 {
     return form->slope != HD_UNEVEN && !form->likely;
