@@ -56,7 +56,7 @@ int hd_py_add_libdevice(PyObject *module);
 
 /* Raises the class in heddle.errors, or the builtin, that goes with err->status. Returns NULL. */
 PyObject *hd_py_raise(const hd_error *err);
-/* The same, but returns -1. */
+/* Does hd_py_raise, but returns -1. */
 static inline int hd_py_fail(const hd_error *err)
 {
     hd_py_raise(err);
@@ -71,17 +71,19 @@ int hd_py_warn(const char *class_name, const char *format, ...);
 hd_device *hd_py_current_device(void);
 /* Opens that device if need be, and does not select it. */
 hd_device *hd_py_device_at(int ordinal);
-/* A Stream's own, or that of another library's stream, borrowed; for NULL, None or 0, the current device's
- * default stream. */
+/* The stream that a Python object names: a Stream's own, or another library's, which is borrowed. NULL, None
+ * and 0 give the current device's default stream. */
 hd_stream *hd_py_stream(PyObject *stream);
-/* The same, for work on `device`: it gives that device's default stream, and refuses another device's. */
+/* Does hd_py_stream for work on `device`: the default stream is that device's, and another device's stream is
+ * refused. */
 hd_stream *hd_py_stream_on(hd_device *device, PyObject *stream);
-/* A new heddle.cuda.Stream for a driver's handle, as hd_stream_borrow. It keeps `owner`, which may be NULL.
- */
+/* Makes a heddle.cuda.Stream for a driver's handle, as hd_stream_borrow takes it. It keeps `owner` alive,
+ * which may be NULL. */
 PyObject *hd_py_stream_from_handle(hd_device *device, uintptr_t handle, PyObject *owner);
 /* Refuses what cannot be a stream's handle, since the driver would follow it blindly. */
 int hd_py_check_handle(const hd_device *device, uintptr_t handle);
-/* As hd_stream_call, for function(status). What it raises goes to sys.unraisablehook. */
+/* Calls function(status) after the stream's work so far, by hd_stream_call. What it raises goes to
+ * sys.unraisablehook. */
 int hd_py_stream_call(hd_stream *stream, PyObject *function);
 /* Whether `stream` is NULL, None or 0, by which a caller names no stream. */
 bool hd_py_stream_is_unset(PyObject *stream);
@@ -90,12 +92,13 @@ int hd_py_synchronize(hd_stream *stream);
 /* Calls `function` with enough stack and the default floating-point mode; see base/shelter.h. */
 PyObject *hd_py_call_sheltered(vectorcallfunc function, PyObject *self, PyObject *const *args, size_t count,
                                PyObject *keywords);
-/* As hd_kernel_launch, without the GIL. Ctrl-C stops the kernel part of the way, with HD_ERR_HOST. */
+/* Does hd_kernel_launch without the GIL. Ctrl-C stops the kernel part of the way, with HD_ERR_HOST. */
 hd_status hd_py_launch_on_cpu(hd_kernel *kernel, hd_stream *stream, const hd_launch_shape *shape,
                               void **params, hd_error *err);
-/* The same for any work that launches kernels on the CPU. */
+/* Runs any work that launches kernels on the CPU, without the GIL, and so that Ctrl-C stops those kernels. */
 hd_status hd_py_run_on_cpu(hd_status (*work)(void *context, hd_error *err), void *context, hd_error *err);
-/* The second half of hd_py_synchronize, for a caller that has waited in some other way. */
+/* Reports what the device's kernels recorded, as hd_py_synchronize does, for a caller that has waited in some
+ * other way. */
 int hd_py_report_faults(hd_device *device);
 /* Makes `type` known to hd_py_synchronize, and returns the name (borrowed) that an hd_fault calls it by.
  * Builtin exceptions are always known, by their own names. */
@@ -103,47 +106,55 @@ const char *hd_py_fault_class_name(PyObject *type);
 
 /* A converter, for PyArg_ParseTuple's "O&", of a size or an address. */
 int hd_py_read_size(PyObject *given, size_t *size);
-/* As hd_memory_new. It gives up the GIL only if the pool has nothing to offer. */
+/* Does hd_memory_new, but gives up the GIL only if the pool has nothing to offer. */
 hd_memory *hd_py_allocate(hd_stream *stream, size_t size);
-/* An hd_release that drops a reference to a PyObject. It alone needs no GIL. */
+/* An hd_release that drops a reference to a PyObject. Unlike the other functions here, it may be called
+ * without the GIL. */
 void hd_py_let_go(void *object);
-/* As hd_memory_wrap. It keeps `owner`, which may be NULL, until our work on the memory is done. */
+/* Does hd_memory_wrap, and keeps `owner`, which may be NULL, alive until our work on the memory is done. */
 hd_memory *hd_py_wrap_memory(hd_device *device, hd_memory_kind kind, char *address, size_t size,
                              PyObject *owner);
-/* Whether our work on it is known to be done. It asks no driver, waits for no lock and runs no Python. */
+/* Whether our work on the memory is known to be done. It asks no driver, waits for no lock and runs no
+ * Python. */
 bool hd_py_memory_is_idle(const hd_memory *memory);
-/* Keeps `object`, which owns about `bytes`, until the work so far on `stream` is done. Call it after giving
- * the work. It may let go of other objects, and waits if a large share of the device's memory is held. */
+/* Keeps `object`, which owns about `bytes`, alive until the work so far on `stream` is done. Call it after
+ * giving the work. It may let go of other objects, and waits if those kept own a large share of the device's
+ * memory. */
 void hd_py_hold(hd_stream *stream, PyObject *object, size_t bytes);
-/* As hd_view_copy, without the GIL. It reports no faults. */
+/* Does hd_view_copy without the GIL. It reports no faults. */
 int hd_py_copy(hd_stream *stream, const hd_view *to, const hd_view *from);
-/* Such as M8[0s], which NumPy makes, and divides by when it compares dtypes. */
+/* Whether the dtype has a time unit of length 0, as M8[0s] has. NumPy makes such dtypes, but divides by that
+ * length when it compares them. */
 bool hd_py_has_empty_unit(PyArray_Descr *dtype);
-/* Refuses that, and a dtype whose items point into the host's memory. */
+/* Refuses a dtype that has a time unit of length 0, or whose items point into the host's memory. */
 int hd_py_check_dtype(PyArray_Descr *dtype);
 /* Describes a NumPy array. Refuses one that holds Python objects, or has more than HD_MAX_DIMS axes. */
 int hd_py_numpy_view(PyArrayObject *array, hd_view *view);
 
+/* A device array, or a device record. */
 typedef struct {
     PyObject_VAR_HEAD
     hd_device *device;
     hd_memory *memory; /* keeps `data` alive */
     char *data;        /* element [0, ..., 0] */
     PyArray_Descr *dtype;
-    PyObject *stream;                 /* where its copies go by default, or NULL */
-    const struct hd_dl_table *lender; /* of the library that it came from, if that has a current stream */
-    PyObject *pytorch_tensor;         /* whose memory this is, and whose version a write advances; or NULL */
-    PyObject *base; /* for the cycle collector: the memory's owner if `is_root`, or else the root, or NULL */
+    PyObject *stream; /* where its copies go by default, or NULL */
+    /* The exchange table of the library that the array came from, if that library has a current stream. */
+    const struct hd_dl_table *lender;
+    PyObject *pytorch_tensor; /* whose memory this is, and whose version a write advances; or NULL */
+    /* For the cycle collector. The root is the array that was first made over another's memory, and its
+     * `base` is that memory's owner. Its views have the root as theirs. Otherwise this is NULL. */
+    PyObject *base;
     PyObject *weak_references;
     int ndim;
-    bool readonly, foreign, is_root;
-    npy_intp dims[]; /* the shape, then the strides in bytes */
+    bool readonly, foreign, is_root; /* `foreign`: the memory is another library's */
+    npy_intp dims[];                 /* the shape, then the strides in bytes */
 } hd_py_array;
 
-/* Neither has subclasses, so Py_IS_TYPE is the whole check. A record is an hd_py_array with no axes. */
+/* Neither type has subclasses, so Py_IS_TYPE is the whole check. A record is an hd_py_array with no axes. */
 extern PyTypeObject hd_py_array_type, hd_py_record_type;
 
-/* An array over `view`, which must lie inside view->memory. It takes its own references. */
+/* Makes an array over `view`, which must lie inside view->memory. It takes its own references. */
 PyObject *hd_py_array_new(const hd_view *view, PyArray_Descr *dtype, PyObject *stream);
 void hd_py_array_view(const hd_py_array *array, hd_view *view);
 

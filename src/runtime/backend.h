@@ -12,7 +12,8 @@
 
 typedef enum { HD_HOST_TO_DEVICE, HD_DEVICE_TO_HOST, HD_DEVICE_TO_DEVICE } hd_direction;
 
-/* Of host memory. The driver refuses a copy that is only partly in pinned memory. */
+/* Whether a range of host memory is pinned. The driver refuses a copy that is only partly in pinned
+ * memory. */
 typedef enum { HD_PAGEABLE, HD_PINNED, HD_PARTLY_PINNED } hd_pinning;
 
 /* A loaded binary. */
@@ -21,25 +22,27 @@ typedef struct {
     const void *entry;
     uint32_t max_threads; /* in a block; a kernel that needs many registers gets fewer than the device's */
     uint32_t static_shared_bytes;
-    _Atomic bool large_shared_allowed;
+    _Atomic bool large_shared_allowed; /* it has opted in to more shared memory than the default limit */
     bool cooperative;
     _Atomic float pace; /* on the CPU: see hd_job_run_paced */
     int file;           /* on the CPU: the library, kept open for a debugger, or -1 */
-    bool preemptible;   /* see preempt.h */
-    bool watched;       /* see watch_abi.h */
+    bool preemptible;   /* on the CPU: Ctrl-C may abandon it anywhere; see base/preempt.h */
+    bool watched;       /* on the CPU: it is a checked kernel; see base/watch_abi.h */
 } hd_module;
 
 typedef struct {
     bool is_gpu; /* if not, the host can address its memory, and work is done when the call returns */
 
-    /* A count of 0 means that there is no such hardware, and `err` says how we know. */
+    /* Starts the backend, and counts its devices. A count of 0 means that there is no such hardware, and
+     * `err` then says how we know. */
     hd_status (*start)(int *device_count, hd_error *err);
     /* Fills all of `info` but `ordinal` and `hardware`, which are given. */
     hd_status (*survey)(const hd_settings *settings, hd_device_info *info, hd_error *err);
     hd_status (*attribute)(const hd_settings *settings, int hardware, int attribute, int *value,
                            hd_error *err);
     hd_status (*open)(hd_device *device, hd_error *err); /* fills its `handle` */
-    /* Only a GPU has these three. `active` gives the hardware of the thread's current context, or -1. */
+    /* Only a GPU has `activate`, `active` and `profile`. `activate` makes the device's context the thread's
+     * current one. `active` gives the `hardware` number of the current context, or -1. */
     void (*activate)(hd_device *device);
     int (*active)(void);
     hd_status (*profile)(hd_device *device, bool start, hd_error *err);
@@ -48,33 +51,36 @@ typedef struct {
 
     hd_status (*allocate)(hd_device *device, size_t size, char **address, hd_error *err);
     void (*free)(hd_device *device, char *address);
-    /* Memory that the host and kernels both reach. */
+    /* Allocates pinned or managed memory, which the host reaches at `host`, and kernels at `address`. */
     hd_status (*allocate_shared)(hd_device *device, hd_memory_kind kind, unsigned flags, size_t size,
                                  char **host, char **address, hd_error *err);
     void (*free_shared)(hd_device *device, hd_memory_kind kind, char *host);
     hd_status (*pin)(hd_device *device, char *host, size_t size, char **address, hd_error *err);
     void (*unpin)(hd_device *device, char *host);
     void (*ipc_close)(hd_device *device, char *address);
-    /* `info` starts as that of pageable memory. */
+    /* Finds what `pointer` points into. The caller has filled `info` as for pageable memory. */
     hd_status (*locate)(hd_device *device, const void *pointer, hd_pointer_info *info, hd_error *err);
-    /* The sides of a copy do not overlap, and its source may be on another device. A pageable source may be
-     * reused on return; any other host memory is in use until the stream gets there. */
+    /* Copies bytes. The two sides do not overlap, and the source may be on another device. A pageable source
+     * may be reused on return; any other host memory is in use until the stream has done the copy. */
     hd_status (*copy)(hd_stream *stream, hd_direction direction, char *to, const char *from, size_t size,
                       hd_error *err);
     hd_pinning (*pinning)(hd_device *device, const char *host, size_t size); /* only a GPU has it */
-    /* So too. Lets copies from `other` go straight, where the hardware can; the driver stages the rest. */
+    /* Enables direct copies from the device `other`, where the hardware allows; otherwise the driver passes
+     * them through the host. Only a GPU has it. */
     void (*reach)(hd_device *device, hd_device *other);
 
     hd_status (*stream_open)(hd_stream *stream, hd_error *err); /* fills its `handle` */
     hd_status (*stream_wait)(hd_stream *stream, hd_error *err);
     hd_status (*stream_query)(hd_stream *stream, bool *done, hd_error *err);
-    /* Only a GPU has these two. The first ends in hd_callback_run. */
+    /* Only a GPU has `stream_call` and `stream_describe`. `stream_call` has the driver call hd_callback_run
+     * after the stream's work so far. */
     hd_status (*stream_call)(hd_stream *stream, hd_callback *callback, hd_error *err);
     hd_status (*stream_describe)(hd_stream *stream, bool *blocking, int *priority, hd_error *err);
 
     hd_status (*event_new)(hd_device *device, bool timing, void **handle, hd_error *err);
     void (*event_free)(hd_device *device, void *handle);
     hd_status (*event_record)(hd_stream *stream, void *handle, hd_error *err);
+    /* Makes the stream's later work wait for the event. */
     hd_status (*event_precede)(hd_stream *stream, void *handle, hd_error *err);
     hd_status (*event_query)(hd_device *device, void *handle, bool *done, hd_error *err);
     hd_status (*event_wait)(hd_device *device, void *handle, hd_error *err);
@@ -91,10 +97,10 @@ typedef struct {
     void (*unload)(hd_device *device, hd_module *module);
     hd_status (*resident_blocks)(hd_device *device, hd_module *module, uint32_t threads,
                                  uint32_t shared_bytes, uint32_t *blocks, hd_error *err);
-    /* The shape has been checked. */
+    /* Launches a kernel, with a shape that the runtime has checked already. */
     hd_status (*launch)(hd_stream *stream, hd_module *module, const hd_launch_shape *shape, void **params,
                         hd_error *err);
-    /* Only a GPU has these three. The first fills the graph's `handle`. */
+    /* Only a GPU has graphs. `graph_build` fills the graph's `handle`. */
     hd_status (*graph_build)(hd_graph *graph, hd_error *err);
     hd_status (*graph_launch)(const hd_graph *graph, hd_stream *stream, hd_error *err);
     void (*graph_free)(hd_graph *graph);
@@ -108,7 +114,7 @@ typedef struct {
         HD_ALWAYS,
         HD_IF_OPTIMIZED,
         HD_IF_UNOPTIMIZED,
-        HD_IF_HURRIED,
+        HD_IF_HURRIED, /* the source is optimised, but with `hurry` set */
         HD_IF_FASTMATH,
         HD_IF_LINEINFO,
         HD_IF_RELOCATABLE,
@@ -117,8 +123,9 @@ typedef struct {
     const char *text;
 } hd_option;
 
-/* Writes the texts that apply to `source`, and returns how many they are. */
+/* Writes into `texts` the options that apply to `source`, and returns how many they are. */
 int hd_options_select(const hd_option *options, int count, const hd_source *source, const char **texts);
+/* Adds all the options to `identity`, so that a change to the table gives new keys in the cache. */
 void hd_options_identify(const hd_option *options, int count, hd_hash *identity);
 
 #endif

@@ -9,7 +9,8 @@
 #include "base/file.h"
 #include "runtime/runtime.h"
 
-/* Numbered as the driver's linker has them, but for LTO IR, which it does not take. */
+/* The kinds of code for a GPU. They have the numbers of the driver's linker, apart from LTO IR, which it does
+ * not take. */
 typedef enum {
     HD_CODE_CUBIN,
     HD_CODE_PTX,
@@ -33,14 +34,17 @@ typedef struct {
     char **lowered;    /* the symbol for each of the expressions */
 } hd_cuda_output;
 
-/* Free `output` even if it fails: the log is then whole, where the error's text may be cut short.
- * If one of this machine's GPUs has `arch` and is newer than NVRTC, a relocatable cubin comes out as PTX. */
+/* Compiles CUDA source with NVRTC. Free `output` even after a failure: its log is then whole, while the
+ * error's text may be cut short. If one of this machine's GPUs has `arch` and is newer than NVRTC, a
+ * relocatable cubin comes out as PTX. */
 hd_status hd_cuda_compile(const hd_cuda_source *source, hd_cuda_output *output, hd_error *err);
 void hd_cuda_output_free(hd_cuda_output *output);
-/* Both spell CUDA 12.4 as 12040. The driver's is 0 if devices are emulated, or before the runtime starts. */
+/* The versions of NVRTC and of the driver, with 12040 for CUDA 12.4. The driver's is 0 if devices are
+ * emulated, or before the runtime starts. */
 hd_status hd_cuda_compiler_version(int arch, int *version, hd_error *err);
 int hd_cuda_driver_version(void);
 
+/* Fails with HD_ERR_SUPPORT unless the device is a GPU. */
 hd_status hd_cuda_check_device(const hd_device *device, hd_error *err);
 
 typedef struct hd_link_input {
@@ -58,14 +62,15 @@ hd_status hd_cuda_link(hd_device *device, const hd_link_input *inputs, int count
 hd_status hd_library_load(hd_device *device, const hd_blob *image, hd_kernel **library, hd_error *err);
 hd_status hd_library_kernel(hd_kernel *library, const char *symbol, hd_kernel **kernel, hd_error *err);
 
-/* The rest take any kernel, from hd_kernel_get too. */
+/* The functions below take any kernel, whether from a library or from hd_kernel_get. */
 
 /* The CUfunction, or a library's CUmodule. */
 uintptr_t hd_kernel_handle(const hd_kernel *kernel);
 /* How many such blocks one multiprocessor runs at once. */
 hd_status hd_kernel_occupancy(hd_kernel *kernel, int threads, uint32_t shared_bytes, int *blocks,
                               hd_error *err);
-/* 1 if it has that parameter, 0 if not, and -1 if the driver, being older than CUDA 12.4, cannot say. */
+/* Finds the offset and the size of a parameter. Returns 1 if the kernel has that parameter, 0 if not, and -1
+ * if the driver, being older than CUDA 12.4, cannot say. */
 int hd_kernel_parameter(hd_kernel *kernel, size_t index, size_t *offset, size_t *size);
 
 typedef struct {
@@ -73,7 +78,7 @@ typedef struct {
     uint32_t cluster[3]; /* in blocks, or all 0 */
 } hd_launch_options;
 
-/* As hd_kernel_launch. */
+/* Launches as hd_kernel_launch does, but cooperatively or in clusters if `options` says so. */
 hd_status hd_kernel_launch_with(hd_kernel *kernel, hd_stream *stream, const hd_launch_shape *shape,
                                 const hd_launch_options *options, void **params, hd_error *err);
 

@@ -16,20 +16,27 @@ typedef enum {
     HD_BORROWED_STREAM
 } hd_stream_kind;
 
-/* usage.c explains the clock and the times. */
+/* usage.c explains the device's clock, and what it means for work to be settled. All times are on that
+ * clock. */
 struct hd_stream {
     hd_device *device;
     void *handle;
     hd_stream_kind kind;
     int priority;
-    uint64_t thread; /* whose it is, if it is a per-thread stream */
-    uint64_t bit;    /* stands for it in a set of streams, perhaps with others; 0 if its work is born done */
+    uint64_t thread; /* the thread that it belongs to, if it is a per-thread stream */
+    /* Its bit in a set of streams, which others may share. It is 0 on the CPU, whose work is never
+     * pending. */
+    uint64_t bit;
+    /* The time up to which its work is known to be done, and the time at which it last waited for the default
+     * stream. */
     _Atomic uint64_t done, caught_up;
-    _Atomic uint64_t last_work; /* noted only if it does not wait for the default stream */
-    uint64_t ordered;
-    void *tail; /* if it is borrowed, an event that follows each piece of our work, and stands in for it */
-    void *milestone;
-    uint64_t milestone_time; /* 0 while the event is not in the stream */
+    _Atomic uint64_t last_work; /* the time of its latest work, if it is non-blocking or borrowed */
+    uint64_t ordered;           /* the time up to which the default stream waits for its work */
+    /* If the stream is borrowed, an event that follows each piece of our work. We ask this in the stream's
+     * place, since the stream may be gone. */
+    void *tail;
+    void *milestone;         /* an event that shows the progress of a stream that is never idle */
+    uint64_t milestone_time; /* when that was recorded; 0 while the event is not in the stream */
     int references;
     hd_stream *next;
 };
@@ -39,25 +46,27 @@ struct hd_kernel {
     hd_module module;
     hd_hash key;
     atomic_int references;
-    hd_kernel *library; /* that it is a function of, if it is not in the device's list */
+    hd_kernel *library; /* the library that it is a function of; then it is not in the device's list */
     hd_kernel *next;
 };
 
-/* The streams that have used something, and the time of the latest use. All zeros is none. */
+/* The streams that have used something, a bit for each, and the time of the latest use. All zeros means no
+ * use. */
 typedef struct {
     _Atomic uint64_t streams, time;
 } hd_usage;
 
-/* Two bits in a set of streams are taken. The second stands for all that we cannot see. */
+/* Two bits in a set of streams are reserved. The unseen streams are other libraries', on which we cannot see
+ * the work. */
 enum { HD_DEFAULT_STREAM_BIT = 1, HD_UNSEEN_STREAMS_BIT = 2 };
 
 struct hd_memory {
     hd_device *device;
     char *address, *host;
-    size_t size, capacity;
+    size_t size, capacity; /* as asked for, and as allocated */
     hd_memory_kind kind;
     enum { HD_ALLOCATED, HD_REGISTERED, HD_IMPORTED, HD_WRAPPED } origin;
-    int size_class;
+    int size_class; /* which of the pool's lists it returns to, or HD_UNPOOLED */
     _Atomic size_t references;
     hd_usage usage;
     _Atomic uint64_t visitors; /* a bit for each other device that has used it */
@@ -68,7 +77,8 @@ struct hd_memory {
 
 enum { HD_STAGE_BYTES = 4 << 20, HD_MOST_STAGES = 32 };
 
-/* A pinned buffer. Its user records `event` after the last work that touches it. */
+/* A stage is a pinned buffer that pageable memory passes through. Its user records `event` after the last
+ * work that touches it. */
 typedef struct hd_stage {
     char *bytes;
     void *event;
@@ -81,55 +91,63 @@ struct hd_device {
     void *handle;
     hd_device_info info;
     hd_stream default_stream;
+    /* The clock; the time up to which all the device's work is known to be done; and the time up to which
+     * non-blocking and borrowed streams must wait for the default stream before they take more work. */
     _Atomic uint64_t clock, done, owed;
     _Atomic uint64_t reached;        /* a bit for each device that it has asked for peer access to */
     _Atomic size_t bytes_downloaded; /* through stages, so far */
-    atomic_bool may_print;           /* whether any of its kernels may */
+    atomic_bool may_print;           /* some kernel that was loaded may print */
 
-    /* Guards all below, and what is not atomic in a stream. Nobody waits for work, or compiles, while holding
-     * it. */
+    /* Guards all the fields below, and whatever is not atomic in a stream. Nobody waits for work, or
+     * compiles, while holding it. */
     pthread_mutex_t lock;
 
     hd_stream *streams; /* all but the default one */
     int stream_count, blocking_streams_in_use;
-    bool relies_on_one_stream;
-    void *fence; /* an event's handle */
+    bool relies_on_one_stream; /* memory was reused because only one blocking stream was in use */
+    void *fence;               /* an event, by which one stream is made to wait for another */
 
-    hd_memory *spare[HD_SIZE_CLASSES];
+    hd_memory *spare[HD_SIZE_CLASSES]; /* the pool: a list of free blocks for each size class */
     hd_pool_stock stock;
-    int deferrals;
+    int deferrals;        /* the sum that hd_pool_defer keeps */
     hd_memory *postponed; /* blocks on their way back to the driver */
 
-    hd_memory *_Atomic held; /* each waits for its work, to be released; newest first */
-    unsigned holds_since_look;
+    /* What others own and we must keep alive until our work on it is done (held.c). The newest comes
+     * first. */
+    hd_memory *_Atomic held;
+    unsigned holds_since_look; /* counts hd_stream_hold's calls, so that it seldom asks the driver */
 
     hd_stage *stages; /* the spare ones, newest first */
     int stage_count;
 
     hd_kernel *kernels;
 
-    hd_fault *faults;
-    void *faults_address;
+    hd_fault *faults;     /* the fault records, as the host addresses them */
+    void *faults_address; /* the fault records, as kernels address them */
 };
 
-/* `settings` must outlast the device. */
+/* Opens a new device. `settings` must outlast it. */
 hd_status hd_device_open(const hd_backend *backend, const hd_settings *settings, int ordinal, int hardware,
                          hd_device **device, hd_error *err);
+/* Fails with HD_ERR_SUPPORT and the message for a forked child that uses its parent's GPU. */
 hd_status hd_fail_after_fork(hd_error *err);
 
 /* wait.c */
 
+/* The number of streams' callbacks that have yet to return, on all devices. */
 extern atomic_int hd_pending_callbacks;
 
 /* Lets the interpreter's other threads run during a call that may wait. Hold no lock. */
 void *hd_interpreter_pause(void);
 void hd_interpreter_resume(void *paused);
-/* A stream that waits for a callback takes only so much more work, and the callback needs the interpreter. */
+/* Pauses the interpreter if any callback is pending. Call it before adding work to a stream: one that waits
+ * for a callback takes only so much more work, and the callback needs the interpreter. */
 static inline void *hd_pause_for_callbacks(void)
 {
     return hd_pending_callbacks ? hd_interpreter_pause() : NULL;
 }
-/* So the lock's holder may have paused the interpreter, and need it back before it unlocks. */
+/* Takes the device's lock, and pauses the interpreter whenever it must wait. While callbacks are pending, the
+ * lock's holder may have paused the interpreter, and need it back before it can unlock. */
 void hd_device_lock_politely(hd_device *device);
 static inline void hd_device_lock(hd_device *device)
 {
@@ -142,43 +160,54 @@ static inline void hd_device_unlock(hd_device *device)
 {
     pthread_mutex_unlock(&device->lock);
 }
+/* Runs a callback, on the driver's thread, and marks that thread as being in one meanwhile. */
 void hd_callback_run(hd_callback *callback, int status);
 bool hd_is_callback_thread(void);
 static inline bool hd_in_callback(void)
 {
     return hd_pending_callbacks && hd_is_callback_thread();
 }
-/* Returns once `is_done(subject)`, or at once if Ctrl-C could not reach this thread. A real wait must follow.
- */
+/* Polls until `is_done(subject)`, and lets Ctrl-C end that. It returns at once on a thread that Ctrl-C cannot
+ * reach, so a real wait must follow. */
 hd_status hd_poll(bool (*is_done)(void *subject), void *subject, hd_error *err);
+/* Does hd_poll until the stream is idle. */
 hd_status hd_stream_poll(hd_stream *stream, hd_error *err);
 
-/* usage.c. Hold the device's lock for all but the first four. */
+/* usage.c. The four functions in this group are called without the device's lock. */
 
 /* Moves the clock on, and gives a time that is no earlier than any use so far. */
 static inline uint64_t hd_device_tick(hd_device *device)
 {
     return atomic_fetch_add(&device->clock, 1);
 }
+/* Raises `*counter` to `time`, unless it is later already. */
 void hd_time_advance(_Atomic uint64_t *counter, uint64_t time);
+/* Notes a use by `stream`, at the present time. */
 void hd_usage_add(hd_usage *usage, hd_stream *stream);
+/* Makes a non-blocking or borrowed stream wait for the default stream's work so far. */
 hd_status hd_stream_catch_up(hd_stream *stream, hd_error *err);
 
-/* Asks the driver, but never by a borrowed handle. */
+/* Hold the device's lock for the functions from here to hd_stream_fence. */
+
+/* Asks the driver whether the stream's work is done. For a borrowed stream it asks the `tail` event. */
 bool hd_stream_is_idle(hd_stream *stream);
-/* In these two, `asked` starts at 0, and saves asking the driver about one stream twice. */
+/* Whether all the uses are done. `*asked` starts at 0, and collects the streams that were found busy, so that
+ * several calls ask the driver about each only once. */
 bool hd_usage_is_done(hd_device *device, const hd_usage *usage, uint64_t *asked);
-/* If those uses are settled, forgets the ones that are done, and readies the memory for a new owner. */
+/* Returns whether the uses are settled. If so, it forgets those that are done, and readies the memory for a
+ * new owner. `asked` is as for hd_usage_is_done. */
 bool hd_usage_hand_over(hd_device *device, hd_usage *usage, uint64_t *asked);
-/* Settles those uses without waiting, at the price of overlap between streams. None may be unseen. */
+/* Settles the uses without waiting, at the price of some overlap between streams. None may be on an unseen
+ * stream. */
 hd_status hd_usage_settle(hd_device *device, const hd_usage *usage, hd_error *err);
-/* Makes `stream` wait for those uses that we can see, and says whether any may still be running. */
+/* Makes `stream` wait for the uses on all but unseen streams, and says whether any may still be running. */
 hd_status hd_usage_join(hd_device *device, const hd_usage *usage, hd_stream *stream, bool *pending,
                         hd_error *err);
 /* Records `device->fence` on `stream`. */
 hd_status hd_stream_fence(hd_stream *stream, hd_error *err);
 
-/* A backend brackets each piece of work that touches memory with these two. */
+/* A backend calls hd_stream_before_work and hd_stream_after_work around each piece of work that touches
+ * memory. */
 static inline hd_status hd_stream_before_work(hd_stream *stream, hd_error *err)
 {
     if (stream->kind < HD_NONBLOCKING_STREAM)
@@ -197,21 +226,27 @@ hd_status hd_memory_blank(hd_device *device, hd_memory_kind kind, size_t size, h
                           hd_error *err);
 /* Gives a list of blocks back to the driver, after a wait for the device. */
 void hd_memory_dispose(hd_device *device, hd_memory *blocks);
-/* What hd_memory_release does with a block that the driver gave, and with a wrapped one. */
+/* Takes a block from the driver whose last reference is gone, to keep in the pool or to give back. */
 void hd_pool_take_back(hd_memory *block);
+/* Takes a wrapped block whose last reference is gone, and runs its release now, or holds it until its work is
+ * done. */
 void hd_memory_release_when_done(hd_memory *wrapped);
 
-/* Gives a buffer that no work is using. Rather than wait for one, it makes more, up to `wanted` in all.
- * Unless it is `needed`, it is NULL where others hold every buffer that there may be. */
+/* Gives a stage that no work is using. It makes more, up to `wanted` in all, rather than wait for one. If
+ * other threads have every stage that there may be, it waits for one if that is `needed`, and otherwise gives
+ * NULL. */
 hd_status hd_stage_take(hd_device *device, int wanted, bool needed, hd_stage **stage, hd_error *err);
 void hd_stage_return(hd_device *device, hd_stage *stage);
 
-/* False for the driver's per-thread stream, whose handle means another stream in each thread. */
+/* Whether several threads may give the stream work. It is false for the driver's per-thread stream, whose
+ * handle means another stream in each thread. */
 static inline bool hd_stream_is_shareable(const hd_stream *stream)
 {
     return (uintptr_t)stream->handle != HD_STREAM_PER_THREAD;
 }
 
+/* Checks a launch's shape against the limits of the device and the kernel, and that the stream is of that
+ * device. */
 hd_status hd_launch_check(const hd_kernel *kernel, const hd_stream *stream, const hd_launch_shape *shape,
                           hd_error *err);
 

@@ -9,6 +9,7 @@
 
 #include "base/file.h"
 
+/* Returns whether a sound entry was found. `identity` stands for the compiler, and `key` for the source. */
 bool hd_disk_cache_load(const char *folder, hd_hash identity, hd_hash key, hd_blob *binary);
 void hd_disk_cache_store(const char *folder, hd_hash identity, hd_hash key, const hd_blob *binary);
 /* Whether anything was ever stored under `identity`. */

@@ -17,7 +17,7 @@ typedef struct {
     char cache_folder[HD_PATH_SIZE]; /* HEDDLE_CACHE_DIR; absolute, or empty for no disk cache */
 } hd_settings;
 
-/* A value that makes no sense is HD_ERR_VALUE. */
+/* Reads the environment. A value that makes no sense is HD_ERR_VALUE. */
 hd_status hd_settings_read(hd_settings *settings, hd_error *err);
 
 #endif

@@ -29,14 +29,16 @@ hd_span hd_view_span(const hd_view *view);
 /* As NumPy decides it: an axis of length 1 may have any stride, and an empty view is contiguous. */
 bool hd_view_is_contiguous(const hd_view *view, hd_order order);
 
-/* Both set positive strides that leave no gaps. The second keeps the order of the strides that it finds. */
+/* Sets positive strides that leave no gaps, in `order`. */
 void hd_view_pack(hd_view *view, hd_order order);
+/* Sets positive strides that leave no gaps, and keeps the axes in their order in memory. A view that
+ * broadcasts gets C order. */
 void hd_view_repack(hd_view *view);
 
 /* Drops the axes of length 1. */
 void hd_view_squeeze(hd_view *view);
 /* Rewrites two non-empty views of one shape so that they pair the same bytes by as few axes and as large
- * items as can be. `leader` ends with no negative stride, and its largest first. */
+ * items as can be. Afterwards `leader` has no negative stride, and its largest stride comes first. */
 void hd_view_simplify(hd_view *leader, hd_view *follower);
 
 #endif

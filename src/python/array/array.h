@@ -9,7 +9,7 @@ static inline bool hd_py_is_array(PyObject *object)
     return Py_IS_TYPE(object, &hd_py_array_type);
 }
 
-/* Either is an hd_py_array. */
+/* Whether `object` is an hd_py_array, as both a device array and a device record are. */
 static inline bool hd_py_is_array_or_record(PyObject *object)
 {
     return hd_py_is_array(object) || Py_IS_TYPE(object, &hd_py_record_type);
@@ -24,7 +24,8 @@ static inline hd_view hd_py_view_of(const hd_py_array *array)
 
 /* array.c */
 
-/* Another view of `parent`'s memory, as writable as it is, and with its stream unless given another. */
+/* Makes another view of `parent`'s memory, as writable as `parent` is, and with its stream unless given
+ * another. */
 PyObject *hd_py_array_derive(const hd_py_array *parent, const hd_view *view, PyArray_Descr *dtype,
                              PyObject *stream);
 /* Shows the cycle collector the `owner`, if any, that a new array's memory was wrapped with. Only such
@@ -36,7 +37,8 @@ PyObject *hd_py_int_tuple(const ptrdiff_t *values, int count);
 /* The stream for work on `array`: the one given, or else the array's own, or else the default one. */
 hd_stream *hd_py_array_stream(const hd_py_array *array, PyObject *given);
 
-/* Only a caller that names a stream, or has bound one, expects not to wait. */
+/* Whether the caller has named a stream, or bound one to the array. Only such a caller expects not to
+ * wait. */
 static inline bool hd_py_array_has_stream(const hd_py_array *array, PyObject *given)
 {
     return array->stream || !hd_py_stream_is_unset(given);
@@ -44,7 +46,7 @@ static inline bool hd_py_array_has_stream(const hd_py_array *array, PyObject *gi
 
 /* numpy.c */
 
-/* Describes a device array or record, or NumPy's, and returns its dtype, borrowed. */
+/* Describes an array or a record, whether on a device or NumPy's, and returns its dtype, borrowed. */
 PyArray_Descr *hd_py_any_view(PyObject *array, hd_view *view);
 
 /* copy.c */
@@ -52,23 +54,24 @@ PyArray_Descr *hd_py_any_view(PyObject *array, hd_view *view);
 /* Copies `view`, a part of `array`, into a new NumPy array, and reports faults. */
 PyObject *hd_py_array_download(const hd_py_array *array, const hd_view *view, PyArray_Descr *dtype,
                                PyObject *stream);
-/* A copy in new memory, packed in `order`, or for NPY_KEEPORDER in the order that it has. */
+/* Copies the array into new memory, packed in `order`, or for NPY_KEEPORDER in the order that it has. */
 PyObject *hd_py_array_duplicate(const hd_py_array *array, NPY_ORDER order, PyObject *stream);
 
 /* store.c */
 
 /* Raises ValueError. `format` takes the two shapes, each by %R. Returns -1. */
 int hd_py_fail_on_shapes(const char *format, const hd_view *first, const hd_view *second);
-/* Copies items of `dtype`, but not the bytes between their fields. With a `host`, which owns the side that is
- * on the host, it need not wait for pinned memory: it holds that object instead. */
+/* Copies items of `dtype`, but not the bytes between their fields. `host` is NULL, or the object that owns
+ * the side on the host. With one, it need not wait for pinned memory, but keeps that object alive instead. */
 int hd_py_copy_items(hd_stream *stream, const hd_view *to, const hd_view *from, PyArray_Descr *dtype,
                      PyObject *host);
-/* A NumPy array of what assigning `value` to one of `dtype` would store. */
+/* Returns a NumPy array of what assigning `value` to an array of `dtype` would store. */
 PyObject *hd_py_as_assigned(PyObject *value, PyArray_Descr *dtype);
-/* As NumPy's assignment to `to`, a part of `array` with items of `dtype`: it casts and broadcasts. */
+/* Assigns `value` to `to`, a part of `array` with items of `dtype`. It casts and broadcasts as NumPy does. */
 int hd_py_array_store(const hd_py_array *array, const hd_view *to, PyArray_Descr *dtype, PyObject *value,
                       PyObject *stream);
-/* Copies any array into `array`. Dtypes and shapes must agree. All of a `fresh` array's bytes may change. */
+/* Copies any array into `array`. Dtypes and shapes must agree. If `array` is `fresh`, and so holds nothing
+ * yet, the padding in its records may be overwritten too. */
 int hd_py_array_upload(const hd_py_array *array, PyObject *value, PyObject *stream, bool fresh);
 /* Whether `host` is a NumPy array whose items are those of `dtype`, but for their byte order or padding. */
 bool hd_py_differs_in_form(PyObject *host, PyArray_Descr *dtype);
@@ -77,8 +80,8 @@ int hd_py_match(hd_view *to, PyArray_Descr *to_dtype, hd_view *from, PyArray_Des
 
 /* make.c */
 
-/* An array in new memory, with the shape and strides of `layout`, on `stream`'s device and bound to `bound`.
- */
+/* Makes an array in new memory on `stream`'s device, with the shape and strides of `layout`, whose `memory`
+ * and `data` it fills in. `bound` becomes the array's own stream. */
 PyObject *hd_py_array_allocate(hd_view *layout, PyArray_Descr *dtype, hd_stream *stream, PyObject *bound);
 
 /* shape.c */

@@ -13,7 +13,7 @@ typedef struct {
     PyObject *parameters; /* a function's (offset, size) pairs, or None if the driver cannot say */
 } hd_py_loaded;
 
-/* CudaFunction.launch. */
+/* The method CudaFunction.launch. */
 PyObject *hd_py_launch_loaded(hd_py_loaded *self, PyObject *const *args, Py_ssize_t count);
 
 #endif

@@ -8,28 +8,30 @@
 
 #include "python/array/borrow.h"
 
-/* The device numbers that are not a device's. The last two are looked up on first use. */
+/* The values of `device_id` that are no device's number. ON_CURRENT_DEVICE and ASK_THE_DRIVER are resolved on
+ * first use. */
 enum { HD_PY_ON_HOST = -1, HD_PY_ON_CURRENT_DEVICE = -2, HD_PY_ASK_THE_DRIVER = -3 };
 
 typedef struct {
     PyObject_VAR_HEAD
     PyObject *exporter;
-    PyObject *keeper;        /* of the memory: a device array, a DLPack tensor's owner, or the exporter */
+    /* What keeps the memory alive: a device array, a tensor's owner, or the exporter. */
+    PyObject *keeper;
     PyObject *array;         /* NULL until it is needed */
-    PyObject *root, *layout; /* the Python half's; either may be NULL */
+    PyObject *root, *layout; /* kept for the Python subclass; either may be NULL */
     PyArray_Descr *dtype;    /* raw bytes, if `untyped` */
     char *data;
     hd_dl_device place;
     int device_id, ndim;
     bool readonly, has_strides, untyped;
-    bool hides_fields; /* cuda.core reads only an interface's typestr, so programs expect no fields */
+    bool hides_fields; /* cuda.core reads only an interface's typestr, so its users expect no fields */
     npy_intp dims[];   /* the shape, then the strides in bytes */
 } hd_py_strided;
 
 /* view.c */
 
 extern PyTypeObject hd_py_strided_type;
-/* It takes its own references, and refuses strides that are not whole items. */
+/* Makes a view of `tensor`. It takes its own references, and refuses strides that are not whole items. */
 hd_py_strided *hd_py_strided_new(PyTypeObject *type, const hd_py_tensor *tensor, PyObject *exporter,
                                  PyObject *keeper, int device_id);
 

@@ -7,7 +7,7 @@
 
 #include "python/kernel/reader.h"
 
-/* Bytecode is counted in units of two bytes. An instruction's include its prefixes and its caches. */
+/* Bytecode is counted in units of two bytes. An instruction's units include its prefixes and its caches. */
 typedef struct {
     const char *name;
     uint8_t number;
@@ -19,12 +19,12 @@ typedef struct {
 typedef struct {
     HD_LIST(hd_py_instruction) instructions;
     int unit_count;
-    /* By local. */
-    bool *is_cell; /* it is this function's own, and inner ones read it */
-    bool *changes; /* an inner function assigns this cell, or this one that variable of its definer */
+    /* These arrays are indexed by local. */
+    bool *is_cell; /* the variable is this function's own, and inner functions use it */
+    bool *changes; /* it is assigned as a `nonlocal`, by an inner function or by this one */
 } hd_py_code_object;
 
-/* Also fills in the locals of `code`, which has its place already. */
+/* Decodes `bytecode`. It also fills in the locals of `code`, whose `place` must be set already. */
 hd_py_code_object hd_py_decode(hd_py_reader *reader, PyCodeObject *bytecode, hd_code *code);
 
 #endif

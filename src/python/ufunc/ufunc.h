@@ -21,11 +21,11 @@ typedef struct {
     hd_arena arena;
     hd_loop loop;
     PyObject *captured; /* a list of the device arrays that follow the operands */
-    PyObject *linked;   /* as the reader left them */
+    PyObject *linked;   /* a list of the code that it must be linked to, or NULL */
     hd_py_links links;  /* opened by the first call on a GPU */
 } hd_py_loop;
 
-/* As heddle/_ufunc/resolution.py numbers them. */
+/* Where an operand comes from. heddle/_ufunc/resolution.py uses the same numbers. */
 typedef enum {
     HD_PY_ABSENT,
     HD_PY_PYTHON_NUMBER,
@@ -34,21 +34,26 @@ typedef enum {
     HD_PY_DEVICE_ARRAY
 } hd_py_origin;
 
+/* All that the choice of a loop depends on, apart from the lengths of core dimensions. */
 typedef struct {
-    int count;                 /* with `where`, one more than the ufunc has; for a reduction, one fewer */
-    PyObject *dtype, *casting; /* the keywords, or None */
+    /* The number of operands. `where` adds one to those that the ufunc has, and a reduction has one fewer. */
+    int count;
+    PyObject *dtype, *casting;        /* the keywords, or None */
     PyObject *types[HD_MAX_OPERANDS]; /* a dtype, the class of a Python number, or None */
     uint8_t origins[HD_MAX_OPERANDS];
-    uint8_t digits[HD_MAX_OPERANDS]; /* of a Python int, in binary, rounded up to some type's; else 0 */
+    uint8_t digits[HD_MAX_OPERANDS]; /* the bits that a Python int needs, rounded up to some type's; else 0 */
 } hd_py_call_key;
 
+/* A binding: calls with this key go to this loop. */
 typedef struct hd_py_ufunc_binding {
     struct hd_py_ufunc_binding *next;
     hd_py_call_key key;
     hd_py_loop *loop;
-    hd_py_loop *finish; /* if set, a reduction's loop joins summaries, and this makes a result of one */
-    PyObject *dtypes;   /* a tuple of those that the loop works on */
-    bool shaped;        /* it serves only these lengths */
+    /* If this is set, a reduction's `loop` combines summaries of runs of items, and `finish` turns a summary
+     * into the result. See heddle/_ufunc/extrema.py. */
+    hd_py_loop *finish;
+    PyObject *dtypes; /* a tuple of the dtypes that the loop works on */
+    bool shaped;      /* it serves only calls whose core dimensions have these `lengths` */
     int64_t lengths[HD_MAX_CORE_AXES];
 } hd_py_ufunc_binding;
 
@@ -58,69 +63,81 @@ typedef struct {
     int input_count, output_count, dimension_count;
     bool general; /* it is a gufunc */
     bool debug;
-    int host_threads; /* where host operands are computed: 0 on the current device, 1 on one core, -1 on all
-                       */
+    /* Where host operands are computed: 0 means on the current device, 1 on one core, and -1 on all cores. */
+    int host_threads;
+    /* By operand: how many it has, and where in `dimensions`. */
     uint8_t core_axes[HD_MAX_OPERANDS], first_axis[HD_MAX_OPERANDS];
-    uint8_t dimensions[HD_MAX_CORE_AXES]; /* of each operand's core axes in turn */
+    uint8_t dimensions[HD_MAX_CORE_AXES]; /* the dimension that each operand's core axes have, in turn */
     int64_t lengths[HD_MAX_CORE_AXES];    /* by dimension, if it is fixed; else HD_UNKNOWN */
     uint32_t optional;                    /* a bit for each dimension that may be left out */
-    hd_py_ufunc_binding *bindings;        /* it only grows */
+    hd_py_ufunc_binding *bindings;        /* the list only grows */
 } hd_py_ufunc;
 
+/* The state of one call. */
 typedef struct {
     hd_py_ufunc *ufunc;
     hd_py_call_key key;
-    PyObject *given[HD_MAX_OPERANDS];  /* borrowed; NULL for an output that is to be made */
-    PyObject *arrays[HD_MAX_OPERANDS]; /* ours or NumPy's; NULL for that too, and for a Python number */
+    PyObject *given[HD_MAX_OPERANDS]; /* borrowed; NULL for an output that is to be made */
+    /* Each operand as a device array or NumPy's. It is NULL for an output yet to be made, and for a Python
+     * number. */
+    PyObject *arrays[HD_MAX_OPERANDS];
     hd_view views[HD_MAX_OPERANDS];
     PyObject *stream_object; /* borrowed, or NULL */
     hd_stream *stream;
     hd_py_loan loan;
-    bool on_device; /* some operand is */
+    bool on_device; /* some operand is a device array */
 
-    PyObject *axis, *axes; /* borrowed, or NULL */
+    PyObject *axis, *axes; /* the keywords, borrowed; or NULL */
     bool keeps_dimensions;
     int ndim;
-    ptrdiff_t shape[HD_MAX_DIMS]; /* that the operands broadcast to, without their core axes */
-    int64_t lengths[HD_MAX_CORE_AXES];
-    uint32_t left_out; /* optional dimensions */
+    ptrdiff_t shape[HD_MAX_DIMS];      /* the shape that the operands broadcast to, without their core axes */
+    int64_t lengths[HD_MAX_CORE_AXES]; /* by core dimension */
+    uint32_t left_out;                 /* a bit for each optional dimension that this call lacks */
 } hd_py_call;
 
 /* loop.c */
 extern PyTypeObject hd_py_loop_type;
+/* Prepares the code that the loop must be linked to, the first time that it runs on a GPU. */
 int hd_py_loop_link(hd_py_loop *loop, hd_device *device);
 PyObject *hd_py_infer_result(PyObject *module, PyObject *args);
 
 /* ufunc.c */
+/* Finds the binding for the call's key, and asks the Python subclass for a loop if there is none. */
 const hd_py_ufunc_binding *hd_py_ufunc_bind(const hd_py_call *call);
 /* Raises `type` with "NAME(): OPERAND MESSAGE", or without the operand if `operand` is -1. Returns -1. */
 int hd_py_call_fail(const hd_py_call *call, PyObject *type, int operand, const char *format, ...);
 
 /* operands.c */
+/* Starts a call that has `count` operands. hd_py_call_end must follow. */
 void hd_py_call_start(hd_py_call *call, PyObject *ufunc, int count);
-/* Lets go of the operands. Takes over `result`, and gives it back unless that fails. */
+/* Ends the call's loan, and lets go of the operands. It takes over `result`, and returns it unless that
+ * fails. */
 PyObject *hd_py_call_end(hd_py_call *call, PyObject *result);
 /* Whether some operand would rather do the call itself, by __array_ufunc__. */
 bool hd_py_call_is_overridden(const hd_py_call *call);
 /* From `given`, fills in the arrays, their views and their part of the key, and chooses the stream. */
 int hd_py_call_read(hd_py_call *call);
-/* Adds the view of a device array that the function captured, and moves work for the host to its device. */
+/* Adds the view of a device array that the function captured. If the call was to run on the host, it moves to
+ * that array's device. */
 int hd_py_call_add_captured(hd_py_call *call, int operand, hd_py_array *array, bool written);
 /* Runs work on the call's stream, without the GIL. */
 int hd_py_call_run(const hd_py_call *call, hd_status (*work)(void *context, hd_error *err), void *context);
-/* A new array where the operands are, with `layout`'s shape and strides. Fills in the rest of `layout`. */
+/* Makes an array, on the call's device or on the host, with `layout`'s shape and strides. It fills in the
+ * rest of `layout`. */
 PyObject *hd_py_call_allocate(const hd_py_call *call, hd_view *layout, PyArray_Descr *dtype, bool on_device);
-/* A copy of an array in another dtype, in the same place. Without `filled` it holds nothing yet. */
+/* Copies an operand into another dtype, on the same side, host or device. Without `filled` it only
+ * allocates. */
 PyObject *hd_py_call_convert(const hd_py_call *call, int operand, PyArray_Descr *dtype, bool filled);
-/* As `to[...] = from`, for arrays of either kind. */
+/* Does `to[...] = from`, where each is a device array or NumPy's. */
 int hd_py_call_store(const hd_py_call *call, PyObject *to, PyObject *from);
 /* Refuses a read-only operand, and tells PyTorch of the write to a tensor. */
 int hd_py_call_begin_write(const hd_py_call *call, int operand);
 /* What the call returns for an output that it was given. */
 PyObject *hd_py_call_given_output(const hd_py_call *call, int operand);
-/* Whether the caller may read the operand with no copy, as a mapped array too: a write to it must be waited
- * for. */
+/* Whether the caller may read the operand on the host with no copy, as it may NumPy's arrays and mapped ones.
+ * A write to it must then be waited for. */
 bool hd_py_call_host_reads(const hd_py_call *call, int operand);
+/* Describes a device array or NumPy's, and returns its dtype, borrowed. */
 PyArray_Descr *hd_py_operand_view(PyObject *array, hd_view *view);
 
 /* shapes.c */
@@ -128,12 +145,13 @@ PyArray_Descr *hd_py_operand_view(PyObject *array, hd_view *view);
 int hd_py_call_measure(hd_py_call *call);
 /* Sets the shape and the strides of an output that is to be made. */
 int hd_py_call_lay_out(hd_py_call *call, int operand, ptrdiff_t item_size);
-/* Stretches all but the last `core_axes` axes to the call's shape. It drops those of length 1, which leaves
- * room for the core axes of any operand. An `operand` of -1 is a captured array. */
+/* Stretches all but the last `core_axes` axes of `view` to the call's shape. It drops loop axes of length 1,
+ * which leaves room for the core axes of any operand. An `operand` of -1 is a captured array. */
 int hd_py_call_broadcast(const hd_py_call *call, int operand, hd_view *view, int core_axes);
 /* Turns the view of an operand into the one that the engine takes. */
 int hd_py_call_arrange(const hd_py_call *call, int operand, hd_view *view);
-/* Counts from the end if it is negative, and raises NumPy's AxisError. */
+/* Reads the number of an axis, which counts from the end if it is negative. It raises NumPy's AxisError for
+ * one out of range. */
 int hd_py_read_axis(PyObject *given, int ndim, int *axis);
 
 /* call.c */
