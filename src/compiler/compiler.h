@@ -60,8 +60,8 @@ hd_status hd_check_function(hd_host *host, void *function, hd_signature *signatu
  * nothing, and so suit every launch. It is quick, and cannot fail. */
 void hd_facts_find(const hd_program *program, const uint64_t *slots, const uint32_t grid[3],
                    const uint32_t block[3], uint8_t *facts);
-/* Adds to `facts` the launch's shape and the lengths of its arrays' rows, if the launch is large. These pay
- * only on a GPU. The next two functions test for them, and take them out again. */
+/* Adds to `facts` the shape facts: the launch's shape and the lengths of its arrays' rows. It does so only
+ * for a large launch, and they pay only on a GPU. */
 void hd_facts_find_shape(const hd_program *program, const uint64_t *slots, const uint32_t grid[3],
                          const uint32_t block[3], uint8_t *facts);
 bool hd_facts_have_shape(const hd_program *program, const uint8_t *facts);

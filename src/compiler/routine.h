@@ -52,7 +52,7 @@ typedef struct hd_routine {
 
 /* Finds the grouping of a routine's program that has one output and two inputs, all of one type. */
 hd_grouping hd_find_grouping(hd_arena *arena, const hd_program *program);
-/* Does hd_find_grouping's work for a program that only compares two floats and stores one of them. */
+/* Finds the grouping of a routine's program that only compares two floats and stores one of them. */
 hd_grouping hd_judge_choice(hd_arena *arena, const hd_program *program);
 
 /* A weak operand is a Python number, which takes its type from the arrays beside it. Each field has a bit for

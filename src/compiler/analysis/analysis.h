@@ -72,12 +72,10 @@ typedef struct {
  * filled in. */
 const hd_argument *hd_name_arguments(hd_arena *arena, const hd_program *program);
 
-/* The matchers for a thread's place in the grid (positions.c).
- *
- * Each gives the axis for which `value` is the expression beside it, or -1. They look through conversions
- * between int32 and int64, so the value may have wrapped unless the grid is small. `block` is the block's
- * shape if that has been put in as constants, and else NULL.
- */
+/* The matchers for a thread's place in the grid (positions.c). Each gives the axis for which `value` is the
+ * expression beside it, or -1. They look through conversions between int32 and int64, so the value may have
+ * wrapped unless the grid is small. `block` is the block's shape if that has been put in as constants, and
+ * else NULL. */
 int hd_thread_index_axis(const hd_inst *value);                  /* threadIdx */
 int hd_block_start_axis(const hd_inst *value, const int *block); /* blockIdx * blockDim */
 int hd_position_axis(const hd_inst *value, const int *block);    /* blockIdx * blockDim + threadIdx */
@@ -107,7 +105,7 @@ typedef struct {
     bool inclusive; /* it also goes on when the counter equals the limit */
     int64_t trips;  /* how often the body runs unless it leaves early; -1 if that is not a constant */
 } hd_counted_loop;
-/* Returns whether `loop` is such a counted loop, and if so fills `found`. */
+/* Returns whether `loop` is an hd_counted_loop, and if so fills `found`. */
 bool hd_find_counted_loop(const hd_ir_loop *loop, hd_counted_loop *found);
 
 /* Whether the type's values have ranges: it is an integer type, or bool. */

@@ -1,8 +1,8 @@
 /* emit.h: from the IR to C, for NVRTC or for the CPU's compiler. The text includes no header.
  *
- * A function that takes `out` writes there; the others write to the emitter's `body`. A template is C with
- * the placeholders of ir/ops.h, and may name pieces of the prelude. A yield is an instruction at which a
- * thread on the CPU stops so that others can run.
+ * A function that writes text puts it in `out` if it takes that, and otherwise in the emitter's `body`. A
+ * template is C with the placeholders of ir/ops.h, and may name pieces of the prelude. A yield is an
+ * instruction at which a thread on the CPU stops so that others can run.
  */
 #ifndef HD_COMPILER_EMIT_H
 #define HD_COMPILER_EMIT_H
@@ -82,7 +82,7 @@ const char *hd_operand(hd_emitter *e, const hd_inst *inst);
 /* body.c */
 /* Starts a new line with a #line directive, unless the body is on that Python line already. */
 void hd_move_to(hd_emitter *e, const hd_place *place);
-/* Ends the reach of those #line directives, on the CPU. */
+/* On the CPU, ends the #line directives that make the C pass for Python lines. */
 void hd_leave_python_lines(hd_emitter *e);
 /* Writes the statements that record a fault at `inst`, for hd_emit_fault_report to report at the end. */
 void hd_note_fault(hd_emitter *e, const hd_inst *inst, hd_raise raise);
@@ -120,11 +120,11 @@ void hd_emit_round_end(hd_emitter *e, hd_text *out);
 
 /* cpu/interrupts.c: the checks of whether Ctrl-C has asked the kernel to stop. */
 void hd_plan_interrupts(hd_emitter *e);
-/* Writes one check. */
+/* Writes one check for Ctrl-C. */
 void hd_emit_interrupt(hd_emitter *e);
-/* Writes a check for the back edge to `header`, if that loop needs one on each turn. */
+/* Writes a check for Ctrl-C on the back edge to `header`, if that loop needs one on each turn. */
 void hd_emit_loop_interrupt(hd_emitter *e, const hd_block *header);
-/* Writes a check for where a thread ends or stops, if some loop needs one only afterwards. */
+/* Writes a check for Ctrl-C where a thread ends or stops, if some loop needs one only afterwards. */
 void hd_emit_thread_interrupt(hd_emitter *e);
 
 /* cpu/tallies.c: a tally is one core's private copy of a small array that the kernel only adds to. */

@@ -29,11 +29,9 @@ void hd_replace_jump_with_return(hd_function *f, hd_block *block);
 /* Gives the new blocks their ids, and their places in `f->blocks`. */
 void hd_place_new_blocks(hd_function *f);
 
-/* copy.c: copies a region of one function to the end of another.
- *
- * The region is all that can be reached from the blocks that the copy is led to. It may be made for several
- * `instances` in lockstep, as in unroll-and-jam: they share the blocks, and each has its own instructions.
- */
+/* copy.c: copies a region of one function to the end of another. The region is all that can be reached from
+ * the blocks that the copy is led to. It may be copied for several `instances` in lockstep, as in
+ * unroll-and-jam: they share the blocks, and each has its own instructions. */
 typedef struct hd_region_copy hd_region_copy;
 
 /* How a copy differs from its original. Any of these callbacks may be NULL. */

@@ -249,8 +249,8 @@ const hd_step *hd_step_of(const hd_inst *inst, hd_step_kind kind);
 /* steps.c */
 hd_value hd_lower_step(hd_lowering *l, const hd_step *step, int count, const hd_value *args);
 
-/* diagnose.c: these two fail the compilation, with a message that points at the present step. `hint` may be
- * NULL. */
+/* diagnose.c: hd_type_error and hd_unsupported fail the compilation, with a message that points at the
+ * present step. `hint` may be NULL. */
 _Noreturn void hd_type_error(hd_lowering *l, const char *hint, const char *format, ...) HD_PRINTF(3, 4);
 _Noreturn void hd_unsupported(hd_lowering *l, const char *hint, const char *format, ...) HD_PRINTF(3, 4);
 /* Notes a warning, which the user gets only if this try is the last. */
@@ -264,8 +264,7 @@ const char *hd_name_of(hd_lowering *l, hd_value value);
 void hd_raise_now(hd_lowering *l, const char *class_name, const char *message);
 void hd_raise_if(hd_lowering *l, hd_inst *condition, const char *class_name, const char *message);
 
-/* hints.c: the remedies that errors suggest. This one is for a call of a function that runs only on the
- * host. */
+/* hints.c: the hint, or remedy, for a call of a function that runs only on the host. */
 const char *hd_host_function_hint(const char *name);
 /* The hint for a call of a function that kernels lack. */
 const char *hd_missing_function_hint(const char *name);
@@ -279,13 +278,13 @@ const char *hd_attribute_hint(hd_lowering *l, const hd_type *type, const char *n
 /* rounding.c: whether joining the two types makes float64 of a uint64 and a signed integer, which may
  * round. */
 bool hd_join_rounds(const hd_type *a, const hd_type *b);
-/* Notes a join, to warn of it if it rounds in that way. `subject` names what is joined. */
+/* Notes a join, to warn of it if hd_join_rounds. `subject` names what is joined. */
 void hd_note_join(hd_lowering *l, const hd_place *place, const char *subject, const hd_type *a,
                   const hd_type *b);
-/* Notes a comparison, to warn of it if it rounds in that way. `other` is NULL for the elements of an
- * array. */
+/* Notes a comparison, to warn if it is of a uint64 and a signed integer. `other` is NULL for the elements of
+ * an array. */
 void hd_note_comparison(hd_lowering *l, hd_inst *number, hd_scalar other_type, hd_inst *other);
-/* Turns the notes into warnings, once the function is whole and analysed. */
+/* Warns of the joins and comparisons that were noted, once the function is whole and analysed. */
 void hd_report_roundings(hd_lowering *l, const hd_type *arguments);
 
 /* checks.c: in a checked function, raises IndexError unless `index` is within `shape[axis]`. `position` is

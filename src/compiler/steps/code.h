@@ -189,7 +189,7 @@ typedef struct hd_host {
     /* `overloaded`, `overload` and `member` are set only if the user has registered overloads. `overloaded`
      * gives a handle for the overloads of `callee`, or NULL if it has none. */
     void *(*overloaded)(struct hd_host *host, const hd_type *callee);
-    /* Asks the overloads behind such a handle about one call. */
+    /* Asks about one call, with a handle that `overloaded` gave. */
     hd_overload (*overload)(struct hd_host *host, void *overloaded, const hd_type *arguments,
                             hd_inst *const *parts, const hd_type *names);
     /* Gives the overload for an attribute or a method of `type`: a function that takes the object first. */

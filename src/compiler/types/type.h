@@ -167,7 +167,7 @@ static inline bool hd_is_compound(const hd_type *type)
 
 /* The size of an element in bytes. */
 int64_t hd_element_size(const hd_type *element);
-/* The power of two, dividing that size, that an aligned element's address is a multiple of. */
+/* The power of two, dividing an element's size, that its address is a multiple of if it is aligned. */
 int hd_element_alignment(const hd_type *element);
 /* The complex type that holds a number or a complex number. */
 const hd_type *hd_complex_holding(const hd_type *type);

@@ -140,8 +140,8 @@ typedef struct {
 } hd_py_dlpack_request;
 
 int hd_py_read_dlpack_request(PyObject *args, PyObject *kwargs, hd_py_dlpack_request *request);
-/* These two export the dtype, device, readonly and view of `tensor`, and keep `keeper` alive until the
- * consumer is done. They raise BufferError for what DLPack cannot express. */
+/* hd_py_write_capsule and hd_py_write_managed export the dtype, device, readonly and view of `tensor`, and
+ * keep `keeper` alive until the consumer is done. They raise BufferError for what DLPack cannot express. */
 PyObject *hd_py_write_capsule(const hd_py_tensor *tensor, PyObject *keeper, bool versioned, bool copied);
 hd_dl_managed *hd_py_write_managed(const hd_py_tensor *tensor, PyObject *keeper);
 /* Gives a type that is ready its __dlpack_c_exchange_api__. The table must last as long as the process. */

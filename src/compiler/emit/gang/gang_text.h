@@ -17,7 +17,7 @@
 const char *hd_first_text(hd_emitter *e, const hd_inst *inst);
 const char *hd_slope_text(hd_emitter *e, const hd_inst *inst);
 const char *hd_even_text(hd_emitter *e, const hd_inst *inst);
-/* Writes the statements that set those variables. */
+/* Writes the statements that set the `v_first`, `v_slope` and `v_even` of `inst`. */
 void hd_emit_slope(hd_emitter *e, const hd_inst *inst);
 
 /* vectors.c */
