@@ -15,7 +15,7 @@
 #define __sanitizer_finish_switch_fiber(saved, bottom, size) ((void)0) // NOLINT(*-reserved-identifier)
 #endif
 
-enum { SPARE_BYTES = 16 << 20, GUARD_BYTES = 1 << 20 };
+enum { SPARE_BYTES = 16 << 20, GUARD_BYTES = 1 << 20, USUALLY_ENOUGH_BYTES = 192 << 10 };
 
 /* Calls work(context) with the stack pointer at `top`. It is not swapcontext, which musl lacks, and which
  * makes system calls. The .cfi lines let a debugger walk back to the thread's own stack. */
@@ -70,6 +70,7 @@ static _Atomic uintptr_t main_bottom = UINTPTR_MAX, main_top;
 static _Thread_local extent own;
 static bool spares_forbidden;
 static void (*announce)(void *bottom, size_t size);
+static bool (*spare_is_risky)(void);
 static pthread_key_t spare_key;
 
 static void free_spare(void *spare)
@@ -90,6 +91,11 @@ void hd_announce_spare_stacks(void (*tell)(void *bottom, size_t size))
 void hd_forbid_spare_stacks(void)
 {
     spares_forbidden = true;
+}
+
+void hd_avoid_spare_stacks_when(bool (*is_risky)(void))
+{
+    spare_is_risky = is_risky;
 }
 
 static void measure_own_stack(void)
@@ -157,7 +163,7 @@ static void run_errand(void *context)
 
 static hd_status run_with_room(size_t stack_bytes, errand *e)
 {
-    if (has_room(stack_bytes))
+    if (has_room(stack_bytes) || (has_room(USUALLY_ENOUGH_BYTES) && spare_is_risky && spare_is_risky()))
         return e->work(e->context, e->err);
     char *spare = own_spare();
     if (!spare)

@@ -27,5 +27,8 @@ hd_status hd_shelter(size_t stack_bytes, hd_status (*work)(void *context, hd_err
 void hd_announce_spare_stacks(void (*tell)(void *bottom, size_t size));
 /* Keeps all work on its thread's own stack, for an interpreter that cannot run on any other. */
 void hd_forbid_spare_stacks(void);
+/* Registers a question that a thread asks before it switches. If the answer is yes, the work stays on the
+ * thread's own stack, unless that is too small for even ordinary work. */
+void hd_avoid_spare_stacks_when(bool (*is_risky)(void));
 
 #endif

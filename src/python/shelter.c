@@ -5,6 +5,10 @@
 
 #include <dlfcn.h>
 
+#if PY_VERSION_HEX < 0x030d0000
+#define PyThreadState_GetUnchecked _PyThreadState_UncheckedGet
+#endif
+
 typedef struct {
     vectorcallfunc function;
     PyObject *self, *const *args, *keywords, *result;
@@ -41,10 +45,20 @@ static void tell_python(void *bottom, size_t size)
         reset_stack(thread);
 }
 
+/* A greenlet saves its part of the thread's own stack when it switches, and crashes if it is on another one.
+ * Any Python code may switch, as under gevent. Work that runs without the GIL is safe. */
+static bool may_switch_greenlets(void)
+{
+    PyThreadState *thread = PyGILState_GetThisThreadState();
+    return thread && thread == PyThreadState_GetUnchecked() &&
+           PyDict_GetItemString(PyImport_GetModuleDict(), "greenlet");
+}
+
 /* From 3.14 on, Python judges its depth by the stack pointer. 3.14.0 cannot be told of another stack, and one
  * build of heddle serves every 3.14, so the functions are looked up now. */
 int hd_py_add_shelter(PyObject *module)
 {
+    hd_avoid_spare_stacks_when(may_switch_greenlets);
     if (PY_VERSION_HEX < 0x030e0000)
         return 0;
     *(void **)&set_stack = dlsym(RTLD_DEFAULT, "PyUnstable_ThreadState_SetStackProtection");

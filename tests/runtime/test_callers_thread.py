@@ -151,3 +151,38 @@ def test_warp_on_the_smallest_stack():
             wp.launch(lengths, 2, [out := wp.zeros(2)])
             assert out.numpy().tolist() == [5, 5]
     """)
+
+
+@pytest.mark.parametrize("kibibytes", [512, 2048])
+def test_greenlets_may_switch_during_a_compilation(kibibytes):
+    pytest.importorskip("greenlet")
+    program = f"""
+        import threading, greenlet
+        from concurrent.futures import ThreadPoolExecutor
+        from heddle.cuda.extending import overload
+
+        def successor(x):
+            pass
+
+        @overload(successor)
+        def choose(x):
+            greenlet.getcurrent().parent.switch()
+            return lambda x: x + 1
+
+        @cuda.jit
+        def advance(a):
+            a[0] = successor(a[0])
+
+        def main():
+            a = cuda.to_device(np.zeros(1))
+            task = greenlet.greenlet(lambda: advance[1, 1](a))
+            task.switch()
+            assert not task.dead
+            while not task.dead:
+                task.switch()
+            return a[0]
+
+        threading.stack_size({kibibytes} << 10)
+        assert ThreadPoolExecutor(1).submit(main).result() == 1
+    """
+    assert_quiet(on_this_backend(program, PYTHONWARNINGS="ignore"))
