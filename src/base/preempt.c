@@ -3,12 +3,14 @@
 #include <pthread.h>
 #include <setjmp.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stdlib.h>
 
 /* One for each thread that has run such work. The list only grows, so a signal's handler may read it. */
 typedef struct runner {
     pthread_t thread;
     const volatile int *_Atomic stop; /* of the work that it is in, or NULL */
+    atomic_bool signalled;            /* hd_preempt has sent it a signal that has yet to arrive */
     sigjmp_buf landing;
     struct runner *next;
 } runner;
@@ -53,19 +55,32 @@ void hd_run_preemptibly(void (*work)(const void *context), const void *context, 
     atomic_store_explicit(&self->stop, NULL, memory_order_release);
 }
 
-static void jump_out(int number, siginfo_t *info, void *context)
+/* The program's handler may in turn pass the signal to the one that it replaced, which can be ours. */
+static void pass_on(int number, siginfo_t *info, void *context)
 {
-    for (runner *r = runners; r; r = r->next) {
-        const volatile int *stop = r->stop;
-        if (pthread_equal(r->thread, pthread_self()) && stop && *stop)
-            siglongjmp(r->landing, 1);
-    }
-    if (info->si_code == SI_TKILL) /* ours, but the work has ended by itself */
+    static atomic_flag passing = ATOMIC_FLAG_INIT;
+    if (atomic_flag_test_and_set(&passing))
         return;
     if (programs_action.sa_flags & SA_SIGINFO)
         programs_action.sa_sigaction(number, info, context);
     else if (programs_action.sa_handler != SIG_DFL && programs_action.sa_handler != SIG_IGN)
         programs_action.sa_handler(number);
+    atomic_flag_clear(&passing);
+}
+
+static void jump_out(int number, siginfo_t *info, void *context)
+{
+    for (runner *r = runners; r; r = r->next) {
+        if (!pthread_equal(r->thread, pthread_self()))
+            continue;
+        const volatile int *stop = r->stop;
+        bool is_ours = atomic_exchange(&r->signalled, false);
+        if (stop && *stop)
+            siglongjmp(r->landing, 1);
+        if (is_ours) /* the work has ended by itself */
+            return;
+    }
+    pass_on(number, info, context);
 }
 
 /* The handler does not return, so it must not block its signal. */
@@ -88,6 +103,7 @@ void hd_preempt(volatile int *stop)
         if (r->stop != stop)
             continue;
         set_handler();
+        r->signalled = true;
         pthread_kill(r->thread, HD_PREEMPT_SIGNAL);
     }
 }

@@ -317,3 +317,37 @@ def test_a_long_loop_over_arrays_stops(name, interrupt_soon, raised):
     interrupt_soon()
     with pytest.raises(raised):
         LONG_LOOPS[name](10**6)
+
+
+def test_the_program_keeps_the_signal_that_ends_kernels():
+    program = """
+        import faulthandler, os, signal, threading
+
+        @cuda.jit
+        def count(a, n):
+            for i in range(n):
+                a[0] += i % 7
+
+        def interrupt_a_kernel():
+            threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
+            try:
+                count[1, 1](a, 10**15)
+            except KeyboardInterrupt:
+                pass
+
+        heard, a = [], cuda.to_device(np.zeros(1))
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        signal.signal(signal.SIGURG, lambda *_: heard.append(1))
+        count[1, 1](a, 1)
+        interrupt_a_kernel()
+        assert not heard
+        signal.raise_signal(signal.SIGURG)
+        assert len(heard) == 1
+
+        # Now each of two handlers passes the signal to the other.
+        with open(os.devnull, "w") as nowhere:
+            faulthandler.register(signal.SIGURG, nowhere, chain=True)
+            interrupt_a_kernel()
+            signal.raise_signal(signal.SIGURG)
+    """
+    assert_quiet(run(program, HEDDLE_BACKEND="cpu"))
