@@ -48,6 +48,25 @@ def test_an_unused_output_may_be_the_input_itself(place, layout):
     assert_same(other, np.ones((2, 3)))
 
 
+def store_if_negative(row, out):
+    if row[0] < 0:
+        out[0] = -1
+
+
+def add_without_clearing(row, out):
+    for x in row:
+        out[0] += x
+
+
+@on_either_side
+@pytest.mark.parametrize(("function", "expected"), [(store_if_negative, 0), (add_without_clearing, 3)])
+def test_a_new_number_starts_as_zero(place, function, expected):
+    f, x = cuda.guvectorize(["(f8[:], f8[:])"], "(n)->()")(function), place(np.ones((50, 3)))
+    f(x)
+    litter(place, 50)
+    assert_same(f(x), np.full(50, float(expected)))
+
+
 @on_either_side
 def test_a_new_output_is_zero_outside_the_mask(place):
     x, mask = place(np.ones(50)), place(np.arange(50) < 1)

@@ -205,6 +205,14 @@ static int fill_with_zeros(const hd_py_call *call, int k, PyArray_Descr *dtype)
     return status;
 }
 
+/* Whether a gufunc may skip its store to a `()` output, or add to what is there. Outputs with core axes are
+ * not judged, since clearing one could cost as much as computing it. */
+static bool may_keep_old_number(const run *r, int k)
+{
+    const hd_loop *loop = &r->binding->loop->loop;
+    return r->call->ufunc->general && !loop->core_axes[k] && !(loop->routine->overwritten >> k & 1);
+}
+
 static int prepare_new(run *r, int k, PyArray_Descr *dtype)
 {
     hd_py_call *call = r->call;
@@ -212,7 +220,7 @@ static int prepare_new(run *r, int k, PyArray_Descr *dtype)
         !(call->arrays[k] = hd_py_call_allocate(call, &call->views[k], dtype, call->on_device)))
         return -1;
     bool masked = call->key.count > call->ufunc->input_count + call->ufunc->output_count;
-    if (masked || !writes(r, k))
+    if (masked || !writes(r, k) || may_keep_old_number(r, k))
         return fill_with_zeros(call, k, dtype);
     r->blank |= 1U << k;
     return 0;
