@@ -1,5 +1,17 @@
 /* CUDA's intrinsics, where a device has nothing better. Each device's own pieces are looked at first. */
 
+/* piece hd_half_sum_$T for f16 */
+static inline $T hd_half_sum_$T($T a, $T b)
+{
+    return hd_double_to_half(hd_half_to_float(a) + hd_half_to_float(b));
+}
+
+/* piece hd_half_sum_$T for bf16 */
+static inline $T hd_half_sum_$T($T a, $T b)
+{
+    return hd_float_to_bfloat(hd_bfloat_to_float(a) + hd_bfloat_to_float(b));
+}
+
 /* piece hd_atomic_add_$T */
 static inline $T hd_atomic_add_$T($T *address, $T value)
 {

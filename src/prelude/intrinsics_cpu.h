@@ -20,12 +20,11 @@ static inline $T hd_atomic_add_$T($T *address, $T value)
     return __atomic_fetch_add(address, value, __ATOMIC_SEQ_CST);
 }
 
-/* piece hd_atomic_add_$T for f16 */
+/* piece hd_atomic_add_$T for f16 bf16 */
 static inline $T hd_atomic_add_$T($T *address, $T value)
 {
     $T old = hd_peek_$T(address);
-    while (
-        !hd_replace_$T(address, &old, hd_double_to_half(hd_half_to_float(old) + hd_half_to_float(value)))) {
+    while (!hd_replace_$T(address, &old, hd_half_sum_$T(old, value))) {
     }
     return old;
 }

@@ -28,6 +28,18 @@ static inline $T hd_atomic_add_$T($T *address, $T value)
     return atomicAdd(($U *)address, ($U)value);
 }
 
+/* piece hd_add_within_word_$T */
+static inline $T hd_add_within_word_$T($T *address, $T value)
+{
+    /* Older GPUs have no atomic addition of 16 bits, so this replaces the word that holds them. */
+    u32 offset = (u64)address & 2, shift = 8 * offset;
+    u32 *word = (u32 *)((char *)address - offset), old = hd_peek_u32(word), sum;
+    do {
+        sum = hd_half_sum_$T(old >> shift, value);
+    } while (!hd_replace_u32(word, &old, (old & ~(0xffffU << shift)) | sum << shift));
+    return old >> shift;
+}
+
 /* piece hd_atomic_add_$T for f16 */
 static inline $T hd_atomic_add_$T($T *address, $T value)
 {
@@ -35,13 +47,18 @@ static inline $T hd_atomic_add_$T($T *address, $T value)
     asm volatile("atom.add.noftz.f16 %0, [%1], %0;" : "+h"(value) : "l"(address) : "memory");
     return value;
 #else
-    /* Older GPUs have no atomic operation on 16 bits, so this replaces the word that holds the half. */
-    u32 offset = (u64)address & 2, shift = 8 * offset;
-    u32 *word = (u32 *)((char *)address - offset), old = hd_peek_u32(word), sum;
-    do {
-        sum = hd_to_half_f32(hd_half_to_float(old >> shift) + hd_half_to_float(value));
-    } while (!hd_replace_u32(word, &old, (old & ~(0xffffU << shift)) | sum << shift));
-    return old >> shift;
+    return hd_add_within_word_$T(address, value);
+#endif
+}
+
+/* piece hd_atomic_add_$T for bf16 */
+static inline $T hd_atomic_add_$T($T *address, $T value)
+{
+#if __CUDA_ARCH__ >= 900
+    asm volatile("atom.add.noftz.bf16 %0, [%1], %0;" : "+h"(value) : "l"(address) : "memory");
+    return value;
+#else
+    return hd_add_within_word_$T(address, value);
 #endif
 }
 

@@ -208,3 +208,11 @@ def test_each_replay_of_a_graph(place):
     for replays in range(3):
         assert (source._version, to._version) == (0, replays)
         wp.capture_launch(capture.graph)
+
+
+def test_bfloat16_goes_to_warp_and_back_with_its_gradient(place):
+    tensor = torch.ones(2, 3, dtype=torch.bfloat16, device=place, requires_grad=True)
+    back = wp.to_torch(wp.from_torch(tensor, wp.types.vector(3, wp.bfloat16)))
+    assert (back.dtype, back.shape, back.data_ptr()) == (torch.bfloat16, (2, 3), tensor.data_ptr())
+    (back * 1.5).sum().backward()
+    assert tensor.grad.tolist() == [[1.5] * 3] * 2

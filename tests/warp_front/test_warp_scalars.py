@@ -89,6 +89,12 @@ def check_bfloat16(device):
         rounded = wp.array([1 + 2**-8, 1 + 3 * 2**-8, 3.14159, 3.4e38, np.nan], wp.bfloat16)
         np.testing.assert_array_equal(numbers(rounded.list()), [1, 1 + 2**-6, 3.140625, np.inf, np.nan])
         assert float(wp.utils.array_sum(made[0])) == -2.140625
+        shared = wp.from_dlpack(wp.to_dlpack(made[0][1:]))
+        assert (shared.dtype, shared.ptr, numbers(shared.list())) == (
+            wp.bfloat16,
+            made[0].ptr + 2,
+            [-3.140625],
+        )
     assert numbers([pair(1, 3) / wp.bfloat16(3), wp.floordiv(wp.bfloat16(-7), wp.bfloat16(2))]) == [
         171 / 512,
         1,
@@ -114,6 +120,21 @@ def test_a_scalar_keeps_its_value_in_every_place(name):
 @pytest.mark.parametrize("device", ["cpu", "cuda:0"])
 def test_bfloat16_takes_uint16_as_bits_and_rounds_other_numbers(device):
     check_bfloat16(device)
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda:0"])
+@pytest.mark.parametrize("dtype", [wp.float16, wp.bfloat16])
+def test_additions_of_16_bit_floats_are_atomic(dtype, device):
+    @wp.kernel
+    def count(totals: wp.array[dtype], tickets: wp.array[int]):
+        totals[0] += dtype(1.0)
+        tickets[wp.tid()] = int(wp.atomic_add(totals, 1, dtype(1.0)))
+        totals[2] -= dtype(0.5)
+
+    totals, tickets = wp.zeros(4, dtype, device=device), wp.zeros(256, int, device=device)
+    wp.launch(count, 256, [totals, tickets], device=device)
+    assert numbers(totals.list()) == [256, 256, -128, 0]
+    assert sorted(tickets.list()) == list(range(256))
 
 
 def test_bfloat16_needs_no_ml_dtypes():

@@ -231,7 +231,7 @@ class array:
         return np.asarray(self.numpy(), dtype)
 
     def __dlpack__(self, **request: Any) -> Any:
-        return self._storage.__dlpack__(**request)
+        return _memory.exporter(self._storage, self.dtype).__dlpack__(**request)
 
     def __dlpack_device__(self) -> Any:
         return self._storage.__dlpack_device__()

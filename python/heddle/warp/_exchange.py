@@ -91,10 +91,10 @@ def to_torch(a: array, requires_grad: bool | None = None) -> Any:
     """A tensor that shares the array's memory. The numbers of a vector or a matrix are its last axes."""
     import torch
 
-    tensor = torch.from_dlpack(a._storage)
+    tensor = torch.from_dlpack(_memory.exporter(a._storage, a.dtype))
     tensor.requires_grad_(a.requires_grad if requires_grad is None else requires_grad)
     if tensor.requires_grad and a.requires_grad:
-        tensor.grad = torch.from_dlpack(a._gradient()._storage)
+        tensor.grad = to_torch(a._gradient(), requires_grad=False)
     return tensor
 
 
@@ -102,7 +102,7 @@ def to_jax(warp_array: array) -> Any:
     """The array as JAX's, through DLPack. The numbers of a vector or a matrix are its last axes."""
     import jax
 
-    return jax.dlpack.from_dlpack(warp_array._storage)
+    return jax.dlpack.from_dlpack(_memory.exporter(warp_array._storage, warp_array.dtype))
 
 
 def dtype_from_numpy(numpy_dtype: Any) -> Any:

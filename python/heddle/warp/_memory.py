@@ -42,6 +42,15 @@ def adopt(source: Any) -> Any:
     return _core.as_cuda_array(source) if hasattr(source, "__cuda_array_interface__") else None
 
 
+def exporter(storage: Any, dtype: Any) -> Any:
+    """What gives the memory to a DLPack consumer. NumPy itself cannot export bfloat16."""
+    if not isinstance(storage, np.ndarray) or not is_bfloat16(dtype):
+        return storage
+    from heddle.core import StridedMemoryView
+
+    return StridedMemoryView.from_dlpack(storage.view(np.uint16), -1).view(dtype=storage.dtype)
+
+
 def grouped(storage: Any, dtype: Any) -> Any:
     """With the element's own axes last. They may have come as one axis, or all of the array as one."""
     inner, shape = layout_of(dtype).shape, storage.shape

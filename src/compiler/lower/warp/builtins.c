@@ -133,7 +133,7 @@ bool hd_has_atomic(hd_op op, hd_scalar type, hd_location at)
     bool local = at.base->op == HD_OP_STORAGE && !((const hd_storage *)at.base->data)->shared;
     bool bitwise = op == HD_OP_ATOMIC_AND || op == HD_OP_ATOMIC_OR || op == HD_OP_ATOMIC_XOR;
     return !at.unaligned && !local && !(bitwise && hd_is_float(type)) &&
-           (hd_scalars[type].size >= 4 || (type == HD_F16 && op == HD_OP_ATOMIC_ADD));
+           (hd_scalars[type].size >= 4 || (hd_is_half(type) && op == HD_OP_ATOMIC_ADD));
 }
 
 hd_value hd_negated(hd_lowering *l, hd_value value)
