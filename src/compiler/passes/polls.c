@@ -26,15 +26,29 @@ static bool leaves_by_fence(const hd_ir_loop *loop, const hd_block *block)
     return false;
 }
 
-/* Whether what the loop loads from other threads can steer it. That needs a barrier, a fence or an atomic in
- * the loop, since without one a GPU would not see the change either. `seen` is scratch, by id. */
-static bool may_wait(const hd_function *f, const hd_ir_loop *loop, int *seen)
+/* Whether the loop that `poll` heads has one of `syncs` in it: a barrier, a fence or an atomic. Without one,
+ * a GPU would not see another thread's write either. This goes by the source's order, so that the code before
+ * a `break` counts too, although its block lies outside the loop. */
+static bool synchronises(const hd_function *f, const hd_inst *poll, hd_insts syncs)
 {
-    bool syncs = false;
+    const hd_ir_loop *loop = poll->block->loop;
+    int last = hd_terminator(loop->latch)->source_order;
+    HD_EACH (sync, syncs)
+        if (hd_in_loop(loop, sync->block) ||
+            (poll->source_order < sync->source_order && sync->source_order < last))
+            return true;
     HD_EACH_IN_LOOP (inst, f, loop)
-        syncs |= hd_has(inst, HD_SYNCS) || (inst->op == HD_OP_BRANCH && leaves_by_fence(loop, inst->block));
+        if (inst->op == HD_OP_BRANCH && leaves_by_fence(loop, inst->block))
+            return true;
+    return false;
+}
+
+/* Whether a value that another thread may have written can decide one of the loop's branches. `seen` is
+ * scratch, by id. */
+static bool is_steered_by_others(const hd_function *f, const hd_ir_loop *loop, int *seen)
+{
     int mark = loop->header->id + 1;
-    for (bool changed = syncs; changed;) {
+    for (bool changed = true; changed;) {
         changed = false;
         HD_EACH_IN_LOOP (inst, f, loop) {
             bool from_others = hd_has(inst, HD_READS) && !hd_is_local(hd_base(inst));
@@ -50,7 +64,8 @@ static bool may_wait(const hd_function *f, const hd_ir_loop *loop, int *seen)
     return false;
 }
 
-/* Neither a cache hint nor a sleep keeps ptxas from reading only once, or from dropping the loop. */
+/* Marks the loads of a waiting loop that must become volatile: those with a cache hint, and all of them if
+ * the loop sleeps. Programs poll in both ways, but ptxas would read only once, or drop the loop. */
 static void mark_weak_loads(const hd_function *f, const hd_ir_loop *loop, bool *waits)
 {
     bool sleeps = false;
@@ -77,10 +92,15 @@ hd_function *hd_prune_polls(hd_kernel_plan *plan)
     const hd_function *f = plan->f;
     bool *waits = HD_NEW(plan->arena, bool, f->inst_count);
     int *seen = HD_NEW(plan->arena, int, f->inst_count);
+    hd_insts syncs = {0};
+    HD_EACH_INST (inst, f)
+        if (hd_has(inst, HD_SYNCS))
+            HD_PUSH(plan->arena, syncs, inst);
     HD_EACH_INST (inst, f) {
         bool heads_loop = inst->op == HD_OP_POLL && inst->block->is_header;
         /* A ufunc's elements never wait for each other. */
-        if (heads_loop && !plan->routine && may_wait(f, inst->block->loop, seen)) {
+        if (heads_loop && !plan->routine && synchronises(f, inst, syncs) &&
+            is_steered_by_others(f, inst->block->loop, seen)) {
             waits[inst->id] = true;
             mark_weak_loads(f, inst->block->loop, waits);
         }

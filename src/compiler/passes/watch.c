@@ -16,6 +16,7 @@
 #include "base/watch_abi.h"
 #include "compiler/passes/global_arrays.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 enum { LONGEST_FILE = 200, LINE_BUCKETS = 4096 };
@@ -63,6 +64,24 @@ static void mark_polling_lines(const hd_function *f, const hd_ir_loop *loop, boo
         lines[(unsigned)inst->place->line % LINE_BUCKETS] |= hd_has(inst, HD_READS);
 }
 
+static int by_source_order(const void *a, const void *b)
+{
+    return (*(hd_inst *const *)a)->source_order - (*(hd_inst *const *)b)->source_order;
+}
+
+/* The accesses, fences and waits, as the source has them. In the order of the blocks, the code before a
+ * `break` would come after the rest of its loop, and so be parted from a fence just before it. */
+static hd_insts events_in_source_order(hd_arena *arena, const hd_function *f)
+{
+    hd_insts events = {0};
+    HD_EACH_INST (inst, f)
+        if (hd_is_access(inst) || is_fence(inst) || hd_has(inst, HD_YIELDS))
+            HD_PUSH(arena, events, inst);
+    if (events.count)
+        qsort(events.at, (size_t)events.count, sizeof(hd_inst *), by_source_order);
+    return events;
+}
+
 /* Besides atomics and volatile accesses, programs signal with a plain store after a fence, and wait with a
  * plain load in a loop. Where a kernel has such a loop, a barrier may stand between the fence and the store,
  * as it does when one thread signals for its whole block. */
@@ -72,7 +91,8 @@ static void find_signals(hd_arena *arena, const hd_function *f, survey *s)
     HD_EACH_INST (inst, f)
         if (inst->op == HD_OP_POLL && inst->block->loop)
             mark_polling_lines(f, inst->block->loop, polling);
-    HD_EACH_INST (inst, f) {
+    hd_insts events = events_in_source_order(arena, f);
+    HD_EACH (inst, events) {
         if (hd_is_access(inst)) {
             bool plain_signal =
                 hd_has(inst, HD_WRITES) ? fenced : polling[(unsigned)inst->place->line % LINE_BUCKETS];
