@@ -24,6 +24,8 @@ static const char *const *name_slots(hd_arena *arena, const hd_program *program)
     const hd_argument *arguments = hd_name_arguments(arena, program);
     int count = program->parameters->part_count;
     const char **names = HD_NEW(arena, const char *, count + HD_EXTRA_SLOTS);
+    for (int slot = 0; slot < count; slot++) /* an exported function's parameters have no other names */
+        names[slot] = hd_format(arena, "parameter%d", slot);
     for (int slot = 0; slot < count; slot++)
         for (int part = 0; arguments[slot].type && part < arguments[slot].type->part_count; part++)
             names[slot + part] = name_part(arena, arguments[slot], part);

@@ -52,6 +52,11 @@ def stored_value(listing):
         ("x + 1 if n else x + 5", "x: stride 1"),
         ("x if n else 2 * x", "x: some stride"),
         ("m[n, 0]", ""),
+        ("cuda.shared.array(2, np.int64)[0]", "x: no stride, y: no stride, z: no stride"),
+        (
+            "(cuda.local.array(1, np.int64) if n else cuda.local.array(2, np.int64))[0]",
+            "x: no stride, y: no stride, z: no stride",
+        ),
         ("m[x, 0] + 1", "x: no stride"),
         ("cuda.atomic.add(m, (0, 0), 1) + 1", "x: no stride, y: no stride, z: no stride"),
     ],
@@ -125,6 +130,8 @@ def test_the_loops_of_a_while_with_continue_nest(analyse):
         ("a[x] = 1", "a.base[v], own"),
         ("a[x // 2] = 1", "a.base[v], written later"),
         ("m[x // n, x % n] = 1", "m.base[v][v], own"),
+        ("t = cuda.threadIdx.x; m[x // t, x % t] = 1", "m.base[v][v], written later"),
+        ("m[x // -4, x % -4] = 1", "m.base[v][v], written later"),
         ("a[::2][x] = 1", "a.base, written later"),
         ("(a if n else m[0])[x] = 1", "any array, written later"),
         ("cuda.local.array(2, np.int64)[n] = 1", "local1, own"),
@@ -146,6 +153,43 @@ def test_whose_element_it_is(analyse, statement, expected):
 )
 def test_whether_a_loaded_element_is_written_later(analyse, body, later):
     assert [note.endswith("written later") for note in notes(analyse(body), "load a")] == [later]
+
+
+def test_a_recursive_call_may_write_what_was_loaded_before_it(capfd):
+    @cuda.jit(device=True)
+    def descend(n):
+        counts[cuda.grid(1)] = n
+        total = 0
+        for _ in range(n):
+            total += counts[0] * 3 + descend(n - 1)
+        return total
+
+    @cuda.jit(device=True)
+    def descend_once(n):
+        counts[cuda.grid(1)] = n
+        return counts[cuda.grid(1)] + descend_once(n - 1) if n else 0
+
+    def analyse_call(function):
+        def kernel(a):
+            a[0] = function(2)
+
+        return listings("analyses", lambda: cuda.jit("i8[:]")(kernel), capfd)[-1]
+
+    counts = cuda.to_device(np.zeros(1, np.int64))
+    listing = analyse_call(descend)
+    assert notes(listing, r"multiply v\d+, 3") == ["b: no stride"]
+    assert "v0" not in listing
+    assert notes(analyse_call(descend_once), "load")[0].endswith("own, written later")
+
+
+@pytest.mark.needs_nvrtc
+def test_listings_of_a_function_for_other_compilers_name_its_parameters(capfd):
+    def first(a, x):
+        return a[0] * x
+
+    printed = listings("all", lambda: cuda.compile_ptx(first, "f4[:], f4", device=True, cc=(8, 0)), capfd)
+    assert printed
+    assert all("load parameter" in listing for listing in printed)
 
 
 def atomics_left(kernel, dim, arrays, capfd):
@@ -174,6 +218,17 @@ def test_an_update_stays_atomic_wherever_another_thread_can_reach_its_element(ca
         i, _ = wp.tid()
         a[i, 0] += 1
 
+    def row_and_diagonal(a: wp.array2d[int], b: wp.array2d[int]):
+        i = wp.tid()
+        a[i, i] += 1
+        a[i, 0] += 1
+
+    def row_and_column(a: wp.array2d[int], b: wp.array2d[int]):
+        i = wp.tid()
+        a[i, i] += 1
+        a[i, 0] += 1
+        a[0, i] += 1
+
     def by_name(a: wp.array2d[int], b: wp.array2d[int]):
         i, j = wp.tid()
         wp.atomic_add(a, i, j, 1)
@@ -194,3 +249,5 @@ def test_an_update_stays_atomic_wherever_another_thread_can_reach_its_element(ca
         (both, [repeated, b], 1),
     ]:
         assert atomics_left(wp.kernel(function), (4, 4), arrays, capfd) == count, function.__name__
+    assert atomics_left(wp.kernel(row_and_diagonal), 4, [a, b], capfd) == 0
+    assert atomics_left(wp.kernel(row_and_column), 4, [a, b], capfd) == 3

@@ -20,8 +20,8 @@ static const hd_inst *element_offset(const hd_array_use *array, const hd_inst *a
         return NULL;
     if (size == array->item_size)
         return offset;
-    const hd_inst *scale =
-        offset->op == HD_OP_OFFSET ? offset->args[HD_OFFSET_STRIDE] : NULL; /* a vector's part */
+    /* A vector's part lies at `part + element * parts`. */
+    const hd_inst *scale = offset->op == HD_OP_OFFSET ? offset->args[HD_OFFSET_STRIDE] : NULL;
     return scale && hd_is_const(scale) && scale->number == array->item_size / size
                ? offset->args[HD_OFFSET_INDEX]
                : NULL;
@@ -43,10 +43,15 @@ static const hd_inst **find_indices(hd_arena *arena, const hd_array_use *array, 
                                                                                                   : NULL;
 }
 
+/* Whether `value` is a quotient or a remainder, by a length that is the same for every thread. */
 static bool splits_by_launch_number(const hd_inst *value)
 {
-    return (value->op == HD_OP_FLOOR_DIVIDE || value->op == HD_OP_MODULO) &&
-           !hd_unconverted(value->args[1])->block;
+    if (value->op != HD_OP_FLOOR_DIVIDE && value->op != HD_OP_MODULO)
+        return false;
+    const hd_inst *length = hd_unconverted(value->args[1]);
+    return hd_is_const(length)
+               ? length->number > 0
+               : length->op == HD_OP_PARAM || length->op == HD_OP_BLOCK_DIM || length->op == HD_OP_GRID_DIM;
 }
 
 /* The index without its conversions, if it is a position or a row or column that one is split into; or NULL.
@@ -62,11 +67,11 @@ static const hd_inst *as_coordinate(const hd_inst *index)
     return hd_position_axis(whole, NULL) >= 0 ? index : NULL;
 }
 
-/* A bit for each axis along which the indices tell the thread's position. */
-static int axes_spelled_out(hd_arena *arena, const hd_access_info *access)
+/* A bit for each axis of the grid along which the first `count` indices tell the thread's position. */
+static int axes_spelled_out(hd_arena *arena, const hd_access_info *access, int count)
 {
     HD_LIST(const hd_inst *) known = {0};
-    for (int axis = 0; axis < access->array->type->count; axis++)
+    for (int axis = 0; axis < count; axis++)
         if (as_coordinate(access->indices[axis]))
             HD_PUSH(arena, known, as_coordinate(access->indices[axis]));
     int axes = 0;
@@ -75,8 +80,8 @@ static int axes_spelled_out(hd_arena *arena, const hd_access_info *access)
             axes |= 1 << hd_position_axis(value, NULL);
             continue;
         }
-        for (int i = 0; i < value_at;
-             i++) { /* a quotient and its remainder tell the number that was divided */
+        /* A quotient and its remainder tell the number that was divided. */
+        for (int i = 0; i < value_at; i++) {
             const hd_inst *other = known.at[i];
             if (splits_by_launch_number(other) && other->op != value->op &&
                 other->args[0] == value->args[0] && other->args[1] == value->args[1]) {
@@ -105,15 +110,16 @@ static hd_access_info describe(hd_arena *arena, const hd_program *program, const
                            .own = hd_is_local(origin)};
     if (info.array)
         info.indices = find_indices(arena, info.array, element_offset(info.array, access));
-    if (info.indices)
-        info.own = asked && axes_spelled_out(arena, &info) == asked;
+    while (info.indices && asked && !info.own && info.owner_axes < info.array->type->count)
+        info.own = axes_spelled_out(arena, &info, ++info.owner_axes) == asked;
     return info;
 }
 
+/* Later indices only choose among one thread's elements, so m[i, 0] and m[i, i] have one owner. */
 bool hd_have_one_owner(const hd_access_info *a, const hd_access_info *b)
 {
-    bool alike = a->own && b->own && a->origin == b->origin;
-    for (int axis = 0; alike && a->indices && axis < a->array->type->count; axis++)
+    bool alike = a->own && b->own && a->origin == b->origin && a->owner_axes == b->owner_axes;
+    for (int axis = 0; alike && axis < a->owner_axes; axis++)
         alike = as_coordinate(a->indices[axis]) == as_coordinate(b->indices[axis]);
     return alike;
 }
@@ -128,10 +134,14 @@ typedef struct {
 static void find_later_writes(hd_arena *arena, const hd_function *f, hd_access_info *found)
 {
     int count = 0, *positions = HD_NEW(arena, int, f->inst_count);
-    HD_EACH_INST (inst, f)
+    bool recurses = false, links = false;
+    HD_EACH_INST (inst, f) {
         positions[inst->id] = count++;
+        recurses |= inst->op == HD_OP_RECURSE; /* which runs earlier instructions again, as a loop does */
+        links |= inst->op == HD_OP_FOREIGN_CALL;
+    }
     writes *by_origin = HD_NEW(arena, writes, f->inst_count);
-    bool any = false, untraced = false;
+    bool any = links, untraced = links; /* linked code may write anywhere */
     HD_EACH_INST (inst, f) {
         if (!hd_has(inst, HD_WRITES))
             continue;
@@ -146,7 +156,7 @@ static void find_later_writes(hd_arena *arena, const hd_function *f, hd_access_i
         writes *w = &by_origin[info->origin->id];
         *w = (writes){w->first ? w->first : info,
                       w->first ? w->one_owner && hd_have_one_owner(w->first, info) : info->own,
-                      positions[last->id]};
+                      recurses ? count : positions[last->id]};
     }
     HD_EACH_INST (inst, f) {
         hd_access_info *info = &found[inst->id];

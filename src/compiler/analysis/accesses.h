@@ -21,6 +21,7 @@ typedef struct {
      * if the grid is small and is flat along the other axes, the indices are in range, and the array does not
      * overlap itself. */
     bool own;
+    int owner_axes; /* if it is `own` by its indices: how many of the first ones it takes to spell that out */
     bool written_later; /* this thread or another may write the element afterwards */
 } hd_access_info;
 

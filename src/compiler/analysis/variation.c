@@ -36,8 +36,10 @@ static hd_variation of_unpinned(const analysis *a, const hd_inst *value)
         v.piecewise = a->across_blocks;
     } else if (on_axis && a->across_blocks) {
         v = a->block && a->block[a->axis] == 1 ? unit : (hd_variation){.varies = true, .piecewise = true};
-    } else if (value->op == HD_OP_LANE && !a->loop) {
-        v = irregular;
+    } else if (!a->loop && (value->op == HD_OP_LANE || hd_is_local(value))) {
+        v = irregular; /* each thread has its own local array, so all that it loads from there varies too */
+    } else if (a->across_blocks && hd_is_shared(value)) {
+        v = irregular; /* and each block has its own shared one */
     }
     return v;
 }
@@ -185,10 +187,11 @@ static hd_distance distance_of(const analysis *a, const hd_inst *inst)
 static bool varies_by_itself(const analysis *a, const hd_inst *inst)
 {
     bool acts = hd_has(inst, HD_ACTS) && inst->type != HD_VOID;
-    bool receives = inst->op == HD_OP_RECEIVE, reads = hd_has(inst, HD_READS);
+    bool receives = inst->op == HD_OP_RECEIVE || inst->op == HD_OP_FOREIGN_RESULT;
+    bool reads = hd_has(inst, HD_READS);
     if (a->loop)
         return hd_in_loop(a->loop, inst->block) && (acts || receives || (reads && a->loop_writes));
-    return acts || receives || a->divergent[inst->id] || (reads && hd_is_local(hd_origin(hd_base(inst))));
+    return acts || receives || a->divergent[inst->id];
 }
 
 static hd_variation evaluate(const analysis *a, const hd_inst *inst, bool first_sweep)
@@ -268,6 +271,6 @@ const hd_variation *hd_vary_in_loop(hd_arena *arena, const hd_function *f, const
                   .loop = loop,
                   .counter = hd_find_counted_loop(loop, &counted) ? counted.counter.phi : NULL};
     HD_EACH_IN_LOOP (inst, f, loop)
-        a.loop_writes |= hd_has(inst, HD_WRITES | HD_SYNCS);
+        a.loop_writes |= hd_has(inst, HD_WRITES | HD_SYNCS) || inst->op == HD_OP_RECURSE;
     return solve(arena, f, a, (hd_insts){0});
 }

@@ -82,7 +82,8 @@ static void print_inst(hd_printer *p, const hd_inst *inst)
                    : inst->implicit ? " (implicit)"
                                     : "");
     print_details(p, inst);
-    int printed = 0;
+    /* What a result is taken from is the call just before it, which has no name of its own. */
+    int printed = inst->op == HD_OP_RECEIVE || inst->op == HD_OP_FOREIGN_RESULT;
     if (hd_ops[inst->op].rule == HD_ACCESS) {
         hd_text_format(out, " %s[%s%s of %s]", hd_printed_name(p, hd_base(inst)),
                        hd_counts_bytes(inst) ? "byte " : "", hd_printed_name(p, hd_offset(inst)),
