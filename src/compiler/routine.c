@@ -172,8 +172,8 @@ static hd_status lower_either_way(typing *t, hd_error *err)
 
 static bool is_access_to(const hd_inst *inst, int slot)
 {
-    return hd_ops[inst->op].rule == HD_ACCESS && inst->args[0]->op == HD_OP_PARAM &&
-           inst->args[0]->number == slot;
+    return hd_ops[inst->op].rule == HD_ACCESS && hd_base(inst)->op == HD_OP_PARAM &&
+           hd_base(inst)->number == slot;
 }
 
 /* Whether every path stores to a single number before it ends, and before it loads anything that may be it.
@@ -185,7 +185,7 @@ static bool is_overwritten(const hd_function *f, const hd_array_use *array)
         if (!storing && inst->op == HD_OP_STORE && is_access_to(inst, array->slot))
             storing = inst->block;
         bool loads = hd_has(inst, HD_READS) && inst->count &&
-                     (is_access_to(inst, array->slot) || inst->args[0]->block);
+                     (is_access_to(inst, array->slot) || hd_base(inst)->block);
         bool ends = hd_has(inst, HD_ENDS) && inst->block->next_count == 0;
         if ((loads || ends) && !(storing && hd_dominates(storing, inst->block)))
             return false;
@@ -197,7 +197,7 @@ static bool is_heavy(const hd_function *f)
 {
     int count = 0;
     HD_EACH_INST (inst, f) {
-        bool on_operand = hd_ops[inst->op].rule == HD_ACCESS && inst->args[0]->op == HD_OP_PARAM;
+        bool on_operand = hd_ops[inst->op].rule == HD_ACCESS && hd_base(inst)->op == HD_OP_PARAM;
         if (inst->block->loop || (hd_has(inst, HD_ACTS) && !hd_has(inst, HD_ENDS) && !on_operand))
             return true;
         count++;

@@ -28,7 +28,7 @@ static const hd_inst *origin(const hd_inst *value, hd_scalar part)
 
 static bool is_input(const hd_inst *value)
 {
-    return value->op == HD_OP_LOAD && value->args[0]->op == HD_OP_PARAM;
+    return value->op == HD_OP_LOAD && hd_base(value)->op == HD_OP_PARAM;
 }
 
 static bool is_operation(const hd_inst *inst, const hd_type *element)
@@ -40,7 +40,7 @@ static bool is_operation(const hd_inst *inst, const hd_type *element)
             continue;
         const hd_inst *a = origin(inst->args[0], element->parts[0]),
                       *b = origin(inst->args[1], element->parts[0]);
-        return is_input(a) && is_input(b) && a->args[0] != b->args[0] && a->args[1] == b->args[1];
+        return is_input(a) && is_input(b) && hd_base(a) != hd_base(b) && hd_offset(a) == hd_offset(b);
     }
     return false;
 }
@@ -94,10 +94,10 @@ static bool orders_changed_values(const hd_inst *inst, hd_scalar part)
 /* Each part of a complex sum must go where its terms came from. */
 static bool stores_result(const hd_inst *store, const hd_type *element)
 {
-    const hd_inst *stored = origin(store->args[3], element->parts[0]);
+    const hd_inst *stored = origin(hd_stored(store), element->parts[0]);
     if (!is_operation(stored, element))
         return element->part_count == 1 && is_chosen(stored);
-    return origin(stored->args[0], element->parts[0])->args[1] == store->args[1];
+    return hd_offset(origin(stored->args[0], element->parts[0])) == hd_offset(store);
 }
 
 hd_grouping hd_find_grouping(hd_arena *arena, const hd_program *program)

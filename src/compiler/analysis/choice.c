@@ -45,9 +45,9 @@ static int value_of(const trial *t, const hd_inst *inst)
 static int evaluate(const trial *t, const hd_inst *inst, int edge)
 {
     if (inst->op == HD_OP_LOAD)
-        return t->arguments[inst->args[0]->number != t->program->arrays.at[1].slot];
+        return t->arguments[hd_base(inst)->number != t->program->arrays.at[1].slot];
     if (inst->op == HD_OP_PHI || inst->op == HD_OP_STORE)
-        return value_of(t, inst->args[inst->op == HD_OP_PHI ? edge : 3]);
+        return value_of(t, inst->op == HD_OP_PHI ? inst->args[edge] : hd_stored(inst));
     if (!inst->count)
         return 0;
     int first = value_of(t, inst->args[0]), last = value_of(t, inst->args[inst->count - 1]);

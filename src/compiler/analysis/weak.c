@@ -16,7 +16,7 @@ typedef struct {
 static uint32_t operand_loaded_by(const hd_program *program, const hd_inst *inst)
 {
     for (int k = 0; inst->op == HD_OP_LOAD && k < program->arguments->count; k++)
-        if (inst->args[0]->op == HD_OP_PARAM && inst->args[0]->number == program->arrays.at[k].slot)
+        if (hd_base(inst)->op == HD_OP_PARAM && hd_base(inst)->number == program->arrays.at[k].slot)
             return 1U << k;
     return 0;
 }

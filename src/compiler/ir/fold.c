@@ -61,7 +61,7 @@ static hd_inst *fold_integers(hd_function *f, const hd_inst *inst)
     case HD_OP_SHIFT_LEFT: result = y < (uint64_t)width ? x << y : 0; break;
     case HD_OP_SHIFT_RIGHT: result = a >> (y < (uint64_t)width ? (int)y : width); break;
     case HD_OP_WRAP_INDEX: result = a < 0 ? a + b : a; break;
-    case HD_OP_OFFSET: result = x + y * inst->args[2]->bits; break;
+    case HD_OP_OFFSET: result = x + y * inst->args[HD_OFFSET_STRIDE]->bits; break;
     default: return NULL;
     }
     return hd_integer(f, type, (int64_t)result);
@@ -107,7 +107,9 @@ static hd_inst *fold_integer_identity(hd_function *f, const hd_inst *inst)
     case HD_OP_NOT: return a->op == HD_OP_NOT ? a->args[0] : NULL;
     case HD_OP_WRAP_INDEX: return !hd_is_const(a) ? NULL : a->number >= 0 ? a : hd_op2(f, HD_OP_ADD, a, b);
     case HD_OP_OFFSET:
-        return is(b, 0) || is(inst->args[2], 0) ? a : is(a, 0) && is(inst->args[2], 1) ? b : NULL;
+        return is(b, 0) || is(inst->args[HD_OFFSET_STRIDE], 0)   ? a
+               : is(a, 0) && is(inst->args[HD_OFFSET_STRIDE], 1) ? b
+                                                                 : NULL;
     default: return NULL;
     }
 }
@@ -132,7 +134,7 @@ hd_inst *hd_fold(hd_function *f, const hd_inst *inst)
     case HD_OP_ADDRESS_BITS: return NULL;
     case HD_OP_MAY_OVERLAP:
         return are_apart(hd_origin(args[0]), hd_origin(args[1])) ? hd_integer(f, HD_BOOL, false) : NULL;
-    case HD_OP_ADDRESS: return is(args[1], 0) ? args[0] : NULL;
+    case HD_OP_ADDRESS: return is(hd_offset(inst), 0) ? hd_base(inst) : NULL;
     case HD_OP_CONVERT:
     case HD_OP_TRUNCATE:
     case HD_OP_FROM_BFLOAT:

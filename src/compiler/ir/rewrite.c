@@ -157,10 +157,10 @@ static void finish_block(rewriting *w, const hd_block *old)
         leave(w, old, 0);
     else if (last->op != HD_OP_BRANCH)
         hd_add(w->r.to, model);
-    else if (hd_is_const(model.args[0]))
-        leave(w, old, !model.args[0]->bits);
+    else if (hd_is_const(hd_condition(&model)))
+        leave(w, old, !hd_condition(&model)->bits);
     else
-        branch(w, old, model.args[0]);
+        branch(w, old, hd_condition(&model));
 }
 
 static hd_inst *merge(rewriting *w, const hd_block *old, int index)

@@ -127,7 +127,7 @@ static void find_vectors(hd_gang *g)
     }
     HD_EACH_INST (inst, g->f)
         if (inst->op == HD_OP_BRANCH || (hd_has(inst, HD_WRITES) && hd_has_vector_form(g, inst)))
-            hold(g, inst->args[inst->count - 1]);
+            hold(g, inst->op == HD_OP_BRANCH ? hd_condition(inst) : hd_stored(inst));
     HD_EACH_INST (inst, g->f) {
         count_work(g, inst);
         if (can_be_repeated(inst) && hd_form_of(g, inst)->work > MOST_WORK_REPEATED) {
