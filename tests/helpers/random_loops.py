@@ -39,21 +39,28 @@ class LoopWriter:
             choices.append([f"u = (u * 5 + {self.value(True)}) & 255"])
         special = {
             "recursion": [f"{name} += descend(depth - 1, x, y, u, n, i, table, out) & 63"],
-            "locals": ["new = cuda.local.array(2, int64)", f"new[0] = old[1] + {value}", "new[1] = old[0]"]
-            + ["x = (x + old[0]) & 1023", "old = new"],
+            "locals": [
+                "new = cuda.local.array(2, int64)",
+                f"new[0] = old[1] + {value}",
+                "new[1] = old[0]",
+                "x = (x + old[0]) & 1023",
+                "old = new",
+            ],
             "lock": [
                 "while True:",
                 "    if cuda.atomic.cas(lock, 0, 0, 1) == 0:",
                 "        cuda.threadfence()",
-            ]
-            + [f"        lock[1] += {value}", "        cuda.threadfence()"]
-            + ["        cuda.atomic.exch(lock, 0, 0)", "        break"],
+                f"        lock[1] += {value}",
+                "        cuda.threadfence()",
+                "        cuda.atomic.exch(lock, 0, 0)",
+                "        break",
+            ],
             "barriers": [
                 f"shared[t] = {value}",
                 "cuda.syncthreads()",
                 f"{name} = shared[(t + 1) % {THREADS}]",
-            ]
-            + ["cuda.syncthreads()"],
+                "cuda.syncthreads()",
+            ],
         }
         if self.feature in special and (uniform or self.feature != "barriers"):
             choices += [special[self.feature]] * 2

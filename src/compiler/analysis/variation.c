@@ -30,16 +30,16 @@ static hd_variation of_unpinned(const analysis *a, const hd_inst *value)
 {
     bool on_axis =
         (value->op == HD_OP_THREAD_INDEX || value->op == HD_OP_BLOCK_INDEX) && value->number == a->axis;
+    /* Each thread has its own local array, and each block its own shared one. So what they hold varies. */
+    bool of_thread = value->op == HD_OP_LANE || hd_is_local(value);
     hd_variation v = {0};
     if (on_axis && value->op == HD_OP_THREAD_INDEX) {
         v = unit;
         v.piecewise = a->across_blocks;
     } else if (on_axis && a->across_blocks) {
         v = a->block && a->block[a->axis] == 1 ? unit : (hd_variation){.varies = true, .piecewise = true};
-    } else if (!a->loop && (value->op == HD_OP_LANE || hd_is_local(value))) {
-        v = irregular; /* each thread has its own local array, so all that it loads from there varies too */
-    } else if (a->across_blocks && hd_is_shared(value)) {
-        v = irregular; /* and each block has its own shared one */
+    } else if ((of_thread && !a->loop) || (hd_is_shared(value) && a->across_blocks)) {
+        v = irregular;
     }
     return v;
 }
