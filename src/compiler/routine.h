@@ -58,8 +58,9 @@ hd_grouping hd_judge_choice(hd_arena *arena, const hd_program *program);
 /* A weak operand is a Python number, which takes its type from the arrays beside it. Each field has a bit for
  * each operand. */
 typedef struct {
-    uint32_t distorted; /* it is used where the type that it took from the arrays could change its value */
-    uint32_t in_power;  /* it is an integer in a power, which may be a fraction or overflow in Python */
+    uint32_t distorted;  /* it is used where the type that it took from the arrays could change its value */
+    uint32_t in_power;   /* it is an integer in a power, which may be a fraction or overflow in Python */
+    uint32_t in_product; /* it is an integer in a product, which may overflow where Python's would not */
 } hd_weak_uses;
 
 /* Finds how the routine uses the operands that have a bit in `weak`. Call it under hd_arena_run. */

@@ -11,6 +11,16 @@ static inline i32 hd_dynamic_bytes()
     return bytes;
 }
 
+/* piece hd_low_half */
+static inline u16 hd_low_half(u32 bits)
+{
+    /* ptxas loses the wraparound of -(-32768) if a 16-bit negation is then widened. NVRTC cannot see through
+     * this, so it keeps the arithmetic in 32 bits, where a GPU does it anyway. */
+    u16 half;
+    asm("cvt.u16.u32 %0, %1;" : "=h"(half) : "r"(bits));
+    return half;
+}
+
 /* piece hd_report */
 static inline void hd_report(hd_fault *fault, const char *text, const i64 *numbers, int count)
 {

@@ -133,7 +133,7 @@ def test_the_loops_of_a_while_with_continue_nest(analyse):
         ("t = cuda.threadIdx.x; m[x // t, x % t] = 1", "m.base[v][v], written later"),
         ("m[x // -4, x % -4] = 1", "m.base[v][v], written later"),
         ("a[::2][x] = 1", "a.base, written later"),
-        ("(a if n else m[0])[x] = 1", "any array, written later"),
+        ("for i in range(n):\n  a[x] = 1; a = m[i]", "any array, written later"),
         ("cuda.local.array(2, np.int64)[n] = 1", "local1, own"),
     ],
 )

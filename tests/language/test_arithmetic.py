@@ -289,3 +289,20 @@ def test_range_takes_its_type_from_its_arguments():
     out = blank(4, dtype=float64)
     kernel[1, 1](uint64(3), int32(-(2**31)), out)
     assert_same(out, [4, 0, 2.0**64, -(2**31)])
+
+
+def negate_and_widen(a, out):
+    a[1] = -a[1]
+    out[0], out[1], out[2] = np.int16(0 - a[0]), a[1], np.int16(a[2] * -1)
+
+
+def test_a_negated_int16_wraps_before_it_is_widened():
+    out = np.zeros(3, np.int64)
+    cuda.jit(negate_and_widen)[1, 1](np.full(3, -32768, np.int16), out)
+    assert_same(out, [-32768] * 3)
+
+
+@pytest.mark.needs_nvrtc
+def test_ptxas_is_given_no_16_bit_negation():
+    ptx, _ = cuda.compile_ptx(negate_and_widen, "void(i2[::1], i8[::1])", cc=(9, 0))
+    assert "neg.s32" in ptx and "neg.s16" not in ptx

@@ -173,6 +173,7 @@ def test_in_a_ufunc():
     assert first_after(np.arange(5)).tolist() == [1, -2, -2, 1, 1]
 
 
+@pytest.mark.cpu_only  # a GPU sets that much aside for every thread that it can hold
 def test_an_array_that_no_later_turn_uses_takes_its_memory_once():
     @cuda.jit
     def kernel(out):

@@ -66,15 +66,15 @@ import sys, threading
 from concurrent.futures import ThreadPoolExecutor
 
 def on_smallest_stack(function):
-    # Python 3.14 keeps much of a stack in reserve, and on its smallest cannot even import a module.
-    threading.stack_size((32 if sys.version_info < (3, 14) else 128) << 10)
+    # From 3.12 on, Python itself needs more than its smallest stack to import a module.
+    threading.stack_size((32 if sys.version_info < (3, 12) else 64 if sys.version_info < (3, 14) else 128) << 10)
     return ThreadPoolExecutor(1).submit(function).result()
 """
 
 
 def assert_runs_on_smallest_stack(program):
     text = SMALLEST_STACK + textwrap.dedent(program) + "\non_smallest_stack(main)"
-    assert_quiet(on_this_backend(text, HEDDLE_CACHE_SIZE=0, PYTHONWARNINGS="ignore"))
+    assert_quiet(on_this_backend(text, HEDDLE_CACHE_SIZE=0, PYTHONWARNINGS="ignore", PYTHONFAULTHANDLER=1))
 
 
 needs_spare_stacks = pytest.mark.skipif(platform.python_version() == "3.14.0", reason="it forbids them")
@@ -86,14 +86,15 @@ def test_deep_calls_and_large_frames_on_the_smallest_stack():
         real = np.float64
         exec("def f0(x): return x")
         exec("".join(f"def f{i + 1}(x): return f{i}(x) + 1\\n" for i in range(90)))
-        arrays = "".join(f"    a{i} = cuda.local.array(2000, real); a{i}[n] = {i}\\n" for i in range(24))
+        length = 20 if cuda.get_current_device().is_gpu else 2000  # a GPU has a copy for every thread
+        arrays = "".join(f"    a{i} = cuda.local.array({length}, real); a{i}[n] = {i}\\n" for i in range(24))
         total = " + ".join(f"a{i}[m]" for i in range(24))
         exec(f"def kernel(out, n, m):\\n{arrays}    out[cuda.grid(1)] = f90({total})")
 
         def main():
             for options in {}, {"opt": False}:
                 out, compiled = np.zeros(4), cuda.jit(**options)(kernel)
-                compiled[2, 2](out, 1999, 1999)
+                compiled[2, 2](out, length - 1, length - 1)
                 assert (out == 90 + sum(range(24))).all()
             assert compiled.specialize(out, 1, 1).inspect_asm()
     """)

@@ -103,3 +103,16 @@ def test_a_reduction_warns_if_its_type_cannot_hold_the_start(dtype, initial):
     with pytest.warns(NumbaWarning, match=f"in place of {initial}"):
         subtract.reduce(x, initial=initial)
     assert subtract.reduce(x, initial=initial, dtype="f8") == initial - 1
+
+
+@pytest.mark.parametrize(
+    ("function", "k"),
+    [
+        (lambda x, k: x / k**3, 10**7),
+        (lambda x, k: x * (k * k), 2**40),
+        (lambda x, k: x * (k * 10**12), 10**9),
+    ],
+)
+def test_a_product_of_python_ints_does_not_wrap(function, k):
+    result = cuda.vectorize(function)(np.float32([2]), k)
+    assert result[0] == result.dtype.type(function(2.0, k))

@@ -1,6 +1,7 @@
 """The language of Warp's kernels, beyond its builtins."""
 
 import enum
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.testing import assert_array_equal
 import heddle.warp as wp
 from heddle import cuda
 from heddle.errors import KernelWarning, TypingError
+from listings import listings
 
 
 @pytest.fixture(autouse=True)
@@ -118,7 +120,7 @@ def test_threads_write_only_their_own_parts_of_an_element_and_updates_are_atomic
     assert (n.list(), h.list()) == ([2 * count, 2**31 - 1], [2000])
 
 
-def test_an_update_of_a_threads_own_element_is_plain_only_where_no_other_thread_can_tell():
+def test_an_update_of_a_threads_own_element_is_plain_only_where_no_other_thread_can_tell(capfd):
     @wp.kernel
     def update(own: wp.array[int], other: wp.array[int], shared: wp.array[int]):
         i = wp.tid()
@@ -128,9 +130,9 @@ def test_an_update_of_a_threads_own_element_is_plain_only_where_no_other_thread_
         other[0] -= 1
 
     def atomics(own, other):
-        wp.launch(update, 4, [own, other, wp.zeros(4, dtype=int, device="cpu")], device="cpu")
-        core = update._plan[0]
-        return core._code(len(core._argument_types()) - 1, 90, "source").count("= hd_atomic_add")
+        arrays = [own, other, wp.zeros(4, dtype=int, device="cpu")]
+        launch = partial(wp.launch, update, 4, arrays, device="cpu")
+        return listings("emit", launch, capfd)[-1].count("atomic_add")
 
     a, b = np.zeros(4, np.int32), np.zeros(4, np.int32)
     repeating = np.lib.stride_tricks.as_strided(a, strides=(0,))

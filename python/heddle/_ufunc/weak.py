@@ -48,7 +48,12 @@ def exact_types(
     # Python makes a fraction of `10 ** -k`, where a kernel's integers would give 0.
     were_floats = {at for at in restored if is_inexact(guessed[at])}
     as_floats = {at for at in were_floats if chosen[at] == guessed[at] and inputs[at].dtype.kind == "i"}
-    return retyped(chosen, dict.fromkeys(as_floats | uses(chosen, were_floats)[1], _FLOAT64))
+    _, in_power, in_product = uses(chosen, were_floats)
+    # Nor does Python's `k * k` wrap around. A float64 serves for that if it holds the factors exactly.
+    factors_fit = all(inputs[at].digits <= _digits(_FLOAT64) for at in in_product)
+    return retyped(
+        chosen, dict.fromkeys(as_floats | in_power | (in_product if factors_fit else set()), _FLOAT64)
+    )
 
 
 def _is_narrow(operand: Operand, dtype: DType) -> bool:

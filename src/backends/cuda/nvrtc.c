@@ -44,8 +44,10 @@ static hd_status run(const hd_nvrtc *nvrtc, hd_nvrtc_program program, const char
     for (int i = 0; i < HD_COUNT(shortcuts); i++)
         if (nvrtc->version >= shortcuts[i].since)
             texts[count++] = shortcuts[i].text;
+    enum { LONGEST_QUICK_SOURCE = 16 << 10 };
     hd_nvrtc_result result;
-    HD_TRY(hd_nvrtc_run(nvrtc, program, count, texts, &result, err));
+    HD_TRY(hd_nvrtc_run(nvrtc, program, count, texts, strlen(source->text) > LONGEST_QUICK_SOURCE, &result,
+                        err));
     if (result == 0)
         return HD_OK;
     hd_blob log;

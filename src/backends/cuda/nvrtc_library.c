@@ -121,11 +121,11 @@ static int is_cancelled(void *stop, void *unused)
 
 /* The callback must not run signal handlers itself, since NVRTC may be holding its locks. */
 hd_status hd_nvrtc_run(const hd_nvrtc *nvrtc, hd_nvrtc_program program, int count, const char *const *options,
-                       hd_nvrtc_result *result, hd_error *err)
+                       bool may_take_long, hd_nvrtc_result *result, hd_error *err)
 {
     compilation c = {nvrtc, program, count, .options = options};
     volatile int stop = 0;
-    bool can_cancel = hd_can_be_interrupted() && nvrtc->set_flow_callback &&
+    bool can_cancel = may_take_long && hd_can_be_interrupted() && nvrtc->set_flow_callback &&
                       nvrtc->set_flow_callback(program, is_cancelled, (void *)&stop) == 0;
     hd_status status =
         can_cancel ? hd_delegate(compile, &c, &stop, err) : hd_shelter(HD_STACK_TO_COMPILE, compile, &c, err);

@@ -25,9 +25,10 @@ bool hd_nvrtc_path_beside(const hd_nvrtc *nvrtc, const char *relative, char path
 /* The newest architecture that this NVRTC knows and a GPU of `arch` can run, or 0. */
 int hd_nvrtc_nearest_arch(const hd_nvrtc *nvrtc, int arch);
 
-/* Calls nvrtcCompileProgram, and puts its answer in `result`. It fails if Ctrl-C cancels the compilation. */
+/* Calls nvrtcCompileProgram, and stores its answer in `result`. If it `may_take_long`, Ctrl-C cancels it, and
+ * this then fails. That needs another thread, which costs a small kernel a twentieth of its time. */
 hd_status hd_nvrtc_run(const hd_nvrtc *nvrtc, hd_nvrtc_program program, int count, const char *const *options,
-                       hd_nvrtc_result *result, hd_error *err);
+                       bool may_take_long, hd_nvrtc_result *result, hd_error *err);
 
 typedef hd_nvrtc_result (*hd_nvrtc_size_getter)(hd_nvrtc_program, size_t *);
 typedef hd_nvrtc_result (*hd_nvrtc_data_getter)(hd_nvrtc_program, char *);

@@ -60,7 +60,7 @@ static hd_status run_program(const hd_nvrtc *nvrtc, hd_nvrtc_program program, co
     for (int i = 0; i < header_count; i++)
         texts[count++] = headers[i];
     hd_nvrtc_result result;
-    hd_status status = hd_nvrtc_run(nvrtc, program, count, texts, &result, err);
+    hd_status status = hd_nvrtc_run(nvrtc, program, count, texts, true, &result, err);
     free((void *)texts);
     HD_TRY(status);
     HD_TRY(

@@ -107,13 +107,15 @@ static uint32_t find_distorted(const lineage *known, const hd_inst *inst)
 hd_weak_uses hd_find_weak_uses(hd_arena *arena, const hd_routine *routine, uint32_t weak)
 {
     const lineage *known = trace(arena, routine->program, weak);
-    uint32_t distorted = 0, powers = 0, digits = 0;
+    uint32_t distorted = 0, powers = 0, products = 0, digits = 0;
     HD_EACH_INST (inst, routine->program->body) {
         distorted |= find_distorted(known, inst);
         if (hd_is_integer(inst->type) && inst->op == HD_OP_INTEGER_POWER)
             powers |= known[inst->id].sources;
+        if (hd_is_integer(inst->type) && inst->op == HD_OP_MULTIPLY && !known[inst->id].strong)
+            products |= known[inst->id].sources;
         if (hd_is_integer(inst->type) && (inst->op == HD_OP_MODULO || inst->op == HD_OP_FLOOR_DIVIDE))
             digits |= known[inst->id].sources;
     }
-    return (hd_weak_uses){distorted, powers & ~digits};
+    return (hd_weak_uses){distorted, powers & ~digits, products & ~digits};
 }

@@ -150,8 +150,9 @@ static PyObject *weak_uses(PyObject *self, PyObject *args)
     hd_error err;
     hd_status status = hd_arena_run(&asked.arena, inquire, &asked, &err);
     hd_arena_free(&asked.arena);
-    return status == HD_OK ? Py_BuildValue("II", asked.uses.distorted, asked.uses.in_power)
-                           : hd_py_raise(&err);
+    return status == HD_OK
+               ? Py_BuildValue("III", asked.uses.distorted, asked.uses.in_power, asked.uses.in_product)
+               : hd_py_raise(&err);
 }
 
 static PyGetSetDef properties[] = {
