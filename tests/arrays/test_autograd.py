@@ -216,3 +216,18 @@ def test_bfloat16_goes_to_warp_and_back_with_its_gradient(place):
     assert (back.dtype, back.shape, back.data_ptr()) == (torch.bfloat16, (2, 3), tensor.data_ptr())
     (back * 1.5).sum().backward()
     assert tensor.grad.tolist() == [[1.5] * 3] * 2
+
+
+def test_a_gradient_that_warp_makes_in_inference_mode_serves_later_training(place):
+    leaf = torch.ones(4, device=place, requires_grad=True)
+    with torch.inference_mode():
+        array = wp.from_torch(leaf)
+    (3 * leaf).sum().backward()
+    assert array.grad.list() == [3] * 4
+
+
+def test_warp_takes_a_tensor_whose_gradient_is_sparse(place):
+    table = torch.nn.Embedding(4, 2, sparse=True, device=place)
+    table(torch.tensor([1], device=place)).sum().backward()
+    assert wp.from_torch(table.weight).ptr == table.weight.data_ptr()
+    assert table.weight.grad.is_sparse

@@ -79,12 +79,20 @@ def from_torch(
     made = from_dlpack(t, dtype)
     made.requires_grad = t.requires_grad if requires_grad is None else requires_grad
     if grad is None and made.requires_grad and (t.is_leaf or t.retains_grad):
-        if t.grad is None and t.is_floating_point():
-            t.grad = t.new_zeros(t.shape)
-        grad = t.grad
+        grad = _gradient_of(t)
     if grad is not None:
         made.grad = from_dlpack(grad, made.dtype)
     return made
+
+
+def _gradient_of(tensor: Any) -> Any:
+    """None if the tensor has none that an array can share, as when it is sparse."""
+    import torch
+
+    if tensor.grad is None and tensor.is_floating_point():
+        with torch.inference_mode(False):  # autograd could not add to a gradient made in that mode
+            tensor.grad = tensor.new_zeros(tensor.shape)
+    return tensor.grad if tensor.grad is not None and tensor.grad.layout == torch.strided else None
 
 
 def to_torch(a: array, requires_grad: bool | None = None) -> Any:
