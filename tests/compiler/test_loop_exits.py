@@ -28,11 +28,33 @@ def test_random_programs_leave_their_loops_as_in_python(seed):
         assert np.array_equal(np.concatenate(found[2:]), np.concatenate(expected[2:])), source
 
 
+@pytest.mark.cpu_only
+def test_a_gang_keeps_no_copies_for_the_code_before_a_break():
+    @cuda.jit
+    def kernel(a, out):
+        i = cuda.grid(1)
+        factor = np.float32(1)
+        for k in range(40):
+            if a[i + k] > 0.9:
+                out[i] = k * factor
+                break
+            factor *= a[i + k]
+
+    a, out = np.random.default_rng(0).random(140, np.float32), np.zeros(100, np.float32)
+    kernel[1, 100](a, out)
+    first = [np.argmax(a[i : i + 40] > 0.9) for i in range(100)]
+    np.testing.assert_allclose(out, [k * np.prod(a[i : i + k]) for i, k in enumerate(first)], rtol=1e-5)
+    (source,) = kernel.inspect_source().values()
+    assert "hd_gang_load" in source
+    assert "= hd_blend" not in source[source.index("#line") :]
+
+
 def counts_on_the_way_out(flag, out):
     while True:
         if flag[0]:
             cuda.atomic.add(out, 0, 1)
             break
+        out[1] = 0
 
 
 def branches_before_its_fence(flag, out):
@@ -42,6 +64,7 @@ def branches_before_its_fence(flag, out):
                 out[0] = 1
             cuda.threadfence()
             break
+        out[1] = 0
 
 
 @pytest.mark.cpu_only

@@ -25,16 +25,39 @@ static bool only_raises(const hd_block *block)
     return block->preds.count == 1 && hd_terminator(block)->op == HD_OP_RAISE;
 }
 
-/* Lanes that raise inside a loop end there and then. If they waited for the loop's end, they would count as
- * leaving it early, and as missing its barriers. */
+/* Whether `exit` is the code before a `break` or a `return` in `loop`, and works on that turn's values. Its
+ * lanes then do better to run it at once than to keep a copy of those values on every turn. */
+static bool finishes_turn(const hd_ir_loop *loop, const hd_block *exit)
+{
+    if (!loop || hd_in_loop(loop, exit) || exit->preds.count != 1 || exit->next_count == 2 ||
+        (exit->next_count && exit->next[0]->is_header) ||
+        hd_terminator(exit)->source_order > hd_terminator(loop->latch)->source_order)
+        return false;
+    bool uses_turn = false;
+    HD_EACH (inst, exit->insts) {
+        if (hd_has(inst, HD_YIELDS))
+            return false;
+        for (int i = 0; i < inst->count; i++)
+            uses_turn |= hd_in_loop(loop, inst->args[i]->block);
+    }
+    for (int i = 0; exit->next_count && i < hd_phi_count(exit->next[0]); i++)
+        uses_turn |= hd_in_loop(loop, exit->next[0]->insts.at[i]->args[exit->next_slot[0]]->block);
+    return uses_turn;
+}
+
+/* Lists `block`, and with it the ways out of its loop that are better taken at once. Lanes that raise take
+ * theirs at once too: if they waited for the loop's end, they would count as missing its barriers. */
 static void add_station(const hd_gang *g, hd_schedule *s, const hd_block *block, bool *listed)
 {
     listed[block->id] = true;
     s->station_of[block->id] = s->stations.count;
     HD_PUSH(g->arena, s->stations, ((hd_station){.block = block}));
-    for (int side = 0; side < block->next_count; side++)
-        if (!block->next[side]->loop && (block->loop || only_raises(block)) && only_raises(block->next[side]))
-            add_station(g, s, block->next[side], listed);
+    for (int side = 0; side < block->next_count; side++) {
+        const hd_block *next = block->next[side];
+        bool raises = !next->loop && (block->loop || only_raises(block)) && only_raises(next);
+        if (raises || finishes_turn(block->loop, next))
+            add_station(g, s, next, listed);
+    }
 }
 
 static void list_stations(const hd_gang *g, hd_schedule *s)

@@ -111,8 +111,8 @@ bool hd_has_vector_form(const hd_gang *g, const hd_inst *inst)
     if (hd_ops[inst->op].rule != HD_ACCESS)
         return inst->count && hd_vector_template(g->arena, inst);
     hd_slope slope = hd_form_of(g, hd_offset(inst))->slope;
-    if (inst->op ==
-        HD_OP_ATOMIC_ADD) /* a sum that all add to, and that none looks at, takes one lock for all */
+    /* If all lanes add to one element, and none uses the result, one locked addition serves them all. */
+    if (inst->op == HD_OP_ATOMIC_ADD)
         return hd_is_float(inst->type) && !hd_is_half(inst->type) && hd_base(inst)->op == HD_OP_PARAM &&
                !hd_form_of(g, inst)->held && !hd_form_of(g, hd_offset(inst))->varies &&
                !hd_form_of(g, hd_extent(inst))->varies;
