@@ -40,6 +40,8 @@ def difference_at_depth(x, a, b, depth=2):
         (lambda x, t: x if t == 0.1 else -x, "f4", (0.1,), np.float32(1)),
         (lambda x, t: x * math.floor(t), "f2", (2.9999,), np.float16(2)),
         (lambda x, k: x * 10**-k, "f4", (2,), np.float64(0.01)),
+        (lambda x, a, b: x * (a * a - b * b), "f4", (2**30 + 1, 2**30), np.float32(2**31)),
+        (lambda x, a, b: x * (a * 10**9 + 1 - b * 10**9), "f4", (1_700_000_000,) * 2, np.float64(1)),
         (lambda x, k: x * (3**k % 1000), "f4", (39,), np.float64(267)),
         (lambda x, a, b: x * 1.0 + (a - b), "u8", (1, 4), np.float64(-2)),
         (lambda x, k: x + k, "i1", (1000,), np.int64(1001)),

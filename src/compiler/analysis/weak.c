@@ -107,15 +107,20 @@ static uint32_t find_distorted(const lineage *known, const hd_inst *inst)
 hd_weak_uses hd_find_weak_uses(hd_arena *arena, const hd_routine *routine, uint32_t weak)
 {
     const lineage *known = trace(arena, routine->program, weak);
-    uint32_t distorted = 0, powers = 0, products = 0, digits = 0;
+    uint32_t distorted = 0, powers = 0, products = 0, differences = 0, digits = 0;
     HD_EACH_INST (inst, routine->program->body) {
         distorted |= find_distorted(known, inst);
         if (hd_is_integer(inst->type) && inst->op == HD_OP_INTEGER_POWER)
             powers |= known[inst->id].sources;
-        if (hd_is_integer(inst->type) && inst->op == HD_OP_MULTIPLY && !known[inst->id].strong)
+        bool of_weak_integers = hd_is_integer(inst->type) && !known[inst->id].strong;
+        if (of_weak_integers && inst->op == HD_OP_MULTIPLY)
             products |= known[inst->id].sources;
+        /* A difference may cancel all but the last digits, and is right even if its terms have wrapped. */
+        if (of_weak_integers && inst->op == HD_OP_SUBTRACT && known[inst->args[0]->id].sources &&
+            known[inst->args[1]->id].sources)
+            differences |= known[inst->id].sources;
         if (hd_is_integer(inst->type) && (inst->op == HD_OP_MODULO || inst->op == HD_OP_FLOOR_DIVIDE))
             digits |= known[inst->id].sources;
     }
-    return (hd_weak_uses){distorted, powers & ~digits, products & ~digits};
+    return (hd_weak_uses){distorted, powers & ~digits, products & ~differences & ~digits};
 }
