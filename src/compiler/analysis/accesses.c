@@ -180,7 +180,8 @@ const hd_access_info *hd_find_accesses(hd_arena *arena, const hd_program *progra
     return found;
 }
 
-/* A stride that is known only at run time may be 0, and a vast one may wrap around. */
+/* The stride must be a modest constant: one that is known only at run time may be 0, and a vast one may wrap
+ * around. */
 bool hd_is_new_each_turn(const hd_variation *turns, const hd_inst *access)
 {
     hd_variation offset = turns[hd_offset(access)->id];

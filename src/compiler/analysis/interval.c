@@ -28,7 +28,8 @@ static hd_range sum(hd_range a, hd_range b)
     return (hd_range){a.low + b.low, a.high + b.high};
 }
 
-/* Only two large unsigned numbers could overflow, and then any number past 64 bits will do. */
+/* A product that cannot overflow 128 bits. Only that of two large unsigned numbers could, and for it any
+ * number past 64 bits serves as well. */
 static hd_wide capped_product(hd_wide a, hd_wide b)
 {
     return a > INT64_MAX && b > INT64_MAX ? a * 4 : a * b;
@@ -156,7 +157,8 @@ hd_range hd_range_of_op(const hd_inst *inst, const hd_range *operands, bool *has
                            : (hd_range){least(a.low, 0), greatest(a.high, -(a.high < 0))};
     case HD_OP_COUNT_ONES:
     case HD_OP_LEADING_ZEROS:
-    case HD_OP_FIRST_ONE: /* bounded, but they depend on their operand's width, which must so stay */
+    case HD_OP_FIRST_ONE:
+        /* These depend on their operand's width. Claiming no rule keeps them from being narrowed. */
         *has_rule = false;
         return (hd_range){0, 64};
     default: break;

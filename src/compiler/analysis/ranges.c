@@ -20,7 +20,8 @@ typedef struct {
 
 typedef struct {
     bool entered;
-    int change_count, order_count; /* what is known inside it, and so inside those it dominates */
+    /* How many of the `changes` and `orders` hold in this block, and so in those that it dominates. */
+    int change_count, order_count;
 } block_state;
 
 typedef struct {
@@ -101,7 +102,7 @@ static const hd_inst *source_of(analysis *a, const hd_inst *inst)
     return inst;
 }
 
-/* False if `inst` cannot be in `range`. */
+/* Assumes from here on that `inst` is in `range`. False if it cannot be. */
 static bool confine(analysis *a, const hd_inst *inst, hd_range range)
 {
     for (; inst; inst = passed_through(a, inst)) {
@@ -130,7 +131,7 @@ static bool assume_unequal(analysis *a, const hd_inst *value, const hd_inst *oth
                    (hd_range){range.low + (range.low == point.low), range.high - (range.high == point.low)});
 }
 
-/* False if the condition cannot have this truth. */
+/* Assumes from here on that the condition has this truth. False if it cannot have it. */
 static bool assume(analysis *a, const hd_inst *condition, bool truth, int depth)
 {
     if (!confine(a, condition, (hd_range){truth, truth}))
@@ -170,7 +171,8 @@ static hd_wide least_gap(analysis *a, const hd_inst *lesser, const hd_inst *grea
     return gap;
 }
 
-/* The launch bounds this product better than its factors do. */
+/* Whether this is blockIdx.x or gridDim.x times blockDim.x, which the launch's size bounds more tightly than
+ * the ranges of the two factors do. */
 static bool counts_threads(analysis *a, const hd_inst *blocks, const hd_inst *threads)
 {
     blocks = source_of(a, blocks);

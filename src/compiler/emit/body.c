@@ -30,8 +30,8 @@ void hd_move_to(hd_emitter *e, const hd_place *place)
     e->place = place;
 }
 
-/* Else the C that follows would pass for the file's next lines, and a breakpoint on one of those would stop
- * in the kernel. */
+/* Ends the last #line. Otherwise the C that follows would pass for the Python file's next lines, and a
+ * breakpoint on one of those would stop in the kernel. */
 void hd_leave_python_lines(hd_emitter *e)
 {
     if (!e->gpu)
@@ -51,7 +51,8 @@ static const char *shortened(hd_emitter *e, const char *text, size_t most, bool 
                     : hd_format(e->arena, "%.*s...", (int)cut, text);
 }
 
-/* A thread reports its last fault. Keeping the first would take a test at each, and cc four times as long. */
+/* Notes a fault, which is reported when the thread ends. A later one replaces it: keeping the first would
+ * need a test at each place, and cc would take four times as long. */
 void hd_note_fault(hd_emitter *e, const hd_inst *inst, hd_raise raise)
 {
     enum { CLASS_ROOM = 80, MESSAGE_ROOM = 500, FILE_ROOM = 250, FUNCTION_ROOM = 80, OTHER_ROOM = 80 };
@@ -175,7 +176,8 @@ static void emit_terminator(hd_emitter *e, const hd_inst *inst)
     }
 }
 
-/* On the CPU. A GPU would hang where lanes wait for others that wait elsewhere; here they go on, and warn. */
+/* A barrier, a poll or a warp operation on the CPU. If some lanes wait for others that are waiting elsewhere,
+ * a GPU would hang; here they go on, and warn. */
 static void emit_wait(hd_emitter *e, const hd_inst *inst)
 {
     hd_emit_yield(e, inst);
@@ -228,7 +230,7 @@ void hd_emit_body(hd_emitter *e)
         hd_emit_thread_interrupt(e);
 }
 
-/* All at the top, since C++ lets no goto pass an initializer. */
+/* Declares all variables at the top, since C++ lets no goto pass an initializer. */
 void hd_emit_variables(hd_emitter *e, hd_text *out)
 {
     for (hd_scalar type = 0; type < HD_VOID; type++) {

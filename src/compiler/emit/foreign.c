@@ -31,7 +31,7 @@ static const char *returned_member(const hd_type *result)
                                                                                              : ".m0";
 }
 
-/* Up to the first of its arguments. */
+/* A function's prototype, up to where its first argument goes. */
 static const char *prototype_start(hd_emitter *e, const hd_foreign *function, int count)
 {
     const hd_type *result = function->returned;
@@ -84,7 +84,8 @@ void hd_emit_result(hd_emitter *e, const hd_inst *inst)
         hd_text_format(&e->body, " returned.m%d = %s;", i, hd_operand(e, inst->args[i]));
 }
 
-/* It has nowhere to report a fault, so only numba's ABI tells of one. */
+/* A function for other code to call. It gets no fault record, so it can tell of a fault only under numba's
+ * ABI, which returns a status. */
 void hd_emit_exported(hd_emitter *e, hd_text *out)
 {
     const hd_foreign *function = e->program->exported;

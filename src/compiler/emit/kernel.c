@@ -17,7 +17,8 @@ void hd_emit_parameters(hd_emitter *e, hd_text *out, const char *before)
         hd_emit_text(e, out, hd_format(e->arena, "%shd_fault *faults", before));
 }
 
-/* Once, at the end, which keeps the call out of the loops and its code out of their way. */
+/* Reports the fault that the thread has noted, if any. Doing so once, at the end, keeps the call out of
+ * loops. */
 void hd_emit_fault_report(hd_emitter *e, hd_text *out, const char *more_arguments)
 {
     if (!e->faults.count)
@@ -37,7 +38,7 @@ void hd_emit_fault_report(hd_emitter *e, hd_text *out, const char *more_argument
                    more_arguments);
 }
 
-/* CUDA takes one or the other, and bounds imply a number of registers. */
+/* __launch_bounds__ or __maxnreg__. CUDA allows only one, so the bounds win: they limit the registers too. */
 const char *hd_limits_text(hd_emitter *e)
 {
     hd_limits limits = e->plan->limits;

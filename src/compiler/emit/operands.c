@@ -25,7 +25,7 @@ static const char *real_literal(hd_emitter *e, hd_scalar type, uint64_t bits)
         hd_text_format(&out, "(0x%" PRIx64 "U)", bits);
         return hd_text_string(&out);
     }
-    /* The locale chooses what printf puts after the first digit. */
+    /* printf's decimal point depends on the locale, so it is replaced here. */
     const char *digits = hd_format(e->arena, "%.*e", type == HD_F32 ? 8 : 16, fabs(value));
     const char *fraction = digits + 1 + strcspn(digits + 1, "0123456789");
     return hd_format(e->arena, "(%s%c.%s%s)", signbit(value) ? "-" : "", digits[0], fraction,

@@ -60,7 +60,8 @@ static void pass_operands(hd_emitter *e, const hd_inst *inst)
                        hd_operand(e, inst->args[i]));
 }
 
-/* Going and coming, the depth that is passed is the callee's. */
+/* Where a call saves its value number `index`. The row is chosen by the depth in `passed`, which is the
+ * callee's both at the call and at the return. */
 static const char *slot_of(hd_emitter *e, const hd_inst *value, int index)
 {
     return hd_format(e->arena, "((hd_word *)s%d)[(%s - 1) * %d + %d].as_%s", e->stack,

@@ -1,7 +1,8 @@
 /* The dominator tree, after Cooper, Harvey and Kennedy. The block order makes one sweep enough. */
 #include "compiler/ir/ir.h"
 
-/* `a` dominates every block that an earlier climb for `join` has marked, so no block is climbed twice. */
+/* Climbs the tree from `a` and `b` until they meet. `climbed_for` marks the blocks that earlier climbs for
+ * the same `join` have passed. `a` dominates all of those, so the climb may stop at one. */
 static hd_block *common_dominator(hd_block *a, hd_block *b, int join, int *climbed_for)
 {
     while (a != b && climbed_for[b->id] != join) {

@@ -12,7 +12,7 @@ static hd_inst *fold_test(hd_function *f, hd_op op, bool less, bool equal)
 
 static hd_inst *fold_reals(hd_function *f, const hd_inst *inst)
 {
-    /* Rounding a float64 result of these again gives the correct float32. */
+    /* These operations may be done in float64 for a float32 too: rounding twice gives the same bits. */
     hd_scalar type = inst->args[0]->type;
     double a = hd_bits_to_real(type, inst->args[0]->bits);
     double b = hd_bits_to_real(type, inst->args[inst->count - 1]->bits);
@@ -83,7 +83,7 @@ static hd_inst *fold_conversion(hd_function *f, hd_inst *value, hd_scalar to)
         return hd_unpinned(f, HD_OP_CONST, to, hd_bits_convert(value->type, to, value->bits));
     if (value->op != HD_OP_CONVERT || !hd_is_integer(value->type))
         return NULL;
-    /* Skip a step that loses nothing, or only bits that this step drops anyway. */
+    /* Of two conversions in a row, the first may go if it loses no bits that the second would keep. */
     bool narrows = hd_is_integer(to) && hd_scalars[to].size <= hd_scalars[value->type].size;
     return narrows || holds(value->type, value->args[0]->type) ? hd_convert(f, value->args[0], to) : NULL;
 }
@@ -119,7 +119,7 @@ static bool is_own_memory(const hd_inst *base)
     return base->op == HD_OP_STORAGE || base->op == HD_OP_CONSTANTS;
 }
 
-/* Only the launch knows about two parameters. */
+/* Whether two origins surely do not overlap. For two parameters, only the launch can tell. */
 static bool are_apart(const hd_inst *a, const hd_inst *b)
 {
     return !a->block && !b->block && (is_own_memory(a) || is_own_memory(b)) &&

@@ -173,7 +173,8 @@ hd_inst *hd_convert(hd_function *f, hd_inst *value, hd_scalar type)
             f, change_type(f, from == HD_F16 ? HD_OP_FROM_HALF : HD_OP_FROM_BFLOAT, value, HD_F32), type);
     if (type == HD_BF16)
         return change_type(f, HD_OP_TO_BFLOAT, hd_convert(f, value, hd_scalar_join(from, HD_F32)), type);
-    if (type == HD_F16) /* an integer that float32 rounds is far past float16's largest */
+    /* An integer may go by float32: one that is rounded on the way is infinite as a float16 anyway. */
+    if (type == HD_F16)
         return change_type(f, HD_OP_TO_HALF, hd_is_float(from) ? value : hd_convert(f, value, HD_F32), type);
     if (type == HD_BOOL)
         return hd_op2(f, HD_OP_NOT_EQUAL, value, hd_integer(f, from, 0));

@@ -45,9 +45,10 @@ static hd_inst *proved_op(hd_rewriter *r, hd_op op, int count, hd_inst **args)
                   (hd_inst){.op = op, .type = args[0]->type, .count = count, .args = args, .proved = true});
 }
 
-/* `old` in 32 bits, given that it leads to an element. Then it is small, and so are its parts, if they are
- * the steps of an offset, or terms and factors with no sign to cancel by. Saying that they do not overflow
- * lets NVRTC step a pointer through a loop. */
+/* Computes `old`, the offset of an element in a small array or a part of that offset, in 32 bits. The whole
+ * fits, so each part fits too unless another can cancel it: that holds for the steps of an OFFSET, and for
+ * sums and products of numbers that are not negative. Marking them as proved lets NVRTC step a pointer
+ * through a loop. */
 static hd_inst *short_offset(hd_rewriter *r, const hd_inst *old, int depth)
 {
     const hd_inst_ranges *ranges = ranges_of(r, old);

@@ -105,8 +105,8 @@ static void emit_loops(hd_emitter *e, hd_text *out, const memory_plan *plan)
 void hd_emit_cpu_kernel(hd_emitter *e, hd_text *out, const char *entry)
 {
     memory_plan plan = plan_memory(e);
-    const char *limit =
-        e->plan->grid_limit ? hd_operand(e, e->plan->grid_limit) : NULL; /* it may be a parameter */
+    /* If the limit is a parameter, naming it here makes the kernel take it. */
+    const char *limit = e->plan->grid_limit ? hd_operand(e, e->plan->grid_limit) : NULL;
     if (e->yields.count && e->gang)
         hd_emit_gang_frame_type(e, out);
     else if (e->yields.count)

@@ -11,7 +11,7 @@ typedef struct {
 
 enum { MOST_VARIABLES = 4 };
 
-/* Those that hold `inst` between instructions. */
+/* Lists the C variables that hold the value of `inst`, and returns their number. */
 static int variables_of(hd_emitter *e, const hd_inst *inst, variable found[MOST_VARIABLES])
 {
     const hd_form *form = hd_form_of(e->gang, inst);
@@ -59,7 +59,8 @@ static bool is_kept(const hd_emitter *e, const hd_inst *inst)
     return false;
 }
 
-/* What the lanes that wait at a station have left there. */
+/* Fills in `template` for each variable of the lanes that wait at a station: their mask, and its phis'
+ * values. */
 static void for_station(hd_emitter *e, hd_text *out, int index, const char *template)
 {
     const hd_block *block = e->gang->schedule.stations.at[index].block;
@@ -178,7 +179,8 @@ static void emit_terminator(hd_emitter *e, const hd_station *at, const hd_inst *
     go_to(e, next);
 }
 
-/* A little arithmetic for no lane costs less than a test that is often mispredicted. */
+/* Whether a station may run even if no lane is there. A little wasted arithmetic costs less than a test that
+ * is often mispredicted. */
 static bool may_run_empty(const hd_gang *g, const hd_station *at)
 {
     enum { MOST_INSTS = 6 };

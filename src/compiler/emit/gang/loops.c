@@ -22,8 +22,8 @@ static const char each_round[] =
 static const char each_row[] = "    for (threadIdx.$2 = 0; threadIdx.$2 < blockDim.$2; threadIdx.$2++)\n"
                                "    for (threadIdx.$1 = 0; threadIdx.$1 < blockDim.$1; threadIdx.$1++) {\n";
 
-/* It looks in from the ends of the last row's interior, and soon gives up on a row that is short or has no
- * interior near its start. */
+/* The search for a row's interior. It starts from the ends of the previous row's interior and moves inwards.
+ * It soon gives up on a row that is short, or has no interior near its start. */
 static const char search_start[] =
     "    if (from >= to)\n        from = 0, to = length < 6 * LANES ? 0 : length / LANES * LANES;\n"
     "    for (bool begun = 0; from < to;) {\n"
@@ -48,8 +48,8 @@ static void add(hd_emitter *e, hd_text *out, const char *template)
     hd_emit_template(e, out, template, (hd_filling){.operands = axes[e->gang->axis]});
 }
 
-/* A stream's rows are as long as can be, short of delaying Ctrl-C. Others keep the tiles of the user's
- * blocks. */
+/* How many blocks are joined into one row. A kernel that streams through memory gets the longest rows that do
+ * not delay Ctrl-C. Any other keeps the user's blocks where it can, since they tile the memory. */
 static const char *most_blocks_spanned(const hd_gang *g)
 {
     if (g->spans && g->pauses) /* there is a frame for each thread of one block */

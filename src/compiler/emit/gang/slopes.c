@@ -23,7 +23,7 @@ const char *hd_even_text(hd_emitter *e, const hd_inst *inst)
     return hd_form_of(e->gang, inst)->likely ? hd_format(e->arena, "%s_even", hd_operand(e, inst)) : "1";
 }
 
-/* For an operation whose operands may change places: the one that slopes. */
+/* Which operand of a commutative operation changes from lane to lane: 0 or 1. */
 static int sloping_side(const hd_gang *g, const hd_inst *inst)
 {
     return hd_form_of(g, inst->args[0])->slope == HD_SLOPE_ZERO && hd_form_of(g, inst->args[1])->varies;

@@ -63,7 +63,8 @@ static void emit_need(hd_emitter *e, const hd_inst *need)
         hd_emit_inst(e, need);
 }
 
-/* It indexes copies, since a vector that is indexed anywhere lives in memory everywhere. */
+/* Runs `inst` in a loop over the lanes that are on. The loop indexes copies of the vectors, since cc keeps a
+ * vector in memory throughout if it is indexed anywhere. */
 static void emit_each_lane(hd_emitter *e, const hd_inst *inst)
 {
     hd_insts needs = {0};
@@ -110,7 +111,7 @@ static void emit_access(hd_emitter *e, const hd_inst *inst)
     const char *operands[] = {hd_operand(e, hd_base(inst)), hd_first_text(e, offset),
                               hd_slope_text(e, offset), hd_vector_text(e, value)};
     const char *template = (inst->op == HD_OP_LOAD ? loads : stores)[hd_form_of(e->gang, offset)->slope];
-    /* Rows are often too short for the processor to learn what comes next. */
+    /* Prefetch by hand, since rows are often too short for the processor's own prefetcher to start. */
     if (hd_form_of(e->gang, inst)->settled && hd_form_of(e->gang, offset)->slope == HD_SLOPE_ONE &&
         e->gang->has_rows)
         hd_text_add(&e->body, filled(e, " if (interior) __builtin_prefetch((ptr)(($T *)$0 + $1) + 1280);",

@@ -61,7 +61,7 @@ static bool turns_are_apart(const hd_function *f, const hd_ir_loop *loop)
     return true;
 }
 
-/* Floats would round differently in another order. */
+/* Whether the order of such writes cannot matter. A sum of floats would round differently. */
 static bool commutes(const hd_inst *write)
 {
     switch (hd_is_integer(write->type) ? write->op : HD_OP_COUNT) {

@@ -11,8 +11,9 @@
 
 enum { WARP = 32, LOOP_WEIGHT = 16, FUNCTION_COST = 16, MOST_PARTS = 3 };
 
-/* Atomics do not count as meeting, and a kernel that waits on one has a POLL. Sets `plain` if there is no
- * local array either, which each point would need a copy of. */
+/* Whether no thread shares memory with its block or waits for another. Atomics are allowed, since a kernel
+ * that waits on one has a POLL. Sets `plain` if there is no local array either, which each point would need a
+ * copy of. */
 static bool threads_are_alone(const hd_function *f, bool *plain)
 {
     bool returns = false;

@@ -3,7 +3,8 @@
 
 #include "compiler/ir/edit.h"
 
-/* An access has two forms in a gang's text, and cc's time grows faster than the text does. */
+/* Larger kernels run as lone threads. A gang's text has each access twice, for a whole vector and lane by
+ * lane, and cc's time grows faster than the text does. */
 enum { MOST_ACCESSES = 96, MOST_BLOCKS = 256, MOST_INSTS = 3000 };
 
 static bool suits(const hd_inst *inst)
@@ -60,7 +61,8 @@ static int widest_of(const hd_inst *inst)
     return widest;
 }
 
-/* A `for` loop that tries for a lock has no POLL, and would use up its tries while the holder waits. */
+/* Whether `inst` may be an attempt to take a lock, in a `for` loop, which has no POLL. In a gang, the other
+ * lanes would use up all their attempts before the lane that holds the lock could go on. */
 static bool may_wait_for_a_lane(const hd_gang *g, const hd_inst *inst)
 {
     bool is_looked_at = !hd_has(inst, HD_WRITES) || hd_form_of(g, inst)->held;

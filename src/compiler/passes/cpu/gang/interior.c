@@ -23,7 +23,7 @@ static void find_positional(hd_gang *g)
     }
 }
 
-/* Whether `condition` has this truth on one stretch only. */
+/* Whether the threads of a row for which `condition` has this truth are all next to each other. */
 static bool is_stretch(const hd_gang *g, const hd_inst *condition, bool truth)
 {
     hd_inst *const *args = condition->args;
@@ -47,7 +47,8 @@ static int accesses_behind(const hd_gang *g, const hd_block *side)
     return count;
 }
 
-/* The side with more work is taken for the usual one. A condition that all share may be an option, though. */
+/* Guesses which side of a branch the interior takes: the one with more accesses. That says little about a
+ * condition that all lanes share, which may just be an option of the kernel. */
 static void decide(hd_gang *g, const hd_block *block)
 {
     const hd_inst *branch = hd_terminator(block);

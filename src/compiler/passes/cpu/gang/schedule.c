@@ -89,7 +89,8 @@ int hd_first_waiting(const hd_schedule *s, const hd_station *at)
     return first;
 }
 
-/* Whoever waits during `from` still does during `to`. True if that is news. */
+/* Lanes that wait beyond `to` while the gang is at `from` still wait when it is at `to`. True if `to` did
+ * not know that yet. */
 static bool carry(hd_schedule *s, const hd_station *from, int to)
 {
     bool grew = false;
@@ -127,7 +128,8 @@ static void depart(hd_schedule *s, int from, int one, int other)
     }
 }
 
-/* True if it tells a loop's header something new. */
+/* Follows the ways out of one station. True if more lanes may now be waiting at a loop's header, so that the
+ * loop must be visited again. */
 static bool visit(const hd_gang *g, hd_schedule *s, int index)
 {
     const hd_station *at = &s->stations.at[index];
