@@ -1,9 +1,9 @@
 /* The passes, in their order, for kernels and ufuncs alike.
  *
  * Two environment variables, which are for heddle's developers, each take names of passes with commas between
- * them. HEDDLE_SKIP_PASSES leaves those passes out. HEDDLE_PRINT_AFTER prints the IR and the plan to stderr
- * after them. It also takes `lower`, for what the first pass is given; `analyses`, for what is known about
- * the program; `emit`, for what the emitter is given; and `all`.
+ * them. HEDDLE_SKIP_PASSES leaves those passes out, or with `all` each that is not NEEDED. HEDDLE_PRINT_AFTER
+ * prints the IR and the plan to stderr after them. It also takes `lower`, for what the first pass is given;
+ * `analyses`, for what is known about the program; `emit`, for what the emitter is given; and `all`.
  */
 #include "compiler/pipeline.h"
 
@@ -35,35 +35,36 @@ typedef struct {
     const char *name;
     hd_function *(*run)(hd_kernel_plan *plan);
     int when;
+    enum { OPTIONAL, NEEDED } role; /* the emitter cannot do without one that is NEEDED */
 } pass;
 
 /* clang-format off */
 /* Whatever may change a result is done here, so that all variants compute the same bits. */
 static const pass program_passes[] = {
-    {"renew",      hd_renew_local_arrays,    ALWAYS},
-    {"fuse",       hd_fuse,                  FUSED},
-    {"tidy",       hd_tidy,                  UNFUSED},
-    {"polls",      hd_prune_polls,           ALWAYS},
-    {"raises",     hd_make_raises_fatal,     RAISING},
+    {"renew",      hd_renew_local_arrays,    ALWAYS,                             NEEDED},
+    {"fuse",       hd_fuse,                  FUSED,                              OPTIONAL},
+    {"tidy",       hd_tidy,                  UNFUSED,                            OPTIONAL},
+    {"polls",      hd_prune_polls,           ALWAYS,                             NEEDED},
+    {"raises",     hd_make_raises_fatal,     RAISING,                            OPTIONAL},
 };
 
 static const pass variant_passes[] = {
-    {"globals",    hd_declare_global_arrays, CHECKED | CPU},
-    {"watch",      hd_add_watches,           CHECKED},
-    {"updates",    hd_relax_updates,         OPTIMISED | KERNEL | CPU},
-    {"polls",      hd_prune_polls,           RELAXED},
-    {"restrict",   hd_choose_restricted,     OPTIMISED},
-    {"specialize", hd_specialize,            OPTIMISED},
-    {"narrow",     hd_narrow,                OPTIMISED},
-    {"tidy",       hd_tidy,                  OPTIMISED},
-    {"carry",      hd_carry_products,        OPTIMISED | KERNEL | GPU},
-    {"conditions", hd_join_conditions,       OPTIMISED | KERNEL | GPU},
-    {"mapping",    hd_choose_mapping,        LARGE},
-    {"coarsen",    hd_coarsen,               MAPPED},
-    {"tidy",       hd_tidy,                  MAPPED},
-    {"strides",    hd_unstride,              OPTIMISED | KERNEL | CPU},
-    {"gang",       hd_choose_gang,           OPTIMISED | KERNEL | CPU | VECTORS},
-    {"tallies",    hd_plan_tallies,          OPTIMISED | KERNEL | CPU},
+    {"globals",    hd_declare_global_arrays, CHECKED | CPU,                      OPTIONAL},
+    {"watch",      hd_add_watches,           CHECKED,                            NEEDED},
+    {"updates",    hd_relax_updates,         OPTIMISED | KERNEL | CPU,           OPTIONAL},
+    {"polls",      hd_prune_polls,           RELAXED,                            NEEDED},
+    {"restrict",   hd_choose_restricted,     OPTIMISED,                          OPTIONAL},
+    {"specialize", hd_specialize,            OPTIMISED,                          OPTIONAL},
+    {"narrow",     hd_narrow,                OPTIMISED,                          OPTIONAL},
+    {"tidy",       hd_tidy,                  OPTIMISED,                          OPTIONAL},
+    {"carry",      hd_carry_products,        OPTIMISED | KERNEL | GPU,           OPTIONAL},
+    {"conditions", hd_join_conditions,       OPTIMISED | KERNEL | GPU,           OPTIONAL},
+    {"mapping",    hd_choose_mapping,        LARGE,                              OPTIONAL},
+    {"coarsen",    hd_coarsen,               MAPPED,                             NEEDED},
+    {"tidy",       hd_tidy,                  MAPPED,                             OPTIONAL},
+    {"strides",    hd_unstride,              OPTIMISED | KERNEL | CPU,           OPTIONAL},
+    {"gang",       hd_choose_gang,           OPTIMISED | KERNEL | CPU | VECTORS, OPTIONAL},
+    {"tallies",    hd_plan_tallies,          OPTIMISED | KERNEL | CPU,           OPTIONAL},
 };
 /* clang-format on */
 
@@ -83,11 +84,36 @@ static bool is_listed(hd_arena *arena, const char *list, const char *name)
                     strstr(hd_format(arena, ",%s,", list), hd_format(arena, ",%s,", name)));
 }
 
+static const pass *find_pass(const char *name)
+{
+    for (int i = 0; i < HD_COUNT(program_passes); i++)
+        if (strcmp(program_passes[i].name, name) == 0)
+            return &program_passes[i];
+    for (int i = 0; i < HD_COUNT(variant_passes); i++)
+        if (strcmp(variant_passes[i].name, name) == 0)
+            return &variant_passes[i];
+    return NULL;
+}
+
+/* Ignoring a name would let a developer believe that its pass made no difference. `list` may be NULL. */
+static void check_skipped(hd_arena *arena, const char *list)
+{
+    for (const char *at = list; at && *at && strcmp(list, "all") != 0; at += *at == ',') {
+        int length = (int)strcspn(at, ",");
+        const pass *found = find_pass(hd_format(arena, "%.*s", length, at));
+        if (!found || found->role == NEEDED)
+            hd_arena_fail(arena, HD_ERR_VALUE, "HEDDLE_SKIP_PASSES names '%.*s', which %s", length, at,
+                          found ? "must run for the code to be right" : "is not a pass");
+        at += length;
+    }
+}
+
 static void run_passes(hd_kernel_plan *plan, const pass *passes, int count, const char *printed)
 {
     const char *skipped = getenv("HEDDLE_SKIP_PASSES");
     for (const pass *each = passes; each < passes + count; each++) {
-        if ((situation_of(plan) & each->when) != each->when || is_listed(plan->arena, skipped, each->name))
+        if ((situation_of(plan) & each->when) != each->when ||
+            (each->role == OPTIONAL && is_listed(plan->arena, skipped, each->name)))
             continue;
         hd_function *result = each->run(plan);
         if (result) {
@@ -102,6 +128,7 @@ static void run_passes(hd_kernel_plan *plan, const pass *passes, int count, cons
 void hd_prepare_program(hd_program *program, hd_kernel_plan plan)
 {
     const char *printed = getenv("HEDDLE_PRINT_AFTER");
+    check_skipped(plan.arena, getenv("HEDDLE_SKIP_PASSES"));
     plan.f = plan.own;
     if (is_listed(plan.arena, printed, "lower"))
         (void)fputs(hd_dump(&plan, "lower"), stderr);

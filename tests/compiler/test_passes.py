@@ -332,13 +332,30 @@ def test_the_ir_after_each_pass(name, capfd):
     assert_listed(listings(name, compile_, capfd)[-1], expected)
 
 
-@pytest.mark.parametrize("name", sorted(set(CASES) - {"renew", "watch", "coarsen"}))
+NEEDED = ["renew", "polls", "watch", "coarsen"]
+
+
+@pytest.mark.parametrize("name", sorted(set(CASES) - set(NEEDED)))
 def test_a_skipped_pass_is_missed_by_the_emitter(name, capfd, monkeypatch):
-    """The three that are left out must run for the code to be right, and their own tests show that."""
+    """Those that are left out must run for the code to be right, and their own tests show that."""
     compile_, _ = CASES[name]
     with_it = listings("emit", compile_, capfd)[-1]
     monkeypatch.setenv("HEDDLE_SKIP_PASSES", name)
     assert listings("emit", compile_, capfd)[-1] != with_it
+
+
+@pytest.mark.parametrize("name", [*NEEDED, "gangs"])
+def test_only_an_optional_pass_can_be_skipped(name, monkeypatch):
+    monkeypatch.setenv("HEDDLE_SKIP_PASSES", f"fuse,{name}")
+    reason = "must run" if name in NEEDED else "is not a pass"
+    with pytest.raises(ValueError, match=f"names '{name}', which {reason}"):
+        CASES["fuse"][0]()
+
+
+def test_skipping_all_passes_leaves_those_that_are_needed(capfd, monkeypatch):
+    monkeypatch.setenv("HEDDLE_SKIP_PASSES", "all")
+    assert "allocate" not in listings("emit", CASES["renew"][0], capfd)[-1]
+    assert "fma" not in listings("emit", CASES["fuse"][0], capfd)[-1]
 
 
 def test_every_pass_has_a_case():
