@@ -123,6 +123,17 @@ def test_a_tuple_of_views_of_the_target(m, shifted, spread, a):
     a[1:] = (a[0, ...], a[1, ...], a[2, ...])
 
 
+@writes_as_in_python(counting(3, 1, 2, 1, 1, 3, 2))
+def test_many_axes(a):
+    a[::-1, ..., 1:, :] -= a[1, ..., :1, :]
+
+
+@writes_as_in_python(np.array([2**60 + 1], np.uint64), blank(3, dtype=np.uint64), blank(2, 2))
+def test_each_number_of_a_tuple_is_converted_by_itself(big, row, matrix):
+    row[:] = big[0], 1, 2.5
+    matrix[:] = (big[0], 0.5), (-1, big[0])
+
+
 def test_fields_of_one_array_of_records():
     @cuda.jit
     def kernel(r):

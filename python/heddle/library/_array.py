@@ -13,6 +13,9 @@ from heddle.library import _overlap, _scatter
 from heddle.library._compiler import first_element, may_overlap, refuse
 from heddle.library._operands import check_shape, element, fitted, rank_of, row, shape_of, size_of
 
+# The C compiler's time grows steeply with the depth of a nest of loops, so any further axes share one loop.
+_DEEPEST_NEST = 5
+
 
 def _clear_from(characters: Any, start: int) -> None:
     for i in range(start, len(characters)):
@@ -24,7 +27,21 @@ def _copy_text(to: Any, source: Any) -> None:
         to[i] = source[i] if i < len(source) else 0
 
 
+def _each_at(position: int, out: Any, function: Callable[..., Any], a: Any, b: Any, orders: Any) -> None:
+    """Does the part of `out` that comes at that position of all but its last axes."""
+    if out.ndim == _DEEPEST_NEST:
+        _each(out, function, a, b, orders)
+    else:
+        step, rest = _overlap.split(position, out.shape[:-_DEEPEST_NEST])
+        i = _overlap.index_at(step, len(out), orders[0])
+        _each_at(rest, out[i], function, row(a, out.ndim, i), row(b, out.ndim, i), orders[1:])
+
+
 def _each(out: Any, function: Callable[..., Any], a: Any, b: Any, orders: Any) -> None:
+    if out.ndim > _DEEPEST_NEST:
+        for position in range(size_of(out.shape[:-_DEEPEST_NEST])):
+            _each_at(position, out, function, a, b, orders)
+        return
     for step in range(len(out)):
         i = _overlap.index_at(step, len(out), orders[0])
         x, y = row(a, out.ndim, i), row(b, out.ndim, i)

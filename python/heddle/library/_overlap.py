@@ -22,6 +22,7 @@ from heddle.library._operands import rank_of, row, size_of
 # Each bit says that going in that direction may change an operand before it is read.
 NOT_FORWARDS, NOT_BACKWARDS = 1, 2
 NEITHER = NOT_FORWARDS | NOT_BACKWARDS
+_AXIS_BITS = 5
 
 
 def index_at(step: int, length: int, order: int) -> int:
@@ -100,52 +101,67 @@ def _likely_hazards(out: Any, operand: Any) -> int:
     return NEITHER
 
 
-def _inserted(axis: Any, axes: Any) -> Any:
-    if len(axes) == 0:
-        return (axis,)
-    wider, narrower = (axis, axes[0]) if abs(axis[1]) > abs(axes[0][1]) else (axes[0], axis)
-    return (wider, *_inserted(narrower, axes[1:]))
-
-
-def _widest_first(shape: Any, strides: Any) -> Any:
-    """For each axis: its length, its stride, and the number of positions in one step along it."""
+def _widths(shape: Any, strides: Any, axis: int) -> Any:
+    """Numbers that order the axes by the size of their strides. The lowest bits of each are the axis."""
     if len(shape) == 0:
         return ()
-    return _inserted((shape[0], strides[0], size_of(shape[1:])), _widest_first(shape[1:], strides[1:]))
+    width = (abs(strides[0]) * (shape[0] > 1)) << _AXIS_BITS
+    return (width | axis, *_widths(shape[1:], strides[1:], axis + 1))
 
 
-def _column(axes: Any, at: int) -> Any:
-    return (axes[0][at], *_column(axes[1:], at)) if len(axes) else ()
+def _greatest_below(numbers: Any, bound: int) -> int:
+    if len(numbers) == 0:
+        return 0
+    return max(numbers[0] * (numbers[0] < bound), _greatest_below(numbers[1:], bound))
 
 
-def _fold_within(
-    axes: Any, low: int, high: int, position: int, function: Callable[..., Any], state: Any
-) -> Any:
-    """Calls `function` with the position of each element that starts `low` to `high` bytes after the first.
+def _row_sizes(shape: Any) -> Any:
+    return (size_of(shape[1:]), *_row_sizes(shape[1:])) if len(shape) else ()
 
-    The rows along the widest axis of a view do not interleave, so a division finds the few that matter.
-    """
-    if len(axes) == 0:
-        return function(state, position) if low <= 0 <= high else state
-    length, stride, positions = axes[0]
-    below, above = _reach(_column(axes[1:], 0), _column(axes[1:], 1))
-    near, far = (low - above, high - below) if stride > 0 else (high - below, low - above)
-    start, stop = (max(0, -(-near // stride)), min(length, far // stride + 1)) if stride else (0, length)
-    for i in range(start, stop):
-        skipped = i * stride
-        state = _fold_within(
-            axes[1:], low - skipped, high - skipped, position + i * positions, function, state
-        )
-    return state
+
+def _rows_within(length: int, stride: int, low: int, high: int) -> tuple[int, int]:
+    """The range of the rows that start `low` to `high` bytes after the first."""
+    if stride == 0:
+        return 0, length if low <= 0 <= high else 0
+    near, far = (low, high) if stride > 0 else (high, low)
+    return max(0, -(-near // stride)), min(length, far // stride + 1)
 
 
 def _fold_overlapping(array: Any, item: Any, function: Callable[..., Any], state: Any) -> Any:
-    """Calls `function` with the position of each element that shares a byte with the view `item`."""
-    axes, distance = _widest_first(array.shape, array.strides), address(item) - address(array)
-    return _fold_within(axes, distance - array.itemsize + 1, distance + item.itemsize - 1, 0, function, state)
+    """Calls `function` with the position of each element that shares a byte with the view `item`.
+
+    The rows along the widest axis of a view do not interleave, so a division finds the few that matter, and
+    so on inwards. `passed` counts the elements that are dealt with, in that order of the axes. A nest of
+    loops would need no such count, but the C compiler's time grows steeply with a nest's depth.
+    """
+    if array.ndim == 0:
+        return _fold_overlapping(array[None], item, function, state)
+    widths, passed = _widths(array.shape, array.strides, 0), 0
+    for _ in range(hide(array.size)):
+        distance, position, first = address(item) - address(array), 0, 0
+        width, row_size, (below, above) = 2**63 - 1, array.size, _reach(array.shape, array.strides)
+        for _ in range(hide(array.ndim)):
+            width = _greatest_below(widths, width)
+            axis = width % (1 << _AXIS_BITS)
+            length, stride = array.shape[axis], array.strides[axis]
+            last = (length - 1) * stride
+            row_size, below, above = row_size // length, below - min(last, 0), above - max(last, 0)
+            low, high = distance - above - array.itemsize + 1, distance - below + item.itemsize - 1
+            start, stop = _rows_within(length, stride, low, high)
+            i = max(start, (passed - first) // row_size)
+            if i >= stop:
+                passed = first + length * row_size
+                break
+            distance, first = distance - i * stride, first + i * row_size
+            position += i * _row_sizes(array.shape)[axis]
+        else:
+            state, passed = function(state, position), first + 1
+        if passed == array.size:
+            break
+    return state
 
 
-def _split(position: int, shape: Any) -> tuple[Any, Any]:
+def split(position: int, shape: Any) -> tuple[Any, Any]:
     """The index along the first axis, and the position within that row. Unsigned division needs less code."""
     index, rest = divmod(np.uint64(position), np.uint64(size_of(shape[1:])))
     return np.int64(index), np.int64(rest)
@@ -155,7 +171,7 @@ def _item_at(operand: Any, shape: Any, position: int) -> Any:
     """A view, with no axes, of the element that broadcasts to that position of `shape`."""
     if len(shape) == 0:
         return operand
-    i, rest = _split(position, shape)
+    i, rest = split(position, shape)
     if isinstance(operand, np.ndarray) and rank_of(operand) == len(shape):
         return _item_at(operand[min(i, len(operand) - 1), ...], shape[1:], rest)
     return _item_at(row(operand, len(shape), i), shape[1:], rest)
@@ -176,19 +192,19 @@ def _no_limits(shape: Any) -> Any:
     return ((0, shape[0], 0, shape[0]), *_no_limits(shape[1:])) if len(shape) else ()
 
 
-def _narrowed(limits: Any, shape: Any, earlier: int, later: int) -> Any:
-    """Keeps the orders that come to one position before another. The first axis that differs decides."""
+def _narrowed(limits: Any, shape: Any, earlier: int, later: int, is_tied: bool) -> Any:
+    """Keeps the orders that come to one position before another. The first axis that differs decides.
+
+    It chooses with no branches, since each would have to merge the limits of all the axes after it.
+    """
     if len(shape) == 0:
         return ()
-    (i, earlier), (j, later) = _split(earlier, shape), _split(later, shape)
-    if i == j:
-        return (limits[0], *_narrowed(limits[1:], shape[1:], earlier, later))
+    (i, earlier), (j, later) = split(earlier, shape), split(later, shape)
     least_end, greatest_end, least_start, greatest_start = limits[0]
-    if i < j:
-        least_end, greatest_start = max(least_end, i + 1), min(greatest_start, i)
-    else:
-        greatest_end, least_start = min(greatest_end, j), max(least_start, j + 1)
-    return ((least_end, greatest_end, least_start, greatest_start), *limits[1:])
+    if_rising = max(least_end, i + 1), greatest_end, least_start, min(greatest_start, i)
+    if_falling = least_end, min(greatest_end, j), max(least_start, j + 1), greatest_start
+    chosen = (limits[0], if_rising, if_falling)[is_tied * ((i < j) + 2 * (i > j))]
+    return (chosen, *_narrowed(limits[1:], shape[1:], earlier, later, is_tied & (i == j)))
 
 
 def _is_own_source(out: Any, operand: Any, position: int) -> Any:
@@ -203,7 +219,7 @@ def _limited_by(limits: Any, out: Any, operand: Any, is_copy: bool) -> Any:
 
         def note(limits: Any, written: int, read: int = read) -> Any:
             changes_nothing = is_copy and _is_own_source(out, operand, written)
-            return limits if changes_nothing else _narrowed(limits, out.shape, read, written)
+            return _narrowed(limits, out.shape, read, written, not changes_nothing)
 
         limits = _fold_overlapping(out, _item_at(operand, out.shape, read), note, limits)
     return limits

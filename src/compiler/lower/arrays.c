@@ -148,11 +148,25 @@ static bool scatter(hd_lowering *l, hd_value array, hd_value index, hd_value val
     return true;
 }
 
+/* Each number of a tuple is converted by itself, as in NumPy. A type that holds them all might round some. */
+static hd_value as_elements(hd_lowering *l, hd_value value, const hd_type *element)
+{
+    if (value.type->kind != HD_TUPLE && value.type->kind != HD_LIST)
+        return value;
+    hd_value *items = hd_items(l, value);
+    for (int i = 0; i < value.type->count; i++)
+        items[i] = items[i].type->kind == HD_NUMBER ? hd_cast(l, items[i], element)
+                                                    : as_elements(l, items[i], element);
+    return hd_compound_as(l, value.type, items);
+}
+
 void hd_array_set(hd_lowering *l, hd_value array, hd_value index, hd_value value)
 {
     if (scatter(l, array, index, value))
         return;
     selection s = select_from(l, array, index);
+    if (s.axes && array.type->element->kind == HD_NUMBER)
+        value = as_elements(l, value, array.type->element);
     if (s.axes)
         hd_call_library(l, "array._assign", 2, (hd_value[]){make_view(l, array, &s), hd_present(l, value)});
     else
