@@ -1,6 +1,7 @@
 """A class's own methods and properties run in a kernel as in Python, or are refused where they are used."""
 
 import collections
+import dataclasses
 import enum
 import math
 import operator
@@ -172,8 +173,53 @@ class Rotated(tuple):
         return self[1] + other
 
 
+class Name(str, enum.Enum):  # noqa: UP042
+    ANN = "ann"
+    BOB = "bob"
+
+
+class Ratio(float, enum.Enum):
+    HALF = 0.5
+    TWICE = 2.0
+
+
+@dataclasses.dataclass(frozen=True)
+class Body:
+    mass: float
+
+
+class Planet(Body, enum.Enum):
+    EARTH = 6.0
+    MARS = 0.6
+
+
+class Access(enum.IntFlag):
+    RUN = 1
+    WRITE = 2
+    READ = 4
+
+
+class Wildcard(str):
+    def __eq__(self, other):
+        return super().__eq__("*") or str.__eq__(self, other)
+
+    def __len__(self):
+        return 7
+
+
+class Checked(Pair):
+    def __new__(cls, a, b):
+        assert b >= 0, f"{b:>4} is below {0!r}"
+        if a < 0:
+            raise ValueError(f"a is {a}, below {0}")
+        return super().__new__(cls, a, b)
+
+    def __getitem__(self, index):
+        return 2 * tuple.__getitem__(self, index)
+
+
 CONSTANTS = {"W": Backwards(1.0), "FIVE": Wrapping(5), "TEN": Degrees(10), "RING": Ring([4, 5, 6])}
-CONSTANTS["ROTATED"] = Rotated((1, 2))
+CONSTANTS |= {"ROTATED": Rotated((1, 2)), "ANY": Wildcard("*")}
 
 EXPRESSIONS = """
 (v + Vec(x, 1.0)).y; (1 + v).x; ((1, 2) + v).x; (v * 3).y; len(2 * v); (x - v).y; v @ v; (-v).x; abs(v)
@@ -188,6 +234,12 @@ FIVE + 4; FIVE + 4 + 6; 4 + FIVE; 2 * FIVE; 2.5 * FIVE; FIVE < 3; 3 > FIVE; FIVE
 Wrapping(int(x)) + 6; TEN - 20; math.floor(TEN); TEN + 1; isinstance(TEN, float); (FIVE if x else 1) - 1
 turn + 1; 1 + turn; (-turn).value; not turn; Turn.LEFT + 1; Suit.RED == Suit.BLACK; Suit.RED != Suit.BLACK
 RING[4]; RING[int(x) * 4]; ROTATED + 1; Sorted(x, 1.0).a; Swapped(x, 1.0).a; Degrees(x + 720) + 1
+Name.ANN == 'ann'; 'bob' != Name.ANN; (Name.ANN if x else Name.BOB) == 'bob'; 'bob' in (Name.ANN, Name.BOB)
+Name.ANN == 1; Ratio.TWICE == x; x != Ratio.HALF; Ratio.HALF == Name.ANN; Planet.EARTH == Planet.MARS
+~Access.READ; ~(Access.READ | Access.RUN); 15 & ~Access.RUN; ~~Access.RUN; ~(Access.RUN if x else Access.READ)
+Access.RUN in ~Access.READ; Access.READ in Access.RUN ^ Access.WRITE; (Access.RUN | Access.READ) + 1; ~turn
+ANY == 'a'; 'a' == ANY; ANY != 'a'; len(ANY); Checked(x, 1.0)[0]; int.__add__(FIVE, 4); type(turn) is Turn
+ord(ANY if x else '*')
 """
 
 
@@ -252,11 +304,6 @@ class Awkward(Pair):
         return str(index)
 
 
-class Name(str, enum.Enum):  # noqa: UP042
-    ANN = "ann"
-    BOB = "bob"
-
-
 @pytest.mark.parametrize(
     ("body", "message"),
     [
@@ -269,7 +316,8 @@ class Name(str, enum.Enum):  # noqa: UP042
             "out[0] = (FIVE if x else 1) + 4",
             "plain on one path and Wrapping on another, which differ in __add__",
         ),
-        ("out[0] = Name.ANN == 'ann'", "Name.__eq__"),
+        ("out[0] = Planet.EARTH == 6.0", "Planet.__eq__"),
+        ("out[0] = len(f'{x}')", "building strings"),
         ("out[0] = super().x", "only in the methods"),
         ("iter(v)", r"do not support iter\(\)"),
     ],
@@ -292,6 +340,21 @@ def test_a_method_that_always_raises():
     kernel = cuda.jit(debug=True, opt=False)(function_of("out[0] = 1 if Awkward(1, 2) else 2"))
     with pytest.raises(ValueError, match="neither true nor false"):
         kernel[1, 1](blank(1), *ARGUMENTS)
+
+
+def test_an_f_string_can_be_an_exceptions_message():
+    kernel = cuda.jit(debug=True, opt=False)(function_of("out[0] = Checked(-x, 1.0).a"))
+    with pytest.raises(ValueError, match="a is <float64>, below 0"):
+        kernel[1, 1](blank(1), *ARGUMENTS)
+
+
+@writes_as_in_python(Name.BOB, Access.READ | Access.RUN, Wildcard("*"), blank(5))
+def test_strings_and_flags_as_arguments(name, access, pattern, out):
+    seen = 0
+    for _ in range(2):
+        seen |= access
+        access = ~access
+    out[:] = name == "bob", ~access, seen, pattern == "a", len(pattern)
 
 
 class OneBased(np.ndarray):

@@ -201,6 +201,8 @@ static hd_inst *scalar_result(hd_lowering *l, hd_operator op, hd_value a, hd_val
         return on_numbers(l, op, a.parts[0], b.parts[0]);
     if (op == HD_PY_IS && a.type->kind == HD_ARRAY && b.type->kind == HD_ARRAY)
         return same_view(l, a, b);
+    if (op == HD_PY_IS && a.type->kind == HD_OBJECT && b.type->kind == HD_OBJECT)
+        return hd_integer(l->f, HD_BOOL, a.type->handle == b.type->handle);
     if (op == HD_PY_IS)
         return identical(l, a, b);
     if (op == HD_PY_IN)

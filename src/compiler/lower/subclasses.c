@@ -98,7 +98,8 @@ static hd_value class_of(hd_lowering *l, hd_value object)
 /* What `object.name` is, given its definition. The object may be the class itself. */
 static hd_value bind(hd_lowering *l, hd_value object, const char *name, hd_definition found)
 {
-    if (!found.literal.type || (found.kind == HD_PROPERTY && is_class(object.type)))
+    bool is_built_in = found.kind == HD_OF_MIXIN || found.kind == HD_OF_FLAG;
+    if (!found.literal.type || is_built_in || (found.kind == HD_PROPERTY && is_class(object.type)))
         refuse(l, object.type, name, "kernels can use a class's functions and properties");
     hd_value value = hd_from_literal(l, found.literal);
     if (found.kind == HD_PROPERTY)
@@ -126,6 +127,35 @@ static hd_value builtin(hd_lowering *l, const char *name)
     return (hd_value){.type = hd_static_type(l->arena, HD_BUILTIN, name, NULL)};
 }
 
+/* The builtin that does what a base's method such as `__add__` does, or NULL. */
+static const char *builtin_behind(hd_lowering *l, const char *method)
+{
+    static const char *const spellings[][2] = {{"_operator.", ""}, {"_operator.", "_"}, {"", ""}};
+    int length = (int)strlen(method) - 4;
+    for (int i = 0; length > 0 && strncmp(method, "__", 2) == 0 && i < HD_COUNT(spellings); i++) {
+        const char *function =
+            hd_format(l->arena, "%s%.*s%s", spellings[i][0], length, method + 2, spellings[i][1]);
+        if (hd_builtin_named(function))
+            return function;
+    }
+    return NULL;
+}
+
+/* The same builtin, but it takes its arguments without their classes. */
+static hd_value on_base(hd_lowering *l, const char *function)
+{
+    return hd_compound(l, HD_BOUND, 2, (hd_value[]){builtin(l, "heddle.call_on_base"), builtin(l, function)});
+}
+
+/* `int.__add__` and its like, which a subclass may call in place of super(). */
+static hd_value method_of_base(hd_lowering *l, const char *base, const char *name)
+{
+    bool is_base = is(base, "int") || is(base, "float") || is(base, "tuple") || is(base, "list") ||
+                   is(base, "dict") || is(base, "str");
+    const char *function = is_base ? builtin_behind(l, name) : NULL;
+    return function ? on_base(l, function) : nothing;
+}
+
 static hd_value inherited_attribute(hd_lowering *l, hd_value super, const char *name)
 {
     hd_value object = hd_item(super, 1);
@@ -136,23 +166,20 @@ static hd_value inherited_attribute(hd_lowering *l, hd_value super, const char *
         return builtin(l, "object.__new__");
     if (is(name, "__init__"))
         return builtin(l, "object.__init__");
-    int length = (int)strlen(name) - 4;
-    if (length <= 0 || strncmp(name, "__", 2) != 0)
+    if (strncmp(name, "__", 2) != 0)
         return hd_get_attribute(l, hd_as_base(l, object), name);
-    static const char *const spellings[][2] = {{"_operator.", ""}, {"_operator.", "_"}, {"", ""}};
-    for (int i = 0; i < HD_COUNT(spellings); i++) {
-        const char *function =
-            hd_format(l->arena, "%s%.*s%s", spellings[i][0], length, name + 2, spellings[i][1]);
-        if (hd_builtin_named(function))
-            return hd_compound(l, HD_BOUND, 2, (hd_value[]){builtin(l, function), hd_as_base(l, object)});
-    }
-    hd_unsupported(l, "write out what it does", "kernels do not support super().%s", name);
+    const char *function = builtin_behind(l, name);
+    if (!function)
+        hd_unsupported(l, "write out what it does", "kernels do not support super().%s", name);
+    return hd_compound(l, HD_BOUND, 2, (hd_value[]){on_base(l, function), object});
 }
 
 hd_value hd_own_attribute(hd_lowering *l, hd_value object, const char *name)
 {
     if (is_super(object.type))
         return inherited_attribute(l, object, name);
+    if (object.type->kind == HD_BUILTIN)
+        return method_of_base(l, object.type->text, name);
     if (!is_class(object.type) && defines(l, object.type, "__getattribute__"))
         refuse(l, object.type, "__getattribute__", "use properties");
     hd_definition found = find(l, object.type, name);
@@ -215,8 +242,40 @@ static bool declines(hd_value result)
     return result.type->kind == HD_OBJECT && is(result.type->text, "NotImplemented");
 }
 
+/* The bits that `~` flips, if the type is an IntFlag's with the usual `~`. */
+static hd_literal bits_of_flag(hd_lowering *l, const hd_type *type)
+{
+    hd_definition found = {0};
+    if (type->kind == HD_INT_ENUM)
+        found = l->host->defined(l->host, type->handle, NULL, "__invert__");
+    return found.kind == HD_OF_FLAG && found.literal.type->kind == HD_NUMBER ? found.literal
+                                                                             : (hd_literal){0};
+}
+
+static hd_value as_flag(hd_lowering *l, const hd_type *flag, hd_value bits)
+{
+    return (hd_value){flag, hd_cast(l, bits, flag->items[0]).parts};
+}
+
+/* Flags of one class combine into another, so that `~` still knows which bits it has. */
+static hd_value combine_flags(hd_lowering *l, hd_operator op, hd_value a, hd_value b)
+{
+    bool combines = op == HD_PY_AND || op == HD_PY_OR || op == HD_PY_XOR || op == HD_PY_IN;
+    if (!combines || !hd_type_equal(a.type, b.type) || !bits_of_flag(l, a.type).type)
+        return nothing;
+    hd_value bits = hd_binary(l, op == HD_PY_IN ? HD_PY_AND : op, hd_item(a, 0), hd_item(b, 0));
+    return op == HD_PY_IN ? hd_binary(l, HD_PY_EQUAL, bits, hd_item(a, 0)) : as_flag(l, a.type, bits);
+}
+
 hd_value hd_own_unary(hd_lowering *l, hd_operator op, hd_value a)
 {
+    hd_literal all = op == HD_PY_INVERT ? bits_of_flag(l, a.type) : (hd_literal){0};
+    if (all.type) {
+        hd_value bits = hd_binary(l, HD_PY_AND, hd_unary(l, op, hd_item(a, 0)), hd_from_literal(l, all));
+        return all.type->scalar == a.type->items[0]->scalar ? as_flag(l, a.type, bits) : bits;
+    }
+    if (op == HD_PY_INVERT && find(l, a.type, "__invert__").kind == HD_OF_FLAG)
+        return nothing; /* it has become a plain integer, or its class has more than 64 bits */
     return a.type->classes ? hd_own_method(l, method_name(l, "", op), 1, &a) : nothing;
 }
 
@@ -228,11 +287,12 @@ hd_value hd_own_update(hd_lowering *l, hd_operator op, const hd_value *args)
 }
 
 /* Python's builtin bases, in an order in which each number takes those before it as its other operand. */
-typedef enum { NO_BASE, TUPLE_BASE, LIST_BASE, INT_BASE, FLOAT_BASE, COMPLEX_BASE } base;
+typedef enum { NO_BASE, STR_BASE, TUPLE_BASE, LIST_BASE, INT_BASE, FLOAT_BASE, COMPLEX_BASE } base;
 
 static base base_of(const hd_type *type)
 {
     switch (type->kind) {
+    case HD_STRING: return STR_BASE;
     case HD_TUPLE: return TUPLE_BASE;
     case HD_LIST: return LIST_BASE;
     case HD_INT_ENUM: return INT_BASE;
@@ -279,14 +339,31 @@ static bool base_answers(hd_operator op, const hd_type *left, const hd_type *rig
                         : only_class(left) && only_class(left) == only_class(right);
 }
 
+/* Compares the plain value of a member, which a kernel does not hold, by trying each member that it may be.
+ */
+static hd_value compare_plain_value(hd_lowering *l, const char *name, hd_literal table, hd_value member,
+                                    hd_value other)
+{
+    if (!table.type || table.type->kind != HD_TUPLE)
+        refuse(l, member.type, name, "compare it with another member of its enum");
+    hd_value pairs = hd_from_literal(l, table);
+    hd_inst *equal = hd_integer(l->f, HD_BOOL, false);
+    for (int i = 0; i < pairs.type->count; i++) {
+        hd_value pair = hd_item(pairs, i);
+        hd_inst *is_it = hd_truth(l, hd_binary(l, HD_PY_IS, member, hd_item(pair, 0)));
+        hd_inst *matches = hd_truth(l, hd_binary(l, HD_PY_EQUAL, hd_item(pair, 1), other));
+        equal = hd_op2(l->f, HD_OP_OR, equal, hd_op2(l->f, HD_OP_AND, is_it, matches));
+    }
+    return hd_number(l, is(name, "__ne__") ? hd_op1(l->f, HD_OP_NOT, equal) : equal);
+}
+
 /* Without a type if the first operand has no such method of its own. */
 static hd_value ask(hd_lowering *l, const char *name, hd_value a, hd_value b)
 {
     hd_definition found = is_class(a.type) ? (hd_definition){0} : find(l, a.type, name);
     if (found.kind == HD_OF_MIXIN) {
-        if (b.type->kind != HD_NONE && (b.type->handle != a.type->handle))
-            refuse(l, a.type, name, "compare it with another member of its enum");
-        return nothing;
+        bool by_identity = b.type->kind == HD_NONE || b.type->handle == a.type->handle;
+        return by_identity ? nothing : compare_plain_value(l, name, found.literal, a, b);
     }
     if (found.kind || base_of(a.type) || !is(name, "__ne__"))
         return hd_own_method(l, name, 2, (hd_value[]){a, b});
@@ -294,7 +371,7 @@ static hd_value ask(hd_lowering *l, const char *name, hd_value a, hd_value b)
     return same.type && !declines(same) ? hd_unary(l, HD_PY_NOT, same) : same;
 }
 
-hd_value hd_own_binary(hd_lowering *l, hd_operator op, hd_value a, hd_value b)
+static hd_value ask_both(hd_lowering *l, hd_operator op, hd_value a, hd_value b)
 {
     if (op == HD_PY_IS || (!a.type->classes && !b.type->classes))
         return nothing;
@@ -324,6 +401,12 @@ hd_value hd_own_binary(hd_lowering *l, hd_operator op, hd_value a, hd_value b)
     hd_type_error(l, "give it operands that the method takes", "%s.%s returns NotImplemented for %s",
                   class_name(left.type ? a.type : b.type), left.type ? forward : reflected,
                   hd_name_of(l, left.type ? b : a));
+}
+
+hd_value hd_own_binary(hd_lowering *l, hd_operator op, hd_value a, hd_value b)
+{
+    hd_value result = ask_both(l, op, a, b);
+    return result.type || a.type->kind != HD_INT_ENUM ? result : combine_flags(l, op, a, b);
 }
 
 static void refuse_if_defined(hd_lowering *l, hd_value value, const char *name, const char *hint)
@@ -410,6 +493,15 @@ static hd_value lower_new(hd_lowering *l, hd_builtin_call call)
     return hd_make_instance(l, class, given.type->count, hd_items(l, given), NULL);
 }
 
+/* The arguments are a builtin, the object, and the rest. A base's operator never asks its other operand. */
+static hd_value lower_call_on_base(hd_lowering *l, hd_builtin_call call)
+{
+    hd_value *args = HD_NEW(l->arena, hd_value, call.count);
+    for (int i = 1; i < call.count; i++)
+        args[i] = hd_as_base(l, hd_present(l, call.args[i]));
+    return hd_call(l, call.args[0], call.count - 1, args + 1, NULL);
+}
+
 static hd_value lower_init(hd_lowering *l, hd_builtin_call call)
 {
     return (hd_value){.type = &hd_none_type};
@@ -420,6 +512,7 @@ const hd_builtin hd_subclass_builtins[] = {
     {"int.__new__", 2, 2, .lower = lower_new},
     {"tuple.__new__", 2, 2, .lower = lower_new},
     {"object.__init__", 0, 0, .lower = lower_init},
+    {"heddle.call_on_base", 2, HD_ANY_NUMBER, .lower = lower_call_on_base},
     {"iter", 1, 1, .lower = lower_iter},
     {"super", 0, 2, .lower = lower_super},
     {0},

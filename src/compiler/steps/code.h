@@ -157,7 +157,9 @@ typedef enum {
     HD_CLASS_METHOD,
     HD_PROPERTY,    /* the literal is its getter */
     HD_CLASS_VALUE, /* such as a static method */
-    HD_OF_MIXIN,    /* the `==` that an enum has from a base such as str */
+    HD_OF_MIXIN, /* an enum's `==` from a base such as str; the literal pairs each member with its plain value
+                  */
+    HD_OF_FLAG,  /* an IntFlag's `~`; the literal has the bits that it flips */
 } hd_definition_kind;
 typedef struct {
     hd_definition_kind kind;

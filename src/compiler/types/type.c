@@ -254,6 +254,8 @@ static const hd_type *join_values(hd_arena *arena, const hd_type *a, const hd_ty
     if (a->kind == HD_ARRAY)
         return hd_array_type(arena, a->element, a->count, (char)(a->layout == b->layout ? a->layout : 'A'),
                              a->unaligned || b->unaligned);
+    if (a->kind == HD_STRING) /* they differ only in their classes */
+        return a;
     return hd_is_compound(a) ? join_items(arena, a, b) : NULL;
 }
 

@@ -329,7 +329,8 @@ static bool is_of_subclass(PyObject *object)
 {
     return !PyType_HasFeature(Py_TYPE(object), Py_TPFLAGS_IMMUTABLETYPE) &&
            (PyTuple_Check(object) || PyLong_Check(object) || PyList_Check(object) || PyDict_Check(object) ||
-            PyFloat_Check(object) || PyComplex_Check(object) || PyArray_Check(object));
+            PyFloat_Check(object) || PyComplex_Check(object) || PyUnicode_Check(object) ||
+            PyArray_Check(object));
 }
 
 static int add_object(const collector *c, PyObject *object, int depth)

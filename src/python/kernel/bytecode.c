@@ -9,6 +9,7 @@
 
 #define SINCE(minor) (PY_MINOR_VERSION >= (minor))
 #define UNKNOWN "this construct", "write it with numbers, tuples and arrays"
+#define STRINGS "building strings", "use a constant string"
 #define COMPREHENSIONS "comprehensions or generator expressions", "write a loop"
 
 typedef struct translation translation;
@@ -444,6 +445,33 @@ static void raise_exception(translation *t)
     add(t, HD_STEP_RAISE, 0);
 }
 
+/* Whether the instruction in hand is part of the expression of a `raise`, or of an `assert`'s message. */
+static bool leads_to_raise(translation *t)
+{
+    static const char *const endings[] = {"JUMP", "POP", "RETURN", "STORE", "FOR_ITER"};
+    for (int at = t->index; at < t->source.instructions.count; at++) {
+        const opcode *next = opcode_at(t, at);
+        if (next->translate == raise_exception)
+            return true;
+        for (int i = 0; i < HD_COUNT(endings); i++)
+            if (strstr(next->name, endings[i]))
+                return false;
+    }
+    return false;
+}
+
+/* An f-string serves only as an exception's message. It becomes a list of its pieces, unformatted. */
+static void format_message(translation *t)
+{
+    const char *name = t->op->name;
+    if (!leads_to_raise(t))
+        add_refusal(t, STRINGS);
+    else if (strcmp(name, "BUILD_STRING") == 0)
+        add(t, HD_STEP_LIST, t->arg);
+    else if (strcmp(name, "FORMAT_WITH_SPEC") == 0 || (strcmp(name, "FORMAT_VALUE") == 0 && (t->arg & 4)))
+        add(t, HD_STEP_POP, 0);
+}
+
 /* clang-format off */
 #define DOES(opname, function) {opname, .translate = (function)}
 #define WITH(opname, function, step) {opname, function, .kind = HD_STEP_##step}
@@ -452,7 +480,6 @@ static void raise_exception(translation *t)
 #define FIXED(opname, function, step, value) {opname, function, HD_STEP_##step, .arg = (value)}
 #define REFUSE(opname, ...) {opname, refuse, .what = __VA_ARGS__}
 
-#define STRINGS "building strings", "use a constant string"
 #define WITH_BLOCKS "`with`", "a kernel has nothing to open or to close"
 #define PATTERNS "this kind of pattern", "match constants, or use `if`"
 #define GLOBALS "changing a global variable", "store the value in an array argument"
@@ -508,6 +535,9 @@ static const opcode opcodes[] = {
     DOES("CALL_FUNCTION_EX", call_star),
     DOES("RETURN_VALUE", return_value), DOES("RETURN_CONST", return_constant),
     DOES("RAISE_VARARGS", raise_exception),
+    DOES("FORMAT_VALUE", format_message), DOES("FORMAT_SIMPLE", format_message),
+    DOES("FORMAT_WITH_SPEC", format_message), DOES("CONVERT_VALUE", format_message),
+    DOES("BUILD_STRING", format_message),
 
     DOES("MAKE_FUNCTION", make_function), DOES("SET_FUNCTION_ATTRIBUTE", set_function_attribute),
     DOES("BUILD_MAP", dict), DOES("BUILD_CONST_KEY_MAP", dict_with_keys),
@@ -515,9 +545,7 @@ static const opcode opcodes[] = {
     DOES("MAP_ADD", add_entry),
 
     REFUSE("LOAD_FAST_AND_CLEAR", COMPREHENSIONS),
-    REFUSE("FORMAT_VALUE", STRINGS), REFUSE("FORMAT_SIMPLE", STRINGS), REFUSE("FORMAT_WITH_SPEC", STRINGS),
-    REFUSE("CONVERT_VALUE", STRINGS), REFUSE("BUILD_STRING", STRINGS), REFUSE("BUILD_INTERPOLATION", STRINGS),
-    REFUSE("BUILD_TEMPLATE", STRINGS),
+    REFUSE("BUILD_INTERPOLATION", STRINGS), REFUSE("BUILD_TEMPLATE", STRINGS),
     REFUSE("BEFORE_WITH", WITH_BLOCKS), REFUSE("LOAD_SPECIAL", WITH_BLOCKS),
     REFUSE("MATCH_CLASS", PATTERNS), REFUSE("MATCH_MAPPING", PATTERNS), REFUSE("MATCH_SEQUENCE", PATTERNS),
     REFUSE("STORE_GLOBAL", GLOBALS), REFUSE("DELETE_GLOBAL", GLOBALS),

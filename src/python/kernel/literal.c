@@ -408,7 +408,8 @@ static const hd_type *flatten_as_base(flattening *f, PyObject *object, int depth
 static const hd_type *flatten(flattening *f, PyObject *object, int depth)
 {
     const hd_type *type = flatten_as_base(f, object, depth);
-    bool has_base = type && (hd_is_numeric(type) || hd_is_compound(type) || PyArray_Check(object));
+    bool has_base = type && (hd_is_numeric(type) || hd_is_compound(type) || type->kind == HD_STRING ||
+                             PyArray_Check(object));
     return has_base && type->kind != HD_OBJECT
                ? hd_py_with_class(f->reader, type, (PyObject *)Py_TYPE(object))
                : type;

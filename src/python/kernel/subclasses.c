@@ -73,11 +73,51 @@ static bool is_mixed_enum(hd_py_reader *reader, PyTypeObject *class)
     return base && base != (PyObject *)&PyBaseObject_Type && !PyType_IsSubtype(class, &PyLong_Type);
 }
 
+/* What a member is without its enum, or a new reference to None if the base is a class of the program's. */
+static PyObject *plain_value(PyObject *member)
+{
+    return PyUnicode_Check(member) ? PyUnicode_FromObject(member)
+           : PyFloat_Check(member) ? PyFloat_FromDouble(PyFloat_AS_DOUBLE(member))
+           : PyTuple_Check(member) ? PyTuple_GetSlice(member, 0, PY_SSIZE_T_MAX)
+                                   : Py_NewRef(Py_None);
+}
+
+static hd_literal plain_values(hd_py_reader *reader, PyObject *class)
+{
+    PyObject *pairs = hd_py_keep(reader, PySequence_List(class));
+    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(pairs); i++) {
+        PyObject *member = PyList_GET_ITEM(pairs, i), *plain = hd_py_keep(reader, plain_value(member));
+        if (plain == Py_None)
+            return (hd_literal){0};
+        PyList_SetItem(pairs, i, Py_NewRef(hd_py_keep(reader, PyTuple_Pack(2, member, plain))));
+    }
+    return hd_py_literal(reader, hd_py_keep(reader, PyList_AsTuple(pairs)));
+}
+
+/* A dataclass's members are distinct exactly if their fields are, so its `==` need not be compiled. */
+static bool is_dataclass_mixin(hd_py_reader *reader, PyTypeObject *class, PyTypeObject *base)
+{
+    PyObject *options = hd_py_probe(reader, (PyObject *)base, "__dataclass_params__");
+    return options && hd_py_probe(reader, (PyObject *)class, "_member_type_") == (PyObject *)base &&
+           hd_py_probe(reader, options, "eq") == Py_True;
+}
+
+/* Which bits `~` flips depends on the version of Python and on the class's `boundary`, so it is asked. */
+static hd_definition flag_inversion(hd_py_reader *reader, PyTypeObject *class)
+{
+    if (!PyType_IsSubtype(class, &PyLong_Type) || !hd_py_probe(reader, (PyObject *)class, "_flag_mask_"))
+        return (hd_definition){0};
+    PyObject *none = hd_py_keep(reader, PyObject_CallFunction((PyObject *)class, "i", 0));
+    PyObject *all = hd_py_keep(reader, PyNumber_Invert(none));
+    return (hd_definition){HD_OF_FLAG, hd_py_literal(reader, hd_py_keep(reader, PyNumber_Long(all)))};
+}
+
 hd_definition hd_py_find_definition(hd_host *host, void *class, void *after, const char *name)
 {
     hd_py_reader *reader = (hd_py_reader *)host;
     if (strcmp(name, "__class__") == 0)
         return (hd_definition){HD_CLASS_VALUE, hd_py_literal(reader, class)};
+    bool compares = strcmp(name, "__eq__") == 0 || strcmp(name, "__ne__") == 0;
     PyObject *bases = lineage(reader, class);
     for (Py_ssize_t i = 0; i < PyList_GET_SIZE(bases); i++) {
         PyTypeObject *base = (PyTypeObject *)PyList_GET_ITEM(bases, i);
@@ -85,14 +125,17 @@ hd_definition hd_py_find_definition(hd_host *host, void *class, void *after, con
         after = after == base ? NULL : after;
         if (!names || !PyMapping_HasKeyString(names, name))
             continue;
-        if (!is_programs(reader, base))
+        if (!is_programs(reader, base) || (compares && is_dataclass_mixin(reader, class, base)))
             break;
         entry found = classify(reader, class, hd_py_keep(reader, PyMapping_GetItemString(names, name)));
+        if (found.kind == HD_INHERITED)
+            break;
         return (hd_definition){found.kind,
                                found.value ? hd_py_literal(reader, found.value) : (hd_literal){0}};
     }
-    bool compares = strcmp(name, "__eq__") == 0 || strcmp(name, "__ne__") == 0;
-    return (hd_definition){.kind = compares && is_mixed_enum(reader, class) ? HD_OF_MIXIN : HD_INHERITED};
+    if (compares && is_mixed_enum(reader, class))
+        return (hd_definition){HD_OF_MIXIN, plain_values(reader, class)};
+    return strcmp(name, "__invert__") == 0 ? flag_inversion(reader, class) : (hd_definition){0};
 }
 
 bool hd_py_derives(hd_host *host, void *class, void *base)
