@@ -137,6 +137,7 @@ def test_functions_of_one_type(dtype):
     check_calls(OF_ONE_TYPE, dtype, np.bool_)
 
 
+@pytest.mark.filterwarnings("ignore:.*rounds integers")
 @pytest.mark.parametrize(("first", "second"), PAIRS)
 def test_functions_of_two_types(first, second):
     check_calls(OF_TWO_TYPES, first, second)

@@ -54,6 +54,11 @@ def warnings_of(body):
         "out[0] = u[0] or s[0]  # here",
         "out[0] = s[0] and u[0]  # here",
         "out[0] = min(u[0], 5)  # here",
+        "out[0] = np.maximum(u[0], s[0])  # here",
+        "out[0] = np.add(n, u[0])  # here",
+        "out[0] = max(np.uint8(u[0]) - np.uint8(u[1]), 0)  # here",
+        "out[0] = max(np.uint8(u[0]) + np.uint8(u[1]), 0, s[0])  # here",
+        "h = 1\nfor x in u:\n    h = max(h * 31, np.uint8(x) + np.uint8(x))  # here\nout[0] = h",
         "out[0] = max((s[0], u[0], u[1]))  # here",
         "out[0] = cuda.selp(n, u[0], 1)  # here",
         "out[0] = (u[0], s[0])[n]  # here",
@@ -85,6 +90,10 @@ def test_results_that_round(call, where):
     "body",
     [
         "out[0] = u[0] + 1",
+        "out[0] = np.divide(u[0], s[0]) + np.clip(u[0], s[0], 0.5)",
+        "out[0] = min(np.uint8(u[0]) + np.uint8(u[1]), 255)",
+        "out[0] = (np.uint8(u[0]) * np.uint8(u[1]) if n else 0) * out[1] + out[2]",
+        "best = 0\nfor x in u:\n    best = max(best, np.uint8(x) * np.uint8(x))\nout[0] = best",
         "total = 0\nfor x in u:\n    total += x\nout[0] = total",
         "z = u[0]\nif z > 7:\n    z -= np.uint64(7)\nout[0] = z",
         "z = u[0]\nout[0] = z\nif n:\n    z = 1\n    out[1] = z",
@@ -99,7 +108,7 @@ def test_results_that_round(call, where):
         "for i in range(u[0]):\n    out[0] += i < s[0]",
         "out[0] = u[0] == s[0] & 0xFFFF or u[0] >> 32 == s[0] or u[0] == s[0] % 1000",
         "out[0] = np.uint32(u[0]) + np.uint32(u[1]) == s[0]",
-        "out[0] = u.sum() + u.max() + max(u) + sum(u) + np.maximum(u[0], s[0]) + u.argmin() + (3 in u)",
+        "out[0] = u.sum() + u.max() + max(u) + sum(u) + np.maximum(u[0], 1) + u.argmin() + (3 in u)",
     ],
 )
 def test_harmless_meetings_are_quiet(body):

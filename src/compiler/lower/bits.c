@@ -41,7 +41,10 @@ static hd_value lower_select(hd_lowering *l, hd_builtin_call call)
     hd_inst *test = hd_truth(l, call.args[0]);
     hd_inst *yes = hd_need_number(l, call.args[1], "a choice of cuda.selp()");
     hd_inst *no = hd_need_number(l, call.args[2], "a choice of cuda.selp()");
-    hd_note_join(l, l->f->place, "cuda.selp()", hd_number_type(yes->type), hd_number_type(no->type));
+    hd_insts choices = {0};
+    HD_PUSH(l->arena, choices, yes);
+    HD_PUSH(l->arena, choices, no);
+    hd_note_join(l, l->f->place, "cuda.selp()", hd_number_type(yes->type), hd_number_type(no->type), choices);
     hd_scalar type = hd_scalar_join(yes->type, no->type);
     return hd_number(l, hd_select(l->f, test, hd_convert(l->f, yes, type), hd_convert(l->f, no, type)));
 }

@@ -215,10 +215,12 @@ static hd_value call_builtin(hd_lowering *l, call_site site)
             return hd_call_op(l, (hd_op)op, site.callee, bind_builtin(l, &row, site));
         }
     void *function = l->host->library(l->host, site.callee);
-    if (function)
-        return call_function(l, function, site);
-    hd_unsupported(l, hd_missing_function_hint(site.callee), "kernels do not support %s()",
-                   public_name(site.callee));
+    if (!function)
+        hd_unsupported(l, hd_missing_function_hint(site.callee), "kernels do not support %s()",
+                       public_name(site.callee));
+    hd_value result = call_function(l, function, site);
+    hd_note_call(l, site.callee, site.count, site.args, result.type);
+    return result;
 }
 
 static hd_value call_type(hd_lowering *l, const hd_type *type, call_site site)
@@ -257,19 +259,28 @@ static hd_value call_method(hd_lowering *l, hd_value method, call_site site)
     return hd_call(l, items[0], site.count + 1, items + 1, site.names);
 }
 
+/* A message is a constant, so a value that is not one is shown by its type. A list is an f-string's pieces.
+ */
+static void add_to_message(hd_lowering *l, hd_text *message, hd_value value)
+{
+    const hd_type *type = value.type;
+    const hd_inst *number = type->kind == HD_NUMBER ? value.parts[0] : NULL;
+    if (type->kind == HD_STRING)
+        hd_text_add(message, type->text);
+    else if (number && hd_is_const(number) && hd_is_signed(number->type))
+        hd_text_format(message, "%lld", (long long)number->number);
+    else if (type->kind != HD_LIST)
+        hd_text_format(message, "<%s>", hd_name_of(l, value));
+    for (int i = 0; type->kind == HD_LIST && i < type->count; i++)
+        add_to_message(l, message, hd_item(value, i));
+}
+
 static hd_value make_exception(hd_lowering *l, const char *class_name, call_site site)
 {
     hd_text message = {.arena = l->arena};
     for (int i = 0; i < site.count; i++) {
-        const hd_type *type = site.args[i].type;
-        const hd_inst *number = type->kind == HD_NUMBER ? site.args[i].parts[0] : NULL;
         hd_text_add(&message, i ? ", " : "");
-        if (type->kind == HD_STRING)
-            hd_text_add(&message, type->text);
-        else if (number && hd_is_const(number) && hd_is_signed(number->type))
-            hd_text_format(&message, "%lld", (long long)number->number);
-        else
-            hd_text_format(&message, "<%s>", hd_name_of(l, site.args[i]));
+        add_to_message(l, &message, site.args[i]);
     }
     return (hd_value){.type = hd_static_type(l->arena, HD_EXCEPTION, class_name, message.bytes)};
 }

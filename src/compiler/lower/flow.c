@@ -80,14 +80,23 @@ static const char *variable_of(const hd_block *block, int phi)
 
 /* Notes that `a` and `b` meet in a phi of `block`, the latter by way of the predecessor `slot`. */
 static void note_merging(hd_lowering *l, const hd_block *block, int phi, int slot, const hd_type *a,
-                         const hd_type *b)
+                         const hd_type *b, hd_insts choices)
 {
     const char *variable = variable_of(block, phi);
     const hd_inst *given = block->insts.at[phi]->args[slot];
     bool made_on_the_way = given->block && given->block->id > block->dominator->id && given->op != HD_OP_PHI;
     const hd_place *place = made_on_the_way ? given->place : hd_terminator(block->preds.at[slot])->place;
-    hd_note_join(l, place, variable ? hd_format(l->arena, "the variable '%s'", variable) : "this value", a,
-                 b);
+    hd_note_join(l, place, variable ? hd_format(l->arena, "the variable '%s'", variable) : "this value", a, b,
+                 choices);
+}
+
+static hd_insts choices_of(hd_lowering *l, int way_count, const way *ways, int index)
+{
+    hd_insts choices = {0};
+    for (int w = 0; w < way_count; w++)
+        for (int part = 0; ways[w].block && part < ways[w].values[index].type->part_count; part++)
+            HD_PUSH(l->arena, choices, ways[w].values[index].parts[part]);
+    return choices;
 }
 
 /* Notes where value `index` of the ways turns from integers to `joined`, unless some way has that type
@@ -104,11 +113,12 @@ static void note_rounding(hd_lowering *l, int way_count, const way *ways, int in
         if (!ways[w].block)
             continue;
         const hd_type *type = ways[w].values[index].type;
-        if (before && names && hd_join_rounds(before, type))
-            note_merging(l, names, index, w, before, type);
-        else if (before && !names)
+        bool rounds = before && hd_join_rounds(before, type);
+        if (rounds && names)
+            note_merging(l, names, index, w, before, type, choices_of(l, way_count, ways, index));
+        else if (rounds)
             hd_note_join(l, ways[w].place, index ? "a nonlocal variable" : "the function's result", before,
-                         type);
+                         type, choices_of(l, way_count, ways, index));
         before = join_types(l, before, type, NULL);
     }
 }
@@ -348,7 +358,8 @@ static const hd_block *leave(body *b, const hd_block *block, int side)
         values[i] = value_of(b, target->insts.at[i]->args[slot]);
     for (int i = 0; i < count && target->id <= block->id; i++)
         if (hd_join_rounds(b->states[target->id].types[i], values[i].type))
-            note_merging(b->l, target, i, slot, b->states[target->id].types[i], values[i].type);
+            note_merging(b->l, target, i, slot, b->states[target->id].types[i], values[i].type,
+                         (hd_insts){0});
     if (target->id > block->id)
         b->states[target->id].ways[slot] = suspend(b->l, values);
     else if (widen_loop(b, target, values))

@@ -278,9 +278,12 @@ const char *hd_attribute_hint(hd_lowering *l, const hd_type *type, const char *n
 /* rounding.c: whether joining the two types makes float64 of a uint64 and a signed integer, which may
  * round. */
 bool hd_join_rounds(const hd_type *a, const hd_type *b);
-/* Notes a join, to warn of it if hd_join_rounds. `subject` names what is joined. */
+/* Notes a join, to warn of it if hd_join_rounds. `subject` names what is joined. `choices` are the parts of
+ * all the values that it may have, if those are known: if they are plainly small, there is no warning. */
 void hd_note_join(hd_lowering *l, const hd_place *place, const char *subject, const hd_type *a,
-                  const hd_type *b);
+                  const hd_type *b, hd_insts choices);
+/* The same for a call of the library's function `name`, if that is one of NumPy's that keep integers. */
+void hd_note_call(hd_lowering *l, const char *name, int count, const hd_value *args, const hd_type *result);
 /* Notes a comparison, to warn if it is of a uint64 and a signed integer. `other` is NULL for the elements of
  * an array. */
 void hd_note_comparison(hd_lowering *l, hd_inst *number, hd_scalar other_type, hd_inst *other);

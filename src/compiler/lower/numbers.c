@@ -119,11 +119,14 @@ static hd_value lower_extreme(hd_lowering *l, hd_builtin_call call)
         time = hd_time_extreme(l, call.builtin->op, time, call.args[i]);
     if (hd_is_time(time.type))
         return time;
-    hd_inst *best = number(l, call, 0);
+    hd_insts choices = {.at = HD_NEW(l->arena, hd_inst *, call.count), .count = call.count};
+    for (int i = 0; i < call.count; i++)
+        choices.at[i] = number(l, call, i);
+    hd_inst *best = choices.at[0];
     for (int i = 1; i < call.count; i++) {
-        hd_inst *next = number(l, call, i);
+        hd_inst *next = choices.at[i];
         hd_note_join(l, l->f->place, call.builtin->op == HD_OP_MIN ? "min()" : "max()",
-                     hd_number_type(best->type), hd_number_type(next->type));
+                     hd_number_type(best->type), hd_number_type(next->type), choices);
         best = hd_compute(l, call.builtin->op, hd_scalar_join(best->type, next->type), best, next);
     }
     return hd_number(l, best);

@@ -2,12 +2,16 @@
  * makes float64 of them, which has only 53 bits. We keep numba's result, and say where that happens. */
 #include "compiler/lower/lower.h"
 
+#include <string.h>
+
 enum {
     EXACT_BITS = 53,
     ALL_BITS = 64,
     /* Lengths, thread indices and loop counters number things that exist, so their sums and products are
      * exact too. This allowance only lets a huge factor tip the balance. */
     COUNT_BITS = 16,
+    /* A chosen number stays float64 in what follows, so it must be small enough to be multiplied. */
+    SMALL_BITS = EXACT_BITS / 2,
     MOST_VISITS = 200,
 };
 
@@ -17,6 +21,7 @@ struct hd_rounding {
     hd_inst *compared[2];  /* NULL where it may be any number */
     const hd_block *block; /* of a comparison */
     hd_scalar signed_type;
+    hd_insts choices; /* of a join */
 };
 
 /* The signed one of the two, if the other is uint64; otherwise HD_VOID. */
@@ -57,22 +62,52 @@ static void note(hd_lowering *l, hd_rounding rounding)
 }
 
 void hd_note_join(hd_lowering *l, const hd_place *place, const char *subject, const hd_type *a,
-                  const hd_type *b)
+                  const hd_type *b, hd_insts choices)
 {
-    note(l, (hd_rounding){place, subject, .signed_type = find_partner(a, b)});
+    note(l, (hd_rounding){place, subject, .signed_type = find_partner(a, b), .choices = choices});
+}
+
+static bool keeps_integers(const char *name)
+{
+    static const char *const functions[] = {
+        "numpy.add",  "numpy.subtract", "numpy.multiply", "numpy.floor_divide", "numpy.remainder",
+        "numpy.fmod", "numpy.power",    "numpy.maximum",  "numpy.minimum",      "numpy.fmax",
+        "numpy.fmin", "numpy.clip",     "numpy.where"};
+    for (int i = 0; i < HD_COUNT(functions); i++)
+        if (strcmp(name, functions[i]) == 0)
+            return true;
+    return false;
+}
+
+void hd_note_call(hd_lowering *l, const char *name, int count, const hd_value *args, const hd_type *result)
+{
+    if (result->kind != HD_NUMBER || result->scalar != HD_F64 || !keeps_integers(name))
+        return;
+    hd_insts choices = {0};
+    for (int i = 0; i < count; i++) {
+        if (args[i].type->kind != HD_NUMBER || hd_is_float(args[i].type->scalar))
+            return;
+        HD_PUSH(l->arena, choices, args[i].parts[0]);
+    }
+    for (int i = 1; i < count; i++)
+        hd_note_join(l, l->f->place, hd_format(l->arena, "%s()", name), args[i - 1].type, args[i].type,
+                     choices);
 }
 
 void hd_note_comparison(hd_lowering *l, hd_inst *number, hd_scalar other_type, hd_inst *other)
 {
     if (hd_scalars[other_type].size == 8)
-        note(l,
-             (hd_rounding){
-                 l->f->place, NULL, {number, other}, l->f->block, signed_partner(number->type, other_type)});
+        note(l, (hd_rounding){l->f->place,
+                              NULL,
+                              {number, other},
+                              l->f->block,
+                              .signed_type = signed_partner(number->type, other_type)});
 }
 
 /* An estimate of how large a number can be. */
 typedef struct {
     const hd_type *arguments;
+    bool wraps; /* whether to allow for an unsigned difference that is below zero */
     int visits;
 } estimate;
 
@@ -105,6 +140,11 @@ static int bits_of(estimate *e, const hd_inst *inst, const hd_inst *sum)
         return COUNT_BITS;
     hd_inst *const *args = inst->args;
     int width = 8 * hd_scalars[inst->type].size, bits = 0;
+    /* In a try that was thrown away, a loop's variable has only its first value, and may grow in any way. */
+    if (inst->op == HD_OP_PHI && inst->count == 1 && e->visits > 1)
+        return width;
+    if (e->wraps && inst->op == HD_OP_SUBTRACT && !hd_is_signed(inst->type))
+        return width;
     bool by_constant = inst->count == 2 && hd_is_const(args[1]);
     switch (inst->op) {
     case HD_OP_CONST: return bits_of_constant(inst);
@@ -150,6 +190,14 @@ static bool may_be_wrong(const hd_lowering *l, const hd_rounding *comparison, co
     return true;
 }
 
+static bool are_small(hd_insts choices, const hd_type *arguments)
+{
+    HD_EACH (choice, choices)
+        if (bits_of(&(estimate){arguments, .wraps = true}, choice, NULL) > SMALL_BITS)
+            return false;
+    return choices.count;
+}
+
 void hd_report_roundings(hd_lowering *l, const hd_type *arguments)
 {
     HD_EACH (each, l->lessons->roundings) {
@@ -157,11 +205,11 @@ void hd_report_roundings(hd_lowering *l, const hd_type *arguments)
         const char *hint =
             "convert one side, so that both are np.uint64 or both np.int64; a literal is an int64, "
             "and so is a uint64 plus or minus a literal";
-        if (each->subject)
+        if (each->subject && !are_small(each->choices, arguments))
             hd_warn(l, each->place, hint,
                     "%s mixes uint64 and %s, so as in numba it is float64, which rounds integers above 2**53",
                     each->subject, other);
-        else if (may_be_wrong(l, each, arguments))
+        else if (!each->subject && may_be_wrong(l, each, arguments))
             hd_warn(l, each->place, hint,
                     "as in numba, uint64 and %s are compared as float64, which rounds integers above 2**53",
                     other);

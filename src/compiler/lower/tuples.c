@@ -45,7 +45,8 @@ hd_value hd_tuple_pick(hd_lowering *l, hd_value tuple, hd_inst *position)
         return hd_item(tuple, (int)position->number);
     const hd_type *type = count ? tuple.type->items[0] : hd_number_type(HD_I64);
     for (int i = 1; i < count && type; i++) {
-        hd_note_join(l, l->f->place, "the item of this tuple", type, tuple.type->items[i]);
+        hd_note_join(l, l->f->place, "the item of this tuple", type, tuple.type->items[i],
+                     (hd_insts){.at = tuple.parts, .count = tuple.type->part_count});
         type = hd_type_join(l->arena, type, tuple.type->items[i]);
     }
     if (!type)

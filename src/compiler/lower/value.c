@@ -163,7 +163,7 @@ hd_value hd_cast(hd_lowering *l, hd_value value, const hd_type *type)
     if (from->kind == HD_OPTIONAL && type->kind != HD_OPTIONAL)
         return hd_cast(l, hd_present(l, value), type);
     if (from->kind == HD_STRING && type->kind == HD_STRING && strcmp(from->text, type->text) == 0)
-        return (hd_value){.type = type};
+        return (hd_value){type, value.parts};
     if (from->kind == HD_INT_ENUM && type->kind != HD_INT_ENUM)
         return hd_cast(l, hd_item(value, 0), type);
     hd_value cast = hd_is_element(type) ? cast_element(l, value, type) : cast_aggregate(l, value, type);
