@@ -188,3 +188,8 @@ def test_arrays_of_vectors_and_structs_with_wrong_types(draw):
 )
 def test_a_message_names_the_builtin_and_the_types(statement, start):
     assert refusal(lower, statement).startswith(start)
+
+
+def test_the_host_names_the_same_mistake():
+    with pytest.raises(TypeError, match="float32 is not a vector"):
+        wp.dot(1.0, 2.0)

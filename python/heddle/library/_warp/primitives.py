@@ -88,13 +88,19 @@ def _form(value: object) -> str:
     return "scalar" if isinstance(value, (np.generic, int, float)) else getattr(value, "_form", "other")
 
 
+def _numbers(value: Any) -> tuple[Any, ...]:
+    if _form(value) in ("scalar", "array", "other"):
+        raise TypeError(f"{type(value).__name__} is not a vector or its kin")
+    return tuple(value._storage.flat)
+
+
 def _fold(function: Callable[[Any, Any], Any]) -> Callable[..., Any]:
     return lambda *values: functools.reduce(function, values if len(values) > 1 else values[0])
 
 
 form = Primitive("warp.form", _form)
 """form(x): "scalar", "vector", "matrix", "quaternion", "transform", "array" or "other"."""
-numbers = Primitive("warp.numbers", lambda value: tuple(value._storage.flat))
+numbers = Primitive("warp.numbers", _numbers)
 """numbers(x): a tuple of all that a vector or its kin holds, row by row."""
 shaped_type = Primitive("warp.shaped_type")
 """shaped_type(form, dtype, rows[, columns]). The front has the host's classes, so it supplies the twin."""
