@@ -61,7 +61,7 @@ static hd_status compile(heddle_kernel *kernel, bool ordinary, bool bounded, hd_
     hd_source source = {.text = variant_of(kernel, ordinary)->text,
                         .entry = variant_of(kernel, ordinary)->entry,
                         .optimize = flags & HD_EXPORT_OPTIMIZE,
-                        .hurry = variant_of(kernel, ordinary)->bulky,
+                        .bulky = variant_of(kernel, ordinary)->bulky,
                         .fastmath = flags & HD_EXPORT_FASTMATH,
                         .lineinfo = flags & HD_EXPORT_LINEINFO,
                         .cooperative = flags & HD_EXPORT_COOPERATIVE};

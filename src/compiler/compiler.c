@@ -24,15 +24,6 @@ static void lower(void *context)
                      : hd_lower_entry(t->host, t->function, &t->signature, t->prune_all);
 }
 
-/* numba types both sides of most constant branches, and that decides what type a variable has after them. So
- * they are only pruned for a kernel that has no types otherwise. */
-static hd_status lower_either_way(typing *t, hd_error *err)
-{
-    hd_status status = hd_arena_run(t->host->arena, lower, t, err);
-    t->prune_all = status == HD_ERR_TYPING || status == HD_ERR_UNSUPPORTED;
-    return t->prune_all ? hd_arena_run(t->host->arena, lower, t, err) : status;
-}
-
 static void prepare(void *context)
 {
     typing *t = context;
@@ -59,7 +50,7 @@ hd_status hd_program_new(hd_host *host, void *function, const hd_type *arguments
                          const hd_program **program, hd_error *err)
 {
     typing t = {host, function, {arguments, &hd_none_type}, .fuse = fuse};
-    HD_TRY(lower_either_way(&t, err));
+    HD_TRY(hd_lower_either_way(host->arena, lower, &t, &t.prune_all, err));
     HD_TRY(hd_arena_run(host->arena, prepare, &t, err));
     *program = t.program;
     return HD_OK;
@@ -69,7 +60,7 @@ hd_status hd_program_export(hd_host *host, void *function, hd_foreign *exported,
                             const hd_program **program, hd_error *err)
 {
     typing t = {host, function, .fuse = fuse, .exported = exported};
-    HD_TRY(lower_either_way(&t, err));
+    HD_TRY(hd_lower_either_way(host->arena, lower, &t, &t.prune_all, err));
     HD_TRY(hd_arena_run(host->arena, prepare, &t, err));
     *program = t.program;
     return HD_OK;
@@ -78,7 +69,7 @@ hd_status hd_program_export(hd_host *host, void *function, hd_foreign *exported,
 hd_status hd_check_function(hd_host *host, void *function, hd_signature *signature, hd_error *err)
 {
     typing t = {.host = host, .function = function, .signature = *signature};
-    HD_TRY(lower_either_way(&t, err));
+    HD_TRY(hd_lower_either_way(host->arena, lower, &t, &t.prune_all, err));
     *signature = t.signature;
     return HD_OK;
 }

@@ -91,7 +91,7 @@ typedef struct {
 typedef struct {
     uint16_t block[3]; /* the real block; zeros mean that the launch is as the user asked */
     uint8_t order[3];  /* the user's axis that the real one runs along */
-    uint8_t merged[3]; /* how many of the user's threads one thread takes */
+    uint8_t points[3]; /* how many of the user's threads one thread takes */
 } hd_mapping;
 
 /* Finds the real launch for the user's `grid` and `block`. */
@@ -100,7 +100,7 @@ static inline void hd_mapping_apply(hd_mapping mapping, const uint32_t grid[3], 
 {
     for (int along = 0; along < 3; along++) {
         uint32_t threads = grid[mapping.order[along]] * block[mapping.order[along]];
-        uint32_t in_each = (uint32_t)mapping.block[along] * mapping.merged[along];
+        uint32_t in_each = (uint32_t)mapping.block[along] * mapping.points[along];
         real_grid[along] = (threads + in_each - 1) / in_each;
         real_block[along] = mapping.block[along];
     }

@@ -162,14 +162,6 @@ static void lower(void *context)
     refuse_grid(t->host->arena, t->lowered);
 }
 
-/* In the order that a kernel is tried in; see hd_lower_entry. */
-static hd_status lower_either_way(typing *t, hd_error *err)
-{
-    hd_status status = hd_arena_run(t->host->arena, lower, t, err);
-    t->prune_all = status == HD_ERR_TYPING || status == HD_ERR_UNSUPPORTED;
-    return t->prune_all ? hd_arena_run(t->host->arena, lower, t, err) : status;
-}
-
 static bool is_access_to(const hd_inst *inst, int slot)
 {
     return hd_ops[inst->op].rule == HD_ACCESS && hd_base(inst)->op == HD_OP_PARAM &&
@@ -289,7 +281,7 @@ hd_status hd_routine_new(hd_host *host, const hd_routine_request *request, const
                          hd_error *err)
 {
     typing t = {{load_arguments, store_outputs, returns_result(request)}, host, .request = request};
-    HD_TRY(lower_either_way(&t, err));
+    HD_TRY(hd_lower_either_way(host->arena, lower, &t, &t.prune_all, err));
     HD_TRY(hd_arena_run(host->arena, prepare, &t, err));
     *routine = t.routine;
     return HD_OK;
@@ -300,7 +292,7 @@ hd_status hd_routine_result(hd_host *host, void *function, hd_signature signatur
 {
     hd_routine_request request = {function, signature, .operands = signature.arguments};
     typing t = {{pass_as_given, note_result, true}, host, .request = &request};
-    HD_TRY(lower_either_way(&t, err));
+    HD_TRY(hd_lower_either_way(host->arena, lower, &t, &t.prune_all, err));
     *result = t.result;
     return HD_OK;
 }

@@ -18,7 +18,7 @@ hd_status hd_build_emit(hd_build *b, bool gpu, hd_error *err)
         .text = b->emitted.text,
         .entry = b->emitted.entry,
         .optimize = b->options.optimize,
-        .hurry = b->emitted.bulky,
+        .bulky = b->emitted.bulky,
         .fastmath = b->options.fastmath,
         .cooperative = program->cooperative,
         .lineinfo = b->options.lineinfo,

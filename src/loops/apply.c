@@ -77,7 +77,7 @@ static arrangement arrange(const hd_loop *loop, hd_stream *stream, const hd_view
                        is_worth_sending_whole(device, view, loop->core_axes[k]);
         else
             replaced = is_clobbered(loop, operands, blank, k) || is_misaligned(view, loop->core_axes[k]) ||
-                       hd_view_is_far(view, stream);
+                       hd_view_is_on_peer(view, stream);
         found.replaced |= (uint32_t)replaced << k;
         found.chunked |= apart && !replaced && !hd_loop_passes(loop, k, view);
     }

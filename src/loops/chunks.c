@@ -66,7 +66,7 @@ static void choose_sides(chunking *c, size_t device_bytes)
         ptrdiff_t *side = &c->sides[c->axes[n]];
         while (*side > 1 && is_too_large(c, device_bytes))
             *side = (ptrdiff_t)1 << (63 - __builtin_clzl((size_t)*side - 1));
-        c->count *= hd_parts_of((uint64_t)c->operands[0].shape[c->axes[n]], (uint64_t)*side);
+        c->count *= hd_ceil_div((uint64_t)c->operands[0].shape[c->axes[n]], (uint64_t)*side);
     }
 }
 
@@ -78,7 +78,7 @@ static hd_status run_chunk(const chunking *c, hd_stream *stream, uint64_t number
     for (int n = c->ndim - 1; n >= 0; n--) {
         int axis = c->axes[n];
         ptrdiff_t length = c->operands[0].shape[axis], side = c->sides[axis];
-        uint64_t steps = hd_parts_of((uint64_t)length, (uint64_t)side);
+        uint64_t steps = hd_ceil_div((uint64_t)length, (uint64_t)side);
         ptrdiff_t first = (ptrdiff_t)(number % steps) * side;
         number /= steps;
         for (int k = 0; k < c->loop->count; k++) {

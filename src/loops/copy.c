@@ -149,7 +149,7 @@ hd_status hd_view_copy_async(hd_stream *stream, const hd_view *to, const hd_view
     if (hd_view_count(to) == 0 || to->item_size == 0 ||
         (hd_views_coincide(to, from) && !to->memory == !from->memory))
         return HD_OK;
-    if (hd_view_is_far(to, stream) || hd_view_is_far(from, stream))
+    if (hd_view_is_on_peer(to, stream) || hd_view_is_on_peer(from, stream))
         return hd_copy_across(stream, to, from, err);
     hd_status status = hd_views_overlap(to, from) ? copy_by_way_of_buffer(stream, to, from, pending, err)
                                                   : copy_apart(stream, *to, *from, pending, err);

@@ -133,12 +133,12 @@ static void write_parameter(const hd_plan *plan, void *faults, uint64_t *words)
     for (int axis = 0; axis < kind->ndim; axis++) {
         uint64_t length = (uint64_t)plan->shape[axis];
         int side = axis - (kind->ndim - 2);
-        uint64_t steps = hd_parts_of(length + (side == 1 ? kind->skew : 0),
+        uint64_t steps = hd_ceil_div(length + (side == 1 ? kind->skew : 0),
                                      side < 0 ? 1 : (side ? lanes : 1) << kind->tile_bits[side]);
         *all_steps *= steps;
         *words++ = length;
         *words++ = steps;
-        *words++ = axis ? hd_parts_of(1ULL << 63, steps) : 0;
+        *words++ = axis ? hd_ceil_div(1ULL << 63, steps) : 0;
     }
     for (int k = 0; k < plan->count; k++) {
         words[0] = (uintptr_t)plan->operands[k].data;
@@ -162,7 +162,7 @@ hd_status hd_plan_launch(const hd_plan *plan, hd_loop *loop, hd_stream *stream, 
         return err->status;
     uint64_t words[MOST_WORDS];
     write_parameter(plan, entry->faults, words);
-    uint64_t blocks = hd_parts_of(words[0], (uint64_t)plan->share);
+    uint64_t blocks = hd_ceil_div(words[0], (uint64_t)plan->share);
     if (blocks > INT32_MAX)
         return hd_fail(err, HD_ERR_VALUE, "%llu elements are too many for one operation",
                        (unsigned long long)words[0]);

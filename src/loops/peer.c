@@ -7,7 +7,8 @@
 
 static hd_stream *stream_for(const hd_view *view, hd_stream *stream)
 {
-    return hd_view_is_far(view, stream) ? hd_device_default_stream(hd_memory_device(view->memory)) : stream;
+    return hd_view_is_on_peer(view, stream) ? hd_device_default_stream(hd_memory_device(view->memory))
+                                            : stream;
 }
 
 /* The program cannot have ordered a stream that it did not name. */

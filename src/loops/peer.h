@@ -5,7 +5,7 @@
 #include "runtime/view.h"
 
 /* Whether the view is in the memory of another device than the stream's. */
-static inline bool hd_view_is_far(const hd_view *view, const hd_stream *stream)
+static inline bool hd_view_is_on_peer(const hd_view *view, const hd_stream *stream)
 {
     return view->memory && hd_memory_device(view->memory) != hd_stream_device(stream);
 }

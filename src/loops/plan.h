@@ -97,7 +97,7 @@ static inline bool hd_is_tiled(const hd_plan_kind *kind)
 }
 
 /* Divides, rounding up. */
-static inline uint64_t hd_parts_of(uint64_t whole, uint64_t part)
+static inline uint64_t hd_ceil_div(uint64_t whole, uint64_t part)
 {
     return (whole + part - 1) / part;
 }

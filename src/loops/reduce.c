@@ -72,7 +72,7 @@ static level choose_level(const reducer *r, const hd_view *in, int axis, bool gp
     }
     ptrdiff_t trip = (ptrdiff_t)chosen.group * chosen.lanes * chosen.rounds;
     ptrdiff_t wanted = larger(larger(SHORTEST_PIECE, 2 * trip), items / MOST_GPU_STEPS);
-    chosen.piece = (ptrdiff_t)hd_parts_of((uint64_t)wanted, (uint64_t)trip) * trip;
+    chosen.piece = (ptrdiff_t)hd_ceil_div((uint64_t)wanted, (uint64_t)trip) * trip;
     return chosen;
 }
 
@@ -233,7 +233,7 @@ static hd_status reduce_in_place(const reducer *r, const hd_view *out, hd_view i
         return reduce_by_parts(r, out, &in, start, slowest, 1, reduce_in_place);
     level chosen = choose_level(r, &in, axis, hd_device_is_gpu(hd_stream_device(r->stream)));
     hd_view partial = in;
-    partial.shape[axis] = (ptrdiff_t)hd_parts_of((uint64_t)in.shape[axis], (uint64_t)chosen.piece);
+    partial.shape[axis] = (ptrdiff_t)hd_ceil_div((uint64_t)in.shape[axis], (uint64_t)chosen.piece);
     if (hd_view_count(&partial) == hd_view_count(out))
         return run_level(r, out, &in, axis, chosen, start);
     partial.item_size = out->item_size;

@@ -97,7 +97,7 @@ static size_t stage_operand(hd_plan *plan, const hd_loop *loop, int k, size_t by
     hd_rows_kind *rows = &plan->kind.rows;
     size_t bits = row_alignment(plan, k) | bytes, unit = bits & -bits;
     /* An odd number of words between rows puts neighbouring threads in different banks. */
-    size_t word = unit < 4 ? 4 : unit, pitch = (hd_parts_of(bytes, word) | 1) * word;
+    size_t word = unit < 4 ? 4 : unit, pitch = (hd_ceil_div(bytes, word) | 1) * word;
     bool staged = bytes > unit && pitch <= room && has_rows_apart(plan, k, hd_loop_writes(loop, k), bytes);
     rows->units[k] = (uint8_t)(staged ? unit : bytes ? row_alignment(plan, k) : rows->units[k]);
     rows->lengths[k] = (uint16_t)(staged ? bytes / unit : 0);

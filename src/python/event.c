@@ -61,7 +61,8 @@ static PyObject *precede(PyObject *self, PyObject *args, PyObject *kwargs)
     if (!stream)
         return NULL;
     hd_error err;
-    return hd_event_precede(event_of(self), stream, &err) == HD_OK ? Py_NewRef(Py_None) : hd_py_raise(&err);
+    return hd_stream_wait_event(event_of(self), stream, &err) == HD_OK ? Py_NewRef(Py_None)
+                                                                       : hd_py_raise(&err);
 }
 
 static PyObject *query(PyObject *self, PyObject *unused)

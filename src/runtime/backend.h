@@ -114,7 +114,7 @@ typedef struct {
         HD_ALWAYS,
         HD_IF_OPTIMIZED,
         HD_IF_UNOPTIMIZED,
-        HD_IF_HURRIED, /* the source is optimised, but with `hurry` set */
+        HD_IF_BULKY, /* the source is optimised, but with `bulky` set */
         HD_IF_FASTMATH,
         HD_IF_LINEINFO,
         HD_IF_RELOCATABLE,

@@ -51,7 +51,7 @@ hd_status hd_event_record(hd_event *event, hd_stream *stream, hd_error *err)
     return HD_OK;
 }
 
-hd_status hd_event_precede(hd_event *event, hd_stream *stream, hd_error *err)
+hd_status hd_stream_wait_event(hd_event *event, hd_stream *stream, hd_error *err)
 {
     return stream->device->backend->event_precede(stream, event->handle, err);
 }

@@ -17,7 +17,7 @@ static hd_hash key_of(const hd_source *source)
 {
     hd_hash key = {0};
     const bool flags[] = {source->optimize,    source->fastmath,    source->lineinfo,
-                          source->cooperative, source->relocatable, source->hurry};
+                          source->cooperative, source->relocatable, source->bulky};
     hd_hash_add(&key, flags, sizeof flags);
     hd_hash_add_string(&key, source->entry);
     hd_hash_add_string(&key, source->text);

@@ -7,7 +7,7 @@ int hd_options_select(const hd_option *options, int count, const hd_source *sour
         [HD_ALWAYS] = true,
         [HD_IF_OPTIMIZED] = source->optimize,
         [HD_IF_UNOPTIMIZED] = !source->optimize,
-        [HD_IF_HURRIED] = source->optimize && source->hurry,
+        [HD_IF_BULKY] = source->optimize && source->bulky,
         [HD_IF_FASTMATH] = source->fastmath,
         [HD_IF_LINEINFO] = source->lineinfo,
         [HD_IF_RELOCATABLE] = source->relocatable,

@@ -155,7 +155,7 @@ hd_device *hd_event_device(const hd_event *event);
 uintptr_t hd_event_handle(const hd_event *event);
 hd_status hd_event_record(hd_event *event, hd_stream *stream, hd_error *err);
 /* Makes later work on `stream` wait for the event. The caller does not wait. */
-hd_status hd_event_precede(hd_event *event, hd_stream *stream, hd_error *err);
+hd_status hd_stream_wait_event(hd_event *event, hd_stream *stream, hd_error *err);
 hd_status hd_event_query(hd_event *event, bool *done, hd_error *err);
 hd_status hd_event_wait(hd_event *event, hd_error *err);
 hd_status hd_event_await(hd_event *event, hd_error *err);
@@ -256,7 +256,7 @@ typedef struct {
     const char *text;  /* generated C */
     const char *entry; /* the symbol that it exports */
     bool optimize, fastmath, lineinfo;
-    bool hurry;       /* on the CPU, optimize only lightly, since the text is too large for more */
+    bool bulky;       /* on the CPU, optimize only lightly, since the text is too large for more */
     bool cooperative; /* all the blocks of a launch must be resident at once */
 
     /* These fields are only for a GPU. Relocatable code is linked to `links` before it is loaded. */

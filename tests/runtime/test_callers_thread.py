@@ -67,7 +67,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 def on_smallest_stack(function):
     # From 3.12 on, Python itself needs more than its smallest stack to import a module.
-    threading.stack_size((32 if sys.version_info < (3, 12) else 64 if sys.version_info < (3, 14) else 128) << 10)
+    threading.stack_size({11: 32, 12: 64, 13: 64}.get(sys.version_info.minor, 128) << 10)
     return ThreadPoolExecutor(1).submit(function).result()
 """
 

@@ -17,8 +17,8 @@
 static const hd_option options[] = {
     {HD_ALWAYS, "-std=gnu11"},
     {HD_IF_OPTIMIZED, "-O3"},
-    {HD_IF_HURRIED, "-O1"},
-    {HD_IF_HURRIED, "-fexpensive-optimizations"}, /* or GCC leaves out vzeroupper, and slows its callers */
+    {HD_IF_BULKY, "-O1"},
+    {HD_IF_BULKY, "-fexpensive-optimizations"}, /* or GCC leaves out vzeroupper, and slows its callers */
     {HD_IF_UNOPTIMIZED, "-O0"},
     {HD_IF_LINEINFO, "-g1"},
     {HD_ALWAYS, "-march=native"},

@@ -171,16 +171,6 @@ static hd_wide least_gap(analysis *a, const hd_inst *lesser, const hd_inst *grea
     return gap;
 }
 
-/* Whether this is blockIdx.x or gridDim.x times blockDim.x, which the launch's size bounds more tightly than
- * the ranges of the two factors do. */
-static bool counts_threads(analysis *a, const hd_inst *blocks, const hd_inst *threads)
-{
-    blocks = source_of(a, blocks);
-    threads = source_of(a, threads);
-    return (blocks->op == HD_OP_BLOCK_INDEX || blocks->op == HD_OP_GRID_DIM) &&
-           threads->op == HD_OP_BLOCK_DIM && blocks->bits == 0 && threads->bits == 0;
-}
-
 static void evaluate(analysis *a, const hd_inst *inst)
 {
     hd_inst_ranges *found = &a->found[inst->id];
@@ -190,8 +180,9 @@ static void evaluate(analysis *a, const hd_inst *inst)
     hd_range range = hd_range_of_op(inst, found->operands, &found->exact), all = hd_type_range(inst->type);
     if (found->exact && inst->op == HD_OP_SUBTRACT)
         range.low = least_gap(a, args[1], args[0]);
+    /* The launch bounds these products better than their factors do. */
     if (inst->op == HD_OP_MULTIPLY &&
-        (counts_threads(a, args[0], args[1]) || counts_threads(a, args[1], args[0])))
+        (hd_block_start_axis(inst, NULL) == 0 || hd_grid_size_axis(inst, NULL) == 0))
         range = overlap(range, (hd_range){0, a->assumed->most_threads});
     if (!hd_is_whole(inst->type) || range.low > range.high || !hd_range_within(range, all)) {
         found->exact = false;

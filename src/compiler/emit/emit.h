@@ -19,6 +19,12 @@ typedef struct {
     bool fatal;
 } hd_fault_site;
 
+/* The ENTER of a function that calls itself, and each of its RECURSE instructions. */
+typedef struct {
+    const hd_inst *entry;
+    hd_insts calls;
+} hd_recursive_function;
+
 typedef struct {
     hd_arena *arena;
     const hd_kernel_plan *plan;
@@ -52,7 +58,7 @@ typedef struct {
     /* For recursion: the stack's index in `storages`, the most values that a call saves there, and the length
      * of the array `passed`, which carries arguments and results. */
     int stack, row_length, passed_count;
-    hd_insts entries; /* each ENTER, by its number */
+    HD_LIST(hd_recursive_function) recursions; /* by the number of their ENTER */
 } hd_emitter;
 
 /* What the `$` and `@` of a template stand for; ir/ops.h lists them. */

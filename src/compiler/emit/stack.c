@@ -7,7 +7,7 @@
 
 static const hd_inst *entry_of(const hd_emitter *e, const hd_inst *inst)
 {
-    return e->entries.at[inst->number];
+    return e->recursions.at[inst->number].entry;
 }
 
 /* What `call` would lose: the values that are made after its ENTER, and needed after it. */
@@ -30,12 +30,13 @@ void hd_plan_stack(hd_emitter *e)
             e->passed_count = inst->count > e->passed_count ? inst->count : e->passed_count;
         if (inst->op == HD_OP_RECEIVE && inst->number >= e->passed_count)
             e->passed_count = (int)inst->number + 1;
-        while (inst->op == HD_OP_ENTER && e->entries.count <= inst->number)
-            HD_PUSH(e->arena, e->entries, NULL);
+        while (inst->op == HD_OP_ENTER && e->recursions.count <= inst->number)
+            HD_PUSH(e->arena, e->recursions, (hd_recursive_function){0});
         if (inst->op == HD_OP_ENTER)
-            e->entries.at[inst->number] = inst;
+            e->recursions.at[inst->number].entry = inst;
         if (inst->op != HD_OP_RECURSE)
             continue;
+        HD_PUSH(e->arena, e->recursions.at[inst->number].calls, inst);
         hd_find_lifetimes(e);
         int count = saved_by(e, inst).count;
         e->row_length = count > e->row_length ? count : e->row_length;
@@ -90,11 +91,10 @@ static void emit_return(hd_emitter *e, const hd_inst *leave)
 {
     pass_operands(e, leave);
     hd_text_format(&e->body, " switch (%s) {", hd_operand(e, leave->args[HD_CALL_SITE]));
-    HD_EACH_INST (call, e->f)
-        if (call->op == HD_OP_RECURSE && call->number == leave->number) {
-            int site = (int)call->args[HD_CALL_SITE]->number;
-            hd_text_format(&e->body, " case %d: goto call%d;", site, site);
-        }
+    HD_EACH (call, e->recursions.at[leave->number].calls) {
+        int site = (int)call->args[HD_CALL_SITE]->number;
+        hd_text_format(&e->body, " case %d: goto call%d;", site, site);
+    }
     hd_text_add(&e->body, " }");
 }
 

@@ -100,36 +100,29 @@ static const char *check_loop(const hd_block *block, const hd_ir_loop *around)
     return goes_on ? NULL : "it is in a loop, but can only leave it";
 }
 
-static void fail_if(const hd_function *f, const char *stage, const char *what, const hd_block *block,
-                    const char *problem)
+static _Noreturn void fail(const hd_function *f, const char *stage, const char *what, const hd_block *block,
+                           const char *problem)
 {
-    if (problem)
-        hd_arena_fail(f->arena, HD_ERR_INTERNAL, "bad IR after %s: %s in block %d: %s", stage, what,
-                      block->id, problem);
-}
-
-static void verify_blocks(const hd_function *f, const char *stage)
-{
-    bool *seen = HD_NEW(f->arena, bool, f->inst_count);
-    HD_EACH (block, f->blocks) {
-        fail_if(f, stage, "an edge", block, check_edges(f, block));
-        HD_EACH (inst, block->insts) {
-            fail_if(f, stage, hd_ops[inst->op].name, block, check_inst(block, inst_at, seen));
-            seen[inst->id] = true;
-        }
-    }
+    hd_arena_fail(f->arena, HD_ERR_INTERNAL, "bad IR after %s: %s in block %d: %s", stage, what, block->id,
+                  problem);
 }
 
 void hd_verify(const hd_function *f, const char *stage)
 {
-    verify_blocks(f, stage);
-    if (f->untyped)
-        return;
+    bool *seen = HD_NEW(f->arena, bool, f->inst_count);
     const hd_ir_loop *around = NULL;
     HD_EACH (block, f->blocks) {
         while (around && !hd_in_loop(around, block))
             around = around->parent;
-        fail_if(f, stage, "a loop", block, check_loop(block, around));
+        const char *problem = check_edges(f, block);
+        problem = problem || f->untyped ? problem : check_loop(block, around);
+        if (problem)
+            fail(f, stage, "the edges", block, problem);
         around = block->loop;
+        for (int i = 0; i < block->insts.count; i++) {
+            if ((problem = check_inst(block, i, seen)))
+                fail(f, stage, hd_ops[block->insts.at[i]->op].name, block, problem);
+            seen[block->insts.at[i]->id] = true;
+        }
     }
 }

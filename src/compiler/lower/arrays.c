@@ -74,7 +74,7 @@ static selection select_from(hd_lowering *l, hd_value array, hd_value index)
         } else {
             hd_inst *given = hd_need_integer(l, indices[i], "an array's index");
             bool has_length = array.type->layout != HD_POINTER;
-            start = has_length ? hd_position(l, given, shape[axis]) : hd_convert(l->f, given, HD_I64);
+            start = has_length ? hd_resolve_index(l, given, shape[axis]) : hd_convert(l->f, given, HD_I64);
             if (has_length)
                 hd_check_index(l, array.type->count, shape, axis, given, start);
         }

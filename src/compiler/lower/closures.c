@@ -26,7 +26,7 @@ hd_value hd_attach(hd_lowering *l, hd_value function, int what, hd_value value)
     return hd_compound(l, HD_CLOSURE, HD_COUNT(bare), items);
 }
 
-hd_value hd_own_cell(hd_lowering *l, const hd_step *step)
+hd_value hd_local_cell(hd_lowering *l, const hd_step *step)
 {
     hd_type cell = {HD_CELL, .count = step->arg, .size = l->frame->depth, .text = step->name,
                     .handle = l->frame->code->handle};

@@ -91,6 +91,14 @@ static void run_attempt(void *context)
     a->result = try_lowering(a->l, a->function, a->signature, a->adapter);
 }
 
+hd_status hd_lower_either_way(hd_arena *arena, void (*lower)(void *), void *context, bool *prune_all,
+                              hd_error *err)
+{
+    hd_status status = hd_arena_run(arena, lower, context, err);
+    *prune_all = status == HD_ERR_TYPING || status == HD_ERR_UNSUPPORTED;
+    return *prune_all ? hd_arena_run(arena, lower, context, err) : status;
+}
+
 hd_function *hd_lower_entry(hd_host *host, void *function, hd_signature *signature, bool prune_all)
 {
     return hd_lower_adapted(host, function, signature, prune_all, NULL);

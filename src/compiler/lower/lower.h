@@ -149,6 +149,9 @@ static inline hd_inst **hd_strides_of(hd_value array)
  * a variable. Without `prune_all` we do the same, to compute the same numbers. With it, any condition that
  * folds prunes its dead side, which accepts more kernels. */
 hd_function *hd_lower_entry(hd_host *host, void *function, hd_signature *signature, bool prune_all);
+/* Runs lower(context) under the arena. If that finds no types, it sets `prune_all` and runs it once more. */
+hd_status hd_lower_either_way(hd_arena *arena, void (*lower)(void *), void *context, bool *prune_all,
+                              hd_error *err);
 /* An adapter stands between the C function and the Python one, for a routine or an exported function.
  * `before` makes the Python arguments from the C parameters, and `after` disposes of the result. */
 typedef struct hd_adapter {
@@ -188,7 +191,7 @@ hd_value hd_leave_recursion(hd_lowering *l, const hd_frame *frame, hd_value resu
 /* closures.c: gives `function` as a closure whose item `what`, such as HD_CLOSURE_CELLS, is `value`. */
 hd_value hd_attach(hd_lowering *l, hd_value function, int what, hd_value value);
 /* Gives the HD_CELL that stands for the present function's local in an OWN_CELL step. */
-hd_value hd_own_cell(hd_lowering *l, const hd_step *step);
+hd_value hd_local_cell(hd_lowering *l, const hd_step *step);
 /* Gives the present value of an HD_CELL's variable. Any other value is returned as it is. */
 hd_value hd_read_cell(hd_lowering *l, hd_value cell);
 /* Where a local that is a cell, or a nonlocal, is published: the place where other functions read its
@@ -291,7 +294,7 @@ void hd_note_comparison(hd_lowering *l, hd_inst *number, hd_scalar other_type, h
 void hd_report_roundings(hd_lowering *l, const hd_type *arguments);
 
 /* checks.c: in a checked function, raises IndexError unless `index` is within `shape[axis]`. `position` is
- * what hd_position makes of `index`. */
+ * what hd_resolve_index makes of `index`. */
 void hd_check_index(hd_lowering *l, int axes, hd_inst *const *shape, int axis, hd_inst *index,
                     hd_inst *position);
 /* In a checked kernel, declares a new shared or local array to the checker. Every such array passes through
@@ -342,7 +345,7 @@ hd_slice hd_resolve_slice(hd_lowering *l, hd_value slice, hd_inst *length);
 /* len(range(start, stop, step)), for 64-bit operands of one type. */
 hd_inst *hd_count_steps(hd_lowering *l, hd_inst *start, hd_inst *stop, hd_inst *step);
 /* The int64 position that `index` means along `length`: a negative index counts from the end. */
-hd_inst *hd_position(hd_lowering *l, hd_inst *index, hd_inst *length);
+hd_inst *hd_resolve_index(hd_lowering *l, hd_inst *index, hd_inst *length);
 
 /* tuples.c */
 hd_value hd_tuple_get(hd_lowering *l, hd_value tuple, hd_value index);

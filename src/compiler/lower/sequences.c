@@ -29,7 +29,7 @@ hd_value hd_flat_index(hd_lowering *l, hd_value sequence, hd_value index)
     int axes;
     hd_inst **lengths = lengths_of(sequence, &axes);
     hd_inst *given = hd_need_integer(l, index, "a flat index"), *size = indexed_length(l, sequence);
-    hd_inst *rest = hd_position(l, given, size);
+    hd_inst *rest = hd_resolve_index(l, given, size);
     hd_check_index(l, 1, &size, 0, given, rest);
     hd_value *indices = HD_NEW(l->arena, hd_value, axes);
     for (int axis = axes - 1; axis >= 0; axis--) {

@@ -1,7 +1,7 @@
 /* Which positions an index or a slice means, by Python's rules. Arrays and tuples share them. */
 #include "compiler/lower/lower.h"
 
-hd_inst *hd_position(hd_lowering *l, hd_inst *index, hd_inst *length)
+hd_inst *hd_resolve_index(hd_lowering *l, hd_inst *index, hd_inst *length)
 {
     hd_inst *wide = hd_convert(l->f, index, HD_I64);
     return hd_is_signed(index->type) ? hd_op2(l->f, HD_OP_WRAP_INDEX, wide, length) : wide;
@@ -37,7 +37,7 @@ hd_slice hd_resolve_slice(hd_lowering *l, hd_value slice, hd_inst *length)
     hd_inst *lowest = hd_op1(f, HD_OP_NEGATE, shift), *highest = hd_op2(f, HD_OP_SUBTRACT, length, shift);
     hd_inst *ends[2];
     for (int i = 0; i < 2; i++) {
-        hd_inst *at = hd_position(l, given_number(l, bounds[i]), length);
+        hd_inst *at = hd_resolve_index(l, given_number(l, bounds[i]), length);
         at = hd_op2(f, HD_OP_MIN, hd_op2(f, HD_OP_MAX, at, lowest), highest);
         ends[i] =
             or_default(l, bounds[i], at, hd_select(f, backwards, i ? lowest : highest, i ? highest : lowest));

@@ -106,7 +106,7 @@ hd_value hd_lower_step(hd_lowering *l, const hd_step *step, int count, const hd_
     case HD_STEP_GLOBAL:
     case HD_STEP_CELL:
     case HD_STEP_CELL_OF: return load_name(l, step);
-    case HD_STEP_OWN_CELL: return hd_own_cell(l, step);
+    case HD_STEP_OWN_CELL: return hd_local_cell(l, step);
     case HD_STEP_RELOAD: return *hd_published(l, step->arg);
     case HD_STEP_ATTACH: return hd_attach(l, args[1], step->arg, args[0]);
     case HD_STEP_DICT: return build_dict(l, step->literal.type, count, args);

@@ -86,7 +86,7 @@ hd_value hd_tuple_get(hd_lowering *l, hd_value tuple, hd_value index)
         return slice_tuple(l, tuple, hd_resolve_slice(l, index, length));
     if (index.type->kind == HD_NUMBER && index.type->scalar == HD_BOOL)
         index = hd_cast(l, index, hd_number_type(HD_U8));
-    hd_inst *position = hd_position(l, hd_need_integer(l, index, "a tuple's index"), length);
+    hd_inst *position = hd_resolve_index(l, hd_need_integer(l, index, "a tuple's index"), length);
     if (!hd_is_const(position)) {
         hd_raise_if(l, hd_compute(l, HD_OP_LESS_EQUAL, HD_U64, length, position), "IndexError",
                     "tuple index out of range");

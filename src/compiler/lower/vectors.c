@@ -123,7 +123,7 @@ static run pick_along(hd_lowering *l, hd_pick *pick, hd_value index, int length,
         return (run){(int)span.start->number, (int)span.step->number, (int)span.length->number, true};
     }
     const char *what = hd_format(l->arena, "an index of a %s", pick->type->text);
-    hd_inst *position = hd_position(l, hd_need_integer(l, index, what), hd_index(l, length));
+    hd_inst *position = hd_resolve_index(l, hd_need_integer(l, index, what), hd_index(l, length));
     hd_inst *outside = hd_compute(l, HD_OP_LESS_EQUAL, HD_U64, hd_index(l, length), position);
     if (hd_is_const(position) && outside->bits)
         hd_type_error(l, hd_format(l->arena, "its length is %d", length), "%s is out of range", what);

@@ -342,7 +342,7 @@ static int add_object(const collector *c, PyObject *object, int depth)
     PyObject *class = (PyObject *)Py_TYPE(object);
     if (class == latest_foreign_class)
         return add_foreign(c, object, depth);
-    if (hd_py_is_member(object))
+    if (hd_py_is_enum_member(object))
         return add_items(c, PyLong_Check(object) ? HD_INT_ENUM : HD_ENUM, class,
                          hold(c, hd_py_member_items(object)), depth);
     if (hd_py_is_named_tuple(object))

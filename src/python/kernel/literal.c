@@ -170,7 +170,7 @@ static const hd_type *named_tuple_class(hd_py_reader *reader, PyObject *class)
     return hd_py_with_class(reader, hd_copy(arena, &type, sizeof type), class);
 }
 
-bool hd_py_is_member(PyObject *object)
+bool hd_py_is_enum_member(PyObject *object)
 {
     /* By name, which costs a launch little, and imports nothing. */
     for (const PyTypeObject *meta = Py_TYPE(Py_TYPE(object)); meta != &PyType_Type; meta = meta->tp_base)
@@ -362,7 +362,7 @@ static const hd_type *flatten_as_base(flattening *f, PyObject *object, int depth
 {
     hd_py_reader *reader = f->reader;
     PyObject *class = (PyObject *)Py_TYPE(object);
-    if (hd_py_is_member(object)) {
+    if (hd_py_is_enum_member(object)) {
         hd_type like = {PyLong_Check(object) ? HD_INT_ENUM : HD_ENUM,
                         .text = find_text(reader, class, "__name__"), .handle = class};
         return flatten_items(f, like, hd_py_member_items(object), depth);

@@ -73,7 +73,7 @@ hd_literal hd_py_literal(hd_py_reader *reader, PyObject *object);
 /* What a kernel holds of an enum's member, as a new tuple: its value, or else None and its position. */
 PyObject *hd_py_member_items(PyObject *member);
 /* Whether `object` is a member of an enum, and whether it is a named tuple. Neither function raises. */
-bool hd_py_is_member(PyObject *object);
+bool hd_py_is_enum_member(PyObject *object);
 bool hd_py_is_named_tuple(PyObject *object);
 /* A compound type's names, from a tuple of strings. */
 const char *const *hd_py_names_in(hd_py_reader *reader, PyObject *strings);

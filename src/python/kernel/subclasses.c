@@ -44,7 +44,7 @@ static entry classify(hd_py_reader *reader, PyTypeObject *class, PyObject *value
                         hd_py_get(reader, value, "__func__")};
     else if (!Py_TYPE(value)->tp_descr_get && !PyCallable_Check(value))
         /* An object with a dict may have a value of its own under the same name. */
-        return hd_py_is_member(value) && PyObject_TypeCheck(value, class)
+        return hd_py_is_enum_member(value) && PyObject_TypeCheck(value, class)
                    ? (entry){HD_INHERITED, NULL}
                    : (entry){HD_CLASS_VALUE, class->tp_dictoffset ? NULL : value};
     else if (!Py_TYPE(value)->tp_descr_get)

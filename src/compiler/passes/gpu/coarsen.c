@@ -57,7 +57,7 @@ static int first_alike(const hd_region_copy *c, const hd_inst *old, int point)
 {
     const coarsening *m = ((const point_set *)c->context)->m;
     int axes = hd_has(old, HD_WRITES) ? HD_ALL_AXES : hd_varying_axes(&m->variation, old);
-    int column = point % m->mapping.merged[0];
+    int column = point % m->mapping.points[0];
     return (axes >> m->mapping.order[0] & 1 ? column : 0) +
            (axes >> m->mapping.order[1] & 1 ? point - column : 0);
 }
@@ -147,7 +147,7 @@ static hd_inst *first_position(coarsening *m, int along)
     hd_inst *thread = m->mapping.block[along] == 1
                           ? number(m, 0)
                           : hd_unpinned(m->f, HD_OP_THREAD_INDEX, HD_I32, (uint64_t)along);
-    int points = m->mapping.merged[along];
+    int points = m->mapping.points[along];
     block = exactly(m, HD_OP_MULTIPLY, block, number(m, m->mapping.block[along] * points));
     return exactly(m, HD_OP_ADD, block, exactly(m, HD_OP_MULTIPLY, thread, number(m, along ? points : 1)));
 }
@@ -165,12 +165,12 @@ static void one_by_one(coarsening *m, int along, hd_inst *const first[3], hd_ins
         return;
     }
     int axis = m->mapping.order[along], step = spacing(m, along);
-    if (m->mapping.merged[along] == 1) {
+    if (m->mapping.points[along] == 1) {
         at[axis] = first[axis];
         one_by_one(m, along - 1, first, extents, at);
         return;
     }
-    hd_inst *end = exactly(m, HD_OP_ADD, first[axis], number(m, m->mapping.merged[along] * step));
+    hd_inst *end = exactly(m, HD_OP_ADD, first[axis], number(m, m->mapping.points[along] * step));
     end = hd_op2(f, HD_OP_MIN, end, extents[axis]);
     hd_jump(f, header);
     hd_block_start(f, header);
@@ -210,7 +210,7 @@ hd_function *hd_coarsen(hd_kernel_plan *plan)
     m.f->place = hd_terminator(f->blocks.at[0])->place;
     hd_block_start(m.f, hd_block_new(m.f));
 
-    int count = mapping.merged[0] * mapping.merged[1];
+    int count = mapping.points[0] * mapping.points[1];
     hd_inst *(*positions)[3] = hd_alloc(arena, (size_t)count * sizeof *positions), *extents[3];
     for (int along = 0; along < 3; along++) {
         int axis = mapping.order[along];
@@ -220,14 +220,14 @@ hd_function *hd_coarsen(hd_kernel_plan *plan)
         extents[axis] = exactly(&m, HD_OP_MULTIPLY, m.grid[axis], number(&m, assumed->block[axis]));
         hd_inst *first = flat ? number(&m, 0) : first_position(&m, along);
         for (int point = 0; point < count; point++) {
-            int steps = along == 0 ? point % mapping.merged[0] : along == 1 ? point / mapping.merged[0] : 0;
+            int steps = along == 0 ? point % mapping.points[0] : along == 1 ? point / mapping.points[0] : 0;
             positions[point][axis] = exactly(&m, HD_OP_ADD, first, number(&m, steps * spacing(&m, along)));
         }
-        if (mapping.merged[along] == 1 && mapping.block[along] > 1)
+        if (mapping.points[along] == 1 && mapping.block[along] > 1)
             require(&m, hd_op2(m.f, HD_OP_LESS, first, extents[axis]), m.done);
     }
     for (int along = 0; along < 2; along++)
-        if (mapping.merged[along] > 1) {
+        if (mapping.points[along] > 1) {
             int axis = mapping.order[along];
             require(&m, hd_op2(m.f, HD_OP_LESS, positions[count - 1][axis], extents[axis]), m.one_by_one);
         }

@@ -130,7 +130,7 @@ static void coarsen_light_work(hd_mapping *mapping, const hd_assumptions *assume
     int points = assumed->size == HD_VAST_LAUNCH ? (wide ? 8 : 4) : assumed->size == HD_LARGE_LAUNCH ? 2 : 1;
     while (points > 1 && (points * p.cost > MOST_COST || points * p.loads > MOST_LOADS))
         points /= 2;
-    mapping->merged[wide] = (uint8_t)points;
+    mapping->points[wide] = (uint8_t)points;
 }
 
 /* Points that go round a loop together load once what they have in common. */
@@ -144,7 +144,7 @@ static void coarsen_loops(hd_mapping *mapping, const hd_assumptions *assumed, pr
         int along = turn % 2 == 0, axis = mapping->order[along];
         if (assumed->extents[axis] >= HD_LONG_AXIS && (p.shared & ~p.uneven) >> axis & 1 &&
             2 * points * p.cost <= MOST_COST && 2 * points * p.carried <= MOST_CARRIED) {
-            mapping->merged[along] *= 2;
+            mapping->points[along] *= 2;
             points *= 2;
         }
     }
@@ -153,7 +153,7 @@ static void coarsen_loops(hd_mapping *mapping, const hd_assumptions *assumed, pr
 /* All zeros if the launch is best left as it is. */
 static hd_mapping best_mapping(hd_arena *arena, const hd_function *f, const hd_assumptions *assumed)
 {
-    hd_mapping mapping = {.block = {256, 1, 1}, .merged = {1, 1, 1}};
+    hd_mapping mapping = {.block = {256, 1, 1}, .points = {1, 1, 1}};
     scattering scattered = {0};
     bool plain;
     if (assumed->most_threads > HD_SMALL || !threads_are_alone(f, &plain))
@@ -177,7 +177,7 @@ static hd_mapping best_mapping(hd_arena *arena, const hd_function *f, const hd_a
         mapping.block[0] = WARP;
         sound = false;
     }
-    return sound && mapping.merged[0] * mapping.merged[1] == 1 ? (hd_mapping){0} : mapping;
+    return sound && mapping.points[0] * mapping.points[1] == 1 ? (hd_mapping){0} : mapping;
 }
 
 hd_function *hd_choose_mapping(hd_kernel_plan *plan)
