@@ -121,8 +121,11 @@ hd_definition hd_py_find_definition(hd_host *host, void *class, void *after, con
     PyObject *bases = lineage(reader, class);
     for (Py_ssize_t i = 0; i < PyList_GET_SIZE(bases); i++) {
         PyTypeObject *base = (PyTypeObject *)PyList_GET_ITEM(bases, i);
-        PyObject *names = after ? NULL : hd_py_get(reader, (PyObject *)base, "__dict__");
-        after = after == base ? NULL : after;
+        if (after) {
+            after = after == base ? NULL : after;
+            continue;
+        }
+        PyObject *names = hd_py_get(reader, (PyObject *)base, "__dict__");
         if (!names || !PyMapping_HasKeyString(names, name))
             continue;
         if (!is_programs(reader, base) || (compares && is_dataclass_mixin(reader, class, base)))
