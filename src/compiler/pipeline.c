@@ -62,6 +62,7 @@ static const pass variant_passes[] = {
     {"mapping",    hd_choose_mapping,        LARGE,                              OPTIONAL},
     {"coarsen",    hd_coarsen,               MAPPED,                             NEEDED},
     {"tidy",       hd_tidy,                  MAPPED,                             OPTIONAL},
+    {"limits",     hd_hide_negated_limits,   GPU,                                OPTIONAL},
     {"strides",    hd_unstride,              OPTIMISED | KERNEL | CPU,           OPTIONAL},
     {"gang",       hd_choose_gang,           OPTIMISED | KERNEL | CPU | VECTORS, OPTIONAL},
     {"tallies",    hd_plan_tallies,          OPTIMISED | KERNEL | CPU,           OPTIONAL},

@@ -11,6 +11,14 @@ static inline i32 hd_dynamic_bytes()
     return bytes;
 }
 
+/* piece hd_hide_limit_$T */
+static inline $T hd_hide_limit_$T($T limit)
+{
+    u32 low = limit;
+    asm("prmt.b32 %0, %0, 0, 0x3210;" : "+r"(low)); /* a copy that ptxas does not see through */
+    return sizeof(limit) == 4 ? ($T)low : ($T)((u64)limit >> 32 << 32 | low);
+}
+
 /* piece hd_low_half */
 static inline u16 hd_low_half(u32 bits)
 {

@@ -78,7 +78,7 @@ def test_every_operator_on_every_pair_of_types(dtype):
 
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("kind", ["numbers", "indices"])
-def test_random_programs(kind, seed):
+def test_random_programs(kind, seed, monkeypatch):
     source = Writer(seed, indices_only=kind == "indices").program()
     reference, program = define(source, njit), define(source, cuda.jit(device=True))
 
@@ -92,8 +92,10 @@ def test_random_programs(kind, seed):
     # The second is just within what a launch takes for a small integer.
     for n in [9, 2**30 - 1, 2**31 - 2, -3]:
         expected = np.ones((ROWS, OUTPUTS), np.int64), np.ones((ROWS, OUTPUTS))
-        for i in range(ROWS):
-            reference(i, n, columns, table, *expected)
+        with monkeypatch.context() as patch:
+            patch.setenv("NUMBA_OPT", "0")  # numba's optimiser assumes that signed integers never wrap
+            for i in range(ROWS):
+                reference(i, n, columns, table, *expected)
         for opt, compiled in kernels.items():
             actual = np.ones((ROWS, OUTPUTS), np.int64), np.ones((ROWS, OUTPUTS))
             compiled[ROWS // 32 + 1, 32](n, columns, table, *actual)

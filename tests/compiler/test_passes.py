@@ -231,6 +231,18 @@ def _(a, scale):
     a[cuda.grid(1)] = scale[0]
 
 
+@after("limits", floats(1), 3)
+def _(a, n):
+    """
+    ...
+    v4: i32 = hide_limit v2
+    v5: bool = less! v4, v3
+    ...
+    """
+    for _ in range(0, -n, -1):
+        a[0] += 1
+
+
 @after("strides", floats(9), target="cpu")
 def _(a):
     """

@@ -34,6 +34,8 @@ hd_function *hd_join_conditions(hd_kernel_plan *plan);   /* makes one branch of 
 /* These passes rearrange a large launch for a GPU, and are in the folder `gpu`. */
 hd_function *hd_choose_mapping(hd_kernel_plan *plan); /* decides how the threads are laid onto the GPU */
 hd_function *hd_coarsen(hd_kernel_plan *plan);        /* rebuilds the kernel for that mapping */
+/* Works around a fault of ptxas in loops that count to a negated limit. */
+hd_function *hd_hide_negated_limits(hd_kernel_plan *plan);
 
 /* These passes are for the CPU, and are in the folder `cpu`. */
 hd_function *hd_relax_updates(hd_kernel_plan *plan); /* makes Warp's `+=` plain where no threads contend */
