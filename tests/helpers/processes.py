@@ -11,7 +11,7 @@ import pytest
 
 from heddle import cuda
 
-unsanitized = pytest.mark.skipif("san." in os.environ.get("LD_PRELOAD", ""), reason="a sanitizer owns malloc")
+unsanitized = pytest.mark.skipif("san." in os.environ.get("LD_PRELOAD", ""), reason="needs a plain build")
 HELPERS = Path(__file__).parent
 TESTS = HELPERS.parent
 PRELUDE = "import os, warnings\nimport numpy as np\nfrom heddle import cuda\n"

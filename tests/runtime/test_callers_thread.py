@@ -5,7 +5,7 @@ import textwrap
 
 import pytest
 
-from processes import assert_quiet, on_this_backend
+from processes import assert_quiet, on_this_backend, unsanitized
 
 # glibc's fenv_t on x86-64 has the x87 control word first, and the MXCSR last.
 MODES = """
@@ -155,6 +155,7 @@ def test_warp_on_the_smallest_stack():
 
 
 @pytest.mark.parametrize("kibibytes", [512, 2048])
+@unsanitized  # greenlet copies stacks, which AddressSanitizer takes for an overrun
 def test_greenlets_may_switch_during_a_compilation(kibibytes):
     pytest.importorskip("greenlet")
     program = f"""
