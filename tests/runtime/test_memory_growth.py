@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import functools
 import gc
 import sys
 import threading
@@ -68,16 +69,21 @@ def recompile(kernel, out):
 captured = None
 
 
-@cuda.jit
 def read_captured(out):
     out[0] = captured[0]
+
+
+@functools.cache
+def capturing_kernel():
+    """It is defined only once the test has turned NVRTC off, which leaks a little on each compilation."""
+    return cuda.jit(read_captured)
 
 
 def recompile_with_another_captured_array(kernel, out):
     global captured
     captured = cuda.device_array(1)
-    read_captured.recompile()
-    read_captured[1, 1](out)
+    capturing_kernel().recompile()
+    capturing_kernel()[1, 1](out)
 
 
 def make_a_ufunc(kernel, out):
@@ -136,7 +142,8 @@ def count_one(out):
     out[0] += 1
 
 
-def test_a_launch_outlives_another_threads_recompile():
+def test_a_launch_outlives_another_threads_recompile(monkeypatch):
+    monkeypatch.delenv("HEDDLE_CHECK_CUDA", raising=False)
     kernel, stopping = cuda.jit(count_one), threading.Event()
 
     def forget():
