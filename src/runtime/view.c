@@ -104,19 +104,13 @@ void hd_view_repack(hd_view *view)
     }
 }
 
-static void add_axis(hd_view *view, ptrdiff_t length, ptrdiff_t stride)
-{
-    view->shape[view->ndim] = length;
-    view->strides[view->ndim++] = stride;
-}
-
 void hd_view_squeeze(hd_view *view)
 {
     int ndim = view->ndim;
     view->ndim = 0;
     for (int axis = 0; axis < ndim; axis++)
         if (view->shape[axis] != 1)
-            add_axis(view, view->shape[axis], view->strides[axis]);
+            hd_view_add_axis(view, view->shape[axis], view->strides[axis]);
 }
 
 static void flip(hd_view *view, int axis)
@@ -155,8 +149,8 @@ void hd_view_simplify(hd_view *leader, hd_view *follower)
             follower->ndim = --leader->ndim;
             length *= leader->shape[leader->ndim];
         }
-        add_axis(leader, length, a.strides[axis]);
-        add_axis(follower, length, b.strides[axis]);
+        hd_view_add_axis(leader, length, a.strides[axis]);
+        hd_view_add_axis(follower, length, b.strides[axis]);
     }
 
     if (continues(leader, 1, a.item_size) && continues(follower, 1, a.item_size)) {

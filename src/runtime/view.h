@@ -41,4 +41,11 @@ void hd_view_squeeze(hd_view *view);
  * items as can be. Afterwards `leader` has no negative stride, and its largest stride comes first. */
 void hd_view_simplify(hd_view *leader, hd_view *follower);
 
+/* Appends an axis. The caller knows that the view has room for it. */
+static inline void hd_view_add_axis(hd_view *view, ptrdiff_t length, ptrdiff_t stride)
+{
+    view->shape[view->ndim] = length;
+    view->strides[view->ndim++] = stride;
+}
+
 #endif

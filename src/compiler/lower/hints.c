@@ -1,6 +1,8 @@
 /* The remedies for mistakes that users often make, by what they tried to call, to index or to read. */
 #include "compiler/lower/lower.h"
 
+#include "base/text.h"
+
 #include <string.h>
 
 static const char make_an_array[] = "in a kernel, make an array with cuda.local.array or cuda.shared.array; "
@@ -13,15 +15,10 @@ static const char fixed_lists[] =
     "a kernel's lists never change: make a cuda.local.array, and keep the count in a variable";
 static const char constant_strings[] = "a kernel's strings are constants; print() takes several values";
 
-static bool starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 /* Such as cuda.threadIdx. */
 static bool has_axes(hd_lowering *l, const hd_type *type)
 {
-    return type->kind == HD_OBJECT && starts_with(type->text, "cuda.") &&
+    return type->kind == HD_OBJECT && hd_starts_with(type->text, "cuda.") &&
            l->host->attribute(l->host, type->handle, "z").type;
 }
 
@@ -52,10 +49,10 @@ const char *hd_missing_function_hint(const char *name)
     };
     if (strstr(name, "random.") || strstr(name, "Random."))
         return "draw with cuda.random's xoroshiro128p functions, or pass an array of random numbers";
-    if (starts_with(name, "cuda."))
+    if (hd_starts_with(name, "cuda."))
         return hd_host_function_hint(name);
     for (int i = 0; i < HD_COUNT(rows); i++)
-        if (strchr(rows[i][0], '.') ? starts_with(name, rows[i][0]) : strcmp(name, rows[i][0]) == 0)
+        if (strchr(rows[i][0], '.') ? hd_starts_with(name, rows[i][0]) : strcmp(name, rows[i][0]) == 0)
             return rows[i][1];
     return "kernels can call much of `math`, CUDA's intrinsics, a few builtins, and Python functions written "
            "in "
@@ -70,9 +67,9 @@ const char *hd_call_hint(hd_lowering *l, const hd_type *callee)
         return "it is a value already: drop the parentheses, or write `*` to multiply";
     if (callee->kind != HD_OBJECT || has_axes(l, callee))
         return hd_value_hint(l, callee, "only functions and types can be called");
-    if (starts_with(callee->text, "cuda."))
+    if (hd_starts_with(callee->text, "cuda."))
         return "call one of its functions, as in cuda.shared.array(...) or cuda.atomic.add(...)";
-    if (starts_with(callee->text, "the class ") || strcmp(callee->text, "a Python method") == 0)
+    if (hd_starts_with(callee->text, "the class ") || strcmp(callee->text, "a Python method") == 0)
         return "kernels have no objects of ordinary classes: use a named tuple, which may have methods";
     return hd_missing_function_hint(callee->text);
 }
@@ -95,7 +92,7 @@ const char *hd_value_hint(hd_lowering *l, const hd_type *type, const char *other
 
 const char *hd_attribute_hint(hd_lowering *l, const hd_type *type, const char *name)
 {
-    if (type->kind == HD_ARRAY && starts_with(name, "copy_to_"))
+    if (type->kind == HD_ARRAY && hd_starts_with(name, "copy_to_"))
         return "a kernel writes its arrays in place: copy them on the host, after the launch";
     if (type->kind == HD_ARRAY)
         return "arrays have shape, strides, size, ndim, dtype, and the methods that need no new memory";
@@ -103,7 +100,7 @@ const char *hd_attribute_hint(hd_lowering *l, const hd_type *type, const char *n
         return call_directly;
     if (type->kind == HD_LIST)
         return fixed_lists;
-    if (type->kind == HD_OBJECT && starts_with(name, "atomic"))
+    if (type->kind == HD_OBJECT && hd_starts_with(name, "atomic"))
         return "the atomics are in cuda.atomic, as in cuda.atomic.add(array, index, value)";
     if (hd_is_numeric(type) && (strcmp(name, "shape") == 0 || strcmp(name, "size") == 0))
         return hd_sequence_hint(l, (hd_value){.type = type}, "this is one element, not an array");

@@ -1,53 +1,16 @@
 /* `print`, in numba's formats. */
-#include "compiler/lower/lower.h"
+#include "compiler/lower/printer.h"
 
-#include "base/text.h"
-
-#include <string.h>
-
-/* What one call of a GPU's printf takes. A longer line is printed in several. */
-enum { MOST_VALUES = 32 };
-
-typedef struct {
-    hd_lowering *l;
-    hd_text format;
-    hd_insts values;
-} line;
-
-static void flush(line *out)
-{
-    hd_add(out->l->f, (hd_inst){.op = HD_OP_PRINT,
-                                .type = HD_VOID,
-                                .count = out->values.count,
-                                .args = out->values.at,
-                                .text = hd_text_string(&out->format)});
-    *out = (line){out->l, {.arena = out->l->arena}, {0}};
-}
-
-static void add_text(line *out, const char *text)
-{
-    for (; *text; text++)
-        hd_text_add_bytes(&out->format, *text == '%' ? "%%" : text, *text == '%' ? 2 : 1);
-}
-
-static void add_field(line *out, const char *format, hd_inst *number, hd_scalar type)
-{
-    if (out->values.count == MOST_VALUES)
-        flush(out);
-    hd_text_add(&out->format, format);
-    HD_PUSH(out->l->arena, out->values, hd_convert(out->l->f, number, type));
-}
-
-static void add_number(line *out, hd_inst *number)
+static void add_number(hd_printer *out, hd_inst *number)
 {
     if (number->type == HD_BOOL)
-        add_field(out, "%s", number, HD_BOOL);
+        hd_printer_add_field(out, "%s", number, HD_BOOL);
     else if (hd_is_float(number->type))
-        add_field(out, "%f", number, HD_F64);
+        hd_printer_add_field(out, "%f", number, HD_F64);
     else if (hd_is_signed(number->type))
-        add_field(out, "%lld", number, HD_I64);
+        hd_printer_add_field(out, "%lld", number, HD_I64);
     else
-        add_field(out, "%llu", number, HD_U64);
+        hd_printer_add_field(out, "%llu", number, HD_U64);
 }
 
 /* The x, y and z of threadIdx and its kin. Any other value is returned as it is. */
@@ -66,37 +29,37 @@ static hd_value spelled_out(hd_lowering *l, hd_value value)
     return hd_compound(l, HD_TUPLE, HD_COUNT(axes), axes);
 }
 
-static void add_value(line *out, hd_value value);
+static void add_value(hd_printer *out, hd_value value);
 
-static void add_values(line *out, int count, const hd_value *values, const char *separator)
+static void add_values(hd_printer *out, int count, const hd_value *values, const char *separator)
 {
     for (int i = 0; i < count; i++) {
-        add_text(out, i ? separator : "");
+        hd_printer_add_text(out, i ? separator : "");
         add_value(out, values[i]);
     }
 }
 
-static void add_value(line *out, hd_value value)
+static void add_value(hd_printer *out, hd_value value)
 {
     value = spelled_out(out->l, hd_present(out->l, value));
     switch (value.type->kind) {
     case HD_NUMBER: add_number(out, value.parts[0]); break;
     case HD_COMPLEX:
-        add_field(out, "(%f", value.parts[0], HD_F64);
-        add_field(out, "%+fj)", value.parts[1], HD_F64);
+        hd_printer_add_field(out, "(%f", value.parts[0], HD_F64);
+        hd_printer_add_field(out, "%+fj)", value.parts[1], HD_F64);
         break;
-    case HD_STRING: add_text(out, value.type->text); break;
-    case HD_NONE: add_text(out, "None"); break;
+    case HD_STRING: hd_printer_add_text(out, value.type->text); break;
+    case HD_NONE: hd_printer_add_text(out, "None"); break;
     case HD_LIST:
-        add_text(out, "[");
+        hd_printer_add_text(out, "[");
         add_values(out, value.type->count, hd_items(out->l, value), ", ");
-        add_text(out, "]");
+        hd_printer_add_text(out, "]");
         break;
     case HD_TUPLE:
     case HD_VECTOR:
-        add_text(out, "(");
+        hd_printer_add_text(out, "(");
         add_values(out, value.type->count, hd_items(out->l, value), ", ");
-        add_text(out, value.type->count == 1 ? ",)" : ")");
+        hd_printer_add_text(out, value.type->count == 1 ? ",)" : ")");
         break;
     default:
         hd_type_error(out->l,
@@ -107,11 +70,10 @@ static void add_value(line *out, hd_value value)
 
 static hd_value lower_print(hd_lowering *l, hd_builtin_call call)
 {
-    line out = {l, {.arena = l->arena}, {0}};
+    hd_printer out = hd_printer_start(l);
     add_values(&out, call.count, call.args, " ");
-    add_text(&out, "\n");
-    flush(&out);
-    return (hd_value){.type = &hd_none_type};
+    hd_printer_add_text(&out, "\n");
+    return hd_printer_flush(&out);
 }
 
 const hd_builtin hd_print_builtins[] = {{"print", 0, HD_ANY_NUMBER, .lower = lower_print}, {0}};

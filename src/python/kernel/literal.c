@@ -1,12 +1,9 @@
 /* What a Python object is to a kernel. Only its value counts, never the name that led to it. */
 #include "python/kernel/kernel.h"
 
-#include <string.h>
+#include "base/text.h"
 
-static bool starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
+#include <string.h>
 
 /* "" unless the attribute is there, and is a string. */
 static const char *find_text(hd_py_reader *reader, PyObject *object, const char *attribute)
@@ -29,7 +26,7 @@ static const hd_type *type_named_by(hd_py_reader *reader, PyObject *object)
         return dtype ? hd_py_element_type((PyArray_Descr *)hd_py_keep(reader, (PyObject *)dtype)) : NULL;
     }
     const char *module = find_text(reader, (PyObject *)Py_TYPE(object), "__module__");
-    if (strcmp(module, "heddle.types") != 0 && !starts_with(module, "numba."))
+    if (strcmp(module, "heddle.types") != 0 && !hd_starts_with(module, "numba."))
         return NULL;
     const hd_type *type = hd_py_read_type(reader, object);
     return type && (hd_is_element(type) || type->kind == HD_VECTOR) ? type : NULL;
@@ -120,7 +117,7 @@ static const char *describe_object(hd_py_reader *reader, PyObject *object)
         /* np.linalg.norm and np.random.rand are objects whose classes mean nothing to a user. */
         const char *module = find_text(reader, object, "__module__"),
                    *own = find_text(reader, object, "__name__");
-        if (own[0] && (starts_with(module, "numpy.") || strcmp(module, "random") == 0))
+        if (own[0] && (hd_starts_with(module, "numpy.") || strcmp(module, "random") == 0))
             return hd_format(arena, "%s.%s", module, own);
     }
     return name[0] ? name : hd_format(arena, "a Python %s", Py_TYPE(object)->tp_name);
@@ -233,8 +230,8 @@ static const hd_type *static_type(hd_py_reader *reader, PyObject *object)
                                             {"literal_unroll", "literal_unroll"},
                                             {"prange", "range"}};
     const char *home = PyCallable_Check(object) ? find_text(reader, object, "__module__") : "";
-    for (int i = 0; (starts_with(home, "numba.") || starts_with(home, "heddle.")) && i < HD_COUNT(numbas);
-         i++)
+    for (int i = 0;
+         (hd_starts_with(home, "numba.") || hd_starts_with(home, "heddle.")) && i < HD_COUNT(numbas); i++)
         if (strcmp(find_text(reader, object, "__name__"), numbas[i][0]) == 0)
             return hd_static_type(arena, HD_BUILTIN, numbas[i][1], NULL);
     PyObject *handle = is_numpy_function(reader, object) ? NULL : function_handle(reader, object);

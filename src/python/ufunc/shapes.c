@@ -73,12 +73,6 @@ static int64_t find_inner_axes(const hd_py_call *call, int k, int ndim, int coun
     return taken;
 }
 
-static void add_axis(hd_view *view, ptrdiff_t length, ptrdiff_t stride)
-{
-    view->shape[view->ndim] = length;
-    view->strides[view->ndim++] = stride;
-}
-
 static int refuse_shape(const hd_py_call *call, int k, const hd_view *view, const char *format,
                         const char *more)
 {
@@ -104,12 +98,13 @@ static int put_core_last(const hd_py_call *call, int k, hd_view *view)
     view->ndim = 0;
     for (int axis = 0; axis < given.ndim; axis++)
         if (!(taken >> axis & 1))
-            add_axis(view, given.shape[axis], given.strides[axis]);
+            hd_view_add_axis(view, given.shape[axis], given.strides[axis]);
         else if (!core_axes && given.shape[axis] != 1)
             return refuse_shape(call, k, &given, "has the shape %R, but %s", "keepdims leaves a length of 1");
     for (int i = 0, next = 0; i < core_axes; i++) {
         int axis = is_left_out(call, k, i) ? -1 : positions[next++];
-        add_axis(view, axis < 0 ? 1 : given.shape[axis], axis < 0 ? given.item_size : given.strides[axis]);
+        hd_view_add_axis(view, axis < 0 ? 1 : given.shape[axis],
+                         axis < 0 ? given.item_size : given.strides[axis]);
     }
     return 0;
 }
@@ -259,9 +254,10 @@ int hd_py_call_broadcast(const hd_py_call *call, int operand, hd_view *view, int
     view->ndim = 0;
     for (int axis = 0; axis < ndim; axis++) {
         if (axis >= ndim - core_axes)
-            add_axis(view, view->shape[axis], view->strides[axis]);
+            hd_view_add_axis(view, view->shape[axis], view->strides[axis]);
         else if (call->shape[added + axis] != 1)
-            add_axis(view, call->shape[added + axis], view->shape[axis] == 1 ? 0 : view->strides[axis]);
+            hd_view_add_axis(view, call->shape[added + axis],
+                             view->shape[axis] == 1 ? 0 : view->strides[axis]);
     }
     for (int axis = added - 1; axis >= 0; axis--) {
         if (call->shape[axis] == 1)

@@ -1,56 +1,28 @@
 /* `wp.printf`, and `print` in Warp's formats. */
 #include "compiler/lower/warp/warp.h"
 
-#include "base/text.h"
+#include "compiler/lower/printer.h"
 
 #include <string.h>
 
-/* What one call of a GPU's printf takes. A longer text is printed in several. */
-enum { MOST_VALUES = 32 };
-
-typedef struct {
-    hd_lowering *l;
-    hd_text format;
-    hd_insts values;
-} output;
-
-static hd_value flush(output *out)
-{
-    hd_add(out->l->f, (hd_inst){.op = HD_OP_PRINT,
-                                .type = HD_VOID,
-                                .count = out->values.count,
-                                .args = out->values.at,
-                                .text = hd_text_string(&out->format)});
-    *out = (output){out->l, {.arena = out->l->arena}, {0}};
-    return (hd_value){.type = &hd_none_type};
-}
-
-static void add_text(output *out, const char *text)
-{
-    for (; *text; text++)
-        hd_text_add_bytes(&out->format, *text == '%' ? "%%" : text, *text == '%' ? 2 : 1);
-}
-
 /* The number's own type gives the size, whatever the format says, so no mistake there can read astray. */
-static void add_field(output *out, const char *flags, char conversion, hd_inst *number)
+static void add_field(hd_printer *out, const char *flags, char conversion, hd_inst *number)
 {
     hd_function *f = out->l->f;
     bool is_signed = strchr("di", conversion), whole = strchr("diuoxX", conversion);
-    if (out->values.count == MOST_VALUES)
-        flush(out);
-    hd_text_format(&out->format, "%%%s%s%c", flags, whole ? "ll" : "", conversion);
     if (whole && hd_scalars[number->type].size <= 4)
         number = hd_convert(f, hd_convert(f, number, HD_I32), is_signed ? HD_I32 : HD_U32);
     hd_scalar type = whole ? HD_I64 : conversion == 'c' ? HD_I32 : conversion == 's' ? HD_BOOL : HD_F64;
-    HD_PUSH(out->l->arena, out->values, hd_convert(f, number, type));
+    const char *format = hd_format(out->l->arena, "%%%s%s%c", flags, whole ? "ll" : "", conversion);
+    hd_printer_add_field(out, format, number, type);
 }
 
-static void add_formatted(output *out, const char *flags, char conversion, hd_value value)
+static void add_formatted(hd_printer *out, const char *flags, char conversion, hd_value value)
 {
     hd_lowering *l = out->l;
     value = hd_present(l, value);
     if (conversion == 's' && value.type->kind == HD_STRING) {
-        add_text(out, hd_format(l->arena, hd_format(l->arena, "%%%ss", flags), value.type->text));
+        hd_printer_add_text(out, hd_format(l->arena, hd_format(l->arena, "%%%ss", flags), value.type->text));
         return;
     }
     const char *fitting = value.type->kind != HD_NUMBER     ? ""
@@ -68,11 +40,11 @@ hd_value hd_lower_printf(hd_lowering *l, hd_builtin_call call)
     if (call.args[0].type->kind != HD_STRING)
         hd_type_error(l, "start with a constant string", "the format of printf() cannot be %s",
                       hd_name_of(l, call.args[0]));
-    output out = {l, {.arena = l->arena}, {0}};
+    hd_printer out = hd_printer_start(l);
     int used = 1;
     for (const char *at = call.args[0].type->text; *at; at++) {
         if (*at != '%' || *++at == '%') {
-            add_text(&out, (char[]){*at, 0});
+            hd_printer_add_text(&out, (char[]){*at, 0});
             continue;
         }
         int length = (int)strspn(at, "-+ #0");
@@ -84,10 +56,10 @@ hd_value hd_lower_printf(hd_lowering *l, hd_builtin_call call)
             hd_type_error(l, "give one for each %", "printf() has too few values for its format");
         add_formatted(&out, flags, *at, call.args[used++]);
     }
-    return flush(&out);
+    return hd_printer_flush(&out);
 }
 
-static void add_number(output *out, hd_inst *number)
+static void add_number(hd_printer *out, hd_inst *number)
 {
     hd_scalar type = number->type;
     add_field(out, "",
@@ -109,39 +81,39 @@ static const char *text_after(const hd_type *shaped, int index)
     }
 }
 
-static void add_value(output *out, hd_value value)
+static void add_value(hd_printer *out, hd_value value)
 {
     value = hd_present(out->l, value);
     const hd_type *type = value.type;
     switch (type->kind) {
     case HD_NUMBER: add_number(out, value.parts[0]); break;
-    case HD_STRING: add_text(out, type->text); break;
+    case HD_STRING: hd_printer_add_text(out, type->text); break;
     case HD_SHAPED:
-        add_text(out, type->layout == HD_FORM_TRANSFORM ? "(" : "");
+        hd_printer_add_text(out, type->layout == HD_FORM_TRANSFORM ? "(" : "");
         for (int i = 0; i < type->count; i++) {
             add_number(out, value.parts[i]);
-            add_text(out, text_after(type, i));
+            hd_printer_add_text(out, text_after(type, i));
         }
         break;
     case HD_TUPLE:
     case HD_STRUCT:
-        add_text(out, type->kind == HD_STRUCT ? hd_format(out->l->arena, "%s(", type->text) : "(");
+        hd_printer_add_text(out, type->kind == HD_STRUCT ? hd_format(out->l->arena, "%s(", type->text) : "(");
         for (int i = 0; i < type->count; i++) {
-            add_text(out, i ? ", " : "");
+            hd_printer_add_text(out, i ? ", " : "");
             add_value(out, hd_item(value, i));
         }
-        add_text(out, ")");
+        hd_printer_add_text(out, ")");
         break;
-    default: add_text(out, hd_format(out->l->arena, "<%s>", hd_name_of(out->l, value)));
+    default: hd_printer_add_text(out, hd_format(out->l->arena, "<%s>", hd_name_of(out->l, value)));
     }
 }
 
 hd_value hd_lower_warp_print(hd_lowering *l, hd_builtin_call call)
 {
-    output out = {l, {.arena = l->arena}, {0}};
+    hd_printer out = hd_printer_start(l);
     for (int i = 0; i < call.count; i++) {
         add_value(&out, call.args[i]);
-        add_text(&out, i + 1 < call.count ? " " : "\n");
+        hd_printer_add_text(&out, i + 1 < call.count ? " " : "\n");
     }
-    return flush(&out);
+    return hd_printer_flush(&out);
 }
