@@ -95,9 +95,9 @@ static void emit(void *context)
 hd_status hd_program_emit(const hd_program *program, hd_target target, hd_arena *arena, hd_variant *variant,
                           hd_error *err)
 {
-    emission job = {
-        {arena, program, .gpu = target.gpu, .lone_threads = target.lone_threads, .limits = target.limits},
-        target.facts,
-        variant};
+    emission job = {{arena, program, .gpu = target.gpu, .lone_threads = target.lone_threads,
+                     .limits = target.limits, .model = target.model, .fastmath = target.fastmath},
+                    target.facts,
+                    variant};
     return hd_arena_run(arena, emit, &job, err);
 }

@@ -20,8 +20,14 @@ typedef struct {
     int64_t item_size;
     bool used;               /* its memory may be read or written */
     bool updated;            /* it is the target of an `implicit` atomic (ir/ir.h) */
+    bool combined;           /* it is the target of any atomic */
     const hd_place *written; /* one place where it may be written, or NULL */
 } hd_array_use;
+
+static inline int hd_stride_slot(const hd_array_use *array, int axis)
+{
+    return array->slot + HD_ARRAY_SHAPE + array->type->count + axis;
+}
 
 /* A typed kernel. It never changes, so threads may share it. It lives in the host's arena, and of the host's
  * handles it needs only those in `captured`. */
@@ -42,6 +48,8 @@ typedef struct {
     bool cooperative;      /* all its blocks must be resident at once */
     bool checked;          /* it has only a generic variant, which looks for faults */
     HD_LIST(int) counters; /* the slots of the integers whose size is worth knowing */
+    HD_LIST(int) lengths;  /* the slots of the lengths and the integers that decide when some loop ends */
+    bool indexed_loops;    /* some loop ends at a number that it loads, as one over a sparse row does */
     int fact_bytes;
 } hd_program;
 
@@ -60,12 +68,19 @@ hd_status hd_check_function(hd_host *host, void *function, hd_signature *signatu
  * nothing, and so suit every launch. It is quick, and cannot fail. */
 void hd_facts_find(const hd_program *program, const uint64_t *slots, const uint32_t grid[3],
                    const uint32_t block[3], uint8_t *facts);
-/* Adds to `facts` the shape facts: the launch's shape and the lengths of its arrays' rows. It does so only
- * for a large launch, and they pay only on a GPU. */
+/* Adds to `facts` the shape facts: the launch's shape, the arrays' alignment, the lengths of short loops, and
+ * estimates of other sizes. It does so only for a large launch, and they pay only on a GPU. The launch counts
+ * as `magnification` times as large as it is, which is for tests. */
 void hd_facts_find_shape(const hd_program *program, const uint64_t *slots, const uint32_t grid[3],
-                         const uint32_t block[3], uint8_t *facts);
+                         const uint32_t block[3], int magnification, uint8_t *facts);
 bool hd_facts_have_shape(const hd_program *program, const uint8_t *facts);
 void hd_facts_drop_shape(const hd_program *program, uint8_t *facts);
+/* Of the shape facts, these are about only the exact lengths of short loops. */
+bool hd_facts_have_lengths(const hd_program *program, const uint8_t *facts);
+void hd_facts_drop_lengths(const hd_program *program, uint8_t *facts);
+/* How far apart the estimates in two patterns of facts are, or -1 if they differ in anything else. A variant
+ * is right for any launch from which it has a distance, since estimates only guide its choices. */
+int hd_facts_distance(const hd_program *program, const uint8_t *a, const uint8_t *b);
 /* Fills `facts` with what holds for any launch with these types: only the declared layouts. This is for when
  * there is no launch to look at. */
 void hd_facts_assume(const hd_program *program, uint8_t *facts);
@@ -78,20 +93,32 @@ typedef struct {
     int most_threads, fewest_blocks, most_cluster_blocks, most_registers;
 } hd_limits;
 
+/* What the cost models know of a GPU. */
+typedef struct {
+    int multiprocessors;
+    int resident_threads, resident_blocks, shared_bytes; /* the most that one multiprocessor holds */
+    int block_shared_bytes; /* the most that one block may have; past HD_MOST_SHARED_BYTES it is dynamic */
+    int arch;
+} hd_gpu_model;
+
 /* What a variant is to be emitted for. */
 typedef struct {
     bool gpu;
     const uint8_t *facts; /* NULL assumes nothing, and turns the optimising passes off */
     hd_limits limits;
+    hd_gpu_model model;
+    bool fastmath;     /* a thread's sum of floats may be regrouped */
     bool lone_threads; /* the CPU's C compiler lacks the vector extensions that gangs are written in */
 } hd_target;
 
 /* How a variant is to be launched, if not in the user's blocks. Each array is indexed by the real launch's
  * axis. */
 typedef struct {
-    uint16_t block[3]; /* the real block; zeros mean that the launch is as the user asked */
-    uint8_t order[3];  /* the user's axis that the real one runs along */
-    uint8_t points[3]; /* how many of the user's threads one thread takes */
+    uint16_t block[3];     /* the real block; zeros mean that the launch is as the user asked */
+    uint8_t order[3];      /* the user's axis that the real one runs along */
+    uint32_t span[3];      /* how many of the user's threads one real block covers */
+    uint32_t shared_bytes; /* of dynamic shared memory, besides the user's */
+    uint32_t blocks;       /* if set, the real grid is this many blocks along x, whatever the user's is */
 } hd_mapping;
 
 /* Finds the real launch for the user's `grid` and `block`. */
@@ -100,11 +127,20 @@ static inline void hd_mapping_apply(hd_mapping mapping, const uint32_t grid[3], 
 {
     for (int along = 0; along < 3; along++) {
         uint32_t threads = grid[mapping.order[along]] * block[mapping.order[along]];
-        uint32_t in_each = (uint32_t)mapping.block[along] * mapping.points[along];
-        real_grid[along] = (threads + in_each - 1) / in_each;
+        real_grid[along] = !mapping.blocks ? (threads + mapping.span[along] - 1) / mapping.span[along]
+                           : along         ? 1
+                                           : mapping.blocks;
         real_block[along] = mapping.block[along];
     }
 }
+
+/* What a pass did to a variant, or what kept it from doing so, in words for the kernel's author. */
+typedef struct {
+    bool done;
+    const hd_place *place; /* NULL for the kernel as a whole */
+    const char *text;
+} hd_remark;
+typedef HD_LIST(hd_remark) hd_remarks;
 
 /* The slots that follow the parameters': the device's fault records, and then the user's grid. */
 enum { HD_FAULT_SLOT, HD_GRID_SLOT, HD_EXTRA_SLOTS = HD_GRID_SLOT + 3 };
@@ -112,6 +148,7 @@ enum { HD_FAULT_SLOT, HD_GRID_SLOT, HD_EXTRA_SLOTS = HD_GRID_SLOT + 3 };
 typedef struct {
     const char *text, *entry;
     hd_mapping mapping;
+    hd_remarks remarks;
     HD_LIST(int) slots;                /* the slot to pass for each of the entry's parameters */
     bool needs_faults;                 /* whether HD_FAULT_SLOT is among them */
     bool bulky;                        /* the CPU's compiler would take far too long to optimise it fully */

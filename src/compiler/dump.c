@@ -38,10 +38,12 @@ static void print_decisions(hd_printer *p, const hd_kernel_plan *plan)
 {
     hd_mapping mapping = plan->mapping;
     for (int along = 0; mapping.block[0] && along < 3; along++)
-        if (mapping.block[along] * mapping.points[along] > 1)
-            hd_text_format(&p->out, "; mapping: the user's %c along %c, threads: %d, points for each: %d\n",
+        if (mapping.span[along] > 1 || mapping.block[along] > 1)
+            hd_text_format(&p->out, "; mapping: the user's %c along %c, threads: %d, points: %u\n",
                            "xyz"[mapping.order[along]], "xyz"[along], mapping.block[along],
-                           mapping.points[along]);
+                           mapping.span[along]);
+    if (mapping.blocks)
+        hd_text_format(&p->out, "; persistent blocks: %u\n", mapping.blocks);
     for (int i = 0; plan->restricted && i < plan->program->arrays.count; i++)
         if (plan->restricted[plan->program->arrays.at[i].slot])
             hd_text_format(&p->out, "; restrict %s\n", p->slot_names[plan->program->arrays.at[i].slot]);

@@ -26,9 +26,12 @@ enum {
     CPU = 1 << 6,
     GPU = 1 << 7,      /* or the CPU, while a test has it try a large launch as a GPU would */
     LARGE = 1 << 8,    /* the launch is large enough for its shape to be among the facts */
-    MAPPED = 1 << 9,   /* a mapping has been chosen */
-    RELAXED = 1 << 10, /* some atomics have become plain */
-    VECTORS = 1 << 11  /* the C compiler can compile gangs */
+    UNMAPPED = 1 << 9, /* it is large, and no mapping has been chosen yet */
+    MAPPED = 1 << 10,  /* a mapping has been chosen */
+    POINTS = 1 << 11,  /* that mapping is for coarsening to carry out */
+    STRIDED = 1 << 12, /* a grid-stride loop has become a GPU's grid */
+    RELAXED = 1 << 13, /* some atomics have become plain */
+    VECTORS = 1 << 14  /* the C compiler can compile gangs */
 };
 
 typedef struct {
@@ -57,25 +60,37 @@ static const pass variant_passes[] = {
     {"specialize", hd_specialize,            OPTIMISED,                          OPTIONAL},
     {"narrow",     hd_narrow,                OPTIMISED,                          OPTIONAL},
     {"tidy",       hd_tidy,                  OPTIMISED,                          OPTIONAL},
+    {"promote",    hd_promote_elements,      OPTIMISED,                          OPTIONAL},
+    {"unroll",     hd_unroll_loops,          OPTIMISED,                          OPTIONAL},
+    {"registers",  hd_use_registers,         OPTIMISED,                          OPTIONAL},
+    {"selects",    hd_make_selects,          OPTIMISED | GPU,                    OPTIONAL},
     {"carry",      hd_carry_products,        OPTIMISED | KERNEL | GPU,           OPTIONAL},
     {"conditions", hd_join_conditions,       OPTIMISED | KERNEL | GPU,           OPTIONAL},
-    {"mapping",    hd_choose_mapping,        LARGE,                              OPTIONAL},
-    {"coarsen",    hd_coarsen,               MAPPED,                             NEEDED},
-    {"tidy",       hd_tidy,                  MAPPED,                             OPTIONAL},
-    {"limits",     hd_hide_negated_limits,   GPU,                                OPTIONAL},
+    {"padding",    hd_pad_shared,            LARGE,                              OPTIONAL},
+    {"merge",      hd_merge_threads,         UNMAPPED,                           OPTIONAL},
+    {"tiles",      hd_tile,                  UNMAPPED,                           OPTIONAL},
+    {"rows",       hd_share_rows,            UNMAPPED,                           OPTIONAL},
+    {"mapping",    hd_choose_mapping,        UNMAPPED,                           OPTIONAL},
+    {"coarsen",    hd_coarsen,               POINTS,                             NEEDED},
+    {"tidy",       hd_tidy,                  MAPPED,                             NEEDED},
     {"strides",    hd_unstride,              OPTIMISED | KERNEL | CPU,           OPTIONAL},
+    {"tallies",    hd_plan_tallies,          OPTIMISED | KERNEL,                 OPTIONAL},
+    {"persist",    hd_persist_strided,       STRIDED,                            NEEDED},
+    {"registers",  hd_use_registers,         MAPPED,                             OPTIONAL},
+    {"tidy",       hd_tidy,                  MAPPED,                             NEEDED},
+    {"limits",     hd_hide_negated_limits,   GPU,                                OPTIONAL},
     {"gang",       hd_choose_gang,           OPTIMISED | KERNEL | CPU | VECTORS, OPTIONAL},
-    {"tallies",    hd_plan_tallies,          OPTIMISED | KERNEL | CPU,           OPTIONAL},
 };
 /* clang-format on */
 
 static int situation_of(const hd_kernel_plan *plan)
 {
     bool large = plan->assumed && plan->assumed->size != HD_SMALL_LAUNCH;
+    int layout = plan->mapping.block[0] ? MAPPED : large ? UNMAPPED : 0;
     return (plan->routine ? 0 : KERNEL) | (plan->fuse ? FUSED : UNFUSED) | (plan->raises ? RAISING : 0) |
            (plan->program->checked ? CHECKED : 0) | (plan->assumed ? OPTIMISED : 0) |
-           (plan->gpu ? GPU : CPU) | (large ? LARGE | GPU : 0) | (plan->mapping.block[0] ? MAPPED : 0) |
-           (plan->relaxed ? RELAXED : 0) | (plan->lone_threads ? 0 : VECTORS);
+           (plan->gpu ? GPU : CPU) | (large ? LARGE | GPU : 0) | layout | (plan->points[0] ? POINTS : 0) |
+           (plan->strided ? STRIDED : 0) | (plan->relaxed ? RELAXED : 0) | (plan->lone_threads ? 0 : VECTORS);
 }
 
 /* `list` may be NULL. */
@@ -145,6 +160,9 @@ void hd_plan_variant(hd_kernel_plan *plan)
     const char *printed = getenv("HEDDLE_PRINT_AFTER");
     plan->f = plan->program->body;
     run_passes(plan, variant_passes, HD_COUNT(variant_passes), printed);
+    const hd_assumptions *assumed = plan->assumed;
+    if (assumed && assumed->size && !plan->limits.most_threads && !plan->limits.most_registers)
+        plan->limits.most_threads = assumed->block[0] * assumed->block[1] * assumed->block[2];
     if (is_listed(plan->arena, printed, "emit"))
         (void)fputs(hd_dump(plan, "all passes"), stderr);
 }

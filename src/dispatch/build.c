@@ -2,8 +2,35 @@
 
 #include "backends/cuda/api.h"
 #include "base/shelter.h"
+#include "runtime/attributes.h"
 
 #include <stdlib.h>
+
+hd_trial_settings hd_trial;
+
+/* With no GPU, the model is an H100. `device` may be NULL. */
+static hd_status describe_gpu(const hd_device *device, hd_gpu_model *model, hd_error *err)
+{
+    *model = (hd_gpu_model){132, 2048, 32, 228 << 10, 227 << 10, 90};
+    if (device && hd_device_is_gpu(device)) {
+        const hd_device_info *info = hd_device_describe(device);
+        int ordinal = info->ordinal;
+        HD_TRY(hd_device_attribute(ordinal, HD_ATTRIBUTE_MULTIPROCESSOR_COUNT, &model->multiprocessors, err));
+        HD_TRY(hd_device_attribute(ordinal, HD_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR,
+                                   &model->resident_threads, err));
+        HD_TRY(hd_device_attribute(ordinal, HD_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR,
+                                   &model->resident_blocks, err));
+        HD_TRY(hd_device_attribute(ordinal, HD_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR,
+                                   &model->shared_bytes, err));
+        model->block_shared_bytes = (int)info->max_shared_bytes;
+        model->arch = info->arch;
+    }
+    if (hd_trial.magnification)
+        model->multiprocessors = (model->multiprocessors - 1) / hd_trial.magnification + 1;
+    if (hd_trial.shared_bytes)
+        model->shared_bytes = model->block_shared_bytes = hd_trial.shared_bytes;
+    return HD_OK;
+}
 
 hd_status hd_build_emit(hd_build *b, bool gpu, hd_error *err)
 {
@@ -12,7 +39,10 @@ hd_status hd_build_emit(hd_build *b, bool gpu, hd_error *err)
     hd_target target = {.gpu = gpu,
                         .facts = b->options.specialize && !program->exported ? b->facts : NULL,
                         .limits = b->options.limits,
+                        .fastmath = b->options.fastmath,
                         .lone_threads = b->lone_threads};
+    if (target.facts && hd_facts_have_shape(program, target.facts))
+        HD_TRY(describe_gpu(b->device, &target.model, err));
     HD_TRY(hd_program_emit(program, target, &b->arena, &b->emitted, err));
     b->source = (hd_source){
         .text = b->emitted.text,

@@ -14,6 +14,14 @@ typedef struct {
     int carveout; /* the percentage of a multiprocessor's cache to use as shared memory, or -1 */
 } hd_build_options;
 
+/* For the tests, which try the passes for large launches on small ones, and on the CPU too. */
+typedef struct {
+    int magnification; /* if set, a launch counts as this many times larger, and the GPU as that much smaller
+                        */
+    int shared_bytes;  /* if set, the shared memory that the GPU's multiprocessors are taken to have */
+} hd_trial_settings;
+extern hd_trial_settings hd_trial;
+
 /* One build. The caller fills in the first group of fields, and zeroes the rest. */
 typedef struct {
     const hd_program *program;

@@ -2,15 +2,17 @@
 
 #include "base/interrupt.h"
 
+#include <limits.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-/* Past this many on one device, new shapes are left out of the facts; past as many more, so is everything. */
-enum { MOST_VARIANTS = 8 };
-
-bool hd_cpu_tries_mappings;
+/* The caps on one device's variants, by their level of detail. Past a level's cap, a new launch gets the next
+ * level: it loses its exact lengths, then takes the variant whose estimates are nearest, then loses its
+ * shape, and at last gets the generic variant. */
+typedef enum { WITH_LENGTHS, WITH_SHAPE, PLAIN } detail;
+static const int most_variants[] = {[WITH_LENGTHS] = 6, [WITH_SHAPE] = 8, [PLAIN] = 8};
 
 /* The oldest that fits, since that may use the most registers. */
 static const hd_loaded_variant *find(const hd_variants *set, const hd_device *device, const uint8_t *facts,
@@ -24,12 +26,62 @@ static const hd_loaded_variant *find(const hd_variants *set, const hd_device *de
     return variant;
 }
 
-static bool is_full(const hd_variants *set, const hd_device *device, bool shaped)
+static detail detail_of(const hd_program *program, const uint8_t *facts)
+{
+    return !hd_facts_have_shape(program, facts)    ? PLAIN
+           : hd_facts_have_lengths(program, facts) ? WITH_LENGTHS
+                                                   : WITH_SHAPE;
+}
+
+/* Whether `facts` are of this level, and it has no room for another variant. */
+static bool is_full(const hd_variants *set, const hd_device *device, const uint8_t *facts, detail level)
 {
     int count = 0;
     for (const hd_loaded_variant *variant = set->oldest; variant; variant = variant->next)
-        count += variant->device == device && hd_facts_have_shape(set->program, variant->facts) == shaped;
-    return count >= MOST_VARIANTS;
+        count += variant->device == device && detail_of(set->program, variant->facts) == level;
+    return detail_of(set->program, facts) == level && count >= most_variants[level];
+}
+
+static const hd_loaded_variant *find_nearest(const hd_variants *set, const hd_device *device,
+                                             const uint8_t *facts, uint32_t threads)
+{
+    const hd_loaded_variant *nearest = NULL;
+    int least = INT_MAX;
+    for (const hd_loaded_variant *variant = set->oldest; variant; variant = variant->next) {
+        int distance = hd_facts_distance(set->program, variant->facts, facts);
+        if (variant->device == device && threads <= variant->most_threads && distance >= 0 &&
+            distance < least) {
+            nearest = variant;
+            least = distance;
+        }
+    }
+    return nearest;
+}
+
+/* For facts that no variant has. It leaves out of them what the caps allow no variant for. */
+static const hd_loaded_variant *find_within_caps(const hd_variants *set, const hd_device *device,
+                                                 uint8_t *facts, uint32_t threads)
+{
+    const hd_program *program = set->program;
+    const hd_loaded_variant *variant = NULL;
+    if (is_full(set, device, facts, WITH_LENGTHS)) {
+        hd_facts_drop_lengths(program, facts);
+        variant = find(set, device, facts, threads);
+    }
+    if (!variant && is_full(set, device, facts, WITH_SHAPE)) {
+        variant = find_nearest(set, device, facts, threads);
+        if (variant) {
+            memcpy(facts, variant->facts, (size_t)program->fact_bytes);
+            return variant;
+        }
+        hd_facts_drop_shape(program, facts);
+        variant = find(set, device, facts, threads);
+    }
+    if (!variant && is_full(set, device, facts, PLAIN)) {
+        memset(facts, 0, (size_t)program->fact_bytes);
+        variant = find(set, device, facts, threads);
+    }
+    return variant;
 }
 
 const hd_loaded_variant *hd_variants_find(const hd_variants *set, const hd_device *device,
@@ -41,18 +93,11 @@ const hd_loaded_variant *hd_variants_find(const hd_variants *set, const hd_devic
         hd_facts_find(program, slots, shape->grid, shape->block, facts);
     else
         memset(facts, 0, (size_t)program->fact_bytes);
-    if (set->options.specialize && (hd_device_is_gpu(device) || hd_cpu_tries_mappings))
-        hd_facts_find_shape(program, slots, shape->grid, shape->block, facts);
+    if (set->options.specialize && (hd_device_is_gpu(device) || hd_trial.magnification))
+        hd_facts_find_shape(program, slots, shape->grid, shape->block,
+                            hd_trial.magnification ? hd_trial.magnification : 1, facts);
     const hd_loaded_variant *variant = find(set, device, facts, threads);
-    if (!variant && hd_facts_have_shape(program, facts) && is_full(set, device, true)) {
-        hd_facts_drop_shape(program, facts);
-        variant = find(set, device, facts, threads);
-    }
-    if (!variant && !hd_facts_have_shape(program, facts) && is_full(set, device, false)) {
-        memset(facts, 0, (size_t)program->fact_bytes);
-        variant = find(set, device, facts, threads);
-    }
-    return variant;
+    return variant ? variant : find_within_caps(set, device, facts, threads);
 }
 
 /* UINT32_MAX where another variant would be of no use, or would override the user's own limits. The launch is

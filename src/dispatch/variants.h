@@ -31,9 +31,6 @@ typedef struct {
     _Atomic pid_t builder; /* the process in which a thread is compiling a variant, or 0 */
 } hd_variants;
 
-/* For the tests: the CPU then runs large launches as a GPU would have them rearranged. */
-extern bool hd_cpu_tries_mappings;
-
 /* The variant for a launch, or NULL if it has yet to be added. Either way it fills `facts` with that
  * variant's `program->fact_bytes` bytes. Quick; cannot fail. */
 const hd_loaded_variant *hd_variants_find(const hd_variants *set, const hd_device *device,
@@ -56,6 +53,7 @@ static inline void hd_variant_bind(const hd_loaded_variant *variant, const hd_la
     extra[HD_FAULT_SLOT] = (uintptr_t)variant->faults;
     if (variant->mapping.block[0]) {
         hd_mapping_apply(variant->mapping, given->grid, given->block, shape->grid, shape->block);
+        shape->shared_bytes += variant->mapping.shared_bytes;
         for (int axis = 0; axis < 3; axis++)
             extra[HD_GRID_SLOT + axis] = given->grid[axis];
     }

@@ -1,5 +1,20 @@
 /* What kernels call on the CPU only. Where C leaves a result open, these give the GPU's. */
 
+/* piece hd_quad */
+typedef unsigned __int128 hd_quad;
+
+/* piece hd_pack */
+static inline hd_quad hd_pack(u32 a, u32 b, u32 c, u32 d)
+{
+    return a | (hd_quad)b << 32 | (hd_quad)c << 64 | (hd_quad)d << 96;
+}
+
+/* piece hd_word_of */
+static inline u32 hd_word_of(hd_quad quad, i32 index)
+{
+    return quad >> 32 * index;
+}
+
 /* piece hd_bool */
 typedef _Bool bool;
 

@@ -11,6 +11,24 @@ static inline i32 hd_dynamic_bytes()
     return bytes;
 }
 
+/* piece hd_quad */
+struct __attribute__((may_alias)) __align__(16) hd_quad
+{
+    u32 words[4];
+};
+
+/* piece hd_pack */
+static inline hd_quad hd_pack(u32 a, u32 b, u32 c, u32 d)
+{
+    return {{a, b, c, d}};
+}
+
+/* piece hd_word_of */
+static inline u32 hd_word_of(hd_quad quad, i32 index)
+{
+    return quad.words[index];
+}
+
 /* piece hd_hide_limit_$T */
 static inline $T hd_hide_limit_$T($T limit)
 {

@@ -8,6 +8,7 @@
  * hands out addresses. Kernels then compile and launch, but do nothing. The last PTX that was loaded goes to
  * the file that MOCK_IMAGE names. With MOCK_THREADS, a kernel's registers allow a block only that many
  * threads, unless it has launch bounds. MOCK_REFUSES_PTX makes all PTX too new for the driver.
+ * MOCK_SHARED is the bytes of shared memory that a multiprocessor has.
  */
 #include <sched.h>
 #include <stdio.h>
@@ -51,12 +52,24 @@ int cuDeviceGet(int *gpu, int ordinal)
 
 int cuDeviceGetAttribute(int *value, int attribute, int gpu)
 {
-    enum { MAJOR = 75, MINOR = 76, MOST_SHARED_BYTES = 97 };
-    int arch = setting("MOCK_ARCH", 0);
-    *value = attribute == MAJOR                       ? arch / 10
-             : attribute == MINOR                     ? arch % 10
-             : attribute == MOST_SHARED_BYTES && arch ? 48 << 10
-                                                      : 0;
+    enum {
+        MULTIPROCESSORS = 16,
+        THREADS = 39,
+        MAJOR = 75,
+        MINOR = 76,
+        SHARED = 81,
+        BLOCK_SHARED = 97,
+        BLOCKS = 106
+    };
+    int arch = setting("MOCK_ARCH", 0), shared = arch ? setting("MOCK_SHARED", 48 << 10) : 0;
+    const int known[] = {[MULTIPROCESSORS] = arch ? 132 : 0,
+                         [THREADS] = arch ? 2048 : 0,
+                         [MAJOR] = arch / 10,
+                         [MINOR] = arch % 10,
+                         [SHARED] = shared,
+                         [BLOCK_SHARED] = shared,
+                         [BLOCKS] = arch ? 32 : 0};
+    *value = attribute <= BLOCKS ? known[attribute] : 0;
     return 0;
 }
 

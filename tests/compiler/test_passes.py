@@ -200,8 +200,8 @@ def _(a, x, n):
 @after("mapping", floats(256, 256), launch=((16, 16), (16, 16)))
 def _(a):
     """
-    ; mapping: the user's y along x, threads: 32, points for each: 1
-    ; mapping: the user's x along y, threads: 8, points for each: 1
+    ; mapping: the user's y along x, threads: 32, points: 32
+    ; mapping: the user's x along y, threads: 8, points: 8
     ...
     """
     x, y = cuda.grid(2)
@@ -211,7 +211,7 @@ def _(a):
 @after("coarsen", floats(2**19), floats(1), launch=(2**11, 256))
 def _(a, scale):
     """
-    ; mapping: the user's x along x, threads: 256, points for each: 2
+    ; mapping: the user's x along x, threads: 256, points: 512
     ...
     v2: i32 = multiply! block_index.x, 512
     v3: i32 = add! v2, thread_index.x

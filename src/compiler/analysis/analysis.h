@@ -16,8 +16,15 @@ typedef struct {
     hd_wide low, high;
 } hd_range;
 
-/* A launch's size: a medium one has at least 2^16 threads, a large one 2^19, and a vast one 2^22. */
-typedef enum { HD_SMALL_LAUNCH, HD_MEDIUM_LAUNCH, HD_LARGE_LAUNCH, HD_VAST_LAUNCH } hd_launch_size;
+/* A launch's size: a medium one has at least 2^16 threads, a large one 2^19, and a vast one 2^22. A narrow
+ * one has fewer than a medium one, but they loop over much data. */
+typedef enum {
+    HD_SMALL_LAUNCH,
+    HD_NARROW_LAUNCH,
+    HD_MEDIUM_LAUNCH,
+    HD_LARGE_LAUNCH,
+    HD_VAST_LAUNCH
+} hd_launch_size;
 /* The threads along one axis of a launch: 1, a few, enough to fill blocks, or more than a GPU's second axis
  * may have blocks. */
 typedef enum { HD_FLAT_AXIS, HD_SHORT_AXIS, HD_LONG_AXIS, HD_HUGE_AXIS } hd_axis_class;
@@ -30,16 +37,30 @@ typedef struct {
     bool *distinct;      /* by slot: no two of the array's indices reach the same element */
     bool *alone;         /* by slot: the array is written, and overlaps no other array in use */
     uint8_t *alignments; /* by slot: of a pointer, where that is more than its type says; else 0 */
+    uint8_t *factors;    /* by slot: a power of two that a stride is a multiple of, or 0 */
     bool small_arrays;   /* no array's extent, offset, lengths or strides pass HD_SMALL */
     int64_t most_blocks, most_threads; /* along x; the other axes are always small */
     hd_launch_size size;
     /* The block's shape and the grid's extents are known only if `size` is not HD_SMALL_LAUNCH. */
     int block[3];
     hd_axis_class extents[3];
+
+    /* The rest are estimates, for cost models. They may be wrong by any amount, so no result may depend on
+     * them. Each is usually within a factor of two, and is 0 if it is unknown. */
+    int64_t
+        *about; /* by slot: each of the program's `lengths`; the extent of a `combined` array, rounded up */
+    int64_t about_threads[3]; /* along each axis of the grid */
+    int64_t about_row; /* if the program has `indexed_loops`: its largest array's items for each thread */
 } hd_assumptions;
+
+/* The first byte of the facts. */
+enum { HD_SMALL_ARRAYS = 1, HD_SMALL_GRID = 2, HD_FEW_BLOCKS = 4 };
 
 /* The number of bytes that the program's facts take. */
 int hd_facts_size(const hd_program *program);
+/* shapes.c: the bytes at their end that the shape facts take, and the decoding of those. */
+int hd_shape_facts_size(const hd_program *program);
+void hd_shape_facts_read(hd_assumptions *assumed, const hd_program *program, const uint8_t *facts);
 /* Decodes the facts that hd_facts_find and its kin (compiler.h) have written. */
 hd_assumptions hd_facts_read(hd_arena *arena, const hd_program *program, const uint8_t *facts);
 
@@ -107,6 +128,17 @@ typedef struct {
 } hd_counted_loop;
 /* Returns whether `loop` is an hd_counted_loop, and if so fills `found`. */
 bool hd_find_counted_loop(const hd_ir_loop *loop, hd_counted_loop *found);
+
+/* estimates.c: guesses for cost models. Each is -1 if the facts give no hint. */
+/* A typical value of an integer, in a thread from the middle of the grid. */
+int64_t hd_estimate(const hd_assumptions *assumed, const hd_inst *value);
+/* How often a typical thread goes round `loop` each time that it enters it. */
+int64_t hd_estimate_trips(const hd_assumptions *assumed, const hd_ir_loop *loop);
+/* Roughly how many of a GPU's instructions `inst` takes. */
+int hd_cost_of(const hd_inst *inst);
+
+/* Counts, by id, the operands of instructions that each value is. */
+int *hd_count_uses(hd_arena *arena, const hd_function *f);
 
 /* Whether the type's values have ranges: it is an integer type, or bool. */
 static inline bool hd_is_whole(hd_scalar type)

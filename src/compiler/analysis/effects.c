@@ -53,6 +53,19 @@ static hd_inst *updated_base(const hd_inst *inst)
     return inst->implicit ? hd_base(inst) : NULL;
 }
 
+static hd_inst *combined_base(const hd_inst *inst)
+{
+    return hd_is_atomic(inst) ? hd_base(inst) : NULL;
+}
+
+static hd_inst *exit_condition(const hd_inst *inst)
+{
+    const hd_block *block = inst->block;
+    bool leaves = inst->op == HD_OP_BRANCH && block->loop &&
+                  hd_in_loop(block->loop, block->next[0]) != hd_in_loop(block->loop, block->next[1]);
+    return leaves ? hd_condition(inst) : NULL;
+}
+
 static hd_inst *offset_or_condition(const hd_inst *inst)
 {
     return hd_ops[inst->op].rule == HD_ACCESS ? hd_offset(inst)
@@ -104,7 +117,7 @@ static void check_constants(const tracing *t, hd_insts written)
 typedef struct {
     hd_arena *arena;
     hd_program *program;
-    const hd_place **used, **updated, **written, **counting;
+    const hd_place **used, **updated, **combined, **written, **counting;
 } uses;
 
 static void list_arguments(const uses *u, const hd_type *type, int slot, bool pointers)
@@ -112,11 +125,31 @@ static void list_arguments(const uses *u, const hd_type *type, int slot, bool po
     if (type->kind == HD_ARRAY && (type->layout == HD_POINTER) == pointers)
         HD_PUSH(u->arena, u->program->arrays,
                 ((hd_array_use){slot, type, hd_element_size(type->element), u->used[slot] != NULL,
-                                u->updated[slot] != NULL, u->written[slot]}));
+                                u->updated[slot] != NULL, u->combined[slot] != NULL, u->written[slot]}));
     if (type->kind == HD_NUMBER && hd_is_integer(type->scalar) && u->counting[slot] && !pointers)
         HD_PUSH(u->arena, u->program->counters, slot);
     for (int i = 0; hd_is_compound(type) && i < type->count; slot += type->items[i++]->part_count)
         list_arguments(u, type->items[i], slot, pointers);
+}
+
+static void list_lengths(tracing *t, hd_program *program)
+{
+    enum { MOST_LENGTHS = 12 };
+    hd_insts limits = trace(t, exit_condition, false);
+    HD_EACH (value, limits) {
+        program->indexed_loops |= hd_has(value, HD_READS);
+        if (value->op == HD_OP_PARAM && hd_is_integer(value->type) && program->lengths.count < MOST_LENGTHS)
+            HD_PUSH(t->arena, program->lengths, (int)value->number);
+    }
+}
+
+int *hd_count_uses(hd_arena *arena, const hd_function *f)
+{
+    int *uses = HD_NEW(arena, int, f->inst_count);
+    HD_EACH_INST (inst, f)
+        for (int i = 0; i < inst->count; i++)
+            uses[inst->args[i]->id]++;
+    return uses;
 }
 
 void hd_find_effects(hd_arena *arena, hd_program *program)
@@ -130,6 +163,8 @@ void hd_find_effects(hd_arena *arena, hd_program *program)
     check_constants(&t, bases);
     u.written = by_slot(&t, program, bases);
     u.updated = by_slot(&t, program, trace(&t, updated_base, true));
+    u.combined = by_slot(&t, program, trace(&t, combined_base, true));
+    list_lengths(&t, program);
     u.counting = by_slot(&t, program, trace(&t, offset_or_condition, false));
     list_arguments(&u, program->parameters, 0, false);
     list_arguments(&u, program->parameters, 0, true);

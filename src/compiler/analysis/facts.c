@@ -1,13 +1,13 @@
 /* The facts of a launch: how they are found in its arguments, and what they let the compiler assume.
  *
- * There is one byte for the launch, one for each array, one bit for each counter, then a GPU launch's shape.
+ * There is one byte for the launch, one for each array, one bit for each counter, then a GPU launch's shape
+ * (shapes.c).
  * Each fact is true of nearly every launch or of nearly none, so that a kernel needs few variants.
  */
 #include "compiler/analysis/analysis.h"
 
 #include <string.h>
 
-enum { SMALL_ARRAYS = 1, SMALL_GRID = 2, FEW_BLOCKS = 4 };
 enum {
     STARTS_AT_BASE = 1,
     ALONE = 2,     /* it overlaps no other array, or neither is written */
@@ -17,27 +17,9 @@ enum {
 };
 enum { MOST_FEW_BLOCKS = HD_SMALL / 1024, MOST_ARRAYS_COMPARED = 32 };
 
-typedef struct {
-    uint16_t block[3];
-    uint8_t size, extents; /* two bits for each axis */
-} shape_facts;
-
-/* The shape comes last, after a byte for each array: ROW_LENGTH, and perhaps GROUP_ALIGNED. */
-enum { ROW_LENGTH = 7, GROUP_ALIGNED = 8, LONGEST_ROW = 4, WIDEST_LOAD = 16 };
-
-static size_t shape_bytes(const hd_program *program)
-{
-    return (size_t)program->arrays.count + sizeof(shape_facts);
-}
-
 int hd_facts_size(const hd_program *program)
 {
-    return 1 + program->arrays.count + (program->counters.count + 7) / 8 + (int)shape_bytes(program);
-}
-
-static int stride_slot(const hd_array_use *array, int axis)
-{
-    return array->slot + HD_ARRAY_SHAPE + array->type->count + axis;
+    return 1 + program->arrays.count + (program->counters.count + 7) / 8 + hd_shape_facts_size(program);
 }
 
 static uint64_t end_of(const hd_array_use *array, const uint64_t *slots)
@@ -70,7 +52,7 @@ static bool are_nested(const hd_array_use *array, const uint64_t *slots, bool la
     for (int i = 0, axes = array->type->count; i < axes; i++) {
         int axis = last_is_fastest ? axes - 1 - i : i;
         uint64_t length = slots[array->slot + HD_ARRAY_SHAPE + axis],
-                 stride = slots[stride_slot(array, axis)];
+                 stride = slots[hd_stride_slot(array, axis)];
         stride = (int64_t)stride < 0 ? -stride : stride;
         if (length > 1 && stride < span)
             return false;
@@ -94,7 +76,7 @@ void hd_facts_find(const hd_program *program, const uint64_t *slots, const uint3
         small &= parts[HD_ARRAY_EXTENT] <= HD_SMALL && parts[HD_ARRAY_OFFSET] <= HD_SMALL;
         small &= !program->body->rescales || end_of(array, slots) - parts[HD_ARRAY_BASE] <= HD_SMALL;
         for (int axis = 0; axis < array->type->count; axis++) {
-            uint64_t stride = slots[stride_slot(array, axis)];
+            uint64_t stride = slots[hd_stride_slot(array, axis)];
             small &= parts[HD_ARRAY_SHAPE + axis] <= HD_SMALL && stride + HD_SMALL <= 2 * (uint64_t)HD_SMALL;
             unit = stride == 1 && axis < MOST_UNIT_AXES ? axis + 1 : unit;
         }
@@ -105,89 +87,13 @@ void hd_facts_find(const hd_program *program, const uint64_t *slots, const uint3
     }
     if (compared)
         find_overlaps(program, slots, facts + 1);
-    facts[0] =
-        (uint8_t)((small ? SMALL_ARRAYS : 0) | ((uint64_t)grid[0] * block[0] <= HD_SMALL ? SMALL_GRID : 0) |
-                  (grid[0] <= MOST_FEW_BLOCKS ? FEW_BLOCKS : 0));
+    facts[0] = (uint8_t)((small ? HD_SMALL_ARRAYS : 0) |
+                         ((uint64_t)grid[0] * block[0] <= HD_SMALL ? HD_SMALL_GRID : 0) |
+                         (grid[0] <= MOST_FEW_BLOCKS ? HD_FEW_BLOCKS : 0));
     uint8_t *bits = facts + 1 + program->arrays.count;
     memset(bits, 0, (size_t)(facts + program->fact_bytes - bits));
     for (int i = 0; i < program->counters.count; i++)
         bits[i / 8] |= (uint8_t)((slots[program->counters.at[i]] <= HD_SMALL) << i % 8);
-}
-
-/* The bytes that one load could take of a short row, or of a complex number or a record. */
-static uint64_t group_alignment(const hd_array_use *array, int row)
-{
-    uint64_t bytes = (uint64_t)array->item_size * (uint64_t)(row ? row : 1) | WIDEST_LOAD;
-    return bytes & -bytes;
-}
-
-/* Rows of 2 to 4 are points or colours, and so no size that varies from launch to launch. */
-static uint8_t find_rows(const hd_array_use *array, const uint64_t *slots)
-{
-    const uint64_t *parts = slots + array->slot;
-    int last = array->type->count - 1;
-    if (!array->used || array->type->unaligned)
-        return 0;
-    uint64_t length = last > 0 ? parts[HD_ARRAY_SHAPE + last] : 0;
-    bool packed = length >= 2 && length <= LONGEST_ROW && slots[stride_slot(array, last)] == 1 &&
-                  slots[stride_slot(array, last - 1)] == length;
-    int row = packed ? (int)length : 0;
-    uint64_t alignment = group_alignment(array, row);
-    bool gains = alignment > (uint64_t)hd_element_alignment(array->type->element);
-    return (uint8_t)(row | (gains && parts[HD_ARRAY_BASE] % alignment == 0 ? GROUP_ALIGNED : 0));
-}
-
-void hd_facts_find_shape(const hd_program *program, const uint64_t *slots, const uint32_t grid[3],
-                         const uint32_t block[3], uint8_t *facts)
-{
-    enum {
-        MEDIUM = 1 << 16,
-        LARGE = 1 << 19,
-        VAST = 1 << 22,
-        LONG_AXIS = 64,
-        MOST_THREADS = 1024,
-        MOST_IN_Z = 64
-    };
-    double in_block = (double)block[0] * block[1] * block[2],
-           threads = in_block * grid[0] * grid[1] * grid[2];
-    /* A launch that is not allowed must reach the check as it is. */
-    if (threads < MEDIUM || program->cooperative || in_block > MOST_THREADS || block[2] > MOST_IN_Z ||
-        grid[1] > UINT16_MAX || grid[2] > UINT16_MAX)
-        return;
-    shape_facts shape = {.size = HD_MEDIUM_LAUNCH + (threads >= LARGE) + (threads >= VAST)};
-    for (int axis = 0; axis < 3; axis++) {
-        uint64_t extent = (uint64_t)grid[axis] * block[axis];
-        shape.block[axis] = (uint16_t)block[axis];
-        shape.extents |=
-            (uint8_t)(((extent > 1) + (extent >= LONG_AXIS) + (extent > UINT16_MAX)) << 2 * axis);
-    }
-    memcpy(facts + program->fact_bytes - sizeof shape, &shape, sizeof shape);
-    HD_EACH (array, program->arrays)
-        (facts + program->fact_bytes - shape_bytes(program))[array_at] = find_rows(&array, slots);
-    facts[0] &= facts[0] & SMALL_GRID ? (uint8_t)~FEW_BLOCKS : UINT8_MAX; /* the block's size says more */
-}
-
-bool hd_facts_have_shape(const hd_program *program, const uint8_t *facts)
-{
-    return facts[(size_t)program->fact_bytes - sizeof(shape_facts) + offsetof(shape_facts, size)];
-}
-
-void hd_facts_drop_shape(const hd_program *program, uint8_t *facts)
-{
-    memset(facts + program->fact_bytes - shape_bytes(program), 0, shape_bytes(program));
-}
-
-static void read_shape(hd_assumptions *assumed, const uint8_t *facts)
-{
-    shape_facts shape;
-    memcpy(&shape, facts, sizeof shape);
-    assumed->size = shape.size;
-    for (int axis = 0; axis < 3; axis++) {
-        assumed->block[axis] = shape.block[axis];
-        assumed->extents[axis] = shape.extents >> 2 * axis & 3;
-    }
-    if (shape.size && assumed->most_threads <= HD_SMALL)
-        assumed->most_blocks = assumed->most_threads / shape.block[0];
 }
 
 void hd_facts_assume(const hd_program *program, uint8_t *facts)
@@ -207,7 +113,7 @@ void hd_facts_assume_ordinary(const hd_program *program, uint8_t *facts)
     hd_facts_assume(program, facts);
     if (program->cooperative)
         return;
-    facts[0] = SMALL_ARRAYS | SMALL_GRID;
+    facts[0] = HD_SMALL_ARRAYS | HD_SMALL_GRID;
     HD_EACH (array, program->arrays)
         facts[1 + array_at] |= array.used ? ALONE : 0;
     for (int i = 0; i < program->counters.count; i++)
@@ -224,7 +130,7 @@ static void read_array(hd_assumptions *assumed, const hd_array_use *array, int f
     for (int axis = 0; axis < array->type->count; axis++) {
         parts[HD_ARRAY_SHAPE + axis] = size;
         if (axis == unit || assumed->small_arrays)
-            assumed->slots[stride_slot(array, axis)] =
+            assumed->slots[hd_stride_slot(array, axis)] =
                 axis == unit ? (hd_range){1, 1} : (hd_range){-HD_SMALL, HD_SMALL};
     }
     if (array->type->count == 1 && unit == 0 && facts & STARTS_AT_BASE)
@@ -234,45 +140,38 @@ static void read_array(hd_assumptions *assumed, const hd_array_use *array, int f
     assumed->distinct[array->slot] = facts & DISTINCT;
 }
 
-static void read_rows(hd_assumptions *assumed, const hd_array_use *array, int facts)
-{
-    int row = facts & ROW_LENGTH, last = array->type->count - 1;
-    if (row)
-        assumed->slots[array->slot + HD_ARRAY_SHAPE + last] = assumed->slots[stride_slot(array, last - 1)] =
-            (hd_range){row, row};
-    assumed->alignments[array->slot] = facts & GROUP_ALIGNED ? (uint8_t)group_alignment(array, row) : 0;
-}
-
 hd_assumptions hd_facts_read(hd_arena *arena, const hd_program *program, const uint8_t *facts)
 {
-    const hd_type *arguments = program->parameters;
+    int count = program->parameters->part_count + HD_EXTRA_SLOTS;
     hd_assumptions assumed = {
-        .slots = HD_NEW(arena, hd_range, arguments->part_count),
-        .same_as = HD_NEW(arena, int, arguments->part_count),
-        .alignments = HD_NEW(arena, uint8_t, arguments->part_count),
-        .apart = HD_NEW(arena, bool, arguments->part_count),
-        .distinct = HD_NEW(arena, bool, arguments->part_count),
-        .alone = HD_NEW(arena, bool, arguments->part_count),
-        .small_arrays = facts[0] & SMALL_ARRAYS,
-        .most_blocks = facts[0] & FEW_BLOCKS   ? MOST_FEW_BLOCKS
-                       : facts[0] & SMALL_GRID ? HD_SMALL
-                                               : INT32_MAX,
-        .most_threads = facts[0] & SMALL_GRID ? HD_SMALL : INT64_MAX,
+        .slots = HD_NEW(arena, hd_range, count),
+        .same_as = HD_NEW(arena, int, count),
+        .alignments = HD_NEW(arena, uint8_t, count),
+        .factors = HD_NEW(arena, uint8_t, count),
+        .apart = HD_NEW(arena, bool, count),
+        .distinct = HD_NEW(arena, bool, count),
+        .alone = HD_NEW(arena, bool, count),
+        .about = HD_NEW(arena, int64_t, count),
+        .small_arrays = facts[0] & HD_SMALL_ARRAYS,
+        .most_blocks = facts[0] & HD_FEW_BLOCKS   ? MOST_FEW_BLOCKS
+                       : facts[0] & HD_SMALL_GRID ? HD_SMALL
+                                                  : INT32_MAX,
+        .most_threads = facts[0] & HD_SMALL_GRID ? HD_SMALL : INT64_MAX,
     };
-    for (int slot = 0; slot < arguments->part_count; slot++) {
-        assumed.slots[slot] = hd_type_range(arguments->parts[slot]);
+    for (int slot = 0; slot < count; slot++) {
+        bool is_extra = slot >= program->parameters->part_count;
+        assumed.slots[slot] =
+            is_extra ? (hd_range){1, INT32_MAX} : hd_type_range(program->parameters->parts[slot]);
         assumed.same_as[slot] = slot;
     }
-    read_shape(&assumed, facts + program->fact_bytes - sizeof(shape_facts));
     HD_EACH (array, program->arrays)
         read_array(&assumed, &array, facts[1 + array_at]);
-    HD_EACH (array, program->arrays)
-        read_rows(&assumed, &array, (facts + program->fact_bytes - shape_bytes(program))[array_at]);
     const uint8_t *bits = facts + 1 + program->arrays.count;
     HD_EACH (slot, program->counters)
         if (bits[slot_at / 8] >> slot_at % 8 & 1) {
             hd_wide high = assumed.slots[slot].high;
             assumed.slots[slot] = (hd_range){0, high < HD_SMALL ? high : HD_SMALL};
         }
+    hd_shape_facts_read(&assumed, program, facts);
     return assumed;
 }

@@ -100,6 +100,8 @@ static const char *template_of(hd_emitter *e, const hd_inst *inst)
     if (e->gpu && inst->op == HD_OP_CONVERT && (inst->type == HD_I16 || inst->type == HD_U16) &&
         hd_scalars[inst->args[0]->type].size > 2)
         return "hd_low_half($0)";
+    if (e->gpu && inst->op == HD_OP_BARRIER && inst->number)
+        return "__syncthreads()";
     if (inst->op == HD_OP_ATOMIC_ADD && hd_unlocked_add(e, inst))
         return hd_unlocked_add(e, inst);
     const hd_op_info *op = &hd_ops[inst->op];

@@ -119,6 +119,7 @@ void hd_emit_variant(const hd_kernel_plan *plan, hd_variant *variant)
 
     *variant = (hd_variant){.entry = entry_name(e),
                             .mapping = plan->mapping,
+                            .remarks = plan->remarks,
                             .needs_faults = e->faults.count > 0,
                             .bulky = !e->gpu && is_bulky(e)};
     if (e->program->exported)

@@ -108,7 +108,7 @@ static const char *fill(hd_emitter *e, char letter, hd_filling with)
 static const char *add_name(hd_emitter *e, hd_text *out, const char *at, hd_filling filling)
 {
     size_t start = out->length;
-    bool is_piece = strncmp(at, "hd_", 3) == 0;
+    bool is_piece = strncmp(at, "hd_", 3) == 0 || (strncmp(at, "$T", 2) == 0 && filling.type == HD_QUAD);
     while (*at == '$' || is_name_letter(*at)) {
         size_t length = name_length(at);
         if (length)

@@ -36,9 +36,31 @@ hd_inst *hd_copied(const hd_region_copy *c, const hd_inst *old, int instance)
     return made ? made : copy_inst(c, old, instance);
 }
 
+void hd_set_copied(const hd_region_copy *c, const hd_inst *old, int instance, hd_inst *value)
+{
+    *value_for(c, old, instance) = value;
+}
+
+hd_inst *hd_copy_slice(const hd_region_copy *c, const hd_inst *old, int instance)
+{
+    hd_inst **made = value_for(c, old, instance);
+    *made = *made || !c->rules->replace ? *made : c->rules->replace(c, old, instance);
+    if (*made)
+        return *made;
+    hd_inst model = *old;
+    model.args = HD_NEW(c->to->arena, hd_inst *, old->count);
+    for (int i = 0; i < old->count; i++)
+        model.args[i] = hd_copy_slice(c, old->args[i], instance);
+    c->to->place = old->block ? old->place : c->to->place;
+    return *made = hd_add(c->to, model);
+}
+
 /* The copy of a block that the open one is about to lead to, with that edge's values in its phis. */
 static hd_block *lead_to(const hd_region_copy *c, const hd_block *old, int side)
 {
+    hd_block *elsewhere = c->rules->divert ? c->rules->divert(c, old, side) : NULL;
+    if (elsewhere)
+        return elsewhere;
     hd_function *f = c->to;
     const hd_block *target = old->next[side];
     hd_block *open = f->block, **made = &c->blocks[target->id];
@@ -102,5 +124,13 @@ void hd_copy_whole(const hd_region_copy *c)
 void hd_copy_after(const hd_region_copy *c, const hd_block *old)
 {
     copy_terminator(c, old);
+    copy_blocks(c);
+}
+
+void hd_copy_from(const hd_region_copy *c, const hd_block *first)
+{
+    HD_EACH (old, c->from->blocks)
+        c->blocks[old->id] = NULL;
+    hd_jump(c->to, c->blocks[first->id] = hd_block_new(c->to));
     copy_blocks(c);
 }

@@ -58,7 +58,8 @@
       "__threadfence_system()")                                                                              \
     X(SLEEP,         0, 1, HD_GIVEN, HD_FENCE, "__atomic_signal_fence(__ATOMIC_SEQ_CST)", "hd_sleep($0)")    \
                                                                                                              \
-    /* CPython may copy a call, so threads can meet at different instructions: no barrier is aligned. */     \
+    /* CPython may copy a call, so threads can meet at different instructions. Only a pass knows that */     \
+    /* all of a block's threads reach the same one, and says so by setting `number`. */                      \
     X(BARRIER,       0, 0, HD_GIVEN, HD_BLOCK_WAIT, "", "__barrier_sync(0)")                                 \
     X(BARRIER_COUNT, 0, 1, HD_GIVEN, HD_BLOCK_WAIT, "votes", "hd_barrier_count($0)")                         \
     X(THIS_GRID,     0, 0, HD_GIVEN, HD_ACTS, "", 0) /* makes the launch cooperative */                      \

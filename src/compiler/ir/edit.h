@@ -45,6 +45,9 @@ typedef struct {
     /* Called before a branch is copied, on the first instance's condition. If it gives false, the branch is
      * not copied, and the open block is the caller's to end. */
     bool (*before_branch)(const hd_region_copy *c, const hd_block *old);
+    /* Gives the block to go to in place of the edge that leaves `old` by `side`, or NULL to copy on. The
+     * region then ends at that edge. The block must have no phis. */
+    hd_block *(*divert)(const hd_region_copy *c, const hd_block *old, int side);
 } hd_copy_rules;
 
 struct hd_region_copy {
@@ -67,7 +70,15 @@ void hd_copy_whole(const hd_region_copy *c);
 /* Ends the open block as `old` ends, and copies all that this leads to. `old` must be in no loop. The caller
  * then starts `end`. */
 void hd_copy_after(const hd_region_copy *c, const hd_block *old);
+/* Ends the open block with a jump to a copy of `first`, and copies all that this leads to. The caller first
+ * gives the phis of `first` their values, with hd_set_copied. If `first` heads a loop, this copies one turn,
+ * and `divert` must take the edge from the latch. It may be called again, for the next turn. */
+void hd_copy_from(const hd_region_copy *c, const hd_block *first);
 /* The value that stands for `old` in one instance. */
 hd_inst *hd_copied(const hd_region_copy *c, const hd_inst *old, int instance);
+void hd_set_copied(const hd_region_copy *c, const hd_inst *old, int instance, hd_inst *value);
+/* Computes `old` in the open block, with each instruction that it depends on and that has no copy yet, and
+ * remembers them all. A phi on the way must have been set, or be answered by `replace`. */
+hd_inst *hd_copy_slice(const hd_region_copy *c, const hd_inst *old, int instance);
 
 #endif

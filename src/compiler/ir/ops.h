@@ -102,6 +102,8 @@ enum {
     X(REINTERPRET,    0,  1, HD_GIVEN, HD_PURE, "hd_from_bits_$R(hd_to_bits_$T($0))", 0)                     \
     X(FROM_BFLOAT,    0,  1, HD_GIVEN, HD_PURE, "hd_bfloat_to_float($0)", 0)                                 \
     X(TO_BFLOAT,      0,  1, HD_GIVEN, HD_PURE, "hd_to_bfloat_$T($0)", 0)                                    \
+    X(PACK,           0,  4, HD_GIVEN, HD_PURE, "hd_pack($0, $1, $2, $3)", 0) /* four uint32 as a quad */    \
+    X(WORD,           0,  2, HD_GIVEN, HD_PURE, "hd_word_of($0, $1)", 0) /* one uint32 of a quad */          \
     X(SELECT,         0,  3, HD_GIVEN, HD_PURE, "$0 ? $1 : $2", 0)                                           \
     X(LESS,           0,  2, HD_TEST, HD_PURE, "$0 < $1", 0)                                                 \
     X(LESS_EQUAL,     0,  2, HD_TEST, HD_PURE, "$0 <= $1", 0)                                                \

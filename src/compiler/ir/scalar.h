@@ -22,6 +22,7 @@
     X(F32,  "float32",   "f32",    4, 'f') \
     X(F64,  "float64",   "f64",    8, 'f') \
     X(PTR,  "pointer",   "ptr",    8, 'p') \
+    X(QUAD, "quad",      "hd_quad", 16, 'q') /* four words that are loaded or stored at once */ \
     X(VOID, "void",      "void",   0, 'v') \
     X(ANY,  "untyped",   "",       0, 'a')
 /* clang-format on */

@@ -16,6 +16,12 @@ hd_function *hd_editable(hd_kernel_plan *plan);
 /* Folds constants, computes repeated work once, and drops dead code. */
 hd_function *hd_tidy(hd_kernel_plan *plan);
 
+/* These note, for `heddle profile`, what a pass did, or what kept it from doing so. `place` may be NULL. */
+void hd_remark_done(hd_kernel_plan *plan, const hd_place *place, const char *format, ...) HD_PRINTF(3, 4);
+void hd_remark_missed(hd_kernel_plan *plan, const hd_place *place, const char *format, ...) HD_PRINTF(3, 4);
+/* What the kernel's source calls the array that `pointer` points into, for a remark. */
+const char *hd_array_name(const hd_kernel_plan *plan, const hd_inst *pointer);
+
 /* These passes run once for each program. */
 hd_function *hd_renew_local_arrays(hd_kernel_plan *plan); /* new memory for an array that is made in a loop */
 hd_function *hd_fuse(hd_kernel_plan *plan);               /* contracts a * b + c */
@@ -31,9 +37,23 @@ hd_function *hd_narrow(hd_kernel_plan *plan);            /* simplifies integer a
 hd_function *hd_carry_products(hd_kernel_plan *plan);    /* reuses a product from the loop's previous turn */
 hd_function *hd_join_conditions(hd_kernel_plan *plan);   /* makes one branch of `a and b` */
 
-/* These passes rearrange a large launch for a GPU, and are in the folder `gpu`. */
-hd_function *hd_choose_mapping(hd_kernel_plan *plan); /* decides how the threads are laid onto the GPU */
-hd_function *hd_coarsen(hd_kernel_plan *plan);        /* rebuilds the kernel for that mapping */
+hd_function *hd_promote_elements(hd_kernel_plan *plan); /* keeps an element in a register during a loop */
+hd_function *hd_unroll_loops(hd_kernel_plan *plan);     /* writes out the turns of short loops */
+hd_function *hd_use_registers(hd_kernel_plan *plan);    /* turns a local array's items into values */
+hd_function *hd_make_selects(hd_kernel_plan *plan);     /* replaces a short branch with selects */
+hd_function *hd_plan_tallies(hd_kernel_plan *plan);     /* combines atomics whose results are unused */
+
+/* These passes rearrange a large launch for a GPU, and are in the folder `gpu`. Of the first four, which are
+ * the layouts (gpu/layout.h), only the first that suits a kernel is applied. */
+hd_function *hd_merge_threads(hd_kernel_plan *plan); /* coarsens a block across its barriers */
+hd_function *hd_tile(hd_kernel_plan *plan);          /* passes the loads that threads share through tiles */
+hd_function *hd_share_rows(hd_kernel_plan *plan);    /* has a warp load the long rows of its threads */
+hd_function *
+hd_choose_mapping(hd_kernel_plan *plan);          /* decides how any other threads are laid onto the GPU */
+hd_function *hd_coarsen(hd_kernel_plan *plan);    /* rebuilds the kernel for that mapping */
+hd_function *hd_pad_shared(hd_kernel_plan *plan); /* spreads a shared array's rows over the banks */
+hd_function *
+hd_persist_strided(hd_kernel_plan *plan); /* lets a fixed grid cover what a grid-stride loop did */
 /* Works around a fault of ptxas in loops that count to a negated limit. */
 hd_function *hd_hide_negated_limits(hd_kernel_plan *plan);
 
@@ -41,6 +61,5 @@ hd_function *hd_hide_negated_limits(hd_kernel_plan *plan);
 hd_function *hd_relax_updates(hd_kernel_plan *plan); /* makes Warp's `+=` plain where no threads contend */
 hd_function *hd_unstride(hd_kernel_plan *plan);      /* replaces a grid-stride loop with a longer grid */
 hd_function *hd_choose_gang(hd_kernel_plan *plan);   /* decides whether threads run in vector lanes */
-hd_function *hd_plan_tallies(hd_kernel_plan *plan);  /* finds the atomic additions that need no lock */
 
 #endif

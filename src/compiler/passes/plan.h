@@ -18,6 +18,8 @@ typedef struct {
     bool fuse;    /* a multiplication and an addition may become one operation */
     bool raises;  /* `raise` is an error even without debug */
     bool gpu;
+    bool fastmath;
+    hd_gpu_model model;            /* only for a launch that has shape facts */
     bool lone_threads;             /* see hd_target */
     const hd_assumptions *assumed; /* NULL for a variant that is not to be optimised */
 
@@ -26,7 +28,15 @@ typedef struct {
 
     /* The decisions. */
     hd_limits limits;
+    hd_remarks remarks;
+    /* Once there is a mapping, `f` is the code of a real thread, and `assumed` describes the real launch. */
     hd_mapping mapping;
+    const hd_assumptions *asked; /* what `assumed` was for the user's launch, once there is a mapping */
+    uint8_t points[3]; /* by real axis: how many of the user's threads coarsening gives each thread */
+    /* By axis: what takes the place of the number of the user's threads, once a grid-stride loop has become a
+     * grid. Each is a value of `strided`, which is the code as it was, and depends only on parameters. */
+    const hd_inst *extents[3];
+    const hd_function *strided;
     const bool *restricted;    /* by slot, or NULL: the pointer is `restrict` */
     const hd_inst *grid_limit; /* if set, the grid is repeated along x until it has this many threads */
     const hd_gang *gang;       /* if set, threads run in the lanes of vectors; see cpu/gang/gang.h */

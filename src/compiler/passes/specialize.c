@@ -20,10 +20,11 @@ static hd_inst *specialize(hd_rewriter *r, const hd_inst *old)
         return hd_integer(r->to, old->type, 0);
     if (old->op != HD_OP_PARAM)
         return NULL;
-    hd_range range = assumed->slots[old->number];
+    int slot = assumed->same_as[old->number];
+    hd_range range = assumed->slots[slot];
     if (hd_is_integer(old->type) && range.low == range.high)
         return hd_integer(r->to, old->type, (int64_t)range.low);
-    return hd_unpinned(r->to, HD_OP_PARAM, old->type, (uint64_t)assumed->same_as[old->number]);
+    return hd_unpinned(r->to, HD_OP_PARAM, old->type, (uint64_t)slot);
 }
 
 hd_function *hd_specialize(hd_kernel_plan *plan)

@@ -114,9 +114,14 @@ static PyObject *warn(PyObject *module, PyObject *args)
     Py_RETURN_NONE;
 }
 
-static PyObject *try_mappings(PyObject *module, PyObject *on)
+static PyObject *try_mappings(PyObject *module, PyObject *args)
 {
-    hd_cpu_tries_mappings = on == Py_True;
+    hd_trial_settings trial = {0};
+    if (!PyArg_ParseTuple(args, "i|i:_try_mappings", &trial.magnification, &trial.shared_bytes))
+        return NULL;
+    if (trial.magnification < 0 || trial.shared_bytes < 0)
+        return PyErr_Format(PyExc_ValueError, "a trial's settings cannot be negative");
+    hd_trial = trial;
     Py_RETURN_NONE;
 }
 
@@ -124,8 +129,8 @@ int hd_py_add_advice(PyObject *module)
 {
     static PyMethodDef functions[] = {
         {"_warn", warn, METH_VARARGS, "Warns with a class of heddle.errors, at the user's line."},
-        {"_try_mappings", try_mappings, METH_O,
-         "Has the CPU rearrange large launches as a GPU does, for the tests."},
+        {"_try_mappings", try_mappings, METH_VARARGS,
+         "Has any device rearrange launches as a GPU would rearrange larger ones, for the tests."},
         {0}};
     low_occupancy = PyUnicode_InternFromString("CUDA_LOW_OCCUPANCY_WARNINGS");
     implicit_copy = PyUnicode_InternFromString("CUDA_WARN_ON_IMPLICIT_COPY");

@@ -181,10 +181,15 @@ static PyObject *kernel_expression_types(PyObject *object, PyObject *args)
 
 static hd_py_code_form form_named(const char *name)
 {
-    return strcmp(name, "source") == 0  ? HD_PY_SOURCE
-           : strcmp(name, "cubin") == 0 ? HD_PY_CUBIN
-           : strcmp(name, "ltoir") == 0 ? HD_PY_LTOIR
-                                        : HD_PY_ASSEMBLY;
+    static const char *const names[] = {[HD_PY_SOURCE] = "source",
+                                        [HD_PY_ASSEMBLY] = "assembly",
+                                        [HD_PY_CUBIN] = "cubin",
+                                        [HD_PY_LTOIR] = "ltoir",
+                                        [HD_PY_REMARKS] = "remarks"};
+    for (int form = 0; form < HD_COUNT(names); form++)
+        if (strcmp(name, names[form]) == 0)
+            return (hd_py_code_form)form;
+    return HD_PY_ASSEMBLY;
 }
 
 static PyObject *kernel_code(PyObject *object, PyObject *args)

@@ -195,7 +195,7 @@ static inline void hd_py_programs_leave(hd_py_kernel *kernel)
         hd_py_programs_free_retired(kernel);
 }
 
-typedef enum { HD_PY_SOURCE, HD_PY_ASSEMBLY, HD_PY_CUBIN, HD_PY_LTOIR } hd_py_code_form;
+typedef enum { HD_PY_SOURCE, HD_PY_ASSEMBLY, HD_PY_CUBIN, HD_PY_LTOIR, HD_PY_REMARKS } hd_py_code_form;
 /* Compiles a function or a kernel for other code to use. It returns a tuple of the code, the type of its
  * result, and what it must be linked to. */
 PyObject *hd_py_export(hd_py_kernel *kernel, PyObject *signature, hd_foreign exported, int arch,

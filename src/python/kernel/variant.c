@@ -56,7 +56,7 @@ static hd_build latest_build(const hd_py_kernel *kernel, const hd_py_program *pr
 static hd_status make_code(hd_build *b, int arch, hd_py_code_form form, char **text, hd_blob *cubin,
                            hd_error *err)
 {
-    if (form == HD_PY_SOURCE)
+    if (form == HD_PY_SOURCE || form == HD_PY_REMARKS)
         return hd_build_emit(b, arch != 0, err);
     if (arch)
         return hd_build_for_gpu(b, arch, text, form != HD_PY_ASSEMBLY ? cubin : NULL, err);
@@ -65,13 +65,28 @@ static hd_status make_code(hd_build *b, int arch, hd_py_code_form form, char **t
     return hd_build_cpu_assembly(b, text, err);
 }
 
+/* A list of tuples: whether it was done, the file or None, the line, and the text. */
+static PyObject *list_remarks(hd_remarks remarks)
+{
+    PyObject *list = PyList_New(remarks.count);
+    for (int i = 0; list && i < remarks.count; i++) {
+        hd_remark remark = remarks.at[i];
+        PyObject *item =
+            Py_BuildValue("Nzis", PyBool_FromLong(remark.done), remark.place ? remark.place->file : NULL,
+                          remark.place ? remark.place->line : 0, remark.text);
+        if (!item || PyList_SetItem(list, i, item) < 0)
+            Py_CLEAR(list);
+    }
+    return list;
+}
+
 PyObject *hd_py_variant_code(const hd_py_kernel *kernel, const hd_py_program *program, int arch,
                              hd_py_code_form form)
 {
     uint8_t facts[program->typed->fact_bytes + 1];
     hd_build b = latest_build(kernel, program, facts);
     b.lto = form == HD_PY_LTOIR;
-    b.device = arch ? NULL : hd_py_current_device();
+    b.device = !arch ? hd_py_current_device() : program->latest ? program->latest->device : NULL;
     if (!arch && !b.device)
         return NULL;
     char *text = NULL;
@@ -79,9 +94,10 @@ PyObject *hd_py_variant_code(const hd_py_kernel *kernel, const hd_py_program *pr
     hd_error err;
     hd_status status;
     HD_WITHOUT_GIL(status, make_code(&b, arch, form, &text, &cubin, &err));
-    PyObject *code = status != HD_OK ? hd_py_raise(&err)
-                     : cubin.data    ? PyBytes_FromStringAndSize(cubin.data, (Py_ssize_t)cubin.size)
-                                     : PyUnicode_FromFormat("%s", text ? text : b.source.text);
+    PyObject *code = status != HD_OK         ? hd_py_raise(&err)
+                     : form == HD_PY_REMARKS ? list_remarks(b.emitted.remarks)
+                     : cubin.data            ? PyBytes_FromStringAndSize(cubin.data, (Py_ssize_t)cubin.size)
+                                             : PyUnicode_FromFormat("%s", text ? text : b.source.text);
     free(text);
     free(cubin.data);
     hd_arena_free(&b.arena);

@@ -108,6 +108,8 @@ static bool turns_commute(const hd_kernel_plan *plan, const hd_function *f, cons
 
 hd_function *hd_unstride(hd_kernel_plan *plan)
 {
+    if (plan->assumed->size)
+        return NULL;
     hd_function *f = hd_editable(plan);
     const hd_ir_loop *loop = f->loops.count ? f->loops.at[0] : NULL;
     hd_counted_loop counted;

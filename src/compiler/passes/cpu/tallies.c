@@ -34,6 +34,8 @@ static bool has_tally(const hd_kernel_plan *plan, const hd_inst *base)
 
 hd_function *hd_plan_tallies(hd_kernel_plan *plan)
 {
+    if (plan->gpu || plan->assumed->size)
+        return NULL;
     plan->unlocks = true;
     if (plan->program->polls || plan->program->cooperative)
         return NULL;

@@ -12,8 +12,7 @@
  *  - Otherwise each point finishes in its own copy of the rest, which mapping.c has seen to have no loop.
  */
 #include "compiler/analysis/variation.h"
-#include "compiler/ir/edit.h"
-#include "compiler/passes/passes.h"
+#include "compiler/passes/gpu/layout.h"
 
 /* A branch at which the points part for good. */
 typedef struct {
@@ -25,11 +24,10 @@ typedef struct {
     hd_arena *arena;
     const hd_function *old;
     hd_function *f;
-    const hd_assumptions *assumed;
+    const hd_kernel_plan *plan;
     hd_mapping mapping;
     hd_grid_variation variation;
     int first_writing_block;
-    hd_inst *grid[3]; /* the number of the user's blocks, by the user's axis */
     hd_block *one_by_one, *done;
     HD_LIST(parting) partings;
 } coarsening;
@@ -42,22 +40,11 @@ typedef struct {
     int point;
 } point_set;
 
-static hd_inst *number(coarsening *m, int value)
-{
-    return hd_integer(m->f, HD_I32, value);
-}
-
-static hd_inst *exactly(coarsening *m, hd_op op, hd_inst *a, hd_inst *b)
-{
-    hd_inst *args[] = {a, b};
-    return hd_add(m->f, (hd_inst){.op = op, .type = a->type, .count = 2, .args = args, .proved = true});
-}
-
 static int first_alike(const hd_region_copy *c, const hd_inst *old, int point)
 {
     const coarsening *m = ((const point_set *)c->context)->m;
     int axes = hd_has(old, HD_WRITES) ? HD_ALL_AXES : hd_varying_axes(&m->variation, old);
-    int column = point % m->mapping.points[0];
+    int column = point % m->plan->points[0];
     return (axes >> m->mapping.order[0] & 1 ? column : 0) +
            (axes >> m->mapping.order[1] & 1 ? point - column : 0);
 }
@@ -69,26 +56,7 @@ static hd_inst *replace(const hd_region_copy *c, const hd_inst *old, int point)
     coarsening *m = points->m;
     if (old->block && !c->blocks[old->block->id])
         return hd_copied(points->together, old, points->point);
-    if (old->op == HD_OP_ADD && hd_position_axis(old, m->assumed->block) >= 0)
-        return hd_convert(m->f, points->positions[point][hd_position_axis(old, m->assumed->block)],
-                          old->type);
-    if (old->op == HD_OP_GRID_DIM)
-        return m->grid[old->number];
-    if (old->op != HD_OP_THREAD_INDEX && old->op != HD_OP_BLOCK_INDEX)
-        return NULL;
-    hd_inst *position = hd_convert(m->f, points->positions[point][old->number], HD_U32);
-    hd_inst *size = hd_integer(m->f, HD_U32, m->assumed->block[old->number]);
-    return hd_convert(
-        m->f, hd_op2(m->f, old->op == HD_OP_BLOCK_INDEX ? HD_OP_FLOOR_DIVIDE : HD_OP_MODULO, position, size),
-        HD_I32);
-}
-
-/* Goes on in a new block if `condition` holds. */
-static void require(coarsening *m, hd_inst *condition, hd_block *otherwise)
-{
-    hd_block *next = hd_block_new(m->f);
-    hd_branch(m->f, condition, next, otherwise);
-    hd_block_start(m->f, next);
+    return hd_at_position(m->plan, m->f, old, points->positions[point]);
 }
 
 static bool keep_together(const hd_region_copy *c, const hd_block *old)
@@ -106,13 +74,13 @@ static bool keep_together(const hd_region_copy *c, const hd_block *old)
         return false;
     }
     if (agreed)
-        require(m, agreed, m->one_by_one);
+        hd_require(m->f, agreed, m->one_by_one);
     return true;
 }
 
 static hd_region_copy new_copy(point_set points, int count, hd_block *end)
 {
-    static const hd_copy_rules rules = {first_alike, replace, keep_together};
+    static const hd_copy_rules rules = {first_alike, replace, .before_branch = keep_together};
     coarsening *m = points.m;
     hd_region_copy c = {m->f, m->old, count,
                         end,  &rules, .context = hd_copy(m->arena, &points, sizeof points)};
@@ -145,11 +113,12 @@ static hd_inst *first_position(coarsening *m, int along)
 {
     hd_inst *block = hd_unpinned(m->f, HD_OP_BLOCK_INDEX, HD_I32, (uint64_t)along);
     hd_inst *thread = m->mapping.block[along] == 1
-                          ? number(m, 0)
+                          ? hd_i32(m->f, 0)
                           : hd_unpinned(m->f, HD_OP_THREAD_INDEX, HD_I32, (uint64_t)along);
-    int points = m->mapping.points[along];
-    block = exactly(m, HD_OP_MULTIPLY, block, number(m, m->mapping.block[along] * points));
-    return exactly(m, HD_OP_ADD, block, exactly(m, HD_OP_MULTIPLY, thread, number(m, along ? points : 1)));
+    int points = m->plan->points[along];
+    block = hd_exact(m->f, HD_OP_MULTIPLY, block, hd_i32(m->f, m->mapping.block[along] * points));
+    return hd_exact(m->f, HD_OP_ADD, block,
+                    hd_exact(m->f, HD_OP_MULTIPLY, thread, hd_i32(m->f, along ? points : 1)));
 }
 
 /* Loops over the points along real axis `along` and those before it, then leaves a block open. */
@@ -157,30 +126,25 @@ static void one_by_one(coarsening *m, int along, hd_inst *const first[3], hd_ins
                        hd_inst *at[3])
 {
     hd_function *f = m->f;
-    hd_block *after = hd_block_new(f), *header = hd_block_new(f);
     if (along < 0) {
+        hd_block *after = hd_block_new(f);
         hd_region_copy alone = new_copy((point_set){m, .positions = (hd_inst * (*)[3]) at}, 1, after);
         hd_copy_whole(&alone);
         hd_block_start(f, after);
         return;
     }
     int axis = m->mapping.order[along], step = spacing(m, along);
-    if (m->mapping.points[along] == 1) {
+    if (m->plan->points[along] == 1) {
         at[axis] = first[axis];
         one_by_one(m, along - 1, first, extents, at);
         return;
     }
-    hd_inst *end = exactly(m, HD_OP_ADD, first[axis], number(m, m->mapping.points[along] * step));
+    hd_inst *end = hd_exact(m->f, HD_OP_ADD, first[axis], hd_i32(m->f, m->plan->points[along] * step));
     end = hd_op2(f, HD_OP_MIN, end, extents[axis]);
-    hd_jump(f, header);
-    hd_block_start(f, header);
-    hd_inst *position = at[axis] = hd_phi(f, HD_I32, 2, NULL);
-    position->args[position->count++] = first[axis];
-    require(m, hd_op2(f, HD_OP_LESS, position, end), after);
+    hd_for each = hd_begin_for(f, first[axis], end, hd_i32(f, step));
+    at[axis] = each.counter;
     one_by_one(m, along - 1, first, extents, at);
-    position->args[position->count++] = exactly(m, HD_OP_ADD, position, number(m, step));
-    hd_jump(f, header);
-    hd_block_start(f, after);
+    hd_end_for(f, each);
 }
 
 static int first_writing_block(const hd_function *f)
@@ -195,41 +159,36 @@ hd_function *hd_coarsen(hd_kernel_plan *plan)
 {
     hd_arena *arena = plan->arena;
     const hd_function *f = plan->f;
-    const hd_assumptions *assumed = plan->assumed;
+    const hd_assumptions *assumed = plan->asked;
     hd_mapping mapping = plan->mapping;
-    int grid_slot = plan->program->parameters->part_count + HD_GRID_SLOT;
     coarsening m = {arena,
                     f,
-                    hd_function_new(arena),
-                    assumed,
+                    hd_begin_function(arena, f),
+                    plan,
                     mapping,
                     .variation = hd_vary_on_all_axes(arena, f, assumed->block),
                     .first_writing_block = first_writing_block(f)};
     m.one_by_one = hd_block_new(m.f);
     m.done = hd_block_new(m.f);
-    m.f->place = hd_terminator(f->blocks.at[0])->place;
-    hd_block_start(m.f, hd_block_new(m.f));
 
-    int count = mapping.points[0] * mapping.points[1];
+    int count = plan->points[0] * plan->points[1];
     hd_inst *(*positions)[3] = hd_alloc(arena, (size_t)count * sizeof *positions), *extents[3];
     for (int along = 0; along < 3; along++) {
         int axis = mapping.order[along];
         bool flat = assumed->extents[axis] == HD_FLAT_AXIS;
-        m.grid[axis] = flat ? number(&m, 1)
-                            : hd_unpinned(m.f, HD_OP_PARAM, HD_I32, (uint64_t)grid_slot + (uint64_t)axis);
-        extents[axis] = exactly(&m, HD_OP_MULTIPLY, m.grid[axis], number(&m, assumed->block[axis]));
-        hd_inst *first = flat ? number(&m, 0) : first_position(&m, along);
+        extents[axis] = hd_user_extent(plan, m.f, axis);
+        hd_inst *first = flat ? hd_i32(m.f, 0) : first_position(&m, along);
         for (int point = 0; point < count; point++) {
-            int steps = along == 0 ? point % mapping.points[0] : along == 1 ? point / mapping.points[0] : 0;
-            positions[point][axis] = exactly(&m, HD_OP_ADD, first, number(&m, steps * spacing(&m, along)));
+            int steps = along == 0 ? point % plan->points[0] : along == 1 ? point / plan->points[0] : 0;
+            positions[point][axis] = hd_exact(m.f, HD_OP_ADD, first, hd_i32(m.f, steps * spacing(&m, along)));
         }
-        if (mapping.points[along] == 1 && mapping.block[along] > 1)
-            require(&m, hd_op2(m.f, HD_OP_LESS, first, extents[axis]), m.done);
+        if (plan->points[along] == 1 && mapping.block[along] > 1)
+            hd_require(m.f, hd_op2(m.f, HD_OP_LESS, first, extents[axis]), m.done);
     }
     for (int along = 0; along < 2; along++)
-        if (mapping.points[along] > 1) {
+        if (plan->points[along] > 1) {
             int axis = mapping.order[along];
-            require(&m, hd_op2(m.f, HD_OP_LESS, positions[count - 1][axis], extents[axis]), m.one_by_one);
+            hd_require(m.f, hd_op2(m.f, HD_OP_LESS, positions[count - 1][axis], extents[axis]), m.one_by_one);
         }
     hd_region_copy together = new_copy((point_set){&m, .positions = positions}, count, m.done);
     hd_copy_whole(&together);
@@ -241,7 +200,5 @@ hd_function *hd_coarsen(hd_kernel_plan *plan)
         hd_jump(m.f, m.done);
     }
     hd_block_start(m.f, m.done);
-    hd_add(m.f, (hd_inst){.op = HD_OP_RETURN, .type = HD_VOID});
-    hd_function_analyze(m.f);
-    return m.f;
+    return hd_end_function(m.f);
 }

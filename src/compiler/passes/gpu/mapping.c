@@ -7,31 +7,9 @@
  *     b[x, y] = a[x, y]                  A real block is 32 by 8, and each thread takes 8 points along x.
  */
 #include "compiler/analysis/variation.h"
-#include "compiler/passes/passes.h"
+#include "compiler/passes/gpu/layout.h"
 
-enum { WARP = 32, LOOP_WEIGHT = 16, FUNCTION_COST = 16, MOST_PARTS = 3 };
-
-/* Whether no thread shares memory with its block or waits for another. Atomics are allowed, since a kernel
- * that waits on one has a POLL. Sets `plain` if there is no local array either, which each point would need a
- * copy of. */
-static bool threads_are_alone(const hd_function *f, bool *plain)
-{
-    bool returns = false;
-    *plain = true;
-    HD_EACH_INST (inst, f) {
-        returns |= inst->op == HD_OP_RETURN;
-        if (hd_has(inst, HD_ACTS | HD_SYNCS) && !hd_is_atomic(inst) && inst->op != HD_OP_STORE &&
-            inst->op != HD_OP_JUMP && inst->op != HD_OP_BRANCH && inst->op != HD_OP_RETURN)
-            return false;
-        for (int i = 0; i < inst->count; i++) {
-            const hd_inst *arg = inst->args[i];
-            if (arg->op == HD_OP_LANE || hd_is_shared(arg))
-                return false;
-            *plain &= !hd_is_local(arg);
-        }
-    }
-    return returns;
-}
+enum { LOOP_WEIGHT = 16, MOST_PARTS = 3 };
 
 /* The accesses at which a warp along some axis touches a cache line for each thread. */
 typedef struct {
@@ -84,23 +62,13 @@ typedef struct {
     int parts;  /* how many branches may send threads different ways, by their data or after a write */
 } profile;
 
-static int cost_of(const hd_inst *inst)
-{
-    bool calls = hd_ops[inst->op].python_name || inst->op == HD_OP_LOG || inst->op == HD_OP_POWER ||
-                 inst->op == HD_OP_DIVIDE || inst->op == HD_OP_FLOOR_DIVIDE || inst->op == HD_OP_MODULO ||
-                 inst->op == HD_OP_LIBDEVICE;
-    if (calls && inst->op != HD_OP_FMA && inst->op != HD_OP_FABS)
-        return FUNCTION_COST;
-    return inst->op != HD_OP_CONVERT && inst->op != HD_OP_JUMP;
-}
-
 static profile measure(const hd_function *f, const hd_grid_variation *variation)
 {
     profile p = {.loops = f->loops.count > 0};
     bool written = false;
     HD_EACH_INST (inst, f) {
         int axes = hd_varying_axes(variation, inst);
-        p.cost += cost_of(inst);
+        p.cost += hd_cost_of(inst);
         p.loads += hd_has(inst, HD_READS);
         p.carried += inst->op == HD_OP_PHI && inst->block->is_header && axes;
         written |= hd_has(inst, HD_WRITES);
@@ -123,18 +91,20 @@ static bool is_wide(const hd_mapping *mapping, const hd_assumptions *assumed)
 }
 
 /* Without loops, a thread waits for memory: several points at once keep more loads in flight. */
-static void coarsen_light_work(hd_mapping *mapping, const hd_assumptions *assumed, profile p)
+static void coarsen_light_work(hd_kernel_plan *plan, const hd_mapping *mapping, const hd_assumptions *assumed,
+                               profile p)
 {
     enum { MOST_COST = 800, MOST_LOADS = 32 };
     bool wide = is_wide(mapping, assumed);
     int points = assumed->size == HD_VAST_LAUNCH ? (wide ? 8 : 4) : assumed->size == HD_LARGE_LAUNCH ? 2 : 1;
     while (points > 1 && (points * p.cost > MOST_COST || points * p.loads > MOST_LOADS))
         points /= 2;
-    mapping->points[wide] = (uint8_t)points;
+    plan->points[wide] = (uint8_t)points;
 }
 
 /* Points that go round a loop together load once what they have in common. */
-static void coarsen_loops(hd_mapping *mapping, const hd_assumptions *assumed, profile p)
+static void coarsen_loops(hd_kernel_plan *plan, const hd_mapping *mapping, const hd_assumptions *assumed,
+                          profile p)
 {
     enum { MOST_COST = 1200, MOST_CARRIED = 32 };
     int points = 1, doublings = assumed->size == HD_VAST_LAUNCH    ? 5
@@ -144,50 +114,48 @@ static void coarsen_loops(hd_mapping *mapping, const hd_assumptions *assumed, pr
         int along = turn % 2 == 0, axis = mapping->order[along];
         if (assumed->extents[axis] >= HD_LONG_AXIS && (p.shared & ~p.uneven) >> axis & 1 &&
             2 * points * p.cost <= MOST_COST && 2 * points * p.carried <= MOST_CARRIED) {
-            mapping->points[along] *= 2;
+            plan->points[along] *= 2;
             points *= 2;
         }
     }
 }
 
-/* All zeros if the launch is best left as it is. */
-static hd_mapping best_mapping(hd_arena *arena, const hd_function *f, const hd_assumptions *assumed)
+hd_function *hd_choose_mapping(hd_kernel_plan *plan)
 {
-    hd_mapping mapping = {.block = {256, 1, 1}, .points = {1, 1, 1}};
+    const hd_function *f = plan->f;
+    const hd_assumptions *assumed = plan->assumed;
+    hd_mapping mapping = {.block = {256, 1, 1}};
     scattering scattered = {0};
-    bool plain;
-    if (assumed->most_threads > HD_SMALL || !threads_are_alone(f, &plain))
-        return (hd_mapping){0};
-    hd_grid_variation variation = hd_vary_on_all_axes(arena, f, assumed->block);
+    if (!hd_may_remap(plan) || assumed->size == HD_NARROW_LAUNCH || hd_find_meeting(f))
+        return NULL;
+    hd_grid_variation variation = hd_vary_on_all_axes(plan->arena, f, assumed->block);
     if (!choose_order(f, &variation, assumed, mapping.order, &scattered))
-        return (hd_mapping){0};
+        return NULL;
     profile p = measure(f, &variation);
-    if (plain && p.parts <= MOST_PARTS && (is_wide(&mapping, assumed) || scattered.weight < LOOP_WEIGHT))
-        (p.loops ? coarsen_loops : coarsen_light_work)(&mapping, assumed, p);
+    plan->points[0] = plan->points[1] = plan->points[2] = 1;
+    if (!hd_uses_local_arrays(f) && p.parts <= MOST_PARTS &&
+        (is_wide(&mapping, assumed) || scattered.weight < LOOP_WEIGHT))
+        (p.loops ? coarsen_loops : coarsen_light_work)(plan, &mapping, assumed, p);
 
     const int *block = assumed->block;
     int threads = block[0] * block[1] * block[2];
-    bool sound = mapping.order[0] == 0 && block[0] >= WARP / 2 && threads >= 4 * WARP && threads % WARP == 0;
+    bool sound =
+        mapping.order[0] == 0 && block[0] >= HD_WARP / 2 && threads >= 4 * HD_WARP && threads % HD_WARP == 0;
     if (is_wide(&mapping, assumed)) {
         /* Where both axes scatter, as in a transpose, a narrower warp touches fewer lines. */
-        mapping.block[0] = scattered.weight ? WARP / 2 : WARP;
+        mapping.block[0] = scattered.weight ? HD_WARP / 2 : HD_WARP;
         mapping.block[1] = (p.loops ? 128 : 256) / mapping.block[0];
     } else if (scattered.fills_rows) {
         /* A multiprocessor holds few blocks, so small ones leave room in its cache for a line a row. */
-        mapping.block[0] = WARP;
+        mapping.block[0] = HD_WARP;
         sound = false;
     }
-    return sound && mapping.points[0] * mapping.points[1] == 1 ? (hd_mapping){0} : mapping;
-}
-
-hd_function *hd_choose_mapping(hd_kernel_plan *plan)
-{
-    if (plan->limits.most_threads || plan->limits.most_registers) /* the user has tuned it for their blocks */
+    if (sound && plan->points[0] * plan->points[1] == 1) {
+        plan->points[0] = 0;
         return NULL;
-    plan->mapping = best_mapping(plan->arena, plan->f, plan->assumed);
-    plan->limits.most_threads = 1;
-    for (int axis = 0; axis < 3; axis++)
-        plan->limits.most_threads *=
-            plan->mapping.block[0] ? plan->mapping.block[axis] : plan->assumed->block[axis];
+    }
+    for (int along = 0; along < 3; along++)
+        mapping.span[along] = (uint32_t)mapping.block[along] * plan->points[along];
+    hd_adopt_mapping(plan, mapping);
     return NULL;
 }

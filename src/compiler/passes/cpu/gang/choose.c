@@ -9,6 +9,8 @@ enum { MOST_ACCESSES = 96, MOST_BLOCKS = 256, MOST_INSTS = 3000 };
 
 static bool suits(const hd_inst *inst)
 {
+    if (inst->type == HD_QUAD)
+        return false;
     if (inst->op == HD_OP_STORAGE)
         return hd_is_shared(inst);
     if (hd_has(inst, HD_ENDS))
