@@ -63,7 +63,7 @@ static const pass variant_passes[] = {
     {"promote",    hd_promote_elements,      OPTIMISED,                          OPTIONAL},
     {"unroll",     hd_unroll_loops,          OPTIMISED,                          OPTIONAL},
     {"registers",  hd_use_registers,         OPTIMISED,                          OPTIONAL},
-    {"selects",    hd_make_selects,          OPTIMISED | GPU,                    OPTIONAL},
+    {"selects",    hd_make_selects,          OPTIMISED,                          OPTIONAL},
     {"carry",      hd_carry_products,        OPTIMISED | KERNEL | GPU,           OPTIONAL},
     {"conditions", hd_join_conditions,       OPTIMISED | KERNEL | GPU,           OPTIONAL},
     {"padding",    hd_pad_shared,            LARGE,                              OPTIONAL},

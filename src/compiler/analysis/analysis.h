@@ -129,6 +129,11 @@ typedef struct {
 /* Returns whether `loop` is an hd_counted_loop, and if so fills `found`. */
 bool hd_find_counted_loop(const hd_ir_loop *loop, hd_counted_loop *found);
 
+/* turns.c: how often the header of `loop` runs at most, found by folding its constants turn by turn. So it
+ * also knows loops that halve, or that may leave early. It gives 0 if that is unknown, or more than `most`.
+ */
+int hd_count_turns(hd_arena *arena, const hd_ir_loop *loop, int most);
+
 /* estimates.c: guesses for cost models. Each is -1 if the facts give no hint. */
 /* A typical value of an integer, in a thread from the middle of the grid. */
 int64_t hd_estimate(const hd_assumptions *assumed, const hd_inst *value);

@@ -102,10 +102,14 @@ void hd_store_item(hd_function *f, hd_memory memory, hd_inst *offset, hd_inst *v
     hd_add(f, (hd_inst){.op = HD_OP_STORE, .type = HD_VOID, .count = 4, .args = args});
 }
 
+hd_variable hd_unassigned_variable(hd_function *f, hd_scalar type)
+{
+    return new_memory(f, (hd_storage){false, type, 1, hd_scalars[type].size});
+}
+
 hd_variable hd_variable_new(hd_function *f, hd_inst *initial)
 {
-    hd_variable variable =
-        new_memory(f, (hd_storage){false, initial->type, 1, hd_scalars[initial->type].size});
+    hd_variable variable = hd_unassigned_variable(f, initial->type);
     hd_set(f, variable, initial);
     return variable;
 }

@@ -70,6 +70,7 @@ void hd_store_items(hd_function *f, hd_memory memory, hd_inst *offset, int count
 typedef hd_memory hd_variable;
 /* Makes a variable, and assigns `initial` to it in the open block. */
 hd_variable hd_variable_new(hd_function *f, hd_inst *initial);
+hd_variable hd_unassigned_variable(hd_function *f, hd_scalar type);
 hd_inst *hd_get(hd_function *f, hd_variable variable);
 void hd_set(hd_function *f, hd_variable variable, hd_inst *value);
 

@@ -98,9 +98,10 @@ static void copy_terminator(const hd_region_copy *c, const hd_block *old)
 }
 
 /* One sweep is enough, since a block comes after all that lead to it, apart from its latch. */
-static void copy_blocks(const hd_region_copy *c)
+void hd_copy_blocks(const hd_region_copy *c, int first, int end)
 {
-    HD_EACH (old, c->from->blocks) {
+    for (int id = first; id < end; id++) {
+        const hd_block *old = c->from->blocks.at[id];
         if (!c->blocks[old->id])
             continue;
         hd_block_start(c->to, c->blocks[old->id]);
@@ -118,13 +119,13 @@ static void copy_blocks(const hd_region_copy *c)
 void hd_copy_whole(const hd_region_copy *c)
 {
     hd_jump(c->to, c->blocks[0] = hd_block_new(c->to));
-    copy_blocks(c);
+    hd_copy_blocks(c, 0, c->from->blocks.count);
 }
 
 void hd_copy_after(const hd_region_copy *c, const hd_block *old)
 {
     copy_terminator(c, old);
-    copy_blocks(c);
+    hd_copy_blocks(c, 0, c->from->blocks.count);
 }
 
 void hd_copy_from(const hd_region_copy *c, const hd_block *first)
@@ -132,5 +133,5 @@ void hd_copy_from(const hd_region_copy *c, const hd_block *first)
     HD_EACH (old, c->from->blocks)
         c->blocks[old->id] = NULL;
     hd_jump(c->to, c->blocks[first->id] = hd_block_new(c->to));
-    copy_blocks(c);
+    hd_copy_blocks(c, 0, c->from->blocks.count);
 }

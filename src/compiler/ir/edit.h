@@ -74,11 +74,19 @@ void hd_copy_after(const hd_region_copy *c, const hd_block *old);
  * gives the phis of `first` their values, with hd_set_copied. If `first` heads a loop, this copies one turn,
  * and `divert` must take the edge from the latch. It may be called again, for the next turn. */
 void hd_copy_from(const hd_region_copy *c, const hd_block *first);
+/* Copies those blocks with ids from `first` to before `end` that something has led to. */
+void hd_copy_blocks(const hd_region_copy *c, int first, int end);
 /* The value that stands for `old` in one instance. */
 hd_inst *hd_copied(const hd_region_copy *c, const hd_inst *old, int instance);
 void hd_set_copied(const hd_region_copy *c, const hd_inst *old, int instance, hd_inst *value);
 /* Computes `old` in the open block, with each instruction that it depends on and that has no copy yet, and
  * remembers them all. A phi on the way must have been set, or be answered by `replace`. */
 hd_inst *hd_copy_slice(const hd_region_copy *c, const hd_inst *old, int instance);
+
+/* unroll.c: returns a copy of `f` with some loops written out. `turns` has, by the id of a loop's header, the
+ * most times that the header can run, or 0 to keep the loop. No two of those loops may be nested, and `f`
+ * must be tidy and return no value. The copy has variables (build.h), and branches that have yet to be
+ * folded. */
+hd_function *hd_copy_unrolled(hd_arena *arena, const hd_function *f, const int *turns);
 
 #endif

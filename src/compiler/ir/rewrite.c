@@ -187,8 +187,9 @@ static bool start_block(rewriting *w, const hd_block *old)
     if (!state->block && !state->entries.count)
         return false;
     hd_block *latest = to->blocks.count ? to->blocks.at[to->blocks.count - 1] : NULL;
-    if (state->entries.count == 1 && !old->is_header && state->entries.at[0].from == latest) {
-        to->block = latest;
+    if (state->entries.count == 1 && !old->is_header &&
+        (w->r.rules.joins_blocks || state->entries.at[0].from == latest)) {
+        to->block = state->entries.at[0].from;
     } else {
         state->block = state->block ? state->block : hd_block_new(to);
         HD_EACH (way, state->entries) {

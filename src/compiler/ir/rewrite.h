@@ -19,6 +19,9 @@ typedef struct {
     /* Gives the type for the copy of the phi `old`: an integer type that holds all its values. */
     hd_scalar (*phi_type)(hd_rewriter *r, const hd_inst *old);
     const void *context;
+    /* A block with one way in joins the block that jumps to it, even if that takes it out of the source's
+     * order. */
+    bool joins_blocks;
 } hd_rewrite_rules;
 
 struct hd_rewriter {

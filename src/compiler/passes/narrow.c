@@ -153,5 +153,5 @@ hd_function *hd_narrow(hd_kernel_plan *plan)
 {
     narrowing context = {hd_find_ranges(plan->arena, plan->f, plan->assumed),
                          plan->gpu && plan->assumed->small_arrays};
-    return hd_rewrite(plan->arena, plan->f, (hd_rewrite_rules){narrow, phi_type, &context});
+    return hd_rewrite(plan->arena, plan->f, (hd_rewrite_rules){narrow, phi_type, .context = &context});
 }

@@ -16,6 +16,22 @@ hd_function *hd_editable(hd_kernel_plan *plan);
 /* Folds constants, computes repeated work once, and drops dead code. */
 hd_function *hd_tidy(hd_kernel_plan *plan);
 
+/* Whether a pointer is a local array that is small enough for hd_use_registers. */
+bool hd_fits_registers(const hd_inst *base);
+/* Does hd_use_registers for arrays of one item alone, such as the variables of ir/build.h. */
+hd_function *hd_promote_variables(hd_kernel_plan *plan);
+
+/* Which loops to unroll, and how far. */
+typedef struct {
+    const bool *(*find_wanted)(const hd_kernel_plan *plan); /* gives a flag for each header, by its id */
+    int most_turns;                                         /* of one loop's header */
+    int most_size;      /* of all the unrolled code together, by hd_cost_of */
+    const char *reason; /* it ends the remark */
+} hd_unroll_goal;
+/* Returns `plan->f` with all the wanted loops of constant length unrolled; or NULL if there are none, or if
+ * they come to too much. */
+hd_function *hd_unroll_for(hd_kernel_plan *plan, hd_unroll_goal goal);
+
 /* These note, for `heddle profile`, what a pass did, or what kept it from doing so. `place` may be NULL. */
 void hd_remark_done(hd_kernel_plan *plan, const hd_place *place, const char *format, ...) HD_PRINTF(3, 4);
 void hd_remark_missed(hd_kernel_plan *plan, const hd_place *place, const char *format, ...) HD_PRINTF(3, 4);

@@ -1,6 +1,231 @@
+/* Turns the items of small local arrays into SSA values, which live in registers. This is what other
+ * compilers call mem2reg and scalar replacement.
+ *
+ *     store local[0], x
+ *     store local[1], y            ->      v2 = add x, y
+ *     v1 = load local[1]
+ *     v2 = add x, v1
+ *
+ * It needs constant indices, which unroll.c provides. A rare index that is known only at run time becomes a
+ * select for each item.
+ */
+#include "compiler/ir/build.h"
+#include "compiler/ir/edit.h"
 #include "compiler/passes/passes.h"
+
+/* An access to a GPU's local memory costs about as much as this many selects. */
+enum { SELECTS_IN_AN_ACCESS = 3, LOOP_WEIGHT = 8, DEEPEST_WEIGHED = 6 };
+
+/* What is done with one local array. */
+typedef struct {
+    const hd_inst *base, *model;        /* `model` is one of its accesses */
+    const hd_inst *indexed;             /* an access whose index is not a constant, or NULL */
+    bool escapes;                       /* it has a use that is not a plain access to one of its items */
+    int64_t accesses, indexed_accesses; /* weighted by the loops around them */
+    int count, first; /* its items, and the number of the first among all that are promoted */
+} local_array;
+
+typedef struct {
+    hd_function *f;
+    local_array **arrays; /* by the id of the base; NULL unless it is promoted */
+    int item_count, old_count;
+    hd_scalar *types;   /* by item */
+    hd_inst ***leaving; /* by block, then by item: the value at the block's end */
+    hd_inst **loaded;   /* by a load's id: the value that takes its place */
+} promotion;
+
+static int64_t weight_of(const hd_block *block)
+{
+    int64_t weight = 1;
+    int depth = 0;
+    for (const hd_ir_loop *loop = block->loop; loop && depth++ < DEEPEST_WEIGHED; loop = loop->parent)
+        weight *= LOOP_WEIGHT;
+    return weight;
+}
+
+static int64_t bytes_of(const hd_inst *base)
+{
+    const hd_storage *storage = base->data;
+    return storage->count * hd_scalars[storage->element].size;
+}
+
+bool hd_fits_registers(const hd_inst *base)
+{
+    enum { MOST_BYTES = 512, MOST_ITEMS = 100 }; /* a GPU's thread has at most 255 registers of 4 bytes */
+    return hd_is_local(base) && bytes_of(base) <= MOST_BYTES &&
+           ((const hd_storage *)base->data)->count <= MOST_ITEMS;
+}
+
+static void note_use(const hd_kernel_plan *plan, local_array *array, const hd_inst *user, int operand)
+{
+    bool plain = (user->op == HD_OP_LOAD || user->op == HD_OP_STORE) && operand == HD_ACCESS_BASE &&
+                 !hd_counts_bytes(user);
+    array->model = array->model || !plain ? array->model : user;
+    if (!plain || hd_accessed_type(user) != hd_accessed_type(array->model) || !hd_is_const(hd_extent(user))) {
+        array->escapes = true;
+        return;
+    }
+    const hd_inst *offset = hd_offset(user);
+    array->count = (int)(bytes_of(array->base) / hd_scalars[hd_accessed_type(user)].size);
+    array->accesses += weight_of(user->block);
+    if (hd_is_const(offset)) {
+        array->escapes |=
+            offset->number < 0 || offset->number >= array->count || offset->number >= hd_extent(user)->number;
+        return;
+    }
+    array->escapes |= !plan->gpu && !user->proved; /* the CPU warns of an index that is out of range */
+    array->indexed = user;
+    array->indexed_accesses += weight_of(user->block);
+}
+
+static bool should_promote(hd_kernel_plan *plan, const local_array *array)
+{
+    if (array->escapes || !hd_fits_registers(array->base))
+        return false;
+    bool pays = array->indexed_accesses * array->count <= SELECTS_IN_AN_ACCESS * array->accesses;
+    if (!pays)
+        hd_remark_missed(
+            plan, array->indexed->place,
+            "a local array stays in memory, since this index is not known until the kernel runs");
+    else if (array->count > 1)
+        hd_remark_done(plan, array->model->place, "a local array of %d items lives in registers",
+                       array->count);
+    return pays;
+}
+
+/* Fills in `arrays`, `item_count` and `types`. */
+static void choose_arrays(hd_kernel_plan *plan, promotion *p, bool only_variables)
+{
+    HD_LIST(local_array *) found = {0};
+    HD_EACH_INST (inst, p->f)
+        for (int i = 0; i < inst->count; i++) {
+            local_array **array = &p->arrays[inst->args[i]->id];
+            if (hd_is_local(inst->args[i]) && !*array) {
+                *array = hd_copy(plan->arena, &(local_array){.base = inst->args[i]}, sizeof **array);
+                HD_PUSH(plan->arena, found, *array);
+            }
+            if (*array)
+                note_use(plan, *array, inst, i);
+        }
+    HD_LIST(hd_scalar) types = {0};
+    HD_EACH (array, found) {
+        array->first = types.count;
+        if ((only_variables && array->count > 1) || !should_promote(plan, array))
+            p->arrays[array->base->id] = NULL;
+        for (int i = 0; p->arrays[array->base->id] && i < array->count; i++)
+            HD_PUSH(plan->arena, types, hd_accessed_type(array->model));
+    }
+    p->types = types.at;
+    p->item_count = types.count;
+}
+
+/* The value of one item at the start of `block`. A header's phi is completed later, by close_loop. */
+static hd_inst *merge(const promotion *p, hd_block *block, int item)
+{
+    if (!block->preds.count) /* a program that reads it before writing it may see anything */
+        return hd_unpinned(p->f, HD_OP_CONST, p->types[item], 0);
+    int known = block->is_header ? 1 : block->preds.count;
+    hd_inst *first = p->leaving[block->preds.at[0]->id][item];
+    bool differ = block->is_header;
+    for (int slot = 1; slot < known; slot++)
+        differ |= p->leaving[block->preds.at[slot]->id][item] != first;
+    if (!differ)
+        return first;
+    hd_inst *phi = hd_phi(p->f, first->type, block->preds.count, NULL);
+    for (int slot = 0; slot < known; slot++)
+        phi->args[phi->count++] = p->leaving[block->preds.at[slot]->id][item];
+    return phi;
+}
+
+static void use_loaded_values(const promotion *p, const hd_inst *inst)
+{
+    for (int i = 0; i < inst->count; i++)
+        if (inst->args[i]->id < p->old_count && p->loaded[inst->args[i]->id])
+            inst->args[i] = p->loaded[inst->args[i]->id];
+}
+
+static void replace_access(const promotion *p, const hd_inst *access, hd_inst **items, int count)
+{
+    hd_function *f = p->f;
+    hd_inst *offset = hd_offset(access), *value = NULL;
+    bool known = hd_is_const(offset) && offset->number >= 0 && offset->number < count;
+    f->place = access->place;
+    for (int i = known ? (int)offset->number : 0, end = known ? i + 1 : count; i < end; i++) {
+        hd_inst *is_here = hd_op2(f, HD_OP_EQUAL, offset, hd_integer(f, offset->type, i));
+        if (access->op == HD_OP_STORE)
+            items[i] = hd_select(f, is_here, hd_stored(access), items[i]);
+        else
+            value = value ? hd_select(f, is_here, items[i], value) : items[i];
+    }
+    p->loaded[access->id] = value;
+}
+
+/* Builds the block's list of instructions anew. Returns the items' values at its start. */
+static hd_inst **promote_in_block(const promotion *p, hd_block *block)
+{
+    hd_function *f = p->f;
+    hd_insts old = block->insts;
+    hd_inst **entering = HD_NEW(f->arena, hd_inst *, p->item_count);
+    f->block = block;
+    f->before = NULL;
+    f->place = hd_terminator(block)->place;
+    block->insts = (hd_insts){0};
+    for (int item = 0; item < p->item_count; item++)
+        entering[item] = merge(p, block, item);
+    hd_inst **items = p->leaving[block->id] =
+        hd_copy(f->arena, entering, (size_t)p->item_count * sizeof *items);
+    HD_EACH (inst, old) {
+        const local_array *array = hd_is_access(inst) ? p->arrays[hd_base(inst)->id] : NULL;
+        use_loaded_values(p, inst);
+        if (array)
+            replace_access(p, inst, items + array->first, array->count);
+        else
+            HD_PUSH(f->arena, block->insts, inst);
+    }
+    return entering;
+}
+
+static void close_loop(const promotion *p, const hd_ir_loop *loop, hd_inst *const *phis)
+{
+    for (int item = 0; item < p->item_count; item++)
+        phis[item]->args[phis[item]->count++] = p->leaving[loop->latch->id][item];
+    for (int i = hd_phi_count(loop->header) - 1; i >= 0; i--)
+        use_loaded_values(p, loop->header->insts.at[i]);
+}
+
+static hd_function *promote(hd_kernel_plan *plan, bool only_variables)
+{
+    bool any = false;
+    HD_EACH_INST (inst, plan->f) {
+        if (hd_hands_over(inst)) /* a recursive call comes back with no edge to show it */
+            return NULL;
+        any |= hd_is_access(inst) && hd_is_local(hd_base(inst));
+    }
+    if (!any)
+        return NULL;
+    hd_arena *arena = plan->arena;
+    hd_function *f = hd_editable(plan);
+    promotion p = {f, HD_NEW(arena, local_array *, f->inst_count), .old_count = f->inst_count,
+                   .leaving = HD_NEW(arena, hd_inst **, f->blocks.count),
+                   .loaded = HD_NEW(arena, hd_inst *, f->inst_count)};
+    choose_arrays(plan, &p, only_variables);
+    if (!p.item_count)
+        return f;
+    hd_inst ***entering = HD_NEW(arena, hd_inst **, f->blocks.count);
+    HD_EACH (block, f->blocks)
+        entering[block->id] = promote_in_block(&p, block);
+    HD_EACH (loop, f->loops)
+        close_loop(&p, loop, entering[loop->header->id]);
+    plan->f = f;
+    return hd_tidy(plan);
+}
 
 hd_function *hd_use_registers(hd_kernel_plan *plan)
 {
-    return NULL;
+    return promote(plan, false);
+}
+
+hd_function *hd_promote_variables(hd_kernel_plan *plan)
+{
+    return promote(plan, true);
 }

@@ -10,7 +10,7 @@
 
 hd_function *hd_tidy(hd_kernel_plan *plan)
 {
-    return hd_rewrite(plan->arena, plan->f, (hd_rewrite_rules){0});
+    return hd_rewrite(plan->arena, plan->f, (hd_rewrite_rules){.joins_blocks = plan->assumed != NULL});
 }
 
 hd_function *hd_editable(hd_kernel_plan *plan)

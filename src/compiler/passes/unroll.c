@@ -1,6 +1,136 @@
+/* Writes out the turns of short loops, where that lets another pass do its work. The C compilers unroll
+ * whatever else they find worth it.
+ *
+ *     for k in range(3):                 local[0] = a[i, 0]
+ *         local[k] = a[i, k]      ->     local[1] = a[i, 1]
+ *                                        local[2] = a[i, 2]
+ *
+ * It goes from the outside in, so that an inner loop whose length depends on an outer counter, as in a sort,
+ * has a constant length by the time that it is reached.
+ */
+#include "compiler/ir/edit.h"
 #include "compiler/passes/passes.h"
+
+enum { DEEPEST_NEST = 5, MOST_TURNS = 101 };
+
+static int size_of(const hd_function *f, const hd_ir_loop *loop)
+{
+    int size = 0;
+    HD_EACH_IN_LOOP (inst, f, loop)
+        size += inst->op == HD_OP_PHI ? 0 : hd_cost_of(inst);
+    return size;
+}
+
+/* Fills `turns` for the outermost loops that are wanted and counted. Returns the size that they come to. */
+static int64_t choose_loops(hd_kernel_plan *plan, hd_unroll_goal goal, int *turns)
+{
+    const bool *wanted = goal.find_wanted(plan);
+    int64_t size = 0;
+    int next = 0;
+    HD_EACH (loop, plan->f->loops) {
+        int id = loop->header->id;
+        turns[id] = id >= next && wanted[id] ? hd_count_turns(plan->arena, loop, goal.most_turns) : 0;
+        if (!turns[id])
+            continue;
+        size += (int64_t)turns[id] * size_of(plan->f, loop);
+        next = loop->latch->id + 1;
+        hd_remark_done(plan, hd_terminator(loop->header)->place, "the loop is unrolled, %s", goal.reason);
+    }
+    return size;
+}
+
+static bool can_be_copied(const hd_function *f)
+{
+    HD_EACH_INST (inst, f)
+        if (hd_hands_over(inst) || inst->op == HD_OP_POLL || (inst->op == HD_OP_RETURN && inst->count))
+            return false;
+    return true;
+}
+
+hd_function *hd_unroll_for(hd_kernel_plan *plan, hd_unroll_goal goal)
+{
+    hd_kernel_plan trial = *plan;
+    int64_t total = 0;
+    for (int depth = 0; depth < DEEPEST_NEST && trial.f->loops.count && can_be_copied(trial.f); depth++) {
+        int *turns = HD_NEW(plan->arena, int, trial.f->blocks.count);
+        int64_t size = choose_loops(&trial, goal, turns);
+        total += size;
+        if (total > goal.most_size)
+            return NULL;
+        if (!size)
+            break;
+        trial.f = hd_copy_unrolled(plan->arena, trial.f, turns);
+        trial.f = trial.own = hd_tidy(&trial);
+        hd_function *promoted = hd_promote_variables(&trial);
+        trial.f = trial.own = promoted ? promoted : trial.own;
+    }
+    if (!total)
+        return NULL;
+    plan->remarks = trial.remarks;
+    return hd_tidy(&trial);
+}
+
+/* The loops whose counters decide the index of a local array that registers could hold. */
+static const bool *find_indexing_loops(const hd_kernel_plan *plan)
+{
+    const hd_function *f = plan->f;
+    bool *wanted = HD_NEW(plan->arena, bool, f->blocks.count),
+         *seen = HD_NEW(plan->arena, bool, f->inst_count);
+    hd_insts pending = {0};
+    HD_EACH_INST (inst, f)
+        if (hd_is_access(inst) && hd_fits_registers(hd_base(inst)))
+            HD_PUSH(plan->arena, pending, hd_offset(inst));
+    HD_EACH (value, pending) {
+        if (!value->block || seen[value->id] || hd_ops[value->op].effects != HD_PURE)
+            continue;
+        seen[value->id] = true;
+        for (int i = 0; i < value->count; i++)
+            HD_PUSH(plan->arena, pending, value->args[i]);
+        if (value->op != HD_OP_PHI || !value->block->is_header)
+            continue;
+        wanted[value->block->id] = true;
+        if (value->block->next_count == 2) /* an outer counter may decide this loop's length */
+            HD_PUSH(plan->arena, pending, hd_condition(hd_terminator(value->block)));
+    }
+    return wanted;
+}
+
+static const bool *find_barrier_loops(const hd_kernel_plan *plan)
+{
+    bool *wanted = HD_NEW(plan->arena, bool, plan->f->blocks.count);
+    HD_EACH_INST (inst, plan->f)
+        for (const hd_ir_loop *loop = inst->op == HD_OP_BARRIER ? inst->block->loop : NULL; loop;
+             loop = loop->parent)
+            wanted[loop->header->id] = true;
+    return wanted;
+}
+
+static const bool *find_innermost_loops(const hd_kernel_plan *plan)
+{
+    bool *wanted = HD_NEW(plan->arena, bool, plan->f->blocks.count);
+    HD_EACH (loop, plan->f->loops)
+        wanted[loop->header->id] = loop->innermost;
+    return wanted;
+}
 
 hd_function *hd_unroll_loops(hd_kernel_plan *plan)
 {
-    return NULL;
+    /* The sizes keep compilation short. The first lets 25 items be sorted; the second, a block of 1,024 be
+     * scanned; the third is for the coordinates of a point or the colours of a pixel. */
+    static const hd_unroll_goal goals[] = {
+        {find_indexing_loops, MOST_TURNS, 6000, "so that a local array has constant indices"},
+        {find_barrier_loops, 12, 1200, "so that its barriers stand in a straight line"},
+        {find_innermost_loops, 5, 400, "since it has few turns"},
+    };
+    bool changed = false;
+    for (int i = 0; i < (plan->assumed->size ? HD_COUNT(goals) : 1); i++) {
+        hd_function *f = hd_unroll_for(plan, goals[i]);
+        if (f)
+            plan->f = plan->own = f;
+        changed |= f != NULL;
+    }
+    if (!changed)
+        return NULL;
+    plan->f = hd_narrow(plan); /* constant counters prove more */
+    return hd_tidy(plan);
 }
