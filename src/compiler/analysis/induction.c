@@ -1,7 +1,7 @@
 /* A loop's invariants, its induction variables and its trip count. */
 #include "compiler/analysis/analysis.h"
 
-enum { DEEPEST_INVARIANT = 4 };
+enum { DEEPEST_INVARIANT = 8 }; /* enough for the offset of an element in an array of four axes */
 
 static bool is_invariant(const hd_ir_loop *loop, const hd_inst *value, int depth)
 {

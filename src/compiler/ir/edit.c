@@ -34,6 +34,20 @@ void hd_remove(const hd_inst *inst)
     insts->count--;
 }
 
+hd_inst *hd_hoist(hd_function *f, const hd_ir_loop *loop, const hd_inst *value)
+{
+    if (!hd_in_loop(loop, value->block))
+        return (hd_inst *)value;
+    hd_inst model = *value;
+    model.proved = false;
+    model.args = HD_NEW(f->arena, hd_inst *, value->count);
+    for (int i = 0; i < value->count; i++)
+        model.args[i] = hd_hoist(f, loop, value->args[i]);
+    hd_insert_before(f, hd_terminator(loop->header->preds.at[HD_ENTERING]));
+    f->place = value->place;
+    return hd_add(f, model);
+}
+
 void hd_turn_into_phi(hd_function *f, hd_inst *inst, hd_inst *const *values)
 {
     hd_block *block = inst->block;

@@ -14,6 +14,9 @@ void hd_insert_before(hd_function *f, const hd_inst *anchor);
 void hd_insert_after(hd_function *f, const hd_inst *anchor);
 /* Takes an instruction out of its block. It must have no users. */
 void hd_remove(const hd_inst *inst);
+/* Gives `value`, which must be invariant in `loop`, as it is before the loop. What is missing is computed at
+ * the end of the preheader, with nothing proved, since the loop might never have reached it. */
+hd_inst *hd_hoist(hd_function *f, const hd_ir_loop *loop, const hd_inst *value);
 /* Turns `inst` into a phi of its block, with one of `values` for each predecessor. Its users stay as they
  * are. */
 void hd_turn_into_phi(hd_function *f, hd_inst *inst, hd_inst *const *values);
