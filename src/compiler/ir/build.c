@@ -90,6 +90,14 @@ hd_memory hd_shared_memory(hd_function *f, hd_scalar type, int count)
     return new_memory(f, (hd_storage){true, type, count, HD_WIDEST_ACCESS});
 }
 
+hd_inst *hd_is_inside(hd_function *f, hd_inst *offset, hd_inst *extent)
+{
+    if (offset->type != HD_I32)
+        return hd_op2(f, HD_OP_LESS, hd_convert(f, offset, HD_U64), hd_convert(f, extent, HD_U64));
+    hd_inst *reachable = hd_op2(f, HD_OP_MIN, extent, hd_integer(f, HD_I64, (int64_t)INT32_MAX + 1));
+    return hd_op2(f, HD_OP_LESS, hd_convert(f, offset, HD_U32), hd_convert(f, reachable, HD_U32));
+}
+
 hd_inst *hd_load_item(hd_function *f, hd_memory memory, hd_inst *offset)
 {
     hd_inst *args[] = {memory.base, offset, memory.extent};

@@ -58,6 +58,9 @@ static inline hd_memory hd_memory_of(const hd_inst *access)
 
 /* A new static array, which is aligned for the widest access. */
 hd_memory hd_shared_memory(hd_function *f, hd_scalar type, int count);
+/* Whether `offset` lies in memory of `extent` items. A pass that moves a load ahead of its conditions tests
+ * this. */
+hd_inst *hd_is_inside(hd_function *f, hd_inst *offset, hd_inst *extent);
 hd_inst *hd_load_item(hd_function *f, hd_memory memory, hd_inst *offset);
 void hd_store_item(hd_function *f, hd_memory memory, hd_inst *offset, hd_inst *value);
 /* These move `count` neighbouring items in the fewest accesses. Their bytes are a power of two, or a multiple
