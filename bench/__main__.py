@@ -7,6 +7,7 @@ import platform
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 
 from bench import (
     arrays,
@@ -24,12 +25,14 @@ from bench import (
     warp,
 )
 from bench.measure import empty_caches
+from bench.ordinary import section as ordinary
 
-SECTIONS = {
+SECTIONS: dict[str, Callable[..., None]] = {
     "import": startup.imports,
     "start": startup.first_result,
     "compile": compiling.run,
     "launch": launch.run,
+    "ordinary": ordinary.run,
     "kernels": throughput.run,
     "cpu": cpu.run,
     "copies": copies.run,
@@ -55,7 +58,7 @@ def describe_machine() -> str:
 
 def run_apart(section: str) -> bool:
     """A process of its own gives a section empty caches, and keeps its crash or hang from the others."""
-    command = [sys.executable, "-u", "-m", "bench", "--here", section]
+    command = [sys.executable, "-u", "-m", "bench", "--here", section, *sys.argv[1:]]
     with empty_caches() as environment:
         try:
             return subprocess.run(command, env=environment, timeout=SECTION_LIMIT_SECONDS).returncode == 0
@@ -67,11 +70,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench")
     parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)}; all by default")
     parser.add_argument("--here", choices=SECTIONS, help="run one section in this process, for a profiler")
+    ordinary.add_options(parser)
     arguments = parser.parse_args()
     if unknown := set(arguments.sections) - set(SECTIONS):
         parser.error(f"no such section: {', '.join(sorted(unknown))}")
     if arguments.here:
-        SECTIONS[arguments.here]()
+        SECTIONS[arguments.here](*[arguments] if arguments.here == "ordinary" else [])
         return
     os.environ["PYTHONWARNINGS"] = "ignore"
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # a checkout needs the bytecode that pip gave its peers

@@ -1,7 +1,6 @@
-"""How long kernels run on a GPU, beside their twins in CUDA C and the same source in numba-cuda."""
+"""How long kernels run on a GPU, beside their twins in plain CUDA C."""
 
 import math
-import os
 import statistics
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from bench import chart, kernels, peers
+from bench import kernels, peers
 from bench.measure import Trial, race, report, seconds
 
 BATCH_SECONDS = 0.015
@@ -90,8 +89,8 @@ def in_cuda_c(problem: Problem, arguments: list[Any]) -> Callable[[], object]:
     return partial(kernel, problem.grid, problem.block, (*arguments, *map(np.int32, problem.lengths)))
 
 
-def in_python(library: Callable[[], Any], problem: Problem, arguments: list[Any]) -> Callable[[], object]:
-    cuda = library()
+def in_heddle(problem: Problem, arguments: list[Any]) -> Callable[[], object]:
+    cuda = peers.heddle()
     shared = [x if isinstance(x, np.generic) else cuda.as_cuda_array(x) for x in arguments]
     return partial(getattr(kernels, problem.name)(cuda)[problem.grid, problem.block], *shared)
 
@@ -118,8 +117,7 @@ def compare(problem: Problem) -> dict[str, float]:
     in_cuda_c(problem, [*problem.arguments[:-1], expected])()
     ways: dict[str, Callable[..., Callable[[], object]]] = {
         "CUDA C": in_cuda_c,
-        "heddle": partial(in_python, peers.heddle),
-        "numba-cuda": partial(in_python, peers.numba_cuda),
+        "heddle": in_heddle,
     }
     times = race(
         {name: partial(checked_trial, problem, expected, way) for name, way in ways.items()}, rounds=5
@@ -148,12 +146,9 @@ def run() -> None:
         print("\nkernels: left out, since there is no GPU")
         return
     copy_bandwidth()
-    results = {problem.name: compare(problem) for problem in twelve()}
-    print("\nheddle's speed over the twelve, as a geometric mean")
-    for peer in ("CUDA C", "numba-cuda"):
-        if ratios := [times[peer] / times["heddle"] for times in results.values() if peer in times]:
-            print(f"  {statistics.geometric_mean(ratios):.3f} x {peer}, {min(ratios):.3f} x at worst")
-    if path := os.environ.get("BENCH_CHART"):
-        Path(path).write_text(chart.draw(results, peers.heddle().get_current_device().name))
+    ratios = [times["CUDA C"] / times["heddle"] for times in map(compare, twelve())]
+    print("\nheddle's speed over CUDA C's, on the twelve")
+    median, mean = statistics.median(ratios), statistics.geometric_mean(ratios)
+    print(f"  {median:.3f} x as a median, {mean:.3f} x as a geometric mean, {min(ratios):.3f} x at worst")
     for problem in clumsy():
         compare(problem)
