@@ -240,7 +240,7 @@ def _(a, n):
     ...
     """
     for _ in range(0, -n, -1):
-        a[0] += 1
+        a[0] = 1
 
 
 @after("strides", floats(9), target="cpu")
