@@ -64,6 +64,40 @@ static bool is_steered_by_others(const hd_function *f, const hd_ir_loop *loop, i
     return false;
 }
 
+/* Whether `value` follows from the number of the turn alone. `seen` is scratch, by id. */
+static bool follows_from_turn(const hd_ir_loop *loop, const hd_inst *value, int *seen)
+{
+    int mark = -1 - loop->header->id;
+    if (!hd_in_loop(loop, value->block) || seen[value->id] == mark)
+        return true;
+    seen[value->id] = mark;
+    bool follows =
+        value->op == HD_OP_PHI ? value->block == loop->header : hd_ops[value->op].effects == HD_PURE;
+    for (int i = 0; follows && i < value->count; i++)
+        follows = follows_from_turn(loop, value->args[i], seen);
+    return follows;
+}
+
+/* Whether the loop synchronises only by barriers, and its turns are settled when it starts. Such a loop, as
+ * in a tree of maxima, waits for nothing, even if it branches on what it reads. */
+static bool takes_fixed_steps(const hd_function *f, const hd_ir_loop *loop, int *seen)
+{
+    bool has_barrier = false, has_exit = false;
+    HD_EACH_IN_LOOP (inst, f, loop) {
+        const hd_block *block = inst->block;
+        has_barrier |= inst->op == HD_OP_BARRIER;
+        if (hd_has(inst, HD_SYNCS) && inst->op != HD_OP_BARRIER)
+            return false;
+        if (inst->op != HD_OP_BRANCH ||
+            (hd_in_loop(loop, block->next[0]) && hd_in_loop(loop, block->next[1])))
+            continue;
+        has_exit = true;
+        if (!hd_dominates(block, loop->latch) || !follows_from_turn(loop, hd_condition(inst), seen))
+            return false;
+    }
+    return has_barrier && has_exit;
+}
+
 /* Marks the loads of a waiting loop that must become volatile: those with a cache hint, and all of them if
  * the loop sleeps. Programs poll in both ways, but ptxas would read only once, or drop the loop. */
 static void mark_weak_loads(const hd_function *f, const hd_ir_loop *loop, bool *waits)
@@ -100,7 +134,8 @@ hd_function *hd_prune_polls(hd_kernel_plan *plan)
         bool heads_loop = inst->op == HD_OP_POLL && inst->block->is_header;
         /* A ufunc's elements never wait for each other. */
         if (heads_loop && !plan->routine && synchronises(f, inst, syncs) &&
-            is_steered_by_others(f, inst->block->loop, seen)) {
+            is_steered_by_others(f, inst->block->loop, seen) &&
+            !takes_fixed_steps(f, inst->block->loop, seen)) {
             waits[inst->id] = true;
             mark_weak_loads(f, inst->block->loop, waits);
         }
