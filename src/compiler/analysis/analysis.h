@@ -108,6 +108,10 @@ const hd_inst *hd_unconverted(const hd_inst *value);
  * that are. */
 bool hd_is_invariant(const hd_ir_loop *loop, const hd_inst *value);
 
+/* Whether `value` is the same in every thread and turn: it is a little arithmetic on arguments and constants.
+ */
+bool hd_depends_only_on_arguments(const hd_inst *value);
+
 /* An induction variable: a phi of a loop's header that moves by the same `step` in each turn. */
 typedef struct {
     const hd_inst *phi, *start, *step;

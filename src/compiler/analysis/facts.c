@@ -11,7 +11,7 @@
 enum {
     STARTS_AT_BASE = 1,
     ALONE = 2,     /* it overlaps no other array, or neither is written */
-    DISTINCT = 4,  /* no two indices reach one element; only found out for an array that is `updated` */
+    DISTINCT = 4,  /* no two indices reach one element; found out only where a pass may ask */
     UNIT_AXIS = 8, /* times one more than the last axis of stride 1 */
     MOST_UNIT_AXES = UINT8_MAX / UNIT_AXIS
 };
@@ -81,7 +81,9 @@ void hd_facts_find(const hd_program *program, const uint64_t *slots, const uint3
             unit = stride == 1 && axis < MOST_UNIT_AXES ? axis + 1 : unit;
         }
         int known = (parts[HD_ARRAY_OFFSET] ? 0 : STARTS_AT_BASE) | (compared ? ALONE : 0) | unit * UNIT_AXIS;
-        if (array->updated && (are_nested(array, slots, true) || are_nested(array, slots, false)))
+        bool asked =
+            array->updated || (array->written && array->type->count > 1 && program->body->loops.count);
+        if (asked && (are_nested(array, slots, true) || are_nested(array, slots, false)))
             known |= DISTINCT;
         facts[1 + i] = array->used ? (uint8_t)known : 0;
     }

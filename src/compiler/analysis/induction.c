@@ -18,6 +18,21 @@ bool hd_is_invariant(const hd_ir_loop *loop, const hd_inst *value)
     return is_invariant(loop, value, DEEPEST_INVARIANT);
 }
 
+static bool depends_only_on_arguments(const hd_inst *value, int depth)
+{
+    if (!value->block)
+        return value->op == HD_OP_PARAM || hd_is_const(value);
+    bool only = depth && value->op != HD_OP_PHI && hd_ops[value->op].effects == HD_PURE;
+    for (int i = 0; only && i < value->count; i++)
+        only = depends_only_on_arguments(value->args[i], depth - 1);
+    return only;
+}
+
+bool hd_depends_only_on_arguments(const hd_inst *value)
+{
+    return depends_only_on_arguments(value, 2 * DEEPEST_INVARIANT);
+}
+
 bool hd_find_induction(const hd_inst *phi, hd_induction *found)
 {
     if (phi->op != HD_OP_PHI || !phi->block->is_header || !hd_is_integer(phi->type))

@@ -20,6 +20,7 @@ enum {
     ROW_LENGTH = 7,    /* of packed rows of 2 to 4, which are points or colours */
     GROUP_ALIGNED = 8, /* one load can take such a row, or a complex number or a record */
     START_ALIGNED = 16,
+    PACKED = 64,      /* each row follows the last with no gap; only for rows whose exact length is a fact */
     ROWS_ALIGNED = 32 /* each stride but the unit one is a multiple of the widest load */
 };
 enum { LONGEST_ROW = 4, WIDEST_LOAD = 16 };
@@ -68,6 +69,14 @@ static bool has_aligned_rows(const hd_array_use *array, const uint64_t *slots, i
     return aligned;
 }
 
+static bool bounds_loop(const hd_program *program, int slot)
+{
+    HD_EACH (length, program->lengths)
+        if (length == slot)
+            return true;
+    return false;
+}
+
 static uint8_t find_layout(const hd_program *program, const hd_array_use *array, const uint64_t *slots)
 {
     const uint64_t *parts = slots + array->slot;
@@ -75,10 +84,12 @@ static uint8_t find_layout(const hd_program *program, const hd_array_use *array,
     if (!array->used || array->type->unaligned)
         return 0;
     uint64_t length = last > 0 ? parts[HD_ARRAY_SHAPE + last] : 0;
-    bool packed = length >= 2 && length <= LONGEST_ROW && slots[hd_stride_slot(array, last)] == 1 &&
-                  slots[hd_stride_slot(array, last - 1)] == length;
-    int found = packed ? (int)length : 0;
-    uint64_t alignment = group_alignment(array, found);
+    bool gapless = length >= 2 && length <= LONGEST_EXACT && slots[hd_stride_slot(array, last)] == 1 &&
+                   slots[hd_stride_slot(array, last - 1)] == length;
+    bool packed = gapless && length <= LONGEST_ROW;
+    int row = packed ? (int)length : 0,
+        found = row | (gapless && bounds_loop(program, array->slot + HD_ARRAY_SHAPE + last) ? PACKED : 0);
+    uint64_t alignment = group_alignment(array, row);
     if (alignment > (uint64_t)hd_element_alignment(array->type->element) &&
         parts[HD_ARRAY_BASE] % alignment == 0)
         found |= GROUP_ALIGNED;
@@ -118,7 +129,7 @@ static uint64_t find_most_work(const hd_program *program, const uint64_t *slots)
     return most;
 }
 
-enum { MOST_LOGARITHM = 23, MOST_BINS_LOGARITHM = 18 };
+enum { MOST_LOGARITHM = 29, MOST_BINS_LOGARITHM = 18 };
 
 static void find_lengths(const hd_program *program, const uint64_t *slots, uint8_t *facts)
 {
@@ -201,6 +212,8 @@ void hd_facts_drop_lengths(const hd_program *program, uint8_t *facts)
     sections at = sections_of(program);
     for (int i = at.bounds; i < at.estimates; i++)
         facts[i] = is_exact(facts[i]) ? MODEST : facts[i];
+    for (int i = at.layouts; i < at.bounds; i++)
+        facts[i] &= (uint8_t)~PACKED;
 }
 
 int hd_facts_distance(const hd_program *program, const uint8_t *a, const uint8_t *b)
@@ -219,6 +232,8 @@ static void read_layout(hd_assumptions *assumed, const hd_array_use *array, int 
     if (row)
         assumed->slots[array->slot + HD_ARRAY_SHAPE + last] =
             assumed->slots[hd_stride_slot(array, last - 1)] = (hd_range){row, row};
+    if (layout & PACKED)
+        assumed->slots[hd_stride_slot(array, last - 1)] = assumed->slots[array->slot + HD_ARRAY_SHAPE + last];
     assumed->alignments[array->slot] = layout & START_ALIGNED   ? WIDEST_LOAD
                                        : layout & GROUP_ALIGNED ? (uint8_t)group_alignment(array, row)
                                                                 : 0;

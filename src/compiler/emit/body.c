@@ -213,18 +213,36 @@ void hd_emit_inst(hd_emitter *e, const hd_inst *inst)
         hd_text_format(&e->body, " frame->%s = %s;", hd_operand(e, inst), hd_operand(e, inst));
 }
 
+/* NVRTC unrolls nearly any loop, which for one that seldom runs only costs time. That also goes for the loops
+ * of a constant length inside such a loop. */
+static bool stays_rolled(const hd_emitter *e, const hd_ir_loop *loop)
+{
+    hd_counted_loop counted;
+    if (!e->gpu || !hd_find_counted_loop(loop, &counted))
+        return false;
+    return counted.counter.next->rare ||
+           (counted.trips >= 0 && loop->parent && stays_rolled(e, loop->parent));
+}
+
 void hd_emit_body(hd_emitter *e)
 {
     hd_plan_stack(e);
     hd_plan_interrupts(e);
     HD_EACH (block, e->f->blocks) {
+        bool rolled = block->loop && stays_rolled(e, block->loop);
         if (block->preds.count > 1 || (block->preds.count && block->preds.at[0]->id != block->id - 1))
             hd_text_format(&e->body, " b%d:;", block->id);
+        if (rolled && block->is_header)
+            hd_text_add(&e->body, " _Pragma(\"unroll 1\") for (;;) {");
         HD_EACH (inst, block->insts) {
             if (inst->op != HD_OP_PHI)
                 hd_move_to(e, inst->place);
-            hd_emit_inst(e, inst);
+            if (rolled && inst == hd_terminator(block->loop->latch))
+                emit_phi_moves(e, block);
+            else
+                hd_emit_inst(e, inst);
         }
+        hd_text_add(&e->body, rolled && block == block->loop->latch ? " }" : "");
     }
     hd_leave_python_lines(e);
     hd_text_add(&e->body, "\ndone:;\n");

@@ -84,6 +84,8 @@ void hd_emit_text(hd_emitter *e, hd_text *out, const char *text);
 
 /* operands.c: the C for a value where it is used. It needs no parentheses. */
 const char *hd_operand(hd_emitter *e, const hd_inst *inst);
+/* The alignment that the facts give a pointer parameter, or 0. */
+int hd_known_alignment(const hd_emitter *e, const hd_inst *param);
 
 /* body.c */
 /* Starts a new line with a #line directive, unless the body is on that Python line already. */

@@ -63,6 +63,10 @@ void hd_emit_gpu_body(hd_emitter *e, hd_text *out)
                        storage->count ? (long long)storage->count : 1);
     }
     hd_emit_variables(e, out);
+    HD_EACH (param, e->params) /* once, since NVRTC's time grows with the square of their number */
+        if (hd_known_alignment(e, param))
+            hd_text_format(out, "    p%d = (ptr)__builtin_assume_aligned(p%d, %d);\n", (int)param->number,
+                           (int)param->number, hd_known_alignment(e, param));
     hd_text_add(out, hd_text_string(&e->body));
 }
 

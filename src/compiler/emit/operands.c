@@ -61,6 +61,11 @@ static const char *define_constants(hd_emitter *e, const hd_inst *inst)
     return hd_format(e->arena, "((ptr)c%d)", inst->id);
 }
 
+int hd_known_alignment(const hd_emitter *e, const hd_inst *param)
+{
+    return param->type == HD_PTR && e->plan->assumed ? e->plan->assumed->alignments[param->number] : 0;
+}
+
 static const char *first_use(hd_emitter *e, const hd_inst *inst)
 {
     if (inst->block)
@@ -72,9 +77,9 @@ static const char *first_use(hd_emitter *e, const hd_inst *inst)
         return integer_literal(e, inst->type, inst->bits);
     case HD_OP_PARAM:
         HD_PUSH(e->arena, e->params, inst);
-        if (inst->type == HD_PTR && e->plan->assumed && e->plan->assumed->alignments[inst->number])
+        if (e->plan->routine && hd_known_alignment(e, inst))
             return hd_format(e->arena, "((ptr)__builtin_assume_aligned(p%d, %d))", (int)inst->number,
-                             e->plan->assumed->alignments[inst->number]);
+                             hd_known_alignment(e, inst));
         return hd_format(e->arena, "p%d", (int)inst->number);
     case HD_OP_CONSTANTS: return define_constants(e, inst);
     case HD_OP_STORAGE:

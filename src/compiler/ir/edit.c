@@ -155,6 +155,39 @@ void hd_replace_jump_with_return(hd_function *f, hd_block *block)
     hd_terminator(block)->op = HD_OP_RETURN;
 }
 
+void hd_replace_branch_with_jump(hd_function *f, hd_block *block, int kept)
+{
+    drop_predecessors(block->next[!kept], only_edge(f, block, !kept));
+    block->next[0] = block->next[kept];
+    block->next_slot[0] = block->next_slot[kept];
+    block->next_count = 1;
+    hd_terminator(block)->op = HD_OP_JUMP;
+    hd_terminator(block)->count = 0;
+}
+
+hd_block *hd_split_block(hd_function *f, hd_block *block, int at)
+{
+    hd_block *rest = hd_block_new(f);
+    for (int i = at; i < block->insts.count; i++) {
+        HD_PUSH(f->arena, rest->insts, block->insts.at[i]);
+        block->insts.at[i]->block = rest;
+    }
+    for (; rest->next_count < block->next_count; rest->next_count++) {
+        int side = rest->next_count;
+        rest->next[side] = block->next[side];
+        rest->next_slot[side] = block->next_slot[side];
+        rest->next[side]->preds.at[rest->next_slot[side]] = rest;
+    }
+    block->insts.count = at;
+    block->next_count = 0;
+    rest->id = block->id;
+    rest->inserted = block->inserted;
+    block->inserted = rest;
+    f->block = block;
+    f->before = NULL;
+    return rest;
+}
+
 void hd_place_new_blocks(hd_function *f)
 {
     bool any = false;

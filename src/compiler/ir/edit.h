@@ -29,6 +29,10 @@ hd_block *hd_gather_edges(hd_function *f, hd_block *target, const bool *chosen);
 hd_block *hd_split_edge(hd_function *f, hd_block *from, int side);
 /* Ends the thread in place of the jump that ends `block`. Its target must keep another predecessor. */
 void hd_replace_jump_with_return(hd_function *f, hd_block *block);
+/* Makes the branch that ends `block` a jump to its side `kept`. The other side loses that predecessor. */
+void hd_replace_branch_with_jump(hd_function *f, hd_block *block, int kept);
+/* Moves the instructions from number `at` on to a new block, and returns that. `block` is left open. */
+hd_block *hd_split_block(hd_function *f, hd_block *block, int at);
 /* Gives the new blocks their ids, and their places in `f->blocks`. */
 void hd_place_new_blocks(hd_function *f);
 

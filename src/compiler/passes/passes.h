@@ -48,34 +48,35 @@ hd_function *hd_make_raises_fatal(hd_kernel_plan *plan);  /* makes each `raise` 
 hd_function *hd_declare_global_arrays(hd_kernel_plan *plan); /* lists the arrays to check for races */
 hd_function *hd_add_watches(hd_kernel_plan *plan);       /* adds a checked kernel's calls of the watcher */
 hd_function *hd_choose_restricted(hd_kernel_plan *plan); /* decides which pointers are `restrict` */
+hd_function *hd_unrotate(hd_kernel_plan *plan);          /* tests a `while` over a counter at its start */
 hd_function *hd_specialize(hd_kernel_plan *plan);        /* puts in the constants that the facts give */
 hd_function *hd_narrow(hd_kernel_plan *plan);            /* simplifies integer arithmetic by its ranges */
-hd_function *hd_carry_products(hd_kernel_plan *plan);    /* reuses a product from the loop's previous turn */
+hd_function *hd_promote_elements(hd_kernel_plan *plan);  /* keeps an element in a register in a loop */
+hd_function *hd_unroll_loops(hd_kernel_plan *plan);      /* writes out the turns of short loops */
+hd_function *hd_use_registers(hd_kernel_plan *plan);     /* turns a local array's items into values */
+hd_function *hd_make_selects(hd_kernel_plan *plan);      /* replaces a short branch with selects */
+hd_function *hd_carry_products(hd_kernel_plan *plan);    /* reuses a product from the previous turn */
 hd_function *hd_join_conditions(hd_kernel_plan *plan);   /* makes one branch of `a and b` */
+hd_function *hd_unstride(hd_kernel_plan *plan);          /* replaces a grid-stride loop with a grid */
+hd_function *hd_plan_tallies(hd_kernel_plan *plan);      /* combines atomics whose results are unused */
 
-hd_function *hd_promote_elements(hd_kernel_plan *plan); /* keeps an element in a register during a loop */
-hd_function *hd_unroll_loops(hd_kernel_plan *plan);     /* writes out the turns of short loops */
-hd_function *hd_use_registers(hd_kernel_plan *plan);    /* turns a local array's items into values */
-hd_function *hd_make_selects(hd_kernel_plan *plan);     /* replaces a short branch with selects */
-hd_function *hd_plan_tallies(hd_kernel_plan *plan);     /* combines atomics whose results are unused */
+/* These are the layouts of a large launch on a GPU (gpu/layout.h). Only the first that suits is applied. */
+hd_function *hd_merge_threads(hd_kernel_plan *plan);  /* coarsens a block across its barriers */
+hd_function *hd_tile(hd_kernel_plan *plan);           /* passes loads that threads share through tiles */
+hd_function *hd_share_rows(hd_kernel_plan *plan);     /* has a warp load the long rows of its threads */
+hd_function *hd_choose_mapping(hd_kernel_plan *plan); /* lays out any other threads, as points */
 
-/* These passes rearrange a large launch for a GPU, and are in the folder `gpu`. Of the first four, which are
- * the layouts (gpu/layout.h), only the first that suits a kernel is applied. */
-hd_function *hd_merge_threads(hd_kernel_plan *plan); /* coarsens a block across its barriers */
-hd_function *hd_tile(hd_kernel_plan *plan);          /* passes the loads that threads share through tiles */
-hd_function *hd_share_rows(hd_kernel_plan *plan);    /* has a warp load the long rows of its threads */
-hd_function *
-hd_choose_mapping(hd_kernel_plan *plan);          /* decides how any other threads are laid onto the GPU */
-hd_function *hd_coarsen(hd_kernel_plan *plan);    /* rebuilds the kernel for that mapping */
-hd_function *hd_pad_shared(hd_kernel_plan *plan); /* spreads a shared array's rows over the banks */
-hd_function *
-hd_persist_strided(hd_kernel_plan *plan); /* lets a fixed grid cover what a grid-stride loop did */
-/* Works around a fault of ptxas in loops that count to a negated limit. */
-hd_function *hd_hide_negated_limits(hd_kernel_plan *plan);
+/* These passes are for a GPU too, and are in the folder `gpu`. */
+hd_function *hd_pad_shared(hd_kernel_plan *plan);      /* spreads a shared array's rows over the banks */
+hd_function *hd_copy_interior(hd_kernel_plan *plan);   /* copies a stencil without its edges' tests */
+hd_function *hd_coarsen(hd_kernel_plan *plan);         /* rebuilds the kernel for a mapping of points */
+hd_function *hd_reuse_loads(hd_kernel_plan *plan);     /* loads once what several points load */
+hd_function *hd_widen(hd_kernel_plan *plan);           /* joins accesses to neighbouring items */
+hd_function *hd_persist_strided(hd_kernel_plan *plan); /* fits a grid-stride loop's work to a fixed grid */
+hd_function *hd_hide_negated_limits(hd_kernel_plan *plan); /* works around a fault of ptxas */
 
 /* These passes are for the CPU, and are in the folder `cpu`. */
 hd_function *hd_relax_updates(hd_kernel_plan *plan); /* makes Warp's `+=` plain where no threads contend */
-hd_function *hd_unstride(hd_kernel_plan *plan);      /* replaces a grid-stride loop with a longer grid */
 hd_function *hd_choose_gang(hd_kernel_plan *plan);   /* decides whether threads run in vector lanes */
 
 #endif

@@ -10,6 +10,20 @@
 
 typedef struct hd_gang hd_gang;
 
+/* One side of the grid's interior: the position along `axis`, plus `margin`, is below `length`. */
+typedef struct {
+    int axis;
+    int64_t margin;
+    const hd_inst *length; /* a parameter, which counts as an int32; NULL stands for 0 */
+} hd_upper_edge;
+
+/* The points that are far enough from the grid's edges for a stencil's tests to hold; see gpu/interior.c. */
+typedef struct {
+    const hd_function *f; /* the code for those points, or NULL if it is the same as for any */
+    int64_t first[3];     /* the lowest position along each axis */
+    HD_LIST(hd_upper_edge) edges;
+} hd_interior;
+
 typedef struct {
     /* The request. */
     hd_arena *arena;
@@ -33,6 +47,8 @@ typedef struct {
     hd_mapping mapping;
     const hd_assumptions *asked; /* what `assumed` was for the user's launch, once there is a mapping */
     uint8_t points[3]; /* by real axis: how many of the user's threads coarsening gives each thread */
+    bool in_runs; /* a thread's points along x are neighbours, and do not take turns with the other lanes' */
+    hd_interior interior;
     /* By axis: what takes the place of the number of the user's threads, once a grid-stride loop has become a
      * grid. Each is a value of `strided`, which is the code as it was, and depends only on parameters. */
     const hd_inst *extents[3];

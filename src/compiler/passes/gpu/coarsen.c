@@ -10,6 +10,8 @@
  *  - If it tests only positions and nothing is written yet, they nearly always agree. When they do not, they
  *    start again in a loop that takes one point at a time.
  *  - Otherwise each point finishes in its own copy of the rest, which mapping.c has seen to have no loop.
+ * If interior.c has made a version for the interior, the points in lockstep run that, and the others go one
+ * at a time.
  */
 #include "compiler/analysis/variation.h"
 #include "compiler/passes/gpu/layout.h"
@@ -22,7 +24,7 @@ typedef struct {
 
 typedef struct {
     hd_arena *arena;
-    const hd_function *old;
+    const hd_function *old; /* what the points in lockstep run */
     hd_function *f;
     const hd_kernel_plan *plan;
     hd_mapping mapping;
@@ -43,6 +45,8 @@ typedef struct {
 static int first_alike(const hd_region_copy *c, const hd_inst *old, int point)
 {
     const coarsening *m = ((const point_set *)c->context)->m;
+    if (!point)
+        return 0;
     int axes = hd_has(old, HD_WRITES) ? HD_ALL_AXES : hd_varying_axes(&m->variation, old);
     int column = point % m->plan->points[0];
     return (axes >> m->mapping.order[0] & 1 ? column : 0) +
@@ -59,13 +63,34 @@ static hd_inst *replace(const hd_region_copy *c, const hd_inst *old, int point)
     return hd_at_position(m->plan, m->f, old, points->positions[point]);
 }
 
+/* Whether an integer only rises, or only falls, from each of a thread's points to the next. */
+static bool is_monotonic(const coarsening *m, const hd_inst *value)
+{
+    bool monotonic = value->type == HD_I32;
+    for (int axis = 0; axis < 3; axis++) {
+        hd_variation v = m->variation.along[axis][value->id];
+        monotonic &= !v.varies || (v.kind != HD_NO_STRIDE && !v.piecewise);
+    }
+    return monotonic;
+}
+
+/* If the corners agree on an order between two linear functions, so do the points between them. */
+static bool must_ask(const coarsening *m, const hd_inst *test, int point)
+{
+    const uint8_t *points = m->plan->points;
+    int column = point % points[0], row = point / points[0];
+    bool corner = (column == 0 || column == points[0] - 1) && (row == 0 || row == points[1] - 1);
+    bool orders = test->op == HD_OP_LESS || test->op == HD_OP_LESS_EQUAL;
+    return corner || !orders || !is_monotonic(m, test->args[0]) || !is_monotonic(m, test->args[1]);
+}
+
 static bool keep_together(const hd_region_copy *c, const hd_block *old)
 {
     coarsening *m = ((const point_set *)c->context)->m;
     const hd_inst *test = hd_condition(hd_terminator(old));
     hd_inst *first = hd_copied(c, test, 0), *agreed = NULL;
     for (int point = 1; point < c->instances; point++)
-        if (first_alike(c, test, point) == point) {
+        if (first_alike(c, test, point) == point && must_ask(m, test, point)) {
             hd_inst *same = hd_op2(m->f, HD_OP_EQUAL, first, hd_copied(c, test, point));
             agreed = agreed ? hd_op2(m->f, HD_OP_AND, agreed, same) : same;
         }
@@ -78,12 +103,11 @@ static bool keep_together(const hd_region_copy *c, const hd_block *old)
     return true;
 }
 
-static hd_region_copy new_copy(point_set points, int count, hd_block *end)
+static hd_region_copy new_copy(point_set points, const hd_function *from, int count, hd_block *end)
 {
     static const hd_copy_rules rules = {first_alike, replace, .before_branch = keep_together};
     coarsening *m = points.m;
-    hd_region_copy c = {m->f, m->old, count,
-                        end,  &rules, .context = hd_copy(m->arena, &points, sizeof points)};
+    hd_region_copy c = {m->f, from, count, end, &rules, .context = hd_copy(m->arena, &points, sizeof points)};
     hd_start_copy(&c);
     return c;
 }
@@ -94,19 +118,19 @@ static void finish_apart(const hd_region_copy *together, parting at)
     coarsening *m = points->m;
     m->f->block = at.from;
     for (int point = 0; point < together->instances; point++) {
-        hd_region_copy alone =
-            new_copy((point_set){m, points->positions + point, together, point}, 1, hd_block_new(m->f));
+        hd_region_copy alone = new_copy((point_set){m, points->positions + point, together, point}, m->old, 1,
+                                        hd_block_new(m->f));
         hd_copy_after(&alone, at.old);
         hd_block_start(m->f, alone.end);
     }
     hd_jump(m->f, m->done);
 }
 
-/* Neighbouring lanes take neighbouring points. Along the other axes a thread's own points are neighbours, so
- * that a stencil's loads coincide. */
+/* Along x, neighbouring lanes take neighbouring points, unless each takes a run for its wide accesses. Along
+ * the other axes a thread's own points are neighbours, so that a stencil's loads coincide. */
 static int spacing(const coarsening *m, int along)
 {
-    return along ? 1 : m->mapping.block[0];
+    return along || m->plan->in_runs ? 1 : m->mapping.block[0];
 }
 
 static hd_inst *first_position(coarsening *m, int along)
@@ -117,8 +141,9 @@ static hd_inst *first_position(coarsening *m, int along)
                           : hd_unpinned(m->f, HD_OP_THREAD_INDEX, HD_I32, (uint64_t)along);
     int points = m->plan->points[along];
     block = hd_exact(m->f, HD_OP_MULTIPLY, block, hd_i32(m->f, m->mapping.block[along] * points));
-    return hd_exact(m->f, HD_OP_ADD, block,
-                    hd_exact(m->f, HD_OP_MULTIPLY, thread, hd_i32(m->f, along ? points : 1)));
+    return hd_exact(
+        m->f, HD_OP_ADD, block,
+        hd_exact(m->f, HD_OP_MULTIPLY, thread, hd_i32(m->f, spacing(m, along) == 1 ? points : 1)));
 }
 
 /* Loops over the points along real axis `along` and those before it, then leaves a block open. */
@@ -128,7 +153,8 @@ static void one_by_one(coarsening *m, int along, hd_inst *const first[3], hd_ins
     hd_function *f = m->f;
     if (along < 0) {
         hd_block *after = hd_block_new(f);
-        hd_region_copy alone = new_copy((point_set){m, .positions = (hd_inst * (*)[3]) at}, 1, after);
+        hd_region_copy alone =
+            new_copy((point_set){m, .positions = (hd_inst * (*)[3]) at}, m->plan->f, 1, after);
         hd_copy_whole(&alone);
         hd_block_start(f, after);
         return;
@@ -145,6 +171,27 @@ static void one_by_one(coarsening *m, int along, hd_inst *const first[3], hd_ins
     at[axis] = each.counter;
     one_by_one(m, along - 1, first, extents, at);
     hd_end_for(f, each);
+    each.counter->args[HD_RETURNING]->rare = true;
+}
+
+/* Sends the thread to take its points one by one, unless all of them, from `first` to `last`, are inside. */
+static void require_interior(coarsening *m, hd_inst *const first[3], hd_inst *const last[3])
+{
+    hd_function *f = m->f;
+    const hd_interior *interior = &m->plan->interior;
+    hd_inst *inside = hd_integer(f, HD_BOOL, true);
+    for (int axis = 0; axis < 3; axis++)
+        if (interior->first[axis])
+            inside = hd_op2(f, HD_OP_AND, inside,
+                            hd_op2(f, HD_OP_LESS_EQUAL, hd_i32(f, (int)interior->first[axis]), first[axis]));
+    HD_EACH (edge, interior->edges) {
+        hd_inst *reach = hd_exact(f, HD_OP_ADD, last[edge.axis], hd_i32(f, (int)edge.margin));
+        hd_inst *length =
+            edge.length ? hd_unpinned(f, HD_OP_PARAM, edge.length->type, edge.length->bits) : hd_i32(f, 0);
+        inside = hd_op2(f, HD_OP_AND, inside, hd_op2(f, HD_OP_LESS, reach, hd_convert(f, length, HD_I32)));
+    }
+    if (!hd_is_const(inside))
+        hd_require(f, inside, m->one_by_one);
 }
 
 static int first_writing_block(const hd_function *f)
@@ -158,7 +205,7 @@ static int first_writing_block(const hd_function *f)
 hd_function *hd_coarsen(hd_kernel_plan *plan)
 {
     hd_arena *arena = plan->arena;
-    const hd_function *f = plan->f;
+    const hd_function *f = plan->interior.f ? plan->interior.f : plan->f;
     const hd_assumptions *assumed = plan->asked;
     hd_mapping mapping = plan->mapping;
     coarsening m = {arena,
@@ -190,11 +237,12 @@ hd_function *hd_coarsen(hd_kernel_plan *plan)
             int axis = mapping.order[along];
             hd_require(m.f, hd_op2(m.f, HD_OP_LESS, positions[count - 1][axis], extents[axis]), m.one_by_one);
         }
-    hd_region_copy together = new_copy((point_set){&m, .positions = positions}, count, m.done);
+    require_interior(&m, positions[0], positions[count - 1]);
+    hd_region_copy together = new_copy((point_set){&m, .positions = positions}, m.old, count, m.done);
     hd_copy_whole(&together);
     HD_EACH (at, m.partings)
         finish_apart(&together, at);
-    if (count > 1) {
+    if (m.one_by_one->preds.count) {
         hd_block_start(m.f, m.one_by_one);
         one_by_one(&m, 2, positions[0], extents, (hd_inst *[3]){0});
         hd_jump(m.f, m.done);

@@ -49,35 +49,6 @@ bool hd_is_unaliased(const hd_kernel_plan *plan, const hd_inst *access)
     return !plan->program->links && (origin->op != HD_OP_PARAM || plan->assumed->apart[origin->number]);
 }
 
-static int known_factor(const hd_assumptions *assumed, const hd_inst *value, int depth)
-{
-    if (hd_is_const(value))
-        return (int)((value->bits | HD_WIDEST_ACCESS) & -(value->bits | HD_WIDEST_ACCESS));
-    if (value->op == HD_OP_PARAM)
-        return assumed->factors[value->number] ? assumed->factors[value->number] : 1;
-    int factors[HD_RANGED_OPERANDS] = {1, 1, 1}, found = 1;
-    for (int i = 0; depth && value->op != HD_OP_PHI && i < value->count && i < HD_RANGED_OPERANDS; i++)
-        factors[i] =
-            hd_is_integer(value->args[i]->type) ? known_factor(assumed, value->args[i], depth - 1) : 1;
-    switch (value->op) {
-    case HD_OP_CONVERT: found = factors[0]; break;
-    case HD_OP_MULTIPLY: found = factors[0] * factors[1]; break;
-    case HD_OP_OFFSET: factors[1] *= factors[HD_OFFSET_STRIDE]; /* fall through */
-    case HD_OP_ADD:
-    case HD_OP_SUBTRACT:
-    case HD_OP_MIN:
-    case HD_OP_MAX: found = factors[0] < factors[1] ? factors[0] : factors[1]; break;
-    default: break;
-    }
-    return found < HD_WIDEST_ACCESS ? found : HD_WIDEST_ACCESS;
-}
-
-int hd_known_factor(const hd_assumptions *assumed, const hd_inst *value)
-{
-    enum { DEEPEST_FACTOR = 10 };
-    return known_factor(assumed, value, DEEPEST_FACTOR);
-}
-
 static const hd_assumptions *users_launch(const hd_kernel_plan *plan)
 {
     return plan->asked ? plan->asked : plan->assumed;

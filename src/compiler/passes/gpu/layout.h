@@ -6,6 +6,7 @@
 #ifndef HD_COMPILER_LAYOUT_H
 #define HD_COMPILER_LAYOUT_H
 
+#include "compiler/analysis/affine.h"
 #include "compiler/ir/build.h"
 #include "compiler/ir/edit.h"
 #include "compiler/passes/passes.h"
@@ -22,8 +23,10 @@ bool hd_uses_local_arrays(const hd_function *f);
 bool hd_is_read_only(const hd_kernel_plan *plan, const hd_inst *load);
 /* Whether only the accesses with the same origin as `access` can reach its memory. */
 bool hd_is_unaliased(const hd_kernel_plan *plan, const hd_inst *access);
-/* The largest power of two, up to 16, that the integer `value` is known to be a multiple of. */
-int hd_known_factor(const hd_assumptions *assumed, const hd_inst *value);
+/* widen.c: the bytes that the address of `access` is a multiple of, leaving out its offset's constant and the
+ * term `skipped`; or 0 if it is not one that could be widened. */
+int hd_alignment_of(const hd_assumptions *assumed, const hd_inst *access, const hd_affine *offset,
+                    int skipped);
 
 /* The number of the user's threads along one of the user's axes, as an int32 in `f`. */
 hd_inst *hd_user_extent(const hd_kernel_plan *plan, hd_function *f, int axis);

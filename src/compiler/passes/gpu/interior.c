@@ -1,0 +1,154 @@
+/* Makes a second version of a stencil for the points that are far from the edges, with its window unrolled
+ * and without the tests and clamps that only the edges need. coarsen.c runs that version where it can.
+ *
+ *     for k in range(-1, 2):
+ *         if 0 <= i + k < n:          ->      total += a[i - 1]; total += a[i]; total += a[i + 1]
+ *             total += a[i + k]               for 1 <= i < n - 1
+ *
+ * The loads then stand in one straight line, so that neighbouring points can share them.
+ */
+#include "compiler/analysis/variation.h"
+#include "compiler/passes/gpu/layout.h"
+
+enum {
+    WIDEST_MARGIN = 64,
+    /* A warp with a lane at an edge runs both versions, so most warps of a row must lie inside. */
+    SHORTEST_ROW = 256,
+    FEWEST_TESTS = 8, /* a plain stencil's few tests cost less than that */
+};
+
+typedef struct {
+    hd_kernel_plan *plan;
+    hd_interior found;
+    int tests;
+} search;
+
+static bool is_parameter(const hd_inst *value)
+{
+    return hd_unconverted(value)->op == HD_OP_PARAM;
+}
+
+static void add_edge(search *s, hd_upper_edge edge)
+{
+    for (int i = 0; i < s->found.edges.count; i++) {
+        hd_upper_edge *known = &s->found.edges.at[i];
+        if (known->axis == edge.axis && known->length == edge.length) {
+            known->margin = edge.margin > known->margin ? edge.margin : known->margin;
+            return;
+        }
+    }
+    HD_PUSH(s->plan->arena, s->found.edges, edge);
+}
+
+typedef enum { NO, YES, UNKNOWN } answer;
+
+/* Whether position + margin >= length in the interior, which shrinks to make that answer true. */
+static answer reaches(search *s, hd_upper_edge edge)
+{
+    bool near = edge.margin >= -WIDEST_MARGIN && edge.margin <= WIDEST_MARGIN;
+    if (s->plan->assumed->about_threads[edge.axis] < WIDEST_MARGIN ||
+        (!near && (edge.length || edge.margin > -SHORTEST_ROW)))
+        return UNKNOWN;
+    s->tests++;
+    if (edge.length || !near) {
+        add_edge(s, edge);
+        return NO;
+    }
+    int64_t *first = &s->found.first[edge.axis];
+    *first = -edge.margin > *first ? -edge.margin : *first;
+    return YES;
+}
+
+/* Whether a + gap <= b in the interior. */
+static answer is_at_most(search *s, const hd_inst *a, int gap, const hd_inst *b)
+{
+    const int *block = s->plan->assumed->block;
+    hd_affine sides[] = {hd_find_affine(a, block), hd_find_affine(b, block)};
+    hd_upper_edge edge = {.axis = -1, .margin = sides[1].constant - sides[0].constant - gap};
+    int sign = 0, length_sign = 0; /* in b - a - gap */
+    for (int side = 0; side < 2; side++)
+        for (const hd_term *term = sides[side].terms; term < sides[side].terms + sides[side].count; term++) {
+            int64_t coefficient = side ? term->coefficient : -term->coefficient;
+            bool is_position = hd_position_axis(term->value, block) >= 0 && term->value->proved;
+            if (term->times || coefficient * coefficient != 1 ||
+                (is_position ? sign : length_sign || !is_parameter(term->value)))
+                return UNKNOWN;
+            *(is_position ? &sign : &length_sign) = (int)coefficient;
+            edge.axis = is_position ? hd_position_axis(term->value, block) : edge.axis;
+            edge.length = is_position ? edge.length : hd_unconverted(term->value);
+        }
+    if (!sign || sign == length_sign)
+        return UNKNOWN;
+    edge.margin = sign > 0 ? edge.margin : -edge.margin - 1;
+    answer found = reaches(s, edge);
+    return found == UNKNOWN || sign > 0 ? found : found == NO;
+}
+
+static hd_inst *simplify(hd_rewriter *r, const hd_inst *old)
+{
+    search *s = *(search *const *)r->rules.context;
+    if (old->count != 2 || old->args[0]->type != HD_I32)
+        return NULL;
+    hd_inst *a = hd_mapped(r, old->args[0]), *b = hd_mapped(r, old->args[1]), *zero = hd_i32(r->to, 0);
+    answer found = UNKNOWN;
+    switch (old->op) {
+    case HD_OP_LESS:
+    case HD_OP_LESS_EQUAL:
+        found = is_at_most(s, a, old->op == HD_OP_LESS, b);
+        return found == UNKNOWN ? NULL : hd_integer(r->to, HD_BOOL, found == YES);
+    case HD_OP_MIN:
+    case HD_OP_MAX:
+        found = is_at_most(s, a, 0, b);
+        return found == UNKNOWN ? NULL : (found == YES) == (old->op == HD_OP_MIN) ? a : b;
+    case HD_OP_WRAP_INDEX: return is_at_most(s, zero, 0, a) == YES ? a : NULL;
+    case HD_OP_MODULO: return is_at_most(s, zero, 0, a) == YES && is_at_most(s, a, 1, b) == YES ? a : NULL;
+    default: return NULL;
+    }
+}
+
+static bool slide_alike(hd_variation a, hd_variation b)
+{
+    return a.varies && b.varies && a.kind == b.kind && a.kind != HD_NO_STRIDE &&
+           (a.stride == b.stride || a.stride == -b.stride);
+}
+
+/* The loops in which a turn loads what a neighbouring thread loads in another turn. */
+static const bool *find_windows(const hd_kernel_plan *plan)
+{
+    const hd_function *f = plan->f;
+    bool *wanted = HD_NEW(plan->arena, bool, f->blocks.count);
+    hd_grid_variation threads = hd_vary_on_all_axes(plan->arena, f, plan->assumed->block);
+    HD_EACH (loop, f->loops) {
+        const hd_variation *turns = hd_vary_in_loop(plan->arena, f, loop);
+        HD_EACH_IN_LOOP (inst, f, loop)
+            for (int axis = 0; inst->op == HD_OP_LOAD && axis < 3; axis++)
+                wanted[loop->header->id] |=
+                    slide_alike(turns[hd_offset(inst)->id], threads.along[axis][hd_offset(inst)->id]);
+    }
+    return wanted;
+}
+
+hd_function *hd_copy_interior(hd_kernel_plan *plan)
+{
+    static const hd_unroll_goal windows = {find_windows, 34, 2600,
+                                           "so that neighbouring threads can share their loads"};
+    const hd_assumptions *assumed = plan->assumed;
+    int64_t longest = 0;
+    for (int axis = 0; axis < 3; axis++)
+        longest = assumed->about_threads[axis] > longest ? assumed->about_threads[axis] : longest;
+    int64_t enough = plan->model.multiprocessors > 1 ? SHORTEST_ROW : WIDEST_MARGIN;
+    if (assumed->size < HD_LARGE_LAUNCH || longest < enough || !hd_may_remap(plan) ||
+        hd_find_meeting(plan->f) || hd_uses_local_arrays(plan->f))
+        return NULL;
+    hd_kernel_plan inside = *plan;
+    const hd_function *unrolled = hd_unroll_for(&inside, windows);
+    search s = {.plan = plan}, *context = &s;
+    inside.f = hd_rewrite(plan->arena, unrolled ? unrolled : plan->f,
+                          (hd_rewrite_rules){simplify, .context = &context});
+    if (!unrolled && s.tests < FEWEST_TESTS)
+        return NULL;
+    plan->interior = s.found;
+    plan->interior.f = hd_tidy(&inside);
+    plan->remarks = inside.remarks;
+    return NULL;
+}
