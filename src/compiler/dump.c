@@ -87,7 +87,12 @@ const char *hd_dump(const hd_kernel_plan *plan, const char *pass)
     hd_text_format(&p.out, "--- %s after %s%s\n", plan->program->place->function, pass, target);
     print_decisions(&p, plan);
     hd_print_function(&p);
-    return hd_text_string(&p.out);
+    if (!plan->interior.f || plan->mapping.block[0])
+        return hd_text_string(&p.out);
+    hd_printer inside = new_printer(plan);
+    inside.f = plan->interior.f;
+    hd_print_function(&inside);
+    return hd_format(plan->arena, "%s; the interior\n%s", hd_text_string(&p.out), hd_text_string(&inside.out));
 }
 
 typedef struct {

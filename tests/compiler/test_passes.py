@@ -161,6 +161,82 @@ def _(a):
     a[0] = len(a) + 1
 
 
+@after("counting", floats(9))
+def _(a):
+    """
+    ...
+    b:  ; a loop to b while v2 < a.shape0
+    v2: i64 = phi 0 from b, v6 from b
+    v3: bool = less v2, a.shape0
+    branch v3 to b else b
+    ...
+    """
+    i = 0
+    while i < len(a):
+        a[i] = 0
+        i += 2
+
+
+@after("promote", floats(9), floats(1))
+def _(a, total):
+    """
+    ...
+    v1: f32 = phi 0 from b, v7 from b
+    ...
+    v7: f32 = add v1, v6
+    store total.base[0 of total.shape0], v1
+    return
+    """
+    total[0] = 0
+    for k in range(len(a)):
+        total[0] += a[k]
+
+
+@after("unroll", floats(2))
+def _(a):
+    """
+    ; restrict a.base
+    v1: f32 = load a.base[0 of a.shape0]
+    store! local1[0 of 2], v1
+    v2: f32 = load a.base[1 of a.shape0]
+    store! local1[1 of 2], v2
+    ...
+    """
+    kept = cuda.local.array(2, np.float32)
+    for k in range(2):
+        kept[k] = a[k]
+    a[0] = kept[1] - kept[0]
+
+
+@after("registers", floats(2))
+def _(a):
+    """
+    ; restrict a.base
+    v1: f32 = load a.base[0 of a.shape0]
+    v2: f32 = load a.base[1 of a.shape0]
+    v3: f32 = subtract v2, v1
+    store a.base[0 of a.shape0], v3
+    return
+    """
+    kept = cuda.local.array(2, np.float32)
+    kept[0], kept[1] = a[0], a[1]
+    a[0] = kept[1] - kept[0]
+
+
+@after("selects", floats(1), np.float32(2), np.float32(3))
+def _(a, x, y):
+    """
+    ; restrict a.base
+    v1: bool = less y, x
+    v2: f32 = select v1, x, y
+    v3: f32 = select v1, y, x
+    ...
+    """
+    if x > y:
+        x, y = y, x
+    a[0] = y - x
+
+
 @after("carry", floats(1), np.float32(2))
 def _(a, x):
     """
@@ -229,6 +305,60 @@ def _(a, scale):
     ...
     """
     a[cuda.grid(1)] = scale[0]
+
+
+@after("interior", floats(2**19), floats(2**19), launch=(2**11, 256))
+def _(a, out):
+    """
+    ...
+    ; the interior
+    v1: i32 = multiply! block_index.x, 256
+    v2: i32 = add! v1, thread_index.x
+    v3: i32 = add! v2, -3
+    v4: f32 = load! a.base[v3 of a.shape0]
+    ...
+    """
+    i, total = cuda.grid(1), np.float32(0)
+    for k in range(-3, 4):
+        if 0 <= i + k < len(a):
+            total += a[i + k]
+    out[i] = total
+
+
+@after("reuse", floats(1025, 512), floats(1024, 512), launch=((16, 128), (32, 8)))
+def _(a, out):
+    """
+    ...
+    v22: f32 = subtract v17, v21
+    v23: f32 = subtract v18, v17
+    ...
+    """
+    x, y = cuda.grid(2)
+    out[y, x] = a[y + 1, x] - a[y, x]
+
+
+@after("widen", np.ones(2**17, np.int16), np.ones(2**16, np.int16), launch=(2**8, 256))
+def _(pairs, out):
+    """
+    ...
+    v9: u32 = load v4[0 of v8]
+    ...
+    v12: u32 = shift_right v9, 16
+    ...
+    """
+    i = cuda.grid(1)
+    out[i] = pairs[2 * i] & pairs[2 * i + 1]
+
+
+@after("persist", floats(2**18), launch=(2**8, 256))
+def _(a):
+    """
+    ; mapping: the user's x along x, threads: 256, points: 256
+    ; persistent blocks: 2049
+    ...
+    """
+    for i in range(cuda.grid(1), len(a), cuda.gridsize(1)):
+        a[i] = 0
 
 
 @after("limits", floats(1), 3)
@@ -344,7 +474,7 @@ def test_the_ir_after_each_pass(name, capfd):
     assert_listed(listings(name, compile_, capfd)[-1], expected)
 
 
-NEEDED = ["renew", "polls", "watch", "coarsen"]
+NEEDED = ["renew", "polls", "watch", "coarsen", "persist"]
 
 
 @pytest.mark.parametrize("name", sorted(set(CASES) - set(NEEDED)))
