@@ -232,6 +232,7 @@ class Kernel:
         max_registers: int = 0,
         shared_memory_carveout: int = -1,
         check: bool | str | None = None,
+        weak_floats: bool | None = None,
     ) -> Self: ...
     def __getitem__(self, configuration: tuple[Any, ...], /) -> Launcher: ...
     @property

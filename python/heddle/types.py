@@ -141,6 +141,16 @@ class Complex(Number):
         return _BY_NAME[f"float{self.bitwidth // 2}"]
 
 
+class Weak(Type):
+    """One of Python's own numbers under `weak_floats`. It takes the type of the floats that it meets."""
+
+    __slots__ = ("strong",)
+
+    def __init__(self, strong: Number) -> None:
+        self.strong = strong
+        super().__init__(f"weak_{strong}")
+
+
 class NPDatetime(_Element):
     """NumPy's datetime64, in a unit such as "D" or "ns"."""
 
@@ -355,6 +365,7 @@ float64 = f8 = double = Float("float64")
 bfloat16 = _BFloat("bfloat16")
 complex64 = c8 = Complex("complex64")
 complex128 = c16 = Complex("complex128")
+weak_int64, weak_float64, weak_complex128 = Weak(int64), Weak(float64), Weak(complex128)
 optional = Optional
 
 _BY_NAME = {name: value for name, value in list(globals().items()) if isinstance(value, Type)}

@@ -31,6 +31,7 @@ static void prepare(void *context)
     t->program = HD_NEW(arena, hd_program, 1);
     const hd_code *code = t->host->read(t->host, t->function);
     t->program->place = &code->place;
+    t->program->widening = t->host->widening;
     t->program->checked = code->check != HD_UNCHECKED && !t->exported;
     t->program->arguments = t->exported ? t->parameters : t->signature.arguments;
     t->program->exported = t->exported;

@@ -256,6 +256,7 @@ static void prepare(void *context)
     const hd_routine_request *request = t->request;
     hd_program *program = HD_NEW(arena, hd_program, 1);
     program->place = &t->host->read(t->host, request->function)->place;
+    program->widening = t->host->widening;
     int *length_slots = HD_NEW(arena, int, request->operands->count + t->lowered->captured.count);
     add_captured(arena, t, program, length_slots);
     hd_prepare_program(program, (hd_kernel_plan){arena, program, .routine = true, .fuse = request->fuse,

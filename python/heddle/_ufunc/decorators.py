@@ -13,7 +13,7 @@ from heddle._ufunc.ufunc import HOST_THREADS, Ufunc
 from heddle.cuda import _options
 from heddle.errors import UnsupportedError
 
-_COMPILER_OPTIONS = {"debug", "opt", "lineinfo", "fastmath", "fma", "check", "boundscheck"}
+_COMPILER_OPTIONS = {"debug", "opt", "lineinfo", "fastmath", "fma", "check", "boundscheck", "weak_floats"}
 # numba's own compiler needs these. An input that the function writes to needs no declaring.
 _WITHOUT_EFFECT = {
     "nopython",
@@ -58,7 +58,9 @@ def _decorator(
         if not isinstance(function, FunctionType):
             raise TypeError(f"a ufunc is made of a Python function, not of {given!r}")
         inherited = getattr(given, "targetoptions", {})
-        chosen = {name: value for name, value in inherited.items() if name in ("fastmath", "fma")}
+        chosen = {
+            name: value for name, value in inherited.items() if name in ("fastmath", "fma", "weak_floats")
+        }
         chosen |= {name: True for name in ("check", "boundscheck") if inherited.get(name)}
         if inherited.get("debug") and "debug" not in options:
             chosen |= {"debug": True, "opt": False}

@@ -45,6 +45,8 @@ def jit(
     `check` looks for indices out of bounds, and on the CPU for races, uninitialised memory and skipped
     barriers; it follows HEDDLE_CHECK unless it is given. "allow-global-races" makes every check but that one.
     `opt=False` turns optimisation off. `fastmath` allows quicker and less exact float32 arithmetic.
+    `weak_floats` types Python's numbers as NumPy 2 does, so that `0.5 * x` is float32 if `x` is. Unless it is
+    given, a kernel follows HEDDLE_WEAK_FLOATS, and a device function follows its caller.
     `fma=False` rounds every product before it is added. `lineinfo` lets profilers show the Python lines.
     `launch_bounds`, `max_registers` and `shared_memory_carveout` tune a GPU's occupancy.
     `link` names the code that holds the functions of `declare_device`.

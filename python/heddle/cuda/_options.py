@@ -65,6 +65,13 @@ def _checking(check: bool | str | None, boundscheck: bool | None) -> bool | str 
     return None if check is None else bool(check)
 
 
+def _choice_of_floats(weak_floats: Any) -> dict[str, bool]:
+    """With no choice there is no entry, so that versions without the option can read the kernel's pickle."""
+    if weak_floats not in (None, False, True):
+        raise TypeError(f"weak_floats must be True, False or None, got {weak_floats!r}")
+    return {} if weak_floats is None else {"weak_floats": bool(weak_floats)}
+
+
 def _warn_of_conflicts(debug: bool, opt: bool, lineinfo: bool) -> None:
     if debug and opt:
         _core._warn(
@@ -106,6 +113,7 @@ def read(
     shared_memory_carveout: int | str | None = None,
     check: bool | str | None = None,
     boundscheck: bool | None = None,
+    weak_floats: bool | None = None,
     **others: Any,
 ) -> dict[str, Any]:
     from heddle.cuda import _settings
@@ -137,4 +145,5 @@ def read(
         "launch_bounds": _launch_bounds(launch_bounds),
         "max_registers": min(as_integer(max_registers or 0, "max_registers", 0), _MOST_REGISTERS),
         "shared_memory_carveout": _carveout(shared_memory_carveout),
+        **_choice_of_floats(weak_floats),
     }

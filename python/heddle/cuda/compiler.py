@@ -57,6 +57,7 @@ def _export(
     forceinline: bool = False,
     launch_bounds: int | tuple[int, ...] | None = None,
     fma: bool = True,
+    weak_floats: bool | None = None,
     **unknown: Any,
 ) -> tuple[Any, types.Type, list[_linking.Link] | None]:
     if unknown:
@@ -71,8 +72,16 @@ def _export(
         raise NotImplementedError("The C ABI is not supported for kernels: pass abi='numba'")
     function, signature = _python_function(pyfunc), _read_signature(sig, device)
     name = _linking.check_symbol((abi_info or {}).get("abi_name") or symbol_for(function))
+    if weak_floats is None:
+        weak_floats = getattr(pyfunc, "targetoptions", {}).get("weak_floats")
     options = _options.read(
-        debug=debug, lineinfo=lineinfo, fastmath=fastmath, opt=opt, launch_bounds=launch_bounds, fma=fma
+        debug=debug,
+        lineinfo=lineinfo,
+        fastmath=fastmath,
+        opt=opt,
+        launch_bounds=launch_bounds,
+        fma=fma,
+        weak_floats=weak_floats,
     )
     dispatcher = CUDADispatcher(function, options)
     dispatcher._link = getattr(pyfunc, "_link", None) or ()
@@ -86,7 +95,7 @@ def compile(pyfunc: Any, sig: Any, *args: Any, **options: Any) -> tuple[Any, typ
 
     `cc` is the compute capability, such as (9, 0). `output` is "ptx" or "ltoir". `abi` is "c" or "numba".
     `abi_info={"abi_name": ...}` gives the symbol, which is otherwise the function's name. `debug`,
-    `lineinfo`, `fastmath`, `opt`, `launch_bounds` and `fma` are as for `cuda.jit`.
+    `lineinfo`, `fastmath`, `opt`, `launch_bounds`, `fma` and `weak_floats` are as for `cuda.jit`.
     """
     return _export(pyfunc, sig, *args, **options)[:2]
 

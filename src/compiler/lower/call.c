@@ -111,6 +111,8 @@ static hd_value call_function(hd_lowering *l, void *function, call_site site)
         callee.code->signatures.count ? choose_signature(l, callee.code, args) : NULL;
     if (signature)
         args = hd_cast(l, args, hd_aligned_like(l->arena, signature->arguments, args.type));
+    bool weak = hd_has_weak_floats(l->frame, callee.code, site.callee);
+    args = weak || !l->frame->weak ? args : hd_strengthened(l, args);
 
     hd_value both[] = {args, site.closure.type ? site.closure : (hd_value){.type = &hd_none_type}};
     args = hd_compound(l, HD_TUPLE, 2, both);
@@ -124,6 +126,7 @@ static hd_value call_function(hd_lowering *l, void *function, call_site site)
                       l->frame->depth + 1,
                       l->frame->debug || callee.code->debug,
                       .check = l->frame->check || callee.code->check == HD_CHECKED,
+                      .weak = weak,
                       .cells = HD_NEW(l->arena, hd_value, callee.code->locals.count)};
     if (frame.depth > DEEPEST_CALL)
         hd_unsupported(l, "keep the types of a recursive call's arguments the same", "calls may nest %d deep",
@@ -141,6 +144,7 @@ static hd_value call_function(hd_lowering *l, void *function, call_site site)
     l->cursor = cursor;
     l->f->place = frame.call_place;
     result = hd_leave_recursion(l, &frame, result);
+    result = weak && !l->frame->weak ? hd_strengthened(l, result) : result;
     return callee.code->references ? hd_return_references(l, callee.code, site.count, site.names, result)
                                    : result;
 }
@@ -194,15 +198,8 @@ static hd_value call_new(hd_lowering *l, call_site site)
     return hd_make_instance(l, class, site.count - 1, site.args + 1, site.names);
 }
 
-static hd_value call_builtin(hd_lowering *l, call_site site)
+static hd_value call_by_name(hd_lowering *l, call_site site)
 {
-    if (strcmp(site.callee, "object.__new__") == 0)
-        return call_new(l, site);
-    hd_value *args = hd_copy(l->arena, site.args, (size_t)site.count * sizeof *args);
-    hd_value own = hd_own_builtin(l, site.callee, site.count, args);
-    if (own.type)
-        return own;
-    site.args = args;
     const hd_builtin *builtin = hd_builtin_named(site.callee);
     builtin = builtin ? builtin : hd_libdevice_builtin(l, site.callee);
     if (builtin) {
@@ -221,6 +218,25 @@ static hd_value call_builtin(hd_lowering *l, call_site site)
     hd_value result = call_function(l, function, site);
     hd_note_call(l, site.callee, site.count, site.args, result.type);
     return result;
+}
+
+static hd_value call_builtin(hd_lowering *l, call_site site)
+{
+    if (strcmp(site.callee, "object.__new__") == 0)
+        return call_new(l, site);
+    hd_value *args = hd_copy(l->arena, site.args, (size_t)site.count * sizeof *args);
+    hd_value own = hd_own_builtin(l, site.callee, site.count, args);
+    if (own.type)
+        return own;
+    site.args = args;
+    if (!l->frame->weak)
+        return call_by_name(l, site);
+    bool is_power = strcmp(site.callee, "math.pow") == 0 && site.count == 2 && !site.names;
+    hd_value power = is_power ? hd_weak_power(l, args[0], args[1]) : (hd_value){0};
+    if (power.type)
+        return power;
+    hd_meet_arguments(l, site.callee, site.count, args);
+    return hd_weak_result(l, site.callee, site.count, args, call_by_name(l, site));
 }
 
 static hd_value call_type(hd_lowering *l, const hd_type *type, call_site site)

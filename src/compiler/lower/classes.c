@@ -170,7 +170,7 @@ static bool is_instance(hd_lowering *l, const hd_type *type, const hd_type *clas
         if (hd_is_time(class->element) && class->element->count == HD_NO_UNIT)
             return type->kind == class->element->kind;
         return class->classes ? hd_derives(l, type, class)
-                              : hd_type_equal(hd_with_classes(l->arena, type, NULL), class->element);
+                              : hd_type_equal(hd_dtype_type(l->arena, type)->element, class->element);
     case HD_NAMED: return type->kind == HD_TUPLE && hd_derives(l, type, class);
     default:
         hd_type_error(l, "test for a builtin class, a NumPy one or a number type",

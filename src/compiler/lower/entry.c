@@ -58,6 +58,7 @@ static const hd_type *try_lowering(hd_lowering *l, void *function, hd_signature 
     *frame = (hd_frame){.code = callee.code,
                         .debug = callee.code->debug,
                         .check = callee.code->check != HD_UNCHECKED,
+                        .weak = hd_has_weak_floats(NULL, callee.code, NULL),
                         .cells = HD_NEW(l->arena, hd_value, callee.code->locals.count)};
     l->frame = frame;
     l->slot_count = arguments->part_count;
@@ -69,7 +70,9 @@ static const hd_type *try_lowering(hd_lowering *l, void *function, hd_signature 
         given.parts[slot] = hd_unpinned(l->f, HD_OP_PARAM, arguments->parts[slot], (uint64_t)slot);
     given = adapter ? adapter->before(l, adapter, given) : elements_taken(l, given);
     given = callee.code->takes_dim ? hd_enter_warp_kernel(l, given) : given;
+    given = frame->weak ? given : hd_strengthened(l, given);
     hd_value result = hd_lower_body(l, callee.ssa, hd_bind(l, callee.code, given), signature.result);
+    result = hd_strengthened(l, result);
     if (adapter && !l->again)
         adapter->after(l, adapter, result);
     if (l->f->block)
@@ -131,6 +134,7 @@ hd_function *hd_lower_adapted(hd_host *host, void *function, hd_signature *signa
         hd_function_analyze(l.f);
         hd_verify(l.f, "lowering");
         hd_report_roundings(&l, signature->arguments);
+        host->widening = hd_first_widening(&l);
         HD_EACH (warning, l.warnings)
             host->warn(host, function, warning.place, warning.message);
         return l.f;

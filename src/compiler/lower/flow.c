@@ -140,8 +140,10 @@ static hd_inst *merge_part(hd_lowering *l, int count, hd_value *const *values, i
 static hd_value *cast_all(hd_lowering *l, int count, const hd_value *values, const hd_type *const *types)
 {
     hd_value *cast = HD_NEW(l->arena, hd_value, count);
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < count; i++) {
         cast[i] = hd_cast(l, values[i], types[i]);
+        hd_note_widening_join(l, values[i], cast[i]);
+    }
     return cast;
 }
 
@@ -476,6 +478,7 @@ static const hd_block *lower_block(body *b, const hd_block *block)
             break;
         default:
             b->values[inst->id] = undefined ? *undefined : hd_lower_step(l, inst->data, inst->count, args);
+            hd_note_widening(l, inst->count, args, b->values[inst->id]);
             if (l->host->note && !l->frame->caller)
                 l->host->note(l->host, inst->place, b->values[inst->id].type);
         }

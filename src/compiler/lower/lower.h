@@ -33,6 +33,7 @@ typedef struct hd_frame {
     hd_value closure; /* it has no type unless this is a call of an inner function */
     hd_value *cells;  /* by local: its latest value that inner functions can see */
     bool check;       /* the function is checked */
+    bool weak;        /* it is under weak_floats */
 
     /* For a function that calls itself; see recursion.c. */
     hd_value given; /* the arguments, as the body receives them */
@@ -76,6 +77,7 @@ typedef struct {
     const hd_function *function;
 } hd_cursor;
 typedef struct hd_change hd_change;
+typedef struct hd_widened hd_widened;
 
 typedef struct {
     const hd_place *place;
@@ -101,6 +103,7 @@ typedef struct {
     hd_map uses_of;                 /* by untyped function; see iterators.c */
     hd_map growing;                 /* by a tuple's type; see hd_tuple_concatenate */
     HD_LIST(hd_warning) warnings;   /* given only if this try is the last */
+    HD_LIST(const hd_widened *) widenings;
     hd_cursor cursor;
     /* Changes to parts of variables that wait for their REBIND step; see warp/changes.c. */
     HD_LIST(const hd_change *) changes;
@@ -293,6 +296,12 @@ void hd_note_comparison(hd_lowering *l, hd_inst *number, hd_scalar other_type, h
 /* Warns of the joins and comparisons that were noted, once the function is whole and analysed. */
 void hd_report_roundings(hd_lowering *l, const hd_type *arguments);
 
+/* widening.c: these note a step, or the cast of one value of a join, if it makes float64 of float32. */
+void hd_note_widening(hd_lowering *l, int count, const hd_value *args, hd_value result);
+void hd_note_widening_join(hd_lowering *l, hd_value value, hd_value joined);
+/* The first of those whose result is used, once the function is whole. */
+hd_widening hd_first_widening(hd_lowering *l);
+
 /* checks.c: in a checked function, raises IndexError unless `index` is within `shape[axis]`. `position` is
  * what hd_resolve_index makes of `index`. */
 void hd_check_index(hd_lowering *l, int axes, hd_inst *const *shape, int axis, hd_inst *index,
@@ -328,6 +337,24 @@ hd_inst *hd_need_integer(hd_lowering *l, hd_value value, const char *what);
  * result. */
 hd_inst *hd_truncated(hd_lowering *l, hd_value value, const char *what);
 int64_t hd_need_constant(hd_lowering *l, hd_value value, const char *what);
+
+/* weak.c: whether a call of `code` is under weak_floats. For an entry, `caller` and `callee` are NULL. */
+bool hd_has_weak_floats(const hd_frame *caller, const hd_code *code, const char *callee);
+/* Gives a literal with Python's own numbers in it made weak. */
+hd_value hd_weak_literal(hd_lowering *l, hd_value value);
+/* Under weak_floats, makes weak a number, or a tuple of them, that Python would give as its own. */
+hd_value hd_weakened(hd_lowering *l, hd_value value);
+hd_value hd_strengthened(hd_lowering *l, hd_value value);
+/* Converts the weak numbers among an operation's operands to the type of the floats beside them. */
+void hd_meet(hd_lowering *l, int count, hd_value *values);
+/* Does hd_weakened if all the operands give way. */
+hd_value hd_weak_if_all(hd_lowering *l, hd_value result, int count, const hd_value *operands);
+/* Raises a float that is not weak to a weak and whole exponent. It gives no type for other operands. */
+hd_value hd_weak_power(hd_lowering *l, hd_value base, hd_value exponent);
+/* These do hd_meet and hd_weak_if_all, or what takes their place, for a call of a builtin. */
+void hd_meet_arguments(hd_lowering *l, const char *builtin, int count, hd_value *args);
+hd_value hd_weak_result(hd_lowering *l, const char *builtin, int count, const hd_value *args,
+                        hd_value result);
 
 /* operators.c */
 hd_value hd_unary(hd_lowering *l, hd_operator op, hd_value a);

@@ -83,14 +83,14 @@ static hd_value find_attribute(hd_lowering *l, hd_value object, const char *name
     int index = -1;
     switch (type->kind) {
     case HD_NUMBER:
-    case HD_COMPLEX: return number_attribute(l, object, name);
+    case HD_COMPLEX: return hd_weak_if_all(l, number_attribute(l, object, name), 1, &object);
     case HD_DATETIME:
     case HD_TIMEDELTA: return method(l, "number", name, object);
     case HD_RECORD: {
         const hd_field *field = hd_find_field(type, name);
         return field ? hd_get_field(l, object, field) : nothing;
     }
-    case HD_ARRAY: return array_attribute(l, object, name);
+    case HD_ARRAY: return hd_weakened(l, array_attribute(l, object, name));
     case HD_OBJECT: return literal_if_any(l, l->host->attribute(l->host, type->handle, name));
     case HD_BUILTIN: { /* such as the grid group's `sync` */
         const hd_builtin *member = hd_builtin_named(hd_format(l->arena, "%s.%s", type->text, name));
@@ -111,7 +111,11 @@ static hd_value find_attribute(hd_lowering *l, hd_value object, const char *name
         return index < 0 ? method(l, "tuple", name, object) : hd_item(object, index);
     case HD_VECTOR: index = hd_name_index(type, name); break;
     case HD_RANGE:
-    case HD_SLICE: index = hd_name_index(&(hd_type){.count = HD_COUNT(bounds), .names = bounds}, name); break;
+    case HD_SLICE:
+        index = hd_name_index(&(hd_type){.count = HD_COUNT(bounds), .names = bounds}, name);
+        return index < 0                ? nothing
+               : type->kind == HD_RANGE ? hd_weakened(l, hd_item(object, index))
+                                        : hd_item(object, index);
     default: break;
     }
     return index < 0 ? nothing : hd_item(object, index);

@@ -119,6 +119,9 @@ static hd_value lower_extreme(hd_lowering *l, hd_builtin_call call)
         time = hd_time_extreme(l, call.builtin->op, time, call.args[i]);
     if (hd_is_time(time.type))
         return time;
+    hd_value *args = hd_copy(l->arena, call.args, (size_t)call.count * sizeof *args);
+    hd_meet(l, call.count, args);
+    call.args = args;
     hd_insts choices = {.at = HD_NEW(l->arena, hd_inst *, call.count), .count = call.count};
     for (int i = 0; i < call.count; i++)
         choices.at[i] = number(l, call, i);
@@ -129,7 +132,7 @@ static hd_value lower_extreme(hd_lowering *l, hd_builtin_call call)
                      hd_number_type(best->type), hd_number_type(next->type), choices);
         best = hd_compute(l, call.builtin->op, hd_scalar_join(best->type, next->type), best, next);
     }
-    return hd_number(l, best);
+    return hd_weak_if_all(l, hd_number(l, best), call.count, args);
 }
 
 static hd_value lower_round(hd_lowering *l, hd_builtin_call call)

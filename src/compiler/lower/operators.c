@@ -260,6 +260,17 @@ static hd_value any_result(hd_lowering *l, hd_operator op, hd_value a, hd_value 
     return result ? hd_number(l, result) : (hd_value){0};
 }
 
+/* Does any_result under weak_floats. */
+static hd_value weak_result(hd_lowering *l, hd_operator op, hd_value a, hd_value b)
+{
+    hd_value power = op == HD_PY_POWER ? hd_weak_power(l, a, b) : (hd_value){0}, pair[] = {a, b};
+    if (power.type)
+        return power;
+    if (hd_is_numeric(a.type) && (hd_is_numeric(b.type) || op == HD_PY_IN))
+        hd_meet(l, 2, pair);
+    return hd_weak_if_all(l, any_result(l, op, pair[0], pair[1]), 2, pair);
+}
+
 hd_value hd_binary(hd_lowering *l, hd_operator op, hd_value a, hd_value b)
 {
     bool by_identity = op == HD_PY_IS && (is_member(a.type) || is_member(b.type));
@@ -275,7 +286,7 @@ hd_value hd_binary(hd_lowering *l, hd_operator op, hd_value a, hd_value b)
         a = hd_as_base(l, hd_present(l, a));
         b = hd_as_base(l, hd_present(l, b));
     }
-    hd_value result = any_result(l, op, a, b);
+    hd_value result = l->frame->weak ? weak_result(l, op, a, b) : any_result(l, op, a, b);
     if (!result.type)
         hd_type_error(l, operator_hint(l, op, a.type, b.type), "cannot apply `%s` to %s and %s", symbols[op],
                       hd_name_of(l, a), hd_name_of(l, b));
@@ -316,7 +327,8 @@ hd_value hd_unary(hd_lowering *l, hd_operator op, hd_value a)
         x = hd_compute(l, HD_OP_NEGATE, x->type, x, NULL);
     if (op == HD_PY_INVERT)
         x = hd_compute(l, HD_OP_XOR, x->type, x, hd_integer(l->f, x->type, -1));
-    return hd_number(l, hd_convert(l->f, x, hd_scalar_arithmetic(x->type, x->type)));
+    return hd_weak_if_all(l, hd_number(l, hd_convert(l->f, x, hd_scalar_arithmetic(x->type, x->type))), 1,
+                          &a);
 }
 
 static hd_value lower_operator(hd_lowering *l, hd_builtin_call call)

@@ -110,10 +110,10 @@ hd_value hd_next(hd_lowering *l, hd_value iterator)
     hd_value sequence = hd_item(iterator, 0), position = hd_item(iterator, 1), item;
     hd_inst *step = hd_integer(l->f, HD_I64, 1);
     if (sequence.type->kind == HD_RANGE) {
-        item = hd_cast(l, position, sequence.type->items[START]);
+        item = hd_weakened(l, hd_cast(l, position, sequence.type->items[START]));
         step = range_bound(l, sequence, STEP);
     } else if (sequence.type->kind == HD_INDICES) {
-        item = hd_flat_index(l, sequence, position);
+        item = hd_weakened(l, hd_flat_index(l, sequence, position));
     } else if (hd_has_items(sequence.type)) {
         if (!hd_is_const(position.parts[0]) && is_mixed(sequence.type) &&
             hd_unroll(l, sequence.type->count + 1))

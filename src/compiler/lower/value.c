@@ -47,9 +47,11 @@ hd_value hd_from_literal(hd_lowering *l, hd_literal literal)
     const hd_builtin *builtin =
         literal.type->kind == HD_BUILTIN ? hd_builtin_named(literal.type->text) : NULL;
     if (builtin && builtin->most == HD_NOT_CALLED)
-        return builtin->lower(l, (hd_builtin_call){.builtin = builtin});
+        return hd_weakened(l, builtin->lower(l, (hd_builtin_call){.builtin = builtin}));
     hd_value value = constant(l, literal.type, literal.bits);
-    return l->frame->code->warp ? hd_warp_literal(l, value) : value;
+    return l->frame->code->warp ? hd_warp_literal(l, value)
+           : l->frame->weak     ? hd_weak_literal(l, value)
+                                : value;
 }
 
 /* Counts items at every level, but stops soon after a limit: `t = t, t` doubles them on each line. */
@@ -116,8 +118,10 @@ hd_value *hd_items(hd_lowering *l, hd_value compound)
 static hd_value cast_element(hd_lowering *l, hd_value value, const hd_type *type)
 {
     const hd_type *from = value.type;
-    if (from->kind == HD_NUMBER && type->kind == HD_NUMBER)
-        return hd_number(l, hd_convert(l->f, hd_exact(value.parts[0]), type->scalar));
+    if (from->kind == HD_NUMBER && type->kind == HD_NUMBER) {
+        hd_value cast = hd_number(l, hd_convert(l->f, hd_exact(value.parts[0]), type->scalar));
+        return (hd_value){type->weak ? type : cast.type, cast.parts};
+    }
     if (hd_is_numeric(from) && type->kind == HD_COMPLEX)
         return hd_complex(l, type, value.parts[0],
                           from->kind == HD_COMPLEX ? value.parts[1] : hd_index(l, 0));

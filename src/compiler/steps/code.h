@@ -119,6 +119,8 @@ typedef struct {
     const hd_literal *defaults; /* one for each parameter */
     HD_LIST(hd_signature) signatures;
     bool debug, fastmath;
+    /* A function that is called has its caller's `weak_floats`, unless it `chooses_floats` itself. */
+    bool weak_floats, chooses_floats;
     hd_checking check;
     bool internal; /* it is the library's, so messages point at the user's call of it */
     bool for_host; /* it is heddle's own, but not meant for kernels */
@@ -166,11 +168,19 @@ typedef struct {
     hd_literal literal;
 } hd_definition;
 
+/* Where a function first makes float32 data float64, in words for its author. `place` is NULL if it never
+ * does. */
+typedef struct {
+    const hd_place *place;
+    const char *cause, *remedy;
+} hd_widening;
+
 /* What the compiler asks of Python. A callback that meets an exception which must reach the user fails the
  * arena with HD_ERR_HOST. */
 typedef struct hd_host {
     hd_arena *arena;
     bool passes_captures; /* each launch can pass the device arrays that the function names */
+    hd_widening widening; /* of the function that was lowered last */
     const hd_code *(*read)(struct hd_host *host, void *function);
     /* Gives the value that a GLOBAL or CELL step names. */
     hd_literal (*name)(struct hd_host *host, const hd_code *code, const hd_step *step);

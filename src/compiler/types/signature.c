@@ -2,18 +2,23 @@
 #include "compiler/types/type.h"
 
 /* One conversion of a kind outweighs any number of gentler ones. */
-enum { PROMOTE = 1, SAFE = 1 << 12, UNSAFE = 1 << 24 };
-static const int64_t IMPOSSIBLE = (int64_t)1 << 48;
+static const int64_t ADAPT = 1, PROMOTE = (int64_t)1 << 13, SAFE = (int64_t)1 << 25,
+                     UNSAFE = (int64_t)1 << 37, IMPOSSIBLE = (int64_t)1 << 61;
 
 static int64_t number_cost(const hd_type *from, const hd_type *to)
 {
     if (from->kind == HD_COMPLEX && to->kind != HD_COMPLEX)
         return IMPOSSIBLE;
+    int64_t made_complex = from->kind != to->kind ? PROMOTE : 0;
+    /* A weak float leaves the choice to the other arguments, and only breaks a tie for the wider type. */
+    if (from->weak && hd_is_float(to->scalar))
+        return (hd_is_float(from->scalar) && !made_complex ? 0 : SAFE + made_complex) +
+               ADAPT * (!to->weak + (to->scalar != HD_F64));
     if (hd_scalar_join(from->scalar, to->scalar) != to->scalar)
-        return UNSAFE + (from->kind != to->kind);
+        return UNSAFE + made_complex;
     if (from->kind != to->kind || hd_scalars[from->scalar].kind != hd_scalars[to->scalar].kind)
-        return SAFE + (from->kind != to->kind);
-    return from->scalar == to->scalar ? 0 : PROMOTE;
+        return SAFE + made_complex;
+    return from->scalar == to->scalar ? ADAPT * (from->weak != to->weak) : PROMOTE;
 }
 
 static int64_t array_cost(const hd_type *from, const hd_type *to, bool any_layout)

@@ -11,20 +11,22 @@ const hd_type hd_ellipsis_type = {.kind = HD_ELLIPSIS, .text = "..."};
     [HD_##id] = {.kind = HD_NUMBER, .scalar = HD_##id, .part_count = 1, .parts = &numbers[HD_##id].scalar},
 static const hd_type numbers[HD_SCALAR_COUNT] = {HD_SCALARS(AS_TYPE)};
 static const hd_type python_numbers[HD_SCALAR_COUNT] = {HD_SCALARS(AS_TYPE)};
+static const hd_scalar floats[] = {HD_F32, HD_F32}, doubles[] = {HD_F64, HD_F64};
+static const hd_type python_complex = {HD_COMPLEX, HD_F64, .text = "complex128", .part_count = 2, doubles};
 
 const hd_type *hd_number_type(hd_scalar scalar)
 {
     return &numbers[scalar];
 }
 
-const hd_type *hd_python_number_type(hd_scalar scalar)
+const hd_type *hd_python_number_type(const hd_type *type)
 {
-    return &python_numbers[scalar];
+    return type->kind == HD_COMPLEX ? &python_complex : &python_numbers[type->scalar];
 }
 
 bool hd_is_python_number(const hd_type *type)
 {
-    return type == &python_numbers[type->scalar];
+    return type == hd_python_number_type(type);
 }
 
 const char *const hd_time_units[] = {"Y",  "M",  "W",  NULL, "D",  "h",  "m", "s",
@@ -32,7 +34,6 @@ const char *const hd_time_units[] = {"Y",  "M",  "W",  NULL, "D",  "h",  "m", "s
 
 const hd_type *hd_complex_type(hd_scalar part)
 {
-    static const hd_scalar floats[] = {HD_F32, HD_F32}, doubles[] = {HD_F64, HD_F64};
     static const hd_type types[] = {{HD_COMPLEX, HD_F32, .text = "complex64", .part_count = 2, floats},
                                     {HD_COMPLEX, HD_F64, .text = "complex128", .part_count = 2, doubles}};
     return &types[part == HD_F64];
@@ -54,6 +55,7 @@ const hd_type *hd_with_classes(hd_arena *arena, const hd_type *type, const hd_cl
         return type;
     hd_type changed = *type;
     changed.classes = classes;
+    changed.weak = false;
     return keep(arena, changed);
 }
 
@@ -120,7 +122,8 @@ const hd_type *hd_static_type(hd_arena *arena, hd_kind kind, const char *text, v
 
 const hd_type *hd_dtype_type(hd_arena *arena, const hd_type *element)
 {
-    return keep(arena, (hd_type){.kind = HD_DTYPE, .element = hd_with_classes(arena, element, NULL)});
+    element = hd_strong_type(arena, hd_with_classes(arena, element, NULL));
+    return keep(arena, (hd_type){.kind = HD_DTYPE, .element = element});
 }
 
 int64_t hd_element_size(const hd_type *element)
@@ -183,7 +186,7 @@ bool hd_type_equal(const hd_type *a, const hd_type *b)
 {
     if (a == b)
         return true;
-    if (!alike(a, b) || a->layout != b->layout || a->unaligned != b->unaligned ||
+    if (!alike(a, b) || a->layout != b->layout || a->unaligned != b->unaligned || a->weak != b->weak ||
         !are_among(a->classes, b->classes) || !are_among(b->classes, a->classes))
         return false;
     for (int i = 0; hd_is_compound(a) && i < a->count; i++)
@@ -235,15 +238,21 @@ static const hd_class *join_classes(hd_arena *arena, const hd_class *a, const hd
     return all;
 }
 
+static const hd_type *join_numbers(const hd_type *a, const hd_type *b)
+{
+    const hd_type *joined = hd_number_type(hd_scalar_join(a->scalar, b->scalar));
+    bool weak = (a->weak || b->weak) && hd_gives_way(a) && hd_gives_way(b);
+    joined = a->kind == HD_NUMBER && b->kind == HD_NUMBER ? joined : hd_complex_holding(joined);
+    return weak ? hd_weak_type(joined) : joined;
+}
+
 static const hd_type *join_values(hd_arena *arena, const hd_type *a, const hd_type *b)
 {
     if (a->kind == HD_INT_ENUM || b->kind == HD_INT_ENUM)
         return hd_type_join(arena, a->kind == HD_INT_ENUM ? a->items[0] : a,
                             b->kind == HD_INT_ENUM ? b->items[0] : b);
-    if (hd_is_numeric(a) && hd_is_numeric(b)) {
-        const hd_type *number = hd_number_type(hd_scalar_join(a->scalar, b->scalar));
-        return a->kind == HD_NUMBER && b->kind == HD_NUMBER ? number : hd_complex_holding(number);
-    }
+    if (hd_is_numeric(a) && hd_is_numeric(b))
+        return join_numbers(hd_type_beside(a, b), hd_type_beside(b, a));
     if (hd_is_time(a) && a->kind == b->kind)
         return hd_common_unit(a, b) < 0 ? NULL
                                         : hd_time_type(arena, a->kind, (hd_time_unit)hd_common_unit(a, b));
@@ -290,6 +299,8 @@ static const char *list_fields(hd_arena *arena, const hd_type *record)
 
 const char *hd_type_name(hd_arena *arena, const hd_type *type)
 {
+    if (type->weak)
+        return hd_format(arena, "weak_%s", hd_type_name(arena, hd_strong_type(arena, type)));
     switch (type->kind) {
     case HD_NUMBER: return hd_scalars[type->scalar].name;
     case HD_DATETIME: return hd_format(arena, "datetime64[%s]", hd_time_units[type->count]);

@@ -89,6 +89,7 @@ typedef struct hd_type {
     int count;
     char layout;    /* 'C', 'F' or 'A'. Only for signatures: a launch finds out the real strides. */
     bool unaligned; /* an array's offsets and strides then count bytes, where they otherwise count elements */
+    bool weak;      /* it is one of Python's own numbers, under weak_floats; see weak.c */
     const struct hd_type *element;
     const struct hd_type *const *items;
     const char *const *names;
@@ -115,9 +116,9 @@ enum { HD_POINTER = 'P' };
 
 extern const hd_type hd_none_type, hd_ellipsis_type;
 const hd_type *hd_number_type(hd_scalar scalar);
-/* The type of a literal that is Python's own int or float. It equals hd_number_type(scalar), and only
+/* The type of a literal that is Python's own int, float or complex. It equals `type`, and only
  * hd_is_python_number tells the two apart. */
-const hd_type *hd_python_number_type(hd_scalar scalar);
+const hd_type *hd_python_number_type(const hd_type *type);
 bool hd_is_python_number(const hd_type *type);
 /* The complex type whose two parts are `part`, which is float32 or float64. */
 const hd_type *hd_complex_type(hd_scalar part);
@@ -175,6 +176,22 @@ const hd_type *hd_complex_holding(const hd_type *type);
 int hd_common_unit(const hd_type *a, const hd_type *b);
 /* The position of that name among the type's `names`, or -1. */
 int hd_name_index(const hd_type *type, const char *name);
+
+/* weak.c: the weak twin of an integer's type, of float64 or of complex128. Any other is returned as it is. */
+const hd_type *hd_weak_type(const hd_type *type);
+/* Applies `change` to the type of a number, or to those in a tuple, a list, a dict or an optional. */
+const hd_type *hd_map_numbers(hd_arena *arena, const hd_type *type,
+                              const hd_type *(*change)(const hd_type *));
+const hd_type *hd_strong_type(hd_arena *arena, const hd_type *type);
+/* What `type` becomes when it meets `other`. Only a weak type changes, and only beside a float that is not.
+ */
+const hd_type *hd_type_beside(const hd_type *type, const hd_type *other);
+
+/* Whether a weak number stays weak when it meets this type. */
+static inline bool hd_gives_way(const hd_type *type)
+{
+    return type->weak || (type->kind == HD_NUMBER && type->scalar == HD_BOOL);
+}
 
 bool hd_type_equal(const hd_type *a, const hd_type *b);
 /* The type of a variable that is `a` on one path and `b` on another, or NULL. */

@@ -354,7 +354,11 @@ static int add_object(const collector *c, PyObject *object, int depth)
         return add_items(c, HD_TUPLE, NULL, object, depth);
     const hd_type *scalar = hd_py_scalar(object, &c->arguments->slots[c->arguments->slot_count]);
     if (scalar)
-        return add_item(c, (hd_py_key_item){.kind = scalar->kind, .element = scalar}, scalar->part_count);
+        return add_item(c,
+                        (hd_py_key_item){.kind = scalar->kind,
+                                         .element = scalar,
+                                         .is_pythons = hd_py_is_python_number(object)},
+                        scalar->part_count);
     if (Py_IS_TYPE(object, &hd_py_record_type))
         return add_record(c, object);
     if (PyArray_IsScalar(object, Void))

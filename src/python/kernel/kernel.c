@@ -35,17 +35,27 @@ static int read_checking(hd_py_kernel *self, PyObject *check)
 /* heddle.cuda has checked the options. */
 static int read_options(hd_py_kernel *self, PyObject *args, PyObject *keywords)
 {
-    static char *names[] = {"function", "device", "debug",         "opt",           "fastmath",
-                            "lineinfo", "fma",    "launch_bounds", "max_registers", "shared_memory_carveout",
-                            "check",    NULL};
-    PyObject *function, *bounds = NULL, *check = Py_None;
+    static char *names[] = {"function",
+                            "device",
+                            "debug",
+                            "opt",
+                            "fastmath",
+                            "lineinfo",
+                            "fma",
+                            "launch_bounds",
+                            "max_registers",
+                            "shared_memory_carveout",
+                            "check",
+                            "weak_floats",
+                            NULL};
+    PyObject *function, *bounds = NULL, *check = Py_None, *weak_floats = Py_None;
     int device = false, debug = false, optimize = true, fastmath = false, lineinfo = false, fma = true;
     hd_limits *limits = &self->limits;
     self->carveout = -1;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O!|$ppppppO!iiO:Kernel", names, &PyFunction_Type,
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O!|$ppppppO!iiOO:Kernel", names, &PyFunction_Type,
                                      &function, &device, &debug, &optimize, &fastmath, &lineinfo, &fma,
-                                     &PyTuple_Type, &bounds, &limits->most_registers, &self->carveout,
-                                     &check))
+                                     &PyTuple_Type, &bounds, &limits->most_registers, &self->carveout, &check,
+                                     &weak_floats))
         return -1;
     self->function = Py_NewRef(function);
     self->device = device;
@@ -53,8 +63,11 @@ static int read_options(hd_py_kernel *self, PyObject *args, PyObject *keywords)
     self->optimize = optimize;
     bool specializes = true;
     if (read_checking(self, check) < 0 || read_switch("HEDDLE_OPTIMIZE", &specializes) < 0 ||
-        read_switch("HEDDLE_CHECK_CUDA", &self->checks_cuda) < 0)
+        read_switch("HEDDLE_CHECK_CUDA", &self->checks_cuda) < 0 ||
+        read_switch("HEDDLE_WEAK_FLOATS", &self->weak_floats) < 0)
         return -1;
+    self->chooses_floats = weak_floats != Py_None;
+    self->weak_floats = self->chooses_floats ? weak_floats == Py_True : self->weak_floats;
     self->specialize = optimize && !self->check && specializes;
     self->fastmath = fastmath;
     self->lineinfo = lineinfo || debug;

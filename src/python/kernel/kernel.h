@@ -29,7 +29,11 @@ typedef struct {
         PyObject *object;       /* known by its identity: an HD_OBJECT, a class, or a dict's keys */
     };
     int32_t count; /* an array's axes, or a compound's items */
-    uint8_t kind, is_record, layout, unaligned;
+    uint8_t kind, layout, unaligned;
+    union {
+        uint8_t is_record;  /* of an array */
+        uint8_t is_pythons; /* of a number: it is Python's own, and so is weak under weak_floats */
+    };
 } hd_py_key_item;
 /* The `kind` of an entry that only gives the class of the next entry's value, when that is of a subclass. */
 enum { HD_PY_SUBCLASS = HD_NAMED };
@@ -84,6 +88,7 @@ typedef struct {
     PyObject *identities; /* a list of the objects that keys and programs refer to */
     bool device, debug, optimize, specialize, fastmath, lineinfo, fma; /* `device`: it is a device function */
     bool checks_cuda;                                                  /* on the CPU, NVRTC compiles it too */
+    bool weak_floats, chooses_floats;                                  /* as in hd_code */
     hd_checking check;
     bool allows_global_races;
     bool frozen; /* a launch must choose among the existing programs, and may not type another */
@@ -155,8 +160,10 @@ void hd_py_arguments_place(hd_py_arguments *arguments, const hd_py_array_argumen
                            const ptrdiff_t *shape, const ptrdiff_t *strides);
 
 /* key.c */
-/* The tuple of the arguments' types. The objects that those types refer to are added to `identities`. */
-const hd_type *hd_py_key_type(hd_py_reader *reader, const hd_py_arguments *arguments, PyObject *identities);
+/* The tuple of the arguments' types. The objects that those types refer to are added to the kernel's
+ * `identities`. */
+const hd_type *hd_py_key_type(hd_py_reader *reader, const hd_py_arguments *arguments,
+                              const hd_py_kernel *kernel);
 /* Whether a launch can make the arguments, which hd_signature_choose has accepted, into `declared`. */
 bool hd_py_key_fits(const hd_py_arguments *arguments, const hd_type *declared);
 /* Converts the arguments' slots to those of `declared`. */

@@ -5,14 +5,14 @@
 
 typedef struct {
     hd_py_reader *reader;
-    PyObject *identities;
+    const hd_py_kernel *kernel;
     const hd_py_key_item *next;
 } key_reader;
 
 /* A key or a type that holds an object's address must not outlive it. */
 static void keep_identity(key_reader *k, PyObject *object)
 {
-    if (PyList_Append(k->identities, object) < 0)
+    if (PyList_Append(k->kernel->identities, object) < 0)
         hd_py_reader_fail(k->reader);
 }
 
@@ -57,7 +57,9 @@ static const hd_type *next_type(key_reader *k)
 {
     hd_py_key_item item = *k->next++;
     if (item.kind < HD_TUPLE && item.kind != HD_ARRAY)
-        return item.element;
+        return item.is_pythons && k->kernel->weak_floats && item.element->scalar != HD_U64
+                   ? hd_weak_type(item.element)
+                   : item.element;
     if (item.kind == HD_ARRAY) {
         int layout = item.is_record                       ? HD_ELEMENT_ONLY
                      : item.layout == HD_PY_EITHER_LAYOUT ? 'C'
@@ -73,9 +75,10 @@ static const hd_type *next_type(key_reader *k)
                                     : compound_type(k, item);
 }
 
-const hd_type *hd_py_key_type(hd_py_reader *reader, const hd_py_arguments *arguments, PyObject *identities)
+const hd_type *hd_py_key_type(hd_py_reader *reader, const hd_py_arguments *arguments,
+                              const hd_py_kernel *kernel)
 {
-    key_reader k = {reader, identities, arguments->key};
+    key_reader k = {reader, kernel, arguments->key};
     return compound_type(&k, (hd_py_key_item){.kind = HD_TUPLE, .count = arguments->count});
 }
 

@@ -366,8 +366,8 @@ static const hd_type *flatten_as_base(flattening *f, PyObject *object, int depth
     }
     uint64_t bits[2];
     hd_literal whole = {hd_py_scalar(object, bits), bits};
-    if (whole.type && (PyLong_CheckExact(object) || PyFloat_CheckExact(object)))
-        whole.type = hd_python_number_type(whole.type->scalar);
+    if (whole.type && hd_py_is_python_number(object))
+        whole.type = hd_python_number_type(whole.type);
     whole = whole.type ? whole : hd_py_warp_literal(reader, object);
     whole = whole.type ? whole : capture(reader, object);
     for (int i = 0; whole.type && i < whole.type->part_count; i++)

@@ -28,6 +28,7 @@ static PyObject *strings(hd_py_reader *reader, const hd_type *type)
 /* As hd_py_type_object, but it tells all that is known when compiling. `parts` may be NULL. */
 static PyObject *shown_type(hd_py_reader *reader, const hd_type *type, hd_inst *const *parts)
 {
+    type = hd_strong_type(reader->host.arena, type);
     bool constant = type->kind == HD_NUMBER && parts && hd_is_const(parts[0]);
     if (constant && type->scalar == HD_I64)
         return call(reader, static_types, "IntegerLiteral",

@@ -261,7 +261,7 @@ static const hd_type *choose_declared(visit *v)
 static void read_key(void *context)
 {
     visit *v = context;
-    v->given = v->read.arguments = hd_py_key_type(&v->reader, v->arguments, v->kernel->identities);
+    v->given = v->read.arguments = hd_py_key_type(&v->reader, v->arguments, v->kernel);
     if (v->kernel->frozen)
         v->read.arguments = choose_declared(v);
 }

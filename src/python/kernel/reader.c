@@ -139,6 +139,8 @@ static void read_options(hd_py_reader *reader, const hd_py_kernel *kernel, hd_co
     code->check = kernel->check;
     code->allows_global_races = kernel->allows_global_races;
     code->fastmath = kernel->fastmath;
+    code->weak_floats = kernel->weak_floats;
+    code->chooses_floats = kernel->chooses_floats;
     if (kernel->link)
         hd_py_add_links(reader, hd_py_keep(reader, Py_NewRef(kernel->link)));
     reader->forbids_fusing |= !kernel->fma;

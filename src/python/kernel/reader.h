@@ -97,6 +97,12 @@ PyArray_Descr *hd_py_element_dtype(const hd_type *element);
  * other object, or one that kernels lack. */
 const hd_type *hd_py_scalar(PyObject *object, uint64_t bits[2]);
 
+/* NumPy's float64 is a subclass of float, and does not count. */
+static inline bool hd_py_is_python_number(PyObject *object)
+{
+    return PyFloat_CheckExact(object) || PyLong_CheckExact(object) || PyComplex_CheckExact(object);
+}
+
 /* signature.c: between the compiler's types and those of heddle.types. */
 hd_signature hd_py_read_signature(hd_py_reader *reader, PyObject *signature);
 /* The compiler's type for `type`, or NULL if kernels lack it. */

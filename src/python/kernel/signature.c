@@ -90,6 +90,8 @@ static const hd_type *read_type(hd_py_reader *reader, PyObject *type, int depth,
     if (is_a(reader, type, "Optional"))
         return hd_type_join(reader->host.arena, &hd_none_type,
                             read_type(reader, hd_py_get(reader, type, "type"), depth + 1, room));
+    if (is_a(reader, type, "Weak"))
+        return hd_weak_type(read_type(reader, hd_py_get(reader, type, "strong"), depth + 1, room));
     const hd_type *read = is_a(reader, type, "NoneType") ? &hd_none_type : find_value_type(reader, type);
     if (!read)
         refuse_type(reader, type);
@@ -129,6 +131,10 @@ static PyObject *tuple_object(hd_py_reader *reader, const hd_type *type)
 
 PyObject *hd_py_type_object(hd_py_reader *reader, const hd_type *type)
 {
+    if (type->weak)
+        return hd_py_keep(
+            reader, PyObject_CallOneArg(member(reader, "Weak"),
+                                        element_object(reader, hd_strong_type(reader->host.arena, type))));
     if (hd_is_element(type) || type->layout == HD_ELEMENT_ONLY)
         return element_object(reader, type->element ? type->element : type);
     if (type->layout == HD_POINTER)

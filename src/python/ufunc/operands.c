@@ -28,14 +28,9 @@ PyObject *hd_py_call_end(hd_py_call *call, PyObject *result)
     return result;
 }
 
-static bool is_python_number(PyObject *object)
-{
-    return PyFloat_CheckExact(object) || PyLong_CheckExact(object) || PyComplex_CheckExact(object);
-}
-
 static bool is_plain(PyObject *object)
 {
-    return hd_py_is_array(object) || PyArray_CheckExact(object) || is_python_number(object) ||
+    return hd_py_is_array(object) || PyArray_CheckExact(object) || hd_py_is_python_number(object) ||
            PyBool_Check(object) || PyList_CheckExact(object) || PyTuple_CheckExact(object) ||
            PyRange_Check(object) || PyMemoryView_Check(object) || PyArray_IsScalar(object, Generic);
 }
@@ -143,7 +138,7 @@ static int read_operand(hd_py_call *call, int k)
     hd_view *view = &call->views[k];
     bool is_output = k < call->ufunc->output_count;
     call->key.digits[k] = given && PyLong_CheckExact(given) ? count_digits(given) : 0;
-    if (!given || (!is_output && is_python_number(given))) {
+    if (!given || (!is_output && hd_py_is_python_number(given))) {
         call->key.types[k] = Py_NewRef(given ? (PyObject *)Py_TYPE(given) : Py_None);
         call->key.origins[k] = given ? HD_PY_PYTHON_NUMBER : HD_PY_ABSENT;
         view->ndim = 0;

@@ -33,7 +33,7 @@ static hd_value renamed_builtin(hd_lowering *l, hd_value builtin)
 hd_value hd_warp_literal(hd_lowering *l, hd_value value)
 {
     const hd_type *type = value.type;
-    if (hd_is_python_number(type))
+    if (type->kind == HD_NUMBER && hd_is_python_number(type))
         return hd_number(l, narrowed_literal(l, value.parts[0]));
     if (type->kind == HD_BUILTIN)
         return renamed_builtin(l, value);
