@@ -1,6 +1,7 @@
 """Tries the passes for large launches on small ones, on either backend, against the same kernel unoptimised."""
 
 import contextlib
+import os
 
 import numpy as np
 
@@ -39,3 +40,13 @@ def compare(function, launch, *args, times=4096, shared_bytes=0, same=assert_sam
         for got, expected in zip(run(kernel, launch, args), wanted, strict=True):
             same(got, expected)
         return remarks(kernel)
+
+
+def seeds(usual):
+    """Those of a random test. HEDDLE_TEST_PROGRAMS asks for a longer search."""
+    return range(int(os.environ.get("HEDDLE_TEST_PROGRAMS", usual)))
+
+
+def naming(source):
+    """Gives a `same` for `compare` whose failure shows the kernel."""
+    return lambda got, wanted: assert_same(got, wanted, source)
