@@ -63,6 +63,7 @@ static const pass variant_passes[] = {
     {"tidy",       hd_tidy,                  OPTIMISED,                          OPTIONAL},
     {"promote",    hd_promote_elements,      OPTIMISED,                          OPTIONAL},
     {"unroll",     hd_unroll_loops,          OPTIMISED,                          OPTIONAL},
+    {"selects",    hd_make_selects,          OPTIMISED,                          OPTIONAL},
     {"registers",  hd_use_registers,         OPTIMISED,                          OPTIONAL},
     {"selects",    hd_make_selects,          OPTIMISED,                          OPTIONAL},
     {"carry",      hd_carry_products,        OPTIMISED | KERNEL | GPU,           OPTIONAL},

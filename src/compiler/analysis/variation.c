@@ -180,6 +180,8 @@ static hd_distance distance_of(const analysis *a, const hd_inst *inst)
         most = further(most, of_operand(a, inst, i).distance);
     if (most != HD_STILL && hd_has(inst, HD_READS))
         return HD_ANYWHERE;
+    if (most == HD_NEAR && inst->op == HD_OP_FLOOR_DIVIDE && !is_small_factor(inst->args[1]))
+        return of_operand(a, inst, 1).distance; /* most neighbours are in the same row */
     return most == HD_NEAR && inst->op == HD_OP_SHIFT_LEFT ? HD_FAR : most;
 }
 

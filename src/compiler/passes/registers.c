@@ -7,23 +7,29 @@
  *     v2 = add x, v1
  *
  * It needs constant indices, which unroll.c provides. A rare index that is known only at run time becomes a
- * select for each item.
+ * select for each item that it may reach.
  */
+#include "compiler/analysis/affine.h"
 #include "compiler/ir/build.h"
 #include "compiler/ir/edit.h"
 #include "compiler/passes/passes.h"
 
 /* An access to a GPU's local memory costs about as much as this many selects. */
-enum { SELECTS_IN_AN_ACCESS = 3, LOOP_WEIGHT = 8, DEEPEST_WEIGHED = 6 };
+enum { SELECTS_IN_AN_ACCESS = 4, LOOP_WEIGHT = 8, DEEPEST_WEIGHED = 6 };
 
 /* What is done with one local array. */
 typedef struct {
     const hd_inst *base, *model;        /* `model` is one of its accesses */
     const hd_inst *indexed;             /* an access whose index is not a constant, or NULL */
     bool escapes;                       /* it has a use that is not a plain access to one of its items */
-    int64_t accesses, indexed_accesses; /* weighted by the loops around them */
+    int64_t accesses, selects; /* weighted by the loops around them */
     int count, first; /* its items, and the number of the first among all that are promoted */
 } local_array;
+
+/* The items that an access may reach: from `first` to `last`, `step` apart. */
+typedef struct {
+    int first, last, step;
+} item_span;
 
 typedef struct {
     hd_function *f;
@@ -32,6 +38,9 @@ typedef struct {
     hd_scalar *types;   /* by item */
     hd_inst ***leaving; /* by block, then by item: the value at the block's end */
     hd_inst **loaded;   /* by a load's id: the value that takes its place */
+    const hd_inst_ranges *ranges; /* NULL until an index needs them */
+    bool *followed;               /* by id: a select of indices that some load already follows */
+    item_span *spans;             /* by an access's id */
 } promotion;
 
 static int64_t weight_of(const hd_block *block)
@@ -56,7 +65,46 @@ bool hd_fits_registers(const hd_inst *base)
            ((const hd_storage *)base->data)->count <= MOST_ITEMS;
 }
 
-static void note_use(const hd_kernel_plan *plan, local_array *array, const hd_inst *user, int operand)
+static item_span find_span(const hd_kernel_plan *plan, promotion *p, const hd_inst *access, int count)
+{
+    p->ranges = p->ranges ? p->ranges : hd_find_ranges(plan->arena, p->f, plan->assumed);
+    hd_range range = p->ranges[access->id].operands[HD_ACCESS_OFFSET];
+    hd_affine offset = hd_find_affine(hd_offset(access), NULL);
+    int64_t step = offset.count == 1 && !offset.terms[0].times ? offset.terms[0].coefficient : 1;
+    item_span span = {range.low > 0 && range.low < count ? (int)range.low : 0,
+                      range.high >= 0 && range.high < count ? (int)range.high : count - 1,
+                      step > 1 && step < count && offset.terms[0].value->type == HD_I32 ? (int)step : 1};
+    span.first += (int)(((offset.constant - span.first) % span.step + span.step) % span.step);
+    return span.first <= span.last ? span : (item_span){0, 0, 1};
+}
+
+/* Whether an offset is one of some constants, as the place of the least item so far is in a search. */
+static bool is_choice(const hd_inst *offset, int count)
+{
+    int depth = 0;
+    for (offset = hd_unconverted(offset); offset->op == HD_OP_SELECT && depth < count; depth++) {
+        const hd_inst *fixed = offset->args[hd_is_const(offset->args[1]) ? 1 : 2];
+        if (!hd_is_const(fixed) || fixed->number < 0 || fixed->number >= count)
+            return false;
+        offset = hd_unconverted(offset->args[fixed == offset->args[1] ? 2 : 1]);
+    }
+    return hd_is_const(offset) && offset->number >= 0 && offset->number < count;
+}
+
+/* A load at a choice makes the same choice among the items, and the loads of one search share those selects. */
+static int count_selects(const promotion *p, const hd_inst *access, int count)
+{
+    item_span span = p->spans[access->id];
+    if (access->op == HD_OP_STORE || !is_choice(hd_offset(access), count))
+        return (span.last - span.first) / span.step + 1;
+    int selects = 0;
+    for (const hd_inst *at = hd_unconverted(hd_offset(access)); !hd_is_const(at) && !p->followed[at->id];
+         at = hd_unconverted(at->args[hd_is_const(at->args[1]) ? 2 : 1]), selects++)
+        p->followed[at->id] = true;
+    return selects;
+}
+
+static void note_use(const hd_kernel_plan *plan, promotion *p, local_array *array, const hd_inst *user, int operand)
 {
     bool plain = (user->op == HD_OP_LOAD || user->op == HD_OP_STORE) && operand == HD_ACCESS_BASE &&
                  !hd_counts_bytes(user);
@@ -71,18 +119,23 @@ static void note_use(const hd_kernel_plan *plan, local_array *array, const hd_in
     if (hd_is_const(offset)) {
         array->escapes |=
             offset->number < 0 || offset->number >= array->count || offset->number >= hd_extent(user)->number;
+        p->spans[user->id] = (item_span){(int)offset->number, (int)offset->number, 1};
         return;
     }
-    array->escapes |= !plan->gpu && !user->proved; /* the CPU warns of an index that is out of range */
+    /* The CPU warns of an index that is out of range. */
+    array->escapes |= !hd_fits_registers(array->base) || (!plan->gpu && !plan->assumed->size && !user->proved);
+    if (array->escapes)
+        return;
     array->indexed = user;
-    array->indexed_accesses += weight_of(user->block);
+    p->spans[user->id] = find_span(plan, p, user, array->count);
+    array->selects += weight_of(user->block) * count_selects(p, user, array->count);
 }
 
 static bool should_promote(hd_kernel_plan *plan, const local_array *array)
 {
     if (array->escapes || !hd_fits_registers(array->base))
         return false;
-    bool pays = array->indexed_accesses * array->count <= SELECTS_IN_AN_ACCESS * array->accesses;
+    bool pays = array->selects <= SELECTS_IN_AN_ACCESS * array->accesses;
     if (!pays)
         hd_remark_missed(
             plan, array->indexed->place,
@@ -100,17 +153,18 @@ static void choose_arrays(hd_kernel_plan *plan, promotion *p, bool only_variable
     HD_EACH_INST (inst, p->f)
         for (int i = 0; i < inst->count; i++) {
             local_array **array = &p->arrays[inst->args[i]->id];
-            if (hd_is_local(inst->args[i]) && !*array) {
+            if (hd_is_local(inst->args[i]) && !*array &&
+                (!only_variables || ((const hd_storage *)inst->args[i]->data)->count == 1)) {
                 *array = hd_copy(plan->arena, &(local_array){.base = inst->args[i]}, sizeof **array);
                 HD_PUSH(plan->arena, found, *array);
             }
             if (*array)
-                note_use(plan, *array, inst, i);
+                note_use(plan, p, *array, inst, i);
         }
     HD_LIST(hd_scalar) types = {0};
     HD_EACH (array, found) {
         array->first = types.count;
-        if ((only_variables && array->count > 1) || !should_promote(plan, array))
+        if (!should_promote(plan, array))
             p->arrays[array->base->id] = NULL;
         for (int i = 0; p->arrays[array->base->id] && i < array->count; i++)
             HD_PUSH(plan->arena, types, hd_accessed_type(array->model));
@@ -144,13 +198,26 @@ static void use_loaded_values(const promotion *p, const hd_inst *inst)
             inst->args[i] = p->loaded[inst->args[i]->id];
 }
 
+static hd_inst *choose_item(hd_function *f, const hd_inst *offset, hd_inst *const *items)
+{
+    offset = hd_unconverted(offset);
+    if (hd_is_const(offset))
+        return items[offset->number];
+    hd_inst *yes = choose_item(f, offset->args[1], items), *no = choose_item(f, offset->args[2], items);
+    return hd_select(f, offset->args[0], yes, no);
+}
+
 static void replace_access(const promotion *p, const hd_inst *access, hd_inst **items, int count)
 {
     hd_function *f = p->f;
     hd_inst *offset = hd_offset(access), *value = NULL;
-    bool known = hd_is_const(offset) && offset->number >= 0 && offset->number < count;
+    item_span span = p->spans[access->id];
     f->place = access->place;
-    for (int i = known ? (int)offset->number : 0, end = known ? i + 1 : count; i < end; i++) {
+    if (access->op == HD_OP_LOAD && is_choice(offset, count)) {
+        p->loaded[access->id] = choose_item(f, offset, items);
+        return;
+    }
+    for (int i = span.first; i <= span.last; i += span.step) {
         hd_inst *is_here = hd_op2(f, HD_OP_EQUAL, offset, hd_integer(f, offset->type, i));
         if (access->op == HD_OP_STORE)
             items[i] = hd_select(f, is_here, hd_stored(access), items[i]);
@@ -207,7 +274,7 @@ static hd_function *promote(hd_kernel_plan *plan, bool only_variables)
     hd_function *f = hd_editable(plan);
     promotion p = {f, HD_NEW(arena, local_array *, f->inst_count), .old_count = f->inst_count,
                    .leaving = HD_NEW(arena, hd_inst **, f->blocks.count),
-                   .loaded = HD_NEW(arena, hd_inst *, f->inst_count)};
+                   .loaded = HD_NEW(arena, hd_inst *, f->inst_count), .followed = HD_NEW(arena, bool, f->inst_count), .spans = HD_NEW(arena, item_span, f->inst_count)};
     choose_arrays(plan, &p, only_variables);
     if (!p.item_count)
         return f;

@@ -8,6 +8,8 @@
  * It goes from the outside in, so that an inner loop whose length depends on an outer counter, as in a sort,
  * has a constant length by the time that it is reached.
  */
+#include "compiler/analysis/affine.h"
+#include "compiler/ir/build.h"
 #include "compiler/ir/edit.h"
 #include "compiler/passes/passes.h"
 
@@ -19,6 +21,58 @@ static int size_of(const hd_function *f, const hd_ir_loop *loop)
     HD_EACH_IN_LOOP (inst, f, loop)
         size += inst->op == HD_OP_PHI ? 0 : hd_cost_of(inst);
     return size;
+}
+
+/* The turns of a loop such as `range(i - 2, i + 3)`, whose ends move together; or 0. */
+static int64_t count_sliding_turns(const hd_ir_loop *loop, hd_counted_loop *counted)
+{
+    const hd_induction *counter = &counted->counter;
+    if (!hd_find_counted_loop(loop, counted) || counter->phi->type != HD_I32 || counter->may_wrap ||
+        hd_is_const(counter->start) || !hd_is_const(counter->step) || !counter->step->number)
+        return 0;
+    hd_affine start = hd_find_affine(counter->start, NULL), limit = hd_find_affine(counted->limit, NULL);
+    int64_t sign = counted->below ? 1 : -1, step = counter->step->number * (counter->subtracts ? -sign : sign);
+    int64_t distance = sign * (limit.constant - start.constant) + counted->inclusive;
+    bool slides = hd_have_same_terms(&start, &limit) && counted->limit->type == HD_I32;
+    return slides && step > 0 && distance > 0 ? (distance + step - 1) / step : 0;
+}
+
+/* Gives such a loop a new counter that starts at 0, so that its test folds in each turn. */
+static void count_from_zero(hd_function *f, const hd_ir_loop *loop, const hd_induction *old, int turns)
+{
+    hd_inst *branch = hd_terminator(loop->header), *start = old->phi->args[HD_ENTERING];
+    hd_insert_before(f, old->phi);
+    hd_inst *turn = hd_phi(f, HD_I32, 2, NULL);
+    hd_insert_before(f, hd_terminator(loop->latch));
+    turn->args[turn->count++] = hd_i32(f, 0);
+    turn->args[turn->count++] = hd_exact(f, HD_OP_ADD, turn, hd_i32(f, 1));
+    hd_insert_before(f, loop->header->insts.at[hd_phi_count(loop->header)]);
+    int step = (int)(old->subtracts ? -old->step->number : old->step->number);
+    hd_inst *counter = hd_scaled(f, turn, step, start), *limit = hd_i32(f, turns);
+    bool stays = hd_in_loop(loop, loop->header->next[0]);
+    branch->args[0] = stays ? hd_op2(f, HD_OP_LESS, turn, limit) : hd_op2(f, HD_OP_LESS_EQUAL, limit, turn);
+    HD_EACH_INST (user, f)
+        for (int i = 0; i < user->count; i++)
+            user->args[i] = user->args[i] == old->phi ? counter : user->args[i];
+}
+
+static void recount_sliding_loops(hd_kernel_plan *plan, int most_turns)
+{
+    hd_function *f = NULL;
+    for (int i = 0; i < plan->f->loops.count; i++) {
+        hd_counted_loop counted;
+        int64_t turns = count_sliding_turns(plan->f->loops.at[i], &counted);
+        if (turns <= 0 || turns >= most_turns)
+            continue;
+        if (f) {
+            count_from_zero(f, f->loops.at[i], &counted.counter, (int)turns);
+        } else { /* the search starts again, in a copy */
+            plan->f = f = hd_tidy(plan);
+            i = -1;
+        }
+    }
+    if (f)
+        plan->f = hd_tidy(plan);
 }
 
 /* Fills `turns` for the outermost loops that are wanted and counted. Returns the size that they come to. */
@@ -52,6 +106,7 @@ hd_function *hd_unroll_for(hd_kernel_plan *plan, hd_unroll_goal goal)
     hd_kernel_plan trial = *plan;
     int64_t total = 0;
     for (int depth = 0; depth < DEEPEST_NEST && trial.f->loops.count && can_be_copied(trial.f); depth++) {
+        recount_sliding_loops(&trial, goal.most_turns);
         int *turns = HD_NEW(plan->arena, int, trial.f->blocks.count);
         int64_t size = choose_loops(&trial, goal, turns);
         total += size;

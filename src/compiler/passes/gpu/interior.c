@@ -108,8 +108,9 @@ static hd_inst *simplify(hd_rewriter *r, const hd_inst *old)
 
 static bool slide_alike(hd_variation a, hd_variation b)
 {
-    return a.varies && b.varies && a.kind == b.kind && a.kind != HD_NO_STRIDE &&
-           (a.stride == b.stride || a.stride == -b.stride);
+    if (a.kind == HD_NO_STRIDE || b.kind == HD_NO_STRIDE) /* as where an index is mirrored at an edge */
+        return a.distance == b.distance && (a.distance == HD_NEAR || a.distance == HD_FAR);
+    return a.varies && b.varies && a.kind == b.kind && (a.stride == b.stride || a.stride == -b.stride);
 }
 
 /* The loops in which a turn loads what a neighbouring thread loads in another turn. */
@@ -141,12 +142,14 @@ hd_function *hd_copy_interior(hd_kernel_plan *plan)
         hd_find_meeting(plan->f) || hd_uses_local_arrays(plan->f))
         return NULL;
     hd_kernel_plan inside = *plan;
-    const hd_function *unrolled = hd_unroll_for(&inside, windows);
     search s = {.plan = plan}, *context = &s;
-    inside.f = hd_rewrite(plan->arena, unrolled ? unrolled : plan->f,
-                          (hd_rewrite_rules){simplify, .context = &context});
+    hd_rewrite_rules away_from_edges = {simplify, .context = &context};
+    /* A window that is clipped to the array has a constant length only after this. */
+    inside.f = hd_rewrite(plan->arena, plan->f, away_from_edges);
+    const hd_function *unrolled = hd_unroll_for(&inside, windows);
     if (!unrolled && s.tests < FEWEST_TESTS)
         return NULL;
+    inside.f = unrolled ? hd_rewrite(plan->arena, unrolled, away_from_edges) : inside.f;
     plan->interior = s.found;
     plan->interior.f = hd_tidy(&inside);
     plan->remarks = inside.remarks;

@@ -12,6 +12,7 @@
 /* Loads, or stores, in one block whose offsets have the same terms. */
 typedef struct {
     hd_insts members;
+    hd_insts passed;  /* for loads: the stores since the first, whose items no later load may join with */
     hd_affine offset; /* of the first */
     bool open;        /* a later access may still join */
 } group;
@@ -50,16 +51,16 @@ int hd_alignment_of(const hd_assumptions *assumed, const hd_inst *access, const 
     return bytes;
 }
 
-static const hd_inst *member_at(const widening *w, const group *g, int64_t constant)
+static bool reaches(const widening *w, hd_insts accesses, int64_t constant)
 {
-    HD_EACH (member, g->members)
-        if (w->constants[member->id] == constant)
-            return member;
-    return NULL;
+    HD_EACH (access, accesses)
+        if (w->constants[access->id] == constant)
+            return true;
+    return false;
 }
 
 /* Closes the groups whose members could not move past `access`, and returns the one that it may join. */
-static group *find_group(const widening *w, const hd_inst *access, const hd_affine *offset)
+static group *find_group(const widening *w, hd_inst *access, const hd_affine *offset)
 {
     group *found = NULL;
     HD_EACH (g, w->groups) {
@@ -69,11 +70,15 @@ static group *find_group(const widening *w, const hd_inst *access, const hd_affi
         bool comparable = hd_base(first) == hd_base(access) &&
                           hd_accessed_type(first) == hd_accessed_type(access) && !hd_counts_bytes(access) &&
                           hd_have_same_terms(&g->offset, offset);
-        if (hd_has(first, HD_WRITES))
-            g->open = comparable && !member_at(w, g, offset->constant);
-        else if (hd_has(access,
-                        HD_WRITES)) /* a store to an item that is loaded already holds back no other */
-            g->open = comparable && member_at(w, g, offset->constant);
+        if (hd_has(first, HD_WRITES)) {
+            g->open = comparable && !reaches(w, g->members, offset->constant);
+        } else if (hd_has(access, HD_WRITES)) {
+            /* A store to an item that is loaded already holds back the load of no other. */
+            g->open = comparable && reaches(w, g->members, offset->constant);
+            HD_PUSH(w->plan->arena, g->passed, access);
+        } else if (comparable) {
+            g->open = !reaches(w, g->passed, offset->constant);
+        }
         found = g->open && comparable && first->op == access->op ? g : found;
     }
     return found;
