@@ -361,6 +361,37 @@ def _(a):
         a[i] = 0
 
 
+@after("padding", floats(1), launch=(2**11, 32))
+def _(a):
+    """
+    ...
+    v8: f32 = load! shared1[0 of 1055]
+    ...
+    """
+    tile = cuda.shared.array((32, 32), np.float32)
+    tile[cuda.threadIdx.x, 0] = 1
+    cuda.syncthreads()
+    a[0] = tile[0, 0]
+
+
+@after("merge", floats(2**19), floats(2**13, 32), launch=(2**13, 64))
+def _(a, out):
+    """
+    ; mapping: the user's x along x, threads: 32, points: 256
+    ...
+    v12: f32 = load a.base[v10 of a.shape0]
+    v13: f32 = load a.base[v11 of a.shape0]
+    warp_barrier 4294967295
+    v14: f32 = add v12, v13
+    ...
+    """
+    pairs, t = cuda.shared.array(64, np.float32), cuda.threadIdx.x
+    pairs[t] = a[cuda.grid(1)]
+    cuda.syncthreads()
+    if t < 32:
+        out[cuda.blockIdx.x, t] = pairs[t] + pairs[t + 32]
+
+
 @after("limits", floats(1), 3)
 def _(a, n):
     """

@@ -1,0 +1,267 @@
+/* Estimates the time that a grouping takes, so that groupings can be compared with each other and with the
+ * launch as it was asked for.
+ *
+ * A multiprocessor is kept busy by issuing instructions, by passing data through its shared memory and cache,
+ * and by fetching from further away. It also stands idle where too few teams are resident to hide each
+ * other's waits. The latencies are those of recent GPUs, in cycles; only their proportions matter.
+ */
+#include "compiler/passes/gpu/merge/merge.h"
+
+#include <math.h>
+
+enum { GLOBAL_LATENCY = 700, SHARED_LATENCY = 30, BARRIER_LATENCY = 40, ISSUE_LATENCY = 2, BLOCK_START = 90 };
+enum { SCHEDULERS = 4, SECTOR_BYTES = 32, LINE_BYTES = 128, FETCHED_BYTES_PER_CYCLE = 32 };
+enum { REGISTER_FILE = 65536, MOST_REGISTERS = 168, SPARE_REGISTERS = 20, MOST_INDEX_COPIES = 8 };
+/* NVRTC takes about a tenth of a millisecond for each instruction. */
+enum { MOST_INSTRUCTIONS = 1500 };
+/* NVRTC unrolls a counted loop so far, and then has as many of its loads in flight. */
+enum { UNROLLING = 4 };
+enum { RESERVED_SHARED_BYTES = 1024 };
+
+/* What one team does. */
+typedef struct {
+    double issued, passed, fetched_bytes;
+    double latency; /* the time that it would take on an empty GPU */
+    double size;    /* of its code */
+} work;
+
+/* The warps that may run a step. */
+typedef struct {
+    double share;
+    const int *sample; /* the user's threads in the first of them */
+} activity;
+
+static activity find_activity(const hd_merge_kernel *k, const hd_grouping *g, const hd_guard *guard)
+{
+    int threads = k->exact->threads, warps = 0, active = 0;
+    const int *sample = g->threads;
+    for (int first = 0; first + HD_WARP <= threads; first += HD_WARP, warps++) {
+        bool any = false;
+        for (int lane = 0; lane < HD_WARP && !any; lane++)
+            any = hd_passes(guard, g->threads[first + lane]);
+        sample = any && !active ? g->threads + first : sample;
+        active += any;
+    }
+    return (activity){(double)active / warps, sample};
+}
+
+/* The share of an access's copies that forwarding leaves. */
+static double share_left(const hd_merge_kernel *k, const hd_grouping *g, const hd_inst *access,
+                         activity active)
+{
+    int gone = 0;
+    for (int i = 0; g->forwarded && i < g->instances; i++)
+        gone += g->forwarded[access->id * g->instances + i].value || g->unread[access->id * g->instances + i];
+    double left = 1 - (double)gone / g->instances;
+    return access->op == HD_OP_STORE ? fmin(left, active.share) : fmax(active.share + left - 1, 0);
+}
+
+/* Adds the traffic of `count` warps' accesses, and returns how many instructions they take. */
+static double add_access(const hd_merge_kernel *k, const hd_grouping *g, const hd_inst *access,
+                         const hd_guard *guard, activity active, double count, work *total)
+{
+    const hd_merged_array *array = hd_merged_array_of(k, access);
+    const int32_t *table = hd_table_of(k->typical, hd_offset(access));
+    int bytes = hd_scalars[hd_accessed_type(access)].size, width = array ? hd_interleaving(g, array) : 1;
+    bool wide = hd_is_wide(k, g, access, guard);
+    int32_t offsets[HD_WARP];
+    for (int lane = 0; lane < HD_WARP; lane++) {
+        int32_t offset = table[active.sample[lane]];
+        bool takes_part = hd_passes(guard, active.sample[lane]) && offset != HD_UNKNOWN;
+        offsets[lane] = takes_part ? offset % (HD_SMALL / HD_WIDEST_ACCESS) * (wide ? 1 : width) : HD_UNKNOWN;
+    }
+    count /= wide ? width : 1;
+    if (array) {
+        total->passed += count * hd_count_bank_cycles(offsets, wide ? bytes * width : bytes);
+    } else {
+        total->passed += count * hd_count_pieces(offsets, bytes, LINE_BYTES);
+        total->fetched_bytes += count * SECTOR_BYTES * hd_count_pieces(offsets, bytes, SECTOR_BYTES);
+    }
+    return count;
+}
+
+static bool is_index(const hd_inst *value, int depth)
+{
+    bool index = hd_is_whole(value->type) && !hd_has(value, HD_READS | HD_ACTS);
+    for (int i = 0; index && depth && i < (value->op == HD_OP_PHI ? 1 : value->count); i++)
+        index = is_index(value->args[i], depth - 1);
+    return index;
+}
+
+/* The instances' indices mostly differ by constants, which an access adds at no cost. */
+static int count_distinct(const hd_merge_kernel *k, const hd_grouping *g, const hd_inst *value)
+{
+    enum { DEEPEST_INDEX = 3 };
+    bool linear = value->op == HD_OP_ADD || value->op == HD_OP_SUBTRACT || value->op == HD_OP_MULTIPLY ||
+                  value->op == HD_OP_OFFSET;
+    return hd_count_copies(g, k->axes[value->id] &
+                                  (linear && is_index(value, DEEPEST_INDEX) ? HD_BLOCK_AXES : ~0));
+}
+
+static void add_step(const hd_merge_kernel *k, const hd_grouping *g, const hd_merge_step *step, bool unrolled,
+                     work *total)
+{
+    activity active = find_activity(k, g, step->guard);
+    int warps = (g->team + HD_WARP - 1) / HD_WARP, wait = 0;
+    HD_EACH (inst, step->code->insts) {
+        int copies = count_distinct(k, g, inst),
+            threads = hd_count_copies(g, k->axes[inst->id] & HD_THREAD_AXES);
+        double share = hd_is_access(inst) ? share_left(k, g, inst, active) : active.share;
+        double count = share ? fmax(share * warps * copies, (double)copies / threads) : 0;
+        if (hd_is_access(inst))
+            count = add_access(k, g, inst, step->guard, active, count * step->runs, total) / step->runs;
+        int cost = inst->op == HD_OP_BARRIER && g->team == HD_WARP ? 0 : hd_cost_of(inst);
+        total->issued += step->runs * count * cost;
+        total->size += fmax(count / warps, 1) * (cost > 1 ? 2 : cost);
+        total->latency += step->runs * fmax(count / warps, count > 0) * cost * ISSUE_LATENCY;
+        if (inst->op == HD_OP_BARRIER && g->team > HD_WARP)
+            total->latency += step->runs * BARRIER_LATENCY;
+        int latency = !count || !hd_has(inst, HD_READS) ? 0
+                      : hd_merged_array_of(k, inst)     ? SHARED_LATENCY
+                                                        : GLOBAL_LATENCY;
+        wait = latency > wait ? latency : wait;
+    }
+    total->latency += step->runs * wait / (unrolled ? UNROLLING : 1);
+}
+
+static bool is_unrolled(const hd_merge_kernel *k, const hd_grouping *g, int head)
+{
+    for (int i = head + 1; i < k->steps.at[head].other_end; i++)
+        HD_EACH (inst, k->steps.at[i].code->insts)
+            if (inst->op == HD_OP_PHI || hd_has(inst, HD_SYNCS))
+                return false;
+    return !(k->axes[k->steps.at[head].code->insts.at[0]->id] & g->merged_axes);
+}
+
+/* NVRTC unrolls only short bodies. In a longer one, too, the next turn's loads should start early. */
+int hd_choose_unrolling(const hd_merge_kernel *k, const hd_grouping *g, int head)
+{
+    enum { LEAST_SIZE = 32, MOST_SIZE = 320 };
+    const hd_merge_step *loop = &k->steps.at[head];
+    if (!loop->trips || !is_unrolled(k, g, head))
+        return 1;
+    work body = {0};
+    for (int i = head + 1; i < loop->other_end; i++)
+        add_step(k, g, &k->steps.at[i], true, &body);
+    int turns = 1;
+    while (body.size >= LEAST_SIZE && 2 * turns * body.size <= MOST_SIZE && loop->trips % (2 * turns) == 0)
+        turns *= 2;
+    return turns;
+}
+
+/* The selects and the tests that predication has added mostly fold, or stand for the user's branches. */
+static work find_work(const hd_merge_kernel *k, const hd_grouping *g)
+{
+    work total = {0};
+    bool unrolled = false, parted = false;
+    HD_EACH (step, k->steps) {
+        if (step.kind == HD_LOOP_HEAD)
+            parted = k->axes[step.code->insts.at[0]->id] & g->merged_axes;
+        if (step.kind == HD_LOOP_HEAD || step.kind == HD_LOOP_TAIL)
+            unrolled = step.kind == HD_LOOP_HEAD && is_unrolled(k, g, step_at);
+        bool keeps = step_at + 1 < k->steps.count && k->steps.at[step_at + 1].kind == HD_LOOP_TEST;
+        if (step.kind == HD_PLAIN_STEP && (!keeps || parted))
+            add_step(k, g, &step, unrolled, &total);
+    }
+    return total;
+}
+
+/* Finds, by id, the last step that needs each value. One that a loop uses is needed until the loop's end. */
+static int *find_last_steps(const hd_merge_kernel *k, const int *made_in)
+{
+    int *last = HD_NEW(k->f->arena, int, k->f->inst_count);
+    HD_EACH_MERGED(step, inst, k)
+    for (int i = 0; i < inst->count; i++)
+        if (step_at > last[inst->args[i]->id])
+            last[inst->args[i]->id] = step_at;
+    for (int tail = 0; tail < k->steps.count; tail++)
+        for (int id = 0, head = k->steps.at[tail].other_end;
+             k->steps.at[tail].kind == HD_LOOP_TAIL && id < k->f->inst_count; id++)
+            if (made_in[id] < head && last[id] > head && last[id] < tail)
+                last[id] = tail;
+    return last;
+}
+
+static int count_registers(const hd_merge_kernel *k, const hd_grouping *g)
+{
+    int *made_in = HD_NEW(k->f->arena, int, k->f->inst_count),
+        *change = HD_NEW(k->f->arena, int, k->steps.count + 1);
+    HD_EACH_MERGED(step, inst, k)
+    made_in[inst->id] = step_at;
+    const int *last = find_last_steps(k, made_in);
+    HD_EACH_MERGED(step, inst, k)
+    {
+        int end = last[inst->id] + (inst->op == HD_OP_LOAD), copies = count_distinct(k, g, inst);
+        /* Only a loop that the instances leave at different times needs to keep values. */
+        bool keeps = step.kind == HD_LOOP_HEAD && inst->args[HD_RETURNING]->op == HD_OP_SELECT &&
+                     inst->args[HD_RETURNING]->args[0] == step.code->insts.at[0];
+        if (end <= step_at || inst->type == HD_BOOL || keeps)
+            continue;
+        copies = is_index(inst, 1) && copies > MOST_INDEX_COPIES ? MOST_INDEX_COPIES : copies;
+        copies *= hd_scalars[inst->type].size > 4 ? 2 : 1;
+        change[step_at] += copies;
+        change[inst->op == HD_OP_SELECT && k->steps.at[step_at + 1].kind == HD_LOOP_TEST ? step_at : end] -=
+            copies;
+    }
+    int most = 0;
+    for (int i = 0, live = 0; i < k->steps.count; i++) {
+        live += change[i];
+        most = live > most ? live : most;
+    }
+    return most + SPARE_REGISTERS;
+}
+
+/* Left alone, NVRTC may take a few registers more than this, and so halve the blocks that are resident. */
+int hd_count_needed_blocks(const hd_merge_kernel *k, const hd_grouping *g)
+{
+    enum { AMPLE_REGISTERS = 128 };
+    int registers = count_registers(k, g);
+    bool near = registers > AMPLE_REGISTERS * 3 / 4 && registers <= AMPLE_REGISTERS;
+    int blocks = REGISTER_FILE / (AMPLE_REGISTERS * g->team * g->teams);
+    return near && blocks <= k->plan->model.resident_blocks ? blocks : 0;
+}
+
+static double count_shared_bytes(const hd_merge_kernel *k, const hd_grouping *g)
+{
+    double bytes = 0;
+    HD_EACH (array, k->arrays) /* dynamic memory usually has a number or two for each thread */
+        bytes += array.count ? array.count * array.item_bytes * hd_count_copies(g, array.axes) +
+                                   ((const hd_storage *)array.base->data)->alignment + HD_WIDEST_ACCESS
+                             : 2 * array.item_bytes * k->exact->threads;
+    return bytes * g->teams;
+}
+
+/* The estimates of the grid may be twice too high, and too few blocks would leave multiprocessors idle. */
+static double count_real_blocks(const hd_merge_kernel *k, const hd_grouping *g)
+{
+    double blocks = 0.5;
+    for (int axis = 0; axis < 3; axis++) {
+        int each = g->counts[HD_FIRST_BLOCK_AXIS + axis] * (axis == g->teams_axis ? g->teams : 1);
+        blocks *= ceil((double)k->plan->assumed->about_threads[axis] / k->block[axis] / each);
+    }
+    return blocks;
+}
+
+double hd_estimate_merged_time(const hd_merge_kernel *k, const hd_grouping *g)
+{
+    const hd_gpu_model *model = &k->plan->model;
+    int threads = g->team * g->teams, registers = count_registers(k, g);
+    double shared = count_shared_bytes(k, g);
+    bool grows = g->teams > 1 || g->merged_axes & HD_BLOCK_AXES;
+    if (grows && shared > fmin(HD_MOST_SHARED_BYTES, model->block_shared_bytes))
+        return INFINITY;
+    work team = find_work(k, g);
+    if (g->instances > 1 &&
+        (registers > MOST_REGISTERS || registers * threads > REGISTER_FILE || team.size > MOST_INSTRUCTIONS))
+        return INFINITY;
+    double resident = fmin(fmin(model->resident_blocks, floor((double)model->resident_threads / threads)),
+                           floor(fmin((double)REGISTER_FILE / (registers * threads),
+                                      model->shared_bytes / (shared + RESERVED_SHARED_BYTES))));
+    double issuing = team.issued / SCHEDULERS, fetching = team.fetched_bytes / FETCHED_BYTES_PER_CYCLE;
+    double slowest = fmax(fmax(issuing, team.passed), fetching);
+    /* The three overlap, but not perfectly. */
+    double busy = fmax(g->teams * (slowest + (issuing + team.passed + fetching - slowest) / 4), BLOCK_START);
+    double blocks = ceil(count_real_blocks(k, g) / model->multiprocessors);
+    double waiting = fmax(blocks / fmax(resident, 1), 1) * team.latency;
+    return hypot(blocks * busy, waiting);
+}
