@@ -87,6 +87,23 @@ static void emit_statement(hd_emitter *e, const hd_inst *inst, const char *templ
     hd_text_add(&e->body, ";");
 }
 
+static bool is_rounded_double(const hd_inst *value)
+{
+    return value->op == HD_OP_CONVERT && value->type == HD_F32 && value->args[0]->type == HD_F64;
+}
+
+/* GCC 12 drops both conversions of (double)(float)x when it does two of them in one vector. */
+static bool widens_rounded_double(const hd_inst *inst)
+{
+    if (inst->op != HD_OP_CONVERT || inst->type != HD_F64)
+        return false;
+    const hd_inst *value = inst->args[0];
+    bool rounded = is_rounded_double(value);
+    for (int i = 0; value->op == HD_OP_PHI && i < value->count; i++)
+        rounded |= is_rounded_double(value->args[i]);
+    return rounded;
+}
+
 static const char *template_of(hd_emitter *e, const hd_inst *inst)
 {
     if (inst->op == HD_OP_LIBDEVICE)
@@ -100,6 +117,8 @@ static const char *template_of(hd_emitter *e, const hd_inst *inst)
     if (e->gpu && inst->op == HD_OP_CONVERT && (inst->type == HD_I16 || inst->type == HD_U16) &&
         hd_scalars[inst->args[0]->type].size > 2)
         return "hd_low_half($0)";
+    if (!e->gpu && widens_rounded_double(inst))
+        return "(f64)hd_from_bits_f32((u32)hd_hide(hd_to_bits_f32($0)))";
     if (e->gpu && inst->op == HD_OP_BARRIER && inst->number)
         return "__syncthreads()";
     if (inst->op == HD_OP_ATOMIC_ADD && hd_unlocked_add(e, inst))
