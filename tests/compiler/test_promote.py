@@ -33,6 +33,17 @@ def test_several_elements_of_one_array(turns):
     assert f"`force` {PROMOTED}" in compare(function, (2, 32), random(50, 7), turns, random(50, 3))
 
 
+def test_complex_elements():
+    def function(a, n, out):
+        i = cuda.grid(1)
+        for k in range(n):
+            if i < len(a):
+                out[i, 0] += a[i, k]
+                out[i, 1] *= out[i, 0]
+
+    assert PROMOTED in compare(function, (2, 32), random(50, 7), 7, random(50, 4).view(np.complex64))
+
+
 def test_a_loop_that_never_reaches_the_element_touches_nothing():
     def function(a, n, out):
         i = cuda.grid(1)
@@ -139,6 +150,18 @@ def test_a_small_launch_on_either_backend():
             out[i, j] += a[i, k] * a[j, k]
 
     assert PROMOTED in compare(function, ((1, 1), (8, 8)), random(8, 5), random(8, 8), times=0)
+
+
+def test_neighbouring_values_keep_their_rounding():
+    @cuda.jit
+    def kernel(a, out):
+        cuda.threadfence()  # so the CPU runs no gang, and leaves the vectors to its C compiler
+        out[0] = np.float32(a[0]) + 1.0
+        out[1] = np.float32(a[1]) + 1.0
+
+    out = np.zeros(2)
+    kernel[1, 1](np.full(2, 0.1), out)
+    assert out.tolist() == [float(np.float32(0.1)) + 1] * 2
 
 
 def test_a_gufunc_accumulates_into_its_output():

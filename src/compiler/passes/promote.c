@@ -78,10 +78,30 @@ static void expand(linear_form *form, const hd_inst *value, uint64_t factor, int
     }
 }
 
+static const hd_inst *array_of(const hd_inst *access)
+{
+    return hd_base(hd_item_access(access));
+}
+
+static int64_t item_size(const hd_inst *access)
+{
+    const hd_inst *item = hd_item_access(access);
+    return item == access ? hd_scalars[hd_accessed_type(access)].size : item->args[HD_ACCESS_VALUE]->number;
+}
+
+/* An ADDRESS takes its offset widened. */
+static const hd_inst *item_offset(const hd_inst *access)
+{
+    const hd_inst *offset = hd_offset(hd_item_access(access));
+    return offset->op == HD_OP_CONVERT && offset->args[0]->type == HD_I32 ? offset->args[0] : offset;
+}
+
 static linear_form form_of(const hd_inst *access)
 {
     linear_form form = {0};
-    expand(&form, hd_offset(access), 1, DEEPEST_TERM);
+    int64_t parts = item_size(access) / hd_scalars[hd_accessed_type(access)].size;
+    expand(&form, item_offset(access), (uint64_t)parts, DEEPEST_TERM);
+    form.constant += hd_item_access(access) == access ? 0 : hd_offset(access)->bits;
     return form;
 }
 
@@ -100,12 +120,14 @@ static bool are_equal(const hd_inst *a, const hd_inst *b, int depth)
 /* Whether two accesses to one array reach the same element if their constants are equal, and else do not. */
 static bool are_comparable(const hd_inst *a, const hd_inst *b)
 {
-    if (a->op != HD_OP_LOAD && a->op != HD_OP_STORE)
+    if ((a->op != HD_OP_LOAD && a->op != HD_OP_STORE) || !hd_stays_in_item(a) || !hd_stays_in_item(b))
         return false;
     linear_form x = form_of(a), y = form_of(b);
-    bool alike = hd_base(a) == hd_base(b) && hd_accessed_type(a) == hd_accessed_type(b) &&
-                 !hd_counts_bytes(a) && hd_offset(a)->type == hd_offset(b)->type &&
-                 are_equal(hd_extent(a), hd_extent(b), DEEPEST_TERM) && x.count == y.count &&
+    const hd_inst *p = hd_item_access(a), *q = hd_item_access(b);
+    bool alike = hd_base(p) == hd_base(q) && hd_accessed_type(a) == hd_accessed_type(b) &&
+                 item_size(a) == item_size(b) && item_size(a) % hd_scalars[hd_accessed_type(a)].size == 0 &&
+                 item_offset(a)->type == item_offset(b)->type &&
+                 are_equal(hd_extent(p), hd_extent(q), DEEPEST_TERM) && x.count == y.count &&
                  x.count <= MOST_TERMS && x.constant - y.constant + HD_SMALL <= 2 * (uint64_t)HD_SMALL;
     for (int i = 0; alike && i < x.count; i++)
         alike = x.terms[i].factor == y.terms[i].factor &&
@@ -143,7 +165,7 @@ static const hd_inst *find_earlier_store(const hd_function *f, const element *e)
         const hd_block *block = f->blocks.at[id];
         for (int i = block->insts.count - 1; i >= 0; i--) {
             const hd_inst *inst = block->insts.at[i];
-            bool writes = hd_has(inst, HD_WRITES) && touches(inst, hd_base(e->store));
+            bool writes = hd_has(inst, HD_WRITES) && touches(inst, array_of(e->store));
             if (shows_memory(inst) || (writes && !are_comparable(inst, e->store)))
                 return NULL;
             if (writes && form_of(inst).constant == e->offset.constant)
@@ -189,10 +211,12 @@ static elements find_elements(const hd_function *f, const hd_ir_loop *loop, cons
 {
     elements found = {0};
     HD_EACH_IN_LOOP (inst, f, loop) {
-        if (!touches(inst, hd_base(store)))
+        if (!touches(inst, array_of(store)))
             continue;
-        if (!hd_is_invariant(loop, hd_offset(inst)) || !hd_is_invariant(loop, hd_extent(inst)) ||
-            !are_comparable(inst, store) || found.count > MOST_ELEMENTS)
+        const hd_inst *item = hd_item_access(inst);
+        if (!hd_is_invariant(loop, hd_offset(item)) || !hd_is_invariant(loop, hd_extent(item)) ||
+            !hd_is_invariant(loop, hd_extent(inst)) || !are_comparable(inst, store) ||
+            found.count > MOST_ELEMENTS)
             return (elements){0};
         element fresh = {loop, .offset = form_of(inst)}, *e = NULL;
         HD_EACH (known, found)
@@ -219,13 +243,13 @@ static void choose_in_loop(hd_kernel_plan *plan, const hd_ir_loop *loop, const h
 {
     const hd_function *f = plan->f;
     HD_EACH_IN_LOOP (store, f, loop) {
-        const hd_inst *base = store->op == HD_OP_STORE ? hd_base(store) : NULL;
+        const hd_inst *base = store->op == HD_OP_STORE ? array_of(store) : NULL;
         if (!base || base->block || hd_is_local(base) || around[base->id] == loop)
             continue;
         around[base->id] = loop;
         bool taken = false;
         HD_EACH (e, *chosen)
-            taken |= hd_base(e->store) == base && hd_in_loop(e->loop, loop->header);
+            taken |= array_of(e->store) == base && hd_in_loop(e->loop, loop->header);
         elements found = taken ? (elements){0} : find_elements(f, loop, store);
         HD_EACH (e, found) {
             if (!e->store || !is_read(e))
@@ -258,7 +282,7 @@ static void add_marks(hd_function *f, element *e, marks *all)
     hd_memory memory = hd_memory_of(e->store);
     hd_inst *offset = hd_hoist(f, loop, hd_offset(e->store));
     hd_inst *value = e->earlier ? hd_stored(e->earlier) : hd_unpinned(f, HD_OP_CONST, memory.type, 0);
-    hd_inst *args[] = {memory.base, offset, hd_hoist(f, loop, memory.extent), value};
+    hd_inst *args[] = {hd_hoist(f, loop, memory.base), offset, hd_hoist(f, loop, memory.extent), value};
     hd_inst store = {.op = HD_OP_STORE, .type = HD_VOID, .count = HD_COUNT(args), .args = args};
     hd_insert_before(f, hd_terminator(loop->header->preds.at[HD_ENTERING]));
     f->place = e->store->place;
@@ -281,7 +305,8 @@ static void enter(hd_function *f, element *e, const hd_inst *store)
     e->value = hd_variable_new(f, hd_stored(store));
     if (e->rule == ALWAYS)
         return;
-    hd_block *outside = hd_begin_if(f, hd_is_inside(f, hd_offset(store), hd_extent(store)));
+    const hd_inst *item = hd_item_access(store);
+    hd_block *outside = hd_begin_if(f, hd_is_inside(f, hd_offset(item), hd_extent(item)));
     hd_set(f, e->value, hd_load_item(f, hd_memory_of(store), hd_offset(store)));
     hd_end_if(f, hd_begin_else(f, outside));
     e->initial = hd_get(f, e->value);
@@ -358,7 +383,7 @@ hd_function *hd_promote_elements(hd_kernel_plan *plan)
         HD_EACH (access, e->accesses)
             roles[access->id] = (role){IN_LOOP, e};
         hd_remark_done(plan, e->store->place, "an element of %s stays in a register during the loop",
-                       hd_array_name(plan, hd_base(e->store)));
+                       hd_array_name(plan, array_of(e->store)));
     }
     plan->f = plan->own = hd_rewrite(plan->arena, f, (hd_rewrite_rules){use_register, .context = roles});
     hd_function *promoted = hd_promote_variables(plan);

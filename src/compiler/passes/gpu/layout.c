@@ -31,6 +31,16 @@ bool hd_uses_local_arrays(const hd_function *f)
     return false;
 }
 
+bool hd_stays_in_item(const hd_inst *access)
+{
+    const hd_inst *item = hd_item_access(access), *part = hd_offset(access);
+    if (hd_counts_bytes(access) || hd_counts_bytes(item))
+        return false;
+    const hd_inst *size = item == access ? NULL : item->args[HD_ACCESS_VALUE];
+    return !size || (hd_is_const(part) && hd_is_const(size) && part->number >= 0 &&
+                     part->number < size->number / hd_scalars[hd_accessed_type(access)].size);
+}
+
 bool hd_is_read_only(const hd_kernel_plan *plan, const hd_inst *load)
 {
     const hd_inst *origin = hd_origin(hd_base(load));

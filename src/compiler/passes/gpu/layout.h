@@ -18,6 +18,14 @@ bool hd_may_remap(const hd_kernel_plan *plan);
  * if threads are just points of a grid. Atomics are allowed, since a kernel that waits on one has a POLL. */
 const hd_inst *hd_find_meeting(const hd_function *f);
 bool hd_uses_local_arrays(const hd_function *f);
+/* What picks an item of its array for `access`: that itself, or the ADDRESS of a vector or a record. */
+static inline const hd_inst *hd_item_access(const hd_inst *access)
+{
+    return hd_base(access)->op == HD_OP_ADDRESS ? hd_base(access) : access;
+}
+/* Whether `access` reaches a whole item, or a fixed part of one. It is then safe wherever the item is inside
+ * its array. */
+bool hd_stays_in_item(const hd_inst *access);
 /* Whether nothing that the launch does can change what `load` reads, so that any thread may load it at any
  * time. */
 bool hd_is_read_only(const hd_kernel_plan *plan, const hd_inst *load);
