@@ -307,6 +307,20 @@ def _(a, scale):
     a[cuda.grid(1)] = scale[0]
 
 
+@after("tiles", floats(256, 40), floats(256, 256), launch=((16, 16), (16, 16)))
+def _(a, out):
+    """
+    ...
+    barrier
+    ...
+    """
+    j, i = cuda.grid(2)
+    total = np.float32(0)
+    for k in range(a.shape[1]):
+        total += a[i, k] * a[j, k]
+    out[i, j] = total
+
+
 @after("interior", floats(2**19), floats(2**19), launch=(2**11, 256))
 def _(a, out):
     """

@@ -79,6 +79,12 @@ void hd_end_for(hd_function *f, hd_for loop)
     hd_block_start(f, loop.after);
 }
 
+void hd_end_rolled_for(hd_function *f, hd_for loop)
+{
+    hd_end_for(f, loop);
+    loop.counter->args[HD_RETURNING]->rare = true;
+}
+
 static hd_memory new_memory(hd_function *f, hd_storage storage)
 {
     hd_inst base = {.op = HD_OP_STORAGE, .type = HD_PTR, .data = hd_copy(f->arena, &storage, sizeof storage)};

@@ -43,6 +43,8 @@ typedef struct {
 /* Opens the body of `for (counter = start; counter < limit; counter += step)`, which must not overflow. */
 hd_for hd_begin_for(hd_function *f, hd_inst *start, hd_inst *limit, hd_inst *step);
 void hd_end_for(hd_function *f, hd_for loop);
+/* Ends a loop that NVRTC is not to unroll, since that would only take it time. */
+void hd_end_rolled_for(hd_function *f, hd_for loop);
 
 /* Items of one type in memory. The extent is an int64, and only the CPU's guards read it. */
 typedef struct {

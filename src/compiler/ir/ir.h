@@ -81,7 +81,7 @@ typedef struct hd_inst {
     bool proved; /* arithmetic does not overflow; an access is inside its memory */
     /* This atomic is a Warp kernel's `+=`, which need only guard against the launch's own threads. */
     bool implicit;
-    bool rare;        /* this counter's step belongs to a loop that seldom runs, and is not worth unrolling */
+    bool rare;        /* this counter's step belongs to a loop that is not worth unrolling */
     int source_order; /* its place before loops were made canonical, for checked kernels */
     hd_block *block;  /* NULL if it is unpinned, as a constant or a parameter is */
     const hd_place *place;

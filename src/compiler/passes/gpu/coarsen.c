@@ -170,8 +170,7 @@ static void one_by_one(coarsening *m, int along, hd_inst *const first[3], hd_ins
     hd_for each = hd_begin_for(f, first[axis], end, hd_i32(f, step));
     at[axis] = each.counter;
     one_by_one(m, along - 1, first, extents, at);
-    hd_end_for(f, each);
-    each.counter->args[HD_RETURNING]->rare = true;
+    hd_end_rolled_for(f, each);
 }
 
 /* Sends the thread to take its points one by one, unless all of them, from `first` to `last`, are inside. */
