@@ -43,6 +43,28 @@ GANG_INLINE bool hd_all_below(u64 first, u64 slope, u64 limit)
 /* piece hd_all_plain */
 #define hd_all_plain(first, slope) hd_all_below(first, slope, 1ULL << 62)
 
+/* piece hd_span */
+typedef struct {
+    i32 from, to;
+} hd_span;
+
+/* piece hd_span_below */
+/* Keeps the threads t of `span` for which a + t * a_slope <= b + t * b_slope; or all, if those might wrap. */
+GANG_INLINE hd_span hd_span_below(hd_span span, u64 a, u64 a_slope, u64 b, u64 b_slope)
+{
+    const u64 modest = 1ULL << 40;
+    if ((a + modest | b + modest | a_slope + modest | b_slope + modest) >= 2 * modest)
+        return span;
+    const i64 room = b - a, slope = a_slope - b_slope;
+    if (slope >= 0 && room < 0)
+        span.to = 0;
+    else if (slope > 0 && room < slope * span.to)
+        span.to = room / slope + 1;
+    else if (slope < 0 && room < slope * span.from)
+        span.from = room < slope * span.to ? span.to : (room + 1) / slope + 1;
+    return span;
+}
+
 /* piece hd_splat_$T */
 GANG_INLINE hd_gang_$T hd_splat_$T($T x)
 {

@@ -30,7 +30,8 @@ static bool has_warps(const hd_emitter *e)
 
 bool hd_may_pause(const hd_emitter *e)
 {
-    return stops_at(e, HD_OP_POLL) || stops_at(e, HD_OP_GRID_BARRIER);
+    /* A gang's POLL waits only for the other gangs of its block. */
+    return !e->gang && (stops_at(e, HD_OP_POLL) || stops_at(e, HD_OP_GRID_BARRIER));
 }
 
 void hd_emit_frame_type(hd_emitter *e, hd_text *out, const char *members)

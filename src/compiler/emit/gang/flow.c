@@ -1,49 +1,9 @@
-/* The way of a gang through the stations of its schedule, and the variables that it needs.
+/* The way of a gang through the stations of its schedule.
  *
- * At a barrier or a pause a gang stops, as a lone thread does (emit/cpu/frames.c), and the block's other
- * gangs take their turns.
+ * In a kernel that has no phases, a gang stops at a barrier or a pause as a lone thread does
+ * (emit/cpu/frames.c), and the block's other gangs take their turns.
  */
 #include "compiler/emit/gang/gang_text.h"
-
-typedef struct {
-    const char *type, *name;
-} variable;
-
-enum { MOST_VARIABLES = 4 };
-
-/* Lists the C variables that hold the value of `inst`, and returns their number. */
-static int variables_of(hd_emitter *e, const hd_inst *inst, variable found[MOST_VARIABLES])
-{
-    const hd_form *form = hd_form_of(e->gang, inst);
-    int count = 0;
-    if (!form->varies && inst->type != HD_VOID)
-        found[count++] = (variable){hd_c_type(inst->type), hd_operand(e, inst)};
-    if (form->varies && form->slope != HD_UNEVEN)
-        found[count++] = (variable){"u64", hd_first_text(e, inst)};
-    if (form->slope == HD_SLOPE_ANY)
-        found[count++] = (variable){"u64", hd_slope_text(e, inst)};
-    if (form->likely)
-        found[count++] = (variable){"bool", hd_even_text(e, inst)};
-    if (form->held && !hd_is_even(form))
-        found[count++] = (variable){hd_vector_type_text(e, inst->type), hd_vector_text(e, inst)};
-    return count;
-}
-
-/* `template` has the name as $0, and the type as $1. */
-static void for_named(hd_emitter *e, hd_text *out, const hd_inst *inst, const char *suffix,
-                      const char *template)
-{
-    variable found[MOST_VARIABLES];
-    for (int i = 0, count = variables_of(e, inst, found); i < count; i++) {
-        const char *operands[] = {hd_format(e->arena, "%s%s", found[i].name, suffix), found[i].type};
-        hd_emit_template(e, out, template, (hd_filling){.operands = operands});
-    }
-}
-
-static void for_variables(hd_emitter *e, hd_text *out, const hd_inst *inst, const char *template)
-{
-    for_named(e, out, inst, "", template);
-}
 
 /* Lanes that left a loop need their exit copies after its later pauses too. */
 static bool survives(const hd_emitter *e, const hd_inst *inst, const hd_inst *stop)
@@ -53,6 +13,8 @@ static bool survives(const hd_emitter *e, const hd_inst *inst, const hd_inst *st
 
 static bool is_kept(const hd_emitter *e, const hd_inst *inst)
 {
+    if (e->gang->phases.count)
+        return hd_form_of(e->gang, inst)->home == HD_FRAMED;
     HD_EACH (stop, e->yields)
         if (survives(e, inst, stop))
             return true;
@@ -67,7 +29,7 @@ static void for_station(hd_emitter *e, hd_text *out, int index, const char *temp
     const char *mask[] = {hd_format(e->arena, "at%d", index), "u32"};
     hd_emit_template(e, out, template, (hd_filling){.operands = mask});
     for (int i = 0; i < hd_phi_count(block); i++)
-        for_named(e, out, block->insts.at[i], "_next", template);
+        hd_for_next_variables(e, out, block->insts.at[i], template);
 }
 
 static bool waits_during(const hd_emitter *e, int station, const hd_inst *stop)
@@ -93,6 +55,7 @@ static void find_lifetimes(hd_emitter *e)
 static void emit_stop(hd_emitter *e, const hd_inst *stop)
 {
     int stations = e->gang->schedule.stations.count;
+    hd_move_to(e, stop->place);
     hd_text_add(&e->body, stop->op == HD_OP_POLL ? " if (far_apart) { busy = 1;" : " {");
     for (int i = 0; i < stations; i++)
         if (waits_during(e, i, stop))
@@ -105,12 +68,12 @@ static void emit_stop(hd_emitter *e, const hd_inst *stop)
             for_station(e, &e->body, i, " $0 = frame->$0;");
     HD_EACH_INST (inst, e->f)
         if (survives(e, inst, stop))
-            for_variables(e, &e->body, inst, " $0 = frame->$0;");
+            hd_for_variables(e, &e->body, inst, " $0 = frame->$0;");
     hd_text_add(&e->body, " }");
 }
 
 /* A phi's next value has variables of its own, since the lanes that are still on their way need the last. */
-static void pass_to_phi(hd_emitter *e, const hd_inst *phi, const hd_inst *value, bool among_others)
+void hd_emit_phi_move(hd_emitter *e, const hd_inst *phi, const hd_inst *value, bool among_others)
 {
     const hd_form *form = hd_form_of(e->gang, phi);
     const char *name = hd_operand(e, phi);
@@ -143,7 +106,7 @@ static int send(hd_emitter *e, const hd_station *at, int side, const char *lanes
     if (target < 0)
         return next;
     for (int i = 0; i < hd_phi_count(to); i++)
-        pass_to_phi(e, to->insts.at[i], to->insts.at[i]->args[at->block->next_slot[side]],
+        hd_emit_phi_move(e, to->insts.at[i], to->insts.at[i]->args[at->block->next_slot[side]],
                     at->waiting[target]);
     if (s->stations.at[target].awaited)
         hd_text_format(&e->body, " at%d |= %s;", target, lanes);
@@ -197,35 +160,58 @@ static bool may_run_empty(const hd_gang *g, const hd_station *at)
     return cheap;
 }
 
-static void emit_station(hd_emitter *e, const hd_station *at, int index)
+void hd_emit_arrival(hd_emitter *e, int station)
 {
-    const hd_block *block = at->block;
-    hd_text_format(&e->body, " b%d:;", index);
+    const hd_station *at = &e->gang->schedule.stations.at[station];
+    hd_text_format(&e->body, " b%d:;", station);
     if (at->awaited)
-        hd_text_format(&e->body, " on = at%d; at%d = 0;", index, index);
+        hd_text_format(&e->body, " on = at%d; at%d = 0;", station, station);
     if (at->awaited && !may_run_empty(e->gang, at)) {
         hd_text_add(&e->body, " if (!on)");
         go_to(e, hd_first_waiting(&e->gang->schedule, at));
     }
     if (at->ends_loop)
-        hd_emit_loop_interrupt(e, block);
-    if (block->is_header)
-        hd_text_format(&e->body, at->ends_loop ? " goto turn%d;" : " turn%d:;", block->id);
-    for (int i = 0; !at->ends_loop && i < block->insts.count; i++) {
-        const hd_inst *inst = block->insts.at[i];
-        if (inst->op == HD_OP_PHI)
-            for_variables(e, &e->body, inst, " $0 = $0_next;");
-        else
-            hd_move_to(e, inst->place);
-        if (hd_has(inst, HD_ENDS))
-            emit_terminator(e, at, inst);
-        else if (hd_has(inst, HD_YIELDS))
-            emit_stop(e, inst);
-        else if (inst->op != HD_OP_PHI)
-            hd_emit_gang_inst(e, inst);
-        if (is_kept(e, inst))
-            for_variables(e, &e->body, inst, " frame->$0 = $0;");
+        hd_emit_loop_interrupt(e, at->block);
+    if (at->block->is_header)
+        hd_text_format(&e->body, at->ends_loop ? " goto turn%d;" : " turn%d:;", at->block->id);
+}
+
+void hd_emit_step(hd_emitter *e, const hd_inst *inst)
+{
+    const hd_schedule *s = &e->gang->schedule;
+    const hd_block *block = inst->block;
+    if (inst->op == HD_OP_PHI) {
+        hd_for_variables(e, &e->body, inst, " $0 = $0_next;");
+        return;
     }
+    hd_move_to(e, inst->place);
+    if (!hd_has(inst, HD_ENDS)) {
+        hd_emit_gang_inst(e, inst);
+        return;
+    }
+    emit_terminator(e, &s->stations.at[s->station_of[block->id]], inst);
+    if (block->loop && block->loop->latch == block)
+        hd_emit_arrival(e, s->end_of[block->loop->header->id]);
+}
+
+static void emit_stations(hd_emitter *e)
+{
+    const hd_gang *g = e->gang;
+    if (g->stops)
+        find_lifetimes(e);
+    HD_EACH (station, g->schedule.stations) {
+        if (station.ends_loop || g->schedule.idle[station.block->id])
+            continue;
+        hd_emit_arrival(e, station_at);
+        HD_EACH (inst, station.block->insts) {
+            (hd_has(inst, HD_YIELDS) ? emit_stop : hd_emit_step)(e, inst);
+            if (is_kept(e, inst))
+                hd_for_variables(e, &e->body, inst, " frame->$0 = $0;");
+        }
+    }
+    hd_leave_python_lines(e);
+    hd_text_add(&e->body, g->stops ? "\ndone: frame->resume = -1;\nstopped:;\n" : "\ndone:;\n");
+    hd_emit_thread_interrupt(e);
 }
 
 void hd_emit_gang_body(hd_emitter *e)
@@ -238,14 +224,7 @@ void hd_emit_gang_body(hd_emitter *e)
     HD_EACH_INST (inst, e->f)
         if (hd_has(inst, HD_YIELDS))
             HD_PUSH(e->arena, e->yields, inst);
-    if (g->stops)
-        find_lifetimes(e);
-    for (int i = 0; i < g->schedule.stations.count; i++)
-        if (!g->schedule.idle[g->schedule.stations.at[i].block->id])
-            emit_station(e, &g->schedule.stations.at[i], i);
-    hd_leave_python_lines(e);
-    hd_text_add(&e->body, g->stops ? "\ndone: frame->resume = -1;\nstopped:;\n" : "\ndone:;\n");
-    hd_emit_thread_interrupt(e);
+    (g->phases.count ? hd_emit_phases : emit_stations)(e);
 }
 
 void hd_emit_gang_frame_type(hd_emitter *e, hd_text *out)
@@ -253,7 +232,7 @@ void hd_emit_gang_frame_type(hd_emitter *e, hd_text *out)
     hd_text_add(out, "struct frame {\n    i32 resume;\n    u32 on;\n");
     HD_EACH_INST (inst, e->f)
         if (is_kept(e, inst))
-            for_variables(e, out, inst, "    $1 $0;\n");
+            hd_for_variables(e, out, inst, "    $1 $0;\n");
     for (int i = 0; i < e->gang->schedule.stations.count; i++) {
         bool waits = false;
         HD_EACH (stop, e->yields)
@@ -262,22 +241,4 @@ void hd_emit_gang_frame_type(hd_emitter *e, hd_text *out)
             for_station(e, out, i, "    $1 $0;\n");
     }
     hd_text_add(out, "};\nenum { FRAME_BYTES = sizeof(struct frame) };\n\n");
-}
-
-void hd_emit_gang_variables(hd_emitter *e, hd_text *out)
-{
-    const hd_gang *g = e->gang;
-    hd_emit_variables(e, out);
-    hd_text_add(out, "    u32 lane, faulty = 2 * LANES");
-    HD_EACH (station, g->schedule.stations)
-        if (station.awaited)
-            hd_text_format(out, ", at%d = 0", station_at);
-    hd_text_add(out, ";\n   ");
-    HD_EACH_INST (inst, e->f) {
-        if (hd_form_of(g, inst)->varies)
-            for_variables(e, out, inst, inst->op == HD_OP_EXIT_COPY ? " $1 $0 = {0};" : " $1 $0;");
-        if (inst->op == HD_OP_PHI)
-            for_variables(e, out, inst, " $1 $0_next = {0};");
-    }
-    hd_text_format(out, "\n    i32 thread;\n    const u64 thread_first = threadIdx.%c;\n", "xyz"[g->axis]);
 }

@@ -35,7 +35,32 @@ void hd_emit_gang_inst(hd_emitter *e, const hd_inst *inst);
 /* Returns statements that clear `passes` unless the gang at `thread_first` is in the interior of its row. */
 const char *hd_interior_test(hd_emitter *e);
 
+/* variables.c */
+/* Fills in `template` for each variable of `inst`, with its name as $0 and its type as $1. */
+void hd_for_variables(hd_emitter *e, hd_text *out, const hd_inst *inst, const char *template);
+/* The same for the variables that hold a phi's next value. */
+void hd_for_next_variables(hd_emitter *e, hd_text *out, const hd_inst *phi, const char *template);
+/* Declares what a gang needs to go through `phase`, or through the whole kernel if that is NULL. */
+void hd_emit_gang_variables(hd_emitter *e, hd_text *out, const hd_phase *phase);
+
 /* flow.c */
-void hd_emit_gang_variables(hd_emitter *e, hd_text *out);
+/* Writes what a gang does as it comes to a station. */
+void hd_emit_arrival(hd_emitter *e, int station);
+/* Writes any instruction but a stop. After a latch's jump, it writes the end of the loop too. */
+void hd_emit_step(hd_emitter *e, const hd_inst *inst);
+/* Writes the statements that make `value` the next one of `phi`. Unless it is `among_others`, it may spoil the
+ * lanes that are off. */
+void hd_emit_phi_move(hd_emitter *e, const hd_inst *phi, const hd_inst *value, bool among_others);
+
+/* loops.c */
+/* Writes a template in which $0 is the lanes' axis, and $1 and $2 are the others. */
+void hd_emit_along_axes(hd_emitter *e, hd_text *out, const char *template);
+/* Opens the loop over a block's rows of threads. */
+void hd_emit_each_row(hd_emitter *e, hd_text *out);
+/* Writes the statement that reports the present gang's fault, if it had one. */
+void hd_emit_gang_report(hd_emitter *e, hd_text *out);
+
+/* phases.c: writes all that one block does, for a kernel that has phases. */
+void hd_emit_phases(hd_emitter *e);
 
 #endif

@@ -36,16 +36,38 @@ static const char search_end[] = "\n    if (passes && begun)\n        break;\n"
                                  "    else if ((from += LANES) >= 4 * LANES)\n        to = 0;\n"
                                  "    }\n";
 
-static const char fault_start[] = "    if (__builtin_expect(fault, 0)) {\n"
-                                  "    hd_xyz its_block = blockIdx, its_thread = threadIdx;\n"
-                                  "    faulty %= LANES;\n"
-                                  "    its_block.$0 += (threadIdx.$0 + faulty) / blockDim.$0;\n"
-                                  "    its_thread.$0 = (threadIdx.$0 + faulty) % blockDim.$0;\n";
+static const char reporter_start[] =
+    "__attribute__((cold, noinline)) static void report(const hd_launch *shape, hd_fault *faults, i32 fault,\n"
+    "    const i64 *numbers, hd_xyz its_block, hd_xyz its_thread, u32 lane)\n{\n"
+    "    its_block.$0 += (its_thread.$0 + lane) / shape->block.$0;\n"
+    "    its_thread.$0 = (its_thread.$0 + lane) % shape->block.$0;\n";
 
-static void add(hd_emitter *e, hd_text *out, const char *template)
+void hd_emit_along_axes(hd_emitter *e, hd_text *out, const char *template)
 {
     static const char *const axes[][3] = {{"x", "y", "z"}, {"y", "x", "z"}, {"z", "y", "x"}};
     hd_emit_template(e, out, template, (hd_filling){.operands = axes[e->gang->axis]});
+}
+
+void hd_emit_each_row(hd_emitter *e, hd_text *out)
+{
+    hd_emit_along_axes(e, out, each_row);
+}
+
+static void define_reporter(hd_emitter *e)
+{
+    hd_text text = {.arena = e->arena};
+    hd_emit_along_axes(e, &text, reporter_start);
+    hd_emit_fault_report(e, &text, hd_culprit_text(e, "its_block", "its_thread"));
+    hd_text_format(&e->prelude, "%s}\n\n", hd_text_string(&text));
+}
+
+void hd_emit_gang_report(hd_emitter *e, hd_text *out)
+{
+    if (e->faults.count)
+        hd_text_format(out,
+                       "    if (__builtin_expect(fault, 0))\n"
+                       "        report(shape, faults, fault, %s, blockIdx, threadIdx, faulty %% LANES);\n",
+                       e->fault_numbers ? "numbers" : "0");
 }
 
 /* How many blocks are joined into one row. A kernel that streams through memory gets the longest rows that do
@@ -74,36 +96,41 @@ static void emit_gang(hd_emitter *e, hd_text *out, bool interior)
         if (!e->gang->schedule.idle[e->gang->schedule.stations.at[i].block->id])
             hd_text_format(out, ", b%d", i);
     hd_text_format(out, ";\n    enum { interior = %d };\n", interior);
-    add(e, out, "    u32 on = hd_first_lanes(interior ? LANES : length - threadIdx.$0);\n");
-    hd_emit_gang_variables(e, out);
+    hd_emit_along_axes(e, out, "    u32 on = hd_first_lanes(interior ? LANES : length - threadIdx.$0);\n");
+    hd_emit_gang_variables(e, out, NULL);
     if (e->gang->stops)
         emit_resumption(e, out);
     hd_text_add(out, hd_text_string(&e->body));
-    add(e, out, e->faults.count ? fault_start : "");
-    hd_emit_fault_report(e, out, hd_culprit_text(e, "its_block", "its_thread"));
-    hd_text_add(out, e->faults.count ? "    }\n    }\n" : "    }\n");
+    hd_emit_gang_report(e, out);
+    hd_text_add(out, "    }\n");
 }
 
 void hd_emit_gang_loops(hd_emitter *e, hd_text *out)
 {
     const hd_gang *g = e->gang;
-    add(e, out, hd_format(e->arena, "    const u64 most = %s;\n", most_blocks_spanned(g)));
-    add(e, out, each_row_of_blocks);
-    add(e, out, g->stops ? each_round : g->has_interior ? "    i32 from = 0, to = 0;\n" : "");
-    add(e, out, each_row);
-    if (g->has_interior) {
-        add(e, out, search_start);
-        hd_emit_gang_variables(e, out);
-        hd_text_add(out, hd_interior_test(e));
-        add(e, out, search_end);
+    hd_emit_along_axes(e, out, hd_format(e->arena, "    const u64 most = %s;\n", most_blocks_spanned(g)));
+    hd_emit_along_axes(e, out, each_row_of_blocks);
+    if (e->faults.count)
+        define_reporter(e);
+    if (g->phases.count) {
+        hd_text_add(out, hd_text_string(&e->body));
+        return;
     }
-    add(e, out, "    for (threadIdx.$0 = 0; threadIdx.$0 < length; threadIdx.$0 += LANES) {\n");
+    hd_emit_along_axes(e, out, g->stops ? each_round : g->has_interior ? "    i32 from = 0, to = 0;\n" : "");
+    hd_emit_along_axes(e, out, each_row);
     if (g->has_interior) {
-        add(e, out,
+        hd_emit_along_axes(e, out, search_start);
+        hd_emit_gang_variables(e, out, NULL);
+        hd_text_add(out, hd_interior_test(e));
+        hd_emit_along_axes(e, out, search_end);
+    }
+    hd_emit_along_axes(e, out, "    for (threadIdx.$0 = 0; threadIdx.$0 < length; threadIdx.$0 += LANES) {\n");
+    if (g->has_interior) {
+        hd_emit_along_axes(e, out,
             "    for (bool inside = threadIdx.$0 == from; inside && threadIdx.$0 < to; threadIdx.$0 += "
             "LANES)\n");
         emit_gang(e, out, true);
-        add(e, out, "    if (threadIdx.$0 < length)\n");
+        hd_emit_along_axes(e, out, "    if (threadIdx.$0 < length)\n");
     }
     emit_gang(e, out, false);
     hd_text_add(out, g->stops ? "    }\n    }\n    }\n" : "    }\n    }\n");

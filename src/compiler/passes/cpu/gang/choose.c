@@ -159,6 +159,8 @@ hd_function *hd_choose_gang(hd_kernel_plan *plan)
     if (!chosen)
         return NULL;
     add_pauses(chosen);
+    if (chosen->stops && !chosen->pauses && hd_find_phases(chosen))
+        hd_describe_phases(chosen);
     chosen->has_rows = uses_axis(f, 0) + uses_axis(f, 1) + uses_axis(f, 2) > 1;
     if (chosen->streams && !chosen->stops)
         hd_find_interior(chosen);

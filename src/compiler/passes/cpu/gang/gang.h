@@ -39,6 +39,14 @@ typedef struct {
 /* A slope is a value's stride from one lane to the next. The text tells only these cases apart. */
 typedef enum { HD_SLOPE_ZERO, HD_SLOPE_ONE, HD_SLOPE_ANY, HD_UNEVEN } hd_slope;
 
+/* How a value reaches the phases that use it. */
+typedef enum {
+    HD_WITHIN_PHASE, /* only the phase that makes it does */
+    HD_COMMON,       /* all the block's threads have the same one, so the block keeps it */
+    HD_REMADE,       /* each phase computes it again, from the thread's index and common values */
+    HD_FRAMED,       /* it is kept in the gang's frame */
+} hd_home;
+
 /* A value's form: how it is kept in a gang. */
 typedef struct {
     bool varies; /* it differs between the lanes; otherwise it is one scalar */
@@ -46,6 +54,8 @@ typedef struct {
     bool likely; /* the slope is piecewise, so the text must test that it holds for this gang */
     bool held;   /* it is kept in a vector; otherwise each loop over lanes computes it again */
     int work;    /* the number of operations that it takes to compute it again */
+    hd_home home;
+    int phase; /* the one that this instruction is in */
 
     /* The interior is the stretch of a row in which a gang passes every test of its position; see
      * interior.c. */
@@ -53,6 +63,20 @@ typedef struct {
     bool settled;    /* in the interior, this access needs no guard, or this branch always goes one way */
     bool truth;      /* the condition's value at such a branch */
 } hd_form;
+
+/* A phase is a stretch of the stations that each gang of a block goes through before any goes further; see
+ * phases.c. */
+typedef struct {
+    hd_insts insts;
+    hd_insts imports;    /* what it needs from other phases, each after those that it needs itself */
+    const hd_inst *exit; /* its last instruction, if threads go on from there to another phase */
+    bool thins;          /* some threads may end in it while others go on */
+    bool works;          /* it has something for the gangs to do, and not only for the block */
+    bool loops;          /* it holds a whole loop */
+    /* If there is a gate, the threads for which that comparison does not have this truth do nothing here. */
+    const hd_inst *gate;
+    bool truth;
+} hd_phase;
 
 struct hd_gang {
     hd_arena *arena;
@@ -68,6 +92,7 @@ struct hd_gang {
     bool streams;          /* it goes through memory once, in the order of the lanes */
     bool has_rows;         /* the kernel uses more than one axis of the grid */
     bool has_interior;
+    HD_LIST(hd_phase) phases; /* if there are none, each gang finds its own way from stop to stop */
 };
 
 /* Fills in the gang's `schedule`, from the forms as they are so far. */
@@ -95,9 +120,23 @@ double hd_relative_cost(const hd_gang *g);
 /* Fills in `has_interior`, and each form's `positional`, `settled` and `truth`. */
 void hd_find_interior(hd_gang *g);
 
+/* Divides the stations into `phases`, and marks the common values. False, with no change, if a block's threads
+ * may take different ways from one stop to the next. */
+bool hd_find_phases(hd_gang *g);
+/* Whether the threads on this edge go to the start of a phase. */
+bool hd_leaves_phase(const hd_gang *g, const hd_block *from, int side);
+/* Fills in the rest of each phase, and of each form's `home`. */
+void hd_describe_phases(hd_gang *g);
+
 static inline const hd_form *hd_form_of(const hd_gang *g, const hd_inst *inst)
 {
     return &g->forms[inst->id];
+}
+
+/* Whether the block has the value before a phase's gangs start. A common load is left to the gangs. */
+static inline bool hd_is_hoisted(const hd_gang *g, const hd_inst *inst)
+{
+    return hd_form_of(g, inst)->home == HD_COMMON && inst->op != HD_OP_LOAD;
 }
 
 /* Whether the value is sure to have a slope, so that its first lane and that slope describe it. */
