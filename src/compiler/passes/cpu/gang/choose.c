@@ -140,10 +140,12 @@ static bool uses_axis(const hd_function *f, int axis)
 
 hd_function *hd_choose_gang(hd_kernel_plan *plan)
 {
-    const hd_function *f = plan->f;
+    if (!can_run_in_gangs(plan->f))
+        return NULL;
+    const hd_function *f = hd_keep_singles(plan->arena, plan->f);
     hd_gang *chosen = NULL;
     double least = 0.9;
-    for (int axis = 0; axis < 3 && can_run_in_gangs(f); axis++) {
+    for (int axis = 0; axis < 3; axis++) {
         if (!uses_axis(f, axis))
             continue;
         hd_gang *g = HD_NEW(plan->arena, hd_gang, 1);

@@ -95,6 +95,9 @@ struct hd_gang {
     HD_LIST(hd_phase) phases; /* if there are none, each gang finds its own way from stop to stop */
 };
 
+/* Returns `f` with float32 in place of float64, wherever that gives the same bits. */
+hd_function *hd_keep_singles(hd_arena *arena, const hd_function *f);
+
 /* Fills in the gang's `schedule`, from the forms as they are so far. */
 void hd_schedule_gang(hd_gang *g);
 /* The station that the lanes on an edge go to, or -1 if they have nothing left to do. */
