@@ -107,7 +107,7 @@ static int send(hd_emitter *e, const hd_station *at, int side, const char *lanes
         return next;
     for (int i = 0; i < hd_phi_count(to); i++)
         hd_emit_phi_move(e, to->insts.at[i], to->insts.at[i]->args[at->block->next_slot[side]],
-                    at->waiting[target]);
+                         at->waiting[target]);
     if (s->stations.at[target].awaited)
         hd_text_format(&e->body, " at%d |= %s;", target, lanes);
     return target < next ? target : next;

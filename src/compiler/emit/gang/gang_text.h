@@ -48,8 +48,8 @@ void hd_emit_gang_variables(hd_emitter *e, hd_text *out, const hd_phase *phase);
 void hd_emit_arrival(hd_emitter *e, int station);
 /* Writes any instruction but a stop. After a latch's jump, it writes the end of the loop too. */
 void hd_emit_step(hd_emitter *e, const hd_inst *inst);
-/* Writes the statements that make `value` the next one of `phi`. Unless it is `among_others`, it may spoil the
- * lanes that are off. */
+/* Writes the statements that make `value` the next one of `phi`. Unless it is `among_others`, it may spoil
+ * the lanes that are off. */
 void hd_emit_phi_move(hd_emitter *e, const hd_inst *phi, const hd_inst *value, bool among_others);
 
 /* loops.c */

@@ -37,7 +37,8 @@ static const char search_end[] = "\n    if (passes && begun)\n        break;\n"
                                  "    }\n";
 
 static const char reporter_start[] =
-    "__attribute__((cold, noinline)) static void report(const hd_launch *shape, hd_fault *faults, i32 fault,\n"
+    "__attribute__((cold, noinline)) static void report(const hd_launch *shape, hd_fault *faults, i32 "
+    "fault,\n"
     "    const i64 *numbers, hd_xyz its_block, hd_xyz its_thread, u32 lane)\n{\n"
     "    its_block.$0 += (its_thread.$0 + lane) / shape->block.$0;\n"
     "    its_thread.$0 = (its_thread.$0 + lane) % shape->block.$0;\n";
@@ -124,9 +125,11 @@ void hd_emit_gang_loops(hd_emitter *e, hd_text *out)
         hd_text_add(out, hd_interior_test(e));
         hd_emit_along_axes(e, out, search_end);
     }
-    hd_emit_along_axes(e, out, "    for (threadIdx.$0 = 0; threadIdx.$0 < length; threadIdx.$0 += LANES) {\n");
+    hd_emit_along_axes(e, out,
+                       "    for (threadIdx.$0 = 0; threadIdx.$0 < length; threadIdx.$0 += LANES) {\n");
     if (g->has_interior) {
-        hd_emit_along_axes(e, out,
+        hd_emit_along_axes(
+            e, out,
             "    for (bool inside = threadIdx.$0 == from; inside && threadIdx.$0 < to; threadIdx.$0 += "
             "LANES)\n");
         emit_gang(e, out, true);

@@ -8,9 +8,10 @@
  */
 #include "compiler/emit/gang/gang_text.h"
 
-static const char each_gang[] =
-    "    struct frame *frame = frames + (threadIdx.$2 * blockDim.$1 + threadIdx.$1) * gangs + span.from / LANES;\n"
-    "    for (threadIdx.$0 = span.from / LANES * LANES; threadIdx.$0 < span.to; threadIdx.$0 += LANES, frame++) {\n";
+static const char each_gang[] = "    struct frame *frame = frames + (threadIdx.$2 * blockDim.$1 + "
+                                "threadIdx.$1) * gangs + span.from / LANES;\n"
+                                "    for (threadIdx.$0 = span.from / LANES * LANES; threadIdx.$0 < span.to; "
+                                "threadIdx.$0 += LANES, frame++) {\n";
 
 static bool some_phase_thins(const hd_gang *g)
 {
@@ -129,7 +130,8 @@ static void emit_gate(hd_emitter *e, const hd_phase *phase)
     emit_remade(e, args[0]);
     emit_remade(e, args[1]);
     if (phase->gate->op == HD_OP_LESS || phase->gate->op == HD_OP_LESS_EQUAL) {
-        emit_bound(e, args[!phase->truth], args[phase->truth], (phase->gate->op == HD_OP_LESS) == phase->truth);
+        emit_bound(e, args[!phase->truth], args[phase->truth],
+                   (phase->gate->op == HD_OP_LESS) == phase->truth);
     } else {
         emit_bound(e, args[0], args[1], 0);
         emit_bound(e, args[1], args[0], 0);
@@ -153,8 +155,9 @@ static void emit_gangs(hd_emitter *e, const hd_phase *phase, const char *text)
     emit_each_gang(e, phase);
     hd_text_add(&e->body, "    __label__ done;\n    enum { interior = 0 };\n");
     hd_emit_along_axes(e, &e->body,
-                       some_phase_thins(e->gang) ? "    u32 on = frame->on;\n    if (!on)\n        continue;\n"
-                                                 : "    u32 on = hd_first_lanes(length - threadIdx.$0);\n");
+                       some_phase_thins(e->gang)
+                           ? "    u32 on = frame->on;\n    if (!on)\n        continue;\n"
+                           : "    u32 on = hd_first_lanes(length - threadIdx.$0);\n");
     hd_text_add(&e->body, phase->thins ? "    frame->on = 0;\n" : "");
     hd_emit_gang_variables(e, &e->body, phase);
     hd_text_add(&e->body, text);

@@ -138,6 +138,16 @@ static bool uses_axis(const hd_function *f, int axis)
     return false;
 }
 
+/* The plan's tallies must be atomics of the function that is emitted. */
+static void find_tallies_again(hd_kernel_plan *plan, const hd_function *f)
+{
+    HD_EACH (tally, plan->tallies)
+        HD_EACH_INST (inst, f)
+            if (inst->op == tally->op && hd_base(inst)->op == HD_OP_PARAM &&
+                hd_base(inst)->number == hd_base(tally)->number)
+                plan->tallies.at[tally_at] = inst;
+}
+
 hd_function *hd_choose_gang(hd_kernel_plan *plan)
 {
     if (!can_run_in_gangs(plan->f))
@@ -167,6 +177,7 @@ hd_function *hd_choose_gang(hd_kernel_plan *plan)
     if (chosen->streams && !chosen->stops)
         hd_find_interior(chosen);
     plan->gang = chosen;
+    find_tallies_again(plan, chosen->f);
     if (plan->grid_limit)
         plan->grid_limit =
             hd_unpinned(chosen->f, plan->grid_limit->op, plan->grid_limit->type, plan->grid_limit->bits);

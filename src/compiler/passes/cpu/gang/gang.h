@@ -123,8 +123,8 @@ double hd_relative_cost(const hd_gang *g);
 /* Fills in `has_interior`, and each form's `positional`, `settled` and `truth`. */
 void hd_find_interior(hd_gang *g);
 
-/* Divides the stations into `phases`, and marks the common values. False, with no change, if a block's threads
- * may take different ways from one stop to the next. */
+/* Divides the stations into `phases`, and marks the common values. False, with no change, if a block's
+ * threads may take different ways from one stop to the next. */
 bool hd_find_phases(hd_gang *g);
 /* Whether the threads on this edge go to the start of a phase. */
 bool hd_leaves_phase(const hd_gang *g, const hd_block *from, int side);

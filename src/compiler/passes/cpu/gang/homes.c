@@ -16,7 +16,8 @@ static bool is_order(const hd_inst *inst)
 
 static bool is_at_hand(const hd_gang *g, const hd_inst *value)
 {
-    return !value->block || hd_form_of(g, value)->home == HD_COMMON || hd_form_of(g, value)->home == HD_REMADE;
+    return !value->block || hd_form_of(g, value)->home == HD_COMMON ||
+           hd_form_of(g, value)->home == HD_REMADE;
 }
 
 /* Whether it takes no more than an addition or two to compute `inst` again. */
@@ -32,7 +33,8 @@ static bool is_quickly_remade(const hd_gang *g, const hd_inst *inst)
 
 static bool is_entry_phi(const hd_gang *g, const hd_inst *inst)
 {
-    return inst->op == HD_OP_PHI && g->phases.at[hd_form_of(g, inst)->phase].insts.at[0]->block == inst->block;
+    return inst->op == HD_OP_PHI &&
+           g->phases.at[hd_form_of(g, inst)->phase].insts.at[0]->block == inst->block;
 }
 
 static void import(hd_gang *g, hd_phase *phase, const hd_inst *value, bool *imported)

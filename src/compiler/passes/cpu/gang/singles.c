@@ -80,7 +80,8 @@ static hd_inst *replace(hd_rewriter *r, const hd_inst *old)
     const hd_inst *from = old->args[0];
     if (old->op == HD_OP_CONVERT && (exact[old->id] || (old->type == HD_F32 && exact[from->id])))
         return hd_mapped(r, from);
-    if (old->op == HD_OP_CONVERT && old->type == HD_F32 && rounds_once(from) && has_exact_operands(exact, from))
+    if (old->op == HD_OP_CONVERT && old->type == HD_F32 && rounds_once(from) &&
+        has_exact_operands(exact, from))
         return copy_in(r, from, HD_F32);
     bool compares = hd_ops[old->op].rule == HD_TEST && has_exact_operands(exact, old);
     return copy_in(r, old, exact[old->id] || compares ? HD_F32 : HD_F64);
