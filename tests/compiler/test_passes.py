@@ -379,7 +379,7 @@ def _(a):
 def _(a):
     """
     ...
-    v8: f32 = load! shared1[0 of 1055]
+    store! shared1[v5 of 1055], 1
     ...
     """
     tile = cuda.shared.array((32, 32), np.float32)
@@ -393,10 +393,10 @@ def _(a, out):
     """
     ; mapping: the user's x along x, threads: 32, points: 256
     ...
-    v12: f32 = load a.base[v10 of a.shape0]
-    v13: f32 = load a.base[v11 of a.shape0]
+    v8: f32 = load a.base[v6 of a.shape0]
+    v9: f32 = load a.base[v7 of a.shape0]
     warp_barrier 4294967295
-    v14: f32 = add v12, v13
+    v10: f32 = add v8, v9
     ...
     """
     pairs, t = cuda.shared.array(64, np.float32), cuda.threadIdx.x
