@@ -69,6 +69,7 @@ static const pass variant_passes[] = {
     {"carry",      hd_carry_products,        OPTIMISED | KERNEL | GPU,           OPTIONAL},
     {"conditions", hd_join_conditions,       OPTIMISED | KERNEL | GPU,           OPTIONAL},
     {"strides",    hd_unstride,              OPTIMISED | KERNEL,                 OPTIONAL},
+    {"hold",       hd_hold_updates,          OPTIMISED | KERNEL,                 OPTIONAL},
     {"padding",    hd_pad_shared,            LARGE,                              OPTIONAL},
     {"merge",      hd_merge_threads,         UNMAPPED,                           OPTIONAL},
     {"tiles",      hd_tile,                  UNMAPPED,                           OPTIONAL},

@@ -309,6 +309,20 @@ GANG_INLINE void hd_gang_atomic_add_$T($T *address, hd_gang_$T values, u32 on)
     } while (!hd_replace_$T(address, &old, sum));
 }
 
+/* piece hd_gang_sum_$T */
+GANG_INLINE $T hd_gang_sum_$T(hd_gang_$T values, u32 on)
+{
+    $T items[LANES];
+    values = hd_blend_$T(on, values, hd_splat_$T(-0.0));
+    __builtin_memcpy(items, &values, sizeof items);
+#pragma GCC unroll 4
+    for (int half = LANES / 2; half; half /= 2)
+#pragma GCC unroll 8
+        for (int lane = 0; lane < half; lane++)
+            items[lane] += items[lane + half];
+    return items[0];
+}
+
 /* piece hd_gang_advance_$T for i32 i64 */
 GANG_INLINE hd_gang_$T hd_gang_advance_$T(hd_gang_$T at, hd_gang_$T step)
 {

@@ -45,6 +45,62 @@ static inline $T hd_plain_add_$T($T *address, $U value)
     return old;
 }
 
+/* piece hd_plain_and_$T */
+static inline $T hd_plain_and_$T($T *address, $T value)
+{
+    $T old = *address;
+    *address = old & value;
+    return old;
+}
+
+/* piece hd_plain_or_$T */
+static inline $T hd_plain_or_$T($T *address, $T value)
+{
+    $T old = *address;
+    *address = old | value;
+    return old;
+}
+
+/* piece hd_plain_xor_$T */
+static inline $T hd_plain_xor_$T($T *address, $T value)
+{
+    $T old = *address;
+    *address = old ^ value;
+    return old;
+}
+
+/* piece hd_plain_min_$T */
+static inline $T hd_plain_min_$T($T *address, $T value)
+{
+    $T old = *address;
+    *address = value < old ? value : old;
+    return old;
+}
+
+/* piece hd_plain_max_$T */
+static inline $T hd_plain_max_$T($T *address, $T value)
+{
+    $T old = *address;
+    *address = value > old ? value : old;
+    return old;
+}
+
+/* piece hd_plain_nanmin_$T */
+static inline $T hd_plain_nanmin_$T($T *address, $T value)
+{
+    $T old = *address;
+    *address = value == value && !(value >= old) ? value : old;
+    return old;
+}
+
+/* piece hd_plain_nanmax_$T */
+static inline $T hd_plain_nanmax_$T($T *address, $T value)
+{
+    $T old = *address;
+    *address = value == value && !(value <= old) ? value : old;
+    return old;
+}
+
 /* piece hd_atomic_exch_$T */
 static inline $T hd_atomic_exch_$T($T *address, $T value)
 {

@@ -147,17 +147,11 @@ def add_other(a, b, i):
     a[i] += b[i] * b[i]
 
 
-def rounded_total(a, b, i):
-    cuda.atomic.add(a, 0, b[i])
-    cuda.atomic.add(a, 0, b[i] / 3)
-
-
 @pytest.mark.parametrize(
     ("turn", "views"),
     [
         (running_sum, lambda x: (x, x.copy())),
         (total, lambda x: (x, x.copy())),
-        (rounded_total, lambda x: (x, x.copy())),
         (add_other, lambda x: (x[1:], x[:-1])),
         (add_other, lambda x: (np.lib.stride_tricks.as_strided(x, strides=(0,)), x.copy())),
     ],

@@ -456,6 +456,20 @@ def _(a):
     a[i] = x
 
 
+@after("hold", floats(1), 3)
+def _(a, n):
+    """
+    ...
+    v6: f32 = add v1, 2
+    ...
+    branch v9 to b else b
+    v10: f32 = atomic_add a.base[0 of a.shape0], v1
+    return
+    """
+    for _ in range(n):
+        cuda.atomic.add(a, 0, 2)
+
+
 @after("tallies", np.ones(1, np.int32), np.zeros(1, np.int32), target="cpu")
 def _(keys, bins):
     """

@@ -121,8 +121,8 @@ static const char *template_of(hd_emitter *e, const hd_inst *inst)
         return "(f64)hd_from_bits_f32((u32)hd_hide(hd_to_bits_f32($0)))";
     if (e->gpu && inst->op == HD_OP_BARRIER && inst->number)
         return "__syncthreads()";
-    if (inst->op == HD_OP_ATOMIC_ADD && hd_unlocked_add(e, inst))
-        return hd_unlocked_add(e, inst);
+    if (hd_unlocked_update(e, inst))
+        return hd_unlocked_update(e, inst);
     const hd_op_info *op = &hd_ops[inst->op];
     return e->gpu && op->gpu_text ? op->gpu_text : op->text;
 }

@@ -135,12 +135,16 @@ void hd_emit_loop_interrupt(hd_emitter *e, const hd_block *header);
 /* Writes a check for Ctrl-C where a thread ends or stops, if some loop needs one only afterwards. */
 void hd_emit_thread_interrupt(hd_emitter *e);
 
-/* cpu/tallies.c: a tally is one core's private copy of a small array that the kernel only adds to. */
-/* Returns a template for an ATOMIC_ADD that needs no lock, or NULL if it needs one. */
-const char *hd_unlocked_add(hd_emitter *e, const hd_inst *add);
-/* Declares the tallies and zeroes them. */
+/* cpu/tallies.c: a tally is one core's private copy of a small array that the kernel only updates. */
+/* Returns a template for an atomic that needs no lock; or NULL for any other instruction. */
+const char *hd_unlocked_update(hd_emitter *e, const hd_inst *update);
+/* Returns a template by which all of a gang's lanes add to one element. */
+const char *hd_gang_addition(hd_emitter *e, const hd_inst *add);
+/* What the tallies take at the start of a core's scratch memory. */
+int64_t hd_tally_bytes(const hd_emitter *e);
+/* Declares the tallies and clears them. */
 void hd_emit_tallies(hd_emitter *e, hd_text *out);
-/* Adds the tallies to the arrays that they stand for. */
+/* Applies the tallies to the arrays that they stand for. */
 void hd_emit_tally_totals(hd_emitter *e, hd_text *out);
 
 /* calls.c */

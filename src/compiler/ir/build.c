@@ -151,9 +151,14 @@ void hd_warp_barrier(hd_function *f)
 
 hd_inst *hd_shuffle(hd_function *f, hd_op op, hd_inst *value, hd_inst *lane)
 {
+    return hd_shuffle_among(f, hd_integer(f, HD_U32, UINT32_MAX), op, value, lane);
+}
+
+hd_inst *hd_shuffle_among(hd_function *f, hd_inst *lanes, hd_op op, hd_inst *value, hd_inst *lane)
+{
     int size = hd_scalars[value->type].size;
     hd_scalar bits = hd_scalar_of('u', size), word = size == 8 ? HD_U64 : HD_U32;
-    hd_inst *args[3] = {hd_integer(f, HD_U32, UINT32_MAX)};
+    hd_inst *args[3] = {lanes};
     args[1] = hd_convert(f, hd_reinterpret(f, value, bits), word);
     args[2] = hd_convert(f, lane, HD_U32);
     hd_inst *moved = hd_add(f, (hd_inst){.op = op, .type = word, .count = 3, .args = args});

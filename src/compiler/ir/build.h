@@ -85,5 +85,7 @@ void hd_barrier(hd_function *f);
  * type. */
 void hd_warp_barrier(hd_function *f);
 hd_inst *hd_shuffle(hd_function *f, hd_op op, hd_inst *value, hd_inst *lane);
+/* The same, for just those lanes that have a bit in the uint32 `lanes`. */
+hd_inst *hd_shuffle_among(hd_function *f, hd_inst *lanes, hd_op op, hd_inst *value, hd_inst *lane);
 
 #endif

@@ -58,6 +58,7 @@ hd_function *hd_make_selects(hd_kernel_plan *plan);      /* replaces a short bra
 hd_function *hd_carry_products(hd_kernel_plan *plan);    /* reuses a product from the previous turn */
 hd_function *hd_join_conditions(hd_kernel_plan *plan);   /* makes one branch of `a and b` */
 hd_function *hd_unstride(hd_kernel_plan *plan);          /* replaces a grid-stride loop with a grid */
+hd_function *hd_hold_updates(hd_kernel_plan *plan);      /* does a loop's atomics on one element as one */
 hd_function *hd_plan_tallies(hd_kernel_plan *plan);      /* combines atomics whose results are unused */
 
 /* These are the layouts of a large launch on a GPU (gpu/layout.h). Only the first that suits is applied. */

@@ -57,8 +57,8 @@ typedef struct {
     const hd_inst *grid_limit; /* if set, the grid is repeated along x until it has this many threads */
     const hd_gang *gang;       /* if set, threads run in the lanes of vectors; see cpu/gang/gang.h */
     bool relaxed;              /* some atomics have become plain, so fewer loops may be waiting */
-    bool unlocks;              /* an atomic addition to shared memory takes no lock */
-    hd_insts tallies;          /* one atomic addition to each array that is privatised; see cpu/tallies.c */
+    bool unlocks;              /* an atomic on shared memory takes no lock */
+    hd_insts tallies;          /* on the CPU, one atomic of each tally; see tallies/tallies.c */
 } hd_kernel_plan;
 
 #endif

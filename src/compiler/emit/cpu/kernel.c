@@ -20,6 +20,7 @@ static memory_plan plan_memory(hd_emitter *e)
 {
     memory_plan plan = {
         .members = {.arena = e->arena}, .per_block = {.arena = e->arena}, .per_thread = {.arena = e->arena}};
+    plan.shared_bytes = hd_tally_bytes(e);
     HD_EACH (inst, e->storages) {
         const hd_storage *storage = inst->data;
         const char *array = hd_format(e->arena, "_Alignas(%d) %s s%d[%lld]", storage->alignment,

@@ -104,13 +104,13 @@ static void emit_access(hd_emitter *e, const hd_inst *inst)
     static const char *const loads[] = {"$3 = hd_splat_$T((($T *)$0)[$1])",
                                         "$3 = hd_gang_load_$T(($T *)$0 + $1)",
                                         "$3 = hd_gather_$T(($T *)$0 + $1, $2)"};
-    static const char *const stores[] = {"hd_gang_atomic_add_$T(($T *)$0 + $1, $3, on)",
-                                         "hd_gang_store_$T(($T *)$0 + $1, $3, on)",
+    static const char *const stores[] = {NULL, "hd_gang_store_$T(($T *)$0 + $1, $3, on)",
                                          "hd_scatter_$T(($T *)$0 + $1, $2, $3, on)"};
     const hd_inst *offset = hd_offset(inst), *value = inst->op == HD_OP_LOAD ? inst : hd_stored(inst);
     const char *operands[] = {hd_operand(e, hd_base(inst)), hd_first_text(e, offset),
                               hd_slope_text(e, offset), hd_vector_text(e, value)};
     const char *template = (inst->op == HD_OP_LOAD ? loads : stores)[hd_form_of(e->gang, offset)->slope];
+    template = hd_is_atomic(inst) ? hd_gang_addition(e, inst) : template;
     /* Prefetch by hand, since rows are often too short for the processor's own prefetcher to start. */
     if (hd_form_of(e->gang, inst)->settled && hd_form_of(e->gang, offset)->slope == HD_SLOPE_ONE &&
         e->gang->has_rows)

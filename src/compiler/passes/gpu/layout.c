@@ -59,15 +59,10 @@ bool hd_is_unaliased(const hd_kernel_plan *plan, const hd_inst *access)
     return !plan->program->links && (origin->op != HD_OP_PARAM || plan->assumed->apart[origin->number]);
 }
 
-static const hd_assumptions *users_launch(const hd_kernel_plan *plan)
-{
-    return plan->asked ? plan->asked : plan->assumed;
-}
-
 static hd_inst *user_grid(const hd_kernel_plan *plan, hd_function *f, int axis)
 {
     int slot = plan->program->parameters->part_count + HD_GRID_SLOT + axis;
-    bool flat = users_launch(plan)->extents[axis] == HD_FLAT_AXIS;
+    bool flat = hd_users_launch(plan)->extents[axis] == HD_FLAT_AXIS;
     return flat ? hd_i32(f, 1) : hd_unpinned(f, HD_OP_PARAM, HD_I32, (uint64_t)slot);
 }
 
@@ -75,7 +70,7 @@ hd_inst *hd_user_extent(const hd_kernel_plan *plan, hd_function *f, int axis)
 {
     if (!plan->extents[axis])
         return hd_exact(f, HD_OP_MULTIPLY, user_grid(plan, f, axis),
-                        hd_i32(f, users_launch(plan)->block[axis]));
+                        hd_i32(f, hd_users_launch(plan)->block[axis]));
     hd_region_copy copy = {f, plan->strided, 1, .rules = &(hd_copy_rules){0}};
     hd_start_copy(&copy);
     return hd_op2(f, HD_OP_MAX, hd_copy_slice(&copy, plan->extents[axis], 0), hd_i32(f, 0));
@@ -84,7 +79,7 @@ hd_inst *hd_user_extent(const hd_kernel_plan *plan, hd_function *f, int axis)
 hd_inst *hd_at_position(const hd_kernel_plan *plan, hd_function *f, const hd_inst *old,
                         hd_inst *const position[3])
 {
-    const int *block = users_launch(plan)->block;
+    const int *block = hd_users_launch(plan)->block;
     int axis = old->op == HD_OP_ADD ? hd_position_axis(old, block) : -1;
     if (axis >= 0)
         return hd_convert(f, position[axis], old->type);
@@ -103,7 +98,7 @@ hd_inst *hd_real_index(hd_function *f, hd_op op, int along)
 
 void hd_adopt_mapping(hd_kernel_plan *plan, hd_mapping mapping)
 {
-    const hd_assumptions *asked = plan->asked = users_launch(plan);
+    const hd_assumptions *asked = plan->asked = hd_users_launch(plan);
     hd_assumptions *real = hd_copy(plan->arena, asked, sizeof *asked);
     for (int along = 0; along < 3; along++) {
         int64_t blocks = (asked->about_threads[mapping.order[along]] - 1) / mapping.span[along] + 1;

@@ -36,6 +36,12 @@ bool hd_is_unaliased(const hd_kernel_plan *plan, const hd_inst *access);
 int hd_alignment_of(const hd_assumptions *assumed, const hd_inst *access, const hd_affine *offset,
                     int skipped);
 
+/* What is assumed of the launch as the user asked for it, whether or not it has been laid out anew. */
+static inline const hd_assumptions *hd_users_launch(const hd_kernel_plan *plan)
+{
+    return plan->asked ? plan->asked : plan->assumed;
+}
+
 /* The number of the user's threads along one of the user's axes, as an int32 in `f`. */
 hd_inst *hd_user_extent(const hd_kernel_plan *plan, hd_function *f, int axis);
 /* For a copy's `replace`: gives what `old` is in the user's thread at `position`, if it is a position or a

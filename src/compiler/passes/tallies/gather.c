@@ -1,0 +1,170 @@
+/* Rebuilds a GPU's thread so that each update follows its route.
+ *
+ *     atomic.add(total, 0, x)            ->      sum += x
+ *     atomic.add(bins, k, 1)                     if k < 256:
+ *                                                    atomic.add(table, 32 * k + lane, 1)
+ *                                                else:
+ *                                                    atomic.add(bins, k, 1)
+ *
+ * A table's size comes from an estimate, so an element that it lacks is updated in the array itself.
+ */
+#include "compiler/passes/tallies/tallies.h"
+
+typedef struct {
+    hd_combining *c;
+    hd_block_loop *loop; /* NULL if the grid stays as it is */
+} gathering;
+
+/* An update on its way. */
+typedef struct {
+    const hd_inst *update;
+    hd_memory target;
+    hd_inst *offset, *value;
+} parcel;
+
+hd_inst *hd_launch_value(const hd_combining *c, const hd_inst *value)
+{
+    hd_region_copy copy = {c->f, c->plan->f, 1, .rules = &(hd_copy_rules){0}};
+    hd_start_copy(&copy);
+    return hd_copy_slice(&copy, value, 0);
+}
+
+hd_memory hd_target_of(const hd_combining *c, const hd_inst *update)
+{
+    return (hd_memory){hd_launch_value(c, hd_base(update)), hd_launch_value(c, hd_extent(update)),
+                       update->type};
+}
+
+/* Shared memory has no addition of 64 bits but a slow loop of swaps. So a cell has 32 bits, and whoever makes
+ * it wrap around adds what was lost to the array. */
+static void add_to_narrow_cell(hd_function *f, const hd_table *table, hd_inst *cell, parcel p)
+{
+    hd_scalar wide = p.value->type;
+    hd_inst *low = hd_convert(f, p.value, HD_I32), *before = hd_apply(f, p.update, table->memory, cell, low);
+    hd_inst *lost = hd_op2(f, HD_OP_SUBTRACT, hd_op2(f, HD_OP_ADD, hd_convert(f, before, wide), p.value),
+                           hd_convert(f, hd_op2(f, HD_OP_ADD, before, low), wide));
+    hd_block *kept = hd_begin_if(f, hd_has_effect(f, p.update, lost));
+    hd_apply(f, p.update, p.target, p.offset, lost);
+    hd_end_if(f, kept);
+}
+
+static void update_cell(const hd_combining *c, const hd_table *table, parcel p)
+{
+    hd_function *f = c->f;
+    hd_inst *cell = hd_scaled(f, hd_convert(f, p.offset, HD_I32), hd_interleaved(table), table->start);
+    if (table->cell != p.update->type)
+        add_to_narrow_cell(f, table, cell, p);
+    else if (table->copies < c->threads)
+        hd_apply(f, p.update, table->memory, cell, p.value);
+    else
+        hd_store_item(f, table->memory, cell,
+                      hd_combine(f, p.update, hd_load_item(f, table->memory, cell), p.value));
+}
+
+static void deliver(const hd_combining *c, parcel p)
+{
+    hd_function *f = c->f;
+    const hd_table *table = c->routes[p.update->id].table;
+    if (!table) {
+        hd_apply(f, p.update, p.target, p.offset, p.value);
+    } else if (table->covers) {
+        update_cell(c, table, p);
+    } else {
+        hd_scalar natural = hd_scalar_of('u', hd_scalars[p.offset->type].size);
+        hd_block *outside = hd_begin_if(
+            f, hd_op2(f, HD_OP_LESS, hd_convert(f, p.offset, natural), hd_integer(f, natural, table->bins)));
+        update_cell(c, table, p);
+        hd_block *after = hd_begin_else(f, outside);
+        hd_apply(f, p.update, p.target, p.offset, p.value);
+        hd_end_if(f, after);
+    }
+}
+
+/* Hands the values of lanes that agree to the first of them. Gives whether this lane still has one to
+ * deliver. */
+static hd_inst *pool_in_warp(hd_function *f, parcel *p, int lanes)
+{
+    hd_variable value = hd_variable_new(f, p->value),
+                leads = hd_variable_new(f, hd_integer(f, HD_BOOL, true));
+    hd_block *after = hd_block_new(f);
+    if (lanes) {
+        hd_set(f, leads, hd_require_agreement(f, p->offset, lanes, after));
+        hd_set(f, value, hd_combine_lanes(f, p->update, p->value, lanes));
+    } else {
+        hd_set(f, leads, hd_require_runs(f, p->update, p->offset, value, after));
+    }
+    hd_end_if(f, after);
+    p->value = hd_get(f, value);
+    return hd_get(f, leads);
+}
+
+/* A lane may go on to read the shared array, and must then find its own update there. So the lanes wait for
+ * the one that does it, and that one for whatever they have stored before. */
+static void update_shared_array(hd_function *f, parcel p, int lanes)
+{
+    hd_block *alone = hd_block_new(f);
+    hd_inst *leads = hd_require_agreement(f, p.offset, lanes, alone);
+    hd_inst *pooled = hd_combine_lanes(f, p.update, p.value, lanes);
+    hd_warp_barrier(f);
+    hd_block *follows = hd_begin_if(f, leads);
+    hd_apply(f, p.update, p.target, p.offset, pooled);
+    hd_end_if(f, follows);
+    hd_warp_barrier(f);
+    hd_block *after = hd_begin_else(f, alone);
+    hd_apply(f, p.update, p.target, p.offset, p.value);
+    hd_end_if(f, after);
+}
+
+static void send(const hd_combining *c, parcel p)
+{
+    hd_function *f = c->f;
+    const hd_route *route = &c->routes[p.update->id];
+    hd_block *after = route->lanes || route->runs ? hd_begin_if(f, pool_in_warp(f, &p, route->lanes)) : NULL;
+    deliver(c, p);
+    if (after)
+        hd_end_if(f, after);
+}
+
+static void follow_route(const hd_combining *c, parcel p)
+{
+    const hd_route *route = &c->routes[p.update->id];
+    if (route->brought)
+        p.value = hd_combine(c->f, p.update, route->brought, p.value);
+    if (route->total) {
+        hd_gather(c->f, p.update, route->total->value, p.value);
+    } else if (route->joins) {
+        c->routes[route->joins->id].brought = p.value;
+    } else if (hd_is_shared(p.target.base)) {
+        update_shared_array(c->f, p, route->lanes);
+    } else {
+        send(c, p);
+    }
+}
+
+static hd_inst *replace(const hd_region_copy *copy, const hd_inst *old, int instance)
+{
+    const gathering *g = copy->context;
+    if (!g->c->routes[old->id].combined)
+        return g->loop ? hd_in_block_loop(g->loop, old) : NULL;
+    hd_memory target = {hd_copied(copy, hd_base(old), 0), hd_copied(copy, hd_extent(old), 0), old->type};
+    hd_inst *value = hd_copied(copy, hd_stored(old), 0);
+    follow_route(g->c, (parcel){old, target, hd_copied(copy, hd_offset(old), 0), value});
+    return value; /* which nothing uses */
+}
+
+hd_function *hd_build_combining(hd_combining *c)
+{
+    hd_kernel_plan *plan = c->plan;
+    hd_function *f = c->f = hd_begin_function(plan->arena, plan->f);
+    hd_clear_tallies(c);
+    gathering g = {c, c->blocks ? hd_begin_block_loop(plan, f, c->blocks, c->threads) : NULL};
+    static const hd_copy_rules rules = {.replace = replace};
+    hd_region_copy body = {f, plan->f, 1, hd_block_new(f), &rules, .context = &g};
+    hd_start_copy(&body);
+    hd_copy_whole(&body);
+    hd_block_start(f, body.end);
+    if (g.loop)
+        hd_end_block_loop(plan, g.loop);
+    hd_flush_tallies(c);
+    return hd_end_function(f);
+}
