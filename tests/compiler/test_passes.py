@@ -164,11 +164,11 @@ def _(a):
 @after("counting", floats(9))
 def _(a):
     """
-    ...
-    b:  ; a loop to b while v2 < a.shape0
-    v2: i64 = phi 0 from b, v6 from b
-    v3: bool = less v2, a.shape0
-    branch v3 to b else b
+    ; restrict a.base
+    b:  ; a loop to b while v1 < a.shape0
+    v1: i64 = phi 0 from b, v5 from b
+    v2: bool = less v1, a.shape0
+    branch v2 to b else b
     ...
     """
     i = 0

@@ -1,5 +1,7 @@
 """Grid-stride loops run as grids, and small items move in wide words. Results are compared with opt=False."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -20,9 +22,26 @@ def grey(rgb, out):
         out[i] = (rgb[i, 0] + 2 * rgb[i, 1] + rgb[i, 2]) >> 2
 
 
-def test_pixels_move_in_wide_words():
-    found = compare(grey, (2, 32), random(5003, 3), random(5003), times=TIMES)
+def grey_by_while(rgb, out):
+    i = cuda.threadIdx.x + cuda.blockIdx.x * cuda.blockDim.x
+    while i < len(out):
+        out[i] = (rgb[i, 0] + 2 * rgb[i, 1] + rgb[i, 2]) >> 2
+        i += cuda.blockDim.x * cuda.gridDim.x
+
+
+@pytest.mark.parametrize("function", [grey, grey_by_while])
+def test_pixels_move_in_wide_words(function):
+    found = compare(function, (2, 32), random(5003, 3), random(5003), times=TIMES)
     assert AS_A_GRID in found and f"`rgb` are loaded {WIDE}" in found and f"`out` are stored {WIDE}" in found
+
+
+@pytest.mark.needs_nvrtc
+def test_nvrtc_sees_that_an_aligned_array_is_read_only():
+    kernel = cuda.jit(grey)
+    with magnified(TIMES):
+        kernel[2, 32](random(5003, 3), random(5003))
+        (ptx,) = kernel.inspect_asm(target="gpu").values()
+    assert set(re.findall(r"ld\.global\.\w+", ptx)) == {"ld.global.nc"}
 
 
 @pytest.mark.parametrize(("start", "step"), [(1, 1), (16, 1), (0, 2), (4999, -1)])

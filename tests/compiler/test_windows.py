@@ -44,6 +44,17 @@ def test_each_way_to_treat_an_edge(function):
         assert INTERIOR in found or length == 5
 
 
+def test_a_threads_points_lie_along_the_axis_on_which_the_window_slides():
+    def function(a, out):
+        t, channel = cuda.grid(2)
+        for k in range(8):
+            if t >= k:
+                out[channel, t] += a[channel, t - k]
+
+    found = compare(function, ((4, 64), (32, 1)), random(64, 128), random(64, 128))
+    assert "`a` are loaded in wide words" in found
+
+
 def test_a_stencil_in_place_reads_what_it_wrote():
     def function(a):
         i = cuda.grid(1)

@@ -54,6 +54,18 @@ const char *hd_limits_text(hd_emitter *e)
                      limits.most_threads, limits.fewest_blocks, limits.most_cluster_blocks, bounds);
 }
 
+/* This lets NVRTC load a complex number or a record at once. But NVRTC then no longer sees that the array is
+ * read-only, so arrays of plain numbers are left to widen.c. It is said once, since NVRTC's time grows with
+ * the square of such statements. */
+static void state_alignments(hd_emitter *e, hd_text *out)
+{
+    HD_EACH (param, e->params)
+        HD_EACH (array, e->plan->program->arrays)
+            if (array.slot == param->number && array.type->element->kind != HD_NUMBER && hd_known_alignment(e, param))
+                hd_text_format(out, "    p%d = (ptr)__builtin_assume_aligned(p%d, %d);\n", array.slot, array.slot,
+                               hd_known_alignment(e, param));
+}
+
 void hd_emit_gpu_body(hd_emitter *e, hd_text *out)
 {
     HD_EACH (inst, e->storages) {
@@ -63,10 +75,7 @@ void hd_emit_gpu_body(hd_emitter *e, hd_text *out)
                        storage->count ? (long long)storage->count : 1);
     }
     hd_emit_variables(e, out);
-    HD_EACH (param, e->params) /* once, since NVRTC's time grows with the square of their number */
-        if (hd_known_alignment(e, param))
-            hd_text_format(out, "    p%d = (ptr)__builtin_assume_aligned(p%d, %d);\n", (int)param->number,
-                           (int)param->number, hd_known_alignment(e, param));
+    state_alignments(e, out);
     hd_text_add(out, hd_text_string(&e->body));
 }
 

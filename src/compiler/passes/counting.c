@@ -2,8 +2,8 @@
  * know. CPython before 3.14 tests such a loop once before it and then at the end of each turn. This undoes
  * that rotation.
  *
- *     if start < n:                        if start < n:
- *         do: ...; i += step      ->           while i < n: ...; i += step
+ *     if start < n:
+ *         do: ...; i += step      ->      while i < n: ...; i += step
  *         while i < n
  */
 #include "compiler/ir/edit.h"
@@ -13,6 +13,7 @@
 typedef struct {
     const hd_ir_loop *loop;
     hd_block *last, *exit;
+    hd_block *guard; /* it ends in the test for the first turn; NULL if that is a constant */
     hd_inst *test, *counter;
     int side;  /* the operand of the test that is the counter */
     bool stay; /* the test's value for going round again */
@@ -26,7 +27,7 @@ static bool find_test(const hd_ir_loop *loop, rotated_loop *found)
         return false;
     bool stay = last->next[0] == latch;
     hd_inst *test = hd_condition(hd_terminator(last));
-    *found = (rotated_loop){loop, last, last->next[stay], test, .stay = stay};
+    *found = (rotated_loop){loop, last, last->next[stay], .test = test, .stay = stay};
     if (hd_in_loop(loop, found->exit) || found->exit->preds.count > 1 ||
         (test->op != HD_OP_LESS && test->op != HD_OP_LESS_EQUAL))
         return false;
@@ -42,7 +43,7 @@ static bool find_test(const hd_ir_loop *loop, rotated_loop *found)
 }
 
 /* Whether the test is known to let the first turn run. */
-static bool holds_on_entry(hd_function *f, const rotated_loop *r)
+static bool holds_on_entry(hd_function *f, rotated_loop *r)
 {
     hd_inst *args[2], first = *r->test;
     args[r->side] = r->counter->args[HD_ENTERING];
@@ -52,7 +53,7 @@ static bool holds_on_entry(hd_function *f, const rotated_loop *r)
     if (folded)
         return folded->bits == r->stay;
     for (const hd_block *block = r->loop->header->dominator; block->dominator; block = block->dominator) {
-        const hd_block *before = block->dominator;
+        hd_block *before = r->guard = block->dominator;
         const hd_inst *guard =
             block->preds.count == 1 && before->next_count == 2 ? hd_condition(hd_terminator(before)) : NULL;
         if (guard && guard->op == first.op && guard->args[0] == args[0] && guard->args[1] == args[1])
@@ -93,6 +94,45 @@ static bool pass_values_on(hd_arena *arena, const hd_function *f, const rotated_
     return true;
 }
 
+static bool only_passes_on(const hd_block *block)
+{
+    return block->insts.count == 1 && block->next_count == 1;
+}
+
+/* The last block of the empty ones that start at `block`. */
+static const hd_block *skip_empty(const hd_block *block)
+{
+    while (only_passes_on(block) && only_passes_on(block->next[0]) && block->next[0]->id > block->id)
+        block = block->next[0];
+    return block;
+}
+
+static bool only_returns(const hd_block *block)
+{
+    block = only_passes_on(block) ? block->next[0] : block;
+    return block->insts.count == 1 && block->insts.at[0]->op == HD_OP_RETURN && !block->insts.at[0]->count;
+}
+
+/* Whether the loop, once it is tested at its header, does, in no turns, just what skipping it does. */
+static bool guard_is_needless(const rotated_loop *r)
+{
+    const hd_block *header = r->loop->header, *entry = r->guard->next[!r->stay];
+    const hd_block *skipped = skip_empty(r->guard->next[r->stay]), *left = skip_empty(r->exit);
+    if (!only_passes_on(entry) || skip_empty(entry)->next[0] != header)
+        return false;
+    if (only_returns(skipped) && only_returns(left))
+        return true;
+    if (!only_passes_on(skipped) || !only_passes_on(left) || skipped->next[0] != left->next[0])
+        return false;
+    for (int i = hd_phi_count(left->next[0]) - 1; i >= 0; i--) {
+        hd_inst *const *values = left->next[0]->insts.at[i]->args;
+        const hd_inst *after = values[left->next_slot[0]], *without = values[skipped->next_slot[0]];
+        if ((after->block == header ? after->args[HD_ENTERING] : after) != without)
+            return false;
+    }
+    return true;
+}
+
 static void test_at_header(hd_function *f, const rotated_loop *r)
 {
     hd_block *header = r->loop->header;
@@ -126,7 +166,10 @@ hd_function *hd_unrotate(hd_kernel_plan *plan)
     hd_function *f = hd_editable(plan);
     for (int count = 0; count < MOST_LOOPS && find_rotated(f, constants, &r); count++) {
         pass_values_on(f->arena, f, &r, true);
+        bool drops_guard = r.guard && guard_is_needless(&r);
         test_at_header(f, &r);
+        if (drops_guard)
+            hd_terminator(r.guard)->args[0] = hd_integer(f, HD_BOOL, r.stay);
     }
     plan->f = f;
     return hd_tidy(plan);

@@ -113,19 +113,23 @@ static bool slide_alike(hd_variation a, hd_variation b)
     return a.varies && b.varies && a.kind == b.kind && (a.stride == b.stride || a.stride == -b.stride);
 }
 
-/* The loops in which a turn loads what a neighbouring thread loads in another turn. */
+/* A mask of the axes along which a turn of `loop` loads what a neighbouring thread loads in another turn. */
+static int find_sliding_axes(const hd_kernel_plan *plan, const hd_grid_variation *threads, const hd_ir_loop *loop)
+{
+    const hd_variation *turns = hd_vary_in_loop(plan->arena, plan->f, loop);
+    int axes = 0;
+    HD_EACH_IN_LOOP (inst, plan->f, loop)
+        for (int axis = 0; inst->op == HD_OP_LOAD && axis < 3; axis++)
+            axes |= slide_alike(turns[hd_offset(inst)->id], threads->along[axis][hd_offset(inst)->id]) << axis;
+    return axes;
+}
+
 static const bool *find_windows(const hd_kernel_plan *plan)
 {
-    const hd_function *f = plan->f;
-    bool *wanted = HD_NEW(plan->arena, bool, f->blocks.count);
-    hd_grid_variation threads = hd_vary_on_all_axes(plan->arena, f, plan->assumed->block);
-    HD_EACH (loop, f->loops) {
-        const hd_variation *turns = hd_vary_in_loop(plan->arena, f, loop);
-        HD_EACH_IN_LOOP (inst, f, loop)
-            for (int axis = 0; inst->op == HD_OP_LOAD && axis < 3; axis++)
-                wanted[loop->header->id] |=
-                    slide_alike(turns[hd_offset(inst)->id], threads.along[axis][hd_offset(inst)->id]);
-    }
+    bool *wanted = HD_NEW(plan->arena, bool, plan->f->blocks.count);
+    hd_grid_variation threads = hd_vary_on_all_axes(plan->arena, plan->f, plan->assumed->block);
+    HD_EACH (loop, plan->f->loops)
+        wanted[loop->header->id] = find_sliding_axes(plan, &threads, loop);
     return wanted;
 }
 
@@ -146,6 +150,9 @@ hd_function *hd_copy_interior(hd_kernel_plan *plan)
     hd_rewrite_rules away_from_edges = {simplify, .context = &context};
     /* A window that is clipped to the array has a constant length only after this. */
     inside.f = hd_rewrite(plan->arena, plan->f, away_from_edges);
+    hd_grid_variation threads = hd_vary_on_all_axes(plan->arena, inside.f, assumed->block);
+    HD_EACH (loop, inside.f->loops)
+        s.found.sliding |= find_sliding_axes(&inside, &threads, loop);
     const hd_function *unrolled = hd_unroll_for(&inside, windows);
     if (!unrolled && s.tests < FEWEST_TESTS)
         return NULL;

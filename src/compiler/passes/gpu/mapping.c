@@ -164,11 +164,12 @@ static bool coarsen_in_runs(const choice *c)
 static void coarsen_windows(const choice *c)
 {
     enum { MOST_COST = 2400 };
-    int points = c->assumed->size == HD_VAST_LAUNCH && is_wide(c) ? 8 : 4;
+    bool across_rows = is_wide(c) && c->plan->interior.sliding != 1 << c->mapping.order[0];
+    int points = c->assumed->size == HD_VAST_LAUNCH && across_rows ? 8 : 4;
     while (points > 1 && points * c->work.cost > MOST_COST)
         points /= 2;
-    c->plan->points[is_wide(c)] = (uint8_t)points;
-    c->plan->in_runs = !is_wide(c);
+    c->plan->points[across_rows] = (uint8_t)points;
+    c->plan->in_runs = !across_rows;
 }
 
 /* Points that go the same way load once what they have in common. `axes` is a mask of where that is so. */
