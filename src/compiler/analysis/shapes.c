@@ -25,8 +25,9 @@ enum {
 };
 enum { LONGEST_ROW = 4, WIDEST_LOAD = 16 };
 
-/* A length's bound is the length itself up to LONGEST_EXACT, or MODEST, or 0 for no bound. */
-enum { LONGEST_EXACT = 32, MODEST = 64, MOST_MODEST = UINT16_MAX };
+/* A length's bound is the length itself up to LONGEST_EXACT, or one of these classes, or 0 for no bound. That
+ * a row is not empty removes the `raise` from `row.max()`, which would keep the launch as it was written. */
+enum { LONGEST_EXACT = 32, ZERO = 64, MODEST, LONG, MOST_MODEST = UINT16_MAX };
 
 enum { ABOUT_ROW = 3, ABOUT_LENGTHS };
 
@@ -136,9 +137,11 @@ static void find_lengths(const hd_program *program, const uint64_t *slots, uint8
     sections at = sections_of(program);
     HD_EACH (slot, program->lengths) {
         uint64_t length = slots[slot];
-        facts[at.bounds + slot_at] = length && length <= LONGEST_EXACT ? (uint8_t)length
-                                     : length <= MOST_MODEST           ? MODEST
-                                                                       : 0;
+        facts[at.bounds + slot_at] = !length                   ? ZERO
+                                     : length <= LONGEST_EXACT ? (uint8_t)length
+                                     : length <= MOST_MODEST   ? MODEST
+                                     : (int64_t)length > 0     ? LONG
+                                                               : 0;
         facts[at.estimates + ABOUT_LENGTHS + slot_at] =
             (int64_t)length > 0 ? rough_class(length, MOST_LOGARITHM) : 0;
     }
@@ -278,9 +281,10 @@ void hd_shape_facts_read(hd_assumptions *assumed, const hd_program *program, con
     HD_EACH (slot, program->lengths) {
         uint8_t bound = facts[at.bounds + slot_at];
         hd_wide high = assumed->slots[slot].high;
+        high = bound == LONG || high < MOST_MODEST ? high : MOST_MODEST;
         if (bound)
-            assumed->slots[slot] = is_exact(bound) ? (hd_range){bound, bound}
-                                                   : (hd_range){0, high < MOST_MODEST ? high : MOST_MODEST};
+            assumed->slots[slot] =
+                is_exact(bound) ? (hd_range){bound, bound} : (hd_range){bound != ZERO, high};
         assumed->about[slot] = class_value(facts[at.estimates + ABOUT_LENGTHS + slot_at]);
     }
     HD_EACH (array, program->arrays) {
