@@ -273,6 +273,21 @@ def _(a, x, n):
             a[0] = x
 
 
+@after("rows", floats(1024, 512), floats(1024), launch=(8, 128))
+def _(a, out):
+    """
+    ; mapping: the user's x along x, threads: 256, points: 8
+    ...
+    barrier
+    ...
+    """
+    i = cuda.grid(1)
+    total = 0.0
+    for item in a[i]:
+        total += item
+    out[i] = total
+
+
 @after("mapping", floats(256, 256), launch=((16, 16), (16, 16)))
 def _(a):
     """

@@ -1,0 +1,191 @@
+/* Chooses the size of a team, and how each shared loop's turns are dealt out among its threads.
+ *
+ *     20,000 rows of 24,000 floats       128 threads take 32 rows, 64 turns at a time
+ *     500 rows of a million              256 threads take one row, 4,096 turns at a time
+ *     millions of rows of 32             128 threads take 64 rows, all at once
+ *     rows of about 40, by an index      a warp takes 32 rows, 256 turns in all at a time
+ */
+#include "compiler/passes/gpu/rows/rows.h"
+
+enum {
+    /* Up to this many turns, too many lanes would idle if uneven rows were padded to one length. */
+    LONGEST_END_TO_END = 128,
+    /* What a thread has in flight: enough to fill the bus, yet little enough for 64 registers. */
+    MOST_ITEMS = 16,
+    MOST_LOADED_BYTES = 96,
+    MOST_BATCH_COST = 320, /* NVRTC's time grows with it */
+    SECTOR_ROWS = 8,       /* so many neighbouring floats are the least that memory delivers */
+    FEWEST_BLOCKS = 4      /* on a multiprocessor, so that some load while others add */
+};
+
+static int64_t clamped(int64_t value, int64_t least, int64_t most)
+{
+    return value < least ? least : value > most ? most : value;
+}
+
+static int power_below(int64_t value)
+{
+    return 1 << (63 - __builtin_clzll((uint64_t)clamped(value, 1, HD_SMALL)));
+}
+
+int64_t hd_rows_at_once(const hd_kernel_plan *plan)
+{
+    double rows = 1;
+    for (int axis = 0; axis < 3; axis++)
+        rows *= (double)plan->assumed->about_threads[axis];
+    rows /= plan->model.multiprocessors;
+    return rows < HD_SMALL ? (int64_t)rows : HD_SMALL;
+}
+
+bool hd_is_shared_access(hd_turn *t, const hd_inst *node)
+{
+    return hd_is_access(node) && hd_node_of(t, node)->used &&
+           (hd_stage_of(t, node) == HD_EARLY || hd_stage_of(t, node) == HD_LATE);
+}
+
+static int items_for(const hd_shared_loop *loop)
+{
+    hd_loop_profile p = loop->profile;
+    int64_t items =
+        clamped(MOST_BATCH_COST / (p.parallel_cost + 1), 1, MOST_LOADED_BYTES / (p.loaded_bytes + 1));
+    return power_below(clamped(items, HD_TURN_GROUP, MOST_ITEMS));
+}
+
+/* Wide accesses. */
+
+static int first_factor(const hd_kernel_plan *plan, hd_turn *t, const hd_inst *node)
+{
+    const hd_inst *old = node->op == HD_OP_PHI ? hd_node_of(t, node)->old : NULL;
+    if (old || !node->count)
+        return hd_known_factor(plan->assumed, old ? old : node);
+    /* hd_known_factor cannot see past an input, so each operand stands in as a constant. */
+    hd_inst model = *node;
+    model.args = HD_NEW(plan->arena, hd_inst *, node->count);
+    for (int i = 0; i < node->count; i++)
+        model.args[i] = hd_is_integer(node->args[i]->type)
+                            ? hd_integer(t->f, node->args[i]->type, first_factor(plan, t, node->args[i]))
+                            : node->args[i];
+    return hd_known_factor(plan->assumed, &model);
+}
+
+static bool runs_along(hd_turn *t, const hd_inst *node)
+{
+    return hd_is_shared_access(t, node) && hd_is_constant(hd_stride_of(t, hd_offset(node), true), 1);
+}
+
+static bool may_be_wide(const hd_kernel_plan *plan, hd_turn *t, const hd_inst *node, int width)
+{
+    const hd_inst *base = hd_base(node);
+    return (node->op == HD_OP_LOAD || node->op == HD_OP_STORE) && !hd_counts_bytes(node) &&
+           base->op == HD_OP_PARAM && plan->assumed->alignments[base->number] == HD_WIDEST_ACCESS &&
+           hd_accessed_type(node) != HD_BOOL && !hd_node_of(t, hd_node_of(t, node)->guard)->on_turn &&
+           hd_is_constant(hd_stride_of(t, hd_offset(node), false), 1) &&
+           first_factor(plan, t, hd_in_turn(t, hd_offset(node), 0)) >= width;
+}
+
+/* A thread takes neighbouring turns only if each access that differs between rows can then be wide. */
+static void choose_width(const hd_kernel_plan *plan, hd_shared_loop *loop, int items)
+{
+    hd_turn *t = loop->turn;
+    int size = 1;
+    bool any = false, all = loop->sharing != HD_END_TO_END && !loop->by_columns;
+    loop->wide = HD_NEW(plan->arena, bool, t->f->inst_count);
+    HD_EACH_INST (node, t->f)
+        if (runs_along(t, node) && hd_scalars[hd_accessed_type(node)].size > size)
+            size = hd_scalars[hd_accessed_type(node)].size;
+    int width = (int)clamped(HD_WIDEST_ACCESS / size, 1, items);
+    HD_EACH_INST (node, t->f)
+        if (all && runs_along(t, node)) {
+            any |= loop->wide[node->id] = may_be_wide(plan, t, node, width);
+            all = loop->wide[node->id] || !hd_node_of(t, node)->on_row;
+        }
+    /* In a column's tile, only a wide word keeps the lanes in different banks. */
+    loop->width = loop->by_columns ? HD_TURN_GROUP : any && all ? width : 1;
+}
+
+/* The team. */
+
+static int64_t work_of(const hd_shared_loop *loop)
+{
+    return loop->profile.trips * (loop->profile.parallel_cost + loop->profile.serial_cost);
+}
+
+static int rows_for(const hd_kernel_plan *plan, const hd_shared_loop *loop, int threads)
+{
+    enum { SPREAD_ROWS = 8, HEAVY_SERIAL_COST = 12 };
+    hd_loop_profile p = loop->profile;
+    bool spread = loop->sharing == HD_SPREAD && !loop->by_columns;
+    int64_t rows = spread ? SPREAD_ROWS : p.serial_cost > HEAVY_SERIAL_COST ? threads : HD_WARP;
+    rows = clamped((int64_t)threads * items_for(loop) / p.trips, rows, threads);
+    return power_below(clamped(hd_rows_at_once(plan) / 2 + 1, loop->by_columns ? SECTOR_ROWS : 1, rows));
+}
+
+static void deal_out(hd_shared_loop *loop, hd_team_shape shape, int items)
+{
+    enum { LINE_LANES = 8 }; /* whose wide accesses fill a cache line */
+    if (loop->sharing == HD_END_TO_END) {
+        loop->piece = HD_WARP * (int)clamped(power_below(loop->profile.trips), 1, (int)clamped(items, 1, 8));
+        return;
+    }
+    int fewest_lanes = shape.threads / shape.rows,
+        group = (int)clamped(loop->width, HD_TURN_GROUP, MOST_ITEMS);
+    int64_t piece = clamped(power_below(2 * loop->profile.trips - 1), 1, (int64_t)fewest_lanes * items);
+    loop->piece =
+        (int)clamped(clamped(piece, group, HD_SMALL), (int64_t)fewest_lanes * loop->width, HD_SMALL);
+    int lanes = (int)clamped(loop->piece / loop->width, 1, loop->width > 1 ? LINE_LANES : HD_WARP);
+    loop->lanes = loop->by_columns || lanes < fewest_lanes ? fewest_lanes : lanes;
+    loop->ahead = loop->profile.trips > 2 * (int64_t)loop->piece;
+}
+
+static int shared_bytes(hd_shared_loops loops, hd_team_shape shape)
+{
+    int words[2] = {0};
+    HD_EACH (loop, loops)
+        for (int size = 0; size < 2; size++)
+            words[size] = loop.words[size] > words[size] ? loop.words[size] : words[size];
+    return (4 * words[0] + 8 * words[1]) * shape.per_block;
+}
+
+/* Each loop's pieces shrink until its tiles take no more than their part of the memory. */
+static bool fit_pieces(const hd_kernel_plan *plan, hd_shared_loops loops, hd_team_shape shape)
+{
+    int room = (int)clamped(plan->model.shared_bytes / FEWEST_BLOCKS, 0, HD_MOST_SHARED_BYTES / 2);
+    for (hd_shared_loop *loop = loops.at; loop < loops.at + loops.count; loop++)
+        for (int items = items_for(loop);; items /= 2) {
+            choose_width(plan, loop, items);
+            deal_out(loop, shape, items);
+            hd_place_slots(loop, shape);
+            if (shared_bytes((hd_shared_loops){loop, 1, 1}, shape) <= room)
+                break;
+            if (items <= HD_TURN_GROUP)
+                return false;
+        }
+    return true;
+}
+
+bool hd_shape_team(const hd_kernel_plan *plan, hd_shared_loops loops, hd_team_shape *shape)
+{
+    enum { USUAL_THREADS = 128, FEW_ROWS = 32 };
+    const hd_shared_loop *main = loops.at;
+    HD_EACH (loop, loops) {
+        bool tiled = loop.sharing == HD_IN_PIECES, alike = loop.sharing == main->sharing;
+        main = (alike ? work_of(&loop) > work_of(main) : tiled) ? &loops.at[loop_at] : main;
+    }
+    int64_t at_once = hd_rows_at_once(plan);
+    if (main->profile.uneven && main->profile.trips <= LONGEST_END_TO_END && !main->by_columns &&
+        at_once >= FEW_ROWS) {
+        *shape = (hd_team_shape){HD_WARP, HD_WARP, 2, shape->axis};
+        HD_EACH (loop, loops)
+            if (loop.profile.uneven && !loop.by_columns)
+                loops.at[loop_at].sharing = HD_END_TO_END;
+        return fit_pieces(plan, loops, *shape);
+    }
+    shape->per_block = 1;
+    for (shape->threads = at_once < FEW_ROWS ? 2 * USUAL_THREADS : USUAL_THREADS; shape->threads > HD_WARP;
+         shape->threads /= 2) {
+        shape->rows = rows_for(plan, main, shape->threads);
+        if (shape->rows <= shape->threads && fit_pieces(plan, loops, *shape))
+            return true;
+    }
+    return false;
+}

@@ -1,0 +1,143 @@
+"""A team of threads loads the rows that threads walk. Results are compared with opt=False."""
+
+import math
+
+import numpy as np
+import pytest
+
+from heddle import cuda
+from random_rows import RowWriter
+from support import assert_same
+from trials import compare, magnified, naming, remarks, seeds
+
+SHARED, IN_ORDER, JOINED = "threads go through", "its own items in order", "join their partial results"
+
+
+def random(*shape, dtype=np.float32):
+    return np.random.default_rng(0).random(shape).astype(dtype)
+
+
+def matvec(a, x, y):
+    row = cuda.grid(1)
+    if row < a.shape[0]:
+        total = 0.0
+        for col in range(a.shape[1]):
+            total += a[row, col] * x[col]
+        y[row] = total
+
+
+@pytest.mark.parametrize(("rows", "length"), [(70, 400), (3, 2501), (300, 36)])
+def test_rows_are_added_in_order(rows, length):
+    args = random(rows, length), random(length), random(rows, dtype="f8")
+    assert IN_ORDER in compare(matvec, (rows // 4 + 1, 4), *args)
+
+
+def test_a_small_gpu_gets_smaller_pieces():
+    args = random(70, 400), random(400), random(70)
+    assert IN_ORDER in compare(matvec, (3, 32), *args, shared_bytes=16 << 10)
+
+
+def test_fastmath_spreads_a_sum():
+    def close(got, wanted):
+        np.testing.assert_allclose(got, wanted, rtol=1e-6)
+
+    args = random(70, 403), random(403), random(70)
+    assert JOINED in compare(matvec, (3, 32), *args, same=close, fastmath=True)
+
+
+def test_short_rows_are_left_alone():
+    assert SHARED not in compare(matvec, (3, 32), random(70, 6), random(6), random(70))
+
+
+def test_a_maximum_keeps_its_ties_zeros_and_nans():
+    def function(a, out):
+        i = cuda.grid(1)
+        if i < len(a):
+            first, last, best, least = 0, 0, a[i, 0], a[i, 0]
+            for k in range(a.shape[1]):
+                if a[i, k] > best:
+                    best, first = a[i, k], k
+                if a[i, k] <= least:
+                    least, last = a[i, k], k
+            out[i, 0], out[i, 1], out[i, 2], out[i, 3] = first, last, best, least
+
+    a = np.random.default_rng(0).choice(
+        [0.0, -0.0, np.nan, 1, -1], (60, 300), p=[0.4, 0.4, 0.196, 2e-3, 2e-3]
+    )
+    assert JOINED in compare(function, (2, 32), a, np.zeros((60, 4)))
+
+
+def test_several_passes_with_stores_along_the_row():
+    def softmax(a, out):
+        i = cuda.grid(1)
+        if i >= len(a):
+            return
+        top, total = max(a[i]), 0.0
+        for k, value in enumerate(a[i]):
+            out[i, k] = math.exp(value - top)
+            total += out[i, k]
+        for k in range(a.shape[1]):
+            out[i, k] /= total
+
+    assert compare(softmax, (2, 32), random(50, 260), random(50, 260)).count(SHARED) == 3
+
+
+def test_a_recurrence_through_the_output():
+    def smooth(a, out):
+        i = cuda.grid(1)
+        for k in range(1, a.shape[1]):
+            out[i, k] = 0.9 * out[i, k - 1] + 0.1 * a[i, k]
+
+    assert IN_ORDER in compare(smooth, (2, 20), random(40, 200), random(40, 200))
+
+
+def test_uneven_rows_may_be_empty_reversed_or_counted_from_the_end():
+    def function(starts, ends, indices, x, y):
+        row = cuda.grid(1)
+        if row < y.size:
+            total = 0.0
+            for k in range(starts[row], ends[row]):
+                total += x[indices[k]]
+            y[row] = total
+
+    rng = np.random.default_rng(0)
+    bounds = np.r_[0, np.cumsum(rng.integers(0, 40, 150))]
+    starts, ends = bounds[:-1].copy(), bounds[1:].copy()
+    starts[[40, 70, 71]], ends[[40, 70, 71]] = (-9, 50, 0), (9, 20, 1500)
+    args = starts, ends, rng.integers(-99, 99, bounds[-1]), random(99), random(150, dtype="f8")
+    assert "uneven rows of `indices`" in compare(function, (5, 32), *args)
+
+
+def test_only_a_few_columns_are_shared():
+    def function(a, out):
+        j = cuda.grid(1)
+        out[j] = 0
+        for k in range(len(a)):
+            out[j] += a[k, j]
+
+    assert "columns of `a`" in compare(function, (2, 20), random(300, 40), random(40))
+    assert SHARED not in compare(function, (64, 32), random(130, 2048), random(2048))
+
+
+def test_an_output_that_overlaps_the_input_keeps_its_order():
+    @cuda.jit
+    def kernel(a, out):
+        i = cuda.grid(1)
+        for k in range(out.shape[1]):
+            out[i, k] = a[i, k] + 1
+
+    a = cuda.to_device(np.zeros((32, 201)))
+    with magnified(4096):
+        kernel[1, 32](a, a[:, 1:])
+        assert SHARED not in remarks(kernel)
+    assert_same(a.copy_to_host(), np.tile(np.arange(201), (32, 1)))
+
+
+def test_random_kernels():
+    shared = []
+    for seed in seeds(7):
+        writer = RowWriter(seed)
+        function, (launch, args) = writer.kernel(), writer.launch_and_arguments()
+        times = 4096 if seed % 2 else 200
+        shared.append(SHARED in compare(function, launch, *args, times=times, same=naming(writer.source)))
+    assert np.mean(shared) >= 0.5
