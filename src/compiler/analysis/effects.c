@@ -66,6 +66,27 @@ static hd_inst *exit_condition(const hd_inst *inst)
     return leaves ? hd_condition(inst) : NULL;
 }
 
+/* Whether `value` is a thread's position, or comes from dividing one. */
+static bool is_part_of_position(const hd_inst *value)
+{
+    value = hd_unconverted(value);
+    bool divides = value->op >= HD_OP_FLOOR_DIVIDE && value->op <= HD_OP_REST;
+    return divides ? is_part_of_position(value->args[0]) : hd_position_axis(value, NULL) >= 0;
+}
+
+/* The `n` of `cuda.grid(1) // n`. */
+static hd_inst *grid_width(const hd_inst *inst)
+{
+    return inst->op >= HD_OP_FLOOR_DIVIDE && inst->op <= HD_OP_REST && is_part_of_position(inst)
+               ? inst->args[1]
+               : NULL;
+}
+
+static hd_inst *exit_condition_or_width(const hd_inst *inst)
+{
+    return inst->op == HD_OP_BRANCH ? exit_condition(inst) : grid_width(inst);
+}
+
 static hd_inst *offset_or_condition(const hd_inst *inst)
 {
     return hd_ops[inst->op].rule == HD_ACCESS ? hd_offset(inst)
@@ -135,7 +156,7 @@ static void list_arguments(const uses *u, const hd_type *type, int slot, bool po
 static void list_lengths(tracing *t, hd_program *program)
 {
     enum { MOST_LENGTHS = 12 };
-    hd_insts limits = trace(t, exit_condition, false);
+    hd_insts limits = trace(t, t->f->loops.count ? exit_condition_or_width : exit_condition, false);
     HD_EACH (value, limits) {
         program->indexed_loops |= hd_has(value, HD_READS);
         if (value->op == HD_OP_PARAM && hd_is_integer(value->type) && program->lengths.count < MOST_LENGTHS)

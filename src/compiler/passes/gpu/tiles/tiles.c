@@ -98,12 +98,11 @@ static void add_remark(hd_kernel_plan *plan, const hd_split_kernel *split, const
         shape->points[HD_BY_ROW], shape->points[HD_BY_COLUMN]);
 }
 
-hd_function *hd_tile(hd_kernel_plan *plan)
+static hd_function *try_tiling(hd_kernel_plan *plan)
 {
     const hd_function *f = plan->f;
     hd_split_kernel split = {0};
-    if (!f->loops.count || f->inst_count > MOST_INSTRUCTIONS || !hd_may_remap(plan) || hd_find_meeting(f) ||
-        hd_uses_local_arrays(f) || !hd_split_off_loops(plan, &split))
+    if (!hd_split_off_loops(plan, &split))
         return NULL;
     hd_verify(split.sums, "tiles");
     choice best = main_loop(&split)->about_trips >= FEWEST_TRIPS ? choose(plan, &split) : (choice){0};
@@ -122,4 +121,22 @@ hd_function *hd_tile(hd_kernel_plan *plan)
     hd_adopt_mapping(plan, best.mapping);
     plan->limits.fewest_blocks = best.shape.resident;
     return hd_end_function(t.f);
+}
+
+hd_function *hd_tile(hd_kernel_plan *plan)
+{
+    const hd_function *f = plan->f;
+    if (!f->loops.count || f->inst_count > MOST_INSTRUCTIONS || !hd_may_remap(plan) || hd_find_meeting(f) ||
+        hd_uses_local_arrays(f))
+        return NULL;
+    hd_function *tiled = try_tiling(plan);
+    for (hd_kernel_plan folded = *plan; !tiled && hd_fold_grid(&folded);) {
+        folded.own = try_tiling(&folded);
+        if (folded.own) {
+            *plan = folded;
+            plan->f = plan->own;
+            tiled = hd_persist_strided(plan);
+        }
+    }
+    return tiled;
 }

@@ -5,6 +5,10 @@
 #include "compiler/analysis/variation.h"
 #include "compiler/passes/gpu/layout.h"
 
+/* fold.c: makes `plan` describe a grid with one more axis, if the kernel divides a position by a length. That
+ * grid may be too long for a GPU, so its blocks must be made persistent. */
+bool hd_fold_grid(hd_kernel_plan *plan);
+
 /* split.c: a kernel in two parts. */
 
 /* A loop of `sums`. Its counter goes from 0 to `trips`, and is the first phi of its header. */
