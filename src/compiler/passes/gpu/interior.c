@@ -87,7 +87,7 @@ static answer is_at_most(search *s, const hd_inst *a, int gap, const hd_inst *b)
 static hd_inst *simplify(hd_rewriter *r, const hd_inst *old)
 {
     search *s = *(search *const *)r->rules.context;
-    if (old->count != 2 || old->args[0]->type != HD_I32)
+    if (old->op == HD_OP_PHI || old->count != 2 || old->args[0]->type != HD_I32)
         return NULL;
     hd_inst *a = hd_mapped(r, old->args[0]), *b = hd_mapped(r, old->args[1]), *zero = hd_i32(r->to, 0);
     answer found = UNKNOWN;
