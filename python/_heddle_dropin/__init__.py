@@ -38,6 +38,9 @@ STAND_IN = {
     "numba.np": "heddle.cuda.np",
 }
 
+# `heddle profile` puts here the id of the process that must report even if it launches nothing.
+PROFILED_PROCESS = "_HEDDLE_PROFILED_PROCESS"
+
 
 def _is_within(name: str, package: str) -> bool:
     return name == package or name.startswith(package + ".")
@@ -129,7 +132,17 @@ def install() -> None:
     _finder.go_first()
 
 
+def _say_if_heddle_was_unused() -> None:
+    if "heddle" not in sys.modules and os.environ.get(PROFILED_PROCESS) == str(os.getpid()):
+        print("heddle: the program imported none of heddle, numba.cuda, cuda.core and warp", file=sys.stderr)
+
+
 def install_if_asked() -> None:
+    if PROFILED_PROCESS in os.environ:
+        import atexit
+
+        atexit.unregister(_say_if_heddle_was_unused)
+        atexit.register(_say_if_heddle_was_unused)
     value = os.environ.get("HEDDLE_DROP_IN", "")
     if value == "1":
         install()

@@ -10,6 +10,7 @@ _TYPES = """
 """
 _HOMES = {
     **dict.fromkeys(_TYPES.split(), "heddle.types"),
+    "profile": "heddle._profile.session",
     "vectorize": "heddle._ufunc.decorators",
     "guvectorize": "heddle._ufunc.decorators",
 }
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from heddle import cuda as cuda
     from heddle import errors as errors
     from heddle import types as types
+    from heddle._profile.session import profile as profile
     from heddle._ufunc.decorators import guvectorize as guvectorize
     from heddle._ufunc.decorators import vectorize as vectorize
     from heddle.types import *  # noqa: F403
@@ -44,3 +46,8 @@ if _os.environ.get("HEDDLE_DROP_IN"):
     import _heddle_dropin
 
     _heddle_dropin.install_if_asked()
+
+if _os.environ.get("HEDDLE_PROFILE", "") not in ("", "0"):
+    from heddle._profile.session import profile_the_process as _profile_the_process
+
+    _profile_the_process()

@@ -398,6 +398,10 @@ class CudaFunction:
     def occupancy(self, threads: int, shared_bytes: int, /) -> int: ...
     def launch(self, stream: Stream, sizes: tuple[int, ...], arguments: tuple[object, ...], /) -> None: ...
 
+@final
+class Profiler:
+    def stop(self, wait: bool, /) -> tuple[list[tuple[Any, ...]], float, float]: ...
+
 # What heddle.warp is made of.
 
 @final

@@ -18,10 +18,11 @@ typedef struct {
     int slot; /* of its BASE */
     const hd_type *type;
     int64_t item_size;
-    bool used;               /* its memory may be read or written */
-    bool updated;            /* it is the target of an `implicit` atomic (ir/ir.h) */
-    bool combined;           /* it is the target of any atomic */
-    const hd_place *written; /* one place where it may be written, or NULL */
+    bool used;                         /* its memory may be read or written */
+    bool updated;                      /* it is the target of an `implicit` atomic (ir/ir.h) */
+    bool combined;                     /* it is the target of any atomic */
+    const hd_place *written;           /* one place where it may be written, or NULL */
+    double loaded_bytes, stored_bytes; /* the most by one thread, which is infinite in a loop */
 } hd_array_use;
 
 static inline int hd_stride_slot(const hd_array_use *array, int axis)

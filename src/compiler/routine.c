@@ -322,11 +322,12 @@ static hd_assumptions assume(hd_arena *arena, const hd_routine *routine, hd_rout
 }
 
 const char *hd_routine_emit(hd_arena *arena, const hd_routine *routine, hd_routine_facts facts,
-                            const char *caller, bool *needs_faults)
+                            const char *caller, bool *needs_faults, hd_remarks *remarks)
 {
     hd_assumptions assumed = facts.known ? assume(arena, routine, facts) : (hd_assumptions){0};
     hd_kernel_plan plan = {arena, routine->program, .routine = true, .gpu = facts.gpu,
                            .assumed = facts.known ? &assumed : NULL};
     hd_plan_variant(&plan);
+    *remarks = plan.remarks;
     return hd_emit_routine(&plan, caller, needs_faults);
 }

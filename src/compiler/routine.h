@@ -86,6 +86,6 @@ typedef struct {
  * each slot that it needs. The text `caller` follows that, and may name pieces of the prelude. Call it under
  * hd_arena_run. */
 const char *hd_routine_emit(hd_arena *arena, const hd_routine *routine, hd_routine_facts facts,
-                            const char *caller, bool *needs_faults);
+                            const char *caller, bool *needs_faults, hd_remarks *remarks);
 
 #endif

@@ -1,6 +1,7 @@
 #include "dispatch/variants.h"
 
 #include "base/interrupt.h"
+#include "dispatch/describe.h"
 
 #include <limits.h>
 #include <stdatomic.h>
@@ -111,6 +112,18 @@ static uint32_t most_threads_of(const hd_variants *set, const hd_build *b, const
     return is_final ? UINT32_MAX : most;
 }
 
+/* Why passes that a profile's reader may expect did not run at all, or NULL. */
+static const char *restraint_of(const hd_build *b)
+{
+    if (!b->options.specialize)
+        return HD_UNOPTIMISED;
+    if (!hd_device_is_gpu(b->device) || hd_facts_have_shape(b->program, b->facts))
+        return NULL;
+    return b->program->cooperative
+               ? "the launch keeps its own blocks and threads, since it uses the grid group"
+               : "the launch keeps its own blocks and threads, since it is small";
+}
+
 static hd_status load_and_keep(hd_variants *set, hd_build *b, hd_error *err)
 {
     hd_loaded_variant loaded = {.device = b->device};
@@ -118,9 +131,13 @@ static hd_status load_and_keep(hd_variants *set, hd_build *b, hd_error *err)
     size_t fact_bytes = (size_t)b->program->fact_bytes,
            slot_bytes = (size_t)b->emitted.slots.count * sizeof(int);
     hd_status status = b->emitted.needs_faults ? hd_device_faults(b->device, &loaded.faults, err) : HD_OK;
+    if (status == HD_OK)
+        status = hd_label_program(b->program, HD_NOTE_KERNEL, b->emitted.remarks, restraint_of(b),
+                                  &loaded.label, err);
     hd_loaded_variant *variant = status == HD_OK ? malloc(sizeof *variant + slot_bytes + fact_bytes) : NULL;
     if (!variant) {
         hd_kernel_release(loaded.binary);
+        hd_label_release(loaded.label);
         return status == HD_OK ? hd_fail(err, HD_ERR_MEMORY, "out of host memory") : status;
     }
     *variant = loaded;
@@ -173,6 +190,7 @@ void hd_variants_free(hd_variants *set)
         hd_loaded_variant *variant = set->oldest;
         set->oldest = variant->next;
         hd_kernel_release(variant->binary);
+        hd_label_release(variant->label);
         free(variant);
     }
 }

@@ -8,6 +8,7 @@
 #define HD_DISPATCH_VARIANTS_H
 
 #include "dispatch/build.h"
+#include "runtime/label.h"
 
 #include <sys/types.h>
 
@@ -15,6 +16,7 @@ typedef struct hd_loaded_variant {
     struct hd_loaded_variant *_Atomic next;
     hd_device *device;
     hd_kernel *binary;
+    hd_label *label;
     void *faults; /* the device's fault records, if the kernel needs them */
     const uint8_t *facts;
     uint32_t most_threads; /* a larger block needs another variant, with fewer registers */

@@ -15,6 +15,7 @@ _Static_assert(+HD_MOST_ROUTINE_OPERANDS <= +HD_MAX_OPERANDS && +HD_MOST_ROUTINE
 struct hd_loop_kernel {
     hd_device *device;
     hd_kernel *kernel;
+    hd_label *label;
     void *faults;
     struct hd_loop_kernel *next;
     hd_plan_kind kind;
@@ -43,6 +44,7 @@ void hd_loop_free_kernels(hd_loop *loop)
         struct hd_loop_kernel *entry = loop->kernels;
         loop->kernels = entry->next;
         hd_kernel_release(entry->kernel);
+        hd_label_release(entry->label);
         free(entry);
     }
 }
@@ -63,7 +65,8 @@ static hd_status compile(const hd_loop *loop, struct hd_loop_kernel *made, hd_er
 {
     char *text;
     bool needs_faults;
-    HD_TRY(hd_loop_source(loop, &made->kind, hd_device_is_gpu(made->device), &text, &needs_faults, err));
+    HD_TRY(hd_loop_source(loop, &made->kind, hd_device_is_gpu(made->device), &text, &needs_faults,
+                          &made->label, err));
     hd_source source = source_of(loop, text);
     hd_status status = needs_faults ? hd_device_faults(made->device, &made->faults, err) : HD_OK;
     if (status == HD_OK)
@@ -76,7 +79,7 @@ hd_status hd_plan_check(const hd_plan *plan, const hd_loop *loop, hd_device *dev
 {
     char *text, *ptx = NULL;
     void *cubin = NULL;
-    HD_TRY(hd_loop_source(loop, &plan->kind, true, &text, &(bool){false}, err));
+    HD_TRY(hd_loop_source(loop, &plan->kind, true, &text, &(bool){false}, NULL, err));
     hd_source source = source_of(loop, text);
     hd_status status =
         hd_source_compile_for_gpu(&source, hd_device_describe(device)->arch, &ptx, &cubin, &(size_t){0}, err);
@@ -112,6 +115,7 @@ static const struct hd_loop_kernel *add_kernel(hd_loop *loop, hd_device *device,
     entry->device = device;
     memcpy(&entry->kind, kind, size_of(kind));
     if (compile(loop, entry, err) != HD_OK) {
+        hd_label_release(entry->label);
         free(entry);
         return NULL;
     }
@@ -153,7 +157,21 @@ static void write_parameter(const hd_plan *plan, void *faults, uint64_t *words)
     words[plan->extra_count] = 0;
 }
 
-hd_status hd_plan_launch(const hd_plan *plan, hd_loop *loop, hd_stream *stream, hd_error *err)
+/* Each operand is read once or written once, or both. */
+static double estimate_traffic(const hd_plan *plan, const hd_loop *loop, const hd_view *operands)
+{
+    double bytes = 0;
+    for (int k = 0; k < plan->count; k++) {
+        bool reads =
+            loop->routine ? loop->routine->program->arrays.at[k].loaded_bytes > 0 : k >= loop->output_count;
+        hd_view distinct = hd_view_distinct(&operands[k]);
+        bytes += (double)(hd_view_count(&distinct) * distinct.item_size) * (reads + hd_loop_writes(loop, k));
+    }
+    return bytes;
+}
+
+hd_status hd_plan_launch(const hd_plan *plan, hd_loop *loop, hd_stream *stream, const hd_view *operands,
+                         hd_error *err)
 {
     hd_device *device = hd_stream_device(stream);
     const struct hd_loop_kernel *entry = look_up(loop, device, &plan->kind);
@@ -168,6 +186,10 @@ hd_status hd_plan_launch(const hd_plan *plan, hd_loop *loop, hd_stream *stream, 
                        (unsigned long long)words[0]);
     uint32_t threads = plan->kind.walk == HD_WALKS_ROWS ? HD_ROWS_THREADS : HD_LOOP_THREADS;
     hd_launch_shape shape = {{(uint32_t)blocks, 1, 1}, {hd_device_is_gpu(device) ? threads : 1, 1, 1}, 0};
+    if (hd_is_profiling())
+        return hd_profile_launch(entry->kernel, stream, &shape, (void *[]){words},
+                                 (hd_charge){entry->label, .bytes = estimate_traffic(plan, loop, operands)},
+                                 err);
     return hd_kernel_launch(entry->kernel, stream, &shape, (void *[]){words}, err);
 }
 
@@ -202,7 +224,7 @@ hd_status hd_loop_launch(hd_loop *loop, hd_stream *stream, const hd_view *operan
         HD_TRY(hd_plan_check(&plan, loop, device, err));
     }
     make_plan(&plan, loop, device, operands, blank, gpu);
-    HD_TRY(hd_plan_launch(&plan, loop, stream, err));
+    HD_TRY(hd_plan_launch(&plan, loop, stream, operands, err));
     for (int k = 0; k < loop->count; k++)
         if (operands[k].memory)
             hd_memory_used(operands[k].memory, stream);

@@ -9,6 +9,7 @@
 
 #include "compiler/routine.h"
 #include "loops/loop.h"
+#include "runtime/profile.h"
 
 /* How an operand moves along the last axis. The kernels in src/prelude use these names and numbers. */
 typedef enum {
@@ -131,8 +132,10 @@ void hd_plan_elements(hd_plan *plan, const hd_loop *loop, const hd_view *operand
 void hd_plan_rows(hd_plan *plan, const hd_loop *loop, const hd_view *operands, uint32_t blank, bool gpu,
                   bool may_shape);
 
-/* Launches the plan's kernel, and compiles it first if the loop has none of that kind on this device. */
-hd_status hd_plan_launch(const hd_plan *plan, hd_loop *loop, hd_stream *stream, hd_error *err);
+/* Launches the plan's kernel, and compiles it first if the loop has none of that kind on this device.
+ * `operands` has the plan's `count` views, which are only for a profile to measure. */
+hd_status hd_plan_launch(const hd_plan *plan, hd_loop *loop, hd_stream *stream, const hd_view *operands,
+                         hd_error *err);
 /* Compiles the GPU's kernel for the plan, with or without a GPU. */
 hd_status hd_plan_check(const hd_plan *plan, const hd_loop *loop, hd_device *device, hd_error *err);
 /* Plans and launches a loop whose operands can all be used where they are, with no temporary copy. */
@@ -153,8 +156,8 @@ enum { HD_STATEMENT_ROOM = 128 };
 const char *hd_cast_statement(char statement[HD_STATEMENT_ROOM], hd_element to, hd_element from, bool gpu);
 
 /* Emits the kernel for a kind of plan. The caller frees `text`. `needs_faults` says whether the kernel must
- * be given the device's fault records. */
+ * be given the device's fault records. If `label` is not NULL, the caller releases what is put there. */
 hd_status hd_loop_source(const hd_loop *loop, const hd_plan_kind *kind, bool gpu, char **text,
-                         bool *needs_faults, hd_error *err);
+                         bool *needs_faults, hd_label **label, hd_error *err);
 
 #endif

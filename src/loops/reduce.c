@@ -148,7 +148,7 @@ static hd_status run_level(const reducer *r, const hd_view *out, const hd_view *
     plan.extras[HD_INITIAL] = plan.extras[HD_INITIAL + 1] = 0;
     if (start == HD_FROM_INITIAL)
         memcpy(&plan.extras[HD_INITIAL], r->how.initial, (size_t)out->item_size);
-    HD_TRY(hd_plan_launch(&plan, r->loop, r->stream, r->err));
+    HD_TRY(hd_plan_launch(&plan, r->loop, r->stream, (hd_view[]){*out, *in}, r->err));
     if (out->memory)
         hd_memory_used(out->memory, r->stream);
     if (in->memory)

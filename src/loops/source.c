@@ -1,5 +1,6 @@
 /* The text of a loop's kernel: the function, the plan as macros, then the walk from src/prelude. */
 #include "base/text.h"
+#include "dispatch/describe.h"
 #include "loops/plan.h"
 
 #include <stdlib.h>
@@ -22,6 +23,7 @@ typedef struct {
     const hd_plan_kind *kind;
     bool gpu, needs_faults;
     const char *text;
+    hd_remarks remarks;
 } writing;
 
 static void define_list(hd_text *text, const char *name, int first, int end, const char *between)
@@ -146,14 +148,26 @@ static void write_source(void *context)
     }
     hd_routine_facts facts = {w->gpu, w->loop->generic ? NULL : known,
                               .small = by_rows && w->kind->rows.small, .unaliased = !routine->program->syncs};
-    w->text = hd_routine_emit(&w->arena, routine, facts, hd_text_string(&text), &w->needs_faults);
+    w->text =
+        hd_routine_emit(&w->arena, routine, facts, hd_text_string(&text), &w->needs_faults, &w->remarks);
+}
+
+static hd_status make_label(const writing *w, hd_label **label, hd_error *err)
+{
+    const hd_loop *loop = w->loop;
+    if (!loop->routine)
+        return hd_label_new(&(hd_note){HD_NOTE_COPY, "copies, casts and fills", .file = ""}, 1, label, err);
+    return hd_label_program(loop->routine->program, HD_NOTE_UFUNC, w->remarks,
+                            loop->generic ? HD_UNOPTIMISED : NULL, label, err);
 }
 
 hd_status hd_loop_source(const hd_loop *loop, const hd_plan_kind *kind, bool gpu, char **text,
-                         bool *needs_faults, hd_error *err)
+                         bool *needs_faults, hd_label **label, hd_error *err)
 {
     writing w = {.loop = loop, .kind = kind, .gpu = gpu};
     hd_status status = hd_arena_run(&w.arena, write_source, &w, err);
+    if (status == HD_OK && label)
+        status = make_label(&w, label, err);
     *text = status == HD_OK ? strdup(w.text) : NULL;
     *needs_faults = w.needs_faults;
     hd_arena_free(&w.arena);

@@ -49,6 +49,7 @@ int hd_py_add_strided_view(PyObject *module);
 int hd_py_add_buffer(PyObject *module);
 int hd_py_add_cuda_source(PyObject *module);
 int hd_py_add_installation(PyObject *module);
+int hd_py_add_profile(PyObject *module);
 int hd_py_add_shelter(PyObject *module);
 int hd_py_add_warp(PyObject *module);
 int hd_py_add_ufunc(PyObject *module);

@@ -76,6 +76,8 @@ typedef struct {
      * after the stream's work so far. */
     hd_status (*stream_call)(hd_stream *stream, hd_callback *callback, hd_error *err);
     hd_status (*stream_describe)(hd_stream *stream, bool *blocking, int *priority, hd_error *err);
+    /* Whether another library is capturing the stream's work into a graph. Only a GPU has it. */
+    bool (*stream_is_captured)(hd_stream *stream);
 
     hd_status (*event_new)(hd_device *device, bool timing, void **handle, hd_error *err);
     void (*event_free)(hd_device *device, void *handle);

@@ -37,6 +37,7 @@ struct hd_stream {
     void *tail;
     void *milestone;         /* an event that shows the progress of a stream that is never idle */
     uint64_t milestone_time; /* when that was recorded; 0 while the event is not in the stream */
+    atomic_bool being_timed; /* a thread is between the two events of a profiled launch */
     int references;
     hd_stream *next;
 };
@@ -96,6 +97,7 @@ struct hd_device {
     _Atomic uint64_t clock, done, owed;
     _Atomic uint64_t reached;        /* a bit for each device that it has asked for peer access to */
     _Atomic size_t bytes_downloaded; /* through stages, so far */
+    _Atomic double bandwidth;        /* as hd_device_bandwidth found it, or 0 */
     atomic_bool may_print;           /* some kernel that was loaded may print */
 
     /* Guards all the fields below, and whatever is not atomic in a stream. Nobody waits for work, or

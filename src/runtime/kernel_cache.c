@@ -3,11 +3,13 @@
  * A released kernel stays loaded, since its work may be pending and it may be wanted again. When many have
  * gathered, the next hd_kernel_get waits for the device and unloads them.
  */
+#include "base/clock.h"
 #include "base/debugger.h"
 #include "base/shelter.h"
 #include "runtime/cuda_source.h"
 #include "runtime/device.h"
 #include "runtime/disk_cache.h"
+#include "runtime/profile.h"
 
 #include <stdlib.h>
 
@@ -122,7 +124,9 @@ hd_status hd_kernel_get(hd_device *device, const hd_source *source, hd_kernel **
     made->key = key;
     made->references = 1;
     made->module.cooperative = source->cooperative;
+    int64_t start = hd_nanoseconds();
     hd_status status = hd_shelter(HD_STACK_TO_COMPILE, load_or_compile, &(loading){made, source}, err);
+    hd_profile_note_compiling(hd_nanoseconds() - start);
     if (status != HD_OK) {
         free(made);
         return status;

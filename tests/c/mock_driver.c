@@ -2,7 +2,7 @@
  * MOCK_GPUS of them, which have contexts and no memory.
  *
  * MOCK_INIT is what cuInit returns, and MOCK_VERSION the version of CUDA that it claims. MOCK_WAIT is what
- * a wait for the device returns.
+ * a wait for the device, or a query of an event, returns.
  *
  * With MOCK_ARCH, such as 90, a GPU has that compute capability and the usual limits, and with MOCK_MEMORY it
  * hands out addresses. Kernels then compile and launch, but do nothing. The last PTX that was loaded goes to
@@ -180,6 +180,33 @@ int cuCtxSynchronize(void)
     while (mock_gate)
         sched_yield();
     return setting("MOCK_WAIT", 0);
+}
+
+/* Any two events are a millisecond apart. None has passed while a test sets `mock_busy`. */
+_Atomic int mock_events, mock_busy;
+
+int cuEventCreate(void **event)
+{
+    *event = contexts;
+    mock_events++;
+    return 0;
+}
+
+int cuEventDestroy_v2(void)
+{
+    mock_events--;
+    return 0;
+}
+
+int cuEventQuery(void)
+{
+    return mock_busy ? 600 : setting("MOCK_WAIT", 0); /* CUDA_ERROR_NOT_READY */
+}
+
+int cuEventElapsedTime(float *milliseconds)
+{
+    *milliseconds = 1;
+    return 0;
 }
 
 /* The linker is told to make every other function a name for this one. */

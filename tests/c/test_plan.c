@@ -26,7 +26,7 @@ static hd_plan_kind plan_for(hd_view out, hd_view a, hd_view b)
     char *text, *ptx;
     void *cubin;
     size_t size;
-    CHECK_OK(hd_loop_source(&add, &plan.kind, true, &text, &(bool){0}, &err));
+    CHECK_OK(hd_loop_source(&add, &plan.kind, true, &text, &(bool){0}, NULL, &err));
     hd_status status =
         hd_source_compile_for_gpu(&(hd_source){text, "add", .optimize = true}, 90, &ptx, &cubin, &size, &err);
     free(text);

@@ -215,6 +215,17 @@ static hd_status describe_stream(hd_stream *stream, bool *blocking, int *priorit
     return HD_OK;
 }
 
+/* The driver never captures the default stream. */
+static bool is_captured(hd_stream *stream)
+{
+    hd_error ignored;
+    hd_cu_context theirs;
+    int state = 0;
+    if (stream->handle && hd_driver.cuStreamIsCapturing && enter(stream->device, &theirs, &ignored) == HD_OK)
+        leave(theirs, hd_driver.cuStreamIsCapturing(stream->handle, &state), "cuStreamIsCapturing", &ignored);
+    return state;
+}
+
 static hd_status wait_for_stream(hd_stream *stream, hd_error *err)
 {
     TRY_ON(stream->device, cuStreamSynchronize, stream->handle);
@@ -350,6 +361,7 @@ const hd_backend hd_cuda_backend = {
     .stream_query = query_stream,
     .stream_call = call_on_stream,
     .stream_describe = describe_stream,
+    .stream_is_captured = is_captured,
     .event_new = new_event,
     .event_free = free_event,
     .event_record = record_event,

@@ -13,6 +13,8 @@ typedef struct {
     HD_UNCHECKED_DRIVER_FUNCTIONS(HD_AS_DRIVER_FIELD)
     /* NULL before CUDA 12.4 */
     hd_cu_result (*cuFuncGetParamInfo)(hd_cu_function, size_t, size_t *, size_t *);
+    /* Only a profile needs it, so a driver without it is not refused. */
+    hd_cu_result (*cuStreamIsCapturing)(hd_cu_stream, int *);
     int version;         /* 12040 for CUDA 12.4 */
     bool left_in_parent; /* this is a forked child, which must not call any of the above */
 } hd_driver_api;

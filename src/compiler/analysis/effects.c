@@ -1,6 +1,8 @@
 /* What a kernel does with its arguments and its memory, which the launch needs to know. */
 #include "compiler/analysis/analysis.h"
 
+#include <math.h>
+
 typedef struct {
     hd_arena *arena;
     const hd_function *f;
@@ -58,6 +60,22 @@ static hd_inst *combined_base(const hd_inst *inst)
     return hd_is_atomic(inst) ? hd_base(inst) : NULL;
 }
 
+/* Whether a thread does the access at most once, and to an array that is known. */
+static bool is_countable(const hd_inst *inst)
+{
+    return hd_is_access(inst) && !inst->block->loop && hd_origin(hd_base(inst))->op == HD_OP_PARAM;
+}
+
+static hd_inst *countless_read_base(const hd_inst *inst)
+{
+    return hd_has(inst, HD_READS) && !is_countable(inst) ? accessed_base(inst) : NULL;
+}
+
+static hd_inst *countless_written_base(const hd_inst *inst)
+{
+    return is_countable(inst) ? NULL : written_base(inst);
+}
+
 static hd_inst *exit_condition(const hd_inst *inst)
 {
     const hd_block *block = inst->block;
@@ -104,6 +122,20 @@ static const hd_place **by_slot(const tracing *t, const hd_program *program, hd_
     return places;
 }
 
+/* By slot, the most bytes that a thread moves by the accesses that have `flag`. */
+static const double *count_bytes(tracing *t, const hd_program *program, int flag)
+{
+    hd_insts countless = trace(t, flag == HD_READS ? countless_read_base : countless_written_base, true);
+    double *bytes = HD_NEW(t->arena, double, program->parameters->part_count);
+    HD_EACH (base, countless)
+        if (base->op == HD_OP_PARAM)
+            bytes[base->number] = INFINITY;
+    HD_EACH_INST (inst, t->f)
+        if (hd_has(inst, flag) && is_countable(inst))
+            bytes[hd_origin(hd_base(inst))->number] += hd_scalars[hd_accessed_type(inst)].size;
+    return bytes;
+}
+
 static void check_storage(const tracing *t, hd_insts bases)
 {
     int64_t left[] = {HD_MOST_LOCAL_BYTES, HD_MOST_SHARED_BYTES};
@@ -139,6 +171,7 @@ typedef struct {
     hd_arena *arena;
     hd_program *program;
     const hd_place **used, **updated, **combined, **written, **counting;
+    const double *loaded, *stored;
 } uses;
 
 static void list_arguments(const uses *u, const hd_type *type, int slot, bool pointers)
@@ -146,7 +179,8 @@ static void list_arguments(const uses *u, const hd_type *type, int slot, bool po
     if (type->kind == HD_ARRAY && (type->layout == HD_POINTER) == pointers)
         HD_PUSH(u->arena, u->program->arrays,
                 ((hd_array_use){slot, type, hd_element_size(type->element), u->used[slot] != NULL,
-                                u->updated[slot] != NULL, u->combined[slot] != NULL, u->written[slot]}));
+                                u->updated[slot] != NULL, u->combined[slot] != NULL, u->written[slot],
+                                u->loaded[slot], u->stored[slot]}));
     if (type->kind == HD_NUMBER && hd_is_integer(type->scalar) && u->counting[slot] && !pointers)
         HD_PUSH(u->arena, u->program->counters, slot);
     for (int i = 0; hd_is_compound(type) && i < type->count; slot += type->items[i++]->part_count)
@@ -185,6 +219,8 @@ void hd_find_effects(hd_arena *arena, hd_program *program)
     u.written = by_slot(&t, program, bases);
     u.updated = by_slot(&t, program, trace(&t, updated_base, true));
     u.combined = by_slot(&t, program, trace(&t, combined_base, true));
+    u.loaded = count_bytes(&t, program, HD_READS);
+    u.stored = count_bytes(&t, program, HD_WRITES);
     list_lengths(&t, program);
     u.counting = by_slot(&t, program, trace(&t, offset_or_condition, false));
     list_arguments(&u, program->parameters, 0, false);

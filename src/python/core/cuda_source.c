@@ -99,6 +99,7 @@ static hd_py_loaded *wrap(PyTypeObject *type, hd_kernel *kernel)
 static void loaded_dealloc(hd_py_loaded *self)
 {
     hd_kernel_release(self->kernel);
+    hd_label_release(self->label);
     Py_XDECREF(self->parameters);
     Py_TYPE(self)->tp_free(self);
 }
@@ -151,6 +152,11 @@ static PyObject *find_function(hd_py_loaded *self, PyObject *name)
         status == HD_OK ? wrap(&function_type, kernel) : (hd_py_loaded *)hd_py_raise(&err);
     if (function && !(function->parameters = list_parameters(kernel)))
         Py_CLEAR(function);
+    hd_note title = {HD_NOTE_CUDA_C, symbol, .file = ""};
+    if (function && hd_label_new(&title, 1, &function->label, &err) != HD_OK) {
+        hd_py_raise(&err);
+        Py_CLEAR(function);
+    }
     return (PyObject *)function;
 }
 

@@ -5,11 +5,13 @@
 #include "python/host.h"
 
 #include "runtime/cuda_source.h"
+#include "runtime/profile.h"
 
 /* A CudaLibrary or a CudaFunction. */
 typedef struct {
     PyObject_HEAD
     hd_kernel *kernel;
+    hd_label *label;      /* a function's */
     PyObject *parameters; /* a function's (offset, size) pairs, or None if the driver cannot say */
 } hd_py_loaded;
 

@@ -193,6 +193,20 @@ static int pack_all(const hd_py_loaded *self, PyObject *objects, hd_py_loan *loa
     return 0;
 }
 
+typedef struct {
+    hd_kernel *kernel;
+    hd_stream *stream;
+    const hd_launch_shape *shape;
+    const hd_launch_options *options;
+    void **parameters;
+} packed_launch;
+
+static hd_status run(void *context, hd_error *err)
+{
+    const packed_launch *l = context;
+    return hd_kernel_launch_with(l->kernel, l->stream, l->shape, l->options, l->parameters, err);
+}
+
 PyObject *hd_py_launch_loaded(hd_py_loaded *self, PyObject *const *args, Py_ssize_t given_count)
 {
     if (given_count != 3 || !PyTuple_Check(args[2]))
@@ -211,9 +225,11 @@ PyObject *hd_py_launch_loaded(hd_py_loaded *self, PyObject *const *args, Py_ssiz
     bool launched = pack_all(self, args[2], &loan, cells, parameters) == 0;
     if (launched) {
         hd_error err;
+        packed_launch packed = {self->kernel, loan.stream, &shape, &options, parameters};
+        hd_charge charge = {.label = self->label};
         hd_status status; /* the driver waits when its queue is full */
-        HD_WITHOUT_GIL(status,
-                       hd_kernel_launch_with(self->kernel, loan.stream, &shape, &options, parameters, &err));
+        HD_WITHOUT_GIL(status, hd_is_profiling() ? hd_profile_run(loan.stream, charge, run, &packed, &err)
+                                                 : run(&packed, &err));
         launched = status == HD_OK;
         if (!launched)
             hd_py_raise(&err);

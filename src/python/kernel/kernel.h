@@ -17,6 +17,7 @@
 #include "dispatch/variants.h"
 #include "python/array/borrow.h"
 #include "runtime/cuda_source.h"
+#include "runtime/profile.h"
 
 /* A launch keeps its arguments on the stack. This is twice what fits in a GPU's 4 KiB of parameters. */
 enum { HD_PY_MAX_SLOTS = 1024 };
@@ -137,7 +138,7 @@ hd_stream *hd_py_stream_or_host(PyObject *native);
 /* Adds a launch to the Recording `graph`, in place of running it. */
 int hd_py_record_launch(PyObject *graph, hd_py_kernel *kernel, const hd_program *program,
                         const hd_loaded_variant *variant, const hd_launch_shape *shape,
-                        void *const *parameters, const hd_py_arguments *arguments);
+                        void *const *parameters, const hd_py_arguments *arguments, hd_charge charge);
 
 /* arguments.c: finds the key and the slots of `objects`. A host array's layout and slots are left for staging
  * to fill in. */

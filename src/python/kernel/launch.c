@@ -1,6 +1,8 @@
 /* `kernel[grid, block, stream, shared]`, and what happens when that is called. */
 #include "python/kernel/kernel.h"
 
+#include "dispatch/describe.h"
+
 typedef struct {
     PyObject_HEAD
     vectorcallfunc call;
@@ -35,6 +37,34 @@ static hd_py_program *find_program(const launcher *self, hd_py_arguments *argume
     return program && check_writes(program->typed, arguments) == 0 ? program : NULL;
 }
 
+static hd_charge charge_for(const launcher *self, const hd_py_program *program,
+                            const hd_loaded_variant *variant, const hd_py_arguments *arguments)
+{
+    return (hd_charge){variant->label, hd_estimate_traffic(program->typed, &self->shape, arguments->slots),
+                       arguments->host_array_count > 0};
+}
+
+typedef struct {
+    hd_kernel *binary;
+    hd_stream *stream;
+    const hd_launch_shape *shape;
+    void **parameters;
+    hd_charge charge;
+} profiled_launch;
+
+static hd_status run_profiled(void *context, hd_error *err)
+{
+    const profiled_launch *l = context;
+    return hd_profile_launch(l->binary, l->stream, l->shape, l->parameters, l->charge, err);
+}
+
+/* On the CPU the clock is read without the GIL, since getting that back may take milliseconds. */
+static hd_status launch_profiled(profiled_launch l, hd_error *err)
+{
+    return hd_device_is_gpu(hd_stream_device(l.stream)) ? run_profiled(&l, err)
+                                                        : hd_py_run_on_cpu(run_profiled, &l, err);
+}
+
 static int run(const launcher *self, hd_py_program *program, hd_stream *stream, hd_py_arguments *arguments)
 {
     hd_device *device = hd_stream_device(stream);
@@ -46,12 +76,18 @@ static int run(const launcher *self, hd_py_program *program, hd_stream *stream, 
     hd_variant_bind(variant, &self->shape, arguments->slots, arguments->slot_count, &shape, parameters);
     if (self->recording)
         return hd_py_record_launch(self->recording, self->kernel, program->typed, variant, &shape, parameters,
-                                   arguments);
+                                   arguments, charge_for(self, program, variant, arguments));
 
     hd_error err;
-    hd_status status = hd_device_is_gpu(device)
-                           ? hd_kernel_launch(variant->binary, stream, &shape, parameters, &err)
-                           : hd_py_launch_on_cpu(variant->binary, stream, &shape, parameters, &err);
+    hd_status status;
+    if (hd_is_profiling())
+        status = launch_profiled((profiled_launch){variant->binary, stream, &shape, parameters,
+                                                   charge_for(self, program, variant, arguments)},
+                                 &err);
+    else
+        status = hd_device_is_gpu(device)
+                     ? hd_kernel_launch(variant->binary, stream, &shape, parameters, &err)
+                     : hd_py_launch_on_cpu(variant->binary, stream, &shape, parameters, &err);
     if (status != HD_OK) {
         hd_py_raise(&err);
         return -1;

@@ -28,7 +28,7 @@ static int check_open(const recording *self)
 
 int hd_py_record_launch(PyObject *graph, hd_py_kernel *kernel, const hd_program *program,
                         const hd_loaded_variant *variant, const hd_launch_shape *shape,
-                        void *const *parameters, const hd_py_arguments *arguments)
+                        void *const *parameters, const hd_py_arguments *arguments, hd_charge charge)
 {
     recording *self = (recording *)graph;
     if (keep(self, (PyObject *)kernel) < 0)
@@ -43,8 +43,8 @@ int hd_py_record_launch(PyObject *graph, hd_py_kernel *kernel, const hd_program 
     hd_error err;
     if (check_open(self) < 0)
         return -1;
-    return hd_graph_add(&self->graph, variant->binary, shape, parameters, variant->parameter_count, &err) ==
-                   HD_OK
+    return hd_graph_add(&self->graph, variant->binary, shape, parameters, variant->parameter_count, charge,
+                        &err) == HD_OK
                ? 0
                : hd_py_fail(&err);
 }
@@ -116,7 +116,7 @@ static PyObject *extend(recording *self, PyObject *args)
     hd_error err;
     for (hd_graph_node *node = other->graph.first; node; node = node->next)
         if (hd_graph_add(&self->graph, node->kernel, &node->shape, node->parameters, node->parameter_count,
-                         &err) != HD_OK)
+                         node->charge, &err) != HD_OK)
             return hd_py_raise(&err);
     Py_RETURN_NONE;
 }
