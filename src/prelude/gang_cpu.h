@@ -309,6 +309,9 @@ GANG_INLINE void hd_gang_atomic_add_$T($T *address, hd_gang_$T values, u32 on)
     } while (!hd_replace_$T(address, &old, sum));
 }
 
+/* piece hd_gang_sum_$T for i32 i64 */
+#define hd_gang_sum_$T(values, on) hd_gang_sum_$U((hd_gang_$U)(values), on)
+
 /* piece hd_gang_sum_$T */
 GANG_INLINE $T hd_gang_sum_$T(hd_gang_$T values, u32 on)
 {
@@ -322,6 +325,15 @@ GANG_INLINE $T hd_gang_sum_$T(hd_gang_$T values, u32 on)
             items[lane] += items[lane + half];
     return items[0];
 }
+
+/* piece hd_gang_improve_$T */
+#define hd_gang_improve_$T(address, values, on, beats, update)                                          \
+    ({                                                                                                  \
+        const hd_gang_$T offered = values;                                                              \
+        u32 better = on & hd_gang_bits_$U((hd_gang_$U)(offered beats hd_splat_$T(hd_peek_$T(address)))); \
+        for (; __builtin_expect(better, 0); better &= better - 1)                                       \
+            update(address, offered[__builtin_ctz(better)]);                                            \
+    })
 
 /* piece hd_gang_advance_$T for i32 i64 */
 GANG_INLINE hd_gang_$T hd_gang_advance_$T(hd_gang_$T at, hd_gang_$T step)

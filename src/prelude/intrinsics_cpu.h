@@ -73,7 +73,8 @@ static inline $T hd_plain_xor_$T($T *address, $T value)
 static inline $T hd_plain_min_$T($T *address, $T value)
 {
     $T old = *address;
-    *address = value < old ? value : old;
+    if (value < old)
+        *address = value;
     return old;
 }
 
@@ -81,7 +82,8 @@ static inline $T hd_plain_min_$T($T *address, $T value)
 static inline $T hd_plain_max_$T($T *address, $T value)
 {
     $T old = *address;
-    *address = value > old ? value : old;
+    if (value > old)
+        *address = value;
     return old;
 }
 
@@ -89,7 +91,8 @@ static inline $T hd_plain_max_$T($T *address, $T value)
 static inline $T hd_plain_nanmin_$T($T *address, $T value)
 {
     $T old = *address;
-    *address = value == value && !(value >= old) ? value : old;
+    if (!(value >= old) && value == value)
+        *address = value;
     return old;
 }
 
@@ -97,7 +100,8 @@ static inline $T hd_plain_nanmin_$T($T *address, $T value)
 static inline $T hd_plain_nanmax_$T($T *address, $T value)
 {
     $T old = *address;
-    *address = value == value && !(value <= old) ? value : old;
+    if (!(value <= old) && value == value)
+        *address = value;
     return old;
 }
 

@@ -61,6 +61,29 @@ def test_nans_and_negative_zeros(times):
     compare(function, LAUNCH, x, np.array([-0.0, 0.0, -0.0]), start, start, times=times)
 
 
+@pytest.mark.parametrize("dtype", ["i4", "u8", "f4"])
+def test_lanes_that_update_one_element_on_the_cpu(dtype):
+    def function(x, total, lowest, highest):
+        i = cuda.grid(1)
+        if i < len(x) and x[i] % 3:
+            cuda.atomic.add(total, 0, x[i])
+            cuda.atomic.min(lowest, 0, x[i])
+            cuda.atomic.max(highest, -1, x[i])
+
+    outputs = np.ones(1, dtype), np.full(1, 99, dtype), np.ones(100_000, dtype)
+    compare(function, LAUNCH, whole(99, dtype=dtype), *outputs, times=0)
+
+
+def test_bins_that_are_worked_out_from_floats():
+    def function(x, bins):
+        i = cuda.grid(1)
+        if i < len(x):
+            cuda.atomic.add(bins, max(min(int(x[i] * 64), 63), -64), 1)
+
+    x = np.array([*np.linspace(-1.1, 1.1, ITEMS), np.nan, np.inf, -np.inf, 3e38, -3e38, 1e-45, 2**31], "f4")
+    compare(function, LAUNCH, x, np.zeros(128, "i4"), times=0)
+
+
 def test_a_narrow_cell_hands_on_what_it_loses():
     def function(keys, n, bins):
         for k in range(n):

@@ -138,8 +138,8 @@ void hd_emit_thread_interrupt(hd_emitter *e);
 /* cpu/tallies.c: a tally is one core's private copy of a small array that the kernel only updates. */
 /* Returns a template for an atomic that needs no lock; or NULL for any other instruction. */
 const char *hd_unlocked_update(hd_emitter *e, const hd_inst *update);
-/* Returns a template by which all of a gang's lanes add to one element. */
-const char *hd_gang_addition(hd_emitter *e, const hd_inst *add);
+/* Returns a template by which all of a gang's lanes update one element. */
+const char *hd_gang_update(hd_emitter *e, const hd_inst *update);
 /* What the tallies take at the start of a core's scratch memory. */
 int64_t hd_tally_bytes(const hd_emitter *e);
 /* Declares the tallies and clears them. */

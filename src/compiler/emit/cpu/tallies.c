@@ -56,13 +56,27 @@ const char *hd_unlocked_update(hd_emitter *e, const hd_inst *update)
                                  plain, tally, hd_ops[update->op].text);
 }
 
-const char *hd_gang_addition(hd_emitter *e, const hd_inst *add)
+/* `how` is "plain" or "atomic". Few lanes have a new minimum or maximum, so the others are sifted out first.
+ */
+static const char *gang_update_at(hd_emitter *e, const hd_inst *update, const char *address, const char *how)
 {
-    static const char locked[] = "hd_gang_atomic_add_$T(($T *)$0 + $1, $3, on)";
-    int tally = tally_of(e, add);
-    return tally < 0 ? locked
-                     : hd_format(e->arena, "%s ? (void)(tally%d[$1] += hd_gang_sum_$T($3, on)) : %s",
-                                 holds_element(e, add, tally), tally, locked);
+    if (update->op == HD_OP_ATOMIC_ADD)
+        return hd_format(e->arena, "(void)hd_%s_add_$T(%s, hd_gang_sum_$T($3, on))", how, address);
+    return hd_format(e->arena, "hd_gang_improve_$T(%s, $3, on, %c, hd_%s_%s_$T)", address,
+                     update->op == HD_OP_ATOMIC_MIN ? '<' : '>', how, plain_names[update->op]);
+}
+
+const char *hd_gang_update(hd_emitter *e, const hd_inst *update)
+{
+    const char *locked = update->op == HD_OP_ATOMIC_ADD && hd_is_float(update->type)
+                             ? "hd_gang_atomic_add_$T(($T *)$0 + $1, $3, on)"
+                             : gang_update_at(e, update, "($T *)$0 + $1", "atomic");
+    int tally = tally_of(e, update);
+    return tally < 0
+               ? locked
+               : hd_format(e->arena, "%s ? %s : %s", holds_element(e, update, tally),
+                           gang_update_at(e, update, hd_format(e->arena, "tally%d + $1", tally), "plain"),
+                           locked);
 }
 
 int64_t hd_tally_bytes(const hd_emitter *e)

@@ -49,6 +49,22 @@ static void list_needs(hd_emitter *e, const hd_inst *inst, hd_insts *needs)
     }
 }
 
+/* The usual text of these two steps towards an index is made of selects, which cc can vectorise. For one
+ * lane, a branch takes fewer instructions. */
+static void emit_lane_step(hd_emitter *e, const hd_inst *step)
+{
+    const char *usual = step->op == HD_OP_WRAP_INDEX
+                            ? " if (__builtin_expect($1 >= 0, 1)) $0 = $1; else { __asm__(\"\");"
+                        : step->op == HD_OP_TRUNCATE && hd_is_signed(step->type)
+                            ? " if (__builtin_expect(__builtin_fabs($1) < 0x1p31, 1)) $0 = $1; else {"
+                            : NULL;
+    if (usual)
+        hd_text_add(&e->body, filled(e, usual, step->type,
+                                     (const char *[]){hd_operand(e, step), hd_operand(e, step->args[0])}));
+    hd_emit_inst(e, step);
+    hd_text_add(&e->body, usual ? " }" : "");
+}
+
 static void emit_need(hd_emitter *e, const hd_inst *need)
 {
     const hd_form *form = hd_form_of(e->gang, need);
@@ -60,7 +76,7 @@ static void emit_need(hd_emitter *e, const hd_inst *need)
         hd_text_format(&e->body, need->type == HD_BOOL ? " %s = %s_all >> lane & 1;" : " %s = %s_copy[lane];",
                        name, name);
     else
-        hd_emit_inst(e, need);
+        emit_lane_step(e, need);
 }
 
 /* Runs `inst` in a loop over the lanes that are on. The loop indexes copies of the vectors, since cc keeps a
@@ -110,11 +126,16 @@ static void emit_access(hd_emitter *e, const hd_inst *inst)
     const char *operands[] = {hd_operand(e, hd_base(inst)), hd_first_text(e, offset),
                               hd_slope_text(e, offset), hd_vector_text(e, value)};
     const char *template = (inst->op == HD_OP_LOAD ? loads : stores)[hd_form_of(e->gang, offset)->slope];
-    template = hd_is_atomic(inst) ? hd_gang_addition(e, inst) : template;
+    template = hd_is_atomic(inst) ? hd_gang_update(e, inst) : template;
     /* Prefetch by hand, since rows are often too short for the processor's own prefetcher to start. */
     if (hd_form_of(e->gang, inst)->settled && hd_form_of(e->gang, offset)->slope == HD_SLOPE_ONE &&
         e->gang->has_rows)
         hd_text_add(&e->body, filled(e, " if (interior) __builtin_prefetch((ptr)(($T *)$0 + $1) + 1280);",
+                                     value->type, operands));
+    /* Nor does it foresee the next turn of a loop that strides by the grid. */
+    if (e->gang->pauses && inst->op == HD_OP_LOAD && inst->block->loop &&
+        hd_form_of(e->gang, offset)->slope == HD_SLOPE_ONE && !e->gang->axis)
+        hd_text_add(&e->body, filled(e, " __builtin_prefetch(($T *)$0 + $1 + gridDim.x * blockDim.x);",
                                      value->type, operands));
     hd_text_format(&e->body, " if (%s__builtin_expect(%s, 1)) %s; else",
                    hd_form_of(e->gang, inst)->settled ? "interior || " : "", hd_guard_text(e, inst),

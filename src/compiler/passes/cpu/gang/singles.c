@@ -69,6 +69,17 @@ static hd_inst *copy_in(hd_rewriter *r, const hd_inst *old, hd_scalar real)
     return hd_add(r->to, model);
 }
 
+/* Such a product is exact in float32 too, unless it is too small or too large to matter for an int64. */
+static bool scales_by_power_of_two(const bool *exact, const hd_inst *inst)
+{
+    bool found = false;
+    int exponent;
+    for (int i = 0; inst->op == HD_OP_MULTIPLY && inst->type == HD_F64 && i < 2; i++)
+        found |= hd_is_const(inst->args[i]) &&
+                 frexp(hd_bits_to_real(HD_F64, inst->args[i]->bits), &exponent) == 0.5;
+    return found && has_exact_operands(exact, inst);
+}
+
 /* Each exact value becomes a float32, and is widened again for the users that need that. */
 static hd_inst *replace(hd_rewriter *r, const hd_inst *old)
 {
@@ -83,6 +94,8 @@ static hd_inst *replace(hd_rewriter *r, const hd_inst *old)
     if (old->op == HD_OP_CONVERT && old->type == HD_F32 && rounds_once(from) &&
         has_exact_operands(exact, from))
         return copy_in(r, from, HD_F32);
+    if (old->op == HD_OP_TRUNCATE && old->type == HD_I64 && scales_by_power_of_two(exact, from))
+        return hd_convert(r->to, copy_in(r, from, HD_F32), HD_I64);
     bool compares = hd_ops[old->op].rule == HD_TEST && has_exact_operands(exact, old);
     return copy_in(r, old, exact[old->id] || compares ? HD_F32 : HD_F64);
 }

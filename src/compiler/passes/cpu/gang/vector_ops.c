@@ -111,9 +111,9 @@ bool hd_has_vector_form(const hd_gang *g, const hd_inst *inst)
     if (hd_ops[inst->op].rule != HD_ACCESS)
         return inst->count && hd_vector_template(g->arena, inst);
     hd_slope slope = hd_form_of(g, hd_offset(inst))->slope;
-    /* If all lanes add to one element, and none uses the result, one locked addition serves them all. */
-    if (inst->op == HD_OP_ATOMIC_ADD)
-        return hd_is_float(inst->type) && !hd_is_half(inst->type) && hd_base(inst)->op == HD_OP_PARAM &&
+    /* If all lanes update one element, and none uses the result, one atomic may serve them all. */
+    if (inst->op == HD_OP_ATOMIC_ADD || inst->op == HD_OP_ATOMIC_MIN || inst->op == HD_OP_ATOMIC_MAX)
+        return hd_scalars[inst->type].size >= 4 && hd_base(inst)->op == HD_OP_PARAM &&
                !hd_form_of(g, inst)->held && !hd_form_of(g, hd_offset(inst))->varies &&
                !hd_form_of(g, hd_extent(inst))->varies;
     return (inst->op == HD_OP_LOAD || (inst->op == HD_OP_STORE && slope != HD_SLOPE_ZERO)) &&
