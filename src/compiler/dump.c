@@ -49,10 +49,11 @@ static void print_decisions(hd_printer *p, const hd_kernel_plan *plan)
             hd_text_format(&p->out, "; restrict %s\n", p->slot_names[plan->program->arrays.at[i].slot]);
     if (plan->grid_limit)
         hd_text_format(&p->out, "; the grid is repeated up to %s\n", hd_printed_name(p, plan->grid_limit));
-    if (plan->gang)
-        hd_text_format(&p->out, "; gangs along %c%s%s\n", "xyz"[plan->gang->axis],
-                       plan -> gang -> has_interior ? ", with an interior" : "",
-                       plan->gang->pauses ? ", which pause" : "");
+    const hd_gang *gang = plan->gang;
+    if (gang)
+        hd_text_format(&p->out, "; gangs along %c%s%s%s\n", "xyz"[gang->axis],
+                       gang -> has_interior ? ", with an interior" : "",
+                       gang->phases.count ? ", in phases" : "", gang->pauses ? ", which pause" : "");
     HD_EACH (add, plan->tallies)
         hd_text_format(&p->out, "; a tally for %s\n", hd_printed_name(p, hd_base(add)));
 }
@@ -92,7 +93,8 @@ const char *hd_dump(const hd_kernel_plan *plan, const char *pass)
     hd_printer inside = new_printer(plan);
     inside.f = plan->interior.f;
     hd_print_function(&inside);
-    return hd_format(plan->arena, "%s; the interior\n%s", hd_text_string(&p.out), hd_text_string(&inside.out));
+    return hd_format(plan->arena, "%s; the interior\n%s", hd_text_string(&p.out),
+                     hd_text_string(&inside.out));
 }
 
 typedef struct {

@@ -1,4 +1,4 @@
-/* Vectors with a lane for each thread of a gang; see compiler/gang/gang.h. The emitter defines LANES.
+/* Vectors with a lane for each thread of a gang; see passes/cpu/gang/gang.h. The emitter defines LANES.
  *
  * C's vector extensions lack a few operations. On x86 those are inline assembly, since one line then serves
  * every width and needs no header.
@@ -146,6 +146,12 @@ GANG_INLINE hd_gang_$T hd_gather_$T(const $T *from, i64 slope)
 /* piece hd_scatter_$T */
 GANG_INLINE void hd_scatter_$T($T *to, i64 slope, hd_gang_$T value, u32 on)
 {
+    if (on == (1U << LANES) - 1) {
+#pragma GCC unroll 16
+        for (i32 lane = 0; lane < LANES; lane++)
+            to[lane * slope] = value[lane];
+        return;
+    }
     do
         to[__builtin_ctz(on) * slope] = value[__builtin_ctz(on)];
     while (on &= on - 1);
@@ -295,6 +301,9 @@ GANG_INLINE hd_gang_$T hd_gang_divide_$T(hd_gang_$T a, hd_gang_$T b)
 /* piece hd_gang_modulo_$T */
 GANG_INLINE hd_gang_$T hd_gang_modulo_$T(hd_gang_$T a, hd_gang_$T b)
 {
+    /* A tree reduction picks its threads by a power of two. */
+    if (!hd_gang_bits_$T((hd_gang_$T)((b ^ (b - 1)) <= b - 1)))
+        return a & (b - 1);
     return (a - hd_gang_divide_$T(a, b) * b) & (hd_gang_$T)(b != 0);
 }
 

@@ -114,6 +114,21 @@ const char *hd_guard_text(hd_emitter *e, const hd_inst *access)
                                    hd_slope_text(e, offset), hd_operand(e, hd_extent(access))});
 }
 
+/* The processor's own prefetcher does not foresee a grid-stride loop's next turn, and rows are often too
+ * short for it to start. A kernel with phases goes tile by tile, so it looks only a tile or two ahead. */
+static const char *prefetch_for(const hd_gang *g, const hd_inst *access)
+{
+    if (hd_form_of(g, hd_offset(access))->slope != HD_SLOPE_ONE || hd_is_shared(hd_base(access)))
+        return "";
+    if (g->pauses && !g->axis && access->op == HD_OP_LOAD && access->block->loop)
+        return " __builtin_prefetch(($T *)$0 + $1 + gridDim.x * blockDim.x);";
+    if (g->has_rows && g->phases.count)
+        return " __builtin_prefetch((ptr)(($T *)$0 + $1) + 128);";
+    if (g->has_rows && hd_form_of(g, access)->settled)
+        return " if (interior) __builtin_prefetch((ptr)(($T *)$0 + $1) + 1280);";
+    return "";
+}
+
 /* A load may read for lanes that are off, since their elements are within the array's memory too. */
 static void emit_access(hd_emitter *e, const hd_inst *inst)
 {
@@ -127,16 +142,7 @@ static void emit_access(hd_emitter *e, const hd_inst *inst)
                               hd_slope_text(e, offset), hd_vector_text(e, value)};
     const char *template = (inst->op == HD_OP_LOAD ? loads : stores)[hd_form_of(e->gang, offset)->slope];
     template = hd_is_atomic(inst) ? hd_gang_update(e, inst) : template;
-    /* Prefetch by hand, since rows are often too short for the processor's own prefetcher to start. */
-    if (hd_form_of(e->gang, inst)->settled && hd_form_of(e->gang, offset)->slope == HD_SLOPE_ONE &&
-        e->gang->has_rows)
-        hd_text_add(&e->body, filled(e, " if (interior) __builtin_prefetch((ptr)(($T *)$0 + $1) + 1280);",
-                                     value->type, operands));
-    /* Nor does it foresee the next turn of a loop that strides by the grid. */
-    if (e->gang->pauses && inst->op == HD_OP_LOAD && inst->block->loop &&
-        hd_form_of(e->gang, offset)->slope == HD_SLOPE_ONE && !e->gang->axis)
-        hd_text_add(&e->body, filled(e, " __builtin_prefetch(($T *)$0 + $1 + gridDim.x * blockDim.x);",
-                                     value->type, operands));
+    hd_text_add(&e->body, filled(e, prefetch_for(e->gang, inst), value->type, operands));
     hd_text_format(&e->body, " if (%s__builtin_expect(%s, 1)) %s; else",
                    hd_form_of(e->gang, inst)->settled ? "interior || " : "", hd_guard_text(e, inst),
                    filled(e, template, value->type, operands));

@@ -1,38 +1,6 @@
 /* Decides whether a kernel runs in gangs, and along which axis their lanes lie; gang.h shows what one is. */
 #include "compiler/passes/cpu/gang/gang.h"
 
-#include "compiler/ir/edit.h"
-
-/* Larger kernels run as lone threads. A gang's text has each access twice, for a whole vector and lane by
- * lane, and cc's time grows faster than the text does. */
-enum { MOST_ACCESSES = 96, MOST_BLOCKS = 256, MOST_INSTS = 3000 };
-
-static bool suits(const hd_inst *inst)
-{
-    if (inst->type == HD_QUAD)
-        return false;
-    if (inst->op == HD_OP_STORAGE)
-        return hd_is_shared(inst);
-    if (hd_has(inst, HD_ENDS))
-        return inst->op == HD_OP_BRANCH || !inst->count;
-    if (inst->op == HD_OP_BARRIER || hd_ops[inst->op].rule == HD_ACCESS)
-        return true;
-    return inst->op != HD_OP_LANE && !hd_has(inst, HD_ACTS);
-}
-
-static bool can_run_in_gangs(const hd_function *f)
-{
-    int accesses = 0;
-    bool suited = f->blocks.count <= MOST_BLOCKS && f->inst_count <= MOST_INSTS;
-    HD_EACH_INST (inst, f) {
-        accesses += hd_ops[inst->op].rule == HD_ACCESS;
-        suited &= suits(inst);
-        for (int i = 0; i < inst->count; i++)
-            suited &= suits(inst->args[i]);
-    }
-    return suited && accesses <= MOST_ACCESSES;
-}
-
 /* Whether `value` is the thread's or the block's index along `axis`, or the position where the block starts.
  */
 static bool depends_on_blocks(const hd_inst *value, int axis)
@@ -63,29 +31,13 @@ static int widest_of(const hd_inst *inst)
     return widest;
 }
 
-/* Whether `inst` may be an attempt to take a lock, in a `for` loop, which has no POLL. In a gang, the other
- * lanes would use up all their attempts before the lane that holds the lock could go on. */
-static bool may_wait_for_a_lane(const hd_gang *g, const hd_inst *inst)
+static void describe(hd_gang *g)
 {
-    bool is_looked_at = !hd_has(inst, HD_WRITES) || hd_form_of(g, inst)->held;
-    return inst->block->loop && hd_has(inst, HD_SYNCS) && hd_has(inst, HD_READS) && is_looked_at;
-}
-
-/* Fills in the rest of `g`. False if the kernel cannot run so. */
-static bool describe(hd_gang *g)
-{
-    const hd_schedule *s = &g->schedule;
-    bool possible = !s->idle[0];
     g->widest = 4;
     g->spans = g->streams = true;
     HD_EACH_INST (inst, g->f) {
         const hd_form *form = hd_form_of(g, inst);
-        if (inst->op == HD_OP_BARRIER) { /* no lanes may be left behind there */
-            g->stops = true;
-            possible &=
-                hd_first_waiting(s, &s->stations.at[s->station_of[inst->block->id]]) == s->stations.count;
-        }
-        possible &= !(form->held && inst->type == HD_PTR) && !may_wait_for_a_lane(g, inst);
+        g->stops |= inst->op == HD_OP_BARRIER;
         bool on_vectors = form->varies && (form->held || hd_has(inst, HD_WRITES)) && !hd_is_even(form) &&
                           hd_has_vector_form(g, inst);
         int width = on_vectors ? widest_of(inst) : form->held ? hd_scalars[inst->type].size : 0;
@@ -94,39 +46,6 @@ static bool describe(hd_gang *g)
         g->streams &= !inst->block->loop && (hd_ops[inst->op].rule != HD_ACCESS ||
                                              hd_form_of(g, hd_offset(inst))->slope != HD_SLOPE_ANY);
     }
-    return possible;
-}
-
-/* Whether `value` is a sum or a product with a number of blocks in it. */
-static bool counts_blocks(const hd_inst *value, int depth)
-{
-    value = hd_unconverted(value);
-    if (value->op == HD_OP_MULTIPLY || value->op == HD_OP_ADD)
-        return depth &&
-               (counts_blocks(value->args[0], depth - 1) || counts_blocks(value->args[1], depth - 1));
-    return value->op == HD_OP_GRID_DIM;
-}
-
-static bool strides_by_grid(const hd_gang *g, const hd_ir_loop *loop)
-{
-    hd_induction induction;
-    HD_EACH (phi, loop->header->insts)
-        if (hd_find_induction(phi, &induction) && hd_form_of(g, phi)->slope == HD_SLOPE_ONE &&
-            counts_blocks(induction.step, 2))
-            return true;
-    return false;
-}
-
-/* In a loop that strides by the grid, a gang would touch a new page on each turn. So all of a block's gangs
- * take one turn before any takes the next. */
-static void add_pauses(hd_gang *g)
-{
-    HD_EACH (loop, g->f->loops)
-        if (!loop->parent && strides_by_grid(g, loop)) {
-            hd_insert_after(g->f, loop->header->insts.at[0]);
-            hd_add(g->f, (hd_inst){.op = HD_OP_POLL, .type = HD_VOID});
-            g->pauses = g->stops = true;
-        }
 }
 
 static bool uses_axis(const hd_function *f, int axis)
@@ -138,48 +57,121 @@ static bool uses_axis(const hd_function *f, int axis)
     return false;
 }
 
-/* The plan's tallies must be atomics of the function that is emitted. */
-static void find_tallies_again(hd_kernel_plan *plan, const hd_function *f)
+static hd_gang *plan_along(hd_arena *arena, const hd_function *f, int axis)
 {
-    HD_EACH (tally, plan->tallies)
-        HD_EACH_INST (inst, f)
-            if (inst->op == tally->op && hd_base(inst)->op == HD_OP_PARAM &&
-                hd_base(inst)->number == hd_base(tally)->number)
-                plan->tallies.at[tally_at] = inst;
+    hd_gang *g = HD_NEW(arena, hd_gang, 1);
+    *g = (hd_gang){arena, hd_rewrite(arena, f, (hd_rewrite_rules){0}), .axis = axis};
+    g->thread_index = hd_unpinned(g->f, HD_OP_THREAD_INDEX, HD_I32, (uint64_t)axis);
+    g->has_rows = uses_axis(f, 0) + uses_axis(f, 1) + uses_axis(f, 2) > 1;
+    hd_find_forms(g);
+    describe(g);
+    return g;
 }
 
-hd_function *hd_choose_gang(hd_kernel_plan *plan)
+/* Returns the gang along the best axis. If there is none, it gives NULL, and may fill in `obstacle`. */
+static hd_gang *choose_axis(hd_arena *arena, const hd_function *f, hd_obstacle *obstacle)
 {
-    if (!can_run_in_gangs(plan->f))
-        return NULL;
-    const hd_function *f = hd_keep_singles(plan->arena, plan->f);
     hd_gang *chosen = NULL;
     double least = 0.9;
     for (int axis = 0; axis < 3; axis++) {
         if (!uses_axis(f, axis))
             continue;
-        hd_gang *g = HD_NEW(plan->arena, hd_gang, 1);
-        *g = (hd_gang){plan->arena, hd_rewrite(plan->arena, f, (hd_rewrite_rules){0}), .axis = axis};
-        g->thread_index = hd_unpinned(g->f, HD_OP_THREAD_INDEX, HD_I32, (uint64_t)axis);
-        hd_find_forms(g);
-        double cost = describe(g) ? hd_relative_cost(g) : 1;
+        hd_gang *g = plan_along(arena, f, axis);
+        hd_obstacle found = hd_obstacle_to_lanes(g);
+        double cost = found.reason || g->schedule.idle[0] ? 1 : hd_relative_cost(g, &found);
         if (cost < least) {
             least = cost * 0.95; /* blocks are most often long in x, so a tie goes to that */
             chosen = g;
+        } else if (!obstacle->reason) {
+            *obstacle = found;
         }
     }
-    if (!chosen)
+    return chosen;
+}
+
+static const bool *find_all_loops(const hd_kernel_plan *plan)
+{
+    bool *wanted = HD_NEW(plan->arena, bool, plan->f->blocks.count);
+    HD_EACH (loop, plan->f->loops)
+        wanted[loop->header->id] = true;
+    return wanted;
+}
+
+/* Each access adds to cc's time, so unrolling pays only for a few, and only if the interior guards none. */
+static bool has_plain_interior(const hd_gang *g)
+{
+    enum { MOST_ACCESSES = 32 };
+    int accesses = 0;
+    bool plain = g->has_interior;
+    HD_EACH_INST (inst, g->f) {
+        accesses += hd_is_access(inst);
+        plain &= !hd_is_access(inst) || !hd_form_of(g, inst)->varies || hd_form_of(g, inst)->settled;
+    }
+    return plain && accesses <= MOST_ACCESSES;
+}
+
+/* Only a kernel with no loop has an interior, and a stencil often has loops over its neighbours. Returns the
+ * gang of the kernel with its loops unrolled, if that pays, and else `rolled`. */
+static hd_gang *try_unrolling(hd_kernel_plan *plan, hd_gang *rolled)
+{
+    static const hd_unroll_goal goal = {find_all_loops, 10, 3000, "so that a row is tested only at its ends"};
+    if (plan->grid_limit || plan->assumed->size) /* the facts may no longer bound the grid */
+        return rolled;
+    hd_kernel_plan trial = *plan;
+    trial.f = hd_unroll_for(&trial, goal);
+    if (!trial.f || trial.f->loops.count)
+        return rolled;
+    const hd_function *f = hd_keep_singles(plan->arena, hd_narrow(&trial));
+    if (hd_obstacle_to_gangs(f).reason)
+        return rolled;
+    hd_gang *g = plan_along(plan->arena, f, rolled->axis);
+    if (g->streams)
+        hd_find_interior(g);
+    if (!has_plain_interior(g))
+        return rolled;
+    plan->remarks = trial.remarks;
+    return g;
+}
+
+/* Returns the gang in the form that suits the kernel's loops and barriers. */
+static hd_gang *arrange(hd_kernel_plan *plan, hd_gang *g)
+{
+    hd_add_pauses(g);
+    if (g->stops && !g->pauses)
+        hd_find_phases(g);
+    if (g->streams && !g->stops)
+        hd_find_interior(g);
+    return g->f->loops.count && !g->stops ? try_unrolling(plan, g) : g;
+}
+
+/* What hd_vector_bytes of gang_cpu.h comes to on this processor, unless the user's CC sets another. */
+static int vector_bytes(void)
+{
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx512vl"))
+        return 64;
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+        return 32;
+#endif
+    return 16;
+}
+
+hd_function *hd_choose_gang(hd_kernel_plan *plan)
+{
+    hd_obstacle obstacle = hd_obstacle_to_gangs(plan->f);
+    hd_gang *g =
+        obstacle.reason ? NULL : choose_axis(plan->arena, hd_keep_singles(plan->arena, plan->f), &obstacle);
+    if (!g) {
+        if (obstacle.reason)
+            hd_remark_missed(plan, obstacle.place, "threads run one at a time, and not in vectors, since %s",
+                             obstacle.reason);
         return NULL;
-    add_pauses(chosen);
-    if (chosen->stops && !chosen->pauses && hd_find_phases(chosen))
-        hd_describe_phases(chosen);
-    chosen->has_rows = uses_axis(f, 0) + uses_axis(f, 1) + uses_axis(f, 2) > 1;
-    if (chosen->streams && !chosen->stops)
-        hd_find_interior(chosen);
-    plan->gang = chosen;
-    find_tallies_again(plan, chosen->f);
+    }
+    plan->gang = g = arrange(plan, g);
+    hd_remark_done(plan, NULL, "threads run in vectors of %d lanes, along the grid's %c axis",
+                   vector_bytes() / g->widest, "xyz"[g->axis]);
     if (plan->grid_limit)
         plan->grid_limit =
-            hd_unpinned(chosen->f, plan->grid_limit->op, plan->grid_limit->type, plan->grid_limit->bits);
-    return chosen->f;
+            hd_unpinned(g->f, plan->grid_limit->op, plan->grid_limit->type, plan->grid_limit->bits);
+    return g->f;
 }

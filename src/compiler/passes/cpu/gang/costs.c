@@ -59,9 +59,19 @@ static bool is_ragged(const hd_gang *g, const hd_block *header)
     return false;
 }
 
-double hd_relative_cost(const hd_gang *g)
+static const char *why_costly(const hd_gang *g, const hd_inst *inst, bool ragged)
 {
-    double alone = 0, together = 0, weight = 1;
+    if (hd_is_atomic(inst))
+        return "this atomic takes one thread at a time anyway";
+    if (hd_is_access(inst) && hd_form_of(g, hd_offset(inst))->slope != HD_SLOPE_ONE)
+        return "neighbouring threads do not reach neighbouring items here";
+    return ragged ? "neighbouring threads leave this loop after different numbers of turns"
+                  : "an operation here has no vector form";
+}
+
+double hd_relative_cost(const hd_gang *g, hd_obstacle *worst)
+{
+    double alone = 0, together = 0, weight = 1, most = 0;
     int ragged = 0;
     for (int i = 0; i < g->schedule.stations.count; i++) {
         const hd_station *at = &g->schedule.stations.at[i];
@@ -72,7 +82,12 @@ double hd_relative_cost(const hd_gang *g)
         for (int j = 0; !at->ends_loop && j < at->block->insts.count; j++) {
             const hd_inst *inst = at->block->insts.at[j];
             alone += weight * cost_alone(g, inst);
-            together += weight * cost_in_gang(g, inst, ragged ? RAGGED_LANES : LANES_ON);
+            double cost = weight * cost_in_gang(g, inst, ragged ? RAGGED_LANES : LANES_ON);
+            together += cost;
+            if (cost > most && inst->op != HD_OP_BARRIER) {
+                most = cost;
+                *worst = (hd_obstacle){why_costly(g, inst, ragged), inst->place};
+            }
         }
     }
     return together / alone;

@@ -95,6 +95,17 @@ struct hd_gang {
     HD_LIST(hd_phase) phases; /* if there are none, each gang finds its own way from stop to stop */
 };
 
+/* Why a kernel's threads run one at a time. There is no obstacle if `reason` is NULL. */
+typedef struct {
+    const char *reason; /* it follows "since" in a remark */
+    const hd_place *place;
+} hd_obstacle;
+
+/* What rules out gangs along any axis. */
+hd_obstacle hd_obstacle_to_gangs(const hd_function *f);
+/* What rules out this gang, given its forms. */
+hd_obstacle hd_obstacle_to_lanes(const hd_gang *g);
+
 /* Returns `f` with float32 in place of float64, wherever that gives the same bits. */
 hd_function *hd_keep_singles(hd_arena *arena, const hd_function *f);
 
@@ -117,18 +128,22 @@ const char *hd_vector_template(hd_arena *arena, const hd_inst *inst);
  * constant. */
 bool hd_divides_as_reals(const hd_inst *inst);
 
-/* Guesses the time that gangs would take, as a fraction of the time of threads that run one by one. */
-double hd_relative_cost(const hd_gang *g);
+/* Guesses the time that gangs would take, as a fraction of the time of threads that run one by one. It
+ * fills in `worst` for the instruction that costs the gangs most. */
+double hd_relative_cost(const hd_gang *g, hd_obstacle *worst);
+
+/* Puts a POLL at the head of each grid-stride loop, and fills in `pauses`. */
+void hd_add_pauses(hd_gang *g);
 
 /* Fills in `has_interior`, and each form's `positional`, `settled` and `truth`. */
 void hd_find_interior(hd_gang *g);
 
-/* Divides the stations into `phases`, and marks the common values. False, with no change, if a block's
+/* Divides the stations into `phases`, and fills in each form's `home`. It does nothing if a block's
  * threads may take different ways from one stop to the next. */
-bool hd_find_phases(hd_gang *g);
+void hd_find_phases(hd_gang *g);
 /* Whether the threads on this edge go to the start of a phase. */
 bool hd_leaves_phase(const hd_gang *g, const hd_block *from, int side);
-/* Fills in the rest of each phase, and of each form's `home`. */
+/* The second half of hd_find_phases: given the common values, it fills in the rest. */
 void hd_describe_phases(hd_gang *g);
 
 static inline const hd_form *hd_form_of(const hd_gang *g, const hd_inst *inst)

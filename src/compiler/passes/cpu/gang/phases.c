@@ -109,7 +109,7 @@ static void find_common(const cutter *c)
     }
 }
 
-bool hd_find_phases(hd_gang *g)
+void hd_find_phases(hd_gang *g)
 {
     int count = g->f->inst_count;
     cutter c = {g, .position = HD_NEW(g->arena, int, count), .cut = HD_NEW(g->arena, bool, count + 1),
@@ -122,7 +122,7 @@ bool hd_find_phases(hd_gang *g)
             }
     find_cuts(&c);
     if (c.failed)
-        return false;
+        return;
     HD_EACH (inst, c.order) {
         if (c.cut[inst_at])
             HD_PUSH(g->arena, g->phases, (hd_phase){0});
@@ -130,7 +130,7 @@ bool hd_find_phases(hd_gang *g)
         HD_PUSH(g->arena, g->phases.at[g->phases.count - 1].insts, inst);
     }
     find_common(&c);
-    return true;
+    hd_describe_phases(g);
 }
 
 bool hd_leaves_phase(const hd_gang *g, const hd_block *from, int side)
