@@ -130,6 +130,14 @@ static uint64_t find_most_work(const hd_program *program, const uint64_t *slots)
     return most;
 }
 
+static bool has_atomics(const hd_program *program)
+{
+    HD_EACH (array, program->arrays)
+        if (array.combined)
+            return true;
+    return false;
+}
+
 enum { MOST_LOGARITHM = 29, MOST_BINS_LOGARITHM = 18 };
 
 static void find_lengths(const hd_program *program, const uint64_t *slots, uint8_t *facts)
@@ -156,13 +164,15 @@ static void find_lengths(const hd_program *program, const uint64_t *slots, uint8
 void hd_facts_find_shape(const hd_program *program, const uint64_t *slots, const uint32_t grid[3],
                          const uint32_t block[3], int magnification, uint8_t *facts)
 {
-    enum { MEDIUM = 1 << 16, LARGE = 1 << 19, VAST = 1 << 22, MUCH_WORK = 1 << 18 };
+    enum { MEDIUM = 1 << 16, LARGE = 1 << 19, VAST = 1 << 22, MUCH_WORK = 1 << 18, MANY_UPDATES = 1 << 22 };
     enum { LONG_AXIS = 64, MOST_THREADS = 1024, MOST_IN_Z = 64 };
     bool loops = program->body->loops.count > 0;
     double in_block = (double)block[0] * block[1] * block[2],
            threads = in_block * grid[0] * grid[1] * grid[2];
     double seen = threads * magnification, work = loops ? (double)find_most_work(program, slots) : 0;
-    if (seen < MEDIUM && work * magnification < MUCH_WORK)
+    /* Each thread may go through all the items, as in a histogram of the distances between points. */
+    bool contended = work * seen >= MANY_UPDATES && has_atomics(program);
+    if (seen < MEDIUM && work * magnification < MUCH_WORK && !contended)
         return;
     /* A launch that is not allowed must reach the check as it is. */
     if (program->cooperative || !threads || in_block > MOST_THREADS || block[2] > MOST_IN_Z ||

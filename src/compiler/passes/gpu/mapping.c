@@ -106,16 +106,30 @@ static bool is_wide(const choice *c)
     return c->assumed->extents[c->mapping.order[1]] >= HD_LONG_AXIS;
 }
 
+/* Whether an atomic has one element for each row, so that points which lie along a row can share one. */
+static bool reduces_rows(const choice *c)
+{
+    HD_EACH_INST (inst, c->f)
+        if (hd_is_atomic(inst) && hd_varying_axes(&c->variation, hd_offset(inst)) &&
+            !c->variation.along[c->mapping.order[0]][hd_offset(inst)->id].varies)
+            return true;
+    return false;
+}
+
 /* Without loops, a thread waits for memory: several points at once keep more loads in flight. */
 static void coarsen_light_work(const choice *c)
 {
-    enum { MOST_LOADS = 32 };
+    enum { MOST_LOADS = 32, MOST_IN_ROW = 4 };
     bool wide = is_wide(c);
     hd_launch_size size = c->assumed->size;
     int points = size == HD_VAST_LAUNCH ? (wide ? 8 : 4) : size == HD_LARGE_LAUNCH ? 2 : 1;
     while (points > 1 && (points * c->work.cost > MOST_LIGHT_COST || points * c->work.loads > MOST_LOADS))
         points /= 2;
     c->plan->points[wide] = (uint8_t)points;
+    if (wide && reduces_rows(c)) {
+        c->plan->points[0] = (uint8_t)(points < MOST_IN_ROW ? points : MOST_IN_ROW);
+        c->plan->points[1] = (uint8_t)(points / c->plan->points[0]);
+    }
 }
 
 /* The longest run of points for which `access` could be widened, or 1 if a run would only scatter it. Sets
