@@ -12,6 +12,7 @@
 
 enum {
     MOST_TOTALS = 24, /* each takes a register, and its own shuffles at the end */
+    MOST_SEARCHES = 16, /* for runs in one tally, since each is long code */
     FEWEST_LANES = 8  /* fewer do not repay the test of whether they agree */
 };
 
@@ -137,8 +138,10 @@ static void route_tally(const routing *r, hd_tally tally)
         r->may_end_together && scattered.count ? hd_propose_table(c, scattered, r->ranges, coalesced) : NULL;
     if (table)
         HD_PUSH(c->plan->arena, c->tables, table);
-    HD_EACH (update, scattered)
+    HD_EACH (update, scattered) {
         c->routes[update->id].table = table;
+        c->routes[update->id].runs &= scattered.count <= MOST_SEARCHES;
+    }
 }
 
 /* The block will look at a shared array, so its updates cannot wait. But a warp's may be done as one. */
