@@ -119,7 +119,7 @@ typedef struct {
     uint16_t block[3];     /* the real block; zeros mean that the launch is as the user asked */
     uint8_t order[3];      /* the user's axis that the real one runs along */
     uint32_t span[3];      /* how many of the user's threads one real block covers */
-    uint32_t shared_bytes; /* of dynamic shared memory, besides the user's */
+    uint32_t shared_bytes; /* if set, the dynamic shared memory; the user's code then uses none */
     uint32_t blocks;       /* if set, the real grid is this many blocks along x, whatever the user's is */
 } hd_mapping;
 

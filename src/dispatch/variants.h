@@ -55,7 +55,8 @@ static inline void hd_variant_bind(const hd_loaded_variant *variant, const hd_la
     extra[HD_FAULT_SLOT] = (uintptr_t)variant->faults;
     if (variant->mapping.block[0]) {
         hd_mapping_apply(variant->mapping, given->grid, given->block, shape->grid, shape->block);
-        shape->shared_bytes += variant->mapping.shared_bytes;
+        shape->shared_bytes =
+            variant->mapping.shared_bytes ? variant->mapping.shared_bytes : given->shared_bytes;
         for (int axis = 0; axis < 3; axis++)
             extra[HD_GRID_SLOT + axis] = given->grid[axis];
     }

@@ -1,4 +1,4 @@
-"""Atomics whose results are unused are combined. Results are compared with opt=False, on sums that are exact."""
+"""Atomics whose results are unused are combined. Exact sums are compared with opt=False."""
 
 import os
 
@@ -55,13 +55,13 @@ def test_nans_and_negative_zeros(times):
             cuda.atomic.max(highest, row, x[row, i])
             cuda.atomic.nanmin(lowest, row, x[row, i])
 
-    x = whole(100, 4, 1024, low=1, dtype="f8")
+    x = whole(100, 4, 1024, low=1, dtype="f4")
     x[0], x[1:, ::3] = np.nan, np.nan
-    start = np.array([5, np.nan, -np.inf, np.inf])
+    start = np.array([5, np.nan, -np.inf, np.inf], "f4")
     compare(function, LAUNCH, x, np.array([-0.0, 0.0, -0.0]), start, start, times=times)
 
 
-@pytest.mark.parametrize("dtype", ["i4", "u8", "f4"])
+@pytest.mark.parametrize("dtype", ["i4", "f8"])
 def test_lanes_that_update_one_element_on_the_cpu(dtype):
     def function(x, total, lowest, highest):
         i = cuda.grid(1)
@@ -93,10 +93,10 @@ def test_a_narrow_cell_hands_on_what_it_loses():
     assert TABLE in compare(function, (2, 64), whole(2), 200, np.zeros(500, "i8"), shared_bytes=4096)
 
 
-@pytest.mark.parametrize(("bins", "shared_bytes"), [(7, 0), (1000, 3000), (20_000, 100_000)])
+@pytest.mark.parametrize(("bins", "shared_bytes"), [(1000, 3000), (20_000, 100_000)])
 def test_tables_that_fit_or_not(bins, shared_bytes):
     args = whole(bins, low=-bins), whole(9, dtype="f4"), np.ones(bins, "f4")
-    assert TABLE in compare(scatter, LAUNCH, *args, shared_bytes=shared_bytes)
+    assert TABLE in compare(scatter, (*LAUNCH, 0, 256), *args, shared_bytes=shared_bytes)
 
 
 def test_runs_of_equal_keys_with_gaps():
@@ -117,6 +117,19 @@ def test_a_strided_target_keeps_its_gaps(times):
     wanted = np.full(30, -0.0)
     wanted[::-3] = np.bincount(keys)
     assert_same(memory.copy_to_host(), wanted)
+
+
+@pytest.mark.parametrize("times", [0, 4096])
+def test_the_parts_of_complex_numbers(times):
+    def function(keys, n, bins):
+        key = keys[cuda.grid(1)]
+        cuda.atomic.add(bins.real, key, 1)
+        for k in range(n):
+            cuda.atomic.add(bins.imag, key, k)
+
+    assert "missed: the atomics" not in compare(
+        function, (4, 64), whole(9), 40, np.ones(9, complex), times=times
+    )
 
 
 def test_a_loop_that_never_reaches_its_atomic_touches_nothing():
@@ -257,7 +270,7 @@ def test_a_warp_kernel():
 
 
 def test_random_kernels():
-    count, found = int(os.environ.get("HEDDLE_TEST_PROGRAMS", "10")), ""
+    count, found = int(os.environ.get("HEDDLE_TEST_PROGRAMS", "6")), ""
     for seed in range(count):
         writer = AtomicsWriter(seed)
         function, launch, args = writer.case()

@@ -1,4 +1,4 @@
-"""Writes random kernels of atomics whose results are unused. All values are small whole numbers, so that every order gives the same bits."""
+"""Writes random kernels of atomics. The values are small whole numbers, so any order gives the same bits."""
 
 import random
 
@@ -48,8 +48,8 @@ class AtomicsWriter(random.Random):
         index = self.choice(INDICES).format(size=self.choice([f"len({name})", len(array)]))
         if array.ndim == 2:
             index = f"({index}, {self.choice(['0', '2', 'k % 3', 'keys[i] % 3'])})"
-        value = self.choice(VALUES)
-        return f"cuda.atomic.{operation}({name}, {index}, {f'abs({value})' if array.dtype.kind == 'u' else value})"
+        value = ("abs({})" if array.dtype.kind == "u" else "{}").format(self.choice(VALUES))
+        return f"cuda.atomic.{operation}({name}, {index}, {value})"
 
     def statement(self, depth):
         kind = self.random()

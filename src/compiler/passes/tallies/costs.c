@@ -49,8 +49,7 @@ static double estimate_updates(const hd_kernel_plan *plan, const hd_inst *update
 {
     double updates = 0;
     HD_EACH_INST (inst, plan->program->body)
-        if (inst->op == update->op && hd_base(inst)->op == HD_OP_PARAM &&
-            hd_base(inst)->number == hd_base(update)->number)
+        if (inst->op == update->op && hd_are_alike(hd_origin(hd_base(inst)), hd_origin(hd_base(update))))
             updates += frequency_of(plan, inst->block);
     return updates;
 }
@@ -281,8 +280,9 @@ void hd_choose_sizes(hd_combining *c)
     double work = estimate_work(plan), present_blocks = threads_in(plan->assumed) / present;
     bool heavy = affordable_waves(c, work) >= 1 && resident_blocks(c) * present >= MOST_THREADS;
     if (hd_may_form_teams(plan)) {
-        int largest = heavy ? 0 : largest_block(c), teams = largest > present ? largest / present : 1;
-        c->threads = (teams * present + HD_WARP - 1) / HD_WARP * HD_WARP;
+        int largest = heavy ? present : largest_block(c);
+        int in_teams = largest > present ? largest - largest % present : present;
+        c->threads = ((in_teams - 1) | (HD_WARP - 1)) + 1;
     }
     int filling = plan->model.multiprocessors * resident_blocks(c);
     double waves = affordable_waves(c, work);

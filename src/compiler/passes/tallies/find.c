@@ -57,7 +57,8 @@ static const hd_inst *find_clash(const hd_kernel_plan *plan, hd_insts updates)
             if (updates.at[i]->op == a->op)
                 continue;
             ranges = ranges ? ranges : hd_find_ranges(plan->arena, plan->f, plan->assumed);
-            if (!share_no_element(a, updates.at[i], ranges))
+            if (!hd_are_alike(hd_base(a), hd_base(updates.at[i])) ||
+                !share_no_element(a, updates.at[i], ranges))
                 return a;
         }
     return NULL;
@@ -69,17 +70,28 @@ typedef struct {
     const hd_inst *other;
 } usage;
 
+/* Whether `update` can be part of a tally beside `others`. Each has a base and an extent that can be worked
+ * out at any time. Two bases may be views of one array, such as its `real` and its `imag`. */
+static bool goes_with(const hd_inst *update, hd_insts others)
+{
+    bool suits =
+        hd_depends_only_on_arguments(hd_base(update)) && hd_depends_only_on_arguments(hd_extent(update));
+    HD_EACH (other, others)
+        suits = suits && other->type == update->type &&
+                (!hd_are_alike(hd_base(other), hd_base(update)) ||
+                 hd_are_alike(hd_extent(other), hd_extent(update)));
+    return suits;
+}
+
 static usage find_usage(const hd_kernel_plan *plan, const hd_array_use *array, const int *uses)
 {
     usage found = {0};
     HD_EACH_INST (inst, plan->f)
-        for (int i = 0; i < inst->count; i++) {
-            if (inst->args[i]->op != HD_OP_PARAM || inst->args[i]->number != array->slot)
+        for (int i = 0; i < inst->count && inst->op != HD_OP_ADDRESS; i++) {
+            const hd_inst *origin = hd_origin(inst->args[i]);
+            if (origin->op != HD_OP_PARAM || origin->number != array->slot)
                 continue;
-            const hd_inst *first = found.updates.count ? found.updates.at[0] : inst;
-            if (hd_is_update(inst) && !uses[inst->id] && inst->type == first->type &&
-                hd_depends_only_on_arguments(hd_extent(inst)) &&
-                hd_are_alike(hd_extent(inst), hd_extent(first)))
+            if (hd_is_update(inst) && !uses[inst->id] && goes_with(inst, found.updates))
                 HD_PUSH(plan->arena, found.updates, inst);
             else
                 found.other = inst;
@@ -116,7 +128,8 @@ static void add_tallies(hd_arena *arena, hd_tallies *tallies, hd_insts updates)
     int start = tallies->count;
     HD_EACH (update, updates) {
         int at = start;
-        while (at < tallies->count && tallies->at[at].first->op != update->op)
+        while (at < tallies->count && (tallies->at[at].first->op != update->op ||
+                                       !hd_are_alike(hd_base(tallies->at[at].first), hd_base(update))))
             at++;
         if (at == tallies->count)
             HD_PUSH(arena, *tallies, ((hd_tally){.first = update}));

@@ -51,7 +51,8 @@ static void separate_exits(hd_function *f, const hd_ir_loop *loop)
 static void hold(hd_function *f, const hd_inst *update, hd_insts *releases)
 {
     const hd_ir_loop *loop = find_steady_loop(update);
-    hd_memory target = {hd_base(update), hd_hoist(f, loop, hd_extent(update)), update->type};
+    hd_memory target = {hd_hoist(f, loop, hd_base(update)), hd_hoist(f, loop, hd_extent(update)),
+                        update->type};
     hd_inst *offset = hd_hoist(f, loop, hd_offset(update));
     hd_insert_before(f, hd_terminator(loop->header->preds.at[HD_ENTERING]));
     hd_variable sum = hd_variable_new(f, hd_identity(f, update));

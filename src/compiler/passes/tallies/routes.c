@@ -11,9 +11,9 @@
 #include "compiler/passes/tallies/tallies.h"
 
 enum {
-    MOST_TOTALS = 24, /* each takes a register, and its own shuffles at the end */
+    MOST_TOTALS = 24,   /* each takes a register, and its own shuffles at the end */
     MOST_SEARCHES = 16, /* for runs in one tally, since each is long code */
-    FEWEST_LANES = 8  /* fewer do not repay the test of whether they agree */
+    FEWEST_LANES = 8    /* fewer do not repay the test of whether they agree */
 };
 
 typedef struct {
@@ -54,7 +54,7 @@ static bool may_end_together(const hd_kernel_plan *plan)
 static hd_total *total_for(hd_combining *c, const hd_inst *update)
 {
     HD_EACH (total, c->totals)
-        if (hd_base(total->update) == hd_base(update) && total->update->op == update->op &&
+        if (hd_are_alike(hd_base(total->update), hd_base(update)) && total->update->op == update->op &&
             hd_are_alike(hd_offset(total->update), hd_offset(update)))
             return total;
     if (c->totals.count == MOST_TOTALS)
@@ -109,12 +109,15 @@ static int lanes_that_agree(const routing *r, const hd_inst *update)
                : 0;
 }
 
-/* In a small launch, the search for runs among keys from memory would save less than it takes to compile. */
+/* In a small launch, a search among irregular offsets would save less than it takes to compile. And those
+ * that a layout in tiles has made are each thread's own. */
 static bool may_have_runs(const routing *r, const hd_inst *update)
 {
+    const hd_kernel_plan *plan = r->c->plan;
     hd_variation v = r->across[hd_offset(update)->id];
-    bool may_agree = hd_has_stride(v, 0) || (v.kind == HD_NO_STRIDE && r->c->plan->assumed->size);
-    return r->may_shuffle && may_agree && find_turnout(r, update->block) != FEW_LANES;
+    bool irregular = v.kind == HD_NO_STRIDE && plan->assumed->size && (v.on_data || !has_meetings(plan->f));
+    return r->may_shuffle && (hd_has_stride(v, 0) || irregular) &&
+           find_turnout(r, update->block) != FEW_LANES;
 }
 
 static void route_tally(const routing *r, hd_tally tally)

@@ -15,6 +15,8 @@ static void plan_for_cores(hd_kernel_plan *plan)
     plan->unlocks = true;
     hd_tallies tallies = hd_find_tallies(plan, true);
     HD_EACH (tally, tallies) {
+        if (hd_base(tally.first)->op != HD_OP_PARAM) /* the entry must know where to hand a tally in */
+            continue;
         HD_PUSH(plan->arena, plan->tallies, tally.updates.at[0]);
         hd_remark_done(plan, tally.first->place, "each core updates its own copy of %s, if that is small",
                        hd_array_name(plan, hd_base(tally.first)));

@@ -21,7 +21,7 @@ hd_inst *hd_apply(hd_function *f, const hd_inst *update, hd_memory memory, hd_in
 
 /* find.c: which updates may be put off. */
 
-/* All the updates of one array by one operation. Nothing else in the launch reaches their elements, and their
+/* All the updates through one base by one operation. Nothing in the launch looks at their elements, and their
  * results are unused, so they may be done in any order, and at any time until the launch ends. */
 typedef struct {
     hd_insts updates;
