@@ -193,6 +193,7 @@ def test_a_barrier_waits_for_the_longest_grid_stride_loop():
         assert_same(sums, padded.sum((0, 2)))
         assert_same(lasts, padded.max(0).ravel() - 1)
     assert lanes_axis(block_sums) == "x"
+    assert "phase0" in source_of(block_sums)
 
 
 def test_sums_that_take_no_lock():

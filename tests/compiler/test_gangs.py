@@ -79,9 +79,9 @@ def test_random_kernels_with_barriers():
     count, phased = int(os.environ.get("HEDDLE_TEST_PROGRAMS", "5")), 0
     for seed in range(count):
         writer = BarrierWriter(seed)
-        function, a = writer.kernel(), random(384, dtype=[np.float32, np.int32, np.float64][seed % 3])
-        blocks = [128, 37, 1, (16, 4), (5, 7)]
-        trials = [((3, block), a, n, np.zeros((384, 3))) for block in blocks for n in (0, 3, 20)]
+        function, a = writer.kernel(), random(5000, dtype=[np.float32, np.int32, np.float64][seed % 3])
+        launches = [(17, 128), (60, 37), (3, 1), (3, (16, 4)), (3, (5, 7)), (110, (19, 2))]
+        trials = [(launch, a, n, np.zeros((5000, 3))) for launch in launches for n in (0, 3, 20)]
         phased += "phase0" in checked_source(function, *trials, note=writer.source)
     assert phased >= count / 3
 

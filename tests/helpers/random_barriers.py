@@ -21,7 +21,7 @@ def indented(lines):
 
 
 class BarrierWriter(random.Random):
-    """It takes `a` with an item for each thread, a small integer, and `out` with rows of 3."""
+    """It takes `a` with at least an item for each thread, a small integer, and `out` with rows of 3."""
 
     def test(self):
         left = self.choice(["t", "tx", "tx", "ty", "k", "2 * d * tx", "d - tx", "i", "t % (2 * d)", "tx & d"])
@@ -43,6 +43,12 @@ class BarrierWriter(random.Random):
 
     def write(self):
         return [self.choice(["s[t] = x", "s[t] += y", "s[t] = k", "out[i, 0] += x"])]
+
+    def strided(self):
+        """A grid-stride loop, in which gangs pause if the grid is wide."""
+        leave = self.choice(["break", "continue", "return", "k = j"])
+        body = ["x, y = y + a[j], x", f"if {self.choice(['a[j] > 7', self.test()])}: {leave}"]
+        return ["for j in range(cuda.grid(1), len(a) - n, cuda.gridsize(1)):", *indented(body)]
 
     def stretch(self, action):
         lines = action()
@@ -82,7 +88,9 @@ class BarrierWriter(random.Random):
         return self.stretch(self.write) + self.stretch(self.read)
 
     def kernel(self):
-        lines = self.statements(0) + self.stretch(self.read)
+        strided = self.stretch(self.strided) if self.random() < 0.5 else []
+        parts = self.sample([self.statements(0), strided], 2)
+        lines = [*parts[0], *parts[1], *self.stretch(self.read)]
         lines += [f"if {self.choice([self.test(), 'True'])}:", "    out[i, 1], out[i, 2] = x + k, y + s[t]"]
         self.source = "\n".join([HEAD, *indented(lines)])
         namespace = {"cuda": cuda}

@@ -1,22 +1,30 @@
 /* The way of a gang through the stations of its schedule.
  *
- * In a kernel that has no phases, a gang stops at a barrier or a pause as a lone thread does
+ * At a pause, and at a barrier in a kernel that has no phases, a gang stops as a lone thread does
  * (emit/cpu/frames.c), and the block's other gangs take their turns.
  */
 #include "compiler/emit/gang/gang_text.h"
 
-/* Lanes that left a loop need their exit copies after its later pauses too. */
+/* Whether a gang needs `inst` from its frame when it resumes at `stop`. A phase takes what other phases made
+ * as its imports. Lanes that left a loop need their exit copies after its later pauses too. */
 static bool survives(const hd_emitter *e, const hd_inst *inst, const hd_inst *stop)
 {
+    const hd_form *form = hd_form_of(e->gang, inst);
+    if (form->phase != hd_form_of(e->gang, stop)->phase || form->home == HD_COMMON)
+        return false;
     return hd_outlives(e, inst, stop) || (stop->op == HD_OP_POLL && inst->op == HD_OP_EXIT_COPY);
+}
+
+/* Whether a gang leaves the text at `inst`, to come back in by a label. */
+static bool is_stop(const hd_gang *g, const hd_inst *inst)
+{
+    return inst->op == HD_OP_POLL || (inst->op == HD_OP_BARRIER && !g->phases.count);
 }
 
 static bool is_kept(const hd_emitter *e, const hd_inst *inst)
 {
-    if (e->gang->phases.count)
-        return hd_form_of(e->gang, inst)->home == HD_FRAMED;
     HD_EACH (stop, e->yields)
-        if (survives(e, inst, stop))
+        if (is_stop(e->gang, stop) && survives(e, inst, stop))
             return true;
     return false;
 }
@@ -56,7 +64,8 @@ static void emit_stop(hd_emitter *e, const hd_inst *stop)
 {
     int stations = e->gang->schedule.stations.count;
     hd_move_to(e, stop->place);
-    hd_text_add(&e->body, stop->op == HD_OP_POLL ? " if (far_apart) { busy = 1;" : " {");
+    hd_text_add(&e->body, stop->op == HD_OP_POLL ? " if (far_apart) {" : " {");
+    hd_text_add(&e->body, stop->op == HD_OP_POLL && !e->gang->phases.count ? " busy = 1;" : "");
     for (int i = 0; i < stations; i++)
         if (waits_during(e, i, stop))
             for_station(e, &e->body, i, " frame->$0 = $0;");
@@ -176,7 +185,7 @@ void hd_emit_arrival(hd_emitter *e, int station)
         hd_text_format(&e->body, at->ends_loop ? " goto turn%d;" : " turn%d:;", at->block->id);
 }
 
-void hd_emit_step(hd_emitter *e, const hd_inst *inst)
+static void emit_step(hd_emitter *e, const hd_inst *inst)
 {
     const hd_schedule *s = &e->gang->schedule;
     const hd_block *block = inst->block;
@@ -194,20 +203,22 @@ void hd_emit_step(hd_emitter *e, const hd_inst *inst)
         hd_emit_arrival(e, s->end_of[block->loop->header->id]);
 }
 
+void hd_emit_step(hd_emitter *e, const hd_inst *inst)
+{
+    (is_stop(e->gang, inst) ? emit_stop : emit_step)(e, inst);
+    if (is_kept(e, inst))
+        hd_for_variables(e, &e->body, inst, " frame->$0 = $0;");
+}
+
 static void emit_stations(hd_emitter *e)
 {
     const hd_gang *g = e->gang;
-    if (g->stops)
-        find_lifetimes(e);
     HD_EACH (station, g->schedule.stations) {
         if (station.ends_loop || g->schedule.idle[station.block->id])
             continue;
         hd_emit_arrival(e, station_at);
-        HD_EACH (inst, station.block->insts) {
-            (hd_has(inst, HD_YIELDS) ? emit_stop : hd_emit_step)(e, inst);
-            if (is_kept(e, inst))
-                hd_for_variables(e, &e->body, inst, " frame->$0 = $0;");
-        }
+        HD_EACH (inst, station.block->insts)
+            hd_emit_step(e, inst);
     }
     hd_leave_python_lines(e);
     hd_text_add(&e->body, g->stops ? "\ndone: frame->resume = -1;\nstopped:;\n" : "\ndone:;\n");
@@ -224,14 +235,16 @@ void hd_emit_gang_body(hd_emitter *e)
     HD_EACH_INST (inst, e->f)
         if (hd_has(inst, HD_YIELDS))
             HD_PUSH(e->arena, e->yields, inst);
+    if (g->stops)
+        find_lifetimes(e);
     (g->phases.count ? hd_emit_phases : emit_stations)(e);
 }
 
 void hd_emit_gang_frame_type(hd_emitter *e, hd_text *out)
 {
-    hd_text_add(out, "struct frame {\n    i32 resume;\n    u32 on;\n");
+    hd_text_add(out, "struct frame {\n    i32 resume;\n    u32 on, living;\n");
     HD_EACH_INST (inst, e->f)
-        if (is_kept(e, inst))
+        if (is_kept(e, inst) || hd_form_of(e->gang, inst)->home == HD_FRAMED)
             hd_for_variables(e, out, inst, "    $1 $0;\n");
     for (int i = 0; i < e->gang->schedule.stations.count; i++) {
         bool waits = false;

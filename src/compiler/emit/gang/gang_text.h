@@ -46,7 +46,7 @@ void hd_emit_gang_variables(hd_emitter *e, hd_text *out, const hd_phase *phase);
 /* flow.c */
 /* Writes what a gang does as it comes to a station. */
 void hd_emit_arrival(hd_emitter *e, int station);
-/* Writes any instruction but a stop. After a latch's jump, it writes the end of the loop too. */
+/* Writes any instruction. After a latch's jump, it writes the end of the loop too. */
 void hd_emit_step(hd_emitter *e, const hd_inst *inst);
 /* Writes the statements that make `value` the next one of `phi`. Unless it is `among_others`, it may spoil
  * the lanes that are off. */

@@ -13,7 +13,6 @@ static const char each_row_of_blocks[] =
     "    const i32 length = blocks * blockDim.$0;\n";
 
 static const char each_round[] =
-    "    const bool far_apart = (u64)gridDim.$0 * blockDim.$0 >= 2048;\n"
     "    for (bool fresh = 1, unfinished = 1, busy = 0; unfinished; fresh = 0) {\n"
     "    const bool held = busy; /* some gang has yet to reach the barrier */\n"
     "    struct frame *frame = frames - 1;\n"
@@ -110,6 +109,8 @@ void hd_emit_gang_loops(hd_emitter *e, hd_text *out)
 {
     const hd_gang *g = e->gang;
     hd_emit_along_axes(e, out, hd_format(e->arena, "    const u64 most = %s;\n", most_blocks_spanned(g)));
+    if (g->pauses)
+        hd_emit_along_axes(e, out, "    const bool far_apart = (u64)gridDim.$0 * blockDim.$0 >= 2048;\n");
     hd_emit_along_axes(e, out, each_row_of_blocks);
     if (e->faults.count)
         define_reporter(e);

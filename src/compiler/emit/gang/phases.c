@@ -5,8 +5,13 @@
  *         for each gang that has a thread inside the gate
  *             the imports, the stations, and the stores to the frame
  *     the jump to the next phase
+ *
+ * In a phase that pauses, the loops go round again until each gang has come to its end.
  */
 #include "compiler/emit/gang/gang_text.h"
+
+static const char each_round[] = "    for (bool fresh = 1, unfinished = 1; unfinished; fresh = 0) {\n"
+                                 "    unfinished = 0;\n";
 
 static const char each_gang[] = "    struct frame *frame = frames + (threadIdx.$2 * blockDim.$1 + "
                                 "threadIdx.$1) * gangs + span.from / LANES;\n"
@@ -76,7 +81,16 @@ static void emit_gang_exit(hd_emitter *e, const hd_phase *phase)
         hd_for_variables(e, &e->body, phi, " frame->$0 = $0_next;");
         hd_text_add(&e->body, " }");
     }
-    hd_text_add(&e->body, phase->thins ? " frame->on = on; alive |= on;" : "");
+    hd_text_add(&e->body, phase->thins ? " alive |= living = on;" : "");
+}
+
+static void emit_resumption(hd_emitter *e, const hd_phase *phase)
+{
+    hd_text_add(&e->body, " switch (fresh ? 0 : frame->resume) { case 0: break;");
+    HD_EACH (inst, phase->insts)
+        if (inst->op == HD_OP_POLL)
+            hd_text_format(&e->body, " case %d: goto r%d;", inst->id + 1, inst->id + 1);
+    hd_text_add(&e->body, " default: continue; }");
 }
 
 /* Returns what one gang does in the phase. */
@@ -87,10 +101,12 @@ static const char *gang_text(hd_emitter *e, const hd_phase *phase)
     e->place = NULL;
     HD_EACH (value, phase->imports)
         emit_import(e, value);
+    if (phase->pauses)
+        emit_resumption(e, phase);
     HD_EACH (inst, phase->insts) {
         if (inst_at && inst == inst->block->insts.at[0])
             hd_emit_arrival(e, g->schedule.station_of[inst->block->id]);
-        bool is_for_the_block = hd_is_hoisted(g, inst) || hd_has(inst, HD_YIELDS) ||
+        bool is_for_the_block = hd_is_hoisted(g, inst) || inst->op == HD_OP_BARRIER ||
                                 (inst == phase->exit && hd_has(inst, HD_ENDS));
         if (inst->op == HD_OP_PHI ? is_local_phi(phase, inst) : !is_for_the_block)
             hd_emit_step(e, inst);
@@ -98,7 +114,8 @@ static const char *gang_text(hd_emitter *e, const hd_phase *phase)
     if (phase->exit)
         emit_gang_exit(e, phase);
     hd_leave_python_lines(e);
-    hd_text_add(&e->body, "\ndone:;\n");
+    hd_text_add(&e->body, phase->thins ? "\ndone: frame->living = living;\n" : "\ndone:;\n");
+    hd_text_add(&e->body, phase->pauses ? "    frame->resume = -1;\nstopped:;\n" : "");
     if (phase->loops)
         hd_emit_thread_interrupt(e);
     return hd_text_string(&e->body);
@@ -152,17 +169,18 @@ static void emit_each_gang(hd_emitter *e, const hd_phase *phase)
 static void emit_gangs(hd_emitter *e, const hd_phase *phase, const char *text)
 {
     hd_text_add(&e->body, phase->thins ? "    alive = 0;\n" : "");
+    hd_text_add(&e->body, phase->pauses ? each_round : "");
     emit_each_gang(e, phase);
-    hd_text_add(&e->body, "    __label__ done;\n    enum { interior = 0 };\n");
+    hd_text_add(&e->body, phase->pauses ? "    __label__ done, stopped;\n" : "    __label__ done;\n");
+    hd_text_add(&e->body, "    enum { interior = 0 };\n");
     hd_emit_along_axes(e, &e->body,
                        some_phase_thins(e->gang)
-                           ? "    u32 on = frame->on;\n    if (!on)\n        continue;\n"
+                           ? "    u32 on = frame->living, living = 0;\n    if (!on)\n        continue;\n"
                            : "    u32 on = hd_first_lanes(length - threadIdx.$0);\n");
-    hd_text_add(&e->body, phase->thins ? "    frame->on = 0;\n" : "");
     hd_emit_gang_variables(e, &e->body, phase);
     hd_text_add(&e->body, text);
     hd_emit_gang_report(e, &e->body);
-    hd_text_add(&e->body, "    }\n    }\n");
+    hd_text_add(&e->body, phase->pauses ? "    }\n    }\n    }\n" : "    }\n    }\n");
     hd_text_add(&e->body, phase->thins ? "    if (!alive)\n        continue;\n" : "");
 }
 
@@ -219,7 +237,8 @@ static void emit_block_start(hd_emitter *e)
     if (!some_phase_thins(e->gang))
         return;
     emit_each_gang(e, NULL);
-    hd_emit_along_axes(e, &e->body, "    frame->on = hd_first_lanes(length - threadIdx.$0);\n    }\n    }\n");
+    hd_emit_along_axes(e, &e->body,
+                       "    frame->living = hd_first_lanes(length - threadIdx.$0);\n    }\n    }\n");
 }
 
 void hd_emit_phases(hd_emitter *e)

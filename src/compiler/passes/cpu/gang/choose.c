@@ -136,8 +136,9 @@ static hd_gang *try_unrolling(hd_kernel_plan *plan, hd_gang *rolled)
 /* Returns the gang in the form that suits the kernel's loops and barriers. */
 static hd_gang *arrange(hd_kernel_plan *plan, hd_gang *g)
 {
+    bool has_barriers = g->stops;
     hd_add_pauses(g);
-    if (g->stops && !g->pauses)
+    if (has_barriers)
         hd_find_phases(g);
     if (g->streams && !g->stops)
         hd_find_interior(g);

@@ -73,6 +73,7 @@ typedef struct {
     bool thins;          /* some threads may end in it while others go on */
     bool works;          /* it has something for the gangs to do, and not only for the block */
     bool loops;          /* it holds a whole loop */
+    bool pauses;         /* it holds a POLL, so its gangs go through it in rounds */
     /* If there is a gate, the threads for which that comparison does not have this truth do nothing here. */
     const hd_inst *gate;
     bool truth;
@@ -139,7 +140,7 @@ void hd_add_pauses(hd_gang *g);
 void hd_find_interior(hd_gang *g);
 
 /* Divides the stations into `phases`, and fills in each form's `home`. It does nothing if a block's
- * threads may take different ways from one stop to the next. */
+ * threads may take different ways from one barrier to the next. */
 void hd_find_phases(hd_gang *g);
 /* Whether the threads on this edge go to the start of a phase. */
 bool hd_leaves_phase(const hd_gang *g, const hd_block *from, int side);

@@ -84,7 +84,7 @@ static bool leaves_trace(const hd_gang *g, const hd_phase *phase, const hd_inst 
                 return true;
     if (hd_has(inst, HD_ENDS))
         return inst->op == HD_OP_RAISE || (phase->exit && ends_threads(g, inst));
-    return (hd_has(inst, HD_READS | HD_WRITES) && !hd_has(inst, HD_YIELDS)) ||
+    return hd_has(inst, HD_READS | HD_WRITES) || inst->op == HD_OP_POLL ||
            (hd_form_of(g, inst)->home == HD_FRAMED && !is_entry_phi(g, inst));
 }
 
@@ -147,6 +147,7 @@ static void describe(const hd_gang *g, hd_phase *phase)
         const hd_block *block = inst->block;
         phase->thins |= phase->exit && ends_threads(g, inst);
         phase->loops |= inst->op == HD_OP_JUMP && block->next[0]->id <= block->id && inst != phase->exit;
+        phase->pauses |= inst->op == HD_OP_POLL;
         phase->works |= phase->loops || leaves_trace(g, phase, inst);
     }
     if (!phase->thins)

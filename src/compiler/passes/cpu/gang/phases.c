@@ -7,8 +7,8 @@
  *         cuda.syncthreads()                                s[t] += s[t + half]
  *         half //= 2                                half //= 2
  *
- * The stations are cut after each stop. An edge that crosses a cut must be taken by all threads at once. So
- * both its ends are cut too, and if it leaves a branch, the condition must be common to the block.
+ * The stations are cut after each barrier. An edge that crosses a cut must be taken by all threads at once.
+ * So both its ends are cut too, and if it leaves a branch, the condition must be common to the block.
  */
 #include "compiler/passes/cpu/gang/gang.h"
 
@@ -72,7 +72,7 @@ static void find_cuts(cutter *c)
 {
     c->cut[0] = true;
     HD_EACH (inst, c->order)
-        if (hd_has(inst, HD_YIELDS))
+        if (inst->op == HD_OP_BARRIER)
             c->cut[inst_at + 1] = true;
     do {
         c->changed = false;
