@@ -48,6 +48,19 @@ def test_a_tree_visits_only_the_threads_that_have_work():
     assert "span = hd_span_below" in checked_source(function, *trials)
 
 
+def test_a_tree_that_is_written_out_has_phases():
+    def function(a):
+        t = cuda.threadIdx.x
+        if cuda.blockDim.x >= 64:
+            if t < 32:
+                a[t] += a[t + 32]
+            cuda.syncthreads()
+        if t < 16:
+            a[t] *= a[t + 16]
+
+    assert "phase0" in checked_source(function, ((1, 64), random(64)), ((1, 32), random(64)))
+
+
 def test_a_barrier_that_only_some_rows_reach_has_no_phases():
     def function(a):
         x, y = cuda.grid(2)

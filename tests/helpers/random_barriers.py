@@ -56,7 +56,9 @@ class BarrierWriter(random.Random):
             lines = [f"if {self.test()}:", *indented(lines)]
             lines += ["else:", *indented(action())] * (self.random() < 0.2)
         if self.random() < 0.12:
-            lines.insert(self.choice([0, len(lines)]), f"if {self.test()}: return")
+            last_words = self.choice([[], [f"if {self.test()}:", "    out[i, 0] -= y"]])
+            leave = [f"if {self.test()}:", *indented([*last_words, "return"])]
+            lines = self.choice([leave + lines, lines + leave])
         return [*lines, BARRIER]
 
     def loop(self, depth):

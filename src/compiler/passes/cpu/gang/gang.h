@@ -64,7 +64,7 @@ typedef struct {
     bool truth;      /* the condition's value at such a branch */
 } hd_form;
 
-/* A phase is a stretch of the stations that each gang of a block goes through before any goes further; see
+/* A phase is a stretch of the code that each gang of a block goes through before any goes further; see
  * phases.c. */
 typedef struct {
     hd_insts insts;
@@ -116,6 +116,8 @@ void hd_schedule_gang(hd_gang *g);
 int hd_edge_station(const hd_schedule *s, const hd_block *from, int side);
 /* The first station after `at` where lanes may be waiting, or else the number of stations. */
 int hd_first_waiting(const hd_schedule *s, const hd_station *at);
+/* Whether some lanes may be waiting elsewhere while the gang is in `block`. */
+bool hd_leaves_lanes_behind(const hd_schedule *s, const hd_block *block);
 
 /* Fills in the gang's `forms` and its `schedule`, and adds the exit copies that they need. */
 void hd_find_forms(hd_gang *g);
@@ -139,7 +141,7 @@ void hd_add_pauses(hd_gang *g);
 /* Fills in `has_interior`, and each form's `positional`, `settled` and `truth`. */
 void hd_find_interior(hd_gang *g);
 
-/* Divides the stations into `phases`, and fills in each form's `home`. It does nothing if a block's
+/* Divides the code into `phases`, and fills in each form's `home`. It does nothing if a block's
  * threads may take different ways from one barrier to the next. */
 void hd_find_phases(hd_gang *g);
 /* Whether the threads on this edge go to the start of a phase. */

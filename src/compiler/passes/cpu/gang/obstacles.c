@@ -58,15 +58,10 @@ static bool may_wait_for_a_lane(const hd_gang *g, const hd_inst *inst)
     return inst->block->loop && hd_has(inst, HD_SYNCS) && hd_has(inst, HD_READS) && is_looked_at;
 }
 
-static bool leaves_lanes_behind(const hd_schedule *s, const hd_block *block)
-{
-    return hd_first_waiting(s, &s->stations.at[s->station_of[block->id]]) < s->stations.count;
-}
-
 hd_obstacle hd_obstacle_to_lanes(const hd_gang *g)
 {
     HD_EACH_INST (inst, g->f) {
-        if (inst->op == HD_OP_BARRIER && leaves_lanes_behind(&g->schedule, inst->block))
+        if (inst->op == HD_OP_BARRIER && hd_leaves_lanes_behind(&g->schedule, inst->block))
             return (hd_obstacle){"only some threads may reach this barrier", inst->place};
         if (inst->type == HD_PTR && hd_form_of(g, inst)->held)
             return (hd_obstacle){"neighbouring threads may pick different arrays here", inst->place};

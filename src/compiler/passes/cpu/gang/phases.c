@@ -7,14 +7,14 @@
  *         cuda.syncthreads()                                s[t] += s[t + half]
  *         half //= 2                                half //= 2
  *
- * The stations are cut after each barrier. An edge that crosses a cut must be taken by all threads at once.
+ * The code is cut after each barrier. An edge that crosses a cut must be taken by all threads at once.
  * So both its ends are cut too, and if it leaves a branch, the condition must be common to the block.
  */
 #include "compiler/passes/cpu/gang/gang.h"
 
 typedef struct {
     hd_gang *g;
-    hd_insts order; /* the instructions that are not idle, station by station */
+    hd_insts order; /* the instructions that are not idle */
     int *position;  /* by id: in that order */
     bool *cut;      /* by position: a phase starts there */
     bool *steers;   /* by id: the block's way from phase to phase depends on the value */
@@ -25,6 +25,13 @@ static void cut_at(cutter *c, int position)
 {
     c->changed |= !c->cut[position];
     c->cut[position] = true;
+}
+
+/* Lanes that wait elsewhere would be lost if the gang left its phase at `inst`. */
+static void exit_at(cutter *c, const hd_inst *inst)
+{
+    c->failed |= hd_leaves_lanes_behind(&c->g->schedule, inst->block);
+    cut_at(c, c->position[inst->id] + 1);
 }
 
 static bool differs_in_block(const hd_inst *unpinned)
@@ -43,7 +50,7 @@ static void steer_by(cutter *c, const hd_inst *value)
     if (value->op == HD_OP_PHI)
         cut_at(c, c->position[value->block->insts.at[0]->id]);
     else if (value->op == HD_OP_LOAD)
-        cut_at(c, c->position[value->id] + 1);
+        exit_at(c, value);
     for (int i = 0; i < value->count; i++)
         steer_by(c, value->args[i]);
 }
@@ -62,7 +69,7 @@ static void cut_around(cutter *c, const hd_inst *last, int side)
         crosses |= c->cut[at];
     if (!crosses)
         return;
-    cut_at(c, from + 1);
+    exit_at(c, last);
     cut_at(c, to);
     if (has_edge(c->g, block, !side))
         steer_by(c, hd_condition(last));
@@ -109,18 +116,37 @@ static void find_common(const cutter *c)
     }
 }
 
-void hd_find_phases(hd_gang *g)
+static void append(cutter *c, const hd_block *block)
+{
+    if (c->g->schedule.idle[block->id])
+        return;
+    HD_EACH (inst, block->insts) {
+        c->position[inst->id] = c->order.count;
+        HD_PUSH(c->g->arena, c->order, inst);
+    }
+}
+
+/* The order of the stations keeps each loop in one piece, and that of the dominator tree keeps each side of a
+ * branch so. Either may be needed to keep a cut out of code in which the lanes part. */
+static cutter cut_in_order(hd_gang *g, bool by_dominators)
 {
     int count = g->f->inst_count;
     cutter c = {g, .position = HD_NEW(g->arena, int, count), .cut = HD_NEW(g->arena, bool, count + 1),
                 .steers = HD_NEW(g->arena, bool, count)};
+    for (int i = 0; by_dominators && i < g->f->blocks.count; i++)
+        append(&c, g->f->preorder[i]);
     HD_EACH (station, g->schedule.stations)
-        if (!station.ends_loop && !g->schedule.idle[station.block->id])
-            HD_EACH (inst, station.block->insts) {
-                c.position[inst->id] = c.order.count;
-                HD_PUSH(g->arena, c.order, inst);
-            }
+        if (!by_dominators && !station.ends_loop)
+            append(&c, station.block);
     find_cuts(&c);
+    return c;
+}
+
+void hd_find_phases(hd_gang *g)
+{
+    cutter c = cut_in_order(g, false);
+    if (c.failed)
+        c = cut_in_order(g, true);
     if (c.failed)
         return;
     HD_EACH (inst, c.order) {

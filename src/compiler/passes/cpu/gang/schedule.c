@@ -89,6 +89,11 @@ int hd_first_waiting(const hd_schedule *s, const hd_station *at)
     return first;
 }
 
+bool hd_leaves_lanes_behind(const hd_schedule *s, const hd_block *block)
+{
+    return hd_first_waiting(s, &s->stations.at[s->station_of[block->id]]) < s->stations.count;
+}
+
 /* Lanes that wait beyond `to` while the gang is at `from` still wait when it is at `to`. True if `to` did
  * not know that yet. */
 static bool carry(hd_schedule *s, const hd_station *from, int to)
