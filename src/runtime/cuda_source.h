@@ -57,6 +57,25 @@ typedef struct hd_link_input {
 hd_status hd_cuda_link(hd_device *device, const hd_link_input *inputs, int count, int max_registers,
                        hd_blob *cubin, hd_error *err);
 
+typedef struct {
+    const hd_link_input *inputs;
+    const char *const *options; /* nvJitLink's own, among which is the architecture */
+    int input_count, option_count;
+    hd_code_kind wanted; /* a cubin or PTX */
+} hd_link_order;
+
+typedef struct {
+    hd_blob code, info_log, error_log;
+} hd_link_output;
+
+/* Whether there is an nvJitLink that knows the code of the NVRTC for `arch`. */
+bool hd_cuda_has_link_library(int arch);
+/* Links with that nvJitLink, which takes LTO IR too, and needs no GPU. Free `output` even after a failure: it
+ * then has the logs, if the linker got so far. */
+hd_status hd_cuda_link_with_library(int arch, const hd_link_order *order, hd_link_output *output,
+                                    hd_error *err);
+void hd_link_output_free(hd_link_output *output);
+
 /* Loads a cubin, a fatbin, or PTX that ends in a zero. The library is an hd_kernel that cannot be launched;
  * give it and its kernels to hd_kernel_release, in any order. */
 hd_status hd_library_load(hd_device *device, const hd_blob *image, hd_kernel **library, hd_error *err);

@@ -153,9 +153,10 @@ def test_an_unknown_key_of_abi_info_warns():
         cuda.compile(store, "void(f4[:])", abi_info={"name": "other"})
 
 
-@pytest.mark.parametrize("option", [{"ftz": True}, {"arch": "sm_52"}])
+@pytest.mark.parametrize("option", [{"ftz": True}, {"use_fast_math": True}, {"arch": "sm_52"}])
 def test_options_that_the_driver_cannot_apply_to_ptx_warn(option, monkeypatch):
-    monkeypatch.setattr(heddle._core, "_assemble_ptx", lambda *arguments: b"cubin")
+    monkeypatch.setattr(heddle._core, "_has_link_library", lambda arch: False)
+    monkeypatch.setattr(heddle._core, "_link_with_driver", lambda *arguments: b"cubin")
     core.Program("", "ptx", {"arch": f"sm_{core.Device().arch}"}).compile("cubin")
     with pytest.warns(HeddleWarning, match=next(iter(option))):
         core.Program("", "ptx", option).compile("cubin")

@@ -24,8 +24,14 @@ if TYPE_CHECKING:
     from heddle.core import system, utils
     from heddle.core._device_array import DeviceArray
     from heddle.core._launcher import LaunchConfig, launch
+    from heddle.core._linker import Linker
+    from heddle.core._memory_options import (
+        DeviceMemoryResourceOptions,
+        ManagedMemoryResourceOptions,
+        PinnedMemoryResourceOptions,
+    )
     from heddle.core._module import Kernel, ObjectCode
-    from heddle.core._options import ProgramOptions
+    from heddle.core._options import LinkerOptions, ProgramOptions
     from heddle.core._program import Program
     from heddle.core._stream_options import EventOptions, StreamOptions
 
@@ -39,15 +45,20 @@ __all__ = [
     "Device",
     "DeviceArray",
     "DeviceMemoryResource",
+    "DeviceMemoryResourceOptions",
     "Event",
     "EventOptions",
     "Kernel",
     "LaunchConfig",
     "LegacyPinnedMemoryResource",
+    "Linker",
+    "LinkerOptions",
     "ManagedMemoryResource",
+    "ManagedMemoryResourceOptions",
     "MemoryResource",
     "ObjectCode",
     "PinnedMemoryResource",
+    "PinnedMemoryResourceOptions",
     "Program",
     "ProgramOptions",
     "Stream",
@@ -68,6 +79,11 @@ _LAZY = {
     "Program": "_program",
     "ProgramOptions": "_options",
     "StreamOptions": "_stream_options",
+    "Linker": "_linker",
+    "LinkerOptions": "_options",
+    "DeviceMemoryResourceOptions": "_memory_options",
+    "ManagedMemoryResourceOptions": "_memory_options",
+    "PinnedMemoryResourceOptions": "_memory_options",
     "launch": "_launcher",
 }
 _SUBMODULES = ("system", "typing", "utils", "_utils")

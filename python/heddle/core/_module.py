@@ -87,14 +87,29 @@ class ObjectCode:
         """As `from_cubin`, for a bundle of code for several GPUs."""
         return ObjectCode._create(module, "fatbin", name, symbol_mapping)
 
+    @staticmethod
+    def from_ltoir(module: _Code, *, name: str = "", symbol_mapping: _Symbols = None) -> ObjectCode:
+        """As `from_cubin`, for LTO IR, which only a Linker takes."""
+        return ObjectCode._create(module, "ltoir", name, symbol_mapping)
+
+    @staticmethod
+    def from_object(module: _Code, *, name: str = "", symbol_mapping: _Symbols = None) -> ObjectCode:
+        """As `from_cubin`, for an object file of nvcc's, which only a Linker takes."""
+        return ObjectCode._create(module, "object", name, symbol_mapping)
+
+    @staticmethod
+    def from_library(module: _Code, *, name: str = "", symbol_mapping: _Symbols = None) -> ObjectCode:
+        """As `from_cubin`, for a static library of such objects, which only a Linker takes."""
+        return ObjectCode._create(module, "library", name, symbol_mapping)
+
     def get_kernel(self, name: str | bytes) -> Kernel:
         """The kernel with that `extern "C"` name, name expression or mangled name."""
         text = os.fsdecode(name)
         return Kernel._create(self, self._symbols.get(text) or os.fsencode(text))
 
     def _library(self, device_id: int) -> _core.CudaLibrary:
-        if self._code_type == "ltoir":
-            raise RuntimeError("LTO IR cannot be loaded: compile to 'cubin' or 'ptx'")
+        if self._code_type in ("ltoir", "object", "library"):
+            raise RuntimeError(f"code of the type {self.code_type!r} cannot be loaded: give it to a Linker")
         if device_id not in self._libraries:
             self._libraries.setdefault(device_id, _core.CudaLibrary(self._code, device_id))
         return self._libraries[device_id]

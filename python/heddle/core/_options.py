@@ -1,8 +1,9 @@
-"""ProgramOptions: NVRTC's command line, as a record."""
+"""ProgramOptions and LinkerOptions: the command lines of NVRTC and nvJitLink, as records."""
 
 # ruff: noqa: RUF009 (_switch and _valued only call dataclasses.field)
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
@@ -25,14 +26,47 @@ def _valued(flag: str | None = None) -> Any:
     return field(default=None, metadata={"flag": flag, "takes_value": True})
 
 
-def _spell(value: object) -> str:
+def _spell(value: object, truths: tuple[str, str]) -> str:
     if isinstance(value, bool):
-        return str(value).lower()
+        return truths[value]
     return "=".join(map(str, value)) if isinstance(value, tuple | list) else str(value)
 
 
 @dataclass(repr=False)
-class ProgramOptions:
+class _CommandLine:
+    name: str | None
+    arch: str | None
+
+    def _flags(self, dashes: str, truths: tuple[str, str]) -> Iterator[str]:
+        """Those of the fields that `_switch` and `_valued` made."""
+        for option in fields(self):
+            value = getattr(self, option.name)
+            if value is None or not option.metadata:
+                continue
+            flag = dashes + (option.metadata["flag"] or option.name.replace("_", "-"))
+            if not option.metadata["takes_value"]:
+                yield from [flag] if value else []
+            elif not isinstance(value, tuple | list) or (option.name == "define_macro" and _is_macro(value)):
+                yield f"{flag}={_spell(value, truths)}"
+            else:
+                yield from (f"{flag}={_spell(item, truths)}" for item in value)
+
+    def _arch(self) -> str:
+        return self.arch or f"sm_{Device().arch}"
+
+    def _arch_number(self) -> int:
+        arch = re.fullmatch(r"(?:sm|compute)_(\d{2,4})[a-z]?", self._arch())
+        if not arch:
+            raise ValueError(f"arch must be like 'sm_90' or 'compute_90', not {self.arch!r}")
+        return int(arch[1])
+
+    def __repr__(self) -> str:
+        given = (f"{name}={value!r}" for name, value in vars(self).items() if value is not None)
+        return f"{type(self).__name__}({', '.join(given)})"
+
+
+@dataclass(repr=False)
+class ProgramOptions(_CommandLine):
     """How to compile a Program. Each field is an option of NVRTC's, and None leaves NVRTC's default.
 
     `name` is the file name in messages. `arch`, such as "sm_90", is the current device's by default. A macro
@@ -91,32 +125,48 @@ class ProgramOptions:
     pch_messages: bool | None = _valued()
     instantiate_templates_in_pch: bool | None = _valued()
 
-    def _flags(self) -> Iterator[str]:
-        """All but the architecture."""
-        for option in fields(self):
-            value = getattr(self, option.name)
-            if value is None or not option.metadata:
-                continue
-            flag = "--" + (option.metadata["flag"] or option.name.replace("_", "-"))
-            if not option.metadata["takes_value"]:
-                yield from [flag] if value else []
-            elif not isinstance(value, tuple | list) or (option.name == "define_macro" and _is_macro(value)):
-                yield f"{flag}={_spell(value)}"
-            else:
-                yield from (f"{flag}={_spell(item)}" for item in value)
-
-    def _arch(self) -> str:
-        return self.arch or f"sm_{Device().arch}"
-
     def as_bytes(self, backend: str, target_type: str | None = None) -> list[bytes]:
         """The command line, for the backend "nvrtc"."""
         if backend.lower() != "nvrtc":
             raise ValueError(f"heddle compiles only with the backend 'nvrtc', not {backend!r}")
-        return [os.fsencode(flag) for flag in (f"-arch={self._arch()}", *self._flags())]
+        return [os.fsencode(flag) for flag in (f"-arch={self._arch()}", *self._flags("--", ("false", "true")))]
 
-    def __repr__(self) -> str:
-        given = (f"{name}={value!r}" for name, value in vars(self).items() if value is not None)
-        return f"ProgramOptions({', '.join(given)})"
+
+@dataclass(repr=False)
+class LinkerOptions(_CommandLine):
+    """How to link. Each field is an option of nvJitLink's, and None leaves nvJitLink's default.
+
+    `name` is the result's. `arch`, such as "sm_90", is the current device's by default.
+    """
+
+    name: str | None = "<default linker>"
+    arch: str | None = None
+    max_register_count: int | None = _valued("maxrregcount")
+    time: bool | None = _switch()
+    verbose: bool | None = _switch()
+    link_time_optimization: bool | None = _switch("lto")
+    ptx: bool | None = _switch()
+    optimization_level: int | None = None
+    debug: bool | None = _switch("g")
+    lineinfo: bool | None = _switch()
+    ftz: bool | None = _valued()
+    prec_div: bool | None = _valued()
+    prec_sqrt: bool | None = _valued()
+    fma: bool | None = _valued()
+    kernels_used: _Texts = _valued()
+    variables_used: _Texts = _valued()
+    optimize_unused_variables: bool | None = _switch()
+    ptxas_options: _Texts = _valued("Xptxas")
+    split_compile: int | None = _valued()
+    split_compile_extended: int | None = _valued()
+    no_cache: bool | None = _switch()
+
+    def as_bytes(self, backend: str = "nvjitlink") -> list[bytes]:
+        """The command line, for the backend "nvjitlink"."""
+        if backend.lower() != "nvjitlink":
+            raise ValueError(f"only the backend 'nvjitlink' has a command line, not {backend!r}")
+        level = [] if self.optimization_level is None else [f"-O{self.optimization_level}"]
+        return [os.fsencode(flag) for flag in (f"-arch={self._arch()}", *level, *self._flags("-", ("0", "1")))]
 
 
 def _is_macro(value: object) -> bool:

@@ -1,31 +1,27 @@
 """Program: CUDA C or PTX, on its way to ObjectCode."""
 
 import os
-import re
 from collections.abc import Iterable
 from typing import Any
 
 from heddle import _core
-from heddle.core._device import Device
+from heddle.core._linker import Linker, warn_of_ignored
 from heddle.core._module import ObjectCode
-from heddle.core._options import ProgramOptions
+from heddle.core._options import LinkerOptions, ProgramOptions
 from heddle.core._utils.cuda_utils import NVRTCError, as_options
 from heddle.core.typing import CompilerBackendType
 
 _TARGETS = {"c++": ("ptx", "cubin", "ltoir"), "ptx": ("cubin",)}
 
-_FOR_ARITHMETIC = ("ftz", "prec_sqrt", "prec_div", "fma", "use_fast_math", "ptxas_options")
 
-
-def _warn_of_ignored_for_ptx(options: ProgramOptions) -> None:
-    """The driver assembles PTX, always for the current device, and takes few options."""
-    ignored = [name for name in _FOR_ARITHMETIC if getattr(options, name) is not None]
-    if options.arch and re.sub(r"\D", "", options.arch) != Device().arch:
-        ignored.append("arch")
-    if ignored:
-        _core._warn(
-            "HeddleWarning", f"these options have no effect on a Program of PTX: {', '.join(ignored)}"
-        )
+def _assemble(ptx: str, name: str, options: ProgramOptions) -> ObjectCode:
+    """The linker assembles PTX, with those of the options that it has too."""
+    warn_of_ignored(["use_fast_math"] * bool(options.use_fast_math), "on a Program of PTX")
+    shared = (
+        "arch max_register_count debug lineinfo ftz prec_div prec_sqrt fma ptxas_options no_cache".split()
+    )
+    chosen = LinkerOptions(name, **{option: getattr(options, option) for option in shared})
+    return Linker(ObjectCode.from_ptx(ptx.encode() + b"\0", name=name), options=chosen).link("cubin")
 
 
 class Program:
@@ -53,17 +49,13 @@ class Program:
             raise ValueError(f"Unsupported target_type {target_type!r}: {self._code_type} gives {targets}")
         options, name = self._options, self._options.name or "default_program"
         if self._code_type == "ptx":
-            _warn_of_ignored_for_ptx(options)
-            cubin = _core._assemble_ptx(self._code, name, options.max_register_count or 0)
-            return ObjectCode._create(cubin, target_type, name, None)
+            return _assemble(self._code, name, options)
 
-        arch = re.fullmatch(r"(?:sm|compute)_(\d{2,4})[a-z]?", options._arch())
-        if not arch:
-            raise ValueError(f"arch must be like 'sm_90' or 'compute_90', not {options.arch!r}")
+        arch = options._arch_number()
         given = [name_expressions] if isinstance(name_expressions, str | bytes) else name_expressions
         names = tuple(map(os.fsencode, given))
         flags = tuple(options.as_bytes("nvrtc"))
-        code, log, symbols = _core._compile_cuda(self._code, name, int(arch[1]), target_type, flags, names)
+        code, log, symbols = _core._compile_cuda(self._code, name, arch, target_type, flags, names)
         if log and logs is not None:
             logs.write(log.decode(errors="replace"))
         if code is None:
@@ -82,7 +74,7 @@ class Program:
 
     @property
     def backend(self) -> CompilerBackendType:
-        return CompilerBackendType.NVRTC if self._code_type == "c++" else CompilerBackendType.DRIVER
+        return CompilerBackendType.NVRTC if self._code_type == "c++" else Linker.which_backend()
 
     def __repr__(self) -> str:
         return f"<Program backend='{self.backend}'>"

@@ -208,6 +208,10 @@ enum { HD_CUDA_CONSTANTS(HD_AS_CONSTANT) };
     X(nvJitLinkComplete,         ,    (void *))                                                        \
     X(nvJitLinkGetErrorLogSize,  ,    (void *, size_t *))                                              \
     X(nvJitLinkGetErrorLog,      ,    (void *, char *))                                                \
+    X(nvJitLinkGetInfoLogSize,   ,    (void *, size_t *))                                              \
+    X(nvJitLinkGetInfoLog,       ,    (void *, char *))                                                \
+    X(nvJitLinkGetLinkedPtxSize, ,    (void *, size_t *))                                              \
+    X(nvJitLinkGetLinkedPtx,     ,    (void *, char *))                                                \
     X(nvJitLinkGetLinkedCubinSize,,   (void *, size_t *))                                              \
     X(nvJitLinkGetLinkedCubin,   ,    (void *, char *))
 // clang-format on

@@ -64,25 +64,82 @@ static PyObject *compile_cuda(PyObject *module, PyObject *args)
     return result;
 }
 
-static PyObject *assemble_ptx(PyObject *module, PyObject *args)
+/* The names and the code belong to `tuple`. Free the result with PyMem_Free. */
+static hd_link_input *read_link_inputs(PyObject *tuple)
 {
-    hd_link_input input = {.kind = HD_CODE_PTX};
+    hd_link_input *inputs = PyMem_Calloc((size_t)PyTuple_GET_SIZE(tuple), sizeof *inputs);
+    if (!inputs)
+        return (hd_link_input *)PyErr_NoMemory();
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(tuple); i++) {
+        int kind;
+        PyObject *code;
+        if (!PyArg_Parse(PyTuple_GET_ITEM(tuple, i), "(isS)", &kind, &inputs[i].name, &code)) {
+            PyMem_Free(inputs);
+            return NULL;
+        }
+        inputs[i].kind = (hd_code_kind)kind;
+        inputs[i].code = (hd_blob){PyBytes_AS_STRING(code), (size_t)PyBytes_GET_SIZE(code)};
+    }
+    return inputs;
+}
+
+static PyObject *link_with_driver(PyObject *module, PyObject *args)
+{
+    PyObject *given;
     int max_registers;
-    if (!PyArg_ParseTuple(args, "ssi", &input.code.data, &input.name, &max_registers))
+    hd_device *device =
+        PyArg_ParseTuple(args, "O!i", &PyTuple_Type, &given, &max_registers) ? hd_py_current_device() : NULL;
+    hd_link_input *inputs = device ? read_link_inputs(given) : NULL;
+    if (!inputs)
         return NULL;
-    input.code.size = strlen(input.code.data) + 1;
-    hd_device *device = hd_py_current_device();
-    if (!device)
-        return NULL;
+    int count = (int)PyTuple_GET_SIZE(given);
     hd_blob cubin;
     hd_error err;
     hd_status status;
-    HD_WITHOUT_GIL(status, hd_cuda_link(device, &input, 1, max_registers, &cubin, &err));
+    HD_WITHOUT_GIL(status, hd_cuda_link(device, inputs, count, max_registers, &cubin, &err));
+    PyMem_Free(inputs);
     if (status != HD_OK)
         return hd_py_raise(&err);
     PyObject *result = PyBytes_FromStringAndSize(cubin.data, (Py_ssize_t)cubin.size);
     free(cubin.data);
     return result;
+}
+
+static PyObject *run_link_library(int arch, const hd_link_order *order)
+{
+    hd_link_output output;
+    hd_error err;
+    hd_status status;
+    HD_WITHOUT_GIL(status, hd_cuda_link_with_library(arch, order, &output, &err));
+    const char *info = output.info_log.data ? output.info_log.data : "";
+    const char *errors = output.error_log.data ? output.error_log.data : "";
+    PyObject *result =
+        status == HD_OK || (status == HD_ERR_TOOLCHAIN && *errors)
+            ? Py_BuildValue("(y#yy)", output.code.data, (Py_ssize_t)output.code.size, info, errors)
+            : hd_py_raise(&err);
+    hd_link_output_free(&output);
+    return result;
+}
+
+static PyObject *link_with_library(PyObject *module, PyObject *args)
+{
+    PyObject *given, *options;
+    int arch, ptx;
+    if (!PyArg_ParseTuple(args, "O!iO!p", &PyTuple_Type, &given, &arch, &PyTuple_Type, &options, &ptx))
+        return NULL;
+    hd_link_input *inputs = read_link_inputs(given);
+    hd_link_order order = {inputs, inputs ? read_texts(options) : NULL, (int)PyTuple_GET_SIZE(given),
+                           (int)PyTuple_GET_SIZE(options), ptx ? HD_CODE_PTX : HD_CODE_CUBIN};
+    PyObject *result = order.options ? run_link_library(arch, &order) : NULL;
+    PyMem_Free((void *)order.options);
+    PyMem_Free(inputs);
+    return result;
+}
+
+static PyObject *has_link_library(PyObject *module, PyObject *given)
+{
+    int arch;
+    return PyArg_Parse(given, "i", &arch) ? PyBool_FromLong(hd_cuda_has_link_library(arch)) : NULL;
 }
 
 /* Takes over `kernel`. */
@@ -235,8 +292,14 @@ static PyMethodDef functions[] = {
     {"_compile_cuda", compile_cuda, METH_VARARGS,
      "_compile_cuda(text, name, arch, wanted, options, expressions, /)\n--\n\n"
      "The code (None if NVRTC rejects the text), the log, and the symbol of each expression."},
-    {"_assemble_ptx", assemble_ptx, METH_VARARGS,
-     "_assemble_ptx(text, name, max_registers, /)\n--\n\nA cubin for the current device."},
+    {"_link_with_driver", link_with_driver, METH_VARARGS,
+     "_link_with_driver(inputs, max_registers, /)\n--\n\n"
+     "A cubin for the current device. Each input is an hd_code_kind, a name and the code."},
+    {"_link_with_library", link_with_library, METH_VARARGS,
+     "_link_with_library(inputs, arch, options, wants_ptx, /)\n--\n\n"
+     "The code (None if nvJitLink rejects the inputs), the log of information, and that of errors."},
+    {"_has_link_library", has_link_library, METH_O,
+     "_has_link_library(arch, /)\n--\n\nWhether nvJitLink is there."},
     {0},
 };
 
