@@ -27,7 +27,7 @@ static PyObject *make_block(PyObject *type, hd_status status, hd_memory *memory,
     return (PyObject *)self;
 }
 
-static int read_device(PyObject *ordinal, hd_device **device)
+int hd_py_read_device(PyObject *ordinal, hd_device **device)
 {
     int number;
     *device = PyArg_Parse(ordinal, "i", &number) ? hd_py_device_at(number) : NULL;
@@ -43,12 +43,25 @@ int hd_py_read_size(PyObject *given, size_t *size)
     return value >= 0;
 }
 
+int hd_py_read_ipc_handle(PyObject *given, hd_ipc_handle *handle)
+{
+    const char *bytes;
+    Py_ssize_t count;
+    if (!PyArg_Parse(given, "y#", &bytes, &count))
+        return 0;
+    if (count == sizeof *handle)
+        memcpy(handle, bytes, sizeof *handle);
+    else
+        PyErr_Format(PyExc_ValueError, "an IPC handle has %zu bytes, not %zd", sizeof *handle, count);
+    return count == sizeof *handle;
+}
+
 static PyObject *allocate(PyObject *type, PyObject *args, hd_memory_kind kind, unsigned flag)
 {
     hd_device *device;
     size_t size;
     int flagged;
-    if (!PyArg_ParseTuple(args, "O&O&p", read_device, &device, hd_py_read_size, &size, &flagged))
+    if (!PyArg_ParseTuple(args, "O&O&p", hd_py_read_device, &device, hd_py_read_size, &size, &flagged))
         return NULL;
     hd_memory *memory;
     hd_error err;
@@ -87,8 +100,8 @@ static PyObject *registered(PyObject *type, PyObject *args)
     hd_device *device;
     size_t host, size;
     PyObject *owner;
-    if (!PyArg_ParseTuple(args, "O&O&O&O", read_device, &device, hd_py_read_size, &host, hd_py_read_size,
-                          &size, &owner))
+    if (!PyArg_ParseTuple(args, "O&O&O&O", hd_py_read_device, &device, hd_py_read_size, &host,
+                          hd_py_read_size, &size, &owner))
         return NULL;
     hd_memory *memory = NULL;
     hd_error err;
@@ -103,14 +116,9 @@ static PyObject *registered(PyObject *type, PyObject *args)
 static PyObject *opened(PyObject *type, PyObject *args)
 {
     hd_device *device;
-    const char *bytes;
-    Py_ssize_t count;
-    if (!PyArg_ParseTuple(args, "O&y#", read_device, &device, &bytes, &count))
-        return NULL;
     hd_ipc_handle handle;
-    if (count != sizeof handle)
-        return PyErr_Format(PyExc_ValueError, "an IPC handle has %zu bytes, not %zd", sizeof handle, count);
-    memcpy(&handle, bytes, sizeof handle);
+    if (!PyArg_ParseTuple(args, "O&O&", hd_py_read_device, &device, hd_py_read_ipc_handle, &handle))
+        return NULL;
     hd_memory *memory = NULL;
     hd_error err;
     hd_status status;

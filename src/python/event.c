@@ -13,6 +13,18 @@ static hd_event *event_of(PyObject *self)
     return ((event_object *)self)->event;
 }
 
+static PyObject *wrap(PyTypeObject *type, hd_status status, hd_event *event, const hd_error *err)
+{
+    if (status != HD_OK)
+        return hd_py_raise(err);
+    event_object *self = (event_object *)type->tp_alloc(type, 0);
+    if (self)
+        self->event = event;
+    else
+        hd_event_free(event);
+    return (PyObject *)self;
+}
+
 static PyObject *event_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
 {
     int timing = true, ordinal = -1;
@@ -22,16 +34,34 @@ static PyObject *event_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
     hd_device *device = ordinal == -1 ? hd_py_current_device() : hd_py_device_at(ordinal);
     if (!device)
         return NULL;
-    hd_event *event;
+    hd_event *event = NULL;
     hd_error err;
-    if (hd_event_new(device, timing, &event, &err) != HD_OK)
-        return hd_py_raise(&err);
-    event_object *self = (event_object *)type->tp_alloc(type, 0);
-    if (self)
-        self->event = event;
-    else
-        hd_event_free(event);
-    return (PyObject *)self;
+    hd_status status = hd_event_new(device, timing, &event, &err);
+    return wrap(type, status, event, &err);
+}
+
+static PyObject *shareable(PyTypeObject *type, PyObject *ordinal)
+{
+    hd_device *device;
+    if (!hd_py_read_device(ordinal, &device))
+        return NULL;
+    hd_event *event = NULL;
+    hd_ipc_handle handle;
+    hd_error err;
+    hd_status status = hd_ipc_event_new(device, &event, &handle, &err);
+    return Py_BuildValue("(Ny#)", wrap(type, status, event, &err), handle.bytes, (Py_ssize_t)sizeof handle);
+}
+
+static PyObject *opened(PyTypeObject *type, PyObject *args)
+{
+    hd_device *device;
+    hd_ipc_handle handle;
+    if (!PyArg_ParseTuple(args, "O&O&", hd_py_read_device, &device, hd_py_read_ipc_handle, &handle))
+        return NULL;
+    hd_event *event = NULL;
+    hd_error err;
+    hd_status status = hd_ipc_event_open(device, &handle, &event, &err);
+    return wrap(type, status, event, &err);
 }
 
 static void event_dealloc(PyObject *self)
@@ -124,6 +154,9 @@ static PyMethodDef methods[] = {
      "synchronize($self)\n--\n\nWait for the event, and report what the device's kernels raised."},
     {"elapsed_time", HD_METHOD(elapsed_time), METH_VARARGS | METH_KEYWORDS,
      "elapsed_time($self, evtend)\n--\n\nThe milliseconds from this event to `evtend`. It waits for both."},
+    {"_shareable", HD_METHOD(shareable), METH_O | METH_CLASS, "A new event of a device, and its IPC handle."},
+    {"_opened", HD_METHOD(opened), METH_VARARGS | METH_CLASS,
+     "_opened($type, device, ipc_handle, /)\n--\n\nAnother process's event."},
     {0},
 };
 

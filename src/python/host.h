@@ -63,6 +63,11 @@ static inline int hd_py_fail(const hd_error *err)
     hd_py_raise(err);
     return -1;
 }
+/* The result of a function that has nothing to give. */
+static inline PyObject *hd_py_none_or_raise(hd_status status, const hd_error *err)
+{
+    return status == HD_OK ? Py_NewRef(Py_None) : hd_py_raise(err);
+}
 /* A new reference to the class of that name in heddle.errors. */
 PyObject *hd_py_error_class(const char *name);
 /* Warns with that class of heddle.errors, at the nearest line that is not heddle's own. */
@@ -105,8 +110,10 @@ int hd_py_report_faults(hd_device *device);
  * Builtin exceptions are always known, by their own names. */
 const char *hd_py_fault_class_name(PyObject *type);
 
-/* A converter, for PyArg_ParseTuple's "O&", of a size or an address. */
+/* Converters, for PyArg_ParseTuple's "O&": of a size or an address, of a device's number, and of bytes. */
 int hd_py_read_size(PyObject *given, size_t *size);
+int hd_py_read_device(PyObject *ordinal, hd_device **device);
+int hd_py_read_ipc_handle(PyObject *given, hd_ipc_handle *handle);
 /* Does hd_memory_new, but gives up the GIL only if the pool has nothing to offer. */
 hd_memory *hd_py_allocate(hd_stream *stream, size_t size);
 /* An hd_release that drops a reference to a PyObject. Unlike the other functions here, it may be called

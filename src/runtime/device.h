@@ -66,7 +66,7 @@ struct hd_memory {
     char *address, *host;
     size_t size, capacity; /* as asked for, and as allocated */
     hd_memory_kind kind;
-    enum { HD_ALLOCATED, HD_REGISTERED, HD_IMPORTED, HD_WRAPPED } origin;
+    enum { HD_ALLOCATED, HD_REGISTERED, HD_IMPORTED, HD_WRAPPED, HD_ADOPTED } origin;
     int size_class; /* which of the pool's lists it returns to, or HD_UNPOOLED */
     _Atomic size_t references;
     hd_usage usage;
@@ -222,6 +222,9 @@ static inline hd_status hd_stream_after_work(hd_stream *stream, hd_error *err)
 {
     return stream->tail ? stream->device->backend->event_record(stream, stream->tail, err) : HD_OK;
 }
+
+/* Makes an untimed event of the backend's `handle`, which it takes over, even if it fails. */
+hd_status hd_event_adopt(hd_device *device, void *handle, hd_event **event, hd_error *err);
 
 /* Makes a block with one reference, and no memory yet. */
 hd_status hd_memory_blank(hd_device *device, hd_memory_kind kind, size_t size, hd_memory **memory,

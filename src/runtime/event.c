@@ -10,19 +10,26 @@ struct hd_event {
     atomic_bool recorded;
 };
 
+hd_status hd_event_adopt(hd_device *device, void *handle, hd_event **event, hd_error *err)
+{
+    *event = calloc(1, sizeof **event);
+    if (!*event) {
+        device->backend->event_free(device, handle);
+        hd_fail(err, HD_ERR_MEMORY, "out of host memory");
+        return HD_ERR_MEMORY;
+    }
+    (*event)->device = device;
+    (*event)->handle = handle;
+    return HD_OK;
+}
+
 hd_status hd_event_new(hd_device *device, bool timing, hd_event **event, hd_error *err)
 {
-    hd_event *made = calloc(1, sizeof *made);
-    if (!made)
-        return hd_fail(err, HD_ERR_MEMORY, "out of host memory");
-    made->device = device;
-    made->timing = timing;
-    hd_status status = device->backend->event_new(device, timing, &made->handle, err);
-    if (status == HD_OK)
-        *event = made;
-    else
-        free(made);
-    return status;
+    void *handle = NULL;
+    HD_TRY(device->backend->event_new(device, timing, &handle, err));
+    HD_TRY(hd_event_adopt(device, handle, event, err));
+    (*event)->timing = timing;
+    return HD_OK;
 }
 
 void hd_event_free(hd_event *event)

@@ -73,6 +73,14 @@ hd_status hd_memory_wrap(hd_device *device, hd_memory_kind kind, char *address, 
     return HD_OK;
 }
 
+hd_status hd_memory_adopt(hd_device *device, hd_memory_kind kind, char *address, size_t size,
+                          hd_release *release, void *context, hd_memory **memory, hd_error *err)
+{
+    HD_TRY(hd_memory_wrap(device, kind, address, size, release, context, memory, err));
+    (*memory)->origin = HD_ADOPTED;
+    return HD_OK;
+}
+
 void hd_memory_retain(hd_memory *memory)
 {
     memory->references++;
@@ -111,7 +119,7 @@ void hd_memory_dispose(hd_device *device, hd_memory *blocks)
     while (blocks) {
         hd_memory *block = blocks;
         blocks = block->next;
-        if (idle && block->size)
+        if (idle && block->size && block->origin != HD_ADOPTED)
             give_back(block);
         if (block->release)
             block->release(block->context);
@@ -128,7 +136,8 @@ void hd_memory_release(hd_memory *memory)
         wait_for_visitors(memory);
     if (!memory->release && (memory->size == 0 || memory->origin == HD_WRAPPED))
         free(memory);
-    else if (memory->origin == HD_WRAPPED)
+    else if (memory->origin == HD_WRAPPED ||
+             (memory->origin == HD_ADOPTED && !(memory->usage.streams & HD_UNSEEN_STREAMS_BIT)))
         hd_memory_release_when_done(memory);
     else
         hd_pool_take_back(memory);

@@ -148,8 +148,16 @@ bool hd_stream_hold(hd_stream *stream, hd_release *release, void *context, size_
 /* Runs the releases whose work is done, and gives the bytes that are still held. It never waits. */
 size_t hd_device_collect(hd_device *device);
 
+typedef struct {
+    char bytes[64];
+} hd_ipc_handle;
+
 /* An event that was never recorded counts as done. */
 hd_status hd_event_new(hd_device *device, bool timing, hd_event **event, hd_error *err);
+/* Makes an untimed event, and the `handle` by which hd_ipc_event_open gives it to other processes. On an
+ * emulated device every event is done, so nothing need be shared. */
+hd_status hd_ipc_event_new(hd_device *device, hd_event **event, hd_ipc_handle *handle, hd_error *err);
+hd_status hd_ipc_event_open(hd_device *device, const hd_ipc_handle *handle, hd_event **event, hd_error *err);
 void hd_event_free(hd_event *event);
 hd_device *hd_event_device(const hd_event *event);
 uintptr_t hd_event_handle(const hd_event *event);
@@ -187,10 +195,6 @@ hd_status hd_memory_new_shared(hd_device *device, hd_memory_kind kind, unsigned 
 hd_status hd_memory_register(hd_device *device, char *host, size_t size, hd_release *release, void *context,
                              hd_memory **memory, hd_error *err);
 
-typedef struct {
-    char bytes[64];
-} hd_ipc_handle;
-
 /* Gives a handle by which other processes can open the allocation that holds `address`, and the `offset` of
  * the address in it. This and hd_ipc_open need a GPU. */
 hd_status hd_ipc_export(hd_device *device, const char *address, hd_ipc_handle *handle, size_t *offset,
@@ -201,6 +205,10 @@ hd_status hd_ipc_open(hd_device *device, const hd_ipc_handle *handle, hd_memory 
  * hd_memory_release, or else in a later hd_device_collect. It does not run if this call fails. */
 hd_status hd_memory_wrap(hd_device *device, hd_memory_kind kind, char *address, size_t size,
                          hd_release *release, void *context, hd_memory **memory, hd_error *err);
+/* Does hd_memory_wrap for memory that `release` frees. So if another library was given the address, `release`
+ * runs only after a wait for the whole device. */
+hd_status hd_memory_adopt(hd_device *device, hd_memory_kind kind, char *address, size_t size,
+                          hd_release *release, void *context, hd_memory **memory, hd_error *err);
 
 void hd_memory_retain(hd_memory *memory);
 /* Drops a reference, even while work that uses the memory is pending. It waits for the device only to give

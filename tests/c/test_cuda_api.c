@@ -27,6 +27,9 @@ HD_NVRTC_FUNCTIONS(SAME_NVRTC_FUNCTION)
     _Static_assert(                                    \
         sizeof(ours) == sizeof(theirs) && offsetof(ours, member) == offsetof(theirs, their_member), #member)
 SAME_PLACE(struct hd_cu_node, parameters, CUDA_KERNEL_NODE_PARAMS, kernelParams);
+SAME_PLACE(struct hd_cu_access, flags, CUmemAccessDesc, flags);
+SAME_PLACE(struct hd_cu_pool_properties, max_size, CUmemPoolProps, maxSize);
+SAME_PLACE(struct hd_cu_backing, for_rdma, CUmemAllocationProp, allocFlags.gpuDirectRDMACapable);
 SAME_PLACE(struct hd_cu_launch, stream, CUlaunchConfig, hStream);
 SAME_PLACE(struct hd_cu_launch, attribute_count, CUlaunchConfig, numAttrs);
 SAME_PLACE(struct hd_cu_launch_attribute, value, CUlaunchAttribute, value);

@@ -296,7 +296,6 @@ ONE = LaunchConfig(grid=1, block=1)
         (TypeError, "StreamOptions", lambda b, s: Device().create_stream(options=3)),
         (TypeError, "stream", lambda b, s: Device().create_stream("main")),
         (TypeError, "MemoryResource", lambda b, s: setattr(Device(), "memory_resource", None)),
-        (NotImplementedError, "process", lambda b, s: Device().create_event({"ipc_enabled": True})),
         (ValueError, "negative", lambda b, s: Device().allocate(-1)),
         (MemoryError, "memory", lambda b, s: Device().allocate(1 << 50)),
         (ValueError, "negative", lambda b, s: Buffer.from_handle(-1, 1)),

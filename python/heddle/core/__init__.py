@@ -3,16 +3,16 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from heddle.core._absent import GraphicsResource
 from heddle.core._device import Context, Device
-from heddle.core._memory import (
-    Buffer,
+from heddle.core._memory import Buffer, MemoryResource
+from heddle.core._memoryview import StridedMemoryView
+from heddle.core._resources import (
     DeviceMemoryResource,
     LegacyPinnedMemoryResource,
     ManagedMemoryResource,
-    MemoryResource,
     PinnedMemoryResource,
 )
-from heddle.core._memoryview import StridedMemoryView
 from heddle.core._stream import (
     LEGACY_DEFAULT_STREAM,
     PER_THREAD_DEFAULT_STREAM,
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from heddle.core._device_array import DeviceArray
     from heddle.core._launcher import LaunchConfig, launch
     from heddle.core._linker import Linker
+    from heddle.core._managed import Host, ManagedBuffer
     from heddle.core._memory_options import (
         DeviceMemoryResourceOptions,
         ManagedMemoryResourceOptions,
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
     from heddle.core._options import LinkerOptions, ProgramOptions
     from heddle.core._program import Program
     from heddle.core._stream_options import EventOptions, StreamOptions
+    from heddle.core._virtual import VirtualMemoryResource, VirtualMemoryResourceOptions
 
 __version__ = "1.2.0"  # of the API that it speaks
 
@@ -48,11 +50,14 @@ __all__ = [
     "DeviceMemoryResourceOptions",
     "Event",
     "EventOptions",
+    "GraphicsResource",
+    "Host",
     "Kernel",
     "LaunchConfig",
     "LegacyPinnedMemoryResource",
     "Linker",
     "LinkerOptions",
+    "ManagedBuffer",
     "ManagedMemoryResource",
     "ManagedMemoryResourceOptions",
     "MemoryResource",
@@ -64,6 +69,8 @@ __all__ = [
     "Stream",
     "StreamOptions",
     "StridedMemoryView",
+    "VirtualMemoryResource",
+    "VirtualMemoryResourceOptions",
     "launch",
     "system",
     "utils",
@@ -72,21 +79,25 @@ __all__ = [
 # What many programs do without is imported on first use.
 _LAZY = {
     "DeviceArray": "_device_array",
+    "DeviceMemoryResourceOptions": "_memory_options",
     "EventOptions": "_stream_options",
+    "Host": "_managed",
     "Kernel": "_module",
     "LaunchConfig": "_launcher",
+    "Linker": "_linker",
+    "LinkerOptions": "_options",
+    "ManagedBuffer": "_managed",
+    "ManagedMemoryResourceOptions": "_memory_options",
     "ObjectCode": "_module",
+    "PinnedMemoryResourceOptions": "_memory_options",
     "Program": "_program",
     "ProgramOptions": "_options",
     "StreamOptions": "_stream_options",
-    "Linker": "_linker",
-    "LinkerOptions": "_options",
-    "DeviceMemoryResourceOptions": "_memory_options",
-    "ManagedMemoryResourceOptions": "_memory_options",
-    "PinnedMemoryResourceOptions": "_memory_options",
+    "VirtualMemoryResource": "_virtual",
+    "VirtualMemoryResourceOptions": "_virtual",
     "launch": "_launcher",
 }
-_SUBMODULES = ("system", "typing", "utils", "_utils")
+_SUBMODULES = ("checkpoint", "system", "texture", "typing", "utils", "_utils")
 
 
 def __dir__() -> list[str]:

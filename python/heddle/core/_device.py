@@ -7,12 +7,17 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from heddle import _core
-from heddle.core._memory import Buffer, DeviceMemoryResource, MemoryResource
-from heddle.core._stream import LEGACY_HANDLE, Event, Stream, as_stream
+from heddle.core._absent import absent
+from heddle.core._memory import Buffer, MemoryResource
+from heddle.core._resources import DeviceMemoryResource
+from heddle.core._stream import Event, Stream, as_stream, default_stream
+from heddle.errors import CudaAPIError
 
 if TYPE_CHECKING:
     from heddle.core._stream_options import EventOptions, StreamOptions
     from heddle.core._utils.cuda_utils import ComputeCapability
+
+_INVALID_VALUE = 1
 
 
 class DeviceProperties:
@@ -26,7 +31,12 @@ class DeviceProperties:
     def __getattr__(self, name: str) -> int:
         if name not in self._numbers:
             raise AttributeError(f"heddle knows no device property {name!r}")
-        return self._device._attribute(self._numbers[name])
+        try:
+            return self._device._attribute(self._numbers[name])
+        except CudaAPIError as error:
+            if error.code != _INVALID_VALUE:
+                raise
+            return -1 if name.endswith("numa_id") else 0  # the driver is older than the attribute
 
     def __dir__(self) -> list[str]:
         return list(self._numbers)
@@ -68,6 +78,12 @@ class Device(_core.Device):
             cls._known.setdefault(number, super().__new__(cls, number))
         self: Self = cls._known[number]
         return self
+
+    create_opaque_array = absent("textures", "create_opaque_array")
+    create_mipmapped_array = absent("textures", "create_mipmapped_array")
+    create_texture_object = absent("textures", "create_texture_object")
+    create_surface_object = absent("textures", "create_surface_object")
+    to_system_device = absent("NVML", "to_system_device")
 
     @classmethod
     def get_all_devices(cls) -> tuple[Self, ...]:
@@ -133,7 +149,7 @@ class Device(_core.Device):
 
     @property
     def default_stream(self) -> Stream:
-        return Stream._create(LEGACY_HANDLE, device=self.id)
+        return Stream._create(int(default_stream()), device=self.id)
 
     @cached_property
     def context(self) -> Context:

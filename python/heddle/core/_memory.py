@@ -1,4 +1,4 @@
-"""Buffers, and the resources that allocate them. A Buffer is a one-dimensional array of bytes."""
+"""Buffers, and the base of the resources that allocate them. A Buffer is a one-dimensional array of bytes."""
 
 from __future__ import annotations
 
@@ -11,10 +11,12 @@ import numpy as np
 
 from heddle import _core
 from heddle.core import _copy
-from heddle.core._stream import LEGACY_DEFAULT_STREAM, as_stream
+from heddle.core._stream import as_stream, default_stream
 
 if TYPE_CHECKING:
-    from heddle.core._device import Device
+    from heddle.core._copy_options import CopyOptions
+    from heddle.core._ipc import IPCBufferDescriptor
+    from heddle.core._resources import _ShareableResource
     from heddle.core.typing import DevicePointerType
 
 
@@ -47,73 +49,6 @@ class MemoryResource:
         raise TypeError(f"{type(self).__name__} must define device_id")
 
 
-class _OwnResource(MemoryResource):
-    _kind: str
-    _device_id = -1
-
-    def __init__(self, options: object = None) -> None:
-        if options is not None:
-            raise NotImplementedError(f"heddle's {type(self).__name__} takes no options")
-
-    def allocate(self, size: int, stream: Any = None) -> Buffer:
-        queue = as_stream(stream, self._device_id)
-        if self._device_id not in (-1, queue._device_id):
-            raise ValueError(
-                f"the stream belongs to device {queue._device_id}, but the memory to device {self._device_id}"
-            )
-        array = _core._allocate_bytes(size, self._kind, queue)
-        buffer = Buffer._create(None, array.size, self, None)
-        buffer._heddle_array = array
-        return buffer
-
-    def deallocate(self, ptr: DevicePointerType, size: int, stream: Any = None) -> None:
-        raise ValueError(f"a {type(self).__name__} takes memory back only when its Buffer is closed")
-
-    @property
-    def is_device_accessible(self) -> bool:
-        return True
-
-    @property
-    def is_host_accessible(self) -> bool:
-        return self._kind != "device"
-
-    @property
-    def is_managed(self) -> bool:
-        return self._kind == "managed"
-
-    @property
-    def device_id(self) -> int:
-        return self._device_id
-
-
-class DeviceMemoryResource(_OwnResource):
-    """A device's pool, which heddle.cuda's arrays come from too."""
-
-    _kind = "device"
-
-    def __init__(self, device_id: Device | int, options: object = None) -> None:
-        from heddle.core._device import Device
-
-        super().__init__(options)
-        self._device_id = Device(device_id).device_id
-
-
-class PinnedMemoryResource(_OwnResource):
-    """Host memory that kernels reach too, and that copies need not wait for. It is not pooled."""
-
-    _kind = "pinned"
-
-
-class LegacyPinnedMemoryResource(PinnedMemoryResource):
-    """The same as PinnedMemoryResource."""
-
-
-class ManagedMemoryResource(_OwnResource):
-    """Memory that moves to whichever of the host and the devices uses it. It is not pooled."""
-
-    _kind = "managed"
-
-
 class _Allocation:
     """Gives memory back to a user's resource. Every array over the memory holds it."""
 
@@ -138,6 +73,13 @@ def _as_buffer(given: object) -> Buffer:
     return given
 
 
+def _as_shareable(resource: Any) -> _ShareableResource:
+    if not getattr(resource, "is_ipc_enabled", False):
+        raise RuntimeError("Memory resource is not IPC-enabled: give it the option ipc_enabled=True")
+    shareable: _ShareableResource = resource
+    return shareable
+
+
 def _as_pattern(value: Any) -> bytes:
     wanted = "a pattern must be an int from 0 to 255, or bytes such as those of np.float32(x)"
     try:
@@ -155,6 +97,8 @@ class Buffer:
     _owner: object
     _resource: MemoryResource | None
     _size: int
+    _descriptor: IPCBufferDescriptor | None = None
+    _is_mapped = False
 
     def __new__(cls, *args: object, **kwargs: object) -> Self:
         raise RuntimeError("a Buffer cannot be instantiated directly: use allocate() or Buffer.from_handle()")
@@ -166,15 +110,23 @@ class Buffer:
         self._owner = self._keeper = owner
         return self
 
-    @staticmethod
+    @classmethod
+    def _over(cls, resource: MemoryResource, array: _copy.AnyArray, keeper: object) -> Self:
+        """Memory of heddle's own. `keeper` is let go of when the buffer is closed."""
+        self = cls._create(None, array.size, resource, None)
+        self._heddle_array, self._keeper = array, keeper
+        return self
+
+    @classmethod
     def from_handle(
+        cls,
         ptr: DevicePointerType,
         size: int,
         mr: MemoryResource | None = None,
         owner: object = None,
         *,
         stream: object = None,
-    ) -> Buffer:
+    ) -> Self:
         """The bytes at an address of any kind: a device's, managed, pinned or pageable.
 
         The buffer keeps `owner` alive, or else in the end calls `mr.deallocate` on `stream`.
@@ -184,10 +136,32 @@ class Buffer:
         address, size = int(getattr(ptr, "value", ptr) or 0), operator.index(size)
         if address < 0 or size < 0:
             raise ValueError(f"an address and a size cannot be negative, but these are {address} and {size}")
-        self = Buffer._create(address, size, mr, owner)
+        self = cls._create(address, size, mr, owner)
         if mr is not None:
-            self._keeper = _Allocation(mr, ptr, size, LEGACY_DEFAULT_STREAM if stream is None else stream)
+            self._keeper = _Allocation(mr, ptr, size, default_stream() if stream is None else stream)
         return self
+
+    @staticmethod
+    def from_ipc_descriptor(
+        mr: MemoryResource, ipc_descriptor: IPCBufferDescriptor, *, stream: object = None
+    ) -> Buffer:
+        """Another process's buffer, from the resource that maps its pool. It is ready for every stream."""
+        as_stream(stream)
+        return _as_shareable(mr)._open(ipc_descriptor)
+
+    @property
+    def ipc_descriptor(self) -> IPCBufferDescriptor:
+        """What another process opens it by. Keep the buffer until that process has closed its own."""
+        if self._closed:
+            raise RuntimeError("the Buffer has been closed")
+        if self._descriptor is None:
+            self._descriptor = _as_shareable(self._resource)._describe(self)
+        return self._descriptor
+
+    @property
+    def is_mapped(self) -> bool:
+        """Whether it is another process's."""
+        return self._is_mapped
 
     @cached_property
     def _heddle_array(self) -> _copy.AnyArray:
@@ -216,7 +190,9 @@ class Buffer:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def copy_to(self, dst: Buffer | None = None, *, stream: object) -> Buffer:
+    def copy_to(
+        self, dst: Buffer | None = None, *, stream: object, options: CopyOptions | None = None
+    ) -> Buffer:
         """Copy into `dst`, or into a new buffer from the same resource, and return that.
 
         The host waits only if either side is pageable.
@@ -226,15 +202,19 @@ class Buffer:
             if self._resource is None:
                 raise ValueError("a destination buffer must be provided: this one has no memory_resource")
             dst = self._resource.allocate(source.size, stream=stream)
-        _as_buffer(dst).copy_from(self, stream=stream)
+        _as_buffer(dst).copy_from(self, stream=stream, options=options)
         return dst
 
-    def copy_from(self, src: Buffer, *, stream: object) -> None:
+    def copy_from(self, src: Buffer, *, stream: object, options: CopyOptions | None = None) -> None:
         """Copy `src`, which has the same size, into this one. The host waits only if either is pageable."""
         to, source = self._heddle_array, _as_buffer(src)._heddle_array
         if to.size != source.size:
             raise ValueError(f"buffer sizes mismatch: cannot copy {source.size} bytes into {to.size}")
-        _copy.copy(to, source, as_stream(stream))
+        if options is not None and not hasattr(options, "_finish"):
+            raise TypeError(f"options must be a CopyOptions, not a {type(options).__name__}")
+        _copy.copy(to, source, queue := as_stream(stream))
+        if options is not None:
+            options._finish(queue)
 
     def fill(self, value: Any, *, stream: object) -> None:
         """Repeat a pattern: an int from 0 to 255, or 1, 2, 4 or 8 bytes such as a NumPy scalar's."""
@@ -307,7 +287,11 @@ class Buffer:
         return _core._memory_kind(self._heddle_array)
 
     def __reduce__(self) -> Any:
-        raise TypeError("a Buffer cannot be pickled or copied in this way: use copy_to()")
+        if not getattr(self._resource, "is_ipc_enabled", False):
+            raise TypeError("only an IPC-enabled Buffer can be pickled or copied in this way: use copy_to()")
+        from heddle.core._ipc import open_buffer, pickled
+
+        return pickled(open_buffer, self._resource, self.ipc_descriptor)
 
     def __repr__(self) -> str:
         return "<Buffer, closed>" if self._closed else f"<Buffer of {self._size} bytes>"

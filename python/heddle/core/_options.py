@@ -129,7 +129,9 @@ class ProgramOptions(_CommandLine):
         """The command line, for the backend "nvrtc"."""
         if backend.lower() != "nvrtc":
             raise ValueError(f"heddle compiles only with the backend 'nvrtc', not {backend!r}")
-        return [os.fsencode(flag) for flag in (f"-arch={self._arch()}", *self._flags("--", ("false", "true")))]
+        return [
+            os.fsencode(flag) for flag in (f"-arch={self._arch()}", *self._flags("--", ("false", "true")))
+        ]
 
 
 @dataclass(repr=False)
@@ -166,7 +168,9 @@ class LinkerOptions(_CommandLine):
         if backend.lower() != "nvjitlink":
             raise ValueError(f"only the backend 'nvjitlink' has a command line, not {backend!r}")
         level = [] if self.optimization_level is None else [f"-O{self.optimization_level}"]
-        return [os.fsencode(flag) for flag in (f"-arch={self._arch()}", *level, *self._flags("-", ("0", "1")))]
+        return [
+            os.fsencode(flag) for flag in (f"-arch={self._arch()}", *level, *self._flags("-", ("0", "1")))
+        ]
 
 
 def _is_macro(value: object) -> bool:

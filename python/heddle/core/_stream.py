@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 from typing import TYPE_CHECKING, Any, Self, SupportsInt
 
 from heddle import _core
 
 if TYPE_CHECKING:
     from heddle.core._device import Context, Device
+    from heddle.core._ipc import IPCEventDescriptor
     from heddle.core._stream_options import EventOptions
 
 LEGACY_HANDLE, PER_THREAD_HANDLE = 1, 2
@@ -55,6 +57,7 @@ class Event(_OnDevice, _core.Event):
     """A point in a stream's work. `end - start` is the milliseconds between two, and waits for both."""
 
     _timing_enabled = _blocking_sync = False
+    _payload = b""  # the handle of an IPC-enabled event
 
     @classmethod
     def _create(cls, device_id: int, options: EventOptions | dict[str, Any] | None) -> Self:
@@ -64,11 +67,43 @@ class Event(_OnDevice, _core.Event):
         from heddle.core._utils.cuda_utils import as_options
 
         options = as_options(EventOptions, options)
+        if options.ipc_enabled and options.timing_enabled:
+            raise TypeError("IPC-enabled events cannot use timing")
         if options.ipc_enabled:
-            raise NotImplementedError("heddle's events cannot be shared with another process")
-        self = _core.Event.__new__(cls, bool(options.timing_enabled), device=device_id)
+            self, payload = cls._shareable(device_id)
+            self._payload = payload
+        else:
+            self = _core.Event.__new__(cls, bool(options.timing_enabled), device=device_id)
         self._timing_enabled, self._blocking_sync = bool(options.timing_enabled), bool(options.blocking_sync)
         return self
+
+    @classmethod
+    def from_ipc_descriptor(cls, ipc_descriptor: IPCEventDescriptor) -> Self:
+        """Another process's event, on the current device."""
+        from heddle.core._device import Device
+        from heddle.core._ipc import IPCEventDescriptor
+
+        if not isinstance(ipc_descriptor, IPCEventDescriptor):
+            raise TypeError(f"expected an Event's ipc_descriptor, not a {type(ipc_descriptor).__name__}")
+        self = cls._opened(Device().id, ipc_descriptor.payload)
+        self._payload, self._blocking_sync = ipc_descriptor
+        return self
+
+    @property
+    def ipc_descriptor(self) -> IPCEventDescriptor:
+        """What another process opens it by. Keep the event for as long as that process uses it."""
+        from heddle.core._ipc import IPCEventDescriptor
+
+        if not self._open()._payload:
+            raise RuntimeError("Event is not IPC-enabled: give it the option ipc_enabled=True")
+        return IPCEventDescriptor(self._payload, self._blocking_sync)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from heddle.core._ipc import open_event, pickled
+
+        if not self._payload:
+            raise TypeError("only an IPC-enabled Event can be pickled")
+        return pickled(open_event, self.ipc_descriptor)
 
     def sync(self) -> None:
         """Wait for the event, and report what the device's kernels raised."""
@@ -88,7 +123,7 @@ class Event(_OnDevice, _core.Event):
 
     @property
     def is_ipc_enabled(self) -> bool:
-        return False
+        return bool(self._payload)
 
     def __sub__(self, other: Event) -> float:
         if not isinstance(other, Event):
@@ -151,8 +186,16 @@ LEGACY_DEFAULT_STREAM = Stream._create(LEGACY_HANDLE)
 PER_THREAD_DEFAULT_STREAM = Stream._create(PER_THREAD_HANDLE)
 
 
+def default_stream() -> Stream:
+    """The legacy default stream, unless cuda.core's variable asks for each thread's own."""
+    setting = os.environ.get("CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM", "").strip()
+    return PER_THREAD_DEFAULT_STREAM if setting.lstrip("+-0")[:1].isdigit() else LEGACY_DEFAULT_STREAM
+
+
 def as_stream(stream: Any, device_id: int = -1) -> _core.Stream:
     """Any library's stream. One that has no device of its own is on that one, or on the current one."""
+    if stream is None:
+        stream = default_stream()
     if not isinstance(stream, _core.Stream):
         return Stream._create(_core.stream_handle(stream), owner=stream, device=device_id)
     if isinstance(stream, Stream) and stream._closed:

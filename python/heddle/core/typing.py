@@ -33,3 +33,54 @@ class CompilerBackendType(StrEnum):
     NVVM = "NVVM"
     NVJITLINK = "nvJitLink"
     DRIVER = "driver"
+
+
+class GraphConditionalType(StrEnum):
+    IF = "if"
+    WHILE = "while"
+    SWITCH = "switch"
+
+
+class GraphMemoryType(StrEnum):
+    DEVICE = "device"
+    HOST = "host"
+    MANAGED = "managed"
+
+
+class ManagedMemoryLocationType(StrEnum):
+    DEVICE = "device"
+    HOST = "host"
+    HOST_NUMA = "host_numa"
+
+
+class VirtualMemoryAllocationType(StrEnum):
+    PINNED = "pinned"
+    MANAGED = "managed"
+
+
+class VirtualMemoryAccessType(StrEnum):
+    READ_WRITE = "rw"
+    READ = "r"
+
+
+class VirtualMemoryGranularityType(StrEnum):
+    MINIMUM = "minimum"
+    RECOMMENDED = "recommended"
+
+
+class VirtualMemoryHandleType(StrEnum):
+    POSIX_FD = "posix_fd"
+    WIN32_KMT = "win32_kmt"
+    FABRIC = "fabric"
+
+
+class VirtualMemoryLocationType(StrEnum):
+    DEVICE = "device"
+    HOST = "host"
+    HOST_NUMA = "host_numa"
+    HOST_NUMA_CURRENT = "host_numa_current"
+
+
+class WorkqueueSharingScopeType(StrEnum):
+    DEVICE_CTX = "device_ctx"
+    GREEN_CTX_BALANCED = "green_ctx_balanced"

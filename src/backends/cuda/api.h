@@ -29,6 +29,17 @@ typedef HD_CUDA_TYPE(int, CUjitInputType) hd_cu_jit_input;
 typedef HD_CUDA_TYPE(struct hd_cu_launch, CUlaunchConfig) hd_cu_launch_config;
 typedef HD_CUDA_TYPE(
     struct { char reserved[64]; }, CUipcMemHandle) hd_cu_ipc_handle;
+typedef HD_CUDA_TYPE(
+    struct { char reserved[64]; }, CUipcEventHandle) hd_cu_ipc_event;
+typedef HD_CUDA_TYPE(void *, CUmemoryPool) hd_cu_pool;
+typedef HD_CUDA_TYPE(struct hd_cu_pool_properties, CUmemPoolProps) hd_cu_pool_properties;
+typedef HD_CUDA_TYPE(int, CUmemPool_attribute) hd_cu_pool_attribute;
+typedef HD_CUDA_TYPE(void, CUmemPoolPtrExportData) hd_cu_pool_pointer;
+typedef HD_CUDA_TYPE(int, CUmemAllocationHandleType) hd_cu_handle_type;
+typedef HD_CUDA_TYPE(struct hd_cu_access, CUmemAccessDesc) hd_cu_access;
+typedef HD_CUDA_TYPE(struct hd_cu_backing, CUmemAllocationProp) hd_cu_backing;
+typedef HD_CUDA_TYPE(int, CUmemAllocationGranularity_flags) hd_cu_granularity;
+typedef HD_CUDA_TYPE(unsigned long long, CUmemGenericAllocationHandle) hd_cu_piece;
 typedef HD_CUDA_TYPE(void *, CUgraph) hd_cu_graph;
 typedef HD_CUDA_TYPE(void *, CUgraphNode) hd_cu_graph_node;
 typedef HD_CUDA_TYPE(void *, CUgraphExec) hd_cu_graph_exec;
@@ -36,6 +47,30 @@ typedef HD_CUDA_TYPE(struct hd_cu_node, CUDA_KERNEL_NODE_PARAMS) hd_cu_kernel_no
 typedef void hd_cu_callback(hd_cu_stream, hd_cu_result, void *);
 typedef HD_CUDA_TYPE(int, nvrtcResult) hd_nvrtc_result;
 typedef HD_CUDA_TYPE(void *, nvrtcProgram) hd_nvrtc_program;
+
+struct hd_cu_location {
+    int type, id;
+};
+
+struct hd_cu_access {
+    struct hd_cu_location location;
+    int flags;
+};
+
+struct hd_cu_pool_properties {
+    int type, handle_types;
+    struct hd_cu_location location;
+    void *for_windows;
+    size_t max_size;
+    unsigned char reserved[56];
+};
+
+struct hd_cu_backing {
+    int type, handle_types;
+    struct hd_cu_location location;
+    void *for_windows;
+    unsigned char compression, for_rdma, reserved[6];
+};
 
 struct hd_cu_launch_attribute {
     int id;
@@ -86,6 +121,9 @@ struct hd_cu_node {
     X(CU_MEMHOSTREGISTER_PORTABLE, 1)                            \
     X(CU_MEMHOSTREGISTER_DEVICEMAP, 2)                           \
     X(CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS, 1)                     \
+    X(CU_MEM_ALLOCATION_TYPE_PINNED, 1)                          \
+    X(CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 1)               \
+    X(CU_EVENT_INTERPROCESS, 4)                                  \
     X(CU_MEM_ATTACH_GLOBAL, 1)                                   \
     X(CU_MEM_ATTACH_HOST, 2)                                     \
     X(CU_JIT_ERROR_LOG_BUFFER, 5)                                \
@@ -133,6 +171,32 @@ enum { HD_CUDA_CONSTANTS(HD_AS_CONSTANT) };
     X(cuIpcGetMemHandle,         ,    (hd_cu_ipc_handle *, hd_cu_address))                             \
     X(cuIpcOpenMemHandle,        _v2, (hd_cu_address *, hd_cu_ipc_handle, unsigned))                   \
     X(cuIpcCloseMemHandle,       ,    (hd_cu_address))                                                 \
+    X(cuIpcGetEventHandle,       ,    (hd_cu_ipc_event *, hd_cu_event))                                \
+    X(cuIpcOpenEventHandle,      ,    (hd_cu_event *, hd_cu_ipc_event))                                \
+    X(cuDeviceGetMemPool,        ,    (hd_cu_pool *, int))                                             \
+    X(cuMemPoolCreate,           ,    (hd_cu_pool *, const hd_cu_pool_properties *))                   \
+    X(cuMemPoolDestroy,          ,    (hd_cu_pool))                                                    \
+    X(cuMemPoolGetAttribute,     ,    (hd_cu_pool, hd_cu_pool_attribute, void *))                      \
+    X(cuMemPoolSetAccess,        ,    (hd_cu_pool, const hd_cu_access *, size_t))                      \
+    X(cuMemAllocFromPoolAsync,   ,    (hd_cu_address *, size_t, hd_cu_pool, hd_cu_stream))             \
+    X(cuMemFreeAsync,            ,    (hd_cu_address, hd_cu_stream))                                   \
+    X(cuMemPoolExportToShareableHandle,, (void *, hd_cu_pool, hd_cu_handle_type, unsigned long long))  \
+    X(cuMemPoolImportFromShareableHandle,, (hd_cu_pool *, void *, hd_cu_handle_type,                   \
+                                       unsigned long long))                                            \
+    X(cuMemPoolExportPointer,    ,    (hd_cu_pool_pointer *, hd_cu_address))                           \
+    X(cuMemPoolImportPointer,    ,    (hd_cu_address *, hd_cu_pool, hd_cu_pool_pointer *))             \
+    X(cuMemGetAllocationGranularity,, (size_t *, const hd_cu_backing *, hd_cu_granularity))            \
+    X(cuMemAddressReserve,       ,    (hd_cu_address *, size_t, size_t, hd_cu_address,                 \
+                                       unsigned long long))                                            \
+    X(cuMemAddressFree,          ,    (hd_cu_address, size_t))                                         \
+    X(cuMemCreate,               ,    (hd_cu_piece *, size_t, const hd_cu_backing *,                   \
+                                       unsigned long long))                                            \
+    X(cuMemRetainAllocationHandle,, (hd_cu_piece *, void *))                                           \
+    X(cuMemRelease,              ,    (hd_cu_piece))                                                   \
+    X(cuMemMap,                  ,    (hd_cu_address, size_t, size_t, hd_cu_piece,                     \
+                                       unsigned long long))                                            \
+    X(cuMemUnmap,                ,    (hd_cu_address, size_t))                                         \
+    X(cuMemSetAccess,            ,    (hd_cu_address, size_t, const hd_cu_access *, size_t))           \
     X(cuMemcpyHtoDAsync,         _v2, (hd_cu_address, const void *, size_t, hd_cu_stream))             \
     X(cuMemcpyDtoHAsync,         _v2, (void *, hd_cu_address, size_t, hd_cu_stream))                   \
     X(cuMemcpyDtoDAsync,         _v2, (hd_cu_address, hd_cu_address, size_t, hd_cu_stream))            \
@@ -177,6 +241,8 @@ enum { HD_CUDA_CONSTANTS(HD_AS_CONSTANT) };
 /* CUDA 13's cuda.h does not declare these as they are here. */
 #define HD_UNCHECKED_DRIVER_FUNCTIONS(X)                                                               \
     X(cuCtxCreate,               _v2, (hd_cu_context *, unsigned, int))                                \
+    X(cuMemAdvise,               ,    (hd_cu_address, size_t, int, int))                               \
+    X(cuMemPrefetchAsync,        ,    (hd_cu_address, size_t, int, hd_cu_stream))                      \
     X(cuProfilerStart,           ,    (void))                                                          \
     X(cuProfilerStop,            ,    (void))
 

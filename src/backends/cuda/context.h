@@ -67,6 +67,15 @@ static inline hd_status leave(hd_cu_context theirs, hd_cu_result result, const c
             leave(theirs_, hd_driver.function(object), #function, &ignored_); \
     } while (0)
 
+/* Fails unless the device is a GPU, which the `feature` needs. */
+static inline hd_status hd_cuda_require(const hd_device *device, const char *feature, hd_error *err)
+{
+    if (device->backend->is_gpu)
+        return HD_OK;
+    return hd_fail(err, HD_ERR_SUPPORT, "%s needs a GPU, and device %d is emulated on the CPU", feature,
+                   device->info.ordinal);
+}
+
 static inline hd_cu_address address_of(const void *pointer)
 {
     return (uintptr_t)pointer;

@@ -1,4 +1,4 @@
-/* Device memory that processes share. */
+/* Device memory and events that processes share. */
 #include "backends/cuda/context.h"
 
 #include <string.h>
@@ -55,4 +55,38 @@ hd_status hd_ipc_open(hd_device *device, const hd_ipc_handle *handle, hd_memory 
     (*memory)->origin = HD_IMPORTED;
     (*memory)->address = pointer_to(opened);
     return HD_OK;
+}
+
+static hd_status export_event(hd_device *device, hd_cu_event event, hd_ipc_handle *handle, hd_error *err)
+{
+    hd_cu_ipc_event made;
+    TRY_ON(device, cuIpcGetEventHandle, &made, event);
+    memcpy(handle, &made, sizeof made);
+    return HD_OK;
+}
+
+hd_status hd_ipc_event_new(hd_device *device, hd_event **event, hd_ipc_handle *handle, hd_error *err)
+{
+    *handle = (hd_ipc_handle){0};
+    if (!device->backend->is_gpu)
+        return hd_event_new(device, false, event, err);
+    hd_cu_event made = NULL;
+    TRY_ON(device, cuEventCreate, &made, HD_CU_EVENT_INTERPROCESS | HD_CU_EVENT_DISABLE_TIMING);
+    hd_status status = export_event(device, made, handle, err);
+    if (status == HD_OK)
+        return hd_event_adopt(device, made, event, err);
+    DISPOSE(device, cuEventDestroy, made);
+    return status;
+}
+
+hd_status hd_ipc_event_open(hd_device *device, const hd_ipc_handle *handle, hd_event **event, hd_error *err)
+{
+    if (memcmp(handle, &(hd_ipc_handle){0}, sizeof *handle) == 0)
+        return hd_event_new(device, false, event, err);
+    HD_TRY(hd_cuda_require(device, "an event from a GPU", err));
+    hd_cu_ipc_event given;
+    memcpy(&given, handle, sizeof given);
+    hd_cu_event opened = NULL;
+    TRY_ON(device, cuIpcOpenEventHandle, &opened, given);
+    return hd_event_adopt(device, opened, event, err);
 }
