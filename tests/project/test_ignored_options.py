@@ -32,6 +32,7 @@ HARMLESS_PARAMETERS = {
     "a pool of the driver's has a stream and a device of its own": "allocate.queue handle.device_id admit.owner",
     "an emulated device has one kind of memory, at any address": "_reserve.hint map_up_to.backing "
     "map_up_to.accesses first_bytes.on_host",
+    "it is only the key of a cache": "common_pool.device_id",
     "the launch has no threads": "_launch_nothing.args",
 }
 
