@@ -11,6 +11,7 @@
 #ifndef HD_COMPILER_COMPILER_H
 #define HD_COMPILER_COMPILER_H
 
+#include "compiler/ir/recipe.h"
 #include "compiler/steps/code.h"
 
 /* What a program does with one of the arrays that it is given. */
@@ -144,12 +145,20 @@ typedef struct {
 } hd_remark;
 typedef HD_LIST(hd_remark) hd_remarks;
 
-/* The slots that follow the parameters': the device's fault records, and then the user's grid. */
-enum { HD_FAULT_SLOT, HD_GRID_SLOT, HD_EXTRA_SLOTS = HD_GRID_SLOT + 3 };
+/* The slots that follow the parameters': the device's fault records, the user's grid, and a recipe's results.
+ */
+enum { HD_MOST_PRECOMPUTED = 16 };
+enum {
+    HD_FAULT_SLOT,
+    HD_GRID_SLOT,
+    HD_PRECOMPUTED_SLOT = HD_GRID_SLOT + 3,
+    HD_EXTRA_SLOTS = HD_PRECOMPUTED_SLOT + HD_MOST_PRECOMPUTED
+};
 
 typedef struct {
     const char *text, *entry;
     hd_mapping mapping;
+    const hd_recipe *recipe; /* what the host must compute for each launch, or NULL */
     hd_remarks remarks;
     HD_LIST(int) slots;                /* the slot to pass for each of the entry's parameters */
     bool needs_faults;                 /* whether HD_FAULT_SLOT is among them */

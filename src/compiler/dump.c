@@ -20,7 +20,8 @@ static const char *name_part(hd_arena *arena, hd_argument argument, int part)
 
 static const char *const *name_slots(hd_arena *arena, const hd_program *program)
 {
-    static const char *const extra[HD_EXTRA_SLOTS] = {"faults", "user_grid.x", "user_grid.y", "user_grid.z"};
+    static const char *const extra[HD_PRECOMPUTED_SLOT] = {"faults", "user_grid.x", "user_grid.y",
+                                                           "user_grid.z"};
     const hd_argument *arguments = hd_name_arguments(arena, program);
     int count = program->parameters->part_count;
     const char **names = HD_NEW(arena, const char *, count + HD_EXTRA_SLOTS);
@@ -30,7 +31,8 @@ static const char *const *name_slots(hd_arena *arena, const hd_program *program)
         for (int part = 0; arguments[slot].type && part < arguments[slot].type->part_count; part++)
             names[slot + part] = name_part(arena, arguments[slot], part);
     for (int i = 0; i < HD_EXTRA_SLOTS; i++)
-        names[count + i] = extra[i];
+        names[count + i] =
+            i < HD_PRECOMPUTED_SLOT ? extra[i] : hd_format(arena, "precomputed%d", i - HD_PRECOMPUTED_SLOT);
     return names;
 }
 

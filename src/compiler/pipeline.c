@@ -84,6 +84,7 @@ static const pass variant_passes[] = {
     {"persist",    hd_persist_strided,       STRIDED,                            NEEDED},
     {"registers",  hd_use_registers,         MAPPED,                             OPTIONAL},
     {"tidy",       hd_tidy,                  MAPPED,                             NEEDED},
+    {"precompute", hd_precompute,            LARGE,                              OPTIONAL},
     {"limits",     hd_hide_negated_limits,   GPU,                                OPTIONAL},
     {"gang",       hd_choose_gang,           OPTIMISED | KERNEL | CPU | VECTORS, OPTIONAL},
 };

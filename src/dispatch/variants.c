@@ -124,24 +124,46 @@ static const char *restraint_of(const hd_build *b)
                : "the launch keeps its own blocks and threads, since it is small";
 }
 
+static void free_variant(hd_loaded_variant *variant)
+{
+    hd_kernel_release(variant->binary);
+    hd_label_release(variant->label);
+    free(variant->recipe);
+    free(variant);
+}
+
+/* Fills in the parts that may fail. */
+static hd_status equip(hd_loaded_variant *variant, const hd_build *b, hd_error *err)
+{
+    if (b->emitted.needs_faults)
+        HD_TRY(hd_device_faults(b->device, &variant->faults, err));
+    if (b->emitted.recipe) {
+        variant->recipe = malloc(sizeof *variant->recipe);
+        if (!variant->recipe)
+            return hd_fail(err, HD_ERR_MEMORY, "out of host memory");
+        *variant->recipe = *b->emitted.recipe;
+    }
+    return hd_label_program(b->program, HD_NOTE_KERNEL, b->emitted.remarks, restraint_of(b), &variant->label,
+                            err);
+}
+
 static hd_status load_and_keep(hd_variants *set, hd_build *b, hd_error *err)
 {
-    hd_loaded_variant loaded = {.device = b->device};
-    HD_TRY(hd_build_load(b, &loaded.binary, err));
+    hd_kernel *binary;
+    HD_TRY(hd_build_load(b, &binary, err));
     size_t fact_bytes = (size_t)b->program->fact_bytes,
            slot_bytes = (size_t)b->emitted.slots.count * sizeof(int);
-    hd_status status = b->emitted.needs_faults ? hd_device_faults(b->device, &loaded.faults, err) : HD_OK;
-    if (status == HD_OK)
-        status = hd_label_program(b->program, HD_NOTE_KERNEL, b->emitted.remarks, restraint_of(b),
-                                  &loaded.label, err);
-    hd_loaded_variant *variant = status == HD_OK ? malloc(sizeof *variant + slot_bytes + fact_bytes) : NULL;
+    hd_loaded_variant *variant = malloc(sizeof *variant + slot_bytes + fact_bytes);
     if (!variant) {
-        hd_kernel_release(loaded.binary);
-        hd_label_release(loaded.label);
-        return status == HD_OK ? hd_fail(err, HD_ERR_MEMORY, "out of host memory") : status;
+        hd_kernel_release(binary);
+        return hd_fail(err, HD_ERR_MEMORY, "out of host memory");
     }
-    *variant = loaded;
-    variant->most_threads = most_threads_of(set, b, loaded.binary);
+    *variant = (hd_loaded_variant){.device = b->device, .binary = binary};
+    if (equip(variant, b, err) != HD_OK) {
+        free_variant(variant);
+        return err->status;
+    }
+    variant->most_threads = most_threads_of(set, b, binary);
     variant->mapping = b->emitted.mapping;
     variant->parameter_count = b->emitted.slots.count;
     variant->facts = memcpy((char *)variant->slots + slot_bytes, b->facts, fact_bytes);
@@ -189,8 +211,6 @@ void hd_variants_free(hd_variants *set)
     while (set->oldest) {
         hd_loaded_variant *variant = set->oldest;
         set->oldest = variant->next;
-        hd_kernel_release(variant->binary);
-        hd_label_release(variant->label);
-        free(variant);
+        free_variant(variant);
     }
 }

@@ -21,6 +21,7 @@ typedef struct hd_loaded_variant {
     const uint8_t *facts;
     uint32_t most_threads; /* a larger block needs another variant, with fewer registers */
     hd_mapping mapping;
+    hd_recipe *recipe; /* or NULL */
     int parameter_count;
     int slots[]; /* the slot to pass for each parameter; the bytes of `facts` follow */
 } hd_loaded_variant;
@@ -60,6 +61,8 @@ static inline void hd_variant_bind(const hd_loaded_variant *variant, const hd_la
         for (int axis = 0; axis < 3; axis++)
             extra[HD_GRID_SLOT + axis] = given->grid[axis];
     }
+    if (variant->recipe)
+        hd_recipe_run(variant->recipe, slots);
     for (int i = 0; i < variant->parameter_count; i++)
         parameters[i] = &slots[variant->slots[i]];
 }

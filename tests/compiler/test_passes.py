@@ -421,6 +421,16 @@ def _(a, out):
         out[cuda.blockIdx.x, t] = pairs[t] + pairs[t + 32]
 
 
+@after("precompute", floats(1), 0.1, 0.3, launch=(2**11, 32), weak_floats=True)
+def _(a, dt, dx):
+    """
+    ...
+    store a.base[0 of a.shape0], precomputed0
+    ...
+    """
+    a[0] = dt / dx**2
+
+
 @after("limits", floats(1), 3)
 def _(a, n):
     """

@@ -61,9 +61,10 @@ static void state_alignments(hd_emitter *e, hd_text *out)
 {
     HD_EACH (param, e->params)
         HD_EACH (array, e->plan->program->arrays)
-            if (array.slot == param->number && array.type->element->kind != HD_NUMBER && hd_known_alignment(e, param))
-                hd_text_format(out, "    p%d = (ptr)__builtin_assume_aligned(p%d, %d);\n", array.slot, array.slot,
-                               hd_known_alignment(e, param));
+            if (array.slot == param->number && array.type->element->kind != HD_NUMBER &&
+                hd_known_alignment(e, param))
+                hd_text_format(out, "    p%d = (ptr)__builtin_assume_aligned(p%d, %d);\n", array.slot,
+                               array.slot, hd_known_alignment(e, param));
 }
 
 void hd_emit_gpu_body(hd_emitter *e, hd_text *out)
@@ -132,6 +133,7 @@ void hd_emit_variant(const hd_kernel_plan *plan, hd_variant *variant)
 
     *variant = (hd_variant){.entry = entry_name(e),
                             .mapping = plan->mapping,
+                            .recipe = plan->recipe,
                             .remarks = plan->remarks,
                             .needs_faults = e->faults.count > 0,
                             .bulky = !e->gpu && is_bulky(e)};

@@ -74,6 +74,7 @@ hd_function *hd_coarsen(hd_kernel_plan *plan);         /* rebuilds the kernel fo
 hd_function *hd_reuse_loads(hd_kernel_plan *plan);     /* loads once what several points load */
 hd_function *hd_widen(hd_kernel_plan *plan);           /* joins accesses to neighbouring items */
 hd_function *hd_persist_strided(hd_kernel_plan *plan); /* fits a grid-stride loop's work to a fixed grid */
+hd_function *hd_precompute(hd_kernel_plan *plan);      /* leaves arithmetic on arguments to the host */
 hd_function *hd_hide_negated_limits(hd_kernel_plan *plan); /* works around a fault of ptxas */
 
 /* These passes are for the CPU, and are in the folder `cpu`. */

@@ -44,6 +44,7 @@ typedef struct {
     /* The decisions. */
     hd_limits limits;
     hd_remarks remarks;
+    const hd_recipe *recipe; /* see hd_variant */
     /* Once there is a mapping, `f` is the code of a real thread, and `assumed` describes the real launch. */
     hd_mapping mapping;
     const hd_assumptions *asked; /* what `assumed` was for the user's launch, once there is a mapping */
