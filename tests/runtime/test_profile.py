@@ -2,7 +2,9 @@
 
 import ctypes
 import math
+import sys
 import threading
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -262,6 +264,28 @@ def test_a_long_report_is_cut_short(x, monkeypatch):
     monkeypatch.setattr(report, "_MOST_EXPLAINED", 1)
     text = str(profile_of(lambda: (first[1, 1](np.ones(1, np.float32)), halve[1, 1](x, x))))
     assert "and 1 more" in text and "leaves out the remarks on 1 quicker kernel" in text
+
+
+def test_a_notebooks_cells_are_named(x, monkeypatch):
+    compiler = SimpleNamespace(format_code_name={__file__: ("Cell", "In[3]")}.get)
+    shell = SimpleNamespace(compile=compiler)
+    monkeypatch.setitem(sys.modules, "IPython", SimpleNamespace(get_ipython=lambda: shell))
+    assert f"In[3]:{line_of(halve, 4)}: float32" in words(profile_of(lambda: halve[1, 1](x, x)))
+
+
+def test_each_device_has_its_own_table():
+    program = """
+        import heddle
+        idle = cuda.jit(lambda: None)
+        with heddle.profile() as p:
+            for launch in range(300):
+                with cuda.gpus[launch % 3 // 2]:
+                    idle[1, 1]()
+        assert {(k.device, k.launches, k.seconds > 0) for k in p.kernels} == {(0, 200, True), (1, 100, True)}
+    """
+    result = on_this_backend(program, HEDDLE_DEVICES=2)
+    assert_quiet(result)
+    assert result.stdout.count("On device ") == 2 and "leaves out" not in result.stdout
 
 
 # On a GPU

@@ -2,6 +2,7 @@
 
 import linecache
 import os
+import sys
 import textwrap
 from collections.abc import Iterator
 
@@ -29,9 +30,19 @@ def _rate(bytes_a_second: float) -> str:
     return f"{bytes_a_second / 1e9:,.{0 if bytes_a_second >= 1e10 else 1}f}"
 
 
+def _cell(file: str) -> str | None:
+    """IPython compiles each cell under a made-up file's name, and knows it by one such as In[3]."""
+    try:
+        return str(sys.modules["IPython"].get_ipython().compile.format_code_name(file)[1])
+    except (AttributeError, KeyError, TypeError):  # there is no shell, or the file is not a cell
+        return None
+
+
 def _place(file: str | None, line: int | None) -> str:
     if not file:
         return ""
+    if cell := _cell(file):
+        return f"{cell}:{line}"
     try:
         return f"{file.removeprefix(os.path.join(os.getcwd(), ''))}:{line}"
     except OSError:  # the working folder has been removed
