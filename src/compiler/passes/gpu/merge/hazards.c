@@ -38,16 +38,27 @@ static bool is_retiring(const hd_merge_kernel *k, const hd_guard *guard, int fir
     return !guard->in_loop;
 }
 
+/* The head of the outermost loop around a step, or else the step itself. */
+static hd_merge_step *outermost_at(const hd_merge_kernel *k, int step)
+{
+    int first = 0;
+    while (first < step && !(k->steps.at[first].kind == HD_LOOP_HEAD && k->steps.at[first].other_end > step))
+        first++;
+    return &k->steps.at[first];
+}
+
 static bool check_barrier(hd_merge_kernel *k, int step)
 {
     for (const hd_guard *guard = k->steps.at[step].guard; guard; guard = guard->outer) {
         int axes = k->axes[guard->test->id];
-        if (axes && is_retiring(k, guard, step))
-            k->retires |= axes & HD_THREAD_AXES;
-        else if (axes & HD_THREAD_AXES)
+        bool retiring = is_retiring(k, guard, step);
+        if (!retiring && axes & HD_THREAD_AXES)
             return false;
-        else
-            k->mergeable_axes &= ~axes;
+        k->mergeable_axes &= retiring ? ~0 : ~axes;
+        k->retires |= axes & HD_THREAD_AXES;
+        hd_merge_step *before = outermost_at(k, step);
+        if (axes & HD_THREAD_AXES && !hd_guard_implies(before->staying, guard))
+            before->staying = guard;
     }
     return true;
 }

@@ -27,6 +27,7 @@ typedef struct {
     const hd_grouping *g;
     hd_function *f;
     hd_region_copy copy;
+    hd_block *done;
     region *open;
     int regions;
     uint8_t alike[1 << HD_MERGE_AXES][HD_MOST_INSTANCES];   /* the first instance that agrees on those axes */
@@ -89,6 +90,12 @@ static void end_if(lockstep *l)
 {
     hd_jump(l->f, l->open->after);
     close_region(l);
+}
+
+static void end_unless(lockstep *l, hd_inst *condition)
+{
+    hd_require(l->f, condition, l->done);
+    open_region(l, condition, NULL);
 }
 
 static bool is_false(const hd_inst *condition)
@@ -437,6 +444,8 @@ static void build_steps(lockstep *l, int first, int end)
 {
     for (int i = first; i < end; i++) {
         const hd_merge_step *step = &l->k->steps.at[i];
+        if (step->staying)
+            end_unless(l, any_passes(l, step->staying, 0, 0));
         if (step->kind == HD_PLAIN_STEP) {
             build_plain_step(l, step);
         } else {
@@ -467,7 +476,7 @@ static void place_threads(lockstep *l)
 }
 
 /* A team past the grid's end has nothing to do. An instance past it runs the last block again. */
-static void place_blocks(lockstep *l, hd_block *done)
+static void place_blocks(lockstep *l)
 {
     hd_function *f = l->f;
     for (int axis = 0; axis < 3; axis++) {
@@ -477,7 +486,7 @@ static void place_blocks(lockstep *l, hd_block *done)
                 **found = l->coordinates[HD_FIRST_BLOCK_AXIS + axis];
         if (l->g->teams > 1 && axis == l->g->teams_axis) {
             first = hd_scaled(f, first, l->g->teams, hd_real_index(f, HD_OP_THREAD_INDEX, 1));
-            hd_require(f, hd_op2(f, HD_OP_LESS, first, blocks), done);
+            end_unless(l, hd_op2(f, HD_OP_LESS, first, blocks));
         }
         int count = l->g->counts[HD_FIRST_BLOCK_AXIS + axis];
         hd_inst *last = hd_op2(f, HD_OP_MAX, hd_exact(f, HD_OP_SUBTRACT, blocks, hd_i32(f, 1)), hd_i32(f, 0));
@@ -527,15 +536,15 @@ hd_function *hd_build_lockstep(const hd_merge_kernel *k, const hd_grouping *g)
     *l = (lockstep){k, g, f, .copy = {f, k->f, g->instances, .rules = &rules, .context = l}};
     hd_start_copy(&l->copy);
     find_alike(l);
-    hd_block *done = hd_block_new(f);
+    l->done = hd_block_new(f);
     open_region(l, NULL, NULL);
     place_threads(l);
-    place_blocks(l, done);
+    place_blocks(l);
     l->bases = HD_NEW(arena, hd_inst *, k->arrays.count);
     HD_EACH (array, k->arrays)
         l->bases[array_at] = place_array(l, &array);
     build_steps(l, 0, k->steps.count);
     f->scope = NULL;
-    hd_end_if(f, done);
+    hd_end_if(f, l->done);
     return hd_end_function(f);
 }

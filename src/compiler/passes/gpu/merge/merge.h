@@ -43,6 +43,7 @@ typedef struct {
     int64_t trips;         /* at a loop's head: how often the body runs, or 0 if that is not a constant */
     double runs;           /* an estimate of how often a thread comes here */
     int other_end; /* of a loop: the index of its tail at its head, and of its head at its test and tail */
+    const hd_guard *staying; /* a thread that fails this ends before the step, and no barrier waits for it */
 } hd_merge_step;
 
 typedef struct {
