@@ -72,8 +72,7 @@ static const hd_guard *find_entry(const hd_merge_kernel *k, const hd_merged_arra
     int *owners = HD_NEW(k->f->arena, int, array->count + 1);
     const hd_guard *entry = NULL;
     bool first = true;
-    HD_EACH_MERGED(step, inst, k)
-    {
+    HD_EACH_MERGED (step, inst, k) {
         if (!hd_has(inst, HD_WRITES) || hd_merged_array_of(k, inst) != array)
             continue;
         if (!array->plain || !claim_items(k, inst, array->count, owners))
@@ -120,17 +119,17 @@ void hd_find_merge_axes(hd_merge_kernel *k)
 {
     HD_EACH (guard, k->guards)
         tabulate_guard(k, guard);
-    HD_EACH_MERGED(step, inst, k)
-    if (hd_is_access(inst) && hd_is_shared(hd_origin(hd_base(inst))))
-        note_array(k, inst);
+    HD_EACH_MERGED (step, inst, k)
+        if (hd_is_access(inst) && hd_is_shared(hd_origin(hd_base(inst))))
+            note_array(k, inst);
     for (int i = 0; i < k->arrays.count; i++)
         k->arrays.at[i].entry = find_entry(k, &k->arrays.at[i]);
     k->axes = HD_NEW(k->f->arena, uint8_t, k->f->inst_count);
     k->erratic = HD_NEW(k->f->arena, uint8_t, k->f->inst_count);
     for (bool again = true; again;) {
         again = false;
-        HD_EACH_MERGED(step, inst, k)
-        again |= propagate(k, inst, step.guard);
+        HD_EACH_MERGED (step, inst, k)
+            again |= propagate(k, inst, step.guard);
     }
 }
 

@@ -170,10 +170,10 @@ static work find_work(const hd_merge_kernel *k, const hd_grouping *g)
 static int *find_last_steps(const hd_merge_kernel *k, const int *made_in)
 {
     int *last = HD_NEW(k->f->arena, int, k->f->inst_count);
-    HD_EACH_MERGED(step, inst, k)
-    for (int i = 0; i < inst->count; i++)
-        if (step_at > last[inst->args[i]->id])
-            last[inst->args[i]->id] = step_at;
+    HD_EACH_MERGED (step, inst, k)
+        for (int i = 0; i < inst->count; i++)
+            if (step_at > last[inst->args[i]->id])
+                last[inst->args[i]->id] = step_at;
     for (int tail = 0; tail < k->steps.count; tail++)
         for (int id = 0, head = k->steps.at[tail].other_end;
              k->steps.at[tail].kind == HD_LOOP_TAIL && id < k->f->inst_count; id++)
@@ -186,11 +186,10 @@ static int count_registers(const hd_merge_kernel *k, const hd_grouping *g)
 {
     int *made_in = HD_NEW(k->f->arena, int, k->f->inst_count),
         *change = HD_NEW(k->f->arena, int, k->steps.count + 1);
-    HD_EACH_MERGED(step, inst, k)
-    made_in[inst->id] = step_at;
+    HD_EACH_MERGED (step, inst, k)
+        made_in[inst->id] = step_at;
     const int *last = find_last_steps(k, made_in);
-    HD_EACH_MERGED(step, inst, k)
-    {
+    HD_EACH_MERGED (step, inst, k) {
         int end = last[inst->id] + (inst->op == HD_OP_LOAD), copies = count_distinct(k, g, inst);
         /* Only a loop that the instances leave at different times needs to keep values. */
         bool keeps = step.kind == HD_LOOP_HEAD && inst->args[HD_RETURNING]->op == HD_OP_SELECT &&

@@ -147,8 +147,8 @@ static race find_race(race_search *s, event a, event b)
 static const hd_inst *check_races(hd_merge_kernel *k)
 {
     race_search s = {k, .reached_by = HD_NEW(k->f->arena, int, HD_MOST_SHARED_BYTES)};
-    HD_EACH_MERGED(step, inst, k)
-    s.has_warp_barriers |= inst->op == HD_OP_WARP_BARRIER;
+    HD_EACH_MERGED (step, inst, k)
+        s.has_warp_barriers |= inst->op == HD_OP_WARP_BARRIER;
     list_events(&s, 0, k->steps.count);
     HD_EACH (a, s.events) {
         const event *barrier = NULL;
@@ -170,8 +170,7 @@ static const hd_inst *check_races(hd_merge_kernel *k)
 const hd_inst *hd_find_merge_hazard(hd_merge_kernel *k)
 {
     k->mergeable_axes = HD_THREAD_AXES | HD_BLOCK_AXES;
-    HD_EACH_MERGED(step, inst, k)
-    {
+    HD_EACH_MERGED (step, inst, k) {
         if ((inst->op == HD_OP_BARRIER && !check_barrier(k, step_at)) ||
             (hd_has(inst, HD_MEETS) && !is_warp_wide(k, step.guard)))
             return inst;

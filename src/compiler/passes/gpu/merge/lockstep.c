@@ -182,8 +182,7 @@ static void build_arithmetic(lockstep *l, const hd_inst *old, bool speculated)
     hd_inst model = *old;
     model.proved &= !speculated; /* the proof may have rested on the guard */
     model.args = HD_NEW(l->f->arena, hd_inst *, old->count);
-    EACH_COPY(instance, l, old)
-    {
+    EACH_COPY (instance, l, old) {
         hd_inst *known = old->type == HD_BOOL ? tabulated(l, hd_table_of(l->k->exact, old), instance) : NULL;
         for (int i = 0; i < old->count; i++)
             model.args[i] = value_of(l, old->args[i], instance);
@@ -242,8 +241,7 @@ static int find_neighbours(const lockstep *l, const hd_inst *access, int first, 
     const hd_merged_array *array = hd_merged_array_of(l->k, access);
     int width = hd_interleaving(l->g, array), start = copy_number(l, array, first);
     int others = l->k->axes[access->id] & ~array->axes;
-    EACH_COPY(instance, l, access)
-    {
+    EACH_COPY (instance, l, access) {
         int place = copy_number(l, array, instance) - start;
         if (l->alike[others][instance] == l->alike[others][first] && place >= 0 && place < width)
             found[place] = instance;
@@ -287,8 +285,7 @@ static void act_if(lockstep *l, const hd_inst *old, hd_inst *passes, const int *
 static void build_wide_access(lockstep *l, const hd_inst *old, const hd_guard *guard)
 {
     const hd_merged_array *array = hd_merged_array_of(l->k, old);
-    EACH_COPY(first, l, old)
-    {
+    EACH_COPY (first, l, old) {
         if (copy_number(l, array, first) % hd_interleaving(l->g, array))
             continue;
         int instances[HD_WIDEST_ACCESS] = {0}, count = find_neighbours(l, old, first, instances);
@@ -299,8 +296,7 @@ static void build_wide_access(lockstep *l, const hd_inst *old, const hd_guard *g
 static void build_action(lockstep *l, const hd_inst *old, const hd_guard *guard)
 {
     const hd_grouping *g = l->g;
-    EACH_COPY(instance, l, old)
-    {
+    EACH_COPY (instance, l, old) {
         int at = old->id * g->instances + instance;
         if (g->forwarded && g->forwarded[at].value)
             hd_set_copied(&l->copy, old, instance,
@@ -362,9 +358,9 @@ static void build_plain_step(lockstep *l, const hd_merge_step *step)
         return;
     end_if(l);
     HD_EACH (inst, step->code->insts)
-        EACH_COPY(instance, l, inst)
-    if (inst->type != HD_VOID)
-        hd_set_copied(&l->copy, inst, instance, carry_out(l, value_of(l, inst, instance), inside));
+        EACH_COPY (instance, l, inst)
+            if (inst->type != HD_VOID)
+                hd_set_copied(&l->copy, inst, instance, carry_out(l, value_of(l, inst, instance), inside));
 }
 
 /* If the instances leave a loop together, they are all active while it runs. */
@@ -378,8 +374,7 @@ static void build_head(lockstep *l, const hd_merge_step *head, hd_block *header)
     hd_jump(l->f, header);
     hd_block_start(l->f, header);
     HD_EACH (old, head->code->insts)
-        EACH_COPY(instance, l, old)
-        {
+        EACH_COPY (instance, l, old) {
             hd_inst *value = value_of(l, old->args[HD_ENTERING], instance);
             if (!is_needless(l, head, old)) {
                 hd_inst *phi = hd_phi(l->f, old->type, 2, NULL);
@@ -396,12 +391,12 @@ static void continue_loop(lockstep *l, const hd_merge_step *head)
     int instances = l->g->instances;
     hd_inst **next = HD_NEW(l->f->arena, hd_inst *, head->code->insts.count * instances);
     HD_EACH (old, head->code->insts)
-        EACH_COPY(instance, l, old)
-    next[old_at * instances + instance] = value_of(l, old->args[HD_RETURNING], instance);
+        EACH_COPY (instance, l, old)
+            next[old_at * instances + instance] = value_of(l, old->args[HD_RETURNING], instance);
     HD_EACH (old, head->code->insts)
-        EACH_COPY(instance, l, old)
-    if (!is_needless(l, head, old))
-        hd_set_copied(&l->copy, old, instance, next[old_at * instances + instance]);
+        EACH_COPY (instance, l, old)
+            if (!is_needless(l, head, old))
+                hd_set_copied(&l->copy, old, instance, next[old_at * instances + instance]);
 }
 
 static void build_steps(lockstep *l, int first, int end);
@@ -429,8 +424,7 @@ static void build_loop(lockstep *l, int at)
         build_steps(l, test + 1, head->other_end);
     }
     HD_EACH (old, head->code->insts)
-        EACH_COPY(instance, l, old)
-        {
+        EACH_COPY (instance, l, old) {
             hd_inst *phi = hd_copied(&at_test, old, instance);
             if (!is_needless(l, head, old))
                 phi->args[phi->count++] = value_of(l, old->args[HD_RETURNING], instance);
