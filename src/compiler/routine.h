@@ -72,6 +72,13 @@ hd_status hd_routine_new(hd_host *host, const hd_routine_request *request, const
 hd_status hd_routine_result(hd_host *host, void *function, hd_signature signature, const hd_type **result,
                             hd_error *err);
 
+enum { HD_MOST_LIFTED_AXES = 3 };
+/* lift.c: gives a kernel in which each thread runs the routine once, or NULL if there can be none. Its arguments
+ * are the operands, with `axes` more axes in front, of which the last runs along x. Those with a bit in
+ * `by_value` are numbers instead. Call it under hd_arena_run. */
+const hd_program *hd_lift_routine(hd_arena *arena, const hd_routine *routine, int axes,
+                                  uint32_t by_value);
+
 /* What one variant of a routine is emitted for. */
 typedef struct {
     bool gpu;

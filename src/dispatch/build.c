@@ -111,6 +111,9 @@ hd_status hd_build_load(hd_build *b, hd_kernel **binary, hd_error *err)
     if (b->options.checks_cuda && !gpu)
         HD_TRY(check_with_nvrtc(b, err));
     HD_TRY(hd_build_emit(b, gpu, err));
+    *binary = NULL;
+    if (b->options.lifted && !b->emitted.shared_bytes && !b->emitted.mapping.shared_bytes)
+        return HD_OK;
     if (hd_kernel_get(b->device, &b->source, binary, err) != HD_OK)
         return should_try_lone_threads(b, err) ? hd_build_load(b, binary, err) : err->status;
     if (!gpu || b->options.carveout < 0)

@@ -10,6 +10,9 @@ typedef struct {
     bool optimize, fastmath, lineinfo;
     bool specialize;  /* a launch's facts choose among variants */
     bool checks_cuda; /* on the CPU, NVRTC compiles it too */
+    /* The program is a gufunc's, which has a better way to run unless its threads share memory. Any other
+     * variant is not compiled, and its binary is NULL. */
+    bool lifted;
     hd_limits limits;
     int carveout; /* the percentage of a multiprocessor's cache to use as shared memory, or -1 */
 } hd_build_options;

@@ -47,6 +47,7 @@ void hd_loop_free_kernels(hd_loop *loop)
         hd_label_release(entry->label);
         free(entry);
     }
+    hd_loop_free_lifted(loop);
 }
 
 static hd_source source_of(const hd_loop *loop, const char *text)
@@ -213,8 +214,8 @@ static void make_plan(hd_plan *plan, const hd_loop *loop, const hd_device *devic
         hd_plan_rows(plan, loop, operands, blank, gpu, false);
 }
 
-hd_status hd_loop_launch(hd_loop *loop, hd_stream *stream, const hd_view *operands, uint32_t blank,
-                         hd_error *err)
+static hd_status launch_walk(hd_loop *loop, hd_stream *stream, const hd_view *operands, uint32_t blank,
+                             hd_error *err)
 {
     hd_device *device = hd_stream_device(stream);
     bool gpu = hd_device_is_gpu(device);
@@ -224,7 +225,16 @@ hd_status hd_loop_launch(hd_loop *loop, hd_stream *stream, const hd_view *operan
         HD_TRY(hd_plan_check(&plan, loop, device, err));
     }
     make_plan(&plan, loop, device, operands, blank, gpu);
-    HD_TRY(hd_plan_launch(&plan, loop, stream, operands, err));
+    return hd_plan_launch(&plan, loop, stream, operands, err);
+}
+
+hd_status hd_loop_launch(hd_loop *loop, hd_stream *stream, const hd_view *operands, uint32_t blank,
+                         hd_error *err)
+{
+    bool launched;
+    HD_TRY(hd_loop_launch_teams(loop, stream, operands, &launched, err));
+    if (!launched)
+        HD_TRY(launch_walk(loop, stream, operands, blank, err));
     for (int k = 0; k < loop->count; k++)
         if (operands[k].memory)
             hd_memory_used(operands[k].memory, stream);

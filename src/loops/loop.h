@@ -24,6 +24,7 @@ typedef struct {
     const char *text[2];
     int count, output_count; /* the number of operands, and of the outputs, which come first */
     struct hd_loop_kernel *_Atomic kernels;
+    struct hd_lifted_loop *_Atomic lifted; /* see teams.c */
 
     /* A ufunc's loop has a routine in place of `text`. hd_loop_adopt fills in this field and the next two. */
     const struct hd_routine *routine;

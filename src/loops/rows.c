@@ -25,7 +25,7 @@ enum {
     SMALL = 1 << 30,
 };
 
-static hd_view core_of(const hd_view *view, int axes)
+hd_view hd_core_of(const hd_view *view, int axes)
 {
     hd_view core;
     core.item_size = view->item_size;
@@ -35,20 +35,24 @@ static hd_view core_of(const hd_view *view, int axes)
     return core;
 }
 
-/* The slots of one row, as compiler.h lays them out. The plan's operand then starts at the row's base. */
+ptrdiff_t hd_fill_array_slots(const hd_view *view, ptrdiff_t unit, int64_t *slots)
+{
+    hd_span span = hd_view_span(view);
+    slots[HD_ARRAY_EXTENT] = span.size ? (span.size - view->item_size) / unit + 1 : 0;
+    slots[HD_ARRAY_OFFSET] = -span.start / unit;
+    for (int axis = 0; axis < view->ndim; axis++) {
+        slots[HD_ARRAY_SHAPE + axis] = view->shape[axis];
+        slots[HD_ARRAY_SHAPE + view->ndim + axis] = view->strides[axis] / unit;
+    }
+    return span.start;
+}
+
+/* The slots of one row. The plan's operand then starts at the row's base. */
 static void fill_slots(hd_plan *plan, int k, const hd_array_use *array, const hd_view *core)
 {
-    int64_t *slots = plan->extras + array->slot;
     ptrdiff_t unit = array->type->unaligned || !core->item_size ? 1 : core->item_size;
-    hd_span span = hd_view_span(core);
-    plan->operands[k].data += span.start;
-    slots[HD_ARRAY_BASE] = 0;
-    slots[HD_ARRAY_EXTENT] = span.size ? (span.size - core->item_size) / unit + 1 : 0;
-    slots[HD_ARRAY_OFFSET] = -span.start / unit;
-    for (int axis = 0; axis < core->ndim; axis++) {
-        slots[HD_ARRAY_SHAPE + axis] = core->shape[axis];
-        slots[HD_ARRAY_SHAPE + core->ndim + axis] = core->strides[axis] / unit;
-    }
+    plan->extras[array->slot + HD_ARRAY_BASE] = 0;
+    plan->operands[k].data += hd_fill_array_slots(core, unit, plan->extras + array->slot);
 }
 
 /* Returns whether all is known, which is so for a short row without gaps. */
@@ -147,7 +151,7 @@ void hd_plan_rows(hd_plan *plan, const hd_loop *loop, const hd_view *operands, u
     size_t row_bytes[HD_MAX_OPERANDS] = {0};
     for (int k = 0; k < loop->count; k++) {
         const hd_array_use *array = &program->arrays.at[k];
-        hd_view core = core_of(&operands[k], loop->core_axes[k]);
+        hd_view core = hd_core_of(&operands[k], loop->core_axes[k]);
         fill_slots(plan, k, array, &core);
         if (fix_constants(plan, array, &core, longest) && core.ndim && array->used)
             row_bytes[k] = (size_t)hd_view_span(&core).size;
