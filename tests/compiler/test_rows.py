@@ -88,7 +88,18 @@ def test_a_recurrence_through_the_output():
         for k in range(1, a.shape[1]):
             out[i, k] = 0.9 * out[i, k - 1] + 0.1 * a[i, k]
 
+    def in_place(a):
+        i = cuda.grid(1)
+        for k in range(1, a.shape[1]):
+            a[i, k] += a[i, k - 1]
+
     assert IN_ORDER in compare(smooth, (2, 20), random(40, 200), random(40, 200))
+    assert IN_ORDER in compare(in_place, (2, 20), random(40, 200))
+
+
+def test_rows_of_complex_numbers():
+    a = random(40, 400).view(np.complex64)
+    assert IN_ORDER in compare(matvec, (2, 32), a, a[0], a[:, 0].copy())
 
 
 def test_uneven_rows_may_be_empty_reversed_or_counted_from_the_end():

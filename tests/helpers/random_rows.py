@@ -22,6 +22,7 @@ STATEMENTS = [
     "{out} = s",
     "{out} += t",
     "y[i] += v",
+    "if k > {low}:\n    {out} = v + {previous}",
     "cuda.atomic.add(bins, picks[k] % 4, 1)",
 ]
 LOOPS = [
@@ -61,7 +62,9 @@ class RowWriter(random.Random):
         if kind < 0.25:
             return [f"if {self.choice(TESTS)}:", "    continue"]
         term = self.choice(TERMS).format(b=self.item.format("b"))
-        return self.choice(STATEMENTS).format(term=term, out=self.item.format("out")).splitlines()
+        out = self.item.format("out")
+        names = {"term": term, "low": self.low, "out": out, "previous": out.replace("k", "k - 1")}
+        return self.choice(STATEMENTS).format(**names).splitlines()
 
     def body(self, depth):
         return indented(line for _ in range(self.choice([1, 1, 2, 3])) for line in self.statement(depth))

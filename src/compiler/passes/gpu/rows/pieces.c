@@ -101,17 +101,17 @@ static void run_early(const hd_batch *b, hd_share share)
         write_tile(b, share, tile);
 }
 
-static void run_group(const hd_walk *walk, hd_inst *at, hd_inst *column)
+static void run_turns(const hd_walk *walk, hd_inst *at, hd_inst *column, int count)
 {
     const hd_shared_loop *loop = walk->loop;
     const hd_team *team = walk->team;
     hd_function *f = team->f;
-    hd_inst *(*inputs)[HD_TURN_GROUP] = hd_alloc(f->arena, (size_t)loop->inputs.count * sizeof *inputs);
-    hd_inst *(*outputs)[HD_TURN_GROUP] = hd_alloc(f->arena, (size_t)loop->outputs.count * sizeof *outputs);
+    hd_inst *(*inputs)[HD_LONGEST_RUN] = hd_alloc(f->arena, (size_t)loop->inputs.count * sizeof *inputs);
+    hd_inst *(*outputs)[HD_LONGEST_RUN] = hd_alloc(f->arena, (size_t)loop->outputs.count * sizeof *outputs);
     HD_EACH (tile, loop->inputs)
-        hd_read_slot(team, tile, team->seat, column, HD_TURN_GROUP, inputs[tile_at]);
+        hd_read_slot(team, tile, team->seat, column, count, inputs[tile_at]);
     hd_inst *first = hd_exact(f, HD_OP_ADD, at, column);
-    for (int turn = 0; turn < HD_TURN_GROUP; turn++) {
+    for (int turn = 0; turn < count; turn++) {
         hd_batch b = hd_new_batch(walk, 1, 1);
         *hd_given_values(&b, loop->turn->number) = hd_exact(f, HD_OP_ADD, first, hd_i32(f, turn));
         HD_EACH (tile, loop->inputs)
@@ -121,18 +121,30 @@ static void run_group(const hd_walk *walk, hd_inst *at, hd_inst *column)
             outputs[tile_at][turn] = *hd_values_of(&b, tile.node);
     }
     HD_EACH (tile, loop->outputs)
-        hd_write_slot(team, tile, team->seat, column, HD_TURN_GROUP, outputs[tile_at]);
+        hd_write_slot(team, tile, team->seat, column, count, outputs[tile_at]);
+}
+
+/* NVRTC would unroll this loop again, at a great cost in time. */
+static void run_columns(const hd_walk *walk, hd_inst *at, hd_inst *first, hd_inst *end, int step)
+{
+    hd_function *f = walk->team->f;
+    hd_for each = hd_begin_for(f, first, end, hd_i32(f, step));
+    run_turns(walk, at, each.counter, step);
+    hd_end_for(f, each);
+    each.counter->args[HD_RETURNING]->rare = true;
 }
 
 /* A thread that owns no row has no trips. */
 static void run_serial(const hd_walk *walk, hd_inst *at)
 {
     hd_function *f = walk->team->f;
-    hd_inst *count =
-        hd_op2(f, HD_OP_MIN, hd_exact(f, HD_OP_SUBTRACT, walk->trips, at), hd_i32(f, walk->loop->piece));
-    hd_for each = hd_begin_for(f, hd_i32(f, 0), count, hd_i32(f, HD_TURN_GROUP));
-    run_group(walk, at, each.counter);
-    hd_end_for(f, each);
+    int run = walk->loop->run;
+    hd_inst *count = hd_op2(f, HD_OP_MIN, hd_exact(f, HD_OP_SUBTRACT, walk->trips, at), hd_i32(f, walk->loop->piece));
+    count = hd_op2(f, HD_OP_MAX, count, hd_i32(f, 0));
+    hd_inst *whole = hd_op2(f, HD_OP_AND, count, hd_i32(f, -run));
+    run_columns(walk, at, hd_i32(f, 0), whole, run);
+    if (run > HD_TURN_GROUP)
+        run_columns(walk, at, whole, count, HD_TURN_GROUP);
 }
 
 /* Each thread reads the very words that it fills next, so no barrier need come between. */

@@ -29,12 +29,20 @@ typedef struct {
     int axes; /* a mask of those that could run along a warp if no loop were shared */
 } choosing;
 
+/* The offset that picks the element. That of a record's or a complex number's part is a constant within it. */
+static hd_inst *offset_of_element(const hd_inst *access)
+{
+    while (hd_is_const(hd_offset(access)) && hd_base(access)->op == HD_OP_ADDRESS)
+        access = hd_base(access);
+    return hd_offset(access);
+}
+
 /* The least distance between the elements that a warp's lanes would reach. */
 static hd_distance distance_across(const choosing *m, const hd_inst *access)
 {
     hd_distance least = HD_ANYWHERE;
     for (int axis = 0; axis < 3; axis++) {
-        hd_distance distance = m->variation.along[axis][hd_offset(access)->id].distance;
+        hd_distance distance = m->variation.along[axis][offset_of_element(access)->id].distance;
         least = m->axes >> axis & 1 && distance < least ? distance : least;
     }
     return least;
@@ -42,7 +50,7 @@ static hd_distance distance_across(const choosing *m, const hd_inst *access)
 
 static bool is_near_in_turns(hd_turn *t, const hd_inst *node)
 {
-    return hd_is_short_stride(hd_stride_of(t, hd_offset(node), true));
+    return hd_is_short_stride(hd_stride_of(t, offset_of_element(node), true));
 }
 
 /* How far apart neighbouring threads load what `value` depends on. It is STILL if they load nothing for it.
@@ -87,6 +95,7 @@ static hd_loop_profile measure(const choosing *m, hd_turn *t)
         if (!info->used || info->stage == HD_FIXED || node->op == HD_OP_PHI)
             continue;
         *(info->stage == HD_SERIAL ? &p.serial_cost : &p.parallel_cost) += hd_cost_of(node);
+        p.waits |= info->stage == HD_SERIAL && hd_has(node, HD_READS);
         if (node->op == HD_OP_LOAD && info->stage == HD_EARLY && info->on_row)
             p.loaded_bytes += hd_scalars[node->type].size;
     }

@@ -9,7 +9,7 @@
 #include "compiler/passes/gpu/rows/turn.h"
 
 /* A thread moves this many turns of a tile at once. The owner takes any fewer that are left over. */
-enum { HD_TURN_GROUP = 4 };
+enum { HD_TURN_GROUP = 4, HD_LONGEST_RUN = 32 };
 
 typedef struct {
     int threads, rows; /* the first `rows` threads are the owners */
@@ -36,6 +36,7 @@ typedef struct {
     int64_t trips; /* an estimate */
     bool uneven;   /* the trips come from memory */
     int parallel_cost, serial_cost;
+    bool waits; /* the serial stage waits for memory */
     int loaded_bytes;      /* by the early stage, of what differs between rows */
     const hd_inst *reason; /* the kernel's access for the sake of which the loop is shared */
 } hd_loop_profile;
@@ -49,6 +50,7 @@ typedef struct {
     int piece;       /* the turns of each row that the team takes at once; end to end, of all rows */
     int lanes;       /* the threads that work on one row */
     int width;       /* the neighbouring turns that one thread takes */
+    int run;         /* the turns that an owner reads from the tiles at once */
     bool *wide;      /* by node: one access moves `width` items */
 
     hd_slots table;  /* the fixed values that the owners publish, with the trips first */

@@ -115,7 +115,7 @@ static int rows_for(const hd_kernel_plan *plan, const hd_shared_loop *loop, int 
     enum { SPREAD_ROWS = 8, HEAVY_SERIAL_COST = 12 };
     hd_loop_profile p = loop->profile;
     bool spread = loop->sharing == HD_SPREAD && !loop->by_columns;
-    int64_t rows = spread ? SPREAD_ROWS : p.serial_cost > HEAVY_SERIAL_COST ? threads : HD_WARP;
+    int64_t rows = spread ? SPREAD_ROWS : p.waits || p.serial_cost > HEAVY_SERIAL_COST ? threads : HD_WARP;
     rows = clamped((int64_t)threads * items_for(loop) / p.trips, rows, threads);
     return power_below(clamped(hd_rows_at_once(plan) / 2 + 1, loop->by_columns ? SECTOR_ROWS : 1, rows));
 }
@@ -137,6 +137,17 @@ static void deal_out(hd_shared_loop *loop, hd_team_shape shape, int items)
     loop->ahead = loop->profile.trips > 2 * (int64_t)loop->piece;
 }
 
+/* A run's inputs are all in registers, and its code is written out. */
+static int run_for(const hd_shared_loop *loop)
+{
+    enum { MOST_RUN_COST = 96 };
+    int words = 0, most_words = loop->piece > 4 * HD_LONGEST_RUN ? HD_LONGEST_RUN : HD_LONGEST_RUN / 2;
+    HD_EACH (tile, loop->inputs)
+        words += 1 + (hd_scalars[tile.node->type].size == 8);
+    int64_t run = clamped(MOST_RUN_COST / (loop->profile.serial_cost + 1), 1, most_words / (words + !words));
+    return power_below(clamped(run, HD_TURN_GROUP, loop->piece));
+}
+
 static int shared_bytes(hd_shared_loops loops, hd_team_shape shape)
 {
     int words[2] = {0};
@@ -155,6 +166,7 @@ static bool fit_pieces(const hd_kernel_plan *plan, hd_shared_loops loops, hd_tea
             choose_width(plan, loop, items);
             deal_out(loop, shape, items);
             hd_place_slots(loop, shape);
+            loop->run = run_for(loop);
             if (shared_bytes((hd_shared_loops){loop, 1, 1}, shape) <= room)
                 break;
             if (items <= HD_TURN_GROUP)

@@ -9,11 +9,12 @@
  */
 #include "compiler/passes/gpu/rows/turn.h"
 
+/* Those that each turn makes to the same array. */
 static hd_insts accesses_like(hd_turn *t, const hd_inst *access)
 {
     hd_insts found = {0};
     HD_EACH_INST (node, t->f)
-        if (hd_is_access(node) && hd_origin(hd_base(node)) == hd_origin(hd_base(access)))
+        if (hd_is_access(node) && hd_node_of(t, node)->on_turn && hd_origin(hd_base(node)) == hd_origin(hd_base(access)))
             HD_PUSH(t->f->arena, found, node);
     return found;
 }
@@ -50,6 +51,18 @@ static void turn_into_state(hd_turn *t, hd_inst *load, const hd_inst *store)
     HD_PUSH(t->f->arena, t->states, ((hd_state){.value = load, .start = start, .next = hd_stored(store)}));
 }
 
+/* This needs `store` to be the last access to its array, and the only one that writes. */
+static void carry_previous(hd_turn *t, const hd_inst *store)
+{
+    hd_insts accesses = accesses_like(t, store);
+    HD_EACH (access, accesses)
+        if (access_at < accesses.count - 1 ? access->op != HD_OP_LOAD : access != store)
+            return;
+    HD_EACH (access, accesses)
+        if (reads_previous(t, access, store))
+            turn_into_state(t, access, store);
+}
+
 /* Whether all reach one element, which no other turn reaches, and the loads come first. */
 static bool have_own_element(hd_turn *t, hd_insts accesses)
 {
@@ -71,13 +84,14 @@ static bool have_own_element(hd_turn *t, hd_insts accesses)
     return true;
 }
 
+/* Those that stay on one element are better left to the owner, since a warp's lanes would queue for it. */
 static bool commute(hd_turn *t, hd_insts accesses, const int *uses)
 {
     hd_op op = accesses.at[0]->op;
     bool commutes = op >= HD_OP_ATOMIC_ADD && op <= HD_OP_ATOMIC_NANMAX;
     HD_EACH (access, accesses)
-        commutes &=
-            access->op == op && are_alike(access, accesses.at[0]) && !uses[hd_node_of(t, access)->old->id];
+        commutes &= access->op == op && are_alike(access, accesses.at[0]) &&
+                    hd_node_of(t, hd_offset(access))->on_turn && !uses[hd_node_of(t, access)->old->id];
     return commutes;
 }
 
@@ -89,11 +103,8 @@ static void release_accesses(const hd_kernel_plan *plan, hd_turn *t)
         if (!hd_node_of(t, effect)->ordered || !hd_is_unaliased(plan, old) ||
             hd_is_local(hd_origin(hd_base(old))))
             continue;
+        carry_previous(t, effect);
         hd_insts accesses = accesses_like(t, effect);
-        if (accesses.count == 2 && reads_previous(t, accesses.at[0], effect)) {
-            turn_into_state(t, accesses.at[0], effect);
-            accesses = (hd_insts){accesses.at + 1, 1, 1};
-        }
         if (have_own_element(t, accesses) || commute(t, accesses, uses))
             HD_EACH (access, accesses)
                 hd_node_of(t, access)->ordered = false;
