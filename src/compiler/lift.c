@@ -18,7 +18,8 @@ typedef struct {
 
     hd_function *f;
     hd_inst *position[HD_MOST_LIFTED_AXES];
-    hd_inst **values; /* by the routine's slot. For the base of an operand passed by value, it is that value. */
+    hd_inst *
+        *values; /* by the routine's slot. For the base of an operand passed by value, it is that value. */
 } lifting;
 
 static bool is_base_of(const hd_inst *value, const hd_array_use *array)
@@ -52,9 +53,10 @@ static const hd_type *lifted_arguments(hd_arena *arena, const lifting *m)
 {
     const hd_type **types = HD_NEW(arena, const hd_type *, m->from->arrays.count);
     HD_EACH (array, m->from->arrays)
-        types[array_at] = m->by_value >> array_at & 1
-                              ? array.type->element
-                              : hd_array_type(arena, array.type->element, m->axes + array.type->count, 'A', false);
+        types[array_at] =
+            m->by_value >> array_at & 1
+                ? array.type->element
+                : hd_array_type(arena, array.type->element, m->axes + array.type->count, 'A', false);
     return hd_compound_type(arena, HD_TUPLE, m->from->arrays.count, types);
 }
 
@@ -73,8 +75,8 @@ static void find_position(lifting *m, hd_block *outside)
     hd_function *f = m->f;
     for (int axis = 0; axis < m->axes; axis++) {
         int along = m->axes - 1 - axis;
-        hd_inst *start =
-            hd_op2(f, HD_OP_MULTIPLY, of_grid(f, HD_OP_BLOCK_INDEX, along), of_grid(f, HD_OP_BLOCK_DIM, along));
+        hd_inst *start = hd_op2(f, HD_OP_MULTIPLY, of_grid(f, HD_OP_BLOCK_INDEX, along),
+                                of_grid(f, HD_OP_BLOCK_DIM, along));
         m->position[axis] = hd_op2(f, HD_OP_ADD, start, of_grid(f, HD_OP_THREAD_INDEX, along));
         hd_require(f, hd_op2(f, HD_OP_LESS, m->position[axis], parameter(m, HD_ARRAY_SHAPE + axis)), outside);
     }
@@ -95,9 +97,11 @@ static void find_row(const lifting *m, const hd_array_use *array, int slot)
         parts[HD_ARRAY_SHAPE + axis] = parameter(m, shape + m->axes + axis);
         parts[HD_ARRAY_SHAPE + core_axes + axis] = parameter(m, strides + m->axes + axis);
     }
-    hd_inst *args[] = {parts[HD_ARRAY_BASE], offset, parts[HD_ARRAY_EXTENT], hd_integer(m->f, HD_I64, array->item_size)};
+    hd_inst *args[] = {parts[HD_ARRAY_BASE], offset, parts[HD_ARRAY_EXTENT],
+                       hd_integer(m->f, HD_I64, array->item_size)};
     if (!core_axes)
-        parts[HD_ARRAY_BASE] = hd_add(m->f, (hd_inst){.op = HD_OP_ADDRESS, .type = HD_PTR, .count = 4, .args = args});
+        parts[HD_ARRAY_BASE] =
+            hd_add(m->f, (hd_inst){.op = HD_OP_ADDRESS, .type = HD_PTR, .count = 4, .args = args});
 }
 
 static hd_inst *replace(const hd_region_copy *c, const hd_inst *old, int instance)
@@ -105,14 +109,16 @@ static hd_inst *replace(const hd_region_copy *c, const hd_inst *old, int instanc
     const lifting *m = c->context;
     if (old->op == HD_OP_PARAM)
         return m->values[old->number];
-    hd_inst *base = old->op == HD_OP_LOAD && hd_base(old)->op == HD_OP_PARAM ? m->values[hd_base(old)->number] : NULL;
+    hd_inst *base =
+        old->op == HD_OP_LOAD && hd_base(old)->op == HD_OP_PARAM ? m->values[hd_base(old)->number] : NULL;
     return base && base->type != HD_PTR ? base : NULL;
 }
 
 static const hd_function *build(hd_arena *arena, lifting *m)
 {
     hd_function *f = m->f = hd_begin_function(arena, m->from->body);
-    hd_region_copy copy = {f, m->from->body, 1, hd_block_new(f), &(hd_copy_rules){.replace = replace}, .context = m};
+    hd_region_copy copy = {
+        f, m->from->body, 1, hd_block_new(f), &(hd_copy_rules){.replace = replace}, .context = m};
     m->values = HD_NEW(arena, hd_inst *, m->from->parameters->part_count);
     find_position(m, copy.end);
     int slot = 0;
@@ -130,8 +136,7 @@ static const hd_function *build(hd_arena *arena, lifting *m)
     return f;
 }
 
-const hd_program *hd_lift_routine(hd_arena *arena, const hd_routine *routine, int axes,
-                                  uint32_t by_value)
+const hd_program *hd_lift_routine(hd_arena *arena, const hd_routine *routine, int axes, uint32_t by_value)
 {
     lifting m = {routine->program, axes, by_value, .program = HD_NEW(arena, hd_program, 1)};
     if (!can_lift(&m))

@@ -73,11 +73,10 @@ hd_status hd_routine_result(hd_host *host, void *function, hd_signature signatur
                             hd_error *err);
 
 enum { HD_MOST_LIFTED_AXES = 3 };
-/* lift.c: gives a kernel in which each thread runs the routine once, or NULL if there can be none. Its arguments
- * are the operands, with `axes` more axes in front, of which the last runs along x. Those with a bit in
- * `by_value` are numbers instead. Call it under hd_arena_run. */
-const hd_program *hd_lift_routine(hd_arena *arena, const hd_routine *routine, int axes,
-                                  uint32_t by_value);
+/* lift.c: gives a kernel in which each thread runs the routine once, or NULL if there can be none. Its
+ * arguments are the operands, with `axes` more axes in front, of which the last runs along x. Those with a
+ * bit in `by_value` are numbers instead. Call it under hd_arena_run. */
+const hd_program *hd_lift_routine(hd_arena *arena, const hd_routine *routine, int axes, uint32_t by_value);
 
 /* What one variant of a routine is emitted for. */
 typedef struct {

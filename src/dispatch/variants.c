@@ -143,8 +143,8 @@ static hd_status equip(hd_loaded_variant *variant, const hd_build *b, hd_error *
             return hd_fail(err, HD_ERR_MEMORY, "out of host memory");
         *variant->recipe = *b->emitted.recipe;
     }
-    return hd_label_program(b->program, HD_NOTE_KERNEL, b->emitted.remarks, restraint_of(b), &variant->label,
-                            err);
+    return hd_label_program(b->program, b->options.lifted ? HD_NOTE_UFUNC : HD_NOTE_KERNEL,
+                            b->emitted.remarks, restraint_of(b), &variant->label, err);
 }
 
 static hd_status load_and_keep(hd_variants *set, hd_build *b, hd_error *err)
@@ -163,7 +163,7 @@ static hd_status load_and_keep(hd_variants *set, hd_build *b, hd_error *err)
         free_variant(variant);
         return err->status;
     }
-    variant->most_threads = most_threads_of(set, b, binary);
+    variant->most_threads = binary ? most_threads_of(set, b, binary) : UINT32_MAX;
     variant->mapping = b->emitted.mapping;
     variant->parameter_count = b->emitted.slots.count;
     variant->facts = memcpy((char *)variant->slots + slot_bytes, b->facts, fact_bytes);

@@ -134,11 +134,12 @@ void hd_plan_rows(hd_plan *plan, const hd_loop *loop, const hd_view *operands, u
 
 /* The last `axes` axes of `view`. Only its shape, its strides and the size of its items are set. */
 hd_view hd_core_of(const hd_view *view, int axes);
-/* Fills in an array's slots, as compiler.h lays them out, but for the base. Offsets count `unit` bytes. Returns
- * the bytes from the view's first element to that base. */
+/* Fills in an array's slots, as compiler.h lays them out, but for the base. Offsets count `unit` bytes.
+ * Returns the bytes from the view's first element to that base. */
 ptrdiff_t hd_fill_array_slots(const hd_view *view, ptrdiff_t unit, int64_t *slots);
 
-/* teams.c: launches a large call over long rows as an ordinary kernel, if its threads can then share loads. */
+/* teams.c: launches a large call over long rows as an ordinary kernel, if its threads can then share loads.
+ */
 hd_status hd_loop_launch_teams(hd_loop *loop, hd_stream *stream, const hd_view *operands, bool *launched,
                                hd_error *err);
 void hd_loop_free_lifted(hd_loop *loop);

@@ -46,8 +46,7 @@ static void lift(void *context)
 {
     struct hd_lifted_loop *lifted = context;
     const hd_loop *loop = lifted->loop;
-    lifted->variants.program =
-        hd_lift_routine(&lifted->arena, loop->routine, lifted->axes, lifted->by_value);
+    lifted->variants.program = hd_lift_routine(&lifted->arena, loop->routine, lifted->axes, lifted->by_value);
     lifted->variants.options = (hd_build_options){.optimize = !loop->unoptimized,
                                                   .fastmath = loop->fastmath,
                                                   .lineinfo = loop->lineinfo,
@@ -85,7 +84,8 @@ static bool has_long_rows(const hd_loop *loop, const hd_view *operands, int magn
     ptrdiff_t shortest = loop->routine->loop_cost == INT_MAX ? SHORTEST_NESTED_ROW : SHORTEST_ROW;
     for (int k = 0; k < loop->count; k++)
         for (int axis = operands[k].ndim - loop->core_axes[k]; axis < operands[k].ndim; axis++)
-            if (operands[k].shape[axis] >= shortest && hd_view_count(&operands[k]) >= FEWEST_ITEMS / magnification)
+            if (operands[k].shape[axis] >= shortest &&
+                hd_view_count(&operands[k]) >= FEWEST_ITEMS / magnification)
                 return true;
     return false;
 }
@@ -103,7 +103,8 @@ static bool find_shape(const hd_plan *plan, hd_launch_shape *shape)
     return true;
 }
 
-/* The operand with the plan's axes in place of its own loop axes. Returns false if it has no array's strides. */
+/* The operand with the plan's axes in place of its own loop axes. Returns false if it has no array's strides.
+ */
 static bool pass_array(const hd_plan *plan, int k, hd_view view, uint64_t *slots)
 {
     size_t axes = plan->kind.ndim, core_bytes = (size_t)view.ndim * sizeof *view.shape;
@@ -138,8 +139,8 @@ static bool pass_operands(const hd_plan *plan, const hd_loop *loop, const hd_vie
     return true;
 }
 
-static hd_status launch_variant(hd_variants *set, hd_stream *stream, const hd_launch_shape *asked, uint64_t *slots,
-                        bool *launched, hd_error *err)
+static hd_status launch_variant(hd_variants *set, hd_stream *stream, const hd_launch_shape *asked,
+                                uint64_t *slots, bool *launched, hd_error *err)
 {
     hd_device *device = hd_stream_device(stream);
     uint8_t facts[set->program->fact_bytes];
@@ -153,15 +154,17 @@ static hd_status launch_variant(hd_variants *set, hd_stream *stream, const hd_la
     hd_launch_shape shape;
     hd_variant_bind(variant, asked, slots, set->program->parameters->part_count, &shape, parameters);
     if (hd_is_profiling())
-        return hd_profile_launch(variant->binary, stream, &shape, parameters,
-                                 (hd_charge){variant->label, .bytes = hd_estimate_traffic(set->program, asked, slots)}, err);
+        return hd_profile_launch(
+            variant->binary, stream, &shape, parameters,
+            (hd_charge){variant->label, .bytes = hd_estimate_traffic(set->program, asked, slots)}, err);
     return hd_kernel_launch(variant->binary, stream, &shape, parameters, err);
 }
 
 hd_status hd_loop_launch_teams(hd_loop *loop, hd_stream *stream, const hd_view *operands, bool *launched,
                                hd_error *err)
 {
-    int magnification = hd_trial.magnification ? hd_trial.magnification : hd_device_is_gpu(hd_stream_device(stream));
+    int magnification =
+        hd_trial.magnification ? hd_trial.magnification : hd_device_is_gpu(hd_stream_device(stream));
     *launched = false;
     if (!magnification || !loop->by_rows || loop->generic || !loop->routine->loop_cost ||
         !has_long_rows(loop, operands, magnification))

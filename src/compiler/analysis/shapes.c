@@ -140,6 +140,13 @@ static bool has_atomics(const hd_program *program)
 
 enum { MOST_LOGARITHM = 29, MOST_BINS_LOGARITHM = 18 };
 
+/* Among short rows, a factor of two decides whether they are worth loading together. */
+static uint8_t class_of_row(uint64_t length)
+{
+    enum { SHORT_ROW = 16 };
+    return (length <= SHORT_ROW ? upper_class : rough_class)(length, MOST_LOGARITHM);
+}
+
 static void find_lengths(const hd_program *program, const uint64_t *slots, uint8_t *facts)
 {
     sections at = sections_of(program);
@@ -190,7 +197,7 @@ void hd_facts_find_shape(const hd_program *program, const uint64_t *slots, const
         facts[at.estimates + axis] = loops && extent > 1 ? rough_class(extent, MOST_LOGARITHM) : 0;
     }
     if (program->indexed_loops)
-        facts[at.estimates + ABOUT_ROW] = rough_class((uint64_t)(work / threads) + 1, MOST_LOGARITHM);
+        facts[at.estimates + ABOUT_ROW] = class_of_row((uint64_t)(work / threads) + 1);
     find_lengths(program, slots, facts);
     facts[0] &=
         facts[0] & HD_SMALL_GRID ? (uint8_t)~HD_FEW_BLOCKS : UINT8_MAX; /* the block's size says more */

@@ -139,7 +139,8 @@ static void run_serial(const hd_walk *walk, hd_inst *at)
 {
     hd_function *f = walk->team->f;
     int run = walk->loop->run;
-    hd_inst *count = hd_op2(f, HD_OP_MIN, hd_exact(f, HD_OP_SUBTRACT, walk->trips, at), hd_i32(f, walk->loop->piece));
+    hd_inst *count =
+        hd_op2(f, HD_OP_MIN, hd_exact(f, HD_OP_SUBTRACT, walk->trips, at), hd_i32(f, walk->loop->piece));
     count = hd_op2(f, HD_OP_MAX, count, hd_i32(f, 0));
     hd_inst *whole = hd_op2(f, HD_OP_AND, count, hd_i32(f, -run));
     run_columns(walk, at, hd_i32(f, 0), whole, run);

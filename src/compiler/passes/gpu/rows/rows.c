@@ -4,158 +4,16 @@
  *     for k in range(n):                ->         all: tile[r, c] = a[r, c] * x[c], with c along a warp
  *         total += a[row, k] * x[k]                one thread for each row: total += tile[r, c], in order
  *
- * As written, each lane of a warp touches a different cache line, and few loads are in flight. This file
- * chooses the loops for which sharing pays. turn.h splits one into stages, shape.c sizes the team, and team.c
- * writes it.
+ * As written, each lane of a warp touches a different cache line, and few loads are in flight. choose.c finds
+ * the loops for which sharing pays, turn.h splits one into stages, shape.c sizes the team, and team.c writes
+ * it.
  */
 #include "compiler/passes/gpu/rows/rows.h"
-
-#include "compiler/analysis/variation.h"
-
-enum {
-    /* In a shorter row, what one turn brings into the cache serves the others before it is evicted. */
-    SHORTEST_ROW = 16,
-    SHORTEST_UNEVEN_ROW = 8,
-    /* With no more threads than this on a multiprocessor, even coalesced loads leave the bus idle. */
-    STARVING_ROWS = 256,
-    IDLING_ROWS = 64,
-    SHORTEST_STARVING_ROW = 128,
-    UNKNOWN_TRIPS = 8
-};
-
-typedef struct {
-    hd_kernel_plan *plan;
-    hd_grid_variation variation;
-    int axes; /* a mask of those that could run along a warp if no loop were shared */
-} choosing;
-
-/* The offset that picks the element. That of a record's or a complex number's part is a constant within it. */
-static hd_inst *offset_of_element(const hd_inst *access)
-{
-    while (hd_is_const(hd_offset(access)) && hd_base(access)->op == HD_OP_ADDRESS)
-        access = hd_base(access);
-    return hd_offset(access);
-}
-
-/* The least distance between the elements that a warp's lanes would reach. */
-static hd_distance distance_across(const choosing *m, const hd_inst *access)
-{
-    hd_distance least = HD_ANYWHERE;
-    for (int axis = 0; axis < 3; axis++) {
-        hd_distance distance = m->variation.along[axis][offset_of_element(access)->id].distance;
-        least = m->axes >> axis & 1 && distance < least ? distance : least;
-    }
-    return least;
-}
-
-static bool is_near_in_turns(hd_turn *t, const hd_inst *node)
-{
-    return hd_is_short_stride(hd_stride_of(t, offset_of_element(node), true));
-}
-
-/* How far apart neighbouring threads load what `value` depends on. It is STILL if they load nothing for it.
- */
-static hd_distance distance_of_source(const choosing *m, const hd_inst *value, int depth)
-{
-    if (value->op == HD_OP_LOAD)
-        return distance_across(m, value);
-    hd_distance most = HD_STILL;
-    for (int i = 0; depth && i < value->count; i++) {
-        hd_distance distance = distance_of_source(m, value->args[i], depth - 1);
-        most = distance > most ? distance : most;
-    }
-    return most;
-}
-
-/* Threads that look their rows up, as a particle does those of the cells around it, may well share them.
- * Their loads are then cheap as they are, and the size of the arrays says little about the trips. */
-static void guess_uneven_trips(const choosing *m, const hd_turn *t, hd_loop_profile *p)
-{
-    enum { DEEPEST_SOURCE = 5, SHORTEST_LOOKED_UP_ROW = 32 };
-    bool looked_up = false;
-    HD_EACH_IN_LOOP (inst, m->plan->f, t->loop) {
-        if (inst->op != HD_OP_BRANCH || !hd_is_exit(t->loop, inst->block))
-            continue;
-        for (int axis = 0; axis < 3; axis++) {
-            hd_variation test = m->variation.along[axis][hd_condition(inst)->id];
-            p->uneven |= test.varies && test.on_data;
-        }
-        looked_up |= distance_of_source(m, hd_condition(inst), DEEPEST_SOURCE) == HD_ANYWHERE;
-    }
-    int64_t about = m->plan->assumed->about_row;
-    if (!p->trips && !(looked_up && (t->loop->parent || about < SHORTEST_LOOKED_UP_ROW)))
-        p->trips = about;
-}
-
-static hd_loop_profile measure(const choosing *m, hd_turn *t)
-{
-    hd_loop_profile p = {.trips = t->about_trips};
-    HD_EACH_INST (node, t->f) {
-        const hd_node *info = hd_node_of(t, node);
-        if (!info->used || info->stage == HD_FIXED || node->op == HD_OP_PHI)
-            continue;
-        *(info->stage == HD_SERIAL ? &p.serial_cost : &p.parallel_cost) += hd_cost_of(node);
-        p.waits |= info->stage == HD_SERIAL && hd_has(node, HD_READS);
-        if (node->op == HD_OP_LOAD && info->stage == HD_EARLY && info->on_row)
-            p.loaded_bytes += hd_scalars[node->type].size;
-    }
-    guess_uneven_trips(m, t, &p);
-    return p;
-}
-
-/* Finds an access that is scattered as written, but not along the turns. The accesses that would be the other
- * way round must be fewer. */
-static const hd_inst *find_row(const choosing *m, hd_turn *t)
-{
-    const hd_inst *row = NULL;
-    int gain = 0;
-    HD_EACH_INST (node, t->f) {
-        if (!hd_is_shared_access(t, node))
-            continue;
-        const hd_inst *old = hd_node_of(t, node)->old;
-        hd_distance across = distance_across(m, old);
-        bool scattered = across >= HD_FAR, near = is_near_in_turns(t, node);
-        /* What all threads have in common, a thread of the team still loads once for several rows. */
-        gain += near ? 2 * scattered : across == HD_NEAR ? -2 : -(across == HD_STILL);
-        row = !row && scattered && near ? old : row;
-    }
-    return gain > 0 ? row : NULL;
-}
-
-/* Finds a load that is coalesced as written. One that all threads have in common will do, if they are very
- * few and most of their work need not wait for earlier turns. */
-static const hd_inst *find_column(const choosing *m, hd_turn *t, const hd_loop_profile *p)
-{
-    bool idles = hd_rows_at_once(m->plan) <= IDLING_ROWS && p->parallel_cost >= 4 * p->serial_cost;
-    HD_EACH_INST (node, t->f) {
-        if (!hd_is_shared_access(t, node) || node->op != HD_OP_LOAD)
-            continue;
-        const hd_inst *old = hd_node_of(t, node)->old;
-        if (idles || (!is_near_in_turns(t, node) && distance_across(m, old) == HD_NEAR))
-            return old;
-    }
-    return NULL;
-}
-
-static bool choose_sharing(const choosing *m, const hd_ir_loop *old, hd_shared_loop *loop)
-{
-    hd_turn *t = loop->turn = hd_flatten_turn(m->plan, old);
-    if (!t || !hd_sort_into_stages(m->plan, t))
-        return false;
-    hd_loop_profile *p = &loop->profile;
-    *p = measure(m, t);
-    if (p->trips >= (p->uneven ? SHORTEST_UNEVEN_ROW : SHORTEST_ROW))
-        p->reason = find_row(m, t);
-    if (!p->reason && p->trips >= SHORTEST_STARVING_ROW && hd_rows_at_once(m->plan) <= STARVING_ROWS)
-        loop->by_columns = (p->reason = find_column(m, t, p)) != NULL;
-    bool by_index = p->uneven && p->trips <= 128 && t->states.count;
-    loop->sharing = p->reason && !by_index && hd_find_joins(t, m->plan->fastmath) ? HD_SPREAD : HD_IN_PIECES;
-    return p->reason;
-}
 
 /* The instructions that a thread runs in the shared loops, and in the others. */
 static void weigh_work(const hd_kernel_plan *plan, hd_shared_loops loops, double work[2])
 {
+    enum { UNKNOWN_TRIPS = 8 };
     HD_EACH (block, plan->f->blocks) {
         double times = 1;
         bool shared = false;
@@ -174,7 +32,7 @@ static void weigh_work(const hd_kernel_plan *plan, hd_shared_loops loops, double
 }
 
 /* A real grid has room for only one huge axis. Otherwise the owners should write neighbouring results. */
-static int choose_axis(const choosing *m)
+static int choose_axis(const hd_row_finder *m)
 {
     const hd_assumptions *assumed = m->plan->assumed;
     int best = 0, scores[3], huge = 0;
@@ -232,13 +90,13 @@ hd_function *hd_share_rows(hd_kernel_plan *plan)
     const hd_function *f = plan->f;
     if (!f->loops.count || !hd_may_remap(plan) || hd_find_meeting(f) || merges_pointers(f))
         return NULL;
-    choosing m = {plan, hd_vary_on_all_axes(plan->arena, f, plan->assumed->block), .axes = 0};
+    hd_row_finder m = {plan, hd_vary_on_all_axes(plan->arena, f, plan->assumed->block), .axes = 0};
     for (int axis = 0; axis < 3; axis++)
         m.axes |= (plan->assumed->extents[axis] >= (axis ? HD_LONG_AXIS : HD_SHORT_AXIS)) << axis;
     hd_shared_loops loops = {0};
     HD_EACH (old, f->loops) {
         hd_shared_loop loop = {0};
-        if (choose_sharing(&m, old, &loop))
+        if (hd_choose_sharing(&m, old, &loop))
             HD_PUSH(plan->arena, loops, loop);
     }
     double work[2] = {0};

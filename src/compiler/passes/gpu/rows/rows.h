@@ -6,6 +6,7 @@
 #ifndef HD_COMPILER_ROWS_H
 #define HD_COMPILER_ROWS_H
 
+#include "compiler/analysis/variation.h"
 #include "compiler/passes/gpu/rows/turn.h"
 
 /* A thread moves this many turns of a tile at once. The owner takes any fewer that are left over. */
@@ -25,9 +26,10 @@ typedef struct {
 } hd_slot;
 typedef HD_LIST(hd_slot) hd_slots;
 
+/* Of several loops, one that is later in this list has more say in the team's shape. */
 typedef enum {
-    HD_IN_PIECES, /* pieces.c: a tile has the same turns of each row */
     HD_SPREAD,    /* spread.c: no turn waits for another, so there is no tile */
+    HD_IN_PIECES, /* pieces.c: a tile has the same turns of each row */
     HD_END_TO_END /* uneven.c: the rows' turns are counted as one run, and a tile has a part of that */
 } hd_sharing;
 
@@ -36,7 +38,8 @@ typedef struct {
     int64_t trips; /* an estimate */
     bool uneven;   /* the trips come from memory */
     int parallel_cost, serial_cost;
-    bool waits; /* the serial stage waits for memory */
+    int latency;           /* the cycles that the serial stage takes, if each step waits for the one before */
+    bool stores;           /* other threads than the owner store along the row */
     int loaded_bytes;      /* by the early stage, of what differs between rows */
     const hd_inst *reason; /* the kernel's access for the sake of which the loop is shared */
 } hd_loop_profile;
@@ -60,6 +63,14 @@ typedef struct {
     int words[2]; /* the shared memory that all of those take, in words of 4 and of 8 bytes */
 } hd_shared_loop;
 typedef HD_LIST(hd_shared_loop) hd_shared_loops;
+
+typedef struct {
+    hd_kernel_plan *plan;
+    hd_grid_variation variation;
+    int axes; /* a mask of those that could run along a warp if no loop were shared */
+} hd_row_finder;
+/* choose.c: returns whether `old` is worth sharing, and if so fills in `loop` as far as `by_columns`. */
+bool hd_choose_sharing(const hd_row_finder *m, const hd_ir_loop *old, hd_shared_loop *loop);
 
 /* shape.c: chooses the team and the pieces. Returns false if the tiles do not fit. */
 bool hd_shape_team(const hd_kernel_plan *plan, hd_shared_loops loops, hd_team_shape *shape);

@@ -8,11 +8,9 @@
 #include "compiler/passes/gpu/rows/rows.h"
 
 enum {
-    /* Up to this many turns, too many lanes would idle if uneven rows were padded to one length. */
-    LONGEST_END_TO_END = 128,
     /* What a thread has in flight: enough to fill the bus, yet little enough for 64 registers. */
     MOST_ITEMS = 16,
-    MOST_LOADED_BYTES = 96,
+    MOST_LOADED_BYTES = 128,
     MOST_BATCH_COST = 320, /* NVRTC's time grows with it */
     SECTOR_ROWS = 8,       /* so many neighbouring floats are the least that memory delivers */
     FEWEST_BLOCKS = 4      /* on a multiprocessor, so that some load while others add */
@@ -110,21 +108,41 @@ static int64_t work_of(const hd_shared_loop *loop)
     return loop->profile.trips * (loop->profile.parallel_cost + loop->profile.serial_cost);
 }
 
-static int rows_for(const hd_kernel_plan *plan, const hd_shared_loop *loop, int threads)
+/* A multiprocessor needs enough owners at work to keep up with the memory. But where the rows are gone over
+ * again, each further one takes room in the cache; and a long uneven row holds all of its team up. */
+static int rows_wanted(hd_shared_loops loops, const hd_shared_loop *main, int threads)
 {
-    enum { SPREAD_ROWS = 8, HEAVY_SERIAL_COST = 12 };
-    hd_loop_profile p = loop->profile;
-    bool spread = loop->sharing == HD_SPREAD && !loop->by_columns;
-    int64_t rows = spread ? SPREAD_ROWS : p.waits || p.serial_cost > HEAVY_SERIAL_COST ? threads : HD_WARP;
-    rows = clamped((int64_t)threads * items_for(loop) / p.trips, rows, threads);
-    return power_below(clamped(hd_rows_at_once(plan) / 2 + 1, loop->by_columns ? SECTOR_ROWS : 1, rows));
+    enum { SPREAD_ROWS = 8, UNEVEN_ROWS = 4, CYCLES_PER_ROW = 3, HEAVY_LATENCY = 100 };
+    int latency = 0;
+    HD_EACH (loop, loops)
+        latency += loop.sharing == HD_IN_PIECES ? loop.profile.latency : 0;
+    if (main->by_columns || latency > HEAVY_LATENCY)
+        return latency > HEAVY_LATENCY ? threads : HD_WARP;
+    if (main->profile.uneven)
+        return UNEVEN_ROWS;
+    if (!latency)
+        return SPREAD_ROWS;
+    if (loops.count > 1)
+        return latency / CYCLES_PER_ROW;
+    return main->profile.stores ? HD_WARP / 2
+                                : HD_WARP; /* fewer rows have longer pieces, and so fewer ragged ends */
+}
+
+/* Short rows must be many to fill a piece, and there must be a few teams for each multiprocessor. */
+static int rows_for(const hd_kernel_plan *plan, hd_shared_loops loops, const hd_shared_loop *main,
+                    int threads)
+{
+    int64_t rows = clamped((int64_t)threads * items_for(main) / main->profile.trips,
+                           rows_wanted(loops, main, threads), threads);
+    return power_below(
+        clamped(hd_rows_at_once(plan) / FEWEST_BLOCKS + 1, main->by_columns ? SECTOR_ROWS : 1, rows));
 }
 
 static void deal_out(hd_shared_loop *loop, hd_team_shape shape, int items)
 {
-    enum { LINE_LANES = 8 }; /* whose wide accesses fill a cache line */
+    enum { FEWEST_JOINED_TURNS = 32 }; /* for each lane, to pay for the shuffles */
     if (loop->sharing == HD_END_TO_END) {
-        loop->piece = HD_WARP * (int)clamped(power_below(loop->profile.trips), 1, (int)clamped(items, 1, 8));
+        loop->piece = HD_WARP * items;
         return;
     }
     int fewest_lanes = shape.threads / shape.rows,
@@ -132,7 +150,10 @@ static void deal_out(hd_shared_loop *loop, hd_team_shape shape, int items)
     int64_t piece = clamped(power_below(2 * loop->profile.trips - 1), 1, (int64_t)fewest_lanes * items);
     loop->piece =
         (int)clamped(clamped(piece, group, HD_SMALL), (int64_t)fewest_lanes * loop->width, HD_SMALL);
-    int lanes = (int)clamped(loop->piece / loop->width, 1, loop->width > 1 ? LINE_LANES : HD_WARP);
+    bool joins = loop->sharing == HD_SPREAD && loop->turn->states.count;
+    int most_lanes =
+        joins ? power_below(clamped(loop->profile.trips / FEWEST_JOINED_TURNS, 1, HD_WARP)) : HD_WARP;
+    int lanes = (int)clamped(loop->piece / loop->width, 1, most_lanes);
     loop->lanes = loop->by_columns || lanes < fewest_lanes ? fewest_lanes : lanes;
     loop->ahead = loop->profile.trips > 2 * (int64_t)loop->piece;
 }
@@ -180,22 +201,18 @@ bool hd_shape_team(const hd_kernel_plan *plan, hd_shared_loops loops, hd_team_sh
     enum { USUAL_THREADS = 128, FEW_ROWS = 32 };
     const hd_shared_loop *main = loops.at;
     HD_EACH (loop, loops) {
-        bool tiled = loop.sharing == HD_IN_PIECES, alike = loop.sharing == main->sharing;
-        main = (alike ? work_of(&loop) > work_of(main) : tiled) ? &loops.at[loop_at] : main;
+        bool alike = loop.sharing == main->sharing;
+        main = (alike ? work_of(&loop) > work_of(main) : loop.sharing > main->sharing) ? &loops.at[loop_at]
+                                                                                       : main;
     }
-    int64_t at_once = hd_rows_at_once(plan);
-    if (main->profile.uneven && main->profile.trips <= LONGEST_END_TO_END && !main->by_columns &&
-        at_once >= FEW_ROWS) {
+    if (main->sharing == HD_END_TO_END) {
         *shape = (hd_team_shape){HD_WARP, HD_WARP, 2, shape->axis};
-        HD_EACH (loop, loops)
-            if (loop.profile.uneven && !loop.by_columns)
-                loops.at[loop_at].sharing = HD_END_TO_END;
         return fit_pieces(plan, loops, *shape);
     }
     shape->per_block = 1;
-    for (shape->threads = at_once < FEW_ROWS ? 2 * USUAL_THREADS : USUAL_THREADS; shape->threads > HD_WARP;
-         shape->threads /= 2) {
-        shape->rows = rows_for(plan, main, shape->threads);
+    for (shape->threads = hd_rows_at_once(plan) < FEW_ROWS ? 2 * USUAL_THREADS : USUAL_THREADS;
+         shape->threads > HD_WARP; shape->threads /= 2) {
+        shape->rows = rows_for(plan, loops, main, shape->threads);
         if (shape->rows <= shape->threads && fit_pieces(plan, loops, *shape))
             return true;
     }

@@ -14,7 +14,8 @@ static hd_insts accesses_like(hd_turn *t, const hd_inst *access)
 {
     hd_insts found = {0};
     HD_EACH_INST (node, t->f)
-        if (hd_is_access(node) && hd_node_of(t, node)->on_turn && hd_origin(hd_base(node)) == hd_origin(hd_base(access)))
+        if (hd_is_access(node) && hd_node_of(t, node)->on_turn &&
+            hd_origin(hd_base(node)) == hd_origin(hd_base(access)))
             HD_PUSH(t->f->arena, found, node);
     return found;
 }
