@@ -10,7 +10,7 @@ from types import SimpleNamespace
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
-    from typing import Any
+    from typing import Any, TypeGuard
 
     import numpy as np
     from numpy.typing import DTypeLike
@@ -18,8 +18,23 @@ if TYPE_CHECKING:
 _MOST_ITEMS = 1 << 20  # a guard for memory; the compiler takes far fewer
 
 
-class Type:
-    """Two types are equal if their names are."""
+def _is_from_numba(value: object, class_name: str) -> bool:
+    return any(
+        base.__name__ == class_name and base.__module__.startswith("numba.") for base in type(value).__mro__
+    )
+
+
+def _is_own(value: object) -> TypeGuard[Type]:
+    return issubclass(type(value), Type)
+
+
+class _ClassOfTypes(type):
+    def __instancecheck__(cls, value: object) -> bool:
+        return super().__instancecheck__(value) or (cls is Type and _is_from_numba(value, "Type"))
+
+
+class Type(metaclass=_ClassOfTypes):
+    """Two types are equal if their names are. numba's types count as instances too, as in numba-cuda."""
 
     __slots__ = ("name",)
 
@@ -30,7 +45,7 @@ class Type:
         return self.name
 
     def __eq__(self, other: object) -> bool:
-        return self.name == other.name if isinstance(other, Type) else NotImplemented
+        return self.name == other.name if _is_own(other) else NotImplemented
 
     def __hash__(self) -> int:
         return hash(self.name)
@@ -195,6 +210,20 @@ class Record(_Described):
     """An element of a structured dtype."""
 
     __slots__ = ()
+
+    @classmethod
+    def make_c_struct(cls, name_types: Iterable[tuple[str, Any]]) -> Record:
+        """The record that C makes of these fields, each a name and a type."""
+        import numpy as np
+
+        def dtype_of(kind: Any) -> Any:
+            if _is_from_numba(kind, "NestedArray"):
+                return dtype_of(kind.dtype), kind.shape
+            if not isinstance(element := _as_type(kind), _Element):
+                raise TypeError(f"a record cannot have a field of type {kind}")
+            return element.dtype
+
+        return cls(np.dtype([(name, dtype_of(kind)) for name, kind in name_types], align=True))
 
     @property
     def size(self) -> int:
@@ -368,7 +397,7 @@ complex128 = c16 = Complex("complex128")
 weak_int64, weak_float64, weak_complex128 = Weak(int64), Weak(float64), Weak(complex128)
 optional = Optional
 
-_BY_NAME = {name: value for name, value in list(globals().items()) if isinstance(value, Type)}
+_BY_NAME = {name: value for name, value in list(globals().items()) if _is_own(value)}
 _BY_NAME["bool"] = boolean
 
 # CUDA C's names for the vectors' numbers: `short2` is `int16x2`.
@@ -424,19 +453,13 @@ def from_dtype(dtype: DTypeLike) -> Type:
     raise NotImplementedError(f"there is no type for the dtype {dtype}")
 
 
-def _is_from_numba(value: object, class_name: str) -> bool:
-    return any(
-        base.__name__ == class_name and base.__module__.startswith("numba.") for base in type(value).__mro__
-    )
-
-
 def _is_type(value: object) -> bool:
-    return isinstance(value, Type) or _is_from_numba(value, "Type")
+    return isinstance(value, Type)
 
 
 def _as_type(value: Any) -> Type:
     """Takes numba's types too, without importing it. One that kernels lack keeps only its name."""
-    if isinstance(value, Type):
+    if _is_own(value):
         return value
     if _is_from_numba(value, "Array"):
         return Array(value.dtype, value.ndim, value.layout, not value.mutable, value.aligned)

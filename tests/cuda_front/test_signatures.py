@@ -53,6 +53,21 @@ def test_ways_to_write_a_signature(signature):
     assert len(kernel.signatures) == 1
 
 
+def test_numbas_types_count_as_types():
+    numba = pytest.importorskip("numba")
+    assert isinstance(numba.float32, types.Type) and not isinstance(numba.float32, types.Float)
+    assert not isinstance(np.float32, types.Type)
+    fields = [("flag", numba.int8), ("place", numba.types.NestedArray(numba.float64, (3,)))]
+    assert types.Record.make_c_struct(fields).dtype == np.dtype([("flag", "i1"), ("place", "f8", 3)], True)
+
+
+def test_a_record_is_laid_out_as_in_c():
+    record = types.Record.make_c_struct([("flag", int8), ("count", int32), ("last", int8)])
+    assert (record.size, record.dtype.fields["count"][1]) == (12, 4)
+    with pytest.raises(TypeError, match="cannot have a field of type"):
+        types.Record.make_c_struct([("items", int8[:])])
+
+
 def test_numbas_own_types():
     numba = pytest.importorskip("numba")
 
