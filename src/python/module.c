@@ -31,6 +31,13 @@ static int tell_runtime_where_python_is(void)
     return 0;
 }
 
+static int introduce_to_dask(PyObject *module)
+{
+    PyObject *hooks = PyImport_ImportModule("heddle._dask");
+    Py_XDECREF(hooks);
+    return hooks ? 0 : -1;
+}
+
 static struct PyModuleDef definition = {
     PyModuleDef_HEAD_INIT,
     .m_name = "heddle._core",
@@ -43,6 +50,7 @@ static int (*const parts[])(PyObject *module) = {
     hd_py_add_exchange,     hd_py_add_array,        hd_py_add_kernel, hd_py_add_ufunc,
     hd_py_add_libdevice,    hd_py_add_strided_view, hd_py_add_buffer, hd_py_add_cuda_source,
     hd_py_add_installation, hd_py_add_shelter,      hd_py_add_warp,   hd_py_add_profile,
+    introduce_to_dask,
 };
 
 PyMODINIT_FUNC PyInit__core(void)

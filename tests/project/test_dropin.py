@@ -12,6 +12,8 @@ from pathlib import Path
 import pytest
 
 import heddle
+from _heddle_dropin import fronts
+from heddle import dropin
 
 SOURCE = Path(__file__).parents[2] / "python"
 needs_numba = pytest.mark.skipif(not importlib.util.find_spec("numba"), reason="needs numba")
@@ -32,6 +34,16 @@ def work(n):
     a = np.arange(n, dtype=np.float32)
     kernel[1, n](a)
     return cuda.__name__, a.tolist()
+"""
+
+# Prints the fronts that it gets from heddle, and has a child process do so too.
+WHICH = """
+import cuda.core, numba.cuda, subprocess, sys, warp
+
+names = [module.__name__ for module in (numba.cuda, cuda.core, warp)]
+print([name.removeprefix("heddle.") for name in names if name.startswith("heddle.")], flush=True)
+if len(sys.argv) == 1:
+    subprocess.run([sys.executable, "program.py", "child"], check=True)
 """
 
 # As numba-cuda's does, this finder goes first and hands each name to all the finders, itself among them.
@@ -71,6 +83,11 @@ class Python:
         (self.folder / path).parent.mkdir(parents=True, exist_ok=True)
         (self.folder / path).write_text(textwrap.dedent(text))
 
+    def install_real_packages(self):
+        """Empty ones, which are enough to tell whose module a program got."""
+        for package in ("numba", "numba/cuda", "numba_cuda", "numba_cuda/numba", "cuda/core", "warp"):
+            self.write(self.site / package / "__init__.py")
+
     def start(self, *arguments, **variables):
         inherited = {k: v for k, v in os.environ.items() if k not in ("PYTHONPATH", "HEDDLE_DROP_IN")}
         command = [self.folder / "env/bin/python", *arguments]
@@ -100,8 +117,123 @@ def test_the_hook_does_nothing_unless_asked(python, variables):
     assert "No module named 'numba'" in result.stderr
 
 
-def test_a_value_that_means_nothing_is_reported(python):
-    assert "must be 0 or 1, not 'yes'" in python.start("-c", "pass", HEDDLE_DROP_IN="yes").stderr
+@pytest.mark.parametrize(
+    ("text", "meaning"),
+    [
+        ("", "0"),
+        ("all", "1"),
+        ("warp,numba,cuda.core", "1"),
+        ("numba,1", "1"),
+        *((word, "numba") for word in ("Numba", "numba.cuda", "numba-cuda", "numba_cuda", " numba, numba,")),
+        *((word, "cuda.core") for word in ("cuda-core", "cuda_core", "core", "cuda.core.experimental")),
+        ("warp-lang numba", "numba,warp"),
+    ],
+)
+def test_spellings(text, meaning):
+    assert fronts.spell(fronts.parse(text, "it")) == meaning
+
+
+@pytest.mark.parametrize("wrong", ["yes", "cuda", "numba;warp"])
+def test_a_wrong_name_never_gives_the_real_package(python, wrong):
+    python.install_real_packages()
+    message = f"takes 0, 1 or a list of fronts (numba, cuda.core, warp), and {wrong!r} is none of these\n"
+    result = python.start("-c", "print('started'); import warp", HEDDLE_DROP_IN=f"numba,{wrong}")
+    assert (result.returncode, result.stdout) == (1, "started\n")
+    assert result.stderr.startswith(f"heddle: HEDDLE_DROP_IN {message}") and result.stderr.endswith(message)
+
+    result = python.start("-m", "heddle", "run", "-c", "pass", HEDDLE_DROP_IN=wrong)
+    assert (result.returncode, result.stderr) == (2, f"heddle: HEDDLE_DROP_IN {message}")
+    result = python.start("-m", "heddle", "run", "--drop-in", wrong, "-c", "pass")
+    assert (result.returncode, result.stderr) == (2, f"heddle: --drop-in {message}")
+    with pytest.raises(ValueError, match="is none of these"):
+        dropin.install(wrong)
+
+
+@pytest.mark.parametrize(
+    ("start", "variable", "replaced"),
+    [
+        ([], "numba", ["cuda"]),
+        ([], "warp,cuda.core", ["core", "warp"]),
+        (["-m", "heddle", "run"], "0", ["cuda", "core", "warp"]),
+        (["-m", "heddle", "run"], "cuda.core", ["core"]),
+        (["-m", "heddle", "run", "--drop-in=warp"], "1", ["warp"]),
+        (["-m", "heddle", "run", "--drop-in=0"], "1", []),
+        (["-m", "heddle", "profile", "--drop-in", "numba", "--drop-in=warp"], "", ["cuda", "warp"]),
+    ],
+)
+def test_only_the_chosen_fronts_are_replaced_in_children_too(python, start, variable, replaced):
+    python.install_real_packages()
+    python.write("program.py", WHICH)
+    assert python.output(*start, "program.py", HEDDLE_DROP_IN=variable).splitlines() == [str(replaced)] * 2
+
+
+@pytest.mark.parametrize("hook", [True, False], ids=["installed", "checkout"])
+def test_install_adds_fronts(python, hook):
+    if not hook:
+        (python.site / "heddle.pth").unlink()
+    python.install_real_packages()
+    python.write("program.py", WHICH)
+    code = """
+        import cuda.core, runpy
+        from heddle import dropin
+
+        dropin.install("numba")
+        assert dropin.is_installed() and dropin.is_installed("numba") and not dropin.is_installed("warp")
+        try:
+            dropin.install()
+        except RuntimeError as error:
+            print(str(error).partition(",")[0])
+        assert not dropin.is_installed("warp")
+        dropin.install(["warp"])
+        runpy.run_path("program.py")
+    """
+    expected = ["the real cuda.core is already imported", "['cuda', 'warp']", "['cuda', 'warp']"]
+    assert python.output("-u", "-c", textwrap.dedent(code)).splitlines() == expected
+
+
+def test_a_front_that_is_off_gets_no_stand_in(python):
+    code = "from importlib.util import find_spec; print(find_spec('numba'), find_spec('cuda'))"
+    assert python.output("-c", code, HEDDLE_DROP_IN="warp") == "None None"
+
+
+@pytest.mark.parametrize(
+    ("statement", "error", "package", "rest"),
+    [
+        ("import numba.cuda.cudadecl", "ModuleNotFoundError", "numba-cuda", "warp"),
+        ("from numba.cuda import descriptor", "ImportError", "numba-cuda", "warp"),
+        ("from numba.cuda.extending import register_model", "ImportError", "numba-cuda", "warp"),
+        ("from numba import cuda; cuda.cudadrv.nvvm.NVVM", "AttributeError", "numba-cuda", "warp"),
+        ("import numba_cuda.numba.cuda", "ModuleNotFoundError", "numba-cuda", "warp"),
+        ("from cuda.core._utils.cuda_utils import driver", "ImportError", "cuda-core", "numba,warp"),
+        ("import warp._src.thirdparty", "ModuleNotFoundError", "warp-lang", "numba,cuda.core"),
+        ("import warp; warp._src", "AttributeError", "warp-lang", "numba,cuda.core"),
+    ],
+)
+def test_a_library_that_needs_internals_is_told_the_remedy(python, statement, error, package, rest):
+    python.install_real_packages()
+    python.write("curious.py", statement)
+    *_, problem, remedy, _ = python.start("-c", "import curious", HEDDLE_DROP_IN="1").stderr.splitlines()
+    assert problem.startswith(error)
+    assert f"curious needs the real {package}" in remedy and f"HEDDLE_DROP_IN={rest}," in remedy
+
+
+def test_a_library_can_still_ask_what_there_is(python):
+    python.dropped_in("""
+        import cuda.core, warp
+        from numba.cuda import cudadrv
+        from numba.cuda.cudadrv.devicearray import *
+        assert not any(hasattr(module, "none_such") for module in (cuda.core, warp, cudadrv.driver))
+        assert getattr(cudadrv, "none_such", None) is None
+    """)
+
+
+def test_nvmath_device_does_without_numba_cuda(python):
+    python.install_real_packages()
+    python.write("nvmath/device/common.py", "import numba_cuda; _HAS_NUMBA = True")
+    python.write("nvmath/device/__init__.py", "from .common import _HAS_NUMBA; print(_HAS_NUMBA)")
+    assert python.output("-c", "import nvmath.device", HEDDLE_DROP_IN="warp") == "True"
+    result = python.start("-c", "import nvmath.device", HEDDLE_DROP_IN="numba")
+    assert result.stdout == "False\n" and "kernels cannot call nvmath.device" in result.stderr
 
 
 def test_numpy_is_not_imported_before_the_program_starts(python):
@@ -237,7 +369,10 @@ def test_heddle_run_takes_a_module_and_returns_its_status(python):
     assert (result.returncode, result.stdout) == (7, "__main__ heddle.cuda\n")
 
 
-@pytest.mark.parametrize(("arguments", "status"), [([], 2), (["run"], 2), (["walk", "x"], 2), (["-h"], 0)])
+@pytest.mark.parametrize(
+    ("arguments", "status"),
+    [([], 2), (["run"], 2), (["run", "--drop-in", "numba"], 2), (["walk", "x"], 2), (["-h"], 0)],
+)
 def test_usage(python, arguments, status):
     result = python.start("-m", "heddle", *arguments)
     assert result.returncode == status

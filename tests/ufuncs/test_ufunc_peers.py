@@ -1,9 +1,7 @@
-"""Ufuncs among other libraries: pickling, `__array_ufunc__`, Dask, and other GPU arrays."""
+"""Ufuncs among other libraries: pickling, `__array_ufunc__`, and other GPU arrays."""
 
 import copy
 import pickle
-import re
-import subprocess
 import sys
 from pathlib import Path
 
@@ -85,15 +83,6 @@ def test_pandas_aligns_and_xarray_broadcasts_by_name():
     assert add(first.to_frame("x"), 1.0).to_dict() == {"x": {"a": 3, "b": 4}}
     result = add(xarray.DataArray([1.0, 2.0], dims="x"), xarray.DataArray([10.0], dims="y"))
     assert (result.dims, result.values.tolist()) == (("x", "y"), [[21], [22]])
-
-
-def test_the_example_on_a_cluster_of_two_processes():
-    pytest.importorskip("distributed")
-    command = [sys.executable, ROOT / "examples" / "dask_cluster.py"]
-    printed = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True, timeout=120).stdout
-    assert re.fullmatch(
-        r"([1-9]\d+) of 4000 tracks pass within 500 km, by 2 processes\nNumPy counts \1\n", printed
-    )
 
 
 @pytest.mark.gpu_only
