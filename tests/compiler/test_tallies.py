@@ -99,6 +99,13 @@ def test_tables_that_fit_or_not(bins, shared_bytes):
     assert TABLE in compare(scatter, (*LAUNCH, 0, 256), *args, shared_bytes=shared_bytes)
 
 
+def test_skewed_keys_among_many_bins():
+    keys = (np.random.default_rng(0).random(4000) ** 6 * 10**6).astype("i8") - 1
+    found = compare(scatter, (32, 128), keys, whole(9, 4000), np.ones(10**6, "i4"))
+    assert WARP in found
+    assert "the busiest elements of `bins`" in found
+
+
 def test_runs_of_equal_keys_with_gaps():
     def function(keys, x, bins):
         i = cuda.grid(1)

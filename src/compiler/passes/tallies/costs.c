@@ -20,6 +20,7 @@ enum {
     THREAD_COST = 64,
     CELL_COST = 8,
     WORK_FOR_EACH_OVERHEAD = 32, /* more blocks must not add over 3% */
+    WORK_FOR_EACH_ATOMIC = 4,
     MOST_WAVES = 16,
 
     /* Neighbouring bins are handed in together, so that each costs a fraction of a scattered atomic. */
@@ -182,16 +183,21 @@ static hd_range offsets_of(hd_insts updates, const hd_inst_ranges *ranges)
     return all;
 }
 
+static hd_table new_table(const hd_kernel_plan *plan, hd_insts scattered, const hd_inst_ranges *ranges)
+{
+    const hd_inst *update = scattered.at[0];
+    bool narrow = hd_scalars[update->type].size == 8 && adds_small_numbers(scattered, ranges);
+    return (hd_table){update, narrow ? HD_I32 : update->type, .copies = 1,
+                      .updates = estimate_updates(plan, update)};
+}
+
 hd_table *hd_propose_table(const hd_combining *c, hd_insts scattered, const hd_inst_ranges *ranges,
                            bool coalesced)
 {
     const hd_kernel_plan *plan = c->plan;
-    const hd_inst *update = scattered.at[0];
-    hd_table table = {update, update->type, .copies = 1, .updates = estimate_updates(plan, update)};
-    if (hd_scalars[update->type].size == 8 && adds_small_numbers(scattered, ranges))
-        table.cell = HD_I32;
+    hd_table table = new_table(plan, scattered, ranges);
     hd_range offsets = offsets_of(scattered, ranges);
-    int64_t bins = hd_estimate(plan->assumed, hd_extent(update));
+    int64_t bins = hd_estimate(plan->assumed, hd_extent(table.update));
     bins = bins <= offsets.high ? bins : (int64_t)offsets.high + 1;
     /* Without teams, a multiprocessor needs room for several blocks. */
     int limit = hd_may_form_teams(plan)
@@ -210,6 +216,23 @@ hd_table *hd_propose_table(const hd_combining *c, hd_insts scattered, const hd_i
     table.bins = bins < room ? (int)bins : room;
     table.partial = bins > room;
     table.covers = offsets.low >= 0 && offsets.high < table.bins;
+    return hd_copy(plan->arena, &table, sizeof table);
+}
+
+/* It gains only if the keys are skewed, so it must cost next to nothing otherwise. That is so where each
+ * thread does little but wait for its atomics, and there is no loop to make the work uneven. */
+hd_table *hd_propose_hashed_table(const hd_combining *c, hd_insts scattered, const hd_inst_ranges *ranges)
+{
+    enum { BINS = 1024, UPDATES_FOR_EACH_BIN = 16, MOST_WORK_FOR_EACH_UPDATE = 100 };
+    const hd_kernel_plan *plan = c->plan;
+    hd_table table = new_table(plan, scattered, ranges);
+    table.bins = BINS;
+    table.hashed = table.partial = true;
+    if (!hd_may_form_teams(plan) || plan->program->body->loops.count > (plan->strided != NULL) ||
+        table.updates < (double)UPDATES_FOR_EACH_BIN * BINS * plan->model.multiprocessors ||
+        estimate_work(plan) > MOST_WORK_FOR_EACH_UPDATE * table.updates ||
+        hd_table_bytes(&table) + HD_WIDEST_ACCESS > spare_bytes(c, plan->model.block_shared_bytes / 2))
+        return NULL;
     return hd_copy(plan->arena, &table, sizeof table);
 }
 
@@ -237,17 +260,20 @@ static int resident_blocks(const hd_combining *c)
 static double affordable_waves(const hd_combining *c, double work)
 {
     int multiprocessors = c->plan->model.multiprocessors;
-    double overhead = (double)c->threads * THREAD_COST +
-                      (double)ATOMIC_COST * multiprocessors * (c->totals.count + c->tables.count);
+    double overhead = (double)c->threads * THREAD_COST;
     HD_EACH (table, c->tables)
         overhead += (double)table->bins * (table->copies + HD_WARP) * CELL_COST;
-    return work / (WORK_FOR_EACH_OVERHEAD * overhead * multiprocessors * resident_blocks(c));
+    overhead *= WORK_FOR_EACH_OVERHEAD;
+    /* Atomics take their turns while other blocks work, so it is enough that they keep up. */
+    double atomics =
+        (double)WORK_FOR_EACH_ATOMIC * ATOMIC_COST * multiprocessors * (c->totals.count + c->tables.count);
+    return work / ((overhead > atomics ? overhead : atomics) * multiprocessors * resident_blocks(c));
 }
 
 /* For a native operation, it is enough to give each lane a bank. */
 static int most_copies(const hd_combining *c, const hd_table *table)
 {
-    return hd_is_native(table) ? HD_WARP : c->threads;
+    return table->hashed ? 1 : hd_is_native(table->cell) ? HD_WARP : c->threads;
 }
 
 /* The copies must be few beside the updates that they receive. */

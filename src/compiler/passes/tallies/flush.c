@@ -46,27 +46,33 @@ static hd_for begin_sharing(const hd_combining *c, int count)
     return hd_begin_for(c->f, c->thread, hd_i32(c->f, count), hd_i32(c->f, c->threads));
 }
 
-static hd_memory dynamic_memory(const hd_combining *c, const hd_table *table)
+static hd_memory reserve(const hd_combining *c, hd_scalar type, int count)
 {
     hd_function *f = c->f;
+    if (!c->dynamic)
+        return hd_shared_memory(f, type, count);
     uint32_t *taken = &c->plan->mapping.shared_bytes;
     hd_inst *args[] = {hd_unpinned(f, HD_OP_DYNAMIC_SHARED, HD_PTR, 0), hd_i32(f, (int)*taken),
                        hd_integer(f, HD_I64, INT32_MAX), hd_integer(f, HD_I64, 1)};
-    *taken += (uint32_t)(hd_table_bytes(table) + HD_WIDEST_ACCESS - 1) & -(uint32_t)HD_WIDEST_ACCESS;
+    *taken += (uint32_t)(count * hd_scalars[type].size + HD_WIDEST_ACCESS - 1) & -(uint32_t)HD_WIDEST_ACCESS;
     return (hd_memory){
         hd_add(f, (hd_inst){.op = HD_OP_ADDRESS, .type = HD_PTR, .count = HD_COUNT(args), .args = args}),
-        hd_integer(f, HD_I64, (int64_t)table->bins * table->copies), table->cell};
+        hd_integer(f, HD_I64, count), type};
 }
 
 static void clear_table(const hd_combining *c, hd_table *table)
 {
     hd_function *f = c->f;
     int cells = table->bins * table->copies, lanes = hd_interleaved(table);
-    table->memory = c->dynamic ? dynamic_memory(c, table) : hd_shared_memory(f, table->cell, cells);
+    table->memory = reserve(c, table->cell, cells);
+    if (table->hashed)
+        table->owners = reserve(c, HD_I32, cells);
     hd_inst *copy = modulo(f, c->thread, table->copies);
     table->start = hd_scaled(f, quotient(f, copy, lanes), table->bins * lanes, modulo(f, copy, lanes));
     hd_for each = begin_sharing(c, cells);
     hd_store_item(f, table->memory, each.counter, hd_convert(f, hd_identity(f, table->update), table->cell));
+    if (table->hashed)
+        hd_store_item(f, table->owners, each.counter, hd_i32(f, HD_UNCLAIMED));
     end_rolled(f, each);
 }
 
@@ -126,11 +132,19 @@ static hd_memory post_total(const hd_combining *c, const hd_total *total)
 static void flush_total(const hd_combining *c, const hd_total *total, hd_memory shares, int number)
 {
     hd_function *f = c->f;
-    hd_block *after =
-        hd_begin_if(f, hd_op2(f, HD_OP_EQUAL, c->thread, hd_i32(f, number * HD_WARP % c->threads)));
-    hand_in(c, total->update, NULL,
-            combine_items(c, total->update, shares, hd_i32(f, 0), c->threads / HD_WARP, 1, NULL));
-    hd_end_if(f, after);
+    int warps = c->threads / HD_WARP, lanes = 1;
+    while (lanes < warps)
+        lanes *= 2;
+    hd_block *other_warp =
+        hd_begin_if(f, hd_op2(f, HD_OP_EQUAL, quotient(f, c->thread, HD_WARP), hd_i32(f, number % warps)));
+    hd_inst *lane = modulo(f, c->thread, HD_WARP);
+    hd_inst *share =
+        hd_select(f, hd_op2(f, HD_OP_LESS, lane, hd_i32(f, warps)),
+                  hd_load_item(f, shares, modulo(f, lane, warps)), hd_identity(f, total->update));
+    hd_inst *whole = hd_combine_lanes(f, total->update, share, lanes);
+    hd_require(f, hd_op2(f, HD_OP_EQUAL, lane, hd_i32(f, 0)), other_warp);
+    hand_in(c, total->update, NULL, whole);
+    hd_end_if(f, other_warp);
 }
 
 /* Combines all the warps' copies into the first warp's. */
@@ -156,7 +170,7 @@ static void flush_table(const hd_combining *c, const hd_table *table)
     hd_for each = begin_sharing(c, table->bins);
     hd_inst *first = hd_scaled(f, each.counter, lanes, hd_i32(f, 0));
     hd_inst *turn = quotient(f, c->thread, HD_WARP / lanes);
-    hand_in(c, table->update, each.counter,
+    hand_in(c, table->update, table->hashed ? hd_load_item(f, table->owners, each.counter) : each.counter,
             combine_items(c, table->update, table->memory, first, lanes, 1, turn));
     end_rolled(f, each);
 }

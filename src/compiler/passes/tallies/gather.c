@@ -48,10 +48,10 @@ static void add_to_narrow_cell(hd_function *f, const hd_table *table, hd_inst *c
     hd_end_if(f, kept);
 }
 
-static void update_cell(const hd_combining *c, const hd_table *table, parcel p)
+static void update_cell(const hd_combining *c, const hd_table *table, hd_inst *bin, parcel p)
 {
     hd_function *f = c->f;
-    hd_inst *cell = hd_scaled(f, hd_convert(f, p.offset, HD_I32), hd_interleaved(table), table->start);
+    hd_inst *cell = hd_scaled(f, hd_convert(f, bin, HD_I32), hd_interleaved(table), table->start);
     if (table->cell != p.update->type)
         add_to_narrow_cell(f, table, cell, p);
     else if (table->copies < c->threads)
@@ -61,6 +61,32 @@ static void update_cell(const hd_combining *c, const hd_table *table, parcel p)
                       hd_combine(f, p.update, hd_load_item(f, table->memory, cell), p.value));
 }
 
+/* Fibonacci hashing, which spreads offsets out whatever their stride is. */
+static hd_inst *hashed_bin(hd_function *f, const hd_table *table, hd_inst *offset)
+{
+    hd_inst *mixed =
+        hd_op2(f, HD_OP_MULTIPLY, hd_convert(f, offset, HD_U32), hd_integer(f, HD_U32, 0x9E3779B1));
+    hd_inst *shift = hd_integer(f, HD_U32, 1 + __builtin_clz((unsigned)table->bins));
+    return hd_convert(f, hd_op2(f, HD_OP_SHIFT_RIGHT, mixed, shift), HD_I32);
+}
+
+/* Gives whether `bin` belongs to the element at `offset`, and first claims it if it is free. */
+static hd_inst *claim(hd_function *f, const hd_table *table, hd_inst *bin, hd_inst *offset)
+{
+    hd_inst *unclaimed = hd_i32(f, HD_UNCLAIMED), *claimant = hd_convert(f, offset, HD_I32);
+    hd_inst *args[] = {table->owners.base, bin, table->owners.extent, unclaimed, claimant};
+    hd_inst *before =
+        hd_add(f, (hd_inst){.op = HD_OP_ATOMIC_CAS, .type = HD_I32, .count = HD_COUNT(args), .args = args});
+    hd_inst *owner = hd_select(f, hd_op2(f, HD_OP_EQUAL, before, unclaimed), claimant, before);
+    return hd_op2(f, HD_OP_EQUAL, hd_convert(f, owner, offset->type), offset);
+}
+
+static hd_inst *is_below(hd_function *f, hd_inst *offset, int bins)
+{
+    hd_scalar natural = hd_scalar_of('u', hd_scalars[offset->type].size);
+    return hd_op2(f, HD_OP_LESS, hd_convert(f, offset, natural), hd_integer(f, natural, bins));
+}
+
 static void deliver(const hd_combining *c, parcel p)
 {
     hd_function *f = c->f;
@@ -68,12 +94,12 @@ static void deliver(const hd_combining *c, parcel p)
     if (!table) {
         hd_apply(f, p.update, p.target, p.offset, p.value);
     } else if (table->covers) {
-        update_cell(c, table, p);
+        update_cell(c, table, p.offset, p);
     } else {
-        hd_scalar natural = hd_scalar_of('u', hd_scalars[p.offset->type].size);
-        hd_block *outside = hd_begin_if(
-            f, hd_op2(f, HD_OP_LESS, hd_convert(f, p.offset, natural), hd_integer(f, natural, table->bins)));
-        update_cell(c, table, p);
+        hd_inst *bin = table->hashed ? hashed_bin(f, table, p.offset) : p.offset;
+        hd_block *outside =
+            hd_begin_if(f, table->hashed ? claim(f, table, bin, p.offset) : is_below(f, bin, table->bins));
+        update_cell(c, table, bin, p);
         hd_block *after = hd_begin_else(f, outside);
         hd_apply(f, p.update, p.target, p.offset, p.value);
         hd_end_if(f, after);
@@ -82,16 +108,16 @@ static void deliver(const hd_combining *c, parcel p)
 
 /* Hands the values of lanes that agree to the first of them. Gives whether this lane still has one to
  * deliver. */
-static hd_inst *pool_in_warp(hd_function *f, parcel *p, int lanes)
+static hd_inst *pool_in_warp(hd_function *f, parcel *p, const hd_route *route)
 {
     hd_variable value = hd_variable_new(f, p->value),
                 leads = hd_variable_new(f, hd_integer(f, HD_BOOL, true));
     hd_block *after = hd_block_new(f);
-    if (lanes) {
-        hd_set(f, leads, hd_require_agreement(f, p->offset, lanes, after));
-        hd_set(f, value, hd_combine_lanes(f, p->update, p->value, lanes));
+    if (route->lanes) {
+        hd_set(f, leads, hd_require_agreement(f, p->offset, route->lanes, after));
+        hd_set(f, value, hd_combine_lanes(f, p->update, p->value, route->lanes));
     } else {
-        hd_set(f, leads, hd_require_runs(f, p->update, p->offset, value, after));
+        hd_set(f, leads, hd_require_runs(f, p->update, p->offset, value, route->gaps, after));
     }
     hd_end_if(f, after);
     p->value = hd_get(f, value);
@@ -119,7 +145,7 @@ static void send(const hd_combining *c, parcel p)
 {
     hd_function *f = c->f;
     const hd_route *route = &c->routes[p.update->id];
-    hd_block *after = route->lanes || route->runs ? hd_begin_if(f, pool_in_warp(f, &p, route->lanes)) : NULL;
+    hd_block *after = route->lanes || route->runs ? hd_begin_if(f, pool_in_warp(f, &p, route)) : NULL;
     deliver(c, p);
     if (after)
         hd_end_if(f, after);
@@ -134,7 +160,7 @@ static void follow_route(const hd_combining *c, parcel p)
         hd_gather(c->f, p.update, route->total->value, p.value);
     } else if (route->joins) {
         c->routes[route->joins->id].brought = p.value;
-    } else if (hd_is_shared(p.target.base)) {
+    } else if (hd_is_shared(hd_origin(p.target.base))) {
         update_shared_array(c->f, p, route->lanes);
     } else {
         send(c, p);

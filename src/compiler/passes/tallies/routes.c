@@ -3,9 +3,10 @@
  *     atomic.add(total, 0, x)           It never varies: a register, and one atomic for each block.
  *     atomic.add(bins, key[i], x)       It may be any of a few: a table in shared memory.
  *     atomic.add(rows, j, x)            It is the same across a warp: shuffles, and one atomic for the warp.
- *     atomic.add(vast, key[i], x)       It may be any of many: one atomic for each run of lanes that agree.
+ *     atomic.add(vast, key[i], x)       It may be any of many: one atomic for each run of lanes that agree,
+ *                                       and a table for the busiest elements.
  *
- * The first two need a launch that is large enough for its shape to be known.
+ * Totals and tables need a launch that is large enough for its shape to be known.
  */
 #include "compiler/analysis/variation.h"
 #include "compiler/passes/tallies/tallies.h"
@@ -92,7 +93,8 @@ static turnout find_turnout(const routing *r, const hd_block *block)
         hd_variation v = r->across[test->id];
         if (v.varies && v.on_data)
             found = SOME_LANES;
-        else if (v.varies && test->op == (from->next[0] == block ? HD_OP_EQUAL : HD_OP_NOT_EQUAL))
+        else if (v.varies && test->op == (from->next[0] == block ? HD_OP_EQUAL : HD_OP_NOT_EQUAL) &&
+                 test->args[0]->type != HD_BOOL)
             return FEW_LANES;
     }
     return found;
@@ -109,41 +111,65 @@ static int lanes_that_agree(const routing *r, const hd_inst *update)
                : 0;
 }
 
-/* In a small launch, a search among irregular offsets would save less than it takes to compile. And those
- * that a layout in tiles has made are each thread's own. */
+/* In a small launch, a search among irregular offsets would save less than it takes to compile, and ptxas
+ * itself combines a warp's 32-bit integers. The offsets that a layout in tiles has made are each thread's
+ * own. */
 static bool may_have_runs(const routing *r, const hd_inst *update)
 {
     const hd_kernel_plan *plan = r->c->plan;
     hd_variation v = r->across[hd_offset(update)->id];
-    bool irregular = v.kind == HD_NO_STRIDE && plan->assumed->size && (v.on_data || !has_meetings(plan->f));
-    return r->may_shuffle && (hd_has_stride(v, 0) || irregular) &&
-           find_turnout(r, update->block) != FEW_LANES;
+    bool likely = plan->assumed->size ? hd_has_stride(v, 0) ||
+                                            (v.kind == HD_NO_STRIDE && (v.on_data || !has_meetings(plan->f)))
+                                      : hd_has_stride(v, 0) && !hd_is_native(update->type);
+    return r->may_shuffle && likely && find_turnout(r, update->block) != FEW_LANES;
+}
+
+static hd_table *table_for(const routing *r, hd_insts scattered)
+{
+    bool coalesced = true, keyed = scattered.count <= MOST_SEARCHES;
+    HD_EACH (update, scattered) {
+        hd_variation v = r->across[hd_offset(update)->id];
+        coalesced &= hd_has_stride(v, 1);
+        keyed &= v.on_data && v.kind == HD_NO_STRIDE;
+    }
+    hd_table *table = hd_propose_table(r->c, scattered, r->ranges, coalesced);
+    table = !table && keyed ? hd_propose_hashed_table(r->c, scattered, r->ranges) : table;
+    if (table)
+        HD_PUSH(r->c->plan->arena, r->c->tables, table);
+    return table;
 }
 
 static void route_tally(const routing *r, hd_tally tally)
 {
     hd_combining *c = r->c;
     hd_insts scattered = {0};
-    bool coalesced = true;
     HD_EACH (update, tally.updates) {
         hd_route *route = &c->routes[update->id];
         route->joins = route->total ? NULL : find_follower(tally.updates, update_at);
         if (route->joins)
             c->routes[route->joins->id].combined = true;
-        if (route->total || route->joins)
-            continue;
-        route->lanes = c->plan->assumed->size ? lanes_that_agree(r, update) : 0;
-        route->runs = !route->lanes && may_have_runs(r, update);
-        coalesced &= hd_has_stride(r->across[hd_offset(update)->id], 1);
-        HD_PUSH(c->plan->arena, scattered, update);
+        else if (!route->total)
+            HD_PUSH(c->plan->arena, scattered, update);
     }
-    hd_table *table =
-        r->may_end_together && scattered.count ? hd_propose_table(c, scattered, r->ranges, coalesced) : NULL;
-    if (table)
-        HD_PUSH(c->plan->arena, c->tables, table);
+    hd_table *table = r->may_end_together && scattered.count ? table_for(r, scattered) : NULL;
     HD_EACH (update, scattered) {
-        c->routes[update->id].table = table;
-        c->routes[update->id].runs &= scattered.count <= MOST_SEARCHES;
+        hd_route *route = &c->routes[update->id];
+        route->table = table;
+        route->lanes = c->plan->assumed->size ? lanes_that_agree(r, update) : 0;
+        route->runs = !route->lanes && scattered.count <= MOST_SEARCHES && may_have_runs(r, update);
+        route->gaps = find_turnout(r, update->block) == SOME_LANES;
+    }
+}
+
+/* The smaller an array is, the more its atomics contend. So those get shared memory first. */
+static void sort_by_size(const hd_assumptions *assumed, hd_tallies tallies)
+{
+    HD_EACH (tally, tallies) {
+        int at = tally_at;
+        uint64_t size = (uint64_t)hd_estimate(assumed, hd_extent(tally.first));
+        for (; at && (uint64_t)hd_estimate(assumed, hd_extent(tallies.at[at - 1].first)) > size; at--)
+            tallies.at[at] = tallies.at[at - 1];
+        tallies.at[at] = tally;
     }
 }
 
@@ -153,7 +179,7 @@ static void route_shared_updates(const routing *r)
     const hd_function *f = r->c->plan->f;
     const int *uses = hd_count_uses(r->c->plan->arena, f);
     HD_EACH_INST (inst, f)
-        if (hd_is_update(inst) && !uses[inst->id] && hd_is_shared(hd_base(inst)))
+        if (hd_is_update(inst) && !uses[inst->id] && hd_is_shared(hd_origin(hd_base(inst))))
             r->c->routes[inst->id].lanes = lanes_that_agree(r, inst);
 }
 
@@ -182,8 +208,8 @@ static void remark_on(hd_combining *c, const hd_inst *update)
         hd_remark_done(c->plan, update->place, "a warp's atomics on one element of %s are combined into one",
                        name);
     if (route->table)
-        hd_remark_done(c->plan, update->place, "each block updates its own copy of %s in shared memory",
-                       name);
+        hd_remark_done(c->plan, update->place, "each block updates its own copy of %s%s in shared memory",
+                       route->table->hashed ? "the busiest elements of " : "", name);
 }
 
 bool hd_choose_routes(hd_combining *c, hd_tallies tallies)
@@ -199,6 +225,8 @@ bool hd_choose_routes(hd_combining *c, hd_tallies tallies)
             if (r.may_end_together && hd_depends_only_on_arguments(hd_offset(update)))
                 c->routes[update->id].total = total_for(c, update);
     c->posts = c->totals.count && hd_has_room_for_totals(c);
+    if (r.may_end_together)
+        sort_by_size(plan->assumed, tallies);
     HD_EACH (tally, tallies)
         route_tally(&r, tally);
     if (plan->assumed->size)
@@ -209,7 +237,7 @@ bool hd_choose_routes(hd_combining *c, hd_tallies tallies)
         hd_route *route = &c->routes[inst->id];
         if (route->table && route->table->copies >= HD_WARP) /* no lanes contend */
             route->lanes = route->runs = 0;
-        if (route->table && hd_is_native(route->table) && !route->table->partial)
+        if (route->table && hd_is_native(route->table->cell) && !route->table->partial)
             route->runs = false;
         route->combined |= route->total || route->joins || route->lanes || route->runs || route->table;
         if (route->combined)

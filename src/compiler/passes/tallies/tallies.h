@@ -44,17 +44,22 @@ typedef struct {
 
 /* A block's own copies, in shared memory, of the first `bins` elements of an array. A thread uses the copy
  * `thread % copies`. Up to a warp's worth of copies are interleaved, so that its lanes use different banks.
- */
+ *
+ * For a larger array the table is `hashed`: each bin belongs to the first element that claims it. An element
+ * that many updates go to is likely to come early, and so to get one. */
 typedef struct {
     const hd_inst *update;
     hd_scalar cell; /* int32 for a 64-bit sum of small numbers; else the array's type */
     int bins, copies;
-    bool covers;    /* every offset is known to be below `bins` */
-    bool partial;   /* the array probably has many more elements */
+    bool covers;  /* every offset is known to be below `bins` */
+    bool partial; /* the array probably has many more elements */
+    bool hashed;
     double updates; /* an estimate, for the whole launch */
     hd_memory memory;
-    hd_inst *start; /* where this thread's copy has its first bin */
+    hd_memory owners; /* if it is hashed: each bin's offset as an int32, or HD_UNCLAIMED */
+    hd_inst *start;   /* where this thread's copy has its first bin */
 } hd_table;
+#define HD_UNCLAIMED INT32_MIN
 
 /* The stages that one update's value goes through, in this order. Each may be missing. */
 typedef struct {
@@ -63,6 +68,7 @@ typedef struct {
     const hd_inst *joins; /* a later update of the same element, which takes this one's value along */
     int lanes;            /* if not 0, groups of this many lanes probably have one element in common */
     bool runs;            /* else, neighbouring lanes may have one */
+    bool gaps;            /* some lanes are likely to be missing */
     hd_table *table;
     hd_inst *brought; /* by the updates that join this one */
 } hd_route;
@@ -91,6 +97,8 @@ bool hd_has_room_for_totals(const hd_combining *c);
  * Those that are `coalesced` are much cheaper as they are. */
 hd_table *hd_propose_table(const hd_combining *c, hd_insts scattered, const hd_inst_ranges *ranges,
                            bool coalesced);
+/* costs.c: gives a hashed table for updates whose offsets come from memory, or NULL if none would pay. */
+hd_table *hd_propose_hashed_table(const hd_combining *c, hd_insts scattered, const hd_inst_ranges *ranges);
 /* costs.c: chooses the threads, the blocks and each table's copies. */
 void hd_choose_sizes(hd_combining *c);
 
@@ -102,9 +110,10 @@ hd_inst *hd_combine_lanes(hd_function *f, const hd_inst *update, hd_inst *value,
 /* Goes on only if the whole warp is here and each group of `lanes` has one offset, and else to `otherwise`.
  * Gives whether this lane is the first of its group. */
 hd_inst *hd_require_agreement(hd_function *f, hd_inst *offset, int lanes, hd_block *otherwise);
-/* Goes on only if enough of the lanes that are here have the offset of the next, and else to `otherwise`.
- * Gives whether this lane is the first of such a run, in which case `value` then has the whole run's. */
-hd_inst *hd_require_runs(hd_function *f, const hd_inst *update, hd_inst *offset, hd_variable value,
+/* Goes on only if enough lanes have the offset of the next, and else to `otherwise`. Without `gaps`, the
+ * whole warp must be here too. Gives whether this lane is the first of such a run; `value` then has the whole
+ * run's. */
+hd_inst *hd_require_runs(hd_function *f, const hd_inst *update, hd_inst *offset, hd_variable value, bool gaps,
                          hd_block *otherwise);
 
 /* gather.c: returns the new code of a real thread. */
@@ -125,14 +134,15 @@ static inline int hd_interleaved(const hd_table *table)
 
 /* Shared memory does the operations on 32-bit integers itself. Any other is a loop that starts again whenever
  * another thread gets in between. */
-static inline bool hd_is_native(const hd_table *table)
+static inline bool hd_is_native(hd_scalar type)
 {
-    return hd_is_integer(table->cell) && hd_scalars[table->cell].size == 4;
+    return hd_is_integer(type) && hd_scalars[type].size == 4;
 }
 
 static inline int hd_table_bytes(const hd_table *table)
 {
-    return table->bins * table->copies * hd_scalars[table->cell].size;
+    return table->bins *
+           (table->copies * hd_scalars[table->cell].size + table->hashed * hd_scalars[HD_I32].size);
 }
 
 #endif

@@ -20,6 +20,13 @@ static hd_inst *active_lanes(hd_function *f)
     return hd_add(f, (hd_inst){.op = HD_OP_ACTIVE_LANES, .type = HD_U32});
 }
 
+/* Gives the mask of all lanes. */
+static hd_inst *require_whole_warp(hd_function *f, hd_block *otherwise)
+{
+    hd_require(f, hd_op2(f, HD_OP_EQUAL, active_lanes(f), u32(f, UINT32_MAX)), otherwise);
+    return u32(f, UINT32_MAX);
+}
+
 static hd_inst *vote(hd_function *f, hd_op op, hd_inst *lanes, hd_inst *condition)
 {
     hd_inst *args[] = {lanes, condition};
@@ -43,11 +50,11 @@ hd_inst *hd_combine_lanes(hd_function *f, const hd_inst *update, hd_inst *value,
 
 hd_inst *hd_require_agreement(hd_function *f, hd_inst *offset, int lanes, hd_block *otherwise)
 {
-    hd_require(f, hd_op2(f, HD_OP_EQUAL, active_lanes(f), u32(f, UINT32_MAX)), otherwise);
+    hd_inst *all = require_whole_warp(f, otherwise);
     hd_inst *lane = hd_unpinned(f, HD_OP_LANE, HD_I32, 0);
     hd_inst *leader = hd_op2(f, HD_OP_AND, lane, hd_i32(f, HD_WARP - lanes));
     hd_inst *agrees = hd_op2(f, HD_OP_EQUAL, offset, hd_shuffle(f, HD_OP_SHUFFLE, offset, leader));
-    hd_require(f, vote(f, HD_OP_VOTE_ALL, u32(f, UINT32_MAX), agrees), otherwise);
+    hd_require(f, vote(f, HD_OP_VOTE_ALL, all, agrees), otherwise);
     return hd_op2(f, HD_OP_EQUAL, lane, leader);
 }
 
@@ -70,12 +77,15 @@ static void follow_links(hd_function *f, const hd_inst *update, hd_inst *active,
     hd_block_start(f, done);
 }
 
-hd_inst *hd_require_runs(hd_function *f, const hd_inst *update, hd_inst *offset, hd_variable value,
+/* A shuffle among lanes that are known only at run time is longer code, and slower. */
+hd_inst *hd_require_runs(hd_function *f, const hd_inst *update, hd_inst *offset, hd_variable value, bool gaps,
                          hd_block *otherwise)
 {
-    hd_inst *active = active_lanes(f), *lane = hd_convert(f, hd_unpinned(f, HD_OP_LANE, HD_I32, 0), HD_U32);
+    hd_inst *active = gaps ? active_lanes(f) : require_whole_warp(f, otherwise);
+    hd_inst *number = hd_unpinned(f, HD_OP_LANE, HD_I32, 0), *lane = hd_convert(f, number, HD_U32);
     hd_inst *later = hd_op2(f, HD_OP_AND, active, hd_op2(f, HD_OP_SHIFT_LEFT, u32(f, UINT32_MAX - 1), lane));
-    hd_inst *next = hd_exact(f, HD_OP_SUBTRACT, count_bits(f, HD_OP_FIRST_ONE, later), hd_i32(f, 1));
+    hd_inst *next = gaps ? hd_exact(f, HD_OP_SUBTRACT, count_bits(f, HD_OP_FIRST_ONE, later), hd_i32(f, 1))
+                         : hd_exact(f, HD_OP_ADD, number, hd_i32(f, 1));
     hd_inst *agrees =
         hd_op2(f, HD_OP_EQUAL, offset, hd_shuffle_among(f, active, HD_OP_SHUFFLE, offset, next));
     agrees = hd_op2(f, HD_OP_AND, agrees, hd_op2(f, HD_OP_NOT_EQUAL, later, u32(f, 0)));
