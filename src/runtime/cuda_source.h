@@ -76,6 +76,20 @@ hd_status hd_cuda_link_with_library(int arch, const hd_link_order *order, hd_lin
                                     hd_error *err);
 void hd_link_output_free(hd_link_output *output);
 
+enum { HD_TENSOR_MAP_BYTES = 128, HD_TENSOR_MAP_AXES = 5 };
+
+/* An array and its tiles, with the fastest axis first. The modes have the driver's numbers. */
+typedef struct {
+    void *address;
+    uint64_t shape[HD_TENSOR_MAP_AXES], strides[HD_TENSOR_MAP_AXES];
+    uint32_t box[HD_TENSOR_MAP_AXES], steps[HD_TENSOR_MAP_AXES];
+    int rank, data_type, interleave, swizzle, l2_promotion, fill;
+} hd_tiling;
+
+/* Makes a CUtensorMap. */
+hd_status hd_tensor_map_encode(hd_device *device, const hd_tiling *tiling, char map[HD_TENSOR_MAP_BYTES],
+                               hd_error *err);
+
 /* Loads a cubin, a fatbin, or PTX that ends in a zero. The library is an hd_kernel that cannot be launched;
  * give it and its kernels to hd_kernel_release, in any order. */
 hd_status hd_library_load(hd_device *device, const hd_blob *image, hd_kernel **library, hd_error *err);
@@ -88,6 +102,10 @@ uintptr_t hd_kernel_handle(const hd_kernel *kernel);
 /* How many such blocks one multiprocessor runs at once. */
 hd_status hd_kernel_occupancy(hd_kernel *kernel, int threads, uint32_t shared_bytes, int *blocks,
                               hd_error *err);
+/* Gives how many clusters of that shape the device runs at once; or, with a `cluster` of NULL, the most
+ * blocks that a cluster of such a launch can have. */
+hd_status hd_kernel_cluster_occupancy(hd_kernel *kernel, const hd_launch_shape *shape,
+                                      const uint32_t *cluster, int *count, hd_error *err);
 /* Finds the offset and the size of a parameter. Returns 1 if the kernel has that parameter, 0 if not, and -1
  * if the driver, being older than CUDA 12.4, cannot say. */
 int hd_kernel_parameter(hd_kernel *kernel, size_t index, size_t *offset, size_t *size);

@@ -8,6 +8,7 @@
 #define HD_CUDA_TYPE(ours, theirs) theirs
 #include "backends/cuda/api.h"
 #include "runtime/attributes.h"
+#include "runtime/partition.h"
 
 #define SAME_VALUE(name, value) _Static_assert((name) == (value), #name);
 HD_CUDA_CONSTANTS(SAME_VALUE)
@@ -21,12 +22,14 @@ HD_DEVICE_ATTRIBUTES(SAME_ATTRIBUTE)
 #define SAME_DRIVER_FUNCTION(name, suffix, parameters) SAME_TYPE(CUresult, name, parameters)
 #define SAME_NVRTC_FUNCTION(name, suffix, parameters) SAME_TYPE(nvrtcResult, name, parameters)
 HD_DRIVER_FUNCTIONS(SAME_DRIVER_FUNCTION)
+HD_GREEN_CONTEXT_FUNCTIONS(SAME_DRIVER_FUNCTION)
 HD_NVRTC_FUNCTIONS(SAME_NVRTC_FUNCTION)
 
 #define SAME_PLACE(ours, member, theirs, their_member) \
     _Static_assert(                                    \
         sizeof(ours) == sizeof(theirs) && offsetof(ours, member) == offsetof(theirs, their_member), #member)
 SAME_PLACE(struct hd_cu_node, parameters, CUDA_KERNEL_NODE_PARAMS, kernelParams);
+SAME_PLACE(hd_processors, count, CUdevResource, sm.smCount);
 SAME_PLACE(struct hd_cu_access, flags, CUmemAccessDesc, flags);
 SAME_PLACE(struct hd_cu_pool_properties, max_size, CUmemPoolProps, maxSize);
 SAME_PLACE(struct hd_cu_backing, for_rdma, CUmemAllocationProp, allocFlags.gpuDirectRDMACapable);

@@ -33,8 +33,17 @@ if TYPE_CHECKING:
     )
     from heddle.core._module import Kernel, ObjectCode
     from heddle.core._options import LinkerOptions, ProgramOptions
+    from heddle.core._partitions import (
+        ContextOptions,
+        DeviceResources,
+        SMResource,
+        SMResourceOptions,
+        WorkqueueResource,
+        WorkqueueResourceOptions,
+    )
     from heddle.core._program import Program
     from heddle.core._stream_options import EventOptions, StreamOptions
+    from heddle.core._tensor_map import TensorMapDescriptor, TensorMapDescriptorOptions
     from heddle.core._virtual import VirtualMemoryResource, VirtualMemoryResourceOptions
 
 __version__ = "1.2.0"  # of the API that it speaks
@@ -44,10 +53,12 @@ __all__ = [
     "PER_THREAD_DEFAULT_STREAM",
     "Buffer",
     "Context",
+    "ContextOptions",
     "Device",
     "DeviceArray",
     "DeviceMemoryResource",
     "DeviceMemoryResourceOptions",
+    "DeviceResources",
     "Event",
     "EventOptions",
     "GraphicsResource",
@@ -66,11 +77,17 @@ __all__ = [
     "PinnedMemoryResourceOptions",
     "Program",
     "ProgramOptions",
+    "SMResource",
+    "SMResourceOptions",
     "Stream",
     "StreamOptions",
     "StridedMemoryView",
+    "TensorMapDescriptor",
+    "TensorMapDescriptorOptions",
     "VirtualMemoryResource",
     "VirtualMemoryResourceOptions",
+    "WorkqueueResource",
+    "WorkqueueResourceOptions",
     "launch",
     "system",
     "utils",
@@ -78,8 +95,10 @@ __all__ = [
 
 # What many programs do without is imported on first use.
 _LAZY = {
+    "ContextOptions": "_partitions",
     "DeviceArray": "_device_array",
     "DeviceMemoryResourceOptions": "_memory_options",
+    "DeviceResources": "_partitions",
     "EventOptions": "_stream_options",
     "Host": "_managed",
     "Kernel": "_module",
@@ -92,9 +111,15 @@ _LAZY = {
     "PinnedMemoryResourceOptions": "_memory_options",
     "Program": "_program",
     "ProgramOptions": "_options",
+    "SMResource": "_partitions",
+    "SMResourceOptions": "_partitions",
     "StreamOptions": "_stream_options",
+    "TensorMapDescriptor": "_tensor_map",
+    "TensorMapDescriptorOptions": "_tensor_map",
     "VirtualMemoryResource": "_virtual",
     "VirtualMemoryResourceOptions": "_virtual",
+    "WorkqueueResource": "_partitions",
+    "WorkqueueResourceOptions": "_partitions",
     "launch": "_launcher",
 }
 _SUBMODULES = ("checkpoint", "system", "texture", "typing", "utils", "_utils")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import threading
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -14,10 +15,18 @@ from heddle.core._stream import Event, Stream, as_stream, default_stream
 from heddle.errors import CudaAPIError
 
 if TYPE_CHECKING:
+    from heddle.core._partitions import ContextOptions, DeviceResources
     from heddle.core._stream_options import EventOptions, StreamOptions
     from heddle.core._utils.cuda_utils import ComputeCapability
 
 _INVALID_VALUE = 1
+
+
+class _ThisThread(threading.local):
+    green_context: Context | None = None
+
+
+_this_thread = _ThisThread()
 
 
 class DeviceProperties:
@@ -43,9 +52,9 @@ class DeviceProperties:
 
 
 class Context:
-    """A device's one context. On a GPU it is the primary context, which other libraries use too."""
+    """A device's own context. On a GPU it is the primary context, which other libraries use too."""
 
-    is_green = is_closed = False
+    is_green = False
 
     def __init__(self, device: Device) -> None:
         self._device = device
@@ -54,9 +63,28 @@ class Context:
     def handle(self) -> int:
         return self._device._context
 
+    @property
+    def is_closed(self) -> bool:
+        return False
+
+    @property
+    def resources(self) -> DeviceResources:
+        return self._device.resources
+
     def create_stream(self, options: StreamOptions | dict[str, Any] | None = None) -> Stream:
-        """A new stream on the context's device."""
-        return self._device.create_stream(options=options)
+        """A new stream in the context."""
+        if options is None:
+            return Stream._create(None, device=self._device.id, nonblocking=True)
+        from heddle.core._stream_options import StreamOptions
+        from heddle.core._utils.cuda_utils import as_options
+
+        chosen = as_options(StreamOptions, options)
+        return Stream._create(
+            None, device=self._device.id, nonblocking=chosen.nonblocking, priority=chosen.priority or 0
+        )
+
+    def close(self) -> None:
+        """Only a green context can be closed."""
 
     def __repr__(self) -> str:
         return f"<Context of device {self._device.device_id}>"
@@ -90,26 +118,26 @@ class Device(_core.Device):
         return tuple(map(cls, range(_core.device_count())))
 
     def set_current(self, ctx: Context | None = None) -> Context | None:
-        """Make it this thread's device. Given its context, it returns the one that was current before."""
-        if ctx is not None and ctx is not self.context:
-            raise RuntimeError(f"{ctx!r} is not the context of device {self.id}")
+        """Make it this thread's device. Given a context on it, it returns the one that was current."""
+        if ctx is not None and (not isinstance(ctx, Context) or ctx._device is not self or ctx.is_closed):
+            raise RuntimeError(f"{ctx!r} is not the context of device {self.id}, nor an open green one there")
         earlier = None if ctx is None or _core.selected_device() is None else Device().context
         self._select()
+        _this_thread.green_context = ctx if ctx is not None and ctx.is_green else None
         return earlier
+
+    def create_context(self, options: ContextOptions | dict[str, Any] | None = None) -> Context:
+        """A green context, whose streams use only the multiprocessors in `options`."""
+        from heddle.core._partitions import GreenContext
+
+        return GreenContext(self, options)
 
     def create_stream(
         self, obj: object = None, options: StreamOptions | dict[str, Any] | None = None
     ) -> Stream:
         """A new stream, non-blocking by default; or the stream of `obj`, which has `__cuda_stream__`."""
-        if obj is None and options is None:
-            return Stream._create(None, device=self.id, nonblocking=True)
         if obj is None:
-            from heddle.core._stream_options import StreamOptions
-            from heddle.core._utils.cuda_utils import as_options
-
-            chosen = as_options(StreamOptions, options)
-            priority = chosen.priority or 0
-            return Stream._create(None, device=self.id, nonblocking=chosen.nonblocking, priority=priority)
+            return self.context.create_stream(options)
         if options is not None:
             raise ValueError("obj and options cannot be both specified")
         theirs = as_stream(obj, self.id)
@@ -151,9 +179,21 @@ class Device(_core.Device):
     def default_stream(self) -> Stream:
         return Stream._create(int(default_stream()), device=self.id)
 
-    @cached_property
+    @property
     def context(self) -> Context:
+        """Its own context, unless this thread has made a green one of its current."""
+        green = _this_thread.green_context
+        return green if green is not None and green._device is self else self._own_context
+
+    @cached_property
+    def _own_context(self) -> Context:
         return Context(self)
+
+    @property
+    def resources(self) -> DeviceResources:
+        from heddle.core._partitions import DeviceResources
+
+        return DeviceResources(self)
 
     @cached_property
     def properties(self) -> DeviceProperties:

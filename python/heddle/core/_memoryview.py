@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
     from heddle.core._layout import _StridedLayout
+    from heddle.core._tensor_map import TensorMapDescriptor, TensorMapDescriptorOptions
 
 _Result = TypeVar("_Result")
 
@@ -128,6 +129,22 @@ class StridedMemoryView(_core.StridedView):
     ) -> None:
         """The same as `other.copy_from(self, ...)`."""
         _transfer("copy_to", other, self, stream, blocking)
+
+    def as_tensor_map(
+        self,
+        box_dim: tuple[int, ...] | None = None,
+        *,
+        options: TensorMapDescriptorOptions | None = None,
+        **fields: Any,
+    ) -> TensorMapDescriptor:
+        """A descriptor of the view's tiles. Give `options`, or else their fields."""
+        from heddle.core._tensor_map import TensorMapDescriptor, TensorMapDescriptorOptions
+        from heddle.core._utils.cuda_utils import as_options
+
+        given = {name: value for name, value in {"box_dim": box_dim, **fields}.items() if value is not None}
+        if given and options is not None:
+            raise TypeError(f"options and {', '.join(given)} cannot be both specified")
+        return TensorMapDescriptor._create(self, as_options(TensorMapDescriptorOptions, options or given))
 
     def __repr__(self) -> str:
         return (

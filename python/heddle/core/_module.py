@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+import bisect
 import os
 import struct
 from collections.abc import Mapping
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from heddle import _core
+from heddle.core._absent import absent
 from heddle.core._device import Device
+from heddle.core._stream import as_stream
 from heddle.core.typing import ObjectCodeFormatType
+
+if TYPE_CHECKING:
+    from heddle.core._launcher import LaunchConfig
 
 _Code = bytes | bytearray | str | os.PathLike[str]
 _Symbols = Mapping[str, str | bytes] | None
@@ -159,6 +165,8 @@ class Kernel:
     _symbol: bytes
     _functions: dict[int, _core.CudaFunction]
 
+    from_handle = absent("kernels from a CUlibrary", "Kernel.from_handle")
+
     def __new__(cls, *args: object, **kwargs: object) -> Self:
         raise RuntimeError("a Kernel cannot be instantiated directly: use ObjectCode.get_kernel()")
 
@@ -245,3 +253,28 @@ class KernelOccupancy:
         }
         best = max(blocks, key=lambda size: (size * blocks[size], size))
         return MaxPotentialBlockSizeOccupancyResult(blocks[best] * properties.multiprocessor_count, best)
+
+    def available_dynamic_shared_memory_per_block(
+        self, num_blocks_per_multiprocessor: int, block_size: int
+    ) -> int:
+        """The most bytes with which that many such blocks still fit on a multiprocessor."""
+        limit = (
+            Device().properties.max_shared_memory_per_block_optin - self._kernel.attributes.shared_size_bytes
+        )
+
+        def is_too_much(size: int) -> bool:
+            return self.max_active_blocks_per_multiprocessor(block_size, size) < num_blocks_per_multiprocessor
+
+        if is_too_much(0):
+            raise ValueError(
+                f"{num_blocks_per_multiprocessor} blocks of {block_size} do not fit on a multiprocessor"
+            )
+        return bisect.bisect_left(range(limit + 1), True, key=is_too_much) - 1
+
+    def max_potential_cluster_size(self, config: LaunchConfig, *, stream: object = None) -> int:
+        """The most blocks that a cluster can have in such a launch, on the stream's device."""
+        return self._kernel._on(as_stream(stream)._device_id).cluster_occupancy(config._sizes, True)
+
+    def max_active_clusters(self, config: LaunchConfig, *, stream: object = None) -> int:
+        """How many of the launch's clusters the stream's device runs at once."""
+        return self._kernel._on(as_stream(stream)._device_id).cluster_occupancy(config._sizes, False)

@@ -275,7 +275,9 @@ class _ShareableResource(_PoolResource):
         """What `from_allocation_handle` takes in another process. It is closed with the resource."""
         if self._handle is None:
             raise RuntimeError("Memory resource is not IPC-enabled: give it the option ipc_enabled=True")
-        return self._pool and self._handle
+        if self.is_closed:
+            raise RuntimeError(f"the {type(self).__name__} has been closed")
+        return self._handle
 
     @staticmethod
     def from_registry(uuid: UUID) -> _ShareableResource:

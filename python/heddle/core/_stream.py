@@ -10,6 +10,7 @@ from heddle import _core
 if TYPE_CHECKING:
     from heddle.core._device import Context, Device
     from heddle.core._ipc import IPCEventDescriptor
+    from heddle.core._partitions import DeviceResources
     from heddle.core._stream_options import EventOptions
 
 LEGACY_HANDLE, PER_THREAD_HANDLE = 1, 2
@@ -20,6 +21,7 @@ class _OnDevice:
 
     __slots__ = ()
     _closed = False
+    _green_context: Context | None = None
 
     if TYPE_CHECKING:
 
@@ -45,7 +47,7 @@ class _OnDevice:
 
     @property
     def context(self) -> Context:
-        return self.device.context
+        return self._green_context or self.device._own_context
 
     def _open(self) -> Self:
         if self._closed:
@@ -171,6 +173,10 @@ class Stream(_OnDevice, _core.Stream):
             event_or_stream.wait(self._open())
         else:
             self._open()._follow(as_stream(event_or_stream))
+
+    @property
+    def resources(self) -> DeviceResources:
+        return self.context.resources
 
     @property
     def is_nonblocking(self) -> bool:

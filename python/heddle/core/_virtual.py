@@ -116,6 +116,8 @@ class _EmulatedRange(_Range):
 class VirtualMemoryResource(OwnResource):
     """Memory that is mapped piece by piece to reserved addresses, so `modify_allocation` can add more."""
 
+    device: Device | None
+
     def __init__(
         self, device_id: Device | int, config: VirtualMemoryResourceOptions | dict[str, Any] | None = None
     ) -> None:

@@ -6,6 +6,7 @@
 #define HD_BACKENDS_CUDA_API_H
 
 #include <stddef.h>
+#include <stdint.h>
 
 /* The test defines these as NVIDIA's own types. */
 #ifndef HD_CUDA_TYPE
@@ -31,6 +32,16 @@ typedef HD_CUDA_TYPE(
     struct { char reserved[64]; }, CUipcMemHandle) hd_cu_ipc_handle;
 typedef HD_CUDA_TYPE(
     struct { char reserved[64]; }, CUipcEventHandle) hd_cu_ipc_event;
+typedef HD_CUDA_TYPE(void, CUtensorMap) hd_cu_tensor_map;
+typedef HD_CUDA_TYPE(int, CUtensorMapDataType) hd_cu_tensor_type;
+typedef HD_CUDA_TYPE(int, CUtensorMapInterleave) hd_cu_interleave;
+typedef HD_CUDA_TYPE(int, CUtensorMapSwizzle) hd_cu_swizzle;
+typedef HD_CUDA_TYPE(int, CUtensorMapL2promotion) hd_cu_promotion;
+typedef HD_CUDA_TYPE(int, CUtensorMapFloatOOBfill) hd_cu_fill;
+typedef HD_CUDA_TYPE(void, CUdevResource) hd_cu_resource;
+typedef HD_CUDA_TYPE(int, CUdevResourceType) hd_cu_resource_type;
+typedef HD_CUDA_TYPE(void *, CUdevResourceDesc) hd_cu_resources;
+typedef HD_CUDA_TYPE(void *, CUgreenCtx) hd_cu_green_context;
 typedef HD_CUDA_TYPE(void *, CUmemoryPool) hd_cu_pool;
 typedef HD_CUDA_TYPE(struct hd_cu_pool_properties, CUmemPoolProps) hd_cu_pool_properties;
 typedef HD_CUDA_TYPE(int, CUmemPool_attribute) hd_cu_pool_attribute;
@@ -124,6 +135,9 @@ struct hd_cu_node {
     X(CU_MEM_ALLOCATION_TYPE_PINNED, 1)                          \
     X(CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 1)               \
     X(CU_EVENT_INTERPROCESS, 4)                                  \
+    X(CU_DEV_RESOURCE_TYPE_SM, 1)                                \
+    X(CU_DEV_SM_RESOURCE_SPLIT_IGNORE_SM_COSCHEDULING, 1)        \
+    X(CU_GREEN_CTX_DEFAULT_STREAM, 1)                            \
     X(CU_MEM_ATTACH_GLOBAL, 1)                                   \
     X(CU_MEM_ATTACH_HOST, 2)                                     \
     X(CU_JIT_ERROR_LOG_BUFFER, 5)                                \
@@ -201,6 +215,7 @@ enum { HD_CUDA_CONSTANTS(HD_AS_CONSTANT) };
     X(cuMemcpyDtoHAsync,         _v2, (void *, hd_cu_address, size_t, hd_cu_stream))                   \
     X(cuMemcpyDtoDAsync,         _v2, (hd_cu_address, hd_cu_address, size_t, hd_cu_stream))            \
     X(cuStreamCreateWithPriority,,    (hd_cu_stream *, unsigned, int))                                 \
+    X(cuStreamDestroy,           _v2, (hd_cu_stream))                                                  \
     X(cuStreamGetFlags,          ,    (hd_cu_stream, unsigned *))                                      \
     X(cuStreamGetPriority,       ,    (hd_cu_stream, int *))                                           \
     X(cuStreamAddCallback,       ,    (hd_cu_stream, hd_cu_callback *, void *, unsigned))              \
@@ -221,6 +236,12 @@ enum { HD_CUDA_CONSTANTS(HD_AS_CONSTANT) };
                                        unsigned, hd_cu_jit_option *, void **))                         \
     X(cuLinkComplete,            ,    (hd_cu_linker, void **, size_t *))                               \
     X(cuLinkDestroy,             ,    (hd_cu_linker))                                                  \
+    X(cuTensorMapEncodeTiled,    ,    (hd_cu_tensor_map *, hd_cu_tensor_type, uint32_t, void *,        \
+                                       const uint64_t *, const uint64_t *, const uint32_t *,           \
+                                       const uint32_t *, hd_cu_interleave, hd_cu_swizzle,              \
+                                       hd_cu_promotion, hd_cu_fill))                                   \
+    X(cuOccupancyMaxPotentialClusterSize,, (int *, hd_cu_function, const hd_cu_launch_config *))       \
+    X(cuOccupancyMaxActiveClusters,, (int *, hd_cu_function, const hd_cu_launch_config *))             \
     X(cuOccupancyMaxActiveBlocksPerMultiprocessor,,    (int *, hd_cu_function, int, size_t))           \
     X(cuCtxEnablePeerAccess,     ,    (hd_cu_context, unsigned))                                       \
     X(cuGraphCreate,             ,    (hd_cu_graph *, unsigned))                                       \
@@ -245,6 +266,17 @@ enum { HD_CUDA_CONSTANTS(HD_AS_CONSTANT) };
     X(cuMemPrefetchAsync,        ,    (hd_cu_address, size_t, int, hd_cu_stream))                      \
     X(cuProfilerStart,           ,    (void))                                                          \
     X(cuProfilerStop,            ,    (void))
+
+/* The driver for CUDA 12.5 is the first to have all of these. */
+#define HD_GREEN_CONTEXT_FUNCTIONS(X)                                                                  \
+    X(cuDeviceGetDevResource,    ,    (int, hd_cu_resource *, hd_cu_resource_type))                    \
+    X(cuDevSmResourceSplitByCount,, (hd_cu_resource *, unsigned *, const hd_cu_resource *,             \
+                                       hd_cu_resource *, unsigned, unsigned))                          \
+    X(cuDevResourceGenerateDesc, ,    (hd_cu_resources *, hd_cu_resource *, unsigned))                 \
+    X(cuGreenCtxCreate,          ,    (hd_cu_green_context *, hd_cu_resources, int, unsigned))         \
+    X(cuGreenCtxDestroy,         ,    (hd_cu_green_context))                                           \
+    X(cuCtxFromGreenCtx,         ,    (hd_cu_context *, hd_cu_green_context))                          \
+    X(cuGreenCtxStreamCreate,    ,    (hd_cu_stream *, hd_cu_green_context, unsigned, int))
 
 #define HD_NVRTC_FUNCTIONS(X)                                                                          \
     X(nvrtcVersion,              ,    (int *, int *))                                                  \

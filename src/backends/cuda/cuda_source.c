@@ -151,6 +151,24 @@ hd_status hd_kernel_occupancy(hd_kernel *kernel, int threads, uint32_t shared_by
     return HD_OK;
 }
 
+hd_status hd_kernel_cluster_occupancy(hd_kernel *kernel, const hd_launch_shape *shape,
+                                      const uint32_t *cluster, int *count, hd_error *err)
+{
+    HD_TRY(hd_cuda_allow_shared(kernel->device, &kernel->module, shape->shared_bytes, err));
+    struct hd_cu_launch_attribute size = {HD_CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, {0}};
+    struct hd_cu_launch config = {.shared_bytes = shape->shared_bytes, .attributes = &size};
+    memcpy(config.grid, shape->grid, sizeof config.grid);
+    memcpy(config.block, shape->block, sizeof config.block);
+    if (!cluster) {
+        TRY_ON(kernel->device, cuOccupancyMaxPotentialClusterSize, count, function_of(kernel), &config);
+        return HD_OK;
+    }
+    memcpy(size.value, cluster, sizeof config.grid);
+    config.attribute_count = cluster[0] > 0; /* else the kernel has its own */
+    TRY_ON(kernel->device, cuOccupancyMaxActiveClusters, count, function_of(kernel), &config);
+    return HD_OK;
+}
+
 int hd_kernel_parameter(hd_kernel *kernel, size_t index, size_t *offset, size_t *size)
 {
     hd_error ignored;

@@ -95,6 +95,21 @@ static hd_status find_functions(void *library, hd_error *err)
     return HD_OK;
 }
 
+static bool find_green_contexts(void *library)
+{
+    static const struct {
+        const char *symbol;
+        void *field;
+    } functions[] = {HD_GREEN_CONTEXT_FUNCTIONS(AS_ROW)};
+    for (int i = 0; i < HD_COUNT(functions); i++) {
+        void *function = dlsym(library, functions[i].symbol);
+        if (!function)
+            return false;
+        memcpy(functions[i].field, &function, sizeof function);
+    }
+    return true;
+}
+
 hd_status hd_driver_start(int *device_count, hd_error *err)
 {
     *device_count = 0;
@@ -104,6 +119,7 @@ hd_status hd_driver_start(int *device_count, hd_error *err)
     if (!library)
         return explain_missing_library(dlerror(), err);
     HD_TRY(find_functions(library, err));
+    hd_driver.has_green_contexts = find_green_contexts(library);
 
     initialised = true; /* already, since another thread may fork while the driver starts */
     hd_cu_result result = hd_driver.cuInit(0);

@@ -9,6 +9,8 @@
 
 #define HD_AS_DRIVER_FIELD(name, suffix, parameters) hd_cu_result(*name) parameters;
 typedef struct {
+    bool has_green_contexts; /* whether the next functions are there */
+    HD_GREEN_CONTEXT_FUNCTIONS(HD_AS_DRIVER_FIELD)
     HD_DRIVER_FUNCTIONS(HD_AS_DRIVER_FIELD)
     HD_UNCHECKED_DRIVER_FUNCTIONS(HD_AS_DRIVER_FIELD)
     /* NULL before CUDA 12.4 */

@@ -238,6 +238,45 @@ static PyObject *occupancy(hd_py_loaded *self, PyObject *args)
                : hd_py_raise(&err);
 }
 
+static PyObject *cluster_occupancy(hd_py_loaded *self, PyObject *args)
+{
+    hd_launch_shape shape = {0};
+    uint32_t *grid = shape.grid, *block = shape.block, cluster[3];
+    int is_cooperative, wants_size, count = 0;
+    if (!PyArg_ParseTuple(args, "(IIIIIIIIIIp)p", &grid[0], &grid[1], &grid[2], &block[0], &block[1],
+                          &block[2], &cluster[0], &cluster[1], &cluster[2], &shape.shared_bytes,
+                          &is_cooperative, &wants_size))
+        return NULL;
+    hd_error err;
+    return hd_kernel_cluster_occupancy(self->kernel, &shape, wants_size ? NULL : cluster, &count, &err) ==
+                   HD_OK
+               ? PyLong_FromLong(count)
+               : hd_py_raise(&err);
+}
+
+static PyObject *encode_tensor_map(PyObject *module, PyObject *args)
+{
+    hd_device *device;
+    hd_tiling tiling = {0};
+    size_t address;
+    PyObject *axes;
+    if (!PyArg_ParseTuple(args, "O&O&O!(iiiii)", hd_py_read_device, &device, hd_py_read_size, &address,
+                          &PyTuple_Type, &axes, &tiling.data_type, &tiling.interleave, &tiling.swizzle,
+                          &tiling.l2_promotion, &tiling.fill))
+        return NULL;
+    tiling.address = (void *)address; // NOLINT(performance-no-int-to-ptr)
+    tiling.rank = (int)Py_MIN(PyTuple_GET_SIZE(axes), HD_TENSOR_MAP_AXES);
+    for (int i = 0; i < tiling.rank; i++)
+        if (!PyArg_Parse(PyTuple_GET_ITEM(axes, i), "(kkII)", &tiling.shape[i], &tiling.strides[i],
+                         &tiling.box[i], &tiling.steps[i]))
+            return NULL;
+    char map[HD_TENSOR_MAP_BYTES];
+    hd_error err;
+    return hd_tensor_map_encode(device, &tiling, map, &err) == HD_OK
+               ? PyBytes_FromStringAndSize(map, sizeof map)
+               : hd_py_raise(&err);
+}
+
 static PyObject *get_handle(hd_py_loaded *self, void *unused)
 {
     return PyLong_FromSize_t(hd_kernel_handle(self->kernel));
@@ -265,6 +304,9 @@ static PyMethodDef function_methods[] = {
     {"attribute", HD_METHOD(attribute), METH_O, "The value of that CUfunction_attribute."},
     {"occupancy", HD_METHOD(occupancy), METH_VARARGS,
      "occupancy($self, threads, shared_bytes, /)\n--\n\nHow many such blocks a multiprocessor runs at once."},
+    {"cluster_occupancy", HD_METHOD(cluster_occupancy), METH_VARARGS,
+     "cluster_occupancy($self, sizes, wants_size, /)\n--\n\n"
+     "The most blocks in a cluster, or else the most clusters at once. `sizes` is as for `launch`."},
     {"launch", HD_METHOD(hd_py_launch_loaded), METH_FASTCALL,
      "launch($self, stream, sizes, arguments, /)\n--\n\n"
      "`sizes` has the grid, the block and the cluster, then shared bytes, then whether it is cooperative."},
@@ -298,6 +340,8 @@ static PyMethodDef functions[] = {
     {"_link_with_library", link_with_library, METH_VARARGS,
      "_link_with_library(inputs, arch, options, wants_ptx, /)\n--\n\n"
      "The code (None if nvJitLink rejects the inputs), the log of information, and that of errors."},
+    {"_encode_tensor_map", encode_tensor_map, METH_VARARGS,
+     "_encode_tensor_map(device, address, axes, modes, /)\n--\n\nThe CUtensorMap of an hd_tiling."},
     {"_has_link_library", has_link_library, METH_O,
      "_has_link_library(arch, /)\n--\n\nWhether nvJitLink is there."},
     {0},
@@ -305,7 +349,8 @@ static PyMethodDef functions[] = {
 
 int hd_py_add_cuda_source(PyObject *module)
 {
-    if (PyModule_AddType(module, &library_type) < 0 || PyModule_AddType(module, &function_type) < 0)
+    if (PyModule_AddType(module, &library_type) < 0 || PyModule_AddType(module, &function_type) < 0 ||
+        hd_py_add_partition(module) < 0)
         return -1;
     return PyModule_AddFunctions(module, functions);
 }

@@ -15,6 +15,9 @@ typedef struct {
     PyObject *parameters; /* a function's (offset, size) pairs, or None if the driver cannot say */
 } hd_py_loaded;
 
+/* hd_py_add_cuda_source calls this. */
+int hd_py_add_partition(PyObject *module);
+
 /* The method CudaFunction.launch. */
 PyObject *hd_py_launch_loaded(hd_py_loaded *self, PyObject *const *args, Py_ssize_t count);
 
