@@ -38,6 +38,22 @@ def running_sum(row: Any, out: Any) -> None:
         out[i] = total
 
 
+def softmax(row: Any, out: Any) -> None:
+    top, total = row.max(), np.float32(0)
+    for i in range(len(row)):
+        out[i] = math.exp(row[i] - top)
+        total += out[i]
+    for i in range(len(row)):
+        out[i] /= total
+
+
+def plain_softmax(a: Any) -> Any:
+    if not isinstance(a, np.ndarray):
+        return a.softmax(1)
+    powers = np.exp(a - a.max(1, keepdims=True))
+    return powers / powers.sum(1, keepdims=True)
+
+
 def adder(library: Any, **options: Any) -> Any:
     return library.vectorize(["i1(i1, i1)", "f4(f4, f4)"], **options)(add)
 
@@ -48,6 +64,10 @@ def row_summer(library: Any, **options: Any) -> Any:
 
 def running_summer(library: Any) -> Any:
     return library.guvectorize(["(f4[:], f4[:])"], "(n)->(n)")(running_sum)
+
+
+def softmaxer(library: Any) -> Any:
+    return library.guvectorize(["(f4[:], f4[:])"], "(n)->(n)")(softmax)
 
 
 def summer(axis: int) -> Callable[[Any], Any]:
@@ -121,9 +141,14 @@ def bandwidth_cases(x: Array) -> list[Case]:
         cases.append(
             Case(f"Gufunc row sum, width {width}", row_summer, lambda a: a.sum(1), (rows,), width == 32)
         )
+    for width in (16, 1024, 16384):
+        title, rows = f"Gufunc running sum, width {width}", x.reshape(-1, width)
+        cases.append(Case(title, running_summer, lambda a: a.cumsum(1), (rows,), width == 16))
+    for width in (64, 1024, 16384):
+        title, rows = f"Gufunc softmax, width {width}", x.reshape(-1, width)
+        cases.append(Case(title, softmaxer, plain_softmax, (rows,), in_numba=False))
     return [
         *cases,
-        Case("Gufunc running sum, width 16", running_summer, lambda a: a.cumsum(1), (x.reshape(-1, 16),)),
         Case("cuda.reduce sum", lambda cuda: cuda.reduce(add), lambda a: a.sum(), (x,)),
         Case("ufunc.reduce of rows", summer(1), lambda a: a.sum(1), (square,), in_numba=False),
         Case("ufunc.reduce of columns", summer(0), lambda a: a.sum(0), (square,), in_numba=False),

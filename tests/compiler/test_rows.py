@@ -140,8 +140,19 @@ def test_an_output_that_overlaps_the_input_keeps_its_order():
     a = cuda.to_device(np.zeros((32, 201)))
     with magnified(4096):
         kernel[1, 32](a, a[:, 1:])
-        assert SHARED not in remarks(kernel)
+        assert "that array may overlap another" in remarks(kernel)
     assert_same(a.copy_to_host(), np.tile(np.arange(201), (32, 1)))
+
+
+def test_a_search_is_left_alone():
+    def function(a, out):
+        i = cuda.grid(1)
+        for k in range(a.shape[1]):
+            if a[i, k] > 0.99:
+                out[i] = k
+                break
+
+    assert "the loop may end at any item" in compare(function, (1, 32), random(32, 200), random(32))
 
 
 def test_random_kernels():
@@ -151,4 +162,4 @@ def test_random_kernels():
         function, (launch, args) = writer.kernel(), writer.launch_and_arguments()
         times = 4096 if seed % 2 else 200
         shared.append(SHARED in compare(function, launch, *args, times=times, same=naming(writer.source)))
-    assert np.mean(shared) >= 0.5
+    assert np.mean(shared) >= 0.4

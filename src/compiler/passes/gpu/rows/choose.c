@@ -165,7 +165,27 @@ static const hd_inst *find_column(const hd_row_finder *m, hd_turn *t, const hd_l
     return NULL;
 }
 
-bool hd_choose_sharing(const hd_row_finder *m, const hd_ir_loop *old, hd_shared_loop *loop)
+/* Says why a thread is left to walk its row alone, if the kernel's author could do something about it. */
+static void remark_on_obstacle(const hd_row_finder *m, const hd_ir_loop *loop)
+{
+    const hd_variation *turns = hd_vary_in_loop(m->plan->arena, m->plan->f, loop);
+    const hd_inst *row = NULL, *search = NULL;
+    HD_EACH_IN_LOOP (inst, m->plan->f, loop) {
+        if (hd_is_access(inst) && distance_across(m, inst) >= HD_FAR &&
+            turns[offset_of_element(inst)->id].distance == HD_NEAR)
+            row = inst;
+        hd_variation test = turns[(inst->op == HD_OP_BRANCH ? hd_condition(inst) : inst)->id];
+        if (inst->op == HD_OP_BRANCH && hd_is_exit(loop, inst->block) && test.varies && test.on_data)
+            search = inst;
+    }
+    if (row && (search || !hd_is_unaliased(m->plan, row)))
+        hd_remark_missed(m->plan, (search ? search : row)->place,
+                         "each thread loads its own row of %s, since %s",
+                         hd_array_name(m->plan, hd_base(row)),
+                         search ? "the loop may end at any item" : "that array may overlap another");
+}
+
+static bool choose_sharing(const hd_row_finder *m, const hd_ir_loop *old, hd_shared_loop *loop)
 {
     hd_turn *t = loop->turn = hd_flatten_turn(m->plan, old);
     if (!t || !hd_sort_into_stages(m->plan, t))
@@ -185,4 +205,12 @@ bool hd_choose_sharing(const hd_row_finder *m, const hd_ir_loop *old, hd_shared_
     }
     loop->sharing = hd_find_joins(t, m->plan->fastmath) ? HD_SPREAD : HD_IN_PIECES;
     return true;
+}
+
+bool hd_choose_sharing(const hd_row_finder *m, const hd_ir_loop *old, hd_shared_loop *loop)
+{
+    bool shared = choose_sharing(m, old, loop);
+    if (!shared && old->innermost && hd_estimate_trips(m->plan->assumed, old) >= SHORTEST_ROW)
+        remark_on_obstacle(m, old);
+    return shared;
 }

@@ -103,7 +103,8 @@ hd_function *hd_share_rows(hd_kernel_plan *plan)
     weigh_work(plan, loops, work);
     hd_team_shape shape = {.axis = choose_axis(&m)};
     /* Only the owners do the other work, so the GPU has fewer threads to hide its latencies with. */
-    if (!loops.count || work[1] > 2 * work[0] || shape.axis < 0 || !hd_shape_team(plan, loops, &shape))
+    if (!loops.count || work[1] > 2 * work[0] || shape.axis < 0 ||
+        !hd_shape_team(plan, loops, work[1] / work[0], &shape))
         return NULL;
     return adopt(plan, shape, loops);
 }

@@ -72,8 +72,10 @@ typedef struct {
 /* choose.c: returns whether `old` is worth sharing, and if so fills in `loop` as far as `by_columns`. */
 bool hd_choose_sharing(const hd_row_finder *m, const hd_ir_loop *old, hd_shared_loop *loop);
 
-/* shape.c: chooses the team and the pieces. Returns false if the tiles do not fit. */
-bool hd_shape_team(const hd_kernel_plan *plan, hd_shared_loops loops, hd_team_shape *shape);
+/* shape.c: chooses the team and the pieces. `other_work` is the owners' work outside the shared loops, as a
+ * multiple of that in them. Returns false if the tiles do not fit. */
+bool hd_shape_team(const hd_kernel_plan *plan, hd_shared_loops loops, double other_work,
+                   hd_team_shape *shape);
 /* The number of the user's threads for each multiprocessor, as an estimate. */
 int64_t hd_rows_at_once(const hd_kernel_plan *plan);
 /* Whether a thread other than the owner does this access in each turn. */

@@ -8,6 +8,8 @@
 #include "compiler/passes/gpu/rows/rows.h"
 
 enum {
+    USUAL_THREADS = 128,
+    CYCLES_PER_ROW = 3, /* a team needs another owner for each so many that an owner spends on an item */
     /* What a thread has in flight: enough to fill the bus, yet little enough for 64 registers. */
     MOST_ITEMS = 16,
     MOST_LOADED_BYTES = 128,
@@ -110,30 +112,40 @@ static int64_t work_of(const hd_shared_loop *loop)
 
 /* A multiprocessor needs enough owners at work to keep up with the memory. But where the rows are gone over
  * again, each further one takes room in the cache; and a long uneven row holds all of its team up. */
-static int rows_wanted(hd_shared_loops loops, const hd_shared_loop *main, int threads)
+static int rows_for_loops(hd_shared_loops loops, const hd_shared_loop *main)
 {
-    enum { SPREAD_ROWS = 8, UNEVEN_ROWS = 4, CYCLES_PER_ROW = 3, HEAVY_LATENCY = 100 };
+    enum { SPREAD_ROWS = 8, UNEVEN_ROWS = 4, HEAVY_LATENCY = 100 };
     int latency = 0;
     HD_EACH (loop, loops)
         latency += loop.sharing == HD_IN_PIECES ? loop.profile.latency : 0;
-    if (main->by_columns || latency > HEAVY_LATENCY)
-        return latency > HEAVY_LATENCY ? threads : HD_WARP;
+    if (latency > HEAVY_LATENCY)
+        return USUAL_THREADS;
+    if (main->by_columns)
+        return HD_WARP;
     if (main->profile.uneven)
         return UNEVEN_ROWS;
     if (!latency)
         return SPREAD_ROWS;
     if (loops.count > 1)
         return latency / CYCLES_PER_ROW;
-    return main->profile.stores ? HD_WARP / 2
-                                : HD_WARP; /* fewer rows have longer pieces, and so fewer ragged ends */
+    /* Fewer rows have longer pieces, and so store fewer ragged ends. */
+    return main->profile.stores ? HD_WARP / 2 : HD_WARP;
+}
+
+static int64_t rows_for_other_work(hd_shared_loops loops, double other_work)
+{
+    enum { CYCLES_PER_INSTRUCTION = 8 };
+    int cost = 0;
+    HD_EACH (loop, loops)
+        cost += loop.profile.parallel_cost + loop.profile.serial_cost;
+    return (int64_t)(other_work * cost * CYCLES_PER_INSTRUCTION / CYCLES_PER_ROW);
 }
 
 /* Short rows must be many to fill a piece, and there must be a few teams for each multiprocessor. */
-static int rows_for(const hd_kernel_plan *plan, hd_shared_loops loops, const hd_shared_loop *main,
-                    int threads)
+static int rows_for(const hd_kernel_plan *plan, const hd_shared_loop *main, int64_t wanted, int threads)
 {
-    int64_t rows = clamped((int64_t)threads * items_for(main) / main->profile.trips,
-                           rows_wanted(loops, main, threads), threads);
+    int64_t filling = (int64_t)threads * items_for(main) / main->profile.trips;
+    int64_t rows = clamped(filling > wanted ? filling : wanted, 1, threads);
     return power_below(
         clamped(hd_rows_at_once(plan) / FEWEST_BLOCKS + 1, main->by_columns ? SECTOR_ROWS : 1, rows));
 }
@@ -196,9 +208,9 @@ static bool fit_pieces(const hd_kernel_plan *plan, hd_shared_loops loops, hd_tea
     return true;
 }
 
-bool hd_shape_team(const hd_kernel_plan *plan, hd_shared_loops loops, hd_team_shape *shape)
+bool hd_shape_team(const hd_kernel_plan *plan, hd_shared_loops loops, double other_work, hd_team_shape *shape)
 {
-    enum { USUAL_THREADS = 128, FEW_ROWS = 32 };
+    enum { FEW_ROWS = 32 };
     const hd_shared_loop *main = loops.at;
     HD_EACH (loop, loops) {
         bool alike = loop.sharing == main->sharing;
@@ -209,10 +221,11 @@ bool hd_shape_team(const hd_kernel_plan *plan, hd_shared_loops loops, hd_team_sh
         *shape = (hd_team_shape){HD_WARP, HD_WARP, 2, shape->axis};
         return fit_pieces(plan, loops, *shape);
     }
+    int64_t wanted = clamped(rows_for_other_work(loops, other_work), rows_for_loops(loops, main), HD_SMALL);
     shape->per_block = 1;
     for (shape->threads = hd_rows_at_once(plan) < FEW_ROWS ? 2 * USUAL_THREADS : USUAL_THREADS;
          shape->threads > HD_WARP; shape->threads /= 2) {
-        shape->rows = rows_for(plan, loops, main, shape->threads);
+        shape->rows = rows_for(plan, main, wanted, shape->threads);
         if (shape->rows <= shape->threads && fit_pieces(plan, loops, *shape))
             return true;
     }
