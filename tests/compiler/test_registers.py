@@ -84,6 +84,19 @@ def test_a_table_that_the_data_indexes_stays_in_memory():
     assert "missed: a local array stays in memory" in compare(function, (2, 32), random(64, 99), random(64))
 
 
+def test_a_row_that_an_outer_loop_reads_again_is_unrolled():
+    def function(points, centres, labels):
+        i, least = cuda.grid(1), np.inf
+        for k in range(len(centres)):
+            square = 0.0
+            for j in range(points.shape[1]):
+                square += (points[i, j] - centres[k, j]) ** 2
+            if square < least:
+                least, labels[i] = square, k
+
+    assert "row stays in registers" in compare(function, (2, 32), random(64, 12), random(40, 12), random(64))
+
+
 def test_short_lengths_are_compiled_in_until_there_are_too_many():
     @cuda.jit
     def kernel(a, out):

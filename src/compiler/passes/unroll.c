@@ -9,11 +9,12 @@
  * has a constant length by the time that it is reached.
  */
 #include "compiler/analysis/affine.h"
+#include "compiler/analysis/variation.h"
 #include "compiler/ir/build.h"
 #include "compiler/ir/edit.h"
 #include "compiler/passes/passes.h"
 
-enum { DEEPEST_NEST = 5, MOST_TURNS = 101 };
+enum { DEEPEST_NEST = 5, MOST_TURNS = 101, LONGEST_ROW = 33 };
 
 static int size_of(const hd_function *f, const hd_ir_loop *loop)
 {
@@ -168,6 +169,27 @@ static const bool *find_innermost_loops(const hd_kernel_plan *plan)
     return wanted;
 }
 
+/* The innermost loops over a row of the thread's own, which each turn of the loop around them reads again. */
+static const bool *find_reread_rows(const hd_kernel_plan *plan)
+{
+    const hd_function *f = plan->f;
+    bool *wanted = HD_NEW(plan->arena, bool, f->blocks.count);
+    hd_grid_variation threads = {0};
+    HD_EACH (loop, f->loops) {
+        if (!loop->innermost || !loop->parent || !hd_count_turns(plan->arena, loop, LONGEST_ROW))
+            continue;
+        threads = threads.along[0] ? threads : hd_vary_on_all_axes(plan->arena, f, plan->assumed->block);
+        const hd_variation *inner = hd_vary_in_loop(plan->arena, f, loop),
+                           *outer = hd_vary_in_loop(plan->arena, f, loop->parent);
+        HD_EACH_IN_LOOP (inst, f, loop) {
+            const hd_inst *offset = inst->op == HD_OP_LOAD && hd_base(inst)->op == HD_OP_PARAM ? hd_offset(inst) : NULL;
+            wanted[loop->header->id] |= offset && hd_has_stride(inner[offset->id], 1) && !outer[offset->id].varies &&
+                                        threads.along[0][offset->id].varies;
+        }
+    }
+    return wanted;
+}
+
 hd_function *hd_unroll_loops(hd_kernel_plan *plan)
 {
     /* The sizes keep compilation short. The first lets 25 items be sorted; the second, a block of 1,024 be
@@ -176,6 +198,7 @@ hd_function *hd_unroll_loops(hd_kernel_plan *plan)
         {find_indexing_loops, MOST_TURNS, 6000, "so that a local array has constant indices"},
         {find_barrier_loops, 12, 1200, "so that its barriers stand in a straight line"},
         {find_innermost_loops, 5, 400, "since it has few turns"},
+        {find_reread_rows, LONGEST_ROW, 600, "so that the thread's row stays in registers"},
     };
     bool changed = false;
     for (int i = 0; i < (plan->assumed->size ? HD_COUNT(goals) : 1); i++) {

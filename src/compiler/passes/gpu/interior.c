@@ -15,6 +15,7 @@ enum {
     /* A warp with a lane at an edge runs both versions, so most warps of a row must lie inside. */
     SHORTEST_ROW = 256,
     FEWEST_TESTS = 8, /* a plain stencil's few tests cost less than that */
+    MOST_COST_FOR_A_TEST = 16, /* beside more work, as in a sort, the tests are not worth a longer compilation */
 };
 
 typedef struct {
@@ -133,6 +134,14 @@ static const bool *find_windows(const hd_kernel_plan *plan)
     return wanted;
 }
 
+static int cost_of(const hd_function *f)
+{
+    int cost = 0;
+    HD_EACH_INST (inst, f)
+        cost += hd_cost_of(inst);
+    return cost;
+}
+
 hd_function *hd_copy_interior(hd_kernel_plan *plan)
 {
     static const hd_unroll_goal windows = {find_windows, 34, 2600,
@@ -154,7 +163,7 @@ hd_function *hd_copy_interior(hd_kernel_plan *plan)
     HD_EACH (loop, inside.f->loops)
         s.found.sliding |= find_sliding_axes(&inside, &threads, loop);
     const hd_function *unrolled = hd_unroll_for(&inside, windows);
-    if (!unrolled && s.tests < FEWEST_TESTS)
+    if (!unrolled && (s.tests < FEWEST_TESTS || s.tests * MOST_COST_FOR_A_TEST < cost_of(plan->f)))
         return NULL;
     inside.f = unrolled ? hd_rewrite(plan->arena, unrolled, away_from_edges) : inside.f;
     plan->interior = s.found;
