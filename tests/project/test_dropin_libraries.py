@@ -31,6 +31,13 @@ def test_nvmath_imports(fronts):
     check(fronts, "import nvmath.fft, nvmath.linalg, nvmath.memory, nvmath.sparse, nvmath.tensor")
 
 
+@needs("nvmath-python", "numba-cuda", "nvidia-libmathdx-cu13")
+@pytest.mark.parametrize("fronts", ["numba", "1"])
+def test_the_device_functions_of_nvmath_import_with_a_warning(fronts):
+    result = run(fronts, "import nvmath.device.random")
+    assert result.returncode == 0 and "kernels cannot call nvmath.device" in result.stderr, result.stderr
+
+
 @needs("nvmath-python", "numba-cuda")
 @pytest.mark.needs_nvrtc
 @pytest.mark.parametrize("dtype", ["float32", "float64", "complex64", "complex128"])
@@ -68,7 +75,8 @@ def test_a_callback_takes_a_record_that_numba_describes():
 
 @needs("nvmath-python", "numba-cuda")
 @pytest.mark.gpu_only
-def test_nvmath_transforms_with_callbacks():
+@pytest.mark.parametrize("fronts", ["numba", "1"])
+def test_nvmath_transforms_with_callbacks(fronts):
     program = """
         import numpy as np, nvmath
         from numba import cuda
@@ -91,7 +99,7 @@ def test_nvmath_transforms_with_callbacks():
         np.testing.assert_allclose(result, np.fft.fft(signal * weights) / 2)
         np.testing.assert_allclose(nvmath.linalg.advanced.matmul(weights, weights.T), weights @ weights.T)
     """
-    check("numba", program)
+    check(fronts, program)
 
 
 @needs("cuda-cccl")
