@@ -43,7 +43,10 @@ enum { HD_FAULT_WARNING, HD_FAULT_ERROR, HD_FAULT_SEVERITIES };
 /* The states of a block that hd_cpu_entry's `advance` runs. A polling block has paused in a waiting loop. */
 enum { HD_BLOCK_NEW, HD_BLOCK_POLLING, HD_BLOCK_AT_GRID_BARRIER, HD_BLOCK_ENDED };
 
-/* What a kernel on the CPU exports. It has either `run` or `advance`. */
+/* What a kernel on the CPU exports. It has either `run` or `advance`.
+ *
+ * It may also export `const int kernel_row_axis`. It then numbers its blocks with that axis fastest, and runs
+ * best when it is given long stretches along it. */
 typedef struct {
     /* Runs the blocks numbered [first, end), x fastest. `scratch` is this worker's own, aligned to 64 bytes,
      * with any contents. It holds the static shared memory, then a frame for each thread of a block, then

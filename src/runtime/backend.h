@@ -24,10 +24,11 @@ typedef struct {
     uint32_t static_shared_bytes;
     _Atomic bool large_shared_allowed; /* it has opted in to more shared memory than the default limit */
     bool cooperative;
-    _Atomic float pace; /* on the CPU: see hd_job_run_paced */
-    int file;           /* on the CPU: the library, kept open for a debugger, or -1 */
-    bool preemptible;   /* on the CPU: Ctrl-C may abandon it anywhere; see base/preempt.h */
-    bool watched;       /* on the CPU: it is a checked kernel; see base/watch_abi.h */
+    _Atomic float pace;  /* on the CPU: see hd_job_run_paced */
+    int file;            /* on the CPU: the library, kept open for a debugger, or -1 */
+    const int *row_axis; /* on the CPU: the kernel's `kernel_row_axis`, or NULL; see base/kernel_abi.h */
+    bool preemptible;    /* on the CPU: Ctrl-C may abandon it anywhere; see base/preempt.h */
+    bool watched;        /* on the CPU: it is a checked kernel; see base/watch_abi.h */
 } hd_module;
 
 typedef struct {

@@ -116,6 +116,19 @@ def test_a_stencil_has_an_interior_in_float32(in_loops):
     assert "hd_vector_bytes / 4" in source
 
 
+def test_cores_that_take_whole_rows_reach_each_point_once():
+    @cuda.jit
+    def kernel(a):
+        i, j, k = cuda.grid(3)
+        a[i, j, k] += np.float32(1)
+
+    for grid in (1, 1, 1), (1, 1, 7), (1, 3, 53), (9, 8, 5), (2, 5, 401):
+        a = np.zeros(np.multiply(grid, (2, 3, 5)), np.float32)
+        kernel[grid, (2, 3, 5)](a)
+        assert_same(a, np.ones_like(a))
+    assert "kernel_row_axis = 2" in kernel.inspect_source(kernel.signatures[0])
+
+
 def test_float32_is_kept_only_where_it_gives_the_same_bits():
     def function(left, right, out):
         i = cuda.grid(1)

@@ -1,6 +1,7 @@
 #include "backends/cpu/module.h"
 
 #include "backends/cpu/cc.h"
+#include "backends/cpu/pieces.h"
 #include "backends/cpu/resident.h"
 #include "backends/cpu/watcher.h"
 #include "base/debugger.h"
@@ -109,6 +110,7 @@ hd_status hd_cpu_module_load(hd_device *device, const hd_blob *binary, const cha
     }
     module->entry = entry;
     module->watched = dlsym(module->handle, "kernel_is_watched") != NULL;
+    module->row_axis = dlsym(module->handle, "kernel_row_axis");
     module->preemptible = !module->watched && !may_take_locks(binary);
     module->max_threads = HD_MAX_BLOCK_THREADS;
     module->static_shared_bytes = (uint32_t)entry->declared_bytes;
@@ -119,12 +121,14 @@ typedef struct {
     const hd_cpu_entry *entry;
     const hd_cpu_launch *whole;
     void *const *params;
+    hd_pieces pieces;
 } invocation;
 
 static void run_blocks(const void *context, uint64_t first, uint64_t end, char *scratch)
 {
     const invocation *call = context;
-    call->entry->run(&call->whole->shape, call->params, first, end, scratch);
+    call->entry->run(&call->whole->shape, call->params, hd_first_block(&call->pieces, first),
+                     hd_first_block(&call->pieces, end), scratch);
 }
 
 typedef struct {
@@ -172,21 +176,23 @@ void hd_stop_cpu_launches_at(const volatile int *flag)
 }
 
 static hd_status run_paced(int cores, const hd_cpu_entry *entry, const hd_cpu_launch *whole, void **params,
-                           bool preemptible, _Atomic float *pace, hd_error *err)
+                           const int *row_axis, bool preemptible, _Atomic float *pace, hd_error *err)
 {
     const hd_launch_shape *shape = &whole->shape;
     uint32_t threads = shape->block[0] * shape->block[1] * shape->block[2];
+    uint64_t blocks = (uint64_t)shape->grid[0] * shape->grid[1] * shape->grid[2];
+    hd_pieces pieces = hd_divide_grid(shape, row_axis, cores);
     hd_job job = {
         .run = preemptible ? run_blocks_preemptibly : run_blocks,
-        .context = &(invocation){entry, whole, params},
-        .count = (uint64_t)shape->grid[0] * shape->grid[1] * shape->grid[2],
+        .context = &(invocation){entry, whole, params, pieces},
+        .count = pieces.count,
         .scratch_bytes = aligned(entry->shared_bytes + entry->frame_bytes * threads) + shape->shared_bytes,
         .threads = cores,
     };
     if (entry->run)
-        return hd_job_run_paced(&job, pace, threads, err);
+        return hd_job_run_paced(&job, pace, (double)threads * (double)blocks / (double)pieces.count, err);
     return hd_resident_run(
-        &(hd_resident_launch){entry, whole, params, job.count, job.scratch_bytes, job.threads, preemptible},
+        &(hd_resident_launch){entry, whole, params, blocks, job.scratch_bytes, job.threads, preemptible},
         err);
 }
 
@@ -194,7 +200,7 @@ static hd_status run_entry(hd_stream *stream, const hd_cpu_entry *entry, const h
                            void **params, hd_error *err)
 {
     _Atomic float unknown = 0;
-    return run_paced(1, entry, whole, params, false, &unknown, err);
+    return run_paced(1, entry, whole, params, NULL, false, &unknown, err);
 }
 
 typedef struct {
@@ -210,9 +216,9 @@ static hd_status run_request(void *context, hd_error *err)
     hd_module *module = r->module;
     int cores = r->stream->device->settings->threads;
     bool preemptible = module->preemptible && r->whole.stop != &never;
-    return module->watched
-               ? hd_run_watched(run_entry, r->stream, module->entry, &r->whole, r->params, err)
-               : run_paced(cores, module->entry, &r->whole, r->params, preemptible, &module->pace, err);
+    return module->watched ? hd_run_watched(run_entry, r->stream, module->entry, &r->whole, r->params, err)
+                           : run_paced(cores, module->entry, &r->whole, r->params, module->row_axis,
+                                       preemptible, &module->pace, err);
 }
 
 hd_status hd_cpu_module_launch(hd_stream *stream, hd_module *module, const hd_launch_shape *shape,

@@ -112,6 +112,8 @@ void hd_emit_gang_loops(hd_emitter *e, hd_text *out)
     if (g->pauses)
         hd_emit_along_axes(e, out, "    const bool far_apart = (u64)gridDim.$0 * blockDim.$0 >= 2048;\n");
     hd_emit_along_axes(e, out, each_row_of_blocks);
+    if (g->spans && g->has_rows && g->streams)
+        hd_text_format(&e->prelude, "const int kernel_row_axis = %d;\n\n", g->axis);
     if (e->faults.count)
         define_reporter(e);
     if (g->phases.count) {
