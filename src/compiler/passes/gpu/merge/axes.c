@@ -44,14 +44,36 @@ static void tabulate_guard(const hd_merge_kernel *k, hd_guard *guard)
 static void note_array(hd_merge_kernel *k, const hd_inst *access)
 {
     const hd_inst *base = hd_origin(hd_base(access));
-    const hd_storage *storage = base->op == HD_OP_STORAGE ? base->data : NULL;
-    int bytes = hd_scalars[hd_accessed_type(access)].size;
-    if (!hd_merged_array_of(k, access))
-        HD_PUSH(k->f->arena, k->arrays,
-                ((hd_merged_array){base, storage ? (int)storage->count : 0,
-                                   storage ? hd_scalars[storage->element].size : bytes, .plain = true}));
+    hd_scalar type = hd_accessed_type(access);
+    if (!hd_merged_array_of(k, access)) {
+        const hd_storage *storage = base->op == HD_OP_STORAGE ? base->data : NULL;
+        hd_merged_array array = {base, storage ? storage->element : type, .plain = true};
+        array.count = storage ? (int)storage->count : 0;
+        array.item_bytes = hd_scalars[array.element].size;
+        array.alignment = storage && storage->alignment > HD_WIDEST_ACCESS ? storage->alignment : HD_WIDEST_ACCESS;
+        HD_PUSH(k->f->arena, k->arrays, array);
+    }
     hd_merged_array *array = hd_merged_array_of(k, access);
-    array->plain &= base == hd_base(access) && !hd_counts_bytes(access) && bytes == array->item_bytes;
+    array->plain &= base == hd_base(access) && !hd_counts_bytes(access) && hd_scalars[type].size == array->item_bytes;
+}
+
+/* How many items of dynamic memory the kernel reaches, or 0 if that is unknown. */
+static int count_reached(const hd_merge_kernel *k, const hd_merged_array *array)
+{
+    int count = 0;
+    HD_EACH_MERGED (step, inst, k) {
+        if (hd_merged_array_of(k, inst) != array)
+            continue;
+        const int32_t *offsets = hd_table_of(k->exact, hd_offset(inst));
+        for (int thread = 0; thread < k->exact->threads; thread++) {
+            if (!hd_passes(step.guard, thread))
+                continue;
+            if (offsets[thread] < 0 || offsets[thread] >= HD_MOST_SHARED_BYTES / array->item_bytes)
+                return 0;
+            count = offsets[thread] < count ? count : offsets[thread] + 1;
+        }
+    }
+    return count;
 }
 
 /* Whether each item is only ever written by one thread. `owners` is by item, and counts threads from 1. */
@@ -122,8 +144,12 @@ void hd_find_merge_axes(hd_merge_kernel *k)
     HD_EACH_MERGED (step, inst, k)
         if (hd_is_access(inst) && hd_is_shared(hd_origin(hd_base(inst))))
             note_array(k, inst);
-    for (int i = 0; i < k->arrays.count; i++)
-        k->arrays.at[i].entry = find_entry(k, &k->arrays.at[i]);
+    for (int i = 0; i < k->arrays.count; i++) {
+        hd_merged_array *array = &k->arrays.at[i];
+        if (array->plain && !array->count)
+            array->count = count_reached(k, array);
+        array->entry = find_entry(k, array);
+    }
     k->axes = HD_NEW(k->f->arena, uint8_t, k->f->inst_count);
     k->erratic = HD_NEW(k->f->arena, uint8_t, k->f->inst_count);
     for (bool again = true; again;) {

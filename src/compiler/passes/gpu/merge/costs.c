@@ -9,10 +9,10 @@
 
 #include <math.h>
 
-enum { GLOBAL_LATENCY = 700, SHARED_LATENCY = 30, BARRIER_LATENCY = 40, ISSUE_LATENCY = 2, BLOCK_START = 90 };
+enum { GLOBAL_LATENCY = 700, SHARED_LATENCY = 30, BARRIER_LATENCY = 40, ISSUE_LATENCY = 2, BLOCK_START = 150 };
 enum { SCHEDULERS = 4, SECTOR_BYTES = 32, LINE_BYTES = 128, FETCHED_BYTES_PER_CYCLE = 32 };
 enum { REGISTER_FILE = 65536, MOST_REGISTERS = 168, SPARE_REGISTERS = 20, MOST_INDEX_COPIES = 8 };
-/* NVRTC takes about a tenth of a millisecond for each instruction. */
+/* NVRTC takes about a third of a millisecond for each instruction. */
 enum { MOST_INSTRUCTIONS = 1500 };
 /* NVRTC unrolls a counted loop so far, and then has as many of its loads in flight. */
 enum { UNROLLING = 4 };
@@ -23,6 +23,7 @@ typedef struct {
     double issued, passed, fetched_bytes;
     double latency; /* the time that it would take on an empty GPU */
     double size;    /* of its code */
+    double wait;    /* for the slowest load since the last barrier or turn, since those loads overlap */
 } work;
 
 /* The warps that may run a step. */
@@ -98,11 +99,28 @@ static int count_distinct(const hd_merge_kernel *k, const hd_grouping *g, const 
                                   (linear && is_index(value, DEEPEST_INDEX) ? HD_BLOCK_AXES : ~0));
 }
 
+/* In turns of a scheduler. The units for float64 are fewer, and those that convert to it fewer still. */
+static int cost_of(const hd_inst *inst)
+{
+    enum { FLOAT64_FACTOR = 2, FLOAT64_CONVERSION = 8, DIVISION_BY_CONSTANT = 2 };
+    if (inst->op == HD_OP_CONVERT && (inst->type == HD_F64 || inst->args[0]->type == HD_F64))
+        return FLOAT64_CONVERSION;
+    if ((inst->op == HD_OP_FLOOR_DIVIDE || inst->op == HD_OP_MODULO) && hd_is_const(inst->args[1]))
+        return DIVISION_BY_CONSTANT;
+    return hd_cost_of(inst) * (inst->type == HD_F64 && !hd_is_access(inst) ? FLOAT64_FACTOR : 1);
+}
+
+static void finish_waiting(work *total)
+{
+    total->latency += total->wait;
+    total->wait = 0;
+}
+
 static void add_step(const hd_merge_kernel *k, const hd_grouping *g, const hd_merge_step *step, bool unrolled,
                      work *total)
 {
     activity active = find_activity(k, g, step->guard);
-    int warps = (g->team + HD_WARP - 1) / HD_WARP, wait = 0;
+    int warps = (g->team + HD_WARP - 1) / HD_WARP;
     HD_EACH (inst, step->code->insts) {
         int copies = count_distinct(k, g, inst),
             threads = hd_count_copies(g, k->axes[inst->id] & HD_THREAD_AXES);
@@ -110,18 +128,19 @@ static void add_step(const hd_merge_kernel *k, const hd_grouping *g, const hd_me
         double count = share ? fmax(share * warps * copies, (double)copies / threads) : 0;
         if (hd_is_access(inst))
             count = add_access(k, g, inst, step->guard, active, count * step->runs, total) / step->runs;
-        int cost = inst->op == HD_OP_BARRIER && g->team == HD_WARP ? 0 : hd_cost_of(inst);
+        int cost = inst->op == HD_OP_BARRIER && g->team == HD_WARP ? 0 : cost_of(inst);
         total->issued += step->runs * count * cost;
-        total->size += fmax(count / warps, 1) * (cost > 1 ? 2 : cost);
+        total->size += fmax(count / warps, 1) * (hd_cost_of(inst) > 1 ? cost : cost > 0);
         total->latency += step->runs * fmax(count / warps, count > 0) * cost * ISSUE_LATENCY;
         if (inst->op == HD_OP_BARRIER && g->team > HD_WARP)
             total->latency += step->runs * BARRIER_LATENCY;
         int latency = !count || !hd_has(inst, HD_READS) ? 0
                       : hd_merged_array_of(k, inst)     ? SHARED_LATENCY
                                                         : GLOBAL_LATENCY;
-        wait = latency > wait ? latency : wait;
+        if (inst->op == HD_OP_BARRIER)
+            finish_waiting(total);
+        total->wait = fmax(total->wait, step->runs * latency / (unrolled ? UNROLLING : 1));
     }
-    total->latency += step->runs * wait / (unrolled ? UNROLLING : 1);
 }
 
 static bool is_unrolled(const hd_merge_kernel *k, const hd_grouping *g, int head)
@@ -162,7 +181,11 @@ static work find_work(const hd_merge_kernel *k, const hd_grouping *g)
         bool keeps = step_at + 1 < k->steps.count && k->steps.at[step_at + 1].kind == HD_LOOP_TEST;
         if (step.kind == HD_PLAIN_STEP && (!keeps || parted))
             add_step(k, g, &step, unrolled, &total);
+        /* No load starts before a branch is taken, but a guard on which the instances differ is no branch. */
+        if (step.kind != HD_PLAIN_STEP || (step.guard && !(hd_guard_axes(k, step.guard, NULL) & g->merged_axes)))
+            finish_waiting(&total);
     }
+    finish_waiting(&total);
     return total;
 }
 
@@ -223,10 +246,10 @@ int hd_count_needed_blocks(const hd_merge_kernel *k, const hd_grouping *g)
 static double count_shared_bytes(const hd_merge_kernel *k, const hd_grouping *g)
 {
     double bytes = 0;
-    HD_EACH (array, k->arrays) /* dynamic memory usually has a number or two for each thread */
-        bytes += array.count ? array.count * array.item_bytes * hd_count_copies(g, array.axes) +
-                                   ((const hd_storage *)array.base->data)->alignment + HD_WIDEST_ACCESS
-                             : 2 * array.item_bytes * k->exact->threads;
+    HD_EACH (array, k->arrays) { /* dynamic memory usually has a number or two for each thread */
+        int count = array.count ? array.count : 2 * k->exact->threads;
+        bytes += count * array.item_bytes * hd_count_copies(g, array.axes) + array.alignment;
+    }
     return bytes * g->teams;
 }
 
@@ -241,18 +264,18 @@ static double count_real_blocks(const hd_merge_kernel *k, const hd_grouping *g)
     return blocks;
 }
 
-double hd_estimate_merged_time(const hd_merge_kernel *k, const hd_grouping *g)
+hd_merged_cost hd_estimate_merged(const hd_merge_kernel *k, const hd_grouping *g)
 {
     const hd_gpu_model *model = &k->plan->model;
     int threads = g->team * g->teams, registers = count_registers(k, g);
     double shared = count_shared_bytes(k, g);
     bool grows = g->teams > 1 || g->merged_axes & HD_BLOCK_AXES;
     if (grows && shared > fmin(HD_MOST_SHARED_BYTES, model->block_shared_bytes))
-        return INFINITY;
+        return (hd_merged_cost){INFINITY, 0};
     work team = find_work(k, g);
     if (g->instances > 1 &&
         (registers > MOST_REGISTERS || registers * threads > REGISTER_FILE || team.size > MOST_INSTRUCTIONS))
-        return INFINITY;
+        return (hd_merged_cost){INFINITY, 0};
     double resident = fmin(fmin(model->resident_blocks, floor((double)model->resident_threads / threads)),
                            floor(fmin((double)REGISTER_FILE / (registers * threads),
                                       model->shared_bytes / (shared + RESERVED_SHARED_BYTES))));
@@ -262,5 +285,5 @@ double hd_estimate_merged_time(const hd_merge_kernel *k, const hd_grouping *g)
     double busy = fmax(g->teams * (slowest + (issuing + team.passed + fetching - slowest) / 4), BLOCK_START);
     double blocks = ceil(count_real_blocks(k, g) / model->multiprocessors);
     double waiting = fmax(blocks / fmax(resident, 1), 1) * team.latency;
-    return hypot(blocks * busy, waiting);
+    return (hd_merged_cost){hypot(blocks * busy, waiting), team.size};
 }

@@ -136,10 +136,16 @@ static hd_inst *carry_out(const lockstep *l, hd_inst *value, const hd_block *ins
 
 /* Guards. */
 
+/* By real thread: the user's thread that is this instance. */
+static const int *threads_of(const lockstep *l, int instance)
+{
+    return l->g->threads + (ptrdiff_t)l->alike[HD_THREAD_AXES][instance] * l->g->team;
+}
+
 /* The value that a table has in all the real threads for this instance, or NULL. */
 static hd_inst *tabulated(const lockstep *l, const int32_t *table, int instance)
 {
-    const int *threads = l->g->threads + (ptrdiff_t)l->alike[HD_THREAD_AXES][instance] * l->g->team;
+    const int *threads = threads_of(l, instance);
     for (int real = 0; real < l->g->team; real++)
         if (table[threads[real]] == HD_UNKNOWN || table[threads[real]] != table[threads[0]])
             return NULL;
@@ -249,10 +255,25 @@ static int find_neighbours(const lockstep *l, const hd_inst *access, int first, 
     return width;
 }
 
+/* Where one thread alone passes a guard, NVRTC may work out the address, and then load it in all threads. They drop
+ * the value, but compute-sanitizer would report a race. */
+static bool invites_speculation(const lockstep *l, const hd_inst *access, const hd_guard *guard, int instance)
+{
+    if (!l->k->plan->gpu || access->op != HD_OP_LOAD || !hd_merged_array_of(l->k, access))
+        return false;
+    const int *threads = threads_of(l, instance);
+    int passing = 0;
+    for (int real = 0; real < l->g->team; real++)
+        passing += hd_passes(guard, threads[real]) != 0;
+    return passing == 1;
+}
+
 /* Does the work of `count` instances, and gives each one's result. */
-static void act(lockstep *l, const hd_inst *old, const int *instances, int count, hd_inst **results)
+static void act(lockstep *l, const hd_inst *old, const hd_guard *guard, const int *instances, int count, hd_inst **results)
 {
     hd_inst model = model_of(l, old, instances[0]);
+    if (invites_speculation(l, old, guard, instances[0]))
+        model.args[HD_ACCESS_OFFSET] = hd_op1(l->f, HD_OP_HIDE, hd_convert(l->f, hd_offset(&model), HD_I64));
     if (count == 1) {
         *results = hd_add(l->f, model);
     } else if (old->op == HD_OP_LOAD) {
@@ -264,15 +285,17 @@ static void act(lockstep *l, const hd_inst *old, const int *instances, int count
     }
 }
 
-static void act_if(lockstep *l, const hd_inst *old, hd_inst *passes, const int *instances, int count)
+static void act_if(lockstep *l, const hd_inst *old, const hd_guard *guard, const int *instances, int count)
 {
+    int axes = l->k->axes[old->id] & (count > 1 ? HD_THREAD_AXES : ~0);
+    hd_inst *passes = any_passes(l, guard, instances[0], axes);
     hd_inst *results[HD_WIDEST_ACCESS] = {0};
     bool branches = !is_false(passes) && !is_sure(l, passes);
     if (branches)
         begin_if(l, passes);
     const hd_block *inside = l->f->block;
     if (!is_false(passes))
-        act(l, old, instances, count, results);
+        act(l, old, guard, instances, count, results);
     if (branches)
         end_if(l);
     for (int i = 0; old->type != HD_VOID && i < count; i++)
@@ -289,7 +312,7 @@ static void build_wide_access(lockstep *l, const hd_inst *old, const hd_guard *g
         if (copy_number(l, array, first) % hd_interleaving(l->g, array))
             continue;
         int instances[HD_WIDEST_ACCESS] = {0}, count = find_neighbours(l, old, first, instances);
-        act_if(l, old, any_passes(l, guard, first, l->k->axes[old->id] & HD_THREAD_AXES), instances, count);
+        act_if(l, old, guard, instances, count);
     }
 }
 
@@ -302,7 +325,7 @@ static void build_action(lockstep *l, const hd_inst *old, const hd_guard *guard)
             hd_set_copied(&l->copy, old, instance,
                           value_of(l, g->forwarded[at].value, g->forwarded[at].instance));
         else if (!g->unread || !g->unread[at])
-            act_if(l, old, any_passes(l, guard, instance, l->k->axes[old->id]), &instance, 1);
+            act_if(l, old, guard, &instance, 1);
     }
 }
 
@@ -491,15 +514,14 @@ static void place_blocks(lockstep *l)
     }
 }
 
+/* The copies of an array are static, even if it is dynamic. */
 static hd_inst *place_array(const lockstep *l, const hd_merged_array *array)
 {
-    if (!array->count)
+    int copies = hd_count_copies(l->g, array->axes), unit = array->alignment / array->item_bytes;
+    if (copies * l->g->teams == 1)
         return hd_add(l->f, *array->base);
-    hd_storage storage = *(const hd_storage *)array->base->data;
-    storage.alignment = storage.alignment > HD_WIDEST_ACCESS ? storage.alignment : HD_WIDEST_ACCESS;
-    int unit = storage.alignment / array->item_bytes;
-    int each = (array->count * hd_count_copies(l->g, array->axes) + unit - 1) / unit * unit;
-    storage.count = l->g->teams > 1 ? each * l->g->teams : array->count * hd_count_copies(l->g, array->axes);
+    int each = (array->count * copies + unit - 1) / unit * unit;
+    hd_storage storage = {true, array->element, (int64_t)each * l->g->teams, array->alignment};
     hd_inst *all = hd_add(l->f, (hd_inst){.op = HD_OP_STORAGE,
                                           .type = HD_PTR,
                                           .data = hd_copy(l->f->arena, &storage, sizeof storage)});

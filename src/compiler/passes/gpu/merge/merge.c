@@ -17,11 +17,12 @@
 #include <math.h>
 
 /* A GPU starts only so many blocks a second, so teams of one warp share a real block. */
-enum { MOST_TEAMS = 4 };
+enum { MOST_TEAMS = 16 };
 enum { MOST_MERGED_THREADS = 16, MOST_MERGED_BLOCKS = 8, LARGEST_KERNEL = 4000, DEEPEST_NEST = 4 };
-/* The cost model is rough, so a grouping must be expected to save this much. Among groupings, a little is
- * given up for shorter code. */
-static const double least_gain = 1.15, least_further_gain = 1.06;
+/* Among groupings, a little speed is given up for shorter code, which compiles sooner. */
+enum { SIZE_WORTH_HALF_THE_TIME = 3000 };
+/* The cost model is rough, so a grouping must be expected to save this much. */
+static const double least_gain = 1.15;
 
 static bool is_supported(const hd_inst *inst)
 {
@@ -70,18 +71,16 @@ static const int *number_threads(const hd_merge_kernel *k, const hd_grouping *g)
     return threads;
 }
 
-/* Teams of one warp lie along the grid's longest axis. Dynamic shared memory cannot be multiplied for them.
- */
-static void choose_teams(const hd_merge_kernel *k, hd_grouping *g)
+/* The first axis along which the grid has blocks enough for many teams, or else the longest. */
+static int choose_teams_axis(const hd_merge_kernel *k)
 {
     const int64_t *threads = k->plan->assumed->about_threads;
-    g->teams = g->team == HD_WARP ? MOST_TEAMS : 1;
-    HD_EACH (array, k->arrays)
-        g->teams = array.count ? g->teams : 1;
-    for (int axis = 1; axis < 3; axis++)
-        if (threads[g->teams_axis] / k->block[g->teams_axis] < 4 * MOST_TEAMS &&
-            threads[axis] / k->block[axis] > threads[g->teams_axis] / k->block[g->teams_axis])
-            g->teams_axis = axis;
+    int chosen = 0;
+    for (int axis = 1; axis < 3; axis++) {
+        int64_t blocks = threads[chosen] / k->block[chosen];
+        chosen = blocks < 2 * (int64_t)MOST_TEAMS && threads[axis] / k->block[axis] > blocks ? axis : chosen;
+    }
+    return chosen;
 }
 
 /* Gives each real thread `instances` of one block's threads. A team takes the first threads in the lanes'
@@ -122,15 +121,15 @@ static int find_sharing_axes(const hd_merge_kernel *k)
 
 typedef struct {
     hd_grouping grouping;
-    double time;
+    double time, score;
 } choice;
 
 static void consider(const hd_merge_kernel *k, hd_grouping g, choice *best)
 {
-    double time = hd_estimate_merged_time(k, &g);
-    if (time * (g.instances > best->grouping.instances ? least_further_gain : 1) <
-        best->time * (g.instances < best->grouping.instances ? least_further_gain : 1))
-        *best = (choice){g, time};
+    hd_merged_cost cost = hd_estimate_merged(k, &g);
+    double score = cost.time * (1 + cost.size / SIZE_WORTH_HALF_THE_TIME);
+    if (score < best->score)
+        *best = (choice){g, cost.time, score};
 }
 
 static void consider_merged_blocks(const hd_merge_kernel *k, hd_grouping threads, choice *best)
@@ -148,9 +147,20 @@ static void consider_merged_blocks(const hd_merge_kernel *k, hd_grouping threads
         }
 }
 
+/* Each team needs its own shared memory, whose size must therefore be known. */
+static void consider_teams(const hd_merge_kernel *k, hd_grouping g, choice *best)
+{
+    bool possible = g.team == HD_WARP;
+    HD_EACH (array, k->arrays)
+        possible &= array.count > 0;
+    g.teams_axis = choose_teams_axis(k);
+    for (g.teams = 4; possible && g.teams <= MOST_TEAMS; g.teams *= 2)
+        consider(k, g, best);
+}
+
 static bool choose_grouping(const hd_merge_kernel *k, hd_grouping *chosen)
 {
-    choice best = {.time = INFINITY};
+    choice best = {.score = INFINITY};
     hd_grouping g;
     bool may_swap = !k->keeps_warps && k->block[0] > 1 && k->block[1] > 1;
     for (int instances = 1; instances <= MOST_MERGED_THREADS; instances++)
@@ -160,14 +170,12 @@ static bool choose_grouping(const hd_merge_kernel *k, hd_grouping *chosen)
             consider_merged_blocks(k, g, &best);
             hd_forward_shared(k, &g);
             consider(k, g, &best);
-            choose_teams(k, &g);
-            if (g.teams > 1)
-                consider(k, g, &best);
+            consider_teams(k, g, &best);
         }
     *chosen = best.grouping;
     bool differs = chosen->instances > 1 || chosen->swapped || chosen->teams > 1;
     return differs && group_threads(k, 1, false, &g) &&
-           best.time * least_gain < hd_estimate_merged_time(k, &g);
+           best.time * least_gain < hd_estimate_merged(k, &g).time;
 }
 
 static void remark_on(hd_kernel_plan *plan, const hd_grouping *g, const hd_place *place)

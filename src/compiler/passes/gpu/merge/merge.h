@@ -22,7 +22,7 @@ enum {
     HD_THREAD_AXES = 7,
     HD_BLOCK_AXES = 7 << HD_FIRST_BLOCK_AXIS
 };
-enum { HD_MOST_INSTANCES = 64 };
+enum { HD_MOST_INSTANCES = 32 };
 
 /* A condition under which code runs: that `test` and the `outer` guard both hold. NULL always holds. */
 typedef struct hd_guard {
@@ -48,7 +48,9 @@ typedef struct {
 
 typedef struct {
     const hd_inst *base;
-    int count, item_bytes; /* the count is 0 for dynamic shared memory */
+    hd_scalar element;
+    int count; /* of dynamic memory, the items that the kernel reaches, or 0 if that is unknown */
+    int item_bytes, alignment;
     bool plain;            /* it is only reached directly, as items of one size */
     int axes;              /* the blocks' axes on which its contents depend */
     /* A thread that fails this guard leaves its item unwritten, so any value may stand there. */
@@ -104,8 +106,11 @@ void hd_find_merge_axes(hd_merge_kernel *k);
 const hd_inst *hd_find_merge_hazard(hd_merge_kernel *k);
 /* Fills in `forwarded` and `unread`. */
 void hd_forward_shared(const hd_merge_kernel *k, hd_grouping *g);
-/* In cycles. It is infinite if the GPU has no room for the grouping. */
-double hd_estimate_merged_time(const hd_merge_kernel *k, const hd_grouping *g);
+typedef struct {
+    double time; /* in cycles; it is infinite if the GPU has no room for the grouping */
+    double size; /* in instructions */
+} hd_merged_cost;
+hd_merged_cost hd_estimate_merged(const hd_merge_kernel *k, const hd_grouping *g);
 /* The real blocks for which NVRTC must leave room on a multiprocessor, or 0. */
 int hd_count_needed_blocks(const hd_merge_kernel *k, const hd_grouping *g);
 /* How many turns of the loop at `head` are written out in one. */
