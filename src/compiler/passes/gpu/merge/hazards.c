@@ -92,7 +92,7 @@ static void list_events(race_search *s, int first, int end)
     }
 }
 
-static bool may_overlap(const hd_merge_kernel *k, const hd_inst *a, const hd_inst *b)
+bool hd_may_reach_same(const hd_merge_kernel *k, const hd_inst *a, const hd_inst *b)
 {
     a = hd_origin(hd_base(a));
     b = hd_origin(hd_base(b));
@@ -132,7 +132,7 @@ static race compare_tables(race_search *s, event a, event b, int count)
 
 static race find_race(race_search *s, event a, event b)
 {
-    if (!may_overlap(s->k, a.inst, b.inst) || (a.inst->op == b.inst->op && a.inst->op != HD_OP_STORE))
+    if (!hd_may_reach_same(s->k, a.inst, b.inst) || (a.inst->op == b.inst->op && a.inst->op != HD_OP_STORE))
         return NO_RACE;
     if (hd_base(a.inst) == hd_base(b.inst) && hd_offset(a.inst) == hd_offset(b.inst) && a.turn == b.turn &&
         !hd_merged_array_of(s->k, a.inst))

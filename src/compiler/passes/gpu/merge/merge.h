@@ -117,6 +117,8 @@ int hd_count_needed_blocks(const hd_merge_kernel *k, const hd_grouping *g);
 int hd_choose_unrolling(const hd_merge_kernel *k, const hd_grouping *g, int head);
 hd_function *hd_build_lockstep(const hd_merge_kernel *k, const hd_grouping *g);
 
+/* Whether two accesses may reach the same memory. */
+bool hd_may_reach_same(const hd_merge_kernel *k, const hd_inst *a, const hd_inst *b);
 /* The shared array that an access reaches, or NULL. */
 hd_merged_array *hd_merged_array_of(const hd_merge_kernel *k, const hd_inst *access);
 /* The axes of the tests from `guard` out to `known`, which is left out. */

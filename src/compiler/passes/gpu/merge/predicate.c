@@ -33,6 +33,7 @@ typedef struct {
     const hd_guard **guards; /* by block */
     loop_state *loops;       /* by header */
     int *last_users;         /* by id: the last block that uses the value */
+    hd_insts loads; /* those whose items are sure to be unchanged */
     double runs;
 } predication;
 
@@ -118,6 +119,37 @@ static void select_phis(predication *p, const hd_block *block)
     }
 }
 
+/* NVRTC would find a repeated load itself, but not once each has a branch of its own. */
+static const hd_inst *find_earlier_load(const predication *p, const hd_inst *load)
+{
+    HD_EACH (other, p->loads)
+        if (hd_base(other) == hd_base(load) && hd_offset(other) == hd_offset(load) && other->type == load->type &&
+            hd_counts_bytes(other) == hd_counts_bytes(load) && hd_dominates(other->block, load->block))
+            return other;
+    return NULL;
+}
+
+/* Keeps only the loads of other memory than `write` reaches, or with NULL none at all. */
+static void forget_loads(predication *p, const hd_inst *write)
+{
+    int kept = 0;
+    HD_EACH (load, p->loads)
+        if (write && !hd_may_reach_same(p->k, load, write))
+            p->loads.at[kept++] = load;
+    p->loads.count = kept;
+}
+
+static void copy_inst(predication *p, hd_inst *old)
+{
+    const hd_inst *earlier = old->op == HD_OP_LOAD ? find_earlier_load(p, old) : NULL;
+    p->f->place = old->place;
+    hd_set_copied(&p->copy, old, 0, copied(p, earlier ? earlier : old));
+    if (old->op == HD_OP_LOAD && !earlier)
+        HD_PUSH(p->f->arena, p->loads, old);
+    else if (hd_has(old, HD_ACTS))
+        forget_loads(p, hd_is_access(old) ? old : NULL);
+}
+
 static hd_inst *new_phi(predication *p, hd_inst *entering)
 {
     hd_inst *phi = hd_phi(p->f, entering->type, 2, NULL);
@@ -130,6 +162,7 @@ static const hd_guard *begin_loop(predication *p, const hd_ir_loop *loop)
 {
     loop_state *state = &p->loops[loop->header->id];
     int64_t trips = hd_estimate_trips(p->k->plan->assumed, loop);
+    forget_loads(p, NULL);
     state->runs_outside = p->runs;
     state->head = p->k->steps.count;
     p->runs *= trips < 0 ? TYPICAL_TURNS : trips ? (double)trips : 1;
@@ -177,6 +210,7 @@ static void end_loop(predication *p, const hd_ir_loop *loop)
     begin_step(p, HD_LOOP_TAIL, NULL);
     p->k->steps.at[p->k->steps.count - 1].other_end = state->head;
     p->runs = state->runs_outside;
+    forget_loads(p, NULL);
 }
 
 static void predicate_block(predication *p, const hd_block *block)
@@ -190,10 +224,8 @@ static void predicate_block(predication *p, const hd_block *block)
         select_phis(p, block);
     }
     begin_step(p, HD_PLAIN_STEP, p->guards[block->id]);
-    for (int i = hd_phi_count(block); i < block->insts.count - 1; i++) {
-        p->f->place = block->insts.at[i]->place;
-        hd_set_copied(&p->copy, block->insts.at[i], 0, copied(p, block->insts.at[i]));
-    }
+    for (int i = hd_phi_count(block); i < block->insts.count - 1; i++)
+        copy_inst(p, block->insts.at[i]);
     if (block->loop && p->loops[block->loop->header->id].exiting == block)
         test_loop(p, block->loop);
     if (block->loop && block->loop->latch == block)
