@@ -406,7 +406,6 @@ def _(a):
 @after("merge", floats(2**19), floats(2**13, 32), launch=(2**13, 64))
 def _(a, out):
     """
-    ; mapping: the user's x along x, threads: 32, points: 256
     ...
     v8: f32 = load a.base[v6 of a.shape0]
     v9: f32 = load a.base[v7 of a.shape0]

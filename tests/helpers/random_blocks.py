@@ -1,4 +1,4 @@
-"""Writes random kernels whose threads pass values through shared memory, across barriers and without races."""
+"""Writes random kernels whose threads pass values through shared memory, without races."""
 
 import math
 import random

@@ -50,11 +50,13 @@ static void note_array(hd_merge_kernel *k, const hd_inst *access)
         hd_merged_array array = {base, storage ? storage->element : type, .plain = true};
         array.count = storage ? (int)storage->count : 0;
         array.item_bytes = hd_scalars[array.element].size;
-        array.alignment = storage && storage->alignment > HD_WIDEST_ACCESS ? storage->alignment : HD_WIDEST_ACCESS;
+        array.alignment =
+            storage && storage->alignment > HD_WIDEST_ACCESS ? storage->alignment : HD_WIDEST_ACCESS;
         HD_PUSH(k->f->arena, k->arrays, array);
     }
     hd_merged_array *array = hd_merged_array_of(k, access);
-    array->plain &= base == hd_base(access) && !hd_counts_bytes(access) && hd_scalars[type].size == array->item_bytes;
+    array->plain &=
+        base == hd_base(access) && !hd_counts_bytes(access) && hd_scalars[type].size == array->item_bytes;
 }
 
 /* How many items of dynamic memory the kernel reaches, or 0 if that is unknown. */

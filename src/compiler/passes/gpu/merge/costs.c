@@ -9,7 +9,13 @@
 
 #include <math.h>
 
-enum { GLOBAL_LATENCY = 700, SHARED_LATENCY = 30, BARRIER_LATENCY = 40, ISSUE_LATENCY = 2, BLOCK_START = 150 };
+enum {
+    GLOBAL_LATENCY = 700,
+    SHARED_LATENCY = 30,
+    BARRIER_LATENCY = 40,
+    ISSUE_LATENCY = 2,
+    BLOCK_START = 150
+};
 enum { SCHEDULERS = 4, SECTOR_BYTES = 32, LINE_BYTES = 128, FETCHED_BYTES_PER_CYCLE = 32 };
 enum { REGISTER_FILE = 65536, MOST_REGISTERS = 168, SPARE_REGISTERS = 20, MOST_INDEX_COPIES = 8 };
 /* NVRTC takes about a third of a millisecond for each instruction. */
@@ -182,7 +188,8 @@ static work find_work(const hd_merge_kernel *k, const hd_grouping *g)
         if (step.kind == HD_PLAIN_STEP && (!keeps || parted))
             add_step(k, g, &step, unrolled, &total);
         /* No load starts before a branch is taken, but a guard on which the instances differ is no branch. */
-        if (step.kind != HD_PLAIN_STEP || (step.guard && !(hd_guard_axes(k, step.guard, NULL) & g->merged_axes)))
+        if (step.kind != HD_PLAIN_STEP ||
+            (step.guard && !(hd_guard_axes(k, step.guard, NULL) & g->merged_axes)))
             finish_waiting(&total);
     }
     finish_waiting(&total);

@@ -255,8 +255,8 @@ static int find_neighbours(const lockstep *l, const hd_inst *access, int first, 
     return width;
 }
 
-/* Where one thread alone passes a guard, NVRTC may work out the address, and then load it in all threads. They drop
- * the value, but compute-sanitizer would report a race. */
+/* Where one thread alone passes a guard, NVRTC may work out the address, and then load it in all threads.
+ * They drop the value, but compute-sanitizer would report a race. */
 static bool invites_speculation(const lockstep *l, const hd_inst *access, const hd_guard *guard, int instance)
 {
     if (!l->k->plan->gpu || access->op != HD_OP_LOAD || !hd_merged_array_of(l->k, access))
@@ -269,7 +269,8 @@ static bool invites_speculation(const lockstep *l, const hd_inst *access, const 
 }
 
 /* Does the work of `count` instances, and gives each one's result. */
-static void act(lockstep *l, const hd_inst *old, const hd_guard *guard, const int *instances, int count, hd_inst **results)
+static void act(lockstep *l, const hd_inst *old, const hd_guard *guard, const int *instances, int count,
+                hd_inst **results)
 {
     hd_inst model = model_of(l, old, instances[0]);
     if (invites_speculation(l, old, guard, instances[0]))
@@ -370,8 +371,10 @@ static void build_inst(lockstep *l, const hd_inst *inst, const hd_guard *guard, 
 
 static void build_plain_step(lockstep *l, const hd_merge_step *step)
 {
-    hd_inst *any = step->code->insts.count ? any_passes(l, step->guard, 0, 0) : NULL;
-    bool skips = any && !is_sure(l, any) && is_worth_skipping(l, step);
+    if (!step->code->insts.count)
+        return;
+    hd_inst *any = any_passes(l, step->guard, 0, 0);
+    bool skips = !is_sure(l, any) && is_worth_skipping(l, step);
     if (skips)
         begin_if(l, any);
     const hd_block *inside = l->f->block;

@@ -51,8 +51,8 @@ typedef struct {
     hd_scalar element;
     int count; /* of dynamic memory, the items that the kernel reaches, or 0 if that is unknown */
     int item_bytes, alignment;
-    bool plain;            /* it is only reached directly, as items of one size */
-    int axes;              /* the blocks' axes on which its contents depend */
+    bool plain; /* it is only reached directly, as items of one size */
+    int axes;   /* the blocks' axes on which its contents depend */
     /* A thread that fails this guard leaves its item unwritten, so any value may stand there. */
     const hd_guard *entry;
 } hd_merged_array;

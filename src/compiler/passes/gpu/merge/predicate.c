@@ -33,7 +33,7 @@ typedef struct {
     const hd_guard **guards; /* by block */
     loop_state *loops;       /* by header */
     int *last_users;         /* by id: the last block that uses the value */
-    hd_insts loads; /* those whose items are sure to be unchanged */
+    hd_insts loads;          /* those whose items are sure to be unchanged */
     double runs;
 } predication;
 
@@ -123,8 +123,9 @@ static void select_phis(predication *p, const hd_block *block)
 static const hd_inst *find_earlier_load(const predication *p, const hd_inst *load)
 {
     HD_EACH (other, p->loads)
-        if (hd_base(other) == hd_base(load) && hd_offset(other) == hd_offset(load) && other->type == load->type &&
-            hd_counts_bytes(other) == hd_counts_bytes(load) && hd_dominates(other->block, load->block))
+        if (hd_base(other) == hd_base(load) && hd_offset(other) == hd_offset(load) &&
+            other->type == load->type && hd_counts_bytes(other) == hd_counts_bytes(load) &&
+            hd_dominates(other->block, load->block))
             return other;
     return NULL;
 }
