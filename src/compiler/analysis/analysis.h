@@ -61,6 +61,8 @@ int hd_facts_size(const hd_program *program);
 /* shapes.c: the bytes at their end that the shape facts take, and the decoding of those. */
 int hd_shape_facts_size(const hd_program *program);
 void hd_shape_facts_read(hd_assumptions *assumed, const hd_program *program, const uint8_t *facts);
+/* The fewest threads that a launch of the assumed size has. */
+int64_t hd_fewest_threads(const hd_assumptions *assumed);
 /* Decodes the facts that hd_facts_find and its kin (compiler.h) have written. */
 hd_assumptions hd_facts_read(hd_arena *arena, const hd_program *program, const uint8_t *facts);
 

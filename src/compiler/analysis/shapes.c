@@ -168,10 +168,20 @@ static void find_lengths(const hd_program *program, const uint64_t *slots, uint8
     }
 }
 
+/* The threads from which each size of launch starts. */
+enum { MEDIUM = 1 << 16, LARGE = 1 << 19, VAST = 1 << 22 };
+
+int64_t hd_fewest_threads(const hd_assumptions *assumed)
+{
+    static const int starts[] = {
+        [HD_MEDIUM_LAUNCH] = MEDIUM, [HD_LARGE_LAUNCH] = LARGE, [HD_VAST_LAUNCH] = VAST};
+    return starts[assumed->size];
+}
+
 void hd_facts_find_shape(const hd_program *program, const uint64_t *slots, const uint32_t grid[3],
                          const uint32_t block[3], int magnification, uint8_t *facts)
 {
-    enum { MEDIUM = 1 << 16, LARGE = 1 << 19, VAST = 1 << 22, MUCH_WORK = 1 << 18, MANY_UPDATES = 1 << 22 };
+    enum { MUCH_WORK = 1 << 18, MANY_UPDATES = 1 << 22 };
     enum { LONG_AXIS = 64, MOST_THREADS = 1024, MOST_IN_Z = 64 };
     bool loops = program->body->loops.count > 0;
     double in_block = (double)block[0] * block[1] * block[2],

@@ -210,7 +210,7 @@ static int64_t find_spare_bytes(const padder *p)
 
 static bool pad_array(padder *p, shared_array *array, int64_t *spare_bytes)
 {
-    array->chosen = array->exposed ? (padding){0} : choose_padding(p, array, *spare_bytes);
+    array->chosen = array->exposed ? (padding){1, 0} : choose_padding(p, array, *spare_bytes);
     if (!array->chosen.gap)
         return false;
     hd_storage storage = *(const hd_storage *)array->base->data;

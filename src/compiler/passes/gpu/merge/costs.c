@@ -22,7 +22,13 @@ enum { REGISTER_FILE = 65536, MOST_REGISTERS = 168, SPARE_REGISTERS = 20, MOST_I
 enum { MOST_INSTRUCTIONS = 1500 };
 /* NVRTC unrolls a counted loop so far, and then has as many of its loads in flight. */
 enum { UNROLLING = 4 };
+/* A turn takes longer if the instances may leave the loop at different times. */
+static const double parted_slowing = 1.15;
 enum { RESERVED_SHARED_BYTES = 1024 };
+/* The largest launch that a variant serves has about this many times the blocks of the smallest. */
+enum { SIZES_OF_A_VARIANT = 4 };
+/* Larger real blocks must leave nearly every multiprocessor with one. */
+static const double least_share_in_use = 0.9;
 
 /* What one team does. */
 typedef struct {
@@ -122,8 +128,8 @@ static void finish_waiting(work *total)
     total->wait = 0;
 }
 
-static void add_step(const hd_merge_kernel *k, const hd_grouping *g, const hd_merge_step *step, bool unrolled,
-                     work *total)
+static void add_step(const hd_merge_kernel *k, const hd_grouping *g, const hd_merge_step *step,
+                     double wait_share, work *total)
 {
     activity active = find_activity(k, g, step->guard);
     int warps = (g->team + HD_WARP - 1) / HD_WARP;
@@ -145,7 +151,7 @@ static void add_step(const hd_merge_kernel *k, const hd_grouping *g, const hd_me
                                                         : GLOBAL_LATENCY;
         if (inst->op == HD_OP_BARRIER)
             finish_waiting(total);
-        total->wait = fmax(total->wait, step->runs * latency / (unrolled ? UNROLLING : 1));
+        total->wait = fmax(total->wait, step->runs * latency * wait_share);
     }
 }
 
@@ -167,7 +173,7 @@ int hd_choose_unrolling(const hd_merge_kernel *k, const hd_grouping *g, int head
         return 1;
     work body = {0};
     for (int i = head + 1; i < loop->other_end; i++)
-        add_step(k, g, &k->steps.at[i], true, &body);
+        add_step(k, g, &k->steps.at[i], 1, &body);
     int turns = 1;
     while (body.size >= LEAST_SIZE && 2 * turns * body.size <= MOST_SIZE && loop->trips % (2 * turns) == 0)
         turns *= 2;
@@ -178,15 +184,18 @@ int hd_choose_unrolling(const hd_merge_kernel *k, const hd_grouping *g, int head
 static work find_work(const hd_merge_kernel *k, const hd_grouping *g)
 {
     work total = {0};
-    bool unrolled = false, parted = false;
+    bool parted = false;
+    double wait_share = 1;
     HD_EACH (step, k->steps) {
-        if (step.kind == HD_LOOP_HEAD)
+        if (step.kind == HD_LOOP_HEAD) {
             parted = k->axes[step.code->insts.at[0]->id] & g->merged_axes;
-        if (step.kind == HD_LOOP_HEAD || step.kind == HD_LOOP_TAIL)
-            unrolled = step.kind == HD_LOOP_HEAD && is_unrolled(k, g, step_at);
+            wait_share = parted ? parted_slowing : is_unrolled(k, g, step_at) ? 1.0 / UNROLLING : 1;
+        } else if (step.kind == HD_LOOP_TAIL) {
+            wait_share = 1;
+        }
         bool keeps = step_at + 1 < k->steps.count && k->steps.at[step_at + 1].kind == HD_LOOP_TEST;
         if (step.kind == HD_PLAIN_STEP && (!keeps || parted))
-            add_step(k, g, &step, unrolled, &total);
+            add_step(k, g, &step, wait_share, &total);
         /* No load starts before a branch is taken, but a guard on which the instances differ is no branch. */
         if (step.kind != HD_PLAIN_STEP ||
             (step.guard && !(hd_guard_axes(k, step.guard, NULL) & g->merged_axes)))
@@ -250,25 +259,47 @@ int hd_count_needed_blocks(const hd_merge_kernel *k, const hd_grouping *g)
     return near && blocks <= k->plan->model.resident_blocks ? blocks : 0;
 }
 
+/* Dynamic memory usually has a number or two for each thread, or as many as a loop writes. */
+static double guess_count(const hd_merge_kernel *k, const hd_merged_array *array)
+{
+    double each = 2;
+    HD_EACH_MERGED (step, inst, k)
+        if (hd_has(inst, HD_WRITES) && hd_merged_array_of(k, inst) == array &&
+            hd_table_of(k->exact, hd_offset(inst))[0] == HD_UNKNOWN)
+            each = fmax(each, 2 * step.runs);
+    return fmin(each * k->exact->threads, (double)k->plan->model.block_shared_bytes / array->item_bytes);
+}
+
 static double count_shared_bytes(const hd_merge_kernel *k, const hd_grouping *g)
 {
     double bytes = 0;
-    HD_EACH (array, k->arrays) { /* dynamic memory usually has a number or two for each thread */
-        int count = array.count ? array.count : 2 * k->exact->threads;
-        bytes += count * array.item_bytes * hd_count_copies(g, array.axes) + array.alignment;
+    HD_EACH (array, k->arrays) {
+        double count = array.count ? array.count : guess_count(k, &k->arrays.at[array_at]);
+        bytes += g->teams * (count * array.item_bytes * hd_count_copies(g, array.axes) + array.alignment);
+        if (g->teams > 1 && array.base->op == HD_OP_DYNAMIC_SHARED) /* the launch still sets it aside */
+            bytes += count * array.item_bytes;
     }
-    return bytes * g->teams;
+    return bytes;
 }
 
-/* The estimates of the grid may be twice too high, and too few blocks would leave multiprocessors idle. */
+/* The fewest that the launch may have, since each axis's estimate may be twice too high. */
 static double count_real_blocks(const hd_merge_kernel *k, const hd_grouping *g)
 {
-    double blocks = 0.5;
+    const hd_assumptions *assumed = k->plan->assumed;
+    double blocks = 1, threads = k->exact->threads;
     for (int axis = 0; axis < 3; axis++) {
-        int each = g->counts[HD_FIRST_BLOCK_AXIS + axis] * (axis == g->teams_axis ? g->teams : 1);
-        blocks *= ceil((double)k->plan->assumed->about_threads[axis] / k->block[axis] / each);
+        double asked = ceil((double)assumed->about_threads[axis] / k->block[axis] / 2);
+        blocks *=
+            ceil(asked / g->counts[HD_FIRST_BLOCK_AXIS + axis] / (axis == g->teams_axis ? g->teams : 1));
+        threads *= asked;
     }
-    return blocks;
+    return blocks * fmax((double)hd_fewest_threads(assumed) / threads, 1);
+}
+
+/* `busy` and `latency` are those of one of a multiprocessor's `blocks`. */
+static double time_for(double blocks, double resident, double busy, double latency)
+{
+    return hypot(ceil(blocks) * busy, fmax(ceil(blocks) / fmax(resident, 1), 1) * latency);
 }
 
 hd_merged_cost hd_estimate_merged(const hd_merge_kernel *k, const hd_grouping *g)
@@ -278,11 +309,14 @@ hd_merged_cost hd_estimate_merged(const hd_merge_kernel *k, const hd_grouping *g
     double shared = count_shared_bytes(k, g);
     bool grows = g->teams > 1 || g->merged_axes & HD_BLOCK_AXES;
     if (grows && shared > fmin(HD_MOST_SHARED_BYTES, model->block_shared_bytes))
-        return (hd_merged_cost){INFINITY, 0};
+        return (hd_merged_cost){INFINITY, INFINITY, 0};
+    double blocks = count_real_blocks(k, g) / model->multiprocessors;
+    if (grows && blocks < least_share_in_use)
+        return (hd_merged_cost){INFINITY, INFINITY, 0};
     work team = find_work(k, g);
     if (g->instances > 1 &&
         (registers > MOST_REGISTERS || registers * threads > REGISTER_FILE || team.size > MOST_INSTRUCTIONS))
-        return (hd_merged_cost){INFINITY, 0};
+        return (hd_merged_cost){INFINITY, INFINITY, 0};
     double resident = fmin(fmin(model->resident_blocks, floor((double)model->resident_threads / threads)),
                            floor(fmin((double)REGISTER_FILE / (registers * threads),
                                       model->shared_bytes / (shared + RESERVED_SHARED_BYTES))));
@@ -290,7 +324,7 @@ hd_merged_cost hd_estimate_merged(const hd_merge_kernel *k, const hd_grouping *g
     double slowest = fmax(fmax(issuing, team.passed), fetching);
     /* The three overlap, but not perfectly. */
     double busy = fmax(g->teams * (slowest + (issuing + team.passed + fetching - slowest) / 4), BLOCK_START);
-    double blocks = ceil(count_real_blocks(k, g) / model->multiprocessors);
-    double waiting = fmax(blocks / fmax(resident, 1), 1) * team.latency;
-    return (hd_merged_cost){hypot(blocks * busy, waiting), team.size};
+    double small = time_for(blocks, resident, busy, team.latency);
+    double large = time_for(SIZES_OF_A_VARIANT * blocks, resident, busy, team.latency);
+    return (hd_merged_cost){sqrt(small * large), small, team.size};
 }

@@ -21,8 +21,9 @@ enum { MOST_TEAMS = 16 };
 enum { MOST_MERGED_THREADS = 16, MOST_MERGED_BLOCKS = 8, LARGEST_KERNEL = 4000, DEEPEST_NEST = 4 };
 /* Among groupings, a little speed is given up for shorter code, which compiles sooner. */
 enum { SIZE_WORTH_HALF_THE_TIME = 3000 };
-/* The cost model is rough, so a grouping must be expected to save this much. */
-static const double least_gain = 1.15;
+/* The cost model is rough, so a grouping must be expected to save this much, and to lose no more than this in
+ * the smallest launch. */
+static const double least_gain = 1.15, most_loss = 1.05;
 
 static bool is_supported(const hd_inst *inst)
 {
@@ -122,14 +123,16 @@ static int find_sharing_axes(const hd_merge_kernel *k)
 typedef struct {
     hd_grouping grouping;
     double time, score;
+    hd_merged_cost asked; /* of the launch as it is */
 } choice;
 
 static void consider(const hd_merge_kernel *k, hd_grouping g, choice *best)
 {
     hd_merged_cost cost = hd_estimate_merged(k, &g);
     double score = cost.time * (1 + cost.size / SIZE_WORTH_HALF_THE_TIME);
-    if (score < best->score)
-        *best = (choice){g, cost.time, score};
+    bool never_slower = cost.time_if_small <= best->asked.time_if_small * most_loss;
+    if (never_slower && score < best->score)
+        *best = (choice){g, cost.time, score, best->asked};
 }
 
 static void consider_merged_blocks(const hd_merge_kernel *k, hd_grouping threads, choice *best)
@@ -160,8 +163,10 @@ static void consider_teams(const hd_merge_kernel *k, hd_grouping g, choice *best
 
 static bool choose_grouping(const hd_merge_kernel *k, hd_grouping *chosen)
 {
-    choice best = {.score = INFINITY};
     hd_grouping g;
+    if (!group_threads(k, 1, false, &g))
+        return false;
+    choice best = {g, INFINITY, INFINITY, hd_estimate_merged(k, &g)};
     bool may_swap = !k->keeps_warps && k->block[0] > 1 && k->block[1] > 1;
     for (int instances = 1; instances <= MOST_MERGED_THREADS; instances++)
         for (int swapped = 0; swapped <= may_swap; swapped++) {
@@ -174,8 +179,7 @@ static bool choose_grouping(const hd_merge_kernel *k, hd_grouping *chosen)
         }
     *chosen = best.grouping;
     bool differs = chosen->instances > 1 || chosen->swapped || chosen->teams > 1;
-    return differs && group_threads(k, 1, false, &g) &&
-           best.time * least_gain < hd_estimate_merged(k, &g).time;
+    return differs && best.time * least_gain < best.asked.time;
 }
 
 static void remark_on(hd_kernel_plan *plan, const hd_grouping *g, const hd_place *place)

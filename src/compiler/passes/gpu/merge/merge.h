@@ -107,7 +107,9 @@ const hd_inst *hd_find_merge_hazard(hd_merge_kernel *k);
 /* Fills in `forwarded` and `unread`. */
 void hd_forward_shared(const hd_merge_kernel *k, hd_grouping *g);
 typedef struct {
-    double time; /* in cycles; it is infinite if the GPU has no room for the grouping */
+    /* In cycles, for a typical and for the smallest launch that has these facts. Both are infinite if the GPU
+     * has no room for the grouping. */
+    double time, time_if_small;
     double size; /* in instructions */
 } hd_merged_cost;
 hd_merged_cost hd_estimate_merged(const hd_merge_kernel *k, const hd_grouping *g);
