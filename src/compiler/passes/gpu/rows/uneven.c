@@ -75,22 +75,28 @@ static void compare_shifts(run *r)
     r->adjoin = hd_op1(f, HD_OP_NOT, hd_team_any(walk->team, differs));
 }
 
-/* Each item's row is the last that begins at or before it. The items' searches go in lockstep. */
+/* Each item's row is the last that begins at or before it. The items' searches go in lockstep, in a loop that
+ * is not worth the time to unroll. */
 static void search(const hd_batch *b, hd_inst *const *items)
 {
     const hd_team *team = b->walk->team;
     hd_function *f = team->f;
     hd_slot begins = b->walk->loop->table.at[0];
     hd_inst **numbers = hd_given_values(b, b->walk->loop->turn->number), *begin;
+    hd_variable *rows = HD_NEW(f->arena, hd_variable, b->row_count);
     for (int i = 0; i < b->row_count; i++)
-        b->rows[i] = hd_i32(f, 0);
-    for (int step = HD_WARP / 2; step; step /= 2)
-        for (int i = 0; i < b->row_count; i++) {
-            hd_inst *further = hd_exact(f, HD_OP_ADD, b->rows[i], hd_i32(f, step));
-            hd_read_slot(team, begins, further, NULL, 1, &begin);
-            b->rows[i] = hd_select(f, hd_op2(f, HD_OP_LESS_EQUAL, begin, items[i]), further, b->rows[i]);
-        }
+        rows[i] = hd_variable_new(f, hd_i32(f, 0));
+    hd_for halving = hd_begin_for(f, hd_i32(f, 0), hd_i32(f, __builtin_ctz(HD_WARP)), hd_i32(f, 1));
+    hd_inst *step = hd_op2(f, HD_OP_SHIFT_RIGHT, hd_i32(f, HD_WARP / 2), halving.counter);
     for (int i = 0; i < b->row_count; i++) {
+        hd_inst *row = hd_get(f, rows[i]), *further = hd_exact(f, HD_OP_ADD, row, step);
+        hd_read_slot(team, begins, further, NULL, 1, &begin);
+        hd_set(f, rows[i], hd_select(f, hd_op2(f, HD_OP_LESS_EQUAL, begin, items[i]), further, row));
+    }
+    hd_end_for(f, halving);
+    halving.counter->args[HD_RETURNING]->rare = true;
+    for (int i = 0; i < b->row_count; i++) {
+        b->rows[i] = hd_get(f, rows[i]);
         hd_read_slot(team, begins, b->rows[i], NULL, 1, &begin);
         numbers[i] = hd_exact(f, HD_OP_SUBTRACT, items[i], begin);
     }
