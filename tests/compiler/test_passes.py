@@ -276,7 +276,7 @@ def _(a, x, n):
 @after("rows", floats(1024, 512), floats(1024), launch=(8, 128))
 def _(a, out):
     """
-    ; mapping: the user's x along x, threads: 256, points: 4
+    ; mapping: the user's x along x, threads: 256, points: 8
     ...
     barrier
     ...

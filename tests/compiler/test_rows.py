@@ -60,11 +60,13 @@ def test_a_maximum_keeps_its_ties_zeros_and_nans():
                 if a[i, k] <= least:
                     least, last = a[i, k], k
             out[i, 0], out[i, 1], out[i, 2], out[i, 3] = first, last, best, least
+            out[i, 4] = a[i].max()
 
     a = np.random.default_rng(0).choice(
         [0.0, -0.0, np.nan, 1, -1], (60, 300), p=[0.4, 0.4, 0.196, 2e-3, 2e-3]
     )
-    assert JOINED in compare(function, (2, 32), a, np.zeros((60, 4)))
+    a[::2] = np.nan_to_num(a[::2])
+    assert compare(function, (2, 32), a, np.zeros((60, 5))).count(JOINED) == 2
 
 
 def test_several_passes_with_stores_along_the_row():

@@ -6,8 +6,12 @@
 #include "compiler/passes/gpu/rows/rows.h"
 
 enum {
-    /* In a shorter row, what one turn brings into the cache serves the others before it is evicted. */
-    SHORTEST_ROW = 16,
+    /* In a shorter row, what one turn brings into the cache serves the others before it is evicted. Stores
+     * have no such help. */
+    SHORTEST_ROW = 24,
+    SHORTEST_STORED_ROW = 8,
+    SHORTEST_PADDED_ROW = 64,
+    SHORTEST_JOINED_ROW = 256, /* in a shorter one, joining the parts takes longer than the turns would */
     /* NVRTC keeps a row this short in registers, if an outer loop goes over it again and again. */
     LONGEST_HELD_ROW = 32,
     /* Up to this many turns, too many lanes would idle if uneven rows were padded to one length. */
@@ -185,6 +189,16 @@ static void remark_on_obstacle(const hd_row_finder *m, const hd_ir_loop *loop)
                          search ? "the loop may end at any item" : "that array may overlap another");
 }
 
+/* A length that is a multiple of 16 also puts a warp's loads into few of the cache's banks. Each warp decides
+ * for itself on short `packed` rows, which are uneven and have no gaps between them. */
+static bool is_long_enough(const hd_loop_profile *p, bool packed)
+{
+    enum { BANKED_ROW = 16 };
+    if (p->stores || packed)
+        return p->trips >= SHORTEST_STORED_ROW;
+    return p->uneven ? p->trips >= SHORTEST_PADDED_ROW : p->trips >= SHORTEST_ROW || p->trips == BANKED_ROW;
+}
+
 static bool choose_sharing(const hd_row_finder *m, const hd_ir_loop *old, hd_shared_loop *loop)
 {
     hd_turn *t = loop->turn = hd_flatten_turn(m->plan, old);
@@ -193,17 +207,19 @@ static bool choose_sharing(const hd_row_finder *m, const hd_ir_loop *old, hd_sha
     hd_loop_profile *p = &loop->profile;
     int64_t at_once = hd_rows_at_once(m->plan);
     *p = measure(m, t);
-    p->reason = p->trips >= SHORTEST_ROW ? find_row(m, t) : NULL;
+    p->reason = find_row(m, t);
+    bool packed = p->reason && p->uneven && distance_across(m, p->reason) == HD_ANYWHERE;
+    p->reason = is_long_enough(p, packed) ? p->reason : NULL;
     if (!p->reason && p->trips >= SHORTEST_STARVING_ROW && at_once <= STARVING_ROWS)
         loop->by_columns = (p->reason = find_column(m, t, p)) != NULL;
     if (!p->reason || is_held(old, p->reason))
         return false;
-    if (p->uneven && p->trips <= LONGEST_END_TO_END && !loop->by_columns &&
-        at_once >= FEWEST_END_TO_END_ROWS && distance_across(m, p->reason) == HD_ANYWHERE) {
+    if (packed && p->trips <= LONGEST_END_TO_END && !loop->by_columns && at_once >= FEWEST_END_TO_END_ROWS) {
         loop->sharing = HD_END_TO_END;
         return p->latency <= MOST_END_TO_END_LATENCY;
     }
-    loop->sharing = hd_find_joins(t, m->plan->fastmath) ? HD_SPREAD : HD_IN_PIECES;
+    bool may_spread = !t->states.count || p->trips >= SHORTEST_JOINED_ROW;
+    loop->sharing = may_spread && hd_find_joins(t, m->plan->fastmath) ? HD_SPREAD : HD_IN_PIECES;
     return true;
 }
 

@@ -64,17 +64,34 @@ static const hd_inst *replacement_of(hd_turn *t, const hd_state *state)
     return node->op == HD_OP_SELECT && node->args[2] == state->value ? node : NULL;
 }
 
-/* The comparison of `state` with `offered`, if `condition` is that and otherwise free. */
-static const hd_inst *find_test(hd_turn *t, const hd_inst *condition, const hd_inst *state,
-                                const hd_inst *offered)
+static bool tests_nan(const hd_inst *node, const hd_inst *value)
+{
+    return node->op == HD_OP_NOT_EQUAL && node->args[0] == value && node->args[1] == value;
+}
+
+/* Gives `better`, if `condition` is NumPy's rule that the first NaN wins:
+ * `not isnan(state) and (isnan(offered) or better)`. */
+static const hd_inst *without_nan_rule(const hd_inst *condition, const hd_inst *state, const hd_inst *offered)
 {
     hd_inst *const *args = condition->args;
-    if (condition->op == HD_OP_AND && (is_free(t, args[0]) || is_free(t, args[1])))
-        return find_test(t, args[is_free(t, args[0])], state, offered);
-    if (condition->op != HD_OP_LESS && condition->op != HD_OP_LESS_EQUAL)
-        return NULL;
-    return (args[0] == state && args[1] == offered) || (args[1] == state && args[0] == offered) ? condition
-                                                                                                : NULL;
+    bool matches = condition->op == HD_OP_AND && args[0]->op == HD_OP_NOT &&
+                   tests_nan(args[0]->args[0], state) && args[1]->op == HD_OP_OR &&
+                   tests_nan(args[1]->args[0], offered) && args[1]->args[1]->op == HD_OP_LESS;
+    return matches ? args[1]->args[1] : NULL;
+}
+
+/* Sets the leader's test, if `condition` compares it with `offered` and is otherwise free. */
+static void find_test(hd_turn *t, hd_state *leader, const hd_inst *condition, const hd_inst *offered)
+{
+    while (condition->op == HD_OP_AND && (is_free(t, condition->args[0]) || is_free(t, condition->args[1])))
+        condition = condition->args[is_free(t, condition->args[0])];
+    const hd_inst *state = leader->value, *test = without_nan_rule(condition, state, offered);
+    leader->nan_wins = test != NULL;
+    test = test ? test : condition;
+    hd_inst *const *args = test->args;
+    if ((test->op == HD_OP_LESS || test->op == HD_OP_LESS_EQUAL) &&
+        ((args[0] == state && args[1] == offered) || (args[1] == state && args[0] == offered)))
+        leader->test = test;
 }
 
 static bool follows_a_leader(hd_turn *t, hd_state *state)
@@ -85,7 +102,7 @@ static bool follows_a_leader(hd_turn *t, hd_state *state)
         const hd_inst *other = replacement_of(t, leader);
         if (!other || other->args[0] != own->args[0])
             continue;
-        leader->test = find_test(t, own->args[0], leader->value, other->args[1]);
+        find_test(t, leader, own->args[0], other->args[1]);
         state->join = HD_OP_SELECT;
         state->leader = i;
         if (leader->test)

@@ -117,6 +117,8 @@ typedef struct {
 void hd_walk_in_pieces(const hd_walk *walk);
 void hd_walk_spread(const hd_walk *walk);
 void hd_walk_end_to_end(const hd_walk *walk);
+/* uneven.c: how many of a row's `trips` its warp takes. Every lane must ask. */
+hd_inst *hd_trips_end_to_end(const hd_walk *walk, hd_inst *trips);
 
 /* batch.c: the items that one thread works on in lockstep. Each is one turn of one row, and those of a row
  * are together. */

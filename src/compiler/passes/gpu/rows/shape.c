@@ -110,26 +110,28 @@ static int64_t work_of(const hd_shared_loop *loop)
     return loop->profile.trips * (loop->profile.parallel_cost + loop->profile.serial_cost);
 }
 
-/* A multiprocessor needs enough owners at work to keep up with the memory. But where the rows are gone over
- * again, each further one takes room in the cache; and a long uneven row holds all of its team up. */
-static int rows_for_loops(hd_shared_loops loops, const hd_shared_loop *main)
+/* A multiprocessor needs enough owners at work to keep up with the memory, and more are no harm unless one of
+ * the reasons below applies. */
+static int64_t rows_for_loops(hd_shared_loops loops, const hd_shared_loop *main)
 {
-    enum { SPREAD_ROWS = 8, UNEVEN_ROWS = 4, HEAVY_LATENCY = 100 };
+    enum { FEW = 8, SOME = 16, HEAVY_LATENCY = 100, CACHED_ITEMS = 8192, LONGEST_CACHED_ROW = 2048 };
     int latency = 0;
     HD_EACH (loop, loops)
         latency += loop.sharing == HD_IN_PIECES ? loop.profile.latency : 0;
+    hd_loop_profile p = main->profile;
     if (latency > HEAVY_LATENCY)
         return USUAL_THREADS;
     if (main->by_columns)
         return HD_WARP;
-    if (main->profile.uneven)
-        return UNEVEN_ROWS;
-    if (!latency)
-        return SPREAD_ROWS;
-    if (loops.count > 1)
-        return latency / CYCLES_PER_ROW;
-    /* Fewer rows have longer pieces, and so store fewer ragged ends. */
-    return main->profile.stores ? HD_WARP / 2 : HD_WARP;
+    if (p.uneven || !latency) /* the longest row holds all of its team up; or no owner works at all */
+        return FEW;
+    if (loops.count > 1) /* the next loop should find the rows in the cache */
+        return p.trips > LONGEST_CACHED_ROW
+                   ? SOME
+                   : clamped(latency / CYCLES_PER_ROW, clamped(CACHED_ITEMS / p.trips, 1, SOME), SOME);
+    if (p.stores) /* longer pieces store fewer ragged ends */
+        return clamped(2 * (int64_t)latency, FEW, SOME);
+    return HD_WARP;
 }
 
 static int64_t rows_for_other_work(hd_shared_loops loops, double other_work)
@@ -141,13 +143,17 @@ static int64_t rows_for_other_work(hd_shared_loops loops, double other_work)
     return (int64_t)(other_work * cost * CYCLES_PER_INSTRUCTION / CYCLES_PER_ROW);
 }
 
-/* Short rows must be many to fill a piece, and there must be a few teams for each multiprocessor. */
-static int rows_for(const hd_kernel_plan *plan, const hd_shared_loop *main, int64_t wanted, int threads)
+/* Short rows must be many to repay a team's start. Where rows are few, they are spread over about half of the
+ * teams that a multiprocessor holds, since any that had to wait for room would double the time. */
+static int rows_for(const hd_kernel_plan *plan, hd_shared_loops loops, const hd_shared_loop *main,
+                    int64_t wanted, int threads)
 {
-    int64_t filling = (int64_t)threads * items_for(main) / main->profile.trips;
+    enum { TEAM_ITEMS = 2048, MOST_SHORT_ROWS = 64, BUSY_THREADS = 512 };
+    bool once = loops.count == 1 && main->profile.stores;
+    int64_t filling = clamped((once ? 1 : 2) * TEAM_ITEMS / main->profile.trips, 1, MOST_SHORT_ROWS);
     int64_t rows = clamped(filling > wanted ? filling : wanted, 1, threads);
-    return power_below(
-        clamped(hd_rows_at_once(plan) / FEWEST_BLOCKS + 1, main->by_columns ? SECTOR_ROWS : 1, rows));
+    return power_below(clamped(hd_rows_at_once(plan) * threads / BUSY_THREADS + 1,
+                               main->by_columns ? SECTOR_ROWS : 1, rows));
 }
 
 static void deal_out(hd_shared_loop *loop, hd_team_shape shape, int items)
@@ -225,7 +231,7 @@ bool hd_shape_team(const hd_kernel_plan *plan, hd_shared_loops loops, double oth
     shape->per_block = 1;
     for (shape->threads = hd_rows_at_once(plan) < FEW_ROWS ? 2 * USUAL_THREADS : USUAL_THREADS;
          shape->threads > HD_WARP; shape->threads /= 2) {
-        shape->rows = rows_for(plan, main, wanted, shape->threads);
+        shape->rows = rows_for(plan, loops, main, wanted, shape->threads);
         if (shape->rows <= shape->threads && fit_pieces(plan, loops, *shape))
             return true;
     }

@@ -20,7 +20,11 @@ static hd_inst *is_better(hd_function *f, const hd_state *leader, hd_inst *const
     hd_inst *in_order = keeps_first ? hd_op2(f, HD_OP_LESS, other[when], own[when])
                                     : hd_op2(f, HD_OP_LESS, own[when], other[when]);
     hd_inst *wins_tie = hd_op2(f, HD_OP_AND, hd_op2(f, HD_OP_EQUAL, low, high), in_order);
-    return hd_op2(f, HD_OP_OR, hd_op2(f, HD_OP_LESS, low, high), wins_tie);
+    hd_inst *better = hd_op2(f, HD_OP_OR, hd_op2(f, HD_OP_LESS, low, high), wins_tie);
+    if (!leader->nan_wins)
+        return better;
+    hd_inst *beats_own = hd_op2(f, HD_OP_OR, hd_op2(f, HD_OP_EQUAL, own[index], own[index]), in_order);
+    return hd_select(f, hd_op2(f, HD_OP_EQUAL, other[index], other[index]), better, beats_own);
 }
 
 /* Joins the partial results `other` into `own`. Both are by state. */

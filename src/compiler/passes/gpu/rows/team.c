@@ -14,8 +14,7 @@
  */
 #include "compiler/passes/gpu/rows/rows.h"
 
-/* End to end, the trips of all of a warp's rows must add up within an int32. */
-enum { NO_BLOCK = -1, MOST_UNEVEN_TRIPS = HD_SMALL / HD_WARP };
+enum { NO_BLOCK = -1 };
 
 typedef struct {
     const hd_kernel_plan *plan;
@@ -98,9 +97,8 @@ static void fix_values(building *m, hd_walk *walk, hd_inst *active)
     fix(walk, &own, t->trips);
     fix(walk, &own, t->valid);
     hd_inst *trips = hd_whole_groups(walk, walk->fixed[t->trips->id]);
-    if (walk->loop->sharing == HD_END_TO_END)
-        trips = hd_op2(f, HD_OP_MIN, trips, hd_i32(f, MOST_UNEVEN_TRIPS));
-    walk->trips = hd_select(f, hd_op2(f, HD_OP_AND, active, walk->fixed[t->valid->id]), trips, hd_i32(f, 0));
+    trips = hd_select(f, hd_op2(f, HD_OP_AND, active, walk->fixed[t->valid->id]), trips, hd_i32(f, 0));
+    walk->trips = walk->loop->sharing == HD_END_TO_END ? hd_trips_end_to_end(walk, trips) : trips;
     active = hd_op2(f, HD_OP_LESS, hd_i32(f, 0), walk->trips);
     HD_EACH_INST (node, t->f)
         if (hd_stage_of(t, node) == HD_FIXED && hd_node_of(t, node)->used)
@@ -356,6 +354,7 @@ hd_function *hd_build_teams(const hd_kernel_plan *plan, hd_team_shape shape, hd_
     make_variables(&m, loops);
     write_stretches(&m, 0, blocks - 1, NULL);
     HD_EACH (loop, loops)
-        mark_rare(&m, &loop);
+        if (loop.sharing != HD_END_TO_END)
+            mark_rare(&m, &loop);
     return hd_end_function(m.team.f);
 }

@@ -44,6 +44,7 @@ typedef struct {
     /* For a leader: the comparison that finds a better value, and the state that has the turn of the last. */
     const hd_inst *test;
     int when;
+    bool nan_wins; /* for a leader: a NaN is better than any number */
 } hd_state;
 typedef HD_LIST(hd_state) hd_states;
 

@@ -186,9 +186,21 @@ static void run_piece(const run *r, hd_inst *at)
     hd_run_effects(&b, HD_LATE);
 }
 
+/* Where all of a warp's rows are short, the cache serves the kernel's own loop well, unless that stores. */
+hd_inst *hd_trips_end_to_end(const hd_walk *walk, hd_inst *trips)
+{
+    enum { LONGEST_LEFT = 20, MOST_TRIPS = HD_SMALL / HD_WARP /* so that their sum is an int32 */ };
+    hd_function *f = walk->team->f;
+    hd_inst *is_long = hd_op2(f, HD_OP_LESS, hd_i32(f, walk->loop->profile.stores ? 0 : LONGEST_LEFT), trips);
+    return hd_op2(f, HD_OP_MIN, trips,
+                  hd_select(f, hd_team_any(walk->team, is_long), hd_i32(f, MOST_TRIPS), hd_i32(f, 0)));
+}
+
 void hd_walk_end_to_end(const hd_walk *walk)
 {
     hd_function *f = walk->team->f;
+    hd_block *after =
+        hd_begin_if(f, hd_team_any(walk->team, hd_op2(f, HD_OP_LESS, hd_i32(f, 0), walk->trips)));
     hd_inst *end = sum_so_far(walk->team, walk->trips);
     run r = {walk, hd_exact(f, HD_OP_SUBTRACT, end, walk->trips),
              hd_shuffle(f, HD_OP_SHUFFLE, end, hd_i32(f, HD_WARP - 1)),
@@ -201,4 +213,5 @@ void hd_walk_end_to_end(const hd_walk *walk)
     run_piece(&r, each.counter);
     hd_end_for(f, each);
     hd_team_barrier(walk->team);
+    hd_end_if(f, after);
 }
