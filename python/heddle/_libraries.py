@@ -1,6 +1,6 @@
 """What heddle must ask of other array libraries by name, because no protocol covers it.
 
-Each function is called only once an array of that library has been seen, so the library is loaded.
+Nothing here imports one: a library that matters is loaded already.
 """
 
 import functools
@@ -24,6 +24,13 @@ def current_stream(library: str, device: int) -> int:
         return int(module.get_stream(f"cuda:{device}").cuda_stream or 0)
     with module.cuda.Device(device):
         return int(module.cuda.get_current_stream().ptr)
+
+
+def stream_getters() -> tuple[Callable[[int], Any], ...]:
+    """For each loaded library that can capture a graph, its quickest way from a GPU to the current stream."""
+    torch, cupy = sys.modules.get("torch._C"), sys.modules.get("cupy.cuda.stream")
+    getters = getattr(torch, "_cuda_getCurrentRawStream", None), getattr(cupy, "get_current_stream", None)
+    return tuple(getter for getter in getters if getter)
 
 
 def version_advancer() -> Callable[[Iterable[Any]], object]:

@@ -70,6 +70,10 @@ class CudaAPIError(CudaDriverError):
         return f"[{self.code}] {self.msg}"
 
 
+class CaptureError(HeddleError, RuntimeError):
+    """Something cannot be captured in a graph, or cannot be done while one is being captured."""
+
+
 class HeddleWarning(UserWarning):
     """The base of heddle's own warnings."""
 

@@ -2,6 +2,7 @@
  */
 #include "loops/copy.h"
 
+#include "loops/deferred.h"
 #include "loops/loop.h"
 #include "loops/peer.h"
 #include "loops/transfer.h"
@@ -57,16 +58,20 @@ static hd_status copy_within_gpu(hd_stream *stream, const hd_view *to, const hd_
 {
     if (to->ndim)
         return copy_by_kernel(stream, to, from, err);
-    return stream->device->backend->copy(stream, HD_DEVICE_TO_DEVICE, to->data, from->data,
-                                         (size_t)to->item_size, err);
+    return hd_stream_copy(stream, to->data, from->data, (size_t)to->item_size, err);
 }
 
-/* Whether the source is one item that can go to a kernel as its argument. */
+bool hd_view_is_one_number(const hd_view *view)
+{
+    ptrdiff_t size = view->item_size;
+    return hd_view_span(view).size == size && size <= HD_MAX_ITEM_BYTES && (size & (size - 1)) == 0;
+}
+
+/* Whether the source can go to a kernel as its argument. */
 static bool is_plain_fill(const hd_view *to, const hd_view *from)
 {
-    ptrdiff_t size = from->item_size, natural = smaller(size, 8);
-    return to->ndim && hd_view_span(from).size == size && size <= HD_MAX_ITEM_BYTES &&
-           (size & (size - 1)) == 0 && hd_view_alignment(to, natural) == natural;
+    ptrdiff_t natural = smaller(from->item_size, 8);
+    return to->ndim && hd_view_is_one_number(from) && hd_view_alignment(to, natural) == natural;
 }
 
 static hd_status transfer(hd_stream *stream, bool upload, hd_view host, hd_view device, bool *pending,
@@ -126,6 +131,8 @@ static hd_status copy_apart(hd_stream *stream, hd_view to, hd_view from, bool *p
     hd_view_simplify(&to, &from);
     if (on_gpu(stream, &to))
         return copy_within_gpu(stream, &to, &from, err);
+    if (hd_stream_recording(stream))
+        return hd_record_host_copy(stream, &to, &from, err);
     return hd_host_copy(&to, &from, stream->device->settings->threads, err);
 }
 
@@ -142,12 +149,58 @@ static hd_status copy_by_way_of_buffer(hd_stream *stream, const hd_view *to, con
     return status;
 }
 
+/* The graph gets the number itself. */
+static hd_status fill_in_graph(hd_stream *stream, hd_view to, hd_view from, hd_error *err)
+{
+    if (!to.ndim) {
+        hd_view_add_axis(&to, 1, to.item_size);
+        hd_view_add_axis(&from, 1, 0);
+    }
+    if (!is_plain_fill(&to, &from))
+        return hd_fail(err, HD_ERR_CAPTURE, "a graph cannot read this operand from the host's memory\n  hint: copy it to the device");
+    HD_TRY((on_gpu(stream, &to) ? copy_by_kernel : hd_record_host_copy)(stream, &to, &from, err));
+    hd_memory_used(to.memory, stream);
+    return HD_OK;
+}
+
+/* A graph reaches pinned memory as if it were the device's. `pending` is NULL if the caller will not keep that
+ * memory alive. */
+static hd_status transfer_in_graph(hd_stream *stream, hd_view to, hd_view from, bool *pending, hd_error *err)
+{
+    hd_view *host = to.memory ? &from : &to;
+    bool is_live = pending && (to.memory || from.memory) && hd_view_is_pinned(stream->device, host);
+    if (hd_view_is_on_peer(&to, stream) || hd_view_is_on_peer(&from, stream))
+        return hd_copy_across(stream, &to, &from, err);
+    if (!is_live && to.memory)
+        return fill_in_graph(stream, to, from, err);
+    if (!is_live)
+        return hd_fail(err, HD_ERR_CAPTURE,
+                       "cannot read a device array on the host while a graph is being captured, since the work before "
+                       "it has not run\n  hint: read it after the graph's launch, or copy it into a cuda.pinned_array()");
+    HD_TRY(hd_view_map(stream, host, err));
+    hd_status status = hd_view_copy(stream, &to, &from, err);
+    hd_memory_release(host->memory);
+    *pending = status == HD_OK;
+    return status;
+}
+
+static bool moves_nothing(const hd_view *to, const hd_view *from)
+{
+    return hd_view_count(to) == 0 || to->item_size == 0 || (hd_views_coincide(to, from) && !to->memory == !from->memory);
+}
+
+static bool is_transfer_in_graph(hd_stream *stream, const hd_view *to, const hd_view *from)
+{
+    return (!to->memory || !from->memory) && hd_stream_is_deferred(stream) && !moves_nothing(to, from);
+}
+
 hd_status hd_view_copy_async(hd_stream *stream, const hd_view *to, const hd_view *from, bool *pending,
                              hd_error *err)
 {
     *pending = false;
-    if (hd_view_count(to) == 0 || to->item_size == 0 ||
-        (hd_views_coincide(to, from) && !to->memory == !from->memory))
+    if (is_transfer_in_graph(stream, to, from))
+        return transfer_in_graph(stream, *to, *from, pending, err);
+    if (moves_nothing(to, from))
         return HD_OK;
     if (hd_view_is_on_peer(to, stream) || hd_view_is_on_peer(from, stream))
         return hd_copy_across(stream, to, from, err);
@@ -168,6 +221,8 @@ hd_status hd_view_copy_async(hd_stream *stream, const hd_view *to, const hd_view
 hd_status hd_view_copy(hd_stream *stream, const hd_view *to, const hd_view *from, hd_error *err)
 {
     bool pending;
+    if (is_transfer_in_graph(stream, to, from))
+        return transfer_in_graph(stream, *to, *from, NULL, err);
     HD_TRY(hd_view_copy_async(stream, to, from, &pending, err));
     return pending ? hd_stream_wait(stream, err) : HD_OK;
 }

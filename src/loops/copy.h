@@ -17,6 +17,11 @@ hd_status hd_view_copy(hd_stream *stream, const hd_view *to, const hd_view *from
 hd_status hd_view_copy_async(hd_stream *stream, const hd_view *to, const hd_view *from, bool *pending,
                              hd_error *err);
 
+/* On a stream whose work goes into a graph, a side on the host must be pinned memory, given to
+ * hd_view_copy_async; or else a source that is one number, which the graph then keeps. */
+bool hd_view_is_pinned(hd_device *device, const hd_view *view);
+bool hd_view_is_one_number(const hd_view *view);
+
 /* A type of number, in this machine's byte order. `kind` is NumPy's, one of "biufc", or 'B' for bfloat16. */
 typedef struct {
     char kind;

@@ -127,8 +127,8 @@ static const struct hd_loop_kernel *add_kernel(hd_loop *loop, hd_device *device,
 
 enum { MOST_WORDS = 4 + 3 * HD_MAX_DIMS + HD_MAX_OPERANDS * (2 + HD_MAX_DIMS) + HD_MOST_SLOTS };
 
-/* As the `plan` of src/prelude/loop.h. */
-static void write_parameter(const hd_plan *plan, void *faults, uint64_t *words)
+/* As the `plan` of src/prelude/loop.h. Returns its end. */
+static uint64_t *write_parameter(const hd_plan *plan, void *faults, uint64_t *words)
 {
     const hd_plan_kind *kind = &plan->kind;
     uint64_t *all_steps = words++,
@@ -156,6 +156,7 @@ static void write_parameter(const hd_plan *plan, void *faults, uint64_t *words)
     *words++ = (uintptr_t)faults;
     memcpy(words, plan->extras, (size_t)plan->extra_count * sizeof *words);
     words[plan->extra_count] = 0;
+    return words + plan->extra_count + 1;
 }
 
 /* Each operand is read once or written once, or both. */
@@ -180,18 +181,21 @@ hd_status hd_plan_launch(const hd_plan *plan, hd_loop *loop, hd_stream *stream, 
     if (!entry)
         return err->status;
     uint64_t words[MOST_WORDS];
-    write_parameter(plan, entry->faults, words);
+    uint32_t size = (uint32_t)((char *)write_parameter(plan, entry->faults, words) - (char *)words);
     uint64_t blocks = hd_ceil_div(words[0], (uint64_t)plan->share);
     if (blocks > INT32_MAX)
         return hd_fail(err, HD_ERR_VALUE, "%llu elements are too many for one operation",
                        (unsigned long long)words[0]);
     uint32_t threads = plan->kind.walk == HD_WALKS_ROWS ? HD_ROWS_THREADS : HD_LOOP_THREADS;
     hd_launch_shape shape = {{(uint32_t)blocks, 1, 1}, {hd_device_is_gpu(device) ? threads : 1, 1, 1}, 0};
-    if (hd_is_profiling())
-        return hd_profile_launch(entry->kernel, stream, &shape, (void *[]){words},
-                                 (hd_charge){entry->label, .bytes = estimate_traffic(plan, loop, operands)},
-                                 err);
-    return hd_kernel_launch(entry->kernel, stream, &shape, (void *[]){words}, err);
+    if (!hd_stream_is_observed(stream))
+        return hd_kernel_launch(entry->kernel, stream, &shape, (void *[]){words}, err);
+    for (int k = 0; k < plan->count; k++)
+        if (!operands[k].memory && plan->kind.movements[k] != HD_MOVES_CONSTANT && hd_stream_recording(stream))
+            return hd_fail(err, HD_ERR_CAPTURE, "a graph cannot reach this operand in the host's memory\n  hint: pass device arrays");
+    hd_launch launch = {entry->kernel, shape, (void *[]){words}, 1, &size,
+                        .charge = {entry->label, .bytes = estimate_traffic(plan, loop, operands)}};
+    return hd_stream_launch(stream, &launch, err);
 }
 
 static bool is_full(const hd_loop *loop, const hd_device *device)

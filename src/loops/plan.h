@@ -9,7 +9,7 @@
 
 #include "compiler/routine.h"
 #include "loops/loop.h"
-#include "runtime/profile.h"
+#include "runtime/graph.h"
 
 /* How an operand moves along the last axis. The kernels in src/prelude use these names and numbers. */
 typedef enum {

@@ -1,5 +1,5 @@
 /* The Device type, and the first use of the runtime. */
-#include "python/host.h"
+#include "python/graph.h"
 
 #include "runtime/attributes.h"
 #include "runtime/cuda_source.h"
@@ -117,6 +117,8 @@ static PyObject *wait_for(hd_device *device)
         return NULL;
     hd_error err;
     hd_status status;
+    if (hd_device_require_live(device, "wait for the device", &err) != HD_OK)
+        return hd_py_raise(&err);
     HD_WITHOUT_GIL(status, hd_device_await(device, &err));
     if (status != HD_OK)
         return hd_py_raise(&err);
@@ -380,9 +382,22 @@ static bool handler_has_raised(void)
     return raised;
 }
 
+static bool library_is_capturing(hd_device *device)
+{
+    if (!Py_IsInitialized())
+        return false;
+    PyGILState_STATE state = PyGILState_Ensure();
+    PyObject *type, *value, *traceback; /* an array may be freed while an exception is pending */
+    PyErr_Fetch(&type, &value, &traceback);
+    bool capturing = hd_py_captured_stream(device);
+    PyErr_Restore(type, value, traceback);
+    PyGILState_Release(state);
+    return capturing;
+}
+
 int hd_py_add_device(PyObject *module)
 {
-    static const hd_interpreter python = {pause_python, resume_python, handler_has_raised};
+    static const hd_interpreter python = {pause_python, resume_python, handler_has_raised, library_is_capturing};
     hd_runtime_serve(&python);
     return PyModule_AddType(module, &device_type) < 0 ? -1 : PyModule_AddFunctions(module, functions);
 }

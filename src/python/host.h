@@ -40,6 +40,7 @@
 /* Each adds its types and functions to `heddle._core`. */
 int hd_py_add_device(PyObject *module);
 int hd_py_add_stream(PyObject *module);
+int hd_py_add_graph(PyObject *module);
 int hd_py_add_event(PyObject *module);
 int hd_py_add_block(PyObject *module);
 int hd_py_add_exchange(PyObject *module);
@@ -78,11 +79,14 @@ hd_device *hd_py_current_device(void);
 /* Opens that device if need be, and does not select it. */
 hd_device *hd_py_device_at(int ordinal);
 /* The stream that a Python object names: a Stream's own, or another library's, which is borrowed. NULL, None
- * and 0 give the current device's default stream. */
+ * and 0 give the current device's default stream. While PyTorch or CuPy captures its current stream, that takes the
+ * default one's place. */
 hd_stream *hd_py_stream(PyObject *stream);
 /* Does hd_py_stream for work on `device`: the default stream is that device's, and another device's stream is
  * refused. */
 hd_stream *hd_py_stream_on(hd_device *device, PyObject *stream);
+/* The stream of a _core.Stream, or for None that of Warp's "cpu", which is on hd_device_get_host's device. */
+hd_stream *hd_py_stream_or_host(PyObject *native);
 /* Makes a heddle.cuda.Stream for a driver's handle, as hd_stream_borrow takes it. It keeps `owner` alive,
  * which may be NULL. */
 PyObject *hd_py_stream_from_handle(hd_device *device, uintptr_t handle, PyObject *owner);
@@ -95,6 +99,8 @@ int hd_py_stream_call(hd_stream *stream, PyObject *function);
 bool hd_py_stream_is_unset(PyObject *stream);
 /* Waits without the GIL, then reports what kernels recorded: a warning, or the exception that they raised. */
 int hd_py_synchronize(hd_stream *stream);
+/* Does hd_py_synchronize, unless the work went into a graph. Its faults are then reported after a launch. */
+int hd_py_synchronize_if_live(hd_stream *stream);
 /* Calls `function` with enough stack and the default floating-point mode; see base/shelter.h. */
 PyObject *hd_py_call_sheltered(vectorcallfunc function, PyObject *self, PyObject *const *args, size_t count,
                                PyObject *keywords);

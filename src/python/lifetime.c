@@ -28,7 +28,7 @@ hd_memory *hd_py_wrap_memory(hd_device *device, hd_memory_kind kind, char *addre
     hd_memory *memory;
     hd_error err;
     hd_status status = HD_OK;
-    if (holds_too_much(device, 0)) {
+    if (holds_too_much(device, 0) && !hd_device_may_be_captured(device)) {
         HD_WITHOUT_GIL(status, hd_device_wait(device, &err));
         hd_device_collect(device);
     }

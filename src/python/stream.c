@@ -1,5 +1,5 @@
 /* The Stream type. Each front adds its own spellings in a subclass. */
-#include "python/host.h"
+#include "python/graph.h"
 
 typedef struct {
     PyObject_HEAD
@@ -154,7 +154,7 @@ static PyObject *ask_for_handle(PyObject *stream)
     return answer;
 }
 
-static hd_stream *find(PyObject *stream, hd_device *device)
+static hd_stream *find_named(PyObject *stream, hd_device *device)
 {
     bool is_unset = hd_py_stream_is_unset(stream);
     if (!is_unset && PyObject_TypeCheck(stream, &stream_type))
@@ -168,6 +168,17 @@ static hd_stream *find(PyObject *stream, hd_device *device)
     hd_stream *found = given && read_handle(given, &handle) == 0 ? keep_for_a_while(device, handle) : NULL;
     Py_XDECREF(given);
     return found;
+}
+
+/* Work on the default stream would run at once, and be left out of another library's graph. */
+static hd_stream *find(PyObject *object, hd_device *device)
+{
+    hd_stream *stream = find_named(object, device);
+    device = stream ? hd_stream_device(stream) : NULL;
+    if (!stream || hd_stream_handle(stream) || !hd_device_is_gpu(device))
+        return stream;
+    uintptr_t captured = hd_py_captured_stream(device);
+    return captured && !hd_stream_recording(stream) ? keep_for_a_while(device, captured) : stream;
 }
 
 static uintptr_t handle_of(PyObject *self)
@@ -206,6 +217,11 @@ int hd_py_synchronize(hd_stream *stream)
     return -1;
 }
 
+int hd_py_synchronize_if_live(hd_stream *stream)
+{
+    return hd_stream_is_deferred(stream) ? 0 : hd_py_synchronize(stream);
+}
+
 /* It takes `stream` over, even if it fails. */
 static PyObject *wrap(PyTypeObject *type, hd_stream *stream, uintptr_t handle, PyObject *owner)
 {
@@ -232,6 +248,26 @@ PyObject *hd_py_stream_from_handle(hd_device *device, uintptr_t handle, PyObject
     }
     hd_stream *stream = type ? borrow(device, handle) : NULL;
     return stream ? wrap((PyTypeObject *)type, stream, handle, owner) : NULL;
+}
+
+/* Borrowed. It is not that device's default stream, so that a capture on it leaves the host's ufuncs alone. */
+static PyObject *host_stream_object(void)
+{
+    static PyObject *kept;
+    hd_device *host;
+    hd_stream *stream;
+    hd_error err;
+    if (kept)
+        return kept;
+    if (hd_device_get_host(true, &host, &err) != HD_OK || hd_stream_new(host, &stream, &err) != HD_OK)
+        return hd_py_raise(&err);
+    return kept = wrap(&stream_type, stream, hd_stream_handle(stream), NULL);
+}
+
+hd_stream *hd_py_stream_or_host(PyObject *native)
+{
+    native = native == Py_None ? host_stream_object() : native;
+    return native ? hd_py_stream(native) : NULL;
 }
 
 static PyObject *stream_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
@@ -281,7 +317,9 @@ static void stream_dealloc(PyObject *object)
 
 static PyObject *stream_int(PyObject *self)
 {
-    return PyLong_FromSize_t(handle_of(self));
+    hd_stream *stream = ((stream_object *)self)->stream;
+    hd_error err;
+    return stream && hd_stream_expose(stream, &err) != HD_OK ? hd_py_raise(&err) : PyLong_FromSize_t(handle_of(self));
 }
 
 static PyObject *get_handle(PyObject *self, void *unused)
@@ -434,7 +472,13 @@ static PyObject *stream_handle(PyObject *module, PyObject *given)
     return stream ? PyLong_FromSize_t(hd_stream_handle(stream)) : NULL;
 }
 
+static PyObject *host_stream(PyObject *module, PyObject *unused)
+{
+    return Py_XNewRef(host_stream_object());
+}
+
 static PyMethodDef functions[] = {
+    {"host_stream", host_stream, METH_NOARGS, "The stream of Warp's device \"cpu\"."},
     {"stream_handle", stream_handle, METH_O, "The CUstream of anything that stands for a stream."},
     {0},
 };

@@ -31,6 +31,16 @@ typedef struct {
     bool watched;        /* on the CPU: it is a checked kernel; see base/watch_abi.h */
 } hd_module;
 
+/* Whether the driver is capturing a stream. A barred one can take no work: its capture has failed, or it is the
+ * default stream and a blocking one is being captured. */
+typedef struct {
+    enum { HD_LIVE, HD_CAPTURED, HD_BARRED } status;
+    unsigned long long identity; /* of the capture */
+    size_t nodes;
+} hd_capture_state;
+
+struct hd_node;
+
 typedef struct {
     bool is_gpu; /* if not, the host can address its memory, and work is done when the call returns */
 
@@ -65,7 +75,7 @@ typedef struct {
      * may be reused on return; any other host memory is in use until the stream has done the copy. */
     hd_status (*copy)(hd_stream *stream, hd_direction direction, char *to, const char *from, size_t size,
                       hd_error *err);
-    hd_pinning (*pinning)(hd_device *device, const char *host, size_t size); /* only a GPU has it */
+    hd_pinning (*pinning)(hd_device *device, const char *host, size_t size);
     /* Enables direct copies from the device `other`, where the hardware allows; otherwise the driver passes
      * them through the host. Only a GPU has it. */
     void (*reach)(hd_device *device, hd_device *other);
@@ -77,8 +87,6 @@ typedef struct {
      * after the stream's work so far. */
     hd_status (*stream_call)(hd_stream *stream, hd_callback *callback, hd_error *err);
     hd_status (*stream_describe)(hd_stream *stream, bool *blocking, int *priority, hd_error *err);
-    /* Whether another library is capturing the stream's work into a graph. Only a GPU has it. */
-    bool (*stream_is_captured)(hd_stream *stream);
 
     hd_status (*event_new)(hd_device *device, bool timing, void **handle, hd_error *err);
     void (*event_free)(hd_device *device, void *handle);
@@ -103,10 +111,20 @@ typedef struct {
     /* Launches a kernel, with a shape that the runtime has checked already. */
     hd_status (*launch)(hd_stream *stream, hd_module *module, const hd_launch_shape *shape, void **params,
                         hd_error *err);
-    /* Only a GPU has graphs. `graph_build` fills the graph's `handle`. */
+    /* Only a GPU has graphs. `graph_build` fills the graph's `executable`. */
     hd_status (*graph_build)(hd_graph *graph, hd_error *err);
     hd_status (*graph_launch)(const hd_graph *graph, hd_stream *stream, hd_error *err);
     void (*graph_free)(hd_graph *graph);
+    /* Only a GPU has the driver's captures. Asking for the state never spoils one. */
+    hd_capture_state (*capture_state)(hd_stream *stream, bool counts_nodes);
+    hd_status (*capture_begin)(hd_stream *stream, hd_error *err);
+    /* Gives the driver's graph, for `native_free`; or NULL if nothing was captured. */
+    hd_status (*capture_end)(hd_stream *stream, void **native, hd_error *err);
+    void (*native_free)(hd_device *device, void *native);
+    /* Has the driver call `expire`, on a thread of its own, once the captured graph can never run again. */
+    hd_status (*capture_attach)(hd_stream *stream, hd_release *expire, void *context, hd_error *err);
+    /* Adds the node's work to the captured graph, as the stream's next. */
+    hd_status (*capture_add)(hd_stream *stream, const struct hd_node *node, hd_error *err);
 } hd_backend;
 
 extern const hd_backend hd_cuda_backend, hd_cpu_backend;

@@ -1,5 +1,5 @@
 /* Choosing the backend, opening its devices, and carrying both across a fork. */
-#include "runtime/device.h"
+#include "runtime/recording.h"
 
 #include "base/shelter.h"
 
@@ -249,8 +249,10 @@ hd_status hd_device_free_bytes(hd_device *device, size_t *bytes, hd_error *err)
 
 hd_status hd_device_wait(hd_device *device, hd_error *err)
 {
+    HD_TRY(hd_device_check_waitable(device, err));
     uint64_t time = hd_device_tick(device);
     HD_TRY(device->backend->wait(device, err));
+    hd_device_forget_captures(device);
     hd_time_advance(&device->done, time);
     return HD_OK;
 }

@@ -7,6 +7,8 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+typedef struct hd_capture hd_capture;
+
 enum { HD_SIZE_CLASSES = 768, HD_UNPOOLED = -1 };
 
 typedef enum {
@@ -38,6 +40,10 @@ struct hd_stream {
     void *milestone;         /* an event that shows the progress of a stream that is never idle */
     uint64_t milestone_time; /* when that was recorded; 0 while the event is not in the stream */
     atomic_bool being_timed; /* a thread is between the two events of a profiled launch */
+    hd_graph *_Atomic recording; /* the innermost graph that it records into, or NULL */
+    hd_capture *_Atomic capture; /* another library's, as of our latest work on it; or NULL */
+    atomic_bool exposed;         /* another library may have its handle */
+    atomic_bool listening;       /* the driver is capturing it for us; see recording.c */
     int references;
     hd_stream *next;
 };
@@ -71,6 +77,8 @@ struct hd_memory {
     _Atomic size_t references;
     hd_usage usage;
     _Atomic uint64_t visitors; /* a bit for each other device that has used it */
+    _Atomic uint64_t recorded_in; /* the identity of the latest graph that recorded a use of it, or 0 */
+    bool left_to_owner;           /* see hd_memory_leave_to_owner */
     hd_release *release;
     void *context;
     hd_memory *next;
@@ -123,6 +131,13 @@ struct hd_device {
     int stage_count;
 
     hd_kernel *kernels;
+    hd_kernel *_Atomic condition_kernel; /* it tests a graph's conditions */
+
+    hd_graph *_Atomic recordings; /* those that are open */
+    /* The streams that we listen on, and the blocking ones among them, which bar the default stream. */
+    atomic_int listeners, default_barriers;
+    hd_capture *_Atomic captures; /* other libraries' graphs that have our work */
+    atomic_int expired_captures;
 
     hd_fault *faults;     /* the fault records, as the host addresses them */
     void *faults_address; /* the fault records, as kernels address them */
@@ -142,6 +157,10 @@ extern atomic_int hd_pending_callbacks;
 /* Lets the interpreter's other threads run during a call that may wait. Hold no lock. */
 void *hd_interpreter_pause(void);
 void hd_interpreter_resume(void *paused);
+/* Asks the interpreter's `is_capturing`. Hold no lock. */
+bool hd_interpreter_is_capturing(hd_device *device);
+/* The calling thread's number. Unlike a pthread_t, it is never given to a later thread. */
+uint64_t hd_thread_number(void);
 /* Pauses the interpreter if any callback is pending. Call it before adding work to a stream: one that waits
  * for a callback takes only so much more work, and the callback needs the interpreter. */
 static inline void *hd_pause_for_callbacks(void)
@@ -172,10 +191,12 @@ static inline bool hd_in_callback(void)
 /* Polls until `is_done(subject)`, and lets Ctrl-C end that. It returns at once on a thread that Ctrl-C cannot
  * reach, so a real wait must follow. */
 hd_status hd_poll(bool (*is_done)(void *subject), void *subject, hd_error *err);
+/* Does hd_stream_wait, and pauses the interpreter meanwhile. */
+hd_status hd_stream_wait_politely(hd_stream *stream, hd_error *err);
 /* Does hd_poll until the stream is idle. */
 hd_status hd_stream_poll(hd_stream *stream, hd_error *err);
 
-/* usage.c. The four functions in this group are called without the device's lock. */
+/* usage.c. The three functions in this group are called without the device's lock. */
 
 /* Moves the clock on, and gives a time that is no earlier than any use so far. */
 static inline uint64_t hd_device_tick(hd_device *device)
@@ -186,8 +207,6 @@ static inline uint64_t hd_device_tick(hd_device *device)
 void hd_time_advance(_Atomic uint64_t *counter, uint64_t time);
 /* Notes a use by `stream`, at the present time. */
 void hd_usage_add(hd_usage *usage, hd_stream *stream);
-/* Makes a non-blocking or borrowed stream wait for the default stream's work so far. */
-hd_status hd_stream_catch_up(hd_stream *stream, hd_error *err);
 
 /* Hold the device's lock for the functions from here to hd_stream_fence. */
 
@@ -208,19 +227,27 @@ hd_status hd_usage_join(hd_device *device, const hd_usage *usage, hd_stream *str
 /* Records `device->fence` on `stream`. */
 hd_status hd_stream_fence(hd_stream *stream, hd_error *err);
 
+/* The driver never captures the default stream. */
+static inline bool hd_can_be_captured(const hd_stream *stream)
+{
+    return stream->kind != HD_DEFAULT_STREAM && stream->device->backend->is_gpu;
+}
+
+/* capture.c: brings the stream's `capture` up to date. Hold no lock. */
+hd_status hd_stream_notice_capture(hd_stream *stream, hd_error *err);
+/* usage.c: what hd_stream_before_work does when it is more than nothing. */
+hd_status hd_stream_prepare(hd_stream *stream, hd_error *err);
+
 /* A backend calls hd_stream_before_work and hd_stream_after_work around each piece of work that touches
  * memory. */
 static inline hd_status hd_stream_before_work(hd_stream *stream, hd_error *err)
 {
-    if (stream->kind < HD_NONBLOCKING_STREAM)
-        return HD_OK;
-    atomic_store_explicit(&stream->last_work, stream->device->clock, memory_order_relaxed);
-    return stream->device->owed > stream->caught_up ? hd_stream_catch_up(stream, err) : HD_OK;
+    return stream->kind == HD_DEFAULT_STREAM && !stream->device->default_barriers ? HD_OK : hd_stream_prepare(stream, err);
 }
 
 static inline hd_status hd_stream_after_work(hd_stream *stream, hd_error *err)
 {
-    return stream->tail ? stream->device->backend->event_record(stream, stream->tail, err) : HD_OK;
+    return stream->tail && !stream->capture ? stream->device->backend->event_record(stream, stream->tail, err) : HD_OK;
 }
 
 /* Makes an untimed event of the backend's `handle`, which it takes over, even if it fails. */
@@ -252,7 +279,7 @@ static inline bool hd_stream_is_shareable(const hd_stream *stream)
 
 /* Checks a launch's shape against the limits of the device and the kernel, and that the stream is of that
  * device. */
-hd_status hd_launch_check(const hd_kernel *kernel, const hd_stream *stream, const hd_launch_shape *shape,
+hd_status hd_launch_check(hd_kernel *kernel, const hd_stream *stream, const hd_launch_shape *shape,
                           hd_error *err);
 
 /* Whether the disk cache has yet to see this device's compiler, so that a compile is surely coming. */

@@ -1,5 +1,5 @@
 /* What belongs to others, and must outlast our work on it. Each is a wrapped block that nobody refers to. */
-#include "runtime/device.h"
+#include "runtime/recording.h"
 
 #include <stdlib.h>
 
@@ -39,6 +39,8 @@ static void move_milestone(hd_stream *stream)
             return;
         hd_time_advance(&stream->done, stream->milestone_time);
     }
+    if (hd_stream_is_off_limits(stream))
+        return;
     if (!stream->milestone && backend->event_new(device, false, &stream->milestone, &ignored) != HD_OK)
         return;
     uint64_t time = hd_device_tick(device);
@@ -57,6 +59,7 @@ static hd_memory *find_recent(hd_device *device, hd_release *release, const void
 
 size_t hd_device_collect(hd_device *device)
 {
+    hd_device_sweep_captures(device);
     if (!device->held)
         return 0;
     size_t bytes = 0;
@@ -85,9 +88,15 @@ bool hd_stream_hold(hd_stream *stream, hd_release *release, void *context, size_
 {
     hd_device *device = stream->device;
     *look = false;
-    if (!stream->bit)
+    if (!stream->bit && !stream->recording)
         return false;
     hd_device_lock(device);
+    hd_keeper *keeper = hd_stream_keeper(stream);
+    if (keeper) {
+        bool is_new = hd_keep(keeper, release, context);
+        hd_device_unlock(device);
+        return is_new;
+    }
     hd_memory *known = find_recent(device, release, context);
     hd_memory *block = known ? known : malloc(sizeof *block);
     if (block && !known) {

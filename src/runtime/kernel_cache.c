@@ -48,8 +48,12 @@ static void unload_released(hd_device *device)
     int count = 0;
     for (hd_kernel *kernel = device->kernels; kernel; kernel = kernel->next)
         count += kernel->references == 0;
+    hd_device_unlock(device);
+    if (count < MAX_RELEASED_KERNELS || hd_device_may_be_captured(device))
+        return;
+    hd_device_lock(device);
     hd_kernel *released = NULL;
-    for (hd_kernel **link = &device->kernels; count >= MAX_RELEASED_KERNELS && *link;) {
+    for (hd_kernel **link = &device->kernels; *link;) {
         hd_kernel *kernel = *link;
         if (kernel->references == 0) {
             *link = kernel->next;

@@ -1,5 +1,5 @@
 /* Checks a launch before a backend sees it: the driver says only "invalid value", and the CPU nothing. */
-#include "runtime/device.h"
+#include "runtime/recording.h"
 
 /* These are the same on every GPU that CUDA 12 supports. */
 static const uint32_t max_grid[3] = {INT32_MAX, 65535, 65535}, max_block[3] = {1024, 1024, 64};
@@ -67,7 +67,7 @@ static hd_status check_cooperation(hd_kernel *kernel, const hd_launch_shape *sha
     return HD_ERR_DRIVER;
 }
 
-hd_status hd_launch_check(const hd_kernel *kernel, const hd_stream *stream, const hd_launch_shape *shape,
+hd_status hd_launch_check(hd_kernel *kernel, const hd_stream *stream, const hd_launch_shape *shape,
                           hd_error *err)
 {
     if (kernel->device != stream->device)
@@ -76,14 +76,16 @@ hd_status hd_launch_check(const hd_kernel *kernel, const hd_stream *stream, cons
     HD_TRY(check_sizes("grid", shape->grid, max_grid, err));
     HD_TRY(check_sizes("block", shape->block, max_block, err));
     HD_TRY(check_threads(&kernel->module, shape->block, err));
-    return check_shared(kernel, shape->shared_bytes, err);
+    HD_TRY(check_shared(kernel, shape->shared_bytes, err));
+    return kernel->module.cooperative ? check_cooperation(kernel, shape, err) : HD_OK;
 }
 
 hd_status hd_kernel_launch(hd_kernel *kernel, hd_stream *stream, const hd_launch_shape *shape, void **params,
                            hd_error *err)
 {
     HD_TRY(hd_launch_check(kernel, stream, shape, err));
-    if (kernel->module.cooperative)
-        HD_TRY(check_cooperation(kernel, shape, err));
-    return kernel->device->backend->launch(stream, &kernel->module, shape, params, err);
+    HD_TRY(kernel->device->backend->launch(stream, &kernel->module, shape, params, err));
+    if (stream->capture)
+        hd_stream_keep_kernel(stream, kernel);
+    return HD_OK;
 }

@@ -1,5 +1,5 @@
 /* Blocks of every origin, and questions about addresses. pool.c makes the ordinary blocks. */
-#include "runtime/device.h"
+#include "runtime/recording.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -168,8 +168,26 @@ hd_device *hd_memory_device(const hd_memory *memory)
     return memory->device;
 }
 
+/* Returns false if the work was live. */
+static bool keep_for_graph(hd_memory *memory, hd_stream *stream)
+{
+    hd_device_lock(stream->device);
+    const hd_graph *graph = stream->recording;
+    hd_keeper *keeper = hd_stream_keeper(stream);
+    if (keeper && (graph || !memory->left_to_owner))
+        hd_keep_memory(keeper, memory, stream, false);
+    if (graph)
+        memory->recorded_in = graph->identity;
+    hd_device_unlock(stream->device);
+    return keeper;
+}
+
 void hd_memory_used(hd_memory *memory, hd_stream *stream)
 {
+    if ((stream->recording || stream->capture) && keep_for_graph(memory, stream))
+        return;
+    if (memory->recorded_in && memory->device->recordings)
+        hd_recording_note_bypass(memory->device, memory->recorded_in);
     if (stream->device == memory->device)
         hd_usage_add(&memory->usage, stream);
     else if (stream->bit)
@@ -179,6 +197,9 @@ void hd_memory_used(hd_memory *memory, hd_stream *stream)
 hd_status hd_memory_join(hd_memory *memory, hd_stream *stream, bool *pending, hd_error *err)
 {
     hd_device *device = memory->device;
+    *pending = false;
+    if (hd_stream_is_deferred(stream)) /* a graph's launch comes after live work only if the program says so */
+        return HD_OK;
     hd_device_lock(device);
     hd_status status = hd_usage_join(device, &memory->usage, stream, pending, err);
     hd_device_unlock(device);

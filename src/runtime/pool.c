@@ -4,7 +4,7 @@
  * not, we allocate afresh, so that streams keep overlapping; when too many pile up, a fence settles them.
  * No fence reaches another library's streams, so a block that was exported waits for the whole device.
  */
-#include "runtime/device.h"
+#include "runtime/recording.h"
 
 #include <stdlib.h>
 
@@ -56,6 +56,8 @@ hd_pool_stock hd_pool_count(hd_device *device)
 
 void hd_pool_flush(hd_device *device)
 {
+    if (hd_device_may_be_captured(device))
+        return;
     hd_device_lock(device);
     hd_memory *blocks = device->postponed;
     device->postponed = NULL;
@@ -72,14 +74,17 @@ static void trim_and_unlock(hd_device *device)
 {
     bool may_wait = !device->deferrals && !hd_in_callback();
     bool full = may_wait && device->stock.bytes > device->info.memory_bytes / SPARE_SHARE;
-    hd_memory *due = may_wait && !full ? device->postponed : NULL;
-    if (due)
-        device->postponed = NULL;
+    bool due = may_wait && device->postponed;
     hd_device_unlock(device);
-    if (full)
+    if (full) {
         hd_pool_flush(device);
-    else if (due)
-        hd_memory_dispose(device, due);
+    } else if (due && !hd_device_may_be_captured(device)) {
+        hd_device_lock(device);
+        hd_memory *blocks = device->postponed;
+        device->postponed = NULL;
+        hd_device_unlock(device);
+        hd_memory_dispose(device, blocks);
+    }
 }
 
 int hd_pool_defer(hd_device *device, int change)
@@ -145,6 +150,7 @@ static hd_memory *reuse(hd_device *device, size_t size, bool *piled_up)
         device->stock.bytes -= capacity;
         block->size = size;
         atomic_init(&block->references, 1);
+        block->recorded_in = 0;
     }
     hd_device_unlock(device);
     return block;
@@ -152,7 +158,7 @@ static hd_memory *reuse(hd_device *device, size_t size, bool *piled_up)
 
 hd_memory *hd_memory_reuse(hd_stream *stream, size_t size)
 {
-    return reuse(stream->device, size, &(bool){false});
+    return hd_stream_is_deferred(stream) ? NULL : reuse(stream->device, size, &(bool){false});
 }
 
 static hd_status allocate(hd_memory *block, size_t size, hd_error *err)
@@ -183,13 +189,13 @@ static hd_status allocate(hd_memory *block, size_t size, hd_error *err)
                    device->info.name, device->info.memory_bytes);
 }
 
-hd_status hd_memory_new(hd_stream *stream, size_t size, hd_memory **memory, hd_error *err)
+static hd_status take_block(hd_stream *stream, size_t size, hd_memory **memory, hd_error *err)
 {
     bool piled_up = false;
     *memory = reuse(stream->device, size, &piled_up);
-    if (!*memory && piled_up) {
+    if (!*memory && piled_up && !hd_device_may_be_captured(stream->device)) {
         HD_TRY(hd_device_await(stream->device, err));
-        *memory = hd_memory_reuse(stream, size);
+        *memory = reuse(stream->device, size, &piled_up);
     }
     if (*memory)
         return HD_OK;
@@ -201,4 +207,27 @@ hd_status hd_memory_new(hd_stream *stream, size_t size, hd_memory **memory, hd_e
     else
         free(block);
     return status;
+}
+
+/* A graph keeps its temporaries, so within it each serves again once the program has dropped it. */
+static hd_status take_temporary(hd_stream *stream, size_t size, hd_memory **memory, hd_error *err)
+{
+    hd_device_lock(stream->device);
+    hd_keeper *keeper = hd_stream_keeper(stream);
+    *memory = keeper && size ? hd_keeper_reuse(keeper, stream, size) : NULL;
+    hd_device_unlock(stream->device);
+    if (*memory)
+        return HD_OK;
+    HD_TRY(take_block(stream, size, memory, err));
+    hd_device_lock(stream->device);
+    if ((keeper = hd_stream_keeper(stream)) && size)
+        hd_keep_memory(keeper, *memory, stream, true);
+    hd_device_unlock(stream->device);
+    return HD_OK;
+}
+
+hd_status hd_memory_new(hd_stream *stream, size_t size, hd_memory **memory, hd_error *err)
+{
+    hd_device_sweep_captures(stream->device);
+    return (hd_stream_is_deferred(stream) ? take_temporary : take_block)(stream, size, memory, err);
 }

@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "base/interrupt.h"
-#include "runtime/device.h"
+#include "runtime/recording.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -202,7 +202,7 @@ static hd_status time_on_gpu(hd_stream *stream, entry launch, hd_status (*run)(v
 {
     const hd_backend *backend = stream->device->backend;
     hd_error ignored;
-    sample *s = backend->stream_is_captured(stream) ? NULL : take_sample(stream->device);
+    sample *s = hd_stream_is_off_limits(stream) ? NULL : take_sample(stream->device);
     bool timed = s && hd_stream_before_work(stream, &ignored) == HD_OK &&
                  backend->event_record(stream, s->start, &ignored) == HD_OK;
     hd_status status = run(context, err);
@@ -240,26 +240,6 @@ hd_status hd_profile_run(hd_stream *stream, hd_charge charge,
     if (status == HD_OK || status == HD_ERR_HOST)
         charge_now(made, (double)(hd_nanoseconds() - start) / 1e9);
     return status;
-}
-
-typedef struct {
-    hd_kernel *kernel;
-    hd_stream *stream;
-    const hd_launch_shape *shape;
-    void **params;
-} plain_launch;
-
-static hd_status launch_plainly(void *context, hd_error *err)
-{
-    const plain_launch *given = context;
-    return hd_kernel_launch(given->kernel, given->stream, given->shape, given->params, err);
-}
-
-hd_status hd_profile_launch(hd_kernel *kernel, hd_stream *stream, const hd_launch_shape *shape, void **params,
-                            hd_charge charge, hd_error *err)
-{
-    return hd_profile_run(stream, charge, launch_plainly, &(plain_launch){kernel, stream, shape, params},
-                          err);
 }
 
 void hd_profile_note_compiling(int64_t nanoseconds)

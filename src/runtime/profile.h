@@ -1,6 +1,6 @@
 /* profile.h: counts and times the launches of the whole process.
  *
- * Whoever launches asks hd_is_profiling, and only if so goes through hd_profile_launch. Any thread may call
+ * A launch comes here by way of hd_stream_launch. Any thread may call
  * in, with or without the GIL, and profiles may overlap in any way. A failure to time a launch never fails
  * the launch. The child of a fork starts with no profile running.
  */
@@ -56,9 +56,6 @@ void hd_profile_clear(hd_profile *profile);
 /* Calls `launch`, which gives `stream` one kernel, and charges that to the running profiles. */
 hd_status hd_profile_run(hd_stream *stream, hd_charge charge,
                          hd_status (*launch)(void *context, hd_error *err), void *context, hd_error *err);
-/* Does hd_profile_run with hd_kernel_launch. */
-hd_status hd_profile_launch(hd_kernel *kernel, hd_stream *stream, const hd_launch_shape *shape, void **params,
-                            hd_charge charge, hd_error *err);
 void hd_profile_note_compiling(int64_t nanoseconds);
 
 /* bandwidth.c: the bytes that the device's memory can move in a second, or 0 if that is not known. The first

@@ -40,6 +40,8 @@ typedef struct {
     /* The main thread asks this now and then in a long wait or compilation, which true ends with
      * HD_ERR_HOST. */
     bool (*interrupted)(void);
+    /* Whether another library is capturing its current stream on the device, for this thread. */
+    bool (*is_capturing)(hd_device *device);
 } hd_interpreter;
 
 /* Registers the interpreter. Call it once, before anything else, or not at all. */

@@ -3,7 +3,7 @@
  * A freed stream is kept and handed out again once it is idle. So its pending work stays visible to the pool,
  * and no finaliser ever calls the driver for it.
  */
-#include "runtime/device.h"
+#include "runtime/recording.h"
 
 #include <stdlib.h>
 
@@ -49,6 +49,8 @@ static hd_status claim_stream(hd_device *device, hd_stream_kind kind, int priori
                      !hd_stream_is_idle(spare)))
         spare = spare->next;
     *stream = spare;
+    if (spare)
+        spare->exposed = false;
     return spare ? HD_OK : add_stream(device, kind, priority, stream, err);
 }
 
@@ -98,22 +100,12 @@ hd_status hd_stream_new(hd_device *device, hd_stream **stream, hd_error *err)
     return hd_stream_new_with(device, true, 0, stream, err);
 }
 
-/* Unlike a pthread_t, it is never given to a later thread. */
-static uint64_t thread_number(void)
-{
-    static _Atomic uint64_t threads;
-    static _Thread_local uint64_t number;
-    if (!number)
-        number = ++threads;
-    return number;
-}
-
 hd_status hd_stream_borrow(hd_device *device, uintptr_t handle, hd_stream **stream, hd_error *err)
 {
     *stream = &device->default_stream;
     if (handle <= HD_STREAM_LEGACY)
         return HD_OK;
-    uint64_t thread = handle == HD_STREAM_PER_THREAD ? thread_number() : 0;
+    uint64_t thread = handle == HD_STREAM_PER_THREAD ? hd_thread_number() : 0;
     hd_device_lock(device);
     // NOLINTNEXTLINE(performance-no-int-to-ptr): only the driver follows it
     hd_status status = find_by_handle(device, (void *)handle, thread, stream, err);
@@ -136,6 +128,7 @@ void hd_stream_free(hd_stream *stream)
 
 hd_status hd_stream_wait(hd_stream *stream, hd_error *err)
 {
+    HD_TRY(hd_stream_require_live(stream, "wait for a stream", err));
     uint64_t time = hd_device_tick(stream->device);
     HD_TRY(stream->device->backend->stream_wait(stream, err));
     hd_time_advance(&stream->done, time);
@@ -144,6 +137,7 @@ hd_status hd_stream_wait(hd_stream *stream, hd_error *err)
 
 hd_status hd_stream_query(hd_stream *stream, bool *done, hd_error *err)
 {
+    HD_TRY(hd_stream_require_live(stream, "query a stream", err));
     uint64_t time = hd_device_tick(stream->device);
     HD_TRY(stream->device->backend->stream_query(stream, done, err));
     if (*done)
@@ -151,17 +145,34 @@ hd_status hd_stream_query(hd_stream *stream, bool *done, hd_error *err)
     return HD_OK;
 }
 
-hd_status hd_stream_follow(hd_stream *stream, hd_stream *leader, hd_error *err)
+static hd_status follow_by_fence(hd_stream *stream, hd_stream *leader, hd_error *err)
 {
     hd_device *device = leader->device;
-    if (stream == leader)
-        return HD_OK;
+    const hd_backend *backend = device->backend;
     hd_device_lock(device);
-    hd_status status = hd_stream_fence(leader, err);
-    if (status == HD_OK)
-        status = stream->device->backend->event_precede(stream, device->fence, err);
+    hd_status status = device->fence ? HD_OK : backend->event_new(device, false, &device->fence, err);
+    status = status == HD_OK ? backend->event_record(leader, device->fence, err) : status;
+    status = status == HD_OK ? stream->device->backend->event_precede(stream, device->fence, err) : status;
     hd_device_unlock(device);
     return status;
+}
+
+hd_status hd_stream_follow(hd_stream *stream, hd_stream *leader, hd_error *err)
+{
+    hd_mark mark;
+    if (stream == leader)
+        return HD_OK;
+    if (hd_stream_recording(leader)) {
+        HD_TRY(hd_recording_mark(leader, &mark, err));
+        return hd_recording_follow(leader->device, mark, stream, err);
+    }
+    if (hd_stream_is_off_limits(leader) && leader->kind == HD_DEFAULT_STREAM)
+        return HD_OK; /* it has had no work since the capture of a blocking stream began */
+    if (hd_stream_is_off_limits(leader))
+        HD_TRY(hd_stream_check_joinable(stream, err));
+    else if (hd_stream_is_off_limits(stream)) /* a captured stream cannot wait for live work, so the host does */
+        return hd_stream_wait_politely(leader, err);
+    return follow_by_fence(stream, leader, err);
 }
 
 hd_status hd_stream_describe(hd_stream *stream, bool *blocking, int *priority, hd_error *err)

@@ -16,7 +16,7 @@
  * with its work still running, the device notes that it is `owed` a wait, and each such stream catches up
  * with the default stream before its next piece of work.
  */
-#include "runtime/device.h"
+#include "runtime/recording.h"
 
 /* Runs the next statement for the default stream and the others, if they are in the set `users`. */
 #define EACH_USER(user, device, users)                                                  \
@@ -46,6 +46,8 @@ bool hd_stream_is_idle(hd_stream *stream)
     uint64_t time = hd_device_tick(device);
     hd_error ignored; /* the next wait reports it */
     bool idle = false;
+    if (!stream->tail && hd_stream_is_off_limits(stream))
+        return false;
     hd_status status = stream->tail ? device->backend->event_query(device, stream->tail, &idle, &ignored)
                                     : device->backend->stream_query(stream, &idle, &ignored);
     if (status != HD_OK || !idle)
@@ -83,7 +85,7 @@ bool hd_usage_hand_over(hd_device *device, hd_usage *usage, uint64_t *asked)
     EACH_USER (user, device, users) {
         bool alone =
             user->kind == HD_BLOCKING_STREAM && user->references && device->blocking_streams_in_use == 1;
-        bool in_order = user->kind == HD_DEFAULT_STREAM || alone || time <= user->ordered;
+        bool in_order = (user->kind == HD_DEFAULT_STREAM || alone || time <= user->ordered) && !device->default_barriers;
         if (in_order ? time <= user->done : has_passed(user, time, asked))
             continue;
         if (!in_order)
@@ -101,6 +103,8 @@ bool hd_usage_hand_over(hd_device *device, hd_usage *usage, uint64_t *asked)
 hd_status hd_stream_fence(hd_stream *stream, hd_error *err)
 {
     hd_device *device = stream->device;
+    if (hd_stream_is_off_limits(stream))
+        return hd_fail_in_capture("order other work after this stream's", err);
     if (!device->fence)
         HD_TRY(device->backend->event_new(device, false, &device->fence, err));
     return device->backend->event_record(stream, device->fence, err);
@@ -108,6 +112,8 @@ hd_status hd_stream_fence(hd_stream *stream, hd_error *err)
 
 static hd_status wait_for_our_work(hd_stream *stream, hd_stream *leader, hd_error *err)
 {
+    if (hd_stream_is_off_limits(stream))
+        return hd_fail_in_capture("order this stream after other work", err);
     if (!leader->tail)
         HD_TRY(hd_stream_fence(leader, err));
     return stream->device->backend->event_precede(stream, leader->tail ? leader->tail : leader->device->fence,
@@ -128,7 +134,8 @@ hd_status hd_usage_settle(hd_device *device, const hd_usage *usage, hd_error *er
     return HD_OK;
 }
 
-hd_status hd_stream_catch_up(hd_stream *stream, hd_error *err)
+/* Makes a non-blocking or borrowed stream wait for the default stream's work so far. */
+static hd_status catch_up(hd_stream *stream, hd_error *err)
 {
     hd_device *device = stream->device;
     hd_device_lock(device);
@@ -141,6 +148,27 @@ hd_status hd_stream_catch_up(hd_stream *stream, hd_error *err)
     return status;
 }
 
+hd_status hd_stream_prepare(hd_stream *stream, hd_error *err)
+{
+    hd_device *device = stream->device;
+    if (stream->kind == HD_DEFAULT_STREAM)
+        return hd_fail(err, HD_ERR_CAPTURE, "the default stream cannot be used while a blocking stream is being captured\n  hint: name the stream of the capture");
+    if (hd_can_be_captured(stream))
+        HD_TRY(hd_stream_notice_capture(stream, err));
+    if (stream->kind == HD_BLOCKING_STREAM)
+        return HD_OK;
+    bool behind = device->owed > stream->caught_up;
+    if (!stream->capture) {
+        atomic_store_explicit(&stream->last_work, device->clock, memory_order_relaxed);
+        return behind ? catch_up(stream, err) : HD_OK;
+    }
+    /* A captured stream cannot wait for live work, so the host does. */
+    uint64_t time = hd_device_tick(device);
+    if (behind && hd_stream_wait_politely(&device->default_stream, &(hd_error){0}) == HD_OK)
+        stream->caught_up = time;
+    return HD_OK;
+}
+
 hd_status hd_usage_join(hd_device *device, const hd_usage *usage, hd_stream *stream, bool *pending,
                         hd_error *err)
 {
@@ -150,7 +178,7 @@ hd_status hd_usage_join(hd_device *device, const hd_usage *usage, hd_stream *str
         if (has_passed(user, time, &(uint64_t){0}))
             continue;
         *pending = true;
-        if (user != stream)
+        if (user != stream && (user->tail || !hd_stream_is_off_limits(user)))
             HD_TRY(wait_for_our_work(stream, user, err));
     }
     return HD_OK;

@@ -1,5 +1,5 @@
 /* Waiting beside an interpreter: waits that Ctrl-C can end, and callbacks that need its lock. */
-#include "runtime/device.h"
+#include "runtime/recording.h"
 
 #include "base/clock.h"
 #include "base/interrupt.h"
@@ -34,6 +34,28 @@ void hd_interpreter_resume(void *paused)
 {
     if (paused)
         interpreter->resume(paused);
+}
+
+bool hd_interpreter_is_capturing(hd_device *device)
+{
+    return interpreter && interpreter->is_capturing && interpreter->is_capturing(device);
+}
+
+uint64_t hd_thread_number(void)
+{
+    static _Atomic uint64_t threads;
+    static _Thread_local uint64_t number;
+    if (!number)
+        number = ++threads;
+    return number;
+}
+
+hd_status hd_stream_wait_politely(hd_stream *stream, hd_error *err)
+{
+    void *paused = hd_interpreter_pause();
+    hd_status status = hd_stream_wait(stream, err);
+    hd_interpreter_resume(paused);
+    return status;
 }
 
 void hd_device_lock_politely(hd_device *device)
@@ -112,6 +134,8 @@ hd_status hd_device_await(hd_device *device, hd_error *err)
 
 hd_status hd_stream_call(hd_stream *stream, hd_callback *callback, hd_error *err)
 {
+    if (hd_stream_is_deferred(stream))
+        return hd_fail(err, HD_ERR_CAPTURE, "a stream's callback cannot be captured in a graph");
     if (!stream->device->backend->stream_call) {
         callback->run(callback, 0);
         return HD_OK;

@@ -33,6 +33,8 @@ SAME_PLACE(hd_processors, count, CUdevResource, sm.smCount);
 SAME_PLACE(struct hd_cu_access, flags, CUmemAccessDesc, flags);
 SAME_PLACE(struct hd_cu_pool_properties, max_size, CUmemPoolProps, maxSize);
 SAME_PLACE(struct hd_cu_backing, for_rdma, CUmemAllocationProp, allocFlags.gpuDirectRDMACapable);
+SAME_PLACE(struct hd_cu_copy_3d, to.address, CUDA_MEMCPY3D, dstDevice);
+SAME_PLACE(hd_cu_conditional_node, context, CUgraphNodeParams, conditional.ctx);
 SAME_PLACE(struct hd_cu_launch, stream, CUlaunchConfig, hStream);
 SAME_PLACE(struct hd_cu_launch, attribute_count, CUlaunchConfig, numAttrs);
 SAME_PLACE(struct hd_cu_launch_attribute, value, CUlaunchAttribute, value);

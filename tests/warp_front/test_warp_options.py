@@ -25,7 +25,7 @@ UNREAD = {
         _scoped_switch.args _scoped_switch.kwargs get_event_elapsed_time.synchronize""",
     "only profilers see it": """ScopedTimer.__init__.use_nvtx ScopedTimer.__init__.color
         ScopedTimer.__init__.report_func""",
-    "graphs are neither saved nor made by stream capture": "capture_begin.apic capture_begin.capture_mode",
+    "graphs are not saved, and a capture forbids the same in each mode": "capture_begin.apic capture_begin.capture_mode",
     "wp.launch has acted on it": "Launch.__init__.record_cmd",
 }
 FRONT = sorted(Path(wp.__file__).parent.glob("*.py"))
@@ -66,6 +66,8 @@ TAKE_ANY_KEYWORD = {
     "ScopedTimer": lambda **more: wp.ScopedTimer("", **more),
     "Stream": lambda **more: wp.Stream("cuda:0", **more),
     "capture_begin": captured,
+    "capture_if": lambda **more: wp.capture_if(wp.ones(1, dtype=int), lambda: None, **more),
+    "capture_while": lambda **more: wp.capture_while(wp.ones(1, dtype=int), lambda: None, **more),
     "from_numpy": lambda **more: wp.from_numpy(wp.zeros(1).numpy(), **more),
     "from_torch": lambda **more: wp.from_torch(None, **more),
     "full_like": lambda **more: wp.full_like(wp.zeros(1), 1, **more),

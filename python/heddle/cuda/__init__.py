@@ -46,6 +46,7 @@ _HOST_API = """
 # What few programs use is imported on first use. A name's row gives its module; a submodule needs no row.
 _LAZY = {
     **dict.fromkeys(_HOST_API.split(), "heddle.cuda.api"),
+    **dict.fromkeys(("Graph", "capture", "capture_if", "capture_while"), "heddle._graphs"),
     "is_available": "heddle.cuda._settings",
     "carray": "heddle.cuda.np.numpy_support",
     "farray": "heddle.cuda.np.numpy_support",

@@ -71,7 +71,9 @@ from heddle.warp._graphs import Launch as Launch
 from heddle.warp._graphs import ScopedCapture as ScopedCapture
 from heddle.warp._graphs import capture_begin as capture_begin
 from heddle.warp._graphs import capture_end as capture_end
+from heddle.warp._graphs import capture_if as capture_if
 from heddle.warp._graphs import capture_launch as capture_launch
+from heddle.warp._graphs import capture_while as capture_while
 from heddle.warp._makers import empty as empty
 from heddle.warp._makers import full as full
 from heddle.warp._makers import full_like as full_like

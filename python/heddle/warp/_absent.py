@@ -20,7 +20,6 @@ _FEATURES = {
     "Tape and adjoints": ("Tape", "grad", "func_grad", "func_replay", "adjoint"),
     "native snippets": ("func_native",),
     "indexed and fabric arrays": ("indexedarray", "fabricarray", "indexedfabricarray"),
-    "conditional graphs": ("capture_if", "capture_while"),
     "custom allocators": ("Allocator", "ScopedAllocator", "set_device_allocator", "set_cuda_allocator"),
     "device aliases": ("map_cuda_device", "unmap_cuda_device"),
     "maps and operators on whole arrays": ("map",),

@@ -137,9 +137,12 @@ class array:
             self._adopt(source, dtype)
             return
         device = get_device(device)
-        self._adopt(_memory.allocate(source.shape, base, device, pinned), dtype)
         if source.dtype != base:
             source = _memory.host_data(source if home.is_cpu else source.copy_to_host(), dtype)
+        if home.is_cpu and device.is_cuda and device.stream.is_capturing:
+            self._adopt(_memory.upload_at_once(source, device), dtype)
+            return
+        self._adopt(_memory.allocate(source.shape, base, device, pinned), dtype)
         if home.is_cuda:
             _copies.copy(self, _over(source, dtype))
         else:

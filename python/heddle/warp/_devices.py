@@ -94,7 +94,9 @@ class Device:
 
     @property
     def is_capturing(self) -> bool:
-        return any(stream.device is self for stream in capturing)
+        if any(stream.device is self for stream in capturing):
+            return True
+        return (self.is_cpu or self._native._is_open) and self.stream.is_capturing
 
     @property
     def null_stream(self) -> Stream:
@@ -144,7 +146,7 @@ class _Current(threading.local):
 current = _Current()
 cpu = Device(-1)
 _known = {"cpu": cpu}
-capturing: dict[Stream, Any] = {}
+capturing: dict[Stream, list[Any]] = {}  # the graphs that capture_begin has begun on each stream
 
 
 def _choose(device: Device | None) -> Device | None:
@@ -259,7 +261,6 @@ class Event:
             raise NotImplementedError("heddle cannot share an event with another library or process")
         self.device, self.enable_timing = get_device(device), enable_timing
         self._native = _core.Event(enable_timing, device=self.device._native.id)
-        self._captured_on: Stream | None = None
 
     @property
     def cuda_event(self) -> int:
@@ -273,12 +274,11 @@ class Event:
 class Stream:
     """A queue of work on a CUDA device. With `cuda_stream` it is that handle's."""
 
-    __slots__ = ("__weakref__", "_native", "_recording", "device")
+    __slots__ = ("__weakref__", "_native", "device")
 
     def __init__(self, device: DeviceLike = None, priority: int = 0, **given: Any) -> None:
         review("wp.Stream", given, ("device", "priority", "cuda_stream", "owner"))
         self.device = get_device(device)
-        self._recording: _core.Recording | None = None
         handle = (given["cuda_stream"] or 0) if "cuda_stream" in given else None
         self._native: Any = _core.Stream(
             handle, owner=given.get("owner"), device=self.device._native.id, priority=-(priority < 0)
@@ -289,6 +289,11 @@ class Stream:
 
     def __cuda_stream__(self) -> tuple[int, int]:
         return 0, self.cuda_stream
+
+    @property
+    def _queue(self) -> Any:
+        """The runtime's stream, which "cpu" has too."""
+        return self._native or _core.host_stream()
 
     @property
     def cuda_stream(self) -> int:
@@ -304,7 +309,7 @@ class Stream:
 
     @property
     def is_capturing(self) -> bool:
-        return self._recording is not None
+        return _core.is_deferred(self._queue)
 
     @property
     def is_complete(self) -> bool:
@@ -314,17 +319,13 @@ class Stream:
         """Marks the end of the work queued so far with this event, or a new one, and returns the event."""
         self._review_external(external)
         event = event or Event(self.device)
-        event._captured_on = self if self.is_capturing else None
-        if not self.is_capturing:
-            event._native.record(self._native)
+        event._native.record(self._native)
         return event
 
     def wait_event(self, event: Event, external: bool = False) -> None:
         """Holds this stream's later work until the event is reached. On CUDA, the host does not wait."""
         self._review_external(external)
-        if event._captured_on:
-            self._join_capture(event._captured_on)
-        elif self._native:
+        if self._native:
             event._native.wait(self._native)
         else:
             event._native.synchronize()
@@ -334,8 +335,6 @@ class Stream:
         self._review_external(external)
         if event:
             self.wait_event(other_stream.record_event(event))
-        elif other_stream.is_capturing:
-            self._join_capture(other_stream)
         elif self._native and other_stream._native:
             self._native._follow(other_stream._native)
         elif other_stream._native:
@@ -345,22 +344,13 @@ class Stream:
         if external and self.is_capturing:
             warn("external=True is ignored: a graph neither records events nor waits for them when it runs")
 
-    def _join_capture(self, leader: Stream) -> None:
-        """A graph runs its launches in the order of their calls, which satisfies every wait among them."""
-        if leader.is_capturing and self._recording is not leader._recording:
-            if self.device is not leader.device or self.is_capturing:
-                raise RuntimeError(
-                    "a capture can spread only to other streams of its device that are in none"
-                )
-            self._recording, capturing[self] = leader._recording, capturing[leader]
-
 
 @functools.cache
 def _null_stream(device: Device) -> Stream:
     if device.is_cuda:
         return Stream(device, cuda_stream=0)
     stream = Stream.__new__(Stream)
-    stream.device, stream._native, stream._recording = device, None, None
+    stream.device, stream._native = device, None
     return stream
 
 
@@ -413,13 +403,11 @@ def wait_stream(other_stream: Stream, event: Event | None = None, external: bool
 
 def get_event_elapsed_time(start_event: Event, end_event: Event, synchronize: bool = True) -> float:
     """The milliseconds between two events that were made with `enable_timing`. It always waits for both."""
-    if start_event._captured_on or end_event._captured_on:
-        raise RuntimeError("an event that was recorded in a capture has no time")
     return start_event._native.elapsed_time(end_event._native)
 
 
 def refuse_in_capture(device: Device, what: str) -> None:
-    if capturing and device.is_capturing:
+    if any(stream.device is device for stream in capturing):
         raise RuntimeError(f"cannot {what} while a graph is being captured on {device}: its work has not run")
 
 
@@ -435,8 +423,6 @@ def synchronize_stream(stream_or_device: Stream | Device | str | None = None) ->
     """Waits for the work on a stream, or on a device's current stream."""
     stream = stream_or_device if isinstance(stream_or_device, Stream) else get_stream(stream_or_device)
     if stream._native:
-        if stream.is_capturing:
-            refuse_in_capture(stream.device, "synchronize")
         stream._native.synchronize()
 
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
-from heddle import _core
+import numpy as np
+
+from heddle import _core, _graphs
 from heddle.warp._annotations import is_generic
 from heddle.warp._arrays import array
 from heddle.warp._devices import Device, DeviceLike, Stream, capturing, get_device, get_stream
@@ -17,9 +19,15 @@ from heddle.warp._types import zero_of
 class Graph:
     """The work that a capture recorded, for `capture_launch` to run. It keeps its arrays alive."""
 
-    def __init__(self, stream: Stream) -> None:
+    def __init__(self, stream: Stream, external: bool = False) -> None:
         self.device = stream.device
-        self._recording = _core.Recording(stream._native)
+        self._recorded = None if external else _graphs.Graph(stream._queue, "stream")
+
+    @property
+    def _own(self) -> _graphs.Graph:
+        if self._recorded is None:
+            raise RuntimeError("this graph is another library's, so only that library can launch it")
+        return self._recorded
 
 
 def capture_begin(
@@ -31,26 +39,38 @@ def capture_begin(
     capture_mode: CaptureMode = CaptureMode.THREAD_LOCAL,
     **unknown: Any,
 ) -> None:
-    """From now on the stream's launches, copies and fills are recorded, and do not run."""
+    """From now on the stream's work is recorded, and does not run.
+
+    With `external`, another library has begun the capture, and the work goes into that library's graph.
+    """
     review("wp.capture_begin", unknown)
-    if external:
-        raise NotImplementedError("heddle cannot add to a capture that another library began")
     stream = stream or get_stream(device)
-    if stream.is_capturing:
-        raise RuntimeError("the stream is in a capture already")
-    graph = capturing[stream] = Graph(stream)
-    stream._recording = graph._recording
+    if external and not stream.is_capturing:
+        raise RuntimeError("external=True needs a stream that another library is capturing")
+    graph = Graph(stream, external)
+    capturing.setdefault(stream, []).append(graph)
+
+
+def _begun_on(stream: Stream) -> Stream:
+    """Any stream that has joined a capture may end it."""
+    if stream in capturing:
+        return stream
+    recorded = _core.recording(stream._queue)
+    for first, graphs in capturing.items():
+        if recorded is not None and graphs[-1]._recorded is recorded:
+            return first
+    raise RuntimeError("the stream is in no capture")
 
 
 def capture_end(device: DeviceLike = None, stream: Stream | None = None) -> Graph:
     """Ends the capture on a stream, or on a device's current one, and returns its graph."""
-    graph: Graph | None = capturing.get(stream or get_stream(device))
-    if graph is None:
-        raise RuntimeError("the stream is in no capture")
-    for member in [member for member in capturing if capturing[member] is graph]:
-        member._recording = None
-        del capturing[member]
-    graph._recording.finish()
+    stream = _begun_on(stream or get_stream(device))
+    graph: Graph = capturing[stream].pop()
+    if not capturing[stream]:
+        del capturing[stream]
+    if graph._recorded is not None:
+        graph._recorded._finish()
+        graph._recorded._prepare()
     return graph
 
 
@@ -59,10 +79,42 @@ def capture_launch(graph: Graph, stream: Stream | None = None) -> None:
     stream = stream or graph.device.stream
     if stream.device is not graph.device:
         raise RuntimeError(f"the graph is on device {graph.device}, but the stream is on {stream.device}")
-    if stream._recording is not None:
-        stream._recording.extend(graph._recording)
-    else:
-        graph._recording.launch(stream._native)
+    graph._own.launch(stream._queue)
+
+
+_Body = Callable[..., object] | Graph
+
+
+def _stream_for(condition: array, stream: Stream | None) -> Any:
+    if not isinstance(condition, array) or condition.dtype is not np.int32:
+        raise TypeError("the condition must be a Warp array of int32")
+    return (stream if stream is not None and condition.device.is_cuda else condition.device.stream)._queue
+
+
+def _plain(body: Any) -> Any:
+    return body._own if isinstance(body, Graph) else body
+
+
+def capture_if(
+    condition: array,
+    on_true: _Body | None = None,
+    on_false: _Body | None = None,
+    stream: Stream | None = None,
+    **kwargs: Any,
+) -> None:
+    """Runs `on_true` if the first element of `condition` is not 0, and else `on_false`.
+
+    Each is a graph, or a function, which gets the `kwargs`. In a capture, the choice is made at each launch.
+    """
+    if on_true is not None or on_false is not None:
+        queue = _stream_for(condition, stream)
+        _graphs.branch(condition._storage, (_plain(on_true), _plain(on_false)), queue, kwargs)
+
+
+def capture_while(condition: array, while_body: _Body, stream: Stream | None = None, **kwargs: Any) -> None:
+    """Runs `while_body` for as long as the first element of `condition` is not 0; see `capture_if`."""
+    queue = _stream_for(condition, stream)
+    _graphs.loop(condition._storage, _plain(while_body), queue, kwargs)
 
 
 class ScopedCapture:

@@ -27,6 +27,16 @@ def allocate(shape: tuple[int, ...], dtype: np.dtype[Any], device: Device, pinne
     return storage
 
 
+def upload_at_once(source: NDArray[Any], device: Device) -> Any:
+    """During a capture, on a stream that is not in it."""
+    aside = _core.Stream(device=device.ordinal, nonblocking=True)
+    storage = _core.device_array(source.shape, source.dtype, stream=aside)
+    storage.copy_to_device(source.view(np.ndarray))
+    aside.synchronize()
+    storage.stream = 0
+    return storage
+
+
 def adopt(source: Any) -> Any:
     """Any library's array, with no copy; or None for what is no array."""
     if isinstance(source, (np.ndarray, _core.DeviceNDArray)):

@@ -15,7 +15,7 @@ typedef struct {
     size_t size;
 } block;
 
-static void *blocks; /* a search tree */
+static void *blocks, *pinned; /* search trees: of our own blocks, and of the program's that it has pinned */
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 
 static void lock(void)
@@ -64,22 +64,59 @@ char *hd_cpu_allocate(size_t size)
     return NULL;
 }
 
-void hd_cpu_free(char *start)
+static void forget(void **tree, char *start)
 {
     lock();
-    block **node = (block **)tfind(&(block){start, 1}, &blocks, compare), *found = node ? *node : NULL;
-    tdelete(&(block){start, 1}, &blocks, compare);
+    block **node = (block **)tfind(&(block){start, 1}, tree, compare), *found = node ? *node : NULL;
+    tdelete(&(block){start, 1}, tree, compare);
     unlock();
     free(found);
+}
+
+void hd_cpu_free(char *start)
+{
+    forget(&blocks, start);
     free(start);
+}
+
+static block find(void **tree, const void *pointer)
+{
+    lock();
+    block **node = (block **)tfind(&(block){(char *)pointer, 1}, tree, compare), found = node ? **node : (block){0};
+    unlock();
+    return found;
 }
 
 char *hd_cpu_find(const void *pointer, size_t *size)
 {
-    lock();
-    block **node = (block **)tfind(&(block){(char *)pointer, 1}, &blocks, compare),
-          found = node ? **node : (block){0};
-    unlock();
+    block found = find(&blocks, pointer);
     *size = found.size;
     return found.start;
+}
+
+/* A range that overlaps another, or finds no room, counts as pageable. */
+void hd_cpu_pin(char *start, size_t size)
+{
+    block *made = malloc(sizeof *made);
+    if (!made)
+        return;
+    *made = (block){start, size};
+    lock();
+    block **node = (block **)tsearch(made, &pinned, compare);
+    bool added = node && *node == made;
+    unlock();
+    if (!added)
+        free(made);
+}
+
+void hd_cpu_unpin(char *start)
+{
+    forget(&pinned, start);
+}
+
+bool hd_cpu_is_pinned(const char *start, size_t size)
+{
+    block found = find(&blocks, start);
+    found = found.start ? found : find(&pinned, start);
+    return found.start && start + size <= found.start + found.size;
 }

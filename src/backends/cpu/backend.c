@@ -69,11 +69,20 @@ static void free_shared(hd_device *device, hd_memory_kind kind, char *host)
 
 static hd_status pin(hd_device *device, char *host, size_t size, char **address, hd_error *err)
 {
+    hd_cpu_pin(host, size);
     *address = host;
     return HD_OK;
 }
 
-static void unpin(hd_device *device, char *host) {}
+static void unpin(hd_device *device, char *host)
+{
+    hd_cpu_unpin(host);
+}
+
+static hd_pinning pinning(hd_device *device, const char *host, size_t size)
+{
+    return hd_cpu_is_pinned(host, size) ? HD_PINNED : HD_PAGEABLE;
+}
 
 static hd_status locate(hd_device *device, const void *pointer, hd_pointer_info *info, hd_error *err)
 {
@@ -166,6 +175,7 @@ const hd_backend hd_cpu_backend = {
     .unpin = unpin,
     .locate = locate,
     .copy = copy,
+    .pinning = pinning,
     .stream_open = open_stream,
     .stream_wait = wait_for_stream,
     .stream_query = query_stream,

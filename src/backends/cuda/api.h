@@ -55,6 +55,11 @@ typedef HD_CUDA_TYPE(void *, CUgraph) hd_cu_graph;
 typedef HD_CUDA_TYPE(void *, CUgraphNode) hd_cu_graph_node;
 typedef HD_CUDA_TYPE(void *, CUgraphExec) hd_cu_graph_exec;
 typedef HD_CUDA_TYPE(struct hd_cu_node, CUDA_KERNEL_NODE_PARAMS) hd_cu_kernel_node;
+typedef HD_CUDA_TYPE(struct hd_cu_copy_3d, CUDA_MEMCPY3D) hd_cu_copy;
+typedef HD_CUDA_TYPE(void *, CUuserObject) hd_cu_user_object;
+typedef HD_CUDA_TYPE(int, CUstreamCaptureMode) hd_cu_capture_mode;
+typedef HD_CUDA_TYPE(int, CUkernelNodeAttrID) hd_cu_node_attribute;
+typedef HD_CUDA_TYPE(void, CUkernelNodeAttrValue) hd_cu_node_attribute_value;
 typedef void hd_cu_callback(hd_cu_stream, hd_cu_result, void *);
 typedef HD_CUDA_TYPE(int, nvrtcResult) hd_nvrtc_result;
 typedef HD_CUDA_TYPE(void *, nvrtcProgram) hd_nvrtc_program;
@@ -101,6 +106,29 @@ struct hd_cu_node {
     void **parameters, **extra, *kernel, *context;
 };
 
+struct hd_cu_copy_3d {
+    struct {
+        size_t corner[3], level;
+        int type;
+        const void *host;
+        hd_cu_address address;
+        void *array, *reserved;
+        size_t pitch, height;
+    } from, to;
+    size_t sizes[3];
+};
+
+/* CUgraphNodeParams, as it is for a conditional node. */
+typedef struct {
+    int kind, reserved[3];
+    unsigned long long handle;
+    int type;
+    unsigned body_count;
+    hd_cu_graph *bodies;
+    hd_cu_context context;
+    long long unused[26];
+} hd_cu_conditional_node;
+
 #define HD_CUDA_CONSTANTS(X)                                     \
     X(CUDA_ERROR_OUT_OF_MEMORY, 2)                               \
     X(CUDA_ERROR_STUB_LIBRARY, 34)                               \
@@ -145,6 +173,16 @@ struct hd_cu_node {
     X(CU_JIT_MAX_REGISTERS, 0)                                   \
     X(CU_LAUNCH_ATTRIBUTE_COOPERATIVE, 2)                        \
     X(CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, 4)                  \
+    X(CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, 906) \
+    X(CU_STREAM_CAPTURE_MODE_RELAXED, 2) \
+    X(CU_STREAM_CAPTURE_STATUS_ACTIVE, 1) \
+    X(CU_STREAM_SET_CAPTURE_DEPENDENCIES, 1) \
+    X(CU_USER_OBJECT_NO_DESTRUCTOR_SYNC, 1) \
+    X(CU_GRAPH_USER_OBJECT_MOVE, 1) \
+    X(CU_GRAPH_NODE_TYPE_CONDITIONAL, 13) \
+    X(CU_GRAPH_COND_TYPE_IF, 0) \
+    X(CU_GRAPH_COND_TYPE_WHILE, 1) \
+    X(CU_MEMORYTYPE_UNIFIED, 4) \
     X(CU_STREAM_NON_BLOCKING, 1)                                 \
     X(CU_EVENT_DISABLE_TIMING, 2)
 
@@ -247,6 +285,21 @@ enum { HD_CUDA_CONSTANTS(HD_AS_CONSTANT) };
     X(cuGraphCreate,             ,    (hd_cu_graph *, unsigned))                                       \
     X(cuGraphAddKernelNode,      _v2, (hd_cu_graph_node *, hd_cu_graph, const hd_cu_graph_node *,      \
                                        size_t, const hd_cu_kernel_node *))                             \
+    X(cuGraphAddEmptyNode,       ,    (hd_cu_graph_node *, hd_cu_graph, const hd_cu_graph_node *,      \
+                                       size_t))                                                        \
+    X(cuGraphAddMemcpyNode,      ,    (hd_cu_graph_node *, hd_cu_graph, const hd_cu_graph_node *,      \
+                                       size_t, const hd_cu_copy *, hd_cu_context))                     \
+    X(cuGraphAddChildGraphNode,  ,    (hd_cu_graph_node *, hd_cu_graph, const hd_cu_graph_node *,      \
+                                       size_t, hd_cu_graph))                                           \
+    X(cuGraphKernelNodeSetAttribute,, (hd_cu_graph_node, hd_cu_node_attribute,                         \
+                                       const hd_cu_node_attribute_value *))                            \
+    X(cuGraphGetNodes,           ,    (hd_cu_graph, hd_cu_graph_node *, size_t *))                     \
+    X(cuGraphRetainUserObject,   ,    (hd_cu_graph, hd_cu_user_object, unsigned, unsigned))            \
+    X(cuUserObjectCreate,        ,    (hd_cu_user_object *, void *, void (*)(void *), unsigned,        \
+                                       unsigned))                                                      \
+    X(cuStreamBeginCapture,      _v2, (hd_cu_stream, hd_cu_capture_mode))                              \
+    X(cuStreamEndCapture,        ,    (hd_cu_stream, hd_cu_graph *))                                   \
+    X(cuThreadExchangeStreamCaptureMode,, (hd_cu_capture_mode *))                                      \
     X(cuGraphInstantiateWithFlags,,    (hd_cu_graph_exec *, hd_cu_graph, unsigned long long))          \
     X(cuGraphLaunch,             ,    (hd_cu_graph_exec, hd_cu_stream))                                \
     X(cuGraphDestroy,            ,    (hd_cu_graph))                                                   \
@@ -264,6 +317,9 @@ enum { HD_CUDA_CONSTANTS(HD_AS_CONSTANT) };
     X(cuCtxCreate,               _v2, (hd_cu_context *, unsigned, int))                                \
     X(cuMemAdvise,               ,    (hd_cu_address, size_t, int, int))                               \
     X(cuMemPrefetchAsync,        ,    (hd_cu_address, size_t, int, hd_cu_stream))                      \
+    X(cuStreamGetCaptureInfo,    _v2, (hd_cu_stream, int *, unsigned long long *, hd_cu_graph *,       \
+                                       const hd_cu_graph_node **, size_t *))                           \
+    X(cuStreamUpdateCaptureDependencies,, (hd_cu_stream, hd_cu_graph_node *, size_t, unsigned))        \
     X(cuProfilerStart,           ,    (void))                                                          \
     X(cuProfilerStop,            ,    (void))
 

@@ -215,17 +215,6 @@ static hd_status describe_stream(hd_stream *stream, bool *blocking, int *priorit
     return HD_OK;
 }
 
-/* The driver never captures the default stream. */
-static bool is_captured(hd_stream *stream)
-{
-    hd_error ignored;
-    hd_cu_context theirs;
-    int state = 0;
-    if (stream->handle && hd_driver.cuStreamIsCapturing && enter(stream->device, &theirs, &ignored) == HD_OK)
-        leave(theirs, hd_driver.cuStreamIsCapturing(stream->handle, &state), "cuStreamIsCapturing", &ignored);
-    return state;
-}
-
 static hd_status wait_for_stream(hd_stream *stream, hd_error *err)
 {
     TRY_ON(stream->device, cuStreamSynchronize, stream->handle);
@@ -236,7 +225,8 @@ static hd_status query_stream(hd_stream *stream, bool *done, hd_error *err)
 {
     hd_cu_context theirs;
     HD_TRY(enter(stream->device, &theirs, err));
-    hd_cu_result result = hd_driver.cuStreamQuery(stream->handle);
+    hd_cu_capture_mode mode = relax();
+    hd_cu_result result = restore_mode(mode, hd_driver.cuStreamQuery(stream->handle));
     *done = result == 0;
     return leave(theirs, result == HD_CUDA_ERROR_NOT_READY ? 0 : result, "cuStreamQuery", err);
 }
@@ -317,7 +307,8 @@ static hd_status query_event(hd_device *device, void *event, bool *done, hd_erro
 {
     hd_cu_context theirs;
     HD_TRY(enter(device, &theirs, err));
-    hd_cu_result result = hd_driver.cuEventQuery(event);
+    hd_cu_capture_mode mode = relax();
+    hd_cu_result result = restore_mode(mode, hd_driver.cuEventQuery(event));
     *done = result == 0;
     return leave(theirs, result == HD_CUDA_ERROR_NOT_READY ? 0 : result, "cuEventQuery", err);
 }
@@ -361,7 +352,6 @@ const hd_backend hd_cuda_backend = {
     .stream_query = query_stream,
     .stream_call = call_on_stream,
     .stream_describe = describe_stream,
-    .stream_is_captured = is_captured,
     .event_new = new_event,
     .event_free = free_event,
     .event_record = record_event,
@@ -379,4 +369,10 @@ const hd_backend hd_cuda_backend = {
     .graph_build = hd_cuda_graph_build,
     .graph_launch = hd_cuda_graph_launch,
     .graph_free = hd_cuda_graph_free,
+    .capture_state = hd_cuda_capture_state,
+    .capture_begin = hd_cuda_capture_begin,
+    .capture_end = hd_cuda_capture_end,
+    .native_free = hd_cuda_native_free,
+    .capture_attach = hd_cuda_capture_attach,
+    .capture_add = hd_cuda_capture_add,
 };

@@ -34,12 +34,28 @@ static inline hd_status leave(hd_cu_context theirs, hd_cu_result result, const c
     return result ? hd_driver_fail(result, call, err) : HD_OK;
 }
 
+/* While any library captures a graph, the driver by default refuses allocations, queries and waits that have
+ * nothing to do with it, and spoils the capture. In the relaxed mode it allows them, to this thread. */
+static inline hd_cu_capture_mode relax(void)
+{
+    hd_cu_capture_mode mode = HD_CU_STREAM_CAPTURE_MODE_RELAXED;
+    hd_driver.cuThreadExchangeStreamCaptureMode(&mode);
+    return mode;
+}
+
+static inline hd_cu_result restore_mode(hd_cu_capture_mode mode, hd_cu_result result)
+{
+    hd_driver.cuThreadExchangeStreamCaptureMode(&mode);
+    return result;
+}
+
 /* Calls the driver in the device's context, and returns from the caller if that fails. */
-#define TRY_ON(device, function, ...)                                            \
-    do {                                                                         \
-        hd_cu_context theirs_;                                                   \
-        HD_TRY(enter(device, &theirs_, err));                                    \
-        HD_TRY(leave(theirs_, hd_driver.function(__VA_ARGS__), #function, err)); \
+#define TRY_ON(device, function, ...) \
+    do { \
+        hd_cu_context theirs_; \
+        HD_TRY(enter(device, &theirs_, err)); \
+        hd_cu_capture_mode mode_ = relax(); \
+        HD_TRY(leave(theirs_, restore_mode(mode_, hd_driver.function(__VA_ARGS__)), #function, err)); \
     } while (0)
 
 /* Does TRY_ON for a function that adds work to a stream. That blocks if the stream is full, so it lets the
@@ -63,8 +79,10 @@ static inline hd_status leave(hd_cu_context theirs, hd_cu_result result, const c
     do {                                                                      \
         hd_error ignored_;                                                    \
         hd_cu_context theirs_;                                                \
-        if (enter(device, &theirs_, &ignored_) == HD_OK)                      \
-            leave(theirs_, hd_driver.function(object), #function, &ignored_); \
+        if (enter(device, &theirs_, &ignored_) != HD_OK) \
+            break; \
+        hd_cu_capture_mode mode_ = relax(); \
+        leave(theirs_, restore_mode(mode_, hd_driver.function(object)), #function, &ignored_); \
     } while (0)
 
 /* Fails unless the device is a GPU, which the `feature` needs. */
@@ -91,5 +109,15 @@ void hd_cuda_ipc_close(hd_device *device, char *address);
 hd_status hd_cuda_graph_build(hd_graph *graph, hd_error *err);
 hd_status hd_cuda_graph_launch(const hd_graph *graph, hd_stream *stream, hd_error *err);
 void hd_cuda_graph_free(hd_graph *graph);
+hd_capture_state hd_cuda_capture_state(hd_stream *stream, bool counts_nodes);
+hd_status hd_cuda_capture_begin(hd_stream *stream, hd_error *err);
+hd_status hd_cuda_capture_end(hd_stream *stream, void **native, hd_error *err);
+void hd_cuda_native_free(hd_device *device, void *native);
+hd_status hd_cuda_capture_attach(hd_stream *stream, hd_release *expire, void *context, hd_error *err);
+hd_status hd_cuda_capture_add(hd_stream *stream, const struct hd_node *node, hd_error *err);
+
+enum { HD_MOST_LAUNCH_ATTRIBUTES = 2 };
+/* cuda_source.c: writes the driver's form of the options, and returns how many attributes that takes. */
+int hd_cuda_launch_attributes(const hd_launch_options *options, struct hd_cu_launch_attribute *attributes);
 
 #endif

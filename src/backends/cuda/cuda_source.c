@@ -4,6 +4,7 @@
 #include "backends/cuda/context.h"
 #include "backends/cuda/module.h"
 #include "backends/cuda/nvjitlink.h"
+#include "runtime/recording.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -181,26 +182,34 @@ int hd_kernel_parameter(hd_kernel *kernel, size_t index, size_t *offset, size_t 
     return result == 0;
 }
 
+int hd_cuda_launch_attributes(const hd_launch_options *options, struct hd_cu_launch_attribute *attributes)
+{
+    const uint32_t *cluster = options->cluster;
+    int count = 0;
+    if (options->cooperative)
+        attributes[count++] = (struct hd_cu_launch_attribute){HD_CU_LAUNCH_ATTRIBUTE_COOPERATIVE, {1}};
+    if (cluster[0])
+        attributes[count++] = (struct hd_cu_launch_attribute){
+            HD_CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, {cluster[0], cluster[1], cluster[2]}};
+    return count;
+}
+
 hd_status hd_kernel_launch_with(hd_kernel *kernel, hd_stream *stream, const hd_launch_shape *shape,
                                 const hd_launch_options *options, void **params, hd_error *err)
 {
     hd_device *device = kernel->device;
     HD_TRY(hd_cuda_check_device(device, err));
     HD_TRY(hd_launch_check(kernel, stream, shape, err));
-    struct hd_cu_launch_attribute attributes[2];
+    struct hd_cu_launch_attribute attributes[HD_MOST_LAUNCH_ATTRIBUTES];
     struct hd_cu_launch config = {
         .shared_bytes = shape->shared_bytes, .stream = stream->handle, .attributes = attributes};
     memcpy(config.grid, shape->grid, sizeof config.grid);
     memcpy(config.block, shape->block, sizeof config.block);
-    const uint32_t *cluster = options->cluster;
-    if (options->cooperative)
-        attributes[config.attribute_count++] =
-            (struct hd_cu_launch_attribute){HD_CU_LAUNCH_ATTRIBUTE_COOPERATIVE, {1}};
-    if (cluster[0])
-        attributes[config.attribute_count++] = (struct hd_cu_launch_attribute){
-            HD_CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, {cluster[0], cluster[1], cluster[2]}};
+    config.attribute_count = (unsigned)hd_cuda_launch_attributes(options, attributes);
     HD_TRY(hd_cuda_allow_shared(device, &kernel->module, shape->shared_bytes, err));
     HD_TRY(hd_stream_before_work(stream, err));
     ENQUEUE(device, cuLaunchKernelEx, &config, function_of(kernel), params, NULL);
+    if (stream->capture)
+        hd_stream_keep_kernel(stream, kernel);
     return hd_stream_after_work(stream, err);
 }

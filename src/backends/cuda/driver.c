@@ -90,8 +90,10 @@ static hd_status find_functions(void *library, hd_error *err)
     }
     void *optional = dlsym(library, "cuFuncGetParamInfo");
     memcpy((void *)&hd_driver.cuFuncGetParamInfo, (void *)&optional, sizeof optional);
-    optional = dlsym(library, "cuStreamIsCapturing");
-    memcpy((void *)&hd_driver.cuStreamIsCapturing, (void *)&optional, sizeof optional);
+    optional = dlsym(library, "cuGraphAddNode");
+    memcpy((void *)&hd_driver.cuGraphAddNode, (void *)&optional, sizeof optional);
+    optional = dlsym(library, "cuGraphConditionalHandleCreate");
+    memcpy((void *)&hd_driver.cuGraphConditionalHandleCreate, (void *)&optional, sizeof optional);
     return HD_OK;
 }
 

@@ -1,28 +1,219 @@
-/* A graph is built node by node. Capturing a stream would forbid the default one, and waits and compiles. */
+/* Builds a CUDA graph from one of ours, node by node. */
 #include "backends/cuda/context.h"
 #include "backends/cuda/module.h"
+#include "runtime/recording.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { OLDEST_WITH_CONDITIONS = 12040 };
+
+/* The driver's nodes that the next one waits for. */
+typedef struct {
+    const hd_cu_graph_node *at;
+    size_t count;
+} dependencies;
+
+/* A place in one of the driver's graphs. */
+typedef struct {
+    hd_device *device;
+    hd_cu_graph graph;
+    dependencies after;
+} place;
+
+static place following(place p, const hd_cu_graph_node *node)
+{
+    p.after = (dependencies){node, 1};
+    return p;
+}
+
+static hd_status add_join(place p, hd_cu_graph_node *added, hd_error *err)
+{
+    *added = p.after.count == 1 ? p.after.at[0] : NULL;
+    if (!*added)
+        TRY_ON(p.device, cuGraphAddEmptyNode, added, p.graph, p.after.at, p.after.count);
+    return HD_OK;
+}
+
+static hd_status set_attribute(place p, hd_cu_graph_node node, struct hd_cu_launch_attribute attribute, hd_error *err)
+{
+    TRY_ON(p.device, cuGraphKernelNodeSetAttribute, node, attribute.id, attribute.value);
+    return HD_OK;
+}
+
+static hd_status add_launch(place p, const hd_launch *launch, hd_cu_graph_node *added, hd_error *err)
+{
+    hd_module *module = &launch->kernel->module;
+    hd_cu_kernel_node node = {.function = (hd_cu_function)module->entry,
+                              .shared_bytes = launch->shape.shared_bytes,
+                              .parameters = launch->parameters};
+    memcpy(node.grid, launch->shape.grid, sizeof node.grid);
+    memcpy(node.block, launch->shape.block, sizeof node.block);
+    HD_TRY(hd_cuda_allow_shared(p.device, module, node.shared_bytes, err));
+    TRY_ON(p.device, cuGraphAddKernelNode, added, p.graph, p.after.at, p.after.count, &node);
+    hd_launch_options options = launch->options ? *launch->options : (hd_launch_options){0};
+    options.cooperative |= module->cooperative;
+    struct hd_cu_launch_attribute attributes[HD_MOST_LAUNCH_ATTRIBUTES];
+    for (int i = hd_cuda_launch_attributes(&options, attributes) - 1; i >= 0; i--)
+        HD_TRY(set_attribute(p, *added, attributes[i], err));
+    return HD_OK;
+}
+
+static hd_status add_copy(place p, const hd_node *node, hd_cu_graph_node *added, hd_error *err)
+{
+    hd_cu_copy copy = {.from = {.type = HD_CU_MEMORYTYPE_UNIFIED, .address = address_of(node->copy.from)},
+                       .to = {.type = HD_CU_MEMORYTYPE_UNIFIED, .address = address_of(node->copy.to)},
+                       .sizes = {node->copy.size, 1, 1}};
+    TRY_ON(p.device, cuGraphAddMemcpyNode, added, p.graph, p.after.at, p.after.count, &copy, p.device->handle);
+    return HD_OK;
+}
+
+/* The driver defines cudaGraphSetConditional as it loads the kernel. */
+static const hd_source test_source = {
+    .text = "extern \"C\" __device__ __cudart_builtin__ void cudaGraphSetConditional(unsigned long long, unsigned);\n"
+            "extern \"C\" __global__ void heddle_test(unsigned long long handle, const char *at, int size, int wanted)\n"
+            "{\n"
+            "    int holds = 0;\n"
+            "    for (int i = 0; i < size; i++)\n"
+            "        holds |= at[i] != 0;\n"
+            "    cudaGraphSetConditional(handle, holds == wanted);\n"
+            "}\n",
+    .entry = "heddle_test",
+    .optimize = true};
+
+/* One of the driver's conditional nodes, whose body runs if, or while, the condition is `wanted`. */
+typedef struct {
+    hd_condition_cell condition;
+    int wanted;
+    unsigned long long handle;
+} conditional;
+
+static hd_status add_test(place p, conditional *c, hd_cu_graph_node *added, hd_error *err)
+{
+    if (!p.device->condition_kernel) { /* it stays loaded for good */
+        hd_kernel *kernel;
+        HD_TRY(hd_kernel_get(p.device, &test_source, &kernel, err));
+        p.device->condition_kernel = kernel;
+    }
+    void *parameters[] = {&c->handle, (void *)&c->condition.address, &c->condition.size, &c->wanted};
+    hd_launch launch = {p.device->condition_kernel, {{1, 1, 1}, {1, 1, 1}, 0}, .parameters = parameters};
+    return add_launch(p, &launch, added, err);
+}
+
+static hd_status begin_conditional(place p, conditional *c, hd_cu_graph_node *added, hd_error *err)
+{
+    if (hd_driver.version < OLDEST_WITH_CONDITIONS || !hd_driver.cuGraphAddNode || !hd_driver.cuGraphConditionalHandleCreate)
+        return hd_fail(err, HD_ERR_SUPPORT, "a branch or a loop in a graph needs CUDA 12.4 (driver 550) or later");
+    TRY_ON(p.device, cuGraphConditionalHandleCreate, &c->handle, p.graph, p.device->handle, 0, 0);
+    return add_test(p, c, added, err);
+}
+
+static hd_status add_graph(place p, const hd_graph *graph, hd_cu_graph_node *added, hd_error *err);
+
+static hd_status add_conditional(place p, conditional *c, bool loops, const hd_graph *body, hd_cu_graph_node *added,
+                                 hd_error *err)
+{
+    hd_cu_conditional_node node = {.kind = HD_CU_GRAPH_NODE_TYPE_CONDITIONAL,
+                                   .handle = c->handle,
+                                   .type = loops ? HD_CU_GRAPH_COND_TYPE_WHILE : HD_CU_GRAPH_COND_TYPE_IF,
+                                   .body_count = 1,
+                                   .context = p.device->handle};
+    TRY_ON(p.device, cuGraphAddNode, added, p.graph, p.after.at, p.after.count, &node);
+    place inside = {p.device, .graph = node.bodies[0]};
+    hd_cu_graph_node last;
+    HD_TRY(add_graph(inside, body, &last, err));
+    return loops ? add_test(following(inside, &last), c, &(hd_cu_graph_node){NULL}, err) : HD_OK;
+}
+
+/* Both tests come first, since a body may change the condition. Only CUDA 12.8 has an `else`. */
+static hd_status add_branch_or_loop(place p, const hd_node *node, hd_cu_graph_node *added, hd_error *err)
+{
+    conditional sides[] = {{node->condition, .wanted = true}, {node->condition, .wanted = false}};
+    hd_cu_graph_node last;
+    HD_TRY(add_join(p, &last, err));
+    for (int step = 0; step < 2 * HD_COUNT(sides); step++, last = *added) {
+        int side = step % HD_COUNT(sides);
+        *added = last;
+        if (node->bodies[side] && step < HD_COUNT(sides))
+            HD_TRY(begin_conditional(following(p, &last), &sides[side], added, err));
+        else if (node->bodies[side])
+            HD_TRY(add_conditional(following(p, &last), &sides[side], node->kind == HD_NODE_LOOP, node->bodies[side],
+                                   added, err));
+    }
+    return HD_OK;
+}
+
+/* A child is written out, since the driver's own child graphs cannot hold conditional nodes. */
+static hd_status add_node(place p, const hd_node *node, hd_cu_graph_node *added, hd_error *err)
+{
+    switch (node->kind) {
+    case HD_NODE_LAUNCH: return add_launch(p, &node->launch, added, err);
+    case HD_NODE_COPY: return add_copy(p, node, added, err);
+    case HD_NODE_CHILD: return add_graph(p, node->bodies[0], added, err);
+    case HD_NODE_BRANCH:
+    case HD_NODE_LOOP: return add_branch_or_loop(p, node, added, err);
+    case HD_NODE_NATIVE:
+        TRY_ON(p.device, cuGraphAddChildGraphNode, added, p.graph, p.after.at, p.after.count, node->native);
+        return HD_OK;
+    default: return add_join(p, added, err);
+    }
+}
+
+/* Leaves in `made` the driver's node for each of ours that no other waits for, and NULL for the rest. */
+static hd_status add_nodes(place start, const hd_graph *graph, hd_cu_graph_node *made, hd_error *err)
+{
+    for (const hd_node *node = graph->first; node; node = node->next) {
+        hd_cu_graph_node after[HD_COUNT(node->after)];
+        size_t count = 0;
+        for (int i = 0; i < HD_COUNT(node->after); i++)
+            if (node->after[i] && (!count || after[0] != made[node->after[i]->number]))
+                after[count++] = made[node->after[i]->number];
+        place p = {start.device, start.graph, count ? (dependencies){after, count} : start.after};
+        HD_TRY(add_node(p, node, &made[node->number], err));
+    }
+    for (const hd_node *node = graph->first; node; node = node->next)
+        for (int i = 0; i < HD_COUNT(node->after); i++)
+            if (node->after[i])
+                made[node->after[i]->number] = NULL;
+    return HD_OK;
+}
+
+/* `added` is then one node that comes after all the graph's. */
+static hd_status add_graph(place p, const hd_graph *graph, hd_cu_graph_node *added, hd_error *err)
+{
+    hd_cu_graph_node *made = calloc((size_t)graph->node_count + 1, sizeof *made);
+    if (!made) {
+        hd_fail(err, HD_ERR_MEMORY, "out of host memory");
+        return HD_ERR_MEMORY;
+    }
+    hd_status status = add_nodes(p, graph, made, err);
+    size_t leaves = 0;
+    for (int i = 0; i < graph->node_count; i++) {
+        size_t same = 0;
+        while (made[i] && same < leaves && made[same] != made[i])
+            same++;
+        if (made[i] && same == leaves)
+            made[leaves++] = made[i];
+    }
+    p.after = leaves ? (dependencies){made, leaves} : p.after;
+    status = status == HD_OK ? add_join(p, added, err) : status;
+    free((void *)made);
+    return status;
+}
 
 static hd_status instantiate(hd_graph *graph, hd_cu_graph built, hd_error *err)
 {
-    hd_cu_graph_node previous = NULL, added;
-    for (hd_graph_node *node = graph->first; node; node = node->next, previous = added) {
-        const uint32_t *grid = node->shape.grid, *block = node->shape.block;
-        hd_cu_kernel_node launch = {.function = (hd_cu_function)node->kernel->module.entry,
-                                    .grid = {grid[0], grid[1], grid[2]},
-                                    .block = {block[0], block[1], block[2]},
-                                    .shared_bytes = node->shape.shared_bytes,
-                                    .parameters = node->parameters};
-        HD_TRY(hd_cuda_allow_shared(graph->device, &node->kernel->module, launch.shared_bytes, err));
-        TRY_ON(graph->device, cuGraphAddKernelNode, &added, built, previous ? &previous : NULL,
-               previous != NULL, &launch);
-    }
-    TRY_ON(graph->device, cuGraphInstantiateWithFlags, &graph->handle, built, 0);
+    hd_cu_graph_exec executable = NULL;
+    HD_TRY(add_graph((place){graph->device, .graph = built}, graph, &(hd_cu_graph_node){NULL}, err));
+    TRY_ON(graph->device, cuGraphInstantiateWithFlags, &executable, built, 0);
+    if (!atomic_compare_exchange_strong(&graph->executable, &(void *){NULL}, executable))
+        DISPOSE(graph->device, cuGraphExecDestroy, executable);
     return HD_OK;
 }
 
 hd_status hd_cuda_graph_build(hd_graph *graph, hd_error *err)
 {
-    hd_cu_graph built;
+    hd_cu_graph built = NULL;
     TRY_ON(graph->device, cuGraphCreate, &built, 0);
     hd_status status = instantiate(graph, built, err);
     DISPOSE(graph->device, cuGraphDestroy, built);
@@ -32,11 +223,24 @@ hd_status hd_cuda_graph_build(hd_graph *graph, hd_error *err)
 hd_status hd_cuda_graph_launch(const hd_graph *graph, hd_stream *stream, hd_error *err)
 {
     HD_TRY(hd_stream_before_work(stream, err));
-    ENQUEUE(graph->device, cuGraphLaunch, graph->handle, stream->handle);
+    ENQUEUE(graph->device, cuGraphLaunch, graph->executable, stream->handle);
     return hd_stream_after_work(stream, err);
 }
 
 void hd_cuda_graph_free(hd_graph *graph)
 {
-    DISPOSE(graph->device, cuGraphExecDestroy, graph->handle);
+    DISPOSE(graph->device, cuGraphExecDestroy, graph->executable);
+}
+
+hd_status hd_cuda_capture_add(hd_stream *stream, const hd_node *node, hd_error *err)
+{
+    place p = {.device = stream->device};
+    hd_cu_graph_node added;
+    TRY_ON(p.device, cuStreamGetCaptureInfo, stream->handle, &(int){0}, NULL, &p.graph, &p.after.at, &p.after.count);
+    HD_TRY(add_join(p, &added, err)); /* the driver's list lasts only until its next call */
+    hd_cu_graph_node start = added;
+    HD_TRY(add_node(following(p, &start), node, &added, err));
+    TRY_ON(p.device, cuStreamUpdateCaptureDependencies, stream->handle, &added, 1,
+           HD_CU_STREAM_SET_CAPTURE_DEPENDENCIES);
+    return HD_OK;
 }

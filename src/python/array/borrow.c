@@ -1,6 +1,7 @@
 /* Which protocol to ask an object by, for a loan or for an array that lasts. */
 #include "python/array/borrow.h"
 
+#include "runtime/graph.h"
 #include "python/array/array.h"
 
 /* A PyTorch tensor of this size is not held. Its current stream waits for our work, so its allocator treats
@@ -139,7 +140,7 @@ static int import(hd_py_loan *loan, PyObject *object, PyObject **result, uintptr
     if (own)
         return *result ? 1 : -1;
     const hd_dl_table *table = hd_py_exchange_table(Py_TYPE(object));
-    bool brief = loan->brief && loan->owner_count < HD_PY_MOST_OWNERS;
+    bool brief = loan->brief && loan->owner_count < HD_PY_MOST_OWNERS && !hd_stream_recording(loan->stream);
     hd_py_tensor tensor;
     bool is_older_pytorchs = !table && hd_py_is_pytorch_tensor(object);
     intptr_t stream = !table && loan->stream ? (intptr_t)hd_stream_handle(loan->stream) : -1;
@@ -155,10 +156,12 @@ static int import(hd_py_loan *loan, PyObject *object, PyObject **result, uintptr
     hd_py_array *array = *result && hd_py_is_array(*result) ? (hd_py_array *)*result : NULL;
     size_t bytes = array ? hd_memory_size(array->memory) : 0;
     bool is_pytorchs = is_older_pytorchs || hd_py_table_is_pytorchs(table);
-    if (array && is_pytorchs && !array->pytorch_tensor)
+    if (array && is_pytorchs && !array->pytorch_tensor) {
         array->pytorch_tensor = Py_NewRef(object);
+        hd_memory_leave_to_owner(array->memory);
+    }
     if (array && brief && (bytes < LARGE_TENSOR_BYTES || !is_pytorchs))
-        loan->owners[loan->owner_count++] = (struct hd_py_owner){Py_NewRef(owner), bytes};
+        loan->owners[loan->owner_count++] = (struct hd_py_owner){Py_NewRef(owner), bytes, is_pytorchs};
     hd_py_tensor_clear(&tensor);
 
     *named_stream = array ? tensor.stream : HD_PY_NO_STREAM;

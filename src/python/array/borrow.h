@@ -32,6 +32,7 @@ typedef struct {
     struct hd_py_owner {
         PyObject *object;
         size_t bytes;
+        bool is_pytorchs;
     } owners[HD_PY_MOST_OWNERS]; /* what keeps the memory of a brief loan's arrays alive */
 } hd_py_loan;
 

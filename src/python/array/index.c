@@ -1,6 +1,8 @@
 /* Indexing a device array from the host, by NumPy's rules for integers, slices, `...`, None and fields. */
 #include "python/array/array.h"
 
+#include "runtime/graph.h"
+
 #include "python/exchange/exchange.h"
 
 /* A key being applied: the array's axes before `axis` have been turned into those of `view`. */
@@ -197,6 +199,9 @@ static int set_part(const hd_py_array *array, PyObject *key, PyObject *value, Py
     Py_DECREF(dtype);
     if (result < 0 || hd_py_array_has_stream(array, stream))
         return result;
+    hd_stream *unnamed = hd_py_stream_on(array->device, NULL);
+    if (!unnamed || hd_stream_is_deferred(unnamed))
+        return unnamed ? 0 : -1;
     PyObject *used = hd_py_stream_from_handle(array->device, 0, NULL);
     PyObject *done = used ? PyObject_CallMethodNoArgs(used, hd_py_names.synchronize) : NULL;
     Py_XDECREF(done);

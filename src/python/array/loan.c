@@ -1,5 +1,5 @@
 /* How another library's work on an array and ours keep their order. */
-#include "python/array/borrow.h"
+#include "python/graph.h"
 
 static bool is_ordered_anyway(hd_stream *stream, struct hd_py_lender lender)
 {
@@ -36,8 +36,9 @@ static hd_status order(hd_stream *stream, struct hd_py_lender lender, bool lende
 {
     hd_stream *theirs;
     HD_TRY(hd_stream_borrow(lender.device, lender.handle, &theirs, err));
-    hd_status status =
-        lender_first ? hd_stream_follow(stream, theirs, err) : hd_stream_follow(theirs, stream, err);
+    /* Work in a graph can be ordered only with other work in it. */
+    bool apart = hd_stream_is_deferred(stream) && !hd_stream_is_deferred(theirs);
+    hd_status status = apart ? HD_OK : lender_first ? hd_stream_follow(stream, theirs, err) : hd_stream_follow(theirs, stream, err);
     hd_stream_free(theirs);
     return status;
 }
@@ -57,6 +58,9 @@ static int follow_by_event(hd_py_loan *loan, struct hd_py_lender lender)
 static int wait_if_configured(PyObject *stream)
 {
     static PyObject *config;
+    hd_stream *named = hd_py_stream(stream);
+    if (!named || hd_stream_is_deferred(named))
+        return named ? 0 : -1;
     config = config ? config : PyImport_ImportModule("heddle.cuda.core.config");
     PyObject *setting = config ? PyObject_GetAttr(config, hd_py_names.CUDA_ARRAY_INTERFACE_SYNC) : NULL;
     int wanted = setting ? PyObject_IsTrue(setting) : -1;
@@ -95,6 +99,9 @@ int hd_py_loan_add(hd_py_loan *loan, const hd_py_array *array)
         return 0;
     loan->asked = array->lender;
     loan->asked_for = array->device;
+    int recorded = loan->stream ? hd_py_record_lender(loan->stream, array) : 0;
+    if (recorded)
+        return recorded < 0 ? -1 : 0;
     if (array->lender->current_stream(HD_DL_CUDA, hd_device_describe(array->device)->hardware, &handle) == 0)
         return follow_by_event(
             loan, (struct hd_py_lender){array->device, handle ? (uintptr_t)handle : HD_STREAM_LEGACY});
@@ -113,7 +120,9 @@ int hd_py_loan_end(hd_py_loan *loan)
         for (int i = 0; i < loan->lender_count && status == HD_OK; i++)
             status = order(loan->stream, loan->lenders[i], false, &err);
     for (int i = 0; i < loan->owner_count; i++) {
-        hd_py_hold(loan->stream, loan->owners[i].object, loan->owners[i].bytes);
+        /* PyTorch's graphs have a pool of their own, and torch.compile refuses a tensor that outlives its use. */
+        if (!loan->owners[i].is_pytorchs || !hd_stream_was_captured(loan->stream))
+            hd_py_hold(loan->stream, loan->owners[i].object, loan->owners[i].bytes);
         Py_DECREF(loan->owners[i].object);
     }
     loan->lender_count = loan->owner_count = 0;

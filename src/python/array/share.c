@@ -1,7 +1,7 @@
 /* A device array as others see it: by its address, the CUDA Array Interface, DLPack and DLPack's C table. */
 #include "python/array/array.h"
 
-#include "python/array/borrow.h"
+#include "python/graph.h"
 
 static hd_dl_device place_of(const hd_py_array *array)
 {
@@ -58,6 +58,8 @@ PyObject *hd_py_array_interface(hd_py_array *self, void *unused)
     tensor.stream = hd_stream_handle(stream);
     if (!tensor.stream && pending)
         tensor.stream = HD_STREAM_LEGACY;
+    if (hd_stream_is_deferred(stream)) /* a consumer's wait for it would spoil the capture */
+        tensor.stream = 0;
     return hd_py_write_interface(&tensor);
 }
 
@@ -152,7 +154,7 @@ static int table_from_object(void *object, hd_dl_managed **managed)
     }
     hd_py_tensor tensor;
     describe(array, &tensor);
-    *managed = hand_over(array, hd_device_default_stream(array->device)) < 0
+    *managed = hand_over(array, hd_py_stream_on(array->device, NULL)) < 0
                    ? NULL
                    : hd_py_write_managed(&tensor, object);
     return *managed ? 0 : -1;
@@ -198,7 +200,7 @@ static int allocate_like(const hd_dl_tensor *prototype, hd_dl_managed **managed)
         return -1;
     hd_device *device = device_for(tensor.device);
     PyObject *array =
-        device ? hd_py_array_allocate(&tensor.view, tensor.dtype, hd_device_default_stream(device), NULL)
+        device ? hd_py_array_allocate(&tensor.view, tensor.dtype, hd_py_stream_on(device, NULL), NULL)
                : NULL;
     int result = array ? table_from_object(array, managed) : -1;
     Py_XDECREF(array);

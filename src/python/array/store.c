@@ -2,7 +2,7 @@
 #include "python/array/array.h"
 
 #include "loops/copy.h"
-#include "python/array/borrow.h"
+#include "python/graph.h"
 
 /* From this size a host array is sent as it is and cast on the GPU, which beats NumPy's one thread. */
 enum { LARGE_CAST_BYTES = 16 << 20 };
@@ -216,9 +216,9 @@ static PyObject *prepare(hd_stream *stream, PyArray_Descr *dtype, PyObject *sour
 }
 
 /* What may be kept in place of a wait. */
-static PyObject *host_side(const hd_py_array *array, PyObject *stream, PyObject *source)
+static PyObject *host_side(const hd_py_array *array, PyObject *given_stream, hd_stream *stream, PyObject *source)
 {
-    return hd_py_array_has_stream(array, stream) && PyArray_Check(source) ? source : NULL;
+    return PyArray_Check(source) && (hd_py_array_has_stream(array, given_stream) || hd_stream_is_deferred(stream)) ? source : NULL;
 }
 
 static hd_stream *stream_for_writing(const hd_py_array *array, PyObject *given)
@@ -241,12 +241,14 @@ int hd_py_array_store(const hd_py_array *array, const hd_view *to, PyArray_Descr
     PyObject *source;
     int found = !loan.stream || hd_py_loan_add(&loan, array) < 0 ? -1 : hd_py_borrow(&loan, value, &source);
     source = found < 0 ? NULL : found ? source : Py_NewRef(value);
+    source = hd_py_stage_for_graph(loan.stream, source, dtype, false);
     source = source ? prepare(loan.stream, dtype, source) : NULL;
+    source = hd_py_stage_for_graph(loan.stream, source, dtype, true); /* what was a number or a list */
     hd_view from;
     PyArray_Descr *from_dtype = source ? hd_py_any_view(source, &from) : NULL;
     int result = from_dtype ? broadcast(&from, to) : -1;
     if (result == 0 && PyArray_EquivTypes(from_dtype, dtype))
-        result = hd_py_copy_items(loan.stream, to, &from, dtype, host_side(array, given_stream, source));
+        result = hd_py_copy_items(loan.stream, to, &from, dtype, host_side(array, given_stream, loan.stream, source));
     else if (result == 0)
         result = cast(loan.stream, to, element_of(dtype), &from, element_of(from_dtype));
     Py_XDECREF(source);
@@ -265,13 +267,15 @@ int hd_py_array_upload(const hd_py_array *array, PyObject *value, PyObject *give
     hd_py_loan loan = {.stream = stream_for_writing(array, given_stream)};
     PyObject *source =
         !loan.stream || hd_py_loan_add(&loan, array) < 0 ? NULL : hd_py_borrow_any(&loan, value);
+    if (source && PyArray_Check(source) && (hd_py_differs_in_form(source, array->dtype) || PyArray_EquivTypes(dtype_of(source), array->dtype)))
+        source = hd_py_stage_for_graph(loan.stream, source, array->dtype, false);
     if (source && hd_py_differs_in_form(source, array->dtype))
         Py_SETREF(source, hd_py_as_assigned(source, array->dtype));
     if (!source)
         return -1;
     hd_view to = hd_py_view_of(array), from;
     PyArray_Descr *dtype = hd_py_any_view(source, &from);
-    PyObject *host = host_side(array, given_stream, source);
+    PyObject *host = host_side(array, given_stream, loan.stream, source);
     int result = dtype ? hd_py_match(&to, array->dtype, &from, dtype) : -1;
     if (result == 0)
         result = fresh ? copy_bytes(loan.stream, &to, &from, host)
@@ -279,7 +283,7 @@ int hd_py_array_upload(const hd_py_array *array, PyObject *value, PyObject *give
     /* The next reader may be a stream that we cannot see, and the host may write a mapped source next. */
     if (result == 0 && (PyArray_Check(value) || PyArray_Check(source)) &&
         !hd_py_array_has_stream(array, given_stream))
-        result = hd_py_synchronize(loan.stream);
+        result = hd_py_synchronize_if_live(loan.stream);
     Py_DECREF(source);
     return result < 0 ? -1 : end_writing(&loan, array);
 }

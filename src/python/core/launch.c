@@ -3,7 +3,7 @@
 #include "python/core/cuda_source.h"
 
 #include "python/array/array.h"
-#include "python/array/borrow.h"
+#include "python/graph.h"
 
 enum { UNKNOWN_SIZE = 0 };
 
@@ -20,6 +20,7 @@ typedef struct {
     PyObject *object;
     Py_ssize_t position, size; /* from 1; the parameter's bytes */
     cell *cell;
+    uint32_t *packed_size;
     void **parameter; /* points to the cell, unless the object holds its own bytes */
 } argument;
 
@@ -32,6 +33,7 @@ static int refuse(const argument *given, PyObject *class, const char *reason)
 
 static int check_size(const argument *given, Py_ssize_t size)
 {
+    *given->packed_size = (uint32_t)size;
     if (given->size == UNKNOWN_SIZE || given->size == size)
         return 0;
     PyErr_Format(
@@ -175,7 +177,7 @@ static int read_sizes(PyObject *sizes, hd_launch_shape *shape, hd_launch_options
 }
 
 static int pack_all(const hd_py_loaded *self, PyObject *objects, hd_py_loan *loan, cell *cells,
-                    void **parameters)
+                    void **parameters, uint32_t *sizes)
 {
     Py_ssize_t count = PyTuple_GET_SIZE(objects);
     bool known = self->parameters != Py_None;
@@ -187,24 +189,10 @@ static int pack_all(const hd_py_loaded *self, PyObject *objects, hd_py_loan *loa
     for (Py_ssize_t i = 0; i < count; i++) {
         Py_ssize_t size = known ? PyLong_AsSsize_t(PyTuple_GET_ITEM(PyTuple_GET_ITEM(self->parameters, i), 1))
                                 : UNKNOWN_SIZE;
-        if (pack(&(argument){PyTuple_GET_ITEM(objects, i), i + 1, size, &cells[i], &parameters[i]}, loan) < 0)
+        if (pack(&(argument){PyTuple_GET_ITEM(objects, i), i + 1, size, &cells[i], &sizes[i], &parameters[i]}, loan) < 0)
             return -1;
     }
     return 0;
-}
-
-typedef struct {
-    hd_kernel *kernel;
-    hd_stream *stream;
-    const hd_launch_shape *shape;
-    const hd_launch_options *options;
-    void **parameters;
-} packed_launch;
-
-static hd_status run(void *context, hd_error *err)
-{
-    const packed_launch *l = context;
-    return hd_kernel_launch_with(l->kernel, l->stream, l->shape, l->options, l->parameters, err);
 }
 
 PyObject *hd_py_launch_loaded(hd_py_loaded *self, PyObject *const *args, Py_ssize_t given_count)
@@ -218,18 +206,17 @@ PyObject *hd_py_launch_loaded(hd_py_loaded *self, PyObject *const *args, Py_ssiz
     if (!loan.stream || read_sizes(args[1], &shape, &options) < 0)
         return NULL;
     Py_ssize_t count = PyTuple_GET_SIZE(args[2]);
-    cell *cells = PyMem_Calloc((size_t)count, sizeof *cells + sizeof(void *));
+    cell *cells = PyMem_Calloc((size_t)count, sizeof *cells + sizeof(void *) + sizeof(uint32_t));
     if (!cells)
         return PyErr_NoMemory();
     void **parameters = (void **)(cells + count);
-    bool launched = pack_all(self, args[2], &loan, cells, parameters) == 0;
+    uint32_t *sizes = (uint32_t *)(parameters + count);
+    bool launched = pack_all(self, args[2], &loan, cells, parameters, sizes) == 0;
     if (launched) {
         hd_error err;
-        packed_launch packed = {self->kernel, loan.stream, &shape, &options, parameters};
-        hd_charge charge = {.label = self->label};
+        hd_launch launch = {self->kernel, shape, parameters, (int)count, sizes, &options, .charge = {.label = self->label}};
         hd_status status; /* the driver waits when its queue is full */
-        HD_WITHOUT_GIL(status, hd_is_profiling() ? hd_profile_run(loan.stream, charge, run, &packed, &err)
-                                                 : run(&packed, &err));
+        HD_WITHOUT_GIL(status, hd_stream_launch(loan.stream, &launch, &err));
         launched = status == HD_OK;
         if (!launched)
             hd_py_raise(&err);

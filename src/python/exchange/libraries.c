@@ -1,6 +1,6 @@
 /* What no protocol covers: PyTorch's count of the writes to a tensor, and the current stream of a library
  * that has no exchange table. heddle/_libraries.py makes the calls that differ between their versions. */
-#include "python/exchange/exchange.h"
+#include "python/graph.h"
 
 /* Borrowed from `*kept`, which holds it from the first call on. */
 static PyObject *helper(PyObject **kept, const char *name)
@@ -54,7 +54,7 @@ int hd_py_advance_versions(PyObject *const *tensors, int count)
 int hd_py_note_write(PyObject *array)
 {
     PyObject *tensor = hd_py_pytorch_tensor_behind(array);
-    return tensor ? hd_py_advance_versions(&tensor, 1) : 0;
+    return !tensor ? 0 : hd_py_note_write_in_graphs(tensor) < 0 ? -1 : hd_py_advance_versions(&tensor, 1);
 }
 
 static int ask_for_stream(const char *library, int32_t device_id, void **stream)

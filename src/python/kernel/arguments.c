@@ -397,7 +397,7 @@ int hd_py_arguments_add_captured(hd_py_arguments *arguments, const hd_program *p
     return 0;
 }
 
-PyObject *hd_py_argument_written_tensor(const hd_py_array_argument *array, const hd_program *program)
+static PyObject *written_tensor(const hd_py_array_argument *array, const hd_program *program)
 {
     bool written = program->arrays.at[array->use].written && !array->discarded;
     return written ? hd_py_pytorch_tensor_behind(array->object) : NULL;
@@ -408,10 +408,10 @@ int hd_py_arguments_note_writes(const hd_py_arguments *arguments, const hd_progr
     PyObject *written[HD_COUNT(arguments->arrays)];
     int count = 0;
     for (int i = 0; i < arguments->array_count; i++) {
-        written[count] = hd_py_argument_written_tensor(&arguments->arrays[i], program);
+        written[count] = written_tensor(&arguments->arrays[i], program);
         count += written[count] != NULL;
     }
-    return count ? hd_py_advance_versions(written, count) : 0;
+    return count ? hd_py_record_writes(arguments->loan.stream, written, count) : 0;
 }
 
 int hd_py_arguments_release(hd_py_arguments *arguments)

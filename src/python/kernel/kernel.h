@@ -15,9 +15,8 @@
 #include "python/kernel/reader.h"
 
 #include "dispatch/variants.h"
-#include "python/array/borrow.h"
+#include "python/graph.h"
 #include "runtime/cuda_source.h"
-#include "runtime/profile.h"
 
 /* A launch keeps its arguments on the stack. This is twice what fits in a GPU's 4 KiB of parameters. */
 enum { HD_PY_MAX_SLOTS = 1024 };
@@ -127,18 +126,8 @@ extern PyTypeObject hd_py_launcher_type;
 /* Does `kernel[configuration]`, and returns the launcher. */
 PyObject *hd_py_configure(PyObject *kernel, PyObject *configuration);
 /* Launches with arguments that have been collected, on the stream of their loan, which must reach all their
- * arrays. If `recording` is not NULL, the launch is added to that instead. */
-int hd_py_launch_collected(hd_py_kernel *kernel, const hd_launch_shape *shape, hd_py_arguments *arguments,
-                           PyObject *recording);
-
-/* recording.c: a graph of launches, which keeps their kernels and arrays alive. */
-extern PyTypeObject hd_py_recording_type;
-/* The stream of a _core.Stream, or for None the default stream of the CPU (hd_device_get_host). */
-hd_stream *hd_py_stream_or_host(PyObject *native);
-/* Adds a launch to the Recording `graph`, in place of running it. */
-int hd_py_record_launch(PyObject *graph, hd_py_kernel *kernel, const hd_program *program,
-                        const hd_loaded_variant *variant, const hd_launch_shape *shape,
-                        void *const *parameters, const hd_py_arguments *arguments, hd_charge charge);
+ * arrays. */
+int hd_py_launch_collected(hd_py_kernel *kernel, const hd_launch_shape *shape, hd_py_arguments *arguments);
 
 /* arguments.c: finds the key and the slots of `objects`. A host array's layout and slots are left for staging
  * to fill in. */
@@ -149,8 +138,6 @@ int hd_py_arguments_add_captured(hd_py_arguments *arguments, const hd_program *p
 /* The type that a device array would have as an argument; NULL if kernels cannot take `object` as one. It
  * never raises. */
 const hd_type *hd_py_device_array_type(hd_arena *arena, PyObject *object);
-/* The PyTorch tensor behind `array`, if the program may write it, or else NULL. It is borrowed. */
-PyObject *hd_py_argument_written_tensor(const hd_py_array_argument *array, const hd_program *program);
 /* After a launch, tells PyTorch's autograd of each tensor that the program may have written. */
 int hd_py_arguments_note_writes(const hd_py_arguments *arguments, const hd_program *program);
 /* Ends the arguments' loan, and drops their references. Call it after every hd_py_arguments_collect, even one

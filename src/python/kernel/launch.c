@@ -9,7 +9,6 @@ typedef struct {
     hd_py_kernel *kernel;
     PyObject *stream; /* or NULL */
     hd_launch_shape shape;
-    PyObject *recording; /* or NULL */
 } launcher;
 
 static int check_writes(const hd_program *program, const hd_py_arguments *arguments)
@@ -45,24 +44,21 @@ static hd_charge charge_for(const launcher *self, const hd_py_program *program,
 }
 
 typedef struct {
-    hd_kernel *binary;
     hd_stream *stream;
-    const hd_launch_shape *shape;
-    void **parameters;
-    hd_charge charge;
-} profiled_launch;
+    hd_launch launch;
+} observed_launch;
 
-static hd_status run_profiled(void *context, hd_error *err)
+static hd_status run_observed(void *context, hd_error *err)
 {
-    const profiled_launch *l = context;
-    return hd_profile_launch(l->binary, l->stream, l->shape, l->parameters, l->charge, err);
+    const observed_launch *given = context;
+    return hd_stream_launch(given->stream, &given->launch, err);
 }
 
-/* On the CPU the clock is read without the GIL, since getting that back may take milliseconds. */
-static hd_status launch_profiled(profiled_launch l, hd_error *err)
+/* On the CPU a profile reads the clock without the GIL, since getting that back may take milliseconds. */
+static hd_status launch_observed(hd_stream *stream, hd_launch launch, hd_error *err)
 {
-    return hd_device_is_gpu(hd_stream_device(l.stream)) ? run_profiled(&l, err)
-                                                        : hd_py_run_on_cpu(run_profiled, &l, err);
+    return hd_device_is_gpu(hd_stream_device(stream)) ? hd_stream_launch(stream, &launch, err)
+                                                      : hd_py_run_on_cpu(run_observed, &(observed_launch){stream, launch}, err);
 }
 
 static int run(const launcher *self, hd_py_program *program, hd_stream *stream, hd_py_arguments *arguments)
@@ -74,16 +70,12 @@ static int run(const launcher *self, hd_py_program *program, hd_stream *stream, 
     void *parameters[variant->parameter_count + 1];
     hd_launch_shape shape;
     hd_variant_bind(variant, &self->shape, arguments->slots, arguments->slot_count, &shape, parameters);
-    if (self->recording)
-        return hd_py_record_launch(self->recording, self->kernel, program->typed, variant, &shape, parameters,
-                                   arguments, charge_for(self, program, variant, arguments));
 
     hd_error err;
     hd_status status;
-    if (hd_is_profiling())
-        status = launch_profiled((profiled_launch){variant->binary, stream, &shape, parameters,
-                                                   charge_for(self, program, variant, arguments)},
-                                 &err);
+    if (hd_stream_is_observed(stream))
+        status = launch_observed(stream, (hd_launch){variant->binary, shape, parameters, variant->parameter_count,
+                                                   .charge = charge_for(self, program, variant, arguments)}, &err);
     else
         status = hd_device_is_gpu(device)
                      ? hd_kernel_launch(variant->binary, stream, &shape, parameters, &err)
@@ -98,6 +90,8 @@ static int run(const launcher *self, hd_py_program *program, hd_stream *stream, 
             arguments->arrays[i].on_host ? NULL : (hd_py_array *)arguments->arrays[i].object;
         if (array)
             hd_memory_used(array->memory, stream);
+        else if (arguments->arrays[i].object && hd_stream_recording(stream)) /* on Warp's "cpu" */
+            hd_py_hold(stream, arguments->arrays[i].object, 0);
         may_have_tensors |= !array || array->pytorch_tensor;
     }
     return may_have_tensors ? hd_py_arguments_note_writes(arguments, program->typed) : 0;
@@ -108,13 +102,12 @@ static int launch_on_device_arrays(const launcher *self, hd_stream *stream, hd_p
     hd_py_program *program = find_program(self, arguments);
     if (!program || run(self, program, stream, arguments) < 0)
         return -1;
-    return self->kernel->debug || self->kernel->check ? hd_py_synchronize(stream) : 0;
+    return self->kernel->debug || self->kernel->check ? hd_py_synchronize_if_live(stream) : 0;
 }
 
-int hd_py_launch_collected(hd_py_kernel *kernel, const hd_launch_shape *shape, hd_py_arguments *arguments,
-                           PyObject *recording)
+int hd_py_launch_collected(hd_py_kernel *kernel, const hd_launch_shape *shape, hd_py_arguments *arguments)
 {
-    launcher self = {.kernel = kernel, .shape = *shape, .recording = recording};
+    launcher self = {.kernel = kernel, .shape = *shape};
     hd_py_programs_enter(kernel);
     int status = launch_on_device_arrays(&self, arguments->loan.stream, arguments);
     hd_py_programs_leave(kernel);
@@ -123,6 +116,11 @@ int hd_py_launch_collected(hd_py_kernel *kernel, const hd_launch_shape *shape, h
 
 static int launch_on_host_arrays(const launcher *self, hd_stream *stream, hd_py_arguments *arguments)
 {
+    hd_error err;
+    if (hd_stream_is_deferred(stream)) {
+        hd_fail(&err, HD_ERR_CAPTURE, "a graph cannot capture a launch that has host arrays among its arguments\n  hint: pass device arrays");
+        return hd_py_fail(&err);
+    }
     hd_py_staging *staging = hd_py_warn_of_host_arrays() < 0 ? NULL : hd_py_staging_plan(arguments, stream);
     hd_py_program *program = staging ? find_program(self, arguments) : NULL;
     bool done = program && hd_py_staging_send(staging, program->typed) == 0 &&
@@ -237,7 +235,6 @@ PyObject *hd_py_configure(PyObject *kernel, PyObject *configuration)
     self->kernel = (hd_py_kernel *)Py_NewRef(kernel);
     self->stream = count > STREAM ? Py_NewRef(fields[STREAM]) : NULL;
     self->shape = shape;
-    self->recording = NULL;
     PyObject_GC_Track(self);
     return hd_py_review_launcher(self->kernel, &shape, (PyObject *)self);
 }

@@ -10,8 +10,8 @@
     X(RECORD_TAPE, record_tape) X(RECORD_CMD, record_cmd) X(MAX_BLOCKS, max_blocks) X(BLOCK_DIM, block_dim)
 #define AS_ID(id, name) id,
 #define AS_TEXT(id, name) #name,
-enum { PARAMETERS(AS_ID) PARAMETER_COUNT, PLAN = PARAMETER_COUNT, CURRENT_STREAM, NATIVE, RECORDING, NAME_COUNT };
-static const char *const texts[] = {PARAMETERS(AS_TEXT) "_plan", "_warp_stream", "_native", "_recording"};
+enum { PARAMETERS(AS_ID) PARAMETER_COUNT, PLAN = PARAMETER_COUNT, CURRENT_STREAM, NATIVE, NAME_COUNT };
+static const char *const texts[] = {PARAMETERS(AS_TEXT) "_plan", "_warp_stream", "_native"};
 /* clang-format on */
 static PyObject *names[NAME_COUNT];
 
@@ -178,8 +178,7 @@ static int read_threads(PyObject *given, int64_t *threads)
     return -1;
 }
 
-/* `recording` may be None. */
-static int run(PyObject *const *given, PyObject *const *plan, PyObject *native, PyObject *recording)
+static int run(PyObject *const *given, PyObject *const *plan, PyObject *native)
 {
     extent dim;
     int64_t threads;
@@ -188,13 +187,11 @@ static int run(PyObject *const *given, PyObject *const *plan, PyObject *native, 
         return -1;
     hd_py_arguments arguments;
     hd_py_arguments_collect(&arguments, stream, NULL, 0);
-    arguments.loan.brief = recording == Py_None;
     int status = collect(&arguments, plan, given);
     if (status == 0 && dim.total) {
         hd_launch_shape shape = {0};
         add_dim(&arguments, &dim, !cover(&dim, threads, &shape));
-        status = hd_py_launch_collected((hd_py_kernel *)plan[CORE_KERNEL], &shape, &arguments,
-                                        recording == Py_None ? NULL : recording);
+        status = hd_py_launch_collected((hd_py_kernel *)plan[CORE_KERNEL], &shape, &arguments);
     }
     status |= hd_py_arguments_release(&arguments);
     return status == 0 && native == Py_None ? hd_py_report_faults(hd_stream_device(stream)) : status;
@@ -225,11 +222,7 @@ static PyObject *launch(PyObject *module, PyObject *const *args, size_t count, P
 
     PyObject *plan = find_plan(given[KERNEL]), *stream = plan ? choose_stream(given) : NULL;
     PyObject *native = stream ? PyObject_GetAttr(stream, names[NATIVE]) : NULL;
-    PyObject *recording = native ? PyObject_GetAttr(stream, names[RECORDING]) : NULL;
-    if (recording && !Py_IS_TYPE(recording, &hd_py_recording_type))
-        Py_SETREF(recording, Py_NewRef(Py_None));
-    int status = recording ? run(given, PySequence_Fast_ITEMS(plan), native, recording) : -1;
-    Py_XDECREF(recording);
+    int status = native ? run(given, PySequence_Fast_ITEMS(plan), native) : -1;
     Py_XDECREF(native);
     Py_XDECREF(stream);
     Py_XDECREF(plan);
@@ -267,8 +260,7 @@ int hd_py_add_warp(PyObject *module)
             return -1;
     hd_py_warp_names.type = PyUnicode_InternFromString("_heddle_type");
     hd_py_warp_names.storage = PyUnicode_InternFromString("_storage");
-    if (!hd_py_warp_names.type || !hd_py_warp_names.storage ||
-        PyModule_AddType(module, &hd_py_recording_type) < 0)
+    if (!hd_py_warp_names.type || !hd_py_warp_names.storage)
         return -1;
     return PyModule_AddFunctions(module, functions) < 0
                ? -1
