@@ -14,7 +14,7 @@ from bench.ordinary.results import HEDDLE, NUMBA, RELAXED, Results, Row, mean_of
 SERIES = {
     NUMBA: ("numba-cuda", "#a9a9a9"),
     HEDDLE: ("heddle", "#12705e"),
-    RELAXED: ("heddle with weak_floats and fastmath", "#e39a2d"),
+    RELAXED: ("heddle with weak_floats, fastmath and a graph", "#e39a2d"),
 }
 WIDTH, TOP, ROW = 840, 70, 19
 AXIS_LEFT, AXIS_RIGHT = 240, 610

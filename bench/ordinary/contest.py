@@ -49,7 +49,18 @@ def compiled(case: Case, compiler: str) -> Callable[[], Any]:
             kernel[blocks, threads](*arguments)
         return case.outputs
 
-    return run
+    return in_graph(cuda, run) if compiler == RELAXED and len(launches) > 1 else run
+
+
+def in_graph(cuda: Any, run: Callable[[], Any]) -> Callable[[], Any]:
+    with cuda.capture() as graph:
+        outputs = run()
+
+    def launch() -> Any:
+        graph.launch()
+        return outputs
+
+    return launch
 
 
 def check(case: Case, outputs: Any, expected: Sequence[Any]) -> None:

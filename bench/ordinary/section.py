@@ -28,7 +28,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         choices=peers_,
         default=[],
-        help="contenders to leave out; `relaxed` is heddle with weak_floats and fastmath",
+        help="contenders to leave out; `relaxed` is heddle with weak_floats, fastmath and a graph",
     )
     group.add_argument("--json", type=Path, help="save the figures, for `python -m bench.chart`")
     group.add_argument("--earlier", type=Path, help="saved figures, to show for the contenders left out")

@@ -14,10 +14,11 @@
 typedef struct hd_graph hd_graph; /* it is reference-counted */
 
 typedef enum {
-    /* Other streams take part only by waiting for one that does. */
+    /* Other streams take part only by waiting for one that does. Each allocation has memory of its own. */
     HD_RECORD_STREAM,
     /* On the default stream, this thread's work on blocking streams is recorded too, since it comes after the
-     * default stream's. Other libraries' work on the default stream fails, rather than be left out. */
+     * default stream's. Other libraries' work on the default stream fails, rather than be left out. An
+     * allocation may get the memory of an earlier one that the program has dropped. */
     HD_RECORD_ALL_IN_ORDER,
     /* The body of a branch or a loop, on a stream that is deferred already. */
     HD_RECORD_BODY

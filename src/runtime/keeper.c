@@ -47,7 +47,7 @@ void hd_keep_memory(hd_keeper *keeper, hd_memory *memory, const hd_stream *strea
         hd_memory_retain(memory);
     if (kept && kept->alone != stream)
         kept->alone = NULL;
-    if (kept && is_new && is_temporary) {
+    if (kept && is_new && is_temporary && !keeper->never_reuses) {
         kept->next_temporary = keeper->temporaries;
         keeper->temporaries = kept;
     }

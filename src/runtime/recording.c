@@ -60,7 +60,7 @@ static hd_status wait_for(hd_graph *graph, hd_member *member, const hd_node *awa
 static hd_status order_implicitly(hd_graph *graph, hd_member *member, hd_error *err)
 {
     hd_stream_kind kind = member->stream->kind;
-    for (hd_member *other = graph->orders_implicitly ? graph->members : NULL; other; other = other->next) {
+    for (hd_member *other = graph->members; other; other = other->next) {
         if (kind == HD_BLOCKING_STREAM && other->stream->kind == HD_DEFAULT_STREAM && member->seen != other->last) {
             HD_TRY(wait_for(graph, member, other->last, err));
             member->seen = other->last;
@@ -136,7 +136,7 @@ static hd_status take_others_work(hd_graph *graph, hd_member *member, hd_error *
 static hd_status catch_up(hd_graph *graph, hd_member *member, hd_error *err)
 {
     for (hd_member *each = graph->members; graph->device->listeners && each; each = each->next)
-        if (each->stream->recording == graph && (each == member || graph->orders_implicitly))
+        if (each->stream->recording == graph && (each == member || each->stream->kind == HD_BLOCKING_STREAM))
             HD_TRY(take_others_work(graph, each, err));
     return order_implicitly(graph, member, err);
 }
@@ -190,7 +190,7 @@ hd_graph *hd_stream_recording(hd_stream *stream)
     hd_device_lock(device);
     hd_graph *graph = device->default_stream.recording;
     hd_error ignored;
-    if (graph && graph->orders_implicitly && graph->thread == hd_thread_number() && may_join(stream, graph) &&
+    if (graph && graph->spreads && graph->thread == hd_thread_number() && may_join(stream, graph) &&
         enlist(graph, stream, &ignored) != HD_OK)
         graph->state = HD_GRAPH_SPOILT;
     hd_device_unlock(device);
@@ -324,8 +324,8 @@ static hd_status open_graph(hd_graph *graph, hd_stream *stream, hd_error *err)
     device->recordings = graph;
     if (outer && graph->kind != HD_RECORD_BODY)
         return hd_fail(err, HD_ERR_CAPTURE, "the stream is in a capture already");
-    graph->orders_implicitly =
-        stream->kind == HD_DEFAULT_STREAM && (outer ? outer->orders_implicitly : graph->kind == HD_RECORD_ALL_IN_ORDER);
+    graph->spreads = stream->kind == HD_DEFAULT_STREAM && (outer ? outer->spreads : graph->kind == HD_RECORD_ALL_IN_ORDER);
+    graph->keeper.never_reuses = outer ? outer->keeper.never_reuses : graph->kind == HD_RECORD_STREAM;
     if (!outer && stream->capture)
         graph->captured_nodes = device->backend->capture_state(stream, true).nodes;
     HD_TRY(enlist(graph, stream, err));

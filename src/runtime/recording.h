@@ -49,6 +49,7 @@ typedef struct {
     void *index; /* a tree of tsearch */
     hd_kept *all;
     hd_kept *temporaries; /* the memory that was allocated for the graph's work */
+    bool never_reuses;
 } hd_keeper;
 
 /* Returns true if the caller must give the keeper a reference to `context`. */
@@ -82,7 +83,7 @@ struct hd_graph {
     /* The rest matters only while it is open. */
     hd_recording_kind kind;
     uint64_t identity, thread;
-    bool orders_implicitly; /* blocking streams and the default one wait for each other, as they do when live */
+    bool spreads; /* its thread's blocking streams take part as soon as they are used */
     hd_member *members;
     hd_stream *guard;      /* a blocking stream whose capture bars others from the default stream */
     size_t captured_nodes; /* for a body in another library's capture: how many that had at the start */

@@ -9,6 +9,9 @@
  * the file that MOCK_IMAGE names. With MOCK_THREADS, a kernel's registers allow a block only that many
  * threads, unless it has launch bounds. MOCK_REFUSES_PTX makes all PTX too new for the driver.
  * MOCK_SHARED is the bytes of shared memory that a multiprocessor has.
+ *
+ * A test may set `mock_captured` to a stream's handle. The calls that would spoil that capture then count in
+ * `mock_spoilers`, and `mock_expire` does what the driver does when the captured graph is destroyed.
  */
 #include <sched.h>
 #include <stdio.h>
@@ -150,12 +153,82 @@ int cuCtxGetDevice(int *gpu)
     return current ? 0 : 201; /* CUDA_ERROR_INVALID_CONTEXT */
 }
 
+void *_Atomic mock_captured;
+_Atomic int mock_spoilers;
+static _Thread_local int capture_mode;
+
+int cuThreadExchangeStreamCaptureMode(int *mode)
+{
+    int earlier = capture_mode;
+    capture_mode = *mode;
+    *mode = earlier;
+    return 0;
+}
+
+int cuStreamGetCaptureInfo_v2(void *stream, int *status, unsigned long long *identity)
+{
+    *status = stream && stream == mock_captured;
+    if (identity)
+        *identity = 1;
+    return 0;
+}
+
+static int forbidden_unless_relaxed(void)
+{
+    enum { RELAXED = 2 };
+    mock_spoilers += mock_captured && capture_mode != RELAXED;
+    return 0;
+}
+
+static int forbidden_on(const void *stream)
+{
+    mock_spoilers += stream && stream == mock_captured;
+    return 0;
+}
+
+static void (*expire)(void *);
+static void *expired;
+
+int cuUserObjectCreate(void **object, void *context, void (*destroy)(void *))
+{
+    expire = destroy;
+    expired = context;
+    return 0;
+}
+
+void mock_expire(void)
+{
+    expire(expired);
+}
+
+int cuStreamQuery(void *stream)
+{
+    return forbidden_unless_relaxed() + forbidden_on(stream);
+}
+
+int cuStreamSynchronize(void *stream)
+{
+    return forbidden_unless_relaxed() + forbidden_on(stream);
+}
+
+/* These two are allowed, but a later query of the event is not, nor a wait for live work. */
+int cuEventRecord(void *event, void *stream)
+{
+    return forbidden_on(stream);
+}
+
+int cuStreamWaitEvent(void *stream)
+{
+    return forbidden_on(stream);
+}
+
 enum { OUT_OF_MEMORY = 2 };
 
 int cuMemAlloc_v2(size_t *address, size_t size)
 {
     enum { ALIGNMENT = 512 };
     static _Atomic size_t next = (size_t)1 << 40;
+    forbidden_unless_relaxed();
     size = (size / ALIGNMENT + 1) * ALIGNMENT;
     *address = (next += size) - size;
     return setting("MOCK_MEMORY", 0) ? 0 : OUT_OF_MEMORY;
@@ -176,6 +249,7 @@ _Atomic int mock_gate;
 
 int cuCtxSynchronize(void)
 {
+    mock_spoilers += mock_captured != NULL;
     mock_gate = 2 * mock_gate;
     while (mock_gate)
         sched_yield();
@@ -200,6 +274,7 @@ int cuEventDestroy_v2(void)
 
 int cuEventQuery(void)
 {
+    forbidden_unless_relaxed();
     return mock_busy ? 600 : setting("MOCK_WAIT", 0); /* CUDA_ERROR_NOT_READY */
 }
 

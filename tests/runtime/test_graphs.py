@@ -11,6 +11,7 @@ import heddle
 import heddle.warp as wp
 from heddle import cuda, guvectorize, vectorize
 from heddle.errors import CaptureError, HeddleWarning
+from processes import assert_quiet
 from support import assert_same
 
 N = 64
@@ -512,3 +513,55 @@ def test_warps_array_of_data_is_uploaded_once():
     wp.capture_launch(capture.graph)
     wp.capture_launch(capture.graph)
     assert total.numpy()[0] == 7
+
+
+def test_a_warp_array_from_a_capture_has_memory_of_its_own():
+    with wp.ScopedCapture("cuda:0") as capture:
+        wp.zeros(4, dtype=int, device="cuda:0")
+        later = wp.empty(4, dtype=int, device="cuda:0")
+    later.fill_(3)
+    wp.capture_launch(capture.graph)
+    assert set(later.numpy()) == {3}
+
+
+# Another library's capture, on a mock driver that knows its rules. test_graph_peers.py has the real thing.
+
+
+@pytest.mark.needs_nvrtc
+@pytest.mark.parametrize("pool", [0, 1])
+def test_nothing_spoils_another_librarys_capture(run_on_mock, pool):
+    program = """
+    import ctypes, sys, types
+    from heddle import vectorize
+    from heddle.errors import CaptureError
+
+    driver, theirs = ctypes.CDLL("libcuda.so.1"), ctypes.create_string_buffer(8)
+    captured, spoilers = ctypes.c_void_p.in_dll(driver, "mock_captured"), ctypes.c_int.in_dll(driver, "mock_spoilers")
+    sys.modules["torch._C"] = types.SimpleNamespace(_cuda_getCurrentRawStream=lambda gpu: captured.value or 0)
+    negate, spare = vectorize(target="cuda")(lambda x: -x), cuda.current_context().deallocations
+    garbage = [negate(cuda.device_array(1 << 20)) for _ in range(40)]
+    del garbage[20:]
+
+    captured.value = ctypes.addressof(theirs)
+    a = cuda.device_array(1 << 20)
+    addresses = {negate(negate(a)).__cuda_array_interface__["data"][0] for _ in range(300)}
+    garbage.clear()
+    a[3:] = 1
+    for refused in (cuda.synchronize, a.copy_to_host, cuda.external_stream(captured.value).query):
+        try:
+            refused()
+        except CaptureError:
+            continue
+        raise AssertionError(refused)
+    del a, refused
+    assert spoilers.value == 0 and len(addresses) <= 2
+
+    captured.value = None
+    cuda.synchronize()
+    spare.clear()
+    assert len(spare) == 0
+    driver.mock_expire()
+    cuda.synchronize()
+    assert len(spare) == 3 * int(os.environ["HEDDLE_POOL"])
+    """
+    assert_quiet(run_on_mock(program, MOCK_GPUS=1, MOCK_ARCH=90, MOCK_MEMORY=1, HEDDLE_POOL=pool))
