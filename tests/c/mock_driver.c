@@ -234,6 +234,14 @@ int cuMemAlloc_v2(size_t *address, size_t size)
     return setting("MOCK_MEMORY", 0) ? 0 : OUT_OF_MEMORY;
 }
 
+_Atomic int mock_frees;
+
+int cuMemFree_v2(void)
+{
+    mock_frees++;
+    return forbidden_unless_relaxed();
+}
+
 int cuMemAllocManaged(void)
 {
     return OUT_OF_MEMORY;

@@ -536,7 +536,8 @@ def test_nothing_spoils_another_librarys_capture(run_on_mock, pool):
     from heddle.errors import CaptureError
 
     driver, theirs = ctypes.CDLL("libcuda.so.1"), ctypes.create_string_buffer(8)
-    captured, spoilers = ctypes.c_void_p.in_dll(driver, "mock_captured"), ctypes.c_int.in_dll(driver, "mock_spoilers")
+    captured = ctypes.c_void_p.in_dll(driver, "mock_captured")
+    spoilers, frees = (ctypes.c_int.in_dll(driver, name) for name in ("mock_spoilers", "mock_frees"))
     sys.modules["torch._C"] = types.SimpleNamespace(_cuda_getCurrentRawStream=lambda gpu: captured.value or 0)
     negate, spare = vectorize(target="cuda")(lambda x: -x), cuda.current_context().deallocations
     garbage = [negate(cuda.device_array(1 << 20)) for _ in range(40)]
@@ -559,9 +560,9 @@ def test_nothing_spoils_another_librarys_capture(run_on_mock, pool):
     captured.value = None
     cuda.synchronize()
     spare.clear()
-    assert len(spare) == 0
+    freed = frees.value
     driver.mock_expire()
-    cuda.synchronize()
-    assert len(spare) == 3 * int(os.environ["HEDDLE_POOL"])
+    spare.clear()
+    assert frees.value == freed + 3
     """
     assert_quiet(run_on_mock(program, MOCK_GPUS=1, MOCK_ARCH=90, MOCK_MEMORY=1, HEDDLE_POOL=pool))
