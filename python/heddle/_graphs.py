@@ -30,7 +30,9 @@ class _Upload:
         self.pinned[...] = self.source
 
 
-def stage(graph: "Graph | None", source: NDArray[Any], dtype: np.dtype[Any], is_constant: bool) -> NDArray[Any]:
+def stage(
+    graph: "Graph | None", source: NDArray[Any], dtype: np.dtype[Any], is_constant: bool
+) -> NDArray[Any]:
     """Gives the pinned array that a captured upload reads in place of `source`."""
     if graph is None and not is_constant:
         raise _pageable_error()
@@ -121,7 +123,7 @@ def capture(stream: Any = 0) -> Iterator[Graph]:
     graph._prepare()
     if graph._bypassed:
         warnings.warn(
-            "an array that this graph uses was also used, during the capture, on a stream that was not in it. "
+            "an array that this graph uses was also used, during the capture, on a stream outside it. "
             "That work ran at once, and is not in the graph.\n  hint: name the capture's stream there",
             HeddleWarning,
             stacklevel=3,
@@ -153,7 +155,9 @@ def _run(body: Body | None, stream: Any, keywords: dict[str, Any]) -> None:
         body(**keywords)
 
 
-def branch(condition: Any, sides: tuple[Body | None, Body | None], stream: Any, keywords: dict[str, Any]) -> None:
+def branch(
+    condition: Any, sides: tuple[Body | None, Body | None], stream: Any, keywords: dict[str, Any]
+) -> None:
     for side in sides:
         if side is not None:
             _check_body(side)
@@ -177,7 +181,11 @@ def loop(condition: Any, body: Body, stream: Any, keywords: dict[str, Any]) -> N
 
 
 def capture_if(
-    condition: Any, on_true: Body | None = None, on_false: Body | None = None, stream: Any = 0, **keywords: Any
+    condition: Any,
+    on_true: Body | None = None,
+    on_false: Body | None = None,
+    stream: Any = 0,
+    **keywords: Any,
 ) -> None:
     """Runs `on_true` if the first element of the device array `condition` is not 0, and else `on_false`.
 

@@ -157,14 +157,16 @@ static hd_status fill_in_graph(hd_stream *stream, hd_view to, hd_view from, hd_e
         hd_view_add_axis(&from, 1, 0);
     }
     if (!is_plain_fill(&to, &from))
-        return hd_fail(err, HD_ERR_CAPTURE, "a graph cannot read this operand from the host's memory\n  hint: copy it to the device");
+        return hd_fail(
+            err, HD_ERR_CAPTURE,
+            "a graph cannot read this operand from the host's memory\n  hint: copy it to the device");
     HD_TRY((on_gpu(stream, &to) ? copy_by_kernel : hd_record_host_copy)(stream, &to, &from, err));
     hd_memory_used(to.memory, stream);
     return HD_OK;
 }
 
-/* A graph reaches pinned memory as if it were the device's. `pending` is NULL if the caller will not keep that
- * memory alive. */
+/* A graph reaches pinned memory as if it were the device's. `pending` is NULL if the caller will not keep
+ * that memory alive. */
 static hd_status transfer_in_graph(hd_stream *stream, hd_view to, hd_view from, bool *pending, hd_error *err)
 {
     hd_view *host = to.memory ? &from : &to;
@@ -174,9 +176,11 @@ static hd_status transfer_in_graph(hd_stream *stream, hd_view to, hd_view from, 
     if (!is_live && to.memory)
         return fill_in_graph(stream, to, from, err);
     if (!is_live)
-        return hd_fail(err, HD_ERR_CAPTURE,
-                       "cannot read a device array on the host while a graph is being captured, since the work before "
-                       "it has not run\n  hint: read it after the graph's launch, or copy it into a cuda.pinned_array()");
+        return hd_fail(
+            err, HD_ERR_CAPTURE,
+            "cannot read a device array on the host while a graph is being captured, since the work before "
+            "it has not run\n  hint: read it after the graph's launch, or copy it into a "
+            "cuda.pinned_array()");
     HD_TRY(hd_view_map(stream, host, err));
     hd_status status = hd_view_copy(stream, &to, &from, err);
     hd_memory_release(host->memory);
@@ -186,7 +190,8 @@ static hd_status transfer_in_graph(hd_stream *stream, hd_view to, hd_view from, 
 
 static bool moves_nothing(const hd_view *to, const hd_view *from)
 {
-    return hd_view_count(to) == 0 || to->item_size == 0 || (hd_views_coincide(to, from) && !to->memory == !from->memory);
+    return hd_view_count(to) == 0 || to->item_size == 0 ||
+           (hd_views_coincide(to, from) && !to->memory == !from->memory);
 }
 
 static bool is_transfer_in_graph(hd_stream *stream, const hd_view *to, const hd_view *from)

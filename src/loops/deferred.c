@@ -10,7 +10,8 @@
 bool hd_view_is_pinned(hd_device *device, const hd_view *view)
 {
     hd_span span = hd_view_span(view);
-    return !span.size || device->backend->pinning(device, view->data + span.start, (size_t)span.size) == HD_PINNED;
+    return !span.size ||
+           device->backend->pinning(device, view->data + span.start, (size_t)span.size) == HD_PINNED;
 }
 
 hd_status hd_view_map(hd_stream *stream, hd_view *view, hd_error *err)
@@ -19,9 +20,11 @@ hd_status hd_view_map(hd_stream *stream, hd_view *view, hd_error *err)
     hd_pointer_info found;
     HD_TRY(hd_pointer_describe(stream->device, view->data + span.start, &found, err));
     if (!found.address)
-        return hd_fail(err, HD_ERR_CAPTURE, "a graph cannot copy pinned memory that the device has not mapped");
+        return hd_fail(err, HD_ERR_CAPTURE,
+                       "a graph cannot copy pinned memory that the device has not mapped");
     view->data = found.address - span.start;
-    return hd_memory_wrap(stream->device, HD_MEMORY_PINNED, found.address, (size_t)span.size, NULL, NULL, &view->memory, err);
+    return hd_memory_wrap(stream->device, HD_MEMORY_PINNED, found.address, (size_t)span.size, NULL, NULL,
+                          &view->memory, err);
 }
 
 typedef struct {

@@ -191,9 +191,16 @@ hd_status hd_plan_launch(const hd_plan *plan, hd_loop *loop, hd_stream *stream, 
     if (!hd_stream_is_observed(stream))
         return hd_kernel_launch(entry->kernel, stream, &shape, (void *[]){words}, err);
     for (int k = 0; k < plan->count; k++)
-        if (!operands[k].memory && plan->kind.movements[k] != HD_MOVES_CONSTANT && hd_stream_recording(stream))
-            return hd_fail(err, HD_ERR_CAPTURE, "a graph cannot reach this operand in the host's memory\n  hint: pass device arrays");
-    hd_launch launch = {entry->kernel, shape, (void *[]){words}, 1, &size,
+        if (!operands[k].memory && plan->kind.movements[k] != HD_MOVES_CONSTANT &&
+            hd_stream_recording(stream))
+            return hd_fail(
+                err, HD_ERR_CAPTURE,
+                "a graph cannot reach this operand in the host's memory\n  hint: pass device arrays");
+    hd_launch launch = {entry->kernel,
+                        shape,
+                        (void *[]){words},
+                        1,
+                        &size,
                         .charge = {entry->label, .bytes = estimate_traffic(plan, loop, operands)}};
     return hd_stream_launch(stream, &launch, err);
 }

@@ -66,7 +66,8 @@ hd_status hd_copy_across(hd_stream *stream, const hd_view *to, const hd_view *fr
 {
     hd_stream *sender = stream_for(from, stream), *receiver = stream_for(to, stream);
     if (hd_stream_is_deferred(stream) || hd_stream_is_deferred(sender) || hd_stream_is_deferred(receiver))
-        return hd_fail(err, HD_ERR_CAPTURE, "a graph has one device, so it cannot capture a copy between two");
+        return hd_fail(err, HD_ERR_CAPTURE,
+                       "a graph has one device, so it cannot capture a copy between two");
     HD_TRY(enlist(sender, stream, from, err));
     HD_TRY(enlist(receiver, stream, to, err));
     if (to->memory && from->memory && sender != receiver) {

@@ -397,7 +397,8 @@ static bool library_is_capturing(hd_device *device)
 
 int hd_py_add_device(PyObject *module)
 {
-    static const hd_interpreter python = {pause_python, resume_python, handler_has_raised, library_is_capturing};
+    static const hd_interpreter python = {pause_python, resume_python, handler_has_raised,
+                                          library_is_capturing};
     hd_runtime_serve(&python);
     return PyModule_AddType(module, &device_type) < 0 ? -1 : PyModule_AddFunctions(module, functions);
 }

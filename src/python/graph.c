@@ -1,4 +1,5 @@
-/* The Graph type, and what a graph's launch owes to other libraries' arrays. heddle/_graphs.py is its front. */
+/* The Graph type, and what a graph's launch owes to other libraries' arrays. heddle/_graphs.py is its front.
+ */
 #include "python/graph.h"
 
 #include "loops/copy.h"
@@ -70,7 +71,9 @@ PyObject *hd_py_stage_for_graph(hd_stream *stream, PyObject *source, PyArray_Des
         (passes_by_value || hd_view_is_pinned(hd_stream_device(stream), &view)))
         return source;
     PyObject *module = PyImport_ImportModule("heddle._graphs"), *graph = (PyObject *)recording_on(stream);
-    Py_SETREF(source, module ? PyObject_CallMethod(module, "stage", "OOOi", graph ? graph : Py_None, source, dtype, is_constant) : NULL);
+    Py_SETREF(source, module ? PyObject_CallMethod(module, "stage", "OOOi", graph ? graph : Py_None, source,
+                                                   dtype, is_constant)
+                             : NULL);
     Py_XDECREF(module);
     return source;
 }
@@ -166,7 +169,9 @@ static int note_writes(const graph_object *self, hd_stream *stream)
     if (!self || !PyDict_GET_SIZE(self->written))
         return 0;
     PyObject *tensors = PyDict_Values(self->written);
-    int status = tensors ? hd_py_record_writes(stream, PySequence_Fast_ITEMS(tensors), (int)PyList_GET_SIZE(tensors)) : -1;
+    int status =
+        tensors ? hd_py_record_writes(stream, PySequence_Fast_ITEMS(tensors), (int)PyList_GET_SIZE(tensors))
+                : -1;
     Py_XDECREF(tensors);
     return status;
 }
@@ -214,7 +219,9 @@ static PyObject *carry_out(request *r)
 static PyObject *launch(graph_object *self, PyObject *given)
 {
     hd_device *device = hd_graph_device(self->graph);
-    request r = {{.stream = hd_py_stream_is_unset(given) ? hd_py_stream_on(device, given) : hd_py_stream(given)}, .bodies = {self}};
+    request r = {
+        {.stream = hd_py_stream_is_unset(given) ? hd_py_stream_on(device, given) : hd_py_stream(given)},
+        .bodies = {self}};
     return r.loan.stream ? carry_out(&r) : NULL;
 }
 
@@ -256,10 +263,11 @@ static PyObject *add_conditional(PyObject *module, PyObject *args)
     PyObject *stream, *given;
     int loops;
     request r = {0};
-    if (!PyArg_ParseTuple(args, "OOpO&O&", &stream, &given, &loops, read_body, &r.bodies[0], read_body, &r.bodies[1]) ||
+    if (!PyArg_ParseTuple(args, "OOpO&O&", &stream, &given, &loops, read_body, &r.bodies[0], read_body,
+                          &r.bodies[1]) ||
         !(r.loan.stream = hd_py_stream(stream)))
         return NULL;
-    hd_view cell;
+    hd_view cell = {0};
     PyObject *array = borrow_condition(&r.loan, given, &cell);
     if (!array)
         return NULL;
@@ -276,13 +284,14 @@ static PyObject *condition_holds(PyObject *module, PyObject *args)
 {
     PyObject *stream, *given;
     hd_py_loan loan = {.stream = PyArg_ParseTuple(args, "OO", &stream, &given) ? hd_py_stream(stream) : NULL};
-    hd_view cell;
+    hd_view cell = {0};
     PyObject *array = loan.stream ? borrow_condition(&loan, given, &cell) : NULL;
     if (!array)
         return NULL;
     uint64_t value = 0;
     hd_view host = {.data = (char *)&value, .item_size = cell.item_size};
-    bool read = hd_py_copy(loan.stream, &host, &cell) == 0 && hd_py_report_faults(hd_stream_device(loan.stream)) == 0;
+    bool read =
+        hd_py_copy(loan.stream, &host, &cell) == 0 && hd_py_report_faults(hd_stream_device(loan.stream)) == 0;
     Py_DECREF(array);
     return read ? PyBool_FromLong(value != 0) : NULL;
 }
@@ -308,7 +317,8 @@ static PyObject *get_device_id(PyObject *self, void *unused)
 static PyGetSetDef attributes[] = {{"_device_id", get_device_id, .doc = "The number of its device."}, {0}};
 
 static PyMethodDef methods[] = {
-    {"_end", HD_METHOD(end), METH_NOARGS, "Ends the recording. Says whether live work used its memory meanwhile."},
+    {"_end", HD_METHOD(end), METH_NOARGS,
+     "Ends the recording. Says whether live work used its memory meanwhile."},
     {"_prepare", HD_METHOD(prepare), METH_NOARGS, "Does the slow part of a first launch."},
     {"_launch", HD_METHOD(launch), METH_O, "Runs it on a stream, or adds it to that stream's capture."},
     {0},
@@ -328,8 +338,10 @@ static PyTypeObject graph_type = {
 
 static PyMethodDef functions[] = {
     {"recording", recording, METH_O, "The Graph that a stream is recording into, or None."},
-    {"is_deferred", is_deferred, METH_O, "Whether a stream's work goes into a graph, ours or another library's."},
-    {"add_conditional", add_conditional, METH_VARARGS, "Adds a branch or a loop to the graph of a deferred stream."},
+    {"is_deferred", is_deferred, METH_O,
+     "Whether a stream's work goes into a graph, ours or another library's."},
+    {"add_conditional", add_conditional, METH_VARARGS,
+     "Adds a branch or a loop to the graph of a deferred stream."},
     {"condition_holds", condition_holds, METH_VARARGS, "Waits for a stream, and reads a condition."},
     {0},
 };
@@ -337,5 +349,7 @@ static PyMethodDef functions[] = {
 int hd_py_add_graph(PyObject *module)
 {
     open_graphs = PyList_New(0);
-    return !open_graphs || PyModule_AddType(module, &graph_type) < 0 ? -1 : PyModule_AddFunctions(module, functions);
+    return !open_graphs || PyModule_AddType(module, &graph_type) < 0
+               ? -1
+               : PyModule_AddFunctions(module, functions);
 }

@@ -79,8 +79,8 @@ hd_device *hd_py_current_device(void);
 /* Opens that device if need be, and does not select it. */
 hd_device *hd_py_device_at(int ordinal);
 /* The stream that a Python object names: a Stream's own, or another library's, which is borrowed. NULL, None
- * and 0 give the current device's default stream. While PyTorch or CuPy captures its current stream, that takes the
- * default one's place. */
+ * and 0 give the current device's default stream. While PyTorch or CuPy captures its current stream, that
+ * takes the default one's place. */
 hd_stream *hd_py_stream(PyObject *stream);
 /* Does hd_py_stream for work on `device`: the default stream is that device's, and another device's stream is
  * refused. */

@@ -250,7 +250,8 @@ PyObject *hd_py_stream_from_handle(hd_device *device, uintptr_t handle, PyObject
     return stream ? wrap((PyTypeObject *)type, stream, handle, owner) : NULL;
 }
 
-/* Borrowed. It is not that device's default stream, so that a capture on it leaves the host's ufuncs alone. */
+/* Borrowed. It is not that device's default stream, so that a capture on it leaves the host's ufuncs alone.
+ */
 static PyObject *host_stream_object(void)
 {
     static PyObject *kept;
@@ -319,7 +320,8 @@ static PyObject *stream_int(PyObject *self)
 {
     hd_stream *stream = ((stream_object *)self)->stream;
     hd_error err;
-    return stream && hd_stream_expose(stream, &err) != HD_OK ? hd_py_raise(&err) : PyLong_FromSize_t(handle_of(self));
+    return stream && hd_stream_expose(stream, &err) != HD_OK ? hd_py_raise(&err)
+                                                             : PyLong_FromSize_t(handle_of(self));
 }
 
 static PyObject *get_handle(PyObject *self, void *unused)

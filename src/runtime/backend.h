@@ -31,8 +31,8 @@ typedef struct {
     bool watched;        /* on the CPU: it is a checked kernel; see base/watch_abi.h */
 } hd_module;
 
-/* Whether the driver is capturing a stream. A barred one can take no work: its capture has failed, or it is the
- * default stream and a blocking one is being captured. */
+/* Whether the driver is capturing a stream. A barred one can take no work: its capture has failed, or it is
+ * the default stream and a blocking one is being captured. */
 typedef struct {
     enum { HD_LIVE, HD_CAPTURED, HD_BARRED } status;
     unsigned long long identity; /* of the capture */

@@ -71,7 +71,8 @@ bool hd_stream_is_deferred(hd_stream *stream)
     hd_error ignored; /* the work that follows reports it */
     if (hd_stream_recording(stream))
         return true;
-    return hd_can_be_captured(stream) && (hd_stream_notice_capture(stream, &ignored) != HD_OK || stream->capture);
+    return hd_can_be_captured(stream) &&
+           (hd_stream_notice_capture(stream, &ignored) != HD_OK || stream->capture);
 }
 
 bool hd_stream_was_captured(const hd_stream *stream)
@@ -88,7 +89,8 @@ bool hd_handle_is_captured(hd_device *device, uintptr_t handle)
 
 hd_status hd_stream_require_live(hd_stream *stream, const char *action, hd_error *err)
 {
-    return hd_stream_recording(stream) || hd_stream_is_off_limits(stream) ? hd_fail_in_capture(action, err) : HD_OK;
+    return hd_stream_recording(stream) || hd_stream_is_off_limits(stream) ? hd_fail_in_capture(action, err)
+                                                                          : HD_OK;
 }
 
 hd_status hd_stream_check_joinable(hd_stream *stream, hd_error *err)
@@ -107,7 +109,8 @@ static bool is_surely_captured(hd_device *device)
     bool found = device->listeners || hd_stream_is_off_limits(&device->default_stream);
     hd_device_lock(device);
     for (hd_stream *stream = device->streams; stream && !found; stream = stream->next)
-        found = stream->kind == HD_NONBLOCKING_STREAM && stream->references && hd_stream_is_off_limits(stream);
+        found =
+            stream->kind == HD_NONBLOCKING_STREAM && stream->references && hd_stream_is_off_limits(stream);
     hd_device_unlock(device);
     return found || hd_interpreter_is_capturing(device);
 }

@@ -37,9 +37,9 @@ struct hd_stream {
     /* If the stream is borrowed, an event that follows each piece of our work. We ask this in the stream's
      * place, since the stream may be gone. */
     void *tail;
-    void *milestone;         /* an event that shows the progress of a stream that is never idle */
-    uint64_t milestone_time; /* when that was recorded; 0 while the event is not in the stream */
-    atomic_bool being_timed; /* a thread is between the two events of a profiled launch */
+    void *milestone;             /* an event that shows the progress of a stream that is never idle */
+    uint64_t milestone_time;     /* when that was recorded; 0 while the event is not in the stream */
+    atomic_bool being_timed;     /* a thread is between the two events of a profiled launch */
     hd_graph *_Atomic recording; /* the innermost graph that it records into, or NULL */
     hd_capture *_Atomic capture; /* another library's, as of our latest work on it; or NULL */
     atomic_bool exposed;         /* another library may have its handle */
@@ -76,7 +76,7 @@ struct hd_memory {
     int size_class; /* which of the pool's lists it returns to, or HD_UNPOOLED */
     _Atomic size_t references;
     hd_usage usage;
-    _Atomic uint64_t visitors; /* a bit for each other device that has used it */
+    _Atomic uint64_t visitors;    /* a bit for each other device that has used it */
     _Atomic uint64_t recorded_in; /* the identity of the latest graph that recorded a use of it, or 0 */
     bool left_to_owner;           /* see hd_memory_leave_to_owner */
     hd_release *release;
@@ -242,12 +242,15 @@ hd_status hd_stream_prepare(hd_stream *stream, hd_error *err);
  * memory. */
 static inline hd_status hd_stream_before_work(hd_stream *stream, hd_error *err)
 {
-    return stream->kind == HD_DEFAULT_STREAM && !stream->device->default_barriers ? HD_OK : hd_stream_prepare(stream, err);
+    return stream->kind == HD_DEFAULT_STREAM && !stream->device->default_barriers
+               ? HD_OK
+               : hd_stream_prepare(stream, err);
 }
 
 static inline hd_status hd_stream_after_work(hd_stream *stream, hd_error *err)
 {
-    return stream->tail && !stream->capture ? stream->device->backend->event_record(stream, stream->tail, err) : HD_OK;
+    return stream->tail && !stream->capture ? stream->device->backend->event_record(stream, stream->tail, err)
+                                            : HD_OK;
 }
 
 /* Makes an untimed event of the backend's `handle`, which it takes over, even if it fails. */

@@ -57,7 +57,8 @@ hd_status hd_event_record(hd_event *event, hd_stream *stream, hd_error *err)
                        event->device->info.ordinal, stream->device->info.ordinal);
     if (hd_stream_recording(stream))
         return hd_recording_mark(stream, &event->mark, err);
-    HD_TRY(stream->kind == HD_DEFAULT_STREAM ? hd_stream_require_live(stream, "record an event", err) : HD_OK);
+    HD_TRY(stream->kind == HD_DEFAULT_STREAM ? hd_stream_require_live(stream, "record an event", err)
+                                             : HD_OK);
     HD_TRY(event->device->backend->event_record(stream, event->handle, err));
     event->mark = (hd_mark){0};
     event->captured = hd_stream_is_off_limits(stream);

@@ -50,7 +50,8 @@ bool hd_graph_was_bypassed(const hd_graph *graph)
 static size_t room_for(const hd_launch *launch, int parameter)
 {
     enum { ALIGNMENT = 16 };
-    return launch->sizes ? (launch->sizes[parameter] + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT : sizeof(uint64_t);
+    return launch->sizes ? (launch->sizes[parameter] + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT
+                         : sizeof(uint64_t);
 }
 
 /* The node's data holds the values, then the pointers to them, then the options. */
@@ -61,7 +62,8 @@ static hd_status record_launch(hd_stream *stream, const hd_launch *launch, hd_er
     for (int i = 0; i < launch->parameter_count; i++)
         values += room_for(launch, i);
     hd_node *node;
-    HD_TRY(hd_node_new(HD_NODE_LAUNCH, values + pointers + (launch->options ? sizeof *launch->options : 0), &node, err));
+    HD_TRY(hd_node_new(HD_NODE_LAUNCH, values + pointers + (launch->options ? sizeof *launch->options : 0),
+                       &node, err));
     node->launch = *launch;
     node->launch.sizes = NULL;
     node->launch.parameters = (void **)(node->data + values);
@@ -70,7 +72,8 @@ static hd_status record_launch(hd_stream *stream, const hd_launch *launch, hd_er
         node->launch.parameters[i] =
             memcpy(value, launch->parameters[i], launch->sizes ? launch->sizes[i] : sizeof(uint64_t));
     if (launch->options)
-        node->launch.options = memcpy(node->data + values + pointers, launch->options, sizeof *launch->options);
+        node->launch.options =
+            memcpy(node->data + values + pointers, launch->options, sizeof *launch->options);
     hd_label_retain(launch->charge.label);
     hd_stream_keep_kernel(stream, launch->kernel);
     return hd_stream_record(stream, node, err);
@@ -99,7 +102,8 @@ hd_status hd_stream_launch(hd_stream *stream, const hd_launch *launch, hd_error 
     if (hd_stream_recording(stream))
         return record_launch(stream, launch, err);
     live_launch live = {stream, launch};
-    return hd_is_profiling() ? hd_profile_run(stream, launch->charge, launch_live, &live, err) : launch_live(&live, err);
+    return hd_is_profiling() ? hd_profile_run(stream, launch->charge, launch_live, &live, err)
+                             : launch_live(&live, err);
 }
 
 hd_status hd_stream_copy(hd_stream *stream, char *to, const char *from, size_t size, hd_error *err)
@@ -130,7 +134,8 @@ static hd_status check_ready(const hd_graph *graph, const hd_stream *stream, hd_
         return hd_fail(err, HD_ERR_CAPTURE, "the graph's capture %s",
                        graph->state == HD_GRAPH_OPEN ? "has not ended" : "failed");
     if (graph->device != stream->device)
-        return hd_fail(err, HD_ERR_CAPTURE, "the graph was captured on device %d, but the stream is on device %d",
+        return hd_fail(err, HD_ERR_CAPTURE,
+                       "the graph was captured on device %d, but the stream is on device %d",
                        graph->device->info.ordinal, stream->device->info.ordinal);
     return HD_OK;
 }
@@ -238,17 +243,20 @@ hd_status hd_graph_prepare(hd_graph *graph, hd_error *err)
 {
     const hd_backend *backend = graph->device->backend;
     HD_TRY(check_ready(graph, &graph->device->default_stream, err));
-    return backend->graph_build && graph->first && !graph->executable ? backend->graph_build(graph, err) : HD_OK;
+    return backend->graph_build && graph->first && !graph->executable ? backend->graph_build(graph, err)
+                                                                      : HD_OK;
 }
 
 hd_status hd_graph_launch(hd_graph *graph, hd_stream *stream, hd_error *err)
 {
     HD_TRY(check_ready(graph, stream, err));
     if (hd_stream_is_deferred(stream))
-        return add_with_bodies(stream, HD_NODE_CHILD, (hd_condition_cell){0}, (hd_graph *[]){graph, NULL}, err);
+        return add_with_bodies(stream, HD_NODE_CHILD, (hd_condition_cell){0}, (hd_graph *[]){graph, NULL},
+                               err);
     HD_TRY(hd_graph_prepare(graph, err));
     bool whole = graph->executable && (!hd_is_profiling() || graph->has_native);
-    hd_status status = whole ? graph->device->backend->graph_launch(graph, stream, err) : replay(graph, stream, err);
+    hd_status status =
+        whole ? graph->device->backend->graph_launch(graph, stream, err) : replay(graph, stream, err);
     note_uses(graph, stream);
     return status;
 }

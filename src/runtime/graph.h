@@ -2,8 +2,8 @@
  *
  * A stream's work goes into a graph, and does not run, in two cases. Between hd_recording_begin and
  * hd_recording_end the stream is *recording*, into one of our graphs. And on a GPU another library may have
- * asked the driver to *capture* it. In both the stream is *deferred*: whatever needs its work to have run fails
- * with HD_ERR_CAPTURE and changes nothing, and the graph keeps alive all that its work uses.
+ * asked the driver to *capture* it. In both the stream is *deferred*: whatever needs its work to have run
+ * fails with HD_ERR_CAPTURE and changes nothing, and the graph keeps alive all that its work uses.
  */
 #ifndef HD_RUNTIME_GRAPH_H
 #define HD_RUNTIME_GRAPH_H
@@ -53,8 +53,8 @@ hd_device *hd_graph_device(const hd_graph *graph);
 bool hd_graph_was_bypassed(const hd_graph *graph);
 /* Does the slow part of a first launch: release the GIL. */
 hd_status hd_graph_prepare(hd_graph *graph, hd_error *err);
-/* Runs the graph on a stream of its device, or adds it to the graph that the stream is deferred to. Release the
- * GIL on the CPU. While a profile runs, kernels are launched one by one, so that each has a time. */
+/* Runs the graph on a stream of its device, or adds it to the graph that the stream is deferred to. Release
+ * the GIL on the CPU. While a profile runs, kernels are launched one by one, so that each has a time. */
 hd_status hd_graph_launch(hd_graph *graph, hd_stream *stream, hd_error *err);
 
 /* An integer or a bool in a device's memory, which holds unless it is 0. */
@@ -86,8 +86,8 @@ bool hd_stream_is_observed(hd_stream *stream);
 hd_status hd_stream_launch(hd_stream *stream, const hd_launch *launch, hd_error *err);
 /* Copies bytes between addresses that a GPU's kernels can reach, or records that. */
 hd_status hd_stream_copy(hd_stream *stream, char *to, const char *from, size_t size, hd_error *err);
-/* Records work that an emulated device does without a kernel. Each replay calls `run` with a copy of the `size`
- * bytes at `context`. */
+/* Records work that an emulated device does without a kernel. Each replay calls `run` with a copy of the
+ * `size` bytes at `context`. */
 hd_status hd_stream_record_work(hd_stream *stream, hd_status (*run)(const void *context, hd_error *err),
                                 const void *context, size_t size, hd_error *err);
 

@@ -198,7 +198,8 @@ hd_status hd_memory_join(hd_memory *memory, hd_stream *stream, bool *pending, hd
 {
     hd_device *device = memory->device;
     *pending = false;
-    if (hd_stream_is_deferred(stream)) /* a graph's launch comes after live work only if the program says so */
+    if (hd_stream_is_deferred(
+            stream)) /* a graph's launch comes after live work only if the program says so */
         return HD_OK;
     hd_device_lock(device);
     hd_status status = hd_usage_join(device, &memory->usage, stream, pending, err);

@@ -1,8 +1,9 @@
 /* Recording: which streams take part in a graph, and what each new node waits for.
  *
- * Our own work becomes nodes with no help from the driver, so it is the same on both backends, and the default
- * stream can record. But another library that has a stream's handle gives its work straight to the driver. So
- * we *listen* on such a stream: the driver captures it, and whatever arrives there becomes a node too.
+ * Our own work becomes nodes with no help from the driver, so it is the same on both backends, and the
+ * default stream can record. But another library that has a stream's handle gives its work straight to the
+ * driver. So we *listen* on such a stream: the driver captures it, and whatever arrives there becomes a node
+ * too.
  */
 #include "runtime/recording.h"
 
@@ -61,10 +62,12 @@ static hd_status order_implicitly(hd_graph *graph, hd_member *member, hd_error *
 {
     hd_stream_kind kind = member->stream->kind;
     for (hd_member *other = graph->members; other; other = other->next) {
-        if (kind == HD_BLOCKING_STREAM && other->stream->kind == HD_DEFAULT_STREAM && member->seen != other->last) {
+        if (kind == HD_BLOCKING_STREAM && other->stream->kind == HD_DEFAULT_STREAM &&
+            member->seen != other->last) {
             HD_TRY(wait_for(graph, member, other->last, err));
             member->seen = other->last;
-        } else if (kind == HD_DEFAULT_STREAM && other->stream->kind == HD_BLOCKING_STREAM && other->spoke_since) {
+        } else if (kind == HD_DEFAULT_STREAM && other->stream->kind == HD_BLOCKING_STREAM &&
+                   other->spoke_since) {
             HD_TRY(wait_for(graph, member, other->last, err));
             other->spoke_since = false;
         }
@@ -108,7 +111,8 @@ static hd_status add_native(hd_graph *graph, hd_member *member, hd_error *err)
     HD_TRY(stop_listening(member->stream, &native, err));
     if (!native)
         return HD_OK;
-    if (order_implicitly(graph, member, err) != HD_OK || hd_node_new(HD_NODE_NATIVE, 0, &node, err) != HD_OK) {
+    if (order_implicitly(graph, member, err) != HD_OK ||
+        hd_node_new(HD_NODE_NATIVE, 0, &node, err) != HD_OK) {
         graph->device->backend->native_free(graph->device, native);
         return err->status;
     }
@@ -207,7 +211,8 @@ static hd_status add_node(hd_graph *graph, hd_stream *stream, hd_node *node, hd_
     for (int i = 0; i < HD_COUNT(node->bodies); i++) {
         const hd_graph *body = node->bodies[i];
         if (body && body->depth >= DEEPEST_NESTING)
-            return hd_fail(err, HD_ERR_CAPTURE, "graphs may be captured inside graphs only %d deep", DEEPEST_NESTING);
+            return hd_fail(err, HD_ERR_CAPTURE, "graphs may be captured inside graphs only %d deep",
+                           DEEPEST_NESTING);
         graph->depth = body && body->depth >= graph->depth ? body->depth + 1 : graph->depth;
         graph->has_native |= body && body->has_native;
     }
@@ -242,9 +247,10 @@ hd_status hd_recording_mark(hd_stream *stream, hd_mark *mark, hd_error *err)
 static hd_status follow(hd_graph *graph, const hd_node *awaited, hd_stream *stream, hd_error *err)
 {
     if (stream->recording != graph && !may_join(stream, graph))
-        return hd_fail(err, HD_ERR_CAPTURE,
-                       "a capture can spread only to other streams of its device that are in none, and the body "
-                       "of a branch or a loop cannot wait for captured work outside it");
+        return hd_fail(
+            err, HD_ERR_CAPTURE,
+            "a capture can spread only to other streams of its device that are in none, and the body "
+            "of a branch or a loop cannot wait for captured work outside it");
     if (stream->recording != graph)
         HD_TRY(enlist(graph, stream, err));
     hd_member *member = member_for(graph, stream);
@@ -324,7 +330,8 @@ static hd_status open_graph(hd_graph *graph, hd_stream *stream, hd_error *err)
     device->recordings = graph;
     if (outer && graph->kind != HD_RECORD_BODY)
         return hd_fail(err, HD_ERR_CAPTURE, "the stream is in a capture already");
-    graph->spreads = stream->kind == HD_DEFAULT_STREAM && (outer ? outer->spreads : graph->kind == HD_RECORD_ALL_IN_ORDER);
+    graph->spreads =
+        stream->kind == HD_DEFAULT_STREAM && (outer ? outer->spreads : graph->kind == HD_RECORD_ALL_IN_ORDER);
     graph->keeper.never_reuses = outer ? outer->keeper.never_reuses : graph->kind == HD_RECORD_STREAM;
     if (!outer && stream->capture)
         graph->captured_nodes = device->backend->capture_state(stream, true).nodes;
@@ -339,7 +346,8 @@ hd_status hd_recording_begin(hd_stream *stream, hd_recording_kind kind, hd_graph
     if (!made)
         return hd_fail(err, HD_ERR_MEMORY, "out of host memory");
     *made = (hd_graph){device, .references = 1, .kind = kind, .thread = hd_thread_number()};
-    bool guards = !hd_stream_is_deferred(stream) && kind == HD_RECORD_ALL_IN_ORDER && stream->kind == HD_DEFAULT_STREAM;
+    bool guards =
+        !hd_stream_is_deferred(stream) && kind == HD_RECORD_ALL_IN_ORDER && stream->kind == HD_DEFAULT_STREAM;
     hd_status status = guards ? make_guard(made, err) : HD_OK;
     hd_device_lock(device);
     status = status == HD_OK ? open_graph(made, stream, err) : status;
@@ -356,14 +364,15 @@ hd_status hd_recording_begin(hd_stream *stream, hd_recording_kind kind, hd_graph
 static hd_status dismiss(hd_graph *graph, hd_member *member, hd_error *err)
 {
     hd_stream *stream = member->stream;
-    hd_status status =
-        member->began_listening && stream->listening ? add_native(graph, member, err) : take_others_work(graph, member, err);
+    hd_status status = member->began_listening && stream->listening ? add_native(graph, member, err)
+                                                                    : take_others_work(graph, member, err);
     stream->recording = member->outer;
     if (status == HD_OK && !member->next && !member->outer && stream->capture &&
         graph->device->backend->capture_state(stream, true).nodes != graph->captured_nodes)
-        return hd_fail(err, HD_ERR_CAPTURE,
-                       "inside another library's capture, only heddle's own work can be captured apart, or be the "
-                       "body of a branch or a loop");
+        return hd_fail(
+            err, HD_ERR_CAPTURE,
+            "inside another library's capture, only heddle's own work can be captured apart, or be the "
+            "body of a branch or a loop");
     return status;
 }
 
@@ -372,11 +381,13 @@ static hd_status close_graph(hd_graph *graph, hd_error *err)
     hd_device *device = graph->device;
     hd_status status = HD_OK;
     hd_error later;
-    if (graph->guard && graph->guard->listening && stop_listening(graph->guard, &(void *){NULL}, &later) != HD_OK)
-        status = hd_fail(err, HD_ERR_CAPTURE,
-                         "another library used the default stream during the capture, or waited for the device\n"
-                         "  hint: to capture its work too, capture on a stream from cuda.stream(), and make that "
-                         "its current one");
+    if (graph->guard && graph->guard->listening &&
+        stop_listening(graph->guard, &(void *){NULL}, &later) != HD_OK)
+        status =
+            hd_fail(err, HD_ERR_CAPTURE,
+                    "another library used the default stream during the capture, or waited for the device\n"
+                    "  hint: to capture its work too, capture on a stream from cuda.stream(), and make that "
+                    "its current one");
     for (hd_member *member = graph->members; member; member = member->next)
         if (dismiss(graph, member, status == HD_OK ? err : &later) != HD_OK)
             status = err->status;

@@ -118,8 +118,8 @@ struct hd_capture {
     hd_device *device;
     hd_stream *stream; /* NULL once the capture is known to have ended */
     uint64_t identity; /* the driver's */
-    /* The thread whose current stream it is in a library that we can ask, or 0. Only that thread can tell when
-     * the capture has ended. */
+    /* The thread whose current stream it is in a library that we can ask, or 0. Only that thread can tell
+     * when the capture has ended. */
     uint64_t announced_on;
     atomic_bool expired; /* the driver has no more use for the graph */
     hd_keeper keeper;
@@ -139,7 +139,8 @@ void hd_device_forget_captures(hd_device *device);
 /* Lets go of what the expired captures kept. */
 void hd_device_sweep_captures(hd_device *device);
 
-/* The keeper of the graph that the stream's latest work went to, or NULL if that work was live. Hold the lock.
+/* The keeper of the graph that the stream's latest work went to, or NULL if that work was live. Hold the
+ * lock.
  */
 static inline hd_keeper *hd_stream_keeper(hd_stream *stream)
 {

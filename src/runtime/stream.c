@@ -170,7 +170,8 @@ hd_status hd_stream_follow(hd_stream *stream, hd_stream *leader, hd_error *err)
         return HD_OK; /* it has had no work since the capture of a blocking stream began */
     if (hd_stream_is_off_limits(leader))
         HD_TRY(hd_stream_check_joinable(stream, err));
-    else if (hd_stream_is_off_limits(stream)) /* a captured stream cannot wait for live work, so the host does */
+    else if (hd_stream_is_off_limits(
+                 stream)) /* a captured stream cannot wait for live work, so the host does */
         return hd_stream_wait_politely(leader, err);
     return follow_by_fence(stream, leader, err);
 }

@@ -85,7 +85,8 @@ bool hd_usage_hand_over(hd_device *device, hd_usage *usage, uint64_t *asked)
     EACH_USER (user, device, users) {
         bool alone =
             user->kind == HD_BLOCKING_STREAM && user->references && device->blocking_streams_in_use == 1;
-        bool in_order = (user->kind == HD_DEFAULT_STREAM || alone || time <= user->ordered) && !device->default_barriers;
+        bool in_order =
+            (user->kind == HD_DEFAULT_STREAM || alone || time <= user->ordered) && !device->default_barriers;
         if (in_order ? time <= user->done : has_passed(user, time, asked))
             continue;
         if (!in_order)
@@ -152,7 +153,9 @@ hd_status hd_stream_prepare(hd_stream *stream, hd_error *err)
 {
     hd_device *device = stream->device;
     if (stream->kind == HD_DEFAULT_STREAM)
-        return hd_fail(err, HD_ERR_CAPTURE, "the default stream cannot be used while a blocking stream is being captured\n  hint: name the stream of the capture");
+        return hd_fail(err, HD_ERR_CAPTURE,
+                       "the default stream cannot be used while a blocking stream is being captured\n  hint: "
+                       "name the stream of the capture");
     if (hd_can_be_captured(stream))
         HD_TRY(hd_stream_notice_capture(stream, err));
     if (stream->kind == HD_BLOCKING_STREAM)

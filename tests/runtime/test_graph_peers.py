@@ -95,7 +95,12 @@ def theirs(request):
 
 @pytest.mark.parametrize("named", [False, True])
 def test_our_work_lands_in_their_graph(theirs, named):
-    stream, a, own, many = theirs.side if named else 0, theirs.ones(), filled(1), [theirs.ones(9) for _ in range(70)]
+    stream, a, own, many = (
+        theirs.side if named else 0,
+        theirs.ones(),
+        filled(1),
+        [theirs.ones(9) for _ in range(70)],
+    )
     with theirs:
         for each in [a, own, *many]:
             step(each, 2, 1, stream)
@@ -152,7 +157,12 @@ def test_what_would_spoil_their_capture_is_refused(theirs):
     a, pageable = filled(1), np.ones(LARGE, np.float32)
     with theirs:
         step(a, 2, 0)
-        for action in (a.copy_to_host, cuda.synchronize, lambda: a.copy_to_device(pageable), lambda: step(pageable, 1, 1)):
+        for action in (
+            a.copy_to_host,
+            cuda.synchronize,
+            lambda: a.copy_to_device(pageable),
+            lambda: step(pageable, 1, 1),
+        ):
             with pytest.raises(CaptureError):
                 action()
     theirs.replay()
@@ -207,7 +217,9 @@ def scaling(torch):
 
 def test_make_graphed_callables(torch):
     scale = scaling(torch)
-    graphed = torch.cuda.make_graphed_callables(lambda x: scale(x * x), (torch.ones(LARGE, device="cuda", requires_grad=True),))
+    graphed = torch.cuda.make_graphed_callables(
+        lambda x: scale(x * x), (torch.ones(LARGE, device="cuda", requires_grad=True),)
+    )
     for value in (2.0, 5.0):
         x = torch.full((LARGE,), value, device="cuda", requires_grad=True)
         y = graphed(x)
@@ -262,7 +274,7 @@ def test_their_work_on_the_default_stream_is_not_left_out_silently(cupy):
     a += 0
     with pytest.raises(CaptureError, match="another library used the default stream"), cuda.capture():
         step(a, 2, 0)
-        with pytest.raises(Exception, match="(?i)capture"):
+        with pytest.raises(Exception, match=r"(?i)capture"):
             a += 1
     step(a, 3, 0)
     assert value_of(a) == 3
@@ -281,7 +293,8 @@ def test_a_launch_of_our_graph_is_ordered_with_pytorchs_stream(torch):
 
 
 def test_cuda_c_in_our_graph():
-    source = 'struct pair { float x, y; }; extern "C" __global__ void put(char c, float *a, pair p) { a[0] += c * p.y; }'
+    source = """struct pair { float x, y; };
+    extern "C" __global__ void put(char c, float *a, pair p) { a[0] += c * p.y; }"""
     kernel, a = core.Program(source, "c++").compile("cubin").get_kernel("put"), filled(0, 1)
     stream = core.Device().create_stream()
     with cuda.capture(stream) as graph:

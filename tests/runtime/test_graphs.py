@@ -152,7 +152,9 @@ def test_a_temporary_that_another_stream_may_still_use_does_not_serve_again():
 # The host's memory
 
 
-@pytest.mark.parametrize("make", [lambda: np.zeros(2 * N, np.int64), lambda: cuda.pinned_array(2 * N, np.int64)])
+@pytest.mark.parametrize(
+    "make", [lambda: np.zeros(2 * N, np.int64), lambda: cuda.pinned_array(2 * N, np.int64)]
+)
 @pytest.mark.parametrize("stride", [1, -2])
 def test_each_launch_reads_and_writes_the_hosts_arrays(make, stride):
     given, result = make()[::stride][:N], cuda.pinned_array(2 * N, np.int64)[::stride][:N]
@@ -232,7 +234,7 @@ def test_what_needs_the_work_done_is_refused_and_the_capture_goes_on(named):
     with cuda.capture(stream) as graph:
         step(a, 2, 0, stream)
         for name, action in REFUSED.items():
-            with pytest.raises(CaptureError, match="captur|graph"):
+            with pytest.raises(CaptureError, match=r"captur|graph"):
                 action(a, stream)
                 pytest.fail(f"{name} was allowed")
         with pytest.raises(CaptureError, match="has not ended"):

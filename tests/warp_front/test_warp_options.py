@@ -25,7 +25,7 @@ UNREAD = {
         _scoped_switch.args _scoped_switch.kwargs get_event_elapsed_time.synchronize""",
     "only profilers see it": """ScopedTimer.__init__.use_nvtx ScopedTimer.__init__.color
         ScopedTimer.__init__.report_func""",
-    "graphs are not saved, and a capture forbids the same in each mode": "capture_begin.apic capture_begin.capture_mode",
+    "graphs are not saved, and have one mode": "capture_begin.apic capture_begin.capture_mode",
     "wp.launch has acted on it": "Launch.__init__.record_cmd",
 }
 FRONT = sorted(Path(wp.__file__).parent.glob("*.py"))

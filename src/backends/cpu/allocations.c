@@ -82,7 +82,8 @@ void hd_cpu_free(char *start)
 static block find(void **tree, const void *pointer)
 {
     lock();
-    block **node = (block **)tfind(&(block){(char *)pointer, 1}, tree, compare), found = node ? **node : (block){0};
+    block **node = (block **)tfind(&(block){(char *)pointer, 1}, tree, compare),
+          found = node ? **node : (block){0};
     unlock();
     return found;
 }

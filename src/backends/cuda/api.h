@@ -173,16 +173,16 @@ typedef struct {
     X(CU_JIT_MAX_REGISTERS, 0)                                   \
     X(CU_LAUNCH_ATTRIBUTE_COOPERATIVE, 2)                        \
     X(CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, 4)                  \
-    X(CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, 906) \
-    X(CU_STREAM_CAPTURE_MODE_RELAXED, 2) \
-    X(CU_STREAM_CAPTURE_STATUS_ACTIVE, 1) \
-    X(CU_STREAM_SET_CAPTURE_DEPENDENCIES, 1) \
-    X(CU_USER_OBJECT_NO_DESTRUCTOR_SYNC, 1) \
-    X(CU_GRAPH_USER_OBJECT_MOVE, 1) \
-    X(CU_GRAPH_NODE_TYPE_CONDITIONAL, 13) \
-    X(CU_GRAPH_COND_TYPE_IF, 0) \
-    X(CU_GRAPH_COND_TYPE_WHILE, 1) \
-    X(CU_MEMORYTYPE_UNIFIED, 4) \
+    X(CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, 906)                   \
+    X(CU_STREAM_CAPTURE_MODE_RELAXED, 2)                         \
+    X(CU_STREAM_CAPTURE_STATUS_ACTIVE, 1)                        \
+    X(CU_STREAM_SET_CAPTURE_DEPENDENCIES, 1)                     \
+    X(CU_USER_OBJECT_NO_DESTRUCTOR_SYNC, 1)                      \
+    X(CU_GRAPH_USER_OBJECT_MOVE, 1)                              \
+    X(CU_GRAPH_NODE_TYPE_CONDITIONAL, 13)                        \
+    X(CU_GRAPH_COND_TYPE_IF, 0)                                  \
+    X(CU_GRAPH_COND_TYPE_WHILE, 1)                               \
+    X(CU_MEMORYTYPE_UNIFIED, 4)                                  \
     X(CU_STREAM_NON_BLOCKING, 1)                                 \
     X(CU_EVENT_DISABLE_TIMING, 2)
 

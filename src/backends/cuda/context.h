@@ -50,11 +50,11 @@ static inline hd_cu_result restore_mode(hd_cu_capture_mode mode, hd_cu_result re
 }
 
 /* Calls the driver in the device's context, and returns from the caller if that fails. */
-#define TRY_ON(device, function, ...) \
-    do { \
-        hd_cu_context theirs_; \
-        HD_TRY(enter(device, &theirs_, err)); \
-        hd_cu_capture_mode mode_ = relax(); \
+#define TRY_ON(device, function, ...)                                                                 \
+    do {                                                                                              \
+        hd_cu_context theirs_;                                                                        \
+        HD_TRY(enter(device, &theirs_, err));                                                         \
+        hd_cu_capture_mode mode_ = relax();                                                           \
         HD_TRY(leave(theirs_, restore_mode(mode_, hd_driver.function(__VA_ARGS__)), #function, err)); \
     } while (0)
 
@@ -75,13 +75,13 @@ static inline hd_cu_result restore_mode(hd_cu_capture_mode mode, hd_cu_result re
 
 /* Calls the driver to free `object`, and ignores a failure: nobody can act on one, and at exit the driver may
  * be gone already. */
-#define DISPOSE(device, function, object)                                     \
-    do {                                                                      \
-        hd_error ignored_;                                                    \
-        hd_cu_context theirs_;                                                \
-        if (enter(device, &theirs_, &ignored_) != HD_OK) \
-            break; \
-        hd_cu_capture_mode mode_ = relax(); \
+#define DISPOSE(device, function, object)                                                      \
+    do {                                                                                       \
+        hd_error ignored_;                                                                     \
+        hd_cu_context theirs_;                                                                 \
+        if (enter(device, &theirs_, &ignored_) != HD_OK)                                       \
+            break;                                                                             \
+        hd_cu_capture_mode mode_ = relax();                                                    \
         leave(theirs_, restore_mode(mode_, hd_driver.function(object)), #function, &ignored_); \
     } while (0)
 

@@ -189,8 +189,8 @@ int hd_cuda_launch_attributes(const hd_launch_options *options, struct hd_cu_lau
     if (options->cooperative)
         attributes[count++] = (struct hd_cu_launch_attribute){HD_CU_LAUNCH_ATTRIBUTE_COOPERATIVE, {1}};
     if (cluster[0])
-        attributes[count++] = (struct hd_cu_launch_attribute){
-            HD_CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, {cluster[0], cluster[1], cluster[2]}};
+        attributes[count++] = (struct hd_cu_launch_attribute){HD_CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
+                                                              {cluster[0], cluster[1], cluster[2]}};
     return count;
 }
 

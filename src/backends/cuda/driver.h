@@ -15,8 +15,10 @@ typedef struct {
     HD_UNCHECKED_DRIVER_FUNCTIONS(HD_AS_DRIVER_FIELD)
     /* These may be NULL before CUDA 12.4. */
     hd_cu_result (*cuFuncGetParamInfo)(hd_cu_function, size_t, size_t *, size_t *);
-    hd_cu_result (*cuGraphAddNode)(hd_cu_graph_node *, hd_cu_graph, const hd_cu_graph_node *, size_t, hd_cu_conditional_node *);
-    hd_cu_result (*cuGraphConditionalHandleCreate)(unsigned long long *, hd_cu_graph, hd_cu_context, unsigned, unsigned);
+    hd_cu_result (*cuGraphAddNode)(hd_cu_graph_node *, hd_cu_graph, const hd_cu_graph_node *, size_t,
+                                   hd_cu_conditional_node *);
+    hd_cu_result (*cuGraphConditionalHandleCreate)(unsigned long long *, hd_cu_graph, hd_cu_context, unsigned,
+                                                   unsigned);
     int version;         /* 12040 for CUDA 12.4 */
     bool left_in_parent; /* this is a forked child, which must not call any of the above */
 } hd_driver_api;

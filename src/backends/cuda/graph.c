@@ -35,7 +35,8 @@ static hd_status add_join(place p, hd_cu_graph_node *added, hd_error *err)
     return HD_OK;
 }
 
-static hd_status set_attribute(place p, hd_cu_graph_node node, struct hd_cu_launch_attribute attribute, hd_error *err)
+static hd_status set_attribute(place p, hd_cu_graph_node node, struct hd_cu_launch_attribute attribute,
+                               hd_error *err)
 {
     TRY_ON(p.device, cuGraphKernelNodeSetAttribute, node, attribute.id, attribute.value);
     return HD_OK;
@@ -64,22 +65,24 @@ static hd_status add_copy(place p, const hd_node *node, hd_cu_graph_node *added,
     hd_cu_copy copy = {.from = {.type = HD_CU_MEMORYTYPE_UNIFIED, .address = address_of(node->copy.from)},
                        .to = {.type = HD_CU_MEMORYTYPE_UNIFIED, .address = address_of(node->copy.to)},
                        .sizes = {node->copy.size, 1, 1}};
-    TRY_ON(p.device, cuGraphAddMemcpyNode, added, p.graph, p.after.at, p.after.count, &copy, p.device->handle);
+    TRY_ON(p.device, cuGraphAddMemcpyNode, added, p.graph, p.after.at, p.after.count, &copy,
+           p.device->handle);
     return HD_OK;
 }
 
 /* The driver defines cudaGraphSetConditional as it loads the kernel. */
-static const hd_source test_source = {
-    .text = "extern \"C\" __device__ __cudart_builtin__ void cudaGraphSetConditional(unsigned long long, unsigned);\n"
-            "extern \"C\" __global__ void heddle_test(unsigned long long handle, const char *at, int size, int wanted)\n"
-            "{\n"
-            "    int holds = 0;\n"
-            "    for (int i = 0; i < size; i++)\n"
-            "        holds |= at[i] != 0;\n"
-            "    cudaGraphSetConditional(handle, holds == wanted);\n"
-            "}\n",
-    .entry = "heddle_test",
-    .optimize = true};
+static const hd_source test_source = {.text = "extern \"C\" __device__ __cudart_builtin__ void "
+                                              "cudaGraphSetConditional(unsigned long long, unsigned);\n"
+                                              "extern \"C\" __global__ void heddle_test(unsigned long long "
+                                              "handle, const char *at, int size, int wanted)\n"
+                                              "{\n"
+                                              "    int holds = 0;\n"
+                                              "    for (int i = 0; i < size; i++)\n"
+                                              "        holds |= at[i] != 0;\n"
+                                              "    cudaGraphSetConditional(handle, holds == wanted);\n"
+                                              "}\n",
+                                      .entry = "heddle_test",
+                                      .optimize = true};
 
 /* One of the driver's conditional nodes, whose body runs if, or while, the condition is `wanted`. */
 typedef struct {
@@ -102,16 +105,18 @@ static hd_status add_test(place p, conditional *c, hd_cu_graph_node *added, hd_e
 
 static hd_status begin_conditional(place p, conditional *c, hd_cu_graph_node *added, hd_error *err)
 {
-    if (hd_driver.version < OLDEST_WITH_CONDITIONS || !hd_driver.cuGraphAddNode || !hd_driver.cuGraphConditionalHandleCreate)
-        return hd_fail(err, HD_ERR_SUPPORT, "a branch or a loop in a graph needs CUDA 12.4 (driver 550) or later");
+    if (hd_driver.version < OLDEST_WITH_CONDITIONS || !hd_driver.cuGraphAddNode ||
+        !hd_driver.cuGraphConditionalHandleCreate)
+        return hd_fail(err, HD_ERR_SUPPORT,
+                       "a branch or a loop in a graph needs CUDA 12.4 (driver 550) or later");
     TRY_ON(p.device, cuGraphConditionalHandleCreate, &c->handle, p.graph, p.device->handle, 0, 0);
     return add_test(p, c, added, err);
 }
 
 static hd_status add_graph(place p, const hd_graph *graph, hd_cu_graph_node *added, hd_error *err);
 
-static hd_status add_conditional(place p, conditional *c, bool loops, const hd_graph *body, hd_cu_graph_node *added,
-                                 hd_error *err)
+static hd_status add_conditional(place p, conditional *c, bool loops, const hd_graph *body,
+                                 hd_cu_graph_node *added, hd_error *err)
 {
     hd_cu_conditional_node node = {.kind = HD_CU_GRAPH_NODE_TYPE_CONDITIONAL,
                                    .handle = c->handle,
@@ -137,8 +142,8 @@ static hd_status add_branch_or_loop(place p, const hd_node *node, hd_cu_graph_no
         if (node->bodies[side] && step < HD_COUNT(sides))
             HD_TRY(begin_conditional(following(p, &last), &sides[side], added, err));
         else if (node->bodies[side])
-            HD_TRY(add_conditional(following(p, &last), &sides[side], node->kind == HD_NODE_LOOP, node->bodies[side],
-                                   added, err));
+            HD_TRY(add_conditional(following(p, &last), &sides[side], node->kind == HD_NODE_LOOP,
+                                   node->bodies[side], added, err));
     }
     return HD_OK;
 }
@@ -236,7 +241,8 @@ hd_status hd_cuda_capture_add(hd_stream *stream, const hd_node *node, hd_error *
 {
     place p = {.device = stream->device};
     hd_cu_graph_node added;
-    TRY_ON(p.device, cuStreamGetCaptureInfo, stream->handle, &(int){0}, NULL, &p.graph, &p.after.at, &p.after.count);
+    TRY_ON(p.device, cuStreamGetCaptureInfo, stream->handle, &(int){0}, NULL, &p.graph, &p.after.at,
+           &p.after.count);
     HD_TRY(add_join(p, &added, err)); /* the driver's list lasts only until its next call */
     hd_cu_graph_node start = added;
     HD_TRY(add_node(following(p, &start), node, &added, err));

@@ -1,8 +1,8 @@
 /* Which protocol to ask an object by, for a loan or for an array that lasts. */
 #include "python/array/borrow.h"
 
-#include "runtime/graph.h"
 #include "python/array/array.h"
+#include "runtime/graph.h"
 
 /* A PyTorch tensor of this size is not held. Its current stream waits for our work, so its allocator treats
  * that as one of its own operations; and we might let go too late for the program's next allocation. */

@@ -109,7 +109,8 @@ PyObject *hd_py_array_copy_to_host(hd_py_array *self, PyObject *args, PyObject *
     bool may_return_early = hd_py_array_has_stream(self, given_stream);
     if (!dtype || hd_py_match(&to, dtype, &from, self->dtype) < 0 ||
         begin_reading(&loan, self, given_stream) < 0 ||
-        hd_py_copy_items(loan.stream, &to, &from, self->dtype, may_return_early || hd_stream_is_deferred(loan.stream) ? host : NULL) < 0 ||
+        hd_py_copy_items(loan.stream, &to, &from, self->dtype,
+                         may_return_early || hd_stream_is_deferred(loan.stream) ? host : NULL) < 0 ||
         hd_py_loan_end(&loan) < 0 || hd_py_note_write(host) < 0 || hd_py_report_faults(self->device) < 0)
         return NULL;
     return Py_NewRef(host);

@@ -38,7 +38,9 @@ static hd_status order(hd_stream *stream, struct hd_py_lender lender, bool lende
     HD_TRY(hd_stream_borrow(lender.device, lender.handle, &theirs, err));
     /* Work in a graph can be ordered only with other work in it. */
     bool apart = hd_stream_is_deferred(stream) && !hd_stream_is_deferred(theirs);
-    hd_status status = apart ? HD_OK : lender_first ? hd_stream_follow(stream, theirs, err) : hd_stream_follow(theirs, stream, err);
+    hd_status status = apart          ? HD_OK
+                       : lender_first ? hd_stream_follow(stream, theirs, err)
+                                      : hd_stream_follow(theirs, stream, err);
     hd_stream_free(theirs);
     return status;
 }
@@ -120,7 +122,8 @@ int hd_py_loan_end(hd_py_loan *loan)
         for (int i = 0; i < loan->lender_count && status == HD_OK; i++)
             status = order(loan->stream, loan->lenders[i], false, &err);
     for (int i = 0; i < loan->owner_count; i++) {
-        /* PyTorch's graphs have a pool of their own, and torch.compile refuses a tensor that outlives its use. */
+        /* PyTorch's graphs have a pool of their own, and torch.compile refuses a tensor that outlives its
+         * use. */
         if (!loan->owners[i].is_pytorchs || !hd_stream_was_captured(loan->stream))
             hd_py_hold(loan->stream, loan->owners[i].object, loan->owners[i].bytes);
         Py_DECREF(loan->owners[i].object);

@@ -200,8 +200,7 @@ static int allocate_like(const hd_dl_tensor *prototype, hd_dl_managed **managed)
         return -1;
     hd_device *device = device_for(tensor.device);
     PyObject *array =
-        device ? hd_py_array_allocate(&tensor.view, tensor.dtype, hd_py_stream_on(device, NULL), NULL)
-               : NULL;
+        device ? hd_py_array_allocate(&tensor.view, tensor.dtype, hd_py_stream_on(device, NULL), NULL) : NULL;
     int result = array ? table_from_object(array, managed) : -1;
     Py_XDECREF(array);
     hd_py_tensor_clear(&tensor);

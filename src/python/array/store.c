@@ -216,9 +216,13 @@ static PyObject *prepare(hd_stream *stream, PyArray_Descr *dtype, PyObject *sour
 }
 
 /* What may be kept in place of a wait. */
-static PyObject *host_side(const hd_py_array *array, PyObject *given_stream, hd_stream *stream, PyObject *source)
+static PyObject *host_side(const hd_py_array *array, PyObject *given_stream, hd_stream *stream,
+                           PyObject *source)
 {
-    return PyArray_Check(source) && (hd_py_array_has_stream(array, given_stream) || hd_stream_is_deferred(stream)) ? source : NULL;
+    return PyArray_Check(source) &&
+                   (hd_py_array_has_stream(array, given_stream) || hd_stream_is_deferred(stream))
+               ? source
+               : NULL;
 }
 
 static hd_stream *stream_for_writing(const hd_py_array *array, PyObject *given)
@@ -248,7 +252,8 @@ int hd_py_array_store(const hd_py_array *array, const hd_view *to, PyArray_Descr
     PyArray_Descr *from_dtype = source ? hd_py_any_view(source, &from) : NULL;
     int result = from_dtype ? broadcast(&from, to) : -1;
     if (result == 0 && PyArray_EquivTypes(from_dtype, dtype))
-        result = hd_py_copy_items(loan.stream, to, &from, dtype, host_side(array, given_stream, loan.stream, source));
+        result = hd_py_copy_items(loan.stream, to, &from, dtype,
+                                  host_side(array, given_stream, loan.stream, source));
     else if (result == 0)
         result = cast(loan.stream, to, element_of(dtype), &from, element_of(from_dtype));
     Py_XDECREF(source);
@@ -267,7 +272,8 @@ int hd_py_array_upload(const hd_py_array *array, PyObject *value, PyObject *give
     hd_py_loan loan = {.stream = stream_for_writing(array, given_stream)};
     PyObject *source =
         !loan.stream || hd_py_loan_add(&loan, array) < 0 ? NULL : hd_py_borrow_any(&loan, value);
-    if (source && PyArray_Check(source) && (hd_py_differs_in_form(source, array->dtype) || PyArray_EquivTypes(dtype_of(source), array->dtype)))
+    if (source && PyArray_Check(source) &&
+        (hd_py_differs_in_form(source, array->dtype) || PyArray_EquivTypes(dtype_of(source), array->dtype)))
         source = hd_py_stage_for_graph(loan.stream, source, array->dtype, false);
     if (source && hd_py_differs_in_form(source, array->dtype))
         Py_SETREF(source, hd_py_as_assigned(source, array->dtype));

@@ -189,7 +189,8 @@ static int pack_all(const hd_py_loaded *self, PyObject *objects, hd_py_loan *loa
     for (Py_ssize_t i = 0; i < count; i++) {
         Py_ssize_t size = known ? PyLong_AsSsize_t(PyTuple_GET_ITEM(PyTuple_GET_ITEM(self->parameters, i), 1))
                                 : UNKNOWN_SIZE;
-        if (pack(&(argument){PyTuple_GET_ITEM(objects, i), i + 1, size, &cells[i], &sizes[i], &parameters[i]}, loan) < 0)
+        if (pack(&(argument){PyTuple_GET_ITEM(objects, i), i + 1, size, &cells[i], &sizes[i], &parameters[i]},
+                 loan) < 0)
             return -1;
     }
     return 0;
@@ -214,7 +215,8 @@ PyObject *hd_py_launch_loaded(hd_py_loaded *self, PyObject *const *args, Py_ssiz
     bool launched = pack_all(self, args[2], &loan, cells, parameters, sizes) == 0;
     if (launched) {
         hd_error err;
-        hd_launch launch = {self->kernel, shape, parameters, (int)count, sizes, &options, .charge = {.label = self->label}};
+        hd_launch launch = {
+            self->kernel, shape, parameters, (int)count, sizes, &options, .charge = {.label = self->label}};
         hd_status status; /* the driver waits when its queue is full */
         HD_WITHOUT_GIL(status, hd_stream_launch(loan.stream, &launch, &err));
         launched = status == HD_OK;

@@ -2,8 +2,8 @@
  * capturing, so each library that can capture is asked for its current stream. */
 #include "python/graph.h"
 
-/* A tuple of functions from a GPU's number to a stream, or NULL. It is borrowed, and is found anew whenever the
- * number of loaded modules has changed. */
+/* A tuple of functions from a GPU's number to a stream, or NULL. It is borrowed, and is found anew whenever
+ * the number of loaded modules has changed. */
 static PyObject *stream_getters(void)
 {
     static PyObject *getters;
@@ -46,7 +46,8 @@ uintptr_t hd_py_captured_stream(hd_device *device)
     const hd_device_info *info = hd_device_describe(device);
     uintptr_t found = 0;
     /* Those libraries work in a GPU's primary context, which only its first device has. */
-    for (Py_ssize_t i = 0; getters && !found && info->ordinal == info->hardware && i < PyTuple_GET_SIZE(getters); i++) {
+    for (Py_ssize_t i = 0;
+         getters && !found && info->ordinal == info->hardware && i < PyTuple_GET_SIZE(getters); i++) {
         uintptr_t handle = ask(PyTuple_GET_ITEM(getters, i), info->hardware);
         found = handle > HD_STREAM_LEGACY && hd_handle_is_captured(device, handle) ? handle : 0;
     }

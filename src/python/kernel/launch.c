@@ -57,8 +57,9 @@ static hd_status run_observed(void *context, hd_error *err)
 /* On the CPU a profile reads the clock without the GIL, since getting that back may take milliseconds. */
 static hd_status launch_observed(hd_stream *stream, hd_launch launch, hd_error *err)
 {
-    return hd_device_is_gpu(hd_stream_device(stream)) ? hd_stream_launch(stream, &launch, err)
-                                                      : hd_py_run_on_cpu(run_observed, &(observed_launch){stream, launch}, err);
+    return hd_device_is_gpu(hd_stream_device(stream))
+               ? hd_stream_launch(stream, &launch, err)
+               : hd_py_run_on_cpu(run_observed, &(observed_launch){stream, launch}, err);
 }
 
 static int run(const launcher *self, hd_py_program *program, hd_stream *stream, hd_py_arguments *arguments)
@@ -74,8 +75,10 @@ static int run(const launcher *self, hd_py_program *program, hd_stream *stream, 
     hd_error err;
     hd_status status;
     if (hd_stream_is_observed(stream))
-        status = launch_observed(stream, (hd_launch){variant->binary, shape, parameters, variant->parameter_count,
-                                                   .charge = charge_for(self, program, variant, arguments)}, &err);
+        status = launch_observed(stream,
+                                 (hd_launch){variant->binary, shape, parameters, variant->parameter_count,
+                                             .charge = charge_for(self, program, variant, arguments)},
+                                 &err);
     else
         status = hd_device_is_gpu(device)
                      ? hd_kernel_launch(variant->binary, stream, &shape, parameters, &err)
@@ -118,7 +121,9 @@ static int launch_on_host_arrays(const launcher *self, hd_stream *stream, hd_py_
 {
     hd_error err;
     if (hd_stream_is_deferred(stream)) {
-        hd_fail(&err, HD_ERR_CAPTURE, "a graph cannot capture a launch that has host arrays among its arguments\n  hint: pass device arrays");
+        hd_fail(&err, HD_ERR_CAPTURE,
+                "a graph cannot capture a launch that has host arrays among its arguments\n  hint: pass "
+                "device arrays");
         return hd_py_fail(&err);
     }
     hd_py_staging *staging = hd_py_warn_of_host_arrays() < 0 ? NULL : hd_py_staging_plan(arguments, stream);

@@ -281,7 +281,9 @@ static int apply(run *r)
             return -1;
         waits |= writes(r, k) && (!call->views[k].memory || hd_py_call_host_reads(call, k));
     }
-    return waits ? hd_py_synchronize(call->stream) : call->ufunc->debug ? hd_py_synchronize_if_live(call->stream) : 0;
+    return waits                ? hd_py_synchronize(call->stream)
+           : call->ufunc->debug ? hd_py_synchronize_if_live(call->stream)
+                                : 0;
 }
 
 static PyObject *result_of(const hd_py_call *call, int k)
