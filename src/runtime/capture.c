@@ -75,11 +75,6 @@ bool hd_stream_is_deferred(hd_stream *stream)
            (hd_stream_notice_capture(stream, &ignored) != HD_OK || stream->capture);
 }
 
-bool hd_stream_was_captured(const hd_stream *stream)
-{
-    return stream->capture;
-}
-
 bool hd_handle_is_captured(hd_device *device, uintptr_t handle)
 {
     // NOLINTNEXTLINE(performance-no-int-to-ptr): only the driver follows it
@@ -165,9 +160,4 @@ void hd_device_sweep_captures(hd_device *device)
         hd_keeper_clear(&capture->keeper);
         free(capture);
     }
-}
-
-void hd_memory_leave_to_owner(hd_memory *memory)
-{
-    memory->left_to_owner = true;
 }

@@ -30,8 +30,6 @@ hd_status hd_recording_end(hd_graph *graph, hd_error *err);
 /* The graph that the stream's next work would be recorded into, or NULL. */
 hd_graph *hd_stream_recording(hd_stream *stream);
 bool hd_stream_is_deferred(hd_stream *stream);
-/* Whether the stream's latest work went into another library's graph. It does not ask the driver. */
-bool hd_stream_was_captured(const hd_stream *stream);
 /* Fails if the stream is deferred. `action` completes "cannot ...". */
 hd_status hd_stream_require_live(hd_stream *stream, const char *action, hd_error *err);
 /* Fails if the calling thread has begun a recording on the device that has not ended. */
@@ -42,8 +40,6 @@ bool hd_device_may_be_captured(hd_device *device);
 bool hd_handle_is_captured(hd_device *device, uintptr_t handle);
 /* Notes that another library has the stream's handle, so that a recording must take its work too. */
 hd_status hd_stream_expose(hd_stream *stream, hd_error *err);
-/* Keeps the memory out of what a capture keeps alive, since its owner manages that for its own graphs. */
-void hd_memory_leave_to_owner(hd_memory *memory);
 
 void hd_graph_retain(hd_graph *graph);
 /* Drops a reference, and runs releases. Work that is pending goes on. A recording must have ended. */

@@ -123,7 +123,7 @@ void hd_memory_release_when_done(hd_memory *wrapped)
     hd_device *device = wrapped->device;
     wrapped->next = NULL;
     hd_device_lock(device);
-    bool done = hd_usage_is_done(device, &wrapped->usage, &(uint64_t){0});
+    bool done = wrapped->left_to_owner || hd_usage_is_done(device, &wrapped->usage, &(uint64_t){0});
     uint64_t users = done ? 0 : wrapped->usage.streams;
     if (!done)
         keep(wrapped);

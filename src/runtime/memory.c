@@ -81,6 +81,11 @@ hd_status hd_memory_adopt(hd_device *device, hd_memory_kind kind, char *address,
     return HD_OK;
 }
 
+void hd_memory_leave_to_owner(hd_memory *memory)
+{
+    memory->left_to_owner = true;
+}
+
 void hd_memory_retain(hd_memory *memory)
 {
     memory->references++;

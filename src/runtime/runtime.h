@@ -212,6 +212,9 @@ hd_status hd_memory_wrap(hd_device *device, hd_memory_kind kind, char *address, 
 hd_status hd_memory_adopt(hd_device *device, hd_memory_kind kind, char *address, size_t size,
                           hd_release *release, void *context, hd_memory **memory, hd_error *err);
 
+/* Notes that the owner of wrapped memory orders its reuse after our work. So neither pending work nor another
+ * library's graph keeps it alive. */
+void hd_memory_leave_to_owner(hd_memory *memory);
 void hd_memory_retain(hd_memory *memory);
 /* Drops a reference, even while work that uses the memory is pending. It waits for the device only to give
  * memory back to the driver: if the block is not pooled, or the pool is full. */

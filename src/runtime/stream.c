@@ -181,7 +181,11 @@ hd_status hd_stream_describe(hd_stream *stream, bool *blocking, int *priority, h
     const hd_backend *backend = stream->device->backend;
     *blocking = stream->kind != HD_NONBLOCKING_STREAM;
     *priority = stream->priority;
-    return backend->stream_describe ? backend->stream_describe(stream, blocking, priority, err) : HD_OK;
+    if (!backend->stream_describe || stream->kind == HD_DEFAULT_STREAM)
+        return HD_OK;
+    if (!hd_stream_is_off_limits(stream))
+        return backend->stream_describe(stream, blocking, priority, err);
+    return stream->kind == HD_BORROWED_STREAM ? hd_fail_in_capture("ask for a stream's flags", err) : HD_OK;
 }
 
 hd_stream *hd_device_default_stream(hd_device *device)

@@ -24,6 +24,7 @@ typedef struct {
     /* The library that was last asked for its current stream, and the device that it was asked about. */
     const hd_dl_table *asked;
     const hd_device *asked_for;
+    bool pytorch_is_aside; /* its current stream is not the default one; see hd_py_loan_add */
     int lender_count, owner_count;
     struct hd_py_lender {
         hd_device *device;

@@ -84,7 +84,7 @@ static PyObject *stream_object(struct hd_py_lender lender, PyObject *owner)
 int hd_py_loan_await(hd_py_loan *loan, const hd_py_array *array, uintptr_t handle)
 {
     struct hd_py_lender lender = {array->device, handle};
-    if (!is_new(loan, lender))
+    if (!is_new(loan, lender) || hd_stream_is_deferred(loan->stream))
         return 0;
     PyObject *stream = stream_object(lender, NULL);
     int waited = stream ? wait_if_configured(stream) : -1;
@@ -94,22 +94,34 @@ int hd_py_loan_await(hd_py_loan *loan, const hd_py_array *array, uintptr_t handl
     return waited < 0 ? -1 : 0;
 }
 
-int hd_py_loan_add(hd_py_loan *loan, const hd_py_array *array)
+static int follow_lender(hd_py_loan *loan, const hd_py_array *array)
 {
     void *handle = NULL;
-    if (!array->lender || (array->lender == loan->asked && array->device == loan->asked_for))
-        return 0;
     loan->asked = array->lender;
     loan->asked_for = array->device;
     int recorded = loan->stream ? hd_py_record_lender(loan->stream, array) : 0;
     if (recorded)
         return recorded < 0 ? -1 : 0;
-    if (array->lender->current_stream(HD_DL_CUDA, hd_device_describe(array->device)->hardware, &handle) == 0)
-        return follow_by_event(
-            loan, (struct hd_py_lender){array->device, handle ? (uintptr_t)handle : HD_STREAM_LEGACY});
-    if (!PyErr_Occurred())
-        PyErr_SetString(PyExc_BufferError, "the array's library would not name its current stream");
-    return -1;
+    if (array->lender->current_stream(HD_DL_CUDA, hd_device_describe(array->device)->hardware, &handle) != 0) {
+        if (!PyErr_Occurred())
+            PyErr_SetString(PyExc_BufferError, "the array's library would not name its current stream");
+        return -1;
+    }
+    loan->pytorch_is_aside |= array->pytorch_tensor && (uintptr_t)handle > HD_STREAM_LEGACY;
+    return follow_by_event(loan, (struct hd_py_lender){array->device, handle ? (uintptr_t)handle : HD_STREAM_LEGACY});
+}
+
+/* PyTorch warms up and captures its graphs on a stream of their own, and torch.compile refuses a tensor that
+ * outlives its use there. So we hold none then. That stream waits for our work, as for one of its own. */
+int hd_py_loan_add(hd_py_loan *loan, const hd_py_array *array)
+{
+    if (!array->lender)
+        return 0;
+    if ((array->lender != loan->asked || array->device != loan->asked_for) && follow_lender(loan, array) < 0)
+        return -1;
+    if (loan->pytorch_is_aside && array->pytorch_tensor)
+        hd_memory_leave_to_owner(array->memory);
+    return 0;
 }
 
 int hd_py_loan_end(hd_py_loan *loan)
@@ -122,9 +134,7 @@ int hd_py_loan_end(hd_py_loan *loan)
         for (int i = 0; i < loan->lender_count && status == HD_OK; i++)
             status = order(loan->stream, loan->lenders[i], false, &err);
     for (int i = 0; i < loan->owner_count; i++) {
-        /* PyTorch's graphs have a pool of their own, and torch.compile refuses a tensor that outlives its
-         * use. */
-        if (!loan->owners[i].is_pytorchs || !hd_stream_was_captured(loan->stream))
+        if (!loan->owners[i].is_pytorchs || !loan->pytorch_is_aside)
             hd_py_hold(loan->stream, loan->owners[i].object, loan->owners[i].bytes);
         Py_DECREF(loan->owners[i].object);
     }

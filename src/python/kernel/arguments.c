@@ -378,6 +378,7 @@ int hd_py_arguments_collect(hd_py_arguments *arguments, hd_stream *stream, PyObj
     arguments->loan.stream = stream;
     arguments->loan.brief = true;
     arguments->loan.asked = NULL;
+    arguments->loan.pytorch_is_aside = false;
     collector c = {arguments, hd_stream_device(stream), 0};
     while (c.position < count)
         if (add_object(&c, objects[c.position++], 1) < 0)
