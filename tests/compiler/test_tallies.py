@@ -11,7 +11,7 @@ from random_atomics import AtomicsWriter
 from support import assert_same, on_cpu
 from trials import compare, magnified, remarks
 
-TOTAL = "a block does one for them all"
+TOTAL = "and handed in at the end"
 TABLE = "in shared memory"
 WARP = "a warp's atomics"
 HELD = "combined in a register"
@@ -67,6 +67,7 @@ def test_lanes_that_update_one_element_on_the_cpu(dtype):
         i = cuda.grid(1)
         if i < len(x) and x[i] % 3:
             cuda.atomic.add(total, 0, x[i])
+            cuda.atomic.add(total, 0, 3)
             cuda.atomic.min(lowest, 0, x[i])
             cuda.atomic.max(highest, -1, x[i])
 
@@ -82,6 +83,19 @@ def test_bins_that_are_worked_out_from_floats():
 
     x = np.array([*np.linspace(-1.1, 1.1, ITEMS), np.nan, np.inf, -np.inf, 3e38, -3e38, 1e-45, 2**31], "f4")
     compare(function, LAUNCH, x, np.zeros(128, "i4"), times=0)
+
+
+def test_threads_with_long_work_end_without_a_barrier():
+    def function(x, n, total):
+        i = cuda.grid(1)
+        value = x[i % len(x)]
+        for _ in range(n):
+            if value == 1:
+                return
+            value = value * 3 + 1 if value % 2 else value // 2
+        cuda.atomic.add(total, 0, value)
+
+    assert TOTAL in compare(function, (4, 64), whole(9, low=-3), 600, np.ones(1))
 
 
 def test_a_narrow_cell_hands_on_what_it_loses():

@@ -138,7 +138,15 @@ static bool has_atomics(const hd_program *program)
     return false;
 }
 
-enum { MOST_LOGARITHM = 29, MOST_BINS_LOGARITHM = 18 };
+/* Of an array that is too large for shared memory, it matters only whether it fits in a GPU's cache. */
+static uint8_t bins_class(uint64_t extent)
+{
+    enum { SHARED_LOGARITHM = 17, CACHED_LOGARITHM = 20 };
+    bool between = extent > 1 << SHARED_LOGARITHM && extent <= 1 << CACHED_LOGARITHM;
+    return upper_class(between ? 1 << CACHED_LOGARITHM : extent, CACHED_LOGARITHM + 1);
+}
+
+enum { MOST_LOGARITHM = 29 };
 
 /* Among short rows, a factor of two decides whether they are worth loading together. */
 static uint8_t class_of_row(uint64_t length)
@@ -163,8 +171,7 @@ static void find_lengths(const hd_program *program, const uint64_t *slots, uint8
     HD_EACH (array, program->arrays) {
         facts[at.layouts + array_at] = find_layout(program, &array, slots);
         if (array.combined)
-            facts[at.about_extents + array_at] =
-                upper_class(slots[array.slot + HD_ARRAY_EXTENT], MOST_BINS_LOGARITHM);
+            facts[at.about_extents + array_at] = bins_class(slots[array.slot + HD_ARRAY_EXTENT]);
     }
 }
 

@@ -60,8 +60,10 @@ const char *hd_unlocked_update(hd_emitter *e, const hd_inst *update)
  */
 static const char *gang_update_at(hd_emitter *e, const hd_inst *update, const char *address, const char *how)
 {
+    bool counts = hd_is_const(hd_stored(update)) && hd_is_integer(update->type);
     if (update->op == HD_OP_ATOMIC_ADD)
-        return hd_format(e->arena, "(void)hd_%s_add_$T(%s, hd_gang_sum_$T($3, on))", how, address);
+        return hd_format(e->arena, "(void)hd_%s_add_$T(%s, %s)", how, address,
+                         counts ? "($U)($3)[0] * __builtin_popcount(on)" : "hd_gang_sum_$T($3, on)");
     return hd_format(e->arena, "hd_gang_improve_$T(%s, $3, on, %c, hd_%s_%s_$T)", address,
                      update->op == HD_OP_ATOMIC_MIN ? '<' : '>', how, plain_names[update->op]);
 }

@@ -6,6 +6,8 @@
  */
 #include "compiler/passes/tallies/tallies.h"
 
+#include <math.h>
+
 enum {
     MOST_THREADS = 1024,
     REGISTERS = 64 << 10, /* of a multiprocessor, and so the most that one block may have */
@@ -20,7 +22,7 @@ enum {
     THREAD_COST = 64,
     CELL_COST = 8,
     WORK_FOR_EACH_OVERHEAD = 32, /* more blocks must not add over 3% */
-    WORK_FOR_EACH_ATOMIC = 4,
+    LONG_WORK = 4000,            /* of a thread, beside which an atomic for each warp is nothing */
     MOST_WAVES = 16,
 
     /* Neighbouring bins are handed in together, so that each costs a fraction of a scattered atomic. */
@@ -219,15 +221,19 @@ hd_table *hd_propose_table(const hd_combining *c, hd_insts scattered, const hd_i
     return hd_copy(plan->arena, &table, sizeof table);
 }
 
-/* It gains only if the keys are skewed, so it must cost next to nothing otherwise. That is so where each
- * thread does little but wait for its atomics, and there is no loop to make the work uneven. */
+/* It gains only if the keys are skewed, so it must cost next to nothing otherwise. That is so where threads
+ * do little but wait for atomics in the cache, and no loop makes their work uneven. A float's minimum or
+ * maximum needs none, since it reads first and seldom writes. */
 hd_table *hd_propose_hashed_table(const hd_combining *c, hd_insts scattered, const hd_inst_ranges *ranges)
 {
-    enum { BINS = 1024, UPDATES_FOR_EACH_BIN = 16, MOST_WORK_FOR_EACH_UPDATE = 100 };
+    enum { BINS = 1024, UPDATES_FOR_EACH_BIN = 16, MOST_WORK_FOR_EACH_UPDATE = 100, MOST_ITEMS = 1 << 20 };
     const hd_kernel_plan *plan = c->plan;
     hd_table table = new_table(plan, scattered, ranges);
     table.bins = BINS;
     table.hashed = table.partial = true;
+    if ((uint64_t)hd_estimate(plan->assumed, hd_extent(table.update)) > MOST_ITEMS ||
+        (hd_is_float(table.cell) && table.update->op != HD_OP_ATOMIC_ADD))
+        return NULL;
     if (!hd_may_form_teams(plan) || plan->program->body->loops.count > (plan->strided != NULL) ||
         table.updates < (double)UPDATES_FOR_EACH_BIN * BINS * plan->model.multiprocessors ||
         estimate_work(plan) > MOST_WORK_FOR_EACH_UPDATE * table.updates ||
@@ -260,14 +266,25 @@ static int resident_blocks(const hd_combining *c)
 static double affordable_waves(const hd_combining *c, double work)
 {
     int multiprocessors = c->plan->model.multiprocessors;
-    double overhead = (double)c->threads * THREAD_COST;
+    double overhead = (double)c->threads * THREAD_COST +
+                      (double)ATOMIC_COST * multiprocessors * (c->totals.count + c->tables.count);
     HD_EACH (table, c->tables)
         overhead += (double)table->bins * (table->copies + HD_WARP) * CELL_COST;
-    overhead *= WORK_FOR_EACH_OVERHEAD;
-    /* Atomics take their turns while other blocks work, so it is enough that they keep up. */
-    double atomics =
-        (double)WORK_FOR_EACH_ATOMIC * ATOMIC_COST * multiprocessors * (c->totals.count + c->tables.count);
-    return work / ((overhead > atomics ? overhead : atomics) * multiprocessors * resident_blocks(c));
+    return work / (WORK_FOR_EACH_OVERHEAD * overhead * multiprocessors * resident_blocks(c));
+}
+
+/* A kernel that only counts may count something rare, and then loses by few blocks what it cannot gain by few
+ * atomics. Those on integers are quick enough for many blocks. Stores suffer most from a persistent grid. */
+static double waves_for_counting(const hd_combining *c)
+{
+    enum { BLOCKS_FOR_EACH_MULTIPROCESSOR = 64 };
+    bool counts = !c->tables.count && hd_may_form_teams(c->plan), stores = false;
+    HD_EACH (total, c->totals)
+        counts &= hd_is_integer(total->update->type);
+    HD_EACH_INST (inst, c->plan->f)
+        stores |= inst->op == HD_OP_STORE;
+    return counts ? (1.0 + stores) * BLOCKS_FOR_EACH_MULTIPROCESSOR / resident_blocks(c) / c->totals.count
+                  : 0;
 }
 
 /* For a native operation, it is enough to give each lane a bank. */
@@ -304,14 +321,21 @@ void hd_choose_sizes(hd_combining *c)
     if (!c->totals.count && !c->tables.count)
         return;
     double work = estimate_work(plan), present_blocks = threads_in(plan->assumed) / present;
-    bool heavy = affordable_waves(c, work) >= 1 && resident_blocks(c) * present >= MOST_THREADS;
+    if (!c->tables.count && work >= (double)LONG_WORK * c->totals.count * threads_in(hd_users_launch(plan)) &&
+        present % HD_WARP == 0) {
+        c->posts = false; /* a barrier would keep the warps that are done from making room for others */
+        return;
+    }
+    double counting = waves_for_counting(c);
+    bool heavy =
+        fmax(affordable_waves(c, work), counting) >= 1 && resident_blocks(c) * present >= MOST_THREADS;
     if (hd_may_form_teams(plan)) {
         int largest = heavy ? present : largest_block(c);
         int in_teams = largest > present ? largest - largest % present : present;
         c->threads = ((in_teams - 1) | (HD_WARP - 1)) + 1;
     }
     int filling = plan->model.multiprocessors * resident_blocks(c);
-    double waves = affordable_waves(c, work);
+    double waves = fmax(affordable_waves(c, work), heavy ? counting : 0);
     bool stays =
         waves * filling >= present_blocks && c->threads == present && !c->tables.count && !plan->strided;
     if (may_persist(plan) && !stays) {

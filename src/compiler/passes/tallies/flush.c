@@ -112,18 +112,31 @@ static hd_inst *combine_items(const hd_combining *c, const hd_inst *update, hd_m
     return hd_get(f, sum);
 }
 
-/* Leaves each warp's share of the total in shared memory, or hands it in if there is none to spare. */
+static hd_inst *is_first_lane(const hd_combining *c)
+{
+    return hd_op2(c->f, HD_OP_EQUAL, modulo(c->f, c->thread, HD_WARP), hd_i32(c->f, 0));
+}
+
+/* Does one atomic for the warp, if it has gathered anything. */
+static void flush_warp(const hd_combining *c, const hd_total *total)
+{
+    hd_function *f = c->f;
+    hd_inst *value = hd_get(f, total->value);
+    hd_block *after = hd_begin_if(f, hd_any_lane(f, hd_has_effect(f, total->update, value)));
+    hd_inst *share = hd_combine_lanes(f, total->update, value, HD_WARP);
+    hd_require(f, is_first_lane(c), after);
+    hand_in(c, total->update, NULL, share);
+    hd_end_if(f, after);
+}
+
+/* Leaves each warp's share of the total in shared memory. */
 static hd_memory post_total(const hd_combining *c, const hd_total *total)
 {
     hd_function *f = c->f;
-    hd_memory shares =
-        c->posts ? hd_shared_memory(f, total->update->type, c->threads / HD_WARP) : (hd_memory){0};
+    hd_memory shares = hd_shared_memory(f, total->update->type, c->threads / HD_WARP);
     hd_inst *share = hd_combine_lanes(f, total->update, hd_get(f, total->value), HD_WARP);
-    hd_block *after = hd_begin_if(f, hd_op2(f, HD_OP_EQUAL, modulo(f, c->thread, HD_WARP), hd_i32(f, 0)));
-    if (c->posts)
-        hd_store_item(f, shares, quotient(f, c->thread, HD_WARP), share);
-    else
-        hand_in(c, total->update, NULL, share);
+    hd_block *after = hd_begin_if(f, is_first_lane(c));
+    hd_store_item(f, shares, quotient(f, c->thread, HD_WARP), share);
     hd_end_if(f, after);
     return shares;
 }
@@ -142,7 +155,7 @@ static void flush_total(const hd_combining *c, const hd_total *total, hd_memory 
         hd_select(f, hd_op2(f, HD_OP_LESS, lane, hd_i32(f, warps)),
                   hd_load_item(f, shares, modulo(f, lane, warps)), hd_identity(f, total->update));
     hd_inst *whole = hd_combine_lanes(f, total->update, share, lanes);
-    hd_require(f, hd_op2(f, HD_OP_EQUAL, lane, hd_i32(f, 0)), other_warp);
+    hd_require(f, is_first_lane(c), other_warp);
     hand_in(c, total->update, NULL, whole);
     hd_end_if(f, other_warp);
 }
@@ -179,7 +192,10 @@ void hd_flush_tallies(const hd_combining *c)
 {
     hd_memory *shares = HD_NEW(c->plan->arena, hd_memory, c->totals.count);
     HD_EACH (total, c->totals)
-        shares[total_at] = post_total(c, total);
+        if (c->posts)
+            shares[total_at] = post_total(c, total);
+        else
+            flush_warp(c, total);
     if (c->posts || c->tables.count)
         hd_barrier(c->f);
     for (int i = 0; c->posts && i < c->totals.count; i++)

@@ -10,17 +10,18 @@
  */
 #include "compiler/passes/tallies/tallies.h"
 
-typedef struct {
-    hd_combining *c;
-    hd_block_loop *loop; /* NULL if the grid stays as it is */
-} gathering;
-
 /* An update on its way. */
 typedef struct {
     const hd_inst *update;
     hd_memory target;
     hd_inst *offset, *value;
 } parcel;
+
+typedef struct {
+    hd_combining *c;
+    hd_block_loop *loop; /* NULL if the grid stays as it is */
+    HD_LIST(parcel) waiting;
+} gathering;
 
 hd_inst *hd_launch_value(const hd_combining *c, const hd_inst *value)
 {
@@ -145,14 +146,16 @@ static void send(const hd_combining *c, parcel p)
 {
     hd_function *f = c->f;
     const hd_route *route = &c->routes[p.update->id];
+    f->place = p.update->place;
     hd_block *after = route->lanes || route->runs ? hd_begin_if(f, pool_in_warp(f, &p, route)) : NULL;
     deliver(c, p);
     if (after)
         hd_end_if(f, after);
 }
 
-static void follow_route(const hd_combining *c, parcel p)
+static void follow_route(gathering *g, parcel p)
 {
+    const hd_combining *c = g->c;
     const hd_route *route = &c->routes[p.update->id];
     if (route->brought)
         p.value = hd_combine(c->f, p.update, route->brought, p.value);
@@ -162,19 +165,24 @@ static void follow_route(const hd_combining *c, parcel p)
         c->routes[route->joins->id].brought = p.value;
     } else if (hd_is_shared(hd_origin(p.target.base))) {
         update_shared_array(c->f, p, route->lanes);
+    } else if (route->waits) {
+        HD_PUSH(c->plan->arena, g->waiting, p);
     } else {
+        HD_EACH (earlier, g->waiting)
+            send(c, earlier);
+        g->waiting.count = 0;
         send(c, p);
     }
 }
 
 static hd_inst *replace(const hd_region_copy *copy, const hd_inst *old, int instance)
 {
-    const gathering *g = copy->context;
+    gathering *g = copy->context;
     if (!g->c->routes[old->id].combined)
         return g->loop ? hd_in_block_loop(g->loop, old) : NULL;
     hd_memory target = {hd_copied(copy, hd_base(old), 0), hd_copied(copy, hd_extent(old), 0), old->type};
     hd_inst *value = hd_copied(copy, hd_stored(old), 0);
-    follow_route(g->c, (parcel){old, target, hd_copied(copy, hd_offset(old), 0), value});
+    follow_route(g, (parcel){old, target, hd_copied(copy, hd_offset(old), 0), value});
     return value; /* which nothing uses */
 }
 
@@ -183,7 +191,7 @@ hd_function *hd_build_combining(hd_combining *c)
     hd_kernel_plan *plan = c->plan;
     hd_function *f = c->f = hd_begin_function(plan->arena, plan->f);
     hd_clear_tallies(c);
-    gathering g = {c, c->blocks ? hd_begin_block_loop(plan, f, c->blocks, c->threads) : NULL};
+    gathering g = {c, .loop = c->blocks ? hd_begin_block_loop(plan, f, c->blocks, c->threads) : NULL};
     static const hd_copy_rules rules = {.replace = replace};
     hd_region_copy body = {f, plan->f, 1, hd_block_new(f), &rules, .context = &g};
     hd_start_copy(&body);

@@ -121,6 +121,8 @@ static bool may_have_runs(const routing *r, const hd_inst *update)
     bool likely = plan->assumed->size ? hd_has_stride(v, 0) ||
                                             (v.kind == HD_NO_STRIDE && (v.on_data || !has_meetings(plan->f)))
                                       : hd_has_stride(v, 0) && !hd_is_native(update->type);
+    /* In a loop, equal keys are more often a thread's own than its neighbours'. */
+    likely &= !update->block->loop || !v.on_data || r->c->routes[update->id].table;
     return r->may_shuffle && likely && find_turnout(r, update->block) != FEW_LANES;
 }
 
@@ -193,14 +195,23 @@ static bool may_shuffle(const hd_function *f)
     return true;
 }
 
+/* Lanes do not contend if each has its own copy, and contend little in a native operation. */
+static void drop_needless_pooling(hd_route *route)
+{
+    const hd_table *table = route->table;
+    if (table && table->copies >= HD_WARP)
+        route->lanes = 0;
+    if (table && (table->copies >= HD_WARP || (hd_is_native(table->cell) && !table->partial)))
+        route->runs = false;
+}
+
 static void remark_on(hd_combining *c, const hd_inst *update)
 {
     const hd_route *route = &c->routes[update->id];
     const char *name = hd_array_name(c->plan, hd_base(update));
     if (route->total)
         hd_remark_done(c->plan, update->place,
-                       "the atomics on %s are combined in registers, and a block does one for them all",
-                       name);
+                       "the atomics on %s are combined in registers, and handed in at the end", name);
     if (route->joins)
         hd_remark_done(c->plan, update->place,
                        "a thread's atomics on one element of %s are combined into one", name);
@@ -233,12 +244,13 @@ bool hd_choose_routes(hd_combining *c, hd_tallies tallies)
         route_shared_updates(&r);
     hd_choose_sizes(c);
     bool any = false;
+    hd_inst *pooled = NULL;
     HD_EACH_INST (inst, f) {
         hd_route *route = &c->routes[inst->id];
-        if (route->table && route->table->copies >= HD_WARP) /* no lanes contend */
-            route->lanes = route->runs = 0;
-        if (route->table && hd_is_native(route->table->cell) && !route->table->partial)
-            route->runs = false;
+        drop_needless_pooling(route);
+        if (route->runs && pooled && pooled->block == inst->block)
+            c->routes[pooled->id].waits = true;
+        pooled = route->runs ? inst : pooled;
         route->combined |= route->total || route->joins || route->lanes || route->runs || route->table;
         if (route->combined)
             remark_on(c, inst);

@@ -70,6 +70,7 @@ typedef struct {
     bool runs;            /* else, neighbouring lanes may have one */
     bool gaps;            /* some lanes are likely to be missing */
     hd_table *table;
+    bool waits; /* until a later update of its block is done, so that the loads between are not held up */
     hd_inst *brought; /* by the updates that join this one */
 } hd_route;
 
@@ -105,7 +106,8 @@ void hd_choose_sizes(hd_combining *c);
 /* meetings.c: a barrier or a warp operation that some of the threads that it waits for may miss, or NULL. */
 const hd_inst *hd_find_partial_meeting(const hd_kernel_plan *plan);
 
-/* warps.c: combines `value` over each group of `lanes` neighbours. The whole warp must take part. */
+/* warps.c: the whole warp must take part in these two. The second combines over each group of `lanes`. */
+hd_inst *hd_any_lane(hd_function *f, hd_inst *condition);
 hd_inst *hd_combine_lanes(hd_function *f, const hd_inst *update, hd_inst *value, int lanes);
 /* Goes on only if the whole warp is here and each group of `lanes` has one offset, and else to `otherwise`.
  * Gives whether this lane is the first of its group. */

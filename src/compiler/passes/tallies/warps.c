@@ -41,6 +41,11 @@ static hd_inst *count_bits(hd_function *f, hd_op op, hd_inst *bits)
     return hd_add(f, (hd_inst){.op = op, .type = HD_I32, .count = 1, .args = &bits});
 }
 
+hd_inst *hd_any_lane(hd_function *f, hd_inst *condition)
+{
+    return vote(f, HD_OP_VOTE_ANY, u32(f, UINT32_MAX), condition);
+}
+
 hd_inst *hd_combine_lanes(hd_function *f, const hd_inst *update, hd_inst *value, int lanes)
 {
     for (int distance = lanes / 2; distance; distance /= 2)
