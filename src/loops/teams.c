@@ -153,11 +153,9 @@ static hd_status launch_variant(hd_variants *set, hd_stream *stream, const hd_la
     void *parameters[variant->parameter_count + 1];
     hd_launch_shape shape;
     hd_variant_bind(variant, asked, slots, set->program->parameters->part_count, &shape, parameters);
-    if (hd_is_profiling())
-        return hd_profile_launch(
-            variant->binary, stream, &shape, parameters,
-            (hd_charge){variant->label, .bytes = hd_estimate_traffic(set->program, asked, slots)}, err);
-    return hd_kernel_launch(variant->binary, stream, &shape, parameters, err);
+    hd_launch launch = {variant->binary, shape, parameters, variant->parameter_count,
+                        .charge = {variant->label, .bytes = hd_estimate_traffic(set->program, asked, slots)}};
+    return hd_stream_launch(stream, &launch, err);
 }
 
 hd_status hd_loop_launch_teams(hd_loop *loop, hd_stream *stream, const hd_view *operands, bool *launched,
