@@ -105,7 +105,7 @@ def _pass_on_uploads(stream: Any, *graphs: Graph | None) -> bool:
 
 
 @contextlib.contextmanager
-def _recorded(stream: Any, kind: str) -> Iterator[Graph]:
+def recorded(stream: Any, kind: str) -> Iterator[Graph]:
     graph = Graph(stream, kind)
     try:
         yield graph
@@ -118,7 +118,7 @@ def _recorded(stream: Any, kind: str) -> Iterator[Graph]:
 @contextlib.contextmanager
 def capture(stream: Any = 0) -> Iterator[Graph]:
     """Records the work that the block gives `stream`, in place of running it, as a graph to launch later."""
-    with _recorded(stream, "all") as graph:
+    with recorded(stream, "all") as graph:
         yield graph
     graph._prepare()
     if graph._bypassed:
@@ -143,7 +143,7 @@ def _as_graph(body: Body | None, stream: Any, keywords: dict[str, Any]) -> Graph
         raise CaptureError(body._failure)
     if body is None or isinstance(body, Graph):
         return body
-    with _recorded(stream, "body") as graph:
+    with recorded(stream, "body") as graph:
         body(**keywords)
     return graph
 

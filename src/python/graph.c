@@ -5,24 +5,15 @@
 #include "loops/copy.h"
 #include "python/array/array.h"
 
-typedef struct {
-    PyObject_HEAD
-    hd_graph *graph;
-    /* Each is a dict of objects by their addresses. */
-    PyObject *written; /* the PyTorch tensors whose versions a launch advances */
-    PyObject *lent;    /* the arrays whose libraries' current streams a launch is ordered with */
-} graph_object;
-
-static PyTypeObject graph_type;
 static PyObject *open_graphs; /* a list */
 
 /* A borrowed reference, or NULL with no exception. */
-static graph_object *recording_on(hd_stream *stream)
+static hd_py_graph *recording_on(hd_stream *stream)
 {
     const hd_graph *graph = PyList_GET_SIZE(open_graphs) ? hd_stream_recording(stream) : NULL;
     for (Py_ssize_t i = 0; graph && i < PyList_GET_SIZE(open_graphs); i++)
-        if (((graph_object *)PyList_GET_ITEM(open_graphs, i))->graph == graph)
-            return (graph_object *)PyList_GET_ITEM(open_graphs, i);
+        if (((hd_py_graph *)PyList_GET_ITEM(open_graphs, i))->graph == graph)
+            return (hd_py_graph *)PyList_GET_ITEM(open_graphs, i);
     return NULL;
 }
 
@@ -36,7 +27,7 @@ static int add_to(PyObject *set, PyObject *object)
 
 int hd_py_record_writes(hd_stream *stream, PyObject *const *tensors, int count)
 {
-    const graph_object *self = recording_on(stream);
+    const hd_py_graph *self = recording_on(stream);
     for (int i = 0; self && i < count; i++)
         if (add_to(self->written, tensors[i]) < 0)
             return -1;
@@ -46,14 +37,14 @@ int hd_py_record_writes(hd_stream *stream, PyObject *const *tensors, int count)
 int hd_py_note_write_in_graphs(PyObject *tensor)
 {
     for (Py_ssize_t i = 0; i < PyList_GET_SIZE(open_graphs); i++)
-        if (add_to(((graph_object *)PyList_GET_ITEM(open_graphs, i))->written, tensor) < 0)
+        if (add_to(((hd_py_graph *)PyList_GET_ITEM(open_graphs, i))->written, tensor) < 0)
             return -1;
     return 0;
 }
 
 int hd_py_record_lender(hd_stream *stream, const hd_py_array *array)
 {
-    const graph_object *self = recording_on(stream);
+    const hd_py_graph *self = recording_on(stream);
     return !self ? 0 : add_to(self->lent, (PyObject *)array) < 0 ? -1 : 1;
 }
 
@@ -79,7 +70,7 @@ PyObject *hd_py_stage_for_graph(hd_stream *stream, PyObject *source, PyArray_Des
 }
 
 /* Takes it off the list of open graphs, and says whether it was there. The caller has a reference. */
-static bool withdraw(const graph_object *self)
+static bool withdraw(const hd_py_graph *self)
 {
     for (Py_ssize_t i = 0; i < PyList_GET_SIZE(open_graphs); i++)
         if (PyList_GET_ITEM(open_graphs, i) == (PyObject *)self)
@@ -99,7 +90,7 @@ static PyObject *graph_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
         kind++;
     if (kind == HD_COUNT(kinds))
         return PyErr_Format(PyExc_ValueError, "there is no kind of recording '%s'", name);
-    graph_object *self = stream ? (graph_object *)type->tp_alloc(type, 0) : NULL;
+    hd_py_graph *self = stream ? (hd_py_graph *)type->tp_alloc(type, 0) : NULL;
     if (!self || !(self->written = PyDict_New()) || !(self->lent = PyDict_New()) ||
         PyList_Append(open_graphs, (PyObject *)self) < 0) {
         Py_XDECREF(self);
@@ -119,14 +110,14 @@ static PyObject *graph_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
 
 static int graph_traverse(PyObject *self, visitproc visit, void *arg)
 {
-    Py_VISIT(((graph_object *)self)->written);
-    Py_VISIT(((graph_object *)self)->lent);
+    Py_VISIT(((hd_py_graph *)self)->written);
+    Py_VISIT(((hd_py_graph *)self)->lent);
     return 0;
 }
 
 static void graph_free(PyObject *object)
 {
-    graph_object *self = (graph_object *)object;
+    hd_py_graph *self = (hd_py_graph *)object;
     PyObject_GC_UnTrack(object);
     hd_graph_release(self->graph);
     Py_XDECREF(self->written);
@@ -134,7 +125,7 @@ static void graph_free(PyObject *object)
     Py_TYPE(self)->tp_free(self);
 }
 
-static PyObject *end(graph_object *self, PyObject *unused)
+static PyObject *end(hd_py_graph *self, PyObject *unused)
 {
     hd_error err;
     hd_status status;
@@ -146,7 +137,7 @@ static PyObject *end(graph_object *self, PyObject *unused)
     return status == HD_OK ? PyBool_FromLong(hd_graph_was_bypassed(self->graph)) : hd_py_raise(&err);
 }
 
-static PyObject *prepare(graph_object *self, PyObject *unused)
+static PyObject *prepare(hd_py_graph *self, PyObject *unused)
 {
     hd_error err;
     hd_status status;
@@ -155,7 +146,7 @@ static PyObject *prepare(graph_object *self, PyObject *unused)
 }
 
 /* `self` may be NULL, here and in note_writes. */
-static int begin_loan(const graph_object *self, hd_py_loan *loan)
+static int begin_loan(const hd_py_graph *self, hd_py_loan *loan)
 {
     PyObject *array;
     for (Py_ssize_t at = 0; self && PyDict_Next(self->lent, &at, NULL, &array);)
@@ -164,7 +155,7 @@ static int begin_loan(const graph_object *self, hd_py_loan *loan)
     return 0;
 }
 
-static int note_writes(const graph_object *self, hd_stream *stream)
+static int note_writes(const hd_py_graph *self, hd_stream *stream)
 {
     if (!self || !PyDict_GET_SIZE(self->written))
         return 0;
@@ -179,7 +170,7 @@ static int note_writes(const graph_object *self, hd_stream *stream)
 /* A plain launch of the first body, or a branch or a loop. */
 typedef struct {
     hd_py_loan loan;
-    const graph_object *bodies[2];
+    const hd_py_graph *bodies[2];
     hd_condition_cell condition;
     bool loops;
 } request;
@@ -216,7 +207,7 @@ static PyObject *carry_out(request *r)
     Py_RETURN_NONE;
 }
 
-static PyObject *launch(graph_object *self, PyObject *given)
+static PyObject *launch(hd_py_graph *self, PyObject *given)
 {
     hd_device *device = hd_graph_device(self->graph);
     request r = {
@@ -250,10 +241,10 @@ static PyObject *borrow_condition(hd_py_loan *loan, PyObject *given, hd_view *ce
     return array;
 }
 
-static int read_body(PyObject *given, const graph_object **body)
+static int read_body(PyObject *given, const hd_py_graph **body)
 {
-    *body = given == Py_None ? NULL : (graph_object *)given;
-    if (*body && !PyObject_TypeCheck(given, &graph_type))
+    *body = given == Py_None ? NULL : (hd_py_graph *)given;
+    if (*body && !PyObject_TypeCheck(given, &hd_py_graph_type))
         PyErr_Format(PyExc_TypeError, "expected a graph, not %.80R", given);
     return !PyErr_Occurred();
 }
@@ -311,7 +302,7 @@ static PyObject *is_deferred(PyObject *module, PyObject *given)
 
 static PyObject *get_device_id(PyObject *self, void *unused)
 {
-    return PyLong_FromLong(hd_device_describe(hd_graph_device(((graph_object *)self)->graph))->ordinal);
+    return PyLong_FromLong(hd_device_describe(hd_graph_device(((hd_py_graph *)self)->graph))->ordinal);
 }
 
 static PyGetSetDef attributes[] = {{"_device_id", get_device_id, .doc = "The number of its device."}, {0}};
@@ -324,10 +315,10 @@ static PyMethodDef methods[] = {
     {0},
 };
 
-static PyTypeObject graph_type = {
+PyTypeObject hd_py_graph_type = {
     .ob_base = PyVarObject_HEAD_INIT(NULL, 0).tp_name = "heddle._core.Graph",
     .tp_doc = "Graph(stream, kind, /)\n--\n\nThe work that the stream is given from now until `_end`.",
-    .tp_basicsize = sizeof(graph_object),
+    .tp_basicsize = sizeof(hd_py_graph),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC,
     .tp_new = graph_new,
     .tp_traverse = graph_traverse,
@@ -349,7 +340,7 @@ static PyMethodDef functions[] = {
 int hd_py_add_graph(PyObject *module)
 {
     open_graphs = PyList_New(0);
-    return !open_graphs || PyModule_AddType(module, &graph_type) < 0
+    return !open_graphs || PyModule_AddType(module, &hd_py_graph_type) < 0
                ? -1
                : PyModule_AddFunctions(module, functions);
 }

@@ -5,6 +5,16 @@
 #include "python/array/borrow.h"
 #include "runtime/graph.h"
 
+typedef struct {
+    PyObject_HEAD
+    hd_graph *graph;
+    /* Each is a dict of objects by their addresses. */
+    PyObject *written; /* the PyTorch tensors whose versions a launch advances */
+    PyObject *lent;    /* the arrays whose libraries' current streams a launch is ordered with */
+} hd_py_graph;
+
+extern PyTypeObject hd_py_graph_type;
+
 /* Advances the versions of PyTorch tensors that work on `stream` writes: now, or if the stream is recording,
  * at each launch of its graph. */
 int hd_py_record_writes(hd_stream *stream, PyObject *const *tensors, int count);

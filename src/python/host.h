@@ -95,6 +95,8 @@ int hd_py_check_handle(const hd_device *device, uintptr_t handle);
 /* Calls function(status) after the stream's work so far, by hd_stream_call. What it raises goes to
  * sys.unraisablehook. */
 int hd_py_stream_call(hd_stream *stream, PyObject *function);
+/* Records a call of function(), by hd_stream_add_call. What it raises goes there too. */
+int hd_py_stream_add_call(hd_stream *stream, PyObject *function);
 /* Whether `stream` is NULL, None or 0, by which a caller names no stream. */
 bool hd_py_stream_is_unset(PyObject *stream);
 /* Waits without the GIL, then reports what kernels recorded: a warning, or the exception that they raised. */

@@ -2,6 +2,7 @@
 #include "python/host.h"
 
 #include "runtime/device.h"
+#include "runtime/graph_editing.h"
 
 enum { HELD_SHARE = 8 }; /* of the device's memory: the host may run far ahead of it, dropping arrays */
 
@@ -125,6 +126,29 @@ int hd_py_stream_call(hd_stream *stream, PyObject *function)
         free(callback);
         return hd_py_fail(&err);
     }
+    hd_py_hold(stream, function, 0);
+    return 0;
+}
+
+static void call_from_graph(void *function)
+{
+    if (!Py_IsInitialized())
+        return;
+    PyGILState_STATE state = PyGILState_Ensure();
+    PyObject *result = PyObject_CallNoArgs(function);
+    if (!result)
+        PyErr_WriteUnraisable(function);
+    Py_XDECREF(result);
+    PyGILState_Release(state);
+}
+
+int hd_py_stream_add_call(hd_stream *stream, PyObject *function)
+{
+    hd_error err;
+    if (wait_at_exit() < 0)
+        return -1;
+    if (hd_stream_add_call(stream, call_from_graph, function, &err) != HD_OK)
+        return hd_py_fail(&err);
     hd_py_hold(stream, function, 0);
     return 0;
 }

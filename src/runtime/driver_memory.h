@@ -72,8 +72,8 @@ hd_status hd_address_range_allow(hd_address_range *range, hd_location user, hd_l
 hd_status hd_address_range_block(hd_address_range *range, hd_memory_kind kind, size_t size,
                                  hd_memory **memory, hd_error *err);
 
-/* These are hints about managed memory, which an emulated device has no use for. `advice` is a CUmem_advise,
- * and every place on the host counts as the same. */
+/* These are hints about managed memory, which an emulated device has no use for, and a graph leaves out.
+ * `advice` is a CUmem_advise, and every place on the host counts as the same. */
 hd_status hd_managed_advise(hd_memory *memory, int advice, hd_location place, hd_error *err);
 hd_status hd_managed_prefetch(hd_memory *memory, hd_location place, hd_stream *stream, hd_error *err);
 

@@ -217,6 +217,7 @@ static hd_status replay_node(const hd_node *node, hd_stream *stream, hd_error *e
     case HD_NODE_LAUNCH: return hd_stream_launch(stream, &node->launch, err);
     case HD_NODE_COPY: return hd_stream_copy(stream, node->copy.to, node->copy.from, node->copy.size, err);
     case HD_NODE_WORK: return node->work(node->data, err);
+    case HD_NODE_CALL: return hd_stream_call(stream, node->call, err);
     case HD_NODE_CHILD: return replay(node->bodies[0], stream, err);
     case HD_NODE_BRANCH:
         HD_TRY(test(node->condition, stream, &holds, err));
@@ -247,6 +248,23 @@ hd_status hd_graph_prepare(hd_graph *graph, hd_error *err)
                                                                       : HD_OK;
 }
 
+static void do_nothing(hd_callback *callback, int status) {}
+
+/* The graph's calls need the graph, and the interpreter. A callback behind them is pending for as long as
+ * they are, so that until then no thread keeps the interpreter while it waits. */
+static hd_status guard_calls(hd_graph *graph, hd_stream *stream, hd_error *err)
+{
+    static hd_callback last = {do_nothing};
+    hd_status status = hd_stream_call(stream, &last, err);
+    bool look;
+    hd_graph_retain(graph); /* first, since another thread may end the hold at once */
+    if (!hd_stream_hold(stream, release_graph, graph, 0, &look))
+        hd_graph_release(graph);
+    if (look)
+        hd_device_collect(stream->device);
+    return status;
+}
+
 hd_status hd_graph_launch(hd_graph *graph, hd_stream *stream, hd_error *err)
 {
     HD_TRY(check_ready(graph, stream, err));
@@ -258,5 +276,5 @@ hd_status hd_graph_launch(hd_graph *graph, hd_stream *stream, hd_error *err)
     hd_status status =
         whole ? graph->device->backend->graph_launch(graph, stream, err) : replay(graph, stream, err);
     note_uses(graph, stream);
-    return status;
+    return status == HD_OK && graph->has_calls ? guard_calls(graph, stream, err) : status;
 }

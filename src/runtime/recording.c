@@ -206,16 +206,22 @@ static hd_status fail_as_ended(hd_error *err)
     return hd_fail(err, HD_ERR_CAPTURE, "another thread has ended the stream's capture");
 }
 
+hd_status hd_graph_note_body(hd_graph *graph, const hd_graph *body, hd_error *err)
+{
+    if (body->depth >= DEEPEST_NESTING)
+        return hd_fail(err, HD_ERR_CAPTURE, "graphs may be captured inside graphs only %d deep",
+                       DEEPEST_NESTING);
+    graph->depth = body->depth >= graph->depth ? body->depth + 1 : graph->depth;
+    graph->has_native |= body->has_native;
+    graph->has_calls |= body->has_calls;
+    return HD_OK;
+}
+
 static hd_status add_node(hd_graph *graph, hd_stream *stream, hd_node *node, hd_error *err)
 {
-    for (int i = 0; i < HD_COUNT(node->bodies); i++) {
-        const hd_graph *body = node->bodies[i];
-        if (body && body->depth >= DEEPEST_NESTING)
-            return hd_fail(err, HD_ERR_CAPTURE, "graphs may be captured inside graphs only %d deep",
-                           DEEPEST_NESTING);
-        graph->depth = body && body->depth >= graph->depth ? body->depth + 1 : graph->depth;
-        graph->has_native |= body && body->has_native;
-    }
+    for (int i = 0; i < HD_COUNT(node->bodies); i++)
+        HD_TRY(node->bodies[i] ? hd_graph_note_body(graph, node->bodies[i], err) : HD_OK);
+    graph->has_calls |= node->kind == HD_NODE_CALL;
     hd_member *member = member_for(graph, stream);
     HD_TRY(catch_up(graph, member, err));
     append(graph, member, node);

@@ -3,13 +3,15 @@
 #define HD_RUNTIME_RECORDING_H
 
 #include "runtime/device.h"
+#include "runtime/graph_editing.h"
 
 typedef enum {
     HD_NODE_JOIN, /* it does nothing but wait */
     HD_NODE_LAUNCH,
     HD_NODE_COPY,
     HD_NODE_WORK,
-    HD_NODE_CHILD, /* bodies[0] */
+    HD_NODE_CALL,
+    HD_NODE_CHILD, /* bodies[0], which is NULL in a slot that has yet to be filled */
     HD_NODE_BRANCH,
     HD_NODE_LOOP,
     HD_NODE_NATIVE /* other libraries' work, as the driver captured it */
@@ -29,6 +31,7 @@ typedef struct hd_node {
             size_t size;
         } copy;
         hd_status (*work)(const void *context, hd_error *err);
+        hd_callback *call;
         hd_condition_cell condition;
         void *native;
     };
@@ -76,7 +79,10 @@ struct hd_graph {
     enum { HD_GRAPH_OPEN, HD_GRAPH_ENDED, HD_GRAPH_SPOILT } state;
     hd_node *first, *last;
     int node_count, depth;
-    bool has_native, bypassed;
+    bool has_native, has_calls, bypassed;
+    hd_graph_variable *variables;
+    uint64_t chosen_by; /* a token, if its nodes are the cases of a choice; else 0 */
+    hd_choice_kind choice;
     hd_keeper keeper;
     void *_Atomic executable; /* the backend's, once it is prepared */
 
@@ -96,6 +102,8 @@ struct hd_graph {
 hd_status hd_node_new(hd_node_kind kind, size_t data_size, hd_node **node, hd_error *err);
 /* Takes the node over, even if it fails, and puts it after the work so far of a recording stream. */
 hd_status hd_stream_record(hd_stream *stream, hd_node *node, hd_error *err);
+/* Notes what a graph inherits from one that is put into it. */
+hd_status hd_graph_note_body(hd_graph *graph, const hd_graph *body, hd_error *err);
 void hd_node_free(hd_device *device, hd_node *node);
 
 /* A point in a recording. */

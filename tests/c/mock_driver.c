@@ -242,6 +242,42 @@ int cuMemFree_v2(void)
     return forbidden_unless_relaxed();
 }
 
+int cuMemAllocFromPoolAsync(size_t *address, size_t size)
+{
+    return cuMemAlloc_v2(address, size);
+}
+
+int cuMemFreeAsync(void)
+{
+    return cuMemFree_v2();
+}
+
+/* Every condition has this handle. `mock_handles_passed` counts the kernel nodes that take it first. */
+enum { CONDITION_HANDLE = 77 };
+int mock_handles_passed;
+
+int cuGraphConditionalHandleCreate(unsigned long long *handle)
+{
+    *handle = CONDITION_HANDLE;
+    return 0;
+}
+
+int cuGraphAddKernelNode_v2(void *added, void *graph, void *after, size_t count,
+                            unsigned long long **const *node)
+{
+    enum { PARAMETERS = 5 }; /* the word of CUDA_KERNEL_NODE_PARAMS */
+    mock_handles_passed += *node[PARAMETERS][0] == CONDITION_HANDLE;
+    return 0;
+}
+
+int cuGraphAddNode(void *added, void *graph, void *after, size_t count, void **node)
+{
+    enum { BODIES = 4 }; /* the word of a conditional node's CUgraphNodeParams */
+    static void *bodies[8];
+    node[BODIES] = (void *)bodies;
+    return 0;
+}
+
 int cuMemAllocManaged(void)
 {
     return OUT_OF_MEMORY;

@@ -291,3 +291,23 @@ def test_an_emulated_pool_has_no_handle():
 def test_mistakes(error, message, mistake):
     with pytest.raises(error, match=message):
         mistake()
+
+
+def test_a_pool_leaves_another_librarys_capture_whole(run_on_mock):
+    program = """
+    import ctypes
+    from heddle.core import DeviceMemoryResource, Stream
+
+    driver, theirs = ctypes.CDLL("libcuda.so.1"), ctypes.create_string_buffer(8)
+    captured = ctypes.c_void_p.in_dll(driver, "mock_captured")
+    spoilers, frees = (ctypes.c_int.in_dll(driver, name) for name in ("mock_spoilers", "mock_frees"))
+    captured.value = ctypes.addressof(theirs)
+    stream, pool = Stream.from_handle(captured.value), DeviceMemoryResource(0, {"max_size": 1 << 20})
+    private, exported, used = (pool.allocate(8, stream=stream) for _ in range(3))
+    used.copy_from(used.copy_to(stream=stream), stream=stream)
+    assert exported.handle
+    for buffer in private, exported, used:
+        buffer.close()
+    assert (spoilers.value, frees.value) == (0, 1)
+    """
+    assert_quiet(run_on_mock(program, MOCK_GPUS=1, MOCK_ARCH=90, MOCK_MEMORY=1))

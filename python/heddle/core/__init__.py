@@ -9,6 +9,7 @@ from heddle.core._memory import Buffer, MemoryResource
 from heddle.core._memoryview import StridedMemoryView
 from heddle.core._resources import (
     DeviceMemoryResource,
+    GraphMemoryResource,
     LegacyPinnedMemoryResource,
     ManagedMemoryResource,
     PinnedMemoryResource,
@@ -21,7 +22,7 @@ from heddle.core._stream import (
 )
 
 if TYPE_CHECKING:
-    from heddle.core import system, utils
+    from heddle.core import graph, system, utils
     from heddle.core._device_array import DeviceArray
     from heddle.core._launcher import LaunchConfig, launch
     from heddle.core._linker import Linker
@@ -61,6 +62,7 @@ __all__ = [
     "DeviceResources",
     "Event",
     "EventOptions",
+    "GraphMemoryResource",
     "GraphicsResource",
     "Host",
     "Kernel",
@@ -88,6 +90,7 @@ __all__ = [
     "VirtualMemoryResourceOptions",
     "WorkqueueResource",
     "WorkqueueResourceOptions",
+    "graph",
     "launch",
     "system",
     "utils",
@@ -122,7 +125,7 @@ _LAZY = {
     "WorkqueueResourceOptions": "_partitions",
     "launch": "_launcher",
 }
-_SUBMODULES = ("checkpoint", "system", "texture", "typing", "utils", "_utils")
+_SUBMODULES = ("checkpoint", "graph", "system", "texture", "typing", "utils", "_utils")
 
 
 def __dir__() -> list[str]:

@@ -1,5 +1,6 @@
 """The one copy behind Buffer, StridedMemoryView and DeviceArray."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,9 @@ def is_on_host(array: AnyArray) -> bool:
 
 def copy(to: AnyArray, source: AnyArray, stream: _core.Stream) -> None:
     """The two have one dtype and shape. The copy is ordered on `stream`, which may be another device's."""
-    if isinstance(to, _core.DeviceNDArray):
+    if _core.recording(stream) and "pageable" in map(_core._memory_kind, (to, source)):
+        _record_with_the_host(to, source, worker := stream)
+    elif isinstance(to, _core.DeviceNDArray):
         worker = stream_for(to, stream)
         to.copy_to_device(source, worker)
     elif isinstance(source, _core.DeviceNDArray):
@@ -28,6 +31,22 @@ def copy(to: AnyArray, source: AnyArray, stream: _core.Stream) -> None:
         _core._note_write(to)
     if worker is not stream:
         stream._follow(worker)
+
+
+def _record_with_the_host(to: AnyArray, source: AnyArray, stream: _core.Stream) -> None:
+    """A graph cannot reach pageable memory. So a call on the host does, by way of pinned memory."""
+    if isinstance(to, np.ndarray) and isinstance(source, np.ndarray):
+        _core.add_call(stream, functools.partial(np.copyto, to, source))
+        return
+    from heddle.cuda import pinned_array
+
+    pinned = pinned_array(to.shape, to.dtype)
+    if isinstance(to, _core.DeviceNDArray):
+        _record_with_the_host(pinned, source, stream)
+        to.copy_to_device(pinned, stream)
+    elif isinstance(source, _core.DeviceNDArray):
+        source.copy_to_host(pinned, stream)
+        _record_with_the_host(to, pinned, stream)
 
 
 def stream_for(array: _core.DeviceNDArray, stream: _core.Stream) -> _core.Stream:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from heddle.core._partitions import ContextOptions, DeviceResources
     from heddle.core._stream_options import EventOptions, StreamOptions
     from heddle.core._utils.cuda_utils import ComputeCapability
+    from heddle.core.graph import GraphBuilder
 
 _INVALID_VALUE = 1
 
@@ -146,6 +147,10 @@ class Device(_core.Device):
     def create_event(self, options: EventOptions | dict[str, Any] | None = None) -> Event:
         """A new event, which is not yet recorded."""
         return Event._create(self.id, options)
+
+    def create_graph_builder(self) -> GraphBuilder:
+        """A builder with a new stream of its own."""
+        return self.create_stream().create_graph_builder()
 
     def allocate(self, size: int, stream: object = None) -> Buffer:
         """A buffer from `memory_resource`, for work on `stream` or on the default stream."""

@@ -10,8 +10,8 @@ from heddle import _core
 from heddle.core import _pools
 from heddle.core._device import Device
 from heddle.core._memory import Buffer
-from heddle.core._resources import Admitted
 from heddle.core._stream import as_stream
+from heddle.core._watched_set import WatchedSet
 from heddle.core.typing import ManagedMemoryLocationType
 
 if TYPE_CHECKING:
@@ -133,9 +133,11 @@ class ManagedBuffer(Buffer):
         return set()
 
     @property
-    def accessed_by(self) -> Admitted[Device | Host]:
+    def accessed_by(self) -> WatchedSet[Device | Host]:
         """The processors that keep the pages mapped, wherever those lie."""
-        return Admitted(self._users, as_place, lambda place, holds: self._advise(_ACCESSED_BY, holds, place))
+        return WatchedSet(
+            self._users, as_place, lambda place, holds: self._advise(_ACCESSED_BY, holds, place)
+        )
 
     @accessed_by.setter
     def accessed_by(self, places: Iterable[Device | Host]) -> None:

@@ -111,7 +111,7 @@ class Buffer:
         return self
 
     @classmethod
-    def _over(cls, resource: MemoryResource, array: _copy.AnyArray, keeper: object) -> Self:
+    def _over(cls, resource: MemoryResource | None, array: _copy.AnyArray, keeper: object) -> Self:
         """Memory of heddle's own. `keeper` is let go of when the buffer is closed."""
         self = cls._create(None, array.size, resource, None)
         self._heddle_array, self._keeper = array, keeper

@@ -59,7 +59,7 @@ class Pool:
         return array, _Loan(self, array.size)
 
     def _take(self, size: int, queue: _core.Stream) -> AnyArray:
-        return _core._allocate_bytes(size, self.kind, queue)
+        return _core._allocate_bytes(size, "device" if self.kind == "graph" else self.kind, queue)
 
     def attribute(self, name: str) -> int:
         if name.startswith(("reserved", "used")):

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterable, Iterator, MutableSet
-from typing import TYPE_CHECKING, Any, Self, SupportsInt, TypeVar
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, Self, SupportsInt
 
 from heddle import _core
 from heddle.core import _pools
 from heddle.core._memory import Buffer, MemoryResource
 from heddle.core._stream import as_stream
+from heddle.core._watched_set import WatchedSet
 
 if TYPE_CHECKING:
     from uuid import UUID
@@ -27,8 +28,6 @@ if TYPE_CHECKING:
     )
     from heddle.core.typing import DevicePointerType, ManagedMemoryLocationType
 
-_Place = TypeVar("_Place")
-
 
 def _device(device_id: Any = None) -> Device:
     from heddle.core._device import Device
@@ -41,56 +40,6 @@ def _read_options(name: str, given: object) -> Any:
     from heddle.core._utils.cuda_utils import as_options
 
     return as_options(getattr(_memory_options, name), given)
-
-
-class Admitted(MutableSet[_Place]):
-    """A set of devices or hosts that tells `on_change(member, is_in)` of each change before it makes it."""
-
-    def __init__(
-        self,
-        members: set[_Place],
-        convert: Callable[[Any], _Place],
-        on_change: Callable[[_Place, bool], None],
-    ) -> None:
-        self._members, self._convert, self._on_change = members, convert, on_change
-
-    @classmethod
-    def _from_iterable(cls, members: Iterable[Any]) -> set[Any]:
-        return set(members)
-
-    def __contains__(self, member: object) -> bool:
-        try:
-            return self._convert(member) in self._members
-        except (TypeError, ValueError):
-            return False
-
-    def __iter__(self) -> Iterator[_Place]:
-        return iter(sorted(self._members, key=repr))
-
-    def __len__(self) -> int:
-        return len(self._members)
-
-    def add(self, member: Any) -> None:
-        self._on_change(self._convert(member), True)
-        self._members.add(self._convert(member))
-
-    def discard(self, member: Any) -> None:
-        if member in self:
-            self._on_change(self._convert(member), False)
-            self._members.discard(self._convert(member))
-
-    def update(self, *groups: Iterable[Any]) -> None:
-        for member in [self._convert(member) for group in groups for member in group]:
-            self.add(member)
-
-    def replace(self, members: Iterable[Any]) -> None:
-        wanted = set(map(self._convert, members))
-        self.update(wanted)
-        for member in self._members - wanted:
-            self.discard(member)
-
-    def __repr__(self) -> str:
-        return repr(self._members) if self._members else "set()"
 
 
 class PoolAttributes:
@@ -354,7 +303,7 @@ class DeviceMemoryResource(_ShareableResource):
         return cls._import(_device(device_id), alloc_handle)
 
     @property
-    def peer_accessible_by(self) -> Admitted[Device]:
+    def peer_accessible_by(self) -> WatchedSet[Device]:
         """The other devices whose CUDA C may follow addresses in the pool. Copies need no such leave."""
         pool = self._pool
 
@@ -363,7 +312,7 @@ class DeviceMemoryResource(_ShareableResource):
                 raise ValueError(f"device {peer.id} owns the memory, and is no peer of its own")
             pool.admit(self._device_id, peer.id, allowed)
 
-        return Admitted(pool.peers, lambda peer: _device(operator.index(peer)), admit)
+        return WatchedSet(pool.peers, lambda peer: _device(operator.index(peer)), admit)
 
     @peer_accessible_by.setter
     def peer_accessible_by(self, devices: Iterable[Device | int]) -> None:
@@ -438,3 +387,32 @@ class ManagedMemoryResource(_PoolResource):
     def device_id(self) -> int:
         kind, number = self._preferred or (None, None)
         return number if kind == "device" and number is not None else -1
+
+
+class GraphMemoryResource(OwnResource):
+    """A device's memory for the graph that a stream is building. That graph keeps it for every launch."""
+
+    _kind = "device"
+
+    def __init__(self, device_id: Device | int) -> None:
+        self._device_id = _device(device_id).id
+        self._pool = _pools.common_pool("graph", self._device_id)
+
+    def allocate(self, size: int, *, stream: Any = None) -> Buffer:
+        queue = self._queue_for(stream)
+        if not _core.is_deferred(queue):
+            raise RuntimeError(
+                "GraphMemoryResource cannot perform memory operations on a non-capturing stream"
+            )
+        return Buffer._over(self, *self._pool.allocate(size, queue))
+
+    @property
+    def attributes(self) -> PoolAttributes:
+        return PoolAttributes(self._pool)
+
+    def trim(self) -> None:
+        """Give the driver the memory that nothing uses, after a wait for the device."""
+        _device(self._device_id)._flush()
+
+    def close(self) -> None:
+        """There is nothing to close."""

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from heddle.core._ipc import IPCEventDescriptor
     from heddle.core._partitions import DeviceResources
     from heddle.core._stream_options import EventOptions
+    from heddle.core.graph import GraphBuilder
 
 LEGACY_HANDLE, PER_THREAD_HANDLE = 1, 2
 
@@ -174,6 +175,12 @@ class Stream(_OnDevice, _core.Stream):
         else:
             self._open()._follow(as_stream(event_or_stream))
 
+    def create_graph_builder(self) -> GraphBuilder:
+        """A builder that records this stream's work."""
+        from heddle.core.graph import GraphBuilder
+
+        return GraphBuilder._create(self._open())
+
     @property
     def resources(self) -> DeviceResources:
         return self.context.resources
@@ -203,6 +210,8 @@ def as_stream(stream: Any, device_id: int = -1) -> _core.Stream:
     if stream is None:
         stream = default_stream()
     if not isinstance(stream, _core.Stream):
+        if hasattr(stream, "_as_stream"):  # a GraphBuilder
+            return as_stream(stream._as_stream())
         return Stream._create(_core.stream_handle(stream), owner=stream, device=device_id)
     if isinstance(stream, Stream) and stream._closed:
         raise RuntimeError("the Stream has been closed")

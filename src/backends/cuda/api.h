@@ -56,6 +56,7 @@ typedef HD_CUDA_TYPE(void *, CUgraphNode) hd_cu_graph_node;
 typedef HD_CUDA_TYPE(void *, CUgraphExec) hd_cu_graph_exec;
 typedef HD_CUDA_TYPE(struct hd_cu_node, CUDA_KERNEL_NODE_PARAMS) hd_cu_kernel_node;
 typedef HD_CUDA_TYPE(struct hd_cu_copy_3d, CUDA_MEMCPY3D) hd_cu_copy;
+typedef HD_CUDA_TYPE(struct hd_cu_host_call, CUDA_HOST_NODE_PARAMS) hd_cu_host_node;
 typedef HD_CUDA_TYPE(void *, CUuserObject) hd_cu_user_object;
 typedef HD_CUDA_TYPE(int, CUstreamCaptureMode) hd_cu_capture_mode;
 typedef HD_CUDA_TYPE(int, CUkernelNodeAttrID) hd_cu_node_attribute;
@@ -104,6 +105,11 @@ struct hd_cu_node {
     hd_cu_function function;
     unsigned grid[3], block[3], shared_bytes;
     void **parameters, **extra, *kernel, *context;
+};
+
+struct hd_cu_host_call {
+    void (*function)(void *);
+    void *context;
 };
 
 struct hd_cu_copy_3d {
@@ -180,6 +186,7 @@ typedef struct {
     X(CU_USER_OBJECT_NO_DESTRUCTOR_SYNC, 1)                      \
     X(CU_GRAPH_USER_OBJECT_MOVE, 1)                              \
     X(CU_GRAPH_NODE_TYPE_CONDITIONAL, 13)                        \
+    X(CU_GRAPH_COND_ASSIGN_DEFAULT, 1)                           \
     X(CU_GRAPH_COND_TYPE_IF, 0)                                  \
     X(CU_GRAPH_COND_TYPE_WHILE, 1)                               \
     X(CU_MEMORYTYPE_UNIFIED, 4)                                  \
@@ -289,6 +296,8 @@ enum { HD_CUDA_CONSTANTS(HD_AS_CONSTANT) };
                                        size_t))                                                        \
     X(cuGraphAddMemcpyNode,      ,    (hd_cu_graph_node *, hd_cu_graph, const hd_cu_graph_node *,      \
                                        size_t, const hd_cu_copy *, hd_cu_context))                     \
+    X(cuGraphAddHostNode,        ,    (hd_cu_graph_node *, hd_cu_graph, const hd_cu_graph_node *,      \
+                                       size_t, const hd_cu_host_node *))                               \
     X(cuGraphAddChildGraphNode,  ,    (hd_cu_graph_node *, hd_cu_graph, const hd_cu_graph_node *,      \
                                        size_t, hd_cu_graph))                                           \
     X(cuGraphKernelNodeSetAttribute,, (hd_cu_graph_node, hd_cu_node_attribute,                         \

@@ -18,7 +18,7 @@ hd_status hd_managed_advise(hd_memory *memory, int advice, hd_location place, hd
 
 hd_status hd_managed_prefetch(hd_memory *memory, hd_location place, hd_stream *stream, hd_error *err)
 {
-    if (!stream->device->backend->is_gpu || !memory->size)
+    if (!stream->device->backend->is_gpu || !memory->size || hd_stream_is_deferred(stream))
         return HD_OK;
     HD_TRY(hd_stream_before_work(stream, err));
     ENQUEUE(stream->device, cuMemPrefetchAsync, address_of(memory->address), memory->size,

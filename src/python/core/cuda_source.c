@@ -350,7 +350,7 @@ static PyMethodDef functions[] = {
 int hd_py_add_cuda_source(PyObject *module)
 {
     if (PyModule_AddType(module, &library_type) < 0 || PyModule_AddType(module, &function_type) < 0 ||
-        hd_py_add_partition(module) < 0)
+        hd_py_add_partition(module) < 0 || hd_py_add_graph_editing(module) < 0)
         return -1;
     return PyModule_AddFunctions(module, functions);
 }

@@ -15,7 +15,8 @@ typedef struct {
     PyObject *parameters; /* a function's (offset, size) pairs, or None if the driver cannot say */
 } hd_py_loaded;
 
-/* hd_py_add_cuda_source calls this. */
+/* hd_py_add_cuda_source calls these. */
+int hd_py_add_graph_editing(PyObject *module);
 int hd_py_add_partition(PyObject *module);
 
 /* The method CudaFunction.launch. */
