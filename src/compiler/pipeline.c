@@ -70,6 +70,7 @@ static const pass variant_passes[] = {
     {"conditions", hd_join_conditions,       OPTIMISED | KERNEL | GPU,           OPTIONAL},
     {"strides",    hd_unstride,              OPTIMISED | KERNEL,                 OPTIONAL},
     {"hold",       hd_hold_updates,          OPTIMISED | KERNEL,                 OPTIONAL},
+    {"divisors",   hd_keep_reciprocals,      LARGE,                              OPTIONAL},
     {"padding",    hd_pad_shared,            LARGE,                              OPTIONAL},
     {"merge",      hd_merge_threads,         UNMAPPED,                           OPTIONAL},
     {"tiles",      hd_tile,                  UNMAPPED,                           OPTIONAL},

@@ -70,6 +70,15 @@ static inline $U hd_to_bits_$T($T value)
 /* piece hd_to_bfloat_f64 */
 #define hd_to_bfloat_f64 hd_double_to_bfloat
 
+/* piece hd_divide_again_$T for f32 f64 */
+static inline $T hd_divide_again_$T($T a, $T b, $T reciprocal)
+{
+    $T near = a * reciprocal, quotient = @fma(@fma(-b, near, a), reciprocal, near);
+    if (__builtin_expect(@fabs(quotient) >= ($T)(sizeof a == 4 ? 1e-18 : 1e-200), 1))
+        return quotient;
+    return a / b;
+}
+
 /* piece hd_floor_divide_$T for i32 i64 */
 static inline $T hd_floor_divide_$T($T a, $T b)
 {

@@ -322,6 +322,23 @@ def _(a, scale):
     a[cuda.grid(1)] = scale[0]
 
 
+@after("divisors", floats(2**16), floats(40), np.float32(3), launch=(256, 256))
+def _(out, a, d):
+    """
+    ...
+    v5: f32 = divide 1, d
+    v6: f32 = select v4, v5, nan
+    b:  ; a loop to b while v8 < v9
+    ...
+    v13: f32 = divide_again v11, d, v6
+    ...
+    """
+    total = np.float32(0)
+    for x in a:
+        total += x / d
+    out[cuda.grid(1)] = total
+
+
 @after("tiles", floats(256, 40), floats(256, 256), launch=((16, 16), (16, 16)))
 def _(a, out):
     """

@@ -71,7 +71,7 @@ int hd_cost_of(const hd_inst *inst)
 {
     bool calls = hd_ops[inst->op].python_name || inst->op == HD_OP_LOG || inst->op == HD_OP_POWER ||
                  inst->op == HD_OP_DIVIDE || inst->op == HD_OP_FLOOR_DIVIDE || inst->op == HD_OP_MODULO ||
-                 inst->op == HD_OP_LIBDEVICE;
+                 inst->op == HD_OP_DIVIDE_AGAIN || inst->op == HD_OP_LIBDEVICE;
     if (calls && inst->op != HD_OP_FMA && inst->op != HD_OP_FABS)
         return FUNCTION_COST;
     return inst->op != HD_OP_CONVERT && inst->op != HD_OP_JUMP;

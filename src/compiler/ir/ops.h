@@ -115,6 +115,7 @@ enum {
     X(SUBTRACT,       0,  2, HD_SAME, HD_PURE, "$W$0 - $1", 0)                                               \
     X(MULTIPLY,       0,  2, HD_SAME, HD_PURE, "$W$0 * $1", 0)                                               \
     X(DIVIDE,         0,  2, HD_REAL, HD_PURE, "$0 / $1", 0)                                                 \
+    X(DIVIDE_AGAIN,   0,  3, HD_REAL, HD_PURE, "hd_divide_again_$T($0, $1, $2)", 0) /* see gpu/divisors.c */  \
     X(FLOOR_DIVIDE,   0,  2, HD_SAME, HD_PURE, "hd_floor_divide_$T($0, $1)", 0)                              \
     X(MODULO,         0,  2, HD_SAME, HD_PURE, "hd_modulo_$T($0, $1)", 0)                                    \
     X(QUOTIENT,       0,  2, HD_SAME, HD_PURE, "hd_quotient_$T($0, $1)", 0) /* as C's `/` */                 \

@@ -68,13 +68,14 @@ hd_function *hd_share_rows(hd_kernel_plan *plan);     /* has a warp load the lon
 hd_function *hd_choose_mapping(hd_kernel_plan *plan); /* lays out any other threads, as points */
 
 /* These passes are for a GPU too, and are in the folder `gpu`. */
-hd_function *hd_pad_shared(hd_kernel_plan *plan);      /* spreads a shared array's rows over the banks */
-hd_function *hd_copy_interior(hd_kernel_plan *plan);   /* copies a stencil without its edges' tests */
-hd_function *hd_coarsen(hd_kernel_plan *plan);         /* rebuilds the kernel for a mapping of points */
-hd_function *hd_reuse_loads(hd_kernel_plan *plan);     /* loads once what several points load */
-hd_function *hd_widen(hd_kernel_plan *plan);           /* joins accesses to neighbouring items */
-hd_function *hd_persist_strided(hd_kernel_plan *plan); /* fits a grid-stride loop's work to a fixed grid */
-hd_function *hd_precompute(hd_kernel_plan *plan);      /* leaves arithmetic on arguments to the host */
+hd_function *hd_keep_reciprocals(hd_kernel_plan *plan); /* divides faster by a loop's invariant */
+hd_function *hd_pad_shared(hd_kernel_plan *plan);       /* spreads a shared array's rows over the banks */
+hd_function *hd_copy_interior(hd_kernel_plan *plan);    /* copies a stencil without its edges' tests */
+hd_function *hd_coarsen(hd_kernel_plan *plan);          /* rebuilds the kernel for a mapping of points */
+hd_function *hd_reuse_loads(hd_kernel_plan *plan);      /* loads once what several points load */
+hd_function *hd_widen(hd_kernel_plan *plan);            /* joins accesses to neighbouring items */
+hd_function *hd_persist_strided(hd_kernel_plan *plan);  /* fits a grid-stride loop's work to a fixed grid */
+hd_function *hd_precompute(hd_kernel_plan *plan);       /* leaves arithmetic on arguments to the host */
 hd_function *hd_hide_negated_limits(hd_kernel_plan *plan); /* works around a fault of ptxas */
 
 /* These passes are for the CPU, and are in the folder `cpu`. */
