@@ -17,7 +17,7 @@ typedef struct {
 } hd_range;
 
 /* A launch's size: a medium one has at least 2^16 threads, a large one 2^19, and a vast one 2^22. A narrow
- * one has fewer than a medium one, but they loop over much data. */
+ * one has fewer than a medium one, but they loop over much data, or very often. */
 typedef enum {
     HD_SMALL_LAUNCH,
     HD_NARROW_LAUNCH,

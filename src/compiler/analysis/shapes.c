@@ -138,6 +138,15 @@ static bool has_atomics(const hd_program *program)
     return false;
 }
 
+/* The most turns that a loop of the program may take, as far as its lengths tell. */
+static int64_t find_most_turns(const hd_program *program, const uint64_t *slots)
+{
+    int64_t most = 0;
+    HD_EACH (slot, program->lengths)
+        most = (int64_t)slots[slot] > most ? (int64_t)slots[slot] : most;
+    return most;
+}
+
 /* Of an array that is too large for shared memory, it matters only whether it fits in a GPU's cache. */
 static uint8_t bins_class(uint64_t extent)
 {
@@ -189,14 +198,15 @@ void hd_facts_find_shape(const hd_program *program, const uint64_t *slots, const
                          const uint32_t block[3], int magnification, uint8_t *facts)
 {
     enum { MUCH_WORK = 1 << 18, MANY_UPDATES = 1 << 22 };
-    enum { LONG_AXIS = 64, MOST_THREADS = 1024, MOST_IN_Z = 64 };
+    enum { MANY_TURNS = 1 << 24, LONG_AXIS = 64, MOST_THREADS = 1024, MOST_IN_Z = 64 };
     bool loops = program->body->loops.count > 0;
     double in_block = (double)block[0] * block[1] * block[2],
            threads = in_block * grid[0] * grid[1] * grid[2];
     double seen = threads * magnification, work = loops ? (double)find_most_work(program, slots) : 0;
     /* Each thread may go through all the items, as in a histogram of the distances between points. */
     bool contended = work * seen >= MANY_UPDATES && has_atomics(program);
-    if (seen < MEDIUM && work * magnification < MUCH_WORK && !contended)
+    if (seen < MEDIUM && work * magnification < MUCH_WORK && !contended &&
+        threads * (double)find_most_turns(program, slots) < MANY_TURNS)
         return;
     /* A launch that is not allowed must reach the check as it is. */
     if (program->cooperative || !threads || in_block > MOST_THREADS || block[2] > MOST_IN_Z ||
