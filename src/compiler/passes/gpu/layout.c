@@ -114,3 +114,11 @@ void hd_adopt_mapping(hd_kernel_plan *plan, hd_mapping mapping)
     plan->mapping = mapping;
     plan->limits.most_threads = mapping.block[0] * mapping.block[1] * mapping.block[2];
 }
+
+int64_t hd_threads_at_once(const hd_kernel_plan *plan)
+{
+    double threads = 1.0 / plan->model.multiprocessors;
+    for (int axis = 0; axis < 3; axis++)
+        threads *= (double)plan->assumed->about_threads[axis];
+    return threads < HD_SMALL ? (int64_t)threads : HD_SMALL;
+}

@@ -42,6 +42,8 @@ static inline const hd_assumptions *hd_users_launch(const hd_kernel_plan *plan)
     return plan->asked ? plan->asked : plan->assumed;
 }
 
+/* About how many of the user's threads there are for each multiprocessor. */
+int64_t hd_threads_at_once(const hd_kernel_plan *plan);
 /* The number of the user's threads along one of the user's axes, as an int32 in `f`. */
 hd_inst *hd_user_extent(const hd_kernel_plan *plan, hd_function *f, int axis);
 /* For a copy's `replace`: gives what `old` is in the user's thread at `position`, if it is a position or a

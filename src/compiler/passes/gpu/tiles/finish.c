@@ -15,7 +15,7 @@ typedef struct {
     hd_tiler *tiler;
     hd_variable **results; /* by result, then by point */
     int point;
-    hd_inst *position[3];
+    hd_inst *position[HD_POINT_AXES];
 } finishing;
 
 static int axes_of(const finishing *s, int result)
@@ -48,6 +48,8 @@ static void finish_point(finishing *s, hd_inst *column, hd_inst *row)
         if (axis == t->contraction->column_axis || axis == t->contraction->row_axis)
             hd_require(f, hd_op2(f, HD_OP_LESS, s->position[axis], hd_user_extent(t->plan, f, axis)),
                        copy.end);
+    if (t->corner[HD_LOOP_AXIS])
+        hd_require(f, hd_op2(f, HD_OP_LESS, s->position[HD_LOOP_AXIS], t->row_count), copy.end);
     hd_start_copy(&copy);
     hd_copy_whole(&copy);
     hd_block_start(f, copy.end);
@@ -97,7 +99,9 @@ void hd_finish_points(hd_tiler *t)
     int columns = t->shape.points[HD_BY_COLUMN], copies = columns;
     while (copies > 1 && copies * split->rest_cost > MOST_SIZE)
         copies /= 2;
-    hd_for row = begin_loop(f, t->shape.points[HD_BY_ROW], 1), column = begin_loop(f, columns, copies);
+    bool rows_have_ended = t->contraction->row_loop && !t->corner[HD_LOOP_AXIS];
+    hd_for row = begin_loop(f, rows_have_ended ? 1 : t->shape.points[HD_BY_ROW], 1),
+           column = begin_loop(f, columns, copies);
     for (s.point = 0; s.point < copies; s.point++)
         finish_point(&s, hd_exact(f, HD_OP_ADD, column.counter, hd_i32(f, s.point)), row.counter);
     if (column.header) {

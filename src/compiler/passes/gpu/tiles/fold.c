@@ -181,10 +181,7 @@ static hd_inst *replace(const hd_region_copy *c, const hd_inst *old, int instanc
 static bool find_folding(const hd_kernel_plan *plan, folding *s)
 {
     const hd_assumptions *assumed = plan->assumed;
-    *s = (folding){plan, .high_axis = -1};
-    for (int axis = 2; axis >= 0; axis--)
-        if (assumed->extents[axis] == HD_FLAT_AXIS && !plan->extents[axis])
-            s->high_axis = axis;
+    *s = (folding){plan, .high_axis = hd_spare_axis(plan)};
     HD_EACH_INST (inst, plan->f) {
         int axis = is_quotient(inst) ? divided_axis(assumed, inst->args[0]) : -1;
         if (axis >= 0 && axis != s->high_axis && longest(assumed, inst->args[1]) &&
@@ -197,28 +194,49 @@ static bool find_folding(const hd_kernel_plan *plan, folding *s)
     return s->radix && s->high_axis >= 0;
 }
 
-/* Gives `folded` the two axes' extents, as values of a function of their own. */
-static void set_extents(const folding *s, hd_kernel_plan *folded)
+int hd_spare_axis(const hd_kernel_plan *plan)
 {
-    const hd_kernel_plan *plan = s->plan;
+    for (int axis = 0; axis < 3; axis++)
+        if (plan->assumed->extents[axis] == HD_FLAT_AXIS && !plan->extents[axis])
+            return axis;
+    return -1;
+}
+
+hd_function *hd_begin_extents(hd_kernel_plan *plan)
+{
     hd_function *f = hd_begin_function(plan->arena, plan->f);
     for (int axis = 0; axis < 3; axis++)
-        folded->extents[axis] = plan->extents[axis] ? hd_user_extent(plan, f, axis) : NULL;
-    hd_inst *width = row_length(s, f);
-    hd_inst *padded = hd_exact(f, HD_OP_ADD, hd_user_extent(plan, f, s->low_axis),
-                               hd_exact(f, HD_OP_SUBTRACT, width, hd_i32(f, 1)));
-    folded->extents[s->low_axis] = width;
-    folded->extents[s->high_axis] = hd_divide_natural(f, HD_OP_FLOOR_DIVIDE, padded, width);
-    folded->strided = hd_end_function(f);
+        plan->extents[axis] = plan->extents[axis] ? hd_user_extent(plan, f, axis) : NULL;
+    return f;
+}
 
+static void set_extent(hd_kernel_plan *plan, int axis, const hd_inst *extent, int64_t about)
+{
     hd_assumptions *assumed = hd_copy(plan->arena, plan->assumed, sizeof *assumed);
-    int64_t about_width = hd_estimate(assumed, s->radix);
-    assumed->about_threads[s->high_axis] = (assumed->about_threads[s->low_axis] - 1) / about_width + 1;
-    assumed->about_threads[s->low_axis] = about_width;
-    assumed->extents[s->low_axis] = assumed->extents[s->high_axis] = HD_LONG_AXIS;
-    assumed->block[s->low_axis] = 1;
-    assumed->most_blocks = s->low_axis ? assumed->most_blocks : assumed->most_threads;
-    folded->assumed = assumed;
+    assumed->about_threads[axis] = about;
+    assumed->extents[axis] = HD_LONG_AXIS;
+    assumed->block[axis] = 1;
+    assumed->most_blocks = axis ? assumed->most_blocks : HD_SMALL;
+    assumed->most_threads = axis ? assumed->most_threads : HD_SMALL;
+    plan->assumed = assumed;
+    plan->extents[axis] = extent;
+}
+
+void hd_end_extents(hd_kernel_plan *plan, hd_function *f, int axis, const hd_inst *extent, int64_t about)
+{
+    set_extent(plan, axis, extent, about);
+    plan->strided = hd_end_function(f);
+}
+
+static void fold_extent(const folding *s, hd_kernel_plan *folded)
+{
+    hd_function *f = hd_begin_extents(folded);
+    hd_inst *width = row_length(s, f), *slack = hd_exact(f, HD_OP_SUBTRACT, width, hd_i32(f, 1));
+    hd_inst *padded = hd_exact(f, HD_OP_ADD, hd_user_extent(s->plan, f, s->low_axis), slack);
+    int64_t about_width = hd_estimate(s->plan->assumed, s->radix);
+    set_extent(folded, s->low_axis, width, about_width);
+    hd_end_extents(folded, f, s->high_axis, hd_divide_natural(f, HD_OP_FLOOR_DIVIDE, padded, width),
+                   (s->plan->assumed->about_threads[s->low_axis] - 1) / about_width + 1);
 }
 
 bool hd_fold_grid(hd_kernel_plan *plan)
@@ -234,7 +252,7 @@ bool hd_fold_grid(hd_kernel_plan *plan)
     hd_start_copy(&copy);
     hd_copy_whole(&copy);
     hd_block_start(f, copy.end);
-    set_extents(&s, plan);
+    fold_extent(&s, plan);
     plan->f = hd_end_function(f);
     plan->f = plan->own = hd_tidy(plan);
     return true;

@@ -29,9 +29,9 @@ static int first_alike(const hd_region_copy *c, const hd_inst *old, int point)
     for (int instance = 0; (instance) < (c)->instances; (instance)++) \
         if ((c)->rules->first_alike(c, value, instance) == (instance))
 
-void hd_tile_position(const hd_tiler *t, hd_inst *column, hd_inst *row, hd_inst *position[3])
+void hd_tile_position(const hd_tiler *t, hd_inst *column, hd_inst *row, hd_inst *position[HD_POINT_AXES])
 {
-    for (int axis = 0; axis < 3; axis++) {
+    for (int axis = 0; axis < HD_POINT_AXES && t->corner[axis]; axis++) {
         hd_inst *within = axis == t->contraction->column_axis ? column
                           : axis == t->contraction->row_axis  ? row
                                                               : NULL;
@@ -70,26 +70,27 @@ void hd_speculate_load(const hd_tiler *t, const hd_region_copy *c, const hd_inst
     hd_function *f = t->f;
     const hd_inst *item = hd_item_access(load);
     hd_variable *loaded = HD_NEW(f->arena, hd_variable, c->instances);
-    EACH_INSTANCE(instance, c, load)
-    {
+    EACH_INSTANCE (instance, c, load) {
         hd_copy_slice(c, hd_offset(item), instance);
         loaded[instance] = hd_variable_new(f, hd_unpinned(f, HD_OP_CONST, load->type, 0));
     }
     hd_inst *has_items = hd_convert(f, hd_copy_slice(c, hd_extent(item), 0), HD_BOOL);
     f->place = load->place;
     hd_block *idle = hd_begin_if(f, hd_op2(f, HD_OP_AND, enabled, has_items));
-    EACH_INSTANCE(instance, c, load)
-    hd_set(f, loaded[instance], load_inside(t, c, load, instance));
+    EACH_INSTANCE (instance, c, load)
+        hd_set(f, loaded[instance], load_inside(t, c, load, instance));
     hd_end_if(f, idle);
-    EACH_INSTANCE(instance, c, load)
-    hd_set_copied(c, load, instance, hd_get(f, loaded[instance]));
+    EACH_INSTANCE (instance, c, load)
+        hd_set_copied(c, load, instance, hd_get(f, loaded[instance]));
 }
 
 hd_inst *hd_speculate(const hd_tiler *t, const hd_region_copy *c, const hd_inst *old, int instance,
-                      hd_inst *const position[3])
+                      hd_inst *const position[HD_POINT_AXES])
 {
     if (old->op == HD_OP_EXIT_COPY)
         return hd_copy_slice(c, old->args[0], instance);
+    if (old->op == HD_OP_PHI) /* the copy has been given all but the counter of the rows' loop */
+        return position[HD_LOOP_AXIS];
     if (old->op != HD_OP_LOAD)
         return hd_at_position(t->plan, t->f, old, position);
     hd_speculate_load(t, c, old, hd_integer(t->f, HD_BOOL, true));
@@ -100,9 +101,12 @@ static hd_inst *replace(const hd_region_copy *c, const hd_inst *old, int point)
 {
     const hd_tiler *t = c->context;
     hd_function *f = t->f;
+    hd_inst *sum = t->tame ? hd_add_by_bits(t, old, point) : NULL;
+    if (sum)
+        return sum;
     int columns = t->shape.points[HD_BY_COLUMN];
-    hd_inst *position[3] = {0};
-    if (!old->block || old->op == HD_OP_ADD)
+    hd_inst *position[HD_POINT_AXES] = {0};
+    if (!old->block || old->op == HD_OP_ADD || old->op == HD_OP_PHI)
         hd_tile_position(
             t,
             hd_scaled(f, hd_i32(f, point % columns), t->shape.threads[HD_BY_COLUMN], t->lanes[HD_BY_COLUMN]),
@@ -115,9 +119,19 @@ static hd_inst *replace(const hd_region_copy *c, const hd_inst *old, int point)
 static void compute_block(hd_tiler *t, const hd_block *block)
 {
     HD_EACH (inst, block->insts)
-        if (role_of(t, inst).computed && !role_of(t, inst).turns)
-            EACH_INSTANCE(point, &t->points, inst)
-    hd_copy_slice(&t->points, inst, point);
+        if (role_of(t, inst).computed && !role_of(t, inst).turns && !role_of(t, inst).ordered)
+            EACH_INSTANCE (point, &t->points, inst)
+                hd_copy_slice(&t->points, inst, point);
+}
+
+/* The user's threadIdx takes instructions, which must come before any loop that needs them. */
+static void compute_unpinned(hd_tiler *t)
+{
+    HD_EACH_INST (inst, t->points.from)
+        for (int i = 0; i < inst->count; i++)
+            if (inst->args[i]->op == HD_OP_THREAD_INDEX || inst->args[i]->op == HD_OP_BLOCK_INDEX)
+                EACH_INSTANCE (point, &t->points, inst->args[i])
+                    hd_copy_slice(&t->points, inst->args[i], point);
 }
 
 /* Whether `condition` holds for any of the thread's points. A row's test and a column's are made apart. */
@@ -129,9 +143,17 @@ static hd_inst *holds_anywhere(hd_tiler *t, const hd_inst *condition)
         return hd_op2(t->f, HD_OP_AND, first, holds_anywhere(t, condition->args[1]));
     }
     hd_inst *any = hd_integer(t->f, HD_BOOL, false);
-    EACH_INSTANCE(point, &t->points, condition)
-    any = hd_op2(t->f, HD_OP_OR, any, hd_copy_slice(&t->points, condition, point));
+    EACH_INSTANCE (point, &t->points, condition)
+        any = hd_op2(t->f, HD_OP_OR, any, hd_copy_slice(&t->points, condition, point));
     return any;
+}
+
+/* This is a barrier too. */
+static hd_inst *holds_in_block(hd_function *f, hd_inst *vote)
+{
+    hd_inst *votes =
+        hd_add(f, (hd_inst){.op = HD_OP_BARRIER_COUNT, .type = HD_I32, .count = 1, .args = &vote});
+    return hd_convert(f, votes, HD_BOOL);
 }
 
 /* A block skips a loop that none of its points would enter, as half of them do under `j >= i`. */
@@ -139,11 +161,8 @@ static hd_inst *count_trips(hd_tiler *t, const hd_sum_loop *loop)
 {
     hd_function *f = t->f;
     hd_inst *wanted = holds_anywhere(t, loop->reached->args[0]);
-    if (role_of(t, loop->reached).axes) {
-        hd_inst *votes =
-            hd_add(f, (hd_inst){.op = HD_OP_BARRIER_COUNT, .type = HD_I32, .count = 1, .args = &wanted});
-        wanted = hd_convert(f, votes, HD_BOOL);
-    }
+    if (role_of(t, loop->reached).axes)
+        wanted = holds_in_block(f, wanted);
     return hd_select(f, wanted, hd_copied(&t->points, loop->trips, 0), hd_i32(f, 0));
 }
 
@@ -178,15 +197,15 @@ static void get_carried(hd_tiler *t, const hd_block *header)
 {
     hd_insts phis = carried_by(t, header);
     HD_EACH (phi, phis)
-        EACH_INSTANCE(point, &t->points, phi)
-    hd_set_copied(&t->points, phi, point, hd_get(t->f, t->carried[phi->id][point]));
+        EACH_INSTANCE (point, &t->points, phi)
+            hd_set_copied(&t->points, phi, point, hd_get(t->f, t->carried[phi->id][point]));
 }
 
 /* The turns in one buffer. */
 typedef struct {
     const hd_ir_loop *loop;
     stages stages;
-    hd_inst *buffer, *first;
+    hd_inst *buffer, *first, *is_wild;
 } tile;
 
 static void take_turn(hd_tiler *t, const tile *in, hd_inst *turn)
@@ -216,9 +235,13 @@ static void use_tile(hd_tiler *t, const tile *in, hd_inst *trips)
     hd_inst *zero = hd_i32(f, 0), *left = hd_exact(f, HD_OP_SUBTRACT, trips, in->first);
     hd_inst *count = hd_select(f, hd_op2(f, HD_OP_LESS, in->first, zero), zero,
                                hd_op2(f, HD_OP_MIN, left, hd_i32(f, t->shape.depth)));
-    hd_inst *whole = hd_op2(f, HD_OP_AND, count, hd_i32(f, -t->shape.unrolled));
+    hd_inst *whole =
+        hd_select(f, in->is_wild, zero,
+                  t->shape.unrolled > 1 ? hd_op2(f, HD_OP_AND, count, hd_i32(f, -t->shape.unrolled)) : count);
+    t->tame = true;
     take_turns(t, in, zero, whole, t->shape.unrolled);
-    if (t->shape.unrolled > 1)
+    t->tame = false;
+    if (whole != count)
         take_turns(t, in, whole, count, 1);
 }
 
@@ -232,24 +255,67 @@ static void run_in_tiles(hd_tiler *t, int index, hd_inst *trips)
             hd_stage *stage = hd_begin_stage(t, index, side);
             HD_PUSH(f->arena, current.stages, stage);
         }
-    hd_variable buffer = hd_variable_new(f, hd_i32(f, 1));
+    bool tests = t->contraction->work[index].moves_bits;
+    hd_inst *no = hd_integer(f, HD_BOOL, false);
+    hd_variable buffer = hd_variable_new(f, hd_i32(f, 1)), wild = hd_variable_new(f, no);
     hd_inst *depth = hd_i32(f, t->shape.depth);
     hd_for each = hd_begin_for(f, hd_i32(f, -t->shape.depth), trips, depth);
     current.first = each.counter;
     current.buffer = hd_get(f, buffer);
+    current.is_wild = tests ? hd_get(f, wild) : no;
+    hd_set(f, wild, no);
     hd_inst *next = hd_exact(f, HD_OP_ADD, each.counter, depth);
     HD_EACH (stage, current.stages)
         hd_fetch_stage(stage, next, hd_op2(f, HD_OP_LESS, next, trips));
     use_tile(t, &current, trips);
     hd_inst *other = hd_op2(f, HD_OP_XOR, current.buffer, hd_i32(f, 1));
     HD_EACH (stage, current.stages)
-        hd_fill_stage(stage, other);
+        hd_fill_stage(stage, other, wild);
     hd_set(f, buffer, other);
-    hd_barrier(f);
+    if (tests)
+        hd_set(f, wild, holds_in_block(f, hd_get(f, wild)));
+    else
+        hd_barrier(f);
     hd_end_rolled_for(f, each);
 }
 
 static bool run_from(hd_tiler *t, const hd_block *block);
+
+/* Takes one row of the thread's points through the part of its turn that needs the row before. What the loop
+ * carries is in the first row's variables. */
+static void carry_through_row(hd_tiler *t, const hd_block *header, int row, hd_inst *exists)
+{
+    hd_insts phis = carried_by(t, header);
+    int columns = t->shape.points[HD_BY_COLUMN];
+    HD_EACH (phi, phis)
+        for (int column = 0; column < columns; column++)
+            hd_set_copied(&t->points, phi, row * columns + column,
+                          hd_get(t->f, t->carried[phi->id][first_alike(&t->points, phi, column)]));
+    for (int column = 0; column < columns; column++)
+        HD_EACH (phi, phis) {
+            int point = row * columns + column;
+            hd_inst *next = hd_copy_slice(&t->points, phi->args[HD_RETURNING], point);
+            hd_set(t->f, t->carried[phi->id][first_alike(&t->points, phi, column)],
+                   hd_select(t->f, exists, next, hd_copied(&t->points, phi, point)));
+        }
+}
+
+/* Runs the inner loops for several turns of an outer one at once. */
+static void run_in_rows(hd_tiler *t, const hd_sum_loop *loop, hd_inst *trips)
+{
+    hd_function *f = t->f;
+    int rows = t->shape.points[HD_BY_ROW];
+    hd_for each = hd_begin_for(f, hd_i32(f, 0), trips, hd_i32(f, rows));
+    t->corner[HD_LOOP_AXIS] = each.counter;
+    run_from(t, loop->header->next[0]);
+    if (loop->is_batch)
+        hd_finish_points(t);
+    hd_inst *left = hd_exact(f, HD_OP_SUBTRACT, trips, each.counter);
+    for (int row = 0; row < rows; row++)
+        carry_through_row(t, loop->header, row, hd_op2(f, HD_OP_LESS, hd_i32(f, row), left));
+    hd_end_rolled_for(f, each);
+    t->corner[HD_LOOP_AXIS] = NULL;
+}
 
 /* Returns whether the loop has finished the points. */
 static bool run_loop(hd_tiler *t, const hd_block *header)
@@ -264,6 +330,9 @@ static bool run_loop(hd_tiler *t, const hd_block *header)
     set_carried(t, header, HD_ENTERING);
     if (header->loop->innermost) {
         run_in_tiles(t, index, trips);
+    } else if (&loops[index] == t->contraction->row_loop) {
+        t->row_count = trips;
+        run_in_rows(t, &loops[index], trips);
     } else {
         hd_for each = hd_begin_for(f, hd_i32(f, 0), trips, hd_i32(f, 1));
         hd_set_copied(&t->points, header->insts.at[0], 0, each.counter);
@@ -290,22 +359,34 @@ static bool run_from(hd_tiler *t, const hd_block *block)
     }
 }
 
+/* Each four lanes make a square. Shared memory serves a wide read in half the time if lanes share it in
+ * pairs, and so both sides' reads are shared. */
+static void place_thread(hd_tiler *t)
+{
+    hd_function *f = t->f;
+    hd_inst *thread = hd_real_index(f, HD_OP_THREAD_INDEX, 0);
+    t->lanes[HD_BY_NEITHER] = t->lanes[HD_BY_ROW] = hd_i32(f, 0);
+    t->lanes[HD_BY_COLUMN] = thread;
+    if (t->shape.threads[HD_BY_ROW] == 1)
+        return;
+    hd_inst *two = hd_i32(f, 2), *width = hd_i32(f, t->shape.threads[HD_BY_COLUMN]);
+    hd_inst *pair = hd_divide_natural(f, HD_OP_FLOOR_DIVIDE, thread, two);
+    t->lanes[HD_BY_COLUMN] = hd_divide_natural(f, HD_OP_MODULO, pair, width);
+    t->lanes[HD_BY_ROW] = hd_scaled(f, hd_divide_natural(f, HD_OP_FLOOR_DIVIDE, pair, width), 2,
+                                    hd_divide_natural(f, HD_OP_MODULO, thread, two));
+}
+
 void hd_build_points(hd_tiler *t)
 {
     static const hd_copy_rules rules = {.first_alike = first_alike, .replace = replace};
     hd_function *f = t->f;
     const hd_function *sums = t->contraction->split->sums;
-    hd_inst *thread = hd_real_index(f, HD_OP_THREAD_INDEX, 0),
-            *width = hd_i32(f, t->shape.threads[HD_BY_COLUMN]);
-    t->lanes[HD_BY_NEITHER] = hd_i32(f, 0);
-    t->lanes[HD_BY_COLUMN] = hd_divide_natural(f, HD_OP_MODULO, thread, width);
-    t->lanes[HD_BY_ROW] = t->shape.threads[HD_BY_ROW] > 1
-                              ? hd_divide_natural(f, HD_OP_FLOOR_DIVIDE, thread, width)
-                              : hd_i32(f, 0);
+    place_thread(t);
     t->carried = HD_NEW(f->arena, hd_variable *, sums->inst_count);
     t->points = (hd_region_copy){f, sums, t->shape.points[HD_BY_COLUMN] * t->shape.points[HD_BY_ROW],
                                  .rules = &rules, .context = t};
     hd_start_copy(&t->points);
+    compute_unpinned(t);
     if (!run_from(t, sums->blocks.at[0]))
         hd_finish_points(t);
 }

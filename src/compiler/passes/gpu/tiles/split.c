@@ -15,6 +15,8 @@
  */
 #include "compiler/passes/gpu/tiles/tiles.h"
 
+#include <math.h>
+
 enum {
     MOST_TRIPS = HD_SMALL + HD_SMALL / 2, /* a tile's turns can still be added to this in 32 bits */
     USUAL_TRIPS = 128                     /* for a loop whose length the facts give no hint of */
@@ -25,6 +27,7 @@ typedef struct {
     hd_block *exiting;
     int leaving; /* the side of that block's branch which leaves */
     hd_induction counter;
+    int limit_side; /* which of the test's operands the limit is */
     const hd_inst *limit;
     int64_t step; /* it is negative if the loop counts down */
     bool inclusive;
@@ -88,7 +91,7 @@ static bool find_counting(const hd_function *f, const hd_inst_ranges *ranges, co
             continue;
         bool stays_if_true = c->leaving, below = (side == 0) == stays_if_true;
         hd_range counter = ranges[test->id].operands[side], limit = ranges[test->id].operands[!side];
-        c->limit = test->args[!side];
+        c->limit_side = !side;
         c->inclusive = (test->op == HD_OP_LESS_EQUAL) == stays_if_true;
         return (below ? c->step > 0 : c->step < 0) &&
                (below ? limit.high - counter.low : counter.high - limit.low) < MOST_TRIPS - 2;
@@ -126,12 +129,34 @@ static bool find_loops(splitter *s)
     return true;
 }
 
-/* Sends every value that is used after `loop` through an EXIT_COPY, or else computes it before the loop. */
+/* What stands for `value` after `loop`. Arithmetic in the header is done again, before `first_after`. */
+static hd_inst *leave_with(splitter *s, const hd_ir_loop *loop, hd_inst *value, const hd_inst *first_after,
+                           hd_inst **outside)
+{
+    hd_function *f = s->old;
+    if (!hd_in_loop(loop, value->block))
+        return value;
+    if (outside[value->id])
+        return outside[value->id];
+    if (hd_is_invariant(loop, value))
+        return outside[value->id] = hd_hoist(f, loop, value);
+    hd_inst model = {.op = HD_OP_EXIT_COPY, .type = value->type, .count = 1, .args = &value};
+    if (value->op != HD_OP_PHI && hd_ops[value->op].effects == HD_PURE &&
+        !s->countings[loop->header->id].tests_last) {
+        model = *value;
+        model.args = HD_NEW(f->arena, hd_inst *, value->count);
+        for (int i = 0; i < value->count; i++)
+            model.args[i] = leave_with(s, loop, value->args[i], first_after, outside);
+    }
+    hd_insert_before(f, first_after);
+    return outside[value->id] = hd_add(f, model);
+}
+
+/* Sends what is used after `loop` through an EXIT_COPY, or else computes it outside the loop. */
 static void close_loop(splitter *s, const hd_ir_loop *loop)
 {
     hd_function *f = s->old;
-    counting *c = &s->countings[loop->header->id];
-    c->limit = hd_hoist(f, loop, c->limit);
+    const counting *c = &s->countings[loop->header->id];
     hd_insts users = {0};
     for (int id = loop->latch->id + 1; loop != s->batch && id < f->blocks.count; id++)
         HD_EACH (inst, f->blocks.at[id]->insts)
@@ -139,17 +164,18 @@ static void close_loop(splitter *s, const hd_ir_loop *loop)
     for (int i = 0; loop != s->batch && loop->parent && i < hd_phi_count(loop->parent->header); i++)
         HD_PUSH(f->arena, users, loop->parent->header->insts.at[i]);
     hd_inst **outside = HD_NEW(f->arena, hd_inst *, f->inst_count);
+    const hd_inst *first_after = c->exiting->next[c->leaving]->insts.at[0];
     HD_EACH (user, users)
-        for (int i = 0; i < user->count; i++) {
-            hd_inst *value = user->args[i];
-            if (!hd_in_loop(loop, value->block))
-                continue;
-            hd_insert_before(f, c->exiting->next[c->leaving]->insts.at[0]);
-            if (!outside[value->id])
-                outside[value->id] = hd_is_invariant(loop, value) ? hd_hoist(f, loop, value)
-                                                                  : hd_op1(f, HD_OP_EXIT_COPY, value);
-            user->args[i] = outside[value->id];
-        }
+        for (int i = 0; i < user->count; i++)
+            user->args[i] = leave_with(s, loop, user->args[i], first_after, outside);
+}
+
+/* A loop's start and its limit may have come from an earlier loop, so they are found once all are closed. */
+static void find_bounds(splitter *s, const hd_ir_loop *loop)
+{
+    counting *c = &s->countings[loop->header->id];
+    c->counter.start = c->counter.phi->args[HD_ENTERING];
+    c->limit = hd_hoist(s->old, loop, hd_condition(hd_terminator(c->exiting))->args[c->limit_side]);
 }
 
 /* Building `sums`. Each of these functions gives NULL for a value that depends on one which is NULL. */
@@ -367,11 +393,41 @@ static void leave_loop(splitter *s, const hd_ir_loop *loop, const hd_sum_loop *s
     }
 }
 
+/* Whether the branch that leads to `block` only keeps a point from meeting itself, as `j != i` and `distance
+ * > 0` do. */
+static bool is_nearly_certain(const hd_ir_loop *loop, const hd_block *block)
+{
+    const double tiny = 1e-6;
+    const hd_block *from = block->dominator;
+    if (from->next_count != 2 || block->preds.count != 1)
+        return false;
+    const hd_inst *test = hd_condition(hd_terminator(from));
+    bool holds = from->next[0] == block;
+    if (test->op == (holds ? HD_OP_NOT_EQUAL : HD_OP_EQUAL))
+        return hd_unconverted(test->args[0])->block == loop->header ||
+               hd_unconverted(test->args[1])->block == loop->header;
+    if (test->op != HD_OP_LESS && test->op != HD_OP_LESS_EQUAL)
+        return false;
+    const hd_inst *low = test->args[!holds], *high = test->args[holds];
+    return hd_is_const(low) && hd_is_float(low->type) &&
+           fabs(hd_bits_to_real(low->type, low->bits)) <= tiny &&
+           (high->op == HD_OP_CONVERT ? high->args[0] : high)->op != HD_OP_LOAD;
+}
+
+static bool is_often_skipped(const hd_function *f, const hd_ir_loop *loop, const hd_block *block)
+{
+    for (; !hd_dominates(block, loop->latch); block = block->dominator)
+        if (may_be_missed(f, block) && !is_nearly_certain(loop, block))
+            return true;
+    return false;
+}
+
 static int conditional_cost(const hd_function *f, const hd_ir_loop *loop)
 {
     int cost = 0;
     HD_EACH_IN_LOOP (inst, f, loop)
-        if (hd_is_float(inst->type) && inst->op != HD_OP_PHI && !hd_dominates(inst->block, loop->latch))
+        if (loop->innermost && (hd_is_float(inst->type) || hd_cost_of(inst) > 1) && inst->op != HD_OP_PHI &&
+            is_often_skipped(f, loop, inst->block))
             cost += hd_cost_of(inst);
     return cost;
 }
@@ -460,13 +516,16 @@ static void keep_one_turn(splitter *s)
 bool hd_split_off_loops(hd_kernel_plan *plan, hd_split_kernel *split)
 {
     hd_arena *arena = plan->arena;
-    hd_function *old = hd_tidy(plan);
+    hd_kernel_plan scratch = *plan;
+    hd_function *old = hd_reuse_loads(&scratch);
     splitter s = {plan, split, old, hd_begin_function(arena, old),
                   .countings = HD_NEW(arena, counting, old->blocks.count)};
     if (!old->loops.count || !find_loops(&s))
         return false;
     for (int i = old->loops.count - 1; i >= 0; i--)
         close_loop(&s, old->loops.at[i]);
+    HD_EACH (loop, old->loops)
+        find_bounds(&s, loop);
     s.values = HD_NEW(arena, hd_inst *, old->inst_count);
     s.entered = HD_NEW(arena, hd_inst *, old->blocks.count);
     if (!flatten(&s, NULL, 0, s.batch ? s.batch->latch->id : old->blocks.count - 1))

@@ -27,7 +27,7 @@ struct hd_stage {
     int slot_lanes, turn_lanes, slot_count;
     hd_inst *slot, *turn;
     hd_inst *takes_part; /* false in the threads that a small tile has no item for */
-    hd_inst *(*positions)[3];
+    hd_inst *(*positions)[HD_POINT_AXES];
     hd_region_copy items;
 };
 
@@ -47,7 +47,7 @@ static int first_alike(const hd_region_copy *c, const hd_inst *old, int item)
 static hd_inst *replace(const hd_region_copy *c, const hd_inst *old, int item)
 {
     const hd_stage *s = c->context;
-    if (old->op == HD_OP_PHI) /* it counts an outer loop */
+    if (old->op == HD_OP_PHI && !s->tiler->contraction->roles[old->id].axes) /* it counts an outer loop */
         return hd_copied(&s->tiler->points, old, 0);
     return hd_speculate(s->tiler, c, old, item, s->positions[item % s->slot_count]);
 }
@@ -166,7 +166,7 @@ static hd_inst *line_start(const hd_stage *s, hd_inst *buffer, hd_inst *turn, hd
     return hd_scaled(f, hd_scaled(f, buffer, s->tiler->shape.depth, turn), s->pitch, slot);
 }
 
-void hd_fill_stage(hd_stage *s, hd_inst *buffer)
+void hd_fill_stage(hd_stage *s, hd_inst *buffer, hd_variable wild)
 {
     hd_function *f = s->tiler->f;
     hd_block *idle = hd_begin_if(f, s->takes_part);
@@ -177,6 +177,10 @@ void hd_fill_stage(hd_stage *s, hd_inst *buffer)
                 item / s->slot_count * s->turn_lanes * s->pitch + item % s->slot_count * s->slot_lanes;
             hd_store_item(f, s->tiles[value_at], hd_exact(f, HD_OP_ADD, first, hd_i32(f, further)),
                           hd_copy_slice(&s->items, value, item));
+            if (s->tiler->contraction->roles[value->id].tested)
+                hd_set(
+                    f, wild,
+                    hd_op2(f, HD_OP_OR, hd_get(f, wild), hd_is_wild(f, hd_copied(&s->items, value, item))));
         }
     hd_end_if(f, idle);
 }

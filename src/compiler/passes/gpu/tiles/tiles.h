@@ -5,9 +5,16 @@
 #include "compiler/analysis/variation.h"
 #include "compiler/passes/gpu/layout.h"
 
-/* fold.c: makes `plan` describe a grid with one more axis, if the kernel divides a position by a length. That
- * grid may be too long for a GPU, so its blocks must be made persistent. */
+/* fold.c and spread.c. Each of these two makes `plan` describe a grid with one more axis, or returns false.
+ * That grid may be too long for a GPU, so its blocks must be made persistent. */
 bool hd_fold_grid(hd_kernel_plan *plan);
+bool hd_spread_loop(hd_kernel_plan *plan);
+/* An axis along which the grid is flat, or -1. */
+int hd_spare_axis(const hd_kernel_plan *plan);
+/* Begins the function whose values `plan->extents` are, and moves those that there are into it. */
+hd_function *hd_begin_extents(hd_kernel_plan *plan);
+/* Ends that function, and gives `axis` an extent from it, and blocks of one thread. */
+void hd_end_extents(hd_kernel_plan *plan, hd_function *f, int axis, const hd_inst *extent, int64_t about);
 
 /* split.c: a kernel in two parts. */
 
@@ -46,13 +53,15 @@ bool hd_split_off_loops(hd_kernel_plan *plan, hd_split_kernel *split);
 typedef enum { HD_BY_NEITHER, HD_BY_COLUMN, HD_BY_ROW, HD_BY_BOTH, HD_TILE_SIDES = HD_BY_BOTH } hd_tile_axes;
 
 typedef struct {
-    uint8_t axes;  /* an hd_tile_axes */
-    bool turns;    /* it is in an innermost loop, and changes from turn to turn */
-    bool portable; /* any thread can compute it for any point and turn */
-    bool costly;   /* in each turn that takes a load or a function's call */
-    bool computed; /* each thread computes it for its own points */
-    bool staged;   /* threads read it from shared memory instead */
-    bool fetched;  /* it is staged, or is computed on the way to a value that is */
+    uint8_t axes;    /* an hd_tile_axes */
+    bool turns;      /* it is in an innermost loop, and changes from turn to turn */
+    bool portable;   /* any thread can compute it for any point and turn */
+    bool costly;     /* in each turn that takes a load or a function's call */
+    bool computed;   /* each thread computes it for its own points */
+    bool staged;     /* threads read it from shared memory instead */
+    bool ordered;    /* it is in the loop of the rows, and needs what the row before has left */
+    bool moves_bits; /* it is a conversion that widening.c can do */
+    bool tested;     /* it is staged, and such a conversion needs it to be tame */
 } hd_tile_role;
 
 /* What a loop stages for the columns, for the rows, or for all points alike. */
@@ -67,19 +76,32 @@ typedef struct {
 typedef struct {
     hd_tile_side sides[HD_TILE_SIDES];
     int time[HD_BY_BOTH + 1], size[HD_BY_BOTH + 1]; /* in a GPU's issue slots, and in instructions */
+    bool moves_bits;                                /* some value in it does */
 } hd_turn_work;
 
+/* Besides the grid's three axes, a tile's rows may lie along the turns of an outer loop. */
+enum { HD_LOOP_AXIS = 3, HD_POINT_AXES };
+
 typedef struct {
+    const hd_kernel_plan *plan;
     const hd_split_kernel *split;
-    int column_axis, row_axis; /* the user's; `row_axis` is -1 for a tile of one row */
-    hd_tile_role *roles;       /* by id */
-    hd_turn_work *work;        /* by loop */
-    int kept[HD_BY_BOTH + 1];  /* the registers that last through a loop, for each instance */
+    int column_axis, row_axis;      /* the user's; `row_axis` is -1 for a line */
+    const hd_sum_loop *row_loop;    /* for HD_LOOP_AXIS; else NULL */
+    hd_tile_role *roles;            /* by id */
+    hd_turn_work *work;             /* by loop */
+    int kept[HD_BY_BOTH + 1];       /* the registers that last through a loop, for each instance */
+    int other_size[HD_BY_BOTH + 1]; /* of what each instance computes outside the turns */
+    bool is_triangular; /* a point compares its row with its column, so half the tiles may have no work */
 } hd_contraction;
+
+static inline bool hd_is_line(const hd_contraction *c)
+{
+    return c->row_axis < 0;
+}
 
 /* Returns whether every load in an innermost loop can be shared along one of the axes in `c`, and if so fills
  * in the other fields. */
-bool hd_assign_roles(const hd_kernel_plan *plan, const hd_grid_variation *variation, hd_contraction *c);
+bool hd_assign_roles(const hd_grid_variation *variation, hd_contraction *c);
 
 /* shape.c: the cost model. */
 
@@ -92,7 +114,7 @@ typedef struct {
 } hd_tile_shape;
 
 /* `store_cost` is what a point's stores cost with lanes along the columns. */
-hd_tile_shape hd_choose_tile_shape(const hd_kernel_plan *plan, const hd_contraction *c, int store_cost);
+hd_tile_shape hd_choose_tile_shape(const hd_contraction *c, int store_cost);
 
 static inline int hd_tile_span(const hd_tile_shape *shape, int side)
 {
@@ -104,10 +126,16 @@ static inline int hd_tile_threads(const hd_tile_shape *shape)
     return shape->threads[HD_BY_COLUMN] * shape->threads[HD_BY_ROW];
 }
 
+/* How many of a side's items one access takes at most. */
+static inline int hd_items_at_once(const hd_tile_side *side)
+{
+    return HD_WIDEST_ACCESS / (side->widest > 4 ? side->widest : 4);
+}
+
 /* How many of a thread's points on this side it reads from a tile at once. */
 static inline int hd_tile_group(const hd_tile_shape *shape, const hd_turn_work *work, int side)
 {
-    int most = HD_WIDEST_ACCESS / (work->sides[side].widest > 4 ? work->sides[side].widest : 4);
+    int most = hd_items_at_once(&work->sides[side]);
     return shape->points[side] < most ? shape->points[side] : most;
 }
 
@@ -115,9 +143,7 @@ static inline int hd_tile_group(const hd_tile_shape *shape, const hd_turn_work *
 static inline int hd_tile_pitch(const hd_tile_shape *shape, const hd_turn_work *work, int side)
 {
     int span = hd_tile_span(shape, side);
-    bool padded = span > 1 && work->sides[side].along_turns;
-    return span +
-           (padded ? HD_WIDEST_ACCESS / (work->sides[side].widest > 4 ? work->sides[side].widest : 4) : 0);
+    return span + (span > 1 && work->sides[side].along_turns ? hd_items_at_once(&work->sides[side]) : 0);
 }
 
 /* points.c, stage.c and finish.c: the code of a real thread. */
@@ -127,8 +153,10 @@ typedef struct {
     const hd_contraction *contraction;
     hd_tile_shape shape;
     hd_function *f;
-    hd_inst *corner[3];            /* the block's first point, by the user's axis */
-    hd_inst *lanes[HD_TILE_SIDES]; /* the thread's column and row among the block's threads */
+    hd_inst *corner[HD_POINT_AXES]; /* the block's first point, by the user's axis */
+    hd_inst *lanes[HD_TILE_SIDES];  /* the thread's column and row among the block's threads */
+    hd_inst *row_count;             /* the trips of the rows' loop, if there is one */
+    bool tame;                      /* the turns being built are for a tile with no wild value */
     hd_region_copy points; /* of `sums`, with an instance for each of the thread's points, row by row */
     hd_variable **carried; /* by a phi's id, then by instance */
 } hd_tiler;
@@ -141,13 +169,13 @@ static inline int hd_first_point_alike(const hd_tile_shape *shape, int axes, int
 }
 
 /* Fills `position` for the point in this column and row of the block's tile. */
-void hd_tile_position(const hd_tiler *t, hd_inst *column, hd_inst *row, hd_inst *position[3]);
+void hd_tile_position(const hd_tiler *t, hd_inst *column, hd_inst *row, hd_inst *position[HD_POINT_AXES]);
 /* Copies a load of `sums` for all instances. One that is outside its array gives some item that is inside. If
  * `enabled` is false, or the array is empty, all give 0. */
 void hd_speculate_load(const hd_tiler *t, const hd_region_copy *c, const hd_inst *load, hd_inst *enabled);
 /* For the `replace` of a copy of `sums`: what takes the place of `old` at `position`, or NULL. */
 hd_inst *hd_speculate(const hd_tiler *t, const hd_region_copy *c, const hd_inst *old, int instance,
-                      hd_inst *const position[3]);
+                      hd_inst *const position[HD_POINT_AXES]);
 /* Builds the whole of `t->f`, which has been begun and has its corner. */
 void hd_build_points(hd_tiler *t);
 
@@ -157,12 +185,20 @@ typedef struct hd_stage hd_stage;
 hd_stage *hd_begin_stage(hd_tiler *t, int loop, int side);
 /* Issues the loads for the turns from `first` on, if `enabled`. */
 void hd_fetch_stage(hd_stage *s, hd_inst *first, hd_inst *enabled);
-/* Computes the values from those loads, and stores them in `buffer`, which is 0 or 1. */
-void hd_fill_stage(hd_stage *s, hd_inst *buffer);
+/* Computes the values from those loads into `buffer`, which is 0 or 1. Sets `wild` unless all are tame. */
+void hd_fill_stage(hd_stage *s, hd_inst *buffer, hd_variable wild);
 /* Gives the thread's points their values for one of the turns in `buffer`. */
 void hd_read_stage(const hd_stage *s, hd_inst *buffer, hd_inst *turn);
 
 /* Runs `rest` for each of the thread's points. */
 void hd_finish_points(hd_tiler *t);
+
+/* widening.c: float64 sums of float32 terms. */
+
+/* Finds the conversions in `loop` that can be done by moving bits, and returns whether there are any. */
+bool hd_mark_widenings(hd_contraction *c, const hd_ir_loop *loop);
+hd_inst *hd_is_wild(hd_function *f, hd_inst *value);
+/* What takes the place of `sum` in a tile with no wild value, or NULL. */
+hd_inst *hd_add_by_bits(const hd_tiler *t, const hd_inst *sum, int point);
 
 #endif
