@@ -47,8 +47,9 @@ def test_the_links_of(page):
     assert broken_links(page) == []
 
 
-def test_the_source_files_that_the_architecture_names():
-    assert missing_sources(ROOT / "docs/architecture.md") == []
+@pytest.mark.parametrize("page", ["architecture.md", "optimiser.md"])
+def test_the_source_files_that_a_page_names(page):
+    assert missing_sources(ROOT / "docs" / page) == []
 
 
 def test_mistakes_are_found(tmp_path):
