@@ -130,6 +130,8 @@ def test_one_stream_waits_for_another(mark):
 KINDS = {
     "device": lambda size: Device().allocate(size),
     "pinned": lambda size: core.LegacyPinnedMemoryResource().allocate(size),
+    "pooled": lambda size: core.DeviceMemoryResource(0, {}).allocate(size),
+    "pooled pinned": lambda size: core.PinnedMemoryResource({}).allocate(size),
     "managed": lambda size: core.ManagedMemoryResource().allocate(size),
     "pageable": lambda size: over(np.empty(size, np.uint8)),
 }
@@ -151,7 +153,7 @@ def test_copies_and_fills_between_all_kinds_of_memory(to_kind, size):
         assert_array_equal(contents(to), values)
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", ["device", "pinned", "managed", "pageable"])
 def test_a_buffer_says_where_it_is(kind):
     buffer = KINDS[kind](8)
     # On an emulated device, all memory is of one kind.

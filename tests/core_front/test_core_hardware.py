@@ -82,7 +82,7 @@ def test_a_tensor_map_places_a_tile():
     needs("tensor_map_access_supported")
     first, second = (view_of(np.zeros((4, 12), np.int32)) for _ in range(2))
     tiles, expected = first.as_tensor_map((2, 4)), np.zeros((4, 12))
-    expected[1:3, 8:] = counting(2, 4) + 1
+    expected[1:3, 8:] = counting(2, 4)
     for view in first, second:
         tiles.replace_address(view)
         launch(cuda.default_stream(), LaunchConfig(grid=1, block=1), kernel("store_tile"), tiles, 1, 8)

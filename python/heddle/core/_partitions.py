@@ -72,10 +72,7 @@ class SMResource:
         if chosen.coscheduled_sm_count is not None or chosen.preferred_coscheduled_sm_count is not None:
             refuse("co-scheduled groups", "coscheduled_sm_count")
         groups = len(chosen.count) if isinstance(chosen.count, Sequence) else 1
-        size = _the_one(chosen.count, "count")
-        if size is None:
-            size = self.sm_count // groups
-            size -= size % (self.coscheduled_alignment or 1) * (groups > 1)
+        size = _the_one(chosen.count, "count") or 0  # the driver then makes them as small as it can
         if not 0 <= operator.index(size) * groups <= self.sm_count:
             raise ValueError(f"cannot split {groups} groups of {size} from {self.sm_count} multiprocessors")
         sets = _core.Partition.split(

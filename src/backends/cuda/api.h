@@ -136,6 +136,7 @@ typedef struct {
 } hd_cu_conditional_node;
 
 #define HD_CUDA_CONSTANTS(X)                                     \
+    X(CUDA_ERROR_INVALID_VALUE, 1)                               \
     X(CUDA_ERROR_OUT_OF_MEMORY, 2)                               \
     X(CUDA_ERROR_STUB_LIBRARY, 34)                               \
     X(CUDA_ERROR_NO_DEVICE, 100)                                 \
@@ -256,6 +257,7 @@ enum { HD_CUDA_CONSTANTS(HD_AS_CONSTANT) };
                                        unsigned long long))                                            \
     X(cuMemUnmap,                ,    (hd_cu_address, size_t))                                         \
     X(cuMemSetAccess,            ,    (hd_cu_address, size_t, const hd_cu_access *, size_t))           \
+    X(cuMemcpyAsync,             ,    (hd_cu_address, hd_cu_address, size_t, hd_cu_stream))            \
     X(cuMemcpyHtoDAsync,         _v2, (hd_cu_address, const void *, size_t, hd_cu_stream))             \
     X(cuMemcpyDtoHAsync,         _v2, (void *, hd_cu_address, size_t, hd_cu_stream))                   \
     X(cuMemcpyDtoDAsync,         _v2, (hd_cu_address, hd_cu_address, size_t, hd_cu_stream))            \

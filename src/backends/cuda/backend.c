@@ -231,16 +231,29 @@ static hd_status query_stream(hd_stream *stream, bool *done, hd_error *err)
     return leave(theirs, result == HD_CUDA_ERROR_NOT_READY ? 0 : result, "cuStreamQuery", err);
 }
 
-static hd_status copy(hd_stream *stream, hd_direction direction, char *to, const char *from, size_t size,
-                      hd_error *err)
+static hd_status copy_one_way(hd_stream *stream, hd_direction direction, char *to, const char *from,
+                              size_t size, hd_error *err)
 {
-    HD_TRY(hd_stream_before_work(stream, err));
     if (direction == HD_HOST_TO_DEVICE)
         TRY_ON(stream->device, cuMemcpyHtoDAsync, address_of(to), from, size, stream->handle);
     else if (direction == HD_DEVICE_TO_HOST)
         TRY_ON(stream->device, cuMemcpyDtoHAsync, to, address_of(from), size, stream->handle);
     else
         TRY_ON(stream->device, cuMemcpyDtoDAsync, address_of(to), address_of(from), size, stream->handle);
+    return HD_OK;
+}
+
+/* The driver takes most pinned memory for a device's, but not that of its pools on the host. There it must
+ * find the direction itself. */
+static hd_status copy(hd_stream *stream, hd_direction direction, char *to, const char *from, size_t size,
+                      hd_error *err)
+{
+    HD_TRY(hd_stream_before_work(stream, err));
+    hd_status status = copy_one_way(stream, direction, to, from, size, err);
+    if (status == HD_ERR_DRIVER && err->code == HD_CUDA_ERROR_INVALID_VALUE)
+        TRY_ON(stream->device, cuMemcpyAsync, address_of(to), address_of(from), size, stream->handle);
+    else
+        HD_TRY(status);
     return hd_stream_after_work(stream, err);
 }
 
