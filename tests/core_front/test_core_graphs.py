@@ -179,6 +179,15 @@ def test_branches(setting, make, expected):
     assert results == expected
 
 
+def test_a_body_takes_uploads_and_ufuncs():
+    add, given, builder = heddle.vectorize(target="cuda")(lambda a, b: a + b), np.zeros(1), building()
+    body = builder.if_then(builder.create_condition(1)).begin_building()
+    total = add(cuda.to_device(given, body), 1, stream=body)
+    body.end_building()
+    graph, given[0] = builder.end_building().complete(), 5
+    assert run(graph, total) == [6]
+
+
 def test_a_branch_in_a_loop(setting, tmp_path):
     a, turns, builder = number(), number(), building()
     going = builder.create_condition(default_value=True)

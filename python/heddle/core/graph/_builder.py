@@ -87,7 +87,9 @@ class GraphBuilder:
         return self.stream
 
     def __cuda_stream__(self) -> tuple[int, int]:
-        return self._as_stream().__cuda_stream__()
+        """An array that was made on the builder goes on using its stream, so it serves after the end too."""
+        is_over = self._has_ended or self._is_closed or self._trunk is not None
+        return (self._stream if is_over else self._as_stream()).__cuda_stream__()
 
     @property
     def is_closed(self) -> bool:

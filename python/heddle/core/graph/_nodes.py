@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import operator
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, Self, TypeVar
@@ -236,7 +237,7 @@ class KernelNode(_NodeWithFields):
 
     def _apply(self, config: LaunchConfig, kernel: Any, args: Iterable[object]) -> None:
         self._record(lambda stream: launch(stream, config, kernel, *args))
-        self.config, self.kernel = config, kernel
+        self.config, self.kernel = dataclasses.replace(config), kernel
         self.grid, self.block, self.shmem_size = config._sizes[:3], config.block, config.shmem_size
 
 
