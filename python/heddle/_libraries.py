@@ -26,11 +26,18 @@ def current_stream(library: str, device: int) -> int:
         return int(module.cuda.get_current_stream().ptr)
 
 
-def stream_getters() -> tuple[Callable[[int], Any], ...]:
-    """For each loaded library that can capture a graph, its quickest way from a GPU to the current stream."""
-    torch, cupy = sys.modules.get("torch._C"), sys.modules.get("cupy.cuda.stream")
-    getters = getattr(torch, "_cuda_getCurrentRawStream", None), getattr(cupy, "get_current_stream", None)
-    return tuple(getter for getter in getters if getter)
+def ways_to_current_streams() -> list[tuple[object, ...]]:
+    """For each loaded library that can capture a graph, what may give its current stream on a GPU.
+
+    A way is a class with a DLPack exchange table, a function that Cython exports, or a Python function.
+    """
+    ways: list[tuple[object, ...]] = []
+    if raw_stream := getattr(sys.modules.get("torch._C"), "_cuda_getCurrentRawStream", None):
+        ways.append((getattr(sys.modules.get("torch"), "Tensor", None), raw_stream))
+    if current := getattr(sys.modules.get("cupy.cuda.stream"), "get_current_stream", None):
+        exported = getattr(sys.modules.get("cupy_backends.cuda.stream"), "__pyx_capi__", {})
+        ways.append((exported.get("get_stream_ptr"), current))
+    return ways
 
 
 def version_advancer() -> Callable[[Iterable[Any]], object]:

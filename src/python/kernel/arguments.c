@@ -53,7 +53,7 @@ static bool is_packed(int axes, const ptrdiff_t *shape, const ptrdiff_t *strides
     return true;
 }
 
-static uint8_t layout_of(int axes, const ptrdiff_t *shape, const ptrdiff_t *strides, ptrdiff_t size)
+static inline uint8_t layout_of(int axes, const ptrdiff_t *shape, const ptrdiff_t *strides, ptrdiff_t size)
 {
     bool by_rows = is_packed(axes, shape, strides, size, axes - 1, -1);
     if (is_packed(axes, shape, strides, size, 0, 1))
@@ -67,10 +67,9 @@ static ptrdiff_t in_items(ptrdiff_t bytes, ptrdiff_t size)
     return size & (size - 1) ? bytes / size : bytes >> __builtin_ctzll((uint64_t)size);
 }
 
-static inline void place(hd_py_key_item *item, uint64_t *slots, uintptr_t data, const ptrdiff_t *shape,
-                         const ptrdiff_t *strides)
+__attribute__((always_inline)) static inline void place_axes(int axes, hd_py_key_item *item, uint64_t *slots, uintptr_t data,
+                                                             const ptrdiff_t *shape, const ptrdiff_t *strides)
 {
-    int axes = item->count;
     ptrdiff_t size = hd_element_size(item->element), below = 0, above = 0;
     bool empty = false, astray = data & (uintptr_t)(hd_element_alignment(item->element) - 1);
     for (int axis = 0; axis < axes; axis++)
@@ -92,6 +91,17 @@ static inline void place(hd_py_key_item *item, uint64_t *slots, uintptr_t data, 
         slots[HD_ARRAY_SHAPE + axis] = (uint64_t)shape[axis];
         slots[HD_ARRAY_SHAPE + axes + axis] = (uint64_t)in_items(strides[axis], unit);
     }
+}
+
+/* A constant number of axes lets the C compiler drop the loops. */
+static void place(hd_py_key_item *item, uint64_t *slots, uintptr_t data, const ptrdiff_t *shape, const ptrdiff_t *strides)
+{
+    if (item->count == 1)
+        place_axes(1, item, slots, data, shape, strides);
+    else if (item->count == 2)
+        place_axes(2, item, slots, data, shape, strides);
+    else
+        place_axes(item->count, item, slots, data, shape, strides);
 }
 
 void hd_py_arguments_place(hd_py_arguments *arguments, const hd_py_array_argument *array, uintptr_t data,
