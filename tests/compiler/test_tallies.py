@@ -85,7 +85,7 @@ def test_bins_that_are_worked_out_from_floats():
     compare(function, LAUNCH, x, np.zeros(128, "i4"), times=0)
 
 
-def test_threads_with_long_work_end_without_a_barrier():
+def test_threads_with_long_work_combine_only_within_warps():
     def function(x, n, total):
         i = cuda.grid(1)
         value = x[i % len(x)]
@@ -95,7 +95,7 @@ def test_threads_with_long_work_end_without_a_barrier():
             value = value * 3 + 1 if value % 2 else value // 2
         cuda.atomic.add(total, 0, value)
 
-    assert TOTAL in compare(function, (4, 64), whole(9, low=-3), 600, np.ones(1))
+    assert WARP in compare(function, (4, 64), whole(9, low=-3), 600, np.ones(1))
 
 
 def test_a_narrow_cell_hands_on_what_it_loses():
@@ -125,9 +125,10 @@ def test_runs_of_equal_keys_with_gaps():
         i = cuda.grid(1)
         if i < len(keys) and x[i] != 2:
             cuda.atomic.add(bins, keys[i], x[i])
+            cuda.atomic.add(bins, keys[i] // 2, x[-i])
 
-    keys = np.repeat(whole(10**6), whole(6) ** 2)[:ITEMS]
-    assert WARP in compare(function, LAUNCH, keys, whole(5), np.zeros(10**6))
+    keys = np.append(np.repeat(whole(10**6), whole(6) ** 2)[:800], whole(10**6, 200))
+    assert WARP in compare(function, LAUNCH, keys, whole(5), np.zeros(2**21, "f4"))
 
 
 @pytest.mark.parametrize("times", [0, 4096])

@@ -68,6 +68,11 @@ static double estimate_work(const hd_kernel_plan *plan)
     return work;
 }
 
+bool hd_has_long_threads(const hd_kernel_plan *plan, int tallies)
+{
+    return estimate_work(plan) >= (double)LONG_WORK * tallies * threads_in(hd_users_launch(plan));
+}
+
 static int words_of(hd_scalar type)
 {
     return hd_scalars[type].size / 4;
@@ -294,7 +299,7 @@ static int most_copies(const hd_combining *c, const hd_table *table)
 }
 
 /* The copies must be few beside the updates that they receive. */
-static void add_copies(hd_combining *c, double blocks)
+static void add_copies(hd_combining *c, double blocks, bool native)
 {
     const hd_gpu_model *model = &c->plan->model;
     int limit = model->shared_bytes * COPIES_PERCENT / 100 / resident_blocks(c);
@@ -304,7 +309,8 @@ static void add_copies(hd_combining *c, double blocks)
         grown = false;
         HD_EACH (table, c->tables) {
             int more = c->threads % (2 * table->copies) ? c->threads : 2 * table->copies;
-            if (more > table->copies && more <= most_copies(c, table) &&
+            if (hd_is_native(table->cell) == native && more > table->copies &&
+                more <= most_copies(c, table) &&
                 hd_table_bytes(table) / table->copies * (more - table->copies) <= spare_bytes(c, limit) &&
                 (double)table->bins * more * blocks <= table->updates) {
                 table->copies = more;
@@ -321,11 +327,6 @@ void hd_choose_sizes(hd_combining *c)
     if (!c->totals.count && !c->tables.count)
         return;
     double work = estimate_work(plan), present_blocks = threads_in(plan->assumed) / present;
-    if (!c->tables.count && work >= (double)LONG_WORK * c->totals.count * threads_in(hd_users_launch(plan)) &&
-        present % HD_WARP == 0) {
-        c->posts = false; /* a barrier would keep the warps that are done from making room for others */
-        return;
-    }
     double counting = waves_for_counting(c);
     bool heavy =
         fmax(affordable_waves(c, work), counting) >= 1 && resident_blocks(c) * present >= MOST_THREADS;
@@ -344,6 +345,7 @@ void hd_choose_sizes(hd_combining *c)
         waves = waves < most ? waves : most;
         c->blocks = filling * (waves < 1 ? 1 : waves < MOST_WAVES ? (int)waves : MOST_WAVES);
     }
-    add_copies(c, c->blocks ? c->blocks : present_blocks);
+    for (int native = 0; native < 2; native++) /* loops of swaps need their copies far more */
+        add_copies(c, c->blocks ? c->blocks : present_blocks, native);
     c->dynamic = bytes_in_use(c) > HD_MOST_SHARED_BYTES;
 }

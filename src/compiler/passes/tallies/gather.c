@@ -92,6 +92,7 @@ static void deliver(const hd_combining *c, parcel p)
 {
     hd_function *f = c->f;
     const hd_table *table = c->routes[p.update->id].table;
+    f->place = p.update->place;
     if (!table) {
         hd_apply(f, p.update, p.target, p.offset, p.value);
     } else if (table->covers) {
@@ -118,7 +119,8 @@ static hd_inst *pool_in_warp(hd_function *f, parcel *p, const hd_route *route)
         hd_set(f, leads, hd_require_agreement(f, p->offset, route->lanes, after));
         hd_set(f, value, hd_combine_lanes(f, p->update, p->value, route->lanes));
     } else {
-        hd_set(f, leads, hd_require_runs(f, p->update, p->offset, value, route->gaps, after));
+        hd_runs runs = hd_require_runs(f, p->offset, route->gaps, after);
+        hd_set(f, leads, hd_combine_runs(f, p->update, runs, value));
     }
     hd_end_if(f, after);
     p->value = hd_get(f, value);
@@ -146,11 +148,32 @@ static void send(const hd_combining *c, parcel p)
 {
     hd_function *f = c->f;
     const hd_route *route = &c->routes[p.update->id];
-    f->place = p.update->place;
     hd_block *after = route->lanes || route->runs ? hd_begin_if(f, pool_in_warp(f, &p, route)) : NULL;
     deliver(c, p);
     if (after)
         hd_end_if(f, after);
+}
+
+/* Atomics that go straight to their arrays are quickest with nothing between them. So if the first has no
+ * runs, the others are not searched. */
+static void send_waiting(gathering *g)
+{
+    const hd_combining *c = g->c;
+    bool direct = g->waiting.count > 1;
+    HD_EACH (p, g->waiting)
+        direct &= c->routes[p.update->id].runs && !c->routes[p.update->id].table;
+    hd_block *no_runs = direct ? hd_block_new(c->f) : NULL;
+    if (direct)
+        hd_require_runs(c->f, g->waiting.at[0].offset, c->routes[g->waiting.at[0].update->id].gaps, no_runs);
+    HD_EACH (p, g->waiting)
+        send(c, p);
+    if (direct) {
+        hd_block *after = hd_begin_else(c->f, no_runs);
+        HD_EACH (p, g->waiting)
+            deliver(c, p);
+        hd_end_if(c->f, after);
+    }
+    g->waiting.count = 0;
 }
 
 static void follow_route(gathering *g, parcel p)
@@ -165,13 +188,10 @@ static void follow_route(gathering *g, parcel p)
         c->routes[route->joins->id].brought = p.value;
     } else if (hd_is_shared(hd_origin(p.target.base))) {
         update_shared_array(c->f, p, route->lanes);
-    } else if (route->waits) {
-        HD_PUSH(c->plan->arena, g->waiting, p);
     } else {
-        HD_EACH (earlier, g->waiting)
-            send(c, earlier);
-        g->waiting.count = 0;
-        send(c, p);
+        HD_PUSH(c->plan->arena, g->waiting, p);
+        if (!route->waits)
+            send_waiting(g);
     }
 }
 

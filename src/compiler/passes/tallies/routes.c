@@ -14,6 +14,7 @@
 enum {
     MOST_TOTALS = 24,   /* each takes a register, and its own shuffles at the end */
     MOST_SEARCHES = 16, /* for runs in one tally, since each is long code */
+    AMPLE_COPIES = 8,   /* with so many, a run contends less than the search for it costs */
     FEWEST_LANES = 8    /* fewer do not repay the test of whether they agree */
 };
 
@@ -23,6 +24,7 @@ typedef struct {
     const hd_inst_ranges *ranges;
     bool may_end_together; /* all of a block's threads can meet once they have done their work */
     bool may_shuffle;
+    bool wants_totals; /* else an element that all threads have in common is combined only within a warp */
 } routing;
 
 /* Whether a thread may stop in a way that nothing can follow. */
@@ -111,16 +113,14 @@ static int lanes_that_agree(const routing *r, const hd_inst *update)
                : 0;
 }
 
-/* In a small launch, a search among irregular offsets would save less than it takes to compile, and ptxas
- * itself combines a warp's 32-bit integers. The offsets that a layout in tiles has made are each thread's
- * own. */
+/* In a small launch, a search among irregular offsets would save less than it takes to compile. Those that a
+ * layout in tiles has made are each thread's own. */
 static bool may_have_runs(const routing *r, const hd_inst *update)
 {
     const hd_kernel_plan *plan = r->c->plan;
     hd_variation v = r->across[hd_offset(update)->id];
-    bool likely = plan->assumed->size ? hd_has_stride(v, 0) ||
-                                            (v.kind == HD_NO_STRIDE && (v.on_data || !has_meetings(plan->f)))
-                                      : hd_has_stride(v, 0) && !hd_is_native(update->type);
+    bool likely = hd_has_stride(v, 0) ||
+                  (plan->assumed->size && v.kind == HD_NO_STRIDE && (v.on_data || !has_meetings(plan->f)));
     /* In a loop, equal keys are more often a thread's own than its neighbours'. */
     likely &= !update->block->loop || !v.on_data || r->c->routes[update->id].table;
     return r->may_shuffle && likely && find_turnout(r, update->block) != FEW_LANES;
@@ -141,19 +141,28 @@ static hd_table *table_for(const routing *r, hd_insts scattered)
     return table;
 }
 
+/* It does so within a warp, for 32-bit integers at an address that it sees to be the same. */
+static bool is_combined_by_ptxas(const routing *r, const hd_inst *update)
+{
+    return !r->wants_totals && hd_is_native(update->type) && hd_depends_only_on_arguments(hd_offset(update));
+}
+
 static void route_tally(const routing *r, hd_tally tally)
 {
     hd_combining *c = r->c;
     hd_insts scattered = {0};
+    bool common = true;
     HD_EACH (update, tally.updates) {
         hd_route *route = &c->routes[update->id];
         route->joins = route->total ? NULL : find_follower(tally.updates, update_at);
         if (route->joins)
             c->routes[route->joins->id].combined = true;
-        else if (!route->total)
+        else if (!route->total && !is_combined_by_ptxas(r, update))
             HD_PUSH(c->plan->arena, scattered, update);
+        common &= hd_depends_only_on_arguments(hd_offset(update));
     }
-    hd_table *table = r->may_end_together && scattered.count ? table_for(r, scattered) : NULL;
+    bool wants_table = common ? r->wants_totals : r->may_end_together;
+    hd_table *table = wants_table && scattered.count ? table_for(r, scattered) : NULL;
     HD_EACH (update, scattered) {
         hd_route *route = &c->routes[update->id];
         route->table = table;
@@ -201,7 +210,7 @@ static void drop_needless_pooling(hd_route *route)
     const hd_table *table = route->table;
     if (table && table->copies >= HD_WARP)
         route->lanes = 0;
-    if (table && (table->copies >= HD_WARP || (hd_is_native(table->cell) && !table->partial)))
+    if (table && (table->copies >= AMPLE_COPIES || (hd_is_native(table->cell) && !table->partial)))
         route->runs = false;
 }
 
@@ -227,13 +236,17 @@ bool hd_choose_routes(hd_combining *c, hd_tallies tallies)
 {
     hd_kernel_plan *plan = c->plan;
     const hd_function *f = plan->f;
-    routing r = {c, hd_vary_in_block(plan->arena, f, 0, (hd_insts){0}),
+    routing r = {c,
+                 hd_vary_in_block(plan->arena, f, 0, (hd_insts){0}),
                  tallies.count && plan->assumed->size ? hd_find_ranges(plan->arena, f, plan->assumed) : NULL,
-                 tallies.count && may_end_together(plan), may_shuffle(f)};
+                 tallies.count && may_end_together(plan),
+                 may_shuffle(f),
+                 false};
+    r.wants_totals = r.may_end_together && !hd_has_long_threads(plan, tallies.count);
     c->routes = HD_NEW(plan->arena, hd_route, f->inst_count);
     HD_EACH (tally, tallies) /* first, since the tables may take all the shared memory that is left */
         HD_EACH (update, tally.updates)
-            if (r.may_end_together && hd_depends_only_on_arguments(hd_offset(update)))
+            if (r.wants_totals && hd_depends_only_on_arguments(hd_offset(update)))
                 c->routes[update->id].total = total_for(c, update);
     c->posts = c->totals.count && hd_has_room_for_totals(c);
     if (r.may_end_together)

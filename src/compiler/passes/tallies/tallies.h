@@ -92,6 +92,8 @@ typedef struct {
 bool hd_choose_routes(hd_combining *c, hd_tallies tallies);
 /* costs.c: whether several of the present blocks may run side by side in one real block. */
 bool hd_may_form_teams(const hd_kernel_plan *plan);
+/* costs.c: whether threads work for so long that each warp can afford an atomic for each tally. */
+bool hd_has_long_threads(const hd_kernel_plan *plan, int tallies);
 /* costs.c: whether shared memory has room for the warps to combine the totals. */
 bool hd_has_room_for_totals(const hd_combining *c);
 /* costs.c: gives a table for those of the tally's updates that are `scattered`, or NULL if none would pay.
@@ -112,11 +114,17 @@ hd_inst *hd_combine_lanes(hd_function *f, const hd_inst *update, hd_inst *value,
 /* Goes on only if the whole warp is here and each group of `lanes` has one offset, and else to `otherwise`.
  * Gives whether this lane is the first of its group. */
 hd_inst *hd_require_agreement(hd_function *f, hd_inst *offset, int lanes, hd_block *otherwise);
-/* Goes on only if enough lanes have the offset of the next, and else to `otherwise`. Without `gaps`, the
- * whole warp must be here too. Gives whether this lane is the first of such a run; `value` then has the whole
- * run's. */
-hd_inst *hd_require_runs(hd_function *f, const hd_inst *update, hd_inst *offset, hd_variable value, bool gaps,
-                         hd_block *otherwise);
+
+/* The runs of neighbouring lanes that have one offset. */
+typedef struct {
+    hd_inst *active, *linked; /* masks of the lanes that are here, and of those whose run goes on */
+    hd_inst *link;            /* the next lane of this one's run, or -1 */
+} hd_runs;
+/* Goes on only if runs are worth combining, and else to `otherwise`. Without `gaps`, the whole warp must be
+ * here. */
+hd_runs hd_require_runs(hd_function *f, hd_inst *offset, bool gaps, hd_block *otherwise);
+/* Gives whether this lane is the first of its run. If so, `value` becomes that of the whole run. */
+hd_inst *hd_combine_runs(hd_function *f, const hd_inst *update, hd_runs runs, hd_variable value);
 
 /* gather.c: returns the new code of a real thread. */
 hd_function *hd_build_combining(hd_combining *c);

@@ -83,8 +83,7 @@ static void follow_links(hd_function *f, const hd_inst *update, hd_inst *active,
 }
 
 /* A shuffle among lanes that are known only at run time is longer code, and slower. */
-hd_inst *hd_require_runs(hd_function *f, const hd_inst *update, hd_inst *offset, hd_variable value, bool gaps,
-                         hd_block *otherwise)
+hd_runs hd_require_runs(hd_function *f, hd_inst *offset, bool gaps, hd_block *otherwise)
 {
     hd_inst *active = gaps ? active_lanes(f) : require_whole_warp(f, otherwise);
     hd_inst *number = hd_unpinned(f, HD_OP_LANE, HD_I32, 0), *lane = hd_convert(f, number, HD_U32);
@@ -98,9 +97,15 @@ hd_inst *hd_require_runs(hd_function *f, const hd_inst *update, hd_inst *offset,
     hd_require(
         f, hd_op2(f, HD_OP_LESS_EQUAL, hd_i32(f, FEWEST_IN_RUNS), count_bits(f, HD_OP_COUNT_ONES, linked)),
         otherwise);
-    follow_links(f, update, active, value, hd_select(f, agrees, next, hd_i32(f, -1)));
+    return (hd_runs){active, linked, hd_select(f, agrees, next, hd_i32(f, -1))};
+}
+
+hd_inst *hd_combine_runs(hd_function *f, const hd_inst *update, hd_runs runs, hd_variable value)
+{
+    follow_links(f, update, runs.active, value, runs.link);
     /* A lane leads unless the one before it is linked. That one has the highest of the earlier bits. */
+    hd_inst *lane = hd_convert(f, hd_unpinned(f, HD_OP_LANE, HD_I32, 0), HD_U32);
     hd_inst *earlier = hd_op2(f, HD_OP_SUBTRACT, hd_op2(f, HD_OP_SHIFT_LEFT, u32(f, 1), lane), u32(f, 1));
-    return hd_op2(f, HD_OP_LESS_EQUAL, hd_op2(f, HD_OP_AND, linked, earlier),
-                  hd_op2(f, HD_OP_AND, hd_op2(f, HD_OP_XOR, active, linked), earlier));
+    return hd_op2(f, HD_OP_LESS_EQUAL, hd_op2(f, HD_OP_AND, runs.linked, earlier),
+                  hd_op2(f, HD_OP_AND, hd_op2(f, HD_OP_XOR, runs.active, runs.linked), earlier));
 }
