@@ -12,6 +12,8 @@ BLOCKS = [
     (64, 1),
     (96, 1),
     (128, 1),
+    (100, 1),
+    (10, 10),
     (256, 1),
     (1024, 1),
     (8, 8),
@@ -108,7 +110,7 @@ class BlockWriter(random.Random):
             )
             return [around, *indented(self.phase(1) + self.phase(1))]
         lines = self.alone([other]) + self.fill(written, self.choice(["v", *ELEMENTS])) + self.alone([other])
-        if kind < 0.42 and not self.retires:
+        if kind < 0.42 and self.has_whole_warps:
             lines.append("v += cuda.shfl_xor_sync(0xFFFFFFFF, v, 5)")
         return [*lines, "cuda.syncthreads()"]
 
@@ -116,7 +118,8 @@ class BlockWriter(random.Random):
         multiplies = self.random() < 0.3
         block = self.choice([each for each in BLOCKS if each[1] > 1 or not multiplies])
         threads, dynamic = math.prod(block), not multiplies and self.random() < 0.2
-        self.retires = self.random() < 0.25
+        retires = self.random() < 0.25
+        self.has_whole_warps = not retires and threads % 32 == 0
         grid = self.randint(3, 9), self.randint(2, 5) if block[1] > 1 else 1
         self.launch = grid, block, 0, 4 * threads * dynamic
         self.shape = grid[1] * block[1], grid[0] * block[0]
@@ -130,7 +133,7 @@ class BlockWriter(random.Random):
             "p[t] = q[t] = half",
             "cuda.syncthreads()",
         ]
-        if self.retires:
+        if retires:
             lines += [
                 f"if {self.choice(['x >= w', 'x >= w or y >= h', 'bx == 2', 't >= 40'])}:",
                 "    return",

@@ -153,11 +153,10 @@ static padding choose_padding(const padder *p, const shared_array *array, int64_
     HD_EACH (access, array->accesses)
         floor += count_runs(p, access->block);
     for (int i = 0; i < HD_COUNT(rows) && least > floor; i++)
-        for (int bytes = size > BANK_BYTES ? size : BANK_BYTES; rows[i] && bytes <= MOST_GAP_BYTES;
-             bytes *= 2) {
+        for (int bytes = size > BANK_BYTES ? size : BANK_BYTES; bytes <= MOST_GAP_BYTES; bytes *= 2) {
             padding with = {rows[i], bytes / size};
-            int64_t growth = padded_count(storage, with) - storage->count;
-            if (4 * with.gap > with.row || growth * size > spare_bytes)
+            if (with.row < 1 || with.row < 4 * with.gap ||
+                (padded_count(storage, with) - storage->count) * size > spare_bytes)
                 continue;
             double cycles = cost_of(p, array, with);
             best = cycles < least ? with : best;

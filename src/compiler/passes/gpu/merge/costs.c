@@ -275,8 +275,9 @@ static double count_shared_bytes(const hd_merge_kernel *k, const hd_grouping *g)
     double bytes = 0;
     HD_EACH (array, k->arrays) {
         double count = array.count ? array.count : guess_count(k, &k->arrays.at[array_at]);
-        bytes += g->teams * (count * array.item_bytes * hd_count_copies(g, array.axes) + array.alignment);
-        if (g->teams > 1 && array.base->op == HD_OP_DYNAMIC_SHARED) /* the launch still sets it aside */
+        int copies = g->teams * hd_count_copies(g, array.axes);
+        bytes += copies * count * array.item_bytes + g->teams * array.alignment;
+        if (copies > 1 && array.base->op == HD_OP_DYNAMIC_SHARED) /* the launch still sets it aside */
             bytes += count * array.item_bytes;
     }
     return bytes;

@@ -93,7 +93,8 @@ static bool group_threads(const hd_merge_kernel *k, int instances, bool swapped,
                        .teams = 1,
                        .instances = instances,
                        .team = k->exact->threads / instances};
-    if (k->exact->threads % (instances * HD_WARP))
+    bool splits_warps = instances > 1 && g->team % HD_WARP;
+    if (k->exact->threads % instances || g->team < HD_WARP || (splits_warps && k->keeps_warps))
         return false;
     for (int along = 0, left = g->team; along < 3; along++) {
         int axis = along < 2 && swapped ? !along : along;
@@ -213,7 +214,7 @@ hd_function *hd_merge_threads(hd_kernel_plan *plan)
     const hd_inst *barrier = find_first_barrier(plan->f);
     hd_merge_kernel k = {.plan = plan, .block = plan->assumed->block};
     if (!barrier || !hd_may_remap(plan) || plan->strided || plan->f->inst_count > LARGEST_KERNEL ||
-        k.block[0] * k.block[1] * k.block[2] % HD_WARP || !hd_predicate(&k))
+        !hd_predicate(&k))
         return NULL;
     k.exact = hd_tables_new(plan->arena, plan->assumed, false);
     k.typical = hd_tables_new(plan->arena, plan->assumed, true);
