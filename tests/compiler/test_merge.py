@@ -41,7 +41,8 @@ def test_a_scan_with_a_ragged_end_and_a_partial_real_block():
         if i < x.size:
             out[i] = sums[t]
 
-    assert "one warp runs a whole block" in compare(function, (7, 128), random(800), random(800), times=TIMES)
+    found = compare(function, (67, 128), random(8500), random(8500), times=TIMES)
+    assert "one warp runs a whole block" in found
 
 
 def test_a_tree_in_dynamic_memory_after_some_threads_have_returned():

@@ -327,5 +327,6 @@ hd_merged_cost hd_estimate_merged(const hd_merge_kernel *k, const hd_grouping *g
     double busy = fmax(g->teams * (slowest + (issuing + team.passed + fetching - slowest) / 4), BLOCK_START);
     double small = time_for(blocks, resident, busy, team.latency);
     double large = time_for(SIZES_OF_A_VARIANT * blocks, resident, busy, team.latency);
-    return (hd_merged_cost){sqrt(small * large), small, team.size};
+    /* Nothing else works while a multiprocessor's only block waits. */
+    return (hd_merged_cost){sqrt(small * large), blocks <= 1 ? busy + team.latency : small, team.size};
 }
