@@ -13,7 +13,7 @@
 #include <string.h>
 
 /* Nested loops go over a row many times, which favours staging all of it for as long as it fits. */
-enum { SHORTEST_ROW = 48, SHORTEST_NESTED_ROW = 512, FEWEST_ITEMS = 1 << 18, BLOCK_THREADS = 32 };
+enum { SHORTEST_ROW = 64, SHORTEST_NESTED_ROW = 512, FEWEST_ITEMS = 1 << 18, BLOCK_THREADS = 32 };
 enum { MOST_SLOTS = HD_MOST_SLOTS + 2 * HD_MOST_LIFTED_AXES * HD_MAX_OPERANDS + HD_EXTRA_SLOTS };
 
 /* The routine as a kernel, for one form of call. */

@@ -121,6 +121,17 @@ def test_uneven_rows_may_be_empty_reversed_or_counted_from_the_end():
     assert "uneven rows of `indices`" in compare(function, (5, 32), *args)
 
 
+def test_a_grid_of_rows_with_strides():
+    def function(a, out):
+        x, y = cuda.grid(2)
+        for i in range(x, a.shape[0], cuda.gridsize(2)[0]):
+            if y < a.shape[1]:
+                out[i, y] = a[i, y].sum() + cuda.threadIdx.y
+
+    a = np.random.default_rng(0).integers(0, 256, (5, 70, 272), np.uint8)
+    assert SHARED in compare(function, ((1, 9), (2, 8)), a, np.zeros((5, 70), np.int64))
+
+
 def test_only_a_few_columns_are_shared():
     def function(a, out):
         j = cuda.grid(1)

@@ -32,8 +32,8 @@ void hd_remark_missed(hd_kernel_plan *plan, const hd_place *place, const char *f
 const char *hd_array_name(const hd_kernel_plan *plan, const hd_inst *pointer)
 {
     const hd_inst *origin = hd_origin(pointer);
-    const char *name =
-        origin->op == HD_OP_PARAM ? hd_name_arguments(plan->arena, plan->program)[origin->number].name : NULL;
+    bool named = origin->op == HD_OP_PARAM && plan->program->code; /* a ufunc's operands have only numbers */
+    const char *name = named ? hd_name_arguments(plan->arena, plan->program)[origin->number].name : NULL;
     return name                   ? hd_format(plan->arena, "`%s`", name)
            : hd_is_shared(origin) ? "a shared array"
            : hd_is_local(origin)  ? "a local array"

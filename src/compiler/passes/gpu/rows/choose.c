@@ -9,9 +9,11 @@ enum {
     /* In a shorter row, what one turn brings into the cache serves the others before it is evicted. Stores
      * have no such help. */
     SHORTEST_ROW = 24,
+    SHORTEST_HEAVY_ROW = 28,
     SHORTEST_STORED_ROW = 8,
     SHORTEST_PADDED_ROW = 64,
     SHORTEST_JOINED_ROW = 256, /* in a shorter one, joining the parts takes longer than the turns would */
+    MOST_GUARDED_COST = 32,    /* more, under a rare condition, would cost more than scattered loads do */
     /* NVRTC keeps a row this short in registers, if an outer loop goes over it again and again. */
     LONGEST_HELD_ROW = 32,
     /* Up to this many turns, too many lanes would idle if uneven rows were padded to one length. */
@@ -194,15 +196,16 @@ static void remark_on_obstacle(const hd_row_finder *m, const hd_ir_loop *loop)
 static bool is_long_enough(const hd_loop_profile *p, bool packed)
 {
     enum { BANKED_ROW = 16 };
-    if (p->stores || packed)
-        return p->trips >= SHORTEST_STORED_ROW;
-    return p->uneven ? p->trips >= SHORTEST_PADDED_ROW : p->trips >= SHORTEST_ROW || p->trips == BANKED_ROW;
+    if (p->stores || p->uneven)
+        return p->trips >= (p->stores || packed ? SHORTEST_STORED_ROW : SHORTEST_PADDED_ROW);
+    return p->trips >= (p->latency > HD_HEAVY_LATENCY ? SHORTEST_HEAVY_ROW : SHORTEST_ROW) ||
+           p->trips == BANKED_ROW;
 }
 
 static bool choose_sharing(const hd_row_finder *m, const hd_ir_loop *old, hd_shared_loop *loop)
 {
     hd_turn *t = loop->turn = hd_flatten_turn(m->plan, old);
-    if (!t || !hd_sort_into_stages(m->plan, t))
+    if (!t || t->guarded_cost > MOST_GUARDED_COST || !hd_sort_into_stages(m->plan, t))
         return false;
     hd_loop_profile *p = &loop->profile;
     int64_t at_once = hd_rows_at_once(m->plan);

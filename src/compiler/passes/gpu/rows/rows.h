@@ -33,6 +33,9 @@ typedef enum {
     HD_END_TO_END /* uneven.c: the rows' turns are counted as one run, and a tile has a part of that */
 } hd_sharing;
 
+/* Past this latency, every thread of a team is an owner. */
+enum { HD_HEAVY_LATENCY = 100 };
+
 /* What the cost model knows of a loop. Costs are as for hd_cost_of, and for one turn. */
 typedef struct {
     int64_t trips; /* an estimate */

@@ -114,21 +114,19 @@ static int64_t work_of(const hd_shared_loop *loop)
  * the reasons below applies. */
 static int64_t rows_for_loops(hd_shared_loops loops, const hd_shared_loop *main)
 {
-    enum { FEW = 8, SOME = 16, HEAVY_LATENCY = 100, CACHED_ITEMS = 8192, LONGEST_CACHED_ROW = 2048 };
+    enum { FEWEST = 4, FEW = 8, SOME = 16 };
     int latency = 0;
     HD_EACH (loop, loops)
         latency += loop.sharing == HD_IN_PIECES ? loop.profile.latency : 0;
     hd_loop_profile p = main->profile;
-    if (latency > HEAVY_LATENCY)
+    if (latency > HD_HEAVY_LATENCY)
         return USUAL_THREADS;
     if (main->by_columns)
         return HD_WARP;
     if (p.uneven || !latency) /* the longest row holds all of its team up; or no owner works at all */
         return FEW;
     if (loops.count > 1) /* the next loop should find the rows in the cache */
-        return p.trips > LONGEST_CACHED_ROW
-                   ? SOME
-                   : clamped(latency / CYCLES_PER_ROW, clamped(CACHED_ITEMS / p.trips, 1, SOME), SOME);
+        return clamped(2 * latency / CYCLES_PER_ROW, FEWEST, SOME);
     if (p.stores) /* longer pieces store fewer ragged ends */
         return clamped(2 * (int64_t)latency, FEW, SOME);
     return HD_WARP;
@@ -159,8 +157,9 @@ static int rows_for(const hd_kernel_plan *plan, hd_shared_loops loops, const hd_
 static void deal_out(hd_shared_loop *loop, hd_team_shape shape, int items)
 {
     enum { FEWEST_JOINED_TURNS = 32 }; /* for each lane, to pay for the shuffles */
+    enum { PIECES_END_TO_END = 4 };    /* fewer and longer ones would take registers from short rows too */
     if (loop->sharing == HD_END_TO_END) {
-        loop->piece = HD_WARP * items;
+        loop->piece = HD_WARP * power_below(clamped(loop->profile.trips / PIECES_END_TO_END, 1, items));
         return;
     }
     int fewest_lanes = shape.threads / shape.rows,
@@ -224,7 +223,7 @@ bool hd_shape_team(const hd_kernel_plan *plan, hd_shared_loops loops, double oth
                                                                                        : main;
     }
     if (main->sharing == HD_END_TO_END) {
-        *shape = (hd_team_shape){HD_WARP, HD_WARP, 2, shape->axis};
+        *shape = (hd_team_shape){HD_WARP, HD_WARP, USUAL_THREADS / HD_WARP, shape->axis};
         return fit_pieces(plan, loops, *shape);
     }
     int64_t wanted = clamped(rows_for_other_work(loops, other_work), rows_for_loops(loops, main), HD_SMALL);

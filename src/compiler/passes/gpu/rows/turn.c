@@ -314,6 +314,8 @@ static bool flatten_block(flattening *m, const hd_block *block)
     m->guards[block->id] = first ? hd_integer(m->t->f, HD_BOOL, true) : block_guard(m, block);
     HD_EACH (old, block->insts) {
         m->t->f->place = old->place;
+        m->t->guarded_cost +=
+            hd_is_constant(m->guards[block->id], true) || hd_cost_of(old) == 1 ? 0 : hd_cost_of(old);
         if (first && old->op == HD_OP_PHI)
             add_state(m, old);
         else if (!hd_has(old, HD_ENDS) && !(m->nodes[old->id] = flatten_inst(m, old)))

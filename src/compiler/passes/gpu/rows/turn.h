@@ -60,6 +60,7 @@ typedef struct {
      * does all else here. Both are fixed. */
     hd_inst *trips, *valid;
     int64_t about_trips; /* an estimate, or 0 */
+    int guarded_cost;    /* of the long operations that the kernel does in only some turns, and this in all */
 } hd_turn;
 
 /* Returns NULL unless the loop is innermost, and the number of its turns is known when it starts. */
