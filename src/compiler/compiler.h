@@ -24,6 +24,7 @@ typedef struct {
     bool combined;                     /* it is the target of any atomic */
     const hd_place *written;           /* one place where it may be written, or NULL */
     double loaded_bytes, stored_bytes; /* the most by one thread, which is infinite in a loop */
+    bool walked; /* a loop that ends at a number that it loads goes through it item by item */
 } hd_array_use;
 
 static inline int hd_stride_slot(const hd_array_use *array, int axis)

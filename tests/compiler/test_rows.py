@@ -121,6 +121,16 @@ def test_uneven_rows_may_be_empty_reversed_or_counted_from_the_end():
     assert "uneven rows of `indices`" in compare(function, (5, 32), *args)
 
 
+def test_a_large_array_that_is_only_gathered_from_does_not_make_rows_long():
+    def function(starts, indices, x, y):
+        row = cuda.grid(1)
+        for k in range(starts[row], starts[row + 1]):
+            y[row] += x[indices[k]]
+
+    args = np.arange(65) * 2, np.arange(128), random(50_000), random(64)
+    assert SHARED not in compare(function, (2, 32), *args)
+
+
 def test_a_grid_of_rows_with_strides():
     def function(a, out):
         x, y = cuda.grid(2)

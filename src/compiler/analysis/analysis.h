@@ -50,7 +50,7 @@ typedef struct {
     int64_t
         *about; /* by slot: each of the program's `lengths`; the extent of a `combined` array, rounded up */
     int64_t about_threads[3]; /* along each axis of the grid */
-    int64_t about_row; /* if the program has `indexed_loops`: its largest array's items for each thread */
+    int64_t about_row; /* if the program has `indexed_loops`: the items that they walk, for each thread */
 } hd_assumptions;
 
 /* The first byte of the facts. */

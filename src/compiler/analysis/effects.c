@@ -180,7 +180,7 @@ static void list_arguments(const uses *u, const hd_type *type, int slot, bool po
         HD_PUSH(u->arena, u->program->arrays,
                 ((hd_array_use){slot, type, hd_element_size(type->element), u->used[slot] != NULL,
                                 u->updated[slot] != NULL, u->combined[slot] != NULL, u->written[slot],
-                                u->loaded[slot], u->stored[slot]}));
+                                u->loaded[slot], .stored_bytes = u->stored[slot]}));
     if (type->kind == HD_NUMBER && hd_is_integer(type->scalar) && u->counting[slot] && !pointers)
         HD_PUSH(u->arena, u->program->counters, slot);
     for (int i = 0; hd_is_compound(type) && i < type->count; slot += type->items[i++]->part_count)
@@ -196,6 +196,31 @@ static void list_lengths(tracing *t, hd_program *program)
         if (value->op == HD_OP_PARAM && hd_is_integer(value->type) && program->lengths.count < MOST_LENGTHS)
             HD_PUSH(t->arena, program->lengths, (int)value->number);
     }
+}
+
+enum { FROM_LOAD = 1, FROM_COUNTER = 2, DEEPEST_SOURCE = 7 };
+
+static int sources_of(const hd_ir_loop *loop, const hd_inst *value, int depth)
+{
+    if (hd_has(value, HD_READS))
+        return FROM_LOAD;
+    int found = value->op == HD_OP_PHI && value->block == loop->header ? FROM_COUNTER : 0;
+    for (int i = 0; depth && i < value->count && i < HD_RANGED_OPERANDS; i++)
+        found |= sources_of(loop, value->args[i], depth - 1);
+    return found;
+}
+
+static void mark_walked(hd_program *program, const hd_ir_loop *loop)
+{
+    bool indexed = false;
+    HD_EACH_IN_LOOP (inst, program->body, loop)
+        indexed |= inst->block->loop == loop && exit_condition(inst) &&
+                   sources_of(loop, exit_condition(inst), DEEPEST_SOURCE) & FROM_LOAD;
+    HD_EACH_IN_LOOP (inst, program->body, loop)
+        if (indexed && accessed_base(inst) && hd_base(inst)->op == HD_OP_PARAM &&
+            sources_of(loop, hd_offset(inst), DEEPEST_SOURCE) & FROM_COUNTER)
+            HD_EACH (array, program->arrays)
+                program->arrays.at[array_at].walked |= array.slot == hd_base(inst)->number;
 }
 
 int *hd_count_uses(hd_arena *arena, const hd_function *f)
@@ -225,6 +250,8 @@ void hd_find_effects(hd_arena *arena, hd_program *program)
     u.counting = by_slot(&t, program, trace(&t, offset_or_condition, false));
     list_arguments(&u, program->parameters, 0, false);
     list_arguments(&u, program->parameters, 0, true);
+    HD_EACH (loop, program->body->loops)
+        mark_walked(program, loop);
     HD_EACH_INST (inst, program->body) {
         program->syncs |= hd_has(inst, HD_SYNCS);
         program->links |= inst->op == HD_OP_FOREIGN_CALL;

@@ -130,6 +130,16 @@ static uint64_t find_most_work(const hd_program *program, const uint64_t *slots)
     return most;
 }
 
+/* The items that the indexed loops of all threads have to go through. */
+static double find_walked(const hd_program *program, const uint64_t *slots, double most_work)
+{
+    uint64_t most = 0;
+    HD_EACH (array, program->arrays)
+        if (array.walked && slots[array.slot + HD_ARRAY_EXTENT] > most)
+            most = slots[array.slot + HD_ARRAY_EXTENT];
+    return most ? (double)most : most_work;
+}
+
 static bool has_atomics(const hd_program *program)
 {
     HD_EACH (array, program->arrays)
@@ -224,7 +234,8 @@ void hd_facts_find_shape(const hd_program *program, const uint64_t *slots, const
         facts[at.estimates + axis] = loops && extent > 1 ? rough_class(extent, MOST_LOGARITHM) : 0;
     }
     if (program->indexed_loops)
-        facts[at.estimates + ABOUT_ROW] = class_of_row((uint64_t)(work / threads) + 1);
+        facts[at.estimates + ABOUT_ROW] =
+            class_of_row((uint64_t)(find_walked(program, slots, work) / threads) + 1);
     find_lengths(program, slots, facts);
     facts[0] &=
         facts[0] & HD_SMALL_GRID ? (uint8_t)~HD_FEW_BLOCKS : UINT8_MAX; /* the block's size says more */

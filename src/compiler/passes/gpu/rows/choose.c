@@ -191,13 +191,13 @@ static void remark_on_obstacle(const hd_row_finder *m, const hd_ir_loop *loop)
                          search ? "the loop may end at any item" : "that array may overlap another");
 }
 
-/* A length that is a multiple of 16 also puts a warp's loads into few of the cache's banks. Each warp decides
- * for itself on short `packed` rows, which are uneven and have no gaps between them. */
-static bool is_long_enough(const hd_loop_profile *p, bool packed)
+/* A length of 16 puts a warp's loads into few of the cache's banks. On short packed rows, each warp decides
+ * for itself. */
+static bool is_long_enough(const hd_loop_profile *p)
 {
     enum { BANKED_ROW = 16 };
     if (p->stores || p->uneven)
-        return p->trips >= (p->stores || packed ? SHORTEST_STORED_ROW : SHORTEST_PADDED_ROW);
+        return p->trips >= (p->stores || p->packed ? SHORTEST_STORED_ROW : SHORTEST_PADDED_ROW);
     return p->trips >= (p->latency > HD_HEAVY_LATENCY ? SHORTEST_HEAVY_ROW : SHORTEST_ROW) ||
            p->trips == BANKED_ROW;
 }
@@ -211,13 +211,14 @@ static bool choose_sharing(const hd_row_finder *m, const hd_ir_loop *old, hd_sha
     int64_t at_once = hd_rows_at_once(m->plan);
     *p = measure(m, t);
     p->reason = find_row(m, t);
-    bool packed = p->reason && p->uneven && distance_across(m, p->reason) == HD_ANYWHERE;
-    p->reason = is_long_enough(p, packed) ? p->reason : NULL;
+    p->packed = p->reason && p->uneven && distance_across(m, p->reason) == HD_ANYWHERE;
+    p->reason = is_long_enough(p) ? p->reason : NULL;
     if (!p->reason && p->trips >= SHORTEST_STARVING_ROW && at_once <= STARVING_ROWS)
         loop->by_columns = (p->reason = find_column(m, t, p)) != NULL;
     if (!p->reason || is_held(old, p->reason))
         return false;
-    if (packed && p->trips <= LONGEST_END_TO_END && !loop->by_columns && at_once >= FEWEST_END_TO_END_ROWS) {
+    if (p->packed && p->trips <= LONGEST_END_TO_END && !loop->by_columns &&
+        at_once >= FEWEST_END_TO_END_ROWS) {
         loop->sharing = HD_END_TO_END;
         return p->latency <= MOST_END_TO_END_LATENCY;
     }

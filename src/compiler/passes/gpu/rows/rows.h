@@ -40,6 +40,7 @@ enum { HD_HEAVY_LATENCY = 100 };
 typedef struct {
     int64_t trips; /* an estimate */
     bool uneven;   /* the trips come from memory */
+    bool packed;   /* the rows are uneven, and start where an index says, so that some may be very long */
     int parallel_cost, serial_cost;
     int latency;           /* the cycles that the serial stage takes, if each step waits for the one before */
     bool stores;           /* other threads than the owner store along the row */

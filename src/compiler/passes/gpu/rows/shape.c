@@ -123,7 +123,7 @@ static int64_t rows_for_loops(hd_shared_loops loops, const hd_shared_loop *main)
         return USUAL_THREADS;
     if (main->by_columns)
         return HD_WARP;
-    if (p.uneven || !latency) /* the longest row holds all of its team up; or no owner works at all */
+    if (p.packed || !latency) /* the longest row holds all of its team up; or no owner works at all */
         return FEW;
     if (loops.count > 1) /* the next loop should find the rows in the cache */
         return clamped(2 * latency / CYCLES_PER_ROW, FEWEST, SOME);

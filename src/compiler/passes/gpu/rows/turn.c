@@ -40,7 +40,7 @@ hd_node *hd_node_of(hd_turn *t, const hd_inst *node)
 hd_inst *hd_new_input(hd_turn *t, hd_scalar type, const hd_inst *old)
 {
     hd_inst *input = hd_phi(t->f, type, 1, NULL);
-    input->args[0] = (hd_inst *)old;
+    input->args[0] = old ? (hd_inst *)old : input;
     *hd_node_of(t, input) = (hd_node){.old = old, .on_row = true};
     return input;
 }
