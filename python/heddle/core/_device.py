@@ -7,12 +7,12 @@ import threading
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
+import heddle
 from heddle import _core
 from heddle.core._absent import absent
 from heddle.core._memory import Buffer, MemoryResource
 from heddle.core._resources import DeviceMemoryResource
 from heddle.core._stream import Event, Stream, as_stream, default_stream
-from heddle.errors import CudaAPIError
 
 if TYPE_CHECKING:
     from heddle.core._partitions import ContextOptions, DeviceResources
@@ -43,7 +43,7 @@ class DeviceProperties:
             raise AttributeError(f"heddle knows no device property {name!r}")
         try:
             return self._device._attribute(self._numbers[name])
-        except CudaAPIError as error:
+        except heddle.errors.CudaAPIError as error:  # which is imported only now
             if error.code != _INVALID_VALUE:
                 raise
             return -1 if name.endswith("numa_id") else 0  # the driver is older than the attribute
