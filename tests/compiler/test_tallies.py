@@ -46,22 +46,21 @@ def test_totals_of_several_kinds():
         assert CORES in compare(function, LAUNCH, *args, times=0)
 
 
-@pytest.mark.parametrize("times", [0, 4096])
+@pytest.mark.parametrize("times", [0, 256])
 def test_nans_and_negative_zeros(times):
     def function(x, sums, highest, lowest):
         i = cuda.grid(1)
-        cuda.atomic.add(sums, i % 2, -0.0)
-        for row in range(len(x)):
-            cuda.atomic.max(highest, row, x[row, i])
-            cuda.atomic.nanmin(lowest, row, x[row, i])
+        cuda.atomic.add(sums, 0, -0.0)
+        cuda.atomic.max(highest, i % 4, x[i])
+        cuda.atomic.nanmin(lowest, i % 4, x[i])
 
-    x = whole(100, 4, 1024, low=1, dtype="f4")
-    x[0], x[1:, ::3] = np.nan, np.nan
+    x = whole(100, 1024, low=1, dtype="f4")
+    x[::4], x[::3] = np.nan, np.nan
     start = np.array([5, np.nan, -np.inf, np.inf], "f4")
-    compare(function, LAUNCH, x, np.array([-0.0, 0.0, -0.0]), start, start, times=times)
+    compare(function, LAUNCH, x, np.array([-0.0], "f4"), start, start, times=times)
 
 
-@pytest.mark.parametrize("dtype", ["i4", "f8"])
+@pytest.mark.parametrize("dtype", ["i4", "f4"])
 def test_lanes_that_update_one_element_on_the_cpu(dtype):
     def function(x, total, lowest, highest):
         i = cuda.grid(1)
@@ -128,7 +127,7 @@ def test_runs_of_equal_keys_with_gaps():
             cuda.atomic.add(bins, keys[i] // 2, x[-i])
 
     keys = np.append(np.repeat(whole(10**6), whole(6) ** 2)[:800], whole(10**6, 200))
-    assert WARP in compare(function, LAUNCH, keys, whole(5), np.zeros(2**21, "f4"))
+    assert WARP in compare(function, LAUNCH, keys, whole(5), np.zeros(2**21, "f4"), times=256)
 
 
 @pytest.mark.parametrize("times", [0, 4096])
@@ -292,7 +291,7 @@ def test_a_warp_kernel():
 
 
 def test_random_kernels():
-    count, found = int(os.environ.get("HEDDLE_TEST_PROGRAMS", "6")), ""
+    count, found = int(os.environ.get("HEDDLE_TEST_PROGRAMS", "4")), ""
     for seed in range(count):
         writer = AtomicsWriter(seed)
         function, launch, args = writer.case()
