@@ -41,8 +41,8 @@ static void finish_point(finishing *s, hd_inst *column, hd_inst *row)
     static const hd_copy_rules rules = {.replace = replace};
     const hd_tiler *t = s->tiler;
     hd_function *f = t->f;
-    hd_tile_position(t, hd_scaled(f, column, t->shape.threads[HD_BY_COLUMN], t->lanes[HD_BY_COLUMN]),
-                     hd_scaled(f, row, t->shape.threads[HD_BY_ROW], t->lanes[HD_BY_ROW]), s->position);
+    hd_tile_position(t, hd_place_in_tile(t, HD_BY_COLUMN, column), hd_place_in_tile(t, HD_BY_ROW, row),
+                     s->position);
     hd_region_copy copy = {f, t->contraction->split->rest, 1, hd_block_new(f), &rules, .context = s};
     for (int axis = 0; axis < 3; axis++)
         if (axis == t->contraction->column_axis || axis == t->contraction->row_axis)
@@ -50,6 +50,8 @@ static void finish_point(finishing *s, hd_inst *column, hd_inst *row)
                        copy.end);
     if (t->corner[HD_LOOP_AXIS])
         hd_require(f, hd_op2(f, HD_OP_LESS, s->position[HD_LOOP_AXIS], t->row_count), copy.end);
+    else if (t->contraction->row_loop) /* every row of threads has the same results */
+        hd_require(f, hd_op2(f, HD_OP_EQUAL, t->lanes[HD_BY_ROW], hd_i32(f, 0)), copy.end);
     hd_start_copy(&copy);
     hd_copy_whole(&copy);
     hd_block_start(f, copy.end);

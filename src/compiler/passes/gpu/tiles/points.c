@@ -24,10 +24,10 @@ static int first_alike(const hd_region_copy *c, const hd_inst *old, int point)
     return hd_first_point_alike(&t->shape, role_of(t, old).axes, point);
 }
 
-/* Runs the next statement for each of a copy's instances that has a `value` of its own. */
-#define EACH_INSTANCE(instance, c, value)                             \
-    for (int instance = 0; (instance) < (c)->instances; (instance)++) \
-        if ((c)->rules->first_alike(c, value, instance) == (instance))
+hd_inst *hd_place_in_tile(const hd_tiler *t, int side, hd_inst *point)
+{
+    return hd_scaled(t->f, point, t->shape.threads[side], t->lanes[side]);
+}
 
 void hd_tile_position(const hd_tiler *t, hd_inst *column, hd_inst *row, hd_inst *position[HD_POINT_AXES])
 {
@@ -107,11 +107,8 @@ static hd_inst *replace(const hd_region_copy *c, const hd_inst *old, int point)
     int columns = t->shape.points[HD_BY_COLUMN];
     hd_inst *position[HD_POINT_AXES] = {0};
     if (!old->block || old->op == HD_OP_ADD || old->op == HD_OP_PHI)
-        hd_tile_position(
-            t,
-            hd_scaled(f, hd_i32(f, point % columns), t->shape.threads[HD_BY_COLUMN], t->lanes[HD_BY_COLUMN]),
-            hd_scaled(f, hd_i32(f, point / columns), t->shape.threads[HD_BY_ROW], t->lanes[HD_BY_ROW]),
-            position);
+        hd_tile_position(t, hd_place_in_tile(t, HD_BY_COLUMN, hd_i32(f, point % columns)),
+                         hd_place_in_tile(t, HD_BY_ROW, hd_i32(f, point / columns)), position);
     return hd_speculate(t, c, old, point, position);
 }
 
@@ -281,38 +278,18 @@ static void run_in_tiles(hd_tiler *t, int index, hd_inst *trips)
 
 static bool run_from(hd_tiler *t, const hd_block *block);
 
-/* Takes one row of the thread's points through the part of its turn that needs the row before. What the loop
- * carries is in the first row's variables. */
-static void carry_through_row(hd_tiler *t, const hd_block *header, int row, hd_inst *exists)
-{
-    hd_insts phis = carried_by(t, header);
-    int columns = t->shape.points[HD_BY_COLUMN];
-    HD_EACH (phi, phis)
-        for (int column = 0; column < columns; column++)
-            hd_set_copied(&t->points, phi, row * columns + column,
-                          hd_get(t->f, t->carried[phi->id][first_alike(&t->points, phi, column)]));
-    for (int column = 0; column < columns; column++)
-        HD_EACH (phi, phis) {
-            int point = row * columns + column;
-            hd_inst *next = hd_copy_slice(&t->points, phi->args[HD_RETURNING], point);
-            hd_set(t->f, t->carried[phi->id][first_alike(&t->points, phi, column)],
-                   hd_select(t->f, exists, next, hd_copied(&t->points, phi, point)));
-        }
-}
-
 /* Runs the inner loops for several turns of an outer one at once. */
 static void run_in_rows(hd_tiler *t, const hd_sum_loop *loop, hd_inst *trips)
 {
     hd_function *f = t->f;
-    int rows = t->shape.points[HD_BY_ROW];
-    hd_for each = hd_begin_for(f, hd_i32(f, 0), trips, hd_i32(f, rows));
+    hd_for each = hd_begin_for(f, hd_i32(f, 0), trips, hd_i32(f, hd_tile_span(&t->shape, HD_BY_ROW)));
+    t->row_count = trips;
     t->corner[HD_LOOP_AXIS] = each.counter;
     run_from(t, loop->header->next[0]);
     if (loop->is_batch)
         hd_finish_points(t);
-    hd_inst *left = hd_exact(f, HD_OP_SUBTRACT, trips, each.counter);
-    for (int row = 0; row < rows; row++)
-        carry_through_row(t, loop->header, row, hd_op2(f, HD_OP_LESS, hd_i32(f, row), left));
+    else
+        hd_carry_in_order(t, carried_by(t, loop->header));
     hd_end_rolled_for(f, each);
     t->corner[HD_LOOP_AXIS] = NULL;
 }
@@ -331,7 +308,6 @@ static bool run_loop(hd_tiler *t, const hd_block *header)
     if (header->loop->innermost) {
         run_in_tiles(t, index, trips);
     } else if (&loops[index] == t->contraction->row_loop) {
-        t->row_count = trips;
         run_in_rows(t, &loops[index], trips);
     } else {
         hd_for each = hd_begin_for(f, hd_i32(f, 0), trips, hd_i32(f, 1));

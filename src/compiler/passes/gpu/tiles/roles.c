@@ -171,10 +171,10 @@ static void measure_points(hd_contraction *c)
     HD_EACH_INST (inst, f) {
         hd_tile_role role = c->roles[inst->id];
         kept[inst->id] |= role.computed && inst->op == HD_OP_PHI;
-        c->other_size[role.axes] +=
-            role.computed && !role.turns && inst->op != HD_OP_PHI && inst->op != HD_OP_EXIT_COPY
-                ? hd_cost_of(inst)
-                : 0;
+        c->other_size[role.axes] += role.computed && !role.turns && !role.ordered && inst->op != HD_OP_PHI &&
+                                            inst->op != HD_OP_EXIT_COPY
+                                        ? hd_cost_of(inst)
+                                        : 0;
         for (int i = 0; role.computed && role.turns && inst->op != HD_OP_PHI && i < inst->count; i++)
             kept[inst->args[i]->id] |= !c->roles[inst->args[i]->id].turns;
     }
@@ -221,6 +221,28 @@ static bool mark_ordered(hd_contraction *c)
     return independent;
 }
 
+static void mark_handed(hd_contraction *c, const hd_inst *value, bool *seen)
+{
+    hd_tile_role *role = &c->roles[value->id];
+    if (seen[value->id] || !(role->axes & HD_BY_ROW))
+        return;
+    seen[value->id] = true;
+    role->handed = !role->ordered && !role->portable;
+    c->handed_bytes += role->handed ? hd_scalars[value->type].size : 0;
+    c->ordered_cost += role->handed ? 1 : time_of(c->plan, value);
+    for (int i = 0; !role->handed && i < value->count && !is_turn(value); i++)
+        mark_handed(c, value->args[i], seen);
+}
+
+static void hand_over(hd_contraction *c)
+{
+    const hd_block *header = c->row_loop->header;
+    bool *seen = HD_NEW(c->plan->arena, bool, c->split->sums->inst_count);
+    for (int i = 1; i < hd_phi_count(header); i++)
+        if (c->roles[header->insts.at[i]->id].computed)
+            mark_handed(c, header->insts.at[i], seen);
+}
+
 bool hd_assign_roles(const hd_grid_variation *grid, hd_contraction *c)
 {
     const hd_function *f = c->split->sums;
@@ -248,6 +270,8 @@ bool hd_assign_roles(const hd_grid_variation *grid, hd_contraction *c)
         for (int side = hd_is_line(c) ? HD_BY_NEITHER : HD_BY_COLUMN; side < HD_TILE_SIDES; side++)
             shares |= c->work[loop_at].sides[side].loads.count > 0;
     }
+    if (c->row_loop)
+        hand_over(c);
     measure_points(c);
     return shares;
 }

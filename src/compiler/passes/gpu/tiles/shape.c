@@ -71,7 +71,8 @@ typedef struct {
 
 static needs find_needs(const hd_contraction *c, const hd_tile_shape *shape)
 {
-    needs all = {0};
+    needs all = {.shared_bytes =
+                     c->handed_bytes * hd_tile_span(shape, HD_BY_COLUMN) * hd_tile_span(shape, HD_BY_ROW)};
     for (const hd_turn_work *work = c->work; work < c->work + c->split->loops.count; work++) {
         int fetched = 0, read = 0;
         for (int side = 0; side < HD_TILE_SIDES; side++) {
@@ -155,6 +156,12 @@ static duration time_turn(const hd_tile_shape *shape, const hd_turn_work *work)
     return (duration){busy, greater(alone, (double)LOAD_LATENCY / shape->depth)};
 }
 
+static duration time_ordered(const hd_contraction *c, const hd_tile_shape *shape)
+{
+    double issued = c->ordered_cost * shape->points[HD_BY_COLUMN];
+    return (duration){issued * hd_tile_threads(shape) / (HD_WARP * SCHEDULERS), SCHEDULERS * issued};
+}
+
 static double rounds_of(const hd_contraction *c, const hd_tile_shape *shape, const hd_sum_loop *loop)
 {
     return (double)pieces(loop->about_trips, loop == c->row_loop ? hd_tile_span(shape, HD_BY_ROW) : 1);
@@ -175,9 +182,10 @@ static duration time_block(const hd_contraction *c, const hd_tile_shape *shape, 
     duration all = {0};
     HD_EACH (loop, c->split->loops) {
         finished *= loop.is_batch ? (double)loop.about_trips : 1;
-        if (!loop.header->loop->innermost)
+        bool has_rows = c->row_loop == &c->split->loops.at[loop_at];
+        if (!loop.header->loop->innermost && !has_rows)
             continue;
-        duration turn = time_turn(shape, &c->work[loop_at]);
+        duration turn = has_rows ? time_ordered(c, shape) : time_turn(shape, &c->work[loop_at]);
         double entries = entries_of(c, shape, loop.header->loop);
         all.busy += entries * turn.busy * (double)loop.about_trips;
         all.alone += entries * (turn.alone * (double)loop.about_trips + LOAD_LATENCY);
@@ -194,8 +202,10 @@ static double time_grid(const hd_contraction *c, const hd_tile_shape *shape, dur
     int64_t blocks = 1;
     for (int axis = 0; axis < 3; axis++) {
         int side = axis == c->column_axis ? HD_BY_COLUMN : axis == c->row_axis ? HD_BY_ROW : HD_BY_NEITHER;
-        double threads = (double)c->plan->assumed->about_threads[axis] * (side ? scale : 1);
-        blocks *= pieces(threads > 1 ? (int64_t)threads : 1, hd_tile_span(shape, side));
+        int64_t asked = c->plan->assumed->block[axis];
+        double about_blocks =
+            (double)c->plan->assumed->about_threads[axis] * (side ? scale : 1) / (double)asked;
+        blocks *= pieces((int64_t)greater(about_blocks, 1) * asked, hd_tile_span(shape, side));
     }
     int64_t each = pieces(c->is_triangular ? blocks / 2 + 1 : blocks, c->plan->model.multiprocessors);
     double busy = (double)each * block.busy, waiting = (double)pieces(each, shape->resident) * block.alone;
@@ -250,12 +260,21 @@ static void try_points(const hd_contraction *c, int store_cost, hd_tile_shape sh
         }
 }
 
+/* Where a loop stores, a point's turns must all be one thread's, which keeps them in order. */
+static bool has_one_row_of_threads(const hd_contraction *c)
+{
+    HD_EACH (loop, c->split->loops)
+        if (loop.is_batch && c->row_loop)
+            return true;
+    return hd_is_line(c);
+}
+
 hd_tile_shape hd_choose_tile_shape(const hd_contraction *c, int store_cost)
 {
     hd_tile_shape best = {0};
     for (int threads = MOST_THREADS; threads >= (hd_is_line(c) ? 2 * FEWEST_THREADS : FEWEST_THREADS);
          threads /= 2)
-        for (int lanes = c->row_loop || hd_is_line(c) ? threads : FEWEST_LANES; lanes <= threads; lanes *= 2)
+        for (int lanes = has_one_row_of_threads(c) ? threads : FEWEST_LANES; lanes <= threads; lanes *= 2)
             try_points(c, store_cost, (hd_tile_shape){{1, lanes, threads / lanes}, .points = {1}}, &best);
     return best;
 }

@@ -11,7 +11,7 @@
  * items, as in a sum over all pairs, the tile is a line: it has one row.
  *
  * fold.c and spread.c find axes that the grid lacks; split.c sets the loops apart from the guards and stores;
- * roles.c finds what can be shared; shape.c chooses the sizes; and points.c, stage.c and finish.c build the
+ * roles.c finds what can be shared; shape.c chooses the sizes; and the other files build the
  * code.
  */
 #include "compiler/passes/gpu/tiles/tiles.h"
@@ -97,11 +97,12 @@ static bool line_pays(const hd_contraction *c, int loop)
            threads <= MOST_THREADS && threads * c->work[loop].time[HD_BY_COLUMN] <= MOST_WORK;
 }
 
-/* A short loop whose loads are coalesced as they are does as well with coarsening alone. */
+/* A tiny grid, or an outer loop of very few turns, does better in the teams of gpu/rows. A short loop whose
+ * loads are coalesced as they are does as well with coarsening alone. */
 static bool tiles_pay(const hd_contraction *c, int loop)
 {
-    enum { FEWEST_COALESCED_TRIPS = 24, FEWEST_ROWS = 5 };
-    if (c->row_loop && c->row_loop->about_trips < FEWEST_ROWS)
+    enum { FEWEST_COALESCED_TRIPS = 24, FEWEST_ROWS = 5, FEWEST_THREADS = 16 };
+    if (c->row_loop ? c->row_loop->about_trips < FEWEST_ROWS : hd_threads_at_once(c->plan) < FEWEST_THREADS)
         return false;
     return c->split->loops.at[loop].about_trips >= FEWEST_COALESCED_TRIPS ||
            c->work[loop].sides[HD_BY_COLUMN].along_turns ||

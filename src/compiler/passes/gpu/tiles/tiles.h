@@ -60,6 +60,7 @@ typedef struct {
     bool computed;   /* each thread computes it for its own points */
     bool staged;     /* threads read it from shared memory instead */
     bool ordered;    /* it is in the loop of the rows, and needs what the row before has left */
+    bool handed;     /* it is not, but such a value needs it, and gets it through shared memory */
     bool moves_bits; /* it is a conversion that widening.c can do */
     bool tested;     /* it is staged, and such a conversion needs it to be tame */
 } hd_tile_role;
@@ -91,6 +92,7 @@ typedef struct {
     hd_turn_work *work;             /* by loop */
     int kept[HD_BY_BOTH + 1];       /* the registers that last through a loop, for each instance */
     int other_size[HD_BY_BOTH + 1]; /* of what each instance computes outside the turns */
+    int handed_bytes, ordered_cost; /* for each point, in the loop of the rows */
     bool is_triangular; /* a point compares its row with its column, so half the tiles may have no work */
 } hd_contraction;
 
@@ -146,7 +148,7 @@ static inline int hd_tile_pitch(const hd_tile_shape *shape, const hd_turn_work *
     return span + (span > 1 && work->sides[side].along_turns ? hd_items_at_once(&work->sides[side]) : 0);
 }
 
-/* points.c, stage.c and finish.c: the code of a real thread. */
+/* points.c, stage.c, order.c and finish.c: the code of a real thread. */
 
 typedef struct {
     const hd_kernel_plan *plan;
@@ -168,6 +170,13 @@ static inline int hd_first_point_alike(const hd_tile_shape *shape, int axes, int
     return (axes & HD_BY_COLUMN ? column : 0) + (axes & HD_BY_ROW ? point - column : 0);
 }
 
+/* Runs the next statement for each of a copy's instances that has a `value` of its own. */
+#define EACH_INSTANCE(instance, c, value)                             \
+    for (int instance = 0; (instance) < (c)->instances; (instance)++) \
+        if ((c)->rules->first_alike(c, value, instance) == (instance))
+
+/* The column or the row, in the block's tile, of the thread's point number `point` along that side. */
+hd_inst *hd_place_in_tile(const hd_tiler *t, int side, hd_inst *point);
 /* Fills `position` for the point in this column and row of the block's tile. */
 void hd_tile_position(const hd_tiler *t, hd_inst *column, hd_inst *row, hd_inst *position[HD_POINT_AXES]);
 /* Copies a load of `sums` for all instances. One that is outside its array gives some item that is inside. If
@@ -190,6 +199,8 @@ void hd_fill_stage(hd_stage *s, hd_inst *buffer, hd_variable wild);
 /* Gives the thread's points their values for one of the turns in `buffer`. */
 void hd_read_stage(const hd_stage *s, hd_inst *buffer, hd_inst *turn);
 
+/* Takes the `phis` of the rows' loop through a tile's rows. Their variables are those of the first row. */
+void hd_carry_in_order(const hd_tiler *t, hd_insts phis);
 /* Runs `rest` for each of the thread's points. */
 void hd_finish_points(hd_tiler *t);
 
