@@ -148,13 +148,19 @@ static bool has_atomics(const hd_program *program)
     return false;
 }
 
-/* The most turns that a loop of the program may take, as far as its lengths tell. */
-static int64_t find_most_turns(const hd_program *program, const uint64_t *slots)
+/* The most turns that a loop of the program, or one inside another, may take, as far as its lengths tell. */
+static double find_most_turns(const hd_program *program, const uint64_t *slots)
 {
-    int64_t most = 0;
-    HD_EACH (slot, program->lengths)
-        most = (int64_t)slots[slot] > most ? (int64_t)slots[slot] : most;
-    return most;
+    int64_t most = 0, second = 1;
+    HD_EACH (slot, program->lengths) {
+        int64_t length = (int64_t)slots[slot], shorter = length < most ? length : most;
+        second = shorter > second ? shorter : second;
+        most = length > most ? length : most;
+    }
+    HD_EACH (loop, program->body->loops)
+        if (loop->parent)
+            return (double)most * (double)second;
+    return (double)most;
 }
 
 /* Of an array that is too large for shared memory, it matters only whether it fits in a GPU's cache. */
@@ -216,7 +222,7 @@ void hd_facts_find_shape(const hd_program *program, const uint64_t *slots, const
     /* Each thread may go through all the items, as in a histogram of the distances between points. */
     bool contended = work * seen >= MANY_UPDATES && has_atomics(program);
     if (seen < MEDIUM && work * magnification < MUCH_WORK && !contended &&
-        threads * (double)find_most_turns(program, slots) < MANY_TURNS)
+        threads * find_most_turns(program, slots) < MANY_TURNS)
         return;
     /* A launch that is not allowed must reach the check as it is. */
     if (program->cooperative || !threads || in_block > MOST_THREADS || block[2] > MOST_IN_Z ||

@@ -97,16 +97,24 @@ static bool line_pays(const hd_contraction *c, int loop)
            threads <= MOST_THREADS && threads * c->work[loop].time[HD_BY_COLUMN] <= MOST_WORK;
 }
 
-/* A tiny grid, or an outer loop of very few turns, does better in the teams of gpu/rows. A short loop whose
- * loads are coalesced as they are does as well with coarsening alone. */
+/* A loop of few turns needs tiles only if its loads are scattered, or the grid is too narrow for a warp. But
+ * if the grid is long and low, most of a tile would be empty, and that costs more. */
+static bool short_loop_pays(const hd_contraction *c, int loop)
+{
+    const hd_axis_class *extents = c->plan->assumed->extents;
+    if (extents[0] >= HD_LONG_AXIS && extents[1] == HD_SHORT_AXIS)
+        return false;
+    return c->work[loop].sides[HD_BY_COLUMN].along_turns || extents[c->column_axis] < HD_LONG_AXIS ||
+           c->plan->strided;
+}
+
+/* A tiny grid, or an outer loop of very few turns, does better in the teams of gpu/rows. */
 static bool tiles_pay(const hd_contraction *c, int loop)
 {
-    enum { FEWEST_COALESCED_TRIPS = 24, FEWEST_ROWS = 5, FEWEST_THREADS = 16 };
+    enum { MANY_TRIPS = 24, FEWEST_ROWS = 5, FEWEST_THREADS = 16 };
     if (c->row_loop ? c->row_loop->about_trips < FEWEST_ROWS : hd_threads_at_once(c->plan) < FEWEST_THREADS)
         return false;
-    return c->split->loops.at[loop].about_trips >= FEWEST_COALESCED_TRIPS ||
-           c->work[loop].sides[HD_BY_COLUMN].along_turns ||
-           c->plan->assumed->extents[c->column_axis] < HD_LONG_AXIS || c->plan->strided;
+    return c->split->loops.at[loop].about_trips >= MANY_TRIPS || short_loop_pays(c, loop);
 }
 
 /* Tries each axis for the columns, with each choice of rows. The shape's time is 0 if none will do. */
