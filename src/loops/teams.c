@@ -12,8 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Nested loops go over a row many times, which favours staging all of it for as long as it fits. */
-enum { SHORTEST_ROW = 64, SHORTEST_NESTED_ROW = 512, FEWEST_ITEMS = 1 << 18, BLOCK_THREADS = 32 };
+enum { FEWEST_ITEMS = 1 << 18, BLOCK_THREADS = 32 };
 enum { MOST_SLOTS = HD_MOST_SLOTS + 2 * HD_MOST_LIFTED_AXES * HD_MAX_OPERANDS + HD_EXTRA_SLOTS };
 
 /* The routine as a kernel, for one form of call. */
@@ -79,12 +78,23 @@ static hd_variants *variants_for(hd_loop *loop, int axes, uint32_t by_value, hd_
     return &lifted->variants;
 }
 
+/* Teams cannot move rows of a ragged length in wide words. Staging short ones whole is then faster, unless
+ * the function only streams from one row into another. */
+static bool is_long(const hd_loop *loop, ptrdiff_t length)
+{
+    enum { SHORTEST = 64, SHORTEST_RAGGED = 128, WIDE_ITEMS = 4 };
+    enum { SHORTEST_NESTED = 512 }; /* nested loops go over a row many times, so they want all of it staged */
+    bool streams = loop->core_axes[0] && loop->routine->program->body->loops.count == 1;
+    if (loop->routine->loop_cost == INT_MAX)
+        return length >= SHORTEST_NESTED;
+    return length >= (length % WIDE_ITEMS && !streams ? SHORTEST_RAGGED : SHORTEST);
+}
+
 static bool has_long_rows(const hd_loop *loop, const hd_view *operands, int magnification)
 {
-    ptrdiff_t shortest = loop->routine->loop_cost == INT_MAX ? SHORTEST_NESTED_ROW : SHORTEST_ROW;
     for (int k = 0; k < loop->count; k++)
         for (int axis = operands[k].ndim - loop->core_axes[k]; axis < operands[k].ndim; axis++)
-            if (operands[k].shape[axis] >= shortest &&
+            if (is_long(loop, operands[k].shape[axis]) &&
                 hd_view_count(&operands[k]) >= FEWEST_ITEMS / magnification)
                 return true;
     return false;

@@ -37,7 +37,7 @@ def dot(a, b, out):
         out[0] += a[i] * b[i]
 
 
-@pytest.mark.parametrize("shapes", [[(70, 200), (200,)], [(3, 1, 101), (1, 40, 101)]])
+@pytest.mark.parametrize("shapes", [[(70, 200), (200,)], [(3, 1, 131), (1, 40, 131)]])
 def test_a_single_output_and_broadcast_rows(in_teams, shapes):
     assert in_teams(dot, "(n),(n)->()", "void(f4[:], f4[:], f4[:])", *(random(*shape) for shape in shapes))
 
@@ -56,7 +56,9 @@ def test_an_output_row_and_numbers_from_the_host(in_teams):
         for i in range(len(row)):
             out[i] = out[i] / total + step
 
-    assert in_teams(softmax, "(n),(),()->(n)", "void(f4[:], f4, i2, f4[:])", random(50, 128), 0.5, np.int16(-3))
+    assert in_teams(
+        softmax, "(n),(),()->(n)", "void(f4[:], f4, i2, f4[:])", random(50, 128), 0.5, np.int16(-3)
+    )
 
 
 def test_a_function_that_reads_little_of_its_row_is_left_alone(in_teams):

@@ -123,6 +123,8 @@ static int64_t rows_for_loops(hd_shared_loops loops, const hd_shared_loop *main)
         return USUAL_THREADS;
     if (main->by_columns)
         return HD_WARP;
+    if (p.uneven && !p.packed) /* much of each row may be padding */
+        return USUAL_THREADS / 2;
     if (p.packed || !latency) /* the longest row holds all of its team up; or no owner works at all */
         return FEW;
     if (loops.count > 1) /* the next loop should find the rows in the cache */
@@ -147,8 +149,12 @@ static int rows_for(const hd_kernel_plan *plan, hd_shared_loops loops, const hd_
                     int64_t wanted, int threads)
 {
     enum { TEAM_ITEMS = 2048, MOST_SHORT_ROWS = 64, BUSY_THREADS = 512 };
-    bool once = loops.count == 1 && main->profile.stores;
-    int64_t filling = clamped((once ? 1 : 2) * TEAM_ITEMS / main->profile.trips, 1, MOST_SHORT_ROWS);
+    bool long_pieces = false;
+    HD_EACH (loop, loops) {
+        choose_width(plan, &loop, items_for(&loop));
+        long_pieces |= loop.profile.stores && (loops.count == 1 || loop.width == 1);
+    }
+    int64_t filling = clamped((long_pieces ? 1 : 2) * TEAM_ITEMS / main->profile.trips, 1, MOST_SHORT_ROWS);
     int64_t rows = clamped(filling > wanted ? filling : wanted, 1, threads);
     return power_below(clamped(hd_rows_at_once(plan) * threads / BUSY_THREADS + 1,
                                main->by_columns ? SECTOR_ROWS : 1, rows));
@@ -179,7 +185,7 @@ static void deal_out(hd_shared_loop *loop, hd_team_shape shape, int items)
 static int run_for(const hd_shared_loop *loop)
 {
     enum { MOST_RUN_COST = 96 };
-    int words = 0, most_words = loop->piece > 4 * HD_LONGEST_RUN ? HD_LONGEST_RUN : HD_LONGEST_RUN / 2;
+    int words = 0, most_words = loop->piece >= 4 * HD_LONGEST_RUN ? HD_LONGEST_RUN : HD_LONGEST_RUN / 2;
     HD_EACH (tile, loop->inputs)
         words += 1 + (hd_scalars[tile.node->type].size == 8);
     int64_t run = clamped(MOST_RUN_COST / (loop->profile.serial_cost + 1), 1, most_words / (words + !words));

@@ -189,11 +189,13 @@ static void run_piece(const run *r, hd_inst *at)
 /* Where all of a warp's rows are short, the cache serves the kernel's own loop well, unless that stores. */
 hd_inst *hd_trips_end_to_end(const hd_walk *walk, hd_inst *trips)
 {
-    enum { LONGEST_LEFT = 20, MOST_TRIPS = HD_SMALL / HD_WARP /* so that their sum is an int32 */ };
+    enum { MOST_TRIPS = HD_SMALL / HD_WARP }; /* so that their sum is an int32 */
+    enum { LIGHT_BYTES = 8, LONGEST_LIGHT = 20, LONGEST_OTHER = 12 };
     hd_function *f = walk->team->f;
-    hd_inst *is_long = hd_op2(f, HD_OP_LESS, hd_i32(f, walk->loop->profile.stores ? 0 : LONGEST_LEFT), trips);
-    return hd_op2(f, HD_OP_MIN, trips,
-                  hd_select(f, hd_team_any(walk->team, is_long), hd_i32(f, MOST_TRIPS), hd_i32(f, 0)));
+    hd_loop_profile p = walk->loop->profile;
+    int longest_left = p.stores ? 0 : p.loaded_bytes <= LIGHT_BYTES ? LONGEST_LIGHT : LONGEST_OTHER;
+    hd_inst *any_long = hd_team_any(walk->team, hd_op2(f, HD_OP_LESS, hd_i32(f, longest_left), trips));
+    return hd_op2(f, HD_OP_MIN, trips, hd_select(f, any_long, hd_i32(f, MOST_TRIPS), hd_i32(f, 0)));
 }
 
 void hd_walk_end_to_end(const hd_walk *walk)
