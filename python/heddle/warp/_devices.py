@@ -309,7 +309,7 @@ class Stream:
 
     @property
     def is_capturing(self) -> bool:
-        return _core.is_deferred(self._queue)
+        return _core.is_deferred(self._native) if self._native else self in capturing
 
     @property
     def is_complete(self) -> bool:
