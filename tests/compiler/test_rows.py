@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from heddle import cuda
-from random_rows import RowWriter
+from random_row_walks import RowWriter
 from support import assert_same
 from trials import compare, magnified, naming, remarks, seeds
 

@@ -1,4 +1,8 @@
-"""Writes random kernels whose threads walk rows: dense ones, uneven ones, or columns."""
+"""Seeded random functions that read and write the same rows, and arrays of any layout to call them on.
+
+The functions have no branch that depends on data, and their values are whole numbers below 100. So the
+interpreter can run one on all rows at once, and every dtype must give exactly what it gives.
+"""
 
 import random
 
@@ -6,100 +10,107 @@ import numpy as np
 
 from heddle import cuda
 
-TERMS = ["v", "v * w[k]", "v * {b}", "v * y[i]", "v / (1 + w[k])", "w[picks[k]]", "abs(v - s)", "v * k"]
-TESTS = ["v > 0.5", "v > 0.9", "k % 3 == 1", "i % 2", "v > s / (k + 1)", "w[k] < 0.3 or v < 0.2"]
-STATEMENTS = [
-    "s += {term}",
-    "s += {term}",
-    "t += np.float32({term})",
-    "t = t * np.float32(0.5) + v",
-    "count += v > 0.3",
-    "count ^= k",
-    "best = max(best, v)",
-    "if v > best:\n    best, where = v, k",
-    "if v <= t:\n    t, where = v, k",
-    "{out} = {term}",
-    "{out} = s",
-    "{out} += t",
-    "y[i] += v",
-    "if k > {low}:\n    {out} = v + {previous}",
-    "cuda.atomic.add(bins, picks[k] % 4, 1)",
-]
-LOOPS = [
-    "for k in range({low}, {high}):",
-    "for k in range({low}, {high}):",
-    "for k in range({low} + 1, {high}):",
-    "for k in range({low}, {high}, 2):",
-    "for k in range({high} - 1, {low} - 1, -1):",
-    "for k in range({low}, min({high}, {low} + 3 * i)):",
-    "k = {low} - 1\nwhile k + 1 < {high}:\n    k += 1",
-]
-# How an array's item is written, and the first and the last turn.
-LAYOUTS = {
-    "dense": ("{}[i, k]", "0", "a.shape[1]"),
-    "flat": ("{}[i * n + k]", "0", "n"),
-    "chunks": ("{}[k]", "i * n", "min(i * n + n, a.size)"),
-    "uneven": ("{}[k]", "starts[i]", "starts[i + 1]"),
-    "columns": ("{}[k, i]", "0", "len(a)"),
-}
+NAMES = ("a", "b", "out")
+DTYPES = ["f8", "f8", "i8", "i8", "f4", "i4", "i2", "u1"]
+LAYOUTS = ["C", "F", "F", "padded", "shifted", "spaced", "reversed", "reversed F"]
+LENGTHS = [2, 3, 8, 16, 33, 64, 100, 128, 200, 257, 1000, 7000]
+MATRIX_SIDES = [2, 3, 8, 10, 36]
 
 
-def indented(lines):
-    return ["    " + line for line in lines]
+class RowFunction:
+    """A function `f(a, b, out)` of three rows, or of three square matrices, that may write to all of them."""
+
+    def __init__(self, seed, writes_all=False):
+        self.random = random.Random(seed)
+        self.core_axes = self.random.choice([1, 1, 1, 2])
+        self.length = self.random.choice(LENGTHS if self.core_axes == 1 else MATRIX_SIDES)
+        self.dtype = self.random.choice(DTYPES)
+        self.written = NAMES if writes_all or self.random.random() < 0.5 else ("a", "out")
+        steps = [self.loop(self.random.choice(self.written)) for _ in range(self.random.randint(1, 2))]
+        steps += [[f"{self.element(name)} = {self.value()}"] for name in self.written]
+        self.random.shuffle(steps)
+        lines = ["n = len(a)", *(line for step in steps for line in step)]
+        self.text = "def f(a, b, out):\n" + "".join(f"    {line}\n" for line in lines)
+        scope = {}
+        exec(self.text, scope)
+        self.function = scope["f"]
+        core = "(n)" if self.core_axes == 1 else "(n,n)"
+        self.signature = f"{core},{core}->{core}"
+
+    def __str__(self):
+        return f"{self.dtype}, n = {self.length}\n{self.text}"
+
+    def index(self, counter):
+        if not counter:
+            return self.random.choice(["0", "0", "1", "-1", "-2", "n - 1", "n // 2", "-n"])
+        forms = ["j", "j", "-1 - j", "-1 - j", "n - 1 - j", "j - 1", "-j", "j - n", "j // 2", "(j + 1) % n"]
+        return self.random.choice(forms).replace("j", counter)
+
+    def element(self, name, counters=()):
+        axes = [*counters, *[None] * (self.core_axes - len(counters))]
+        self.random.shuffle(axes)
+        view = self.random.choice(["", "", "", "", "[::-1]"])
+        return f"{name}{view}[{', '.join(map(self.index, axes))}]"
+
+    def value(self, counters=()):
+        x, y = (self.element(self.random.choice(NAMES), counters) for _ in range(2))
+        constant = str(self.random.randrange(100))
+        forms = [x, x, f"99 - {x}", f"({x} + {y}) // 2", f"({x} + {y}) // 2"]
+        return self.random.choice(forms if counters else [constant, constant, constant, f"({x} + 1) // 2"])
+
+    def loop(self, target):
+        counters = "jk"[: self.random.randint(1, self.core_axes)]
+        ranges = ["n", "n", "n", "1, n", "n - 1, -1, -1", "0, n, 2", "n // 2"]
+        lines = [
+            f"{'    ' * depth}for {counter} in range({self.random.choice(ranges)}):"
+            for depth, counter in enumerate(counters)
+        ]
+        for name in [target, *self.random.sample(self.written, self.random.randint(0, 1))]:
+            lines.append(f"{'    ' * len(counters)}{self.element(name, counters)} = {self.value(counters)}")
+        return lines
+
+    def shape(self, items):
+        """The shape of an operand with a little more than so many items."""
+        core = (self.length,) * self.core_axes
+        return (items // self.length**self.core_axes + 3, *core)
+
+    def interpret(self, operands):
+        """Gives what the function leaves in `operands`. Each element that it sees is a column of all rows."""
+        results = [operand.astype("i8") for operand in operands]
+        self.function(*(np.moveaxis(result, 0, -1) for result in results))
+        return results
 
 
-class RowWriter(random.Random):
-    def __init__(self, seed):
-        super().__init__(seed)
-        self.layout = ["dense", "uneven", "flat", "columns", "dense", "uneven", "chunks"][seed % 7]
-        self.item, self.low, self.high = LAYOUTS[self.layout]
+def device_array_in(layout, shape, dtype):
+    """A device array of `shape`, with nothing in it yet."""
+    *others, last = shape
+    match layout:
+        case "C" | "F":
+            return cuda.device_array(shape, dtype, order=layout)
+        case "padded":
+            return cuda.device_array((*others, last + 4), dtype)[..., :last]
+        case "shifted":
+            return cuda.device_array((*others, last + 1), dtype)[..., 1:]
+        case "spaced":
+            return cuda.device_array((*others, 2 * last), dtype)[..., ::2]
+        case "reversed":
+            return cuda.device_array(shape, dtype)[::-1, ..., ::-1]
+        case "reversed F":
+            return cuda.device_array(shape, dtype, order="F")[..., ::-1]
 
-    def statement(self, depth):
-        kind = self.random()
-        if kind < 0.2 and depth < 2:
-            otherwise = ["else:", *self.body(depth + 1)] if kind < 0.05 else []
-            return [f"if {self.choice(TESTS)}:", *self.body(depth + 1), *otherwise]
-        if kind < 0.25:
-            return [f"if {self.choice(TESTS)}:", "    continue"]
-        term = self.choice(TERMS).format(b=self.item.format("b"))
-        out = self.item.format("out")
-        names = {"term": term, "low": self.low, "out": out, "previous": out.replace("k", "k - 1")}
-        return self.choice(STATEMENTS).format(**names).splitlines()
 
-    def body(self, depth):
-        return indented(line for _ in range(self.choice([1, 1, 2, 3])) for line in self.statement(depth))
+def as_gufunc(case):
+    return cuda.guvectorize(case.signature)(case.function)
 
-    def loop(self):
-        lines = self.choice(LOOPS).format(low=self.low, high=self.high).splitlines()
-        lines += [f"    v = {self.item.format('a')}", *self.body(0)]
-        around = self.choice(["if i % 5:", "for _ in range(i % 3):", *[None] * 6])
-        return [around, *indented(lines)] if around else lines
 
-    def kernel(self):
-        lines = ["i = cuda.grid(1)", "if i >= len(y):", "    return"]
-        lines += ["s, t, best, count, where = 0.0, np.float32(1), -np.inf, 0, -1"]
-        for _ in range(self.choice([1, 1, 2])):
-            lines += self.loop()
-        lines += ["for at, value in enumerate((s, float(t), float(best), float(count), float(where))):"]
-        lines += ["    results[i, at] = value"]
-        header = "def kernel(a, b, n, w, picks, starts, out, y, bins, results):"
-        self.source = "\n".join([header, *indented(lines)])
-        namespace = {"cuda": cuda, "np": np}
-        exec(self.source, namespace)
-        return namespace["kernel"]
+def as_kernel(case):
+    """A function that launches the case as a kernel, with a thread to each row."""
+    function = cuda.jit(case.function)
 
-    def launch_and_arguments(self):
-        rng = np.random.default_rng(self.getrandbits(32))
-        rows, n = self.choice([(3, 1500), (37, 200), (70, 131), (150, 64), (200, 35)])
-        rows, n = (70, 300) if self.layout == "columns" else (rows, n)
-        starts = np.r_[0, np.cumsum(rng.integers(0, n, rows) * (rng.random(rows) < 0.9))]
-        shapes = {"dense": (rows, n), "uneven": starts[-1], "columns": (n, rows), "chunks": rows * n - 9}
-        shape, dtype = shapes.get(self.layout, rows * n), self.choice([np.float32, np.float32, np.float64])
-        turns = n if self.low == "0" else shape
-        # So few different values give a maximum ties, and sevenths still round.
-        a, b, out = ((rng.integers(0, 8, shape) / 7).astype(dtype) for _ in range(3))
-        w, y, picks = rng.random(turns, dtype), rng.random(rows, dtype), rng.integers(0, turns, turns)
-        starts = starts.astype(self.choice([np.int32, np.int64]))
-        block = self.choice([4, 20] if rows < 20 else [20, 32, 128])
-        arguments = a, b, n, w, picks, starts, out, y, np.zeros(4, np.int32), np.zeros((rows, 5))
-        return (rows // block + 1, block), arguments
+    @cuda.jit
+    def kernel(a, b, out):
+        i = cuda.grid(1)
+        if i < len(a):
+            function(a[i], b[i], out[i])
+
+    return lambda *operands: kernel[-(-len(operands[0]) // 128), 128](*operands)
