@@ -26,7 +26,8 @@ static __device__ void order(float &low, float &high)
     low = least;
 }
 
-// Batcher's network, as templates so that every index is a constant. What the median does not need is dropped.
+// Batcher's network, as templates so that every index is a constant. What the median does not need is
+// dropped.
 template <int P = 1, int K = 1> static __device__ void sort(float (&v)[25])
 {
 #pragma unroll
@@ -82,7 +83,8 @@ KERNEL gravity(const float3 *__restrict__ position, const float *__restrict__ ma
         out[i] = pull;
 }
 
-KERNEL nearest(const float2 *__restrict__ queries, const float4 *__restrict__ sites, int n, int m, float4 *out)
+KERNEL nearest(const float2 *__restrict__ queries, const float4 *__restrict__ sites, int n, int m,
+               float4 *out)
 {
     int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i >= n)

@@ -336,12 +336,12 @@ GANG_INLINE $T hd_gang_sum_$T(hd_gang_$T values, u32 on)
 }
 
 /* piece hd_gang_improve_$T */
-#define hd_gang_improve_$T(address, values, on, beats, update)                                          \
-    ({                                                                                                  \
-        const hd_gang_$T offered = values;                                                              \
+#define hd_gang_improve_$T(address, values, on, beats, update)                                           \
+    ({                                                                                                   \
+        const hd_gang_$T offered = values;                                                               \
         u32 better = on & hd_gang_bits_$U((hd_gang_$U)(offered beats hd_splat_$T(hd_peek_$T(address)))); \
-        for (; __builtin_expect(better, 0); better &= better - 1)                                       \
-            update(address, offered[__builtin_ctz(better)]);                                            \
+        for (; __builtin_expect(better, 0); better &= better - 1)                                        \
+            update(address, offered[__builtin_ctz(better)]);                                             \
     })
 
 /* piece hd_gang_advance_$T for i32 i64 */

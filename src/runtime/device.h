@@ -78,7 +78,7 @@ struct hd_memory {
     hd_usage usage;
     _Atomic uint64_t visitors;    /* a bit for each other device that has used it */
     _Atomic uint64_t recorded_in; /* the identity of the latest graph that recorded a use of it, or 0 */
-    atomic_bool left_to_owner;     /* see hd_memory_leave_to_owner */
+    atomic_bool left_to_owner;    /* see hd_memory_leave_to_owner */
     hd_release *release;
     void *context;
     hd_memory *next;

@@ -111,8 +111,14 @@ def test_random_kernels():
         writer = StreamWriter(seed)
         kernel, n = writer.kernel(), writer.randint(3000, 5000)
         shapes = (n, writer.channels), (4 * n,), (n, writer.out_channels)
-        a, flat, out = (random(*shape, dtype=dtype) for shape, dtype in zip(shapes, writer.types, strict=True))
-        launch = (-(-n // 96), 96) if "gridDim" not in writer.source and "gridsize" not in writer.source else (3, 32)
+        a, flat, out = (
+            random(*shape, dtype=dtype) for shape, dtype in zip(shapes, writer.types, strict=True)
+        )
+        launch = (
+            (-(-n // 96), 96)
+            if "gridDim" not in writer.source and "gridsize" not in writer.source
+            else (3, 32)
+        )
         found = compare(kernel, launch, a, flat, n - seed % 3, out, times=TIMES, same=naming(writer.source))
         grids, wide = grids + (AS_A_GRID in found), wide + (WIDE in found)
     assert min(grids, wide) >= len(seeds(12)) / 4

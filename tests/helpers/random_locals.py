@@ -63,7 +63,11 @@ class LocalArrayWriter(random.Random):
         self.dtype = self.choice([np.float32, np.float64, np.int32, np.uint8])
 
     def step(self):
-        fields = {"order": self.choice(["<", ">", ">="]), "low": self.randint(0, 2), "step": self.randint(1, 3)}
+        fields = {
+            "order": self.choice(["<", ">", ">="]),
+            "low": self.randint(0, 2),
+            "step": self.randint(1, 3),
+        }
         return self.choice(STEPS).format(**fields)
 
     def kernel(self):

@@ -1,4 +1,4 @@
-"""Writes random kernels that stream through small or interleaved items, most of them in a grid-stride loop."""
+"""Writes random kernels that stream through small or interleaved items, mostly in a grid-stride loop."""
 
 import random
 

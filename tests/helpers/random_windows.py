@@ -17,7 +17,10 @@ class WindowWriter(random.Random):
             [
                 [f"for {d} in range(-{r}, {r} + 1):", f"    {at} = {centre} {self.choice('+-')} {d}"],
                 [f"for {d} in range(w.shape[{weights}]):", f"    {at} = {centre} + {d} - {r}"],
-                [f"for {d} in range({centre} - {r}, {centre} + {r} + 1, {self.randint(1, 2)}):", f"    {at} = {d}"],
+                [
+                    f"for {d} in range({centre} - {r}, {centre} + {r} + 1, {self.randint(1, 2)}):",
+                    f"    {at} = {d}",
+                ],
                 [f"for {d} in range({centre} + {r}, {centre} - 2, -1):", f"    {at} = {d}"],
             ]
         )

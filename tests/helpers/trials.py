@@ -1,4 +1,4 @@
-"""Tries the passes for large launches on small ones, on either backend, against the same kernel unoptimised."""
+"""Tries the passes for large launches on small ones, on either backend, against opt=False."""
 
 import contextlib
 import os

@@ -48,7 +48,8 @@ TYPES = {
         "max(x[i], 0)", "min(0.5, 1, x[i])", "max((x[i], 0.0))", "abs(-h) * x[i]", "x[i] if i else 0.0",
         "0 if i else x[i]", "x[i] or 1.0", "(x[i], 0.5)[i]", "x[i] * (0.25, 0.5)[i]", "x[i] * pair[0]",
         "sum((x[0], x[1]))", "sum(x)", "x[i] * int(x[0])", "x[i] * round(x[0])", "x[i] * round(h, 1)",
-        "x[i] * float(whole[i])", "x[i] * math.sqrt(whole[i])", "x[i] * math.floor(h)", "(x[i] > 0) * 0.5 * x[i]",
+        "x[i] * float(whole[i])", "x[i] * math.sqrt(whole[i])", "x[i] * math.floor(h)",
+        "(x[i] > 0) * 0.5 * x[i]",
         "x[i] * float('inf')", "pixels[i] * x[i]", "half[i] * x[i] * 0.5", "cuda.fma(x[i], 2.0, 1)",
         "cuda.selp(whole[i], x[i], 0.0)", "cuda.shfl_sync(-1, h, 0) * x[i]", "np.maximum(x[i], 0.0)",
         "np.clip(x[i], 0.0, 1.0)", "np.where(wide[i], x[i], 0.5)", "np.power(x[i], 0.5)", "x[i] * np.pi",
@@ -63,8 +64,9 @@ TYPES = {
     ],
     "float64": [
         "x[i] * double", "x[i] * pair[1]", "x[i] * float64(0.5)", "x[i] * np.float64(h)", "x[i] * wide[i]",
-        "x[i] * whole[i]", "whole[i] * 0.5", "whole[i] / 2", "pixels[i] / 255.0", "np.sqrt(2.0)", "float(wide[i])",
-        "math.sqrt(wide[i])", "wide[i] if i else 0.5", "whole[i] if i else 0.5", "type(h)(1)", "x[i] * np.int64(n)",
+        "x[i] * whole[i]", "whole[i] * 0.5", "whole[i] / 2", "pixels[i] / 255.0", "np.sqrt(2.0)",
+        "float(wide[i])", "math.sqrt(wide[i])", "wide[i] if i else 0.5", "whole[i] if i else 0.5",
+        "type(h)(1)", "x[i] * np.int64(n)",
     ],
     "weak_float64": [
         "n * h", "math.sqrt(2 * math.pi)", "1 / 3", "h ** 2", "2 ** h", "max(h, 1)", "h if i else 1", "-h",
@@ -72,7 +74,9 @@ TYPES = {
     ],
     "weak_int64": ["i + 1", "x.size // n", "int(x[i])"],
     "float16": ["half[i] * 0.5", "half[i] + n", "half[i] ** 2", "math.exp(half[i] * h)"],
-    "complex64": ["z[i] * 0.5", "z[i] + 1j", "x[i] * 1j", "complex(x[i], 0)", "cmath.exp(1j * h) * z[i]", "z[i] ** 2"],
+    "complex64": [
+        "z[i] * 0.5", "z[i] + 1j", "x[i] * 1j", "complex(x[i], 0)", "cmath.exp(1j * h) * z[i]", "z[i] ** 2",
+    ],
     "complex128": ["wide[i] * 1j", "z[i] * double"],
 }  # fmt: skip
 

@@ -29,7 +29,8 @@ HARMLESS_PARAMETERS = {
     "get_active_blocks_per_multiprocessor.flags",
     "the answer is the same for every value": "as_bytes.target_type host_pointer.readonly typeof.purpose "
     "auto_device.user_explicit",
-    "a pool of the driver's has a stream and a device of its own": "allocate.queue handle.device_id admit.owner",
+    "a pool of the driver's has a stream and a device of its own": "allocate.queue handle.device_id "
+    "admit.owner",
     "an emulated device has one kind of memory, at any address": "_reserve.hint map_up_to.backing "
     "map_up_to.accesses first_bytes.on_host",
     "it is only the key of a cache": "common_pool.device_id",

@@ -19,11 +19,11 @@ enum { SELECTS_IN_AN_ACCESS = 4, LOOP_WEIGHT = 8, DEEPEST_WEIGHED = 6 };
 
 /* What is done with one local array. */
 typedef struct {
-    const hd_inst *base, *model;        /* `model` is one of its accesses */
-    const hd_inst *indexed;             /* an access whose index is not a constant, or NULL */
-    bool escapes;                       /* it has a use that is not a plain access to one of its items */
-    int64_t accesses, selects; /* weighted by the loops around them */
-    int count, first; /* its items, and the number of the first among all that are promoted */
+    const hd_inst *base, *model; /* `model` is one of its accesses */
+    const hd_inst *indexed;      /* an access whose index is not a constant, or NULL */
+    bool escapes;                /* it has a use that is not a plain access to one of its items */
+    int64_t accesses, selects;   /* weighted by the loops around them */
+    int count, first;            /* its items, and the number of the first among all that are promoted */
 } local_array;
 
 /* The items that an access may reach: from `first` to `last`, `step` apart. */
@@ -35,9 +35,9 @@ typedef struct {
     hd_function *f;
     local_array **arrays; /* by the id of the base; NULL unless it is promoted */
     int item_count, old_count;
-    hd_scalar *types;   /* by item */
-    hd_inst ***leaving; /* by block, then by item: the value at the block's end */
-    hd_inst **loaded;   /* by a load's id: the value that takes its place */
+    hd_scalar *types;             /* by item */
+    hd_inst ***leaving;           /* by block, then by item: the value at the block's end */
+    hd_inst **loaded;             /* by a load's id: the value that takes its place */
     const hd_inst_ranges *ranges; /* NULL until an index needs them */
     bool *followed;               /* by id: a select of indices that some load already follows */
     item_span *spans;             /* by an access's id */
@@ -91,7 +91,8 @@ static bool is_choice(const hd_inst *offset, int count)
     return hd_is_const(offset) && offset->number >= 0 && offset->number < count;
 }
 
-/* A load at a choice makes the same choice among the items, and the loads of one search share those selects. */
+/* A load at a choice makes the same choice among the items, and the loads of one search share those selects.
+ */
 static int count_selects(const promotion *p, const hd_inst *access, int count)
 {
     item_span span = p->spans[access->id];
@@ -104,7 +105,8 @@ static int count_selects(const promotion *p, const hd_inst *access, int count)
     return selects;
 }
 
-static void note_use(const hd_kernel_plan *plan, promotion *p, local_array *array, const hd_inst *user, int operand)
+static void note_use(const hd_kernel_plan *plan, promotion *p, local_array *array, const hd_inst *user,
+                     int operand)
 {
     bool plain = (user->op == HD_OP_LOAD || user->op == HD_OP_STORE) && operand == HD_ACCESS_BASE &&
                  !hd_counts_bytes(user);
@@ -123,7 +125,8 @@ static void note_use(const hd_kernel_plan *plan, promotion *p, local_array *arra
         return;
     }
     /* The CPU warns of an index that is out of range. */
-    array->escapes |= !hd_fits_registers(array->base) || (!plan->gpu && !plan->assumed->size && !user->proved);
+    array->escapes |=
+        !hd_fits_registers(array->base) || (!plan->gpu && !plan->assumed->size && !user->proved);
     if (array->escapes)
         return;
     array->indexed = user;
@@ -272,9 +275,13 @@ static hd_function *promote(hd_kernel_plan *plan, bool only_variables)
         return NULL;
     hd_arena *arena = plan->arena;
     hd_function *f = hd_editable(plan);
-    promotion p = {f, HD_NEW(arena, local_array *, f->inst_count), .old_count = f->inst_count,
+    promotion p = {f,
+                   HD_NEW(arena, local_array *, f->inst_count),
+                   .old_count = f->inst_count,
                    .leaving = HD_NEW(arena, hd_inst **, f->blocks.count),
-                   .loaded = HD_NEW(arena, hd_inst *, f->inst_count), .followed = HD_NEW(arena, bool, f->inst_count), .spans = HD_NEW(arena, item_span, f->inst_count)};
+                   .loaded = HD_NEW(arena, hd_inst *, f->inst_count),
+                   .followed = HD_NEW(arena, bool, f->inst_count),
+                   .spans = HD_NEW(arena, item_span, f->inst_count)};
     choose_arrays(plan, &p, only_variables);
     if (!p.item_count)
         return f;

@@ -45,8 +45,10 @@ static bool extend(nest *n, const hd_ir_loop *loop)
     int axis = n->axes[n->count] = hd_position_axis(counter->start, block);
     for (int level = 0; level < n->count; level++)
         axis = n->axes[level] == axis ? -1 : axis;
-    bool plain = counter->phi->type == HD_I32 && !counter->may_wrap && !counter->subtracts && counted->below && !counted->inclusive;
-    bool found = plain && axis >= 0 && hd_grid_size_axis(counter->step, block) == axis && hd_depends_only_on_arguments(counted->limit);
+    bool plain = counter->phi->type == HD_I32 && !counter->may_wrap && !counter->subtracts &&
+                 counted->below && !counted->inclusive;
+    bool found = plain && axis >= 0 && hd_grid_size_axis(counter->step, block) == axis &&
+                 hd_depends_only_on_arguments(counted->limit);
     n->count += found;
     return found;
 }
@@ -59,7 +61,8 @@ static bool notices_blocks(hd_arena *arena, const nest *n)
         bool only_computes = hd_ops[inst->op].effects == HD_PURE && inst->op != HD_OP_PHI;
         for (int i = 0; i < inst->count && level_of(n, inst) < 0; i++) {
             const hd_inst *arg = inst->args[i];
-            for (int level = 0; level < n->count && (arg->op == HD_OP_BLOCK_INDEX || arg->op == HD_OP_GRID_DIM); level++)
+            for (int level = 0;
+                 level < n->count && (arg->op == HD_OP_BLOCK_INDEX || arg->op == HD_OP_GRID_DIM); level++)
                 from_grid[arg->id] |= arg->number == n->axes[level];
             from_grid[inst->id] |= from_grid[arg->id];
             noticed |= hd_is_shared(arg) || hd_is_local(arg) || (inst->op == HD_OP_PHI && from_grid[arg->id]);
@@ -86,10 +89,12 @@ static bool turns_are_apart(const nest *n)
         const hd_block *block = inst->block;
         bool in_body = hd_in_loop(inner, block) && block != inner->header;
         const hd_inst *origin = inst->op == HD_OP_LOAD ? hd_origin(hd_base(inst)) : NULL;
-        bool harmless = hd_ops[inst->op].effects == HD_PURE || inst->op == HD_OP_JUMP || inst->op == HD_OP_RETURN ||
+        bool harmless = hd_ops[inst->op].effects == HD_PURE || inst->op == HD_OP_JUMP ||
+                        inst->op == HD_OP_RETURN ||
                         (origin && origin->op == HD_OP_PARAM && !n->assumed->alone[origin->number]);
         bool heads = block->is_header && hd_in_loop(block->loop, inner->header);
-        if (!harmless && !(inst->op == HD_OP_BRANCH && (in_body || heads)) && !(in_body && hd_is_access(inst)))
+        if (!harmless && !(inst->op == HD_OP_BRANCH && (in_body || heads)) &&
+            !(in_body && hd_is_access(inst)))
             return false;
         for (int side = 0; in_body && side < block->next_count; side++)
             if (!hd_in_loop(inner, block->next[side]))
@@ -120,7 +125,8 @@ static bool is_own_axis(const nest *n, const hd_array_use *array, hd_term term)
            stride->number < hd_stride_slot(array, array->type->count) && n->assumed->distinct[array->slot];
 }
 
-/* Whether `term` is all of the offset's index along its axis. A view that starts at a later row adds another. */
+/* Whether `term` is all of the offset's index along its axis. A view that starts at a later row adds another.
+ */
 static bool is_whole_index(const hd_affine *offset, hd_term term)
 {
     int same = 0, on_axis = 0;
@@ -131,8 +137,8 @@ static bool is_whole_index(const hd_affine *offset, hd_term term)
     return same == 1 && on_axis == 1;
 }
 
-/* Whether no two turns reach one element by the offsets `a` and `b`. Each counter must be the index along an axis
- * of its own in both, except that one may have a constant stride which is more than their distance. */
+/* Whether no two turns reach one element by the offsets `a` and `b`. Each counter must be the index along an
+ * axis of its own in both, except that one may have a constant stride which is more than their distance. */
 static bool are_kept_apart(const nest *n, const hd_array_use *array, const hd_affine *a, const hd_affine *b)
 {
     int by_axis = 0, by_stride = 0, unknown = 0;
@@ -141,10 +147,12 @@ static bool are_kept_apart(const nest *n, const hd_array_use *array, const hd_af
         int level = level_of(n, x->value);
         if (level >= 0 && is_own_axis(n, array, *x) && is_whole_index(a, *x) && is_whole_index(b, *x))
             by_axis |= 1 << level;
-        else if (level >= 0 && !x->times && !by_stride && (x->coefficient > distance || -x->coefficient > distance))
+        else if (level >= 0 && !x->times && !by_stride &&
+                 (x->coefficient > distance || -x->coefficient > distance))
             by_stride = 1 << level;
         else
-            unknown += !hd_is_invariant(loop_of(n, 0), x->value) || (x->times && !hd_is_invariant(loop_of(n, 0), x->times));
+            unknown += !hd_is_invariant(loop_of(n, 0), x->value) ||
+                       (x->times && !hd_is_invariant(loop_of(n, 0), x->times));
     }
     by_stride = !unknown && hd_have_same_terms(a, b) ? by_stride : 0;
     return (by_axis | by_stride) == (1 << n->count) - 1;
@@ -163,7 +171,8 @@ static bool suits_any_order(const nest *n, const hd_array_use *array, const hd_i
             if (!hd_is_access(inst) || hd_counts_bytes(inst) || hd_extent(inst) != hd_extent(write))
                 return false;
             hd_affine other = hd_find_affine(hd_offset(inst), NULL);
-            own = own && hd_accessed_type(inst) == hd_accessed_type(write) && are_kept_apart(n, array, &written, &other);
+            own = own && hd_accessed_type(inst) == hd_accessed_type(write) &&
+                  are_kept_apart(n, array, &written, &other);
             combined &= inst->op == write->op && inst->type == write->type;
         }
     return own || combined;
@@ -200,13 +209,18 @@ static const hd_assumptions *assume_longer_grid(const hd_kernel_plan *plan, cons
         int64_t about = longer->about_threads[axis] = hd_estimate(plan->assumed, n->loops[level].limit);
         if (about <= 0 || most > (axis ? UINT16_MAX : HD_SMALL))
             return NULL;
-        longer->extents[axis] = most > UINT16_MAX ? HD_HUGE_AXIS : about >= LONG_AXIS ? HD_LONG_AXIS : HD_SHORT_AXIS;
+        longer->extents[axis] = most > UINT16_MAX    ? HD_HUGE_AXIS
+                                : about >= LONG_AXIS ? HD_LONG_AXIS
+                                                     : HD_SHORT_AXIS;
     }
     for (int axis = 0; axis < 3; axis++) {
         threads *= (double)longer->about_threads[axis];
         asked *= (double)plan->assumed->about_threads[axis];
     }
-    longer->about_row = longer->about_row ? (int64_t)((double)longer->about_row * asked / threads / plan->model.multiprocessors) + 1 : 0;
+    longer->about_row =
+        longer->about_row
+            ? (int64_t)((double)longer->about_row * asked / threads / plan->model.multiprocessors) + 1
+            : 0;
     longer->size = HD_NARROW_LAUNCH + (threads >= MEDIUM) + (threads >= LARGE) + (threads >= VAST);
     return longer->size > HD_NARROW_LAUNCH || n->f->loops.count > n->count ? longer : NULL;
 }
@@ -214,7 +228,8 @@ static const hd_assumptions *assume_longer_grid(const hd_kernel_plan *plan, cons
 static bool find_nest(const hd_kernel_plan *plan, const hd_function *f, nest *n)
 {
     *n = (nest){f, .assumed = plan->assumed};
-    while (n->count < (plan->assumed->size ? 3 : 1) && n->count < f->loops.count && extend(n, f->loops.at[n->count])) {
+    while (n->count < (plan->assumed->size ? 3 : 1) && n->count < f->loops.count &&
+           extend(n, f->loops.at[n->count])) {
     }
     if (!n->count || plan->assumed->most_threads > HD_SMALL)
         return false;
@@ -247,13 +262,17 @@ hd_function *hd_unstride(hd_kernel_plan *plan)
         return NULL;
     const hd_inst *write = find_ordered_write(&n, plan->program);
     if (write) {
-        hd_remark_missed(plan, write->place, "the grid-stride loop stays a loop, since its turns may depend on each other through %s", hd_array_name(plan, hd_base(write)));
+        hd_remark_missed(
+            plan, write->place,
+            "the grid-stride loop stays a loop, since its turns may depend on each other through %s",
+            hd_array_name(plan, hd_base(write)));
         return NULL;
     }
     const hd_assumptions *longer = plan->assumed->size ? assume_longer_grid(plan, &n) : plan->assumed;
     if (!longer)
         return NULL;
-    hd_remark_done(plan, hd_terminator(loop_of(&n, 0)->header)->place, "the grid-stride loop runs as a grid, with a thread for each turn");
+    hd_remark_done(plan, hd_terminator(loop_of(&n, 0)->header)->place,
+                   "the grid-stride loop runs as a grid, with a thread for each turn");
     hd_function *f = cut_back_edges(plan);
     const hd_inst *limit = hd_unconverted(n.loops[0].limit);
     if (!longer->size) {

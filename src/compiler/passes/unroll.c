@@ -32,7 +32,8 @@ static int64_t count_sliding_turns(const hd_ir_loop *loop, hd_counted_loop *coun
         hd_is_const(counter->start) || !hd_is_const(counter->step) || !counter->step->number)
         return 0;
     hd_affine start = hd_find_affine(counter->start, NULL), limit = hd_find_affine(counted->limit, NULL);
-    int64_t sign = counted->below ? 1 : -1, step = counter->step->number * (counter->subtracts ? -sign : sign);
+    int64_t sign = counted->below ? 1 : -1,
+            step = counter->step->number * (counter->subtracts ? -sign : sign);
     int64_t distance = sign * (limit.constant - start.constant) + counted->inclusive;
     bool slides = hd_have_same_terms(&start, &limit) && counted->limit->type == HD_I32;
     return slides && step > 0 && distance > 0 ? (distance + step - 1) / step : 0;
@@ -182,9 +183,10 @@ static const bool *find_reread_rows(const hd_kernel_plan *plan)
         const hd_variation *inner = hd_vary_in_loop(plan->arena, f, loop),
                            *outer = hd_vary_in_loop(plan->arena, f, loop->parent);
         HD_EACH_IN_LOOP (inst, f, loop) {
-            const hd_inst *offset = inst->op == HD_OP_LOAD && hd_base(inst)->op == HD_OP_PARAM ? hd_offset(inst) : NULL;
-            wanted[loop->header->id] |= offset && hd_has_stride(inner[offset->id], 1) && !outer[offset->id].varies &&
-                                        threads.along[0][offset->id].varies;
+            const hd_inst *offset =
+                inst->op == HD_OP_LOAD && hd_base(inst)->op == HD_OP_PARAM ? hd_offset(inst) : NULL;
+            wanted[loop->header->id] |= offset && hd_has_stride(inner[offset->id], 1) &&
+                                        !outer[offset->id].varies && threads.along[0][offset->id].varies;
         }
     }
     return wanted;

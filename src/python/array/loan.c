@@ -102,13 +102,15 @@ static int follow_lender(hd_py_loan *loan, const hd_py_array *array)
     int recorded = loan->stream ? hd_py_record_lender(loan->stream, array) : 0;
     if (recorded)
         return recorded < 0 ? -1 : 0;
-    if (array->lender->current_stream(HD_DL_CUDA, hd_device_describe(array->device)->hardware, &handle) != 0) {
+    if (array->lender->current_stream(HD_DL_CUDA, hd_device_describe(array->device)->hardware, &handle) !=
+        0) {
         if (!PyErr_Occurred())
             PyErr_SetString(PyExc_BufferError, "the array's library would not name its current stream");
         return -1;
     }
     loan->pytorch_is_aside |= array->pytorch_tensor && (uintptr_t)handle > HD_STREAM_LEGACY;
-    return follow_by_event(loan, (struct hd_py_lender){array->device, handle ? (uintptr_t)handle : HD_STREAM_LEGACY});
+    return follow_by_event(
+        loan, (struct hd_py_lender){array->device, handle ? (uintptr_t)handle : HD_STREAM_LEGACY});
 }
 
 /* PyTorch warms up and captures its graphs on a stream of their own, and torch.compile refuses a tensor that

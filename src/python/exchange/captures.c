@@ -24,7 +24,8 @@ static library choose_way(PyObject *ways)
         if (PyType_Check(way) && !found.table)
             found.table = hd_py_exchange_table((PyTypeObject *)way);
         else if (PyCapsule_IsValid(way, CYTHON_SIGNATURE))
-            memcpy((void *)&found.function, (void *)&(void *){PyCapsule_GetPointer(way, CYTHON_SIGNATURE)}, sizeof found.function);
+            memcpy((void *)&found.function, (void *)&(void *){PyCapsule_GetPointer(way, CYTHON_SIGNATURE)},
+                   sizeof found.function);
         else if (!PyType_Check(way) && PyCallable_Check(way))
             found.getter = way;
     }
@@ -47,7 +48,8 @@ static void find_libraries(void)
         PyErr_Clear();
         return;
     }
-    for (library_count = 0; library_count < PyList_GET_SIZE(found) && library_count < MOST_LIBRARIES; library_count++)
+    for (library_count = 0; library_count < PyList_GET_SIZE(found) && library_count < MOST_LIBRARIES;
+         library_count++)
         libraries[library_count] = choose_way(PyList_GET_ITEM(found, library_count));
     Py_XSETREF(kept, found);
 }

@@ -67,8 +67,9 @@ static ptrdiff_t in_items(ptrdiff_t bytes, ptrdiff_t size)
     return size & (size - 1) ? bytes / size : bytes >> __builtin_ctzll((uint64_t)size);
 }
 
-__attribute__((always_inline)) static inline void place_axes(int axes, hd_py_key_item *item, uint64_t *slots, uintptr_t data,
-                                                             const ptrdiff_t *shape, const ptrdiff_t *strides)
+__attribute__((always_inline)) static inline void place_axes(int axes, hd_py_key_item *item, uint64_t *slots,
+                                                             uintptr_t data, const ptrdiff_t *shape,
+                                                             const ptrdiff_t *strides)
 {
     ptrdiff_t size = hd_element_size(item->element), below = 0, above = 0;
     bool empty = false, astray = data & (uintptr_t)(hd_element_alignment(item->element) - 1);
@@ -94,7 +95,8 @@ __attribute__((always_inline)) static inline void place_axes(int axes, hd_py_key
 }
 
 /* A constant number of axes lets the C compiler drop the loops. */
-static void place(hd_py_key_item *item, uint64_t *slots, uintptr_t data, const ptrdiff_t *shape, const ptrdiff_t *strides)
+static void place(hd_py_key_item *item, uint64_t *slots, uintptr_t data, const ptrdiff_t *shape,
+                  const ptrdiff_t *strides)
 {
     if (item->count == 1)
         place_axes(1, item, slots, data, shape, strides);

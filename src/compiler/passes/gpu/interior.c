@@ -15,7 +15,8 @@ enum {
     /* A warp with a lane at an edge runs both versions, so most warps of a row must lie inside. */
     SHORTEST_ROW = 256,
     FEWEST_TESTS = 8, /* a plain stencil's few tests cost less than that */
-    MOST_COST_FOR_A_TEST = 16, /* beside more work, as in a sort, the tests are not worth a longer compilation */
+    MOST_COST_FOR_A_TEST =
+        16, /* beside more work, as in a sort, the tests are not worth a longer compilation */
 };
 
 typedef struct {
@@ -115,13 +116,15 @@ static bool slide_alike(hd_variation a, hd_variation b)
 }
 
 /* A mask of the axes along which a turn of `loop` loads what a neighbouring thread loads in another turn. */
-static int find_sliding_axes(const hd_kernel_plan *plan, const hd_grid_variation *threads, const hd_ir_loop *loop)
+static int find_sliding_axes(const hd_kernel_plan *plan, const hd_grid_variation *threads,
+                             const hd_ir_loop *loop)
 {
     const hd_variation *turns = hd_vary_in_loop(plan->arena, plan->f, loop);
     int axes = 0;
     HD_EACH_IN_LOOP (inst, plan->f, loop)
         for (int axis = 0; inst->op == HD_OP_LOAD && axis < 3; axis++)
-            axes |= slide_alike(turns[hd_offset(inst)->id], threads->along[axis][hd_offset(inst)->id]) << axis;
+            axes |= slide_alike(turns[hd_offset(inst)->id], threads->along[axis][hd_offset(inst)->id])
+                    << axis;
     return axes;
 }
 
