@@ -4,12 +4,14 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -213,12 +215,17 @@ static int spawn(const char *path, const char **words, const char *log, pid_t *c
 /* `ended` stays 0 if the program reaps children itself; the output then tells. */
 static hd_status await_compiler(pid_t child, int *ended, hd_error *err)
 {
+    /* A signal does not end the wait if it comes just before it, or goes to another thread. */
+    enum { MILLISECONDS_BETWEEN_CHECKS = 50 };
+    struct pollfd end = {(int)syscall(SYS_pidfd_open, child, 0), .events = POLLIN};
     hd_status status = HD_OK;
     *ended = 0;
     do {
         if (status == HD_OK && (status = hd_check_interrupts(err)) != HD_OK)
             kill(-child, SIGTERM);
-    } while (waitpid(child, ended, 0) < 0 && errno == EINTR);
+        poll(&end, 1, MILLISECONDS_BETWEEN_CHECKS);
+    } while (waitpid(child, ended, WNOHANG) == 0);
+    close(end.fd);
     return status;
 }
 
