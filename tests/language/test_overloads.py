@@ -7,6 +7,7 @@ import pickle
 import numpy as np
 import pytest
 
+import heddle.warp as wp
 from heddle import _overloads, cuda, errors, types
 from heddle.cuda import extending
 from heddle.cuda.typing.typeof import typeof
@@ -191,3 +192,22 @@ def test_typeof():
     ]
     with pytest.raises(ValueError, match="type of a set"):
         typeof({1})
+
+
+def test_overloads_leave_warps_structs_and_vectors_alone():
+    @extending.overload_attribute(types.Array, "x")
+    def x(a):
+        return lambda a: 0
+
+    @wp.struct
+    class Body:
+        x: wp.vec2
+
+    @wp.kernel
+    def move(bodies: wp.array(dtype=Body), out: wp.array(dtype=float)):
+        bodies[0].x += wp.vec2(3.0, 4.0)
+        out[0] = bodies[0].x.x
+
+    out = wp.zeros(1)
+    wp.launch(move, 1, [wp.zeros(1, dtype=Body), out])
+    assert out.list() == [3]

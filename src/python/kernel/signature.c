@@ -112,8 +112,17 @@ static PyObject *member(hd_py_reader *reader, const char *name)
     return hd_py_import(reader, "heddle.types", name);
 }
 
+/* A type for which heddle.types has no class keeps only its name. */
+static PyObject *opaque_object(hd_py_reader *reader, const hd_type *type)
+{
+    const char *name = hd_type_name(reader->host.arena, type);
+    return hd_py_keep(reader, PyObject_CallFunction(member(reader, "Type"), "s", name));
+}
+
 static PyObject *element_object(hd_py_reader *reader, const hd_type *type)
 {
+    if (hd_is_warp_value(type))
+        return opaque_object(reader, type);
     if (type->kind == HD_NUMBER)
         return member(reader, type->scalar == HD_BOOL ? "boolean" : hd_scalars[type->scalar].name);
     PyObject *dtype = hd_py_keep(reader, (PyObject *)hd_py_element_dtype(type));
@@ -152,8 +161,6 @@ PyObject *hd_py_type_object(hd_py_reader *reader, const hd_type *type)
                                                         element_object(reader, type->element), type->count,
                                                         type->layout, Py_False,
                                                         type->unaligned ? Py_False : Py_True));
-    default:
-        return hd_py_keep(reader, PyObject_CallFunction(member(reader, "Type"), "s",
-                                                        hd_type_name(reader->host.arena, type)));
+    default: return opaque_object(reader, type);
     }
 }
