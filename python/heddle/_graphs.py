@@ -1,6 +1,7 @@
 """Graphs, for every front: work that is captured once, and then launched many times."""
 
 import contextlib
+import contextvars
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -11,6 +12,9 @@ from numpy.typing import NDArray
 from heddle import _core, cuda
 from heddle.errors import CaptureError, HeddleWarning
 
+# The stream of the innermost capture or body that this thread is in.
+_captured: contextvars.ContextVar[Any] = contextvars.ContextVar("captured", default=0)
+
 
 class _Upload:
     """A graph cannot read pageable memory, so it reads a pinned copy, which each launch renews first."""
@@ -19,26 +23,32 @@ class _Upload:
         self.source, self.pinned = source, pinned
         self.last_use: _core.Event | None = None
 
-    def has_changed(self) -> bool:
-        now = np.frombuffer(bytearray(self.pinned.tobytes()), self.pinned.dtype).reshape(self.pinned.shape)
-        now[...] = self.source
-        return now.tobytes() != self.pinned.tobytes()
-
     def renew(self) -> None:
         if self.last_use is not None:
             self.last_use.synchronize()
         self.pinned[...] = self.source
 
 
+def _digest(array: NDArray[Any]) -> int:
+    return hash(array.tobytes())
+
+
 def stage(
-    graph: "Graph | None", source: NDArray[Any], dtype: np.dtype[Any], is_constant: bool
+    graph: "Graph | None", source: NDArray[Any], dtype: np.dtype[Any], is_constant: bool, is_pinned: bool
 ) -> NDArray[Any]:
-    """Gives the pinned array that a captured upload reads in place of `source`."""
-    if graph is None and not is_constant:
+    """Gives the pinned array that a captured upload reads: `source` itself, or a copy."""
+    varies = not is_constant and source.size > 0
+    if graph is not None and varies:
+        graph._sources.append((source, _digest(source)))
+    if is_pinned and source.dtype == dtype:
+        return source
+    if graph is None and varies:
         raise _pageable_error()
+    if is_pinned and varies:  # the graph may write it, after the host has made its copy
+        raise CaptureError(f"a graph cannot cast a pinned array from {source.dtype} to {dtype}")
     pinned = cuda.pinned_array(source.shape, dtype)
     pinned[...] = source
-    if graph is not None and not is_constant:
+    if graph is not None and varies:
         graph._uploads.append(_Upload(source, pinned))
     return pinned
 
@@ -56,6 +66,7 @@ class Graph(_core.Graph):
     def __init__(self, stream: Any, kind: str, /) -> None:
         self._stream = stream
         self._uploads: list[_Upload] = []
+        self._sources: list[tuple[NDArray[Any], int]] = []  # each uploaded array, and its digest at the time
         self._failure: str | None = None
         self._bypassed = False  # work outside the capture used its arrays meanwhile
 
@@ -80,7 +91,8 @@ class Graph(_core.Graph):
 
     def _finish(self) -> None:
         self._bypassed = self._end()
-        if any(upload.has_changed() for upload in self._uploads):
+        sources, self._sources = self._sources, []
+        if any(_digest(source) != digest for source, digest in sources):
             self._failure = (
                 "a NumPy array was changed during the capture, after its upload was captured. A graph reads "
                 "it only when it is launched.\n  hint: upload each value from an array of its own"
@@ -106,12 +118,15 @@ def _pass_on_uploads(stream: Any, *graphs: Graph | None) -> bool:
 
 @contextlib.contextmanager
 def recorded(stream: Any, kind: str) -> Iterator[Graph]:
-    graph = Graph(stream, kind)
+    graph, outer = Graph(stream, kind), _captured.get()
+    _captured.set(stream)
     try:
         yield graph
     except BaseException:
         graph._abandon()
         raise
+    finally:
+        _captured.set(outer)
     graph._finish()
 
 
@@ -173,6 +188,11 @@ def loop(condition: Any, body: Body, stream: Any, keywords: dict[str, Any]) -> N
     _check_body(body)
     if _core.is_deferred(stream):
         graph = _as_graph(body, stream, keywords)
+        if callable(body) and graph is not None and graph._is_empty:
+            raise CaptureError(
+                "the loop would never end, since its body gave the loop's stream no work\n"
+                "  hint: name that stream in the body"
+            )
         _pass_on_uploads(stream, graph)
         _core.add_conditional(stream, condition, True, graph, None)
         return
@@ -184,17 +204,18 @@ def capture_if(
     condition: Any,
     on_true: Body | None = None,
     on_false: Body | None = None,
-    stream: Any = 0,
+    stream: Any = None,
     **keywords: Any,
 ) -> None:
     """Runs `on_true` if the first element of the device array `condition` is not 0, and else `on_false`.
 
     Each is a graph, or a function, which gets the `keywords`. In a capture both are captured, and the device
-    chooses at each launch. Outside one, this waits for `stream` and chooses now.
+    chooses at each launch; `stream` is the capture's by default. Outside one, this waits for `stream` and
+    chooses now.
     """
-    branch(condition, (on_true, on_false), stream, keywords)
+    branch(condition, (on_true, on_false), _captured.get() if stream is None else stream, keywords)
 
 
-def capture_while(condition: Any, while_body: Body, stream: Any = 0, **keywords: Any) -> None:
+def capture_while(condition: Any, while_body: Body, stream: Any = None, **keywords: Any) -> None:
     """Runs `while_body` for as long as the first element of `condition` is not 0; see `capture_if`."""
-    loop(condition, while_body, stream, keywords)
+    loop(condition, while_body, _captured.get() if stream is None else stream, keywords)

@@ -48,6 +48,29 @@ int hd_py_record_lender(hd_stream *stream, const hd_py_array *array)
     return !self ? 0 : add_to(self->lent, (PyObject *)array) < 0 ? -1 : 1;
 }
 
+bool hd_py_is_pinned(hd_stream *stream, PyObject *host)
+{
+    hd_view view;
+    if (hd_py_numpy_view((PyArrayObject *)host, &view) == 0)
+        return hd_view_is_pinned(hd_stream_device(stream), &view);
+    PyErr_Clear(); /* whatever uses the array reports it */
+    return false;
+}
+
+int hd_py_hold_pinned(hd_stream *stream, PyObject *host, size_t bytes)
+{
+    hd_py_hold(stream, host, bytes);
+    if (!hd_stream_is_deferred(stream))
+        return 0;
+    PyObject *module = PyImport_ImportModule("heddle.cuda.cudadrv._memory");
+    PyObject *pinnings = module ? PyObject_CallMethod(module, "pinnings_under", "O", host) : NULL;
+    if (pinnings)
+        hd_py_hold(stream, pinnings, 0);
+    Py_XDECREF(module);
+    Py_XDECREF(pinnings);
+    return pinnings ? 0 : -1;
+}
+
 PyObject *hd_py_stage_for_graph(hd_stream *stream, PyObject *source, PyArray_Descr *dtype, bool is_constant)
 {
     hd_view view;
@@ -57,13 +80,13 @@ PyObject *hd_py_stage_for_graph(hd_stream *stream, PyObject *source, PyArray_Des
         Py_DECREF(source);
         return NULL;
     }
-    bool passes_by_value = is_constant && hd_view_is_one_number(&view);
-    if (PyArray_EquivTypes(PyArray_DESCR((PyArrayObject *)source), dtype) &&
-        (passes_by_value || hd_view_is_pinned(hd_stream_device(stream), &view)))
+    bool pinned = hd_view_is_pinned(hd_stream_device(stream), &view);
+    if (is_constant && PyArray_EquivTypes(PyArray_DESCR((PyArrayObject *)source), dtype) &&
+        (pinned || hd_view_is_one_number(&view)))
         return source;
     PyObject *module = PyImport_ImportModule("heddle._graphs"), *graph = (PyObject *)recording_on(stream);
-    Py_SETREF(source, module ? PyObject_CallMethod(module, "stage", "OOOi", graph ? graph : Py_None, source,
-                                                   dtype, is_constant)
+    Py_SETREF(source, module ? PyObject_CallMethod(module, "stage", "OOOii", graph ? graph : Py_None, source,
+                                                   dtype, is_constant, pinned)
                              : NULL);
     Py_XDECREF(module);
     return source;
@@ -305,7 +328,16 @@ static PyObject *get_device_id(PyObject *self, void *unused)
     return PyLong_FromLong(hd_device_describe(hd_graph_device(((hd_py_graph *)self)->graph))->ordinal);
 }
 
-static PyGetSetDef attributes[] = {{"_device_id", get_device_id, .doc = "The number of its device."}, {0}};
+static PyObject *get_is_empty(PyObject *self, void *unused)
+{
+    return PyBool_FromLong(hd_graph_is_empty(((hd_py_graph *)self)->graph));
+}
+
+static PyGetSetDef attributes[] = {
+    {"_device_id", get_device_id, .doc = "The number of its device."},
+    {"_is_empty", get_is_empty, .doc = "Whether it has no work."},
+    {0},
+};
 
 static PyMethodDef methods[] = {
     {"_end", HD_METHOD(end), METH_NOARGS,

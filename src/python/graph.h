@@ -23,6 +23,10 @@ int hd_py_note_write_in_graphs(PyObject *tensor);
 /* If the stream is recording, has each launch of its graph ordered with the array's library, and returns 1.
  */
 int hd_py_record_lender(hd_stream *stream, const hd_py_array *array);
+/* Whether all of the NumPy array `host` is pinned. It raises nothing. */
+bool hd_py_is_pinned(hd_stream *stream, PyObject *host);
+/* Does hd_py_hold for a pinned NumPy array. A graph also keeps it pinned, past the end of cuda.pinned(). */
+int hd_py_hold_pinned(hd_stream *stream, PyObject *host, size_t bytes);
 /* Takes over `source`, which may be NULL, and gives what an upload on `stream` should read in its place. A
  * graph can read only pinned memory that has the destination's `dtype`. `is_constant` says that the program
  * cannot change `source`. */

@@ -76,9 +76,10 @@ struct hd_memory {
     int size_class; /* which of the pool's lists it returns to, or HD_UNPOOLED */
     _Atomic size_t references;
     hd_usage usage;
-    _Atomic uint64_t visitors;    /* a bit for each other device that has used it */
-    _Atomic uint64_t recorded_in; /* the identity of the latest graph that recorded a use of it, or 0 */
-    atomic_bool left_to_owner;    /* see hd_memory_leave_to_owner */
+    _Atomic uint64_t visitors; /* a bit for each other device that has used it */
+    /* The identities of the latest recording that took a use of it, and of the latest that missed one. */
+    _Atomic uint64_t recorded_in, live_during;
+    atomic_bool left_to_owner; /* see hd_memory_leave_to_owner */
     hd_release *release;
     void *context;
     hd_memory *next;

@@ -42,6 +42,11 @@ hd_device *hd_graph_device(const hd_graph *graph)
     return graph->device;
 }
 
+bool hd_graph_is_empty(const hd_graph *graph)
+{
+    return !graph->node_count;
+}
+
 bool hd_graph_was_bypassed(const hd_graph *graph)
 {
     return graph->bypassed;

@@ -45,7 +45,8 @@ void hd_graph_retain(hd_graph *graph);
 /* Drops a reference, and runs releases. Work that is pending goes on. A recording must have ended. */
 void hd_graph_release(hd_graph *graph);
 hd_device *hd_graph_device(const hd_graph *graph);
-/* Whether, during the recording, work that was not recorded used memory that recorded work had used. */
+bool hd_graph_is_empty(const hd_graph *graph);
+/* Whether, during the recording, its thread gave some memory both to live work and to recorded work. */
 bool hd_graph_was_bypassed(const hd_graph *graph);
 /* Does the slow part of a first launch: release the GIL. */
 hd_status hd_graph_prepare(hd_graph *graph, hd_error *err);

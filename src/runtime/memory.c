@@ -181,18 +181,15 @@ static bool keep_for_graph(hd_memory *memory, hd_stream *stream)
     hd_keeper *keeper = hd_stream_keeper(stream);
     if (keeper && (graph || !memory->left_to_owner))
         hd_keep_memory(keeper, memory, stream, false);
-    if (graph)
-        memory->recorded_in = graph->identity;
+    hd_recording_note_use(memory, stream);
     hd_device_unlock(stream->device);
     return keeper;
 }
 
 void hd_memory_used(hd_memory *memory, hd_stream *stream)
 {
-    if ((stream->recording || stream->capture) && keep_for_graph(memory, stream))
+    if ((stream->device->recordings || stream->capture) && keep_for_graph(memory, stream))
         return;
-    if (memory->recorded_in && memory->device->recordings)
-        hd_recording_note_bypass(memory->device, memory->recorded_in);
     if (stream->device == memory->device)
         hd_usage_add(&memory->usage, stream);
     else if (stream->bit)

@@ -150,7 +150,7 @@ static hd_memory *reuse(hd_device *device, size_t size, bool *piled_up)
         device->stock.bytes -= capacity;
         block->size = size;
         atomic_init(&block->references, 1);
-        block->recorded_in = 0;
+        block->recorded_in = block->live_during = 0;
     }
     hd_device_unlock(device);
     return block;

@@ -22,6 +22,12 @@ hd_status hd_node_new(hd_node_kind kind, size_t data_size, hd_node **node, hd_er
     return HD_OK;
 }
 
+/* Whether the stream's work is ordered with the default stream's. */
+static bool is_blocking(const hd_stream *stream)
+{
+    return stream->kind == HD_BLOCKING_STREAM || !hd_stream_is_shareable(stream);
+}
+
 /* Hold the lock, from here to hd_stream_recording. */
 
 static hd_member *member_for(const hd_graph *graph, const hd_stream *stream)
@@ -60,13 +66,12 @@ static hd_status wait_for(hd_graph *graph, hd_member *member, const hd_node *awa
 /* Adds the waits that CUDA implies between the default stream and the blocking ones. */
 static hd_status order_implicitly(hd_graph *graph, hd_member *member, hd_error *err)
 {
-    hd_stream_kind kind = member->stream->kind;
     for (hd_member *other = graph->members; other; other = other->next) {
-        if (kind == HD_BLOCKING_STREAM && other->stream->kind == HD_DEFAULT_STREAM &&
+        if (is_blocking(member->stream) && other->stream->kind == HD_DEFAULT_STREAM &&
             member->seen != other->last) {
             HD_TRY(wait_for(graph, member, other->last, err));
             member->seen = other->last;
-        } else if (kind == HD_DEFAULT_STREAM && other->stream->kind == HD_BLOCKING_STREAM &&
+        } else if (member->stream->kind == HD_DEFAULT_STREAM && is_blocking(other->stream) &&
                    other->spoke_since) {
             HD_TRY(wait_for(graph, member, other->last, err));
             other->spoke_since = false;
@@ -80,7 +85,7 @@ static hd_status start_listening(hd_stream *stream, hd_error *err)
     HD_TRY(stream->device->backend->capture_begin(stream, err));
     stream->listening = true;
     stream->device->listeners++;
-    stream->device->default_barriers += stream->kind == HD_BLOCKING_STREAM;
+    stream->device->default_barriers += is_blocking(stream);
     return HD_OK;
 }
 
@@ -89,7 +94,7 @@ static hd_status stop_listening(hd_stream *stream, void **native, hd_error *err)
 {
     stream->listening = false;
     stream->device->listeners--;
-    stream->device->default_barriers -= stream->kind == HD_BLOCKING_STREAM;
+    stream->device->default_barriers -= is_blocking(stream);
     return stream->device->backend->capture_end(stream, native, err);
 }
 
@@ -140,7 +145,7 @@ static hd_status take_others_work(hd_graph *graph, hd_member *member, hd_error *
 static hd_status catch_up(hd_graph *graph, hd_member *member, hd_error *err)
 {
     for (hd_member *each = graph->members; graph->device->listeners && each; each = each->next)
-        if (each->stream->recording == graph && (each == member || each->stream->kind == HD_BLOCKING_STREAM))
+        if (each->stream->recording == graph && (each == member || is_blocking(each->stream)))
             HD_TRY(take_others_work(graph, each, err));
     return order_implicitly(graph, member, err);
 }
@@ -189,7 +194,7 @@ static bool may_join(const hd_stream *stream, const hd_graph *graph)
 hd_graph *hd_stream_recording(hd_stream *stream)
 {
     hd_device *device = stream->device;
-    if (stream->kind != HD_BLOCKING_STREAM || !device->default_stream.recording)
+    if (!device->default_stream.recording || !is_blocking(stream))
         return stream->recording;
     hd_device_lock(device);
     hd_graph *graph = device->default_stream.recording;
@@ -217,8 +222,24 @@ hd_status hd_graph_note_body(hd_graph *graph, const hd_graph *body, hd_error *er
     return HD_OK;
 }
 
+/* Refuses work that would surely land in a graph for which it was not meant. */
+static hd_status check_destination(const hd_graph *graph, const hd_stream *stream, hd_error *err)
+{
+    if (graph->spreads && stream->kind == HD_DEFAULT_STREAM && graph->thread != hd_thread_number())
+        return hd_fail(err, HD_ERR_CAPTURE,
+                       "another thread is capturing the default stream\n"
+                       "  hint: give one of the two threads a stream of its own, from cuda.stream()");
+    for (const hd_graph *open = graph->device->recordings; open; open = open->next_open)
+        if (open->kind == HD_RECORD_BODY && open->thread == hd_thread_number() && is_within(open, graph))
+            return hd_fail(err, HD_ERR_CAPTURE,
+                           "the body of a branch or a loop gave work to a stream that is outside it\n"
+                           "  hint: use the stream that the branch or the loop is on");
+    return HD_OK;
+}
+
 static hd_status add_node(hd_graph *graph, hd_stream *stream, hd_node *node, hd_error *err)
 {
+    HD_TRY(check_destination(graph, stream, err));
     for (int i = 0; i < HD_COUNT(node->bodies); i++)
         HD_TRY(node->bodies[i] ? hd_graph_note_body(graph, node->bodies[i], err) : HD_OK);
     graph->has_calls |= node->kind == HD_NODE_CALL;
@@ -281,13 +302,17 @@ bool hd_recording_is_open(hd_device *device, uint64_t identity)
     return open;
 }
 
-void hd_recording_note_bypass(hd_device *device, uint64_t identity)
+void hd_recording_note_use(hd_memory *memory, const hd_stream *stream)
 {
-    hd_device_lock(device);
-    hd_graph *graph = find_open(device, identity);
-    if (graph && graph->thread == hd_thread_number())
-        graph->bypassed = true;
-    hd_device_unlock(device);
+    hd_graph *graph = stream->recording, *outermost = NULL;
+    for (hd_graph *open = stream->device->recordings; open && !outermost; open = open->next_open)
+        if (open->thread == hd_thread_number() && open->kind != HD_RECORD_BODY &&
+            (!graph || open == graph || is_within(graph, open)))
+            outermost = open;
+    if (!outermost)
+        return;
+    *(graph ? &memory->recorded_in : &memory->live_during) = outermost->identity;
+    outermost->bypassed |= memory->recorded_in == memory->live_during;
 }
 
 hd_status hd_device_require_live(hd_device *device, const char *action, hd_error *err)

@@ -116,8 +116,9 @@ hd_status hd_recording_mark(hd_stream *stream, hd_mark *mark, hd_error *err);
 /* Makes `stream` take part in the recording, and wait for the mark. It does nothing once that has ended. */
 hd_status hd_recording_follow(hd_device *device, hd_mark mark, hd_stream *stream, hd_error *err);
 bool hd_recording_is_open(hd_device *device, uint64_t identity);
-/* Notes that work which is not recorded uses memory that the graph `identity` keeps. */
-void hd_recording_note_bypass(hd_device *device, uint64_t identity);
+/* Notes that the stream's latest work uses the memory, so that this thread's recording learns if both live
+ * and recorded work did. Unlike the rest, it needs the device's lock. */
+void hd_recording_note_use(hd_memory *memory, const hd_stream *stream);
 
 /* capture.c: the driver's captures. */
 

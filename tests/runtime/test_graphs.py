@@ -1,5 +1,6 @@
 """cuda.capture(): what is recorded, what is refused, and what a graph keeps alive."""
 
+import concurrent.futures
 import gc
 import threading
 import weakref
@@ -10,6 +11,7 @@ import pytest
 import heddle
 import heddle.warp as wp
 from heddle import cuda, guvectorize, vectorize
+from heddle.cuda.cudadrv._memory import pinnings_under
 from heddle.errors import CaptureError, HeddleWarning
 from processes import assert_quiet
 from support import assert_same
@@ -183,8 +185,45 @@ def test_lists_and_records_are_kept_as_values():
     assert a.copy_to_host().tolist() == [1, 2, 3] and points.copy_to_host().tolist() == [(1.5, 7)] * 3
 
 
-def test_an_upload_from_an_array_that_changes_during_the_capture_is_refused():
-    a, given = filled(0), np.zeros(N, np.int64)
+def test_a_cast_of_a_pinned_array_sees_what_the_graph_wrote_there():
+    a, narrow, pinned = filled(0), filled(0, dtype=np.int8), cuda.pinned_array(N, np.int64)
+    with cuda.capture() as graph:
+        step(a, 1, 1)
+        a.copy_to_host(pinned)
+        narrow[:] = pinned
+        with pytest.raises(CaptureError, match="cannot cast a pinned array"):
+            narrow[:] = pinned.view(">i8")
+    for wanted in (1, 2):
+        graph.launch()
+        assert value_of(narrow) == wanted
+
+
+def test_a_graph_keeps_arrays_pinned_past_the_end_of_their_block():
+    given, result = np.zeros(1 << 16), np.zeros(1 << 16)
+    with cuda.pinned(given, result), cuda.capture() as graph:
+        cuda.to_device(given).copy_to_host(result)
+    assert pinnings_under(given)
+    assert pinnings_under(result)
+    given[:] = 2
+    graph.launch()
+    cuda.synchronize()
+    assert_same(result, given)
+
+
+def test_a_ufunc_writes_to_a_mapped_array():
+    a, mapped = filled(1), cuda.mapped_array(N, np.int64)
+    mapped[:] = 0
+    with cuda.capture() as graph:
+        add(mapped, 2, out=mapped)
+        add.reduce(a, out=mapped[:1], keepdims=True)
+    graph.launch()
+    cuda.synchronize()
+    assert mapped.tolist() == [N] + [2] * (N - 1)
+
+
+@pytest.mark.parametrize("make", [np.zeros, cuda.pinned_array])
+def test_an_upload_from_an_array_that_changes_during_the_capture_is_refused(make):
+    a, given = filled(0), make(N, np.int64)
     with pytest.raises(CaptureError, match="changed during the capture"), cuda.capture() as graph:
         for turn in range(2):
             given[:] = turn
@@ -314,12 +353,47 @@ def test_a_stream_outside_the_capture_runs_at_once():
     assert (value_of(a), value_of(b)) == (2, 3)
 
 
-def test_a_launch_that_forgets_the_stream_is_warned_of():
+@pytest.mark.parametrize("where", ["before", "after", "in a body"])
+def test_a_launch_that_forgets_the_stream_is_warned_of(where):
     stream, a = cuda.stream(), filled(1)
     with pytest.warns(HeddleWarning, match="not in the graph") as caught, cuda.capture(stream):
-        step(a, 2, 0, stream)
-        step(a, 1, 1)
+        if where == "before":
+            step(a, 1, 1)
+        cuda.capture_if(a, lambda: step(a, 2, 0, 0 if where == "in a body" else stream))
+        if where == "after":
+            step(a, 1, 1)
     assert caught[0].filename == __file__
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_allocation_needs_no_stream():
+    stream = cuda.stream()
+    with cuda.capture(stream) as graph:
+        a = cuda.device_array(N, np.int64)
+        step(a, 0, 7, stream)
+    graph.launch()
+    assert value_of(a) == 7
+
+
+def test_the_per_thread_stream_joins_a_capture_of_the_default_one():
+    a = filled(1)
+    with cuda.capture() as graph:
+        step(a, 2, 0)
+        step(a, 1, 1, cuda.per_thread_default_stream())
+        step(a, 3, 0)
+    assert value_of(a) == 1
+    graph.launch()
+    assert value_of(a) == 9
+
+
+def test_another_threads_work_is_kept_out_of_a_capture_of_the_default_stream():
+    a = filled(1)
+    with concurrent.futures.ThreadPoolExecutor() as pool, cuda.capture() as graph:
+        with pytest.raises(CaptureError, match="another thread is capturing"):
+            pool.submit(step, a, 2, 0).result()
+        step(a, 1, 1)
+    graph.launch()
+    assert value_of(a) == 2
 
 
 def test_threads_capture_side_by_side():
@@ -452,10 +526,10 @@ def test_a_loop_does_not_overwrite_a_temporary_that_its_next_turn_reads():
 @pytest.mark.parametrize(
     ("condition", "body", "error", "message"),
     [
-        (lambda: np.ones(1, int), print, TypeError, "must be a device array"),
-        (lambda: True, print, TypeError, "must be a device array"),
-        (lambda: filled(1, 1, float), print, TypeError, "an integer or a bool"),
-        (lambda: filled(1, 0), print, ValueError, "is empty"),
+        (lambda: np.ones(1, int), lambda: filled(0), TypeError, "must be a device array"),
+        (lambda: True, lambda: filled(0), TypeError, "must be a device array"),
+        (lambda: filled(1, 1, float), lambda: filled(0), TypeError, "an integer or a bool"),
+        (lambda: filled(1, 0), lambda: filled(0), ValueError, "is empty"),
         (lambda: filled(1), 3, TypeError, "a function or a graph"),
         (lambda: filled(1), lambda: 1 / 0, ZeroDivisionError, "division"),
     ],
@@ -471,6 +545,31 @@ def test_a_bad_condition_or_body(construct, condition, body, error, message):
         step(a, 1, 1)
     graph.launch()
     assert value_of(a) == 1
+
+
+def test_a_branch_is_on_the_captures_stream_unless_it_names_one():
+    stream, a, condition = cuda.stream(), filled(1), filled(1, 1)
+    with cuda.capture(stream) as graph:
+        cuda.capture_if(condition, lambda: step(a, 2, 0, stream))
+    condition[0] = 0
+    graph.launch()
+    assert value_of(a) == 1
+
+
+def test_a_body_on_the_wrong_stream_is_refused():
+    stream, a = cuda.stream(), filled(1)
+    with cuda.capture(), pytest.raises(CaptureError, match="a stream that is outside it"):
+        cuda.capture_if(a, lambda: step(a, 2, 0), stream=stream)
+    with cuda.capture(stream), pytest.raises(CaptureError, match="would never end"):
+        cuda.capture_while(a, lambda: step(a, 0, 0))
+
+
+def test_the_host_gets_no_stale_values_by_dlpack_or_as_warps_sum():
+    a, on_host = filled(1), wp.ones(3, device="cpu")
+    with cuda.capture(), pytest.raises(CaptureError):
+        np.from_dlpack(a, device="cpu")
+    with wp.ScopedCapture("cpu"), pytest.raises(RuntimeError, match="cannot read a sum"):
+        wp.utils.array_sum(on_host)
 
 
 def test_graphs_nest_only_so_deep():

@@ -14,6 +14,7 @@ from heddle.library._warp.utilities import tid
 from heddle.library._warp.vectors import dot
 from heddle.warp._arrays import array, empty_like
 from heddle.warp._copies import copy
+from heddle.warp._devices import refuse_in_capture
 from heddle.warp._functions import func, kernel
 from heddle.warp._makers import empty, zeros
 from heddle.warp._types import is_bfloat16, layout_of, shaped_type
@@ -56,6 +57,8 @@ def _sums_of_runs(values: array) -> array:
 
 
 def _summed(name: str, terms: array, given: array, out: array | None, axis: int | None) -> Any:
+    if out is None and axis is None:
+        refuse_in_capture(terms.device, "read a sum")
     sums = _sums_of_runs(terms)
     while sums.shape[1] > 1:
         sums = _sums_of_runs(sums)

@@ -82,8 +82,11 @@ int hd_py_array_hand_to_consumer(const hd_py_array *array, const hd_py_dlpack_re
         return -1;
     if (hd_stream_borrow(array->device, (uintptr_t)request->stream, &stream, &err) != HD_OK)
         return hd_py_fail(&err);
-    int result = hand_over(array, stream);
-    if (result > 0 && !request->has_stream && place_of(array).type != HD_DL_CUDA)
+    bool host_reads = !request->has_stream && place_of(array).type != HD_DL_CUDA;
+    int result = host_reads && hd_stream_require_live(stream, "hand an array to the host", &err) != HD_OK
+                     ? hd_py_fail(&err)
+                     : hand_over(array, stream);
+    if (result > 0 && host_reads)
         result = hd_py_synchronize(stream);
     hd_stream_free(stream);
     return result;

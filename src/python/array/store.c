@@ -27,10 +27,8 @@ static int copy_bytes(hd_stream *stream, const hd_view *to, const hd_view *from,
     bool pending;
     HD_WITHOUT_GIL(status, hd_view_copy_async(stream, to, from, &pending, &err));
     if (status != HD_OK)
-        hd_py_raise(&err);
-    else if (pending)
-        hd_py_hold(stream, host, (size_t)(hd_view_count(to) * to->item_size));
-    return status == HD_OK ? 0 : -1;
+        return hd_py_fail(&err);
+    return pending ? hd_py_hold_pinned(stream, host, (size_t)(hd_view_count(to) * to->item_size)) : 0;
 }
 
 /* Marks the bytes of an item that belong to a field. */
@@ -238,6 +236,28 @@ static int end_writing(hd_py_loan *loan, const hd_py_array *array)
     return hd_py_loan_end(loan) < 0 ? -1 : hd_py_note_write((PyObject *)array);
 }
 
+/* The graph's earlier work may write to pinned memory, so the host cannot cast that ahead of a launch. */
+static bool is_cast_in_graph(hd_stream *stream, PyArray_Descr *dtype, PyObject *source)
+{
+    return PyArray_Check(source) && !PyArray_EquivTypes(dtype_of(source), dtype) && element_of(dtype).kind &&
+           element_of(dtype_of(source)).kind && hd_stream_is_deferred(stream) &&
+           hd_py_is_pinned(stream, source);
+}
+
+/* Gives a copy of the NumPy array `source`, whose work goes where that of `array` does. */
+static PyObject *upload_as_it_is(const hd_py_array *array, PyObject *source, PyObject *given_stream,
+                                 hd_stream *stream)
+{
+    hd_view layout;
+    PyArray_Descr *dtype = hd_py_any_view(source, &layout);
+    if (dtype && hd_view_count(&layout))
+        hd_view_repack(&layout);
+    PyObject *copy = dtype ? hd_py_array_allocate(&layout, dtype, stream, array->stream) : NULL;
+    if (copy && hd_py_array_upload((hd_py_array *)copy, source, given_stream, false) < 0)
+        Py_CLEAR(copy);
+    return copy;
+}
+
 int hd_py_array_store(const hd_py_array *array, const hd_view *to, PyArray_Descr *dtype, PyObject *value,
                       PyObject *given_stream)
 {
@@ -245,6 +265,8 @@ int hd_py_array_store(const hd_py_array *array, const hd_view *to, PyArray_Descr
     PyObject *source;
     int found = !loan.stream || hd_py_loan_add(&loan, array) < 0 ? -1 : hd_py_borrow(&loan, value, &source);
     source = found < 0 ? NULL : found ? source : Py_NewRef(value);
+    if (source && is_cast_in_graph(loan.stream, dtype, source))
+        Py_SETREF(source, upload_as_it_is(array, source, given_stream, loan.stream));
     source = hd_py_stage_for_graph(loan.stream, source, dtype, false);
     source = source ? prepare(loan.stream, dtype, source) : NULL;
     source = hd_py_stage_for_graph(loan.stream, source, dtype, true); /* what was a number or a list */

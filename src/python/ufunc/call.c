@@ -274,16 +274,17 @@ static int apply(run *r)
     const hd_py_call *call = r->call;
     if (hd_py_call_run(call, run_loop, r) < 0)
         return -1;
-    bool waits = !call->on_device;
+    bool waits = !call->on_device, waits_if_live = call->ufunc->debug;
     for (int k = call->key.count - 1; k >= 0; k--) { /* the outputs are stored last */
         if (r->copies[k] && call->arrays[k] && writes(r, k) &&
             hd_py_call_store(call, call->arrays[k], r->copies[k]) < 0)
             return -1;
-        waits |= writes(r, k) && (!call->views[k].memory || hd_py_call_host_reads(call, k));
+        waits |= writes(r, k) && !call->views[k].memory;
+        waits_if_live |= writes(r, k) && hd_py_call_host_reads(call, k);
     }
-    return waits                ? hd_py_synchronize(call->stream)
-           : call->ufunc->debug ? hd_py_synchronize_if_live(call->stream)
-                                : 0;
+    return waits           ? hd_py_synchronize(call->stream)
+           : waits_if_live ? hd_py_synchronize_if_live(call->stream)
+                           : 0;
 }
 
 static PyObject *result_of(const hd_py_call *call, int k)

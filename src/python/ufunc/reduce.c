@@ -224,9 +224,9 @@ static PyObject *deliver(const hd_py_call *call, PyObject *result)
 {
     if (call->given[OUT] && hd_py_call_store(call, call->arrays[OUT], result) < 0)
         return NULL;
-    bool waits = PyArray_Check(result) || (call->given[OUT] && hd_py_call_host_reads(call, OUT));
-    if (waits ? hd_py_synchronize(call->stream) < 0
-              : call->ufunc->debug && hd_py_synchronize_if_live(call->stream) < 0)
+    bool waits_if_live = call->ufunc->debug || (call->given[OUT] && hd_py_call_host_reads(call, OUT));
+    if (PyArray_Check(result) ? hd_py_synchronize(call->stream) < 0
+                              : waits_if_live && hd_py_synchronize_if_live(call->stream) < 0)
         return NULL;
     if (call->given[OUT])
         return hd_py_call_given_output(call, OUT);

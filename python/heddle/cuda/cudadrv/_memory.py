@@ -60,6 +60,13 @@ def pin(device: _core.Device, owner: object, start: int, size: int) -> SharedMem
         return SharedMemory._registered(device.id, start, size, (owner, around[0]))._describe(None)
 
 
+def pinnings_under(array: NDArray[Any]) -> list[_core.Block]:
+    """What must last for the array to stay pinned, if `pin` has made it so."""
+    start, end = host_memory_extents(array)
+    with _pinning:
+        return [block for (low, high), block in _pinnings.items() if low < end and start < high]
+
+
 def _as_host_array(obj: Any) -> NDArray[Any]:
     if isinstance(obj, np.ndarray | np.void):
         return np.asarray(obj)
