@@ -181,11 +181,13 @@ static void deal_out(hd_shared_loop *loop, hd_team_shape shape, int items)
     loop->ahead = loop->profile.trips > 2 * (int64_t)loop->piece;
 }
 
-/* A run's inputs are all in registers, and its code is written out. */
-static int run_for(const hd_shared_loop *loop)
+/* A run's inputs are all in registers, and its code is written out. A loop that is `alone` and only loads has
+ * more registers to spare. */
+static int run_for(const hd_shared_loop *loop, bool alone)
 {
-    enum { MOST_RUN_COST = 96 };
-    int words = 0, most_words = loop->piece >= 4 * HD_LONGEST_RUN ? HD_LONGEST_RUN : HD_LONGEST_RUN / 2;
+    enum { MOST_RUN_COST = 96, LONG_PIECE = 128 };
+    bool is_long = loop->piece >= (alone && !loop->profile.stores ? LONG_PIECE : 2 * LONG_PIECE);
+    int words = 0, most_words = is_long ? HD_LONGEST_RUN : HD_LONGEST_RUN / 2;
     HD_EACH (tile, loop->inputs)
         words += 1 + (hd_scalars[tile.node->type].size == 8);
     int64_t run = clamped(MOST_RUN_COST / (loop->profile.serial_cost + 1), 1, most_words / (words + !words));
@@ -210,7 +212,7 @@ static bool fit_pieces(const hd_kernel_plan *plan, hd_shared_loops loops, hd_tea
             choose_width(plan, loop, items);
             deal_out(loop, shape, items);
             hd_place_slots(loop, shape);
-            loop->run = run_for(loop);
+            loop->run = run_for(loop, loops.count == 1);
             if (shared_bytes((hd_shared_loops){loop, 1, 1}, shape) <= room)
                 break;
             if (items <= HD_TURN_GROUP)
