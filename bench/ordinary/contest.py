@@ -80,9 +80,15 @@ def timed(work: Callable[[], object], reset: Callable[[], object] = lambda: None
     return seconds(lambda: (work(), wait()))
 
 
+def timed_warm(work: Callable[[], object], reset: Callable[[], object] = lambda: None) -> float:
+    """Another contender's turn leaves the host's caches cold, which slows a library's call most."""
+    timed(work, reset)
+    return timed(work, reset)
+
+
 def copy_of(traffic: int) -> Trial:
     source, target = zeros(traffic // 8), zeros(traffic // 8)
-    return partial(timed, partial(target.copy_to_device, source))
+    return partial(timed_warm, partial(target.copy_to_device, source))
 
 
 def run(case: Case, contenders: Collection[str]) -> Row:
@@ -93,7 +99,7 @@ def run(case: Case, contenders: Collection[str]) -> Row:
         clear(*case.outputs)  # so that another contender's result cannot pass for this one's
         first_calls[name] = timed(lambda: results.append(work()), case.reset)
         check(case, results[0], expected)
-        return partial(timed, work, case.reset)
+        return partial(timed_warm, work, case.reset)
 
     ways: dict[str, Rival] = {name: partial(compiled, case, name) for name in COMPILERS if name in contenders}
     ways |= case.rivals if BEST in contenders else {}
