@@ -49,6 +49,16 @@ def test_short_rows_are_left_alone():
     assert SHARED not in compare(matvec, (3, 32), random(70, 6), random(6), random(70))
 
 
+def test_a_row_of_which_few_items_are_read_is_left_alone():
+    def function(a, out):
+        i = cuda.grid(1)
+        for k in range(a.shape[1]):
+            if k % 64 == 0:
+                out[i] += a[i, k]
+
+    assert SHARED not in compare(function, (2, 32), random(64, 400), random(64))
+
+
 def test_a_maximum_keeps_its_ties_zeros_and_nans():
     def function(a, out):
         i = cuda.grid(1)

@@ -16,8 +16,9 @@ enum {
     MOST_GUARDED_COST = 32,    /* more, under a rare condition, would cost more than scattered loads do */
     /* NVRTC keeps a row this short in registers, if an outer loop goes over it again and again. */
     LONGEST_HELD_ROW = 32,
-    /* Up to this many turns, too many lanes would idle if uneven rows were padded to one length. */
-    LONGEST_END_TO_END = 128,
+    /* Up to this many turns, too many lanes would idle if uneven rows were padded to one length. Longer rows
+     * would leave too few owners with turns in each piece. */
+    LONGEST_END_TO_END = 64,
     /* End to end, only a few owners have turns in each piece. So they must be quick, and there must be enough
      * rows for a warp to take 32. */
     MOST_END_TO_END_LATENCY = 40,
@@ -116,6 +117,9 @@ static int gain_on(const hd_row_finder *m, hd_turn *t, const hd_inst *node)
     hd_distance across = distance_across(m, hd_node_of(t, node)->old);
     if (!hd_is_shared_access(t, node)) /* it stays as it is, with fewer threads to hide it */
         return -(across >= HD_FAR);
+    const hd_inst *guard = hd_node_of(t, node)->guard;
+    if (guard && guard->op == HD_OP_EQUAL && hd_node_of(t, guard)->on_turn) /* it seldom happens */
+        return 0;
     if (is_near_in_turns(t, node))
         return 2 * (across >= HD_FAR);
     /* What all threads have in common, a thread of the team still loads once for several rows. */
@@ -160,7 +164,7 @@ static bool is_held(const hd_ir_loop *loop, const hd_inst *access)
  * few and most of their work need not wait for earlier turns. */
 static const hd_inst *find_column(const hd_row_finder *m, hd_turn *t, const hd_loop_profile *p)
 {
-    bool idles = hd_rows_at_once(m->plan) <= IDLING_ROWS && p->parallel_cost >= 4 * p->serial_cost;
+    bool idles = hd_threads_at_once(m->plan) <= IDLING_ROWS && p->parallel_cost >= 4 * p->serial_cost;
     HD_EACH_INST (node, t->f) {
         if (!hd_is_shared_access(t, node) || node->op != HD_OP_LOAD)
             continue;
@@ -208,7 +212,7 @@ static bool choose_sharing(const hd_row_finder *m, const hd_ir_loop *old, hd_sha
     if (!t || t->guarded_cost > MOST_GUARDED_COST || !hd_sort_into_stages(m->plan, t))
         return false;
     hd_loop_profile *p = &loop->profile;
-    int64_t at_once = hd_rows_at_once(m->plan);
+    int64_t at_once = hd_threads_at_once(m->plan);
     *p = measure(m, t);
     p->reason = find_row(m, t);
     p->packed = p->reason && p->uneven && distance_across(m, p->reason) == HD_ANYWHERE;

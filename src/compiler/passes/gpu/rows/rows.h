@@ -80,8 +80,6 @@ bool hd_choose_sharing(const hd_row_finder *m, const hd_ir_loop *old, hd_shared_
  * multiple of that in them. Returns false if the tiles do not fit. */
 bool hd_shape_team(const hd_kernel_plan *plan, hd_shared_loops loops, double other_work,
                    hd_team_shape *shape);
-/* The number of the user's threads for each multiprocessor, as an estimate. */
-int64_t hd_rows_at_once(const hd_kernel_plan *plan);
 /* Whether a thread other than the owner does this access in each turn. */
 bool hd_is_shared_access(hd_turn *t, const hd_inst *node);
 /* slots.c: fills in the slots and `words`. */

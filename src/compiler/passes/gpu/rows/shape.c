@@ -28,15 +28,6 @@ static int power_below(int64_t value)
     return 1 << (63 - __builtin_clzll((uint64_t)clamped(value, 1, HD_SMALL)));
 }
 
-int64_t hd_rows_at_once(const hd_kernel_plan *plan)
-{
-    double rows = 1;
-    for (int axis = 0; axis < 3; axis++)
-        rows *= (double)plan->assumed->about_threads[axis];
-    rows /= plan->model.multiprocessors;
-    return rows < HD_SMALL ? (int64_t)rows : HD_SMALL;
-}
-
 bool hd_is_shared_access(hd_turn *t, const hd_inst *node)
 {
     return hd_is_access(node) && hd_node_of(t, node)->used &&
@@ -156,7 +147,7 @@ static int rows_for(const hd_kernel_plan *plan, hd_shared_loops loops, const hd_
     }
     int64_t filling = clamped((long_pieces ? 1 : 2) * TEAM_ITEMS / main->profile.trips, 1, MOST_SHORT_ROWS);
     int64_t rows = clamped(filling > wanted ? filling : wanted, 1, threads);
-    return power_below(clamped(hd_rows_at_once(plan) * threads / BUSY_THREADS + 1,
+    return power_below(clamped(hd_threads_at_once(plan) * threads / BUSY_THREADS + 1,
                                main->by_columns ? SECTOR_ROWS : 1, rows));
 }
 
@@ -236,7 +227,7 @@ bool hd_shape_team(const hd_kernel_plan *plan, hd_shared_loops loops, double oth
     }
     int64_t wanted = clamped(rows_for_other_work(loops, other_work), rows_for_loops(loops, main), HD_SMALL);
     shape->per_block = 1;
-    for (shape->threads = hd_rows_at_once(plan) < FEW_ROWS ? 2 * USUAL_THREADS : USUAL_THREADS;
+    for (shape->threads = hd_threads_at_once(plan) < FEW_ROWS ? 2 * USUAL_THREADS : USUAL_THREADS;
          shape->threads > HD_WARP; shape->threads /= 2) {
         shape->rows = rows_for(plan, loops, main, wanted, shape->threads);
         if (shape->rows <= shape->threads && fit_pieces(plan, loops, *shape))

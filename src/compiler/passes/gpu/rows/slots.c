@@ -198,8 +198,9 @@ void hd_place_slots(hd_shared_loop *loop, hd_team_shape shape)
     if (loop->sharing == HD_SPREAD) {
         int parts = loop->by_columns ? loop->lanes : (loop->lanes + HD_WARP - 1) / HD_WARP;
         HD_EACH (state, loop->turn->states) {
-            add_slot(loop->turn, &loop->outputs, state.value);
-            place(loop, &loop->outputs.at[state_at], parts | 1, shape.rows * (parts | 1));
+            hd_slot partial = {.node = state.value};
+            place(loop, &partial, parts | 1, shape.rows * (parts | 1));
+            HD_PUSH(loop->turn->f->arena, loop->outputs, partial);
         }
         return;
     }

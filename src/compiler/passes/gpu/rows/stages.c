@@ -106,7 +106,7 @@ static void release_accesses(const hd_kernel_plan *plan, hd_turn *t)
             continue;
         carry_previous(t, effect);
         hd_insts accesses = accesses_like(t, effect);
-        if (have_own_element(t, accesses) || commute(t, accesses, uses))
+        if (accesses.count && (have_own_element(t, accesses) || commute(t, accesses, uses)))
             HD_EACH (access, accesses)
                 hd_node_of(t, access)->ordered = false;
     }
