@@ -17,7 +17,7 @@ if(NOT CMAKE_BUILD_TYPE)
 endif()
 
 # The compiler folds constants with the host's arithmetic, which must round as a kernel's does.
-add_compile_options(-Wall -Wextra -ffp-contract=off $<$<BOOL:${HEDDLE_WERROR}>:-Werror>)
+add_compile_options(-Wall -Wextra -ffp-contract=off -fno-plt $<$<BOOL:${HEDDLE_WERROR}>:-Werror>)
 if(HEDDLE_SANITIZE)
   add_compile_options(-fsanitize=${HEDDLE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${HEDDLE_SANITIZE})

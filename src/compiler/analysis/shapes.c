@@ -222,7 +222,7 @@ void hd_facts_find_shape(const hd_program *program, const uint64_t *slots, const
     /* Each thread may go through all the items, as in a histogram of the distances between points. */
     bool contended = work * seen >= MANY_UPDATES && has_atomics(program);
     if (seen < MEDIUM && work * magnification < MUCH_WORK && !contended &&
-        threads * find_most_turns(program, slots) < MANY_TURNS)
+        (!loops || threads * find_most_turns(program, slots) < MANY_TURNS))
         return;
     /* A launch that is not allowed must reach the check as it is. */
     if (program->cooperative || !threads || in_block > MOST_THREADS || block[2] > MOST_IN_Z ||

@@ -126,18 +126,8 @@ const hd_type *hd_dtype_type(hd_arena *arena, const hd_type *element)
     return keep(arena, (hd_type){.kind = HD_DTYPE, .element = element});
 }
 
-int64_t hd_element_size(const hd_type *element)
+int hd_fields_alignment(const hd_type *element)
 {
-    int64_t size = hd_scalars[element->scalar].size;
-    return element->scalar == HD_VOID       ? element->size
-           : element->kind == HD_CHARACTERS ? size * element->count
-                                            : size * element->part_count;
-}
-
-int hd_element_alignment(const hd_type *element)
-{
-    if (element->scalar != HD_VOID)
-        return hd_scalars[element->scalar].size;
     int most = 1;
     for (int i = 0; i < element->count; i++) {
         int own = element->fields[i].type ? hd_element_alignment(element->fields[i].type) : 1;

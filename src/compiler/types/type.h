@@ -167,9 +167,22 @@ static inline bool hd_is_compound(const hd_type *type)
 }
 
 /* The size of an element in bytes. */
-int64_t hd_element_size(const hd_type *element);
+static inline int64_t hd_element_size(const hd_type *element)
+{
+    int64_t size = hd_scalars[element->scalar].size;
+    return element->scalar == HD_VOID       ? element->size
+           : element->kind == HD_CHARACTERS ? size * element->count
+                                            : size * element->part_count;
+}
+
+int hd_fields_alignment(const hd_type *element);
+
 /* The power of two, dividing an element's size, that its address is a multiple of if it is aligned. */
-int hd_element_alignment(const hd_type *element);
+static inline int hd_element_alignment(const hd_type *element)
+{
+    return element->scalar == HD_VOID ? hd_fields_alignment(element) : hd_scalars[element->scalar].size;
+}
+
 /* The complex type that holds a number or a complex number. */
 const hd_type *hd_complex_holding(const hd_type *type);
 /* The unit that holds both times, or -1. */

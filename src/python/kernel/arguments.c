@@ -126,7 +126,9 @@ const hd_type *hd_py_device_array_type(hd_arena *arena, PyObject *object)
                          (char)(item.layout == HD_PY_EITHER_LAYOUT ? 'C' : item.layout), item.unaligned);
 }
 
-static int add_array(const collector *c, hd_py_array_argument array, PyArray_Descr *dtype, int axes)
+/* As a call, it would pass `array` through memory in pieces, and stall on reading it back whole. */
+__attribute__((always_inline)) static inline int add_array(const collector *c, hd_py_array_argument array,
+                                                           PyArray_Descr *dtype, int axes)
 {
     hd_py_arguments *arguments = c->arguments;
     const hd_type *element = hd_py_element_type(dtype);

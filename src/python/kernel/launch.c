@@ -11,6 +11,9 @@ typedef struct {
     hd_launch_shape shape;
 } launcher;
 
+/* Most launchers live for one launch, so the last one's memory serves the next. */
+static launcher *spare;
+
 static int check_writes(const hd_program *program, const hd_py_arguments *arguments)
 {
     for (int i = 0; i < arguments->array_count; i++) {
@@ -233,7 +236,9 @@ PyObject *hd_py_configure(PyObject *kernel, PyObject *configuration)
         (count > SHARED && read_shared_bytes(fields[SHARED], &shape.shared_bytes) < 0))
         return NULL;
 
-    launcher *self = PyObject_GC_New(launcher, &hd_py_launcher_type);
+    launcher *self = spare ? (launcher *)PyObject_Init((PyObject *)spare, &hd_py_launcher_type)
+                           : PyObject_GC_New(launcher, &hd_py_launcher_type);
+    spare = NULL;
     if (!self)
         return NULL;
     self->call = launch_sheltered;
@@ -256,7 +261,10 @@ static void launcher_free(PyObject *object)
     PyObject_GC_UnTrack(object);
     Py_DECREF(((launcher *)object)->kernel);
     Py_XDECREF(((launcher *)object)->stream);
-    PyObject_GC_Del(object);
+    if (spare)
+        PyObject_GC_Del(object);
+    else
+        spare = (launcher *)object;
 }
 
 static PyObject *launcher_repr(PyObject *object)
