@@ -231,7 +231,7 @@ hd_status hd_stream_fence(hd_stream *stream, hd_error *err);
 /* The driver never captures the default stream. */
 static inline bool hd_can_be_captured(const hd_stream *stream)
 {
-    return stream->kind != HD_DEFAULT_STREAM && stream->device->backend->is_gpu;
+    return stream->kind != HD_DEFAULT_STREAM && stream->device->backend->capture_state;
 }
 
 /* capture.c: brings the stream's `capture` up to date. Hold no lock. */

@@ -8,6 +8,8 @@
  */
 #include "compiler/passes/gpu/persist.h"
 
+#include <math.h>
+
 /* The arrays are by axis, and describe the present block that is being run. */
 struct hd_block_loop {
     hd_function *f;
@@ -166,15 +168,31 @@ hd_function *hd_make_persistent(hd_kernel_plan *plan, int blocks)
     return hd_end_function(f);
 }
 
+/* How many of the present blocks a real one should run, to repay the divisions with which it starts. */
+static double fewest_turns(const hd_kernel_plan *plan)
+{
+    enum { FEWEST_POINTS = 16 };
+    hd_mapping mapping = present_mapping(plan);
+    double turns = FEWEST_POINTS;
+    int other_loops = plan->strided->loops.count;
+    for (int axis = 0; axis < 3; axis++) {
+        turns *= (double)mapping.block[axis] / mapping.span[axis];
+        other_loops -= plan->extents[axis] != NULL;
+    }
+    return other_loops || turns < 1 ? 1 : turns;
+}
+
 hd_function *hd_persist_strided(hd_kernel_plan *plan)
 {
     /* Blocks that end at different times leave the GPU idle, unless each is a small share of the work. */
     enum { MOST_WAVES = 32 };
-    const hd_assumptions *assumed = plan->assumed;
-    int threads = hd_block_threads(assumed);
-    double wanted = 1.0 / threads,
-           most = (double)MOST_WAVES * plan->model.multiprocessors * plan->model.resident_threads / threads;
+    if (plan->mapping.blocks)
+        return NULL;
+    int threads = hd_block_threads(plan->assumed);
+    double wave = (double)plan->model.multiprocessors * plan->model.resident_threads / threads;
+    double blocks = 1.0 / threads;
     for (int axis = 0; axis < 3; axis++)
-        wanted *= (double)assumed->about_threads[axis];
-    return plan->mapping.blocks ? NULL : hd_make_persistent(plan, (int)(wanted < most ? wanted : most) + 1);
+        blocks *= (double)plan->assumed->about_threads[axis];
+    blocks = fmin(blocks, fmax(blocks / fewest_turns(plan), wave));
+    return hd_make_persistent(plan, (int)ceil(fmin(blocks, MOST_WAVES * wave)));
 }

@@ -22,6 +22,7 @@ enum {
     /* End to end, only a few owners have turns in each piece. So they must be quick, and there must be enough
      * rows for a warp to take 32. */
     MOST_END_TO_END_LATENCY = 40,
+    MOST_LIGHT_END_TO_END_LATENCY = 16,
     FEWEST_END_TO_END_ROWS = 32,
     /* With no more threads than this on a multiprocessor, even coalesced loads leave the bus idle. */
     STARVING_ROWS = 256,
@@ -224,7 +225,7 @@ static bool choose_sharing(const hd_row_finder *m, const hd_ir_loop *old, hd_sha
     if (p->packed && p->trips <= LONGEST_END_TO_END && !loop->by_columns &&
         at_once >= FEWEST_END_TO_END_ROWS) {
         loop->sharing = HD_END_TO_END;
-        return p->latency <= MOST_END_TO_END_LATENCY;
+        return p->latency <= (hd_is_light(p) ? MOST_LIGHT_END_TO_END_LATENCY : MOST_END_TO_END_LATENCY);
     }
     bool may_spread = !t->states.count || p->trips >= SHORTEST_JOINED_ROW;
     loop->sharing = may_spread && hd_find_joins(t, m->plan->fastmath) ? HD_SPREAD : HD_IN_PIECES;

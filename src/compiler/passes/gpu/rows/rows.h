@@ -48,6 +48,12 @@ typedef struct {
     const hd_inst *reason; /* the kernel's access for the sake of which the loop is shared */
 } hd_loop_profile;
 
+/* Whether a turn moves so little that the cache serves a short row well, as the kernel has written it. */
+static inline bool hd_is_light(const hd_loop_profile *p)
+{
+    return !p->stores && p->loaded_bytes <= 8;
+}
+
 typedef struct {
     hd_turn *turn;
     hd_loop_profile profile;

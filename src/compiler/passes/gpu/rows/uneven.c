@@ -190,10 +190,10 @@ static void run_piece(const run *r, hd_inst *at)
 hd_inst *hd_trips_end_to_end(const hd_walk *walk, hd_inst *trips)
 {
     enum { MOST_TRIPS = HD_SMALL / HD_WARP }; /* so that their sum is an int32 */
-    enum { LIGHT_BYTES = 8, LONGEST_LIGHT = 20, LONGEST_OTHER = 12 };
+    enum { LONGEST_LIGHT = 20, LONGEST_OTHER = 12 };
     hd_function *f = walk->team->f;
     hd_loop_profile p = walk->loop->profile;
-    int longest_left = p.stores ? 0 : p.loaded_bytes <= LIGHT_BYTES ? LONGEST_LIGHT : LONGEST_OTHER;
+    int longest_left = p.stores ? 0 : hd_is_light(&p) ? LONGEST_LIGHT : LONGEST_OTHER;
     hd_inst *any_long = hd_team_any(walk->team, hd_op2(f, HD_OP_LESS, hd_i32(f, longest_left), trips));
     return hd_op2(f, HD_OP_MIN, trips, hd_select(f, any_long, hd_i32(f, MOST_TRIPS), hd_i32(f, 0)));
 }
