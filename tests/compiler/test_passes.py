@@ -400,7 +400,7 @@ def _(pairs, out):
 def _(a):
     """
     ; mapping: the user's x along x, threads: 256, points: 256
-    ; persistent blocks: 2049
+    ; persistent blocks: 1056
     ...
     """
     for i in range(cuda.grid(1), len(a), cuda.gridsize(1)):

@@ -131,6 +131,21 @@ def test_uneven_rows_may_be_empty_reversed_or_counted_from_the_end():
     assert "uneven rows of `indices`" in compare(function, (5, 32), *args)
 
 
+@pytest.mark.parametrize("length", [30, 200])
+def test_uneven_rows_with_a_slow_sum_are_shared_only_if_long(length):
+    def function(starts, x, y):
+        row = cuda.grid(1)
+        total = 0.0
+        for k in range(starts[row], starts[row + 1]):
+            if x[k] > 0.2:
+                total += x[k]
+        y[row] = total
+
+    said = compare(function, (5, 32), np.arange(161) * length, random(160 * length), random(160))
+    assert (SHARED in said) == (length > 64)
+    assert "uneven rows" not in said
+
+
 def test_a_large_array_that_is_only_gathered_from_does_not_make_rows_long():
     def function(starts, indices, x, y):
         row = cuda.grid(1)
