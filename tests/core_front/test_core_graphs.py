@@ -323,3 +323,15 @@ def test_mistakes(error, message, mistake):
     with pytest.raises(error, match=message):
         mistake(builder)
     builder.close()
+
+
+def test_a_blocking_copy_is_refused_and_stays_out_of_the_graph():
+    stream, host = Device().create_stream(), np.zeros(4)
+    source, target = (
+        core.StridedMemoryView.from_any_interface(a, -1) for a in (cuda.to_device(host + 1), host)
+    )
+    with cuda.capture(stream) as graph, pytest.raises(errors.CaptureError):
+        source.copy_to(target, stream)
+    graph.launch()
+    stream.sync()
+    assert not host.any()

@@ -33,6 +33,12 @@ def copy(to: AnyArray, source: AnyArray, stream: _core.Stream) -> None:
         stream._follow(worker)
 
 
+def copy_and_wait(to: AnyArray, source: AnyArray, stream: _core.Stream) -> None:
+    if not _core.is_deferred(stream):  # in a capture the wait fails, and must leave nothing in the graph
+        copy(to, source, stream)
+    stream.synchronize()
+
+
 def _record_with_the_host(to: AnyArray, source: AnyArray, stream: _core.Stream) -> None:
     """A graph cannot reach pageable memory. So a call on the host does, by way of pinned memory."""
     if isinstance(to, np.ndarray) and isinstance(source, np.ndarray):

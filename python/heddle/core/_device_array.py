@@ -134,8 +134,7 @@ class DeviceArray:
         self._device.set_current()
         if stream is None:
             self._device.sync()
-        _copy.copy(to, source, queue)
-        queue.synchronize()
+        _copy.copy_and_wait(to, source, queue)
 
     @property
     def _heddle_array(self) -> _core.DeviceNDArray:

@@ -180,9 +180,8 @@ def _transfer(
     if source.shape != to.shape or wanted != given:
         source = source._with(source._layout.broadcast_to(to.shape), wanted)
     queue, arrays = as_stream(stream), (to._heddle_array, source._heddle_array)
-    _copy.copy(*arrays, queue)
-    if any(map(_copy.is_on_host, arrays)) if blocking is None else blocking:
-        queue.synchronize()
+    waits = any(map(_copy.is_on_host, arrays)) if blocking is None else blocking
+    (_copy.copy_and_wait if waits else _copy.copy)(*arrays, queue)
 
 
 class _StridedMemoryViewProxy:
