@@ -1,6 +1,7 @@
 """Each pass of the pipeline: a kernel, and the IR that the pass leaves of it."""
 
 import re
+import sys
 
 import numpy as np
 import pytest
@@ -580,6 +581,8 @@ NEEDED = ["renew", "polls", "watch", "coarsen", "persist"]
 @pytest.mark.parametrize("name", sorted(set(CASES) - set(NEEDED)))
 def test_a_skipped_pass_is_missed_by_the_emitter(name, capfd, monkeypatch):
     """Those that are left out must run for the code to be right, and their own tests show that."""
+    if name == "counting" and sys.version_info >= (3, 14):
+        pytest.skip("this CPython already tests a `while` at its start")
     compile_, _ = CASES[name]
     with_it = listings("emit", compile_, capfd)[-1]
     monkeypatch.setenv("HEDDLE_SKIP_PASSES", name)
