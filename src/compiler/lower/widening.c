@@ -30,9 +30,9 @@ static const struct {
                 "if it has a signature, add one for float32; or convert its result with float32()"},
     [NUMBER] = {"it meets a Python number or a float64 scalar",
                 "convert it with float32(); for a Python number, weak_floats=True in the decorator will do"},
-    [STRONG_NUMBER] =
-        {"it meets a number that has a type of its own, as np.sqrt(2), a NumPy scalar and a declared argument do",
-         "use math's functions and Python's numbers, or convert the number with float32()"},
+    [STRONG_NUMBER] = {"it meets a number that has a type of its own, as np.sqrt(2), a NumPy scalar and a "
+                       "declared argument do",
+                       "use math's functions and Python's numbers, or convert the number with float32()"},
     [INTEGER_ITEM] = {"it meets a number that comes from an array of integers",
                       "convert the integer with float32()"},
     [WIDE_ITEM] = {"it meets an item of a float64 array", "give that array the dtype float32"},
