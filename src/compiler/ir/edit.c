@@ -48,6 +48,16 @@ hd_inst *hd_hoist(hd_function *f, const hd_ir_loop *loop, const hd_inst *value)
     return hd_add(f, model);
 }
 
+hd_exits hd_find_exits(const hd_function *f, const hd_ir_loop *loop)
+{
+    hd_exits exits = {0};
+    for (int id = loop->header->id; id <= loop->latch->id; id++)
+        for (int side = 0; side < f->blocks.at[id]->next_count; side++)
+            if (!hd_in_loop(loop, f->blocks.at[id]->next[side]))
+                HD_PUSH(f->arena, exits, f->blocks.at[id]->next[side]);
+    return exits;
+}
+
 void hd_turn_into_phi(hd_function *f, hd_inst *inst, hd_inst *const *values)
 {
     hd_block *block = inst->block;

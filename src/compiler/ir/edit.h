@@ -17,6 +17,10 @@ void hd_remove(const hd_inst *inst);
 /* Gives `value`, which must be invariant in `loop`, as it is before the loop. What is missing is computed at
  * the end of the preheader, with nothing proved, since the loop might never have reached it. */
 hd_inst *hd_hoist(hd_function *f, const hd_ir_loop *loop, const hd_inst *value);
+typedef HD_LIST(const hd_block *) hd_exits;
+/* The target of each edge that leaves `loop`, in order. A block with several such edges comes once for each.
+ */
+hd_exits hd_find_exits(const hd_function *f, const hd_ir_loop *loop);
 /* Turns `inst` into a phi of its block, with one of `values` for each predecessor. Its users stay as they
  * are. */
 void hd_turn_into_phi(hd_function *f, hd_inst *inst, hd_inst *const *values);

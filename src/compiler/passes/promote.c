@@ -288,15 +288,12 @@ static void add_marks(hd_function *f, element *e, marks *all)
     f->place = e->store->place;
     HD_PUSH(f->arena, *all, ((mark){hd_add(f, store), {ENTRY, e}}));
     store.proved = e->earlier && e->earlier->proved;
-    for (int id = loop->header->id; id <= loop->latch->id; id++)
-        for (int side = 0; side < f->blocks.at[id]->next_count; side++) {
-            const hd_block *next = f->blocks.at[id]->next[side];
-            if (hd_in_loop(loop, next))
-                continue;
-            hd_insert_before(f, next->insts.at[0]);
-            f->place = e->store->place;
-            HD_PUSH(f->arena, *all, ((mark){hd_add(f, store), {EXIT, e}}));
-        }
+    hd_exits exits = hd_find_exits(f, loop);
+    HD_EACH (next, exits) {
+        hd_insert_before(f, next->insts.at[0]);
+        f->place = e->store->place;
+        HD_PUSH(f->arena, *all, ((mark){hd_add(f, store), {EXIT, e}}));
+    }
 }
 
 /* The rewrite shares pure instructions throughout an old block, so a new branch holds only accesses. */

@@ -58,15 +58,12 @@ static void hold(hd_function *f, const hd_inst *update, hd_insts *releases)
     hd_variable sum = hd_variable_new(f, hd_identity(f, update));
     hd_insert_before(f, update);
     hd_gather(f, update, sum, hd_stored(update));
-    for (int id = loop->header->id; id <= loop->latch->id; id++)
-        for (int side = 0; side < f->blocks.at[id]->next_count; side++) {
-            const hd_block *next = f->blocks.at[id]->next[side];
-            if (hd_in_loop(loop, next))
-                continue;
-            hd_insert_before(f, next->insts.at[0]);
-            f->place = update->place;
-            HD_PUSH(f->arena, *releases, hd_apply(f, update, target, offset, hd_get(f, sum)));
-        }
+    hd_exits exits = hd_find_exits(f, loop);
+    HD_EACH (next, exits) {
+        hd_insert_before(f, next->insts.at[0]);
+        f->place = update->place;
+        HD_PUSH(f->arena, *releases, hd_apply(f, update, target, offset, hd_get(f, sum)));
+    }
     hd_remove(update);
 }
 
