@@ -83,6 +83,8 @@ int hd_py_match(hd_view *to, PyArray_Descr *to_dtype, hd_view *from, PyArray_Des
 /* Makes an array in new memory on `stream`'s device, with the shape and strides of `layout`, whose `memory`
  * and `data` it fills in. `bound` becomes the array's own stream. */
 PyObject *hd_py_array_allocate(hd_view *layout, PyArray_Descr *dtype, hd_stream *stream, PyObject *bound);
+/* Does that with the shape, dtype and order of `model`, which is a device array or a NumPy array. */
+PyObject *hd_py_array_allocate_like(PyObject *model, bool as_record, hd_stream *stream, PyObject *bound);
 
 /* shape.c */
 

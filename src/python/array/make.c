@@ -30,8 +30,8 @@ PyObject *hd_py_array_allocate(hd_view *layout, PyArray_Descr *dtype, hd_stream 
     return array;
 }
 
-/* `model` is a device array or a NumPy array. An empty one's strides mean nothing, and stay as they are. */
-static PyObject *allocate_like(PyObject *model, bool as_record, PyObject *stream)
+/* An empty array's strides mean nothing, and stay as they are. */
+PyObject *hd_py_array_allocate_like(PyObject *model, bool as_record, hd_stream *stream, PyObject *bound)
 {
     hd_view layout;
     PyObject *dtype = Py_XNewRef(hd_py_any_view(model, &layout));
@@ -39,7 +39,7 @@ static PyObject *allocate_like(PyObject *model, bool as_record, PyObject *stream
         return NULL;
     if (hd_view_count(&layout))
         hd_view_repack(&layout);
-    PyObject *array = hd_py_array_allocate(&layout, (PyArray_Descr *)dtype, hd_py_stream(stream), stream);
+    PyObject *array = hd_py_array_allocate(&layout, (PyArray_Descr *)dtype, stream, bound);
     as_record &= PyDataType_HASFIELDS((PyArray_Descr *)dtype);
     Py_DECREF(dtype);
     return as_record ? hd_py_as_record(array) : array;
@@ -52,7 +52,8 @@ static PyObject *device_array_like(PyObject *module, PyObject *args, PyObject *k
                                      &object, &stream))
         return NULL;
     PyObject *model = hd_py_borrow_any(&(hd_py_loan){0}, object);
-    PyObject *array = model ? allocate_like(model, false, stream) : NULL;
+    hd_stream *queue = model ? hd_py_stream(stream) : NULL;
+    PyObject *array = queue ? hd_py_array_allocate_like(model, false, queue, stream) : NULL;
     Py_XDECREF(model);
     return array;
 }
@@ -77,7 +78,7 @@ static PyObject *to_device(PyObject *module, PyObject *args, PyObject *kwargs)
     PyObject *source = loan.stream ? hd_py_borrow_any(&loan, object) : NULL;
     if (!source)
         return NULL;
-    PyObject *array = allocate_like(source, PyArray_IsScalar(object, Void), stream);
+    PyObject *array = hd_py_array_allocate_like(source, PyArray_IsScalar(object, Void), loan.stream, stream);
     if (array && copy &&
         (hd_py_array_upload((hd_py_array *)array, source, stream, true) < 0 || hd_py_loan_end(&loan) < 0))
         Py_CLEAR(array);

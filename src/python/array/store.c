@@ -248,11 +248,7 @@ static bool is_cast_in_graph(hd_stream *stream, PyArray_Descr *dtype, PyObject *
 static PyObject *upload_as_it_is(const hd_py_array *array, PyObject *source, PyObject *given_stream,
                                  hd_stream *stream)
 {
-    hd_view layout;
-    PyArray_Descr *dtype = hd_py_any_view(source, &layout);
-    if (dtype && hd_view_count(&layout))
-        hd_view_repack(&layout);
-    PyObject *copy = dtype ? hd_py_array_allocate(&layout, dtype, stream, array->stream) : NULL;
+    PyObject *copy = hd_py_array_allocate_like(source, false, stream, array->stream);
     if (copy && hd_py_array_upload((hd_py_array *)copy, source, given_stream, false) < 0)
         Py_CLEAR(copy);
     return copy;
