@@ -38,6 +38,27 @@ def test_named_tuples(box, out):
     out[:] = low, high, made.data is None, UNIT[1], len(box), isinstance(box, Box)
 
 
+Crate = collections.namedtuple("Crate", "low high data")
+Upturned = collections.namedtuple("Upturned", "high low data")
+
+
+@writes_as_in_python(counting(2), blank(2, 3, dtype=float))
+def test_a_value_may_be_tuples_of_different_classes(flags, out):
+    for flag in flags:
+        named = Box(1, 2, 3) if flag else Crate(4, 5.5, 6)
+        plain = (7, 8, 9) if flag else named
+        out[flag] = named.high, plain[1], (named if flag else Upturned(10, 11, 12))[0]
+
+
+def test_tuples_that_disagree_on_their_names_have_none():
+    @cuda.jit
+    def kernel(out):
+        out[0] = (Box(1, 2, 3) if out[0] else Upturned(1, 2, 3)).low
+
+    with pytest.raises(TypingError, match="has no attribute 'low'"):
+        kernel[1, 1](blank(1))
+
+
 @writes_as_in_python({"gain": 2.5, "inner": {"data": counting(3)}}, [[1, 2], [3, 4]], blank(5, dtype=float))
 def test_dicts_and_lists(options, rows, out):
     out[0] = options["gain"] * options["inner"]["data"][2]

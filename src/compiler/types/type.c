@@ -216,6 +216,16 @@ static const hd_type *join_items(hd_arena *arena, const hd_type *a, const hd_typ
     return a->kind == HD_RANGE && !hd_is_integer(items[0]->scalar) ? NULL : hd_compound_like(arena, a, items);
 }
 
+/* Tuples of one length that are not alike keep their names only if they agree on them. */
+static const hd_type *join_tuples(hd_arena *arena, const hd_type *a, const hd_type *b)
+{
+    hd_type renamed = *a;
+    renamed.text = b->text;
+    if (!alike(&renamed, b))
+        renamed = (hd_type){HD_TUPLE, .count = a->count};
+    return join_items(arena, &renamed, b);
+}
+
 static const hd_class *join_classes(hd_arena *arena, const hd_class *a, const hd_class *b)
 {
     static const hd_class plain = {0};
@@ -246,6 +256,8 @@ static const hd_type *join_values(hd_arena *arena, const hd_type *a, const hd_ty
     if (hd_is_time(a) && a->kind == b->kind)
         return hd_common_unit(a, b) < 0 ? NULL
                                         : hd_time_type(arena, a->kind, (hd_time_unit)hd_common_unit(a, b));
+    if (a->kind == HD_TUPLE && b->kind == HD_TUPLE && a->count == b->count)
+        return join_tuples(arena, a, b);
     if (!alike(a, b) || (a->layout == HD_POINTER) != (b->layout == HD_POINTER))
         return NULL;
     if (hd_is_reference(a))
