@@ -49,11 +49,11 @@ def portable(value: Any, names: frozenset[str] = frozenset()) -> Any:
     return value
 
 
-def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
+def instructions(code: CodeType) -> Iterator[dis.Instruction]:
     yield from dis.get_instructions(code)
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _instructions(constant)
+            yield from instructions(constant)
 
 
 def filled_cells(function: FunctionType) -> Iterator[tuple[int, Any]]:
@@ -72,7 +72,7 @@ class _Function:
 
     def __reduce__(self) -> tuple[Any, ...]:
         function, scope = self.function, self.function.__globals__
-        named = [each for each in _instructions(function.__code__) if each.opcode in dis.hasname]
+        named = [each for each in instructions(function.__code__) if each.opcode in dis.hasname]
         used = [each.argval for each in named if each.opname == "LOAD_GLOBAL" and each.argval in scope]
         state = {
             "globals": {name: scope[name] for name in used},

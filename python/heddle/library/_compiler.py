@@ -25,3 +25,12 @@ may_overlap: Any = _Builtin("may_overlap")
 
 refuse: Any = _Builtin("refuse")
 """refuse(hint, *pieces): a typing error. A piece that is not a string stands for its type."""
+
+
+def passed(index: int) -> Any:
+    """What a function names, in place of a captured value, to get `values[index]` of `call_passing`."""
+    return _Builtin(f"passed.{index}")
+
+
+def call_passing(values: Any, function: Any, args: Any) -> Any:
+    return function(*args)

@@ -1,6 +1,9 @@
 /* Values: putting them together, taking them apart, and changing their types. */
 #include "compiler/lower/lower.h"
 
+#include "base/text.h"
+
+#include <stdlib.h>
 #include <string.h>
 
 hd_value hd_number(hd_lowering *l, hd_inst *inst)
@@ -42,8 +45,25 @@ static hd_value constant(hd_lowering *l, const hd_type *type, const uint64_t *bi
     return value;
 }
 
+static const char passed_prefix[] = "heddle.passed.";
+
+/* The builtin "heddle.passed.2" is item 2 of what the innermost call of the library's call_passing() got. */
+static hd_value passed_value(hd_lowering *l, const char *builtin)
+{
+    const hd_frame *frame = l->frame;
+    while (frame->caller &&
+           !(frame->code->internal && strcmp(frame->code->place.function, "call_passing") == 0))
+        frame = frame->caller;
+    if (!frame->caller)
+        hd_arena_fail(l->arena, HD_ERR_INTERNAL, "%s is used outside call_passing()", builtin);
+    hd_value passed = hd_item(hd_item(frame->given, 0), 0);
+    return hd_item(passed, (int)strtol(builtin + strlen(passed_prefix), NULL, 10));
+}
+
 hd_value hd_from_literal(hd_lowering *l, hd_literal literal)
 {
+    if (literal.type->kind == HD_BUILTIN && hd_starts_with(literal.type->text, passed_prefix))
+        return passed_value(l, literal.type->text);
     const hd_builtin *builtin =
         literal.type->kind == HD_BUILTIN ? hd_builtin_named(literal.type->text) : NULL;
     if (builtin && builtin->most == HD_NOT_CALLED)
