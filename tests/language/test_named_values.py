@@ -42,7 +42,7 @@ Crate = collections.namedtuple("Crate", "low high data")
 Upturned = collections.namedtuple("Upturned", "high low data")
 
 
-@writes_as_in_python(counting(2), blank(2, 3, dtype=float))
+@writes_as_in_python(np.arange(2), blank(2, 3, dtype=float))
 def test_a_value_may_be_tuples_of_different_classes(flags, out):
     for flag in flags:
         named = Box(1, 2, 3) if flag else Crate(4, 5.5, 6)

@@ -222,7 +222,7 @@ static const hd_type *join_tuples(hd_arena *arena, const hd_type *a, const hd_ty
     hd_type renamed = *a;
     renamed.text = b->text;
     if (!alike(&renamed, b))
-        renamed = (hd_type){HD_TUPLE, .count = a->count};
+        renamed = (hd_type){HD_TUPLE, .count = a->count, .items = a->items};
     return join_items(arena, &renamed, b);
 }
 
