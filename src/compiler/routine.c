@@ -140,17 +140,16 @@ static bool needs_grid(const hd_inst *inst)
     return hd_has(inst, HD_YIELDS) && inst->op != HD_OP_POLL;
 }
 
-/* A thread does any number of elements, so these would give an answer that means nothing. */
-static void refuse_grid(hd_arena *arena, const hd_function *f)
+void hd_refuse_grid(hd_arena *arena, const hd_function *f, const char *caller)
 {
     HD_EACH_INST (inst, f)
         for (int i = -1; i < inst->count; i++)
             if (needs_grid(i < 0 ? inst : inst->args[i]))
                 hd_arena_fail(arena, HD_ERR_UNSUPPORTED,
-                              "a ufunc has no grid, so it cannot use thread indices, shared arrays, barriers "
+                              "%s has no grid, so it cannot use thread indices, shared arrays, barriers "
                               "or warp operations\n  File \"%s\", line %d, in %s\n"
                               "  hint: pass np.arange(n) for an index, or write a kernel with cuda.jit",
-                              inst->place->file, inst->place->line, inst->place->function);
+                              caller, inst->place->file, inst->place->line, inst->place->function);
 }
 
 static void lower(void *context)
@@ -159,7 +158,7 @@ static void lower(void *context)
     const hd_routine_request *request = t->request;
     hd_signature signature = {request->operands, t->adapter.elementwise ? request->signature.result : NULL};
     t->lowered = hd_lower_adapted(t->host, request->function, &signature, t->prune_all, &t->adapter);
-    refuse_grid(t->host->arena, t->lowered);
+    hd_refuse_grid(t->host->arena, t->lowered, "a ufunc");
 }
 
 static bool is_access_to(const hd_inst *inst, int slot)

@@ -40,6 +40,7 @@ typedef struct {
     HD_LIST(const char *) pieces; /* the names of the prelude's pieces that have been written */
     const char **names;           /* by id: how each value is written, once it has been used */
     const hd_place *place;        /* the Python line that the body's text is on */
+    int earlier_ids;              /* those that earlier functions in the text took, which name constants */
 
     /* What the body turned out to use. */
     HD_LIST(const hd_inst *) params;
@@ -74,6 +75,8 @@ void hd_emit_variant(const hd_kernel_plan *plan, hd_variant *variant);
 hd_emitter *hd_emitter_new(const hd_kernel_plan *plan);
 /* routine.c: emits a routine, as hd_routine_emit (compiler/routine.h) describes it. */
 const char *hd_emit_routine(const hd_kernel_plan *plan, const char *caller, bool *needs_faults);
+/* Emits several into one text, as hd_functors_emit (compiler/functor.h) describes it. */
+const char *hd_emit_routines(const hd_kernel_plan *plans, int count, const char *caller);
 
 /* prelude.c: starts the emitter's prelude with the types that all text needs. */
 void hd_start_prelude(hd_emitter *e);

@@ -50,7 +50,7 @@ static const char *define_constants(hd_emitter *e, const hd_inst *inst)
                    !e->gpu  ? "const"
                    : cached ? "__constant__"
                             : "__device__ const",
-                   inst->id);
+                   e->earlier_ids + inst->id);
     for (int64_t i = 0; i < constants->size; i++) {
         int byte = constants->bytes[i];
         hd_text_add_bytes(
@@ -58,7 +58,7 @@ static const char *define_constants(hd_emitter *e, const hd_inst *inst)
             (char[]){'\\', (char)('0' + byte / 64), (char)('0' + byte / 8 % 8), (char)('0' + byte % 8)}, 4);
     }
     hd_text_add(&e->prelude, "\";\n\n");
-    return hd_format(e->arena, "((ptr)c%d)", inst->id);
+    return hd_format(e->arena, "((ptr)c%d)", e->earlier_ids + inst->id);
 }
 
 int hd_known_alignment(const hd_emitter *e, const hd_inst *param)

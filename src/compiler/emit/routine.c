@@ -12,11 +12,12 @@ static void emit_storages(hd_emitter *e, hd_text *out)
     }
 }
 
-static void emit_function(hd_emitter *e, hd_text *out)
+/* `suffix` ends the names of the function and the macro. */
+static void emit_function(hd_emitter *e, hd_text *out, const char *suffix)
 {
     hd_text_add(out, e->gpu ? "static __device__ __forceinline__"
                             : "static inline __attribute__((always_inline))");
-    hd_text_add(out, " int routine(const volatile int *stop");
+    hd_text_format(out, " int routine%s(const volatile int *stop", suffix);
     hd_emit_parameters(e, out, ", ");
     hd_text_add(out, ")\n{\n");
     if (!e->gpu)
@@ -25,8 +26,8 @@ static void emit_function(hd_emitter *e, hd_text *out)
     hd_emit_variables(e, out);
     hd_text_add(out, hd_text_string(&e->body));
     hd_emit_fault_report(e, out, e->gpu ? "" : ", blockIdx, threadIdx");
-    hd_text_add(out,
-                "    return 0;\n}\n#line 1 \"heddle\"\n#define ROUTINE(SLOT, faults, stop) routine(stop");
+    hd_text_add(out, "    return 0;\n}\n#line 1 \"heddle\"\n");
+    hd_text_format(out, "#define ROUTINE%s(SLOT, faults, stop) routine%s(stop", suffix, suffix);
     HD_EACH (param, e->params)
         hd_text_format(out, ", SLOT(%d)", (int)param->number);
     hd_text_add(out, e->faults.count ? ", (hd_fault *)(faults))\n" : ")\n");
@@ -37,9 +38,30 @@ const char *hd_emit_routine(const hd_kernel_plan *plan, const char *caller, bool
     hd_emitter *e = hd_emitter_new(plan);
     hd_text text = {.arena = e->arena};
     hd_emit_body(e);
-    emit_function(e, &text);
+    emit_function(e, &text, "");
     hd_emit_text(e, &text, caller);
     hd_text_add(&e->prelude, hd_text_string(&text));
     *needs_faults = e->faults.count > 0;
+    return hd_text_string(&e->prelude);
+}
+
+const char *hd_emit_routines(const hd_kernel_plan *plans, int count, const char *caller)
+{
+    hd_emitter *e = hd_emitter_new(&plans[0]);
+    hd_text text = {.arena = e->arena};
+    for (int k = 0; k < count; k++) {
+        if (k) { /* they share one prelude */
+            const hd_emitter *earlier = e;
+            e = hd_emitter_new(&plans[k]);
+            e->prelude = earlier->prelude;
+            e->pieces = earlier->pieces;
+            e->cached_bytes = earlier->cached_bytes;
+            e->earlier_ids = earlier->earlier_ids + earlier->f->inst_count;
+        }
+        hd_emit_body(e);
+        emit_function(e, &text, hd_format(e->arena, "%d", k));
+    }
+    hd_emit_text(e, &text, caller);
+    hd_text_add(&e->prelude, hd_text_string(&text));
     return hd_text_string(&e->prelude);
 }

@@ -1,5 +1,7 @@
 /* Indexing and joining tuples, and making dicts. */
-#include "compiler/lower/lower.h"
+#include "compiler/lower/by_value.h"
+
+#include <string.h>
 
 /* The lists behind the result of a concatenation. Each tuple that points into them sees only its own start.
  */
@@ -84,6 +86,9 @@ hd_value hd_tuple_get(hd_lowering *l, hd_value tuple, hd_value index)
     hd_inst *length = hd_integer(l->f, HD_I64, tuple.type->count);
     if (index.type->kind == HD_SLICE)
         return slice_tuple(l, tuple, hd_resolve_slice(l, index, length));
+    if (index.type->kind == HD_STRING && tuple.type->text &&
+        strcmp(tuple.type->text, HD_RECORD_BY_VALUE) == 0)
+        return hd_get_attribute(l, tuple, index.type->text);
     if (index.type->kind == HD_NUMBER && index.type->scalar == HD_BOOL)
         index = hd_cast(l, index, hd_number_type(HD_U8));
     hd_inst *position = hd_resolve_index(l, hd_need_integer(l, index, "a tuple's index"), length);
