@@ -11,6 +11,9 @@ class _Builtin:
 address: Any = _Builtin("address")
 """address(array): where its first element is, in bytes."""
 
+convert_like: Any = _Builtin("convert_like")
+"""convert_like(value, like): in the type of `like`. Tuples and records go item by item, by position."""
+
 first_element: Any = _Builtin("first_element")
 """first_element(array): with no check of the index, so that an empty array can be asked for its type too."""
 
@@ -20,11 +23,17 @@ hide: Any = _Builtin("hide")
 is_constant: Any = _Builtin("is_constant")
 """is_constant(n): whether the number is known while the kernel is typed, as a literal or a global is."""
 
+load_item: Any = _Builtin("load_item")
+"""load_item(array, i): `array.flat[i]`, but a record becomes a named tuple."""
+
 may_overlap: Any = _Builtin("may_overlap")
 """may_overlap(written, other): false where the compiler knows that they do not, which spares it much code."""
 
 refuse: Any = _Builtin("refuse")
 """refuse(hint, *pieces): a typing error. A piece that is not a string stands for its type."""
+
+store_item: Any = _Builtin("store_item")
+"""store_item(array, i, value): `array.flat[i] = value`, which is converted as by convert_like."""
 
 
 def passed(index: int) -> Any:

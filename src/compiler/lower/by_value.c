@@ -106,3 +106,43 @@ void hd_store_by_value(hd_lowering *l, const hd_type *element, hd_location at, h
     else
         hd_store(l, element, at, value);
 }
+
+static hd_value convert_like(hd_lowering *l, hd_value value, hd_value like)
+{
+    const hd_type *type = hd_by_value(l, like).type;
+    value = hd_by_value(l, value);
+    if (!hd_converts_by_position(value.type, type))
+        hd_type_error(l, "give a number for a number, and one value for each field of a struct",
+                      "cannot convert %s to %s", hd_name_of(l, value), hd_type_name(l->arena, type));
+    return hd_convert_by_position(l, value, type);
+}
+
+static hd_value lower_convert_like(hd_lowering *l, hd_builtin_call call)
+{
+    return convert_like(l, call.args[0], call.args[1]);
+}
+
+static hd_location locate_item(hd_lowering *l, hd_value array, hd_value position)
+{
+    return hd_array_locate(l, array, hd_flat_index(l, hd_compound(l, HD_FLAT, 1, &array), position));
+}
+
+static hd_value lower_load_item(hd_lowering *l, hd_builtin_call call)
+{
+    return hd_by_value(l, hd_load(l, call.args[0].type->element, locate_item(l, call.args[0], call.args[1])));
+}
+
+static hd_value lower_store_item(hd_lowering *l, hd_builtin_call call)
+{
+    const hd_type *element = call.args[0].type->element;
+    hd_location at = locate_item(l, call.args[0], call.args[1]);
+    hd_store_by_value(l, element, at, convert_like(l, call.args[2], hd_load(l, element, at)));
+    return (hd_value){.type = &hd_none_type};
+}
+
+const hd_builtin hd_by_value_builtins[] = {
+    {"heddle.convert_like", 2, 2, .lower = lower_convert_like},
+    {"heddle.load_item", 2, 2, .lower = lower_load_item},
+    {"heddle.store_item", 3, 3, .lower = lower_store_item},
+    {0},
+};

@@ -15,4 +15,7 @@ hd_value hd_convert_by_position(hd_lowering *l, hd_value value, const hd_type *t
 /* Stores a value of the type that hd_by_value gives for `element`. */
 void hd_store_by_value(hd_lowering *l, const hd_type *element, hd_location at, hd_value value);
 
+/* The same, for the library. */
+extern const hd_builtin hd_by_value_builtins[];
+
 #endif

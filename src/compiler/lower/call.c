@@ -1,5 +1,5 @@
 /* Calls: of Python functions, which are inlined; of builtins; and of types. */
-#include "compiler/lower/lower.h"
+#include "compiler/lower/by_value.h"
 
 #include "base/text.h"
 
@@ -160,10 +160,10 @@ hd_value hd_call_library(hd_lowering *l, const char *name, int count, const hd_v
 const hd_builtin *hd_builtin_named(const char *name)
 {
     static const hd_builtin *const tables[] = {
-        hd_cuda_builtins,    hd_sequence_builtins, hd_number_builtins,  hd_atomic_builtins,
-        hd_thread_builtins,  hd_bit_builtins,      hd_print_builtins,   hd_storage_builtins,
-        hd_complex_builtins, hd_view_builtins,     hd_class_builtins,   hd_operator_builtins,
-        hd_foreign_builtins, hd_warp_builtins,     hd_subclass_builtins};
+        hd_cuda_builtins,    hd_sequence_builtins, hd_number_builtins,   hd_atomic_builtins,
+        hd_thread_builtins,  hd_bit_builtins,      hd_print_builtins,    hd_storage_builtins,
+        hd_complex_builtins, hd_view_builtins,     hd_class_builtins,    hd_operator_builtins,
+        hd_foreign_builtins, hd_warp_builtins,     hd_subclass_builtins, hd_by_value_builtins};
     for (int i = 0; i < HD_COUNT(tables); i++)
         for (const hd_builtin *builtin = tables[i]; builtin->name; builtin++)
             if (strcmp(builtin->name, name) == 0)
