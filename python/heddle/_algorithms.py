@@ -1,8 +1,10 @@
-"""The algorithms but for the sorts, as the fronts call them. src/compiler/functor.h has the forms of operands.
+"""The algorithms, but for the sorts, as the fronts call them.
 
-An input or an output is an array, or an iterator `(function, length, *state)`; an input may also be a constant.
-An operator is `function` or `(function, *state)`. `like` is an input that is never read: totals have the type of
-its items, and otherwise that of the input's. `initial` is an input too, which is read when the work runs.
+An input or an output is an array, or an iterator `(function, length, *state)`; an input may also be a
+constant. An operator is `function` or `(function, *state)`. src/compiler/functor.h says more of these.
+
+`like` is an input that is never read: totals have the type of its items, and otherwise that of the input's.
+`initial` is an input too, which is read when the work runs.
 """
 
 import collections
@@ -104,7 +106,7 @@ def run_lengths(
 
 
 def histogram(input: Any, output: Any, n: int, bins: int, bin_of: Any = None, stream: Any = None) -> None:
-    """Counts the items for each value of `bin_of(item)` in `range(bins)`. By default an item is its own bin."""
+    """Counts the items for each `bin_of(item)` in `range(bins)`. By default an item is its own bin."""
     run_algorithm("histogram", stream, (n, bins), input, library.same if bin_of is None else bin_of, output)
 
 

@@ -19,7 +19,7 @@ int sched_yield(void);
 
 INLINE i64 take_tile(PLAN)
 {
-    return STATUS ? __atomic_fetch_add(&STATUS->tickets, 1, __ATOMIC_RELAXED) : 0;
+    return STATUS ? ATOMIC_ADD(&STATUS->tickets, 1) : 0;
 }
 
 /* Gives the carry of all earlier tiles, and passes on the tile's `own`. The first tile gets nothing. */

@@ -1,5 +1,7 @@
-/* A compaction on a GPU. A warp takes ROUNDS rounds of 32 neighbouring items, and holds them in registers
- * while it waits for the carry. In each round, the lanes that write are then neighbours in the output too. */
+/* A compaction on a GPU. A warp takes ROUNDS rounds of 32 neighbouring items, gathers those to be written in
+ * shared memory, and copies them out once it has the carry. */
+
+#define READS_AGAIN VARIANT /* the items are too large to gather, so only their places are */
 
 enum { PER_WARP = 32 * ROUNDS, TILE = PER_WARP * WARPS };
 
@@ -9,6 +11,17 @@ struct holding {
     other values[ROUNDS];
 #endif
     u32 kept, second; /* a bit for each round */
+};
+
+/* A warp's items by their ways, in turn. */
+struct gathering {
+    item items[READS_AGAIN ? 1 : PER_WARP];
+#if HAS_VALUE_OUTPUT
+    other values[READS_AGAIN ? 1 : PER_WARP];
+#endif
+#if HAS_RUN || READS_AGAIN
+    u16 places[PER_WARP]; /* among the warp's items */
+#endif
 };
 
 /* With CUT, only the items before `left`, which counts from this thread's first, exist. */
@@ -24,7 +37,7 @@ template <bool CUT> INLINE void read_items(PLAN, i64 first, int left, holding &h
     EACH_BELOW (round, ROUNDS)
         if (EXISTS(round)) {
             held.items[round] = INPUT(first + 32 * round);
-#if HAS_VALUE_OUTPUT
+#if HAS_VALUE_OUTPUT && !READS_AGAIN
             held.values[round] = VALUE(first + 32 * round);
 #endif
         }
@@ -41,71 +54,100 @@ template <bool CUT> INLINE void read_items(PLAN, i64 first, int left, holding &h
     }
 }
 
-/* The last lane gets the warp's carry. */
-INLINE carry count_warp(i64 first, const holding &held)
+INLINE void keep(const holding &held, int round, int at, gathering &found)
 {
-    u32 counts = __popc(held.kept) | __popc(held.second) << 16;
-    int last_head = held.kept ? 32 * (31 - __clz(held.kept)) + LANE : -1;
-#pragma unroll
-    for (int distance = 1; distance < 32; distance *= 2) {
-        counts += __shfl_xor_sync(~0U, counts, distance);
-#if HAS_RUN
-        last_head = max(last_head, __shfl_xor_sync(~0U, last_head, distance));
+#if !READS_AGAIN
+    found.items[at] = held.items[round];
 #endif
-    }
-    carry own = {counts & 0xffff};
-#if HAS_SECOND
-    own.second = counts >> 16;
-#elif HAS_RUN
-    own.last_head = last_head < 0 ? 0 : first - LANE + last_head;
+#if HAS_VALUE_OUTPUT && !READS_AGAIN
+    found.values[at] = held.values[round];
 #endif
-    return own;
+#if HAS_RUN || READS_AGAIN
+    found.places[at] = 32 * round + LANE;
+#endif
 }
 
-/* Writes the item at position `i`, if it is to be kept, and moves the carry on past the warp's round. */
-INLINE void write_round(PLAN, const holding &held, int round, i64 i, bool exists, carry &running)
+/* Returns the warp's carry. `first` is the position of its first item. */
+INLINE carry gather(i64 first, const holding &held, gathering &found)
 {
-    const u32 earlier_lanes = (1U << LANE) - 1, keeping = __ballot_sync(~0U, held.kept >> round & 1);
-    const i64 at = running.kept + __popc(keeping & earlier_lanes);
-    if (held.kept >> round & 1) {
-        WRITE(OUTPUT, at, held.items[round]);
-#if HAS_VALUE_OUTPUT
-        WRITE(VALUE_OUTPUT, at, held.values[round]);
-#elif HAS_RUN
-        if (at) /* each head ends the run before it */
-            WRITE(RUN, at - 1,
-                  keeping & earlier_lanes ? LANE - 31 + __clz(keeping & earlier_lanes)
-                                          : i - running.last_head);
+    const u32 earlier_lanes = (1U << LANE) - 1;
+    int kept = 0;
+#if HAS_SECOND
+    u32 counts = __popc(held.kept) | __popc(held.second) << 16;
+    EACH_BELOW (bit, 5)
+        counts += __shfl_xor_sync(~0U, counts, 1 << bit);
+    const int all_kept = counts & 0xffff, all_second = counts >> 16;
+    int second = 0;
+#endif
+    EACH_BELOW (round, ROUNDS) {
+        const bool is_kept = held.kept >> round & 1;
+        const u32 keeping = __ballot_sync(~0U, is_kept);
+        const int kept_before = kept + __popc(keeping & earlier_lanes);
+        kept += __popc(keeping);
+#if HAS_SECOND
+        const bool is_second = held.second >> round & 1;
+        const u32 seconds = __ballot_sync(~0U, is_second);
+        const int second_before = second + __popc(seconds & earlier_lanes);
+        const int others_before = 32 * round + LANE - kept_before - second_before;
+        second += __popc(seconds);
+        keep(held, round,
+             is_kept ? kept_before : all_kept + (is_second ? second_before : all_second + others_before),
+             found);
+#else
+        if (is_kept)
+            keep(held, round, kept_before, found);
 #endif
     }
-    running.kept += __popc(keeping);
+    __syncwarp();
 #if HAS_SECOND
-    const u32 seconds = __ballot_sync(~0U, held.second >> round & 1);
-    const i64 second_at = running.second + __popc(seconds & earlier_lanes);
-    if (held.second >> round & 1)
-        WRITE(SECOND, second_at, held.items[round]);
-    else if (exists && !(held.kept >> round & 1))
-        WRITE(THIRD, i - at - second_at, held.items[round]);
-    running.second += __popc(seconds);
+    return {kept, second};
 #elif HAS_RUN
-    running.last_head = keeping ? i - LANE + 31 - __clz(keeping) : running.last_head;
+    return {kept, kept ? first + found.places[kept - 1] : 0};
+#else
+    return {kept};
+#endif
+}
+
+#if READS_AGAIN
+#define FOUND(READ, gathered, k) READ(first + found.places[k])
+#else
+#define FOUND(READ, gathered, k) found.gathered[k]
+#endif
+#define COPY_OUT(TO, at, count, value)                                                               \
+    _Pragma("unroll 4") for (int k = LANE, fitting = (int)MOST(0, LEAST(count, TO##_LENGTH - (at))); \
+                             k < fitting; k += 32) TO((at) + k, value)
+
+INLINE void copy_out(PLAN, i64 first, const gathering &found, carry before, carry own)
+{
+    COPY_OUT(OUTPUT, before.kept, own.kept, FOUND(INPUT, items, k));
+#if HAS_SECOND
+    const int kept = (int)own.kept, both = kept + (int)own.second;
+    COPY_OUT(SECOND, before.second, own.second, FOUND(INPUT, items, kept + k));
+    COPY_OUT(THIRD, first - before.kept - before.second, LEAST(p.count - first, (i64)PER_WARP) - both,
+             FOUND(INPUT, items, both + k));
+#elif HAS_VALUE_OUTPUT
+    COPY_OUT(VALUE_OUTPUT, before.kept, own.kept, FOUND(VALUE, values, k));
+#elif HAS_RUN
+    for (int k = LANE + (first == 0); k < own.kept; k += 32) /* each head ends the run before it */
+        WRITE(RUN, before.kept + k - 1,
+              found.places[k] - (k ? found.places[k - 1] : before.last_head - first));
 #endif
 }
 
 KERNEL
 {
+    __shared__ gathering found[WARPS];
     const u32 tile = take_tile(p);
-    const int in_tile = (int)LEAST(p.count - (i64)tile * TILE, (i64)TILE);
-    const int offset = WARP * PER_WARP + LANE, left = in_tile - offset;
-    const i64 first = (i64)tile * TILE + offset;
+    const int in_tile = (int)LEAST(p.count - (i64)tile * TILE, (i64)TILE),
+              left = in_tile - WARP * PER_WARP - LANE;
+    const i64 first = (i64)tile * TILE + WARP * PER_WARP;
     holding held = {};
     if (!HEAVY && in_tile == TILE)
-        read_items<false>(p, first, left, held);
+        read_items<false>(p, first + LANE, left, held);
     else
-        read_items<true>(p, first, left, held);
-    carry running = find_prefix(p, tile, count_warp(first, held), WARPS).value;
-    EACH_BELOW (round, ROUNDS)
-        write_round(p, held, round, first + 32 * round, 32 * round < left, running);
+        read_items<true>(p, first + LANE, left, held);
+    const carry own = gather(first, held, found[WARP]), before = find_prefix(p, tile, own, WARPS).value;
+    copy_out(p, first, found[WARP], before, own);
     if (tile + 1 == TILES && threadIdx.x == THREADS - 1)
-        finish(p, running);
+        finish(p, JOIN(before, own));
 }

@@ -4,7 +4,9 @@
 #define INLINE static inline __attribute__((always_inline))
 #define PLAN const plan p
 #define STOPPED __builtin_expect(*p.stop, 0)
-#define REPORT(...) hd_report(__VA_ARGS__, (hd_xyz){0}, (hd_xyz){0})
+#define ATOMIC_ADD(address, value) __atomic_fetch_add(address, value, __ATOMIC_RELAXED)
+/* A functor that Ctrl-C has cut short gives zeros, which are no fault of the input. */
+#define REPORT(...) (STOPPED ? (void)0 : hd_report(__VA_ARGS__, (hd_xyz){0}, (hd_xyz){0}))
 
 #define KERNEL INLINE void run_block(PLAN, const i64 block, char *const scratch)
 #define KERNEL_END                                                                                  \

@@ -3,6 +3,7 @@
 #define INLINE static __device__ __forceinline__
 #define PLAN const plan &p
 #define STOPPED false
+#define ATOMIC_ADD atomicAdd
 #define REPORT(...) hd_report(__VA_ARGS__)
 
 #define KERNEL INLINE void run_block(PLAN, const i64 block)

@@ -9,11 +9,9 @@
 enum { PER_ROUND = THREADS * LANES, TILE = PER_ROUND * ROUNDS };
 
 #if GPU
-#define ADD_TO_TOTAL(bin, count) atomicAdd(TOTALS + (bin), (u64)(count))
 #define COUNT_OWN(counter) atomicAdd(counter, 1)
 #define SYNCHRONIZE() __syncthreads()
 #else
-#define ADD_TO_TOTAL(bin, count) __atomic_fetch_add(TOTALS + (bin), count, __ATOMIC_RELAXED)
 #define COUNT_OWN(counter) ++*(counter)
 #define SYNCHRONIZE()
 #define SCRATCH_BYTES (OWN_BINS * sizeof(u32))
@@ -25,7 +23,7 @@ INLINE void count_item(PLAN, item value, u32 *own)
     if (bin < (u64)BINS && OWN_BINS)
         COUNT_OWN(own + (u32)bin);
     else if (bin < (u64)BINS)
-        ADD_TO_TOTAL(bin, 1);
+        ATOMIC_ADD(TOTALS + bin, 1ULL);
 }
 
 INLINE void count_tile(PLAN, i64 first, u32 *own)
@@ -64,5 +62,5 @@ KERNEL
     SYNCHRONIZE();
     EACH_POSITION (bin, 0, OWN_BINS ? BINS : 0)
         if (own[bin])
-            ADD_TO_TOTAL(bin, own[bin]);
+            ATOMIC_ADD(TOTALS + bin, (u64)own[bin]);
 }

@@ -35,10 +35,10 @@ INLINE total fold(PLAN, span items, item *scratch)
 }
 
 /* The parts are joined in pairs too. */
-INLINE total join_parts(PLAN, total *parts)
+INLINE total join_parts(PLAN, total *parts, int count)
 {
-    for (i64 distance = 1; distance < PARTS; distance *= 2)
-        for (i64 i = 0; i + distance < PARTS; i += 2 * distance)
+    for (i64 distance = 1; distance < count; distance *= 2)
+        for (i64 i = 0; i + distance < count; i += 2 * distance)
             if (parts[i + distance].exists)
                 append(p, &parts[i], parts[i + distance].value);
     return parts[0];
@@ -46,16 +46,19 @@ INLINE total join_parts(PLAN, total *parts)
 
 KERNEL
 {
-    if (JOINS_PARTS) {
-        write_total(p, block, join_parts(p, PART_TOTALS + block * PARTS));
-        return;
-    }
-    const i64 first = block / PARTS * PER_BLOCK, end = LEAST(first + PER_BLOCK, SEGMENTS);
-    for (i64 segment = first; segment < end && !STOPPED; segment++) {
-        const span items = find_segment(p, segment);
-        const total sum =
-            fold(p, PARTS > 1 ? find_part(items, block % PARTS, PARTS, BATCH) : items, (item *)scratch);
-        if (PARTS > 1)
+    part mine = {block * PER_BLOCK, 0, 1};
+    if (STAGE != FOLDS_SEGMENTS)
+        mine = find_part(p, block);
+    const i64 end = STAGE == FOLDS_SEGMENTS ? LEAST(mine.segment + PER_BLOCK, SEGMENTS) : mine.segment + 1;
+    for (i64 segment = mine.segment; mine.count && segment < end && !STOPPED; segment++) {
+        span items = find_segment(p, segment);
+        if (STAGE == FOLDS_SEGMENTS && put_off(p, segment, items))
+            continue;
+        if (STAGE == FOLDS_PARTS)
+            items = cut(items, mine.number, mine.count, BATCH);
+        const total sum = STAGE == JOINS_PARTS ? join_parts(p, PART_TOTALS + block, mine.count)
+                                               : fold(p, items, (item *)scratch);
+        if (STAGE == FOLDS_PARTS)
             PART_TOTALS[block] = sum;
         else if (!STOPPED)
             write_total(p, segment, sum);

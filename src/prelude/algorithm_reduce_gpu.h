@@ -98,7 +98,7 @@ INLINE void fold_by_block(PLAN, span vectors, total &sum)
 #pragma unroll 1
         for (u32 owners = waiting[warp]; owners; owners &= owners - 1) {
             const int owner = 32 * warp + __ffs(owners) - 1;
-            const total of_warp = fold_vectors<32>(p, find_part(spans[owner], WARP, WARPS, 32));
+            const total of_warp = fold_vectors<32>(p, cut(spans[owner], WARP, WARPS, 32));
             join_warps(p, of_warp, threadIdx.x == owner, sum);
         }
 }
@@ -128,15 +128,15 @@ INLINE total fold(PLAN, span items)
     return sum;
 }
 
-INLINE total join_parts(PLAN, const total *parts)
+INLINE total join_parts(PLAN, const total *parts, int count)
 {
-    const int count = (int)PARTS, each = (count + THREADS - 1) / THREADS, first = threadIdx.x * each;
+    const int each = (count + THREADS - 1) / THREADS, first = threadIdx.x * each;
     total of_thread = {}, sum = {};
 #pragma unroll 4
     for (int i = first; i < LEAST(first + each, count); i++) {
-        const total part = parts[i];
-        if (part.exists)
-            append(p, &of_thread, part.value);
+        const total later = parts[i];
+        if (later.exists)
+            append(p, &of_thread, later.value);
     }
 #pragma unroll 1
     for (int distance = 1; distance < 32; distance *= 2) {
@@ -152,16 +152,20 @@ INLINE total join_parts(PLAN, const total *parts)
 KERNEL
 {
     const int place = threadIdx.x % GROUP * GROUPS + threadIdx.x / GROUP;
-    const i64 segment = JOINS_PARTS ? block : (u32)block / (u32)PARTS * PER_BLOCK + place;
-    const bool owns = place < PER_BLOCK && segment < SEGMENTS;
+    const part mine = STAGE == FOLDS_SEGMENTS ? part{block * PER_BLOCK + place, 0, 1} : find_part(p, block);
+    if (!mine.count)
+        return;
+    bool owns = STAGE == FOLDS_SEGMENTS ? place < PER_BLOCK && mine.segment < SEGMENTS : place == 0;
     span items = {};
-    if (owns && !JOINS_PARTS)
-        items = find_segment(p, segment);
-    if (owns && PARTS > 1)
-        items = find_part(items, (u32)block % (u32)PARTS, PARTS, THREADS * LANES * ROUNDS);
-    const total sum = JOINS_PARTS ? join_parts(p, PART_TOTALS + block * PARTS) : fold(p, items);
-    if (owns && PARTS > 1 && !JOINS_PARTS)
+    if (owns && STAGE != JOINS_PARTS)
+        items = find_segment(p, mine.segment);
+    if (owns && STAGE == FOLDS_PARTS)
+        items = cut(items, mine.number, mine.count, THREADS * LANES * ROUNDS);
+    if (STAGE == FOLDS_SEGMENTS && put_off(p, mine.segment, items))
+        owns = false, items = {};
+    const total sum = STAGE == JOINS_PARTS ? join_parts(p, PART_TOTALS + block, mine.count) : fold(p, items);
+    if (owns && STAGE == FOLDS_PARTS)
         PART_TOTALS[block] = sum;
     else if (owns)
-        write_total(p, segment, sum);
+        write_total(p, mine.segment, sum);
 }

@@ -5,7 +5,7 @@ import os
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
@@ -95,9 +95,12 @@ def test_inclusive_scan_from_an_initial_value(rng, n, skipped):
 
 
 @quick
-@given(generators, st.sampled_from([0, 1, 3, 300, 1023, 1024, 5000, 40_000]), st.integers(0, 17))
+@given(generators, st.sampled_from([0, 1, 3, 40, 300, 1025, 5000, 40_000]), st.integers(0, 19))
+@example(np.random.default_rng(0), 3, 19)
+@example(np.random.default_rng(0), 40, 19)
+@example(np.random.default_rng(0), 5000, 19)
 def test_segments_of_mixed_lengths_that_overlap(rng, segments, longest_bits):
-    maps = random_maps(rng, 150_000)
+    maps = random_maps(rng, 2**longest_bits + 999)
     longest = min(2**longest_bits, 20_000_000 // (segments + 1))
     lengths = rng.integers(0, longest + 1, segments) >> rng.integers(0, 4, segments) ** 2
     lengths[segments // 2 :][:1] = 2**longest_bits
@@ -114,7 +117,7 @@ def test_segments_of_mixed_lengths_that_overlap(rng, segments, longest_bits):
 
 
 @quick
-@given(generators, sizes, st.integers(1, 3000))
+@given(generators, sizes, st.integers(1, 3000) | st.just(10**6))
 def test_segments_without_an_initial_value(rng, n, longest):
     items = rng.integers(-99, 99, n + 1, np.int32)
     offsets = np.unique(np.r_[0, rng.integers(0, n + 1, n // longest), n + 1])

@@ -24,8 +24,8 @@ def shifted_bin(item: Any, lowest: Any, highest: Any, lower: Any, bits: Any) -> 
 
 
 def whole_bin(item: Any, lowest: Any, highest: Any, lower: Any, bins: Any, width: Any, scale: float) -> Any:
-    """Gives `offset * bins // width` for an integer. Near a bin's edge, the remainder settles what the estimate
-    cannot. That is small there, so it is right although the products wrap around."""
+    """Gives `offset * bins // width` for an integer. Near a bin's edge, the remainder settles what the
+    estimate cannot. That is small there, so it is right although the products wrap around."""
     offset = np.uint64(item) - lower
     estimate = offset * scale
     near = int(estimate + 0.25)

@@ -38,10 +38,10 @@ static hd_walk_kind cpu_kind(const hd_run *run, const char *common, const char *
                           .rounds = (int)items};
 }
 
-static hd_walk_kind gpu_kind(const hd_run *run, const char *common, const char *walk, int most_lanes)
+static hd_walk_kind gpu_kind(const hd_run *run, const char *common, const char *walk, int64_t size,
+                             int most_lanes)
 {
-    int items =
-        hd_run_items_per_thread(run, hd_run_size(run, HD_ITEM) + hd_run_size(run, HD_OTHER), MOST_ITEMS);
+    int items = hd_run_items_per_thread(run, size, MOST_ITEMS);
     int lanes = hd_run_lanes(run, items < most_lanes ? items : most_lanes);
     return (hd_walk_kind){run->typed->algorithm->name,
                           {common, hd_prelude_algorithm_carry_gpu, walk},
@@ -52,7 +52,8 @@ static hd_walk_kind gpu_kind(const hd_run *run, const char *common, const char *
 
 static hd_status scan(hd_run *run, hd_error *err)
 {
-    hd_walk_kind kind = run->gpu ? gpu_kind(run, hd_prelude_algorithm_scan, hd_prelude_algorithm_scan_gpu, 16)
+    hd_walk_kind kind = run->gpu ? gpu_kind(run, hd_prelude_algorithm_scan, hd_prelude_algorithm_scan_gpu,
+                                            hd_run_size(run, HD_ITEM), 16)
                                  : cpu_kind(run, hd_prelude_algorithm_scan, hd_prelude_algorithm_scan_cpu);
     kind.variant = run->typed->algorithm == &hd_exclusive_scan;
     return launch_tiles(run, &kind, 0, hd_run_size(run, HD_ITEM), err);
@@ -61,9 +62,13 @@ static hd_status scan(hd_run *run, hd_error *err)
 /* Even with no items, one tile writes the count. */
 static hd_status compact(hd_run *run, hd_error *err)
 {
-    hd_walk_kind kind = run->gpu
-                            ? gpu_kind(run, hd_prelude_algorithm_compact, hd_prelude_algorithm_compact_gpu, 1)
-                            : cpu_kind(run, hd_prelude_algorithm_compact, hd_prelude_algorithm_compact_cpu);
+    enum { LARGEST_GATHERED = 128, PLACE_BYTES = 2 };
+    int64_t size = hd_run_size(run, HD_ITEM) + hd_run_size(run, HD_OTHER) +
+                   (run->typed->algorithm == &hd_run_lengths ? PLACE_BYTES : 0);
+    hd_walk_kind kind =
+        run->gpu ? gpu_kind(run, hd_prelude_algorithm_compact, hd_prelude_algorithm_compact_gpu, size, 1)
+                 : cpu_kind(run, hd_prelude_algorithm_compact, hd_prelude_algorithm_compact_cpu);
+    kind.variant = size > LARGEST_GATHERED;
     return launch_tiles(run, &kind, 1, COUNTS_BYTES, err);
 }
 
