@@ -148,6 +148,7 @@ static void apply_operand(hd_lowering *l, hd_adapter *adapter, hd_value none)
     typing *t = (typing *)adapter;
     hd_functor *functor = t->functor;
     hd_value operand = hd_item(t->given, OPERAND), values = hd_item(t->given, VALUES), result = operand;
+    l->f->place = hd_copy(l->arena, &(hd_place){.file = "", .function = t->request->name}, sizeof(hd_place));
     if (functor->form == HD_FORM_FUNCTION)
         result = call_operand(l, functor, operand, values);
     else if (functor->kind == HD_FUNCTOR_WRITES)

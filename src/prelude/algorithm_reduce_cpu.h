@@ -1,7 +1,7 @@
 /* A reduction on the CPU. */
 
-enum { BATCH = 256, FEWEST_IN_TREE = 32 };
-#define SCRATCH_BYTES (BATCH * sizeof(item))
+enum { BATCH = 256, FEWEST_IN_TREE = 32, MOST_PENDING = 64 };
+#define SCRATCH_BYTES ((BATCH + MOST_PENDING) * sizeof(item))
 
 /* Folds `count` items, a power of two. Pairs of neighbours vectorise, where one running total would wait for
  * each result, and would lose small floats. */
@@ -18,19 +18,26 @@ INLINE item fold_tree(PLAN, i64 first, const int count, item *__restrict__ level
     return *level;
 }
 
+/* The batches are joined in pairs too: each bit of their count stands for a total that waits for its partner.
+ */
 INLINE total fold(PLAN, span items, item *scratch)
 {
-    total sum = {0}, rest = {0};
-    i64 i = items.first;
-    for (int count = BATCH; items.end - i >= FEWEST_IN_TREE && !STOPPED; i += count) {
+    item *const pending = scratch + BATCH;
+    int waiting = 0;
+    i64 i = items.first, batches = 0;
+    for (int count = BATCH; items.end - i >= FEWEST_IN_TREE && !STOPPED; i += count, batches++) {
         while (count > items.end - i)
             count /= 2;
-        append(p, &sum, fold_tree(p, i, count, scratch));
+        item later = fold_tree(p, i, count, scratch);
+        for (i64 bits = batches; bits & 1; bits /= 2)
+            later = COMBINE(pending[--waiting], later);
+        pending[waiting++] = later;
     }
+    total sum = {0};
     for (; i < items.end && !STOPPED; i++)
-        append(p, &rest, INPUT(i));
-    if (rest.exists)
-        append(p, &sum, rest.value);
+        append(p, &sum, INPUT(i));
+    for (; waiting--; sum.exists = 1)
+        sum.value = sum.exists ? COMBINE(pending[waiting], sum.value) : pending[waiting];
     return sum;
 }
 

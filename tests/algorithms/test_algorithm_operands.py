@@ -125,6 +125,12 @@ def test_floats_give_the_same_bits_on_every_run_and_stay_accurate():
     assert_allclose(sums.copy_to_host(), exact[n // 2 - 1] - np.r_[0, exact[:499]], rtol=1e-5)
 
 
+def test_a_float_sum_is_pairwise():
+    out = zeros(1, "f4")
+    algorithms.reduce(counting(100_000, "f4"), out, 100_000, add)
+    assert_allclose(out[0], sum(range(100_000)), rtol=3e-7)
+
+
 def write_sample(i, value, out):
     if i % 2**28 == 5:
         out[i // 2**28] = value
@@ -219,9 +225,9 @@ def with_grid(a, b):
         ({"output": 5}, TypingError, "the output must be an array or an iterator, not int64"),
         ({"op": None}, TypingError, "the operator cannot be None"),
         ({"op": 3}, TypingError, "the operator must be a function"),
-        ({"op": lambda a: a}, TypingError, "takes 1 argument, but got 2"),
+        ({"op": lambda a: a}, TypingError, "takes 1 argument, but got 2\n  in the operator\n"),
         ({"op": lambda a, b: None}, TypingError, "the operator must give int32, but gives"),
-        ({"op": lambda a, b: a.x}, TypingError, r"test_algorithm_operands.py(.|\n)*\^"),
+        ({"op": lambda a, b: a.x}, TypingError, r"(?s)operands.py.*\^.*called as the operator$"),
         ({"op": with_grid}, UnsupportedError, "an algorithm has no grid"),
     ],
 )

@@ -196,6 +196,7 @@ def test_run_lengths(rng, n, share):
 
 @quick
 @given(generators, sizes, st.sampled_from([0, 1, 256, 2048, 2049, 12288, 300_000]))
+@example(np.random.default_rng(0), 999, 2**24 + 1)
 def test_histogram(rng, n, bins):
     items, out = rng.integers(-2, bins + 2, n, np.int32), blank(bins + 1, "i4")
     algorithms.histogram(cuda.to_device(items), out, n, bins)

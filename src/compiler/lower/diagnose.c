@@ -30,6 +30,12 @@ static void show_source(hd_text *text, const char *line, const hd_place *place)
         hd_text_add(text, "^");
 }
 
+/* A place in no file stands for an algorithm's operand, and has that operand's name for its function. */
+static bool is_in_source(const hd_place *place)
+{
+    return place->file[0] || place->line;
+}
+
 static const char *describe(hd_lowering *l, const char *hint, const char *format, va_list values)
 {
     const hd_place *place = l->f->place;
@@ -45,17 +51,23 @@ static const char *describe(hd_lowering *l, const char *hint, const char *format
         }
     hd_text text = {.arena = l->arena};
     hd_text_format(&text, "%.*s", LONGEST_SUMMARY, summary);
-    hd_text_format(&text, "\n  File \"%s\", line %d, in %s", place->file, place->line, place->function);
+    if (is_in_source(place))
+        hd_text_format(&text, "\n  File \"%s\", line %d, in %s", place->file, place->line, place->function);
+    else
+        hd_text_format(&text, "\n  in %s", place->function);
     while (frame->code->internal && frame->caller)
         frame = frame->caller;
-    const char *line = l->host->source_line(l->host, frame->code, place->line);
+    const char *line = is_in_source(place) ? l->host->source_line(l->host, frame->code, place->line) : NULL;
     if (line)
         show_source(&text, line, place);
     if (hint)
         hd_text_format(&text, "\n  hint: %s", hint);
     for (int shown = 0; frame->caller && shown < MOST_CALLERS; frame = frame->caller, shown++)
-        hd_text_format(&text, "\n  called from \"%s\", line %d, in %s", frame->call_place->file,
-                       frame->call_place->line, frame->call_place->function);
+        if (is_in_source(frame->call_place))
+            hd_text_format(&text, "\n  called from \"%s\", line %d, in %s", frame->call_place->file,
+                           frame->call_place->line, frame->call_place->function);
+        else
+            hd_text_format(&text, "\n  called as %s", frame->call_place->function);
     return hd_text_string(&text);
 }
 

@@ -4,7 +4,7 @@
 extern const char hd_prelude_algorithm_transform[], hd_prelude_algorithm_search[],
     hd_prelude_algorithm_histogram[];
 
-enum { THREADS = 256, CPU_TILE = 1 << 14 };
+enum { THREADS = 256, CPU_TILE = 1 << 14, SEARCHES_AT_ONCE = 16 };
 
 static int64_t count_tiles(const hd_walk_kind *kind, int64_t items)
 {
@@ -34,7 +34,10 @@ static hd_status transform(hd_run *run, hd_error *err)
 static hd_status search(hd_run *run, hd_error *err)
 {
     hd_walk_kind kind = kind_of(run, hd_prelude_algorithm_search, 0, 1);
-    kind.rounds = run->gpu ? 1 : CPU_TILE / 16; /* an item takes a dozen steps or more */
+    if (!run->gpu) {
+        kind.lanes = SEARCHES_AT_ONCE;
+        kind.rounds = SEARCHES_AT_ONCE * 4;
+    }
     kind.variant = run->typed->algorithm == &hd_upper_bound;
     return hd_run_launch(run, &kind, count_tiles(&kind, run->other_count), (int64_t[HD_WALK_WORDS]){0}, err);
 }
@@ -42,7 +45,7 @@ static hd_status search(hd_run *run, hd_error *err)
 /* How many counters of its own a block has: one of few numbers, so that there are few kernels, or 0. */
 static int64_t count_own_bins(const hd_run *run)
 {
-    enum { FEW = 2048, MOST_ON_GPU = 12288, MOST_ON_CPU = 1 << 18 };
+    enum { FEW = 2048, MOST_ON_GPU = 12288, MOST_ON_CPU = 1 << 24 };
     int64_t bins = run->other_count, most = run->gpu ? MOST_ON_GPU : MOST_ON_CPU;
     return bins <= FEW ? FEW : bins <= most ? most : 0;
 }
