@@ -213,9 +213,8 @@ static hd_status test(hd_condition_cell condition, hd_stream *stream, bool *hold
     return HD_OK;
 }
 
-static hd_status replay(const hd_graph *graph, hd_stream *stream, hd_error *err);
-
-static hd_status replay_node(const hd_node *node, hd_stream *stream, hd_error *err)
+static hd_status replay_node(const hd_node *node, hd_stream *stream, const hd_relocation *relocation,
+                             hd_error *err)
 {
     bool holds = false;
     switch (node->kind) {
@@ -223,25 +222,28 @@ static hd_status replay_node(const hd_node *node, hd_stream *stream, hd_error *e
     case HD_NODE_COPY: return hd_stream_copy(stream, node->copy.to, node->copy.from, node->copy.size, err);
     case HD_NODE_WORK: return node->work(node->data, err);
     case HD_NODE_CALL: return hd_stream_call(stream, node->call, err);
-    case HD_NODE_CHILD: return replay(node->bodies[0], stream, err);
+    case HD_NODE_CHILD: return hd_graph_replay(node->bodies[0], stream, relocation, err);
     case HD_NODE_BRANCH:
         HD_TRY(test(node->condition, stream, &holds, err));
-        return replay(node->bodies[!holds], stream, err);
+        return hd_graph_replay(node->bodies[!holds], stream, relocation, err);
     case HD_NODE_LOOP:
         do {
             HD_TRY(test(node->condition, stream, &holds, err));
-            HD_TRY(replay(holds ? node->bodies[0] : NULL, stream, err));
+            HD_TRY(hd_graph_replay(holds ? node->bodies[0] : NULL, stream, relocation, err));
         } while (holds);
         return HD_OK;
     default: return HD_OK;
     }
 }
 
-/* `graph` may be NULL. */
-static hd_status replay(const hd_graph *graph, hd_stream *stream, hd_error *err)
+hd_status hd_graph_replay(const hd_graph *graph, hd_stream *stream, const hd_relocation *relocation,
+                          hd_error *err)
 {
-    for (const hd_node *node = graph ? graph->first : NULL; node; node = node->next)
-        HD_TRY(replay_node(node, stream, err));
+    for (const hd_node *node = graph ? graph->first : NULL; node; node = node->next) {
+        _Alignas(hd_node) char copy[relocation ? node->size : 1];
+        HD_TRY(replay_node(relocation ? hd_node_relocate(node, relocation, copy) : node, stream, relocation,
+                           err));
+    }
     return HD_OK;
 }
 
@@ -278,8 +280,8 @@ hd_status hd_graph_launch(hd_graph *graph, hd_stream *stream, hd_error *err)
                                err);
     HD_TRY(hd_graph_prepare(graph, err));
     bool whole = graph->executable && (!hd_is_profiling() || graph->has_native);
-    hd_status status =
-        whole ? graph->device->backend->graph_launch(graph, stream, err) : replay(graph, stream, err);
+    hd_status status = whole ? graph->device->backend->graph_launch(graph, stream, err)
+                             : hd_graph_replay(graph, stream, NULL, err);
     note_uses(graph, stream);
     return status == HD_OK && graph->has_calls ? guard_calls(graph, stream, err) : status;
 }

@@ -48,6 +48,7 @@ void hd_keep_memory(hd_keeper *keeper, hd_memory *memory, const hd_stream *strea
     if (kept && kept->alone != stream)
         kept->alone = NULL;
     if (kept && is_new && is_temporary && !keeper->never_reuses) {
+        kept->most_bytes = memory->size;
         kept->next_temporary = keeper->temporaries;
         keeper->temporaries = kept;
     }
@@ -63,6 +64,7 @@ hd_memory *hd_keeper_reuse(hd_keeper *keeper, const hd_stream *stream, size_t si
         if (block->references == 1 && kept->alone == stream && size <= block->capacity &&
             size >= block->capacity / 2) {
             block->size = size;
+            kept->most_bytes = size > kept->most_bytes ? size : kept->most_bytes;
             hd_memory_retain(block);
             return block;
         }
@@ -70,7 +72,19 @@ hd_memory *hd_keeper_reuse(hd_keeper *keeper, const hd_stream *stream, size_t si
     return NULL;
 }
 
+bool hd_keeper_has(const hd_keeper *keeper, void *context)
+{
+    return tfind(&(hd_kept){.context = context}, &keeper->index, compare);
+}
+
 static void leave_alone(void *kept) {}
+
+void hd_keeper_let_go(hd_kept *kept)
+{
+    kept->release(kept->context);
+    kept->release = leave_alone;
+    kept->memory = NULL;
+}
 
 void hd_keeper_clear(hd_keeper *keeper)
 {

@@ -19,6 +19,7 @@ hd_status hd_node_new(hd_node_kind kind, size_t data_size, hd_node **node, hd_er
         return HD_ERR_MEMORY;
     }
     (*node)->kind = kind;
+    (*node)->size = sizeof **node + data_size;
     return HD_OK;
 }
 

@@ -21,6 +21,7 @@ typedef struct hd_node {
     struct hd_node *next;           /* in the order of recording, in which a graph may always run */
     const struct hd_node *after[2]; /* those that it waits for, or NULL */
     int number;
+    size_t size; /* in bytes, with its data */
     hd_node_kind kind;
     hd_graph *bodies[2]; /* it has references to them */
     union {
@@ -44,6 +45,7 @@ typedef struct hd_kept {
     hd_release *release;
     hd_memory *memory;      /* the context, if that is memory */
     const hd_stream *alone; /* the one stream that has used it, or NULL */
+    size_t most_bytes;      /* of a temporary, the most that any of its owners asked for */
     struct hd_kept *next, *next_temporary;
 } hd_kept;
 
@@ -60,6 +62,9 @@ bool hd_keep(hd_keeper *keeper, hd_release *release, void *context);
 void hd_keep_memory(hd_keeper *keeper, hd_memory *memory, const hd_stream *stream, bool is_temporary);
 /* Gives a reference to a temporary that only the keeper still has, and that only `stream` used; or NULL. */
 hd_memory *hd_keeper_reuse(hd_keeper *keeper, const hd_stream *stream, size_t size);
+bool hd_keeper_has(const hd_keeper *keeper, void *context);
+/* Releases one thing ahead of the rest. */
+void hd_keeper_let_go(hd_kept *kept);
 void hd_keeper_clear(hd_keeper *keeper);
 
 /* A stream that takes part in a recording. */
@@ -105,6 +110,15 @@ hd_status hd_stream_record(hd_stream *stream, hd_node *node, hd_error *err);
 /* Notes what a graph inherits from one that is put into it. */
 hd_status hd_graph_note_body(hd_graph *graph, const hd_graph *body, hd_error *err);
 void hd_node_free(hd_device *device, hd_node *node);
+
+/* The memory that one run of a template puts in place of its recording's. */
+typedef struct hd_relocation hd_relocation;
+
+/* Gives the stream the graph's nodes one by one. The graph may be NULL, and so may the relocation. */
+hd_status hd_graph_replay(const hd_graph *graph, hd_stream *stream, const hd_relocation *relocation,
+                          hd_error *err);
+/* Makes the node anew in `copy`, which has room for its size, with its addresses moved. */
+const hd_node *hd_node_relocate(const hd_node *node, const hd_relocation *relocation, char *copy);
 
 /* A point in a recording. */
 typedef struct {
