@@ -1,6 +1,7 @@
 /* The Device type, and the first use of the runtime. */
 #include "python/graph.h"
 
+#include "python/operators/scope.h"
 #include "runtime/attributes.h"
 #include "runtime/cuda_source.h"
 
@@ -34,8 +35,18 @@ static int start_runtime(void)
     return result < 0 ? -1 : info.device_count;
 }
 
+/* The device of the calling thread's scope, or NULL. */
+static hd_device *scoped_device(void)
+{
+    const hd_py_scope *scope = hd_py_current_scope();
+    return scope ? hd_stream_device(scope->stream) : NULL;
+}
+
 hd_device *hd_py_device_at(int ordinal)
 {
+    hd_device *scoped = scoped_device(); /* it may be the host, which has no other way to be named */
+    if (scoped && hd_device_describe(scoped)->ordinal == ordinal)
+        return scoped;
     if (start_runtime() < 0)
         return NULL;
     hd_device *device;
@@ -51,7 +62,8 @@ hd_device *hd_py_device_at(int ordinal)
 hd_device *hd_py_current_device(void)
 {
     int ordinal;
-    hd_device *device = hd_device_current(&ordinal);
+    hd_device *device = scoped_device();
+    device = device ? device : hd_device_current(&ordinal);
     if (device || start_runtime() < 0)
         return device;
     device = hd_device_current(&ordinal); /* only now can the driver say where another library is working */
@@ -115,6 +127,10 @@ static PyObject *wait_for(hd_device *device)
 {
     if (!device)
         return NULL;
+    const hd_py_scope *scope = hd_py_current_scope();
+    if (device ==
+        scoped_device()) /* its stream has all the work, and nothing can see whether recorded work has run */
+        return !scope->records && hd_py_synchronize_if_live(scope->stream) < 0 ? NULL : Py_NewRef(Py_None);
     hd_error err;
     hd_status status;
     if (hd_device_require_live(device, "wait for the device", &err) != HD_OK)
@@ -156,7 +172,8 @@ static PyObject *select_device(PyObject *self, PyObject *unused)
     hd_device *device = open_device(self);
     if (!device)
         return NULL;
-    hd_device_select(device);
+    if (info_of(self)->ordinal != HD_HOST_ORDINAL) /* which is current only within a scope */
+        hd_device_select(device);
     Py_RETURN_NONE;
 }
 

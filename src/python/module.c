@@ -1,6 +1,7 @@
 /* The extension module, heddle._core. Importing it touches no driver, so it is safe before a fork. */
 #define HD_DEFINES_NUMPY_API
 #include "python/algorithms/algorithms.h"
+#include "python/operators/scope.h"
 
 static int add_folder(PyObject *folders, PyObject *path)
 {
@@ -50,7 +51,8 @@ static int (*const parts[])(PyObject *module) = {
     hd_py_add_exchange,     hd_py_add_array,        hd_py_add_kernel,     hd_py_add_ufunc,
     hd_py_add_libdevice,    hd_py_add_strided_view, hd_py_add_buffer,     hd_py_add_cuda_source,
     hd_py_add_installation, hd_py_add_shelter,      hd_py_add_warp,       hd_py_add_profile,
-    introduce_to_dask,      hd_py_add_graph,        hd_py_add_algorithms,
+    introduce_to_dask,      hd_py_add_graph,        hd_py_add_algorithms, hd_py_add_scope,
+    hd_py_add_xla,
 };
 
 PyMODINIT_FUNC PyInit__core(void)

@@ -1,6 +1,8 @@
 /* The Stream type. Each front adds its own spellings in a subclass. */
 #include "python/graph.h"
 
+#include "python/operators/scope.h"
+
 typedef struct {
     PyObject_HEAD
     hd_stream *stream; /* NULL for a default stream of whichever device the work is on */
@@ -86,7 +88,10 @@ static hd_stream *stream_on(PyObject *object, hd_device *device)
 
 static hd_stream *stream_of(PyObject *self)
 {
-    return stream_on(self, NULL);
+    hd_stream *stream = stream_on(self, NULL);
+    const hd_py_scope *scope = hd_py_current_scope();
+    /* A wait within a recording scope finds an idle stream, and nothing can see that the work is to come. */
+    return stream && scope && !scope->records ? hd_py_scope_stream(scope, stream) : stream;
 }
 
 static int read_handle(PyObject *given, uintptr_t *handle)
@@ -174,6 +179,9 @@ static hd_stream *find_named(PyObject *stream, hd_device *device)
 static hd_stream *find(PyObject *object, hd_device *device)
 {
     hd_stream *stream = find_named(object, device);
+    const hd_py_scope *scope = hd_py_current_scope();
+    if (stream && scope)
+        return hd_py_scope_stream(scope, stream);
     device = stream ? hd_stream_device(stream) : NULL;
     if (!stream || hd_stream_handle(stream) || !hd_device_is_gpu(device))
         return stream;
@@ -338,7 +346,7 @@ static int ordinal_of(PyObject *self)
 static PyObject *get_device_id(PyObject *self, void *unused)
 {
     int ordinal = ordinal_of(self);
-    return ordinal < 0 ? NULL : PyLong_FromLong(ordinal);
+    return PyErr_Occurred() ? NULL : PyLong_FromLong(ordinal);
 }
 
 static PyObject *get_external(PyObject *self, void *unused)

@@ -130,6 +130,24 @@ class Device:
             self._native._select()
 
 
+class _OperatorsCpu(Device):
+    """The CPU in an operator's function, on a machine with a GPU. Its arrays are heddle's, as a GPU's are."""
+
+    __slots__ = ()
+
+    @property
+    def is_cpu(self) -> bool:
+        return False
+
+    @property
+    def is_cuda(self) -> bool:
+        return True
+
+    @property
+    def _native(self) -> _core.Device:
+        return _core.get_current_device()
+
+
 DeviceLike = Device | str | None
 
 
@@ -144,7 +162,7 @@ class _Current(threading.local):
 
 
 current = _Current()
-cpu = Device(-1)
+cpu, _operators_cpu = Device(-1), _OperatorsCpu(-1)
 _known = {"cpu": cpu}
 capturing: dict[Stream, list[Any]] = {}  # the graphs that capture_begin has begun on each stream
 
@@ -168,7 +186,8 @@ def get_cuda_device_count() -> int:
 
 def get_cuda_device(ordinal: int | None = None) -> Device:
     """The device "cuda:N" of this number, or else the current CUDA device."""
-    return get_device(f"cuda:{_core.get_current_device().id if ordinal is None else ordinal}")
+    ordinal = _core.get_current_device().id if ordinal is None else ordinal
+    return _operators_cpu if ordinal == -1 else get_device(f"cuda:{ordinal}")
 
 
 def get_cuda_devices() -> list[Device]:

@@ -99,6 +99,8 @@ def to_torch(a: array, requires_grad: bool | None = None) -> Any:
     """A tensor that shares the array's memory. The numbers of a vector or a matrix are its last axes."""
     import torch
 
+    if rehearsal := _core.rehearsal():
+        return rehearsal.tensor_like(a._storage)
     tensor = torch.from_dlpack(_memory.exporter(a._storage, a.dtype))
     tensor.requires_grad_(a.requires_grad if requires_grad is None else requires_grad)
     if tensor.requires_grad and a.requires_grad:

@@ -2,6 +2,7 @@
 #include "python/array/borrow.h"
 
 #include "python/array/array.h"
+#include "python/operators/scope.h"
 #include "runtime/graph.h"
 
 /* A PyTorch tensor of this size is not held. Its current stream waits for our work, so its allocator treats
@@ -137,7 +138,7 @@ static int import(hd_py_loan *loan, PyObject *object, PyObject **result, uintptr
     int own = hd_py_own_array(object, result);
     if (own > 0 && !PyArray_Check(*result) && hd_py_loan_add(loan, (hd_py_array *)*result) < 0)
         Py_CLEAR(*result);
-    if (own)
+    if (own || hd_py_stand_in(object, result))
         return *result ? 1 : -1;
     const hd_dl_table *table = hd_py_exchange_table(Py_TYPE(object));
     bool brief = loan->brief && loan->owner_count < HD_PY_MOST_OWNERS && !hd_stream_recording(loan->stream);

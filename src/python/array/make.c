@@ -2,6 +2,7 @@
 #include "python/array/array.h"
 
 #include "python/array/borrow.h"
+#include "python/operators/scope.h"
 
 hd_memory *hd_py_allocate(hd_stream *stream, size_t size)
 {
@@ -21,11 +22,19 @@ hd_memory *hd_py_allocate(hd_stream *stream, size_t size)
 PyObject *hd_py_array_allocate(hd_view *layout, PyArray_Descr *dtype, hd_stream *stream, PyObject *bound)
 {
     hd_span span = hd_view_span(layout);
-    layout->memory = stream ? hd_py_allocate(stream, (size_t)span.size) : NULL;
+    const hd_py_scope *scope = hd_py_current_scope();
+    PyObject *tensor = NULL;
+    if (scope && scope->allocate && scope->stream == stream && span.size)
+        layout->memory = hd_py_scope_allocate(scope, (size_t)span.size, &tensor);
+    else
+        layout->memory = stream ? hd_py_allocate(stream, (size_t)span.size) : NULL;
     if (!layout->memory)
         return NULL;
     layout->data = span.size ? hd_memory_address(layout->memory) - span.start : NULL;
     PyObject *array = hd_py_array_new(layout, dtype, bound);
+    if (array)
+        ((hd_py_array *)array)->pytorch_tensor = Py_XNewRef(tensor);
+    Py_XDECREF(tensor);
     hd_memory_release(layout->memory);
     return array;
 }

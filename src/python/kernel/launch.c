@@ -2,6 +2,7 @@
 #include "python/kernel/kernel.h"
 
 #include "dispatch/describe.h"
+#include "python/operators/scope.h"
 
 typedef struct {
     PyObject_HEAD
@@ -223,6 +224,8 @@ static int read_shared_bytes(PyObject *given, uint32_t *size)
 
 PyObject *hd_py_configure(PyObject *kernel, PyObject *configuration)
 {
+    if (hd_py_rehearsal()) /* the sizes may be symbols, which reading would fix */
+        return PyObject_GetAttrString(hd_py_rehearsal(), "skip_launch");
     enum { GRID, BLOCK, STREAM, SHARED, FIELDS };
     Py_ssize_t count = PyTuple_Check(configuration) ? PyTuple_GET_SIZE(configuration) : 1;
     if (count <= BLOCK || count > FIELDS)

@@ -1,6 +1,8 @@
 /* `f(inputs, outputs, keywords)`, from its arguments to its results. */
 #include "python/ufunc/ufunc.h"
 
+#include "python/operators/scope.h"
+
 #include <string.h>
 
 enum { ROWS_IN_BLOCK = 128 };
@@ -361,6 +363,12 @@ static PyObject *call_outer(PyObject *ufunc, PyObject *const *args, size_t count
 
 PyObject *hd_py_ufunc_call(PyObject *ufunc, PyObject *const *args, size_t count, PyObject *keywords)
 {
+    if (hd_py_rehearsal()) {
+        PyObject *result = hd_py_rehearse_ufunc(ufunc, args, count, keywords);
+        if (result != Py_NotImplemented)
+            return result;
+        Py_DECREF(result);
+    }
     return hd_py_call_sheltered(call_plainly, ufunc, args, count, keywords);
 }
 

@@ -2,6 +2,7 @@
 #include "python/ufunc/ufunc.h"
 
 #include "python/array/array.h"
+#include "python/operators/scope.h"
 
 void hd_py_call_start(hd_py_call *call, PyObject *ufunc, int count)
 {
@@ -96,7 +97,7 @@ static int may_be_on_device(const hd_py_call *call, PyObject *given)
     if (PyArray_Check(given))
         return !for_host && _PyType_Lookup(Py_TYPE(given), hd_py_names.__cuda_array_interface__);
     const hd_device *open = for_host ? hd_device_current(&(int){0}) : NULL;
-    if (!for_host || (open && hd_device_is_gpu(open)))
+    if (!for_host || hd_py_current_scope() || (open && hd_device_is_gpu(open)))
         return true;
     int found = _PyType_Lookup(Py_TYPE(given), hd_py_names._heddle_array) ? 1 : hd_py_is_cuda_array(given);
     return found ? found : hd_py_dlpack_is_on_gpu(given);

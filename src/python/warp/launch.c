@@ -1,6 +1,8 @@
 /* `wp.launch`: its keywords, its device and stream, and the grid that covers its `dim`. */
 #include "python/warp/warp.h"
 
+#include "python/operators/scope.h"
+
 #include <string.h>
 
 /* clang-format off */
@@ -213,6 +215,8 @@ static PyObject *launch(PyObject *module, PyObject *const *args, size_t count, P
         return PyErr_Format(PyExc_RuntimeError, "import heddle.warp first");
     if (read_parameters(args, (Py_ssize_t)count, keywords, given) < 0)
         return NULL;
+    if (hd_py_rehearsal() && given[RECORD_CMD] != Py_True)
+        Py_RETURN_NONE;
     int adjoint = given[ADJOINT] ? PyObject_IsTrue(given[ADJOINT]) : 0;
     int later = given[RECORD_CMD] && !adjoint ? PyObject_IsTrue(given[RECORD_CMD]) : 0;
     if (adjoint > 0)
