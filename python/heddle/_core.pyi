@@ -237,6 +237,7 @@ class Kernel:
         shared_memory_carveout: int = -1,
         check: bool | str | None = None,
         weak_floats: bool | None = None,
+        deterministic: bool = False,
     ) -> Self: ...
     def __getitem__(self, configuration: tuple[Any, ...], /) -> Launcher: ...
     @property

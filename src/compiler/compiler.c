@@ -97,7 +97,8 @@ hd_status hd_program_emit(const hd_program *program, hd_target target, hd_arena 
                           hd_error *err)
 {
     emission job = {{arena, program, .gpu = target.gpu, .lone_threads = target.lone_threads,
-                     .limits = target.limits, .model = target.model, .fastmath = target.fastmath},
+                     .limits = target.limits, .model = target.model, .fastmath = target.fastmath,
+                     .deterministic = target.deterministic},
                     target.facts,
                     variant};
     return hd_arena_run(arena, emit, &job, err);

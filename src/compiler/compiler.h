@@ -111,8 +111,9 @@ typedef struct {
     const uint8_t *facts; /* NULL assumes nothing, and turns the optimising passes off */
     hd_limits limits;
     hd_gpu_model model;
-    bool fastmath;     /* a thread's sum of floats may be regrouped */
-    bool lone_threads; /* the CPU's C compiler lacks the vector extensions that gangs are written in */
+    bool fastmath;      /* a thread's sum of floats may be regrouped */
+    bool deterministic; /* atomics must keep one order wherever that could change a result */
+    bool lone_threads;  /* the CPU's C compiler lacks the vector extensions that gangs are written in */
 } hd_target;
 
 /* How a variant is to be launched, if not in the user's blocks. Each array is indexed by the real launch's
@@ -146,14 +147,15 @@ typedef struct {
 } hd_remark;
 typedef HD_LIST(hd_remark) hd_remarks;
 
-/* The slots that follow the parameters': the device's fault records, the user's grid, and a recipe's results.
- */
+/* The slots that follow the parameters': the device's fault records, the user's grid, a recipe's results,
+ * and the user's block. */
 enum { HD_MOST_PRECOMPUTED = 16 };
 enum {
     HD_FAULT_SLOT,
     HD_GRID_SLOT,
     HD_PRECOMPUTED_SLOT = HD_GRID_SLOT + 3,
-    HD_EXTRA_SLOTS = HD_PRECOMPUTED_SLOT + HD_MOST_PRECOMPUTED
+    HD_BLOCK_SLOT = HD_PRECOMPUTED_SLOT + HD_MOST_PRECOMPUTED,
+    HD_EXTRA_SLOTS = HD_BLOCK_SLOT + 3
 };
 
 typedef struct {

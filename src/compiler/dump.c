@@ -31,8 +31,9 @@ static const char *const *name_slots(hd_arena *arena, const hd_program *program)
         for (int part = 0; arguments[slot].type && part < arguments[slot].type->part_count; part++)
             names[slot + part] = name_part(arena, arguments[slot], part);
     for (int i = 0; i < HD_EXTRA_SLOTS; i++)
-        names[count + i] =
-            i < HD_PRECOMPUTED_SLOT ? extra[i] : hd_format(arena, "precomputed%d", i - HD_PRECOMPUTED_SLOT);
+        names[count + i] = i < HD_PRECOMPUTED_SLOT ? extra[i]
+                           : i < HD_BLOCK_SLOT ? hd_format(arena, "precomputed%d", i - HD_PRECOMPUTED_SLOT)
+                                               : hd_format(arena, "user_block.%c", "xyz"[i - HD_BLOCK_SLOT]);
     return names;
 }
 

@@ -31,7 +31,8 @@ enum {
     POINTS = 1 << 11,  /* that mapping is for coarsening to carry out */
     STRIDED = 1 << 12, /* a grid-stride loop has become a GPU's grid */
     RELAXED = 1 << 13, /* some atomics have become plain */
-    VECTORS = 1 << 14  /* the C compiler can compile gangs */
+    VECTORS = 1 << 14, /* the C compiler can compile gangs */
+    ORDERED = 1 << 15  /* the user wants the same bits from every launch */
 };
 
 typedef struct {
@@ -55,7 +56,9 @@ static const pass variant_passes[] = {
     {"globals",    hd_declare_global_arrays, CHECKED | CPU,                      OPTIONAL},
     {"watch",      hd_add_watches,           CHECKED,                            NEEDED},
     {"updates",    hd_relax_updates,         OPTIMISED | KERNEL | CPU,           OPTIONAL},
+    {"updates",    hd_relax_updates,         OPTIMISED | ORDERED | GPU,          OPTIONAL},
     {"polls",      hd_prune_polls,           RELAXED,                            NEEDED},
+    {"serial",     hd_serialize,             ORDERED,                            NEEDED},
     {"restrict",   hd_choose_restricted,     OPTIMISED,                          OPTIONAL},
     {"counting",   hd_unrotate,              OPTIMISED,                          OPTIONAL},
     {"specialize", hd_specialize,            OPTIMISED,                          OPTIONAL},
@@ -83,7 +86,7 @@ static const pass variant_passes[] = {
     {"widen",      hd_widen,                 LARGE,                              OPTIONAL},
     {"tallies",    hd_plan_tallies,          OPTIMISED | KERNEL,                 OPTIONAL},
     {"persist",    hd_persist_strided,       STRIDED,                            NEEDED},
-    {"registers",  hd_use_registers,         MAPPED,                             OPTIONAL},
+    {"registers",  hd_use_registers,         OPTIMISED | MAPPED,                 OPTIONAL},
     {"tidy",       hd_tidy,                  MAPPED,                             NEEDED},
     {"precompute", hd_precompute,            LARGE,                              OPTIONAL},
     {"limits",     hd_hide_negated_limits,   GPU,                                OPTIONAL},
@@ -98,7 +101,8 @@ static int situation_of(const hd_kernel_plan *plan)
     return (plan->routine ? 0 : KERNEL) | (plan->fuse ? FUSED : UNFUSED) | (plan->raises ? RAISING : 0) |
            (plan->program->checked ? CHECKED : 0) | (plan->assumed ? OPTIMISED : 0) |
            (plan->gpu ? GPU : CPU) | (large ? LARGE | GPU : 0) | layout | (plan->points[0] ? POINTS : 0) |
-           (plan->strided ? STRIDED : 0) | (plan->relaxed ? RELAXED : 0) | (plan->lone_threads ? 0 : VECTORS);
+           (plan->strided ? STRIDED : 0) | (plan->relaxed ? RELAXED : 0) |
+           (plan->lone_threads ? 0 : VECTORS) | (plan->deterministic ? ORDERED : 0);
 }
 
 /* `list` may be NULL. */

@@ -40,6 +40,7 @@ hd_status hd_build_emit(hd_build *b, bool gpu, hd_error *err)
                         .facts = b->options.specialize && !program->exported ? b->facts : NULL,
                         .limits = b->options.limits,
                         .fastmath = b->options.fastmath,
+                        .deterministic = b->options.deterministic,
                         .lone_threads = b->lone_threads};
     if (target.facts && hd_facts_have_shape(program, target.facts))
         HD_TRY(describe_gpu(b->device, &target.model, err));

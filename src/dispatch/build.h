@@ -7,7 +7,7 @@
 
 /* What the user asked of every variant. */
 typedef struct {
-    bool optimize, fastmath, lineinfo;
+    bool optimize, fastmath, lineinfo, deterministic;
     bool specialize;  /* a launch's facts choose among variants */
     bool checks_cuda; /* on the CPU, NVRTC compiles it too */
     /* The program is a gufunc's, which has a better way to run unless its threads share memory. Any other

@@ -58,8 +58,10 @@ static inline void hd_variant_bind(const hd_loaded_variant *variant, const hd_la
         hd_mapping_apply(variant->mapping, given->grid, given->block, shape->grid, shape->block);
         shape->shared_bytes =
             variant->mapping.shared_bytes ? variant->mapping.shared_bytes : given->shared_bytes;
-        for (int axis = 0; axis < 3; axis++)
+        for (int axis = 0; axis < 3; axis++) {
             extra[HD_GRID_SLOT + axis] = given->grid[axis];
+            extra[HD_BLOCK_SLOT + axis] = given->block[axis];
+        }
     }
     if (variant->recipe)
         hd_recipe_run(variant->recipe, slots);

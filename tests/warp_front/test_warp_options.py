@@ -19,8 +19,7 @@ UNREAD = {
         Module.load.kwargs capture_begin.force_module_load""",
     "every function is inlined, under its caller's options": "func.module func.inline struct.module",
     "only adjoints use it, and they raise": """Launch.__init__.adj_inputs Launch.__init__.adj_outputs
-        Launch.__init__.record_tape array.__init__.retain_grad from_torch.retain_grad
-        ScopedTimer.__init__.skip_tape""",
+        Launch.__init__.record_tape ScopedTimer.__init__.skip_tape""",
     "it tunes Warp's speed": """Launch.__init__.max_blocks from_torch.return_ctype _switch.args _switch.kwargs
         _scoped_switch.args _scoped_switch.kwargs get_event_elapsed_time.synchronize""",
     "only profilers see it": """ScopedTimer.__init__.use_nvtx ScopedTimer.__init__.color
@@ -121,9 +120,8 @@ def in_own_module(**options):
 @pytest.mark.parametrize(
     ("action", "message"),
     [
-        (lambda: configure(deterministic=wp.DeterministicMode.RUN_TO_RUN), "any order"),
-        (lambda: in_own_module(deterministic=wp.DeterministicMode.GPU_TO_GPU), "any order"),
-        (lambda: wp.kernel(nothing, module="unique", module_options={"deterministic": 1}), "any order"),
+        (lambda: in_own_module(compile_time_trace=True), "no trace"),
+        (lambda: wp.kernel(nothing, module="unique", module_options={"compile_time_trace": 1}), "no trace"),
         (lambda: configure(verify_pf=True), "no option 'verify_pf'.*did you mean 'verify_fp'"),
         (lambda: in_own_module(fastmath=True), "did you mean 'fast_math'"),
         (lambda: wp.Kernel(nothing, options={"fuse": False}), "did you mean 'fuse_fp'"),
@@ -134,7 +132,6 @@ def in_own_module(**options):
         (lambda: wp.Launch(wp.kernel(nothing), "cpu", params=[1]), "no option 'params'"),
         (lambda: wp.ScopedTimer("", cuda_filter=1), "not listed"),
         (lambda: wp.Kernel(eval("lambda: None"), code_transformers=[Doubled()]), "has no source"),
-        (lambda: wp.zeros(1, requires_grad=True).grad, "computes no gradients"),
         (external_event, "external=True"),
     ],
 )

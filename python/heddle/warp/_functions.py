@@ -19,11 +19,10 @@ from heddle.warp._static import for_compiler
 from heddle.warp._types import capsule_of, type_of
 
 _MOST_REFERENCES = 64
-# A kernel's options that bear only on its speed in Warp, or on its adjoint.
+# A kernel's options that bear only on its speed in Warp.
 _TUNING = (
     "cluster_dim",
     "cuda_max_registers",
-    "enable_backward",
     "enable_cuda_smem_spilling",
     "grid_stride",
     "launch_bounds",
@@ -92,12 +91,17 @@ class Kernel:
             self._compiled,
             debug=(self.options["mode"] or config.mode) == "debug",
             fastmath=self.options["fast_math"],
+            deterministic=bool(self.options["deterministic"] or config.deterministic),
             fma=self.options["fuse_fp"],
             lineinfo=self.options["lineinfo"] or config.lineinfo,
         )
         types = tuple(map(capsule_of, self._kinds.values()))
         self._plan = (core, self.key, types, tuple(self._kinds), self.func.__defaults__ or ())
         self.module._kernels.add(self)
+
+    @property
+    def _enables_backward(self) -> bool:
+        return bool(self.options["enable_backward"])
 
     def __repr__(self) -> str:
         return f"<Warp kernel {self.key}>"
@@ -110,17 +114,26 @@ class Kernel:
 
 
 def kernel(
-    f: Any = None, *, name: str | None = None, module: Any = None, module_options: Any = None, **tuning: Any
+    f: Any = None,
+    *,
+    name: str | None = None,
+    module: Any = None,
+    module_options: Any = None,
+    enable_backward: bool | None = None,
+    **tuning: Any,
 ) -> Any:
     """Makes a kernel of a function whose parameters are annotated with Warp's types."""
     if (abi := tuning.pop("entry_point_abi", None)) not in (None, "warp"):
         warn(f"wp.kernel ignores entry_point_abi={abi!r}: only wp.launch can run the kernel")
-    review("wp.kernel", tuning, ("name", "module", "module_options", *_TUNING))
+    review("wp.kernel", tuning, ("name", "module", "module_options", "enable_backward", *_TUNING))
     review("`module_options`", module_options or {}, DEFAULT_OPTIONS)
+    options = dict(module_options or {})
+    if enable_backward is not None:
+        options["enable_backward"] = enable_backward
 
     def decorate(function: Any, depth: int = 1) -> Kernel:
         made = Kernel.__new__(Kernel)
-        made._prepare(function, name, module_options, module, sys._getframe(depth))
+        made._prepare(function, name, options, module, sys._getframe(depth))
         return made
 
     return decorate if f is None else decorate(f, 2)

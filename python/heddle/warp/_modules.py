@@ -14,14 +14,14 @@ DEFAULT_OPTIONS = {
     "fuse_fp": True,
     "mode": None,
     "lineinfo": False,
-    # These warn when they are turned on.
     "deterministic": DeterministicMode.NOT_GUARANTEED,
+    "enable_backward": True,
+    # These warn when they are turned on.
     "compile_time_trace": False,
     **dict.fromkeys(["cpu_compiler_flags", "extra_build_options"]),
     # These change no result.
     "block_dim": 256,
     "deterministic_max_records": 0,
-    "enable_backward": True,
     "max_unroll": 16,
     "strip_hash": False,
     **dict.fromkeys(["cuda_output", "default_grid_stride", "optimization_level"]),
@@ -33,7 +33,9 @@ class _Options(dict[str, Any]):
     """A module's options. Programs also assign to its items, and that must reach the kernels."""
 
     def __init__(self, module: Module) -> None:
-        super().__init__(DEFAULT_OPTIONS)
+        from heddle.warp import config
+
+        super().__init__(DEFAULT_OPTIONS, enable_backward=config.enable_backward)
         self._module = module
 
     def __setitem__(self, name: str, value: Any) -> None:
@@ -91,7 +93,8 @@ def _meant(module: Any, frame: FrameType) -> Module:
 def set_module_options(options: dict[str, Any], module: Any = None) -> None:
     """Changes options for a module's kernels, by default the caller's, from their next launch.
 
-    `fast_math`, `fuse_fp`, `lineinfo` and `mode` have an effect. Any other that could change a result warns.
+    `deterministic`, `enable_backward`, `fast_math`, `fuse_fp`, `lineinfo` and `mode` have an effect. Any
+    other that could change a result warns.
     """
     _meant(module, sys._getframe(1)).options.update(options)
 

@@ -16,7 +16,7 @@ from heddle.errors import HeddleWarning
 
 
 class DeterministicMode(enum.IntEnum):
-    """Whether atomic operations keep one order. In heddle they do not, so asking for that warns."""
+    """Whether atomic operations keep one order. Both modes that ask for it give the threads' order."""
 
     NOT_GUARANTEED, RUN_TO_RUN, GPU_TO_GPU = range(3)
 
@@ -29,13 +29,11 @@ class CaptureMode(enum.IntEnum):
 
 # By name, wherever it is set: what happens instead of what a true value asks for.
 UNMET = {
-    "deterministic": "atomic operations run in any order, so a sum of floats may differ from run to run",
     "cpu_compiler_flags": "heddle chooses the C compiler's flags",
     "extra_build_options": "kernels are compiled with no other sources or definitions",
     "compile_time_trace": "no trace is written",
     "print_launches": "launches are not printed",
     "track_memory": "allocations are not tracked",
-    "verify_autograd_array_access": "heddle has no adjoints to check",
     "verify_cuda": "a GPU's error is raised at the next synchronisation, not at the launch",
     "cuda_filter": "the work on the GPU is not listed",
     "detailed": "no profile is printed",

@@ -1,7 +1,7 @@
 """Warp's settings.
 
-`mode`, `lineinfo` and `verify_fp` apply to each kernel from its next launch. Setting a name that Warp lacks
-warns, and so does asking for a result or a check that heddle will not give.
+`mode`, `lineinfo`, `verify_fp` and `deterministic` apply to each kernel from its next launch. Setting a name
+that Warp lacks warns, and so does asking for a result or a check that heddle will not give.
 """
 
 import enum as _enum
@@ -25,16 +25,22 @@ mode = "release"
 lineinfo = False
 verify_fp = False
 """Kernels print the line of each NaN or infinity that they load, store, or compute from finite numbers."""
+enable_backward = True
+"""Whether a tape differentiates the kernels of the modules that are defined from now on."""
 legacy_scalar_return_types = False
 """On the host, builtins and indexing give Python's numbers for every scalar type."""
 
-# These warn when they are turned on.
 deterministic = DeterministicMode.NOT_GUARANTEED
+"""In any other mode, atomics keep the order of their threads wherever that could change a result."""
+verify_autograd_array_access = False
+"""A tape warns of each write to an array that it has read."""
+
+# These warn when they are turned on.
 cpu_compiler_flags: str | None = None
-compile_time_trace = print_launches = track_memory = verify_autograd_array_access = verify_cuda = False
+compile_time_trace = print_launches = track_memory = verify_cuda = False
 
 # These tune Warp's own compiler, caches and logs, or features that heddle refuses. They change no result.
-cache_kernels = default_grid_stride = enable_backward = line_directives = use_precompiled_headers = True
+cache_kernels = default_grid_stride = line_directives = use_precompiled_headers = True
 enable_graph_capture_module_load_by_default = enable_mempools_at_init = enable_tiles_in_stack_memory = True
 enable_mathdx_fft = enable_mathdx_gemm = enable_mathdx_solver = True
 deterministic_debug = enable_cpu_blocks = enable_vector_component_overwrites = False
@@ -56,7 +62,7 @@ class _Config(_ModuleType):
     def __setattr__(self, name: str, value: object) -> None:
         earlier = getattr(self, name, None)
         super().__setattr__(name, value)
-        if name in ("mode", "lineinfo", "verify_fp") and value != earlier:
+        if name in ("mode", "lineinfo", "verify_fp", "deterministic") and value != earlier:
             _modules.renew_all_kernels()
         if not name.startswith("_"):
             _options.review("wp.config", {name: value}, _NAMES)

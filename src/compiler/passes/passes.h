@@ -47,6 +47,7 @@ hd_function *hd_make_raises_fatal(hd_kernel_plan *plan);  /* makes each `raise` 
 /* These passes run once for each variant. */
 hd_function *hd_declare_global_arrays(hd_kernel_plan *plan); /* lists the arrays to check for races */
 hd_function *hd_add_watches(hd_kernel_plan *plan);       /* adds a checked kernel's calls of the watcher */
+hd_function *hd_serialize(hd_kernel_plan *plan);         /* runs a deterministic kernel on one thread */
 hd_function *hd_choose_restricted(hd_kernel_plan *plan); /* decides which pointers are `restrict` */
 hd_function *hd_unrotate(hd_kernel_plan *plan);          /* tests a `while` over a counter at its start */
 hd_function *hd_specialize(hd_kernel_plan *plan);        /* puts in the constants that the facts give */

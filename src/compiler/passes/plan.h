@@ -33,7 +33,7 @@ typedef struct {
     bool fuse;    /* a multiplication and an addition may become one operation */
     bool raises;  /* `raise` is an error even without debug */
     bool gpu;
-    bool fastmath;
+    bool fastmath, deterministic;
     hd_gpu_model model;            /* only for a launch that has shape facts */
     bool lone_threads;             /* see hd_target */
     const hd_assumptions *assumed; /* NULL for a variant that is not to be optimised */

@@ -35,27 +35,22 @@ static int read_checking(hd_py_kernel *self, PyObject *check)
 /* heddle.cuda has checked the options. */
 static int read_options(hd_py_kernel *self, PyObject *args, PyObject *keywords)
 {
-    static char *names[] = {"function",
-                            "device",
-                            "debug",
-                            "opt",
-                            "fastmath",
-                            "lineinfo",
-                            "fma",
-                            "launch_bounds",
-                            "max_registers",
-                            "shared_memory_carveout",
-                            "check",
-                            "weak_floats",
-                            NULL};
+    static char *names[] = {"function",      "device",
+                            "debug",         "opt",
+                            "fastmath",      "lineinfo",
+                            "fma",           "launch_bounds",
+                            "max_registers", "shared_memory_carveout",
+                            "check",         "weak_floats",
+                            "deterministic", NULL};
     PyObject *function, *bounds = NULL, *check = Py_None, *weak_floats = Py_None;
     int device = false, debug = false, optimize = true, fastmath = false, lineinfo = false, fma = true;
+    int deterministic = false;
     hd_limits *limits = &self->limits;
     self->carveout = -1;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O!|$ppppppO!iiOO:Kernel", names, &PyFunction_Type,
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O!|$ppppppO!iiOOp:Kernel", names, &PyFunction_Type,
                                      &function, &device, &debug, &optimize, &fastmath, &lineinfo, &fma,
                                      &PyTuple_Type, &bounds, &limits->most_registers, &self->carveout, &check,
-                                     &weak_floats))
+                                     &weak_floats, &deterministic))
         return -1;
     self->function = Py_NewRef(function);
     self->device = device;
@@ -72,6 +67,7 @@ static int read_options(hd_py_kernel *self, PyObject *args, PyObject *keywords)
     self->fastmath = fastmath;
     self->lineinfo = lineinfo || debug;
     self->fma = fma;
+    self->deterministic = deterministic;
     return !bounds || PyArg_ParseTuple(bounds, "|iii:launch_bounds", &limits->most_threads,
                                        &limits->fewest_blocks, &limits->most_cluster_blocks)
                ? 0

@@ -89,6 +89,7 @@ typedef struct {
     bool device, debug, optimize, specialize, fastmath, lineinfo, fma; /* `device`: it is a device function */
     bool checks_cuda;                                                  /* on the CPU, NVRTC compiles it too */
     bool weak_floats, chooses_floats;                                  /* as in hd_code */
+    bool deterministic;                                                /* as in hd_target */
     hd_checking check;
     bool allows_global_races;
     bool frozen; /* a launch must choose among the existing programs, and may not type another */

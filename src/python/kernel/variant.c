@@ -11,6 +11,7 @@ hd_build_options hd_py_build_options(const hd_py_kernel *kernel)
     return (hd_build_options){.optimize = kernel->optimize,
                               .fastmath = kernel->fastmath,
                               .lineinfo = kernel->lineinfo,
+                              .deterministic = kernel->deterministic,
                               .specialize = kernel->specialize,
                               .checks_cuda = kernel->checks_cuda,
                               .limits = kernel->limits,
