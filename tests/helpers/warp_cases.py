@@ -64,6 +64,7 @@ CASES = {
             wp.neg(x); wp.pos(x); wp.div_approx(x, y); wp.tau + wp.half_pi + wp.phi + wp.ln2 + wp.LOG10E""",
         "int": """wp.div(i, j); wp.floordiv(i, j); wp.mod(i, j); wp.sign(i); wp.abs(i); wp.clamp(i, -2, 3)
             wp.bit_and(i, j); wp.bit_or(i, j); wp.bit_xor(i, j); wp.lshift(i, 2); wp.rshift(i, 1)
+            wp.bit_count(i); wp.bit_count(wp.int8(i)); wp.bit_count(wp.int64(i))
             wp.invert(i); int(wp.unot(x > y)); int(wp.isnan(wp.sqrt(x))); int(wp.isinf(wp.exp(x * 99.0)))
             int(wp.isfinite(wp.vec2(y, wp.sqrt(x)))); wp.len(a4)
             wp.lower_bound(table, x); wp.lower_bound(table, 1, 4, x)""",

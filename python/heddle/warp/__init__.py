@@ -80,6 +80,7 @@ from heddle.warp._makers import full_like as full_like
 from heddle.warp._makers import ones as ones
 from heddle.warp._makers import ones_like as ones_like
 from heddle.warp._makers import zeros_like as zeros_like
+from heddle.warp._modules import Module as Module
 from heddle.warp._modules import get_module as get_module
 from heddle.warp._modules import get_module_options as get_module_options
 from heddle.warp._modules import set_module_options as set_module_options
@@ -115,6 +116,11 @@ def is_cpu_available() -> bool:
 def is_cuda_available() -> bool:
     """Whether "cuda:0" can be used. With no GPU it is emulated, so True does not mean that there is one."""
     return _core.is_available()
+
+
+def is_conditional_graph_supported() -> bool:
+    """Whether a capture can hold `capture_if` and `capture_while`. With a GPU, it is True from CUDA 12.4."""
+    return (get_cuda_driver_version() or (12, 4)) >= (12, 4)
 
 
 def get_cuda_driver_version() -> tuple[int, int] | None:

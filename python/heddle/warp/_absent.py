@@ -35,9 +35,9 @@ _FEATURES = {
     "profilers": ("timing_", "cuda_profiler_", "ScopedCudaProfiler", "ScopedMemoryTracker"),
     "saved graphs and modules": ("capture_save", "capture_load", "compile_aot_module", "load_aot_module"),
 }
-_DECORATORS = ("func_grad", "func_replay", "func_native")
-_ANNOTATION = re.compile(r"tile|\w*array(\dd)?")
-_ANNOTATIONS_KEYWORDS = {"dtype", "ndim", "shape", "storage"}
+_DECORATORS = ("func_grad", "func_replay", "func_native", "fem.integrand")
+_ANNOTATION = re.compile(r"tile|tile_stack|\w*array(\dd)?")
+_ANNOTATIONS_KEYWORDS = {"dtype", "ndim", "shape", "storage", "capacity"}
 
 
 class Absent(type):

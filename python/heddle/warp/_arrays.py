@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from heddle import _core
 from heddle.warp import _copies, _memory
+from heddle.warp._absent import Absent
 from heddle.warp._devices import DeviceLike, cpu, get_device, refuse_in_capture
 from heddle.warp._options import warn
 from heddle.warp._types import (
@@ -37,6 +38,14 @@ def _array_capsule(dtype: Any, ndim: int) -> object:
     return _core._warp_type("array", (capsule_of(dtype), ndim))
 
 
+def _annotated_element(dtype: Any) -> Any:
+    """An annotation may name elements that heddle's arrays cannot hold. Making such an array raises."""
+    if isinstance(dtype, Absent):
+        return Any
+    dtype = element_type(dtype)
+    return Any if getattr(dtype, "_layout", ()) is None and not issubclass(dtype, Shaped) else dtype
+
+
 def _as_shape(given: Any) -> tuple[int, ...]:
     try:
         return tuple(map(operator.index, given if np.iterable(given) else [given]))
@@ -50,6 +59,10 @@ class array:
     __slots__ = ("__dict__", "__weakref__", "_heddle_type", "_storage")
     _form = "array"
     _storage: Any
+    _grad: array | None = None
+    _retains_grad = False
+    _is_read = False  # whether a tape has read it, under config.verify_autograd_array_access
+    _viewed: array | None = None  # the array that this one is a view of
 
     def __init__(
         self,
@@ -71,8 +84,9 @@ class array:
         owner: object = None,
         retain_grad: bool = False,
     ) -> None:
-        dtype = element_type(Any if dtype is None else dtype)
         shape = length if shape is None else shape
+        dtype = Any if dtype is None else dtype
+        dtype = _annotated_element(dtype) if data is shape is ptr is None else element_type(dtype)
         shape = None if shape is None else _as_shape(shape)
         if data is not None and ptr is not None:
             raise RuntimeError("an array takes `data` or `ptr`, not both")
@@ -94,14 +108,15 @@ class array:
         else:
             dtype = np.float32 if dtype is Any else dtype
             self._adopt(_memory.allocate(shape, layout_of(dtype), get_device(device), pinned), dtype)
-        self._grad, self.requires_grad = grad, bool(requires_grad) or grad is not None
+        if self._storage is not None and (requires_grad or retain_grad or grad is not None):
+            self.grad = grad
+            self.requires_grad = requires_grad or grad is not None
+            self.retain_grad = retain_grad
 
     def _describe(self, dtype: Any, ndim: Any) -> None:
         ndim = 0 if ndim is Any else operator.index(ndim)
         if not 0 <= ndim <= _MOST_AXES:
             raise RuntimeError(f"an array has at most {_MOST_AXES} axes, not {ndim}")
-        if getattr(dtype, "_layout", ()) is None and not issubclass(dtype, Shaped):
-            layout_of(dtype)
         self._heddle_type, self._storage = _array_capsule(dtype, ndim), None
         self.dtype, self.ndim, self.shape = dtype, ndim, (0,) * ndim
         self.device: Any = None
@@ -150,7 +165,7 @@ class array:
 
     def __class_getitem__(cls, parameters: Any) -> array:
         dtype, ndim = parameters if isinstance(parameters, tuple) else (parameters, 1)
-        return _annotation(element_type(dtype), (typing.get_args(ndim) or [ndim])[0])
+        return _annotation(_annotated_element(dtype), (typing.get_args(ndim) or [ndim])[0])
 
     def __or__(self, other: object) -> Any:
         if self._storage is not None:
@@ -187,7 +202,7 @@ class array:
     def ptr(self) -> int | None:
         if self._storage is None or not self.size:
             return None
-        return int(self._storage.ctypes.data if self.device.is_cpu else self._storage._address())
+        return _memory.address_of(self._storage)
 
     @property
     def pinned(self) -> bool:
@@ -199,20 +214,54 @@ class array:
 
     @property
     def grad(self) -> array | None:
-        """None, unless `requires_grad`. It holds zeros until the program fills it: heddle has no adjoints."""
-        if self.requires_grad and self._grad is None:
-            warn("heddle computes no gradients, so .grad holds zeros until your own code writes it")
-        return self._gradient() if self.requires_grad else None
+        """The array that a tape's backward pass adds this one's gradient to, or None if there is none."""
+        return self._grad
 
     @grad.setter
     def grad(self, grad: array | None) -> None:
-        self._grad, self.requires_grad = grad, grad is not None
+        self._grad = grad
 
-    def _gradient(self) -> array:
-        if self._grad is None:
-            self._grad = empty_like(self, requires_grad=False)
-            self._grad.zero_()
-        return self._grad
+    @property
+    def requires_grad(self) -> bool:
+        """Whether it has a `.grad`. Turning this on makes one of zeros, and turning it off drops it."""
+        return self._grad is not None
+
+    @requires_grad.setter
+    def requires_grad(self, wanted: bool) -> None:
+        if not wanted:
+            self._grad, self._retains_grad = None, False
+        elif self._grad is None:
+            self._grad = zeros_laid_out_as(self)
+
+    @property
+    def retain_grad(self) -> bool:
+        """Whether `.grad` keeps its values when the backward pass reaches the work that wrote this array."""
+        return self._retains_grad
+
+    @retain_grad.setter
+    def retain_grad(self, wanted: bool) -> None:
+        if wanted and not self.requires_grad:
+            raise ValueError("retain_grad=True requires requires_grad=True")
+        self._retains_grad = bool(wanted)
+
+    def mark_init(self) -> None:
+        """Forgets that a tape has read this array."""
+        self._is_read = False
+
+    def mark_read(self) -> None:
+        """Notes that a tape has read this array, and so any array that it is a view of."""
+        self._is_read = True
+        if self._viewed is not None:
+            self._viewed.mark_read()
+
+    def mark_write(self, **place: Any) -> None:
+        """Warns if a tape has read this array. The keywords, such as `kernel_name`, go into the warning."""
+        if self._is_read:
+            details = ", ".join(f"{name}={value}" for name, value in place.items())
+            warn(
+                f"{self!r} is being written to{details and f' ({details})'} but has already been read from "
+                "on a tape: heddle saves the old values, but Warp's gradient could be wrong"
+            )
 
     @property
     def __array_interface__(self) -> Any:
@@ -265,8 +314,12 @@ class array:
 
     def _rearranged(self, change: Callable[[Any], Any]) -> array:
         made = _over(change(self._storage), self.dtype)
-        if self.requires_grad:
-            made.grad = self._gradient()._rearranged(change)
+        return self._with_view(made, lambda grad: grad._rearranged(change))
+
+    def _with_view(self, made: array, view_of: Callable[[array], array]) -> array:
+        made._viewed = self if self._viewed is None else self._viewed
+        if self._grad is not None:
+            made._grad, made._retains_grad = view_of(self._grad), self._retains_grad
         return made
 
     def numpy(self) -> NDArray[Any]:
@@ -333,9 +386,7 @@ class array:
     def view(self, dtype: Any) -> array:
         """A view as another type of the same size; or with a vector's numbers as an axis, or the reverse."""
         made = self._viewed_as(element_type(dtype))
-        if self.requires_grad:
-            made.grad = self._gradient()._viewed_as(made.dtype)
-        return made
+        return self._with_view(made, lambda grad: grad._viewed_as(made.dtype))
 
     def _viewed_as(self, dtype: Any) -> array:
         old, new = layout_of(self.dtype), layout_of(dtype)
@@ -352,8 +403,19 @@ class array:
 def _over(storage: Any, dtype: Any) -> array:
     made = array.__new__(array)
     made._adopt(storage, dtype)
-    made._grad, made.requires_grad = None, False
     return made
+
+
+def zeros_laid_out_as(model: array) -> array:
+    """A backward pass finds an element and its gradient by one offset, so their strides are equal."""
+    made = _over(_memory.allocate_with_strides(model._storage, model.device, model.pinned), model.dtype)
+    made.zero_()
+    return made
+
+
+def numbers_of(given: array) -> array:
+    """A view of a contiguous array's numbers, along one axis and with no gradient."""
+    return _over(given._storage.reshape(-1), element_type(given._storage.dtype))
 
 
 def empty_like(
@@ -397,7 +459,7 @@ class _WithAxes:
         self.__doc__ = f"The annotation for an array with ndim={ndim}, as in `wp.array{ndim}d[wp.vec3]`."
 
     def __getitem__(self, dtype: Any) -> array:
-        return _annotation(element_type(dtype), self._ndim)
+        return _annotation(_annotated_element(dtype), self._ndim)
 
     def __call__(self, *args: Any, **kwargs: Any) -> array:
         kwargs["ndim"] = self._ndim

@@ -68,7 +68,7 @@ def _functions() -> dict[str, Any]:
 functions = _functions()
 constants = _CONSTANTS | {name.upper(): value for name, value in _CONSTANTS.items()}
 scalars = {dtype.__name__: dtype for dtype in SUFFIXES.values()}
-scalars |= {"bool": np.bool_, "int": np.int32, "float": np.float32}
+scalars |= {"bool": np.bool_, "int": np.int32, "float": np.float32, "handle": np.uint64}
 
 
 def type_names() -> list[str]:

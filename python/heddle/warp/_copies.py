@@ -64,8 +64,8 @@ def copy(
         raise RuntimeError(
             f"cannot copy {type_name(src.dtype)} into {type_name(dest.dtype)}: their sizes differ"
         )
-    if src.requires_grad and dest.requires_grad:
-        copy(dest._gradient(), src._gradient(), dest_offset, src_offset, count, stream)
+    if src.grad is not None and dest.grad is not None:
+        copy(dest.grad, src.grad, dest_offset, src_offset, count, stream)
     src = src if src.dtype is dest.dtype else src._viewed_as(dest.dtype)
     if dest_offset or src_offset or count or dest.shape != src.shape:
         count = count or src.size - src_offset

@@ -77,11 +77,13 @@ def from_torch(
     """
     review("wp.from_torch", unknown, ("dtype", "requires_grad", "grad"))
     made = from_dlpack(t, dtype)
-    made.requires_grad = t.requires_grad if requires_grad is None else requires_grad
-    if grad is None and made.requires_grad and (t.is_leaf or t.retains_grad):
+    requires_grad = t.requires_grad if requires_grad is None else requires_grad
+    if grad is None and requires_grad and (t.is_leaf or t.retains_grad):
         grad = _gradient_of(t)
     if grad is not None:
         made.grad = from_dlpack(grad, made.dtype)
+    made.requires_grad = requires_grad or grad is not None
+    made.retain_grad = retain_grad
     return made
 
 
@@ -91,7 +93,7 @@ def _gradient_of(tensor: Any) -> Any:
 
     if tensor.grad is None and tensor.is_floating_point():
         with torch.inference_mode(False):  # autograd could not add to a gradient made in that mode
-            tensor.grad = tensor.new_zeros(tensor.shape)
+            tensor.grad = torch.zeros_like(tensor)
     return tensor.grad if tensor.grad is not None and tensor.grad.layout == torch.strided else None
 
 
@@ -103,8 +105,8 @@ def to_torch(a: array, requires_grad: bool | None = None) -> Any:
         return rehearsal.tensor_like(a._storage)
     tensor = torch.from_dlpack(_memory.exporter(a._storage, a.dtype))
     tensor.requires_grad_(a.requires_grad if requires_grad is None else requires_grad)
-    if tensor.requires_grad and a.requires_grad:
-        tensor.grad = to_torch(a._gradient(), requires_grad=False)
+    if tensor.requires_grad and a.grad is not None:
+        tensor.grad = to_torch(a.grad, requires_grad=False)
     return tensor
 
 

@@ -27,6 +27,20 @@ def allocate(shape: tuple[int, ...], dtype: np.dtype[Any], device: Device, pinne
     return storage
 
 
+def allocate_with_strides(model: Any, device: Device, pinned: bool) -> Any:
+    """New memory in the shape, the dtype and the strides of `model`."""
+    if is_contiguous(model) or not model.size:
+        return allocate(model.shape, model.dtype, device, pinned)
+    reaches = [(length - 1) * stride for length, stride in zip(model.shape, model.strides, strict=True)]
+    block = allocate((sum(map(abs, reaches)) + model.itemsize,), np.dtype(np.uint8), device, pinned)
+    first = address_of(block) - sum(reach for reach in reaches if reach < 0)
+    return at_address(first, model.shape, model.strides, model.dtype, device, block)
+
+
+def address_of(storage: Any) -> int:
+    return int(storage.ctypes.data if isinstance(storage, np.ndarray) else storage._address())
+
+
 def upload_at_once(source: NDArray[Any], device: Device) -> Any:
     """During a capture, on a stream that is not in it."""
     aside = _core.Stream(device=device.ordinal, nonblocking=True)

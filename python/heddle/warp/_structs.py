@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import sys
+from collections.abc import Iterable, Iterator
 from types import FrameType
 from typing import Any, ClassVar
 
@@ -134,3 +135,16 @@ def _struct_of(cls: type, frame: FrameType) -> Any:
         "_kinds": kinds,
     }
     return type(cls.__name__, (Struct,), members)
+
+
+def named_arrays(name: str, value: Any) -> Iterator[tuple[str, array]]:
+    """The Warp arrays in a kernel's argument, in the order of its fields, with names such as `body.mass`."""
+    if isinstance(value, array):
+        yield name, value
+    elif isinstance(value, Struct):
+        for field, part in zip(value._kinds, value._storage, strict=True):
+            yield from named_arrays(f"{name}.{field}", part)
+
+
+def arrays_in(arguments: Iterable[Any]) -> list[array]:
+    return [each for value in arguments for _, each in named_arrays("", value)]

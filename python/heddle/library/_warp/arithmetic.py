@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from heddle import cuda
 from heddle.library._warp.primitives import (
     Primitive,
     form,
@@ -310,6 +311,12 @@ def rshift(a: Any, b: Any) -> Any:
 def invert(a: Any) -> Any:
     """~a, which flips each bit of an integer. For a matrix's inverse, use `inverse`."""
     return _each(lambda x: ~x, a)
+
+
+@on_host(lambda x: np.int32(sum(byte.bit_count() for byte in (x & x).tobytes())))
+def bit_count(x: Any) -> Any:
+    """How many of an integer's bits are set, the sign's among them, as an int32."""
+    return np.int32(cuda.popc(x))
 
 
 def neg(x: Any) -> Any:

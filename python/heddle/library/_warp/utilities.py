@@ -74,28 +74,25 @@ def lower_bound(arr: Any, *args: Any) -> Any:
     return low
 
 
-def _report(name: str, actual: Any, expected: Any) -> None:
-    printf("Error, %s() failed:\n", name)
+def _report(headline: str, actual: Any, expected: Any) -> None:
+    print(headline)
     print("\t Expected:", expected)
     print("\t Actual:", actual)
 
 
-@on_host(None)
 def expect_eq(a: Any, b: Any) -> None:
-    """Prints both values if they differ, and the kernel goes on. Only for kernels."""
+    """Prints both values if they differ, and goes on."""
     if a != b:
-        _report("expect_eq", a, b)
+        _report("Error, expect_eq() failed:", a, b)
 
 
-@on_host(None)
 def expect_neq(a: Any, b: Any) -> None:
-    """Prints both values if they are equal, and the kernel goes on. Only for kernels."""
+    """Prints both values if they are equal, and goes on."""
     if a == b:
-        _report("expect_neq", a, b)
+        _report("Error, expect_neq() failed:", a, b)
 
 
-@on_host(None)
 def expect_near(a: Any, b: Any, tolerance: Any = 1e-6) -> None:
-    """Prints both values if any number differs by more than `tolerance`, and goes on. Only for kernels."""
+    """Prints both values if any number differs by more than `tolerance`, and goes on."""
     if (abs(a - b) if form(a) == "scalar" else max(numbers(abs(a - b)))) > tolerance:
-        _report("expect_near", a, b)
+        _report("Error, expect_near() failed:", a, b)
