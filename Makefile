@@ -1,6 +1,6 @@
 # make run          draws mandelbrot.png
 # make test         runs the tests; ARGS goes to pytest
-# make conformance  runs numba-cuda's own tests; ARGS names the files
+# make conformance  runs numba-cuda's and Warp's own tests; ARGS names a suite, groups or files
 # make bench        times heddle beside its peers; ARGS names the sections
 # make lint         checks the format, lint and types
 #

@@ -1,1 +1,1 @@
-"""Runs numba-cuda's own tests, unedited, on heddle. docs/development.md says how."""
+"""Runs numba-cuda's and Warp's own tests, unedited, on heddle. docs/development.md says how."""

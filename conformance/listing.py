@@ -1,16 +1,16 @@
-"""The list of tests to run, and the list of those that are known to fail."""
+"""A suite's list of tests to run, and its list of those that are known to fail."""
 
-from pathlib import Path
+import fnmatch
+import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
-VERSION = "0.30.4"
-HERE = Path(__file__).parent
-EXPECTED_FAILURES = HERE / "expected-failures.txt"
+from conformance.suites import Suite
 
 
 class Test(NamedTuple):
     group: str
-    name: str  # such as cudapy/test_lang.py::TestLang::test_zip
+    name: str  # such as cudapy/test_lang.py::TestLang::test_zip, or test_tape.py::TestTape.test_tape_zero
     needs_gpu: bool
 
     @property
@@ -21,24 +21,39 @@ class Test(NamedTuple):
         """`word` is a group, or a file with any of its folder, suffix, class and test."""
         file, _, rest = word.partition("::")
         in_file = f"/{self.file}".endswith(f"/{file.removesuffix('.py')}.py")
-        return word == self.group or (in_file and (not rest or f"::{rest}::" in f"{self.name}::"))
+        parts = re.split(r"::|\.", self.name.partition("::")[2])
+        return word == self.group or (in_file and set(re.split(r"::|\.", rest)) <= {"", *parts})
 
 
-def listed_tests() -> list[Test]:
-    rows = (line.split("\t") for line in (HERE / f"numba-cuda-{VERSION}.tsv").read_text().splitlines())
+def listed_tests(suite: Suite) -> list[Test]:
+    rows = (line.split("\t") for line in suite.listing.read_text().splitlines())
     return [Test(group, name, needs == "gpu") for group, name, needs in rows]
 
 
-def expected_failures(backend: str, path: Path = EXPECTED_FAILURES) -> dict[str, str]:
-    """The reason for each test that fails on `backend`."""
-    names = {test.name for test in listed_tests()}
-    reasons = {}
-    for number, line in enumerate(path.read_text().splitlines(), 1):
-        if not line.strip() or line.startswith("#"):
+def _entries(suite: Suite) -> Iterator[tuple[str, str, str]]:
+    """The place, the backend and the pattern of each. docs/development.md has the format."""
+    backend = file = ""
+    for number, line in enumerate(suite.expected_failures.read_text().splitlines(), 1):
+        place, words = f"{suite.expected_failures}:{number}", line.split()
+        if not words or line.startswith("#"):
             continue
-        words = line.split(maxsplit=2)
-        if len(words) != 3 or words[0] not in names or words[1] not in ("cpu", "gpu", "both"):
-            raise SystemExit(f"{path}:{number}: expected a listed test, then cpu, gpu or both, then a reason")
-        if words[1] in (backend, "both"):
-            reasons[words[0]] = words[2]
-    return reasons
+        if not line.startswith(" "):
+            if len(words) < 3 or words[1] not in ("cpu", "gpu", "both"):
+                raise SystemExit(f"{place}: expected a listed test, then cpu, gpu or both, then a reason")
+            words, backend = words[:1], words[1]
+        for word in words:
+            pattern = word if "::" in word or "/" in word else f"{file}::{word}"
+            file = pattern.partition("::")[0]
+            yield place, backend, pattern
+
+
+def expected_failures(suite: Suite, backend: str) -> dict[str, list[str]]:
+    """The names of the tests that may fail on `backend`, under the name or pattern that lists them."""
+    names = [test.name for test in listed_tests(suite)]
+    expected = {}
+    for place, where, pattern in _entries(suite):
+        if not (matches := fnmatch.filter(names, pattern)):
+            raise SystemExit(f"{place}: no listed test is called {pattern}")
+        if where in (backend, "both"):
+            expected[pattern] = matches
+    return expected

@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 import pytest
 
 from conformance.listing import Test
+from conformance.selection import LISTED_AS
 
 
 @dataclass
@@ -14,28 +15,37 @@ class Verdict:
     test: Test
     ran: bool = False
     problem: str = ""  # a skip counts as one
+    failed: bool = False  # whether the problem is more than a skip
     seconds: float = 0
 
     @property
     def passed(self) -> bool:
         return self.ran and not self.problem
 
+    @property
+    def skipped(self) -> bool:
+        return bool(self.problem) and not self.failed
+
 
 class Recorder:
     def __init__(self, tests: list[Test]) -> None:
         self.verdicts = {test.name: Verdict(test) for test in tests}
+        self._listed_as: dict[str, object] = {}  # the report of a worker's crash names only the case
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if not report.passed:
             for verdict in self.verdicts.values():
                 if verdict.test.file == report.nodeid:
-                    verdict.problem = report.longreprtext
+                    verdict.problem, verdict.failed = report.longreprtext, report.failed
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if verdict := self.verdicts.get(report.nodeid):
+        name = self._listed_as.setdefault(report.nodeid, dict(report.user_properties).get(LISTED_AS))
+        if verdict := self.verdicts.get(str(name or report.nodeid)):
             verdict.ran = True
             verdict.seconds += report.duration if type(report) is pytest.TestReport else 0  # not a subtest's
-            if report.failed or (report.skipped and type(report) is pytest.TestReport):
+            if report.failed and not verdict.failed:
+                verdict.problem, verdict.failed = report.longreprtext or report.outcome, True
+            elif report.skipped and type(report) is pytest.TestReport:
                 verdict.problem = verdict.problem or report.longreprtext or report.outcome
 
 
@@ -46,7 +56,8 @@ def summary(problem: str) -> str:
     return (errors[0] if errors else lines[-1])[:200]
 
 
-def write_junit(verdicts: list[Verdict], path: Path) -> None:
+def write_junit(verdicts: list[Verdict], path: Path, whole_names: bool) -> None:
+    """With `whole_names`, a case has its name in the list, and otherwise only the last part of that."""
     root = ElementTree.Element("testsuites")
     for group in dict.fromkeys(verdict.test.group for verdict in verdicts):
         members = [verdict for verdict in verdicts if verdict.test.group == group]
@@ -56,6 +67,7 @@ def write_junit(verdicts: list[Verdict], path: Path) -> None:
         for verdict in members:
             owner, _, name = verdict.test.name.rpartition("::")
             classname = owner.replace(".py", "").replace("::", ".").replace("/", ".")
+            name = verdict.test.name if whole_names else name
             case = ElementTree.SubElement(
                 suite, "testcase", classname=classname, name=name, time=f"{verdict.seconds:.3f}"
             )

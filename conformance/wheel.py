@@ -1,4 +1,4 @@
-"""Gets the tests out of numba-cuda, and makes a package of them that pytest and its children can import."""
+"""Gets a suite's tests out of its wheel, and makes a package of them that any process can import."""
 
 import importlib.metadata
 import os
@@ -9,51 +9,60 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-from conformance.listing import HERE, VERSION
-
-BUILD = HERE.parent / "build"
-PACKAGE = BUILD / "conformance" / f"numba_cuda_{VERSION.replace('.', '_')}"
+from conformance.suites import NUMBA, Suite
 
 # A spawned child imports a test's module with no pytest around it, so the package brings the stand-ins.
-_INIT = "from conformance import stand_ins\n\nstand_ins.install()\n"
+_INIT = "from conformance import {0}\n\n{0}.install()\n"
+# One of Warp's files opens a socket and another a window, so they are never copied.
+_LEFT_OUT = shutil.ignore_patterns("__pycache__", "conftest.py", "test_jax.py", "test_render_opengl.py")
 
 
-def unpack(source: Path | None) -> None:
-    """Makes PACKAGE, unless it is there. `source` is a wheel, or a folder that one was unpacked into."""
-    if PACKAGE.exists():
+def unpack(suite: Suite, source: Path | None) -> None:
+    """Makes the suite's copy, unless it is there. `source` is a wheel, or a folder with a wheel's tests."""
+    if suite.copy.exists():
         return
-    PACKAGE.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=PACKAGE.parent) as name:
+    suite.copy.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=suite.copy.parent) as name:
         scratch = Path(name)
-        source = source or _installed() or _download(scratch)
+        source = source or _installed(suite) or _download(suite, scratch)
         if source.is_file():
             with zipfile.ZipFile(source) as wheel:
                 wheel.extractall(scratch)
             source = scratch
-        if not (source / f"numba_cuda-{VERSION}.dist-info").exists():
-            raise SystemExit(f"numba-cuda {VERSION} is not in the wheel or folder that was given")
-        _copy_tests(source / "numba_cuda/numba/cuda", scratch / "tests")
-        os.rename(scratch / "tests", PACKAGE)
+        versions = {
+            each.version
+            for each in importlib.metadata.distributions(name=suite.distribution, path=[str(source)])
+        }
+        if versions - {suite.version} or not (source / suite.tests_in_wheel).is_dir():
+            raise SystemExit(f"the tests of {suite.distribution} {suite.version} are not in {source}")
+        _copy_tests(suite, source / suite.tests_in_wheel, scratch / "copy")
+        os.rename(scratch / "copy", suite.copy)
 
 
-def _installed() -> Path | None:
-    for found in importlib.metadata.distributions(name="numba-cuda"):
-        if found.version == VERSION:
+def _installed(suite: Suite) -> Path | None:
+    for found in importlib.metadata.distributions(name=suite.distribution):
+        if found.version == suite.version:
             return Path(str(found.locate_file("")))
     return None
 
 
-def _download(folder: Path) -> Path:
+def _download(suite: Suite, folder: Path) -> Path:
     pip = [sys.executable, "-m", "pip", "download", "--quiet", "--disable-pip-version-check", "--no-deps"]
-    if subprocess.run([*pip, "--only-binary=:all:", "--dest", folder, f"numba-cuda=={VERSION}"]).returncode:
-        raise SystemExit(f"cannot download numba-cuda {VERSION}: install it, or name its wheel with --wheel")
+    wanted = f"{suite.distribution}=={suite.version}"
+    if subprocess.run([*pip, "--only-binary=:all:", "--dest", folder, wanted]).returncode:
+        raise SystemExit(f"cannot download {wanted}: install it, or name its wheel with --wheel")
     return next(folder.glob("*.whl"))
 
 
-def _copy_tests(numba_cuda: Path, target: Path) -> None:
-    shutil.copytree(numba_cuda / "tests", target, ignore=shutil.ignore_patterns("__pycache__", "conftest.py"))
-    shutil.copy(numba_cuda / "libdevicefuncs.py", target)
-    for init in target.rglob("__init__.py"):
-        init.write_text("")  # they load the suite through numba's own runner
-    (target / "__init__.py").write_text(_INIT)
-    (target / "pytest.ini").write_text("[pytest]\n")  # keeps our own settings away
+def _copy_tests(suite: Suite, source: Path, copy: Path) -> None:
+    tests = copy / suite.tests_in_copy
+    shutil.copytree(source, tests, ignore=_LEFT_OUT)
+    if suite is NUMBA:
+        shutil.copy(source.parent / "libdevicefuncs.py", tests)
+        for init in tests.rglob("__init__.py"):
+            init.write_text("")  # they load the suite through numba's own runner
+        (tests / "__init__.py").write_text(_INIT.format("numba_stand_ins"))
+        (tests / "pytest.ini").write_text("[pytest]\n")  # keeps our own settings away
+    else:
+        (tests.parent / "__init__.py").write_text(_INIT.format("warp_stand_ins"))
+        (tests / "pytest.ini").write_text("[pytest]\npython_functions =\n")  # only its classes hold cases

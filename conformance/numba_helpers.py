@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 from numba import cuda
 
-from conformance.wheel import PACKAGE
+from conformance.suites import NUMBA
 
-test_data_dir = PACKAGE / "data"
+test_data_dir = NUMBA.tests / "data"
 IS_NUMPY_2 = not np.__version__.startswith("1.")
 
 _SIGNIFICANT_BITS = {"single": 24, "double": 53}

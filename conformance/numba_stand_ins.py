@@ -10,10 +10,7 @@ import sys
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
-from conformance.wheel import PACKAGE
-
-# Set when the tests run on the real numba-cuda.
-PEER = "CONFORMANCE_PEER"
+from conformance.suites import NUMBA, PEER
 
 
 def _provide(name: str, **members: Any) -> ModuleType:
@@ -23,7 +20,7 @@ def _provide(name: str, **members: Any) -> ModuleType:
 
 
 def _from_the_wheel(name: str) -> ModuleType:
-    return importlib.import_module(f"{PACKAGE.name}.{name}")
+    return importlib.import_module(f"{NUMBA.copy.name}.{name}")
 
 
 def _provide_cffi() -> None:
@@ -62,7 +59,7 @@ def _provide_internals() -> None:
     _provide("numba.cuda.vector_types", vector_types=_vector_table())
     # The real one builds a type in LLVM IR as it is imported.
     _provide(
-        f"{PACKAGE.name}.cudapy.extensions_usecases",
+        f"{NUMBA.copy.name}.cudapy.extensions_usecases",
         struct_model_type=types.Type("TestStructModelType"),
         MyStruct=type("MyStruct", (), {}),
     )
@@ -76,14 +73,14 @@ def install() -> None:
 
     if os.environ.get(PEER):
         vars(np).setdefault("row_stack", np.vstack)  # numba-cuda needs it, and NumPy 2.5 dropped it
-        sys.modules["numba.cuda.testing"] = importlib.import_module("conformance.helpers")
+        sys.modules["numba.cuda.testing"] = importlib.import_module("conformance.numba_helpers")
         return
     if not importlib.util.find_spec("cffi"):
         importlib.import_module("numba.core.typing.cffi_utils")  # numba must not take ours for the real one
         _provide_cffi()
     importlib.import_module("numba.cuda")
     _provide_internals()
-    helpers = importlib.import_module("conformance.helpers")
+    helpers = importlib.import_module("conformance.numba_helpers")
     sys.modules["numba.cuda.testing"] = sys.modules["numba.cuda.tests.support"] = helpers
     sys.modules["numba.cuda.libdevicefuncs"] = _from_the_wheel("libdevicefuncs")
     for name in ("cudapy", "cudapy.complex_usecases", "cudapy.enum_usecases"):
