@@ -6,7 +6,7 @@
 #include "compiler/pipeline.h"
 
 enum { OPERAND, VALUES, RESULT, ARGUMENT_COUNT };
-enum { MOST_LIGHT_INSTRUCTIONS = 150, WIDEST_ACCESS = 16 };
+enum { LOOP_BULK = 150, CALL_BULK = 60, DIVISION_BULK = 20, WIDEST_ACCESS = 16 };
 static const int64_t last_position = INT64_MAX / 2;
 
 typedef struct {
@@ -185,12 +185,22 @@ static void lower(void *context)
     hd_refuse_grid(arena, t->lowered, "an algorithm");
 }
 
-static bool is_heavy(const hd_function *f)
+static int bulk_of(const hd_inst *inst)
 {
-    int count = 0;
+    if (inst->op == HD_OP_PRINT || inst->op == HD_OP_FOREIGN_CALL || inst->op == HD_OP_RECURSE)
+        return LOOP_BULK;
+    if (inst->op == HD_OP_DIVIDE || (inst->op >= HD_OP_FLOOR_DIVIDE && inst->op <= HD_OP_REST))
+        return DIVISION_BULK;
+    bool is_call = hd_cost_of(inst) > 1;
+    return is_call && inst->type != HD_BOOL ? CALL_BULK : 1;
+}
+
+static int estimate_bulk(const hd_function *f)
+{
+    int bulk = f->loops.count * LOOP_BULK;
     HD_EACH_INST (inst, f)
-        count += inst->op == HD_OP_PRINT || inst->op == HD_OP_FOREIGN_CALL ? MOST_LIGHT_INSTRUCTIONS : 1;
-    return f->loops.count || count > MOST_LIGHT_INSTRUCTIONS;
+        bulk += bulk_of(inst);
+    return bulk;
 }
 
 static void prepare(void *context)
@@ -211,7 +221,7 @@ static void prepare(void *context)
     hd_prepare_program(program, (hd_kernel_plan){arena, program, .routine = true, .fuse = t->request->fuse,
                                                  .raises = true, .own = t->lowered});
     t->functor->program = program;
-    t->functor->heavy = is_heavy(program->body);
+    t->functor->bulk = estimate_bulk(program->body);
 }
 
 hd_status hd_functor_new(hd_host *host, const hd_functor_request *request, const hd_functor **functor,
@@ -255,10 +265,12 @@ const char *hd_functors_emit(hd_arena *arena, const hd_functor_variant *variants
     if (!count)
         return hd_with_prelude(arena, caller, gpu);
     hd_kernel_plan *plans = HD_NEW(arena, hd_kernel_plan, count);
+    uint32_t outlined = 0;
     for (int k = 0; k < count; k++) {
+        outlined |= (uint32_t)variants[k].outlined << k;
         plans[k] = (hd_kernel_plan){arena, variants[k].functor->program, .routine = true, .gpu = gpu,
                                     .assumed = optimize ? assume(arena, variants[k]) : NULL};
         hd_plan_variant(&plans[k]);
     }
-    return hd_emit_routines(plans, count, caller);
+    return hd_emit_routines(plans, count, outlined, caller);
 }

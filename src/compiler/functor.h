@@ -30,6 +30,9 @@ typedef struct {
     bool fuse;             /* a multiplication and an addition may become one operation */
 } hd_functor_request;
 
+/* The most `bulk` that a functor can have, and still be copied freely. */
+enum { HD_MOST_LIGHT_BULK = 60 };
+
 /* A typed functor. It never changes, and lives in the host's arena. */
 typedef struct {
     /* Its slots are the operand's, the values', those of an array with no axes that is the result's struct,
@@ -40,7 +43,7 @@ typedef struct {
     const hd_type *operand, *values;
     const hd_type *result; /* NULL for a writer */
     bool has_length;       /* it is an iterator whose first slot is its length */
-    bool heavy;            /* it loops or is long, so a kernel should have few copies of it */
+    int bulk;              /* about the machine instructions in each copy of it that a kernel has */
 } hd_functor;
 
 hd_status hd_functor_new(hd_host *host, const hd_functor_request *request, const hd_functor **functor,
@@ -51,6 +54,7 @@ int64_t hd_value_size(const hd_type *type);
 typedef struct {
     const hd_functor *functor;
     uint64_t aligned; /* a bit for each of the program's first `arrays` whose base is a multiple of 16 */
+    bool outlined;    /* it stays a call */
 } hd_functor_variant;
 
 /* Emits C that defines a macro `ROUTINEk(SLOT, faults, stop)` for each variant k, as hd_routine_emit does for

@@ -75,8 +75,9 @@ void hd_emit_variant(const hd_kernel_plan *plan, hd_variant *variant);
 hd_emitter *hd_emitter_new(const hd_kernel_plan *plan);
 /* routine.c: emits a routine, as hd_routine_emit (compiler/routine.h) describes it. */
 const char *hd_emit_routine(const hd_kernel_plan *plan, const char *caller, bool *needs_faults);
-/* Emits several into one text, as hd_functors_emit (compiler/functor.h) describes it. */
-const char *hd_emit_routines(const hd_kernel_plan *plans, int count, const char *caller);
+/* Emits several into one text, as hd_functors_emit (compiler/functor.h) describes it. Those with a bit in
+ * `outlined` stay calls. */
+const char *hd_emit_routines(const hd_kernel_plan *plans, int count, uint32_t outlined, const char *caller);
 
 /* prelude.c: starts the emitter's prelude with the types that all text needs. */
 void hd_start_prelude(hd_emitter *e);

@@ -13,10 +13,13 @@ static void emit_storages(hd_emitter *e, hd_text *out)
 }
 
 /* `suffix` ends the names of the function and the macro. */
-static void emit_function(hd_emitter *e, hd_text *out, const char *suffix)
+static void emit_function(hd_emitter *e, hd_text *out, const char *suffix, bool outlined)
 {
-    hd_text_add(out, e->gpu ? "static __device__ __forceinline__"
-                            : "static inline __attribute__((always_inline))");
+    if (outlined)
+        hd_text_add(out, e->gpu ? "static __device__ __noinline__" : "static __attribute__((noinline))");
+    else
+        hd_text_add(out, e->gpu ? "static __device__ __forceinline__"
+                                : "static inline __attribute__((always_inline))");
     hd_text_format(out, " int routine%s(const volatile int *stop", suffix);
     hd_emit_parameters(e, out, ", ");
     hd_text_add(out, ")\n{\n");
@@ -38,14 +41,14 @@ const char *hd_emit_routine(const hd_kernel_plan *plan, const char *caller, bool
     hd_emitter *e = hd_emitter_new(plan);
     hd_text text = {.arena = e->arena};
     hd_emit_body(e);
-    emit_function(e, &text, "");
+    emit_function(e, &text, "", false);
     hd_emit_text(e, &text, caller);
     hd_text_add(&e->prelude, hd_text_string(&text));
     *needs_faults = e->faults.count > 0;
     return hd_text_string(&e->prelude);
 }
 
-const char *hd_emit_routines(const hd_kernel_plan *plans, int count, const char *caller)
+const char *hd_emit_routines(const hd_kernel_plan *plans, int count, uint32_t outlined, const char *caller)
 {
     hd_emitter *e = hd_emitter_new(&plans[0]);
     hd_text text = {.arena = e->arena};
@@ -59,7 +62,7 @@ const char *hd_emit_routines(const hd_kernel_plan *plans, int count, const char 
             e->earlier_ids = earlier->earlier_ids + earlier->f->inst_count;
         }
         hd_emit_body(e);
-        emit_function(e, &text, hd_format(e->arena, "%d", k));
+        emit_function(e, &text, hd_format(e->arena, "%d", k), outlined >> k & 1);
     }
     hd_emit_text(e, &text, caller);
     hd_text_add(&e->prelude, hd_text_string(&text));

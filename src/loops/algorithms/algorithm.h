@@ -77,7 +77,8 @@ typedef struct {
         int first_slot, first_captured_slot;
     } roles[HD_MOST_ROLES];
     HD_LIST(hd_array_role) arrays; /* those in the slots, in their order */
-    bool heavy;                    /* some functor is */
+    int bulk;                      /* of the largest functor */
+    bool heavy; /* that is so large that a walk should have no second copy of its code for whole tiles */
     struct hd_walk_kernel *_Atomic kernels;
 
     bool unoptimized;                  /* the compiler's optimising passes do not run */

@@ -16,7 +16,7 @@ static hd_walk_kind kind_of(const hd_run *run, const char *walk, int64_t size, i
 {
     hd_walk_kind kind = {run->typed->algorithm->name, {walk}, .threads = 1, .lanes = 1, .rounds = CPU_TILE};
     if (run->gpu) {
-        int items = hd_run_items_per_thread(run, size, run->typed->heavy ? 1 : most);
+        int items = hd_run_items_per_thread(run, size, most);
         kind.threads = THREADS;
         kind.lanes = hd_run_lanes(run, items);
         kind.rounds = items / kind.lanes;

@@ -1,7 +1,7 @@
 /* What every algorithm needs around its launches: lengths, overlaps, scratch memory and sizes. */
 #include "loops/algorithms/algorithm.h"
 
-enum { WIDEST_ACCESS = 16, REGISTER_BYTES = 4, MOST_HELD_BYTES = 128, MOST_HEAVY_ITEMS = 4 };
+enum { WIDEST_ACCESS = 16, REGISTER_BYTES = 4, MOST_HELD_BYTES = 128, MOST_UNROLLED_BULK = 512 };
 
 static const hd_role *role_of(const hd_run *run, int array)
 {
@@ -182,8 +182,10 @@ int64_t hd_run_size(const hd_run *run, hd_value_kind kind)
 
 int hd_run_items_per_thread(const hd_run *run, int64_t size, int most)
 {
-    int items = run->typed->heavy && most > MOST_HEAVY_ITEMS ? MOST_HEAVY_ITEMS : most;
+    int items = most;
     while (items > 1 && items * (size < REGISTER_BYTES ? REGISTER_BYTES : size) > MOST_HELD_BYTES)
+        items /= 2;
+    while (items > 2 && items * run->typed->bulk > MOST_UNROLLED_BULK)
         items /= 2;
     return items;
 }

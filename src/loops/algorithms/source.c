@@ -100,9 +100,14 @@ static void define_role(writing *w, int at, int number)
                    role->macro, number, role->macro, at);
 }
 
+/* A walk calls an operator of two items from dozens of places, and so many copies of a large one would take
+ * seconds to compile. */
 static hd_functor_variant variant_of(const writing *w, int role)
 {
-    hd_functor_variant variant = {w->typed->roles[role].functor, 0};
+    const hd_value_kind *takes = w->typed->algorithm->roles[role].takes;
+    const hd_functor *functor = w->typed->roles[role].functor;
+    hd_functor_variant variant = {functor, .outlined = takes[0] && takes[0] == takes[1] &&
+                                                       functor->bulk > HD_MOST_LIGHT_BULK};
     HD_EACH (array, w->typed->arrays)
         if (array.role == role && array_at < 64 && array.index < 64)
             variant.aligned |= (w->aligned >> array_at & 1) << array.index;

@@ -44,7 +44,9 @@ static hd_status type_role(typing *t, hd_error *err)
     HD_TRY(hd_functor_new(t->host, &t->request, functor, err));
     if (role->gives && !typed->values[role->gives])
         typed->values[role->gives] = (*functor)->result;
-    typed->heavy |= (*functor)->heavy && role->covers != HD_COUNT_NONE;
+    if (role->covers != HD_COUNT_NONE && (*functor)->bulk > typed->bulk)
+        typed->bulk = (*functor)->bulk;
+    typed->heavy = typed->bulk > HD_MOST_LIGHT_BULK;
     return HD_OK;
 }
 
