@@ -8,7 +8,8 @@
  * hands out addresses. Kernels then compile and launch, but do nothing. The last PTX that was loaded goes to
  * the file that MOCK_IMAGE names. With MOCK_THREADS, a kernel's registers allow a block only that many
  * threads, unless it has launch bounds. MOCK_REFUSES_PTX makes all PTX too new for the driver.
- * MOCK_SHARED is the bytes of shared memory that a multiprocessor has.
+ * MOCK_SHARED is the bytes of shared memory that a multiprocessor has. MOCK_PINNED lets it allocate
+ * pinned memory.
  *
  * A test may set `mock_captured` to a stream's handle. The calls that would spoil that capture then count in
  * `mock_spoilers`, and `mock_expire` does what the driver does when the captured graph is destroyed.
@@ -283,9 +284,10 @@ int cuMemAllocManaged(void)
     return OUT_OF_MEMORY;
 }
 
-int cuMemHostAlloc(void)
+int cuMemHostAlloc(void **host, size_t size)
 {
-    return OUT_OF_MEMORY;
+    *host = setting("MOCK_PINNED", 0) ? malloc(size) : NULL;
+    return *host ? 0 : OUT_OF_MEMORY;
 }
 
 /* A test that sets this to 1 makes the next wait set it to 2, and last until it is 0 again. */

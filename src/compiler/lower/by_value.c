@@ -74,13 +74,10 @@ hd_value hd_convert_by_position(hd_lowering *l, hd_value value, const hd_type *t
 {
     if (!is_structure(type))
         return hd_cast(l, value, type);
-    hd_insts parts = {0};
-    for (int i = 0; i < type->count; i++) {
-        hd_value item = hd_convert_by_position(l, hd_item(value, i), type->items[i]);
-        for (int part = 0; part < item.type->part_count; part++)
-            HD_PUSH(l->arena, parts, item.parts[part]);
-    }
-    return (hd_value){type, parts.at};
+    hd_value *items = hd_items(l, value);
+    for (int i = 0; i < type->count; i++)
+        items[i] = hd_convert_by_position(l, items[i], type->items[i]);
+    return (hd_value){type, hd_compound(l, HD_TUPLE, type->count, items).parts};
 }
 
 /* `to` is a record, a run of characters or a subarray. */

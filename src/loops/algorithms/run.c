@@ -63,7 +63,7 @@ hd_status hd_run_scratch(hd_run *run, int64_t bytes, bool zeroed, int64_t *addre
         return HD_OK;
     uint64_t zero[2] = {0};
     ptrdiff_t count = hd_count_pieces(bytes, sizeof zero, 2, INT64_MAX); /* one item would be an upload */
-    hd_view scratch;
+    hd_view scratch = {0};
     HD_TRY(allocate(run, count * (ptrdiff_t)sizeof zero, &scratch, err));
     *address = (int64_t)(uintptr_t)scratch.data;
     if (!zeroed)
@@ -107,7 +107,7 @@ static bool may_clobber(const hd_run *run, int written, int read)
 /* The copy keeps the array's strides and its alignment, which its type rests on. */
 static hd_status read_from_copy(hd_run *run, int array, hd_error *err)
 {
-    hd_view view = touched(run, array), copy;
+    hd_view view = touched(run, array), copy = {0};
     hd_span span = hd_view_span(&view);
     hd_view bytes = {view.memory, view.data + span.start, .item_size = 1, 1, {span.size}, {1}};
     HD_TRY(allocate(run, span.size + WIDEST_ACCESS, &copy, err));
