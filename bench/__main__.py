@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable
 
 from bench import (
+    arithmetic,
     arrays,
     checking,
     compiling,
@@ -38,6 +39,7 @@ SECTIONS: dict[str, Callable[..., None]] = {
     "copies": copies.run,
     "arrays": arrays.run,
     "ufuncs": ufuncs.run,
+    "arithmetic": arithmetic.run,
     "views": views.run,
     "warp": warp.run,
     "checking": checking.run,

@@ -220,7 +220,7 @@ static void make_plan(hd_plan *plan, const hd_loop *loop, const hd_device *devic
         hd_plan_elements(plan, loop, operands, blank, gpu);
         return;
     }
-    hd_plan_rows(plan, loop, operands, blank, gpu, !loop->generic);
+    hd_plan_rows(plan, loop, operands, blank, gpu, !loop->generic && !loop->any_length);
     if (plan->kind.rows.shaped && is_full(loop, device) && !look_up(loop, device, &plan->kind))
         hd_plan_rows(plan, loop, operands, blank, gpu, false);
 }

@@ -29,7 +29,8 @@ typedef struct {
     /* A ufunc's loop has a routine in place of `text`. hd_loop_adopt fills in this field and the next two. */
     const struct hd_routine *routine;
     uint8_t core_axes[HD_MAX_OPERANDS]; /* how many each operand has */
-    bool by_rows; /* the function gets addresses in the operands, where it otherwise gets copies */
+    bool by_rows;    /* the function gets addresses in the operands, where it otherwise gets copies */
+    bool any_length; /* no kernel is compiled for particular lengths of the core axes */
     bool unoptimized, generic, fastmath, lineinfo;
     const struct hd_link_input *links; /* as in hd_source */
     int link_count;

@@ -164,6 +164,7 @@ typedef struct {
     PyObject *weak_references;
     int ndim;
     bool readonly, foreign, is_root; /* `foreign`: the memory is another library's */
+    bool is_mask;                    /* an operator made it, and it holds bools; see array/truth.c */
     npy_intp dims[];                 /* the shape, then the strides in bytes */
 } hd_py_array;
 

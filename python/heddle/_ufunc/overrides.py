@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-_REDUCE_PARAMETERS = ("array", "axis", "dtype", "out", "keepdims", "initial")
+_REDUCE_PARAMETERS = ("array", "axis", "dtype", "out", "keepdims", "initial", "where")
 
 
 class Renamed:
@@ -38,17 +38,25 @@ class Deferring:
         else:
             inputs = args[: self.ufunc.nin]
             out = kwargs.pop("out", args[self.ufunc.nin :])
-        outputs = out if isinstance(out, tuple) else (out,)
-        if any(each is not None for each in outputs):
-            kwargs["out"] = outputs + (None,) * (self.ufunc.nout - len(outputs))
-        candidates = _in_order((*inputs, *outputs, kwargs.get("where")))
-        if all(type(each).__array_ufunc__ is not None for each in candidates):
-            for each in candidates:
-                result = type(each).__array_ufunc__(each, Renamed(self.ufunc), self.method, *inputs, **kwargs)
-                if result is not NotImplemented:
-                    return result
-        names = ", ".join(type(each).__name__ for each in candidates)
-        raise TypeError(f"{self.ufunc.__name__}(): the __array_ufunc__ of {names} refused the call")
+        return offer(self.ufunc, self.method, inputs, out, kwargs)
+
+
+def is_overridden(*operands: Any) -> bool:
+    return bool(_in_order(operands))
+
+
+def offer(ufunc: Any, method: str, inputs: tuple[Any, ...], out: Any, kwargs: dict[str, Any]) -> Any:
+    outputs = out if isinstance(out, tuple) else (out,)
+    if any(each is not None for each in outputs):
+        kwargs["out"] = outputs + (None,) * (ufunc.nout - len(outputs))
+    candidates = _in_order((*inputs, *outputs, kwargs.get("where")))
+    if all(type(each).__array_ufunc__ is not None for each in candidates):
+        for each in candidates:
+            result = type(each).__array_ufunc__(each, Renamed(ufunc), method, *inputs, **kwargs)
+            if result is not NotImplemented:
+                return result
+    names = ", ".join(type(each).__name__ for each in candidates)
+    raise TypeError(f"{ufunc.__name__}(): the __array_ufunc__ of {names} refused the call")
 
 
 def _in_order(operands: tuple[Any, ...]) -> list[Any]:

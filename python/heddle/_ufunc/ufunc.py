@@ -42,10 +42,12 @@ class Ufunc(_core.Ufunc):
     _overloads: list[Overload]
     _loops: dict[tuple[Any, ...], _core.Loop]
     _first_read: dict[tuple[DType, ...], dict[Any, Any]]  # by family: the globals and arrays that were named
+    _row_ufuncs: dict[tuple[str, tuple[DType, ...]], "Ufunc"]  # the gufuncs of folds.py
+    _totals: dict[tuple[DType | None, ...], tuple[DType, bool]]  # the answers of folds.find_total
 
     def __new__(
         cls,
-        function: FunctionType,
+        function: Any,
         signatures: tuple[types.Signature, ...],
         layout: str | None,
         target: str,
@@ -81,6 +83,7 @@ class Ufunc(_core.Ufunc):
         self._declared = signatures
         self._loops = {}
         self._first_read = {}
+        self._row_ufuncs, self._totals = {}, {}
         self._function._link = link
         self._overloads = [self._declare(signature) for signature in signatures]
         self._heddle_function = CUDADispatcher(self._function.py_func, options)
@@ -129,6 +132,42 @@ class Ufunc(_core.Ufunc):
 
     def __deepcopy__(self, memo: object) -> Self:
         return self
+
+    # NumPy's methods that take several steps
+
+    def accumulate(
+        self, array: Any, axis: int = 0, dtype: Any = None, out: Any = None, *, stream: Any = 0
+    ) -> Any:
+        """The running totals along an axis, as in NumPy."""
+        from heddle._ufunc import methods, overrides
+
+        if overrides.is_overridden(array, out):
+            return overrides.offer(self, "accumulate", (array,), out, {"axis": axis, "dtype": dtype})
+        return methods.accumulate(self, array, axis, dtype, out, stream)
+
+    def reduceat(
+        self, array: Any, indices: Any, axis: int = 0, dtype: Any = None, out: Any = None, *, stream: Any = 0
+    ) -> Any:
+        """The totals along an axis from each of `indices` to the next, as in NumPy."""
+        from heddle._ufunc import methods
+
+        return methods.reduceat(self, array, indices, axis, dtype, out, stream)
+
+    def _reduce_masked(
+        self,
+        array: Any,
+        axis: Any = 0,
+        dtype: Any = None,
+        out: Any = None,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: Any = True,
+        *,
+        stream: Any = 0,
+    ) -> Any:
+        from heddle._ufunc import methods
+
+        return methods.reduce_masked(self, array, axis, dtype, out, keepdims, initial, where, stream)
 
     # Typing
 
@@ -557,15 +596,15 @@ def _element_dtype(type_: Any) -> DType:
         raise TypeError(f"a ufunc's operands are arrays, and none can hold the type {type_}") from None
 
 
-def _global_names(code: CodeType) -> set[str]:
-    inner = (_global_names(each) for each in code.co_consts if isinstance(each, CodeType))
+def global_names(code: CodeType) -> set[str]:
+    inner = (global_names(each) for each in code.co_consts if isinstance(each, CodeType))
     return set(code.co_names).union(*inner)
 
 
 def _frozen(function: FunctionType) -> FunctionType:
     """A copy that keeps today's globals and cells, for the kernels that call it and for pickles."""
     scope = function.__globals__
-    names = _global_names(function.__code__) | {"__builtins__", "__name__", "__loader__"}
+    names = global_names(function.__code__) | {"__builtins__", "__name__", "__loader__"}
     cells = tuple(
         cell if cell == CellType() else CellType(cell.cell_contents) for cell in function.__closure__ or ()
     )

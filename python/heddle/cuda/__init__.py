@@ -18,6 +18,14 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from heddle._arrays.makers import arange as arange
+    from heddle._arrays.makers import full as full
+    from heddle._arrays.makers import full_like as full_like
+    from heddle._arrays.makers import linspace as linspace
+    from heddle._arrays.makers import ones as ones
+    from heddle._arrays.makers import ones_like as ones_like
+    from heddle._arrays.makers import zeros as zeros
+    from heddle._arrays.makers import zeros_like as zeros_like
     from heddle.cuda._linking import declare_device as declare_device
     from heddle.cuda._settings import is_available as is_available
     from heddle.cuda.api import *  # noqa: F403
@@ -43,10 +51,14 @@ _HOST_API = """
     set_memory_manager stream
 """
 
+# `import *` leaves these out, since they would hide NumPy's in a program that imports both in that way.
+_MAKERS = ("arange", "full", "full_like", "linspace", "ones", "ones_like", "zeros", "zeros_like")
+
 # What few programs use is imported on first use. A name's row gives its module; a submodule needs no row.
 _LAZY = {
     **dict.fromkeys(_HOST_API.split(), "heddle.cuda.api"),
     **dict.fromkeys(("Graph", "capture", "capture_if", "capture_while"), "heddle._graphs"),
+    **dict.fromkeys(_MAKERS, "heddle._arrays.makers"),
     "is_available": "heddle.cuda._settings",
     "carray": "heddle.cuda.np.numpy_support",
     "farray": "heddle.cuda.np.numpy_support",
@@ -91,7 +103,7 @@ def __getattr__(name: str) -> "Any":
     if name in _LAZY:
         value = getattr(import_module(_LAZY[name]), name)
     elif name == "__all__":  # so that `import *` gives the lazy names too
-        return sorted(each for each in {*globals(), *_LAZY} if not each.startswith("_"))
+        return sorted(each for each in {*globals(), *_LAZY} - {*_MAKERS} if not each.startswith("_"))
     elif name in types._BY_NAME:
         value = types._BY_NAME[name]
     elif name[:-1] in types._VECTOR_BASES and hasattr(types, name):

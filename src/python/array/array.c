@@ -1,5 +1,7 @@
 /* The device array: an immutable view of counted device memory, and what it says about itself. */
-#include "python/array/array.h"
+#include "python/array/compute.h"
+
+#include "runtime/graph.h"
 
 #include <stddef.h>
 
@@ -23,7 +25,7 @@ PyObject *hd_py_array_new(const hd_view *view, PyArray_Descr *dtype, PyObject *s
     self->pytorch_tensor = self->base = NULL;
     self->weak_references = NULL;
     self->ndim = view->ndim;
-    self->readonly = self->foreign = self->is_root = false;
+    self->readonly = self->foreign = self->is_root = self->is_mask = false;
     for (int axis = 0; axis < view->ndim; axis++) {
         self->dims[axis] = view->shape[axis];
         self->dims[view->ndim + axis] = view->strides[axis];
@@ -93,6 +95,8 @@ static void array_dealloc(hd_py_array *self)
         PyObject_GC_UnTrack(self);
     if (self->weak_references)
         PyObject_ClearWeakRefs((PyObject *)self);
+    if (self->is_mask)
+        hd_py_forget_equality(self);
     hd_memory_release(self->memory);
     Py_DECREF(self->dtype);
     Py_XDECREF(self->stream);
@@ -331,15 +335,38 @@ static PyObject *to_complex(PyObject *self, PyObject *unused)
     return convert_item(self, &PyComplex_Type);
 }
 
-/* With axes it goes by the length, as in numba. */
-static int is_true(PyObject *self)
+static PyObject *to_index(PyObject *self)
 {
-    if (((hd_py_array *)self)->ndim)
-        return array_length(self) > 0;
-    PyObject *truth = convert_item(self, &PyBool_Type);
-    int result = truth ? truth == Py_True : -1;
-    Py_XDECREF(truth);
-    return result;
+    const hd_py_array *array = (hd_py_array *)self;
+    if (array->ndim || !PyDataType_ISINTEGER(array->dtype))
+        return PyErr_Format(PyExc_TypeError, "only an array of integers with no axes is an integer, not %R",
+                            self);
+    return to_int(self);
+}
+
+/* An array with no axes stands for a number, such as a sum, and so is shown as one. */
+static PyObject *format(PyObject *self, PyObject *specification)
+{
+    const hd_py_array *array = (hd_py_array *)self;
+    hd_stream *stream = hd_py_array_stream(array, NULL);
+    if (!stream)
+        return NULL;
+    if (array->ndim || hd_stream_is_deferred(stream))
+        return PyUnicode_Check(specification) && !PyUnicode_GET_LENGTH(specification)
+                   ? PyObject_Repr(self)
+                   : PyErr_Format(PyExc_TypeError, "cannot format %R as a number", self);
+    PyObject *host = PyObject_CallMethod(self, "copy_to_host", NULL);
+    PyObject *number = host ? PyArray_Return((PyArrayObject *)host) : NULL;
+    PyObject *text = !number                       ? NULL
+                     : PyObject_Not(specification) ? PyObject_Str(number)
+                                                   : PyObject_Format(number, specification);
+    Py_XDECREF(number);
+    return text;
+}
+
+static PyObject *array_str(PyObject *self)
+{
+    return ((hd_py_array *)self)->ndim ? PyObject_Repr(self) : PyObject_Format(self, NULL);
 }
 
 static PyGetSetDef attributes[] = {
@@ -413,12 +440,49 @@ static PyMethodDef array_methods[] = {
      "is_c_contiguous($self)\n--\n\nWhether the elements lie side by side, last axis fastest."},
     {"is_f_contiguous", HD_METHOD(is_f_contiguous), METH_NOARGS,
      "is_f_contiguous($self)\n--\n\nWhether the elements lie side by side, first axis fastest."},
+    {"astype", WITH_KEYWORDS(astype),
+     "astype($self, dtype, order='K', casting='unsafe', *, copy=True)\n--\n\nA copy in another dtype, on the "
+     "device."},
+    {"copy", WITH_KEYWORDS(copy), "copy($self, order='C')\n--\n\nA copy on the device."},
+    {"fill", WITH_KEYWORDS(fill), "fill($self, value)\n--\n\nSet every element to `value`."},
+    {"_store", HD_METHOD(hd_py_array_store_whole), METH_O,
+     "Do self[...] = value without waiting, and return self."},
+    {"_broadcast_to", HD_METHOD(hd_py_array_broadcast), METH_O, "A read-only view, stretched to a shape."},
+    {"_overlaps", HD_METHOD(hd_py_array_overlaps), METH_O,
+     "Whether the two arrays' ranges of addresses meet."},
+    {"__format__", format, METH_O, NULL},
     {"__complex__", to_complex, METH_NOARGS, NULL},
     {"__dlpack__", WITH_KEYWORDS(dlpack),
      "__dlpack__($self, *, stream=None, max_version=None, dl_device=None, copy=None)\n--\n\n"
      "A DLPack capsule, whose data is ready for work on the consumer's `stream`."},
     {"__dlpack_device__", HD_METHOD(hd_py_array_dlpack_device), METH_NOARGS,
      "__dlpack_device__($self)\n--\n\nDLPack's type and number of the device. An emulated one is the CPU."},
+    {0},
+};
+
+#define IN_PYTHON(name, text)                                      \
+    {                                                              \
+        name, hd_py_array_get_method, .doc = text, .closure = name \
+    }
+
+static PyGetSetDef array_attributes[] = {
+    {"T", (getter)get_transpose, .doc = "A view with the axes reversed."},
+    IN_PYTHON("sum", "The method for sums."),
+    IN_PYTHON("prod", "The method for products."),
+    IN_PYTHON("mean", "The method for means."),
+    IN_PYTHON("var", "The method for variances."),
+    IN_PYTHON("std", "The method for standard deviations."),
+    IN_PYTHON("min", "The method for least elements."),
+    IN_PYTHON("max", "The method for greatest elements."),
+    IN_PYTHON("argmin", "The method for the positions of least elements."),
+    IN_PYTHON("argmax", "The method for the positions of greatest elements."),
+    IN_PYTHON("any", "The method that tests whether any element is true."),
+    IN_PYTHON("all", "The method that tests whether every element is true."),
+    IN_PYTHON("cumsum", "The method for running sums."),
+    IN_PYTHON("cumprod", "The method for running products."),
+    IN_PYTHON("nonzero", "The method for the positions of the elements that are not zero."),
+    IN_PYTHON("clip", "The method that limits the elements to a range."),
+    IN_PYTHON("item", "The method that gives one element as a Python number."),
     {0},
 };
 
@@ -449,13 +513,14 @@ PyTypeObject hd_py_array_type = {
     .tp_base = &base_type,
     .tp_flags = Py_TPFLAGS_DEFAULT,
     .tp_new = hd_py_array_construct,
+    .tp_str = array_str,
     .tp_iter = PySeqIter_New,
-    .tp_as_number = &(PyNumberMethods){.nb_bool = is_true, .nb_int = to_int, .nb_float = to_float},
+    .tp_as_number = &(PyNumberMethods){.nb_int = to_int, .nb_float = to_float, .nb_index = to_index},
     .tp_as_sequence =
         &(PySequenceMethods){.sq_length = array_length, .sq_item = array_item, .sq_contains = array_contains},
     .tp_as_mapping = &indexing,
     .tp_methods = array_methods,
-    .tp_getset = (PyGetSetDef[]){{"T", (getter)get_transpose, .doc = "A view with the axes reversed."}, {0}},
+    .tp_getset = array_attributes,
 };
 
 PyTypeObject hd_py_record_type = {
@@ -470,9 +535,11 @@ PyTypeObject hd_py_record_type = {
 
 int hd_py_add_array(PyObject *module)
 {
+    hd_py_array_add_operators(&hd_py_array_type);
     if (PyModule_AddType(module, &base_type) < 0 || PyModule_AddType(module, &hd_py_array_type) < 0 ||
         PyModule_AddType(module, &hd_py_record_type) < 0 || hd_py_array_publish_table() < 0 ||
         PyModule_AddFunctions(module, hd_py_array_picklers) < 0 ||
+        PyModule_AddFunctions(module, hd_py_array_stream_functions) < 0 ||
         PyModule_AddFunctions(module, hd_py_array_importers) < 0)
         return -1;
     return PyModule_AddFunctions(module, hd_py_array_makers);

@@ -62,6 +62,8 @@ PyObject *hd_py_as_cuda_array(PyObject *object, bool sync);
 /* Adds an array of ours to the loan. If the array has a `lender`, the loan's stream then waits for that
  * library's current stream. */
 int hd_py_loan_add(hd_py_loan *loan, const hd_py_array *array);
+/* Orders the loan's stream after `other`, and `other` after the loan's when it ends. */
+int hd_py_loan_follow(hd_py_loan *loan, const hd_stream *other);
 /* Waits, on the host, for the stream `handle` that the array's interface named, unless the loan's stream
  * comes after it anyway, or numba's settings say not to. */
 int hd_py_loan_await(hd_py_loan *loan, const hd_py_array *array, uintptr_t handle);

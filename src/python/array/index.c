@@ -1,5 +1,6 @@
-/* Indexing a device array from the host, by NumPy's rules for integers, slices, `...`, None and fields. */
-#include "python/array/array.h"
+/* Indexing a device array from the host, by NumPy's rules for integers, slices, `...`, None and fields.
+ * Masks and arrays of integers go to heddle/_arrays/indexing.py. */
+#include "python/array/compute.h"
 
 #include "runtime/graph.h"
 
@@ -62,23 +63,27 @@ static int take_slice(cursor *at, PyObject *slice)
     return 0;
 }
 
+/* Other libraries' arrays have __index__ whatever their shape. */
+static bool has_axes(PyObject *item)
+{
+    PyObject *ndim = PyObject_GetAttrString(item, "ndim");
+    bool found = ndim && PyObject_IsTrue(ndim) > 0;
+    Py_XDECREF(ndim);
+    PyErr_Clear();
+    return found;
+}
+
 static bool is_integer(PyObject *item)
 {
+    if (PyLong_Check(item) || PyArray_IsScalar(item, Generic))
+        return PyIndex_Check(item) && !PyBool_Check(item) && !PyArray_IsScalar(item, Bool);
     if (PyArray_Check(item))
         return PyArray_NDIM((PyArrayObject *)item) == 0 && PyArray_ISINTEGER((PyArrayObject *)item);
-    return PyIndex_Check(item) && !PyBool_Check(item) && !PyArray_IsScalar(item, Bool);
+    return PyIndex_Check(item) && !hd_py_is_array(item) && !has_axes(item);
 }
 
 static int take_integer(cursor *at, PyObject *item)
 {
-    if (!is_integer(item)) {
-        PyErr_Format(
-            PyExc_IndexError,
-            "a device array takes integers, slices, ... and None as indices, not a %s. For masks and "
-            "lists of indices, index the result of copy_to_host().",
-            Py_TYPE(item)->tp_name);
-        return -1;
-    }
     Py_ssize_t index = PyNumber_AsSsize_t(item, PyExc_IndexError), length = length_at(at);
     if (index == -1 && PyErr_Occurred())
         return -1;
@@ -91,14 +96,20 @@ static int take_integer(cursor *at, PyObject *item)
     return 0;
 }
 
-/* Sets `view` to what `key` selects. Returns 1 if NumPy would give a scalar for it, and 0 if an array. */
+/* What a key selects: a view, an element that NumPy would give as a scalar, or elements that no view has. */
+enum { VIEW, ELEMENT, PICKED };
+
+/* Sets `view` to what `key` selects, unless that is PICKED, and returns which it is. */
 static int select_view(const hd_py_array *array, PyObject *key, hd_view *view)
 {
     Py_ssize_t count = PyTuple_Check(key) ? PyTuple_GET_SIZE(key) : 1, indexed = 0, ellipses = 0;
     PyObject *const *items = PyTuple_Check(key) ? PySequence_Fast_ITEMS(key) : &key;
     for (Py_ssize_t i = 0; i < count; i++) {
+        bool takes_axis = items[i] != Py_Ellipsis && items[i] != Py_None;
+        if (takes_axis && !PySlice_Check(items[i]) && !is_integer(items[i]))
+            return PICKED;
         ellipses += items[i] == Py_Ellipsis;
-        indexed += items[i] != Py_Ellipsis && items[i] != Py_None;
+        indexed += takes_axis;
     }
     if (ellipses > 1) {
         PyErr_SetString(PyExc_IndexError, "an index can have only one ellipsis (...)");
@@ -125,7 +136,7 @@ static int select_view(const hd_py_array *array, PyObject *key, hd_view *view)
     }
     if (keep_axes(&at, array->ndim - at.axis) < 0)
         return -1;
-    return view->ndim == 0 && !ellipses;
+    return view->ndim == 0 && !ellipses ? ELEMENT : VIEW;
 }
 
 static bool names_fields(const hd_py_array *array, PyObject *key)
@@ -147,10 +158,26 @@ static int select_part(const hd_py_array *array, PyObject *key, hd_view *view, P
     }
     if (names_fields(array, key)) {
         *dtype = hd_py_select_fields(array, key, view);
-        return !*dtype ? -1 : is_record && view->ndim == 0;
+        return !*dtype ? -1 : is_record && view->ndim == 0 ? ELEMENT : VIEW;
     }
     int result = select_view(array, key, view);
     *dtype = result < 0 ? NULL : (PyArray_Descr *)Py_NewRef(array->dtype);
+    return result;
+}
+
+/* Calls `method` of heddle/_arrays/methods.py. `value` is NULL for a read. */
+static PyObject *pick(const char *method, const hd_py_array *array, PyObject *key, PyObject *value,
+                      PyObject *stream)
+{
+    if (!hd_py_is_array((PyObject *)array))
+        return PyErr_Format(PyExc_IndexError, "a record takes a field's name or number as its index, not %R",
+                            key);
+    hd_view view = hd_py_view_of(array);
+    PyObject *bound = hd_py_array_derive(array, &view, array->dtype, stream);
+    PyObject *function = bound ? hd_py_array_find_method(method) : NULL;
+    PyObject *result = function ? PyObject_CallFunctionObjArgs(function, bound, key, value, NULL) : NULL;
+    Py_XDECREF(function);
+    Py_XDECREF(bound);
     return result;
 }
 
@@ -159,11 +186,13 @@ static PyObject *get_part(const hd_py_array *array, PyObject *key, PyObject *str
 {
     hd_view view;
     PyArray_Descr *dtype;
-    int is_element = select_part(array, key, &view, &dtype);
-    if (is_element < 0)
+    int selected = select_part(array, key, &view, &dtype);
+    if (selected < 0)
         return NULL;
     PyObject *part;
-    if (!is_element)
+    if (selected == PICKED)
+        part = pick("gather", array, key, NULL, stream);
+    else if (selected == VIEW)
         part = hd_py_array_derive(array, &view, dtype, stream);
     else if (PyDataType_HASFIELDS(dtype) && !hd_py_dtype_is_stand_in(dtype))
         part = hd_py_as_record(hd_py_array_derive(array, &view, dtype, stream));
@@ -187,15 +216,24 @@ PyObject *hd_py_array_getitem(hd_py_array *self, PyObject *args, PyObject *kwarg
     return get_part(self, key, stream);
 }
 
+static int store_picked(const hd_py_array *array, PyObject *key, PyObject *value, PyObject *stream)
+{
+    PyObject *done = pick("scatter", array, key, value, stream);
+    Py_XDECREF(done);
+    return done ? 0 : -1;
+}
+
 /* With no stream it waits, as numba's does: the next reader may be the host, or a stream that we cannot see.
  */
 static int set_part(const hd_py_array *array, PyObject *key, PyObject *value, PyObject *stream)
 {
     hd_view view;
     PyArray_Descr *dtype;
-    if (select_part(array, key, &view, &dtype) < 0)
+    int selected = select_part(array, key, &view, &dtype);
+    if (selected < 0)
         return -1;
-    int result = hd_py_array_store(array, &view, dtype, value, stream);
+    int result = selected == PICKED ? store_picked(array, key, value, stream)
+                                    : hd_py_array_store(array, &view, dtype, value, stream);
     Py_DECREF(dtype);
     if (result < 0 || hd_py_array_has_stream(array, stream))
         return result;

@@ -56,6 +56,13 @@ static int follow_by_event(hd_py_loan *loan, struct hd_py_lender lender)
     return 0;
 }
 
+int hd_py_loan_follow(hd_py_loan *loan, const hd_stream *other)
+{
+    uintptr_t handle = hd_stream_handle(other);
+    return follow_by_event(
+        loan, (struct hd_py_lender){hd_stream_device(other), handle ? handle : HD_STREAM_LEGACY});
+}
+
 /* A stream in an interface is waited for as numba does it: on the host, unless the settings say not to. */
 static int wait_if_configured(PyObject *stream)
 {

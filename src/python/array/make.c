@@ -98,7 +98,8 @@ static PyObject *to_device(PyObject *module, PyObject *args, PyObject *kwargs)
 /* Appends an integer, or a sequence of them, to `values`. */
 static int read_integers(PyObject *object, const char *name, ptrdiff_t values[HD_MAX_DIMS], int *count)
 {
-    bool many = PySequence_Check(object) && !PyArray_IsZeroDim(object);
+    bool is_number = PyArray_IsZeroDim(object) || (hd_py_is_array(object) && !((hd_py_array *)object)->ndim);
+    bool many = PySequence_Check(object) && !is_number;
     PyObject *items = many ? PySequence_Tuple(object) : Py_NewRef(object);
     if (!items)
         return -1;

@@ -1,5 +1,5 @@
 /* Other views of an array's memory: reshaped, transposed, retyped, or cut to some fields. */
-#include "python/array/array.h"
+#include "python/array/compute.h"
 
 /* Where NumPy's method would only rearrange strides, it does so for us, on a ghost: a NumPy array with our
  * layout at an address that is never read. So the rules and the messages are NumPy's own. */
@@ -82,6 +82,21 @@ PyObject *hd_py_array_reinterpret(hd_py_array *self, PyObject *args, PyObject *k
                                      PyArray_DescrConverter, &dtype))
         return NULL;
     return as_numpy_does(self, "view", dtype ? Py_BuildValue("(N)", dtype) : PyTuple_New(0), NULL);
+}
+
+PyObject *hd_py_array_broadcast(hd_py_array *self, PyObject *shape)
+{
+    PyObject *numpy = PyImport_ImportModule("numpy"), *ghost = numpy ? ghost_of(self) : NULL;
+    hd_view view;
+    PyArray_Descr *dtype = read_ghost(
+        self, ghost ? PyObject_CallMethod(numpy, "broadcast_to", "OO", ghost, shape) : NULL, &view);
+    hd_py_array *result = dtype ? (hd_py_array *)hd_py_array_derive(self, &view, dtype, NULL) : NULL;
+    if (result)
+        result->readonly = true;
+    Py_XDECREF(dtype);
+    Py_XDECREF(ghost);
+    Py_XDECREF(numpy);
+    return (PyObject *)result;
 }
 
 PyObject *hd_py_array_bind(hd_py_array *self, PyObject *args, PyObject *kwargs)

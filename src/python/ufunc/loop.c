@@ -119,6 +119,11 @@ static PyObject *get_written(PyObject *self, void *unused)
     return PyLong_FromUnsignedLong(((hd_py_loop *)self)->loop.routine->written);
 }
 
+static PyObject *get_associative(PyObject *self, void *unused)
+{
+    return PyBool_FromLong(((hd_py_loop *)self)->loop.routine->grouping.kind == HD_ASSOCIATIVE);
+}
+
 static PyObject *get_extremum(PyObject *self, void *unused)
 {
     hd_grouping grouping = ((hd_py_loop *)self)->loop.routine->grouping;
@@ -155,14 +160,22 @@ static PyObject *weak_uses(PyObject *self, PyObject *args)
                : hd_py_raise(&err);
 }
 
+static PyObject *take_any_length(PyObject *self, PyObject *unused)
+{
+    ((hd_py_loop *)self)->loop.any_length = true;
+    Py_RETURN_NONE;
+}
+
 static PyGetSetDef properties[] = {
     {"written", get_written, .doc = "A bit for each operand that the function may write."},
+    {"associative", get_associative, .doc = "Whether the compiler has proved that it may be regrouped."},
     {"extremum", get_extremum,
      .doc = "The members of its hd_extremum, if only NaN keeps it from being associative."},
     {0},
 };
 
 static PyMethodDef methods[] = {
+    {"take_any_length", take_any_length, METH_NOARGS, "Compile no kernel for particular core lengths."},
     {"weak_uses", weak_uses, METH_VARARGS, "The members of hd_weak_uses, given a bit for each weak operand."},
     {0},
 };

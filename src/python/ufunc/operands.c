@@ -124,13 +124,23 @@ static PyObject *find_array(hd_py_call *call, int k)
     return array;
 }
 
-/* The digits of bfloat16, float16, float32, float64 or int64, whichever is the first to have enough. */
+static bool fits_uint64(PyObject *integer)
+{
+    bool fits = PyLong_AsUnsignedLongLong(integer) != ULLONG_MAX || !PyErr_Occurred();
+    PyErr_Clear();
+    return fits;
+}
+
+/* The digits of bfloat16, float16, float32, float64, int64 or uint64, whichever is the first to have enough.
+ */
 static uint8_t count_digits(PyObject *integer)
 {
     int overflow;
     long long value = PyLong_AsLongLongAndOverflow(integer, &overflow);
     unsigned long long size = value < 0 ? -(unsigned long long)value : (unsigned long long)value;
-    return overflow ? UINT8_MAX : size >> 53 ? 63 : size >> 24 ? 53 : size >> 11 ? 24 : size >> 8 ? 11 : 8;
+    if (overflow)
+        return fits_uint64(integer) ? 64 : UINT8_MAX;
+    return size >> 53 ? 63 : size >> 24 ? 53 : size >> 11 ? 24 : size >> 8 ? 11 : 8;
 }
 
 static int read_operand(hd_py_call *call, int k)

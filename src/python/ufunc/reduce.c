@@ -270,18 +270,27 @@ static PyObject *defer(PyObject *ufunc, PyObject *args, PyObject *keywords)
     return result;
 }
 
+static PyObject *reduce_masked(PyObject *ufunc, PyObject *args, PyObject *keywords)
+{
+    PyObject *method = PyObject_GetAttrString(ufunc, "_reduce_masked");
+    PyObject *result = method ? PyObject_Call(method, args, keywords) : NULL;
+    Py_XDECREF(method);
+    return result;
+}
+
 /* `tuple` points at the tuple of the arguments, and `keywords` is a dict. */
 static PyObject *reduce(PyObject *ufunc, PyObject *const *tuple, size_t one, PyObject *keywords)
 {
     PyObject *args = *tuple;
-    static char *names[] = {"array", "axis", "dtype", "out", "keepdims", "initial", "stream", NULL};
+    static char *names[] = {"array", "axis", "dtype", "out", "keepdims", "initial", "where", "stream", NULL};
     reduction r = {.initial = Py_None};
     hd_py_call *call = &r.call;
-    PyObject *dtype = Py_None, *out = Py_None;
+    PyObject *dtype = Py_None, *out = Py_None, *where = Py_True;
     PyArray_Descr *wanted = NULL;
     hd_py_call_start(call, ufunc, 2);
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O|OOOpO$O:reduce", names, &call->given[IN], &r.axis,
-                                     &dtype, &out, &r.keeps_dimensions, &r.initial, &call->stream_object) ||
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O|OOOpOO$O:reduce", names, &call->given[IN], &r.axis,
+                                     &dtype, &out, &r.keeps_dimensions, &r.initial, &where,
+                                     &call->stream_object) ||
         !PyArray_DescrConverter2(dtype, &wanted))
         return hd_py_call_end(call, NULL);
     if (wanted)
@@ -292,7 +301,9 @@ static PyObject *reduce(PyObject *ufunc, PyObject *const *tuple, size_t one, PyO
     }
     out = PyTuple_Check(out) && PyTuple_GET_SIZE(out) == 1 ? PyTuple_GET_ITEM(out, 0) : out;
     call->given[OUT] = out == Py_None ? NULL : out;
-    return hd_py_call_end(call, hd_py_call_is_overridden(call) ? defer(ufunc, args, keywords) : compute(&r));
+    return hd_py_call_end(call, hd_py_call_is_overridden(call) ? defer(ufunc, args, keywords)
+                                : where != Py_True             ? reduce_masked(ufunc, args, keywords)
+                                                               : compute(&r));
 }
 
 PyObject *hd_py_ufunc_reduce(PyObject *ufunc, PyObject *args, PyObject *keywords)

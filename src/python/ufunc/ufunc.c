@@ -152,7 +152,8 @@ static PyMethodDef methods[] = {
     {"outer", HD_METHOD(hd_py_ufunc_outer), METH_FASTCALL | METH_KEYWORDS,
      "outer($self, a, b, /, **options)\n--\n\nApplies the function to each element of `a` with each of `b`."},
     {"reduce", HD_METHOD(hd_py_ufunc_reduce), METH_VARARGS | METH_KEYWORDS,
-     "reduce($self, array, axis=0, dtype=None, out=None, keepdims=False, initial=None, *, stream=0)\n--\n\n"
+     "reduce($self, array, axis=0, dtype=None, out=None, keepdims=False, initial=None, where=True, *, "
+     "stream=0)\n--\n\n"
      "Folds the array along some axes, as NumPy does. A result with no axes is a NumPy scalar."},
     {0},
 };

@@ -1,0 +1,124 @@
+"""What the operations on device arrays share: placing arrays, reading axes, and launching kernels.
+
+An operation runs under `_core._call_beside`, so its arrays are on the current device, and have one `stream`.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from heddle import _core
+from heddle._core import DeviceNDArray
+from heddle.cuda import _options
+from heddle.cuda.dispatcher import CUDADispatcher
+
+# No setting of the user's may change what an operator computes.
+OPTIONS = _options.read(device=True, debug=False, opt=True, fma=False, check=False, weak_floats=False)
+_DLPACK_CPU = 1
+_THREADS = 256
+
+
+class Kernel:
+    """A kernel with a thread for each item. One that `raises` waits for the device, unless it is captured."""
+
+    def __init__(self, function: Callable[..., None], raises: bool = False) -> None:
+        self._dispatcher = CUDADispatcher(function, OPTIONS | {"device": False, "debug": raises})
+
+    def __call__(self, count: int, stream: Any, *args: Any) -> None:
+        if count:
+            self._dispatcher[-(-count // _THREADS), _THREADS, stream](*args)
+
+
+def as_array(given: Any) -> Any:
+    """Any library's array as a device array or NumPy's, with no copy, and anything else as NumPy takes it."""
+    if isinstance(given, np.ma.MaskedArray):
+        raise TypeError("a masked array cannot be an operand\n  hint: pass its .filled()")
+    if isinstance(given, DeviceNDArray):
+        return given
+    if isinstance(given, (np.ndarray, np.generic, list, tuple, int, float, complex)):
+        return np.asarray(given)
+    if hasattr(type(given), "_heddle_array"):
+        return given._heddle_array
+    if hasattr(given, "__dlpack_device__") and given.__dlpack_device__()[0] == _DLPACK_CPU:
+        return _core._host_array(given)
+    if hasattr(given, "__dlpack__") or _core.is_cuda_array(given):
+        return _core.as_cuda_array(given)
+    return np.asarray(given)
+
+
+def new(shape: tuple[int, ...], dtype: Any, beside: Any) -> Any:
+    """An uninitialised array, on the host or the device as `beside` is."""
+    if isinstance(beside, np.ndarray):
+        return np.empty(shape, dtype)
+    return _core.device_array(shape, dtype, stream=beside.stream)
+
+
+def placed(array: Any, beside: Any, dtype: Any = None) -> Any:
+    """The array where `beside` is, with `dtype` if that is given. It is copied only if it must be."""
+    dtype = array.dtype if dtype is None else dtype
+    if isinstance(beside, np.ndarray):
+        return np.asarray(array, dtype)
+    if isinstance(array, DeviceNDArray) and array._device_id == beside._device_id and array.dtype == dtype:
+        return array
+    return new(array.shape, dtype, beside)._store(array)
+
+
+def store(out: Any, result: Any) -> None:
+    if isinstance(out, np.ndarray):
+        out[...] = result
+        _core._note_write(out)
+    else:
+        out._store(result)
+
+
+def delivered(result: Any, out: Any) -> Any:
+    """The result, in `out` if the caller gave one."""
+    if out is None:
+        return result
+    target = as_array(out)
+    if not hasattr(out, "shape"):
+        raise TypeError(f"`out` must be an array, not {type(out).__name__}")
+    if target.shape != result.shape:
+        raise ValueError(f"`out` has the shape {target.shape}, but the result has {result.shape}")
+    store(target, result)
+    return out
+
+
+def broadcast(array: Any, shape: tuple[int, ...]) -> Any:
+    if array.shape == shape:
+        return array
+    try:
+        return np.broadcast_to(array, shape) if isinstance(array, np.ndarray) else array._broadcast_to(shape)
+    except ValueError:
+        raise ValueError(f"could not broadcast an array from the shape {array.shape} to {shape}") from None
+
+
+def native(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return dtype if dtype.isnative else dtype.newbyteorder("=")
+
+
+def read_axis(axis: Any, ndim: int) -> int:
+    axis = operator.index(axis)
+    if not -ndim <= axis < ndim:
+        raise np.exceptions.AxisError(axis, ndim)
+    return int(axis % ndim)
+
+
+def read_axes(axis: Any, ndim: int) -> tuple[int, ...]:
+    """In ascending order. None stands for all. As in NumPy, an array with no axes takes 0 and -1 too."""
+    if axis is None or (not ndim and axis in (0, -1)):
+        return tuple(range(ndim))
+    axes = sorted(read_axis(each, ndim) for each in (axis if isinstance(axis, (tuple, list)) else (axis,)))
+    if len(set(axes)) < len(axes):
+        raise ValueError(f"duplicate value in `axis`: {axis!r}")
+    return tuple(axes)
+
+
+def moved_last(array: Any, *axes: int) -> Any:
+    return array.transpose(*(axis for axis in range(array.ndim) if axis not in axes), *axes)
+
+
+def reduced_shape(shape: tuple[int, ...], axes: tuple[int, ...], keepdims: bool) -> tuple[int, ...]:
+    return tuple(1 if axis in axes else n for axis, n in enumerate(shape) if keepdims or axis not in axes)

@@ -1,0 +1,69 @@
+"""A ufunc's `accumulate`, `reduceat` and `at`, and its `reduce` with a mask."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import heddle
+from heddle import cuda
+from support import assert_same
+from twins import FULL_SHAPES, check, numbers, searching, twins
+
+add = cuda.vectorize(identity=0)(lambda a, b: a + b)
+subtract = heddle.vectorize(["i8(i8, i8)"])(lambda a, b: a - b)
+MODELS = st.sampled_from([(add, np.add), (subtract, np.subtract)])
+PAIRS = twins(FULL_SHAPES, st.just("i8"))
+
+
+def same(got, expected, on_device):
+    assert isinstance(got, cuda.DeviceNDArray) == (on_device and expected.ndim > 0)
+    assert got.dtype == expected.dtype
+    assert_same(got, expected)
+
+
+@searching(3)
+@given(MODELS, PAIRS, st.booleans(), st.data())
+def test_accumulate(models, pair, on_device, data):
+    axis = data.draw(st.integers(-1, pair[0].ndim - 1))
+    same(models[0].accumulate(pair[on_device], axis), models[1].accumulate(pair[0], axis), on_device)
+
+
+@searching(3)
+@given(MODELS, PAIRS, st.booleans(), st.data())
+def test_reduceat(models, pair, on_device, data):
+    axis = data.draw(st.integers(-1, pair[0].ndim - 1))
+    indices = data.draw(st.lists(st.integers(0, pair[0].shape[axis] - 1), min_size=1, max_size=6))
+    got = models[0].reduceat(pair[on_device], cuda.to_device(indices) if on_device else indices, axis)
+    same(got, models[1].reduceat(pair[0], indices, axis), on_device)
+
+
+@searching(3)
+@given(MODELS, PAIRS, st.booleans(), st.data())
+def test_reduce_with_a_mask(models, pair, on_device, data):
+    options = {"axis": data.draw(st.integers(-1, pair[0].ndim - 1)), "initial": 5}
+    options["where"] = numbers(2, pair[0].shape[data.draw(st.integers(0, 1)) :], bool)
+    same(models[0].reduce(pair[on_device], **options), models[1].reduce(pair[0], **options), on_device)
+
+
+def test_long_rows_of_an_associative_function():
+    a, mask, starts = numbers(0, 40_001, "i8"), numbers(1, 40_001, bool), [0, 9, 3, 30_000]
+    mask[100:5000] = False
+    d = cuda.to_device(a)
+    check(add.accumulate(d), a.cumsum())
+    check(add.reduceat(d, starts), np.add.reduceat(a, starts))
+    assert add.reduce(d, where=cuda.to_device(mask)) == a[mask].sum()
+
+
+def test_bad_arguments():
+    d, outside = cuda.zeros(3, "i8"), cuda.to_device([0, 3])
+    for indices in (outside, [-1]):
+        with pytest.raises(IndexError, match="out of bounds"):
+            add.reduceat(d, indices)
+    with pytest.raises(ValueError, match=r"`out` has the shape \(2,\)"):
+        add.accumulate(d, out=d[:2])
+    with pytest.raises(ValueError, match="needs initial="):
+        subtract.reduce(d, where=[True] * 3)
+    with pytest.raises(TypeError, match="must hold bools"):
+        add.reduce(d, where=d)
+    check(d, np.zeros(3, "i8"))
