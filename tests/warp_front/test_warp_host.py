@@ -357,8 +357,6 @@ def test_what_is_left_out_may_be_named_in_definitions():
         Scene()
     with pytest.raises(heddle.errors.UnsupportedError, match="native snippets"):
         wp.launch(query, 1, [0, 0, 0])
-    with pytest.raises(TypeError, match="operators on whole arrays"):
-        2.0 * wp.zeros(1)
 
 
 def test_a_timer_prints_and_keeps_its_time(capsys):

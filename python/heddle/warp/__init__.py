@@ -80,6 +80,7 @@ from heddle.warp._makers import full_like as full_like
 from heddle.warp._makers import ones as ones
 from heddle.warp._makers import ones_like as ones_like
 from heddle.warp._makers import zeros_like as zeros_like
+from heddle.warp._mapping import map as map
 from heddle.warp._modules import Module as Module
 from heddle.warp._modules import get_module as get_module
 from heddle.warp._modules import get_module_options as get_module_options

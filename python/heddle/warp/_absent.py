@@ -22,7 +22,6 @@ _FEATURES = {
     "indexed and fabric arrays": ("indexedarray", "fabricarray", "indexedfabricarray"),
     "custom allocators": ("Allocator", "ScopedAllocator", "set_device_allocator", "set_cuda_allocator"),
     "device aliases": ("map_cuda_device", "unmap_cuda_device"),
-    "maps and operators on whole arrays": ("map",),
     "addresses and fixed arrays in kernels": ("address_of", "fixedarray"),
     "calls from JAX, or exchange with Paddle and OpenGL": (
         "jax_",

@@ -19,6 +19,7 @@ from heddle import _core
 from heddle.warp import _copies, _memory
 from heddle.warp._absent import Absent
 from heddle.warp._devices import DeviceLike, cpu, get_device, refuse_in_capture
+from heddle.warp._operators import Operators
 from heddle.warp._options import warn
 from heddle.warp._types import (
     Shaped,
@@ -53,7 +54,7 @@ def _as_shape(given: Any) -> tuple[int, ...]:
         raise TypeError(f"a shape is an integer or a sequence of them, not {given!r}") from None
 
 
-class array:
+class array(Operators):
     """An array of up to four axes on one device. With no data and no shape, it is an annotation."""
 
     __slots__ = ("__dict__", "__weakref__", "_heddle_type", "_storage")
@@ -173,14 +174,6 @@ class array:
         return self if other is None else Any
 
     __ror__ = __or__
-
-    def _refuse_arithmetic(self, *other: object) -> Any:
-        if other and type(other[0]) not in (array, int, float):
-            return NotImplemented  # another library may know how
-        raise TypeError("heddle does not have Warp's operators on whole arrays: use a kernel, or a ufunc")
-
-    __add__ = __sub__ = __mul__ = __truediv__ = __pow__ = __neg__ = _refuse_arithmetic
-    __radd__ = __rsub__ = __rmul__ = __rtruediv__ = _refuse_arithmetic
 
     @property
     def _heddle_array(self) -> Any:

@@ -253,6 +253,7 @@ static PyMethodDef functions[] = {
      "adjoint=False, record_tape=True, record_cmd=False, max_blocks=0, block_dim=256)\n--\n\n"
      "Run a Warp kernel once for each index in `dim`, with the inputs and then the outputs as its "
      "arguments."},
+    {"_warp_result", hd_py_warp_result, METH_VARARGS, "Describes the type that a function returns."},
     {"_serve_warp", serve_warp, METH_VARARGS, "Hands `launch` the parts of it that are in Python."},
     {0},
 };

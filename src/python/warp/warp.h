@@ -9,4 +9,7 @@
 int hd_py_warp_add_argument(hd_py_arguments *arguments, const hd_type *declared, PyObject *object,
                             PyObject *kernel, PyObject *parameter);
 
+/* results.c: `_warp_result(function, capsules, struct_classes)`. */
+PyObject *hd_py_warp_result(PyObject *module, PyObject *args);
+
 #endif
