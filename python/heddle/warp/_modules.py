@@ -53,6 +53,8 @@ class _Options(dict[str, Any]):
 
 
 class Module:
+    """A group of kernels that share options. Give it to `wp.kernel` as its `module`."""
+
     def __init__(self, name: str) -> None:
         self.name = name
         self.options: dict[str, Any] = _Options(self)
