@@ -10,6 +10,7 @@ _TYPES = """
 """
 _HOMES = {
     **dict.fromkeys(_TYPES.split(), "heddle.types"),
+    "Tape": "heddle._grad.tape",
     "profile": "heddle._profile.session",
     "vectorize": "heddle._ufunc.decorators",
     "guvectorize": "heddle._ufunc.decorators",
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from heddle import cuda as cuda
     from heddle import errors as errors
     from heddle import types as types
+    from heddle._grad.tape import Tape as Tape
     from heddle._profile.session import profile as profile
     from heddle._ufunc.decorators import guvectorize as guvectorize
     from heddle._ufunc.decorators import vectorize as vectorize

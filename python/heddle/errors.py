@@ -74,6 +74,10 @@ class CaptureError(HeddleError, RuntimeError):
     """Something cannot be captured in a graph, or cannot be done while one is being captured."""
 
 
+class GradientError(HeddleError, RuntimeError):
+    """Something cannot be differentiated, or has changed without the tape's knowledge."""
+
+
 class HeddleWarning(UserWarning):
     """The base of heddle's own warnings."""
 

@@ -17,6 +17,7 @@ typedef enum {
     HD_ERR_SUPPORT,     /* the GPU cannot be used at all: a broken driver, a forked child */
     HD_ERR_DRIVER,      /* a driver call failed; `code` is its CUresult */
     HD_ERR_CAPTURE,     /* it cannot be done while a graph is being captured, or cannot be captured */
+    HD_ERR_GRADIENT,    /* it cannot be differentiated */
     HD_ERR_HOST,        /* a callback into Python failed, and its exception is pending */
     HD_ERR_INTERNAL,    /* a bug in heddle */
 } hd_status;

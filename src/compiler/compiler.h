@@ -42,6 +42,8 @@ typedef struct {
     const hd_type *parameters; /* the arguments and the captured arrays together */
     HD_LIST(const char *) captured_names; /* the names by which the kernel reaches those; any may be NULL */
     const hd_function *body;
+    const hd_function
+        *marked; /* the body with the derivatives that its functions bring, or NULL if none do */
     hd_widening widening;
     HD_LIST(hd_array_use) arrays; /* in the order of their slots, but pointers last */
     bool syncs, polls;            /* whether it can see other threads' writes; whether it may wait for them */

@@ -50,6 +50,7 @@ static const pass program_passes[] = {
     {"tidy",       hd_tidy,                  UNFUSED,                            OPTIONAL},
     {"polls",      hd_prune_polls,           ALWAYS,                             NEEDED},
     {"raises",     hd_make_raises_fatal,     RAISING,                            OPTIONAL},
+    {"strip",      hd_strip_derivatives,     ALWAYS,                             NEEDED},
 };
 
 static const pass variant_passes[] = {
@@ -162,6 +163,7 @@ void hd_prepare_program(hd_program *program, hd_kernel_plan plan)
         (void)fputs(hd_dump(&plan, "lower"), stderr);
     run_passes(&plan, program_passes, HD_COUNT(program_passes), printed);
     program->body = plan.f;
+    program->marked = plan.marked;
     hd_find_effects(plan.arena, program);
     if (is_listed(plan.arena, printed, "analyses"))
         (void)fputs(hd_dump_analyses(&plan), stderr);

@@ -243,6 +243,33 @@ static inline f64 hd_round_digits_$T(f64 x, f64 digits)
     return whole == 0 ? whole : count < 0 ? whole * scale : whole / more / scale;
 }
 
+/* piece hd_digamma_$T */
+static inline $T hd_digamma_$T($T x)
+{
+    /* The reflection and the recurrence bring x to where the asymptotic series has converged. */
+    const $T pi = 3.141592653589793;
+    $T sum = x < 0 ? -pi / @tan(pi * (x - @floor(x))) : 0;
+    for (x = x < 0 ? 1 - x : x; x < 16; x += 1)
+        sum -= 1 / x;
+    $T s = 1 / (x * x);
+    $T series = s * (1. / 12 - s * (1. / 120 - s * (1. / 252 - s * (1. / 240 - s * (1. / 132)))));
+    return sum + @log(x) - 0.5 / x - series;
+}
+
+/* piece hd_checkpoint_gap */
+static inline i64 hd_checkpoint_gap(i64 turns, i64 room)
+{
+    /* How many of `turns` turns to take before the next checkpoint, with room for `room` more. With s
+     * checkpoints and r repetitions, C(s + r, r) turns can be reversed (Griewank, 1992). */
+    if (turns <= room + 1 || !room)
+        return room ? 1 : turns;
+    i64 repetitions = 1;
+    for (f32 reach = room + 2; reach <= turns; reach *= (f32)(room + 1 + repetitions) / repetitions)
+        repetitions++;
+    i64 gap = turns * ((f32)repetitions / (room + 1 + repetitions));
+    return gap < 1 ? 1 : gap;
+}
+
 /* piece hd_mantissa_$T */
 static inline $T hd_mantissa_$T($T x)
 {

@@ -105,6 +105,16 @@ static inline $T hd_atomic_dec_$T($T *address, $T limit)
     return atomicDec(address, limit);
 }
 
+/* piece hd_atomic_exch_$T for f16 bf16 */
+static inline $T hd_atomic_exch_$T($T *address, $T value)
+{
+    u32 offset = (u64)address & 2, shift = 8 * offset;
+    u32 *word = (u32 *)((char *)address - offset), old = hd_peek_u32(word);
+    while (!hd_replace_u32(word, &old, (old & ~(0xffffU << shift)) | (u32)value << shift)) {
+    }
+    return old >> shift;
+}
+
 /* piece hd_atomic_exch_$T */
 static inline $T hd_atomic_exch_$T($T *address, $T value)
 {

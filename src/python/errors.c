@@ -19,6 +19,7 @@ static PyObject *class_for(hd_status status)
     case HD_ERR_TOOLCHAIN: return hd_py_error_class("ToolchainError");
     case HD_ERR_SUPPORT: return hd_py_error_class("CudaSupportError");
     case HD_ERR_CAPTURE: return hd_py_error_class("CaptureError");
+    case HD_ERR_GRADIENT: return hd_py_error_class("GradientError");
     case HD_ERR_DRIVER: return hd_py_error_class("CudaAPIError");
     default: return hd_py_error_class("InternalError");
     }

@@ -55,6 +55,7 @@ int hd_py_add_shelter(PyObject *module);
 int hd_py_add_warp(PyObject *module);
 int hd_py_add_ufunc(PyObject *module);
 int hd_py_add_libdevice(PyObject *module);
+int hd_py_add_tape(PyObject *module);
 
 /* Raises the class in heddle.errors, or the builtin, that goes with err->status. Returns NULL. */
 PyObject *hd_py_raise(const hd_error *err);

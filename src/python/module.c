@@ -47,12 +47,12 @@ static struct PyModuleDef definition = {
 };
 
 static int (*const parts[])(PyObject *module) = {
-    hd_py_add_device,       hd_py_add_stream,       hd_py_add_event,      hd_py_add_block,
-    hd_py_add_exchange,     hd_py_add_array,        hd_py_add_kernel,     hd_py_add_ufunc,
-    hd_py_add_libdevice,    hd_py_add_strided_view, hd_py_add_buffer,     hd_py_add_cuda_source,
-    hd_py_add_installation, hd_py_add_shelter,      hd_py_add_warp,       hd_py_add_profile,
-    introduce_to_dask,      hd_py_add_graph,        hd_py_add_algorithms, hd_py_add_scope,
-    hd_py_add_xla,
+    hd_py_add_device,       hd_py_add_stream,       hd_py_add_event,  hd_py_add_block,
+    hd_py_add_exchange,     hd_py_add_array,        hd_py_add_kernel, hd_py_add_ufunc,
+    hd_py_add_libdevice,    hd_py_add_strided_view, hd_py_add_buffer, hd_py_add_cuda_source,
+    hd_py_add_installation, hd_py_add_shelter,      hd_py_add_warp,   hd_py_add_profile,
+    introduce_to_dask,      hd_py_add_graph,        hd_py_add_tape,   hd_py_add_algorithms,
+    hd_py_add_scope,        hd_py_add_xla,
 };
 
 PyMODINIT_FUNC PyInit__core(void)

@@ -80,6 +80,7 @@ struct hd_memory {
     /* The identities of the latest recording that took a use of it, and of the latest that missed one. */
     _Atomic uint64_t recorded_in, live_during;
     atomic_bool left_to_owner; /* see hd_memory_leave_to_owner */
+    atomic_bool exposed;       /* see hd_memory_expose */
     hd_release *release;
     void *context;
     hd_memory *next;

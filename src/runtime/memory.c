@@ -137,6 +137,7 @@ void hd_memory_release(hd_memory *memory)
 {
     if (!memory || --memory->references > 0)
         return;
+    atomic_store_explicit(&memory->exposed, false, memory_order_relaxed);
     if (memory->visitors)
         wait_for_visitors(memory);
     if (!memory->release && (memory->size == 0 || memory->origin == HD_WRAPPED))
@@ -209,8 +210,20 @@ hd_status hd_memory_join(hd_memory *memory, hd_stream *stream, bool *pending, hd
     return status;
 }
 
+bool hd_memory_is_private(const hd_memory *memory)
+{
+    return memory->origin == HD_ALLOCATED && memory->kind == HD_MEMORY_DEVICE && !memory->exposed &&
+           !memory->recorded_in;
+}
+
+bool hd_memory_is_last_reference(const hd_memory *memory)
+{
+    return memory->references == 1;
+}
+
 void hd_memory_expose(hd_memory *memory)
 {
+    atomic_store_explicit(&memory->exposed, true, memory_order_relaxed);
     if (memory->device->backend->is_gpu)
         memory->usage.streams |= HD_UNSEEN_STREAMS_BIT;
 }

@@ -234,6 +234,12 @@ hd_status hd_memory_export(hd_memory *memory, hd_stream *stream, bool *pending, 
 /* Notes that another library has the address, and may use it on streams that we cannot see. The pool then
  * waits for the whole device before it reuses the block. */
 void hd_memory_expose(hd_memory *memory);
+/* Whether only a call of ours can change the memory: neither the host, another library nor a graph reaches
+ * it.
+ */
+bool hd_memory_is_private(const hd_memory *memory);
+/* Whether the caller's reference is the only one. */
+bool hd_memory_is_last_reference(const hd_memory *memory);
 /* Makes `stream`, of any device, wait for our work on the memory. `pending` says whether any of that may
  * still be running. */
 hd_status hd_memory_join(hd_memory *memory, hd_stream *stream, bool *pending, hd_error *err);

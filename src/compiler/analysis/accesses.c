@@ -93,7 +93,7 @@ static int axes_spelled_out(hd_arena *arena, const hd_access_info *access, int c
     return axes;
 }
 
-static int axes_asked_about(const hd_function *f)
+int hd_axes_asked_about(const hd_function *f)
 {
     int axes = 0;
     HD_EACH_INST (inst, f)
@@ -172,7 +172,7 @@ static void find_later_writes(hd_arena *arena, const hd_function *f, hd_access_i
 const hd_access_info *hd_find_accesses(hd_arena *arena, const hd_program *program, const hd_function *f)
 {
     hd_access_info *found = HD_NEW(arena, hd_access_info, f->inst_count);
-    int asked = axes_asked_about(f);
+    int asked = hd_axes_asked_about(f);
     HD_EACH_INST (inst, f)
         if (hd_is_access(inst))
             found[inst->id] = describe(arena, program, inst, asked);

@@ -27,6 +27,8 @@ typedef struct {
 
 /* Returns an array by instruction id. `f` is the program's body, or was made from it. */
 const hd_access_info *hd_find_accesses(hd_arena *arena, const hd_program *program, const hd_function *f);
+/* A bit for each axis of the grid along which the function asks for the thread's or the block's index. */
+int hd_axes_asked_about(const hd_function *f);
 /* Whether both accesses are `own`, and no thread reaches by one of them the element that another thread
  * reaches by the other. */
 bool hd_have_one_owner(const hd_access_info *a, const hd_access_info *b);

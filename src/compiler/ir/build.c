@@ -96,6 +96,11 @@ hd_memory hd_shared_memory(hd_function *f, hd_scalar type, int count)
     return new_memory(f, (hd_storage){true, type, count, HD_WIDEST_ACCESS});
 }
 
+hd_memory hd_local_memory(hd_function *f, hd_scalar type, int count)
+{
+    return new_memory(f, (hd_storage){false, type, count, hd_scalars[type].size});
+}
+
 hd_inst *hd_is_inside(hd_function *f, hd_inst *offset, hd_inst *extent)
 {
     if (offset->type != HD_I32)
@@ -118,7 +123,7 @@ void hd_store_item(hd_function *f, hd_memory memory, hd_inst *offset, hd_inst *v
 
 hd_variable hd_unassigned_variable(hd_function *f, hd_scalar type)
 {
-    return new_memory(f, (hd_storage){false, type, 1, hd_scalars[type].size});
+    return hd_local_memory(f, type, 1);
 }
 
 hd_variable hd_variable_new(hd_function *f, hd_inst *initial)

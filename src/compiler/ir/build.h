@@ -60,6 +60,8 @@ static inline hd_memory hd_memory_of(const hd_inst *access)
 
 /* A new static array, which is aligned for the widest access. */
 hd_memory hd_shared_memory(hd_function *f, hd_scalar type, int count);
+/* A new array of which each thread has its own. */
+hd_memory hd_local_memory(hd_function *f, hd_scalar type, int count);
 /* Whether `offset` lies in memory of `extent` items. A pass that moves a load ahead of its conditions tests
  * this. */
 hd_inst *hd_is_inside(hd_function *f, hd_inst *offset, hd_inst *extent);

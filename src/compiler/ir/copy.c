@@ -17,16 +17,19 @@ static hd_inst **value_for(const hd_region_copy *c, const hd_inst *old, int inst
     return &c->values[old->id * c->instances + first_alike(c, old, instance)];
 }
 
-static hd_inst *copy_inst(const hd_region_copy *c, const hd_inst *old, int instance)
+hd_inst hd_copied_model(const hd_region_copy *c, const hd_inst *old, int instance)
 {
-    hd_inst *replacement = c->rules->replace ? c->rules->replace(c, old, instance) : NULL;
-    if (replacement)
-        return replacement;
     hd_inst model = *old;
     model.args = HD_NEW(c->to->arena, hd_inst *, old->count);
     for (int i = 0; i < old->count; i++)
         model.args[i] = hd_copied(c, old->args[i], instance);
-    return hd_add(c->to, model);
+    return model;
+}
+
+static hd_inst *copy_inst(const hd_region_copy *c, const hd_inst *old, int instance)
+{
+    hd_inst *replacement = c->rules->replace ? c->rules->replace(c, old, instance) : NULL;
+    return replacement ? replacement : hd_add(c->to, hd_copied_model(c, old, instance));
 }
 
 /* What stands for a value from outside is not remembered, since it may be made in the open block. */
@@ -85,11 +88,12 @@ static hd_block *lead_to(const hd_region_copy *c, const hd_block *old, int side)
 static void copy_terminator(const hd_region_copy *c, const hd_block *old)
 {
     const hd_inst *last = hd_terminator(old);
+    int side = last->op != HD_OP_BRANCH ? 0 : c->rules->known_side ? c->rules->known_side(c, old) : -1;
     c->to->place = last->place;
     if (last->op == HD_OP_RAISE) {
         copy_inst(c, last, 0);
-    } else if (last->op != HD_OP_BRANCH) {
-        hd_jump(c->to, old->next_count ? lead_to(c, old, 0) : c->end);
+    } else if (side >= 0) {
+        hd_jump(c->to, old->next_count ? lead_to(c, old, side) : c->end);
     } else if (!c->rules->before_branch || c->rules->before_branch(c, old)) {
         hd_inst *condition = hd_copied(c, hd_condition(last), 0);
         hd_block *yes = lead_to(c, old, 0);
@@ -105,6 +109,8 @@ void hd_copy_blocks(const hd_region_copy *c, int first, int end)
         if (!c->blocks[old->id])
             continue;
         hd_block_start(c->to, c->blocks[old->id]);
+        if (c->rules->entered)
+            c->rules->entered(c, old);
         for (int i = hd_phi_count(old); i < old->insts.count - 1; i++) {
             const hd_inst *inst = old->insts.at[i];
             c->to->place = inst->place;

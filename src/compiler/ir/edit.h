@@ -59,6 +59,10 @@ typedef struct {
     /* Gives the block to go to in place of the edge that leaves `old` by `side`, or NULL to copy on. The
      * region then ends at that edge. The block must have no phis. */
     hd_block *(*divert)(const hd_region_copy *c, const hd_block *old, int side);
+    /* Gives the side that a branch is known to take, or -1. */
+    int (*known_side)(const hd_region_copy *c, const hd_block *old);
+    /* Called when the copy of `old` has been started, and has only its phis. */
+    void (*entered)(const hd_region_copy *c, const hd_block *old);
 } hd_copy_rules;
 
 struct hd_region_copy {
@@ -89,6 +93,8 @@ void hd_copy_from(const hd_region_copy *c, const hd_block *first);
 void hd_copy_blocks(const hd_region_copy *c, int first, int end);
 /* The value that stands for `old` in one instance. */
 hd_inst *hd_copied(const hd_region_copy *c, const hd_inst *old, int instance);
+/* Gives `old` with its operands' copies, ready for hd_add. */
+hd_inst hd_copied_model(const hd_region_copy *c, const hd_inst *old, int instance);
 void hd_set_copied(const hd_region_copy *c, const hd_inst *old, int instance, hd_inst *value);
 /* Computes `old` in the open block, with each instruction that it depends on and that has no copy yet, and
  * remembers them all. A phi on the way must have been set, or be answered by `replace`. */

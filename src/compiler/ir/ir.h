@@ -82,6 +82,7 @@ typedef struct hd_inst {
     /* This atomic is a Warp kernel's `+=`, which need only guard against the launch's own threads. */
     bool implicit;
     bool rare;        /* this counter's step belongs to a loop that is not worth unrolling */
+    bool opaque;      /* it is in a function that has a derivative of its own, and is not differentiated */
     int source_order; /* its place before loops were made canonical, for checked kernels */
     hd_block *block;  /* NULL if it is unpinned, as a constant or a parameter is */
     const hd_place *place;

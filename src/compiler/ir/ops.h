@@ -90,6 +90,17 @@ enum {
     X(FAULTED,        0,  0, HD_GIVEN, HD_ACTS, "hd_peek_u32(&faults[1].state)", 0)                          \
     X(GRID_BARRIER_OR_FAULT, 0, 0, HD_GIVEN, HD_BLOCK_WAIT, 0, "hd_grid_barrier(&faults[1].state)")          \
                                                                                                              \
+    /* A call whose function has a derivative of its own: see lower/derivatives.c. None is emitted. */       \
+    X(DERIVED,        0,  1, HD_GIVEN, HD_PURE, 0, 0) /* its result; no two share `number` */                \
+    X(IS_BACKWARD,    0,  0, HD_GIVEN, HD_UNPINNED, 0, 0)                                                    \
+    X(SEED,           0,  1, HD_GIVEN, HD_PURE, 0, 0) /* the gradient of a DERIVED */                        \
+    X(ACCUMULATE,     0,  2, HD_GIVEN, HD_ACTS, 0, 0) /* an argument, and what its gradient gains */         \
+    X(TWIN,           0,  1, HD_GIVEN, HD_PURE, 0, 0) /* where the gradient of some memory is */             \
+    /* Backward passes: see grad/reverse.h. */                                                               \
+    X(RECALL,         0,  0, HD_GIVEN, HD_UNPINNED, 0, 0) /* the forward value whose id is `number` */       \
+    X(CHECKPOINT_GAP, 0,  2, HD_SAME,  HD_PURE, "hd_checkpoint_gap($0, $1)", 0)                              \
+    X(DIGAMMA,        0,  1, HD_REAL,  HD_PURE, "($T)hd_digamma_f64($0)", 0)                                 \
+                                                                                                             \
     X(CONVERT,        0,  1, HD_GIVEN, HD_PURE, "($R)$0", 0)                                                 \
     X(EXIT_COPY,      0,  1, HD_GIVEN, HD_PURE, "$0", 0) /* see passes/cpu/gang/forms.c */                   \
     X(ADDRESS_BITS,   0,  1, HD_GIVEN, HD_PURE, "(i64)$0", 0)                                                \

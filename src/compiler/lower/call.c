@@ -136,6 +136,7 @@ static hd_value call_function(hd_lowering *l, void *function, call_site site)
 
     const hd_step *step = l->step;
     hd_cursor cursor = l->cursor;
+    int first_id = l->f->inst_count;
     l->frame = &frame;
     hd_value result =
         hd_lower_body(l, callee.ssa, hd_items(l, hd_item(args, 0)), signature ? signature->result : NULL);
@@ -144,6 +145,8 @@ static hd_value call_function(hd_lowering *l, void *function, call_site site)
     l->cursor = cursor;
     l->f->place = frame.call_place;
     result = hd_leave_recursion(l, &frame, result);
+    if (callee.code->derivative && l->f->block)
+        result = hd_mark_derived(l, callee.code, hd_item(args, 0), result, first_id);
     result = weak && !l->frame->weak ? hd_strengthened(l, result) : result;
     return callee.code->references ? hd_return_references(l, callee.code, site.count, site.names, result)
                                    : result;
@@ -163,7 +166,8 @@ const hd_builtin *hd_builtin_named(const char *name)
         hd_cuda_builtins,    hd_sequence_builtins, hd_number_builtins,   hd_atomic_builtins,
         hd_thread_builtins,  hd_bit_builtins,      hd_print_builtins,    hd_storage_builtins,
         hd_complex_builtins, hd_view_builtins,     hd_class_builtins,    hd_operator_builtins,
-        hd_foreign_builtins, hd_warp_builtins,     hd_subclass_builtins, hd_by_value_builtins};
+        hd_foreign_builtins, hd_warp_builtins,     hd_subclass_builtins, hd_by_value_builtins,
+        hd_gradient_builtins};
     for (int i = 0; i < HD_COUNT(tables); i++)
         for (const hd_builtin *builtin = tables[i]; builtin->name; builtin++)
             if (strcmp(builtin->name, name) == 0)

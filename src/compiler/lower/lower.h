@@ -111,6 +111,7 @@ typedef struct {
     bool misses_changes;
     hd_value thread_ids;  /* the tuple that wp.tid gives; it has no type outside a Warp kernel */
     bool verifies_floats; /* the kernel is under Warp's config.verify_fp */
+    bool in_derivative;   /* a function's own derivative is being lowered */
     bool is_reported;     /* warp/reports.c is already wrapping the present step */
 } hd_lowering;
 
@@ -182,6 +183,10 @@ hd_value hd_make_instance(hd_lowering *l, const hd_type *class, int count, const
                           const hd_type *names);
 /* Calls a function of python/heddle/library, by the name that hd_host knows it by. */
 hd_value hd_call_library(hd_lowering *l, const char *name, int count, const hd_value *args);
+
+/* derivatives.c: gives the `result` of a call of `code`, marked as having the derivative that `code` names.
+ * `first_id` is that of the call's first instruction. */
+hd_value hd_mark_derived(hd_lowering *l, const hd_code *code, hd_value args, hd_value result, int first_id);
 
 /* recursion.c: call this at the start of every inlined call. `args` includes the closure. It returns the
  * arguments that the body is to use. */
@@ -511,7 +516,7 @@ extern const hd_builtin hd_warp_builtins[];
 extern const hd_builtin hd_atomic_builtins[], hd_thread_builtins[], hd_bit_builtins[], hd_print_builtins[];
 extern const hd_builtin hd_storage_builtins[], hd_complex_builtins[], hd_view_builtins[], hd_class_builtins[],
     hd_operator_builtins[];
-extern const hd_builtin hd_foreign_builtins[], hd_subclass_builtins[];
+extern const hd_builtin hd_foreign_builtins[], hd_subclass_builtins[], hd_gradient_builtins[];
 const hd_builtin *hd_builtin_named(const char *name);
 /* libdevice.c: makes a row for the function of cuda.libdevice with this name, or returns NULL. */
 const hd_builtin *hd_libdevice_builtin(hd_lowering *l, const char *name);

@@ -16,6 +16,9 @@ hd_function *hd_editable(hd_kernel_plan *plan);
 /* Folds constants, computes repeated work once, and drops dead code. */
 hd_function *hd_tidy(hd_kernel_plan *plan);
 
+/* Does hd_tidy, and also drops the branches, loops and stores to local arrays that nothing depends on. */
+hd_function *hd_prune(hd_kernel_plan *plan);
+
 /* Whether a pointer is a local array that is small enough for hd_use_registers. */
 bool hd_fits_registers(const hd_inst *base);
 /* Does hd_use_registers for arrays of one item alone, such as the variables of ir/build.h. */
@@ -43,6 +46,7 @@ hd_function *hd_renew_local_arrays(hd_kernel_plan *plan); /* new memory for an a
 hd_function *hd_fuse(hd_kernel_plan *plan);               /* contracts a * b + c */
 hd_function *hd_prune_polls(hd_kernel_plan *plan);        /* keeps a POLL only in loops that may wait */
 hd_function *hd_make_raises_fatal(hd_kernel_plan *plan);  /* makes each `raise` an error, and not a warning */
+hd_function *hd_strip_derivatives(hd_kernel_plan *plan);  /* drops what only a backward pass needs */
 
 /* These passes run once for each variant. */
 hd_function *hd_declare_global_arrays(hd_kernel_plan *plan); /* lists the arrays to check for races */

@@ -201,9 +201,11 @@ static bool suits_target(const hd_kernel_plan *plan, const element *e)
 }
 
 /* Comparing the bits afterwards spares the loop a flag that differs between threads. */
-static write_back choose_rule(const element *e)
+static write_back choose_rule(const hd_kernel_plan *plan, const element *e)
 {
-    return e->earlier ? ALWAYS : hd_dominates(e->store->block, e->loop->latch) ? IF_STORED : IF_CHANGED;
+    if (e->earlier)
+        return ALWAYS;
+    return plan->differentiated || hd_dominates(e->store->block, e->loop->latch) ? IF_STORED : IF_CHANGED;
 }
 
 /* Sorts the loop's accesses to the array of `store` by element. Gives none unless all can be told apart. */
@@ -262,7 +264,7 @@ static void choose_in_loop(hd_kernel_plan *plan, const hd_ir_loop *loop, const h
                 break;
             }
             e->earlier = find_earlier_store(f, e);
-            e->rule = choose_rule(e);
+            e->rule = choose_rule(plan, e);
             if (suits_target(plan, e))
                 HD_PUSH(plan->arena, *chosen, e);
         }

@@ -126,7 +126,7 @@ static void note_use(const hd_kernel_plan *plan, promotion *p, local_array *arra
     }
     /* The CPU warns of an index that is out of range. */
     array->escapes |=
-        !hd_fits_registers(array->base) || (!plan->gpu && !plan->assumed->size && !user->proved);
+        !plan->assumed || !hd_fits_registers(array->base) || (!plan->gpu && !plan->assumed->size && !user->proved);
     if (array->escapes)
         return;
     array->indexed = user;

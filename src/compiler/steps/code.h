@@ -127,6 +127,8 @@ typedef struct {
 
     bool allows_global_races; /* races in global memory are no fault, even if it is checked */
 
+    void *derivative; /* the function that gives its gradient (lower/derivatives.c), or NULL */
+
     bool warp;                  /* it is in Warp's dialect */
     bool takes_dim;             /* it is under wp.launch, whose `dim` is one more argument */
     bool verifies_floats;       /* it is a kernel under Warp's config.verify_fp */

@@ -2,6 +2,7 @@
 #include "python/array/array.h"
 
 #include "python/graph.h"
+#include "python/tape/tape.h"
 
 static hd_dl_device place_of(const hd_py_array *array)
 {
@@ -31,7 +32,7 @@ static int hand_over(const hd_py_array *array, hd_stream *stream)
 {
     bool pending;
     hd_error err;
-    if (!stream || hd_py_loan_add(&(hd_py_loan){.stream = stream}, array) < 0)
+    if (!stream || hd_py_tape_expose(array) < 0 || hd_py_loan_add(&(hd_py_loan){.stream = stream}, array) < 0)
         return -1;
     if (hd_memory_export(array->memory, stream, &pending, &err) == HD_OK)
         return pending || array->lender;
@@ -42,6 +43,8 @@ PyObject *hd_py_array_address(hd_py_array *self, PyObject *unused)
 {
     hd_py_tensor tensor;
     describe(self, &tensor);
+    if (hd_py_tape_expose(self) < 0)
+        return NULL;
     hd_memory_expose(self->memory);
     return PyLong_FromVoidPtr(tensor.view.data);
 }
@@ -73,8 +76,9 @@ PyObject *hd_py_array_dlpack_device(hd_py_array *self, PyObject *unused)
 int hd_py_array_hand_to_consumer(const hd_py_array *array, const hd_py_dlpack_request *request)
 {
     if (request->stream == -1) {
+        int status = hd_py_tape_expose(array);
         hd_memory_expose(array->memory);
-        return 0;
+        return status;
     }
     hd_stream *stream;
     hd_error err;

@@ -1,6 +1,8 @@
 /* From a launch's Python arguments to their key and their slots. This is most of a warm launch's own time. */
 #include "python/kernel/kernel.h"
 
+#include "python/tape/tape.h"
+
 #include <numpy/arrayscalars.h>
 #include <string.h>
 
@@ -390,7 +392,7 @@ int hd_py_arguments_collect(hd_py_arguments *arguments, hd_stream *stream, PyObj
     arguments->absent_count = 0;
     arguments->borrowed_count = arguments->loan.lender_count = arguments->loan.owner_count = 0;
     arguments->loan.stream = stream;
-    arguments->loan.brief = true;
+    arguments->loan.brief = !hd_py_taping;
     arguments->loan.asked = NULL;
     arguments->loan.pytorch_is_aside = false;
     collector c = {arguments, hd_stream_device(stream), 0};

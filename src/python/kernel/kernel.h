@@ -68,6 +68,7 @@ typedef struct hd_py_program {
     PyObject *links; /* a list of the code to link it to, or NULL; the kernel's `identities` own it */
     hd_variants variants;
     const hd_loaded_variant *latest; /* the variant that the last launch used */
+    PyObject *gradients;             /* a dict in which a tape keeps its plans for the program, or NULL */
 } hd_py_program;
 
 /* A binding: arguments with this key go to this program. */
@@ -129,6 +130,11 @@ PyObject *hd_py_configure(PyObject *kernel, PyObject *configuration);
 /* Launches with arguments that have been collected, on the stream of their loan, which must reach all their
  * arrays. */
 int hd_py_launch_collected(hd_py_kernel *kernel, const hd_launch_shape *shape, hd_py_arguments *arguments);
+
+/* Launches a program on slots that have room for HD_EXTRA_SLOTS more. The caller tells the pool what it uses.
+ */
+int hd_py_launch_program(hd_py_program *program, hd_stream *stream, const hd_launch_shape *shape,
+                         uint64_t *slots);
 
 /* arguments.c: finds the key and the slots of `objects`. A host array's layout and slots are left for staging
  * to fill in. */

@@ -3,6 +3,7 @@
 
 #include "dispatch/describe.h"
 #include "python/operators/scope.h"
+#include "python/tape/launch.h"
 
 typedef struct {
     PyObject_HEAD
@@ -40,13 +41,6 @@ static hd_py_program *find_program(const launcher *self, hd_py_arguments *argume
     return program && check_writes(program->typed, arguments) == 0 ? program : NULL;
 }
 
-static hd_charge charge_for(const launcher *self, const hd_py_program *program,
-                            const hd_loaded_variant *variant, const hd_py_arguments *arguments)
-{
-    return (hd_charge){variant->label, hd_estimate_traffic(program->typed, &self->shape, arguments->slots),
-                       arguments->host_array_count > 0};
-}
-
 typedef struct {
     hd_stream *stream;
     hd_launch launch;
@@ -66,31 +60,47 @@ static hd_status launch_observed(hd_stream *stream, hd_launch launch, hd_error *
                : hd_py_run_on_cpu(run_observed, &(observed_launch){stream, launch}, err);
 }
 
-static int run(const launcher *self, hd_py_program *program, hd_stream *stream, hd_py_arguments *arguments)
+/* `staged` says that some array is a copy of one on the host. */
+__attribute__((always_inline)) static inline int launch_program(hd_py_program *program, hd_stream *stream,
+                                                                const hd_launch_shape *given, uint64_t *slots,
+                                                                int slot_count, bool staged)
 {
     hd_device *device = hd_stream_device(stream);
-    const hd_loaded_variant *variant = hd_py_variant_for(program, device, &self->shape, arguments->slots);
+    const hd_loaded_variant *variant = hd_py_variant_for(program, device, given, slots);
     if (!variant)
         return -1;
     void *parameters[variant->parameter_count + 1];
     hd_launch_shape shape;
-    hd_variant_bind(variant, &self->shape, arguments->slots, arguments->slot_count, &shape, parameters);
+    hd_variant_bind(variant, given, slots, slot_count, &shape, parameters);
 
     hd_error err;
     hd_status status;
-    if (hd_stream_is_observed(stream))
-        status = launch_observed(stream,
-                                 (hd_launch){variant->binary, shape, parameters, variant->parameter_count,
-                                             .charge = charge_for(self, program, variant, arguments)},
-                                 &err);
-    else
+    if (hd_stream_is_observed(stream)) {
+        hd_charge charge = {variant->label, hd_estimate_traffic(program->typed, given, slots), staged};
+        status = launch_observed(
+            stream,
+            (hd_launch){variant->binary, shape, parameters, variant->parameter_count, .charge = charge},
+            &err);
+    } else {
         status = hd_device_is_gpu(device)
                      ? hd_kernel_launch(variant->binary, stream, &shape, parameters, &err)
                      : hd_py_launch_on_cpu(variant->binary, stream, &shape, parameters, &err);
-    if (status != HD_OK) {
-        hd_py_raise(&err);
-        return -1;
     }
+    return status == HD_OK ? 0 : hd_py_fail(&err);
+}
+
+int hd_py_launch_program(hd_py_program *program, hd_stream *stream, const hd_launch_shape *shape,
+                         uint64_t *slots)
+{
+    return launch_program(program, stream, shape, slots, program->typed->parameters->part_count, false);
+}
+
+static int run(const launcher *self, hd_py_program *program, hd_stream *stream, hd_py_arguments *arguments)
+{
+    int taped = hd_py_taping ? hd_py_tape_launch(self->kernel, program, &self->shape, arguments) : 0;
+    if (taped < 0 || (!taped && launch_program(program, stream, &self->shape, arguments->slots,
+                                               arguments->slot_count, arguments->host_array_count > 0) < 0))
+        return -1;
     bool may_have_tensors = false;
     for (int i = 0; i < arguments->array_count; i++) {
         const hd_py_array *array =
@@ -121,6 +131,17 @@ int hd_py_launch_collected(hd_py_kernel *kernel, const hd_launch_shape *shape, h
     return status;
 }
 
+/* A tape stages the host's arrays itself, since it may have to keep the copies. */
+static int launch_on_taped_copies(const launcher *self, hd_stream *stream, hd_py_arguments *arguments)
+{
+    PyObject *staging = hd_py_tape_upload(arguments);
+    hd_py_program *program = staging ? find_program(self, arguments) : NULL;
+    bool done = program && run(self, program, stream, arguments) == 0 &&
+                hd_py_tape_download(staging, arguments, program->typed) == 0;
+    Py_XDECREF(staging);
+    return done ? hd_py_synchronize(stream) : -1;
+}
+
 static int launch_on_host_arrays(const launcher *self, hd_stream *stream, hd_py_arguments *arguments)
 {
     hd_error err;
@@ -130,7 +151,11 @@ static int launch_on_host_arrays(const launcher *self, hd_stream *stream, hd_py_
                 "device arrays");
         return hd_py_fail(&err);
     }
-    hd_py_staging *staging = hd_py_warn_of_host_arrays() < 0 ? NULL : hd_py_staging_plan(arguments, stream);
+    if (hd_py_warn_of_host_arrays() < 0)
+        return -1;
+    if (hd_py_recorder())
+        return launch_on_taped_copies(self, stream, arguments);
+    hd_py_staging *staging = hd_py_staging_plan(arguments, stream);
     hd_py_program *program = staging ? find_program(self, arguments) : NULL;
     bool done = program && hd_py_staging_send(staging, program->typed) == 0 &&
                 run(self, program, stream, arguments) == 0 && hd_py_staging_fetch(staging) == 0;

@@ -356,6 +356,7 @@ void hd_py_programs_free_retired(hd_py_kernel *kernel)
     while (kernel->retired_programs) {
         hd_py_program *program = kernel->retired_programs;
         kernel->retired_programs = program->next;
+        Py_XDECREF(program->gradients);
         hd_variants_free(&program->variants);
         hd_arena_free(&program->arena);
         PyMem_Free(program);

@@ -150,6 +150,13 @@ static void read_options(hd_py_reader *reader, const hd_py_kernel *kernel, hd_co
                 hd_py_read_signature(reader, PyTuple_GET_ITEM(declared, i)));
 }
 
+static PyObject *read_derivative(hd_py_reader *reader, PyObject *function)
+{
+    PyObject *attributes = ((PyFunctionObject *)function)->func_dict;
+    PyObject *found = find_item(reader, attributes, "_heddle_derivative");
+    return found && (PyFunction_Check(found) || PyObject_TypeCheck(found, &hd_py_kernel_type)) ? found : NULL;
+}
+
 static const hd_code *read_function(hd_host *host, void *handle)
 {
     hd_py_reader *reader = (hd_py_reader *)host;
@@ -174,6 +181,7 @@ static const hd_code *read_function(hd_host *host, void *handle)
     code->defaults = read_defaults(reader, function, code);
     if (handle != function)
         read_options(reader, handle, code);
+    code->derivative = read_derivative(reader, function);
     return code;
 }
 

@@ -1,0 +1,136 @@
+"""The tape's own work on arrays, each of which is on a device or is NumPy's.
+
+A stream of None stands for the host.
+"""
+
+import functools
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from heddle import _core
+
+Array: TypeAlias = Any
+Stream: TypeAlias = _core.Stream | None
+BYTE = np.dtype(np.uint8)
+WIDEST_ACCESS = 16
+
+
+class paused:
+    """A `with` block whose work no tape sees."""
+
+    __slots__ = ("_previous",)
+
+    def __enter__(self) -> None:
+        self._previous = _core.set_recorder(False)
+
+    def __exit__(self, *exception: object) -> None:
+        _core.set_recorder(self._previous)
+
+
+def caller() -> str:
+    """The nearest line outside heddle, as a message shows it."""
+    frame = sys._getframe(1)
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "heddle":
+        frame = frame.f_back
+    return f'File "{frame.f_code.co_filename}", line {frame.f_lineno}, in {frame.f_code.co_name}'
+
+
+class Layout(NamedTuple):
+    """Where an array's elements lie. It does not keep them alive."""
+
+    address: int
+    low: int
+    high: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    dtype: np.dtype[Any]
+    repeats: bool
+
+    @classmethod
+    def of(cls, array: Array) -> "Layout":
+        address, low, high, repeats, _, _ = _core.footprint(array)
+        return cls(address, low, high, array.shape, array.strides, array.dtype, repeats)
+
+    def overlaps(self, other: "Layout") -> bool:
+        return max(self.low, other.low) < min(self.high, other.high)
+
+    def within(self, copy: Array, start: int) -> Array:
+        """The same elements in `copy`, which stands for the bytes from the address `start` on."""
+        return _core.view_at(copy, self.address - start, self.shape, self.strides, self.dtype)
+
+
+def device_of(array: Array) -> int | None:
+    return None if isinstance(array, np.ndarray) else array._device_id
+
+
+def allocate(shape: tuple[int, ...], dtype: np.dtype[Any], stream: Stream) -> Array:
+    if stream is None:
+        return np.empty(shape, dtype)
+    made = _core.device_array(shape, dtype, stream=stream)
+    made.stream = 0
+    return made
+
+
+def allocate_bytes(low: int, high: int, stream: Stream) -> Array:
+    """Memory to stand for the bytes between two addresses, and aligned as they are."""
+    block = allocate((high - low + WIDEST_ACCESS,), BYTE, stream)
+    return _core.view_at(block, (low - _core.footprint(block)[0]) % WIDEST_ACCESS, (high - low,), (1,), BYTE)
+
+
+def assign(to: Array, value: object, stream: Stream) -> None:
+    """Does `to[...] = value`. `stream` is that of the device that takes part, if one does."""
+    if not isinstance(to, np.ndarray):
+        to.setitem(..., value, stream)
+    elif isinstance(value, _core.DeviceNDArrayBase):
+        fetched = value.copy_to_host(stream=stream or 0)
+        if stream is not None:
+            stream.synchronize()
+        to[...] = fetched
+    else:
+        to[...] = value
+
+
+def copy_bytes(source: Array, low: int, stream: Stream) -> Array:
+    """A copy of the bytes in `source`, which stand for those from the address `low` on."""
+    copy = allocate_bytes(low, low + len(source), None if isinstance(source, np.ndarray) else stream)
+    assign(copy, source, stream)
+    return copy
+
+
+@functools.cache
+def holds_floats(dtype: np.dtype[Any]) -> bool:
+    if dtype.fields:
+        return any(holds_floats(field[0].base) for field in dtype.fields.values())
+    return dtype.kind in "fc" or dtype.name == "bfloat16"
+
+
+def float_fields(array: Array) -> Iterator[Array]:
+    """The array, or for one of records a view of each field, as far as those hold floats."""
+    if array.dtype.names:
+        for name in array.dtype.names:
+            yield from float_fields(array[name])
+    elif holds_floats(array.dtype):
+        yield array
+
+
+def clear(gradient: Array, stream: Stream) -> None:
+    for field in float_fields(gradient):
+        assign(field, 0, stream)
+
+
+@functools.cache
+def _ufunc(function: Callable[..., Any], target: str) -> Any:
+    from heddle._ufunc.decorators import vectorize
+
+    return vectorize(target=target)(function)
+
+
+def compute(function: Callable[..., Any], out: Array, *operands: Array, stream: Stream) -> None:
+    """Applies a function of single elements, on the side that `out` is on."""
+    if isinstance(out, np.ndarray):
+        _ufunc(function, "cpu")(*operands, out=out, casting="unsafe")
+    else:
+        _ufunc(function, "cuda")(*operands, out=out, casting="unsafe", stream=stream)

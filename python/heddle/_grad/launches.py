@@ -1,0 +1,221 @@
+"""A kernel's launch as a step."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from heddle import _core
+from heddle._grad import logs
+from heddle._grad.arrays import BYTE, Array, Layout, Stream, allocate_bytes, assign, compute, holds_floats
+from heddle._grad.memory import Saved
+from heddle._grad.plans import (
+    ACTIVE,
+    CONTESTED,
+    LEAKED,
+    LOADED,
+    NEEDED,
+    RETAINED,
+    SCRIBBLED,
+    TIED,
+    WRITTEN,
+    Plan,
+    find_plan,
+)
+from heddle._grad.steps import Step
+from heddle.errors import GradientError
+
+if TYPE_CHECKING:
+    from heddle._grad.recorder import Recorder
+
+
+def overlapping_groups(layouts: dict[int, Layout]) -> list[list[int]]:
+    """Sorts the keys into groups whose bytes lie among each other's."""
+    groups: list[list[int]] = []
+    high = 0
+    for key in sorted(layouts, key=lambda key: layouts[key].low):
+        if layouts[key].low >= high:
+            groups.append([])
+        groups[-1].append(key)
+        high = max(high, layouts[key].high)
+    return groups
+
+
+def bytes_under(array: Array, layouts: Sequence[Layout]) -> Array:
+    """The bytes that a group lies among. `array` has the first layout, which is the lowest."""
+    length = max(layout.high for layout in layouts) - layouts[0].low
+    return _core.view_at(array, layouts[0].low - layouts[0].address, (length,), (1,), BYTE)
+
+
+def _split_among_ties(gradient: Any, ties: Any, before: Any, after: Any) -> Any:
+    return gradient / max(ties + (before == after), 1)
+
+
+def _keep_if_tied(share: Any, before: Any, after: Any) -> Any:
+    return share if before == after else 0
+
+
+class LaunchStep(Step):
+    """Arrays go by their place among the program's. `before` and `after` have their values around the launch."""
+
+    def __init__(self, launch: _core.TapedLaunch, plan: Plan, layouts: dict[int, Layout], stream: Stream) -> None:
+        super().__init__(stream)
+        self.name, self.launch, self.plan, self.layouts = launch.name, launch, plan, layouts
+        self.before: dict[int, Saved] = {}
+        self.after: dict[int, Saved] = {}
+        self.slots: dict[int, Any] = {}
+        self.rewritten: list[list[int]] = []  # the groups that the tracer must be given copies of
+        self.log: logs.Log = ()
+
+    def _listed(self, arrays: dict[int, Array]) -> tuple[Any, ...]:
+        return tuple(map(arrays.get, range(len(self.plan.flags))))
+
+    def _arrays_to_rehearse(self, stream: Stream) -> tuple[Any, ...]:
+        arrays = {place: saved.array(self.layouts[place]) for place, saved in self.before.items()}
+        for group in self.rewritten:
+            copies = self.before[group[0]].copies([self.layouts[place] for place in group], stream)
+            arrays.update(zip(group, copies, strict=True))
+        return self._listed(arrays)
+
+    def _values(self, stream: Stream) -> tuple[Any, ...]:
+        arrays = {place: saved.array(self.layouts[place]) for place, saved in self.after.items()}
+        for place in arrays:
+            if self.plan.flags[place] & SCRIBBLED:
+                (arrays[place],) = self.after[place].copies([self.layouts[place]], stream)
+        return self._listed(arrays)
+
+    def _run(self, twins: dict[int, Array], stream: Stream, counts_ties: bool = False) -> None:
+        try:
+            program = self.plan.backward(self.launch, self._describe(twins), counts_ties)
+        except GradientError as error:
+            raise GradientError(f"{error}\n  launched at {self.where}") from None
+        waves: Iterator[tuple[logs.Log, tuple[int, ...]]] = iter([(self.log, ())])
+        if self.plan.rehearses:
+            waves = logs.rehearse(self.launch, self.plan, lambda: self._arrays_to_rehearse(stream), stream)
+        values = self._values(stream)
+        for log, wave in waves:
+            self.launch.run(program, stream, values, log, self._listed(twins), *wave)
+            del log
+
+    def _describe(self, twins: dict[int, Array]) -> bytes:
+        flags = bytearray(len(self.plan.flags))
+        layouts = {place: Layout.of(twin) for place, twin in twins.items()}
+        for group in overlapping_groups(layouts):
+            for place in group:
+                own, twin = self.layouts[place], layouts[place]
+                if (twin.shape, twin.dtype.itemsize, twin.high - twin.low) != (own.shape, own.dtype.itemsize, own.high - own.low) or any(
+                    length > 1 and a != b for length, a, b in zip(own.shape, own.strides, twin.strides, strict=True)
+                ):
+                    raise self.refuse(self.name, "give each array a gradient with its own shape, dtype and strides")
+                is_contested = len(group) > 1 or twin.repeats
+                flags[place] = ACTIVE | CONTESTED * is_contested | RETAINED * self.slots[place].retains
+        return bytes(flags)
+
+    def _around(self, place: int) -> tuple[Array, Array]:
+        return self.before[place].array(self.layouts[place]), self.after[place].array(self.layouts[place])
+
+    def _share_among_ties(self, twins: dict[int, Array], stream: Stream) -> None:
+        ties = {}
+        for place in twins:
+            layout = self.layouts[place]
+            memory = allocate_bytes(layout.low, layout.high, stream)
+            assign(memory, 0, stream)
+            ties[place] = layout.within(memory, layout.low)
+        self._run(ties, stream, counts_ties=True)
+        for place, twin in twins.items():
+            compute(_split_among_ties, twin, twin, ties[place], *self._around(place), stream=stream)
+
+    def backward(self, stream: Stream) -> None:
+        twins = {place: twin for place, slot in self.slots.items() if (twin := slot.gradient()) is not None}
+        if not twins:
+            return
+        tied = {place: twin for place, twin in twins.items() if self.plan.flags[place] & TIED}
+        if tied:
+            self._share_among_ties(tied, stream)
+        self._run(twins, stream)
+        for place, twin in tied.items():
+            compute(_keep_if_tied, twin, twin, *self._around(place), stream=stream)
+
+
+def _is_cheaper_to_log(recorder: Recorder, launch: _core.TapedLaunch, array: Array, loaded_bytes: float) -> bool:
+    """A simulation may keep all its steps in one array, which would otherwise be copied whole for each."""
+    span = recorder.memory.span_of(array)
+    return span.copies > 0 and 2 * loaded_bytes * math.prod(map(math.prod, launch.shape)) < span.high - span.low
+
+
+def _choose_plan(
+    recorder: Recorder, launch: _core.TapedLaunch, arrays: tuple[Any, ...], layouts: dict[int, Layout]
+) -> tuple[Plan, list[list[int]]]:
+    """Also gives the groups of arrays that the kernel uses, and of which it writes some."""
+    uses = launch.uses
+    groups = overlapping_groups({place: layout for place, layout in layouts.items() if uses[place][0]})
+    written = [group for group in groups if any(uses[place][1] for place in group)]
+    aliased = bytearray(len(uses))
+    for group in groups:
+        for place in group:
+            if group in written:
+                aliased[place] = len(group) > 1 or layouts[place].repeats
+            else:
+                aliased[place] = _is_cheaper_to_log(recorder, launch, arrays[place], uses[place][2])
+    return find_plan(launch, bytes(aliased), recorder.launches_have_run), written
+
+
+def _save_inputs(recorder: Recorder, step: LaunchStep, arrays: tuple[Any, ...], written: list[list[int]]) -> None:
+    plan, flags = step.plan, step.plan.flags
+    groups = [[place] for place in step.layouts if flags[place] & TIED]
+    if plan.rehearses:
+        step.rewritten = [group for group in written if len(group) > 1 or flags[group[0]] & LOADED or step.layouts[group[0]].repeats]
+        steady = set(step.layouts).difference(*written)
+        groups += step.rewritten + [[place] for place in steady if flags[place] & LOADED]
+    elif plan.word_bytes:  # the tracer may have to be run again
+        groups = written
+    keeps = [bytes_under(arrays[group[0]], [step.layouts[place] for place in group]) for group in groups]
+    reads = [arrays[place] for place in step.layouts if flags[place] & (LOADED | NEEDED)]
+    writes = [] if recorder.launches_have_run else [arrays[place] for place in step.layouts if flags[place] & WRITTEN]
+    for group, saved in zip(groups, recorder.prepare(step.stream, reads, writes, keeps), strict=True):
+        step.before.update(dict.fromkeys(group, saved))
+
+
+def _run_forward(step: LaunchStep, arrays: tuple[Any, ...]) -> None:
+    if not step.plan.is_traced or step.plan.rehearses:
+        step.launch.run(None, step.stream, arrays, (), ())
+        return
+
+    def restore() -> tuple[Any, ...]:
+        for place, saved in step.before.items():
+            if step.plan.flags[place] & WRITTEN:
+                assign(arrays[place], saved.array(step.layouts[place]), step.stream)
+        return arrays
+
+    step.log = logs.trace(step.launch, step.plan, arrays, restore, step.stream)
+    step.before = {place: saved for place, saved in step.before.items() if step.plan.flags[place] & TIED}
+
+
+def record_launch(recorder: Recorder, launch: _core.TapedLaunch, arrays: tuple[Any, ...], stream: Stream) -> None:
+    """Runs the launch, and adds its step."""
+    layouts = {place: Layout.of(array) for place, array in enumerate(arrays) if array is not None}
+    layouts = {place: layout for place, layout in layouts.items() if layout.low < layout.high}
+    if not recorder.wants(launch):
+        recorder.prepare(stream, (), [arrays[place] for place in layouts if launch.uses[place][1]])
+        launch.run(None, stream, arrays, (), ())
+        recorder.add(None, stream)
+        return
+    plan, written = _choose_plan(recorder, launch, arrays, layouts)
+    step, flags = LaunchStep(launch, plan, layouts, stream), plan.flags
+    _save_inputs(recorder, step, arrays, written)
+    if not recorder.launches_have_run:
+        _run_forward(step, arrays)
+    step.after = {place: recorder.keep(arrays[place], stream) for place in layouts if flags[place] & (NEEDED | TIED)}
+    step.saved = [*step.before.values(), *step.after.values()]
+
+    slots = {place: recorder.slot_for(arrays[place]) for place in layouts if flags[place] & (LOADED | WRITTEN)}
+    carries = {place for place in slots if flags[place] & LEAKED or holds_floats(layouts[place].dtype)}
+    step.slots = slots
+    step.reads = [slot for place, slot in slots.items() if flags[place] & LOADED]
+    step.writes = [slot for place, slot in slots.items() if flags[place] & WRITTEN and place in carries]
+    step.clobbers = [slot for place, slot in slots.items() if flags[place] & WRITTEN and place not in carries]
+    for place in layouts.keys() - slots.keys():  # the gradient by an unused argument is 0, and no mistake
+        span = recorder.memory.span_of(arrays[place])
+        span.last_use = span.last_use or step.where
+    recorder.add(step)

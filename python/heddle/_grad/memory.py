@@ -1,0 +1,196 @@
+"""The memory that a tape's steps have used, by address.
+
+A *span* is the bytes that one operand lies among. Spans that overlap form a *region*, which has one gradient. So
+any view of an array, from any library, finds the same gradient.
+"""
+
+import bisect
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from heddle import _core
+from heddle._grad.arrays import BYTE, Array, Layout, Stream, copy_bytes, device_of
+from heddle._grad.stamps import Stamp
+from heddle.errors import GradientError
+
+# Blocks that the program has dropped are looked for each time that the tape has met this many more bytes.
+_BYTES_BETWEEN_SWEEPS = 16 << 20
+
+
+class Anchor:
+    """What keeps some memory alive. One of heddle's blocks has a `key`, and a single anchor."""
+
+    __slots__ = ("address", "array", "key", "spans")
+
+    def __init__(self, array: Array, address: int, key: int) -> None:
+        self.array = _core.view_at(array, 0, (0,), (1,), BYTE)
+        self.address, self.key = address, key
+        self.spans: list[Span] = []
+
+
+class Check:
+    """Whether a span has changed since `step` used it. With no stamps, it is known to have."""
+
+    __slots__ = ("after", "before", "cause", "step")
+
+    def __init__(self, step: str, cause: str, before: Stamp | None = None, after: Stamp | None = None) -> None:
+        self.step, self.cause, self.before, self.after = step, cause, before, after
+
+    def verify(self) -> None:
+        if not self.before or not self.after or self.before.value != self.after.value:
+            raise GradientError(
+                f"an array has changed since the tape recorded its use, and the tape did not see how\n  {self.step}\n"
+                f"{self.cause}  hint: make the change with heddle while the tape records, or make it to a copy"
+            )
+
+
+class Saved:
+    """A span's bytes as they were at one step. They stay where they are until something would overwrite them."""
+
+    __slots__ = ("__weakref__", "_checks", "_data", "_low")
+
+    def __init__(self, span: "Span") -> None:
+        self._data, self._low = span.bytes(), span.low
+        self._checks: list[Check] = []
+
+    def depend_on(self, check: Check) -> None:
+        self._checks.append(check)
+
+    def move_to_copy(self, stream: Stream) -> None:
+        self._data = copy_bytes(self._data, self._low, stream)
+
+    def verify(self) -> None:
+        for check in self._checks:
+            check.verify()
+
+    def array(self, layout: Layout) -> Array:
+        return layout.within(self._data, self._low)
+
+    def copies(self, layouts: Sequence[Layout], stream: Stream) -> list[Array]:
+        """Arrays that may be written, and that share memory with each other as the originals did."""
+        copy = copy_bytes(self._data, self._low, stream)
+        return [layout.within(copy, self._low) for layout in layouts]
+
+
+class Span:
+    __slots__ = ("anchor", "copies", "high", "is_private", "last_use", "low", "region", "saved", "stamp", "writer")
+
+    def __init__(self, low: int, high: int, anchor: Anchor, is_private: bool, region: "Region") -> None:
+        self.low, self.high, self.anchor, self.region = low, high, anchor, region
+        self.is_private = is_private  # every write to it is one that the tape hears of
+        self.saved: Saved | None = None
+        self.stamp: Stamp | None = None
+        self.last_use = ""
+        self.writer = ""  # the line of a write that no step recorded
+        self.copies = 0  # how often it has had to be saved
+
+    def bytes(self) -> Array:
+        return _core.view_at(self.anchor.array, self.low - self.anchor.address, (self.high - self.low,), (1,), BYTE)
+
+
+class Region:
+    __slots__ = ("device", "has_floats", "high", "low", "spans")
+
+    def __init__(self, low: int, high: int, device: int | None) -> None:
+        self.low, self.high, self.device = low, high, device
+        self.spans: dict[tuple[int, int], Span] = {}
+        self.has_floats = False  # some operand has taken it as plain floats
+
+    def absorb(self, other: "Region") -> None:
+        self.low, self.high = min(self.low, other.low), max(self.high, other.high)
+        self.has_floats |= other.has_floats
+        self.spans.update(other.spans)
+        for span in other.spans.values():
+            span.region = self
+
+    def spans_between(self, low: int, high: int) -> list[Span]:
+        return [span for span in self.spans.values() if span.low < high and low < span.high]
+
+
+def _unwatch(anchors: dict[int, Anchor], watcher: Callable[[Any, Any], None]) -> None:
+    for key in anchors:
+        _core.set_watch(key, watcher, False)
+
+
+class Memory:
+    """`watcher` is called before a write to one of heddle's blocks, or before that is shown to another library."""
+
+    def __init__(self, watcher: Callable[[Any, Any], None]) -> None:
+        self._regions: list[Region] = []  # by address
+        self._anchors: dict[int, Anchor] = {}
+        self._watcher = watcher
+        self._unswept_bytes = 0
+        self._empty = Span(0, 0, Anchor(np.empty(0), 0, 0), True, Region(0, 0, None))
+        weakref.finalize(self, _unwatch, self._anchors, watcher).atexit = False
+
+    def spans(self) -> Iterator[Span]:
+        for region in self._regions:
+            yield from region.spans.values()
+
+    def _places(self, low: int, high: int) -> slice:
+        return slice(
+            bisect.bisect_right(self._regions, low, key=lambda region: region.high),
+            bisect.bisect_left(self._regions, high, key=lambda region: region.low),
+        )
+
+    def spans_under(self, array: Array) -> list[Span]:
+        """The known spans that overlap the array."""
+        _, low, high, _, _, _ = _core.footprint(array)
+        regions = self._regions[self._places(low, high)] if low < high else []
+        return [span for region in regions for span in region.spans_between(low, high)]
+
+    def spans_in_block(self, array: Array) -> list[Span]:
+        anchor = self._anchors.get(_core.footprint(array)[4])
+        return anchor.spans if anchor else []
+
+    def span_of(self, array: Array) -> Span:
+        address, low, high, _, key, is_private = _core.footprint(array)
+        if low == high:
+            return self._empty
+        places = self._places(low, high)
+        overlapping = self._regions[places]
+        span = overlapping[0].spans.get((low, high)) if overlapping else None
+        if span:
+            span.is_private &= is_private
+            return span
+        region = overlapping[0] if overlapping else Region(low, high, device_of(array))
+        for other in (*overlapping[1:], Region(low, high, None)):
+            region.absorb(other)
+        self._regions[places] = [region]
+        anchor = self._anchor_for(array, address, key)
+        span = region.spans[low, high] = Span(low, high, anchor, is_private, region)
+        anchor.spans.append(span)
+        self._unswept_bytes += high - low
+        return span
+
+    def _anchor_for(self, array: Array, address: int, key: int) -> Anchor:
+        if not key:
+            return Anchor(array, address, key)
+        if key not in self._anchors:
+            self._anchors[key] = Anchor(array, address, key)
+            _core.set_watch(key, self._watcher, True)
+        return self._anchors[key]
+
+    def sweep(self) -> None:
+        """Lets go of the blocks that only the tape still has. Whatever is saved holds its own."""
+        if self._unswept_bytes < _BYTES_BETWEEN_SWEEPS:
+            return
+        self._unswept_bytes = 0
+        dropped = [anchor for anchor in self._anchors.values() if _core.is_last_view(anchor.array)]
+        for anchor in dropped:
+            _core.set_watch(anchor.key, self._watcher, False)
+            del self._anchors[anchor.key]
+            anchor.array = None
+        regions = {span.region for anchor in dropped for span in anchor.spans}
+        self._regions = [region for region in self._regions if region not in regions]
+
+    def release(self) -> None:
+        """Drops every array at once, without waiting for the collector of cycles."""
+        _unwatch(self._anchors, self._watcher)
+        for span in self.spans():
+            span.anchor.array = span.saved = span.stamp = None
+        self._anchors.clear()
+        self._regions.clear()

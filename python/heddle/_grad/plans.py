@@ -1,0 +1,37 @@
+"""How one class of a kernel's launches is differentiated. src/compiler/grad/grad.h explains the terms."""
+
+from heddle import _core
+
+LOADED, WRITTEN, NEEDED, TIED, SCRIBBLED, LEAKED = (1 << bit for bit in range(6))
+ACTIVE, CONTESTED, RETAINED = (1 << bit for bit in range(3))
+
+_SMALL_GRID = 1 << 30
+
+
+class Plan:
+    def __init__(self, tracer: _core.DerivedProgram) -> None:
+        self.tracer = tracer
+        described = tracer.describe()
+        self.flags, self.is_traced, self.narrow_columns, self.wide_columns = described[:4]
+        self.word_bytes, self.rehearses, self.has_waves = described[4:]
+        self.words_per_thread = 32.0  # in the log's chunks, going by the latest launch
+        self._programs: dict[tuple[bytes, bool], _core.DerivedProgram] = {}
+
+    def backward(self, launch: _core.TapedLaunch, gradients: bytes, counts_ties: bool = False) -> _core.DerivedProgram:
+        key = gradients, counts_ties
+        if key not in self._programs:
+            self._programs[key] = launch.differentiate(self.tracer, gradients, counts_ties)
+        return self._programs[key]
+
+
+def find_plan(launch: _core.TapedLaunch, aliased: bytes, has_run: bool) -> Plan:
+    grid, block = launch.shape
+    spans = grid[0] * block[0], grid[1] * block[1], grid[2] * block[2]
+    axes = (spans[0] > 1) | (spans[1] > 1) << 1 | (spans[2] > 1) << 2
+    key = aliased, axes, spans[0] <= _SMALL_GRID, has_run
+    plans = launch.cache
+    full_key = key, block[0] * block[1] * block[2]
+    if full_key not in plans:
+        plans[full_key] = Plan(launch.plan(*key))
+    plan: Plan = plans[full_key]
+    return plan

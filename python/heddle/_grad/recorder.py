@@ -1,0 +1,206 @@
+"""The recording of steps, and their running in reverse. heddle.Tape and Warp's are both a Recorder.
+
+Nothing is copied until a write is about to destroy values that some step's backward pass reads. Memory that
+another library or the host can write is checksummed instead, so that a change there is an error.
+"""
+
+import weakref
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal, Self
+
+from heddle import _core
+from heddle._grad.arrays import Array, Stream, caller, device_of, paused
+from heddle._grad.copies import Staging
+from heddle._grad.launches import record_launch
+from heddle._grad.memory import Check, Memory, Saved, Span
+from heddle._grad.stamps import Stamper
+from heddle._grad.steps import CheckStep, OpaqueStep, Slot, Step
+from heddle.errors import GradientError
+
+
+class Recorder:
+    verifies = True
+    """Whether to look for changes that no step recorded."""
+
+    is_strict = False
+    """Whether such a change matters in any array that a gradient passes through, and not only in saved values."""
+
+    launches_have_run = False
+    """Whether a launch is only to be recorded, with its arrays taken to hold what it started from."""
+
+    def __init__(self) -> None:
+        self.steps: list[Step] = []
+        self._stamper = Stamper()
+        self._touched: dict[Span, None] = {}  # by the step that is being recorded
+        this = weakref.ref(self)
+
+        def watcher(array: Array, writer: Stream | Literal[False]) -> None:
+            if recorder := this():
+                recorder._hear_of(array, writer)
+
+        self.memory = Memory(watcher)
+        weakref.finalize(self, self.memory.release).atexit = False
+
+    def slot_for(self, array: Array) -> Slot:
+        raise NotImplementedError
+
+    def wants(self, launch: _core.TapedLaunch) -> bool:
+        """Whether a launch becomes a step. If not, it only saves what it overwrites."""
+        return True
+
+    def __enter__(self) -> Self:
+        if _core.get_recorder() is not None:
+            raise GradientError("a tape cannot begin while another is recording\n  hint: use one tape for both")
+        self._outer = _core.set_recorder(self)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        _core.set_recorder(self._outer)
+        if self.is_strict and exception[:1] == (None,):
+            with paused():
+                for span in self.memory.spans():
+                    self._check(span, None)
+
+    def forget(self) -> None:
+        self.steps = []
+        self.memory.release()
+
+    # Recording. A step is made between `prepare` and `add`, and all three are called while paused.
+
+    def prepare(
+        self, stream: Stream, reads: Iterable[Array], writes: Iterable[Array], keeps: Iterable[Array] = ()
+    ) -> list[Saved]:
+        """Readies the tape for work that is about to be done, and saves each of `keeps` as it is now."""
+        self.verifies = self.verifies and not _core.goes_into_graph(stream)
+        written = [span for array in writes for span in self._touch(array, stream)]
+        for array in reads:
+            self._touch(array, stream)
+        saved = [self.keep(array, stream) for array in keeps]
+        for span in written:
+            if span.saved:
+                span.saved.move_to_copy(self._stream_for(span, stream))
+                span.copies += 1
+            span.saved = span.stamp = None
+        return saved
+
+    def keep(self, array: Array, stream: Stream) -> Saved:
+        self._touch(array, stream)
+        span = self.memory.span_of(array)
+        span.saved = span.saved or Saved(span)
+        return span.saved
+
+    def add(self, step: Step | None, stream: Stream = None) -> None:
+        """Call this once the work has been given to its stream; with None if it is no step."""
+        where = step.where if step else caller()
+        for span in self._touched:
+            span.last_use = where
+            if not span.is_private and not span.stamp:
+                self._stamp(span, step.stream if step else stream)
+        self._touched.clear()
+        if step:
+            self.steps.append(step)
+        self.memory.sweep()
+
+    def before_write(self, array: Array, stream: Stream) -> None:
+        """Saves what is about to be overwritten by work that is not to be differentiated."""
+        with paused():
+            self.prepare(stream, (), [array])
+        self._touched.clear()
+
+    def _touch(self, array: Array, stream: Stream) -> list[Span]:
+        own = self.memory.span_of(array)
+        spans = own.region.spans_between(own.low, own.high)
+        for span in spans:
+            if span not in self._touched:
+                self._touched[span] = None
+                self._check(span, stream)
+        return spans
+
+    # Changes that no step records.
+
+    def _stream_for(self, span: Span, stream: Stream) -> Stream:
+        device = device_of(span.anchor.array)
+        if device is None or (stream is not None and stream._device_id == device):
+            return None if device is None else stream
+        return _core.Stream(0, device=device)
+
+    def _stamp(self, span: Span, stream: Stream) -> None:
+        stream = self._stream_for(span, stream)
+        wanted = self.verifies and (self.is_strict or span.saved) and not _core.goes_into_graph(stream)
+        span.stamp = self._stamper.stamp(span.bytes(), stream) if wanted else None
+
+    def _check(self, span: Span, stream: Stream, is_recording: bool = True) -> None:
+        before, writer = span.stamp, span.writer
+        if not self.verifies or not (before or writer):
+            return
+        if before:
+            self._stamp(span, stream)
+        if before and not span.stamp:  # a graph is being captured
+            span.stamp = before
+            return
+        check = Check(span.last_use, writer and f"  It was written at\n  {writer}\n", before, span.stamp)
+        if span.saved and before:
+            span.saved.depend_on(check)
+        if self.is_strict and is_recording:
+            self.steps.append(CheckStep(self.slot_for(span.bytes()), stream, check))
+            span.writer = ""
+
+    def _hear_of(self, array: Array, writer: Stream | Literal[False]) -> None:
+        if writer is not False and _core.get_recorder() is self:
+            return
+        with paused():
+            for span in self.memory.spans_in_block(array) if writer is False else self.memory.spans_under(array):
+                if not span.stamp and (span.saved or (writer is False and span.is_private)):
+                    self._stamp(span, writer or None)
+                span.is_private &= writer is not False
+                span.writer = span.writer if writer is False else span.writer or caller()
+
+    # What src/python/tape calls.
+
+    def record_launch_of(self, launch: _core.TapedLaunch, arrays: tuple[Any, ...], stream: Stream) -> None:
+        with paused():
+            try:
+                record_launch(self, launch, arrays, stream)
+            finally:
+                self._touched.clear()
+
+    def record_opaque(self, array: Array, stream: Stream, what: str) -> None:
+        self.before_write(array, stream)
+        with paused():
+            self.steps.append(OpaqueStep(self.slot_for(array), stream, what))
+
+    def stage(self, arrays: tuple[Any, ...], stream: _core.Stream) -> Staging:
+        return Staging(self, arrays, stream)
+
+    # The backward pass.
+
+    def streams_for(self, stream: Stream) -> dict[int | None, Stream]:
+        """By device: `stream`, or else that of the last step there. Another library's may be gone by now."""
+        streams: dict[int | None, Stream] = {None: None}
+        for used in (step.stream for step in self.steps if step.stream is not None):
+            streams[used._device_id] = _core.Stream(0, device=used._device_id) if _core.is_borrowed(used) else used
+        if stream is not None:
+            streams[stream._device_id] = stream
+        return streams
+
+    def verify(self, steps: Sequence[Step], streams: dict[int | None, Stream]) -> None:
+        """Raises if what these steps need has changed. It waits for the device only if it has cause to look."""
+        if not self.verifies or any(map(_core.goes_into_graph, streams.values())):
+            return
+        needed = {saved for step in steps for saved in step.saved}
+        for span in self.memory.spans():
+            if span.saved in needed:
+                self._check(span, streams.get(span.region.device), is_recording=False)
+        for saved in needed:
+            saved.verify()
+        for step in steps:
+            if isinstance(step, CheckStep):
+                step.check.verify()
+
+    def run_backward(self, stream: Stream = None) -> None:
+        """Runs every step, each on its own device."""
+        with paused():
+            streams = self.streams_for(stream)
+            self.verify(self.steps, streams)
+            for step in reversed(self.steps):
+                step.backward(streams[step.stream and step.stream._device_id])

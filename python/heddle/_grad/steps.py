@@ -1,0 +1,68 @@
+"""What a tape is made of."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from heddle._grad.arrays import Array, Stream, caller
+from heddle._grad.memory import Check, Saved
+from heddle.errors import GradientError
+
+
+class Slot(Protocol):
+    """Where one operand's gradient is."""
+
+    @property
+    def retains(self) -> bool:
+        """Whether a store leaves the gradient in place, for the user to look at."""
+
+    def gradient(self) -> Array | None:
+        """An array with the operand's shape, dtype and strides; or None if the operand has no gradient."""
+
+
+class Step:
+    """One piece of recorded work."""
+
+    name = "a step"
+    reads: Sequence[Slot] = ()
+    writes: Sequence[Slot] = ()  # those that can take on a gradient from the reads
+    clobbers: Sequence[Slot] = ()  # the other arrays that it writes, which hold no floats
+    saved: Sequence[Saved] = ()  # the values that `backward` may read
+    reads_anything = False
+
+    def __init__(self, stream: Stream) -> None:
+        self.stream = stream
+        self.where = caller()
+
+    def backward(self, stream: Stream) -> None:
+        """Moves the gradients of the writes to the reads, on a stream of the step's own device."""
+        raise NotImplementedError
+
+    def refuse(self, what: str, hint: str) -> GradientError:
+        return GradientError(f"cannot differentiate {what}\n  {self.where}\n  hint: {hint}")
+
+
+class OpaqueStep(Step):
+    """A write by work that has no gradient."""
+
+    reads_anything = True
+
+    def __init__(self, written: Slot, stream: Stream, what: str) -> None:
+        super().__init__(stream)
+        self.name, self.writes = what, [written]
+
+    def backward(self, stream: Stream) -> None:
+        if self.writes[0].gradient() is not None:
+            raise self.refuse(self.name, "do it before the tape begins, or give it heddle.custom_gradient")
+
+
+class CheckStep(Step):
+    """Stands for whatever may have written an array between two steps."""
+
+    name = "a check"
+
+    def __init__(self, checked: Slot, stream: Stream, check: Check) -> None:
+        super().__init__(stream)
+        self.writes, self.check = [checked], check
+
+    def backward(self, stream: Stream) -> None:
+        pass

@@ -1,0 +1,91 @@
+/* Brings a kernel into the form that is differentiated. Whatever can live in registers is put there first,
+ * since a register's values can be computed again, where memory's may have to be logged. */
+#include "compiler/analysis/control.h"
+#include "compiler/grad/survey.h"
+
+static const hd_assumptions *assume(hd_arena *arena, const hd_program *program, hd_launch_class launch)
+{
+    hd_assumptions assumed = hd_facts_read(arena, program, HD_NEW(arena, uint8_t, program->fact_bytes));
+    HD_EACH (array, program->arrays) {
+        assumed.apart[array.slot] = !launch.aliased[array_at];
+        assumed.alone[array.slot] = !launch.aliased[array_at] && array.written;
+    }
+    return hd_copy(arena, &assumed, sizeof assumed);
+}
+
+/* The tracer and the backward program must take the same path, whatever their own facts are. Checking is for
+ * the kernel alone. */
+static hd_inst *settle(hd_rewriter *r, const hd_inst *old)
+{
+    const hd_assumptions *assumed = r->rules.context;
+    if (old->op == HD_OP_DECLARE)
+        return hd_integer(r->to, HD_BOOL, false);
+    if (old->op != HD_OP_MAY_OVERLAP)
+        return NULL;
+    const hd_inst *a = hd_origin(old->args[0]), *b = hd_origin(old->args[1]);
+    bool apart = a->op == HD_OP_PARAM && b->op == HD_OP_PARAM && a != b && assumed->alone[a->number];
+    return hd_integer(r->to, HD_BOOL, !apart);
+}
+
+static const bool *find_shuffling_loops(const hd_kernel_plan *plan)
+{
+    bool *wanted = HD_NEW(plan->arena, bool, plan->f->blocks.count);
+    HD_EACH_INST (inst, plan->f)
+        if (hd_is_shuffle(inst) && inst->block->loop)
+            wanted[inst->block->loop->header->id] = true;
+    return wanted;
+}
+
+static hd_function *unroll_shuffles(hd_kernel_plan *plan)
+{
+    return hd_unroll_for(plan, (hd_unroll_goal){find_shuffling_loops, 7, 600, "for its shuffles"});
+}
+
+/* A mask may name lanes that have returned. In the backward program those are still running, so they must not
+ * be waited for. */
+static hd_inst *name_present_lanes(hd_rewriter *r, const hd_inst *old)
+{
+    const bool *divergent = r->rules.context;
+    if ((!hd_is_shuffle(old) && old->op != HD_OP_WARP_BARRIER) || !divergent[old->block->id])
+        return NULL;
+    hd_inst model = hd_mapped_model(r, old), *args[] = {model.args[0], hd_integer(r->to, HD_BOOL, true)};
+    model.args[0] = hd_add(r->to, (hd_inst){HD_OP_BALLOT, HD_U32, .count = 2, .args = args});
+    return hd_add(r->to, model);
+}
+
+static hd_function *name_lanes(hd_kernel_plan *plan)
+{
+    bool meets = false;
+    HD_EACH_INST (inst, plan->f)
+        meets |= hd_has(inst, HD_MEETS);
+    const bool *divergent = meets ? hd_find_divergent_blocks(plan->arena, plan->f) : NULL;
+    return hd_rewrite(
+        plan->arena, plan->f,
+        (hd_rewrite_rules){meets ? name_present_lanes : NULL, .context = divergent, .joins_blocks = true});
+}
+
+/* That pass would make new stores, which no longer say whether they are opaque. */
+static hd_function *promote_elements(hd_kernel_plan *plan)
+{
+    return plan->program->marked ? NULL : hd_promote_elements(plan);
+}
+
+const hd_function *hd_prepare_to_differentiate(hd_arena *arena, const hd_program *program,
+                                               hd_launch_class launch)
+{
+    static hd_function *(*const passes[])(hd_kernel_plan *) = {
+        hd_unrotate,     hd_resolve_pointers, promote_elements, hd_unroll_loops,
+        unroll_shuffles, hd_use_registers,    name_lanes};
+    hd_kernel_plan plan = {arena, program, .gpu = true, .differentiated = true,
+                           .assumed = assume(arena, program, launch)};
+    plan.f = plan.own = hd_rewrite(arena, program->marked ? program->marked : program->body,
+                                   (hd_rewrite_rules){settle, .context = plan.assumed});
+    for (int i = 0; i < HD_COUNT(passes); i++) {
+        hd_function *result = passes[i](&plan);
+        if (result) {
+            hd_verify(result, "preparing for the gradient");
+            plan.f = plan.own = result;
+        }
+    }
+    return plan.f;
+}

@@ -1,0 +1,119 @@
+/* Each thread's recorder, and the watchers of memory. */
+#include "python/tape/launch.h"
+
+#include "python/array/array.h"
+
+int hd_py_taping;
+
+/* A recorder; or False while a tape does work of its own, which concerns no watcher either; or NULL. */
+static _Thread_local PyObject *current;
+/* By the address of an hd_memory, a list of functions. Each is called with the array, and the stream that
+ * is about to write it or else False. */
+static PyObject *watchers;
+
+PyObject *hd_py_find_recorder(void)
+{
+    return current == Py_False ? NULL : current;
+}
+
+PyObject *hd_py_tape_stream(hd_stream *stream)
+{
+    hd_device *device = hd_stream_device(stream);
+    return hd_device_describe(device)->ordinal == HD_HOST_ORDINAL
+               ? Py_NewRef(Py_None)
+               : hd_py_stream_from_handle(device, hd_stream_handle(stream), NULL);
+}
+
+static PyObject *key_of(const hd_py_array *array)
+{
+    return PyLong_FromVoidPtr(array->memory);
+}
+
+int hd_py_tell_watchers(PyObject *array, hd_stream *stream, const hd_py_array *exposed)
+{
+    array = exposed ? (PyObject *)exposed : array;
+    if (current == Py_False || !hd_py_is_array_or_record(array))
+        return 0;
+    PyObject *key = key_of((hd_py_array *)array),
+             *found = key ? PyDict_GetItemWithError(watchers, key) : NULL;
+    Py_XDECREF(key);
+    if (!found)
+        return PyErr_Occurred() ? -1 : 0;
+    PyObject *functions = PyList_AsTuple(found),
+             *writer = exposed ? Py_NewRef(Py_False) : hd_py_tape_stream(stream);
+    int status = functions && writer ? 0 : -1;
+    for (Py_ssize_t i = 0; status == 0 && i < PyTuple_GET_SIZE(functions); i++) {
+        PyObject *done = PyObject_CallFunctionObjArgs(PyTuple_GET_ITEM(functions, i), array, writer, NULL);
+        status = done ? 0 : -1;
+        Py_XDECREF(done);
+    }
+    Py_XDECREF(writer);
+    Py_XDECREF(functions);
+    return status;
+}
+
+int hd_py_tell_of_write(PyObject *array, hd_stream *stream, const char *what)
+{
+    if (hd_py_tell_watchers(array, stream, NULL) < 0)
+        return -1;
+    PyObject *recorder = hd_py_find_recorder();
+    PyObject *done = recorder ? PyObject_CallMethod(recorder, "record_opaque", "ONs", array,
+                                                    hd_py_tape_stream(stream), what)
+                              : NULL;
+    Py_XDECREF(done);
+    return recorder && !done ? -1 : 0;
+}
+
+static bool records(const PyObject *recorder)
+{
+    return recorder && recorder != Py_False;
+}
+
+static PyObject *set_recorder(PyObject *module, PyObject *recorder)
+{
+    PyObject *previous = current;
+    current = recorder == Py_None ? NULL : Py_NewRef(recorder);
+    hd_py_taping += records(current) - records(previous);
+    return previous ? previous : Py_NewRef(Py_None);
+}
+
+static PyObject *get_recorder(PyObject *module, PyObject *unused)
+{
+    return Py_NewRef(records(current) ? current : Py_None);
+}
+
+/* The watcher holds the memory meanwhile, so its key cannot come to mean another block. */
+static PyObject *set_watch(PyObject *module, PyObject *args)
+{
+    PyObject *key, *function;
+    int on;
+    if (!PyArg_ParseTuple(args, "O!Op", &PyLong_Type, &key, &function, &on))
+        return NULL;
+    PyObject *empty = PyList_New(0), *functions = empty ? PyDict_SetDefault(watchers, key, empty) : NULL;
+    hd_py_taping += functions && functions == empty;
+    PyObject *done =
+        functions ? PyObject_CallMethod(functions, on ? "append" : "remove", "O", function) : NULL;
+    if (done && !PyList_GET_SIZE(functions) && PyDict_DelItem(watchers, key) == 0)
+        hd_py_taping--;
+    Py_XDECREF(empty);
+    return done;
+}
+
+static PyMethodDef functions[] = {
+    {"set_recorder", set_recorder, METH_O,
+     "Gives the thread's work to a recorder, or with None to none, or with False hides it from watchers too. "
+     "Returns the previous setting."},
+    {"get_recorder", get_recorder, METH_NOARGS, "The thread's recorder, or None."},
+    {"set_watch", set_watch, METH_VARARGS, "Adds or removes a watcher of a block of memory, by its key."},
+    {0},
+};
+
+int hd_py_add_tape(PyObject *module)
+{
+    watchers = PyDict_New();
+    bool failed = !watchers || PyModule_AddFunctions(module, functions) < 0 ||
+                  PyModule_AddFunctions(module, hd_py_tape_memory_functions) < 0 ||
+                  PyModule_AddType(module, &hd_py_taped_launch_type) < 0 ||
+                  PyModule_AddType(module, &hd_py_derived_program_type) < 0;
+    return failed ? -1 : 0;
+}

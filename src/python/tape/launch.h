@@ -1,0 +1,45 @@
+/* launch.h: a kernel's launch as a tape keeps it, and the programs that are derived from that kernel's. */
+#ifndef HD_PYTHON_TAPE_LAUNCH_H
+#define HD_PYTHON_TAPE_LAUNCH_H
+
+#include "compiler/grad/grad.h"
+#include "python/kernel/kernel.h"
+#include "python/tape/tape.h"
+
+/* A launch without its arrays, which the recorder keeps only if it must. */
+typedef struct {
+    PyObject_VAR_HEAD
+    PyObject *owner; /* it keeps `program` alive */
+    hd_py_program *program;
+    hd_launch_shape shape;
+    uint64_t slots[]; /* in place of each array's base, that less the address of its first element */
+} hd_py_taped_launch;
+
+/* A plan, with its tracer if it has one; or a backward program. */
+typedef struct {
+    PyObject_HEAD
+    hd_py_program program; /* its arena also holds `plan` */
+    const hd_gradient_plan *plan;
+    PyObject *parent; /* the plan that a backward program is of */
+} hd_py_derived_program;
+
+extern PyTypeObject hd_py_taped_launch_type, hd_py_derived_program_type;
+
+/* launch.c: `arrays` is a tuple with an item for each of the program's: a device array, NumPy's, or None. */
+PyObject *hd_py_taped_launch_new(PyObject *owner, hd_py_program *program, const hd_launch_shape *shape,
+                                 const uint64_t *slots, PyObject *arrays);
+
+/* programs.c: the methods `plan` and `differentiate` of a launch. */
+PyObject *hd_py_plan_gradient(hd_py_taped_launch *launch, PyObject *args);
+PyObject *hd_py_differentiate(hd_py_taped_launch *launch, PyObject *args);
+
+/* record.c: tells the watchers of a launch's writes, and gives the launch to the thread's recorder. It
+ * returns 1 if that has run it, and 0 if the caller is to. */
+int hd_py_tape_launch(hd_py_kernel *kernel, hd_py_program *program, const hd_launch_shape *shape,
+                      const hd_py_arguments *arguments);
+/* Has the recorder copy the host's arrays to the device, and puts the copies in their place. The result holds
+ * them, and is for hd_py_tape_download, which brings back those that the program writes. */
+PyObject *hd_py_tape_upload(hd_py_arguments *arguments);
+int hd_py_tape_download(PyObject *staging, const hd_py_arguments *arguments, const hd_program *program);
+
+#endif

@@ -1,0 +1,131 @@
+/* Arrays as ranges of bytes. A tape goes by addresses, so that all views of one array share a gradient. */
+#include "python/tape/tape.h"
+
+#include "loops/loop.h"
+#include "python/array/array.h"
+#include "python/array/borrow.h"
+#include "runtime/graph.h"
+
+static int read_view(PyObject *array, hd_view *view)
+{
+    if (hd_py_is_array_or_record(array) || PyArray_Check(array))
+        return hd_py_any_view(array, view) ? 0 : -1;
+    PyErr_Format(PyExc_TypeError, "expected an array, not %s", Py_TYPE(array)->tp_name);
+    return -1;
+}
+
+static PyObject *footprint(PyObject *module, PyObject *array)
+{
+    hd_view view;
+    if (read_view(array, &view) < 0)
+        return NULL;
+    hd_span span = hd_view_span(&view);
+    size_t data = (size_t)view.data, low = data + (size_t)span.start;
+    bool is_own = view.memory && !((hd_py_array *)array)->foreign;
+    return Py_BuildValue("KKKNKN", (unsigned long long)data, (unsigned long long)low,
+                         (unsigned long long)low + (size_t)span.size,
+                         PyBool_FromLong(hd_view_repeats_elements(&view)),
+                         (unsigned long long)(uintptr_t)(is_own ? view.memory : NULL),
+                         PyBool_FromLong(is_own && hd_memory_is_private(view.memory)));
+}
+
+static int read_axes(PyObject *shape, PyObject *strides, hd_view *view)
+{
+    view->ndim = (int)PyTuple_GET_SIZE(shape);
+    if (view->ndim > HD_MAX_DIMS || view->ndim != PyTuple_GET_SIZE(strides)) {
+        PyErr_SetString(PyExc_ValueError, "the shape and the strides do not fit");
+        return -1;
+    }
+    for (int axis = 0; axis < view->ndim; axis++) {
+        view->shape[axis] = PyLong_AsSsize_t(PyTuple_GET_ITEM(shape, axis));
+        view->strides[axis] = PyLong_AsSsize_t(PyTuple_GET_ITEM(strides, axis));
+    }
+    return PyErr_Occurred() ? -1 : 0;
+}
+
+static PyObject *view_on_host(PyObject *owner, const hd_view *view, PyArray_Descr *dtype)
+{
+    PyObject *made = PyArray_NewFromDescr(&PyArray_Type, (PyArray_Descr *)Py_NewRef(dtype), view->ndim,
+                                          view->shape, view->strides, view->data, NPY_ARRAY_WRITEABLE, NULL);
+    if (made && PyArray_SetBaseObject((PyArrayObject *)made, Py_NewRef(owner)) < 0)
+        Py_CLEAR(made);
+    return made;
+}
+
+static PyObject *view_at(PyObject *module, PyObject *args)
+{
+    PyObject *array, *shape, *strides;
+    PyArray_Descr *dtype;
+    Py_ssize_t distance;
+    hd_view view;
+    if (!PyArg_ParseTuple(args, "OnO!O!O!", &array, &distance, &PyTuple_Type, &shape, &PyTuple_Type, &strides,
+                          &PyArrayDescr_Type, &dtype) ||
+        read_view(array, &view) < 0 || read_axes(shape, strides, &view) < 0)
+        return NULL;
+    view.data = view.data ? view.data + distance : NULL;
+    view.item_size = PyDataType_ELSIZE(dtype);
+    if (!view.memory)
+        return view_on_host(array, &view, dtype);
+    hd_py_array *made = (hd_py_array *)hd_py_array_derive((hd_py_array *)array, &view, dtype, NULL);
+    if (made)
+        Py_CLEAR(made->stream);
+    return (PyObject *)made;
+}
+
+static PyObject *is_last_view(PyObject *module, PyObject *array)
+{
+    return PyBool_FromLong(hd_py_is_array(array) &&
+                           hd_memory_is_last_reference(((hd_py_array *)array)->memory));
+}
+
+static int join(PyObject *array, hd_stream *stream)
+{
+    bool pending;
+    hd_error err;
+    return !hd_py_is_array_or_record(array) ||
+                   hd_memory_join(((hd_py_array *)array)->memory, stream, &pending, &err) == HD_OK
+               ? 0
+               : hd_py_fail(&err);
+}
+
+static PyObject *as_operand(PyObject *module, PyObject *args)
+{
+    PyObject *object, *given, *array = NULL;
+    if (!PyArg_ParseTuple(args, "OO", &object, &given))
+        return NULL;
+    hd_py_loan loan = {.stream = hd_py_stream(given)};
+    int found = loan.stream ? hd_py_borrow(&loan, object, &array) : -1;
+    if (found > 0 && (join(array, loan.stream) < 0 || hd_py_loan_end(&loan) < 0))
+        Py_CLEAR(array);
+    return found ? array : Py_NewRef(PyArray_Check(object) ? object : Py_None);
+}
+
+static PyObject *is_borrowed(PyObject *module, PyObject *given)
+{
+    hd_stream *stream = hd_py_stream(given);
+    return stream ? PyBool_FromLong(hd_stream_is_borrowed(stream)) : NULL;
+}
+
+static PyObject *goes_into_graph(PyObject *module, PyObject *given)
+{
+    hd_stream *stream = hd_py_stream_or_host(given);
+    return stream ? PyBool_FromLong(hd_stream_is_deferred(stream)) : NULL;
+}
+
+PyMethodDef hd_py_tape_memory_functions[] = {
+    {"goes_into_graph", goes_into_graph, METH_O, "Whether a stream, or with None the host's, is being captured."},
+    {"is_borrowed", is_borrowed, METH_O, "Whether a stream is another library's."},
+    {"footprint", footprint, METH_O,
+     "The addresses of an array's first element, of its lowest byte, and past its highest; whether it "
+     "repeats "
+     "elements; a key for its block if that is heddle's, or else 0; and whether only heddle can change it."},
+    {"view_at", view_at, METH_VARARGS,
+     "view_at(array, distance, shape, strides, dtype): a view that starts that many bytes after the array's "
+     "first element, and has no stream. The caller keeps it inside the array's memory."},
+    {"is_last_view", is_last_view, METH_O, "Whether nothing but this device array holds its memory."},
+    {"as_operand", as_operand, METH_VARARGS,
+     "as_operand(object, stream): any library's array as a launch on that stream would take it, or else "
+     "None. "
+     "The stream waits for all work on it."},
+    {0},
+};
