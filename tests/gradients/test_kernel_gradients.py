@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 import pytest
-from differences import assert_gradients
 
 import heddle
+from differences import assert_gradients
 from heddle import cuda, float64
 
 N = 40

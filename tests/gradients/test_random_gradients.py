@@ -1,6 +1,7 @@
 """Random kernels have the gradients that central differences give."""
 
 import pytest
+
 from random_gradients import check
 from trials import seeds
 

@@ -22,7 +22,9 @@ def on_device(arguments):
 def weights_for(arguments, rng):
     weights = [np.zeros_like(value) for value in arguments if is_float(value)]
     for weight in weights:
-        _floats(weight)[:] = rng.uniform(0.5, 1.5, _floats(weight).size) * rng.choice([-1, 1], _floats(weight).size)
+        _floats(weight)[:] = rng.uniform(0.5, 1.5, _floats(weight).size) * rng.choice(
+            [-1, 1], _floats(weight).size
+        )
     return weights
 
 

@@ -4,8 +4,8 @@ import math
 import random
 
 import numpy as np
-from differences import assert_gradients
 
+from differences import assert_gradients
 from heddle import cuda, float64
 
 THREADS, BLOCKS, ROW, BINS = 32, 2, 3, 5
@@ -15,7 +15,13 @@ HEAD = f"""def kernel(x, own, sums, peaks, n):
     i, t = cuda.grid(1), cuda.threadIdx.x
     a, b, c, k = x[i, 0], x[i, 1], own[i, 2], t"""
 BARRIER = "cuda.syncthreads()"
-FUNCTIONS = ["math.sin({})", "math.tanh({})", "math.atan({})", "math.sqrt(1 + {} ** 2)", "1 / (2 + math.cos({}))"]
+FUNCTIONS = [
+    "math.sin({})",
+    "math.tanh({})",
+    "math.atan({})",
+    "math.sqrt(1 + {} ** 2)",
+    "1 / (2 + math.cos({}))",
+]
 
 
 def indented(lines):
@@ -46,10 +52,20 @@ class GradientWriter(random.Random):
 
     def value(self, phase, depth=2):
         if not depth or self.random() < 0.25:
-            return self.choice(["a", "b", "c", self.element(phase), self.element(phase), f"{self.uniform(-1, 1):.3f}"])
+            return self.choice(
+                ["a", "b", "c", self.element(phase), self.element(phase), f"{self.uniform(-1, 1):.3f}"]
+            )
         x, y = self.value(phase, depth - 1), self.value(phase, depth - 1)
-        forms = [f"({x} + {y})", f"({x} - {y})", f"({x} * {y})", f"({x} * {y})", self.choice(FUNCTIONS).format(f"({x})")]
-        return self.choice([*forms, *forms, f"max({x}, 0.9 * {y} + 0.01)", f"({x} if {self.test(phase)} else {y})"])
+        forms = [
+            f"({x} + {y})",
+            f"({x} - {y})",
+            f"({x} * {y})",
+            f"({x} * {y})",
+            self.choice(FUNCTIONS).format(f"({x})"),
+        ]
+        return self.choice(
+            [*forms, *forms, f"max({x}, 0.9 * {y} + 0.01)", f"({x} if {self.test(phase)} else {y})"]
+        )
 
     def bounded(self, phase):
         """Values that grew without limit would leave central differences no digits."""
@@ -92,7 +108,9 @@ class GradientWriter(random.Random):
             kind = self.random() if depth else 1
             if kind < 0.2:
                 lines += [f"if {self.test(phase)}:", *indented(self.alone(phase, depth - 1, exits))]
-                lines += ["else:", *indented(self.alone(phase, depth - 1, exits))] if self.random() < 0.5 else []
+                lines += (
+                    ["else:", *indented(self.alone(phase, depth - 1, exits))] if self.random() < 0.5 else []
+                )
             elif kind < 0.45:
                 inner = ("break", "continue", *(way for way in exits if way == "return"))
                 limit = self.choice(["n", "n", "t % 4", "3", "k % 3 + 1", "15 * n" if depth == 1 else "2"])
@@ -110,9 +128,14 @@ class GradientWriter(random.Random):
             return self.loop(self.choice(["n", "2", "4 * n"]), self.together(depth - 1))
         if kind < 0.5 and "shuffles" in self.uses:
             shuffle = self.choice(["sync", "up_sync", "down_sync", "xor_sync"])
-            return [f"a = math.sin(a * cuda.shfl_{shuffle}(0xFFFFFFFF, b, {self.choice(['1', '5', 'k', 'n'])}))"]
+            return [
+                f"a = math.sin(a * cuda.shfl_{shuffle}(0xFFFFFFFF, b, {self.choice(['1', '5', 'k', 'n'])}))"
+            ]
         if kind < 0.6 and "s" in self.uses:
-            return [f"cuda.atomic.add(s, ({self.integer()}) % {THREADS}, 0.03 * {self.bounded(None)})", BARRIER]
+            return [
+                f"cuda.atomic.add(s, ({self.integer()}) % {THREADS}, 0.03 * {self.bounded(None)})",
+                BARRIER,
+            ]
         if "s" in self.uses:
             return [*self.alone("own", depth), BARRIER, *self.alone("any", depth), BARRIER]
         return self.alone(None, depth + 1)

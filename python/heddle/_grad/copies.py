@@ -74,7 +74,9 @@ class CopyStep(Step):
             accumulate(total, amount, stream)
 
 
-def record_copy(recorder: Recorder, to: Array, source: Array | None, stream: Stream, work: Callable[[], object]) -> None:
+def record_copy(
+    recorder: Recorder, to: Array, source: Array | None, stream: Stream, work: Callable[[], object]
+) -> None:
     """Does `work`, which is that copy, and adds its step."""
     with paused():
         carries = source is not None and holds_floats(source.dtype)

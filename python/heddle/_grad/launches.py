@@ -59,7 +59,9 @@ def _keep_if_tied(share: Any, before: Any, after: Any) -> Any:
 class LaunchStep(Step):
     """Arrays go by their place among the program's. `before` and `after` have their values around the launch."""
 
-    def __init__(self, launch: _core.TapedLaunch, plan: Plan, layouts: dict[int, Layout], stream: Stream) -> None:
+    def __init__(
+        self, launch: _core.TapedLaunch, plan: Plan, layouts: dict[int, Layout], stream: Stream
+    ) -> None:
         super().__init__(stream)
         self.name, self.launch, self.plan, self.layouts = launch.name, launch, plan, layouts
         self.before: dict[int, Saved] = {}
@@ -104,10 +106,17 @@ class LaunchStep(Step):
         for group in overlapping_groups(layouts):
             for place in group:
                 own, twin = self.layouts[place], layouts[place]
-                if (twin.shape, twin.dtype.itemsize, twin.high - twin.low) != (own.shape, own.dtype.itemsize, own.high - own.low) or any(
-                    length > 1 and a != b for length, a, b in zip(own.shape, own.strides, twin.strides, strict=True)
+                if (twin.shape, twin.dtype.itemsize, twin.high - twin.low) != (
+                    own.shape,
+                    own.dtype.itemsize,
+                    own.high - own.low,
+                ) or any(
+                    length > 1 and a != b
+                    for length, a, b in zip(own.shape, own.strides, twin.strides, strict=True)
                 ):
-                    raise self.refuse(self.name, "give each array a gradient with its own shape, dtype and strides")
+                    raise self.refuse(
+                        self.name, "give each array a gradient with its own shape, dtype and strides"
+                    )
                 is_contested = len(group) > 1 or twin.repeats
                 flags[place] = ACTIVE | CONTESTED * is_contested | RETAINED * self.slots[place].retains
         return bytes(flags)
@@ -138,10 +147,14 @@ class LaunchStep(Step):
             compute(_keep_if_tied, twin, twin, *self._around(place), stream=stream)
 
 
-def _is_cheaper_to_log(recorder: Recorder, launch: _core.TapedLaunch, array: Array, loaded_bytes: float) -> bool:
+def _is_cheaper_to_log(
+    recorder: Recorder, launch: _core.TapedLaunch, array: Array, loaded_bytes: float
+) -> bool:
     """A simulation may keep all its steps in one array, which would otherwise be copied whole for each."""
     span = recorder.memory.span_of(array)
-    return span.copies > 0 and 2 * loaded_bytes * math.prod(map(math.prod, launch.shape)) < span.high - span.low
+    return (
+        span.copies > 0 and 2 * loaded_bytes * math.prod(map(math.prod, launch.shape)) < span.high - span.low
+    )
 
 
 def _choose_plan(
@@ -161,18 +174,28 @@ def _choose_plan(
     return find_plan(launch, bytes(aliased), recorder.launches_have_run), written
 
 
-def _save_inputs(recorder: Recorder, step: LaunchStep, arrays: tuple[Any, ...], written: list[list[int]]) -> None:
+def _save_inputs(
+    recorder: Recorder, step: LaunchStep, arrays: tuple[Any, ...], written: list[list[int]]
+) -> None:
     plan, flags = step.plan, step.plan.flags
     groups = [[place] for place in step.layouts if flags[place] & TIED]
     if plan.rehearses:
-        step.rewritten = [group for group in written if len(group) > 1 or flags[group[0]] & LOADED or step.layouts[group[0]].repeats]
+        step.rewritten = [
+            group
+            for group in written
+            if len(group) > 1 or flags[group[0]] & LOADED or step.layouts[group[0]].repeats
+        ]
         steady = set(step.layouts).difference(*written)
         groups += step.rewritten + [[place] for place in steady if flags[place] & LOADED]
     elif plan.word_bytes:  # the tracer may have to be run again
         groups = written
     keeps = [bytes_under(arrays[group[0]], [step.layouts[place] for place in group]) for group in groups]
     reads = [arrays[place] for place in step.layouts if flags[place] & (LOADED | NEEDED)]
-    writes = [] if recorder.launches_have_run else [arrays[place] for place in step.layouts if flags[place] & WRITTEN]
+    writes = (
+        []
+        if recorder.launches_have_run
+        else [arrays[place] for place in step.layouts if flags[place] & WRITTEN]
+    )
     for group, saved in zip(groups, recorder.prepare(step.stream, reads, writes, keeps), strict=True):
         step.before.update(dict.fromkeys(group, saved))
 
@@ -192,7 +215,9 @@ def _run_forward(step: LaunchStep, arrays: tuple[Any, ...]) -> None:
     step.before = {place: saved for place, saved in step.before.items() if step.plan.flags[place] & TIED}
 
 
-def record_launch(recorder: Recorder, launch: _core.TapedLaunch, arrays: tuple[Any, ...], stream: Stream) -> None:
+def record_launch(
+    recorder: Recorder, launch: _core.TapedLaunch, arrays: tuple[Any, ...], stream: Stream
+) -> None:
     """Runs the launch, and adds its step."""
     layouts = {place: Layout.of(array) for place, array in enumerate(arrays) if array is not None}
     layouts = {place: layout for place, layout in layouts.items() if layout.low < layout.high}
@@ -206,10 +231,14 @@ def record_launch(recorder: Recorder, launch: _core.TapedLaunch, arrays: tuple[A
     _save_inputs(recorder, step, arrays, written)
     if not recorder.launches_have_run:
         _run_forward(step, arrays)
-    step.after = {place: recorder.keep(arrays[place], stream) for place in layouts if flags[place] & (NEEDED | TIED)}
+    step.after = {
+        place: recorder.keep(arrays[place], stream) for place in layouts if flags[place] & (NEEDED | TIED)
+    }
     step.saved = [*step.before.values(), *step.after.values()]
 
-    slots = {place: recorder.slot_for(arrays[place]) for place in layouts if flags[place] & (LOADED | WRITTEN)}
+    slots = {
+        place: recorder.slot_for(arrays[place]) for place in layouts if flags[place] & (LOADED | WRITTEN)
+    }
     carries = {place for place in slots if flags[place] & LEAKED or holds_floats(layouts[place].dtype)}
     step.slots = slots
     step.reads = [slot for place, slot in slots.items() if flags[place] & LOADED]

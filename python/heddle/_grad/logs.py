@@ -39,7 +39,9 @@ def _allocate(plan: Plan, threads: int, stream: Stream) -> Log:
     return log
 
 
-def _try_tracing(launch: _core.TapedLaunch, plan: Plan, arrays: Arrays, stream: Stream, *wave: int) -> Log | None:
+def _try_tracing(
+    launch: _core.TapedLaunch, plan: Plan, arrays: Arrays, stream: Stream, *wave: int
+) -> Log | None:
     """Gives None if the log was too small, and has then learnt how large it must be."""
     grid, block = launch.shape
     threads = math.prod(block) * (wave[1] if wave else math.prod(grid))
@@ -54,7 +56,9 @@ def _try_tracing(launch: _core.TapedLaunch, plan: Plan, arrays: Arrays, stream: 
     return log if words <= len(log[-2]) else None
 
 
-def trace(launch: _core.TapedLaunch, plan: Plan, arrays: Arrays, again: Callable[[], Arrays], stream: Stream) -> Log:
+def trace(
+    launch: _core.TapedLaunch, plan: Plan, arrays: Arrays, again: Callable[[], Arrays], stream: Stream
+) -> Log:
     """Runs the tracer on the whole grid. `again` gives the arrays for another try."""
     while (log := _try_tracing(launch, plan, arrays, stream)) is None:
         arrays = again()

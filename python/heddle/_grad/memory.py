@@ -36,7 +36,9 @@ class Check:
 
     __slots__ = ("after", "before", "cause", "step")
 
-    def __init__(self, step: str, cause: str, before: Stamp | None = None, after: Stamp | None = None) -> None:
+    def __init__(
+        self, step: str, cause: str, before: Stamp | None = None, after: Stamp | None = None
+    ) -> None:
         self.step, self.cause, self.before, self.after = step, cause, before, after
 
     def verify(self) -> None:
@@ -76,7 +78,18 @@ class Saved:
 
 
 class Span:
-    __slots__ = ("anchor", "copies", "high", "is_private", "last_use", "low", "region", "saved", "stamp", "writer")
+    __slots__ = (
+        "anchor",
+        "copies",
+        "high",
+        "is_private",
+        "last_use",
+        "low",
+        "region",
+        "saved",
+        "stamp",
+        "writer",
+    )
 
     def __init__(self, low: int, high: int, anchor: Anchor, is_private: bool, region: "Region") -> None:
         self.low, self.high, self.anchor, self.region = low, high, anchor, region
@@ -88,7 +101,9 @@ class Span:
         self.copies = 0  # how often it has had to be saved
 
     def bytes(self) -> Array:
-        return _core.view_at(self.anchor.array, self.low - self.anchor.address, (self.high - self.low,), (1,), BYTE)
+        return _core.view_at(
+            self.anchor.array, self.low - self.anchor.address, (self.high - self.low,), (1,), BYTE
+        )
 
 
 class Region:

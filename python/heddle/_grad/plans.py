@@ -17,7 +17,9 @@ class Plan:
         self.words_per_thread = 32.0  # in the log's chunks, going by the latest launch
         self._programs: dict[tuple[bytes, bool], _core.DerivedProgram] = {}
 
-    def backward(self, launch: _core.TapedLaunch, gradients: bytes, counts_ties: bool = False) -> _core.DerivedProgram:
+    def backward(
+        self, launch: _core.TapedLaunch, gradients: bytes, counts_ties: bool = False
+    ) -> _core.DerivedProgram:
         key = gradients, counts_ties
         if key not in self._programs:
             self._programs[key] = launch.differentiate(self.tracer, gradients, counts_ties)

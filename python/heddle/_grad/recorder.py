@@ -50,7 +50,9 @@ class Recorder:
 
     def __enter__(self) -> Self:
         if _core.get_recorder() is not None:
-            raise GradientError("a tape cannot begin while another is recording\n  hint: use one tape for both")
+            raise GradientError(
+                "a tape cannot begin while another is recording\n  hint: use one tape for both"
+            )
         self._outer = _core.set_recorder(self)
         return self
 
@@ -149,7 +151,9 @@ class Recorder:
         if writer is not False and _core.get_recorder() is self:
             return
         with paused():
-            for span in self.memory.spans_in_block(array) if writer is False else self.memory.spans_under(array):
+            for span in (
+                self.memory.spans_in_block(array) if writer is False else self.memory.spans_under(array)
+            ):
                 if not span.stamp and (span.saved or (writer is False and span.is_private)):
                     self._stamp(span, writer or None)
                 span.is_private &= writer is not False
@@ -178,7 +182,9 @@ class Recorder:
         """By device: `stream`, or else that of the last step there. Another library's may be gone by now."""
         streams: dict[int | None, Stream] = {None: None}
         for used in (step.stream for step in self.steps if step.stream is not None):
-            streams[used._device_id] = _core.Stream(0, device=used._device_id) if _core.is_borrowed(used) else used
+            streams[used._device_id] = (
+                _core.Stream(0, device=used._device_id) if _core.is_borrowed(used) else used
+            )
         if stream is not None:
             streams[stream._device_id] = stream
         return streams

@@ -17,7 +17,9 @@ _THREADS, _MOST_BLOCKS = 256, 1024
 def _add_checksum(words: Any, table: Any, place: int) -> None:
     total = np.uint64(0)
     for i in range(cuda.grid(1), len(words), cuda.gridsize(1)):
-        mixed = (np.uint64(i) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(words[i])) * np.uint64(0xD6E8FEB86659FD93)
+        mixed = (np.uint64(i) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(words[i])) * np.uint64(
+            0xD6E8FEB86659FD93
+        )
         total += (mixed ^ mixed >> np.uint64(32)) * np.uint64(0xD6E8FEB86659FD93)
     cuda.atomic.add(table, place, total)
 

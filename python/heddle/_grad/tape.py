@@ -41,7 +41,9 @@ class _Shadows:
     def of(self, operand: "_Operand") -> Array:
         region = operand.span.region
         if region.device != operand.device:
-            raise GradientError("a tape cannot follow one array as both the host's and a device's\n  hint: copy it")
+            raise GradientError(
+                "a tape cannot follow one array as both the host's and a device's\n  hint: copy it"
+            )
         if region not in self.memory:
             stream = self.stream_on(region.device)
             self.memory[region] = allocate_bytes(region.low, region.high, stream)
@@ -63,7 +65,9 @@ class _Operand:
     def may_carry(self) -> bool:
         """Integers with gaps between them are a record's field, and not the bits of its floats."""
         layout = self.layout
-        return holds_floats(layout.dtype) or layout.high - layout.low <= layout.dtype.itemsize * np.prod(layout.shape)
+        return holds_floats(layout.dtype) or layout.high - layout.low <= layout.dtype.itemsize * np.prod(
+            layout.shape
+        )
 
 
 def _regions(operands: Sequence[Any]) -> set[Region]:
@@ -86,7 +90,11 @@ def _find_flows(steps: Sequence[Step], varied: dict[Region, int], useful: set[Re
     for number in reversed(range(len(steps))):
         step = steps[number]
         reads, writes, clobbers = (
-            [operand for operand in operands if operand.may_carry() and varied.get(operand.span.region, len(steps)) <= number]
+            [
+                operand
+                for operand in operands
+                if operand.may_carry() and varied.get(operand.span.region, len(steps)) <= number
+            ]
             for operands in (step.reads, step.writes, step.clobbers)
         )
         if any(operand.span.region in useful and operand.span.region.has_floats for operand in clobbers):
@@ -128,7 +136,9 @@ class Tape(Recorder):
         on `stream`, or else on that of the last step. No array changes, so this may be called again.
         """
         if _core.get_recorder() is self:
-            raise GradientError("a tape cannot give a gradient while it records\n  hint: end the `with` block first")
+            raise GradientError(
+                "a tape cannot give a gradient while it records\n  hint: end the `with` block first"
+            )
         targets, given = _listed(target), _listed(sources)
         if output_gradients is None:
             seeds = [None] * len(targets)
@@ -137,16 +147,28 @@ class Tape(Recorder):
         if len(seeds) != len(targets):
             raise ValueError(f"there are {len(targets)} targets, but {len(seeds)} output gradients")
         with paused():
-            self._shadows.streams = self.streams_for(stream and _core.Stream(_core.stream_handle(stream), owner=stream))
+            self._shadows.streams = self.streams_for(
+                stream and _core.Stream(_core.stream_handle(stream), owner=stream)
+            )
             try:
                 gradients = self._differentiate(targets, given, seeds)
             finally:
                 self._shadows.memory, self._shadows.flowing = {}, set()
-        return type(sources)(gradients) if type(sources) in (list, tuple) else gradients if isinstance(sources, list | tuple) else gradients[0]
+        return (
+            type(sources)(gradients)
+            if type(sources) in (list, tuple)
+            else gradients
+            if isinstance(sources, list | tuple)
+            else gradients[0]
+        )
 
     def _operand(self, given: object, role: str) -> _Operand:
         stream = next(filter(None, reversed(self._shadows.streams.values())), None)
-        array = given if isinstance(given, np.ndarray) and type(given) is np.ndarray else _core.as_operand(given, stream)
+        array = (
+            given
+            if isinstance(given, np.ndarray) and type(given) is np.ndarray
+            else _core.as_operand(given, stream)
+        )
         if array is None:
             raise TypeError(f"a {role} must be an array, not {type(given).__name__}")
         if not holds_floats(array.dtype):
@@ -184,7 +206,9 @@ class Tape(Recorder):
             varied, known = _find_varied(self.steps, {start.span.region}), {start.span.region}
             has_escaped = False
             for number, step in enumerate(self.steps):
-                if has_escaped and any(not read.span.is_private and read.span.region not in known for read in step.reads):
+                if has_escaped and any(
+                    not read.span.is_private and read.span.region not in known for read in step.reads
+                ):
                     raise step.refuse(
                         "the target by this source, since no recorded step connects them, though other code may",
                         "this step reads an array that the tape did not see being made; compute that with heddle",
@@ -192,7 +216,8 @@ class Tape(Recorder):
                 operands = [] if isinstance(step, CheckStep) else [*step.reads, *step.writes]
                 known |= _regions(operands)
                 has_escaped |= any(
-                    not operand.span.is_private and 0 <= varied.get(operand.span.region, -1) <= number for operand in operands
+                    not operand.span.is_private and 0 <= varied.get(operand.span.region, -1) <= number
+                    for operand in operands
                 )
 
     def _seed(self, end: _Operand, seed: object) -> None:
@@ -219,7 +244,11 @@ class Tape(Recorder):
             return allocate(layout.shape, layout.dtype, stream)
         shadow = self._shadows.of(start)
         is_alone = sum(other.span.region is region for other in starts) == 1
-        if is_alone and shadow.flags["C_CONTIGUOUS"] and (layout.low, layout.high) == (region.low, region.high):
+        if (
+            is_alone
+            and shadow.flags["C_CONTIGUOUS"]
+            and (layout.low, layout.high) == (region.low, region.high)
+        ):
             return shadow
         result = allocate(layout.shape, layout.dtype, stream)
         assign(result, shadow, stream)

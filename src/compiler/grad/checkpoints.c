@@ -1,8 +1,8 @@
 /* Goes back through a loop's turns, in memory that does not depend on their number.
  *
  * To reverse turn t, the loop's *state* at the start of t is needed: its phis, the log's cursor, and the
- * replayed arrays that it changes. A counter is computed from t. The rest is had by running the loop on from the
- * latest checkpoint, and on the way new checkpoints are spaced so that the fewest turns are repeated.
+ * replayed arrays that it changes. A counter is computed from t. The rest is had by running the loop on from
+ * the latest checkpoint, and on the way new checkpoints are spaced so that the fewest turns are repeated.
  *
  *     checkpoint 0 = the state on entry
  *     for t from the last turn down to 0:
@@ -42,13 +42,15 @@ hd_inst *hd_thread_in_block(hd_function *f)
 {
     hd_inst *number = hd_i32(f, 0);
     for (uint64_t axis = 3; axis--;)
-        number = hd_exact(f, HD_OP_ADD, hd_exact(f, HD_OP_MULTIPLY, number, hd_unpinned(f, HD_OP_BLOCK_DIM, HD_I32, axis)),
+        number = hd_exact(f, HD_OP_ADD,
+                          hd_exact(f, HD_OP_MULTIPLY, number, hd_unpinned(f, HD_OP_BLOCK_DIM, HD_I32, axis)),
                           hd_unpinned(f, HD_OP_THREAD_INDEX, HD_I32, axis));
     return number;
 }
 
 /* Copies the thread's share of a replayed array to or from one place in `stack`. */
-static void copy_share(const hd_reverser *r, const hd_region *region, hd_memory stack, hd_inst *place, bool saves)
+static void copy_share(const hd_reverser *r, const hd_region *region, hd_memory stack, hd_inst *place,
+                       bool saves)
 {
     hd_function *f = r->f;
     const hd_storage *storage = region->base->data;
@@ -57,8 +59,9 @@ static void copy_share(const hd_reverser *r, const hd_region *region, hd_memory 
     if (storage->shared)
         hd_barrier(f);
     hd_for each = hd_begin_for(f, hd_i32(f, 0), hd_i32(f, share), hd_i32(f, 1));
-    hd_inst *item = storage->shared ? hd_scaled(f, each.counter, r->survey->launch.block_threads, hd_thread_in_block(f))
-                                    : each.counter;
+    hd_inst *item = storage->shared
+                        ? hd_scaled(f, each.counter, r->survey->launch.block_threads, hd_thread_in_block(f))
+                        : each.counter;
     hd_inst *kept = hd_scaled(f, place, share, each.counter);
     hd_block *beyond = hd_begin_if(f, hd_op2(f, HD_OP_LESS, item, hd_i32(f, (int)storage->count)));
     if (saves)
@@ -105,7 +108,8 @@ void hd_record_loop_entry(hd_reverser *r, const hd_ir_loop *loop)
             region->replayable = false;
             continue;
         }
-        record->entry[region_at] = hd_local_memory(f, element_of(region), hd_checkpointed_items(r->survey, region));
+        record->entry[region_at] =
+            hd_local_memory(f, element_of(region), hd_checkpointed_items(r->survey, region));
         copy_share(r, region, record->entry[region_at], hd_i32(f, 0), true);
     }
 }
@@ -124,7 +128,8 @@ static bool find_known_turns(const hd_reverser *r, const hd_ir_loop *loop, hd_co
     if (count != 1 || !hd_find_counted_loop(loop, counted) || hd_in_loop(loop, counted->limit->block))
         return false;
     const hd_induction *counter = &counted->counter;
-    int64_t step = hd_is_const(counter->step) && hd_is_signed(counter->step->type) ? counter->step->number : 0;
+    int64_t step =
+        hd_is_const(counter->step) && hd_is_signed(counter->step->type) ? counter->step->number : 0;
     bool approaches = step && step != INT64_MIN && ((step > 0) != counter->subtracts) == counted->below;
     return approaches && (!counter->may_wrap || ((step == 1 || step == -1) && !counted->inclusive));
 }
@@ -144,13 +149,15 @@ static hd_inst *count_turns(const hd_reverser *r, const hd_ir_loop *loop)
     hd_inst *start = hd_convert(f, hd_forward(r, counted.counter.start), HD_I64);
     hd_inst *limit = hd_convert(f, hd_forward(r, counted.limit), HD_I64);
     hd_inst *low = counted.below ? start : limit, *high = counted.below ? limit : start;
-    int64_t step = counted.counter.step->number < 0 ? -counted.counter.step->number : counted.counter.step->number;
+    int64_t step =
+        counted.counter.step->number < 0 ? -counted.counter.step->number : counted.counter.step->number;
     high = hd_op2(f, HD_OP_MAX, hd_op2(f, HD_OP_ADD, high, i64(f, counted.inclusive)), low);
     hd_inst *distance = hd_op2(f, HD_OP_SUBTRACT, high, low);
     return hd_op2(f, HD_OP_FLOOR_DIVIDE, hd_op2(f, HD_OP_ADD, distance, i64(f, step - 1)), i64(f, step));
 }
 
-/* Gives each of the header's phis its value at the start of `turn`, which is the one that the state is for. */
+/* Gives each of the header's phis its value at the start of `turn`, which is the one that the state is for.
+ */
 static void start_turn(const checkpoints *c, hd_inst *turn)
 {
     hd_reverser *r = c->r;
@@ -160,9 +167,11 @@ static void start_turn(const checkpoints *c, hd_inst *turn)
         hd_induction counter;
         if (!is_counter(c->loop, header->insts.at[i], &counter))
             continue;
-        hd_inst *distance = hd_op2(f, HD_OP_MULTIPLY, hd_convert(f, turn, counter.phi->type), hd_forward(r, counter.step));
+        hd_inst *distance =
+            hd_op2(f, HD_OP_MULTIPLY, hd_convert(f, turn, counter.phi->type), hd_forward(r, counter.step));
         hd_set_copied(&r->copy, counter.phi, 0,
-                      hd_op2(f, counter.subtracts ? HD_OP_SUBTRACT : HD_OP_ADD, hd_forward(r, counter.start), distance));
+                      hd_op2(f, counter.subtracts ? HD_OP_SUBTRACT : HD_OP_ADD, hd_forward(r, counter.start),
+                             distance));
     }
     HD_EACH (part, c->parts)
         if (part.phi)
@@ -188,7 +197,8 @@ static void restore_arrays(checkpoints *c, const hd_loop_record *record)
             continue;
         }
         if (hd_is_local(region->base))
-            r->replays[region_at] = hd_local_memory(r->f, entry.type, hd_checkpointed_items(r->survey, region)).base;
+            r->replays[region_at] =
+                hd_local_memory(r->f, entry.type, hd_checkpointed_items(r->survey, region)).base;
         copy_share(r, region, entry, hd_i32(r->f, 0), false);
         if (reaches_in_loop(region, HD_WRITES, c->loop))
             HD_PUSH(r->arena, c->parts, ((state_part){.region = region}));
@@ -221,13 +231,17 @@ static void make_stacks(checkpoints *c)
     const hd_survey *s = c->r->survey;
     int bytes = 1;
     HD_EACH (part, c->parts)
-        bytes += part.region ? hd_checkpointed_items(s, part.region) * hd_scalars[element_of(part.region)].size
-                             : hd_scalars[part.variable.type].size;
+        bytes += part.region
+                     ? hd_checkpointed_items(s, part.region) * hd_scalars[element_of(part.region)].size
+                     : hd_scalars[part.variable.type].size;
     int room = CHECKPOINT_BYTES / bytes;
-    c->capacity = room < FEWEST_CHECKPOINTS ? FEWEST_CHECKPOINTS : room > MOST_CHECKPOINTS ? MOST_CHECKPOINTS : room;
+    c->capacity = room < FEWEST_CHECKPOINTS ? FEWEST_CHECKPOINTS
+                  : room > MOST_CHECKPOINTS ? MOST_CHECKPOINTS
+                                            : room;
     HD_EACH (part, c->parts)
         c->parts.at[part_at].stack =
-            part.region ? hd_local_memory(c->r->f, element_of(part.region), c->capacity * hd_checkpointed_items(s, part.region))
+            part.region ? hd_local_memory(c->r->f, element_of(part.region),
+                                          c->capacity * hd_checkpointed_items(s, part.region))
                         : hd_local_memory(c->r->f, part.variable.type, c->capacity);
     c->turn_at = hd_local_memory(c->r->f, HD_I64, c->capacity);
 }
@@ -255,8 +269,10 @@ static void save_checkpoint(const checkpoints *c, hd_inst *turn)
 static hd_inst *next_checkpoint(const checkpoints *c, hd_inst *turn, hd_inst *goal)
 {
     hd_function *f = c->r->f;
-    hd_inst *room = hd_op2(f, HD_OP_SUBTRACT, i64(f, c->capacity - 1), hd_convert(f, hd_get(f, c->top), HD_I64));
-    return hd_op2(f, HD_OP_ADD, turn, hd_op2(f, HD_OP_CHECKPOINT_GAP, hd_op2(f, HD_OP_SUBTRACT, goal, turn), room));
+    hd_inst *room =
+        hd_op2(f, HD_OP_SUBTRACT, i64(f, c->capacity - 1), hd_convert(f, hd_get(f, c->top), HD_I64));
+    return hd_op2(f, HD_OP_ADD, turn,
+                  hd_op2(f, HD_OP_CHECKPOINT_GAP, hd_op2(f, HD_OP_SUBTRACT, goal, turn), room));
 }
 
 /* Brings the state to the start of the turn `goal`. */
@@ -264,7 +280,8 @@ static void advance_to(const checkpoints *c, hd_inst *goal)
 {
     hd_reverser *r = c->r;
     hd_function *f = r->f;
-    hd_inst *top = hd_get(f, c->top), *is_past = hd_op2(f, HD_OP_LESS, goal, hd_load_item(f, c->turn_at, top));
+    hd_inst *top = hd_get(f, c->top),
+            *is_past = hd_op2(f, HD_OP_LESS, goal, hd_load_item(f, c->turn_at, top));
     hd_set(f, c->top, top = hd_op2(f, HD_OP_SUBTRACT, top, hd_convert(f, is_past, HD_I32)));
     copy_state(c, false);
     hd_inst *first = hd_load_item(f, c->turn_at, top);
@@ -295,7 +312,8 @@ static hd_insts find_carried(const hd_reverser *r, const hd_ir_loop *loop)
             HD_PUSH(r->arena, carried, inst);
         for (int i = is_state; i < inst->count; i++) {
             hd_inst *used = inst->args[i];
-            if (!hd_in_loop(loop, used->block) && r->active[used->id] && hd_is_float(used->type) && !seen[used->id])
+            if (!hd_in_loop(loop, used->block) && r->active[used->id] && hd_is_float(used->type) &&
+                !seen[used->id])
                 HD_PUSH(r->arena, carried, used);
             seen[used->id] = true;
         }
@@ -320,7 +338,8 @@ static void reverse_each_turn(const checkpoints *c, hd_inst *turns)
     hd_reverser *r = c->r;
     hd_function *f = r->f;
     hd_insts carried = find_carried(r, c->loop);
-    hd_inst **phis = HD_NEW(r->arena, hd_inst *, carried.count), *last = hd_op2(f, HD_OP_SUBTRACT, turns, i64(f, 1));
+    hd_inst **phis = HD_NEW(r->arena, hd_inst *, carried.count),
+            *last = hd_op2(f, HD_OP_SUBTRACT, turns, i64(f, 1));
     hd_block *header = hd_block_new(f), *after = hd_block_new(f);
     hd_jump(f, header);
     hd_block_start(f, header);

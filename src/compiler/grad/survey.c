@@ -75,8 +75,8 @@ static bool has_atomics(const hd_region *region)
     return false;
 }
 
-/* A POLL only says that a loop may be waiting. To wait, it must read something in a way that shows another thread's
- * write. A barrier would too, but that has a way back. */
+/* A POLL only says that a loop may be waiting. To wait, it must read something in a way that shows another
+ * thread's write. A barrier would too, but that has a way back. */
 static bool waits_for_others(const hd_survey *s, const hd_ir_loop *loop, const int *uses)
 {
     bool waits = false;

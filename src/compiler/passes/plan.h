@@ -34,7 +34,7 @@ typedef struct {
     bool raises;  /* `raise` is an error even without debug */
     bool gpu;
     bool fastmath, deterministic;
-    bool differentiated; /* a store matters even if it leaves the element's bits as they were */
+    bool differentiated;           /* a store matters even if it leaves the element's bits as they were */
     hd_gpu_model model;            /* only for a launch that has shape facts */
     bool lone_threads;             /* see hd_target */
     const hd_assumptions *assumed; /* NULL for a variant that is not to be optimised */

@@ -125,8 +125,8 @@ static void note_use(const hd_kernel_plan *plan, promotion *p, local_array *arra
         return;
     }
     /* The CPU warns of an index that is out of range. */
-    array->escapes |=
-        !plan->assumed || !hd_fits_registers(array->base) || (!plan->gpu && !plan->assumed->size && !user->proved);
+    array->escapes |= !plan->assumed || !hd_fits_registers(array->base) ||
+                      (!plan->gpu && !plan->assumed->size && !user->proved);
     if (array->escapes)
         return;
     array->indexed = user;

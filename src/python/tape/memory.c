@@ -113,7 +113,8 @@ static PyObject *goes_into_graph(PyObject *module, PyObject *given)
 }
 
 PyMethodDef hd_py_tape_memory_functions[] = {
-    {"goes_into_graph", goes_into_graph, METH_O, "Whether a stream, or with None the host's, is being captured."},
+    {"goes_into_graph", goes_into_graph, METH_O,
+     "Whether a stream, or with None the host's, is being captured."},
     {"is_borrowed", is_borrowed, METH_O, "Whether a stream is another library's."},
     {"footprint", footprint, METH_O,
      "The addresses of an array's first element, of its lowest byte, and past its highest; whether it "
