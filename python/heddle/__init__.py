@@ -11,6 +11,8 @@ _TYPES = """
 _HOMES = {
     **dict.fromkeys(_TYPES.split(), "heddle.types"),
     "Tape": "heddle._grad.tape",
+    "custom_gradient": "heddle._grad.custom",
+    "gradient_of": "heddle._grad.custom",
     "profile": "heddle._profile.session",
     "vectorize": "heddle._ufunc.decorators",
     "guvectorize": "heddle._ufunc.decorators",
@@ -22,6 +24,8 @@ if TYPE_CHECKING:
     from heddle import cuda as cuda
     from heddle import errors as errors
     from heddle import types as types
+    from heddle._grad.custom import custom_gradient as custom_gradient
+    from heddle._grad.custom import gradient_of as gradient_of
     from heddle._grad.tape import Tape as Tape
     from heddle._profile.session import profile as profile
     from heddle._ufunc.decorators import guvectorize as guvectorize

@@ -1,5 +1,6 @@
 """Each pass of the pipeline: a kernel, and the IR that the pass leaves of it."""
 
+import math
 import re
 import sys
 
@@ -7,7 +8,7 @@ import numpy as np
 import pytest
 
 import heddle.warp as wp
-from heddle import _core, cuda, vectorize
+from heddle import _core, cuda, custom_gradient, vectorize
 from listings import assert_listed, listings, without_blocks
 from processes import TESTS
 
@@ -30,6 +31,23 @@ def after(name, *args, target="gpu", launch=(1, 1), **options):
 
 def floats(*shape):
     return np.ones(shape, np.float32)
+
+
+@custom_gradient(lambda x, seed: seed)
+@cuda.jit(device=True)
+def rounded(x):
+    return math.floor(x)
+
+
+@after("strip", floats(1))
+def _(a):
+    """
+    v1: f32 = load a.base[a.offset of a.extent]
+    v2: f32 = floor v1
+    store a.base[a.offset of a.extent], v2
+    return
+    """
+    a[0] = rounded(a[0])
 
 
 @cuda.jit(device=True)
@@ -575,7 +593,7 @@ def test_the_ir_after_each_pass(name, capfd):
     assert_listed(listings(name, compile_, capfd)[-1], expected)
 
 
-NEEDED = ["renew", "polls", "watch", "coarsen", "persist"]
+NEEDED = ["strip", "renew", "polls", "watch", "coarsen", "persist"]
 
 
 @pytest.mark.parametrize("name", sorted(set(CASES) - set(NEEDED)))

@@ -11,7 +11,8 @@ from heddle import cuda, float64
 THREADS, BLOCKS, ROW, BINS = 32, 2, 3, 5
 COUNT = THREADS * BLOCKS
 HEAD = f"""def kernel(x, own, sums, peaks, n):
-    s, small, large = cuda.shared.array({THREADS}, float64), cuda.local.array(4, float64), cuda.local.array(80, float64)
+    s = cuda.shared.array({THREADS}, float64)
+    small, large = cuda.local.array(4, float64), cuda.local.array(80, float64)
     i, t = cuda.grid(1), cuda.threadIdx.x
     a, b, c, k = x[i, 0], x[i, 1], own[i, 2], t"""
 BARRIER = "cuda.syncthreads()"
@@ -151,7 +152,7 @@ class GradientWriter(random.Random):
 
 
 def check(seed):
-    """Launches one random kernel twice, with two of its arrays swapped. Returns nothing, or raises with the source."""
+    """Launches one random kernel twice, with two of its arrays swapped. A failure shows the source."""
     source = GradientWriter(seed).source()
     names = {"cuda": cuda, "float64": float64, "math": math}
     exec(source, names)

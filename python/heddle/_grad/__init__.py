@@ -1,1 +1,1 @@
-"""Gradients: the tape, and the backward pass of each kind of work. The kernels' own are in src/compiler/grad."""
+"""The tape, and the backward pass of each kind of work. Kernels are differentiated in src/compiler/grad."""

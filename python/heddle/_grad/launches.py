@@ -57,7 +57,7 @@ def _keep_if_tied(share: Any, before: Any, after: Any) -> Any:
 
 
 class LaunchStep(Step):
-    """Arrays go by their place among the program's. `before` and `after` have their values around the launch."""
+    """Arrays go by their place among the program's. `before` and `after` have their saved values."""
 
     def __init__(
         self, launch: _core.TapedLaunch, plan: Plan, layouts: dict[int, Layout], stream: Stream

@@ -12,7 +12,7 @@ from heddle._grad.plans import Plan
 
 _CHUNK_WORDS = 16
 _WAVE_BYTES = 256 << 20
-# A graph cannot try again with more, so it starts with this many words for each thread, as far as a wave allows.
+# A graph cannot try again with more, so each thread gets this many words, as far as a wave allows.
 _WORDS_IN_A_GRAPH = 4096
 
 Log = tuple[Array, ...]

@@ -1,7 +1,7 @@
 """The memory that a tape's steps have used, by address.
 
-A *span* is the bytes that one operand lies among. Spans that overlap form a *region*, which has one gradient. So
-any view of an array, from any library, finds the same gradient.
+A *span* is the bytes that one operand lies among. Spans that overlap form a *region*, which has one
+gradient. So any view of an array, from any library, finds the same gradient.
 """
 
 import bisect
@@ -44,13 +44,14 @@ class Check:
     def verify(self) -> None:
         if not self.before or not self.after or self.before.value != self.after.value:
             raise GradientError(
-                f"an array has changed since the tape recorded its use, and the tape did not see how\n  {self.step}\n"
-                f"{self.cause}  hint: make the change with heddle while the tape records, or make it to a copy"
+                "cannot differentiate a step, since one of its arrays was changed where no tape recorded it\n"
+                f"  {self.step}\n{self.cause}"
+                "  hint: make the change with heddle while the tape records, or make it to a copy"
             )
 
 
 class Saved:
-    """A span's bytes as they were at one step. They stay where they are until something would overwrite them."""
+    """A span's bytes as they were at one step. They are copied only when a write would destroy them."""
 
     __slots__ = ("__weakref__", "_checks", "_data", "_low")
 
@@ -131,7 +132,7 @@ def _unwatch(anchors: dict[int, Anchor], watcher: Callable[[Any, Any], None]) ->
 
 
 class Memory:
-    """`watcher` is called before a write to one of heddle's blocks, or before that is shown to another library."""
+    """`watcher` is called before one of heddle's blocks is written, or is shown to another library."""
 
     def __init__(self, watcher: Callable[[Any, Any], None]) -> None:
         self._regions: list[Region] = []  # by address

@@ -23,7 +23,7 @@ class Recorder:
     """Whether to look for changes that no step recorded."""
 
     is_strict = False
-    """Whether such a change matters in any array that a gradient passes through, and not only in saved values."""
+    """Whether such a change matters wherever a gradient passes, and not only in saved values."""
 
     launches_have_run = False
     """Whether a launch is only to be recorded, with its arrays taken to hold what it started from."""
@@ -190,7 +190,7 @@ class Recorder:
         return streams
 
     def verify(self, steps: Sequence[Step], streams: dict[int | None, Stream]) -> None:
-        """Raises if what these steps need has changed. It waits for the device only if it has cause to look."""
+        """Raises if what the steps need has changed. It waits for a device only if it has checksums there."""
         if not self.verifies or any(map(_core.goes_into_graph, streams.values())):
             return
         needed = {saved for step in steps for saved in step.saved}
@@ -209,4 +209,4 @@ class Recorder:
             streams = self.streams_for(stream)
             self.verify(self.steps, streams)
             for step in reversed(self.steps):
-                step.backward(streams[step.stream and step.stream._device_id])
+                step.backward(streams[step.device])

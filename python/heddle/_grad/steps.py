@@ -1,7 +1,7 @@
 """What a tape is made of."""
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 from heddle._grad.arrays import Array, Stream, caller
 from heddle._grad.memory import Check, Saved
@@ -20,17 +20,18 @@ class Slot(Protocol):
 
 
 class Step:
-    """One piece of recorded work."""
+    """One piece of recorded work. Its operands are the recorder's own kind of Slot."""
 
     name = "a step"
-    reads: Sequence[Slot] = ()
-    writes: Sequence[Slot] = ()  # those that can take on a gradient from the reads
-    clobbers: Sequence[Slot] = ()  # the other arrays that it writes, which hold no floats
+    reads: Sequence[Any] = ()
+    writes: Sequence[Any] = ()  # those that can take on a gradient from the reads
+    clobbers: Sequence[Any] = ()  # the other arrays that it writes, which hold no floats
     saved: Sequence[Saved] = ()  # the values that `backward` may read
     reads_anything = False
 
     def __init__(self, stream: Stream) -> None:
         self.stream = stream
+        self.device = None if stream is None else stream._device_id
         self.where = caller()
 
     def backward(self, stream: Stream) -> None:

@@ -1,5 +1,6 @@
-"""heddle.Tape, whose gradients shadow memory: each region that lies between a source and a target gets one."""
+"""heddle.Tape. Each region of memory between a source and a target gets a shadow, for its gradient."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -65,7 +66,7 @@ class _Operand:
     def may_carry(self) -> bool:
         """Integers with gaps between them are a record's field, and not the bits of its floats."""
         layout = self.layout
-        return holds_floats(layout.dtype) or layout.high - layout.low <= layout.dtype.itemsize * np.prod(
+        return holds_floats(layout.dtype) or layout.high - layout.low <= layout.dtype.itemsize * math.prod(
             layout.shape
         )
 
@@ -85,7 +86,7 @@ def _find_varied(steps: Sequence[Step], sources: set[Region]) -> dict[Region, in
 
 
 def _find_flows(steps: Sequence[Step], varied: dict[Region, int], useful: set[Region]) -> dict[int, set[Any]]:
-    """For each step that a gradient passes through, last first: its operands that have one. Adds to `useful`."""
+    """For each step that a gradient passes through, last first: the operands with one. Adds to `useful`."""
     flows = {}
     for number in reversed(range(len(steps))):
         step = steps[number]
@@ -132,8 +133,8 @@ class Tape(Recorder):
         """The gradient of `target` with respect to what `sources` held when the tape began.
 
         Each of the two is an array of floats, or a list of them, and the result has the form of `sources`.
-        `output_gradients` weighs the target's elements, and has its form; by default it is all ones. The work goes
-        on `stream`, or else on that of the last step. No array changes, so this may be called again.
+        `output_gradients` weighs the target's elements, and has its form; by default it is all ones. The
+        work goes on `stream`, or else on that of the last step. No array changes, so this may be repeated.
         """
         if _core.get_recorder() is self:
             raise GradientError(
@@ -192,14 +193,14 @@ class Tape(Recorder):
             self._seed(end, seed)
         for number, shadows.flowing in flows.items():
             step = self.steps[number]
-            step.backward(shadows.stream_on(step.stream and step.stream._device_id))
+            step.backward(shadows.stream_on(step.device))
             for region in _regions(step.writes):
                 if varied.get(region) == number:
                     shadows.memory.pop(region, None)
         return [self._result(start, starts) for start in starts]
 
     def _check_connections(self, starts: list[_Operand], ends: list[_Operand], useful: set[Region]) -> None:
-        """A source with no path to the target has the gradient 0, unless that path may lie in another library."""
+        """A source with no path to the target has the gradient 0, unless the path may lie in other code."""
         for start in starts:
             if start.layout.low == start.layout.high or start.span.region in useful:
                 continue
@@ -210,8 +211,8 @@ class Tape(Recorder):
                     not read.span.is_private and read.span.region not in known for read in step.reads
                 ):
                     raise step.refuse(
-                        "the target by this source, since no recorded step connects them, though other code may",
-                        "this step reads an array that the tape did not see being made; compute that with heddle",
+                        "by a source that only other code may connect to the target",
+                        "this step reads an array that the tape did not see made; compute that with heddle",
                     )
                 operands = [] if isinstance(step, CheckStep) else [*step.reads, *step.writes]
                 known |= _regions(operands)
