@@ -21,7 +21,7 @@ enum { HD_MOST_ROLES = 10, HD_MOST_OPTIONS = 4, HD_WALK_WORDS = 48, HD_MOST_RUN_
 typedef enum { HD_NOTHING, HD_ITEM, HD_OTHER, HD_RESULT, HD_INDEX, HD_TRUTH, HD_VALUE_KINDS } hd_value_kind;
 
 /* A raw array has no functor, and may have any dtype. The driver gets its view, and sees to its length and to
- * overlaps. */
+ * overlaps. A raw output must have the dtype of a raw input that comes just before it. */
 typedef enum { HD_READER, HD_WRITER, HD_OPERATOR, HD_RAW_INPUT, HD_RAW_OUTPUT } hd_role_kind;
 
 /* How many items a reader or a writer must have. */
@@ -58,7 +58,7 @@ typedef struct {
 
 extern const hd_algorithm hd_reduce, hd_segmented_reduce, hd_inclusive_scan, hd_exclusive_scan,
     hd_select_items, hd_partition_items, hd_unique_by_key, hd_run_lengths, hd_histogram, hd_lower_bound,
-    hd_upper_bound, hd_transform;
+    hd_upper_bound, hd_transform, hd_radix_sort, hd_segmented_sort, hd_merge_sort;
 
 typedef struct {
     int role, slot;
@@ -106,6 +106,8 @@ struct hd_run {
     uint64_t *slots;
     const hd_view *arrays;               /* one for each of the typed algorithm's */
     const hd_view *views[HD_MOST_ROLES]; /* of the raw arrays that are present */
+    hd_element elements[HD_MOST_ROLES];  /* their types; a time has NumPy's kind, and other items have 0 */
+    int answer;                          /* what the driver tells the caller; 0 unless it sets another */
 
     /* hd_run_algorithm fills in the rest. */
     bool gpu;

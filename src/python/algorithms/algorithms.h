@@ -27,7 +27,7 @@ hd_py_algorithm *hd_py_algorithm_for(const hd_algorithm *algorithm, const hd_py_
 
 /* call.c: runs the algorithm. `stream` is as for a launch, or is the string "host", with which the operands
  * are NumPy's arrays. `numbers` is a tuple of the run's counts and options. There is an operand for each
- * role. */
+ * role. It returns the run's `answer`, or -1. */
 int hd_py_run_algorithm(const hd_algorithm *algorithm, PyObject *stream, PyObject *numbers,
                         PyObject *const *operands);
 

@@ -64,6 +64,26 @@ static int place_host_arrays(call *c)
     return 0;
 }
 
+static int read_raw_type(call *c, int at)
+{
+    const hd_role *role = &c->algorithm->roles[at];
+    hd_view view;
+    if (PyArray_Check(c->raw[at]) && hd_py_numpy_view((PyArrayObject *)c->raw[at], &view) < 0)
+        return -1;
+    PyArray_Descr *dtype = hd_py_any_view(c->raw[at], &view);
+    c->run.elements[at] = hd_py_element_of(dtype);
+    if (PyDataType_ISDATETIME(dtype) && PyArray_ISNBO(dtype->byteorder))
+        c->run.elements[at].kind = dtype->kind;
+    bool follows_input =
+        role->kind == HD_RAW_OUTPUT && at > 0 && c->raw[at - 1] && role[-1].kind == HD_RAW_INPUT;
+    PyArray_Descr *wanted = follows_input ? hd_py_any_view(c->raw[at - 1], &view) : dtype;
+    if (PyArray_EquivTypes(dtype, wanted))
+        return 0;
+    PyErr_Format(PyExc_TypeError, "%s has the dtype %S, but %s has %S", role[-1].name, wanted, role->name,
+                 dtype);
+    return -1;
+}
+
 static int borrow_raw(call *c, int at, PyObject *operand)
 {
     const hd_role *role = &c->algorithm->roles[at];
@@ -76,7 +96,7 @@ static int borrow_raw(call *c, int at, PyObject *operand)
         PyErr_Format(PyExc_TypeError, "%s must be an array, not %s", role->name, Py_TYPE(operand)->tp_name);
     if (!c->raw[at] || check_place(c, c->raw[at], role) < 0)
         return -1;
-    return PyArray_Check(c->raw[at]) ? hd_py_numpy_view((PyArrayObject *)c->raw[at], &(hd_view){0}) : 0;
+    return read_raw_type(c, at);
 }
 
 static int collect(call *c, PyObject *const *operands)
@@ -160,6 +180,7 @@ int hd_py_run_algorithm(const hd_algorithm *algorithm, PyObject *stream, PyObjec
     call c; /* it is large, so only what is read is set */
     c.algorithm = algorithm;
     c.typed = NULL;
+    c.run.answer = 0;
     memset((void *)c.raw, 0, sizeof c.raw);
     c.on_host = PyUnicode_Check(stream) && PyUnicode_CompareWithASCIIString(stream, "host") == 0;
     c.run.stream = c.on_host ? hd_py_stream_or_host(Py_None) : hd_py_stream(stream);
@@ -170,5 +191,5 @@ int hd_py_run_algorithm(const hd_algorithm *algorithm, PyObject *stream, PyObjec
     for (int at = 0; at < algorithm->role_count; at++)
         Py_XDECREF(c.raw[at]);
     Py_XDECREF(c.typed);
-    return status;
+    return status < 0 ? -1 : c.run.answer;
 }

@@ -2,9 +2,9 @@
 #include "python/algorithms/algorithms.h"
 
 static const hd_algorithm *const algorithms[] = {
-    &hd_reduce,       &hd_segmented_reduce, &hd_inclusive_scan, &hd_exclusive_scan,
-    &hd_select_items, &hd_partition_items,  &hd_unique_by_key,  &hd_run_lengths,
-    &hd_histogram,    &hd_lower_bound,      &hd_upper_bound,    &hd_transform,
+    &hd_reduce,          &hd_segmented_reduce, &hd_inclusive_scan, &hd_exclusive_scan, &hd_select_items,
+    &hd_partition_items, &hd_unique_by_key,    &hd_run_lengths,    &hd_histogram,      &hd_lower_bound,
+    &hd_upper_bound,     &hd_transform,        &hd_radix_sort,     &hd_segmented_sort, &hd_merge_sort,
 };
 
 static PyObject *run_by_name(PyObject *module, PyObject *const *args, size_t count, PyObject *keywords)
@@ -13,10 +13,10 @@ static PyObject *run_by_name(PyObject *module, PyObject *const *args, size_t cou
     bool is_whole = count >= OPERANDS && PyUnicode_Check(args[NAME]) && PyTuple_Check(args[NUMBERS]);
     for (int i = 0; is_whole && i < HD_COUNT(algorithms); i++)
         if (count == OPERANDS + (size_t)algorithms[i]->role_count &&
-            PyUnicode_CompareWithASCIIString(args[NAME], algorithms[i]->name) == 0)
-            return hd_py_run_algorithm(algorithms[i], args[STREAM], args[NUMBERS], args + OPERANDS) < 0
-                       ? NULL
-                       : Py_NewRef(Py_None);
+            PyUnicode_CompareWithASCIIString(args[NAME], algorithms[i]->name) == 0) {
+            int answer = hd_py_run_algorithm(algorithms[i], args[STREAM], args[NUMBERS], args + OPERANDS);
+            return answer < 0 ? NULL : PyLong_FromLong(answer);
+        }
     return PyErr_Format(PyExc_TypeError, "no algorithm has that name and that number of operands");
 }
 

@@ -4,6 +4,8 @@
 
 #include "python/host.h"
 
+#include "loops/copy.h"
+
 static inline bool hd_py_is_array(PyObject *object)
 {
     return Py_IS_TYPE(object, &hd_py_array_type);
@@ -59,6 +61,8 @@ PyObject *hd_py_array_duplicate(const hd_py_array *array, NPY_ORDER order, PyObj
 
 /* store.c */
 
+/* Its kind is 0 unless the dtype is a number in the native byte order. */
+hd_element hd_py_element_of(PyArray_Descr *dtype);
 /* Raises ValueError. `format` takes the two shapes, each by %R. Returns -1. */
 int hd_py_fail_on_shapes(const char *format, const hd_view *first, const hd_view *second);
 /* Copies items of `dtype`, but not the bytes between their fields. `host` is NULL, or the object that owns

@@ -115,7 +115,7 @@ static int broadcast(hd_view *from, const hd_view *to)
 }
 
 /* Its kind is 0 if the device cannot cast it. */
-static hd_element element_of(PyArray_Descr *dtype)
+hd_element hd_py_element_of(PyArray_Descr *dtype)
 {
     hd_dl_dtype type;
     hd_element element = {0, (int)PyDataType_ELSIZE(dtype)};
@@ -134,7 +134,7 @@ static PyArray_Descr *dtype_of(PyObject *source)
 
 static bool casts_on_device(hd_stream *stream, PyArray_Descr *dtype, PyObject *source)
 {
-    hd_element to = element_of(dtype), from = element_of(dtype_of(source));
+    hd_element to = hd_py_element_of(dtype), from = hd_py_element_of(dtype_of(source));
     if (!to.kind || !from.kind)
         return false;
     if (!PyArray_Check(source) || hd_py_dtype_is_stand_in(dtype_of(source)))
@@ -199,7 +199,7 @@ static PyObject *prepare(hd_stream *stream, PyArray_Descr *dtype, PyObject *sour
         return source;
     /* NumPy would take a stand-in's bits for its value. */
     bool stands_in = hd_py_dtype_is_stand_in(dtype);
-    if ((stands_in && !element_of(dtype).kind) || (given && hd_py_dtype_is_stand_in(given))) {
+    if ((stands_in && !hd_py_element_of(dtype).kind) || (given && hd_py_dtype_is_stand_in(given))) {
         Py_DECREF(source);
         return PyErr_Format(PyExc_TypeError, "this cast needs the package ml_dtypes: install it");
     }
@@ -239,9 +239,9 @@ static int end_writing(hd_py_loan *loan, const hd_py_array *array)
 /* The graph's earlier work may write to pinned memory, so the host cannot cast that ahead of a launch. */
 static bool is_cast_in_graph(hd_stream *stream, PyArray_Descr *dtype, PyObject *source)
 {
-    return PyArray_Check(source) && !PyArray_EquivTypes(dtype_of(source), dtype) && element_of(dtype).kind &&
-           element_of(dtype_of(source)).kind && hd_stream_is_deferred(stream) &&
-           hd_py_is_pinned(stream, source);
+    return PyArray_Check(source) && !PyArray_EquivTypes(dtype_of(source), dtype) &&
+           hd_py_element_of(dtype).kind && hd_py_element_of(dtype_of(source)).kind &&
+           hd_stream_is_deferred(stream) && hd_py_is_pinned(stream, source);
 }
 
 /* Gives a copy of the NumPy array `source`, whose work goes where that of `array` does. */
@@ -273,7 +273,7 @@ int hd_py_array_store(const hd_py_array *array, const hd_view *to, PyArray_Descr
         result = hd_py_copy_items(loan.stream, to, &from, dtype,
                                   host_side(array, given_stream, loan.stream, source));
     else if (result == 0)
-        result = cast(loan.stream, to, element_of(dtype), &from, element_of(from_dtype));
+        result = cast(loan.stream, to, hd_py_element_of(dtype), &from, hd_py_element_of(from_dtype));
     Py_XDECREF(source);
     return result < 0 ? -1 : end_writing(&loan, array);
 }
