@@ -55,6 +55,7 @@ CASES = [
     Case("square.cumsum(0)", lambda x: x.square.cumsum(0), 8),
     Case("a[mask]", lambda x: x.a[x.half], 7),
     Case("a[picks]", lambda x: x.a[x.picks], 1),
+    Case("picks[picks.argsort()]", lambda x: x.picks[x.picks.argsort()], 2.5),
     Case("b[mask] = 0", clear_half, 3),
     Case("b[picks] = values", scatter, 1),
 ]

@@ -8,7 +8,7 @@ from hypothesis.extra import numpy as arrays
 
 from heddle import cuda
 from heddle.errors import CaptureError
-from twins import agree, check, numbers, searching, twins
+from twins import FULL_SHAPES, agree, check, numbers, searching, twins
 
 
 def one_axis(a):
@@ -45,6 +45,15 @@ def test_cumsum(pair, data):
     agree(lambda: d.cumsum(axis), lambda: a.cumsum(axis))
 
 
+@searching(3)
+@given(twins(FULL_SHAPES, extreme=True), st.data())
+def test_sorts(pair, data):
+    (a, d), axis = pair, data.draw(one_axis(pair[0]))
+    check(d.argsort(axis), a.argsort(axis, kind="stable"))
+    d.sort(axis or 0)
+    check(d, np.sort(a, axis or 0, kind="stable"))
+
+
 def test_long_arrays():
     a = numbers(0, 100_003, "f4")
     a[[70_000, 90_000]] = 5
@@ -66,13 +75,15 @@ def test_out_and_bad_arguments():
         d.mean(2)
     with pytest.raises(ValueError, match="argmin of an empty sequence"):
         d[:0].argmin()
+    with pytest.raises(TypeError, match="order records by a field"):
+        cuda.device_array(3, "i4,i4").sort()
 
 
 def test_all_that_needs_no_size_is_captured():
     def step(a, picks):
         b = (a - a.mean()).cumsum()[picks]
         b[b < 0] = 0
-        b[picks] = b / a.std() + a[a.argmax()]
+        b[picks] = b[b.argsort()] / a.std() + a[a.argmax()]
         return b
 
     d, picks = cuda.zeros(100, "f4"), np.arange(100)[::-1] // 2

@@ -46,13 +46,34 @@ def test_reduce_with_a_mask(models, pair, on_device, data):
     same(models[0].reduce(pair[on_device], **options), models[1].reduce(pair[0], **options), on_device)
 
 
+@searching(3)
+@given(MODELS, PAIRS, st.booleans(), st.data())
+def test_at(models, pair, on_device, data):
+    expected, target = pair[0].copy(), pair[on_device]
+    picks = [np.random.default_rng(n).integers(-n, n, 7) for n in expected.shape]
+    key = tuple(data.draw(st.sampled_from([each, slice(None), 0])) for each in picks)
+    values = numbers(3, expected[key].shape[data.draw(st.integers(0, 1)) :], "i8")
+    models[1].at(expected, key, values)
+    models[0].at(target, key, values)
+    assert_same(target, expected)
+
+
 def test_long_rows_of_an_associative_function():
     a, mask, starts = numbers(0, 40_001, "i8"), numbers(1, 40_001, bool), [0, 9, 3, 30_000]
     mask[100:5000] = False
-    d = cuda.to_device(a)
+    d, totals, expected = cuda.to_device(a), cuda.zeros(4, "i8"), np.zeros(4, "i8")
     check(add.accumulate(d), a.cumsum())
     check(add.reduceat(d, starts), np.add.reduceat(a, starts))
     assert add.reduce(d, where=cuda.to_device(mask)) == a[mask].sum()
+    add.at(totals, d, d + 1)
+    np.add.at(expected, a, a + 1)
+    check(totals, expected)
+
+
+def test_at_with_a_function_of_one_element():
+    a = np.ones(3)
+    heddle.vectorize(lambda x: 3 * x).at(a, [0, 2, 0])
+    assert a.tolist() == [9, 1, 3]
 
 
 def test_bad_arguments():
@@ -60,6 +81,12 @@ def test_bad_arguments():
     for indices in (outside, [-1]):
         with pytest.raises(IndexError, match="out of bounds"):
             add.reduceat(d, indices)
+    with pytest.raises(IndexError, match="index 3 is out of bounds"):
+        add.at(d, outside, 1)
+    with pytest.raises(ValueError, match="takes a second operand"):
+        add.at(d, [0])
+    with pytest.raises(TypeError, match="updates an array, not a list"):
+        add.at([1], [0], 1)
     with pytest.raises(ValueError, match=r"`out` has the shape \(2,\)"):
         add.accumulate(d, out=d[:2])
     with pytest.raises(ValueError, match="needs initial="):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from heddle import _core
-from heddle._arrays import indexing, operators, reductions, work
+from heddle._arrays import indexing, operators, reductions, sorting, work
 from heddle._arrays.indexing import gather as gather
 from heddle._arrays.indexing import scatter as scatter
 
@@ -22,7 +22,7 @@ min, max = _method(reductions.min), _method(reductions.max)
 argmin, argmax = _method(reductions.argmin), _method(reductions.argmax)
 any, all = _method(reductions.any), _method(reductions.all)
 cumsum, cumprod = _method(reductions.cumsum), _method(reductions.cumprod)
-nonzero = _method(indexing.nonzero)
+sort, argsort, nonzero = _method(sorting.sort), _method(sorting.argsort), _method(indexing.nonzero)
 
 
 @_method

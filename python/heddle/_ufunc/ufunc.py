@@ -153,6 +153,12 @@ class Ufunc(_core.Ufunc):
 
         return methods.reduceat(self, array, indices, axis, dtype, out, stream)
 
+    def at(self, a: Any, indices: Any, b: Any = None, /, *, stream: Any = 0) -> None:
+        """Does `a[indices] = f(a[indices], b)`, but an element that is picked twice is updated twice."""
+        from heddle._ufunc import updates
+
+        updates.at(self, a, indices, b, stream)
+
     def _reduce_masked(
         self,
         array: Any,

@@ -480,6 +480,8 @@ static PyGetSetDef array_attributes[] = {
     IN_PYTHON("all", "The method that tests whether every element is true."),
     IN_PYTHON("cumsum", "The method for running sums."),
     IN_PYTHON("cumprod", "The method for running products."),
+    IN_PYTHON("sort", "The method that sorts in place."),
+    IN_PYTHON("argsort", "The method for the positions that would sort the array."),
     IN_PYTHON("nonzero", "The method for the positions of the elements that are not zero."),
     IN_PYTHON("clip", "The method that limits the elements to a range."),
     IN_PYTHON("item", "The method that gives one element as a Python number."),
