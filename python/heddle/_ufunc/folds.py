@@ -18,19 +18,26 @@ from heddle._ufunc.resolution import DType
 from heddle._ufunc.ufunc import Ufunc
 from heddle.library import _folding
 
+_SHARING_A_ROW = ("fold_segment", "update_by_run", "update_in_turn")
 _STEPS_WORTH_A_LAUNCH = 1024  # one thread takes about as long for these as the engine does to start
 
 
-class AnyLength(Ufunc):
-    """A gufunc whose rows differ in length from call to call, so that it is never compiled for one length."""
+class Rows(Ufunc):
+    """A gufunc that with `takes_any_length` is never compiled for one length of its rows.
+
+    That suits one whose threads all index the same row, which has a new length at each call.
+    """
+
+    takes_any_length = True
 
     def _loop(self, *args: Any) -> tuple[_core.Loop, bool]:
         loop, shaped = super()._loop(*args)
-        loop.take_any_length()
+        if self.takes_any_length:
+            loop.take_any_length()
         return loop, shaped
 
 
-class _Rows(AnyLength):
+class _Fold(Rows):
     """A gufunc that calls `parent`'s function, and sees the same globals as that does."""
 
     parent: Ufunc
@@ -73,10 +80,11 @@ def gufunc(ufunc: Ufunc, name: str, family: tuple[DType, ...]) -> Ufunc:
     if (name, family) not in ufunc._row_ufuncs:
         function, layout = _row_functions(ufunc._heddle_function, ufunc.nin == 2)[name]
         where = "cpu" if ufunc.target == "cpu" else "parallel"  # "cuda" would advise of few rows
-        made = _Rows(
+        made = _Fold(
             function, (), layout, where, None, ufunc._function.targetoptions, ufunc._function._link or ()
         )
         made.parent, made.family, made.target, made.__name__ = ufunc, family, ufunc.target, ufunc.__name__
+        made.takes_any_length = name in _SHARING_A_ROW
         ufunc._row_ufuncs[name, family] = made
     return ufunc._row_ufuncs[name, family]
 

@@ -17,7 +17,7 @@ from heddle._ufunc.ufunc import Ufunc
 from heddle.errors import TypingError
 from heddle.library import _folding
 
-_find_run_start = folds.AnyLength(_folding.find_run_start, (), "(n),()->()", "parallel", None, work.OPTIONS)
+_find_run_start = folds.Rows(_folding.find_run_start, (), "(n),()->()", "parallel", None, work.OPTIONS)
 
 
 def _select(a: Any, items: list[Any]) -> Selection:
