@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable
 
 from bench import (
+    algorithms,
     arithmetic,
     arrays,
     checking,
@@ -39,6 +40,7 @@ SECTIONS: dict[str, Callable[..., None]] = {
     "copies": copies.run,
     "arrays": arrays.run,
     "ufuncs": ufuncs.run,
+    "algorithms": algorithms.run,
     "arithmetic": arithmetic.run,
     "views": views.run,
     "warp": warp.run,

@@ -34,6 +34,13 @@ FRONTS = (
         "import heddle.core",
         {"cuda.core": "heddle.core", "cuda.core.experimental": "heddle.core"},
     ),
+    Front(
+        "cuda.compute",
+        "cuda-cccl",
+        "import heddle.compute",
+        {"cuda.compute": "heddle.compute"},
+        built_on="cuda.core",
+    ),
     Front("warp", "warp-lang", "import heddle.warp as wp", {"warp": "heddle.warp"}),
 )
 

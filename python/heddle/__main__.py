@@ -15,9 +15,9 @@ usage: heddle run [--drop-in=FRONTS] program.py [arguments]
        heddle info
        heddle cache [clear]
 
-run      Runs Python with heddle in the place of numba.cuda, cuda.core and warp, in child processes too.
-         FRONTS is a list of those to replace, such as numba or numba,warp. By default it is the list in
-         HEDDLE_DROP_IN, or else all three. The rest goes to Python, so its options work, such as -c and -X.
+run      Runs Python with heddle in the place of numba.cuda, cuda.core, cuda.compute and warp, in child
+         processes too. FRONTS is a list of those to replace, such as numba or numba,warp. By default it is
+         the list in HEDDLE_DROP_IN, or else all. The rest goes to Python, so its options work, such as -c.
 profile  Does the same, and at the end reports each kernel's time, and what the compiler made of it.
 info     Shows the devices, the compilers and the cache. Its status is 1 if kernels cannot run.
 cache    Shows the disk cache of compiled kernels, or empties it. Its status is 1 if it cannot."""

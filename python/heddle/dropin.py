@@ -1,4 +1,4 @@
-"""Makes `numba.cuda`, `cuda.core` and `warp` import heddle's fronts, so that a program runs unchanged.
+"""Makes `numba.cuda`, `cuda.core`, `cuda.compute` and `warp` import heddle, with no change to a program.
 
 `heddle run` and HEDDLE_DROP_IN do this as Python starts. `install` does it from within a program.
 """
@@ -16,8 +16,8 @@ __all__ = ["install", "is_installed"]
 def install(*fronts: str | Iterable[str]) -> None:
     """Turn the drop-in on, for this process and for the Python processes that it starts.
 
-    `fronts` names some of "numba", "cuda.core" and "warp", and by default is all three. Those that are
-    already on stay on. Raises RuntimeError if the real package of a new one has been imported.
+    `fronts` names some of "numba", "cuda.core", "cuda.compute" and "warp", and by default is all. Those that
+    are already on stay on. Raises RuntimeError if the real package of a new one has been imported.
     """
     _heddle_dropin.install(_named(fronts or ("all",), "install()"))
     _pass_to_children(_heddle_dropin.chosen)

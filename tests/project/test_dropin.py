@@ -122,7 +122,8 @@ def test_the_hook_does_nothing_unless_asked(python, variables):
     [
         ("", "0"),
         ("all", "1"),
-        ("warp,numba,cuda.core", "1"),
+        ("warp,numba,cuda.core,cuda.compute", "1"),
+        *((word, "cuda.compute") for word in ("compute", "cuda-cccl")),
         ("numba,1", "1"),
         *((word, "numba") for word in ("Numba", "numba.cuda", "numba-cuda", "numba_cuda", " numba, numba,")),
         *((word, "cuda.core") for word in ("cuda-core", "cuda_core", "core", "cuda.core.experimental")),
@@ -136,7 +137,8 @@ def test_spellings(text, meaning):
 @pytest.mark.parametrize("wrong", ["yes", "cuda", "numba;warp"])
 def test_a_wrong_name_never_gives_the_real_package(python, wrong):
     python.install_real_packages()
-    message = f"takes 0, 1 or a list of fronts (numba, cuda.core, warp), and {wrong!r} is none of these\n"
+    names = "numba, cuda.core, cuda.compute, warp"
+    message = f"takes 0, 1 or a list of fronts ({names}), and {wrong!r} is none of these\n"
     result = python.start("-c", "print('started'); import warp", HEDDLE_DROP_IN=f"numba,{wrong}")
     assert (result.returncode, result.stdout) == (1, "started\n")
     assert result.stderr.startswith(f"heddle: HEDDLE_DROP_IN {message}") and result.stderr.endswith(message)
@@ -191,6 +193,15 @@ def test_install_adds_fronts(python, hook):
     assert python.output("-u", "-c", textwrap.dedent(code)).splitlines() == expected
 
 
+def test_cuda_compute_is_redirected_only_if_it_is_chosen(python):
+    python.write(python.site / "cuda/compute/__init__.py")
+    python.write(python.site / "cuda/cccl/__init__.py")
+    code = "import cuda.cccl, cuda.compute; print(cuda.cccl.__name__, cuda.compute.__name__)"
+    assert python.output("-c", code, HEDDLE_DROP_IN="numba,warp") == "cuda.cccl cuda.compute"
+    parts = "; from cuda.compute.iterators import ZipIterator; assert ZipIterator is cuda.compute.ZipIterator"
+    assert python.output("-c", code + parts, HEDDLE_DROP_IN="compute") == "cuda.cccl heddle.compute"
+
+
 def test_a_front_that_is_off_gets_no_stand_in(python):
     code = "from importlib.util import find_spec; print(find_spec('numba'), find_spec('cuda'))"
     assert python.output("-c", code, HEDDLE_DROP_IN="warp") == "None None"
@@ -199,14 +210,25 @@ def test_a_front_that_is_off_gets_no_stand_in(python):
 @pytest.mark.parametrize(
     ("statement", "error", "package", "rest"),
     [
-        ("import numba.cuda.cudadecl", "ModuleNotFoundError", "numba-cuda", "warp"),
-        ("from numba.cuda import descriptor", "ImportError", "numba-cuda", "warp"),
-        ("from numba.cuda.extending import register_model", "ImportError", "numba-cuda", "warp"),
-        ("from numba import cuda; cuda.cudadrv.nvvm.NVVM", "AttributeError", "numba-cuda", "warp"),
-        ("import numba_cuda.numba.cuda", "ModuleNotFoundError", "numba-cuda", "warp"),
-        ("from cuda.core._utils.cuda_utils import driver", "ImportError", "cuda-core", "numba,warp"),
-        ("import warp._src.thirdparty", "ModuleNotFoundError", "warp-lang", "numba,cuda.core"),
-        ("import warp; warp._src", "AttributeError", "warp-lang", "numba,cuda.core"),
+        ("import numba.cuda.cudadecl", "ModuleNotFoundError", "numba-cuda", "cuda.compute,warp"),
+        ("from numba.cuda import descriptor", "ImportError", "numba-cuda", "cuda.compute,warp"),
+        ("from numba.cuda.extending import register_model", "ImportError", "numba-cuda", "cuda.compute,warp"),
+        (
+            "from numba import cuda; cuda.cudadrv.nvvm.NVVM",
+            "AttributeError",
+            "numba-cuda",
+            "cuda.compute,warp",
+        ),
+        ("import numba_cuda.numba.cuda", "ModuleNotFoundError", "numba-cuda", "cuda.compute,warp"),
+        (
+            "from cuda.core._utils.cuda_utils import driver",
+            "ImportError",
+            "cuda-core",
+            "numba,cuda.compute,warp",
+        ),
+        ("import cuda.compute._bindings", "ModuleNotFoundError", "cuda-cccl", "numba,warp"),
+        ("import warp._src.thirdparty", "ModuleNotFoundError", "warp-lang", "numba,cuda.core,cuda.compute"),
+        ("import warp; warp._src", "AttributeError", "warp-lang", "numba,cuda.core,cuda.compute"),
     ],
 )
 def test_a_library_that_needs_internals_is_told_the_remedy(python, statement, error, package, rest):

@@ -6,11 +6,13 @@ import pydoc
 import pytest
 
 import heddle.warp as wp
-from heddle import core, cuda, linalg
+from heddle import compute, core, cuda, linalg
 from heddle.cuda import bf16, fp16
 
 
-@pytest.mark.parametrize("module", [cuda, cuda.random, core, linalg], ids=lambda module: module.__name__)
+@pytest.mark.parametrize(
+    "module", [cuda, cuda.random, core, compute, linalg], ids=lambda module: module.__name__
+)
 def test_every_public_function_and_class_has_a_docstring(module):
     public = {name: getattr(module, name) for name in dir(module) if not name.startswith("_")}
     described = {
