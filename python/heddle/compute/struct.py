@@ -105,7 +105,8 @@ def _is_record(dtype: np.dtype[Any]) -> bool:
 
 def by_value(item: Any) -> Any:
     """A NumPy record as a struct. Any other item is returned as it is."""
-    return _class_for(item.dtype)(*item) if type(item) is np.void and _is_record(item.dtype) else item
+    is_record = isinstance(item, np.void) and _is_record(item.dtype)
+    return _class_for(item.dtype)(*item) if is_record else item
 
 
 def _fields_of(dtype: np.dtype[Any]) -> dict[str, Any]:
@@ -126,8 +127,9 @@ def _field_type(name: str, given: Any) -> Any:
 
 @functools.cache
 def _class_for(record: np.dtype[Any]) -> Any:
+    """With the name that the compiler gives to an array's records, it too can be indexed by name."""
     fields = {key: _field_type(key, given) for key, given in _fields_of(record).items()}
-    return _make_class("Struct", fields, {})
+    return _make_class("record", fields, {})
 
 
 def _make_class(name: str, fields: dict[str, Any], namespace: dict[str, Any]) -> Any:

@@ -26,7 +26,8 @@ class TypeDescriptor:
     def dtype(self) -> np.dtype[Any]:
         if self._dtype == "bfloat16":
             import ml_dtypes  # noqa: F401  (it teaches NumPy the name)
-        return np.dtype(self._dtype)
+        dtype: np.dtype[Any] = np.dtype(self._dtype)
+        return dtype
 
     @property
     def size(self) -> int:

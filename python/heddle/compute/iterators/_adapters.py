@@ -139,8 +139,9 @@ def _annotated_type(op: Any, of_result: bool) -> Any:
         return None
     name = "return" if of_result else next(iter(function.__code__.co_varnames), "")
     annotation = inspect.get_annotations(function).get(name)
-    while isinstance(annotation, str):  # postponed annotations quote one that is a string already
-        annotation = eval(annotation, function.__globals__, inspect.getclosurevars(function).nonlocals)
+    for _ in range(2):  # postponed annotations quote one that is a string already
+        if isinstance(annotation, str):
+            annotation = eval(annotation, function.__globals__, inspect.getclosurevars(function).nonlocals)
     try:
         found = None if annotation is None else _item_type(annotation)
     except (TypeError, ValueError):
