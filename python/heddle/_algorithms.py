@@ -7,7 +7,6 @@ constant. An operator is `function` or `(function, *state)`. src/compiler/functo
 `initial` is an input too, which is read when the work runs.
 """
 
-import collections
 import functools
 import math
 import operator
@@ -25,7 +24,8 @@ HOST = "host"
 
 @functools.cache
 def _record_class(names: tuple[str, ...]) -> Any:
-    return collections.namedtuple("record", names, rename=True)
+    """The compiler takes it for a named tuple. `namedtuple` would refuse some names."""
+    return type("record", (tuple,), {"_fields": names, "__slots__": ()})
 
 
 def constant(value: Any) -> Any:
@@ -33,7 +33,7 @@ def constant(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         return tuple(map(constant, value)) if value.ndim else constant(value[()])
     if isinstance(value, np.void) and value.dtype.names:
-        return _record_class(value.dtype.names)._make(constant(value[name]) for name in value.dtype.names)
+        return _record_class(value.dtype.names)(constant(value[name]) for name in value.dtype.names)
     return value
 
 

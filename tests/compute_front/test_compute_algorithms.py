@@ -157,12 +157,21 @@ def test_segmented_sort(run, items):
     assert_same(keys.current(), [*ITEMS[:7], *-np.sort(-ITEMS[7:400]), *-np.sort(-ITEMS[400:])])
 
 
+def test_the_offsets_of_a_segmented_sort_may_be_computed(items):
+    starts, out = compute.TransformIterator(compute.CountingIterator(0), lambda k: 100 * k), blank()
+    ranges = dict(num_segments=N // 100, start_offsets_in=starts, end_offsets_in=starts + 1)
+    compute.segmented_sort(d_in_keys=items, d_out_keys=out, num_items=N, order=SortOrder.ASCENDING, **ranges)
+    assert_same(out, np.sort(ITEMS.reshape(-1, 100)).ravel())
+
+
 def test_merge_sort(run, items):
     places, counting = blank(), compute.CountingIterator(np.int32(0))
-    arrays = dict(d_in_keys=items, d_out_keys=items, d_in_values=counting, d_out_values=places)
+    arrays = dict(
+        d_in_keys=items, d_out_keys=items, d_in_values=counting, d_out_values=compute.ReverseIterator(places)
+    )
     run("merge_sort", **arrays, num_items=N, op=lambda a, b: abs(a) < abs(b))
     order = np.argsort(abs(ITEMS), kind="stable")
-    assert_same([items, places], [ITEMS[order], order])
+    assert_same([items, places], [ITEMS[order], order[::-1]])
 
 
 def running_sum(source, out, count=N, **options):

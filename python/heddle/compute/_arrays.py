@@ -34,7 +34,7 @@ def host_item(value: Any, name: str) -> Any:
             f"{name} must have a dtype, as np.float32(0), np.zeros(1, 'i4') and a gpu_struct do, "
             f"but it is {value!r}"
         )
-    return struct.by_value(value)
+    return value
 
 
 def dtype_of(array: Any) -> np.dtype[Any]:

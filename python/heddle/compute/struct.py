@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import keyword
 import operator
 import sys
@@ -12,6 +11,7 @@ from typing import Any, ClassVar, get_type_hints
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from heddle import _algorithms
 from heddle.compute import types
 from heddle.library import _compiler
 
@@ -103,12 +103,6 @@ def _is_record(dtype: np.dtype[Any]) -> bool:
     return dtype.names not in (None, ("bfloat16",))
 
 
-def by_value(item: Any) -> Any:
-    """A NumPy record as a struct. Any other item is returned as it is."""
-    is_record = isinstance(item, np.void) and _is_record(item.dtype)
-    return _class_for(item.dtype)(*item) if is_record else item
-
-
 def _fields_of(dtype: np.dtype[Any]) -> dict[str, Any]:
     return {key: dtype[key] for key in dtype.names or ()}
 
@@ -122,14 +116,7 @@ def _field_type(name: str, given: Any) -> Any:
     dtype = np.dtype(given)
     if dtype.base.kind in "OSU":
         raise TypeError(f"the field {name!r} has the type {dtype}, but a gpu_struct holds only numbers")
-    return _class_for(dtype) if _is_record(dtype) else dtype.newbyteorder("=")
-
-
-@functools.cache
-def _class_for(record: np.dtype[Any]) -> Any:
-    """With the name that the compiler gives to an array's records, it too can be indexed by name."""
-    fields = {key: _field_type(key, given) for key, given in _fields_of(record).items()}
-    return _make_class("record", fields, {})
+    return gpu_struct(dtype, name) if _is_record(dtype) else dtype.newbyteorder("=")
 
 
 def _make_class(name: str, fields: dict[str, Any], namespace: dict[str, Any]) -> Any:
@@ -165,4 +152,4 @@ def _constructor(name: str, fields: tuple[str, ...], zero: _Struct) -> Any:
 def zero_of(item_type: Any) -> Any:
     """A value of a struct's class or of a dtype, to stand for that type in compiled code."""
     zero: Any = np.zeros((), np.dtype(item_type))[()]
-    return item_type(*zero) if is_struct_class(item_type) else by_value(zero)
+    return item_type(*zero) if is_struct_class(item_type) else _algorithms.constant(zero)

@@ -8,7 +8,7 @@ from typing import Any
 from heddle import _algorithms
 from heddle.compute import _arrays
 from heddle.compute.algorithms._prepared import Algorithm, preparable, prepare
-from heddle.compute.iterators._base import IteratorBase, as_input, as_output
+from heddle.compute.iterators._base import as_input, as_output, item_dtype
 from heddle.compute.typing import _Capabilities, _Sequence, _Stream
 
 
@@ -31,8 +31,7 @@ def histogram_even(
         raise ValueError(
             f"num_output_levels counts the bins' edges, so it must be at least 2, not {bins + 1}"
         )
-    dtype = d_samples.value_type.dtype if isinstance(d_samples, IteratorBase) else _arrays.dtype_of(d_samples)
-    bin_of = _algorithms.even_bins(dtype, bins, lower_level, upper_level)
+    bin_of = _algorithms.even_bins(item_dtype(d_samples), bins, lower_level, upper_level)
     _algorithms.histogram(samples, as_output(d_histogram), num_samples, bins, bin_of, stream)
 
 

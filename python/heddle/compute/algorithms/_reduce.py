@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from heddle import _algorithms
 from heddle.compute import _arrays, _captures, struct
 from heddle.compute.algorithms._prepared import Algorithm, preparable, prepare
@@ -18,7 +20,8 @@ def _as_initial(value: Any, name: str) -> Any:
         return None
     if isinstance(value, IteratorBase) or _captures.is_array(value):
         return as_input(value)
-    return _arrays.host_item(value, name)
+    item = _arrays.host_item(value, name)
+    return _algorithms.constant(item) if type(item) is np.void else item
 
 
 def _check_records(total: Any, **sequences: Any) -> None:

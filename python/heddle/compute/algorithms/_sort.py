@@ -5,10 +5,10 @@ from __future__ import annotations
 from enum import Enum
 from typing import Any
 
-from heddle import _sorting
+from heddle import _algorithms, _core, _sorting
 from heddle.compute.algorithms._buffers import DoubleBuffer
 from heddle.compute.algorithms._prepared import Algorithm, preparable, prepare
-from heddle.compute.iterators._base import IteratorBase, as_input, as_output, as_payload
+from heddle.compute.iterators._base import IteratorBase, as_input, as_output, as_payload, item_dtype
 from heddle.compute.op import bind_operator
 from heddle.compute.typing import DeviceArrayLike, Operator, _Capabilities, _Sequence, _Stream
 
@@ -33,6 +33,19 @@ def _plain_arrays(keys: Any, keys_out: Any, values: Any, values_out: Any) -> tup
         if isinstance(sequence, IteratorBase):
             raise TypeError("this sort takes its keys and values in arrays: for an iterator, use merge_sort")
     return as_input(keys), as_output(keys_out), *as_payload(values, values_out, "values")
+
+
+def _array_for(items: Any, count: int, stream: Any) -> Any:
+    return _core.device_array(count, item_dtype(items), stream=stream)
+
+
+def _stored_offsets(offsets: _Sequence, count: int, stream: Any) -> Any:
+    """The sort reads offsets only from memory."""
+    if not isinstance(offsets, IteratorBase):
+        return as_input(offsets)
+    stored = _array_for(offsets, count, stream)
+    _algorithms.transform(as_input(offsets), stored, count, stream=stream)
+    return stored
 
 
 def _swap(*buffers: Any) -> None:
@@ -112,8 +125,8 @@ def segmented_sort(
         keys_out,
         values,
         values_out,
-        starts=as_input(start_offsets_in),
-        ends=as_input(end_offsets_in),
+        starts=_stored_offsets(start_offsets_in, num_segments, stream),
+        ends=_stored_offsets(end_offsets_in, num_segments, stream),
         segments=num_segments,
         count=num_items,
         descending=SortOrder(order) is SortOrder.DESCENDING,
@@ -159,9 +172,12 @@ def merge_sort(
     """Sort keys of any type, and move each value with its key. `op(a, b)` says whether `a` is before `b`."""
     keys, keys_out = as_input(d_in_keys), as_output(d_out_keys)
     values, values_out = as_payload(d_in_values, d_out_values, "values")
-    _sorting.merge_sort(
-        keys, keys_out, values, values_out, less=bind_operator(op), count=num_items, stream=stream
-    )
+    moved = values_out
+    if isinstance(d_out_values, IteratorBase):  # the sort moves values only in memory
+        moved = _array_for(d_in_values, num_items, stream)
+    _sorting.merge_sort(keys, keys_out, values, moved, less=bind_operator(op), count=num_items, stream=stream)
+    if moved is not values_out:
+        _algorithms.transform(moved, values_out, num_items, stream=stream)
 
 
 def make_merge_sort(

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import copy
+import functools
 import operator
 from collections.abc import Hashable
 from typing import Any, Self, SupportsIndex
+
+import numpy as np
 
 from heddle import _core
 from heddle.compute import _arrays, types
@@ -76,7 +79,7 @@ class IteratorBase:
     def is_output_iterator(self) -> bool:
         return self._writer is not None
 
-    @property
+    @functools.cached_property
     def value_type(self) -> types.TypeDescriptor:
         """The type of its items."""
         return self._find_value_type()
@@ -126,6 +129,10 @@ def as_input(sequence: Any) -> Any:
 
 def as_output(sequence: Any) -> Any:
     return sequence._as_output() if isinstance(sequence, IteratorBase) else _arrays.in_memory_order(sequence)
+
+
+def item_dtype(sequence: Any) -> np.dtype[Any]:
+    return sequence.value_type.dtype if isinstance(sequence, IteratorBase) else _arrays.dtype_of(sequence)
 
 
 def as_payload(source: Any, target: Any, name: str) -> tuple[Any, Any]:

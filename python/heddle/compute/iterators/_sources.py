@@ -7,6 +7,7 @@ from typing import Any, Literal, SupportsIndex
 
 import numpy as np
 
+from heddle import _algorithms
 from heddle.compute import _arrays, struct, types
 from heddle.compute.iterators._base import ArrayIterator, IteratorBase, as_iterator
 from heddle.library import _compute
@@ -43,7 +44,7 @@ class ConstantIterator(_Computed):
 
     def __init__(self, value: Any) -> None:
         value = _as_item(value, "the value of a ConstantIterator")
-        super().__init__(value.dtype, (_compute.read_constant, value))
+        super().__init__(value.dtype, (_compute.read_constant, _algorithms.constant(value)))
 
 
 class DiscardIterator(_Computed):
