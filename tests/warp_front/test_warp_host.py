@@ -370,7 +370,7 @@ def test_what_is_left_out_says_so_when_it_is_used():
     import heddle.warp.render
 
     assert wp.Mesh | None and not hasattr(wp, "no_such_name")
-    for feature in (wp.Mesh, wp.HashGrid, wp.Tape, wp.fem.Grid2D, heddle.warp.render.UsdRenderer):
+    for feature in (wp.Mesh, wp.HashGrid, wp.fem.Grid2D, heddle.warp.render.UsdRenderer):
         with pytest.raises(NotImplementedError, match="heddle does not have Warp's"):
             feature()
     with pytest.raises(NotImplementedError, match="volumes"):

@@ -18,14 +18,12 @@ UNREAD = {
     "each kernel is compiled at its first launch": """load_module.args load_module.kwargs Module.load.args
         Module.load.kwargs capture_begin.force_module_load""",
     "every function is inlined, under its caller's options": "func.module func.inline struct.module",
-    "only adjoints use it, and they raise": """Launch.__init__.adj_inputs Launch.__init__.adj_outputs
-        Launch.__init__.record_tape ScopedTimer.__init__.skip_tape""",
     "it tunes Warp's speed": """Launch.__init__.max_blocks from_torch.return_ctype _switch.args _switch.kwargs
         _scoped_switch.args _scoped_switch.kwargs get_event_elapsed_time.synchronize""",
     "only profilers see it": """ScopedTimer.__init__.use_nvtx ScopedTimer.__init__.color
         ScopedTimer.__init__.report_func""",
     "graphs are not saved, and have one mode": "capture_begin.apic capture_begin.capture_mode",
-    "wp.launch has acted on it": "Launch.__init__.record_cmd",
+    "wp.launch has acted on it": "Launch.__init__.record_cmd launch.record_cmd",
 }
 FRONT = sorted(Path(wp.__file__).parent.glob("*.py"))
 

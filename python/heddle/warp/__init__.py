@@ -101,7 +101,17 @@ zeros = _primitives.Primitive(_utilities._zeros, _makers.zeros)
 zeros.__name__ = "zeros"
 LOG_DEBUG, LOG_INFO, LOG_WARNING, LOG_ERROR = 10, 20, 30, 40
 
-_core._serve_warp(_devices.current, _devices._known, get_stream, Launch)
+# These are imported at their first use, since most programs need no gradients.
+_MODULES_OF = {"Tape": "_tape", **dict.fromkeys(["adjoint", "func_grad", "func_replay"], "_derivatives")}
+
+
+def _launch_for_gradients(*args: _Any, **keywords: _Any) -> None:
+    from heddle.warp import _recording
+
+    _recording.launch(*args, **keywords)
+
+
+_core._serve_warp(_devices.current, _devices._known, get_stream, Launch, _launch_for_gradients)
 
 
 def init() -> None:
@@ -137,14 +147,16 @@ force_load = load_module
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *_builtins.type_names(), "bfloat16"})
+    return sorted({*globals(), *_builtins.type_names(), *_MODULES_OF, "bfloat16"})
 
 
 def __getattr__(name: str) -> _Any:
-    if name in ("render", "fem", "sparse", "optim", "autograd"):
-        from importlib import import_module
+    from importlib import import_module
 
+    if name in ("render", "fem", "sparse", "optim", "autograd"):
         return import_module(f"heddle.warp.{name}")
+    if name in _MODULES_OF:
+        return getattr(import_module(f"heddle.warp.{_MODULES_OF[name]}"), name)
     if name.startswith("WarpCodegen") and name.endswith("Error"):
         return _TypingError
     if name == "bfloat16":

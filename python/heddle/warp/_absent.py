@@ -17,7 +17,6 @@ _FEATURES = {
     "volumes and textures": ("Volume", "volume_", "Texture", "texture_"),
     "hash grids": ("HashGrid", "hash_grid_"),
     "tiles": ("tile", "untile", "launch_tiled"),
-    "Tape and adjoints": ("Tape", "grad", "func_grad", "func_replay", "adjoint"),
     "native snippets": ("func_native",),
     "indexed and fabric arrays": ("indexedarray", "fabricarray", "indexedfabricarray"),
     "custom allocators": ("Allocator", "ScopedAllocator", "set_device_allocator", "set_cuda_allocator"),
@@ -34,7 +33,7 @@ _FEATURES = {
     "profilers": ("timing_", "cuda_profiler_", "ScopedCudaProfiler", "ScopedMemoryTracker"),
     "saved graphs and modules": ("capture_save", "capture_load", "compile_aot_module", "load_aot_module"),
 }
-_DECORATORS = ("func_grad", "func_replay", "func_native", "fem.integrand")
+_DECORATORS = ("func_native", "fem.integrand")
 _ANNOTATION = re.compile(r"tile|tile_stack|\w*array(\dd)?")
 _ANNOTATIONS_KEYWORDS = {"dtype", "ndim", "shape", "storage", "capacity"}
 

@@ -177,7 +177,12 @@ class array(Operators):
 
     @property
     def _heddle_array(self) -> Any:
-        return _memory.as_emulated(self._storage)
+        operand = _memory.as_emulated(self._storage)
+        if recorder := _core.get_recorder():
+            from heddle.warp._recording import lend
+
+            lend(recorder, self, operand)
+        return operand
 
     @property
     def size(self) -> int:

@@ -32,7 +32,13 @@ def _copying_kernels() -> tuple[Any, Any]:
 
 
 def fill(to: array, value: Any) -> None:
-    value, stream = as_element(to.dtype, value), to.device.stream
+    value = as_element(to.dtype, value)
+    if recorder := _core.get_recorder():
+        from heddle.warp._recording import record_write
+
+        record_write(recorder, (to, lambda whole: whole), None, to.device.stream._native, lambda: fill(to, value))
+        return
+    stream = to.device.stream
     if stream.is_capturing:
         _core.launch(_copying_kernels()[0], to.shape, (to, value), stream=stream)
         return
@@ -46,6 +52,32 @@ def fill(to: array, value: Any) -> None:
         to._storage.setitem(..., item, stream._native)
 
 
+def _window(dtype: Any, start: int, count: int | None, whole: array) -> array:
+    """The part of an array, or of its gradient, that takes part in a copy. With no `count`, all of it does."""
+    whole = whole if whole.dtype is dtype else whole._viewed_as(dtype)
+    return whole if count is None else (whole if whole.ndim == 1 else whole.flatten())[start : start + count]
+
+
+def _count_of(dest: array, src: array, dest_offset: int, src_offset: int, count: int) -> int | None:
+    if not (dest_offset or src_offset or count or dest.shape != src.shape):
+        return None
+    count = count or src.size - src_offset
+    if min(dest_offset, src_offset, count) < 0 or src_offset + count > src.size or dest_offset + count > dest.size:
+        raise RuntimeError(
+            f"cannot copy {count} items from {src_offset} of {src.size} to {dest_offset} of {dest.size}"
+        )
+    return count
+
+
+def _transfer(dest: array, src: array, stream: Stream) -> None:
+    if not stream.is_capturing:
+        _memory.transfer(dest._storage, src._storage, stream)
+    elif all(side.device is stream.device or side.pinned for side in (dest, src)):
+        _core.launch(_copying_kernels()[1], dest.shape, (dest, src), stream=stream)
+    else:
+        raise RuntimeError(f"a graph on {stream.device} can copy only that device's arrays, and pinned ones")
+
+
 def copy(
     dest: array,
     src: array,
@@ -56,7 +88,7 @@ def copy(
 ) -> None:
     """Copies `count` elements, or else all of `src`, between any two devices. The host need not wait.
 
-    If both have a `.grad`, that is copied too.
+    A tape records the copy. With no tape, if both have a `.grad`, that is copied too.
     """
     if any(getattr(side, "_form", None) != "array" for side in (dest, src)):
         raise RuntimeError("wp.copy takes two Warp arrays: use .assign() for other data")
@@ -64,25 +96,15 @@ def copy(
         raise RuntimeError(
             f"cannot copy {type_name(src.dtype)} into {type_name(dest.dtype)}: their sizes differ"
         )
+    length = _count_of(dest, src, dest_offset, src_offset, count)
+    into, out_of = (functools.partial(_window, dest.dtype, at, length) for at in (dest_offset, src_offset))
+    chosen = stream or (dest.device if dest.device.is_cuda else src.device).stream
+    work = functools.partial(_transfer, into(dest), out_of(src), chosen)
+    if recorder := _core.get_recorder():
+        from heddle.warp._recording import record_write
+
+        record_write(recorder, (dest, into), (src, out_of), chosen._native, work)
+        return
+    work()
     if src.grad is not None and dest.grad is not None:
         copy(dest.grad, src.grad, dest_offset, src_offset, count, stream)
-    src = src if src.dtype is dest.dtype else src._viewed_as(dest.dtype)
-    if dest_offset or src_offset or count or dest.shape != src.shape:
-        count = count or src.size - src_offset
-        if (
-            min(dest_offset, src_offset, count) < 0
-            or src_offset + count > src.size
-            or dest_offset + count > dest.size
-        ):
-            raise RuntimeError(
-                f"cannot copy {count} items from {src_offset} of {src.size} to {dest_offset} of {dest.size}"
-            )
-        dest = (dest if dest.ndim == 1 else dest.flatten())[dest_offset : dest_offset + count]
-        src = (src if src.ndim == 1 else src.flatten())[src_offset : src_offset + count]
-    stream = stream or (dest.device if dest.device.is_cuda else src.device).stream
-    if not stream.is_capturing:
-        _memory.transfer(dest._storage, src._storage, stream)
-    elif all(side.device is stream.device or side.pinned for side in (dest, src)):
-        _core.launch(_copying_kernels()[1], dest.shape, (dest, src), stream=stream)
-    else:
-        raise RuntimeError(f"a graph on {stream.device} can copy only that device's arrays, and pinned ones")

@@ -153,8 +153,8 @@ class Launch:
         dim: Any = 0,
         inputs: Sequence[Any] | None = None,
         outputs: Sequence[Any] | None = None,
-        adj_inputs: object = None,
-        adj_outputs: object = None,
+        adj_inputs: Sequence[Any] | None = None,
+        adj_outputs: Sequence[Any] | None = None,
         device: DeviceLike = None,
         stream: Stream | None = None,
         adjoint: bool = False,
@@ -165,8 +165,6 @@ class Launch:
         **unknown: Any,
     ) -> None:
         review("wp.Launch", {name: value for name, value in unknown.items() if value is not None})
-        if adjoint:
-            raise NotImplementedError("heddle does not have Warp's adjoints")
         if not isinstance(kernel, Kernel):
             raise RuntimeError(f"a launch needs a function under @wp.kernel, not {kernel!r}")
         dim, device = (0, dim) if isinstance(dim, (Device, str)) else (dim, device)
@@ -174,23 +172,30 @@ class Launch:
         defaults = kernel.func.__defaults__ or ()
         self.params = [_zero(kind) for kind in kernel._kinds.values()]
         self.params[len(self.params) - len(defaults) :] = defaults
+        self.adjoint, self.record_tape = adjoint, record_tape
+        self.adj_params: list[Any] = [None] * len(self.params)
         self.set_params([*(inputs or ()), *(outputs or ())])
+        given = [*(adj_inputs or ()), *(adj_outputs or ())]
+        self.adj_params[: len(given)] = given
         self.device = stream.device if stream else get_device(device)
 
     def set_dim(self, dim: Any) -> None:
         """Sets how many threads later launches have: a number, or one for each axis."""
         self.dim = dim
 
-    def set_param_at_index(self, index: int, value: Any) -> None:
-        """Sets one argument for later launches, counting from 0 through the inputs and then the outputs."""
-        self.params[index] = value
+    def set_param_at_index(self, index: int, value: Any, adjoint: bool = False) -> None:
+        """Sets one argument for later launches, counting from 0 through the inputs and then the outputs.
 
-    def set_param_by_name(self, name: str, value: Any) -> None:
+        With `adjoint`, it sets that argument's gradient instead.
+        """
+        (self.adj_params if adjoint else self.params)[index] = value
+
+    def set_param_by_name(self, name: str, value: Any, adjoint: bool = False) -> None:
         """Sets the argument for the kernel's parameter of this name, for later launches."""
         names = list(self.kernel._kinds)
         if name not in names:
             raise ValueError(f"{self.kernel.key} has no parameter {name!r}")
-        self.set_param_at_index(names.index(name), value)
+        self.set_param_at_index(names.index(name), value, adjoint)
 
     def set_params(self, values: Sequence[Any]) -> None:
         """Sets the first arguments for later launches, and keeps any others."""
@@ -199,5 +204,6 @@ class Launch:
     def launch(self, stream: Stream | None = None) -> None:
         """Runs the kernel with the arguments as they are now, on this stream or the device's current one."""
         _core.launch(
-            self.kernel, self.dim, self.params, device=self.device, stream=stream, block_dim=self.block_dim
+            self.kernel, self.dim, self.params, adj_inputs=self.adj_params, device=self.device, stream=stream,
+            adjoint=self.adjoint, record_tape=self.record_tape, block_dim=self.block_dim
         )

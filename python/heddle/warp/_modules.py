@@ -76,9 +76,10 @@ _modules: dict[str, Module] = {}
 _all_modules: weakref.WeakSet[Module] = weakref.WeakSet()  # also those of kernels with module="unique"
 
 
-def renew_all_kernels() -> None:
-    for module in list(_all_modules):
-        module.mark_modified()
+def renew_all_kernels(only_compiled: bool = False) -> None:
+    for kernel in [kernel for module in list(_all_modules) for kernel in module._kernels]:
+        if not only_compiled or kernel._plan[0]._argument_types():
+            kernel._renew()
 
 
 def get_module(name: str) -> Module:

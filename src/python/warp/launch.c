@@ -2,6 +2,7 @@
 #include "python/warp/warp.h"
 
 #include "python/operators/scope.h"
+#include "python/tape/tape.h"
 
 #include <string.h>
 
@@ -26,7 +27,7 @@ enum {
 };
 
 /* What heddle.warp has handed over. `current.device` is the calling thread's. */
-static PyObject *current, *known_devices, *get_stream, *launch_later;
+static PyObject *current, *known_devices, *get_stream, *launch_later, *launch_for_gradients;
 
 static int read_parameters(PyObject *const *args, Py_ssize_t count, PyObject *keywords, PyObject **given)
 {
@@ -208,6 +209,17 @@ static PyObject *find_plan(PyObject *kernel)
     return PyErr_Format(PyExc_RuntimeError, "launch() needs a function under @wp.kernel, not %.80R", kernel);
 }
 
+static PyObject *launch_given(PyObject *const *given)
+{
+    PyObject *plan = find_plan(given[KERNEL]), *stream = plan ? choose_stream(given) : NULL;
+    PyObject *native = stream ? PyObject_GetAttr(stream, names[NATIVE]) : NULL;
+    int status = native ? run(given, PySequence_Fast_ITEMS(plan), native) : -1;
+    Py_XDECREF(native);
+    Py_XDECREF(stream);
+    Py_XDECREF(plan);
+    return status < 0 ? NULL : Py_NewRef(Py_None);
+}
+
 static PyObject *launch(PyObject *module, PyObject *const *args, size_t count, PyObject *keywords)
 {
     PyObject *given[PARAMETER_COUNT] = {0};
@@ -217,20 +229,22 @@ static PyObject *launch(PyObject *module, PyObject *const *args, size_t count, P
         return NULL;
     if (hd_py_rehearsal() && given[RECORD_CMD] != Py_True)
         Py_RETURN_NONE;
-    int adjoint = given[ADJOINT] ? PyObject_IsTrue(given[ADJOINT]) : 0;
-    int later = given[RECORD_CMD] && !adjoint ? PyObject_IsTrue(given[RECORD_CMD]) : 0;
-    if (adjoint > 0)
-        PyErr_SetString(PyExc_NotImplementedError, "heddle does not have Warp's adjoints");
-    if (adjoint || later)
-        return later > 0 ? PyObject_Vectorcall(launch_later, args, count, keywords) : NULL;
+    int later = given[RECORD_CMD] ? PyObject_IsTrue(given[RECORD_CMD]) : 0;
+    int adjoint = given[ADJOINT] && !later ? PyObject_IsTrue(given[ADJOINT]) : 0;
+    if (later < 0 || adjoint < 0)
+        return NULL;
+    if (later || adjoint || hd_py_recorder())
+        return PyObject_Vectorcall(later ? launch_later : launch_for_gradients, args, count, keywords);
+    return launch_given(given);
+}
 
-    PyObject *plan = find_plan(given[KERNEL]), *stream = plan ? choose_stream(given) : NULL;
-    PyObject *native = stream ? PyObject_GetAttr(stream, names[NATIVE]) : NULL;
-    int status = native ? run(given, PySequence_Fast_ITEMS(plan), native) : -1;
-    Py_XDECREF(native);
-    Py_XDECREF(stream);
-    Py_XDECREF(plan);
-    return status < 0 ? NULL : Py_NewRef(Py_None);
+/* Only `launch` leads here, so this is already sheltered. */
+static PyObject *launch_now(PyObject *module, PyObject *const *args, Py_ssize_t count, PyObject *keywords)
+{
+    PyObject *given[PARAMETER_COUNT] = {0};
+    if (!current)
+        return PyErr_Format(PyExc_RuntimeError, "import heddle.warp first");
+    return read_parameters(args, count, keywords, given) < 0 ? NULL : launch_given(given);
 }
 
 static PyObject *launch_sheltered(PyObject *module, PyObject *const *args, Py_ssize_t count,
@@ -241,7 +255,7 @@ static PyObject *launch_sheltered(PyObject *module, PyObject *const *args, Py_ss
 
 static PyObject *serve_warp(PyObject *module, PyObject *args)
 {
-    if (!PyArg_ParseTuple(args, "OO!OO", &current, &PyDict_Type, &known_devices, &get_stream, &launch_later))
+    if (!PyArg_ParseTuple(args, "OO!OOO", &current, &PyDict_Type, &known_devices, &get_stream, &launch_later, &launch_for_gradients))
         return NULL;
     Py_INCREF(args); /* for good */
     Py_RETURN_NONE;
@@ -254,6 +268,8 @@ static PyMethodDef functions[] = {
      "Run a Warp kernel once for each index in `dim`, with the inputs and then the outputs as its "
      "arguments."},
     {"_warp_result", hd_py_warp_result, METH_VARARGS, "Describes the type that a function returns."},
+    {"_launch_now", HD_METHOD(launch_now), METH_FASTCALL | METH_KEYWORDS,
+     "The forward launch itself, for the part of `launch` that deals with tapes and adjoints."},
     {"_serve_warp", serve_warp, METH_VARARGS, "Hands `launch` the parts of it that are in Python."},
     {0},
 };
