@@ -540,8 +540,8 @@ def _(keys, bins):
     cuda.atomic.add(bins, keys[0] - 1, 1)
 
 
-def run_warp_kernel():
-    @wp.kernel
+def run_warp_kernel(**options):
+    @wp.kernel(module_options=options)
     def add(own: wp.array[float], common: wp.array[float]):
         own[wp.tid()] += 1.0
         common[0] += 1.0
@@ -570,6 +570,14 @@ CASES["updates"] = (
     return
     """,
 )
+CASES["serial"] = (
+    lambda: run_warp_kernel(deterministic=wp.DeterministicMode.RUN_TO_RUN),
+    """
+    ...
+    v2: bool = less v1, user_grid.z
+    ...
+    """,
+)
 CASES["raises"] = (
     run_ufunc,
     """
@@ -593,7 +601,7 @@ def test_the_ir_after_each_pass(name, capfd):
     assert_listed(listings(name, compile_, capfd)[-1], expected)
 
 
-NEEDED = ["strip", "renew", "polls", "watch", "coarsen", "persist"]
+NEEDED = ["strip", "renew", "polls", "watch", "serial", "coarsen", "persist"]
 
 
 @pytest.mark.parametrize("name", sorted(set(CASES) - set(NEEDED)))

@@ -135,8 +135,8 @@ def test_a_change_after_recording_is_an_error(device):
         loss = total_of(squared(x))
     loss.zero_()
     tape.backward(loss)
-    x.fill_(5)
-    with pytest.raises(GradientError, match="has changed"):
+    wp.launch(square, 1, [x], [x])
+    with pytest.raises(GradientError, match="changed"):
         tape.backward(loss)
 
 

@@ -80,6 +80,14 @@ def allocate_bytes(low: int, high: int, stream: Stream) -> Array:
     return _core.view_at(block, (low - _core.footprint(block)[0]) % WIDEST_ACCESS, (high - low,), (1,), BYTE)
 
 
+def on_host(work: Callable[[], object]) -> None:
+    """Does NumPy's work at once, or in its turn if Warp is capturing a graph on "cpu"."""
+    if _core.goes_into_graph(None):
+        _core.add_call(_core.host_stream(), work)
+    else:
+        work()
+
+
 def assign(to: Array, value: object, stream: Stream) -> None:
     """Does `to[...] = value`. `stream` is that of the device that takes part, if one does."""
     if not isinstance(to, np.ndarray):
@@ -90,7 +98,7 @@ def assign(to: Array, value: object, stream: Stream) -> None:
             stream.synchronize()
         to[...] = fetched
     else:
-        to[...] = value
+        on_host(functools.partial(to.__setitem__, ..., value))
 
 
 def copy_bytes(source: Array, low: int, stream: Stream) -> Array:
@@ -131,6 +139,6 @@ def _ufunc(function: Callable[..., Any], target: str) -> Any:
 def compute(function: Callable[..., Any], out: Array, *operands: Array, stream: Stream) -> None:
     """Applies a function of single elements, on the side that `out` is on."""
     if isinstance(out, np.ndarray):
-        _ufunc(function, "cpu")(*operands, out=out, casting="unsafe")
+        on_host(functools.partial(_ufunc(function, "cpu"), *operands, out=out, casting="unsafe"))
     else:
         _ufunc(function, "cuda")(*operands, out=out, casting="unsafe", stream=stream)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +21,7 @@ from heddle._grad.arrays import (
     device_of,
     float_fields,
     holds_floats,
+    on_host,
     paused,
 )
 from heddle._grad.launches import bytes_under, overlapping_groups
@@ -33,13 +35,17 @@ def _add(total: Any, amount: Any) -> Any:
     return total + amount
 
 
+def _add_into(total: Array, amount: Array) -> None:
+    total[...] = total + amount
+
+
 def accumulate(total: Array, amount: Array, stream: Stream) -> None:
     """Does `total += amount`, field by field, from wherever `amount` is."""
     for to, part in zip(float_fields(total), float_fields(amount), strict=True):
         if isinstance(to, np.ndarray):
             fetched = np.empty(part.shape, part.dtype)
             assign(fetched, part, stream)
-            to[...] = to + (fetched if to.dtype.kind == "c" else fetched.real)
+            on_host(functools.partial(_add_into, to, fetched if to.dtype.kind == "c" else fetched.real))
             continue
         if device_of(part) != to._device_id:
             moved = allocate(part.shape, part.dtype.newbyteorder("="), stream)
