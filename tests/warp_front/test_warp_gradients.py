@@ -193,7 +193,11 @@ def test_an_adjoint_launch_changes_only_gradients(device):
     command.set_param_by_name("x", dx, adjoint=True)
     command.launch()
     assert (dx.list(), y.list()) == ([33], [7])
-    for adjoints, error in [([dx], RuntimeError), ([1.0, None], TypeError), ([wp.ones(2), None], GradientError)]:
+    for adjoints, error in [
+        ([dx], RuntimeError),
+        ([1.0, None], TypeError),
+        ([wp.ones(2), None], GradientError),
+    ]:
         with pytest.raises(error):
             wp.launch(square, 1, [x, y], adj_inputs=adjoints, adjoint=True)
 
@@ -230,7 +234,7 @@ def test_either_tape_takes_either_fronts_kernels():
         with heddle.Tape() as tape:
             y = chain(x, wp.zeros(1))
         assert tape.gradient(y, x).copy_to_host() == [192]
-        with pytest.raises(GradientError, match="has no .grad"):
+        with pytest.raises(GradientError, match="is not Warp's"):
             gradient(lambda x: cube[1, 1](x, cuda.device_array(1, np.float32)) or x, 2)
 
 
@@ -322,7 +326,10 @@ def test_jacobians_have_warps_layout_and_leave_the_arguments_alone(device):
         out[0] += v[0][0] * v[1][1]
         v[0] = wp.vec2d()
 
-    v, out = wp.array([[1, 2], [3, 4]], wp.vec2d, requires_grad=True), wp.ones(1, wp.float64, requires_grad=True)
+    v, out = (
+        wp.array([[1, 2], [3, 4]], wp.vec2d, requires_grad=True),
+        wp.ones(1, wp.float64, requires_grad=True),
+    )
     for jacobian in (autograd.jacobian, autograd.jacobian_fd):
         assert_allclose(jacobian(mix, 1, [v], [out])[0, 0].numpy(), [[[4, 0], [0, 1]]], atol=1e-9)
         assert (v.numpy().tolist(), out.list()) == ([[1, 2], [3, 4]], [1])

@@ -36,7 +36,9 @@ def fill(to: array, value: Any) -> None:
     if recorder := _core.get_recorder():
         from heddle.warp._recording import record_write
 
-        record_write(recorder, (to, lambda whole: whole), None, to.device.stream._native, lambda: fill(to, value))
+        record_write(
+            recorder, (to, lambda whole: whole), None, to.device.stream._native, lambda: fill(to, value)
+        )
         return
     stream = to.device.stream
     if stream.is_capturing:
@@ -53,7 +55,7 @@ def fill(to: array, value: Any) -> None:
 
 
 def _window(dtype: Any, start: int, count: int | None, whole: array) -> array:
-    """The part of an array, or of its gradient, that takes part in a copy. With no `count`, all of it does."""
+    """The part of an array, or of its gradient, that takes part in a copy. With no `count`, it is all."""
     whole = whole if whole.dtype is dtype else whole._viewed_as(dtype)
     return whole if count is None else (whole if whole.ndim == 1 else whole.flatten())[start : start + count]
 
@@ -62,7 +64,11 @@ def _count_of(dest: array, src: array, dest_offset: int, src_offset: int, count:
     if not (dest_offset or src_offset or count or dest.shape != src.shape):
         return None
     count = count or src.size - src_offset
-    if min(dest_offset, src_offset, count) < 0 or src_offset + count > src.size or dest_offset + count > dest.size:
+    if (
+        min(dest_offset, src_offset, count) < 0
+        or src_offset + count > src.size
+        or dest_offset + count > dest.size
+    ):
         raise RuntimeError(
             f"cannot copy {count} items from {src_offset} of {src.size} to {dest_offset} of {dest.size}"
         )

@@ -109,7 +109,9 @@ def _overload_for(forward: Any, given: Any, kinds: dict[str, Any], decorator: st
         matches += [overload] if types[: len(overload._types)] == overload._types else []
         overload = overload._earlier
     if not matches:
-        raise RuntimeError(f"{given.__name__} must start with the parameters of {forward.key}, and their types")
+        raise RuntimeError(
+            f"{given.__name__} must start with the parameters of {forward.key}, and their types"
+        )
     return max(matches, key=lambda match: len(match._types))
 
 

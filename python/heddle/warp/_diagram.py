@@ -110,14 +110,21 @@ class Diagram:
         for part in box.parts:
             if isinstance(part, int):
                 kernel, dim = self._launches[part][:2]
-                yield f"{indent}launch{part} [shape=box, label={_quoted(kernel.key)}, tooltip={_quoted(f'dim={dim}')}];"
+                tip = _quoted(f"dim={dim}")
+                yield f"{indent}launch{part} [shape=box, label={_quoted(kernel.key)}, tooltip={tip}];"
             elif places := _places(part.parts):
-                yield f"{indent}subgraph cluster{places[0]}_{depth} {{\n{indent}\tlabel={_quoted(part.label)};"
+                yield f"{indent}subgraph cluster{places[0]}_{depth} {{"
+                yield f"{indent}\tlabel={_quoted(part.label)};"
                 yield from self._boxes(part, depth + 1)
                 yield f"{indent}}}"
 
     def text(
-        self, labels: Mapping[array, str], kept: Sequence[array], hide_readonly: bool, longest: bool, direction: str
+        self,
+        labels: Mapping[array, str],
+        kept: Sequence[array],
+        hide_readonly: bool,
+        longest: bool,
+        direction: str,
     ) -> str:
         """An array that only folded repeats of one launch or run use is left out, unless it is `kept`."""
         uses = list(self._uses())
@@ -126,7 +133,7 @@ class Diagram:
             shown &= {_memory_of(each) for _, _, each, written in uses if written}
         shown |= set(map(_memory_of, kept))
         nodes: dict[_Memory, tuple[array, list[str]]] = {}
-        edges = {}
+        edges: dict[str, None] = {}
         numbers = {memory: n for n, memory in enumerate(dict.fromkeys(_memory_of(use[2]) for use in uses))}
         for at, name, each, written in uses:
             if (memory := _memory_of(each)) in shown:
@@ -144,4 +151,6 @@ class Diagram:
 def _array_node(number: int, shown: array, label: str) -> str:
     tip = f"array: dtype={type_name(shown.dtype)}, shape={shown.shape}, requires_grad={shown.requires_grad}"
     colour = "palegreen" if shown.requires_grad else "lightgray"
-    return f"\tarray{number} [label={_quoted(label)}, tooltip={_quoted(tip)}, style=filled, fillcolor={colour}];"
+    return (
+        f"\tarray{number} [label={_quoted(label)}, tooltip={_quoted(tip)}, style=filled, fillcolor={colour}];"
+    )

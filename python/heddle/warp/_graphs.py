@@ -204,6 +204,13 @@ class Launch:
     def launch(self, stream: Stream | None = None) -> None:
         """Runs the kernel with the arguments as they are now, on this stream or the device's current one."""
         _core.launch(
-            self.kernel, self.dim, self.params, adj_inputs=self.adj_params, device=self.device, stream=stream,
-            adjoint=self.adjoint, record_tape=self.record_tape, block_dim=self.block_dim
+            self.kernel,
+            self.dim,
+            self.params,
+            adj_inputs=self.adj_params,
+            device=self.device,
+            stream=stream,
+            adjoint=self.adjoint,
+            record_tape=self.record_tape,
+            block_dim=self.block_dim,
         )

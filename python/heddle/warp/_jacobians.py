@@ -25,7 +25,7 @@ Mask = Sequence[tuple[str | int, str | int]] | None
 
 
 class Subject:
-    """What is differentiated, with its arguments. A function gives its outputs, and a kernel is given them."""
+    """What is differentiated, with its arguments. A function returns its outputs; a kernel takes them."""
 
     def __init__(
         self,
@@ -44,7 +44,7 @@ class Subject:
             raise ValueError("a list of output arguments must be provided to compute a kernel's Jacobians")
         self._arrays = arrays_in(self.inputs + (self.outputs if self.is_kernel else []))
         device = device or next((each.device for each in self._arrays), None)
-        self._options = launch_options | {"dim": dim, "device": device}
+        self._options: dict[str, Any] = launch_options | {"dim": dim, "device": device}
 
     @property
     def name(self) -> str:
@@ -82,7 +82,9 @@ class Subject:
     def pairs(self, mask: Mask) -> list[Pair]:
         """The inputs and outputs that have gradients, or those of them that the mask names."""
         chosen = {tuple(map(_place_of, pair, self.labels)) for pair in mask or ()}
-        sides = ([at for at, each in enumerate(side) if _varies(each)] for side in (self.inputs, self.outputs))
+        sides = (
+            [at for at, each in enumerate(side) if _varies(each)] for side in (self.inputs, self.outputs)
+        )
         return [(i, o) for i, o in itertools.product(*sides) if not chosen or (i, o) in chosen]
 
 
@@ -96,7 +98,9 @@ def _varies(value: Any) -> bool:
     if not isinstance(value, array) or not value.requires_grad:
         return False
     if layout_of(value.dtype).names:
-        raise ValueError(f"a Jacobian needs arrays of floats, vectors or matrices, not {type_name(value.dtype)}")
+        raise ValueError(
+            f"a Jacobian needs arrays of floats, vectors or matrices, not {type_name(value.dtype)}"
+        )
     return type_is_float(getattr(value.dtype, "_wp_scalar_type_", value.dtype))
 
 

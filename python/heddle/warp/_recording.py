@@ -1,7 +1,7 @@
 """How Warp's work reaches the core's recorder: launches, adjoint launches, copies and fills.
 
-The recorder knows only the arrays that lie under Warp's. So each Warp array is introduced to it first, with the
-slot that leads to its `.grad`.
+The recorder knows only the arrays that lie under Warp's. So each Warp array is introduced to it first,
+with the slot that leads to its `.grad`.
 """
 
 from __future__ import annotations
@@ -58,8 +58,9 @@ def _description(given: Any) -> object:
     return isinstance(given, array) and (given._storage.shape, given._storage.dtype, given.device)
 
 
-def current_stream(ordinal: int | None) -> Stream:
-    return None if ordinal is None else get_cuda_device(ordinal).stream._native
+def current_stream(step: Step) -> Stream:
+    """That of the step's device."""
+    return None if step.stream is None else get_cuda_device(step.stream._device_id).stream._native
 
 
 def slots_of(step: Step) -> list[Any]:
@@ -73,7 +74,11 @@ def _steps_of(given: array) -> list[int]:
 @contextlib.contextmanager
 def _with_matching_strides(slots: Sequence[Slot]) -> Iterator[None]:
     """A gradient whose strides are not its array's has a stand-in meanwhile, unless it overlaps another."""
-    owned = [(slot, slot.owner, grad) for slot in slots if (grad := slot.grad) is not None and slot.owner is not None]
+    owned = [
+        (slot, slot.owner, grad)
+        for slot in slots
+        if (grad := slot.grad) is not None and slot.owner is not None
+    ]
     stand_ins: dict[array, array] = {}
     for slot, owner, grad in owned:
         if _steps_of(grad) == _steps_of(owner) or Layout.of(owner._storage).repeats:
@@ -96,12 +101,12 @@ def _with_matching_strides(slots: Sequence[Slot]) -> Iterator[None]:
 def run_backward(step: Step) -> None:
     """Runs one step's backward pass, on the current stream of its device."""
     with _with_matching_strides(slots_of(step)):
-        step.backward(current_stream(step.stream and step.stream._device_id))
+        step.backward(current_stream(step))
 
 
 def _run_foreign(step: Step) -> None:
     """For work that is not Warp's, whose results may go where no `.grad` can follow them."""
-    is_lost = any(slot.owner is None for slot in step.writes)  # type: ignore[attr-defined]
+    is_lost = any(slot.owner is None for slot in step.writes)
     if is_lost and any(slot.gradient() is not None for slot in step.reads):
         raise step.refuse(
             f"{step.name} under wp.Tape, since it writes an array that is not Warp's and so has no .grad",
@@ -154,14 +159,21 @@ class WarpRecorder(Recorder):
 
     def launch(self, launched: Launched, stream: Any, is_wanted: bool) -> None:
         kernel, dim, _, inputs, outputs, device, block_dim, metadata = launched
-        self._launched, self.is_skipping = launched, not (is_wanted and getattr(kernel, "_enables_backward", False))
+        self._launched, self.is_skipping = (
+            launched,
+            not (is_wanted and getattr(kernel, "_enables_backward", False)),
+        )
         try:
             _core._launch_now(kernel, dim, inputs, outputs, device=device, stream=stream, block_dim=block_dim)
         finally:
             self._launched, self.is_skipping = None, False
-        launched[3:6] = list(inputs or ()), list(outputs or ()), stream.device if stream else get_device(device)
+        launched[3:6] = (
+            list(inputs or ()),
+            list(outputs or ()),
+            stream.device if stream else get_device(device),
+        )
         if step := launched.step:
-            metadata["written"] = [slot.owner for slot in (*step.writes, *step.clobbers)]  # type: ignore[attr-defined]
+            metadata["written"] = [slot.owner for slot in (*step.writes, *step.clobbers)]
         if is_wanted:
             self.launches.append(launched)
 
@@ -200,13 +212,21 @@ def _listed(arguments: Any) -> Sequence[Any]:
 
 def _as_warps(given: Any) -> array | None:
     storage = None if given is None or isinstance(given, array) else _memory.adopt(given)
-    return given if isinstance(given, array) else None if storage is None else _over(storage, element_type(storage.dtype))
+    return (
+        given
+        if isinstance(given, array)
+        else None
+        if storage is None
+        else _over(storage, element_type(storage.dtype))
+    )
 
 
 def _introduce_adjoint(recorder: WarpRecorder, value: Any, adjoint: Any) -> None:
     if isinstance(value, Struct):
         if adjoint is not None and type(adjoint) is not type(value):
-            raise TypeError(f"the adjoint of a {type(value).__name__} must be one too, or None, not {adjoint!r}")
+            raise TypeError(
+                f"the adjoint of a {type(value).__name__} must be one too, or None, not {adjoint!r}"
+            )
         for at, field in enumerate(value._storage):
             _introduce_adjoint(recorder, field, None if adjoint is None else adjoint._storage[at])
     elif isinstance(value, array) or (adjoint is not None and _memory.adopt(value) is not None):
@@ -221,7 +241,9 @@ def _launch_adjoint(launched: Launched, adjoints: Sequence[Any], stream: Any) ->
     if not getattr(kernel, "_enables_backward", True):
         raise GradientError(f"cannot launch the adjoint of {kernel.key}, which has enable_backward=False")
     if len(adjoints) not in (0, len(arguments)):
-        raise RuntimeError(f"a launch with {len(arguments)} arguments needs as many adjoints, not {len(adjoints)}")
+        raise RuntimeError(
+            f"a launch with {len(arguments)} arguments needs as many adjoints, not {len(adjoints)}"
+        )
     recorder = WarpRecorder()
     recorder.launches_have_run, recorder.verifies = True, False
     with paused():
@@ -271,7 +293,11 @@ def lend(recorder: Recorder, owner: array, operand: Array) -> None:
 
 
 def record_write(
-    recorder: Recorder, to: tuple[array, Window], source: tuple[array, Window] | None, stream: Stream, work: Callable[[], None]
+    recorder: Recorder,
+    to: tuple[array, Window],
+    source: tuple[array, Window] | None,
+    stream: Stream,
+    work: Callable[[], None],
 ) -> None:
     """Does `work`, which copies one window into another, or with no source fills it.
 

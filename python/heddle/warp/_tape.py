@@ -35,7 +35,7 @@ class Tape:
 
     @property
     def launches(self) -> list[Any]:
-        """For each launch a list that starts with the kernel, and for each other step its backward function."""
+        """A list for each launch, which starts with the kernel, and a function for each other step."""
         return self._recorder.launches
 
     @launches.setter
@@ -44,7 +44,7 @@ class Tape:
 
     @property
     def scopes(self) -> list[tuple[int, str | None, Any]]:
-        """For each start of a scope: its place among the launches, its name and its metadata. An end has None."""
+        """The place among the launches, the name and the metadata of each scope. An end has no name."""
         return self._recorder.scopes
 
     def __enter__(self) -> Self:
@@ -57,8 +57,8 @@ class Tape:
     def backward(self, loss: array | None = None, grads: Mapping[array, array] | None = None) -> None:
         """Runs the tape in reverse, and adds to each `.grad`. The work goes on each device's current stream.
 
-        It starts from what the gradients hold. That of `loss`, which is one number, is first set to 1, and those
-        of the keys of `grads` to their values. The gradient of an element that a launch stored ends as 0.
+        It starts from what the gradients hold. That of `loss`, which is one number, is first set to 1,
+        and those of the keys of `grads` to their values. The gradient of a stored element ends as 0.
         """
         with paused():
             if loss is not None:
@@ -78,12 +78,14 @@ class Tape:
         steps = [
             step for step in self._recorder.steps if any(slot.grad is not None for slot in slots_of(step))
         ]
-        ordinals = {step.stream and step.stream._device_id for step in steps}
-        self._recorder.verify(steps, {ordinal: current_stream(ordinal) for ordinal in ordinals})
+        streams = {None if each is None else each._device_id: each for each in map(current_stream, steps)}
+        self._recorder.verify(steps, streams)
 
     def _arguments(self) -> list[Any]:
         """A struct's fields may have changed since its launch, so the steps' own arrays count too."""
-        given = [value for launch in self.launches if not callable(launch) for value in (*launch[3], *launch[4])]
+        given = [
+            value for launch in self.launches if not callable(launch) for value in (*launch[3], *launch[4])
+        ]
         return given + [slot.owner for step in self._recorder.steps for slot in slots_of(step)]
 
     def _collect_gradients(self) -> None:
@@ -99,7 +101,7 @@ class Tape:
 
     def get_adjoint(self, a: Any) -> Any:
         """An array's `.grad`, or for a struct a copy that holds its arrays' gradients; or else None."""
-        adjoint = a.grad if isinstance(a, array) else None
+        adjoint: Any = a.grad if isinstance(a, array) else None
         if isinstance(a, Struct):
             adjoint = copy.copy(a)
             for at, field in enumerate(a._storage):
@@ -123,7 +125,7 @@ class Tape:
         self.zero()
 
     def record_func(self, backward: Callable[[], object], arrays: Sequence[array]) -> None:
-        """Has the backward pass call a function at this point. `zero` clears the gradients of the `arrays`."""
+        """Has the backward pass call a function at this point. `zero` clears the `arrays`' gradients."""
         for each in arrays:
             if not isinstance(each, array) or each.grad is None:
                 raise RuntimeError(f"record_func() needs Warp arrays with requires_grad=True, not {each!r}")
@@ -141,9 +143,11 @@ class Tape:
         block_dim: int | None = 0,
         metadata: dict[str, Any] | None = None,
     ) -> None:
-        """Has the backward pass launch a kernel's adjoint at this point, at the values that its arrays then hold."""
+        """Has the backward pass launch a kernel's adjoint at this point, as `adjoint=True` does."""
         arguments = list(inputs), list(outputs)
-        self.launches.append([kernel, dim, max_blocks, *arguments, get_device(device), block_dim or None, metadata or {}])
+        self.launches.append(
+            [kernel, dim, max_blocks, *arguments, get_device(device), block_dim or None, metadata or {}]
+        )
 
     def record_scope_begin(self, scope_name: str, metadata: dict[str, Any] | None = None) -> None:
         """Starts a group of launches, which `visualize` draws in a box."""
@@ -189,7 +193,9 @@ class Tape:
 def _check_loss(loss: array) -> array:
     """Gives its gradient."""
     if not isinstance(loss, array) or loss._storage.size != 1:
-        raise RuntimeError(f"a loss must be a Warp array of one number, not {loss!r}: seed others with `grads`")
+        raise RuntimeError(
+            f"a loss must be a Warp array of one number, not {loss!r}: seed others with `grads`"
+        )
     if loss.grad is None:
         raise RuntimeError("a loss needs requires_grad=True before Tape.backward() is called")
     return loss.grad

@@ -143,11 +143,20 @@ def gradcheck_tape(
         if callable(launch):
             continue
         kernel, dim, _, inputs, outputs, device, block_dim = launch[:7]
-        is_chosen = kernel.key in (whitelist_kernels or [kernel.key]) and kernel.key not in (blacklist_kernels or ())
+        is_chosen = kernel.key in (whitelist_kernels or [kernel.key]) and kernel.key not in (
+            blacklist_kernels or ()
+        )
         if is_chosen and kernel._enables_backward:
             mask = (input_output_masks or {}).get(kernel.key)
             passed &= gradcheck(
-                kernel, dim, inputs, outputs, input_output_mask=mask, device=device, block_dim=block_dim, **options
+                kernel,
+                dim,
+                inputs,
+                outputs,
+                input_output_mask=mask,
+                device=device,
+                block_dim=block_dim,
+                **options,
             )
     return passed
 
@@ -190,7 +199,7 @@ def _plot(
 
     widths = {i: jacobians[i, o].shape[1] for i, o in sorted(jacobians)}
     heights = {o: len(jacobians[i, o]) for i, o in sorted(jacobians, key=lambda pair: pair[1])}
-    ratios = {"width_ratios": list(widths.values()), "height_ratios": list(heights.values())}
+    ratios: dict[str, Any] = {"width_ratios": list(widths.values()), "height_ratios": list(heights.values())}
     figure, grid = pyplot.subplots(len(heights), len(widths), squeeze=False, layout="constrained", **ratios)
     figure.suptitle(title)
     numbers = np.concatenate([each.ravel() for each in jacobians.values()])

@@ -255,7 +255,8 @@ static PyObject *launch_sheltered(PyObject *module, PyObject *const *args, Py_ss
 
 static PyObject *serve_warp(PyObject *module, PyObject *args)
 {
-    if (!PyArg_ParseTuple(args, "OO!OOO", &current, &PyDict_Type, &known_devices, &get_stream, &launch_later, &launch_for_gradients))
+    if (!PyArg_ParseTuple(args, "OO!OOO", &current, &PyDict_Type, &known_devices, &get_stream, &launch_later,
+                          &launch_for_gradients))
         return NULL;
     Py_INCREF(args); /* for good */
     Py_RETURN_NONE;
