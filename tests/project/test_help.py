@@ -56,7 +56,7 @@ def test_help_prints_a_description_of_each_callables_own(module):
         ("zeros", " zeros(shape"),
         ("atomic_cas", "atomic_cas(arr, i, compare, value)"),
         ("mat33d", "A matrix of 3 by 3, row by row, of float64."),
-        ("Tape", "heddle does not have"),
+        ("Mesh", "heddle does not have"),
     ],
 )
 def test_help_shows_how_to_use_a_name_of_warps(name, text):

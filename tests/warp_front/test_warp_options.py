@@ -24,6 +24,7 @@ UNREAD = {
         ScopedTimer.__init__.report_func""",
     "graphs are not saved, and have one mode": "capture_begin.apic capture_begin.capture_mode",
     "wp.launch has acted on it": "Launch.__init__.record_cmd launch.record_cmd",
+    "it is no option, but what the recorder asks about": "WarpRecorder.wants.launch",
 }
 FRONT = sorted(Path(wp.__file__).parent.glob("*.py"))
 
