@@ -337,7 +337,7 @@ _Operands: TypeAlias = tuple[_Operand | None, ...]
 
 @final
 class DerivedProgram:
-    def describe(self) -> tuple[bytes, bool, int, int, int, bool, bool]: ...
+    def describe(self) -> tuple[bytes, bool, int, int, int, bool, bool, bool]: ...
 
 @final
 class TapedLaunch:

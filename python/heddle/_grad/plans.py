@@ -13,7 +13,7 @@ class Plan:
         self.tracer = tracer
         described = tracer.describe()
         self.flags, self.is_traced, self.narrow_columns, self.wide_columns = described[:4]
-        self.word_bytes, self.rehearses, self.has_waves = described[4:]
+        self.word_bytes, self.rehearses, self.has_waves, self.is_repeatable = described[4:]
         self.words_per_thread = 32.0  # in the log's chunks, going by the latest launch
         self._programs: dict[tuple[bytes, bool], _core.DerivedProgram] = {}
 

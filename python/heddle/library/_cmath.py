@@ -5,9 +5,12 @@ formulas of Kahan's "Branch Cuts for Complex Elementary Functions". Most work in
 """
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+
+from heddle.library._compiler import with_derivative
 
 _LOG_2 = math.log(2)
 _HUGE = 1e150  # its square is still finite
@@ -32,6 +35,16 @@ def _turned(z: Any) -> Any:
 
 def _turned_back(z: Any) -> Any:
     return _like(z, z.imag, -z.real)
+
+
+def _pulled_back(z: Any, slope: Any, seed: Any) -> Any:
+    gradient = seed * slope.conjugate() if seed else seed
+    return gradient if isinstance(z, complex) else gradient.real
+
+
+def _with_slope(slope: Callable[[Any], Any]) -> Callable[[Callable[..., Any]], Any]:
+    """The special cases on the axes give the right values, but not the right derivatives across them."""
+    return with_derivative(lambda z, seed: _pulled_back(z, slope(z), seed))
 
 
 def _divide(a: Any, b: Any) -> Any:
@@ -61,6 +74,14 @@ def _whole_power(z: Any, exponent: int) -> Any:
     return result if exponent > 0 else _divide(_like(z, 1, 0), result)
 
 
+def _power_gradients(z: Any, exponent: Any, seed: Any) -> tuple[Any, Any]:
+    zero = _like(z, 0, 0)
+    by_base = exponent * _power(z, exponent - _like(z, 1, 0)) if exponent else zero
+    by_exponent = _power(z, exponent) * log(z) if z else zero
+    return _pulled_back(z, by_base, seed), _pulled_back(exponent, by_exponent, seed)
+
+
+@with_derivative(_power_gradients)
 def _power(z: Any, exponent: Any) -> Any:
     p, q = _parts(exponent)
     if p == 2 and q == 0:
@@ -100,6 +121,12 @@ def polar(z: Any) -> tuple[float, float]:
     return math.hypot(z.real, z.imag), phase(z)
 
 
+def _rect_gradients(r: Any, phi: Any, seed: Any) -> tuple[Any, Any]:
+    along = seed * rect(type(r)(1), -phi)
+    return along.real, r * along.imag
+
+
+@with_derivative(_rect_gradients)
 def rect(r: Any, phi: Any) -> Any:
     z = complex(r, phi)
     r, phi = z.real, z.imag
@@ -110,6 +137,7 @@ def rect(r: Any, phi: Any) -> Any:
     return _like(z, r * math.cos(phi), r * math.sin(phi))
 
 
+@_with_slope(lambda z: exp(z))
 def exp(z: Any) -> Any:
     x, y = _complex(z).real, _complex(z).imag
     length = math.exp(x)
@@ -164,11 +192,13 @@ def _root(x: float, y: float) -> complex:
     )
 
 
+@_with_slope(lambda z: 0.5 / sqrt(z))
 def sqrt(z: Any) -> Any:
     root = _root(*_parts(z))
     return _like(z, root.real, root.imag)
 
 
+@_with_slope(lambda z: cosh(z))
 def sinh(z: Any) -> Any:
     x, y = _parts(z)
     if y == 0:
@@ -178,6 +208,7 @@ def sinh(z: Any) -> Any:
     return _like(z, math.sinh(x) * math.cos(y), math.cosh(x) * math.sin(y))
 
 
+@_with_slope(lambda z: sinh(z))
 def cosh(z: Any) -> Any:
     x, y = _parts(z)
     if y == 0:
@@ -187,6 +218,7 @@ def cosh(z: Any) -> Any:
     return _like(z, math.cosh(x) * math.cos(y), math.sinh(x) * math.sin(y))
 
 
+@_with_slope(lambda z: 1 - tanh(z) * tanh(z))
 def tanh(z: Any) -> Any:
     x, y = _parts(z)
     if y == 0:
@@ -216,6 +248,7 @@ def _is_far(x: float, y: float) -> bool:
     return abs(x) > _HUGE or abs(y) > _HUGE
 
 
+@_with_slope(lambda z: 1 / cosh(asinh(z)))
 def asinh(z: Any) -> Any:
     x, y = _parts(z)
     if y == 0:
@@ -227,6 +260,7 @@ def asinh(z: Any) -> Any:
     return _like(z, math.asinh(a.real * b.imag - b.real * a.imag), angle)
 
 
+@_with_slope(lambda z: 1 / sinh(acosh(z)))
 def acosh(z: Any) -> Any:
     x, y = _parts(z)
     if _is_far(x, y):
@@ -235,6 +269,7 @@ def acosh(z: Any) -> Any:
     return _like(z, math.asinh(a.real * b.real + a.imag * b.imag), 2 * math.atan2(a.imag, b.real))
 
 
+@_with_slope(lambda z: 1 / ((1 - _complex(z)) * (1 + z)))
 def atanh(z: Any) -> Any:
     x, y = _parts(z)
     size = abs(x)
@@ -258,6 +293,7 @@ def asin(z: Any) -> Any:
     return _turned_back(asinh(_turned(z)))
 
 
+@_with_slope(lambda z: -1 / sin(acos(z)))
 def acos(z: Any) -> Any:
     if z.real == 0 and math.isnan(z.imag):
         return _like(z, math.pi / 2, math.nan)

@@ -1,5 +1,6 @@
 """What the compiler offers to the library alone."""
 
+from collections.abc import Callable
 from typing import Any
 
 
@@ -26,6 +27,9 @@ is_constant: Any = _Builtin("is_constant")
 load_item: Any = _Builtin("load_item")
 """load_item(array, i): `array.flat[i]`, but a record becomes a named tuple."""
 
+is_differentiated: Any = _Builtin("is_differentiated")
+"""is_differentiated(): true only under a tape, for code that gives the same value by a smooth formula."""
+
 may_overlap: Any = _Builtin("may_overlap")
 """may_overlap(written, other): false where the compiler knows that they do not, which spares it much code."""
 
@@ -43,3 +47,13 @@ def passed(index: int) -> Any:
 
 def call_passing(values: Any, function: Any, args: Any) -> Any:
     return function(*args)
+
+
+def with_derivative(derivative: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
+    """A tape calls `derivative(*arguments, seed)`, and does not differentiate the function's own code."""
+
+    def attach(function: Any) -> Any:
+        function._heddle_derivative = derivative
+        return function
+
+    return attach

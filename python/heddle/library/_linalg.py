@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from heddle import cuda
-from heddle.library._compiler import refuse
+from heddle.library._compiler import is_differentiated, refuse, with_derivative
 from heddle.library._overlap import share_memory
 
 # In a kernel a matrix's shape may be unknown until it runs, so there is room for any up to this.
@@ -83,6 +83,38 @@ def _determinant(work: Any) -> Any:
     return product
 
 
+def _singular_determinant(work: Any) -> Any:
+    """By complete pivoting, which meets a pivot of 0 last if the determinant has a gradient at all."""
+    n, product = len(work), work.dtype.type(1)
+    for k in range(n):
+        row, column = k, k
+        for i in range(k, n):
+            for j in range(k, n):
+                if _size(work[i, j]) > _size(work[row, column]):
+                    row, column = i, j
+        _swap_rows_if(True, work, k, row, k)
+        _swap_rows_if(True, work.T, k, column, k)
+        product *= work[k, k] if (row == k) == (column == k) else -work[k, k]
+        for i in range(k + 1, n):
+            if work[k, k] != 0:
+                _subtract_row(work, i, work[i, k] / work[k, k], k, k + 1)
+    return product
+
+
+@with_derivative(lambda value, smooth, seed: (None, seed))
+def _with_slope_of(value: Any, smooth: Any) -> Any:
+    return value
+
+
+def _smooth_determinant(a: Any, work: Any) -> Any:
+    """Elimination gives up on a singular matrix, whose determinant still has a gradient."""
+    product = _determinant(work)
+    if is_differentiated() and product == 0:
+        _copy(a, work)
+        return _with_slope_of(product, _singular_determinant(work))
+    return product
+
+
 def multiply_matrices(a: Any, b: Any, out: Any) -> None:
     for i in range(out.shape[0]):
         for j in range(out.shape[1]):
@@ -111,7 +143,7 @@ def solve_each(a: Any, b: Any, out: Any) -> None:
 
 
 def determinant_of_each(a: Any, out: Any) -> None:
-    out[0] = _determinant(_local_copy(a))
+    out[0] = _smooth_determinant(a, _local_copy(a))
 
 
 # What kernels call.
@@ -169,4 +201,4 @@ def solve(a: Any, b: Any, out: Any) -> None:
 
 
 def det(a: Any) -> Any:
-    return _determinant(_copy_of_square(a, a))
+    return _smooth_determinant(a, _copy_of_square(a, a))

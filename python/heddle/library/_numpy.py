@@ -169,7 +169,7 @@ def _rint(x: Any) -> Any:
 
 def _log_of_sum(x: Any, y: Any) -> Any:
     if x == y:
-        return x + math.log(2)
+        return builtins.max(x, y) + math.log(2)  # each has half of the gradient
     return (x if x > y else y) + math.log1p(math.exp(-builtins.abs(x - y)))
 
 

@@ -21,7 +21,7 @@ static bool depends_on_source(const hd_reverser *r, const hd_inst *inst, const b
         return inst->type != HD_VOID && !inst->opaque && holds[region->number];
     }
     bool is_float = hd_is_float(inst->type);
-    if (inst->op == HD_OP_DERIVED || (!is_float && !hd_is_integer(inst->type)) || inst->opaque)
+    if (inst->op == HD_OP_DERIVED || (!is_float && !hd_is_integer(inst->type)))
         return inst->op == HD_OP_DERIVED;
     for (int i = 0; i < inst->count; i++)
         if (varied[inst->args[i]->id] &&

@@ -189,8 +189,12 @@ static void pass_to_operand(hd_reverser *r, const hd_inst *old, int operand, hd_
     hd_function *f = r->f;
     hd_inst *partial = hd_evaluate_formula(r, old, formula), *zero = hd_real(f, adjoint->type, 0);
     r->may_be_unused[old->args[operand]->id] |= r->may_be_unused[old->id] || partial->op == HD_OP_SELECT;
-    if (may_spoil_zero(r, old, partial))
-        partial = hd_select(f, hd_op2(f, HD_OP_EQUAL, adjoint, zero), zero, partial);
+    if (may_spoil_zero(r, old, partial)) {
+        hd_inst *is_moot = hd_op2(f, HD_OP_EQUAL, adjoint, zero);
+        if (r->survey->launch.is_inlined) /* an adjoint of 0 may have a derivative that is not */
+            is_moot = hd_op2(f, HD_OP_AND, is_moot, hd_op1(f, HD_OP_NOT, hd_op1(f, HD_OP_ISFINITE, partial)));
+        partial = hd_select(f, is_moot, zero, partial);
+    }
     if (partial == hd_real(f, adjoint->type, -1))
         hd_add_to_adjoint(r, old->args[operand], hd_op1(f, HD_OP_NEGATE, adjoint), NULL);
     else if (partial != zero)

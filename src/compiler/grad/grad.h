@@ -25,6 +25,7 @@ typedef struct {
     bool small_grid;        /* no thread's position overflows an int32 */
     int block_threads;      /* this matters only to a kernel that has shared arrays */
     bool has_run;           /* the launch is over, so the tracer can only be a rehearsal */
+    bool is_inlined;        /* the backward code goes into a kernel, which may be differentiated in turn */
 } hd_launch_class;
 
 /* What the kernel, and its backward pass, do with an array. */
@@ -61,6 +62,7 @@ typedef struct {
     bool rehearses;
     /* Both programs take the blocks in *waves*, each of them a grid along x, so that the log stays small. */
     bool has_waves;
+    bool is_repeatable; /* another launch on the same arrays would give each thread the same values */
     const struct hd_survey *survey;
 } hd_gradient_plan;
 

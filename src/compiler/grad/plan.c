@@ -117,7 +117,7 @@ const hd_gradient_plan *hd_plan_gradient(hd_arena *arena, const hd_program *prog
     hd_gradient_plan *plan = HD_NEW(arena, hd_gradient_plan, 1);
     uint8_t *flags = HD_NEW(arena, uint8_t, program->arrays.count),
             *all = HD_NEW(arena, uint8_t, program->arrays.count);
-    *plan = (hd_gradient_plan){program->arrays.count, flags, .survey = s};
+    *plan = (hd_gradient_plan){program->arrays.count, flags, .is_repeatable = s->is_repeatable, .survey = s};
     s->plan = plan;
     bool is_hopeless = s->recursion || find_lost_pointer(s);
     HD_EACH (array, program->arrays) {

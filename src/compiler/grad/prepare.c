@@ -1,6 +1,7 @@
 /* Brings a kernel into the form that is differentiated. Whatever can live in registers is put there first,
  * since a register's values can be computed again, where memory's may have to be logged. */
 #include "compiler/analysis/control.h"
+#include "compiler/grad/inline.h"
 #include "compiler/grad/survey.h"
 
 static const hd_assumptions *assume(hd_arena *arena, const hd_program *program, hd_launch_class launch)
@@ -20,6 +21,8 @@ static hd_inst *settle(hd_rewriter *r, const hd_inst *old)
     const hd_assumptions *assumed = r->rules.context;
     if (old->op == HD_OP_DECLARE)
         return hd_integer(r->to, HD_BOOL, false);
+    if (old->op == HD_OP_IS_BACKWARD && old->number == HD_OR_TRACED)
+        return hd_integer(r->to, HD_BOOL, true);
     if (old->op != HD_OP_MAY_OVERLAP)
         return NULL;
     const hd_inst *a = hd_origin(old->args[0]), *b = hd_origin(old->args[1]);
@@ -64,10 +67,13 @@ static hd_function *name_lanes(hd_kernel_plan *plan)
         (hd_rewrite_rules){meets ? name_present_lanes : NULL, .context = divergent, .joins_blocks = true});
 }
 
-/* That pass would make new stores, which no longer say whether they are opaque. */
+/* An element in a register would hide from a function's own derivative, and would not stay opaque. */
 static hd_function *promote_elements(hd_kernel_plan *plan)
 {
-    return plan->program->marked ? NULL : hd_promote_elements(plan);
+    HD_EACH_INST (inst, plan->f)
+        if (inst->op == HD_OP_TWIN || (inst->opaque && hd_is_access(inst) && !hd_is_local(hd_origin(hd_base(inst)))))
+            return NULL;
+    return hd_promote_elements(plan);
 }
 
 const hd_function *hd_prepare_to_differentiate(hd_arena *arena, const hd_program *program,

@@ -8,6 +8,7 @@
  *
  * passes/strip.c removes all of this from the kernel that is launched.
  */
+#include "compiler/grad/inline.h"
 #include "compiler/lower/lower.h"
 
 static hd_inst *apply(hd_lowering *l, hd_op op, hd_inst *operand, int64_t number)
@@ -73,12 +74,13 @@ static void lower_derivative(hd_lowering *l, const hd_code *code, hd_value args,
     accumulate(l, args, gradients);
 }
 
+/* A pure instruction may come to be shared with code outside the call, and DERIVED cuts those off anyway. */
 static void make_opaque(const hd_function *f, int first_id)
 {
     for (int id = f->blocks.count - 1; id >= 0; id--)
         for (int i = f->blocks.at[id]->insts.count - 1; i >= 0; i--) {
             hd_inst *inst = f->blocks.at[id]->insts.at[i];
-            inst->opaque |= inst->id >= first_id;
+            inst->opaque |= inst->id >= first_id && hd_has(inst, HD_READS | HD_ACTS);
         }
 }
 
@@ -110,7 +112,47 @@ static hd_value lower_gradient_of(hd_lowering *l, hd_builtin_call call)
     return array;
 }
 
+/* The function comes first. It is lowered apart, so nothing of its caller's but the arguments may reach it. */
+static hd_value lower_call_of_gradient(hd_lowering *l, hd_builtin_call call)
+{
+    hd_value args = hd_compound(l, HD_TUPLE, call.count - 1, call.args + 1);
+    for (int i = 0; i < call.count; i++)
+        if (call.args[i].type->kind == HD_CLOSURE || call.args[i].type->kind == HD_ARRAY ||
+            (!i && call.args[i].type->part_count))
+            hd_type_error(l, "a tape gives gradients by arrays", "grad() cannot take %s", hd_name_of(l, call.args[i]));
+    hd_lowering outer = *l;
+    hd_inlined_gradient gradient = {l->f, args.type, .parts = args.parts};
+    args.parts = hd_begin_inlined_gradient(&gradient);
+    l->f = gradient.f;
+    l->thread_ids = (hd_value){0};
+    l->in_derivative = false;
+    hd_value result = hd_call(l, call.args[0], args.type->count, hd_items(l, args), NULL);
+    l->f = outer.f;
+    l->thread_ids = outer.thread_ids;
+    l->in_derivative = outer.in_derivative;
+    l->widenings = outer.widenings;
+    if (gradient.f->captured.count)
+        hd_type_error(l, "pass its items", "grad() cannot take a function that names a device array");
+    args.parts = l->again ? hd_compound(l, HD_TUPLE, call.count - 1, call.args + 1).parts
+                          : hd_end_inlined_gradient(&gradient, result.type->part_count, result.parts);
+    return args.type->count == 1 ? hd_item(args, 0) : args;
+}
+
+static hd_value lower_gradient_function(hd_lowering *l, hd_builtin_call call)
+{
+    hd_value method[] = {{.type = hd_static_type(l->arena, HD_BUILTIN, "heddle.call_gradient", NULL)}, call.args[0]};
+    return hd_compound(l, HD_BOUND, 2, method);
+}
+
+static hd_value lower_is_differentiated(hd_lowering *l, hd_builtin_call call)
+{
+    return hd_number(l, hd_unpinned(l->f, HD_OP_IS_BACKWARD, HD_BOOL, HD_OR_TRACED));
+}
+
 const hd_builtin hd_gradient_builtins[] = {
+    {"heddle.call_gradient", 2, HD_ANY_NUMBER, .lower = lower_call_of_gradient},
+    {"warp.grad", 1, 1, .lower = lower_gradient_function, .keywords = {"func"}},
+    {"heddle.is_differentiated", 0, 0, .lower = lower_is_differentiated},
     {"heddle.gradient_of", 1, 1, .lower = lower_gradient_of, .keywords = {"array"}},
     {0},
 };

@@ -17,9 +17,9 @@ static hd_inst *strip(hd_rewriter *r, const hd_inst *old)
 
 hd_function *hd_strip_derivatives(hd_kernel_plan *plan)
 {
-    HD_EACH (block, plan->f->blocks)
-        if (block->next_count == 2 && hd_condition(hd_terminator(block))->op == HD_OP_IS_BACKWARD)
-            plan->marked = plan->f;
+    HD_EACH_INST (inst, plan->f)
+        for (int i = 0; i < inst->count; i++)
+            plan->marked = inst->args[i]->op == HD_OP_IS_BACKWARD ? plan->f : plan->marked;
     if (!plan->marked)
         return NULL;
     plan->f = hd_rewrite(plan->arena, plan->f, (hd_rewrite_rules){.replace = strip});

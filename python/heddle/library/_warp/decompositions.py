@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from heddle.library._compiler import with_derivative
 from heddle.library._warp.arithmetic import abs, copysign, max, sqrt
 from heddle.library._warp.primitives import changes, numbers, where
-from heddle.library._warp.vectors import _need, _need_square, dot, get_diag, identity, transpose
+from heddle.library._warp.vectors import _need, _matrix, _need_square, dot, get_diag, identity, transpose
 
 
 def _turned(m: Any, p: int, q: int, cosine: Any, sine: Any) -> Any:
@@ -69,6 +70,25 @@ def _longer_first(vt: Any, rows: Any, p: int, q: int) -> Any:
     return _turned(vt, p, q, 1 - swap, swap), _turned(rows, p, q, 1 - swap, swap)
 
 
+def _over_gap(amount: Any, gap: Any, size: Any) -> Any:
+    """Where two values are equal, the factors may turn freely among themselves, and get no gradient for that."""
+    return where(abs(gap) > size * (1e-14 if type(gap) is np.float64 else 1e-6), amount / gap, 0)
+
+
+def _svd_gradient(m: Any, seed: Any) -> Any:
+    """The rotations' own derivatives would lose that of U V^T wherever two singular values are equal."""
+    u, values, v = _svd(m)
+    left, right = transpose(u) * seed[0], transpose(v) * seed[2]
+    together, apart = left + right - transpose(left + right), left - right - transpose(left - right)
+
+    def item(i: Any, j: Any) -> Any:
+        a, b, size = values[i], values[j], values[0]
+        return seed[1][i] if i == j else (_over_gap(together[i, j], b - a, size) + _over_gap(apart[i, j], b + a, size)) / 2
+
+    return u * _matrix(m.dtype, len(m), len(m), item) * transpose(v)
+
+
+@with_derivative(_svd_gradient)
 def _svd(m: Any) -> Any:
     size = _size_of(m)
     vt, rows = identity(len(m), m.dtype), transpose(m / size)
@@ -83,6 +103,25 @@ def _made_diagonal(qt: Any, m: Any, p: int, q: int) -> Any:
     cosine, sine = _jacobi_angle(m[p, p], m[q, q], m[p, q])
     m = _turned(transpose(_turned(m, p, q, cosine, sine)), p, q, cosine, sine)
     return _turned(qt, p, q, cosine, sine), m
+
+
+def _eig_gradient(m: Any, seed: Any) -> Any:
+    q, values = _eig(m)
+    turns, size = transpose(q) * seed[0], _size_of(m)
+
+    def item(i: Any, j: Any) -> Any:
+        return seed[1][i] if i == j else _over_gap(turns[i, j] - turns[j, i], values[j] - values[i], size) / 2
+
+    return q * _matrix(m.dtype, 3, 3, item) * transpose(q)
+
+
+@with_derivative(_eig_gradient)
+def _eig(given: Any) -> Any:
+    size = _size_of(given)
+    qt, m = identity(3, given.dtype), given / size
+    for _ in range(_sweeps(given)):
+        qt, m = _each_pair(_made_diagonal, qt, m)
+    return transpose(qt), get_diag(m) * size
 
 
 def _need_rows(name: str, m: Any, rows: int) -> None:
@@ -134,10 +173,6 @@ def eig3(A: Any, Q: Any = None, d: Any = None) -> Any:
     The eigenvalues d are in no particular order, and the eigenvectors are the columns of Q.
     """
     _need_rows("eig3", A, 3)
-    size = _size_of(A)
-    qt, m = identity(3, A.dtype), A / size
-    for _ in range(_sweeps(A)):
-        qt, m = _each_pair(_made_diagonal, qt, m)
     if Q is None:
-        return transpose(qt), get_diag(m) * size
-    Q[:], d[:] = transpose(qt), get_diag(m) * size
+        return _eig(A)
+    Q[:], d[:] = _eig(A)

@@ -114,6 +114,7 @@ where = Primitive(
     lambda cond, value_if_true, value_if_false: value_if_true if cond else value_if_false,
     "The second argument if `cond` is true, and otherwise the third. Both are evaluated.",
 )
+is_differentiated = Primitive("heddle.is_differentiated", lambda: False)
 refuse = Primitive("heddle.refuse", _refuse)
 
 
