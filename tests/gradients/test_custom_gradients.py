@@ -8,6 +8,7 @@ import pytest
 import heddle
 from heddle import cuda
 from heddle.errors import TypingError
+from heddle.library._warp.primitives import Primitive
 
 
 def gradients(kernel, *hosts):
@@ -66,3 +67,24 @@ def test_a_derivative_must_give_a_gradient_for_each_argument():
 
     with pytest.raises(TypingError, match="a gradient for each of its 2 arguments"):
         kernel[1, 1](cuda.to_device(np.ones(2)))
+
+
+def test_a_gradient_within_a_kernel_has_a_gradient_too():
+    grad = Primitive("warp.grad")
+
+    @cuda.jit(device=True)
+    def power_of_sine(x, n):
+        result = 1.0
+        for _ in range(n):
+            result *= math.sin(x)
+        return result
+
+    @cuda.jit
+    def kernel(x, out):
+        i = cuda.grid(1)
+        out[i] = grad(power_of_sine)(x[i], len(x) - 1)[0]
+
+    x, out = np.array([0.0, 0.5, 2.0]), np.zeros(3)
+    kernel[1, 3](x, out)
+    np.testing.assert_allclose(out, np.sin(2 * x))
+    np.testing.assert_allclose(gradients(kernel, x, out)[0], 2 * np.cos(2 * x))

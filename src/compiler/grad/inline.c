@@ -31,9 +31,10 @@ hd_inst **hd_begin_inlined_gradient(hd_inlined_gradient *g)
     hd_inst **parts = HD_NEW(f->arena, hd_inst *, g->arguments->part_count);
     for (int i = 0; i < g->arguments->part_count; i++) {
         const hd_inst *given = g->parts[i];
-        parts[i] = hd_is_float(given->type) ? hd_load_item(f, memory_of(g, INPUTS, given->type), hd_integer(f, HD_I64, i))
-                   : hd_is_const(given)     ? hd_unpinned(f, HD_OP_CONST, given->type, given->bits)
-                                            : hd_unpinned(f, HD_OP_PARAM, given->type, (uint64_t)i);
+        parts[i] = hd_is_float(given->type)
+                       ? hd_load_item(f, memory_of(g, INPUTS, given->type), hd_integer(f, HD_I64, i))
+                   : hd_is_const(given) ? hd_unpinned(f, HD_OP_CONST, given->type, given->bits)
+                                        : hd_unpinned(f, HD_OP_PARAM, given->type, (uint64_t)i);
     }
     return parts;
 }
@@ -50,7 +51,8 @@ static const hd_program *make_kernel(const hd_inlined_gradient *g, int count, hd
         hd_add(f, (hd_inst){HD_OP_RETURN, .type = HD_VOID});
     hd_function_analyze(f);
     const hd_type *floats = hd_array_type(arena, &any_float, 1, 'C', false);
-    const hd_type *parameters = hd_compound_type(arena, HD_TUPLE, 3, (const hd_type *[]){g->arguments, floats, floats});
+    const hd_type *parameters =
+        hd_compound_type(arena, HD_TUPLE, 3, (const hd_type *[]){g->arguments, floats, floats});
     hd_program *program = HD_NEW(arena, hd_program, 1);
     *program = (hd_program){g->caller->place, .arguments = parameters, .parameters = parameters};
     hd_prepare_program(program, (hd_kernel_plan){arena, program, .own = f});
@@ -61,15 +63,17 @@ static const hd_function *differentiate(const hd_program *kernel, hd_arena *aren
 {
     int count = kernel->arrays.count;
     uint8_t *flags = HD_NEW(arena, uint8_t, count);
-    const hd_gradient_plan *plan = hd_plan_gradient(arena, kernel, (hd_launch_class){flags, .block_threads = 1, .is_inlined = true});
+    const hd_gradient_plan *plan =
+        hd_plan_gradient(arena, kernel, (hd_launch_class){flags, .block_threads = 1, .is_inlined = true});
     bool writes = plan->tracer != NULL || plan->survey->divergent;
     for (int i = 0; i < count - 2; i++)
         writes |= kernel->arrays.at[i].written != NULL;
     if (writes)
-        hd_arena_fail(arena, HD_ERR_GRADIENT,
-                      "cannot take the gradient, within a kernel, of a function that writes to arrays or waits for "
-                      "other threads\n  File \"%s\", line %d, in %s\n  hint: use a tape",
-                      kernel->place->file, kernel->place->line, kernel->place->function);
+        hd_arena_fail(
+            arena, HD_ERR_GRADIENT,
+            "cannot take the gradient, within a kernel, of a function that writes to arrays or waits for "
+            "other threads\n  File \"%s\", line %d, in %s\n  hint: use a tape",
+            kernel->place->file, kernel->place->line, kernel->place->function);
     flags[count - 2] = flags[count - 1] = HD_ACTIVE;
     return hd_differentiate(arena, plan, flags, false)->body;
 }

@@ -18,8 +18,8 @@ typedef struct {
 
 /* Starts `f`, to which the function's code is then to be added. Gives the arguments' parts in it. */
 hd_inst **hd_begin_inlined_gradient(hd_inlined_gradient *g);
-/* Adds to the caller the gradient of the sum of `results`, and gives it for each of the arguments' parts. That
- * of an integer is 0. */
+/* Adds to the caller the gradient of the sum of `results`, and gives it for each of the arguments' parts.
+ * That of an integer is 0. */
 hd_inst **hd_end_inlined_gradient(const hd_inlined_gradient *g, int count, hd_inst *const *results);
 
 #endif

@@ -27,14 +27,21 @@ static bool has_log(const hd_gradient_plan *plan)
     return plan->narrow_columns || plan->wide_columns || plan->chunk_word_bytes;
 }
 
-const hd_type *hd_type_with_log(hd_arena *arena, const hd_survey *s)
+void hd_list_log_parameters(hd_arena *arena, const hd_survey *s, hd_extra_parameters *list)
 {
-    const hd_type *items[1 + HD_LOG_ITEMS] = {s->program->parameters};
-    for (hd_log_slot item = 0; item < HD_LOG_ITEMS; item++) {
+    static const char *const names[HD_LOG_ITEMS] = {"narrow_log",  "wide_log", "chunks", "chunk_count",
+                                                    "first_block", "grid_x",   "grid_y", "grid_z"};
+    for (hd_log_slot item = 0; has_log(s->plan) && item < HD_LOG_ITEMS; item++) {
         const hd_type *number = hd_number_type(element_of(s, item));
-        items[1 + item] = item < HD_FIRST_BLOCK ? hd_array_type(arena, number, 1, 'C', false) : number;
+        const hd_type *type = item < HD_FIRST_BLOCK ? hd_array_type(arena, number, 1, 'C', false) : number;
+        HD_PUSH(arena, *list, ((hd_argument){type, names[item]}));
     }
-    return hd_compound_type(arena, HD_TUPLE, has_log(s->plan) ? HD_COUNT(items) : 1, items);
+}
+
+int hd_first_twin_slot(const hd_survey *s)
+{
+    enum { LOG_SLOTS = HD_FIRST_BLOCK * VECTOR_PARTS + HD_LOG_ITEMS - HD_FIRST_BLOCK };
+    return s->program->parameters->part_count + (has_log(s->plan) ? LOG_SLOTS : 0);
 }
 
 static hd_inst *parameter(const hd_log *log, hd_scalar type, int slot)

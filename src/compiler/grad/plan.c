@@ -1,13 +1,36 @@
 /* The entries: deciding what to log, and making programs of the tracer and of the backward function. */
 #include "compiler/grad/reverse.h"
 
-static hd_program *make_program(hd_arena *arena, const hd_survey *s, const hd_type *parameters,
+static hd_extra_parameters list_parameters(hd_arena *arena, const hd_survey *s, const uint8_t *gradients)
+{
+    const hd_argument *named = hd_name_arguments(arena, s->program);
+    hd_extra_parameters list = {0};
+    HD_EACH (name, s->program->captured_names)
+        HD_PUSH(arena, list, ((hd_argument){s->program->parameters->items[1 + name_at], name}));
+    hd_list_log_parameters(arena, s, &list);
+    HD_EACH (array, s->program->arrays)
+        if (gradients && gradients[array_at] & HD_ACTIVE)
+            HD_PUSH(arena, list,
+                    ((hd_argument){array.type, hd_format(arena, "%s.gradient", named[array.slot].name)}));
+    return list;
+}
+
+/* The log and the twins follow the captured arrays, and are named as those are. `gradients` may be NULL. */
+static hd_program *make_program(hd_arena *arena, const hd_survey *s, const uint8_t *gradients,
                                 const hd_function *body, const char *suffix)
 {
     hd_place *place = hd_copy(arena, s->program->place, sizeof *place);
     place->function = hd_format(arena, "%s_%s", place->function, suffix);
     hd_program *program = HD_NEW(arena, hd_program, 1);
-    *program = (hd_program){place, .arguments = parameters, .parameters = parameters, .body = body};
+    *program = (hd_program){place, s->program->code, s->program->arguments, .body = body};
+    hd_extra_parameters extra = list_parameters(arena, s, gradients);
+    const hd_type **types = HD_NEW(arena, const hd_type *, 1 + extra.count);
+    types[0] = program->arguments;
+    HD_EACH (parameter, extra) {
+        types[1 + parameter_at] = parameter.type;
+        HD_PUSH(arena, program->captured_names, parameter.name);
+    }
+    program->parameters = hd_compound_type(arena, HD_TUPLE, 1 + extra.count, types);
     hd_find_effects(arena, program);
     return program;
 }
@@ -132,18 +155,8 @@ const hd_gradient_plan *hd_plan_gradient(hd_arena *arena, const hd_program *prog
         return plan;
     plan->rehearses = launch.has_run || (plan->chunk_word_bytes && s->is_repeatable);
     plan->has_waves = plan->rehearses && plan->chunk_word_bytes && !program->cooperative;
-    plan->tracer = make_program(arena, s, hd_type_with_log(arena, s), hd_write_tracer(arena, s), "traced");
+    plan->tracer = make_program(arena, s, NULL, hd_write_tracer(arena, s), "traced");
     return plan;
-}
-
-static const hd_type *type_with_twins(hd_arena *arena, const hd_survey *s, const uint8_t *gradients)
-{
-    HD_LIST(const hd_type *) items = {0};
-    HD_PUSH(arena, items, hd_type_with_log(arena, s));
-    HD_EACH (array, s->program->arrays)
-        if (gradients[array_at] & HD_ACTIVE)
-            HD_PUSH(arena, items, array.type);
-    return hd_compound_type(arena, HD_TUPLE, items.count, items.at);
 }
 
 static void check_kernel(const hd_reverser *r)
@@ -174,8 +187,7 @@ const hd_program *hd_differentiate(hd_arena *arena, const hd_gradient_plan *plan
     if (missing.count)
         hd_refuse_gradient(&r, missing.at[0], "a value that the forward pass did not keep",
                            "please report this");
-    hd_program *program =
-        make_program(arena, s, type_with_twins(arena, s, gradients), body, counts_ties ? "ties" : "backward");
+    hd_program *program = make_program(arena, s, gradients, body, counts_ties ? "ties" : "backward");
     /* A twin is indexed by its array's strides, so those must be among the facts. */
     for (int i = 0; i < plan->array_count; i++)
         program->arrays.at[i].used |= gradients[i] & HD_ACTIVE;

@@ -71,7 +71,8 @@ static hd_function *name_lanes(hd_kernel_plan *plan)
 static hd_function *promote_elements(hd_kernel_plan *plan)
 {
     HD_EACH_INST (inst, plan->f)
-        if (inst->op == HD_OP_TWIN || (inst->opaque && hd_is_access(inst) && !hd_is_local(hd_origin(hd_base(inst)))))
+        if (inst->op == HD_OP_TWIN ||
+            (inst->opaque && hd_is_access(inst) && !hd_is_local(hd_origin(hd_base(inst)))))
             return NULL;
     return hd_promote_elements(plan);
 }

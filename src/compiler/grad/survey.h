@@ -90,8 +90,10 @@ typedef struct {
     hd_variable cursor;        /* the thread's next word among the chunks, if there are any */
 } hd_log;
 
-/* The type of the parameters, up to the twins. */
-const hd_type *hd_type_with_log(hd_arena *arena, const hd_survey *s);
+/* What a derived program takes after the kernel's own parameters. */
+typedef HD_LIST(hd_argument) hd_extra_parameters;
+void hd_list_log_parameters(hd_arena *arena, const hd_survey *s, hd_extra_parameters *list);
+int hd_first_twin_slot(const hd_survey *s);
 /* Adds the code with which a thread starts. */
 hd_log hd_open_log(const hd_survey *s, hd_function *f);
 /* Adds code that raises if the tracer ran out of chunks. */

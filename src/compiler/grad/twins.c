@@ -51,7 +51,7 @@ void hd_open_twins(hd_reverser *r)
 {
     const hd_survey *s = r->survey;
     bool shares = false;
-    int slot = hd_type_with_log(r->arena, s)->part_count;
+    int slot = hd_first_twin_slot(s);
     r->twins = HD_NEW(r->arena, hd_inst *, s->regions.count);
     HD_EACH (array, s->program->arrays) {
         HD_EACH (region, s->regions)

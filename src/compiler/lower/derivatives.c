@@ -112,14 +112,16 @@ static hd_value lower_gradient_of(hd_lowering *l, hd_builtin_call call)
     return array;
 }
 
-/* The function comes first. It is lowered apart, so nothing of its caller's but the arguments may reach it. */
+/* The function comes first. It is lowered apart, so nothing of its caller's but the arguments may reach it.
+ */
 static hd_value lower_call_of_gradient(hd_lowering *l, hd_builtin_call call)
 {
     hd_value args = hd_compound(l, HD_TUPLE, call.count - 1, call.args + 1);
     for (int i = 0; i < call.count; i++)
         if (call.args[i].type->kind == HD_CLOSURE || call.args[i].type->kind == HD_ARRAY ||
             (!i && call.args[i].type->part_count))
-            hd_type_error(l, "a tape gives gradients by arrays", "grad() cannot take %s", hd_name_of(l, call.args[i]));
+            hd_type_error(l, "a tape gives gradients by arrays", "grad() cannot take %s",
+                          hd_name_of(l, call.args[i]));
     hd_lowering outer = *l;
     hd_inlined_gradient gradient = {l->f, args.type, .parts = args.parts};
     args.parts = hd_begin_inlined_gradient(&gradient);
@@ -140,7 +142,8 @@ static hd_value lower_call_of_gradient(hd_lowering *l, hd_builtin_call call)
 
 static hd_value lower_gradient_function(hd_lowering *l, hd_builtin_call call)
 {
-    hd_value method[] = {{.type = hd_static_type(l->arena, HD_BUILTIN, "heddle.call_gradient", NULL)}, call.args[0]};
+    hd_value method[] = {{.type = hd_static_type(l->arena, HD_BUILTIN, "heddle.call_gradient", NULL)},
+                         call.args[0]};
     return hd_compound(l, HD_BOUND, 2, method);
 }
 

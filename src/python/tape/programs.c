@@ -80,7 +80,8 @@ static PyObject *describe(hd_py_derived_program *self, PyObject *unused)
         return PyErr_Format(PyExc_TypeError, "only a plan can be described");
     return Py_BuildValue("y#NiiiNNN", p->arrays, (Py_ssize_t)p->array_count,
                          PyBool_FromLong(p->tracer != NULL), p->narrow_columns, p->wide_columns,
-                         p->chunk_word_bytes, PyBool_FromLong(p->rehearses), PyBool_FromLong(p->has_waves), PyBool_FromLong(p->is_repeatable));
+                         p->chunk_word_bytes, PyBool_FromLong(p->rehearses), PyBool_FromLong(p->has_waves),
+                         PyBool_FromLong(p->is_repeatable));
 }
 
 static void release(PyObject *object)

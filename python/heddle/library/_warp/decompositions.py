@@ -10,7 +10,7 @@ import numpy as np
 from heddle.library._compiler import with_derivative
 from heddle.library._warp.arithmetic import abs, copysign, max, sqrt
 from heddle.library._warp.primitives import changes, numbers, where
-from heddle.library._warp.vectors import _need, _matrix, _need_square, dot, get_diag, identity, transpose
+from heddle.library._warp.vectors import _matrix, _need, _need_square, dot, get_diag, identity, transpose
 
 
 def _turned(m: Any, p: int, q: int, cosine: Any, sine: Any) -> Any:
@@ -71,7 +71,7 @@ def _longer_first(vt: Any, rows: Any, p: int, q: int) -> Any:
 
 
 def _over_gap(amount: Any, gap: Any, size: Any) -> Any:
-    """Where two values are equal, the factors may turn freely among themselves, and get no gradient for that."""
+    """Where two values are equal, their vectors may turn freely, and get no gradient for that."""
     return where(abs(gap) > size * (1e-14 if type(gap) is np.float64 else 1e-6), amount / gap, 0)
 
 
@@ -83,7 +83,11 @@ def _svd_gradient(m: Any, seed: Any) -> Any:
 
     def item(i: Any, j: Any) -> Any:
         a, b, size = values[i], values[j], values[0]
-        return seed[1][i] if i == j else (_over_gap(together[i, j], b - a, size) + _over_gap(apart[i, j], b + a, size)) / 2
+        return (
+            seed[1][i]
+            if i == j
+            else (_over_gap(together[i, j], b - a, size) + _over_gap(apart[i, j], b + a, size)) / 2
+        )
 
     return u * _matrix(m.dtype, len(m), len(m), item) * transpose(v)
 

@@ -75,7 +75,9 @@ def quat_to_axis_angle(quat: Any, axis: Any = None, angle: Any = None) -> Any:
 def quat_slerp(a: Any, b: Any, t: Any) -> Any:
     """The rotation a fraction `t` of the way from `a` to `b`, at a steady rate along the shorter arc."""
     between = quat_inverse(a) * b
-    if is_differentiated() and length(between[:3]) == 0 and between.w != 0:  # there is no axis, but a gradient
+    if (
+        is_differentiated() and length(between[:3]) == 0 and between.w != 0
+    ):  # there is no axis, but a gradient
         return a * type(a)(between[:3] * (a.dtype(t) / between.w), 1)
     axis, angle = quat_to_axis_angle(between)
     return a * quat_from_axis_angle(axis, t * angle)
