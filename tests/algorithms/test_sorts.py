@@ -307,6 +307,7 @@ def count_misplaced(keys, wrong):
 
 
 @pytest.mark.gpu_only
+@pytest.mark.large
 @pytest.mark.parametrize("sort", [radix_sort, lambda *arrays: merge_sort(*arrays, less=before)])
 def test_more_than_32_bits_of_items(sort):
     count = 2**32 + 2**20

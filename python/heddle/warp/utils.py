@@ -14,7 +14,7 @@ def check_iommu() -> bool:
     return True
 
 
-_ALGORITHMS = ("array_inner", "array_scan", "array_sum", "radix_sort_pairs")
+_ALGORITHMS = ("array_cast", "array_inner", "array_scan", "array_sum", "radix_sort_pairs", "runlength_encode", "segmented_sort_pairs")
 
 
 def __dir__() -> list[str]:
@@ -23,9 +23,9 @@ def __dir__() -> list[str]:
 
 def __getattr__(name: str) -> Any:
     if name in _ALGORITHMS:
-        from heddle.warp import _algorithms  # only now, since it defines kernels
+        from heddle.warp import _algorithms  # only now, so that importing Warp stays quick
 
         return getattr(_algorithms, name)
-    if name.startswith(("array_cast", "segmented_sort_", "runlength_", "graph_coloring_")):
-        return absent(f"utils.{name}", "casts, segmented sorts, run lengths and colourings of arrays")
+    if name.startswith("graph_coloring_"):
+        return absent(f"utils.{name}", "colourings of graphs")
     raise AttributeError(f"heddle.warp.utils has no attribute {name!r}")
