@@ -92,6 +92,21 @@ def sort_cases(xp: Any, count: int) -> list[Case]:
     keys, values = peers.heddle().to_device(own), peers.heddle().to_device(xp.arange(count, dtype=np.int32))
     ordered, moved = peers.heddle().device_array_like(keys), peers.heddle().device_array_like(values)
     ends = {"d_in_keys": keys, "d_out_keys": ordered, "num_items": count}
+
+    def in_segments(length: int) -> Case:
+        offsets = peers.heddle().to_device(np.arange(0, count + 1, length, dtype=np.int32))
+        segments = {
+            "num_segments": count // length,
+            "start_offsets_in": offsets[:-1],
+            "end_offsets_in": offsets[1:],
+        }
+        return Case(
+            f"Sort them in segments of {length:,}",
+            lambda cc: cc.segmented_sort(**ends, **segments, order=cc.SortOrder.ASCENDING),
+            ordered,
+            lambda: xp.sort(own.reshape(-1, length), kind="stable").reshape(-1),
+        )
+
     return [
         Case(
             f"Radix sort {count:,} pairs of int32",
@@ -107,6 +122,7 @@ def sort_cases(xp: Any, count: int) -> list[Case]:
             ordered,
             lambda: xp.sort(own, kind="stable"),
         ),
+        *map(in_segments, (16, 1024, count // 64)),
     ]
 
 

@@ -56,7 +56,11 @@ def test_large_matrices_and_halves_are_summed():
     assert_array_equal(wp.utils.array_sum(a), given.sum(0))
     wp.utils.array_scan(a, a)
     assert_array_equal(a.numpy(), given.cumsum(0))
-    assert wp.utils.array_sum(wp.ones(8192, wp.float16)) == wp.utils.array_sum(wp.ones(8192, wp.bfloat16)) == 8192
+    assert (
+        wp.utils.array_sum(wp.ones(8192, wp.float16))
+        == wp.utils.array_sum(wp.ones(8192, wp.bfloat16))
+        == 8192
+    )
 
 
 @pytest.mark.parametrize("with_ends", [False, True])
@@ -64,7 +68,9 @@ def test_segments_of_pairs_with_vectors(with_ends):
     keys, values = wp.array([9, 3, 1, 3, 8, 2, 0], dtype=float), wp.array(np.arange(21), dtype=wp.vec3)
     offsets = wp.array([1, 4, 4, 6], dtype=int)
     with wp.ScopedCapture() as capture:
-        wp.utils.segmented_sort_pairs(keys, values, 7, *((offsets[:-1], offsets[1:]) if with_ends else [offsets]))
+        wp.utils.segmented_sort_pairs(
+            keys, values, 7, *((offsets[:-1], offsets[1:]) if with_ends else [offsets])
+        )
     wp.capture_launch(capture.graph)
     assert keys.list() == [9, 1, 3, 3, 2, 8, 0]
     assert_array_equal(values.numpy(), np.arange(21).reshape(7, 3)[[0, 2, 1, 3, 5, 4, 6]])

@@ -45,6 +45,10 @@ def _read_count(count: int | None, most: int) -> int:
 
 def _numbers(given: array) -> Any:
     """The storage, with each element's numbers along one last axis."""
+    if given.size and not given._storage[(0,) * given.ndim].flags["C_CONTIGUOUS"]:
+        raise RuntimeError(
+            f"the numbers of each element must lie together and in order, but not in {given!r}"
+        )
     return given._storage.reshape((*given.shape, math.prod(layout_of(given.dtype).shape)))
 
 
@@ -75,7 +79,9 @@ def _summands(values: array, out: array) -> Iterator[tuple[Any, Any, Any, Any]]:
         return
     numbers, totals = _numbers(values), _numbers(out)
     for first in range(0, numbers.shape[-1], _MOST_NUMBERS_AT_ONCE):
-        group, sums = (_as_records(side[..., first : first + _MOST_NUMBERS_AT_ONCE]) for side in (numbers, totals))
+        group, sums = (
+            _as_records(side[..., first : first + _MOST_NUMBERS_AT_ONCE]) for side in (numbers, totals)
+        )
         yield group, sums, library.adder(len(group.dtype)), (_zero(values),) * len(group.dtype)
 
 
@@ -141,7 +147,9 @@ def array_inner(
     (x, length), (y, _) = (_in_rows("array_inner", side, count, axis) for side in (a, b))
     sums = _make_sums("array_inner", a, element_type(a._storage.dtype), out, axis)
     products = library.product, x._storage.size, x._storage, y._storage
-    _add_up(products, sums._storage, operator.add, _zero(a), length * math.prod(layout_of(a.dtype).shape), stream)
+    _add_up(
+        products, sums._storage, operator.add, _zero(a), length * math.prod(layout_of(a.dtype).shape), stream
+    )
     return _result(sums, out, axis)
 
 
@@ -194,8 +202,12 @@ def segmented_sort_pairs(
         raise ValueError(f"count must be non-negative, got {count}")
     pairs = _read_pairs("segmented_sort_pairs", keys, values, count)
     if starts._storage.ndim != 1 or (ends is not None and ends._storage.shape != starts.shape):
-        raise RuntimeError(f"the segments' indices need one axis and one size, but are {starts!r} and {ends!r}")
-    first, last = (starts._storage[:-1], starts._storage[1:]) if ends is None else (starts._storage, ends._storage)
+        raise RuntimeError(
+            f"the segments' indices need one axis and one size, but are {starts!r} and {ends!r}"
+        )
+    first, last = (
+        (starts._storage[:-1], starts._storage[1:]) if ends is None else (starts._storage, ends._storage)
+    )
     if count:
         _sorting.segmented_sort(*pairs, starts=first, ends=last, count=count, stream=stream)
 

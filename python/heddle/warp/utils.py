@@ -14,7 +14,15 @@ def check_iommu() -> bool:
     return True
 
 
-_ALGORITHMS = ("array_cast", "array_inner", "array_scan", "array_sum", "radix_sort_pairs", "runlength_encode", "segmented_sort_pairs")
+_ALGORITHMS = (
+    "array_cast",
+    "array_inner",
+    "array_scan",
+    "array_sum",
+    "radix_sort_pairs",
+    "runlength_encode",
+    "segmented_sort_pairs",
+)
 
 
 def __dir__() -> list[str]:
