@@ -21,16 +21,32 @@ INLINE void insert_entries(PLAN, entry *entries, int count)
     }
 }
 
-/* Which run is next is as good as random, so it is chosen by arithmetic and not by a branch. */
+/* Which run is next is as good as random, so it is chosen by arithmetic and not by a branch. Each step then
+ * waits for the one before, so the merge works from both ends at once, for as long as no run can give out. */
 INLINE void merge_entries(PLAN, const entry *from, int middle, int end, entry *to)
 {
-    i64 a = 0, b = middle;
-    while (a < middle && b < end) {
+    i64 a = 0, b = middle, last_a = middle - 1, last_b = end - 1;
+    const int steps = least(middle, end - middle);
+    for (int i = 0; i < steps; i++) {
         const i64 later = precedes(p, from[b].key, from[a].key);
-        *to++ = from[a + ((b - a) & -later)];
+        const i64 earlier = precedes(p, from[last_b].key, from[last_a].key);
+        to[i] = from[a + ((b - a) & -later)];
+        to[end - 1 - i] = from[last_b + ((last_a - last_b) & -earlier)];
+        a += 1 - later, b += later, last_a -= earlier, last_b -= 1 - earlier;
+    }
+    if (a > last_a + 1 || b > last_b + 1) {
+        report_disorder(p);
+        a = 0, last_a = end - 2 * steps - 1, last_b = b - 1; /* any keys will do for the rest */
+    }
+    for (to += steps; a <= last_a && b <= last_b; to++) {
+        const i64 later = precedes(p, from[b].key, from[a].key);
+        *to = from[a + ((b - a) & -later)];
         a += 1 - later, b += later;
     }
-    __builtin_memcpy(to, from + (a < middle ? a : b), (middle - a + end - b) * sizeof(entry));
+    while (a <= last_a)
+        *to++ = from[a++];
+    while (b <= last_b)
+        *to++ = from[b++];
 }
 
 /* This and the next function return whichever of the two buffers the sorted entries end up in. */

@@ -50,6 +50,16 @@ INLINE void send(pairs to, u64 at, const batch *full, u32 count)
         __builtin_memcpy(VALUES(to) + at, full->values, count * sizeof(value));
 }
 
+/* The processor follows far fewer streams by itself. */
+INLINE void prefetch_batch(pairs to, u64 at)
+{
+    enum { LINE_BYTES = 64 };
+    for (int back = 1; back <= BATCH * sizeof(key); back += LINE_BYTES)
+        __builtin_prefetch((char *)(KEYS(to) + at + BATCH) - back, 1);
+    for (int back = 1; back <= BATCH * VALUE_BYTES; back += LINE_BYTES)
+        __builtin_prefetch((char *)(VALUES(to) + at + BATCH) - back, 1);
+}
+
 INLINE void move_pairs(PLAN, i64 first, i64 end, digit_place place, u64 *next, batch *batches)
 {
     const pairs from = CALL.from, to = CALL.to;
@@ -65,6 +75,7 @@ INLINE void move_pairs(PLAN, i64 first, i64 end, digit_place place, u64 *next, b
         if (slot == BATCH - 1) {
             send(to, next[digit], &batches[digit], BATCH);
             next[digit] += BATCH;
+            prefetch_batch(to, next[digit]);
         }
     }
     for (int digit = 0; digit < DIGITS; digit++)

@@ -11,9 +11,12 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
+import heddle
 from heddle import cuda
 from heddle._sorting import merge_sort, radix_sort, segmented_sort, sort_rows
 from heddle.errors import TypingError
+from processes import assert_quiet
+from support import on_cpu
 
 search = settings(
     max_examples=int(os.environ.get("HEDDLE_TEST_PROGRAMS", "20")),
@@ -183,6 +186,15 @@ def test_rows(rows, length, seed, across):
     assert_array_equal(array.copy_to_host(), np.sort(keys, axis=0 if across else 1))
 
 
+def test_long_rows_with_large_values():
+    length = 2**16 if on_cpu() else 2**21
+    keys = random_keys(2, 2 * length, "i4").reshape(2, -1)
+    values = random_keys(4, 2 * length, "V20").reshape(2, -1)
+    moved = cuda.device_array_like(values)
+    sort_rows(cuda.to_device(keys), None, cuda.to_device(values), moved)
+    assert_same_bits(moved, np.take_along_axis(values, np.argsort(keys, kind="stable"), 1))
+
+
 def test_rows_of_complex_numbers_have_numpys_order():
     keys = np.random.default_rng(0).choice([0, 1, -1, np.inf, np.nan], (2, 3, 400)).astype("f4").view("c8")
     indices = cuda.device_array(keys.shape, "i8")
@@ -198,6 +210,24 @@ def test_a_merge_sort_of_keys(count, seed):
     merge_sort(array, out, less=before)
     assert_same_bits(out, np.sort(keys))
     assert_same_bits(array, keys)
+
+
+def test_a_merge_sort_of_iterators():
+    keys, values = cuda.device_array(LONG, "f8"), cuda.device_array(LONG, "i4")
+    merge_sort(
+        (lambda i, n: i * 7 % n, None, 100), keys, (lambda i: -i, None), values, less=before, count=LONG
+    )
+    given = np.arange(LONG) * 7 % 100
+    assert_array_equal(keys.copy_to_host(), np.sort(given))
+    assert_array_equal(values.copy_to_host(), -order_of(given))
+
+
+def test_a_merge_sort_of_large_keys():
+    keys = np.zeros(5000, [("weight", "i8"), ("rest", "i8", 30)])
+    keys["weight"], keys["rest"] = random_keys(3, 5000, "i8"), np.arange(5000)[:, None]
+    array = cuda.to_device(keys)
+    merge_sort(array, array, less=heavier)
+    assert_same_bits(array, keys[order_of(keys["weight"], descending=True)])
 
 
 def heavier(a, b):
@@ -276,6 +306,21 @@ def test_arguments_that_do_not_fit_are_refused():
             call()
 
 
+def count_launches(sort, *arrays, **options):
+    with heddle.profile(show=False) as profile:
+        sort(*arrays, **options)
+    return sum(kernel.launches for kernel in profile.kernels if "sort" in kernel.name)
+
+
+def test_a_sort_takes_only_the_passes_that_it_needs():
+    keys, out = cuda.to_device(random_keys(2, LONG, "i4")), cuda.device_array(LONG, "i4")
+    indices = cuda.device_array_like(out)
+    counts = [count_launches(radix_sort, keys, out, None, indices, end_bit=bits) for bits in (8, 9, 32)]
+    assert counts == ([3, 6, 12] if on_cpu() else [2, 3, 5])
+    assert count_launches(radix_sort, keys, out, None, indices, count=2000) == 1
+    assert count_launches(sort_rows, keys.reshape(-1, 100), None, None, indices.reshape(-1, 100)) == 1
+
+
 def test_sorts_are_captured():
     keys, offsets = cuda.device_array(LONG, "i4"), cuda.device_array(3, "i4")
     by_radix, by_merging, by_segment, indices = (cuda.device_array(LONG, "i4") for _ in range(4))
@@ -291,6 +336,22 @@ def test_sorts_are_captured():
         assert_same_bits(by_radix, np.sort(given))
         assert_same_bits(by_merging, np.sort(given))
         assert_same_bits(by_segment, np.concatenate([np.sort(given[:cut]), np.sort(given[cut:])]))
+
+
+ON_A_GPU = """
+from heddle import cuda
+from heddle._sorting import merge_sort, radix_sort, segmented_sort
+keys, values, offsets = (cuda.device_array(10**5, dtype) for dtype in ("f4", "V40", "i8"))
+radix_sort(keys, keys, values, values)
+segmented_sort(keys, keys, starts=offsets, ends=offsets)
+merge_sort(keys, keys, None, offsets, less=lambda a, b: a < b)
+"""
+
+
+@pytest.mark.needs_nvrtc
+def test_the_kernels_compile_for_an_older_gpu(run_on_mock):
+    settings = {"MOCK_GPUS": 1, "MOCK_ARCH": 75, "MOCK_MEMORY": 1, "MOCK_PINNED": 1, "MOCK_SHARED": 65536}
+    assert_quiet(run_on_mock(ON_A_GPU, **settings))
 
 
 @cuda.jit

@@ -102,7 +102,7 @@ static hd_status launch_on_gpu(merger *m, phase which, int64_t jobs, hd_error *e
     kind.threads = which == SPLIT ? SPLIT_THREADS : m->threads;
     kind.lanes = m->threads;
     kind.rounds = m->items;
-    kind.blocks = RESIDENT_BLOCKS;
+    kind.blocks = m->items > 1 && !m->sort->run->typed->heavy ? RESIDENT_BLOCKS : 0; /* or it would spill */
     kind.variant = hd_sort_variant(m->sort);
     int64_t blocks = which == SEGMENTS || which == SPLIT
                          ? hd_count_pieces(jobs, kind.threads, 0, INT64_MAX)
