@@ -8,6 +8,9 @@ import pytest
 import heddle
 from differences import assert_gradients
 from heddle import cuda, float64
+from heddle._grad import logs
+from heddle.errors import GradientError
+from support import line_of
 
 N = 40
 FULL = 0xFFFFFFFF
@@ -236,3 +239,179 @@ def test_a_long_loop_takes_no_more_memory():
 
     x = np.array([1 - 1e-6])
     np.testing.assert_allclose(gradient_of(decay, (1, 1), x, np.ones(1)), 1e6 * x**999_999, rtol=1e-8)
+
+
+def test_a_loop_over_a_local_or_a_shared_array_logs_nothing():
+    """Both are replayed from checkpoints, so their memory does not grow with the turns."""
+
+    @cuda.jit
+    def steps(x, out):
+        s, t, y = cuda.shared.array(32, float64), cuda.threadIdx.x, cuda.local.array(8, float64)
+        s[t] = y[0] = x[t]
+        for k in range(50 * len(x)):
+            cuda.syncthreads()
+            y[(k + 1) % 8] = y[k % 8] + 1e-4 * math.sin(s[t - 1] * y[k % 8])
+            cuda.syncthreads()
+            s[t] = y[(k + 1) % 8]
+        out[t] = s[t]
+
+    assert_gradients(steps[1, 32], data(32), data(32))
+    with heddle.Tape() as tape:
+        steps[1, 32](cuda.to_device(data(32)), cuda.device_array(32))
+    assert not tape.steps[-1].plan.is_traced
+
+
+def test_a_log_that_outgrows_its_room_is_taken_in_waves(monkeypatch):
+    monkeypatch.setattr(logs, "_WAVE_BYTES", 100_000)
+
+    @cuda.jit
+    def relax(u):
+        x, y = cuda.grid(2)
+        row = u[y * cuda.gridsize(2)[0] + x]
+        for _ in range(20 * cuda.blockIdx.y):
+            for k in range(len(row)):
+                row[k] += 0.01 * math.sin(row[k - 1] * row[k])
+
+    assert_gradients(relax[(3, 4), (4, 2)], data(96, 5))
+
+
+def test_a_local_array_that_a_function_makes_anew():
+    @cuda.jit(device=True)
+    def turned(v):
+        made = cuda.local.array(2, float64)
+        made[0], made[1] = v[0] * v[1], math.sin(v[0] + v[1])
+        return made
+
+    @cuda.jit
+    def kernel(x, out):
+        i = cuda.grid(1)
+        v = turned(x[i:])
+        for _ in range(i):
+            v = turned(v)
+        out[i] = v[0] + v[1]
+
+    assert_gradients(kernel[1, 6], data(7), data(6))
+
+
+def test_arguments_that_overlap():
+    @cuda.jit
+    def square(x, out):
+        i = cuda.grid(1)
+        out[i] = x[i] * x[i]
+
+    def run(a):
+        square[1, 4](a[:4], a[:4])
+        square[1, 4](a[7::-2], a[::2])
+        square[1, 2](a.reshape(2, 4).T[1], a[2:4])
+
+    assert_gradients(run, data(8))
+
+
+def test_a_barrier_across_the_grid():
+    @cuda.jit
+    def kernel(x, out):
+        i = cuda.grid(1)
+        x[i] *= out[i]
+        cuda.cg.this_grid().sync()
+        out[i] = x[-1 - i] * x[i]
+
+    assert_gradients(kernel[2, 8], data(16), data(16, seed=2))
+
+
+def test_threads_that_store_to_one_element_share_one_gradient():
+    @cuda.jit
+    def kernel(x, out):
+        out[cuda.blockIdx.x] = x[cuda.blockIdx.x] ** 2
+
+    assert gradient_of(kernel, (2, (8, 4)), np.array([1.0, 3]), np.zeros(2)).tolist() == [2, 6]
+
+
+@pytest.mark.parametrize("align", [True, False])
+def test_records_and_half_floats(align):
+    dtype = np.dtype([("n", "i1"), ("mass", "f2"), ("place", "f8", 2), ("phase", "c8")], align=align)
+
+    @cuda.jit
+    def kernel(items, out):
+        i = cuda.grid(1)
+        item = items[i]
+        item.place[1] *= item.mass
+        out[i] = item.n * item.place[1] + item.phase.imag
+
+    items = np.array([(2, 1.5, (1, 4), 1j), (3, 0.5, (2, 5), 2j)], dtype)
+    wanted = np.array([(0, 8, (0, 3), 1j), (0, 15, (0, 1.5), 1j)], dtype)
+    assert (gradient_of(kernel, (1, 2), items, np.zeros(2)) == wanted).all()
+
+
+def test_floats_in_an_array_of_bytes():
+    @cuda.jit
+    def put(x, room):
+        room.view(np.float64)[0] = x[0] ** 2
+
+    @cuda.jit
+    def take(room, out):
+        out[0] = 3 * room.view(np.float64)[0]
+
+    assert_gradients(
+        lambda x, room, out: (put[1, 1](x, room), take[1, 1](room, out)),
+        data(1),
+        np.zeros(8, np.uint8),
+        data(1),
+    )
+
+
+def test_half_floats_that_many_threads_reach():
+    @cuda.jit
+    def kernel(x, out):
+        i = cuda.grid(1)
+        out[i ^ 1] = x[i // 2] * x[0]
+
+    x = np.array([2, 3], np.float16)
+    assert gradient_of(kernel, (1, 4), x, np.zeros(4, np.float16)).tolist() == [14, 4]
+
+
+@cuda.jit(device=True)
+def factorial(x, n):
+    return x * factorial(x, n - 1) if n else x
+
+
+def recursion(x, out):
+    out[0] = factorial(x[0], len(x))
+
+
+def through_bits(x, out):
+    out[0] = np.int64(np.float64(x[0]).view(np.int64) + 1).view(np.float64)
+
+
+def through_a_view(x, out):
+    out.view(np.int64)[0] = x.view(np.int64)[0]
+
+
+def returned_by_an_atomic(x, out):
+    out[1] = cuda.atomic.add(out, 0, x[0])
+
+
+def past_a_fence(x, out):
+    out[0] = x[0]
+    cuda.threadfence()
+    out[1] = out[cuda.grid(1)]
+
+
+def maximum_and_sum(x, out):
+    cuda.atomic.add(out, 0, x[0])
+    cuda.atomic.max(out, 0, x[1])
+
+
+@pytest.mark.parametrize(
+    "function, line, words",
+    [
+        (recursion, 1, "calls itself"),
+        (through_bits, 1, "an integer's bits"),
+        (through_a_view, 1, "a view of another dtype"),
+        (returned_by_an_atomic, 1, "threads' order"),
+        (past_a_fence, 2, "a lock, a fence or a counter"),
+        (maximum_and_sum, 2, "minimum or maximum"),
+    ],
+)
+def test_what_has_no_gradient_is_refused_with_its_line(function, line, words):
+    with pytest.raises(GradientError, match=f"{words}.*\n.*line {line_of(function, line)},"):
+        gradient_of(cuda.jit(function), (1, 1), data(2), data(2))

@@ -13,6 +13,12 @@ void hd_refuse_gradient(const hd_reverser *r, const hd_inst *inst, const char *w
                       inst->place->file, inst->place->line, inst->place->function, hint);
 }
 
+void hd_refuse_bits(const hd_reverser *r, const hd_inst *inst)
+{
+    hd_refuse_gradient(r, inst, "a float that passes through an integer's bits",
+                       "keep it as a float, or give the function heddle.custom_gradient");
+}
+
 static bool depends_on_source(const hd_reverser *r, const hd_inst *inst, const bool *varied)
 {
     if (hd_is_access(inst)) {
@@ -53,12 +59,12 @@ static bool note_write(hd_reverser *r, const hd_inst *write, const bool *varied)
     const hd_inst *value = write->args[write->count - 1];
     if (!varied[value->id] && !write->opaque)
         return false;
-    if (!hd_is_float(value->type))
-        return varied[value->id] && set(&r->holds_bits[region->number]);
-    if (region->array >= 0)
-        return false;
+    bool is_bits = !hd_is_float(value->type) && varied[value->id];
+    bool changed = is_bits && set(&r->holds_bits[region->number]);
+    if (region->array >= 0 || !region->has_floats || !(is_bits || hd_is_float(value->type)))
+        return changed;
     r->holds_bits[region->number] |= holds_only_floats(r, region);
-    return set(&r->has_gradient[region->number]);
+    return set(&r->has_gradient[region->number]) || changed;
 }
 
 static bool *find_varied(hd_reverser *r)
@@ -143,7 +149,8 @@ void hd_find_activity(hd_reverser *r)
         if (region->array < 0 || !(r->gradients[region->array] & HD_ACTIVE) ||
             (r->counts_ties && !region->tied))
             continue;
-        r->has_gradient[region->number] = region->has_floats || !region->accesses.count || region->exposed;
+        const hd_type *element = s->program->arrays.at[region->array].type->element;
+        r->has_gradient[region->number] = region->has_floats || hd_may_hold_floats(element);
         r->holds_bits[region->number] = holds_only_floats(r, region);
     }
     if (r->counts_ties)

@@ -35,7 +35,7 @@ enum {
     HD_NEEDED = 4,     /* the backward program reads its values: those after the launch, if that writes it */
     HD_TIED = 8,       /* only atomic minima or maxima reach it, and those that tie share its gradient */
     HD_SCRIBBLED = 16, /* the backward program overwrites its values, so it must be given a copy */
-    HD_LEAKED = 32     /* it is given the bits of floats, as integers */
+    HD_LEAKED = 32     /* its elements are not floats, but it is given floats or their bits */
 };
 
 /* The items of the log, as parameters. The first four are arrays with one axis. */

@@ -100,18 +100,15 @@ static const hd_function *settle_log(hd_arena *arena, hd_gradient_plan *plan, hd
     }
 }
 
-static bool may_hold_floats(const hd_type *element)
-{
-    return element->scalar == HD_VOID || hd_is_float(element->scalar);
-}
-
 static void describe_arrays(const hd_reverser *r, const hd_function *backward, uint8_t *flags)
 {
     const hd_survey *s = r->survey;
     HD_EACH (region, s->regions) {
         if (region->array < 0)
             continue;
-        bool leaked = r->holds_bits[region_at] && region->written && !region->has_floats;
+        const hd_type *element = s->program->arrays.at[region->array].type->element;
+        bool leaked = region->written && !hd_may_hold_floats(element) &&
+                      (r->holds_bits[region_at] || region->has_floats);
         flags[region->array] |= (region->loaded ? HD_LOADED : 0) | (region->tied ? HD_TIED : 0) |
                                 (region->extremum && !region->tied ? HD_SCRIBBLED : 0) |
                                 (leaked ? HD_LEAKED : 0);
@@ -145,10 +142,13 @@ const hd_gradient_plan *hd_plan_gradient(hd_arena *arena, const hd_program *prog
     bool is_hopeless = s->recursion || find_lost_pointer(s);
     HD_EACH (array, program->arrays) {
         flags[array_at] = (array.written ? HD_WRITTEN : 0) | (array.used && is_hopeless ? HD_LOADED : 0);
-        all[array_at] = may_hold_floats(array.type->element) ? HD_ACTIVE : 0;
+        all[array_at] = hd_may_hold_floats(array.type->element) ? HD_ACTIVE : 0;
     }
     if (is_hopeless)
         return plan;
+    HD_EACH (region, s->regions)
+        if (region->array >= 0 && region->has_floats)
+            all[region->array] = HD_ACTIVE;
     hd_reverser r = {arena, s, all, .planning = true};
     describe_arrays(&r, settle_log(arena, plan, &r), flags);
     if (!plan->narrow_columns && !plan->wide_columns && !plan->chunk_word_bytes)

@@ -16,8 +16,7 @@ void hd_add_to_adjoint(hd_reverser *r, const hd_inst *old, hd_inst *amount, hd_i
     if (!r->active[old->id])
         return;
     if (!hd_is_float(old->type)) {
-        hd_refuse_gradient(r, old, "a float that passes through an integer's bits",
-                           "keep it as a float, or give the function heddle.custom_gradient");
+        hd_refuse_bits(r, old);
         return;
     }
     hd_function *f = r->f;

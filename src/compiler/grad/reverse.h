@@ -95,6 +95,7 @@ static inline bool hd_is_on_path(const hd_stretch *stretch, const hd_block *bloc
 void hd_find_activity(hd_reverser *r);
 /* Fails with a message that names the line of `inst`, unless this is only planning. */
 void hd_refuse_gradient(const hd_reverser *r, const hd_inst *inst, const char *what, const char *hint);
+void hd_refuse_bits(const hd_reverser *r, const hd_inst *inst);
 
 /* sweep.c */
 hd_stretch hd_find_stretch(const hd_reverser *r, const hd_ir_loop *loop);

@@ -51,6 +51,11 @@ static inline hd_region *hd_region_of(const hd_survey *s, const hd_inst *access)
     return s->region_at[hd_origin(hd_base(access))->id];
 }
 
+static inline bool hd_may_hold_floats(const hd_type *element)
+{
+    return element->scalar == HD_VOID || hd_is_float(element->scalar);
+}
+
 static inline bool hd_is_block_barrier(const hd_inst *inst)
 {
     return inst->op == HD_OP_BARRIER || inst->op == HD_OP_BARRIER_COUNT;

@@ -182,8 +182,11 @@ void hd_reverse_access(hd_reverser *r, const hd_inst *old)
     if (!r->twins[region->number] || old->opaque)
         return;
     check_type(r, old, region);
-    if (!hd_is_float(hd_accessed_type(old)))
+    if (!hd_is_float(hd_accessed_type(old))) {
+        if (hd_has(old, HD_WRITES) && r->active[old->args[old->count - 1]->id])
+            hd_refuse_bits(r, old);
         return;
+    }
     if (hd_has(old, HD_WRITES)) {
         reverse_write(r, old, region);
     } else if (r->adjoints[old->id]) {

@@ -230,28 +230,40 @@ static void replace_access(const promotion *p, const hd_inst *access, hd_inst **
     p->loaded[access->id] = value;
 }
 
-/* Builds the block's list of instructions anew. Returns the items' values at its start. */
+static hd_inst **copy_of_items(const promotion *p, hd_inst *const *items)
+{
+    return hd_copy(p->f->arena, (const void *)items, (size_t)p->item_count * sizeof *items);
+}
+
+/* Builds the block's list of instructions anew. Returns the items' values at its start, if it is a header.
+ * Blocks share a table of values until one stores, since a backward program has thousands of items. */
 static hd_inst **promote_in_block(const promotion *p, hd_block *block)
 {
     hd_function *f = p->f;
     hd_insts old = block->insts;
-    hd_inst **entering = HD_NEW(f->arena, hd_inst *, p->item_count);
+    bool is_shared = block->preds.count == 1;
+    hd_inst **items =
+        is_shared ? p->leaving[block->preds.at[0]->id] : HD_NEW(f->arena, hd_inst *, p->item_count);
     f->block = block;
     f->before = NULL;
     f->place = hd_terminator(block)->place;
     block->insts = (hd_insts){0};
-    for (int item = 0; item < p->item_count; item++)
-        entering[item] = merge(p, block, item);
-    hd_inst **items = p->leaving[block->id] =
-        hd_copy(f->arena, entering, (size_t)p->item_count * sizeof *items);
+    for (int item = 0; !is_shared && item < p->item_count; item++)
+        items[item] = merge(p, block, item);
+    hd_inst **entering = block->is_header ? copy_of_items(p, items) : NULL;
     HD_EACH (inst, old) {
         const local_array *array = hd_is_access(inst) ? p->arrays[hd_base(inst)->id] : NULL;
         use_loaded_values(p, inst);
+        if (array && is_shared && inst->op == HD_OP_STORE) {
+            items = copy_of_items(p, items);
+            is_shared = false;
+        }
         if (array)
             replace_access(p, inst, items + array->first, array->count);
         else
             HD_PUSH(f->arena, block->insts, inst);
     }
+    p->leaving[block->id] = items;
     return entering;
 }
 
