@@ -320,6 +320,34 @@ def test_a_derivative_goes_to_its_overload_even_after_a_launch():
             decorator(twice)(look_up_slope)
 
 
+@wp.func
+def triple(x: wp.ref[float], untouched: wp.ref[float]):
+    x = 3.0 * x
+
+
+@wp.func_grad(triple)
+def triple_slope(x: wp.ref[float], untouched: wp.ref[float]):
+    wp.adjoint[x] *= 5.0
+
+
+slope_of_sin = wp.grad(wp.sin)
+
+
+def test_derivatives_of_references_and_in_the_forward_pass():
+    @wp.kernel
+    def changes(x: wp.array[float]):
+        a, b = x[0], x[1]
+        triple(a, b)
+        x[0], x[1] = a + slope_of_sin(0.0), b * wp.grad(wp.pow)(2.0, 3.0)[0]
+
+    def run(x):
+        wp.launch(changes, 1, [x])
+        assert x.list() == [4, 12]
+        return x
+
+    assert gradient(run, 1, 1) == [5, 12]
+
+
 def test_jacobians_have_warps_layout_and_leave_the_arguments_alone(device):
     @wp.kernel
     def mix(v: wp.array[wp.vec2d], out: wp.array[wp.float64]):

@@ -1,4 +1,4 @@
-"""A function's own derivative: `wp.func_grad`, `wp.adjoint` and `wp.func_replay`.
+"""A function's own derivative: `wp.func_grad`, `wp.adjoint` and `wp.func_replay`; and `wp.grad`.
 
 The compiler wants a derivative that takes the arguments and the result's gradient, and returns the arguments'
 gradients. Warp's adds to `wp.adjoint[x]` instead, so its source is rewritten:
@@ -26,7 +26,7 @@ from heddle.warp._modules import renew_all_kernels
 from heddle.warp._static import for_compiler
 from heddle.warp._types import capsule_of
 
-_gradient_of = Primitive("heddle.gradient_of")
+_gradient_of, _call_gradient = Primitive("heddle.gradient_of"), Primitive("heddle.call_gradient")
 
 
 def _adjoint(value: Any) -> Any:
@@ -39,15 +39,32 @@ adjoint = Primitive(_adjoint, doc="In a `func_grad`, `wp.adjoint[x]` is the grad
 adjoint.__name__ = "adjoint"
 
 
+def _grad(func: Any) -> Primitive:
+    """A function for kernels, which takes the arguments of `func` and gives the gradient by each.
+
+    For several arguments it gives a tuple. `func` is under @wp.func, or is a built-in function.
+    """
+    if not isinstance(func, (Function, Primitive)):
+        raise TypeError(f"wp.grad needs a Warp function, not {func!r}")
+
+    def gradient(*args: Any) -> Any:
+        return _call_gradient(func, *args)
+
+    return Primitive(gradient)
+
+
+grad = Primitive("warp.grad", _grad)
+
+
 def _array_paths(path: str, kind: Any) -> Iterator[str]:
     for name, field in getattr(kind, "_kinds", {}).items():
         yield from [f"{path}.{name}"] if isinstance(field, array) else _array_paths(f"{path}.{name}", field)
 
 
 class _Rewriter(ast.NodeTransformer):
-    def __init__(self, function: Any, kinds: dict[str, Any]) -> None:
+    def __init__(self, function: Any, kinds: dict[str, Any], references: list[str]) -> None:
         """`kinds` has the arguments of the function that is differentiated, by the derivative's names."""
-        self._kinds, self._scope = kinds, function.__globals__
+        self._kinds, self._references, self._scope = kinds, references, function.__globals__
         self._locals = function.__code__.co_varnames
         self._used: dict[str, str] = {}  # by argument: how the source spells wp.adjoint
         self._returns: list[ast.Return] = []
@@ -76,16 +93,21 @@ class _Rewriter(ast.NodeTransformer):
         return node
 
     def _opening(self, seeds: list[str]) -> Iterator[str]:
+        """A function also returns the last value of each wp.ref, whose gradient its adjoint starts from."""
+        if self._references:
+            yield f"_seed, {', '.join(f'_adjoint_{name}' for name in self._references)} = _seed"
         if seeds:
             yield f"{', '.join(seeds)} = _seed"
         for name, spelling in self._used.items():
-            for path in (name, *_array_paths(name, self._kinds[name])):
+            is_seeded = name in self._references and not isinstance(self._kinds[name], array)
+            for path in (*([] if is_seeded else [name]), *_array_paths(name, self._kinds[name])):
                 yield f"_adjoint_{path} = {spelling}({path})"
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
         node.body.append(ast.Return())
         self.generic_visit(node)
-        results = "".join(f"_adjoint_{name}, " if name in self._used else "None, " for name in self._kinds)
+        known = {*self._used, *self._references}
+        results = "".join(f"_adjoint_{name}, " if name in known else "None, " for name in self._kinds)
         for each in self._returns:
             each.value = ast.parse(f"({results})", mode="eval").body
         seeds = [parameter.arg for parameter in node.args.args[len(self._kinds) :]]
@@ -128,7 +150,8 @@ def func_grad(forward_fn: Any) -> Callable[[Any], Any]:
         kinds = read_annotations(grad_fn, sys._getframe(1), strict=False)
         forward = _overload_for(forward_fn, grad_fn, kinds, "func_grad")
         names = _parameters(grad_fn)[: len(forward._types)]
-        rewriter = _Rewriter(grad_fn, {name: kinds.get(name, Any) for name in names})
+        references = [name for at, name in enumerate(names) if forward.py_func._heddle_warp.references >> at & 1]
+        rewriter = _Rewriter(grad_fn, {name: kinds.get(name, Any) for name in names}, references)
         derivative = for_compiler(grad_fn, [rewriter])
         if not rewriter.has_run:
             raise RuntimeError(f"wp.func_grad needs the source of {grad_fn.__name__}, and cannot find it")
