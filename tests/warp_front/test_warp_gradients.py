@@ -228,14 +228,31 @@ def test_either_tape_takes_either_fronts_kernels():
         cube[1, 1](x, middle)
         return squared(wp.clone(middle))
 
+    def by_way_of_a_device_array(x):
+        middle, y = cuda.device_array(1, np.float32), wp.zeros_like(x)
+        cube[1, 1](x, middle)
+        wp.launch(square, 1, [middle], [y])
+        return y
+
     with wp.ScopedDevice("cuda:0"):
         assert gradient(lambda x: chain(x, wp.zeros_like(x)), 2) == [192]
         x = wp.array([2.0], float)
         with heddle.Tape() as tape:
             y = chain(x, wp.zeros(1))
         assert tape.gradient(y, x).copy_to_host() == [192]
-        with pytest.raises(GradientError, match="is not Warp's"):
-            gradient(lambda x: cube[1, 1](x, cuda.device_array(1, np.float32)) or x, 2)
+        with pytest.raises(GradientError, match="in no Warp array"):
+            gradient(by_way_of_a_device_array, 2)
+        assert gradient(lambda x: squared(x if x.numpy()[0] else None), 2) == [4]
+
+
+def test_work_with_no_derivative_is_refused(device):
+    def reinterpret(x):
+        wide = wp.zeros(1, wp.float64, requires_grad=True)
+        wp.copy(wide, x.view(wp.vec2))
+        return x
+
+    with pytest.raises(GradientError, match="bits of one type"):
+        gradient(reinterpret, 1, 2)
 
 
 def test_a_dropped_tape_frees_its_arrays_at_once(device):

@@ -102,7 +102,10 @@ zeros.__name__ = "zeros"
 LOG_DEBUG, LOG_INFO, LOG_WARNING, LOG_ERROR = 10, 20, 30, 40
 
 # These are imported at their first use, since most programs need no gradients.
-_MODULES_OF = {"Tape": "_tape", **dict.fromkeys(["adjoint", "func_grad", "func_replay", "grad"], "_derivatives")}
+_MODULES_OF = {
+    "Tape": "_tape",
+    **dict.fromkeys(["adjoint", "func_grad", "func_replay", "grad"], "_derivatives"),
+}
 
 
 def _launch_for_gradients(*args: _Any, **keywords: _Any) -> None:

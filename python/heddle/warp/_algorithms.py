@@ -14,7 +14,7 @@ import numpy as np
 from heddle import _algorithms, _sorting
 from heddle.library import _warp_utils as library
 from heddle.warp import _mapping
-from heddle.warp._arrays import array
+from heddle.warp._arrays import array, lend
 from heddle.warp._copies import copy
 from heddle.warp._devices import refuse_in_capture
 from heddle.warp._makers import empty
@@ -24,8 +24,11 @@ _MOST_NUMBERS_AT_ONCE = 16  # of a vector or a matrix; more would not fit in a t
 
 
 def _stream_of(name: str, *arrays: array | None) -> Any:
-    """The stream for work on these arrays, which must be on one device."""
-    device, *others = (each.device for each in arrays if each is not None)
+    """The stream for work on these arrays, which must be on one device. It also tells a tape of them."""
+    given = [each for each in arrays if each is not None]
+    for each in given:
+        lend(each)
+    device, *others = (each.device for each in given)
     if any(other is not device for other in others):
         raise RuntimeError(f"{name}() needs one device, but has {', '.join(map(str, [device, *others]))}")
     return _algorithms.HOST if device.is_cpu else device.stream._native

@@ -177,12 +177,8 @@ class array(Operators):
 
     @property
     def _heddle_array(self) -> Any:
-        operand = _memory.as_emulated(self._storage)
-        if recorder := _core.get_recorder():
-            from heddle.warp._recording import lend
-
-            lend(recorder, self, operand)
-        return operand
+        lend(self)
+        return _memory.as_emulated(self._storage)
 
     @property
     def size(self) -> int:
@@ -402,6 +398,13 @@ def _over(storage: Any, dtype: Any) -> array:
     made = array.__new__(array)
     made._adopt(storage, dtype)
     return made
+
+
+def lend(given: array) -> None:
+    """Call this before work that is not Warp's own uses the array, so that a wp.Tape finds its gradient."""
+    recorder = _core.get_recorder()
+    if hasattr(recorder, "lend") and given._storage is not None:
+        recorder.lend(given)
 
 
 def zeros_laid_out_as(model: array) -> array:

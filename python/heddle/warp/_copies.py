@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from typing import TYPE_CHECKING, Any
 
 from heddle import _core
@@ -37,7 +38,11 @@ def fill(to: array, value: Any) -> None:
         from heddle.warp._recording import record_write
 
         record_write(
-            recorder, (to, lambda whole: whole), None, to.device.stream._native, lambda: fill(to, value)
+            recorder,
+            (to, operator.attrgetter("_storage")),
+            None,
+            to.device.stream._native,
+            lambda: fill(to, value),
         )
         return
     stream = to.device.stream
@@ -109,7 +114,8 @@ def copy(
     if recorder := _core.get_recorder():
         from heddle.warp._recording import record_write
 
-        record_write(recorder, (dest, into), (src, out_of), chosen._native, work)
+        to, source = (dest, lambda whole: into(whole)._storage), (src, lambda whole: out_of(whole)._storage)
+        record_write(recorder, to, source, chosen._native, work)
         return
     work()
     if src.grad is not None and dest.grad is not None:

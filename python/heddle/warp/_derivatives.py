@@ -150,7 +150,9 @@ def func_grad(forward_fn: Any) -> Callable[[Any], Any]:
         kinds = read_annotations(grad_fn, sys._getframe(1), strict=False)
         forward = _overload_for(forward_fn, grad_fn, kinds, "func_grad")
         names = _parameters(grad_fn)[: len(forward._types)]
-        references = [name for at, name in enumerate(names) if forward.py_func._heddle_warp.references >> at & 1]
+        references = [
+            name for at, name in enumerate(names) if forward.py_func._heddle_warp.references >> at & 1
+        ]
         rewriter = _Rewriter(grad_fn, {name: kinds.get(name, Any) for name in names}, references)
         derivative = for_compiler(grad_fn, [rewriter])
         if not rewriter.has_run:

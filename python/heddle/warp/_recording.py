@@ -8,12 +8,14 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from heddle import _core
 from heddle._grad.arrays import Array, Layout, Stream, holds_floats, paused
 from heddle._grad.copies import record_copy
+from heddle._grad.memory import Span
 from heddle._grad.recorder import Recorder
 from heddle._grad.steps import Step
 from heddle.errors import GradientError
@@ -23,16 +25,24 @@ from heddle.warp._devices import ScopedStream, get_cuda_device, get_device
 from heddle.warp._structs import Struct, arrays_in
 from heddle.warp._types import element_type
 
-Window = Callable[[array], array]
+Window = Callable[[array], Array]  # gives an operand from a Warp array, or the same part of its gradient
+
+
+def _whole(given: array) -> Array:
+    return given._storage
+
+
+def _part(layout: Layout, start: int, given: array) -> Array:
+    return layout.within(given._storage, start)
 
 
 class Slot:
     """Leads from an operand to the `.grad` of `owner`, which may be set at any time before the backward pass.
 
-    `window` makes the operand from its owner, if it is not the whole of that.
+    An adjoint launch has `given` in place of that. An operand that is not Warp's has no owner.
     """
 
-    def __init__(self, owner: array | None, window: Window | None = None, given: array | None = None) -> None:
+    def __init__(self, owner: array | None, window: Window = _whole, given: array | None = None) -> None:
         self.owner, self._window, self._given = owner, window, given
         self.stand_in: array | None = None
 
@@ -51,7 +61,13 @@ class Slot:
 
     def gradient(self) -> Array | None:
         grad = self.grad if self.stand_in is None else self.stand_in
-        return None if grad is None else (self._window(grad) if self._window else grad)._storage
+        return None if grad is None else self._window(grad)
+
+
+class _Stranger(Slot):
+    def __init__(self, spans: list[Span]) -> None:
+        super().__init__(None)
+        self.spans = spans
 
 
 def _description(given: Any) -> object:
@@ -104,15 +120,12 @@ def run_backward(step: Step) -> None:
         step.backward(current_stream(step))
 
 
-def _run_foreign(step: Step) -> None:
-    """For work that is not Warp's, whose results may go where no `.grad` can follow them."""
-    is_lost = any(slot.owner is None for slot in step.writes)
-    if is_lost and any(slot.gradient() is not None for slot in step.reads):
+def _refuse_stranger(step: Step) -> None:
+    if any(slot.gradient() is not None for slot in step.writes):
         raise step.refuse(
-            f"{step.name} under wp.Tape, since it writes an array that is not Warp's and so has no .grad",
-            "give it a Warp array for its result, or use heddle.Tape",
+            f"{step.name} under wp.Tape, since it reads a result that is in no Warp array, and has no .grad",
+            "give the work before it a Warp array for its result, or use heddle.Tape",
         )
-    run_backward(step)
 
 
 class Launched(list[Any]):
@@ -129,51 +142,78 @@ class WarpRecorder(Recorder):
         super().__init__()
         self.launches: list[Any] = []
         self.scopes: list[tuple[int, str | None, Any]] = []
-        self.is_skipping = False  # the present launch is not to be differentiated
         self._launched: Launched | None = None
-        self._slots: dict[object, tuple[Array, Slot]] = {}
+        self._is_skipping = False  # the present launch is not to be differentiated
+        self._operands: list[tuple[Array, Slot]] = []  # of the present work, if that is Warp's own
+        self._lent: dict[Layout, array] = {}  # the arrays that other work has been given, the latest last
+        self._lost: set[Span] = set()  # where other work has left results that depend on a Warp array
 
-    def introduce(self, operand: Array, slot: Slot) -> None:
-        """A launch may be given another object for the same elements, so the layout is a key too."""
-        self._slots[id(operand)] = self._slots[Layout.of(operand)] = operand, slot
+    @contextlib.contextmanager
+    def working_on(self, operands: list[tuple[Array, Slot]]) -> Iterator[None]:
+        self._operands = operands
+        try:
+            yield
+        finally:
+            self._operands, self._launched, self._is_skipping = [], None, False
+
+    def lend(self, owner: array) -> None:
+        layout = Layout.of(owner._storage)
+        self._lent.pop(layout, None)
+        self._lent[layout] = owner
 
     def slot_for(self, array: Array) -> Slot:
-        known = self._slots.get(id(array)) or self._slots.get(Layout.of(array))
-        return known[1] if known else Slot(None)
+        for operand, slot in self._operands:
+            if operand is array:
+                return slot
+        layout = Layout.of(array)
+        for operand, slot in self._operands:  # a launch makes its own object for another library's memory
+            if Layout.of(operand) == layout:
+                return slot
+        for whole, owner in () if self._launched is not None else reversed(self._lent.items()):
+            if whole.low <= layout.low < layout.high <= whole.high:
+                return Slot(owner, functools.partial(_part, layout, whole.address))
+        return _Stranger(self.memory.spans_under(array))
 
     def wants(self, launch: _core.TapedLaunch) -> bool:
-        return not self.is_skipping
+        return not self._is_skipping
 
     def add(self, step: Step | None, stream: Stream = None) -> None:
         super().add(step, stream)
-        if step and self._launched is not None:
+        if step is None:
+            return
+        self._follow_strangers(step)
+        if self._launched is None:
+            self.launches.append(functools.partial(run_backward, step))
+        else:
             self._launched.step = step
-        elif step:
-            self.launches.append(functools.partial(_run_foreign, step))
-        if step and config.verify_autograd_array_access:
+        if config.verify_autograd_array_access:
             _note_accesses(step)
+
+    def _follow_strangers(self, step: Step) -> None:
+        """Work that is not Warp's must not lose a gradient in silence, by way of an array that is not."""
+        reads: Sequence[Any] = step.reads
+        reads_lost = any(
+            isinstance(slot, _Stranger) and self._lost.intersection(slot.spans) for slot in reads
+        )
+        if reads_lost:
+            self.launches.append(functools.partial(_refuse_stranger, step))
+        if reads_lost or (not self._operands and any(slot.grad is not None for slot in reads)):
+            self._lost.update(*(slot.spans for slot in step.writes if isinstance(slot, _Stranger)))
 
     def record_opaque(self, array: Array, stream: Stream, what: str) -> None:
         super().record_opaque(array, stream, what)
         self.launches.append(functools.partial(run_backward, self.steps[-1]))
 
-    def launch(self, launched: Launched, stream: Any, is_wanted: bool) -> None:
+    def launch(self, launched: Launched, slots: list[Slot], stream: Any, is_wanted: bool = True) -> None:
         kernel, dim, _, inputs, outputs, device, block_dim, metadata = launched
-        self._launched, self.is_skipping = (
-            launched,
-            not (is_wanted and getattr(kernel, "_enables_backward", False)),
-        )
-        try:
+        with self.working_on([(slot.owner._storage, slot) for slot in slots if slot.owner is not None]):
+            self._launched = launched
+            self._is_skipping = not (is_wanted and getattr(kernel, "_enables_backward", False))
             _core._launch_now(kernel, dim, inputs, outputs, device=device, stream=stream, block_dim=block_dim)
-        finally:
-            self._launched, self.is_skipping = None, False
-        launched[3:6] = (
-            list(inputs or ()),
-            list(outputs or ()),
-            stream.device if stream else get_device(device),
-        )
+        device = stream.device if stream else get_device(device)
+        launched[3:6] = list(inputs or ()), list(outputs or ()), device
         if step := launched.step:
-            metadata["written"] = [slot.owner for slot in (*step.writes, *step.clobbers)]
+            metadata["written"] = [slot.owner for slot in slots_of(step)[len(step.reads) :]]
         if is_wanted:
             self.launches.append(launched)
 
@@ -191,7 +231,7 @@ class WarpRecorder(Recorder):
 
     def forget(self) -> None:
         super().forget()
-        self.launches, self.scopes, self._slots = [], [], {}
+        self.launches, self.scopes, self._lent, self._lost = [], [], {}, set()
 
 
 def _note_accesses(step: Step) -> None:
@@ -211,46 +251,42 @@ def _listed(arguments: Any) -> Sequence[Any]:
 
 
 def _as_warps(given: Any) -> array | None:
-    storage = None if given is None or isinstance(given, array) else _memory.adopt(given)
-    return (
-        given
-        if isinstance(given, array)
-        else None
-        if storage is None
-        else _over(storage, element_type(storage.dtype))
-    )
+    if given is None or isinstance(given, array):
+        return given
+    storage = _memory.adopt(given)
+    return None if storage is None else _over(storage, element_type(storage.dtype))
 
 
-def _introduce_adjoint(recorder: WarpRecorder, value: Any, adjoint: Any) -> None:
+def _adjoint_slots(value: Any, adjoint: Any) -> Iterator[Slot]:
+    """An adjoint of None stands for the array's own `.grad`. That of a number or a vector is not used."""
     if isinstance(value, Struct):
         if adjoint is not None and type(adjoint) is not type(value):
-            raise TypeError(
-                f"the adjoint of a {type(value).__name__} must be one too, or None, not {adjoint!r}"
-            )
+            raise TypeError(f"the adjoint of a {type(value).__name__} must be one too, not {adjoint!r}")
         for at, field in enumerate(value._storage):
-            _introduce_adjoint(recorder, field, None if adjoint is None else adjoint._storage[at])
+            yield from _adjoint_slots(field, None if adjoint is None else adjoint._storage[at])
     elif isinstance(value, array) or (adjoint is not None and _memory.adopt(value) is not None):
-        owner, grad = _as_warps(value), _as_warps(adjoint)
-        if owner is None or (grad is None and adjoint is not None):
+        grad = _as_warps(adjoint)
+        if grad is None and adjoint is not None:
             raise TypeError(f"the adjoint of an array must be an array, or None, not {adjoint!r}")
-        recorder.introduce(owner._storage, Slot(owner, given=grad))
+        yield Slot(_as_warps(value), given=grad)
 
 
 def _launch_adjoint(launched: Launched, adjoints: Sequence[Any], stream: Any) -> None:
     kernel, arguments = launched[0], [*_listed(launched[3]), *_listed(launched[4])]
     if not getattr(kernel, "_enables_backward", True):
         raise GradientError(f"cannot launch the adjoint of {kernel.key}, which has enable_backward=False")
-    if len(adjoints) not in (0, len(arguments)):
+    if any(adjoint is not None for adjoint in adjoints) and len(adjoints) != len(arguments):
         raise RuntimeError(
             f"a launch with {len(arguments)} arguments needs as many adjoints, not {len(adjoints)}"
         )
     recorder = WarpRecorder()
     recorder.launches_have_run, recorder.verifies = True, False
     with paused():
-        for value, adjoint in zip(arguments, adjoints or [None] * len(arguments), strict=True):
-            _introduce_adjoint(recorder, value, adjoint)
+        slots = [
+            slot for pair in itertools.zip_longest(arguments, adjoints) for slot in _adjoint_slots(*pair)
+        ]
         with recorder:
-            recorder.launch(launched, stream, is_wanted=True)
+            recorder.launch(launched, slots, stream)
         if launched.step:
             with ScopedStream(stream, sync_enter=False):
                 run_backward(launched.step)
@@ -278,18 +314,10 @@ def launch(
     if adjoint:
         _launch_adjoint(launched, [*(adj_inputs or ()), *(adj_outputs or ())], stream)
     elif isinstance(recorder, WarpRecorder):
-        for each in arrays_in([*_listed(inputs), *_listed(outputs)]):
-            if each._storage is not None:
-                recorder.introduce(each._storage, Slot(each))
-        recorder.launch(launched, stream, is_wanted=bool(record_tape))
+        slots = list(map(Slot, arrays_in([*_listed(inputs), *_listed(outputs)])))
+        recorder.launch(launched, slots, stream, is_wanted=bool(record_tape))
     else:
         _core._launch_now(kernel, dim, inputs, outputs, device=device, stream=stream, block_dim=block_dim)
-
-
-def lend(recorder: Recorder, owner: array, operand: Array) -> None:
-    """Call this when another front takes a Warp array as `operand`."""
-    if isinstance(recorder, WarpRecorder):
-        recorder.introduce(operand, Slot(owner))
 
 
 def record_write(
@@ -304,14 +332,15 @@ def record_write(
     A gradient is by an array's first values on the tape. So a write of constants before any use of the array
     only sets those values, and leaves the gradient alone.
     """
+    is_warps = isinstance(recorder, WarpRecorder)
+    if source and not (source[0].requires_grad if is_warps else holds_floats(source[0]._storage.dtype)):
+        source = None
+    operands = [(window(owner), Slot(owner, window)) for owner, window in filter(None, (to, source))]
+    target, origin = operands[0][0], operands[1][0] if source else None
+    with recorder.working_on(operands) if isinstance(recorder, WarpRecorder) else contextlib.nullcontext():
+        if source and source[0]._storage.dtype != target.dtype:
+            recorder.record_opaque(target, stream, "a copy that takes the bits of one type as another")
+        elif source or not is_warps or recorder.memory.spans_under(target):
+            return record_copy(recorder, target, origin, stream, work)
     with paused():
-        if isinstance(recorder, WarpRecorder):
-            source = source if source and source[0].requires_grad else None
-        target, origin = (side and side[1](side[0])._storage for side in (to, source))
-        if isinstance(recorder, WarpRecorder):
-            if source is None and not recorder.memory.spans_under(target):
-                return work()
-            for operand, side in ((origin, source), (target, to)):
-                if side:
-                    recorder.introduce(operand, Slot(*side))
-    record_copy(recorder, target, origin, stream, work)
+        work()

@@ -137,7 +137,12 @@ static hd_value lower_call_of_gradient(hd_lowering *l, hd_builtin_call call)
         hd_type_error(l, "pass its items", "grad() cannot take a function that names a device array");
     args.parts = l->again ? hd_compound(l, HD_TUPLE, call.count - 1, call.args + 1).parts
                           : hd_end_inlined_gradient(&gradient, result.type->part_count, result.parts);
-    return args.type->count == 1 ? hd_item(args, 0) : args;
+    hd_value *gradients = hd_items(l, args);
+    int count = 0;
+    for (int i = 0; i < args.type->count; i++) /* a function among the arguments has no gradient */
+        if (gradients[i].type->part_count)
+            gradients[count++] = gradients[i];
+    return count == 1 ? gradients[0] : hd_compound(l, HD_TUPLE, count, gradients);
 }
 
 static hd_value lower_gradient_function(hd_lowering *l, hd_builtin_call call)
