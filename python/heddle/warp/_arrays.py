@@ -28,7 +28,6 @@ from heddle.warp._types import (
     is_bfloat16,
     layout_of,
     type_name,
-    zero_of,
 )
 
 _MOST_AXES = 4
@@ -340,7 +339,7 @@ class array(Operators):
 
     def zero_(self) -> None:
         """Sets every element to zero."""
-        self.fill_(zero_of(self.dtype))
+        _copies.clear(self)
 
     def fill_(self, value: Any) -> None:
         """Sets every element to `value`. One number fills the whole of a vector or a matrix."""

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from heddle import _core
 from heddle.warp import _memory
 from heddle.warp._devices import Stream
-from heddle.warp._types import as_element, layout_of, type_name
+from heddle.warp._types import as_element, layout_of, type_name, zero_of
 
 if TYPE_CHECKING:
     from heddle.warp._arrays import array
@@ -32,27 +32,39 @@ def _copying_kernels() -> tuple[Any, Any]:
     return kernel(fill_in), kernel(assign)
 
 
+def _item_of(dtype: Any, value: Any) -> Any:
+    item = _memory.host_data(value, dtype)
+    if item.ndim and item.tobytes() == item.flat[0].tobytes() * item.size:
+        return item.reshape(-1)[0, ...]  # a device fills faster with one number
+    return item
+
+
+@functools.cache
+def _zero(dtype: Any) -> tuple[Any, Any]:
+    value = zero_of(dtype)
+    return value, _item_of(dtype, value)
+
+
 def fill(to: array, value: Any) -> None:
     value = as_element(to.dtype, value)
+    _fill(to, value, _item_of(to.dtype, value))
+
+
+def clear(to: array) -> None:
+    _fill(to, *_zero(to.dtype))
+
+
+def _fill(to: array, value: Any, item: Any) -> None:
+    """`value` is for a kernel, and `item` is the same for NumPy or the device."""
+    stream = to.device.stream
     if recorder := _core.get_recorder():
         from heddle.warp._recording import record_write
 
-        record_write(
-            recorder,
-            (to, operator.attrgetter("_storage")),
-            None,
-            to.device.stream._native,
-            lambda: fill(to, value),
-        )
-        return
-    stream = to.device.stream
-    if stream.is_capturing:
+        whole = to, operator.attrgetter("_storage")
+        record_write(recorder, whole, None, stream._native, lambda: _fill(to, value, item))
+    elif stream.is_capturing:
         _core.launch(_copying_kernels()[0], to.shape, (to, value), stream=stream)
-        return
-    item = _memory.host_data(value, to.dtype)
-    if item.ndim and item.tobytes() == item.flat[0].tobytes() * item.size:
-        item = item.reshape(-1)[0, ...]  # a device fills faster with one number
-    if to.device.is_cpu:
+    elif to.device.is_cpu:
         to._storage[...] = item
         _core._note_write(to._storage)
     else:

@@ -54,10 +54,7 @@ class Slot:
     def grad(self) -> array | None:
         if self.owner is None or not holds_floats(self.owner._storage.dtype):
             return None
-        grad = self.owner.grad if self._given is None else self._given
-        if grad is not None and _description(grad) != _description(self.owner):
-            raise GradientError(f"the gradient of {self.owner!r} must be like it, but is {grad!r}")
-        return grad
+        return self.owner._grad if self._given is None else self._given
 
     def gradient(self) -> Array | None:
         grad = self.grad if self.stand_in is None else self.stand_in
@@ -70,10 +67,6 @@ class _Stranger(Slot):
         self.spans = spans
 
 
-def _description(given: Any) -> object:
-    return isinstance(given, array) and (given._storage.shape, given._storage.dtype, given.device)
-
-
 def current_stream(step: Step) -> Stream:
     """That of the step's device."""
     return None if step.stream is None else get_cuda_device(step.stream._device_id).stream._native
@@ -83,21 +76,24 @@ def slots_of(step: Step) -> list[Any]:
     return [*step.reads, *step.writes, *step.clobbers]
 
 
-def _steps_of(given: array) -> list[int]:
-    return [stride for stride, length in zip(given.strides, given.shape, strict=True) if length > 1]
+def _has_other_strides(owner: array, grad: Any) -> bool:
+    """It raises if they differ in anything else."""
+    own, other = owner._storage, grad._storage if isinstance(grad, array) else None
+    if (
+        other is None
+        or other.shape != own.shape
+        or other.dtype != own.dtype
+        or grad.device is not owner.device
+    ):
+        raise GradientError(f"the gradient of {owner!r} must be like it, but is {grad!r}")
+    return bool(other.strides != own.strides)
 
 
-@contextlib.contextmanager
-def _with_matching_strides(slots: Sequence[Slot]) -> Iterator[None]:
-    """A gradient whose strides are not its array's has a stand-in meanwhile, unless it overlaps another."""
-    owned = [
-        (slot, slot.owner, grad)
-        for slot in slots
-        if (grad := slot.grad) is not None and slot.owner is not None
-    ]
+def _give_stand_ins(owned: list[tuple[Slot, array, array]]) -> dict[array, array]:
+    """A gradient whose strides are not its array's gets a stand-in, unless it overlaps another."""
     stand_ins: dict[array, array] = {}
     for slot, owner, grad in owned:
-        if _steps_of(grad) == _steps_of(owner) or Layout.of(owner._storage).repeats:
+        if not _has_other_strides(owner, grad) or Layout.of(owner._storage).repeats:
             continue
         own = Layout.of(grad._storage)
         if not any(other is not grad and own.overlaps(Layout.of(other._storage)) for _, _, other in owned):
@@ -105,19 +101,20 @@ def _with_matching_strides(slots: Sequence[Slot]) -> Iterator[None]:
                 stand_ins[grad] = zeros_laid_out_as(owner)
                 stand_ins[grad].assign(grad)
             slot.stand_in = stand_ins[grad]
-    try:
-        yield
-    finally:
-        for slot in slots:
-            slot.stand_in = None
-    for grad, stand_in in stand_ins.items():
-        grad.assign(stand_in)
+    return stand_ins
 
 
 def run_backward(step: Step) -> None:
     """Runs one step's backward pass, on the current stream of its device."""
-    with _with_matching_strides(slots_of(step)):
+    owned = [(slot, slot.owner, grad) for slot in slots_of(step) if (grad := slot.grad) is not None]
+    try:
+        stand_ins = _give_stand_ins(owned)
         step.backward(current_stream(step))
+    finally:
+        for slot, _, _ in owned:
+            slot.stand_in = None
+    for grad, stand_in in stand_ins.items():
+        grad.assign(stand_in)
 
 
 def _refuse_stranger(step: Step) -> None:

@@ -90,7 +90,8 @@ class Tape:
 
     def _collect_gradients(self) -> None:
         for value in self._arguments():
-            self.get_adjoint(value)
+            if isinstance(value, (array, Struct)):
+                self.get_adjoint(value)
 
     def _forget_reads(self) -> None:
         if config.verify_autograd_array_access:
