@@ -1,4 +1,5 @@
-/* Makes a kernel of a routine, so that the passes for large launches can work on a gufunc too.
+/* Makes a kernel of a routine, so that the passes for large launches can work on a gufunc too, and so that a
+ * tape can differentiate it.
  *
  *     def total(row, out):              def total(rows, outs):
  *         for item in row:      ->          i = cuda.grid(1)
@@ -42,11 +43,10 @@ static bool is_only_loaded(const hd_function *f, const hd_array_use *array)
 static bool can_lift(const lifting *m)
 {
     HD_EACH (array, m->from->arrays)
-        if (array.type->unaligned || hd_is_reference(array.type->element) ||
-            array.type->count + m->axes > HD_MAX_AXES ||
+        if (array.type->unaligned || array.type->count + m->axes > HD_MAX_AXES ||
             (m->by_value >> array_at & 1 && !is_only_loaded(m->from->body, &array)))
             return false;
-    return !m->from->syncs && !m->from->links && !(m->by_value & 1); /* the first gives the grid's extents */
+    return !(m->by_value & 1); /* the first gives the grid's extents */
 }
 
 static const hd_type *lifted_arguments(hd_arena *arena, const lifting *m)
@@ -114,11 +114,10 @@ static hd_inst *replace(const hd_region_copy *c, const hd_inst *old, int instanc
     return base && base->type != HD_PTR ? base : NULL;
 }
 
-static const hd_function *build(hd_arena *arena, lifting *m)
+static const hd_function *build(hd_arena *arena, lifting *m, const hd_function *body)
 {
-    hd_function *f = m->f = hd_begin_function(arena, m->from->body);
-    hd_region_copy copy = {
-        f, m->from->body, 1, hd_block_new(f), &(hd_copy_rules){.replace = replace}, .context = m};
+    hd_function *f = m->f = hd_begin_function(arena, body);
+    hd_region_copy copy = {f, body, 1, hd_block_new(f), &(hd_copy_rules){.replace = replace}, .context = m};
     m->values = HD_NEW(arena, hd_inst *, m->from->parameters->part_count);
     find_position(m, copy.end);
     int slot = 0;
@@ -144,7 +143,8 @@ const hd_program *hd_lift_routine(hd_arena *arena, const hd_routine *routine, in
     m.program->place = m.from->place;
     m.program->widening = m.from->widening;
     m.program->arguments = m.program->parameters = lifted_arguments(arena, &m);
-    m.program->body = build(arena, &m);
+    m.program->body = build(arena, &m, m.from->body);
+    m.program->marked = m.from->marked ? build(arena, &m, m.from->marked) : NULL;
     hd_find_effects(arena, m.program);
     return m.program;
 }

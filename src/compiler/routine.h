@@ -37,6 +37,7 @@ typedef struct {
     enum { HD_FROM_THE_LEFT, HD_ASSOCIATIVE, HD_ASSOCIATIVE_WITHOUT_NAN } kind;
     bool chooses;         /* it returns one of the two values, and which may depend on their order */
     hd_extremum extremum; /* the function, if it is associative only without NaN */
+    enum { HD_COMBINES, HD_ADDS, HD_FINDS_EXTREMUM } role; /* for a reduction's gradient */
 } hd_grouping;
 
 /* A typed routine. It never changes, and lives in the host's arena. */

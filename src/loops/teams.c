@@ -41,11 +41,21 @@ void hd_loop_free_lifted(hd_loop *loop)
     }
 }
 
+static bool suits_teams(const hd_program *program)
+{
+    HD_EACH (array, program->arrays)
+        if (hd_is_reference(array.type->element))
+            return false;
+    return !program->syncs && !program->links;
+}
+
 static void lift(void *context)
 {
     struct hd_lifted_loop *lifted = context;
     const hd_loop *loop = lifted->loop;
-    lifted->variants.program = hd_lift_routine(&lifted->arena, loop->routine, lifted->axes, lifted->by_value);
+    if (suits_teams(loop->routine->program))
+        lifted->variants.program =
+            hd_lift_routine(&lifted->arena, loop->routine, lifted->axes, lifted->by_value);
     lifted->variants.options = (hd_build_options){.optimize = !loop->unoptimized,
                                                   .fastmath = loop->fastmath,
                                                   .lineinfo = loop->lineinfo,

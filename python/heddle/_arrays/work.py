@@ -67,8 +67,7 @@ def placed(array: Any, beside: Any, dtype: Any = None) -> Any:
 
 def store(out: Any, result: Any) -> None:
     if isinstance(out, np.ndarray):
-        out[...] = result
-        _core._note_write(out)
+        _core._store_on_host(out, result)
     else:
         out._store(result)
 

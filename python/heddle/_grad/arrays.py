@@ -16,6 +16,7 @@ Array: TypeAlias = Any
 Stream: TypeAlias = _core.Stream | None
 BYTE = np.dtype(np.uint8)
 WIDEST_ACCESS = 16
+_BFLOAT16_FIELDS = ("bfloat16",)  # of the record that stands for that type where NumPy lacks it
 
 
 class paused:
@@ -66,6 +67,13 @@ def device_of(array: Array) -> int | None:
     return None if isinstance(array, np.ndarray) else array._device_id
 
 
+def native_stream(given: Any, device: int = -1) -> _core.Stream:
+    """Anything that stands for a stream, as heddle's. With none given, it is the default one of `device`."""
+    if isinstance(given, _core.Stream):
+        return given
+    return _core.Stream(_core.stream_handle(given) if given else 0, owner=given or None, device=device)
+
+
 def allocate(shape: tuple[int, ...], dtype: np.dtype[Any], stream: Stream) -> Array:
     if stream is None:
         return np.empty(shape, dtype)
@@ -101,6 +109,30 @@ def assign(to: Array, value: object, stream: Stream) -> None:
         on_host(functools.partial(to.__setitem__, ..., value))
 
 
+def native(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return dtype if dtype.isnative else dtype.newbyteorder("=")
+
+
+def is_beside(array: Array, stream: Stream) -> bool:
+    return device_of(array) == (None if stream is None else stream._device_id)
+
+
+def placed(array: Array, stream: Stream, to_host: bool = False) -> Array:
+    """The array on the stream's device, or on the host. It is copied only if it is not there."""
+    side = None if to_host else stream
+    if is_beside(array, side):
+        return array
+    copy = allocate(array.shape, native(array.dtype), side)
+    assign(copy, array, stream)
+    return copy
+
+
+def duplicate(array: Array, stream: Stream) -> Array:
+    copy = allocate(array.shape, array.dtype, None if isinstance(array, np.ndarray) else stream)
+    assign(copy, array, stream)
+    return copy
+
+
 def copy_bytes(source: Array, low: int, stream: Stream) -> Array:
     """A copy of the bytes in `source`, which stand for those from the address `low` on."""
     copy = allocate_bytes(low, low + len(source), None if isinstance(source, np.ndarray) else stream)
@@ -108,25 +140,33 @@ def copy_bytes(source: Array, low: int, stream: Stream) -> Array:
     return copy
 
 
+def is_record(dtype: np.dtype[Any]) -> bool:
+    return dtype.names not in (None, _BFLOAT16_FIELDS)
+
+
 @functools.cache
 def holds_floats(dtype: np.dtype[Any]) -> bool:
-    if dtype.fields:
-        return any(holds_floats(field[0].base) for field in dtype.fields.values())
-    return dtype.kind in "fc" or dtype.name == "bfloat16"
+    if is_record(dtype):
+        return any(holds_floats(dtype[name].base) for name in dtype.names or ())
+    return dtype.kind in "fc" or dtype.name == "bfloat16" or dtype.names == _BFLOAT16_FIELDS
 
 
 def float_fields(array: Array) -> Iterator[Array]:
     """The array, or for one of records a view of each field, as far as those hold floats."""
-    if array.dtype.names:
+    if is_record(array.dtype):
         for name in array.dtype.names:
             yield from float_fields(array[name])
     elif holds_floats(array.dtype):
         yield array
 
 
+@functools.cache
+def zero(dtype: np.dtype[Any]) -> Any:
+    return np.zeros((), dtype)[()]
+
+
 def clear(gradient: Array, stream: Stream) -> None:
-    for field in float_fields(gradient):
-        assign(field, 0, stream)
+    assign(gradient, zero(gradient.dtype), stream)
 
 
 @functools.cache

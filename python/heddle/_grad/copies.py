@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
-
-import numpy as np
 
 from heddle import _core
 from heddle._grad.arrays import (
@@ -17,61 +14,62 @@ from heddle._grad.arrays import (
     allocate_bytes,
     assign,
     clear,
-    compute,
-    device_of,
-    float_fields,
+    duplicate,
     holds_floats,
-    on_host,
     paused,
 )
 from heddle._grad.launches import bytes_under, overlapping_groups
-from heddle._grad.steps import Slot, Step
+from heddle._grad.steps import Step
+from heddle._grad.sums import accumulate, stretched
 
 if TYPE_CHECKING:
     from heddle._grad.recorder import Recorder
 
 
-def _add(total: Any, amount: Any) -> Any:
-    return total + amount
-
-
-def _add_into(total: Array, amount: Array) -> None:
-    total[...] = total + amount
-
-
-def accumulate(total: Array, amount: Array, stream: Stream) -> None:
-    """Does `total += amount`, field by field, from wherever `amount` is."""
-    for to, part in zip(float_fields(total), float_fields(amount), strict=True):
-        if isinstance(to, np.ndarray):
-            fetched = np.empty(part.shape, part.dtype)
-            assign(fetched, part, stream)
-            on_host(functools.partial(_add_into, to, fetched if to.dtype.kind == "c" else fetched.real))
-            continue
-        if device_of(part) != to._device_id:
-            moved = allocate(part.shape, part.dtype.newbyteorder("="), stream)
-            assign(moved, part, stream)
-            part = moved
-        compute(_add, to, to, part, stream=stream)
-
-
 class CopyStep(Step):
-    """`to[...] = source`, for arrays of one shape. With no source, it is a fill."""
+    """`to[...] = source`, which may cast and broadcast. With no source, it is a fill.
+
+    A copy of integers may move the bytes of floats, as cuda.core's buffers do. It then moves their gradients.
+    """
 
     name = "a copy"
 
-    def __init__(self, to: Slot, source: Slot | None, stream: Stream) -> None:
+    def __init__(self, recorder: Recorder, stream: Stream, to: Array, source: Array | None) -> None:
         super().__init__(stream)
-        self.writes, self.reads = [to], [source] if source else []
+        if source is not None and source.dtype != to.dtype:
+            source = source if holds_floats(source.dtype) and holds_floats(to.dtype) else None
+        arrays = [to] if source is None else [to, source]
+        recorder.prepare(stream, arrays[1:], [to])
+        slots = [recorder.slot_for(array) for array in arrays]
+        self.writes, self.reads, self.replaces = slots[:1], slots[1:], slots[:1]
+        self._spans = [] if holds_floats(to.dtype) else [recorder.memory.span_of(array) for array in arrays]
+
+    def _as_floats(self, twin: Array) -> Array:
+        dtypes = {dtype for span in self._spans for dtype in span.region.floats}
+        dtype = dtypes.pop()
+        if (
+            dtypes
+            or not twin.flags["C_CONTIGUOUS"]
+            or twin.nbytes % dtype.itemsize
+            or Layout.of(twin).address % dtype.alignment
+        ):
+            raise self.refuse("a copy of floats through a view of another dtype", "copy them as floats")
+        return _core.view_at(twin, 0, (twin.nbytes // dtype.itemsize,), (dtype.itemsize,), dtype)
 
     def backward(self, stream: Stream) -> None:
+        if self._spans and not any(span.region.floats for span in self._spans):
+            return
         given = self.writes[0].gradient()
-        total = self.reads[0].gradient() if self.reads else None
         if given is None:
             return
-        amount = given
-        if total is not None and Layout.of(total).overlaps(Layout.of(given)):
-            amount = allocate(given.shape, given.dtype, None if isinstance(given, np.ndarray) else stream)
-            assign(amount, given, stream)
+        total = self.reads[0].gradient() if self.reads else None
+        if total is not None and self._spans:
+            given, total = self._as_floats(given), self._as_floats(stretched(total, given.shape))
+        amount, layout = given, Layout.of(given)
+        if total is not None and layout.repeats:
+            raise self.refuse("a copy into an array that repeats its elements", "copy into one that does not")
+        if total is not None and layout.overlaps(Layout.of(total)):
+            amount = duplicate(given, stream)
         elif total is not None:
             accumulate(total, given, stream)
         if not self.writes[0].retains:
@@ -85,13 +83,13 @@ def record_copy(
 ) -> None:
     """Does `work`, which is that copy, and adds its step."""
     with paused():
-        carries = source is not None and holds_floats(source.dtype)
-        recorder.prepare(stream, [source] if carries else [], [to])
-        work()
-        step = CopyStep(recorder.slot_for(to), recorder.slot_for(source) if carries else None, stream)
-        if not holds_floats(to.dtype):
-            step.reads, step.writes, step.clobbers = (), (), step.writes
-        recorder.add(step)
+        step = CopyStep(recorder, stream, to, source)
+        try:
+            work()
+        except BaseException:
+            recorder.abandon()
+            raise
+        recorder.finish(step)
 
 
 class Staging:

@@ -55,9 +55,15 @@ class Saved:
 
     __slots__ = ("__weakref__", "_checks", "_data", "_low")
 
-    def __init__(self, span: "Span") -> None:
-        self._data, self._low = span.bytes(), span.low
+    def __init__(self, data: Array, low: int) -> None:
+        self._data, self._low = data, low
         self._checks: list[Check] = []
+
+    @classmethod
+    def over(cls, array: Array) -> "Saved":
+        """For an array that nothing will write."""
+        address, low, high, _, _, _ = _core.footprint(array)
+        return cls(_core.view_at(array, low - address, (high - low,), (1,), BYTE), low)
 
     def depend_on(self, check: Check) -> None:
         self._checks.append(check)
@@ -108,16 +114,16 @@ class Span:
 
 
 class Region:
-    __slots__ = ("device", "has_floats", "high", "low", "spans")
+    __slots__ = ("device", "floats", "high", "low", "spans")
 
     def __init__(self, low: int, high: int, device: int | None) -> None:
         self.low, self.high, self.device = low, high, device
         self.spans: dict[tuple[int, int], Span] = {}
-        self.has_floats = False  # some operand has taken it as plain floats
+        self.floats: set[np.dtype[Any]] = set()  # the dtypes with floats that operands have taken it as
 
     def absorb(self, other: "Region") -> None:
         self.low, self.high = min(self.low, other.low), max(self.high, other.high)
-        self.has_floats |= other.has_floats
+        self.floats |= other.floats
         self.spans.update(other.spans)
         for span in other.spans.values():
             span.region = self

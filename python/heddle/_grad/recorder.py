@@ -8,11 +8,15 @@ import weakref
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal, Self
 
+import numpy as np
+
 from heddle import _core
-from heddle._grad.arrays import Array, Stream, caller, device_of, paused
-from heddle._grad.copies import Staging
+from heddle._grad.arrays import Array, Stream, caller, device_of, holds_floats, paused
+from heddle._grad.copies import CopyStep, Staging
 from heddle._grad.launches import record_launch
+from heddle._grad.loops import Described, LoopStep
 from heddle._grad.memory import Check, Memory, Saved, Span
+from heddle._grad.reductions import ReductionStep
 from heddle._grad.stamps import Stamper
 from heddle._grad.steps import CheckStep, OpaqueStep, Slot, Step
 from heddle.errors import GradientError
@@ -32,6 +36,8 @@ class Recorder:
         self.steps: list[Step] = []
         self._stamper = Stamper()
         self._touched: dict[Span, None] = {}  # by the step that is being recorded
+        self._numbers: dict[int, tuple[Any, Array]] = {}  # by its id: a NumPy scalar, and where it was read
+        self._writes_host = False
         this = weakref.ref(self)
 
         def watcher(array: Array, writer: Stream | Literal[False]) -> None:
@@ -46,6 +52,10 @@ class Recorder:
 
     def wants(self, launch: _core.TapedLaunch) -> bool:
         """Whether a launch becomes a step. If not, it only saves what it overwrites."""
+        return True
+
+    def wants_copy(self, to: Array, source: Array | None) -> bool:
+        """The same for a copy, or with no source for a fill."""
         return True
 
     def __enter__(self) -> Self:
@@ -64,7 +74,7 @@ class Recorder:
                     self._check(span, None)
 
     def forget(self) -> None:
-        self.steps = []
+        self.steps, self._numbers = [], {}
         self.memory.release()
 
     # Recording. A step is made between `prepare` and `add`, and all three are called while paused.
@@ -74,10 +84,11 @@ class Recorder:
     ) -> list[Saved]:
         """Readies the tape for work that is about to be done, and saves each of `keeps` as it is now."""
         self.verifies = self.verifies and not _core.goes_into_graph(stream)
-        written = [span for array in writes for span in self._touch(array, stream)]
         for array in reads:
             self._touch(array, stream)
         saved = [self.keep(array, stream) for array in keeps]
+        written = [span for array in writes for span in self._touch(array, stream)]
+        self._writes_host = any(span.region.device is None for span in written)
         for span in written:
             if span.saved:
                 span.saved.move_to_copy(self._stream_for(span, stream))
@@ -88,7 +99,7 @@ class Recorder:
     def keep(self, array: Array, stream: Stream) -> Saved:
         self._touch(array, stream)
         span = self.memory.span_of(array)
-        span.saved = span.saved or Saved(span)
+        span.saved = span.saved or Saved(span.bytes(), span.low)
         return span.saved
 
     def add(self, step: Step | None, stream: Stream = None) -> None:
@@ -102,6 +113,22 @@ class Recorder:
         if step:
             self.steps.append(step)
         self.memory.sweep()
+
+    def finish(self, step: Step | None) -> None:
+        """Does `add` for a step whose work may still be writing the host's memory."""
+        if step is None:
+            return self.add(None)
+        try:
+            if self._writes_host and step.stream is not None and not _core.goes_into_graph(step.stream):
+                step.stream.synchronize()
+            step.complete(self)
+            return self.add(step)
+        finally:
+            self._touched.clear()
+
+    def abandon(self) -> None:
+        """Call this in place of `add` if the work has failed."""
+        self._touched.clear()
 
     def before_write(self, array: Array, stream: Stream) -> None:
         """Saves what is about to be overwritten by work that is not to be differentiated."""
@@ -167,6 +194,44 @@ class Recorder:
                 record_launch(self, launch, arrays, stream)
             finally:
                 self._touched.clear()
+
+    def begin_copy(self, stream: Stream, to: Array, source: Any) -> Step | None:
+        source = self.array_behind(source)
+        source = source if isinstance(source, np.ndarray | _core.DeviceNDArray) else None
+        if not to.size:
+            return None
+        if self.wants_copy(to, source):
+            return CopyStep(self, stream, to, source)
+        if self.memory.spans_under(to):
+            self.prepare(stream, (), [to])
+        return None
+
+    def begin_loop(
+        self, stream: Stream, ufunc: Any, loop: _core.Loop, operands: Sequence[Described]
+    ) -> Step | None:
+        if 0 in operands[0][1][: len(operands[0][1]) - loop.operands[0][0]]:
+            return None
+        described = []
+        for array, shape, strides, number in operands:
+            is_known = id(number) in self._numbers
+            if is_known:
+                self.finish(self.begin_copy(None, array, number))
+            described.append((array, shape, strides, None if is_known else number))
+        return LoopStep(self, stream, ufunc, loop, described)
+
+    def begin_reduction(
+        self, stream: Stream, ufunc: Any, array: Array, result: Array, reduced: int, start: Any, *how: Any
+    ) -> Step:
+        axes = tuple(axis for axis in range(array.ndim) if reduced >> axis & 1)
+        return ReductionStep(self, stream, ufunc, array, result, axes, self.array_behind(start), *how)
+
+    def name_number(self, number: Any, array: Array) -> None:
+        if holds_floats(array.dtype):
+            self._numbers[id(number)] = number, array
+
+    def array_behind(self, given: Any) -> Any:
+        """For a number that was read from an array under this tape, an array that holds it; else `given`."""
+        return self._numbers[id(given)][1] if id(given) in self._numbers else given
 
     def record_opaque(self, array: Array, stream: Stream, what: str) -> None:
         self.before_write(array, stream)

@@ -26,6 +26,7 @@ class Step:
     reads: Sequence[Any] = ()
     writes: Sequence[Any] = ()  # those that can take on a gradient from the reads
     clobbers: Sequence[Any] = ()  # the other arrays that it writes, which hold no floats
+    replaces: Sequence[Any] = ()  # those of either kind that keep none of their old values
     saved: Sequence[Saved] = ()  # the values that `backward` may read
     reads_anything = False
 
@@ -33,6 +34,9 @@ class Step:
         self.stream = stream
         self.device = None if stream is None else stream._device_id
         self.where = caller()
+
+    def complete(self, recorder: Any) -> None:
+        """Saves what the backward pass needs of the results, once the work has been given to its stream."""
 
     def backward(self, stream: Stream) -> None:
         """Moves the gradients of the writes to the reads, on a stream of the step's own device."""

@@ -17,12 +17,13 @@ from heddle._grad.arrays import (
     device_of,
     float_fields,
     holds_floats,
+    is_record,
     paused,
 )
-from heddle._grad.copies import accumulate
 from heddle._grad.memory import Region, Span
 from heddle._grad.recorder import Recorder
 from heddle._grad.steps import CheckStep, Step
+from heddle._grad.sums import accumulate
 from heddle.errors import GradientError
 
 
@@ -58,17 +59,23 @@ class _Operand:
 
     def __init__(self, array: Array, span: Span, shadows: _Shadows) -> None:
         self.layout, self.device, self.span, self.shadows = Layout.of(array), device_of(array), span, shadows
-        span.region.has_floats |= holds_floats(array.dtype) and not array.dtype.names
+        if holds_floats(array.dtype):
+            span.region.floats.add(array.dtype)
 
     def gradient(self) -> Array | None:
         return self.shadows.of(self) if self in self.shadows.flowing else None
 
+    def is_whole(self) -> bool:
+        """Whether it has every byte of its region."""
+        layout, region = self.layout, self.span.region
+        size = layout.dtype.itemsize * math.prod(layout.shape)
+        return size == region.high - region.low and not layout.repeats and not is_record(layout.dtype)
+
     def may_carry(self) -> bool:
         """Integers with gaps between them are a record's field, and not the bits of its floats."""
         layout = self.layout
-        return holds_floats(layout.dtype) or layout.high - layout.low <= layout.dtype.itemsize * math.prod(
-            layout.shape
-        )
+        is_dense = layout.high - layout.low <= layout.dtype.itemsize * math.prod(layout.shape)
+        return layout.low < layout.high and (is_dense or holds_floats(layout.dtype))
 
 
 def _regions(operands: Sequence[Any]) -> set[Region]:
@@ -98,12 +105,16 @@ def _find_flows(steps: Sequence[Step], varied: dict[Region, int], useful: set[Re
             ]
             for operands in (step.reads, step.writes, step.clobbers)
         )
-        if any(operand.span.region in useful and operand.span.region.has_floats for operand in clobbers):
+        if any(
+            operand.span.region in useful and not all(map(is_record, operand.span.region.floats))
+            for operand in clobbers
+        ):
             raise step.refuse("a write to floats through a view of another dtype", "write them as floats")
         if useful.isdisjoint(_regions(writes)):
             continue
         useful.update(_regions(reads))
         flows[number] = {operand for operand in (*reads, *writes) if operand.span.region in useful}
+        useful -= {operand.span.region for operand in step.replaces if operand.is_whole()} - _regions(reads)
     return flows
 
 
@@ -165,11 +176,8 @@ class Tape(Recorder):
 
     def _operand(self, given: object, role: str) -> _Operand:
         stream = next(filter(None, reversed(self._shadows.streams.values())), None)
-        array = (
-            given
-            if isinstance(given, np.ndarray) and type(given) is np.ndarray
-            else _core.as_operand(given, stream)
-        )
+        given = self.array_behind(given)
+        array = given if type(given) is np.ndarray else _core.as_operand(given, stream)
         if array is None:
             raise TypeError(f"a {role} must be an array, not {type(given).__name__}")
         if not holds_floats(array.dtype):

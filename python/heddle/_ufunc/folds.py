@@ -19,6 +19,7 @@ from heddle._ufunc.ufunc import Ufunc
 from heddle.library import _folding
 
 _SHARING_A_ROW = ("fold_segment", "update_by_run", "update_in_turn")
+_FINDS_EXTREMUM = 2  # as in src/compiler/routine.h
 _STEPS_WORTH_A_LAUNCH = 1024  # one thread takes about as long for these as the engine does to start
 
 
@@ -116,6 +117,7 @@ def run(ufunc: Ufunc, work_on: Callable[..., Any], stream: Any, *operands: Any) 
 class Total(NamedTuple):
     dtype: DType
     is_associative: bool
+    finds_extremum: bool = False
 
 
 def find_total(ufunc: Ufunc, own: DType, dtype: Any, out: Any) -> Total:
@@ -125,7 +127,8 @@ def find_total(ufunc: Ufunc, own: DType, dtype: Any, out: Any) -> Total:
         array = ufunc._read_operand(1, own, resolution.DEVICE_ARRAY)
         wanted, given = (None if each is None else work.native(each) for each in key[1:])
         loop, dtypes, _, *finish = ufunc._bind_reduction(array, given, wanted)
-        ufunc._totals[key] = dtypes[0], ufunc._reorderable or (loop.associative and not finish)
+        is_associative = ufunc._reorderable or (loop.associative and not finish)
+        ufunc._totals[key] = dtypes[0], is_associative, bool(finish) or loop.role == _FINDS_EXTREMUM
     return Total(*ufunc._totals[key])
 
 

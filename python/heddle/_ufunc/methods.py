@@ -1,11 +1,12 @@
 """A ufunc's `accumulate` and `reduceat`, and its `reduce` with a mask."""
 
+import functools
 import math
 from typing import Any
 
 import numpy as np
 
-from heddle import _algorithms
+from heddle import _algorithms, _core
 from heddle._arrays import work
 from heddle._ufunc import folds, resolution
 from heddle._ufunc.resolution import DType
@@ -115,6 +116,23 @@ def _fold_pieces(ufunc: Ufunc, dtype: DType, rows: Any, mask: Any) -> tuple[Any,
     return totals, found
 
 
+def fold_rows(ufunc: Ufunc, dtype: DType, regroups: bool, rows: Any, mask: Any, start: Any) -> Any:
+    """The total of each row. With no `mask` every element counts, and then `start` may be None too."""
+    if mask is None:
+        mask = work.new((), bool, rows)
+        work.store(mask, True)
+        mask = work.broadcast(mask, rows.shape)
+    while regroups and rows.shape[-1] > _PIECE:
+        rows, mask = _fold_pieces(ufunc, dtype, rows, mask)
+    result, stream = work.new(rows.shape[:-1], dtype, rows), folds.stream_of(rows)
+    if start is None:
+        found = work.new(result.shape, bool, rows)
+        folds.gufunc(ufunc, "fold_piece", (dtype,) * 2)(rows, mask, result, found, stream=stream)
+    else:
+        folds.gufunc(ufunc, "fold_masked", (dtype,) * 2)(rows, mask, start, result, stream=stream)
+    return result
+
+
 def _read_start(ufunc: Ufunc, initial: Any, dtype: DType) -> Any:
     start = ufunc.identity if initial is None else initial
     if start is None:
@@ -151,12 +169,12 @@ def reduce_masked(
             work.moved_last(each, *axes).reshape(*outer, length)
             for each in (_readable(array, total.dtype), mask)
         )
-        while total.is_associative and rows.shape[-1] > _PIECE:
-            rows, mask = _fold_pieces(ufunc, total.dtype, rows, mask)
-        result = work.new(outer, total.dtype, array)
-        folds.gufunc(ufunc, "fold_masked", (total.dtype,) * 2)(
-            rows, mask, start, result, stream=folds.stream_of(rows)
-        )
+        fold = functools.partial(fold_rows, ufunc, total.dtype, total.is_associative, rows, mask, start)
+        if total.finds_extremum and (recorder := _core.get_recorder()):
+            from heddle._grad.reductions import record_masked_extremum
+
+            fold = functools.partial(record_masked_extremum, recorder, ufunc, rows, mask, start[()], fold)
+        result = fold()
         result = result.reshape(work.reduced_shape(array.shape, axes, keepdims))
         work.delivered(result, out)
         return result if out is None else None

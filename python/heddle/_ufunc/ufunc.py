@@ -43,7 +43,7 @@ class Ufunc(_core.Ufunc):
     _loops: dict[tuple[Any, ...], _core.Loop]
     _first_read: dict[tuple[DType, ...], dict[Any, Any]]  # by family: the globals and arrays that were named
     _row_ufuncs: dict[tuple[str, tuple[DType, ...]], "Ufunc"]  # the gufuncs of folds.py
-    _totals: dict[tuple[DType | None, ...], tuple[DType, bool]]  # the answers of folds.find_total
+    _totals: dict[tuple[DType | None, ...], tuple[DType, bool, bool]]  # the answers of folds.find_total
 
     def __new__(
         cls,

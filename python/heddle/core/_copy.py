@@ -27,8 +27,7 @@ def copy(to: AnyArray, source: AnyArray, stream: _core.Stream) -> None:
         source.copy_to_host(to, worker)
     else:
         (worker := stream).synchronize()
-        np.copyto(to, source)
-        _core._note_write(to)
+        _core._store_on_host(to, source)
     if worker is not stream:
         stream._follow(worker)
 

@@ -174,6 +174,13 @@ class WarpRecorder(Recorder):
     def wants(self, launch: _core.TapedLaunch) -> bool:
         return not self._is_skipping
 
+    def wants_copy(self, to: Array, source: Array | None) -> bool:
+        """Warp's own copies come by `record_write`. Of other fronts', a read by the host leads nowhere."""
+        if self.slot_for(to).owner is not None:
+            return bool(self.memory.spans_under(to))
+        is_watched = source is not None and self.slot_for(source).grad is not None
+        return is_watched and isinstance(to, _core.DeviceNDArray)
+
     def add(self, step: Step | None, stream: Stream = None) -> None:
         super().add(step, stream)
         if step is None:

@@ -109,6 +109,7 @@ hd_grouping hd_find_grouping(hd_arena *arena, const hd_program *program)
     hd_scalar part = element->parts[0];
     int stores = 0, operations = 0, choices = 0;
     bool misordered = false;
+    hd_grouping found = {.kind = HD_ASSOCIATIVE};
     HD_EACH_INST (inst, program->body) {
         misordered |= orders_changed_values(inst, part);
         if (inst->op == HD_OP_STORE) { /* a routine starts by storing zeros */
@@ -116,6 +117,9 @@ hd_grouping hd_find_grouping(hd_arena *arena, const hd_program *program)
                 return unknown;
         } else if (is_operation(inst, element)) {
             operations++;
+            found.role = inst->op == HD_OP_ADD                            ? HD_ADDS
+                         : inst->op == HD_OP_MIN || inst->op == HD_OP_MAX ? HD_FINDS_EXTREMUM
+                                                                          : HD_COMBINES;
         } else if (helps_to_choose(inst, part)) {
             choices++;
         } else if (!is_input(inst) && !passes_on(inst, part) &&
@@ -129,6 +133,5 @@ hd_grouping hd_find_grouping(hd_arena *arena, const hd_program *program)
         return unknown;
     if (misordered)
         return (hd_grouping){HD_FROM_THE_LEFT, .chooses = true};
-    return operations || !hd_is_float(part) ? (hd_grouping){.kind = HD_ASSOCIATIVE}
-                                            : hd_judge_choice(arena, program);
+    return operations || !hd_is_float(part) ? found : hd_judge_choice(arena, program);
 }

@@ -105,6 +105,16 @@ static bool behaves_as(const picks *p, hd_extremum form)
     return true;
 }
 
+/* Whether, of two numbers that differ, it picks the same in either order. */
+static bool is_symmetric(const picks *p)
+{
+    for (int a = 0; a < SAMPLE_COUNT; a++)
+        for (int b = 0; b < SAMPLE_COUNT; b++)
+            if (samples[a] < samples[b] && p->of[a][b] != p->of[b][a])
+                return false;
+    return true;
+}
+
 hd_grouping hd_judge_choice(hd_arena *arena, const hd_program *program)
 {
     picks p;
@@ -116,11 +126,12 @@ hd_grouping hd_judge_choice(hd_arena *arena, const hd_program *program)
                 return (hd_grouping){HD_FROM_THE_LEFT, .chooses = true};
         }
     if (is_associative(&p))
-        return (hd_grouping){HD_ASSOCIATIVE, .chooses = true};
+        return (hd_grouping){HD_ASSOCIATIVE, .chooses = true,
+                             .role = is_symmetric(&p) ? HD_FINDS_EXTREMUM : HD_COMBINES};
     for (int bits = 0; bits < 8; bits++) {
         hd_extremum form = {bits & 1, bits & 2, bits & 4};
         if (behaves_as(&p, form))
-            return (hd_grouping){HD_ASSOCIATIVE_WITHOUT_NAN, true, form};
+            return (hd_grouping){HD_ASSOCIATIVE_WITHOUT_NAN, true, form, HD_FINDS_EXTREMUM};
     }
     return (hd_grouping){HD_FROM_THE_LEFT, .chooses = true};
 }

@@ -58,6 +58,8 @@ PyObject *hd_py_array_download(const hd_py_array *array, const hd_view *view, Py
                                PyObject *stream);
 /* Copies the array into new memory, packed in `order`, or for NPY_KEEPORDER in the order that it has. */
 PyObject *hd_py_array_duplicate(const hd_py_array *array, NPY_ORDER order, PyObject *stream);
+/* Does `to[...] = value` for a NumPy array, where a tape can see it. `stream` serves a value on a device. */
+int hd_py_store_on_host(PyObject *to, PyObject *value, PyObject *stream);
 
 /* store.c */
 

@@ -286,7 +286,18 @@ static PyObject *note_write(PyObject *module, PyObject *array)
     return hd_py_note_write(array) < 0 ? NULL : Py_NewRef(Py_None);
 }
 
+static PyObject *store_on_host(PyObject *module, PyObject *args)
+{
+    PyObject *to, *value;
+    bool stored = PyArg_ParseTuple(args, "O!O", &PyArray_Type, &to, &value) &&
+                  PyArray_FailUnlessWriteable((PyArrayObject *)to, "assignment destination") == 0 &&
+                  hd_py_store_on_host(to, value, NULL) == 0;
+    return stored ? note_write(module, to) : NULL;
+}
+
 PyMethodDef hd_py_array_importers[] = {
+    {"_store_on_host", store_on_host, METH_VARARGS,
+     "_store_on_host(array, value, /)\n--\n\nDoes `array[...] = value`, where tapes and PyTorch can see it."},
     {"_host_array", host_array, METH_O,
      "_host_array(object, /)\n--\n\nA NumPy array that shares the memory of a DLPack producer on the host."},
     {"_note_write", note_write, METH_O,

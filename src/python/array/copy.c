@@ -3,6 +3,7 @@
 
 #include "loops/copy.h"
 #include "python/graph.h"
+#include "python/tape/tape.h"
 
 #include <numpy/arrayscalars.h>
 
@@ -37,7 +38,7 @@ PyObject *hd_py_array_download(const hd_py_array *array, const hd_view *view, Py
     to.data = PyArray_BYTES((PyArrayObject *)host);
     if (hd_py_copy(loan.stream, &to, view) < 0 || hd_py_report_faults(array->device) < 0)
         Py_CLEAR(host);
-    return host;
+    return hd_py_tape_new_copy(loan.stream, host, (PyObject *)array, view, dtype);
 }
 
 PyObject *hd_py_array_duplicate(const hd_py_array *array, NPY_ORDER order, PyObject *stream)
@@ -54,7 +55,19 @@ PyObject *hd_py_array_duplicate(const hd_py_array *array, NPY_ORDER order, PyObj
                                           hd_py_stream_is_unset(stream) ? array->stream : stream);
     if (copy && (hd_py_copy(loan.stream, &to, &from) < 0 || hd_py_loan_end(&loan) < 0))
         Py_CLEAR(copy);
-    return copy;
+    return hd_py_tape_new_copy(loan.stream, copy, (PyObject *)array, NULL, NULL);
+}
+
+int hd_py_store_on_host(PyObject *to, PyObject *value, PyObject *stream)
+{
+    const hd_py_array *array = hd_py_is_array_or_record(value) ? (hd_py_array *)value : NULL;
+    hd_view view = array ? hd_py_view_of(array) : (hd_view){0};
+    PyObject *source = array ? hd_py_array_download(array, &view, array->dtype, stream) : Py_NewRef(value);
+    hd_py_taped work = {0};
+    bool stored = source && hd_py_tape_copy(&work, NULL, to, NULL, NULL, source) == 0 &&
+                  PyArray_CopyObject((PyArrayObject *)to, source) == 0;
+    Py_XDECREF(source);
+    return hd_py_tape_end(&work, stored ? 0 : -1);
 }
 
 static PyObject *download_whole(const hd_py_array *array, PyObject *stream)
@@ -90,6 +103,25 @@ static int download_converting(const hd_py_array *array, PyArrayObject *host, hd
     return result;
 }
 
+static int download_into(const hd_py_array *self, PyObject *host, PyObject *given_stream)
+{
+    hd_py_loan loan;
+    hd_view to, from = hd_py_view_of(self);
+    PyArray_Descr *dtype = hd_py_any_view(host, &to);
+    if (dtype && hd_py_differs_in_form(host, self->dtype))
+        return download_converting(self, (PyArrayObject *)host, to, given_stream) < 0
+                   ? -1
+                   : hd_py_note_write(host);
+    bool may_return_early = hd_py_array_has_stream(self, given_stream);
+    if (!dtype || hd_py_match(&to, dtype, &from, self->dtype) < 0 ||
+        begin_reading(&loan, self, given_stream) < 0 ||
+        hd_py_copy_items(loan.stream, &to, &from, self->dtype,
+                         may_return_early || hd_stream_is_deferred(loan.stream) ? host : NULL) < 0 ||
+        hd_py_loan_end(&loan) < 0 || hd_py_note_write(host) < 0)
+        return -1;
+    return hd_py_report_faults(self->device);
+}
+
 PyObject *hd_py_array_copy_to_host(hd_py_array *self, PyObject *args, PyObject *kwargs)
 {
     PyObject *host = Py_None, *given_stream = NULL;
@@ -98,22 +130,11 @@ PyObject *hd_py_array_copy_to_host(hd_py_array *self, PyObject *args, PyObject *
         return NULL;
     if (host == Py_None)
         return download_whole(self, given_stream);
-    hd_py_loan loan;
-    hd_view to, from = hd_py_view_of(self);
-    PyArray_Descr *dtype = check_destination(host) < 0 ? NULL : hd_py_any_view(host, &to);
-    if (dtype && hd_py_differs_in_form(host, self->dtype))
-        return download_converting(self, (PyArrayObject *)host, to, given_stream) < 0 ||
-                       hd_py_note_write(host) < 0
-                   ? NULL
-                   : Py_NewRef(host);
-    bool may_return_early = hd_py_array_has_stream(self, given_stream);
-    if (!dtype || hd_py_match(&to, dtype, &from, self->dtype) < 0 ||
-        begin_reading(&loan, self, given_stream) < 0 ||
-        hd_py_copy_items(loan.stream, &to, &from, self->dtype,
-                         may_return_early || hd_stream_is_deferred(loan.stream) ? host : NULL) < 0 ||
-        hd_py_loan_end(&loan) < 0 || hd_py_note_write(host) < 0 || hd_py_report_faults(self->device) < 0)
-        return NULL;
-    return Py_NewRef(host);
+    hd_stream *stream = check_destination(host) < 0 ? NULL : hd_py_array_stream(self, given_stream);
+    hd_py_taped work = {0};
+    bool copied = stream && hd_py_tape_copy(&work, stream, host, NULL, NULL, (PyObject *)self) == 0 &&
+                  download_into(self, host, given_stream) == 0;
+    return hd_py_tape_end(&work, copied ? 0 : -1) < 0 ? NULL : Py_NewRef(host);
 }
 
 PyObject *hd_py_array_to_numpy(hd_py_array *self, PyObject *args, PyObject *kwargs)
@@ -133,6 +154,7 @@ PyObject *hd_py_array_to_numpy(hd_py_array *self, PyObject *args, PyObject *kwar
     PyObject *cast = PyArray_DescrConverter(dtype, &wanted)
                          ? PyArray_FromAny(host, wanted, 0, 0, NPY_ARRAY_FORCECAST, NULL)
                          : NULL;
+    cast = cast == host ? cast : hd_py_tape_new_copy(NULL, cast, host, NULL, NULL);
     Py_DECREF(host);
     return cast;
 }

@@ -5,6 +5,7 @@
 #include "runtime/graph.h"
 
 #include "python/exchange/exchange.h"
+#include "python/tape/tape.h"
 
 /* A key being applied: the array's axes before `axis` have been turned into those of `view`. */
 typedef struct {
@@ -197,7 +198,7 @@ static PyObject *get_part(const hd_py_array *array, PyObject *key, PyObject *str
     else if (PyDataType_HASFIELDS(dtype) && !hd_py_dtype_is_stand_in(dtype))
         part = hd_py_as_record(hd_py_array_derive(array, &view, dtype, stream));
     else
-        part = PyArray_Return((PyArrayObject *)hd_py_array_download(array, &view, dtype, stream));
+        part = hd_py_tape_scalar(hd_py_array_download(array, &view, dtype, stream));
     Py_DECREF(dtype);
     return part;
 }

@@ -3,6 +3,7 @@
 
 #include "loops/copy.h"
 #include "python/graph.h"
+#include "python/tape/tape.h"
 
 /* From this size a host array is sent as it is and cast on the GPU, which beats NumPy's one thread. */
 enum { LARGE_CAST_BYTES = 16 << 20 };
@@ -261,6 +262,9 @@ int hd_py_array_store(const hd_py_array *array, const hd_view *to, PyArray_Descr
     PyObject *source;
     int found = !loan.stream || hd_py_loan_add(&loan, array) < 0 ? -1 : hd_py_borrow(&loan, value, &source);
     source = found < 0 ? NULL : found ? source : Py_NewRef(value);
+    hd_py_taped work = {0};
+    if (source && hd_py_tape_copy(&work, loan.stream, (PyObject *)array, to, dtype, source) < 0)
+        Py_CLEAR(source);
     if (source && is_cast_in_graph(loan.stream, dtype, source))
         Py_SETREF(source, upload_as_it_is(array, source, given_stream, loan.stream));
     source = hd_py_stage_for_graph(loan.stream, source, dtype, false);
@@ -275,7 +279,7 @@ int hd_py_array_store(const hd_py_array *array, const hd_view *to, PyArray_Descr
     else if (result == 0)
         result = cast(loan.stream, to, hd_py_element_of(dtype), &from, hd_py_element_of(from_dtype));
     Py_XDECREF(source);
-    return result < 0 ? -1 : end_writing(&loan, array);
+    return hd_py_tape_end(&work, result) < 0 ? -1 : end_writing(&loan, array);
 }
 
 bool hd_py_differs_in_form(PyObject *host, PyArray_Descr *dtype)
@@ -290,13 +294,16 @@ int hd_py_array_upload(const hd_py_array *array, PyObject *value, PyObject *give
     hd_py_loan loan = {.stream = stream_for_writing(array, given_stream)};
     PyObject *source =
         !loan.stream || hd_py_loan_add(&loan, array) < 0 ? NULL : hd_py_borrow_any(&loan, value);
+    hd_py_taped work = {0};
+    if (source && hd_py_tape_copy(&work, loan.stream, (PyObject *)array, NULL, NULL, source) < 0)
+        Py_CLEAR(source);
     if (source && PyArray_Check(source) &&
         (hd_py_differs_in_form(source, array->dtype) || PyArray_EquivTypes(dtype_of(source), array->dtype)))
         source = hd_py_stage_for_graph(loan.stream, source, array->dtype, false);
     if (source && hd_py_differs_in_form(source, array->dtype))
         Py_SETREF(source, hd_py_as_assigned(source, array->dtype));
     if (!source)
-        return -1;
+        return hd_py_tape_end(&work, -1);
     hd_view to = hd_py_view_of(array), from;
     PyArray_Descr *dtype = hd_py_any_view(source, &from);
     PyObject *host = host_side(array, given_stream, loan.stream, source);
@@ -309,7 +316,7 @@ int hd_py_array_upload(const hd_py_array *array, PyObject *value, PyObject *give
         !hd_py_array_has_stream(array, given_stream))
         result = hd_py_synchronize_if_live(loan.stream);
     Py_DECREF(source);
-    return result < 0 ? -1 : end_writing(&loan, array);
+    return hd_py_tape_end(&work, result) < 0 ? -1 : end_writing(&loan, array);
 }
 
 PyObject *hd_py_array_copy_to_device(hd_py_array *self, PyObject *args, PyObject *kwargs)

@@ -69,11 +69,17 @@ static bool records(const PyObject *recorder)
     return recorder && recorder != Py_False;
 }
 
-static PyObject *set_recorder(PyObject *module, PyObject *recorder)
+PyObject *hd_py_swap_recorder(PyObject *recorder)
 {
     PyObject *previous = current;
-    current = recorder == Py_None ? NULL : Py_NewRef(recorder);
+    current = recorder;
     hd_py_taping += records(current) - records(previous);
+    return previous;
+}
+
+static PyObject *set_recorder(PyObject *module, PyObject *recorder)
+{
+    PyObject *previous = hd_py_swap_recorder(recorder == Py_None ? NULL : Py_NewRef(recorder));
     return previous ? previous : Py_NewRef(Py_None);
 }
 

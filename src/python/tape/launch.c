@@ -33,7 +33,7 @@ PyObject *hd_py_taped_launch_new(PyObject *owner, hd_py_program *program, const 
     self->shape = *shape;
     memcpy(self->slots, slots, (size_t)count * sizeof *slots);
     HD_EACH (array, program->typed->arrays)
-        self->slots[array.slot] -= (uintptr_t)first_element(PyTuple_GET_ITEM(arrays, array_at));
+        self->slots[array.slot] -= arrays ? (uintptr_t)first_element(PyTuple_GET_ITEM(arrays, array_at)) : 0;
     if (is_kernel(owner))
         hd_py_programs_enter((hd_py_kernel *)owner);
     PyObject_GC_Track(self);

@@ -25,7 +25,8 @@ typedef struct {
 
 extern PyTypeObject hd_py_taped_launch_type, hd_py_derived_program_type;
 
-/* launch.c: `arrays` is a tuple with an item for each of the program's: a device array, NumPy's, or None. */
+/* launch.c: `arrays` is a tuple with an item for each of the program's: a device array, NumPy's, or None. It
+ * is NULL if the slots' bases are relative already. */
 PyObject *hd_py_taped_launch_new(PyObject *owner, hd_py_program *program, const hd_launch_shape *shape,
                                  const uint64_t *slots, PyObject *arrays);
 

@@ -29,7 +29,7 @@ static PyObject *footprint(PyObject *module, PyObject *array)
                          PyBool_FromLong(is_own && hd_memory_is_private(view.memory)));
 }
 
-static int read_axes(PyObject *shape, PyObject *strides, hd_view *view)
+int hd_py_tape_read_axes(PyObject *shape, PyObject *strides, hd_view *view)
 {
     view->ndim = (int)PyTuple_GET_SIZE(shape);
     if (view->ndim > HD_MAX_DIMS || view->ndim != PyTuple_GET_SIZE(strides)) {
@@ -52,6 +52,13 @@ static PyObject *view_on_host(PyObject *owner, const hd_view *view, PyArray_Desc
     return made;
 }
 
+PyObject *hd_py_tape_host_record(PyObject *record)
+{
+    hd_view view;
+    PyArray_Descr *dtype = hd_py_any_view(record, &view);
+    return dtype ? view_on_host(record, &view, dtype) : NULL;
+}
+
 static PyObject *view_at(PyObject *module, PyObject *args)
 {
     PyObject *array, *shape, *strides;
@@ -60,7 +67,7 @@ static PyObject *view_at(PyObject *module, PyObject *args)
     hd_view view;
     if (!PyArg_ParseTuple(args, "OnO!O!O!", &array, &distance, &PyTuple_Type, &shape, &PyTuple_Type, &strides,
                           &PyArrayDescr_Type, &dtype) ||
-        read_view(array, &view) < 0 || read_axes(shape, strides, &view) < 0)
+        read_view(array, &view) < 0 || hd_py_tape_read_axes(shape, strides, &view) < 0)
         return NULL;
     view.data = view.data ? view.data + distance : NULL;
     view.item_size = PyDataType_ELSIZE(dtype);

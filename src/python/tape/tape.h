@@ -38,7 +38,53 @@ static inline int hd_py_tape_expose(const hd_py_array *array)
     return hd_py_taping ? hd_py_tell_watchers(NULL, NULL, array) : 0;
 }
 
+/* Work that is to become a step. Meanwhile the recorder is given nothing else. It starts as zeros, and
+ * hd_py_tape_end must follow any attempt to begin it. */
+typedef struct {
+    PyObject *recorder, *step;
+} hd_py_taped;
+
+/* Takes over `recorder` as the thread's setting, and returns the previous one. Either may be NULL. */
+PyObject *hd_py_swap_recorder(PyObject *recorder);
+/* Has the thread's recorder, which must exist, make a step by `method`. That takes the stream, which is NULL
+ * for NumPy's work, and then the two or more values that `format` describes, as for Py_BuildValue. */
+int hd_py_tape_begin(hd_py_taped *work, hd_stream *stream, const char *method, const char *format, ...);
+int hd_py_tape_finish(hd_py_taped *work, int status);
+/* Adds the step, unless `status` is -1. Returns that, or -1 after a failure of its own. */
+static inline int hd_py_tape_end(hd_py_taped *work, int status)
+{
+    return work->recorder ? hd_py_tape_finish(work, status) : status;
+}
+
+int hd_py_tell_of_copy(hd_py_taped *work, hd_stream *stream, PyObject *to, const hd_view *part,
+                       PyArray_Descr *dtype, PyObject *source);
+/* Begins `to[...] = source`. `part` is NULL, or that of a device array which is written, with its dtype. */
+static inline int hd_py_tape_copy(hd_py_taped *work, hd_stream *stream, PyObject *to, const hd_view *part,
+                                  PyArray_Descr *dtype, PyObject *source)
+{
+    return hd_py_taping ? hd_py_tell_of_copy(work, stream, to, part, dtype, source) : 0;
+}
+
+PyObject *hd_py_tell_of_new_copy(hd_stream *stream, PyObject *copy, PyObject *source, const hd_view *part,
+                                 PyArray_Descr *dtype);
+/* Takes over and returns `copy`, a new array or NULL, which has just been made of `source`, or of its `part`.
+ */
+static inline PyObject *hd_py_tape_new_copy(hd_stream *stream, PyObject *copy, PyObject *source,
+                                            const hd_view *part, PyArray_Descr *dtype)
+{
+    return copy && hd_py_recorder() ? hd_py_tell_of_new_copy(stream, copy, source, part, dtype) : copy;
+}
+
+/* Does PyArray_Return, also for NULL, and lets the recorder know the scalar as that array. */
+PyObject *hd_py_tape_scalar(PyObject *array);
+/* A new reference to the object, or for a record to an array with no axes. */
+PyObject *hd_py_tape_operand(PyObject *object);
+
 /* memory.c: the module's functions by which a tape looks at arrays as ranges of bytes. */
 extern PyMethodDef hd_py_tape_memory_functions[];
+/* Reads two tuples of integers into `view`. */
+int hd_py_tape_read_axes(PyObject *shape, PyObject *strides, hd_view *view);
+/* An array with no axes, over the memory of one of NumPy's records. */
+PyObject *hd_py_tape_host_record(PyObject *record);
 
 #endif

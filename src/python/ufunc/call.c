@@ -274,7 +274,9 @@ static hd_status run_loop(void *context, hd_error *err)
 static int apply(run *r)
 {
     const hd_py_call *call = r->call;
-    if (hd_py_call_run(call, run_loop, r) < 0)
+    hd_py_taped work = {0};
+    int status = hd_py_taping ? hd_py_call_begin_step(call, r->binding->loop, r->copies, &work) : 0;
+    if (hd_py_tape_end(&work, status < 0 ? -1 : hd_py_call_run(call, run_loop, r)) < 0)
         return -1;
     bool waits = !call->on_device, waits_if_live = call->ufunc->debug;
     for (int k = call->key.count - 1; k >= 0; k--) { /* the outputs are stored last */
@@ -294,7 +296,7 @@ static PyObject *result_of(const hd_py_call *call, int k)
     if (call->given[k])
         return hd_py_call_given_output(call, k);
     PyObject *array = Py_NewRef(call->arrays[k]);
-    return call->on_device ? array : PyArray_Return((PyArrayObject *)array);
+    return call->on_device ? array : hd_py_tape_scalar(array);
 }
 
 static PyObject *gather_results(const hd_py_call *call)

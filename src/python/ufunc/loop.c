@@ -107,6 +107,7 @@ static void loop_free(PyObject *object)
 {
     hd_py_loop *self = (hd_py_loop *)object;
     hd_loop_free_kernels(&self->loop);
+    hd_py_loop_free_kernels(self);
     hd_py_links_close(&self->links);
     Py_XDECREF(self->captured);
     Py_XDECREF(self->linked);
@@ -117,6 +118,25 @@ static void loop_free(PyObject *object)
 static PyObject *get_written(PyObject *self, void *unused)
 {
     return PyLong_FromUnsignedLong(((hd_py_loop *)self)->loop.routine->written);
+}
+
+static PyObject *get_operands(PyObject *self, void *unused)
+{
+    const hd_routine *routine = ((hd_py_loop *)self)->loop.routine;
+    PyObject *operands = PyTuple_New(routine->program->arrays.count);
+    HD_EACH (array, routine->program->arrays) {
+        PyObject *item = operands ? Py_BuildValue("iNN", array.type->count, PyBool_FromLong(array.combined),
+                                                  PyBool_FromLong(routine->overwritten >> array_at & 1))
+                                  : NULL;
+        if (!item || PyTuple_SetItem(operands, array_at, item) < 0)
+            Py_CLEAR(operands);
+    }
+    return operands;
+}
+
+static PyObject *get_role(PyObject *self, void *unused)
+{
+    return PyLong_FromLong(((hd_py_loop *)self)->loop.routine->grouping.role);
 }
 
 static PyObject *get_associative(PyObject *self, void *unused)
@@ -168,6 +188,9 @@ static PyObject *take_any_length(PyObject *self, PyObject *unused)
 
 static PyGetSetDef properties[] = {
     {"written", get_written, .doc = "A bit for each operand that the function may write."},
+    {"operands", get_operands,
+     .doc = "For each: its core axes, whether atomics reach it, and whether it is wholly overwritten."},
+    {"role", get_role, .doc = "That of its hd_grouping."},
     {"associative", get_associative, .doc = "Whether the compiler has proved that it may be regrouped."},
     {"extremum", get_extremum,
      .doc = "The members of its hd_extremum, if only NaN keeps it from being associative."},
@@ -175,6 +198,9 @@ static PyGetSetDef properties[] = {
 };
 
 static PyMethodDef methods[] = {
+    {"as_launch", HD_METHOD(hd_py_loop_as_launch), METH_VARARGS,
+     "as_launch(axes, layouts, grid, block): a TapedLaunch with a thread for each call of the function, or "
+     "None if there can be none. Each operand's layout is its shape and its strides."},
     {"take_any_length", take_any_length, METH_NOARGS, "Compile no kernel for particular core lengths."},
     {"weak_uses", weak_uses, METH_VARARGS, "The members of hd_weak_uses, given a bit for each weak operand."},
     {0},

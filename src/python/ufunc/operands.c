@@ -83,7 +83,7 @@ static int start_loan(hd_py_call *call)
         returns_borrowed |= k < call->ufunc->output_count && given && !is_plain(given);
     }
     call->stream = device ? hd_py_stream_on(device, call->stream_object) : hd_py_stream(call->stream_object);
-    call->loan = (hd_py_loan){.stream = call->stream, .brief = !returns_borrowed};
+    call->loan = (hd_py_loan){.stream = call->stream, .brief = !returns_borrowed && !hd_py_taping};
     return call->stream ? 0 : -1;
 }
 
@@ -254,16 +254,8 @@ static int store_on_device(const hd_py_call *call, const hd_py_array *to, PyObje
 
 int hd_py_call_store(const hd_py_call *call, PyObject *to, PyObject *from)
 {
-    hd_view view;
-    if (!PyArray_Check(to))
-        return store_on_device(call, (hd_py_array *)to, from);
-    if (PyArray_Check(from))
-        return PyArray_CopyInto((PyArrayObject *)to, (PyArrayObject *)from);
-    PyArray_Descr *dtype = hd_py_operand_view(from, &view);
-    PyObject *copy = hd_py_array_download((hd_py_array *)from, &view, dtype, call->stream_object);
-    int status = copy ? PyArray_CopyInto((PyArrayObject *)to, (PyArrayObject *)copy) : -1;
-    Py_XDECREF(copy);
-    return status;
+    return PyArray_Check(to) ? hd_py_store_on_host(to, from, call->stream_object)
+                             : store_on_device(call, (hd_py_array *)to, from);
 }
 
 PyObject *hd_py_call_convert(const hd_py_call *call, int operand, PyArray_Descr *dtype, bool filled)
@@ -272,8 +264,10 @@ PyObject *hd_py_call_convert(const hd_py_call *call, int operand, PyArray_Descr 
     if (!array)
         return PyArray_FromAny(call->given[operand], (PyArray_Descr *)Py_NewRef(dtype), 0, 0, 0, NULL);
     if (filled && PyArray_Check(array))
-        return PyObject_CallMethod((PyObject *)call->ufunc, "_cast_host_array", "iOOO", operand, array, dtype,
-                                   call->key.casting);
+        return hd_py_tape_new_copy(NULL,
+                                   PyObject_CallMethod((PyObject *)call->ufunc, "_cast_host_array", "iOOO",
+                                                       operand, array, dtype, call->key.casting),
+                                   array, NULL, NULL);
     hd_view layout;
     if (!hd_py_operand_view(array, &layout))
         return NULL;

@@ -192,6 +192,18 @@ static int check_out(const reduction *r, const hd_view *result)
     return hd_py_fail_on_shapes("`out` has the shape %R, but the reduction gives %R", out, result);
 }
 
+/* The result is new, so a tape need not hear of it beforehand. */
+static int tell_recorder(const reduction *r, PyObject *result)
+{
+    const hd_py_call *call = &r->call;
+    hd_py_taped work = {0};
+    int role = r->finish ? HD_FINDS_EXTREMUM : r->loop->routine->grouping.role;
+    return hd_py_tape_end(&work,
+                          hd_py_tape_begin(&work, call->stream, "begin_reduction", "ONOIOiN", call->ufunc,
+                                           hd_py_tape_operand(call->arrays[IN]), result, r->reduced,
+                                           r->initial, role, PyBool_FromLong(r->how.regroup)));
+}
+
 /* A new array, where the device can reach it. */
 static PyObject *reduce_into_new(reduction *r)
 {
@@ -215,7 +227,7 @@ static PyObject *reduce_into_new(reduction *r)
     r->totals = kept;
     r->totals.memory = layout.memory;
     r->totals.data = layout.data;
-    if (result && fold(r) < 0)
+    if (result && (fold(r) < 0 || (hd_py_recorder() && tell_recorder(r, result) < 0)))
         Py_CLEAR(result);
     return result;
 }
@@ -236,7 +248,7 @@ static PyObject *deliver(const hd_py_call *call, PyObject *result)
         return Py_NewRef(result);
     result = view.memory ? hd_py_array_download((hd_py_array *)result, &view, dtype, call->stream_object)
                          : Py_NewRef(result);
-    return result ? PyArray_Return((PyArrayObject *)result) : NULL;
+    return hd_py_tape_scalar(result);
 }
 
 static PyObject *compute(reduction *r)

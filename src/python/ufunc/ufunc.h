@@ -11,6 +11,7 @@
 
 #include "python/array/borrow.h"
 #include "python/kernel/kernel.h"
+#include "python/tape/tape.h"
 
 #include "compiler/routine.h"
 #include "loops/loop.h"
@@ -20,9 +21,10 @@ typedef struct {
     PyObject_HEAD
     hd_arena arena;
     hd_loop loop;
-    PyObject *captured; /* a list of the device arrays that follow the operands */
-    PyObject *linked;   /* a list of the code that it must be linked to, or NULL */
-    hd_py_links links;  /* opened by the first call on a GPU */
+    PyObject *captured;                         /* a list of the device arrays that follow the operands */
+    PyObject *linked;                           /* a list of the code that it must be linked to, or NULL */
+    hd_py_links links;                          /* opened by the first call on a GPU */
+    hd_py_program kernels[HD_MOST_LIFTED_AXES]; /* for a tape: the function on a grid of 1, 2 and 3 axes */
 } hd_py_loop;
 
 /* Where an operand comes from. heddle/_ufunc/resolution.py uses the same numbers. */
@@ -157,6 +159,13 @@ int hd_py_read_axis(PyObject *given, int ndim, int *axis);
 /* call.c */
 PyObject *hd_py_ufunc_call(PyObject *ufunc, PyObject *const *args, size_t count, PyObject *keywords);
 PyObject *hd_py_ufunc_outer(PyObject *ufunc, PyObject *const *args, Py_ssize_t count, PyObject *keywords);
+
+/* taped.c */
+/* Tells the tapes of a call whose views are arranged. `copies` has the operands' stand-ins, or NULL. */
+int hd_py_call_begin_step(const hd_py_call *call, hd_py_loop *loop, PyObject *const *copies,
+                          hd_py_taped *work);
+PyObject *hd_py_loop_as_launch(hd_py_loop *self, PyObject *args);
+void hd_py_loop_free_kernels(hd_py_loop *self);
 
 /* reduce.c */
 PyObject *hd_py_ufunc_reduce(PyObject *ufunc, PyObject *args, PyObject *keywords);

@@ -1,0 +1,101 @@
+/* From copies, ufuncs and reductions to the thread's recorder. */
+#include "python/tape/tape.h"
+
+#include "python/array/array.h"
+
+#include <stdarg.h>
+
+/* Calls a method with the stream, and then the values that `format` builds a tuple of. */
+static PyObject *call_recorder(PyObject *recorder, hd_stream *stream, const char *method, const char *format,
+                               va_list values)
+{
+    PyObject *rest = Py_VaBuildValue(format, values);
+    PyObject *args =
+        rest ? Py_BuildValue("(N)", stream ? hd_py_tape_stream(stream) : Py_NewRef(Py_None)) : NULL;
+    if (args)
+        Py_SETREF(args, PySequence_Concat(args, rest));
+    PyObject *bound = args ? PyObject_GetAttrString(recorder, method) : NULL;
+    PyObject *result = bound ? PyObject_Call(bound, args, NULL) : NULL;
+    Py_XDECREF(bound);
+    Py_XDECREF(args);
+    Py_XDECREF(rest);
+    return result;
+}
+
+int hd_py_tape_begin(hd_py_taped *work, hd_stream *stream, const char *method, const char *format, ...)
+{
+    va_list values;
+    va_start(values, format);
+    work->recorder = hd_py_swap_recorder(Py_NewRef(Py_False));
+    work->step = call_recorder(work->recorder, stream, method, format, values);
+    va_end(values);
+    return work->step ? 0 : -1;
+}
+
+int hd_py_tape_finish(hd_py_taped *work, int status)
+{
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    PyObject *done = status < 0 ? PyObject_CallMethod(work->recorder, "abandon", NULL)
+                                : PyObject_CallMethod(work->recorder, "finish", "O", work->step);
+    if (type)
+        PyErr_Restore(type, value, traceback);
+    Py_XDECREF(done);
+    Py_XDECREF(work->step);
+    Py_DECREF(hd_py_swap_recorder(work->recorder));
+    return done ? status : -1;
+}
+
+PyObject *hd_py_tape_operand(PyObject *object)
+{
+    if (PyArray_IsScalar(object, Void))
+        return hd_py_tape_host_record(object);
+    if (!Py_IS_TYPE(object, &hd_py_record_type))
+        return Py_NewRef(object);
+    const hd_py_array *record = (hd_py_array *)object;
+    hd_view view = hd_py_view_of(record);
+    return hd_py_array_derive(record, &view, record->dtype, NULL);
+}
+
+static int begin_whole_copy(hd_py_taped *work, hd_stream *stream, PyObject *to, PyObject *source)
+{
+    if (hd_py_tell_watchers(to, stream, NULL) < 0)
+        return -1;
+    return hd_py_find_recorder() ? hd_py_tape_begin(work, stream, "begin_copy", "NN", hd_py_tape_operand(to),
+                                                    hd_py_tape_operand(source))
+                                 : 0;
+}
+
+int hd_py_tell_of_copy(hd_py_taped *work, hd_stream *stream, PyObject *to, const hd_view *part,
+                       PyArray_Descr *dtype, PyObject *source)
+{
+    to = part ? hd_py_array_derive((hd_py_array *)to, part, dtype, NULL) : Py_NewRef(to);
+    int status = to ? begin_whole_copy(work, stream, to, source) : -1;
+    Py_XDECREF(to);
+    return status;
+}
+
+PyObject *hd_py_tell_of_new_copy(hd_stream *stream, PyObject *copy, PyObject *source, const hd_view *part,
+                                 PyArray_Descr *dtype)
+{
+    hd_py_taped work = {0};
+    source = part ? hd_py_array_derive((hd_py_array *)source, part, dtype, NULL) : Py_NewRef(source);
+    if (hd_py_tape_end(&work, source ? begin_whole_copy(&work, stream, copy, source) : -1) < 0)
+        Py_CLEAR(copy);
+    Py_XDECREF(source);
+    return copy;
+}
+
+PyObject *hd_py_tape_scalar(PyObject *array)
+{
+    PyObject *recorder = hd_py_recorder();
+    if (!recorder || !array || PyArray_NDIM((PyArrayObject *)array))
+        return array ? PyArray_Return((PyArrayObject *)array) : NULL;
+    PyObject *scalar = PyArray_Return((PyArrayObject *)Py_NewRef(array));
+    PyObject *done = scalar ? PyObject_CallMethod(recorder, "name_number", "OO", scalar, array) : NULL;
+    if (!done)
+        Py_CLEAR(scalar);
+    Py_XDECREF(done);
+    Py_DECREF(array);
+    return scalar;
+}
