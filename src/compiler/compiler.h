@@ -55,6 +55,7 @@ typedef struct {
     bool checked;          /* it has only a generic variant, which looks for faults */
     HD_LIST(int) counters; /* the slots of the integers whose size is worth knowing */
     HD_LIST(int) lengths;  /* the slots of the lengths and the integers that end a loop or fold a grid */
+    int windows;           /* a mask of the `lengths` that may be the width of a filter with one axis */
     bool indexed_loops;    /* some loop ends at a number that it loads, as one over a sparse row does */
     int fact_bytes;
 } hd_program;

@@ -6,11 +6,13 @@ from heddle import cuda
 
 
 class WindowWriter(random.Random):
-    """Its kernel takes `a`, the weights `w` of 5 by 5, a radius `r` of at most 2, and `out`, like `a`."""
+    """Its kernel takes `a`, the weights `w` of at least 5 by 5, a radius `r`, and `out`, like `a`."""
+
+    radii = ("1", "2")  # those that it may write as constants
 
     def axis(self, at, centre, length, weights):
         """The lines that open a loop over `at`, and those that then bring it inside the array."""
-        r, d = self.choice(["r", "1", "2", f"w.shape[{weights}] // 2"]), f"d{at}"
+        r, d = self.choice(["r", *self.radii, f"w.shape[{weights}] // 2"]), f"d{at}"
         if self.random() < 0.2:
             return [f"for {at} in range(max(0, {centre} - {r}), min({length}, {centre} + {r} + 1)):"], []
         loop = self.choice(

@@ -187,6 +187,40 @@ static void list_arguments(const uses *u, const hd_type *type, int slot, bool po
         list_arguments(u, type->items[i], slot, pointers);
 }
 
+enum { ADDS_COUNTER = 1, ADDS_POSITION = 2 };
+
+/* Which of those an index is a sum of, if it may also be clamped or wrapped. */
+static int terms_of(const hd_ir_loop *loop, const hd_inst *index, int depth)
+{
+    int found = 0;
+    switch (depth ? index->op : HD_OP_CONST) {
+    case HD_OP_THREAD_INDEX: return ADDS_POSITION;
+    case HD_OP_PHI:
+        return index->block == loop->header
+                   ? ADDS_COUNTER | terms_of(loop, index->args[HD_ENTERING], depth - 1)
+                   : 0;
+    case HD_OP_ADD:
+    case HD_OP_SUBTRACT:
+    case HD_OP_MIN:
+    case HD_OP_MAX: found = terms_of(loop, index->args[1], depth - 1); /* fall through */
+    case HD_OP_CONVERT:
+    case HD_OP_MODULO:
+    case HD_OP_WRAP_INDEX: return found | terms_of(loop, index->args[0], depth - 1);
+    default: return 0;
+    }
+}
+
+/* The test that ends a loop over a filter's window, such as one that loads `x[i - k]`; or NULL. */
+static hd_inst *window_condition(const hd_inst *inst)
+{
+    enum { DEEPEST_TERM = 9 };
+    const hd_ir_loop *loop = inst->block->loop;
+    if (inst->op != HD_OP_OFFSET || !loop || loop->parent ||
+        terms_of(loop, inst->args[HD_OFFSET_INDEX], DEEPEST_TERM) != (ADDS_COUNTER | ADDS_POSITION))
+        return NULL;
+    return exit_condition(hd_terminator(loop->header));
+}
+
 static void list_lengths(tracing *t, hd_program *program)
 {
     enum { MOST_LENGTHS = 12 };
@@ -196,6 +230,10 @@ static void list_lengths(tracing *t, hd_program *program)
         if (value->op == HD_OP_PARAM && hd_is_integer(value->type) && program->lengths.count < MOST_LENGTHS)
             HD_PUSH(t->arena, program->lengths, (int)value->number);
     }
+    hd_insts widths = trace(t, window_condition, false);
+    HD_EACH (value, widths)
+        HD_EACH (slot, program->lengths)
+            program->windows |= (value->op == HD_OP_PARAM && value->number == slot) << slot_at;
 }
 
 enum { FROM_LOAD = 1, FROM_COUNTER = 2, DEEPEST_SOURCE = 7 };

@@ -25,9 +25,10 @@ enum {
 };
 enum { LONGEST_ROW = 4, WIDEST_LOAD = 16 };
 
-/* A length's bound is the length itself up to LONGEST_EXACT, or one of these classes, or 0 for no bound. That
- * a row is not empty removes the `raise` from `row.max()`, which would keep the launch as it was written. */
-enum { LONGEST_EXACT = 32, ZERO = 64, MODEST, LONG, MOST_MODEST = UINT16_MAX };
+/* A length's bound is the length itself up to LONGEST_EXACT, or to WIDEST_WINDOW for a filter's; or one of
+ * these classes; or 0 for no bound. That a row is not empty removes the `raise` from `row.max()`, which would
+ * keep the launch as it was written. */
+enum { LONGEST_EXACT = 32, WIDEST_WINDOW = 129, ZERO, MODEST, LONG, MOST_MODEST = UINT16_MAX };
 
 enum { ABOUT_ROW = 3, ABOUT_LENGTHS };
 
@@ -184,12 +185,13 @@ static void find_lengths(const hd_program *program, const uint64_t *slots, uint8
 {
     sections at = sections_of(program);
     HD_EACH (slot, program->lengths) {
-        uint64_t length = slots[slot];
-        facts[at.bounds + slot_at] = !length                   ? ZERO
-                                     : length <= LONGEST_EXACT ? (uint8_t)length
-                                     : length <= MOST_MODEST   ? MODEST
-                                     : (int64_t)length > 0     ? LONG
-                                                               : 0;
+        uint64_t length = slots[slot],
+                 longest = program->windows >> slot_at & 1 ? WIDEST_WINDOW : LONGEST_EXACT;
+        facts[at.bounds + slot_at] = !length                 ? ZERO
+                                     : length <= longest     ? (uint8_t)length
+                                     : length <= MOST_MODEST ? MODEST
+                                     : (int64_t)length > 0   ? LONG
+                                                             : 0;
         facts[at.estimates + ABOUT_LENGTHS + slot_at] =
             (int64_t)length > 0 ? rough_class(length, MOST_LOGARITHM) : 0;
     }
@@ -259,7 +261,7 @@ void hd_facts_drop_shape(const hd_program *program, uint8_t *facts)
 
 static bool is_exact(uint8_t bound)
 {
-    return bound && bound <= LONGEST_EXACT;
+    return bound && bound <= WIDEST_WINDOW;
 }
 
 bool hd_facts_have_lengths(const hd_program *program, const uint8_t *facts)

@@ -41,7 +41,7 @@ static const bool *find_shuffling_loops(const hd_kernel_plan *plan)
 
 static hd_function *unroll_shuffles(hd_kernel_plan *plan)
 {
-    return hd_unroll_for(plan, (hd_unroll_goal){find_shuffling_loops, 7, 600, "for its shuffles"});
+    return hd_unroll_for(plan, (hd_unroll_goal){find_shuffling_loops, 7, 600, .reason = "for its shuffles"});
 }
 
 /* A mask may name lanes that have returned. In the backward program those are still running, so they must not

@@ -30,6 +30,7 @@ typedef struct {
     int most_turns;                                         /* of one loop's header */
     int most_size;      /* of all the unrolled code together, by hd_cost_of */
     const char *reason; /* it ends the remark */
+    bool only_once;     /* loops that are wanted only after others are unrolled stay */
 } hd_unroll_goal;
 /* Returns `plan->f` with all the wanted loops of constant length unrolled; or NULL if there are none, or if
  * they come to too much. */

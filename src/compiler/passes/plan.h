@@ -22,7 +22,8 @@ typedef struct {
     const hd_function *f; /* the code for those points, or NULL if it is the same as for any */
     int64_t first[3];     /* the lowest position along each axis */
     HD_LIST(hd_upper_edge) edges;
-    int sliding; /* a mask of the axes along which neighbouring points load the same elements */
+    int sliding;   /* a mask of the axes along which neighbouring points load the same elements */
+    bool has_rows; /* `f` still loops over the window's rows, and `sliding` is about one row */
 } hd_interior;
 
 typedef struct {

@@ -107,7 +107,8 @@ hd_function *hd_unroll_for(hd_kernel_plan *plan, hd_unroll_goal goal)
 {
     hd_kernel_plan trial = *plan;
     int64_t total = 0;
-    for (int depth = 0; depth < DEEPEST_NEST && trial.f->loops.count && can_be_copied(trial.f); depth++) {
+    int deepest = goal.only_once ? 1 : DEEPEST_NEST;
+    for (int depth = 0; depth < deepest && trial.f->loops.count && can_be_copied(trial.f); depth++) {
         recount_sliding_loops(&trial, goal.most_turns);
         int *turns = HD_NEW(plan->arena, int, trial.f->blocks.count);
         int64_t size = choose_loops(&trial, goal, turns);
@@ -197,10 +198,10 @@ hd_function *hd_unroll_loops(hd_kernel_plan *plan)
     /* The sizes keep compilation short. The first lets 25 items be sorted; the second, a block of 1,024 be
      * scanned; the third is for the coordinates of a point or the colours of a pixel. */
     static const hd_unroll_goal goals[] = {
-        {find_indexing_loops, MOST_TURNS, 6000, "so that a local array has constant indices"},
-        {find_barrier_loops, 12, 1200, "so that its barriers stand in a straight line"},
-        {find_innermost_loops, 5, 400, "since it has few turns"},
-        {find_reread_rows, LONGEST_ROW, 600, "so that the thread's row stays in registers"},
+        {find_indexing_loops, MOST_TURNS, 6000, .reason = "so that a local array has constant indices"},
+        {find_barrier_loops, 12, 1200, .reason = "so that its barriers stand in a straight line"},
+        {find_innermost_loops, 5, 400, .reason = "since it has few turns"},
+        {find_reread_rows, LONGEST_ROW, 600, .reason = "so that the thread's row stays in registers"},
     };
     bool changed = false;
     for (int i = 0; i < (plan->assumed->size ? HD_COUNT(goals) : 1); i++) {

@@ -177,10 +177,10 @@ static bool coarsen_in_runs(const choice *c)
 /* Neighbouring points of a stencil load mostly the same elements. */
 static void coarsen_windows(const choice *c)
 {
-    enum { MOST_COST = 2400 };
+    enum { MOST_COST = 2400, MOST_COST_IN_RUNS = 3400 };
     bool across_rows = is_wide(c) && c->plan->interior.sliding != 1 << c->mapping.order[0];
     int points = c->assumed->size == HD_VAST_LAUNCH && across_rows ? 8 : 4;
-    while (points > 1 && points * c->work.cost > MOST_COST)
+    while (points > 1 && points * c->work.cost > (across_rows ? MOST_COST : MOST_COST_IN_RUNS))
         points /= 2;
     c->plan->points[across_rows] = (uint8_t)points;
     c->plan->in_runs = !across_rows;
@@ -209,7 +209,9 @@ static void choose_points(const choice *c)
     bool scatters = !is_wide(c) && c->scattered.weight >= LOOP_WEIGHT;
     if (hd_uses_local_arrays(c->f) || work->parts > MOST_PARTS || scatters)
         return;
-    if (work->loops)
+    if (work->loops && c->plan->interior.has_rows && !work->uneven)
+        coarsen_windows(c);
+    else if (work->loops)
         coarsen_for_sharing(c, work->shared & ~work->uneven);
     else if (work->loads_on[order[0]] > 1 && work->loads_on[order[1]] > 1 &&
              !work->parts) /* an unrolled contraction */

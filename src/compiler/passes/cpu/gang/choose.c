@@ -114,7 +114,8 @@ static bool has_plain_interior(const hd_gang *g)
  * gang of the kernel with its loops unrolled, if that pays, and else `rolled`. */
 static hd_gang *try_unrolling(hd_kernel_plan *plan, hd_gang *rolled)
 {
-    static const hd_unroll_goal goal = {find_all_loops, 10, 3000, "so that a row is tested only at its ends"};
+    static const hd_unroll_goal goal = {find_all_loops, 10, 3000,
+                                        .reason = "so that a row is tested only at its ends"};
     if (plan->grid_limit || plan->assumed->size) /* the facts may no longer bound the grid */
         return rolled;
     hd_kernel_plan trial = *plan;
