@@ -282,7 +282,7 @@ static PyObject *get_compute_capability(PyObject *self, void *unused)
 
 static PyObject *get_is_gpu(PyObject *self, void *unused)
 {
-    return PyBool_FromLong(hd_cuda_driver_version());
+    return PyBool_FromLong(hd_cuda_driver_version() && info_of(self)->ordinal != HD_HOST_ORDINAL);
 }
 
 static PyObject *get_uuid(PyObject *self, void *unused)

@@ -72,9 +72,10 @@ hd_memory *hd_keeper_reuse(hd_keeper *keeper, const hd_stream *stream, size_t si
     return NULL;
 }
 
-bool hd_keeper_has(const hd_keeper *keeper, void *context)
+const hd_kept *hd_keeper_find(const hd_keeper *keeper, void *context)
 {
-    return tfind(&(hd_kept){.context = context}, &keeper->index, compare);
+    hd_kept *const *found = tfind(&(hd_kept){.context = context}, &keeper->index, compare);
+    return found ? *found : NULL;
 }
 
 static void leave_alone(void *kept) {}

@@ -62,7 +62,8 @@ bool hd_keep(hd_keeper *keeper, hd_release *release, void *context);
 void hd_keep_memory(hd_keeper *keeper, hd_memory *memory, const hd_stream *stream, bool is_temporary);
 /* Gives a reference to a temporary that only the keeper still has, and that only `stream` used; or NULL. */
 hd_memory *hd_keeper_reuse(hd_keeper *keeper, const hd_stream *stream, size_t size);
-bool hd_keeper_has(const hd_keeper *keeper, void *context);
+/* Gives the entry for `context`, or NULL. */
+const hd_kept *hd_keeper_find(const hd_keeper *keeper, void *context);
 /* Releases one thing ahead of the rest. */
 void hd_keeper_let_go(hd_kept *kept);
 void hd_keeper_clear(hd_keeper *keeper);

@@ -36,11 +36,17 @@ struct hd_relocation {
 
 static size_t count_keepers(const hd_graph *graph, hd_memory *memory)
 {
-    size_t count = hd_keeper_has(&graph->keeper, memory);
+    size_t count = hd_keeper_find(&graph->keeper, memory) != NULL;
     for (const hd_node *node = count && graph->depth ? graph->first : NULL; node; node = node->next)
         for (int i = 0; i < HD_COUNT(node->bodies); i++)
             count += node->bodies[i] ? count_keepers(node->bodies[i], memory) : 0;
     return count;
+}
+
+bool hd_graph_has_temporary(const hd_graph *graph, hd_memory *memory)
+{
+    const hd_kept *kept = hd_keeper_find(&graph->keeper, memory);
+    return kept && kept->most_bytes;
 }
 
 bool hd_graph_shares_temporaries(const hd_graph *graph)

@@ -18,6 +18,8 @@ typedef struct {
     size_t size;
 } hd_buffer;
 
+/* Whether the memory was allocated during the graph's recording. */
+bool hd_graph_has_temporary(const hd_graph *graph, hd_memory *memory);
 /* Whether anything but the graph still has memory that was allocated during its recording. */
 bool hd_graph_shares_temporaries(const hd_graph *graph);
 /* Makes a template of a graph that has ended and shares no temporaries. It frees those, so the graph must

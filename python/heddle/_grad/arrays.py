@@ -32,9 +32,9 @@ class paused:
 
 
 def caller() -> str:
-    """The nearest line outside heddle, as a message shows it."""
+    """The nearest line outside heddle and PyTorch, as a message shows it."""
     frame = sys._getframe(1)
-    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "heddle":
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in ("heddle", "torch"):
         frame = frame.f_back
     return f'File "{frame.f_code.co_filename}", line {frame.f_lineno}, in {frame.f_code.co_name}'
 

@@ -207,6 +207,11 @@ def get_preferred_device() -> Device:
 
 def get_device(ident: DeviceLike = None) -> Device:
     """The device named "cpu", "cuda:N" or "cuda", which is the current one; or for None, the default."""
+    in_operator = _core.scope_device()
+    if in_operator is not None and (
+        ident is None or (ident == "cpu" and not _core.get_current_device().is_gpu)
+    ):
+        return get_cuda_device(in_operator)
     if isinstance(ident, Device):
         return ident
     if ident is None:

@@ -62,6 +62,22 @@ def to_dlpack(wp_array: array) -> object:
     return wp_array.__dlpack__()
 
 
+class _Rehearsed(array):
+    """A tensor in an operator's rehearsal. Its sizes stay symbols until something asks for its memory."""
+
+    def __init__(self, tensor: Any, dtype: Any) -> None:
+        self._describe(dtype, tensor.ndim - layout_of(dtype).ndim)
+        self.tensor, self.shape, self.device = tensor, tuple(tensor.shape[: self.ndim]), get_device()
+        self.grad = None
+        del self._storage
+
+    def __getattr__(self, name: str) -> Any:
+        if name != "_storage":
+            raise AttributeError(f"a Warp array has no attribute {name!r}")
+        self._storage = from_dlpack(self.tensor, self.dtype)._storage
+        return self._storage
+
+
 def from_torch(
     t: Any,
     dtype: Any = None,
@@ -76,6 +92,11 @@ def from_torch(
     If it requires a gradient, the array's `.grad` shares the tensor's, which is made if there is none yet.
     """
     review("wp.from_torch", unknown, ("dtype", "requires_grad", "grad"))
+    if _core.rehearsal():
+        dtype = element_type(dtype or dtype_from_torch(t.dtype))
+        outer = t.ndim - layout_of(dtype).ndim
+        if outer > 0 and t.shape[outer:] == layout_of(dtype).shape and not requires_grad:
+            return _Rehearsed(t, dtype)
     made = from_dlpack(t, dtype)
     requires_grad = t.requires_grad if requires_grad is None else requires_grad
     if grad is None and requires_grad and (t.is_leaf or t.retains_grad):
@@ -102,7 +123,7 @@ def to_torch(a: array, requires_grad: bool | None = None) -> Any:
     import torch
 
     if rehearsal := _core.rehearsal():
-        return rehearsal.tensor_like(a._storage)
+        return a.tensor if isinstance(a, _Rehearsed) else rehearsal.tensor_like(a._storage)
     tensor = torch.from_dlpack(_memory.exporter(a._storage, a.dtype))
     tensor.requires_grad_(a.requires_grad if requires_grad is None else requires_grad)
     if tensor.requires_grad and a.grad is not None:

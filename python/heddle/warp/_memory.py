@@ -59,8 +59,10 @@ def adopt(source: Any) -> Any:
         return source._storage
     if hasattr(type(source), "_heddle_array"):
         return source._heddle_array
-    if (rehearsal := _core.rehearsal()) and (storage := rehearsal.warp_storage(source)) is not None:
-        return storage
+    if _core.scope_device() is not None and hasattr(source, "__dlpack__"):
+        storage = _core.as_operand(source, 0)  # which an operator's tape follows as the same memory
+        if isinstance(storage, _core.DeviceNDArray):
+            return storage
     source = source.detach() if getattr(source, "requires_grad", False) else source
     if hasattr(source, "__dlpack_device__"):
         on_host = source.__dlpack_device__()[0] in (_DLPACK_HOST, _DLPACK_PINNED)

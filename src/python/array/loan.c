@@ -1,6 +1,8 @@
 /* How another library's work on an array and ours keep their order. */
 #include "python/graph.h"
 
+#include "python/operators/scope.h"
+
 static bool is_ordered_anyway(hd_stream *stream, struct hd_py_lender lender)
 {
     if (lender.device != hd_stream_device(stream))
@@ -115,7 +117,10 @@ static int follow_lender(hd_py_loan *loan, const hd_py_array *array)
             PyErr_SetString(PyExc_BufferError, "the array's library would not name its current stream");
         return -1;
     }
-    loan->pytorch_is_aside |= array->pytorch_tensor && (uintptr_t)handle > HD_STREAM_LEGACY;
+    const hd_py_scope *scope = hd_py_current_scope();
+    /* A PyTorch operator's work is on PyTorch's current stream, so no tensor need be held then either. */
+    loan->pytorch_is_aside |=
+        array->pytorch_tensor && ((uintptr_t)handle > HD_STREAM_LEGACY || (scope && scope->allocate));
     return follow_by_event(
         loan, (struct hd_py_lender){array->device, handle ? (uintptr_t)handle : HD_STREAM_LEGACY});
 }

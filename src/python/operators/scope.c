@@ -2,6 +2,7 @@
 #include "python/operators/scope.h"
 
 #include "python/array/borrow.h"
+#include "runtime/template.h"
 
 int hd_py_open_scopes;
 _Thread_local const hd_py_scope *hd_py_innermost_scope;
@@ -123,7 +124,7 @@ static PyObject *run(hd_py_scope *self, PyObject *const *args, Py_ssize_t count,
     return result;
 }
 
-static PyObject *get_device_id(hd_py_scope *self, void *unused)
+static PyObject *get_device_id(const hd_py_scope *self, void *unused)
 {
     return PyLong_FromLong(hd_device_describe(hd_stream_device(self->stream))->ordinal);
 }
@@ -152,6 +153,12 @@ static PyObject *rehearsal(PyObject *module, PyObject *unused)
     return Py_NewRef(helper ? helper : Py_None);
 }
 
+static PyObject *scope_device(PyObject *module, PyObject *unused)
+{
+    const hd_py_scope *scope = hd_py_current_scope();
+    return scope ? get_device_id(scope, NULL) : Py_NewRef(Py_None);
+}
+
 static PyObject *tensor_behind(PyObject *module, PyObject *array)
 {
     PyObject *tensor = hd_py_pytorch_tensor_behind(array);
@@ -167,11 +174,22 @@ static PyObject *read_only(PyObject *module, PyObject *args)
     return Py_NewRef(array);
 }
 
+static PyObject *is_temporary(PyObject *module, PyObject *array)
+{
+    const hd_py_scope *scope = hd_py_current_scope();
+    const hd_graph *graph = scope ? hd_stream_recording(scope->stream) : NULL;
+    return PyBool_FromLong(graph && Py_IS_TYPE(array, &hd_py_array_type) &&
+                           hd_graph_has_temporary(graph, ((hd_py_array *)array)->memory));
+}
+
 int hd_py_add_scope(PyObject *module)
 {
     static PyMethodDef functions[] = {
         {"rehearsal", rehearsal, METH_NOARGS, "The helper of this thread's rehearsal, or None."},
         {"tensor_behind", tensor_behind, METH_O, "The PyTorch tensor whose memory an array has, or None."},
+        {"is_temporary", is_temporary, METH_O, "Whether the scope's recording allocated an array."},
+        {"scope_device", scope_device, METH_NOARGS,
+         "The number of the device of this thread's scope, or None."},
         {"read_only", read_only, METH_VARARGS, "Makes a device array read-only, and returns it."},
         {0}};
     return PyModule_AddType(module, &scope_type) < 0 ? -1 : PyModule_AddFunctions(module, functions);

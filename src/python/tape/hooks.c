@@ -2,6 +2,7 @@
 #include "python/tape/launch.h"
 
 #include "python/array/array.h"
+#include "python/operators/scope.h"
 
 int hd_py_taping;
 
@@ -19,7 +20,8 @@ PyObject *hd_py_find_recorder(void)
 PyObject *hd_py_tape_stream(hd_stream *stream)
 {
     hd_device *device = hd_stream_device(stream);
-    return hd_device_describe(device)->ordinal == HD_HOST_ORDINAL
+    /* In an operator's scope the host has device arrays, and so needs a stream. */
+    return hd_device_describe(device)->ordinal == HD_HOST_ORDINAL && !hd_py_current_scope()
                ? Py_NewRef(Py_None)
                : hd_py_stream_from_handle(device, hd_stream_handle(stream), NULL);
 }

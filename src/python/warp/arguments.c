@@ -1,6 +1,8 @@
 /* From the arguments of wp.launch to a key and slots. Each takes the type that its parameter declares. */
 #include "python/warp/warp.h"
 
+#include "python/operators/scope.h"
+
 #include <string.h>
 
 typedef struct {
@@ -131,6 +133,8 @@ static int check_device(const collector *c, PyObject *storage, bool is_warps)
     int found = home ? hd_device_describe(home)->ordinal : HD_HOST_ORDINAL;
     if (found == wanted || (wanted == HD_HOST_ORDINAL && !is_warps && !hd_device_is_gpu(home)))
         return 0;
+    if (!home && hd_py_current_scope() && !hd_device_is_gpu(hd_stream_device(c->arguments->loan.stream)))
+        return 0; /* an operator's device stands in for "cpu" */
     return refuse(c, "is an array on device %s, but the launch is on device %s",
                   name_device(found, (char[24]){0}), name_device(wanted, (char[24]){0}));
 }

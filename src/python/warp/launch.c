@@ -161,6 +161,8 @@ static PyObject *choose_stream(PyObject *const *given)
         return _PyType_Lookup(Py_TYPE(given[STREAM]), names[NATIVE])
                    ? Py_NewRef(given[STREAM])
                    : PyErr_Format(PyExc_TypeError, "`stream` must be a wp.Stream, not %.80R", given[STREAM]);
+    if (hd_py_current_scope()) /* which changes the default device, and may stand in for "cpu" */
+        return PyObject_CallOneArg(get_stream, given[DEVICE] ? given[DEVICE] : Py_None);
     PyObject *device = given[DEVICE] ? Py_NewRef(given[DEVICE]) : PyObject_GetAttr(current, names[DEVICE]);
     PyObject *named = device && PyUnicode_CheckExact(device) ? PyDict_GetItem(known_devices, device) : NULL;
     if (named)
