@@ -17,7 +17,7 @@ _HOMES = {
     "vectorize": "heddle._ufunc.decorators",
     "guvectorize": "heddle._ufunc.decorators",
 }
-_MODULES = ("_core", "compute", "core", "cuda", "errors", "linalg", "types")
+_MODULES = ("_core", "compute", "core", "cuda", "errors", "jax", "linalg", "torch", "types")
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

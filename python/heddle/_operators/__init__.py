@@ -1,0 +1,1 @@
+"""Functions that launch kernels, as operators of PyTorch and JAX."""
