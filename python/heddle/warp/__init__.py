@@ -101,10 +101,13 @@ zeros = _primitives.Primitive(_utilities._zeros, _makers.zeros)
 zeros.__name__ = "zeros"
 LOG_DEBUG, LOG_INFO, LOG_WARNING, LOG_ERROR = 10, 20, 30, 40
 
-# These are imported at their first use, since most programs need no gradients.
+# These are imported at their first use, since most programs need neither gradients nor JAX.
 _MODULES_OF = {
     "Tape": "_tape",
     **dict.fromkeys(["adjoint", "func_grad", "func_replay", "grad"], "_derivatives"),
+    **dict.fromkeys(["jax_kernel", "jax_callable", "clear_jax_callable_graph_cache"], "_jax"),
+    **dict.fromkeys(["JaxCallableGraphMode", "JaxModulePreloadMode"], "_jax"),
+    **dict.fromkeys(["device_from_jax", "device_to_jax", "dtype_from_jax", "dtype_to_jax"], "_jax"),
 }
 
 
@@ -156,7 +159,7 @@ def __dir__() -> list[str]:
 def __getattr__(name: str) -> _Any:
     from importlib import import_module
 
-    if name in ("render", "fem", "sparse", "optim", "autograd"):
+    if name in ("render", "fem", "sparse", "optim", "autograd", "jax", "jax_experimental"):
         return import_module(f"heddle.warp.{name}")
     if name in _MODULES_OF:
         return getattr(import_module(f"heddle.warp.{_MODULES_OF[name]}"), name)

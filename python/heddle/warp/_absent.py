@@ -22,8 +22,7 @@ _FEATURES = {
     "custom allocators": ("Allocator", "ScopedAllocator", "set_device_allocator", "set_cuda_allocator"),
     "device aliases": ("map_cuda_device", "unmap_cuda_device"),
     "addresses and fixed arrays in kernels": ("address_of", "fixedarray"),
-    "calls from JAX, or exchange with Paddle and OpenGL": (
-        "jax_",
+    "exchange with Paddle and OpenGL": (
         "from_paddle",
         "to_paddle",
         "RegisteredGLBuffer",
