@@ -1,5 +1,6 @@
 """The examples that stand alone. Each checks its own numbers, and fails if they are wrong."""
 
+import importlib.util
 import os
 import re
 import struct
@@ -40,6 +41,8 @@ def read_png(path):
 
 @pytest.mark.parametrize("path", DRAWING, ids=lambda path: path.stem)
 def test_it_draws(path, tmp_path):
+    if "\nimport torch\n" in path.read_text() and not importlib.util.find_spec("torch"):
+        pytest.skip("needs PyTorch")
     run_example(path, tmp_path / "small.png", "--width=192")
     image = read_png(tmp_path / "small.png")
     assert image.shape[:2] == (128, 192) and len(np.unique(image)) > 4
