@@ -10,7 +10,8 @@
  *         run from the top checkpoint to t, and add checkpoints while there is room
  *         sweep turn t, and go back through it
  *
- * With 64 checkpoints, 2,000 turns are each run twice more, and a million five times.
+ * With 64 checkpoints, 2,000 turns are each run twice more, and a million five times. A loop that only adds
+ * up sums needs none, since its turns can be taken in their own order (order.c).
  */
 #include "compiler/grad/reverse.h"
 
@@ -27,6 +28,7 @@ typedef struct {
 typedef struct {
     hd_reverser *r;
     const hd_ir_loop *loop;
+    bool keeps_order;
     HD_LIST(state_part) parts;
     int capacity;
     hd_memory turn_at; /* the turn that each checkpoint is the start of */
@@ -114,18 +116,24 @@ void hd_record_loop_entry(hd_reverser *r, const hd_ir_loop *loop)
     }
 }
 
-static bool is_counter(const hd_ir_loop *loop, const hd_inst *phi, hd_induction *found)
+/* Whether `phi` is computed from the number of the turn. */
+static bool is_counter(const checkpoints *c, const hd_inst *phi, hd_induction *found)
 {
-    return hd_find_induction(phi, found) && !hd_in_loop(loop, found->step->block);
+    return !c->keeps_order && hd_find_induction(phi, found) && !hd_in_loop(c->loop, found->step->block);
 }
 
-static bool find_known_turns(const hd_reverser *r, const hd_ir_loop *loop, hd_counted_loop *counted)
+static bool has_one_exit(const hd_reverser *r, const hd_ir_loop *loop)
 {
     hd_exits exits = hd_find_exits(r->survey->f, loop);
     int count = 0;
     HD_EACH (exit, exits)
         count += !r->survey->in_derivative[exit->id];
-    if (count != 1 || !hd_find_counted_loop(loop, counted) || hd_in_loop(loop, counted->limit->block))
+    return count == 1;
+}
+
+static bool find_known_turns(const hd_reverser *r, const hd_ir_loop *loop, hd_counted_loop *counted)
+{
+    if (!has_one_exit(r, loop) || !hd_find_counted_loop(loop, counted))
         return false;
     const hd_induction *counter = &counted->counter;
     int64_t step =
@@ -165,7 +173,7 @@ static void start_turn(const checkpoints *c, hd_inst *turn)
     const hd_block *header = c->loop->header;
     for (int i = 0; i < hd_phi_count(header); i++) {
         hd_induction counter;
-        if (!is_counter(c->loop, header->insts.at[i], &counter))
+        if (!is_counter(c, header->insts.at[i], &counter))
             continue;
         hd_inst *distance =
             hd_op2(f, HD_OP_MULTIPLY, hd_convert(f, turn, counter.phi->type), hd_forward(r, counter.step));
@@ -214,7 +222,7 @@ static void restore_entry(checkpoints *c)
     for (int i = 0; i < hd_phi_count(header); i++) {
         const hd_inst *phi = header->insts.at[i];
         hd_induction counter;
-        if (is_counter(c->loop, phi, &counter))
+        if (is_counter(c, phi, &counter))
             continue;
         hd_variable variable = hd_variable_new(r->f, hd_forward(r, phi->args[HD_ENTERING]));
         HD_PUSH(r->arena, c->parts, ((state_part){phi, .variable = variable}));
@@ -366,17 +374,94 @@ static void reverse_each_turn(const checkpoints *c, hd_inst *turns)
     hd_block_start(f, after);
 }
 
+/* Whether a turn's phis alone tell if it is a full one. */
+static bool ends_at_header(const hd_reverser *r, const hd_ir_loop *loop)
+{
+    const hd_block *header = loop->header;
+    for (int i = 0; i < header->insts.count - 1; i++) {
+        const hd_inst *inst = header->insts.at[i];
+        bool is_steady = inst->op == HD_OP_LOAD ? !hd_region_of(r->survey, inst)->replayed
+                                                : !hd_has(inst, ~0) && inst->op != HD_OP_DERIVED;
+        if (!is_steady || hd_is_fleeting(r->survey, inst))
+            return false;
+    }
+    return has_one_exit(r, loop) && header->next_count == 2 && !hd_is_gate(header) &&
+           hd_in_loop(loop, header->next[0]) != hd_in_loop(loop, header->next[1]);
+}
+
+/* Runs the header, and gives whether the loop goes on. */
+static hd_inst *test_header(const hd_reverser *r, const hd_ir_loop *loop)
+{
+    const hd_block *header = loop->header;
+    for (int i = hd_phi_count(header); i < header->insts.count - 1; i++) {
+        const hd_inst *old = header->insts.at[i];
+        hd_set_copied(&r->copy, old, 0, hd_add(r->f, hd_copied_model(&r->copy, old, 0)));
+    }
+    hd_inst *test = hd_forward(r, hd_condition(hd_terminator(header)));
+    return hd_in_loop(loop, header->next[0]) ? test : hd_op1(r->f, HD_OP_NOT, test);
+}
+
+static void reverse_turn_and_advance(const checkpoints *c)
+{
+    hd_reverser *r = c->r;
+    hd_stretch stretch = hd_find_stretch(r, c->loop);
+    hd_sweep_turn(r, c->loop, &stretch);
+    HD_EACH (part, c->parts)
+        if (part.phi)
+            hd_set(r->f, part.variable, hd_forward(r, part.phi->args[HD_RETURNING]));
+    hd_inst *cursor = r->log.cursor.base ? hd_get(r->f, r->log.cursor) : NULL;
+    hd_reverse_block(r, &stretch, c->loop->header);
+    if (cursor)
+        hd_set(r->f, r->log.cursor, cursor);
+}
+
+/* The adjoint of a sum is the same in every turn. */
+static void reverse_in_order(const checkpoints *c, hd_inst *turns)
+{
+    hd_reverser *r = c->r;
+    hd_function *f = r->f;
+    hd_insts carried = find_carried(r, c->loop);
+    hd_block *header = hd_block_new(f), *after = hd_block_new(f);
+    hd_jump(f, header);
+    hd_block_start(f, header);
+    hd_inst *turn = open_phi(f, i64(f, 0)), **adjoints = HD_NEW(r->arena, hd_inst *, carried.count);
+    HD_EACH (old, carried) {
+        bool is_sum = old->block == c->loop->header;
+        r->returning[old->id] = adjoints[old_at] =
+            is_sum ? r->adjoints[old->id] : open_phi(f, adjoint_or_zero(r, old));
+        hd_set_adjoint(r, old, is_sum ? NULL : adjoints[old_at]);
+    }
+    start_turn(c, turn);
+    hd_require(f, ends_at_header(r, c->loop) ? test_header(r, c->loop) : hd_op2(f, HD_OP_LESS, turn, turns),
+               after);
+    reverse_turn_and_advance(c);
+
+    f->place = hd_terminator(c->loop->header)->place;
+    turn->args[turn->count++] = hd_exact(f, HD_OP_ADD, turn, i64(f, 1));
+    HD_EACH (old, carried) {
+        if (old->block != c->loop->header)
+            adjoints[old_at]->args[adjoints[old_at]->count++] = adjoint_or_zero(r, old);
+        hd_set_adjoint(r, old, adjoints[old_at]);
+    }
+    hd_jump(f, header);
+    hd_block_start(f, after);
+}
+
 void hd_reverse_turns(hd_reverser *r, const hd_ir_loop *loop)
 {
     hd_function *f = r->f;
     hd_inst **replays = r->replays;
     r->replays = hd_copy(r->arena, (void *)replays, (size_t)r->survey->regions.count * sizeof *replays);
     f->place = hd_terminator(loop->header)->place;
-    checkpoints c = {r, loop, .top = hd_variable_new(f, hd_i32(f, 0))};
+    checkpoints c = {r, loop, hd_may_keep_order(r, loop), .top = hd_variable_new(f, hd_i32(f, 0))};
     hd_inst *turns = count_turns(r, loop);
     restore_entry(&c);
-    make_stacks(&c);
-    save_checkpoint(&c, i64(f, 0));
-    reverse_each_turn(&c, turns);
+    if (c.keeps_order) {
+        reverse_in_order(&c, turns);
+    } else {
+        make_stacks(&c);
+        save_checkpoint(&c, i64(f, 0));
+        reverse_each_turn(&c, turns);
+    }
     r->replays = replays;
 }

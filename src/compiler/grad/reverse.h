@@ -119,6 +119,9 @@ void hd_reverse_turns(hd_reverser *r, const hd_ir_loop *loop);
 /* Gives the thread's place in its block, counted along x first. */
 hd_inst *hd_thread_in_block(hd_function *f);
 
+/* order.c: whether no turn's way back depends on that of a later turn. */
+bool hd_may_keep_order(const hd_reverser *r, const hd_ir_loop *loop);
+
 /* reverse.c */
 const hd_function *hd_write_backward(hd_reverser *r);
 /* Goes back through `block`, and all that it dominates in the stretch. */

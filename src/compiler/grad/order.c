@@ -1,0 +1,150 @@
+/* Finds the loops whose turns can be gone back through in their own order, and so need no checkpoints.
+ *
+ *     while j >= 0:                       Every turn's `total` has the gradient that the last one's has. So
+ * no total += f(x[j])                turn needs anything from a later one, and `j` is simply walked j =
+ * following[j]                again.
+ */
+#include "compiler/analysis/accesses.h"
+#include "compiler/grad/reverse.h"
+
+/* Whether `inst` is one of the values in `sums` plus something that is not. */
+static bool adds_to(const hd_inst *inst, const bool *sums)
+{
+    int among = 0;
+    for (int i = 0; i < inst->count; i++)
+        among |= i < 3 && sums[inst->args[i]->id] ? 1 << i : 0;
+    switch (inst->op) {
+    case HD_OP_ADD: return among == 1 || among == 2;
+    case HD_OP_SUBTRACT:
+    case HD_OP_CONVERT: return among == 1;
+    case HD_OP_FMA: return among == 4;
+    case HD_OP_SELECT: return among == 6;
+    case HD_OP_PHI:
+        for (int i = 0; i < inst->count; i++)
+            if (!sums[inst->args[i]->id])
+                return false;
+        return true;
+    default: return false;
+    }
+}
+
+static bool uses_any(const hd_inst *inst, const bool *values)
+{
+    for (int i = 0; i < inst->count; i++)
+        if (values[inst->args[i]->id])
+            return true;
+    return false;
+}
+
+/* Whether the loop only adds to `phi`, as far as gradients go. */
+static bool is_sum(const hd_reverser *r, const hd_ir_loop *loop, const hd_inst *phi)
+{
+    const hd_function *f = r->survey->f;
+    bool *sums = HD_NEW(r->arena, bool, f->inst_count);
+    sums[phi->id] = true;
+    HD_EACH_IN_LOOP (inst, f, loop)
+        sums[inst->id] |= r->active[inst->id] && uses_any(inst, sums);
+    HD_EACH_IN_LOOP (inst, f, loop) {
+        bool matters = r->active[inst->id] || hd_has(inst, HD_ACTS) || inst->op == HD_OP_DERIVED;
+        if (inst != phi && matters && uses_any(inst, sums) && !(sums[inst->id] && adds_to(inst, sums)))
+            return false;
+    }
+    return sums[phi->args[HD_RETURNING]->id];
+}
+
+static bool is_length(const hd_survey *s, const hd_inst *value)
+{
+    HD_EACH (array, s->program->arrays)
+        if (value->op == HD_OP_PARAM && value->number >= array.slot + HD_ARRAY_SHAPE &&
+            value->number < hd_stride_slot(&array, 0))
+            return true;
+    return value->op == HD_OP_BLOCK_DIM || value->op == HD_OP_GRID_DIM;
+}
+
+/* An index that overflows lies outside its array in any case. */
+static bool is_natural(const hd_survey *s, const hd_inst *value)
+{
+    hd_induction counter;
+    value = hd_unconverted(value);
+    if (hd_find_induction(value, &counter))
+        return !counter.subtracts && is_natural(s, counter.start) && is_natural(s, counter.step);
+    if (value->op == HD_OP_ADD || value->op == HD_OP_MULTIPLY)
+        return is_natural(s, value->args[0]) && is_natural(s, value->args[1]);
+    return hd_is_const(value)
+               ? value->number >= 0
+               : value->op == HD_OP_THREAD_INDEX || value->op == HD_OP_BLOCK_INDEX || is_length(s, value);
+}
+
+/* Whether `index` is the counter plus an invariant, and never counts from the end. */
+static bool follows_counter(const hd_survey *s, const hd_induction *counter, const hd_inst *index)
+{
+    index = hd_unconverted(index);
+    for (int side = 0; side < 2 && index->op == HD_OP_ADD; side++)
+        if (hd_is_invariant(counter->phi->block->loop, index->args[side]))
+            return is_natural(s, index->args[side]) && follows_counter(s, counter, index->args[!side]);
+    return index == counter->phi && is_natural(s, index);
+}
+
+static const hd_inst *index_along(const hd_access_info *access, int axis)
+{
+    const hd_inst *index = access->indices ? access->indices[axis] : NULL;
+    return index && index->op == HD_OP_WRAP_INDEX ? index->args[0] : index;
+}
+
+/* Whether no two turns reach one element of the region. */
+static bool has_elements_for_each_turn(const hd_reverser *r, const hd_ir_loop *loop, const hd_region *region)
+{
+    const hd_survey *s = r->survey;
+    hd_counted_loop counted;
+    if (region->array < 0 || !hd_find_counted_loop(loop, &counted))
+        return false;
+    const hd_access_info *found = hd_find_accesses(r->arena, s->program, s->f);
+    for (int axis = 0; axis < s->program->arrays.at[region->array].type->count; axis++) {
+        const hd_inst *common = NULL;
+        bool agree = true;
+        HD_EACH (access, region->accesses) {
+            if (!hd_in_loop(loop, access->block))
+                continue;
+            const hd_inst *index = index_along(&found[access->id], axis);
+            agree &= index && (!common || index == common);
+            common = index;
+        }
+        if (agree && common && follows_counter(s, &counted.counter, common))
+            return true;
+    }
+    return false;
+}
+
+/* Whether what the turns do to the region's twin comes to the same in any order. */
+static bool suits_any_order(const hd_reverser *r, const hd_ir_loop *loop, const hd_region *region)
+{
+    bool writes = false, only_adds = true;
+    HD_EACH (access, region->accesses)
+        if (hd_in_loop(loop, access->block)) {
+            writes |= hd_has(access, HD_WRITES);
+            only_adds &= access->op == HD_OP_ATOMIC_ADD;
+        }
+    if (!r->twins[region->number] || (!writes && !region->extremum))
+        return true;
+    bool overlaps = region->aliased || (region->array >= 0 && r->gradients[region->array] & HD_CONTESTED);
+    return !overlaps && !region->extremum && (only_adds || has_elements_for_each_turn(r, loop, region));
+}
+
+bool hd_may_keep_order(const hd_reverser *r, const hd_ir_loop *loop)
+{
+    const hd_survey *s = r->survey;
+    HD_EACH_INST (inst, s->f) {
+        bool meets = hd_has(inst, HD_YIELDS) && inst->op != HD_OP_POLL && hd_in_loop(loop, inst->block);
+        if (meets || inst->op == HD_OP_TWIN)
+            return false;
+    }
+    for (int i = 0; i < hd_phi_count(loop->header); i++) {
+        const hd_inst *phi = loop->header->insts.at[i];
+        if (r->active[phi->id] && !(hd_is_float(phi->type) && is_sum(r, loop, phi)))
+            return false;
+    }
+    HD_EACH (region, s->regions)
+        if (!suits_any_order(r, loop, region))
+            return false;
+    return true;
+}
