@@ -35,7 +35,9 @@ def look_up(k):
 
 def test_new_arrays_and_floats_need_no_new_code(monkeypatch):
     def make(scale, calls, settings, pair):
-        def op(k, offset=scale):
+        whole = np.int8(2 * scale)
+
+        def op(k, offset=whole):
             cuda.atomic.add(calls, 0, 1)
             return look_up(k) * scale + offset + settings.shifts["up"] + pair[1][k]
 
@@ -46,7 +48,7 @@ def test_new_arrays_and_floats_need_no_new_code(monkeypatch):
         host, calls = np.arange(3) + scale, cuda.to_device([0])
         monkeypatch.setitem(globals(), "TABLE", Interfaced(cuda.to_device(host)))
         op = make(scale, calls, SimpleNamespace(shifts={"up": -scale}), [0, cuda.to_device(host)])
-        assert_same(apply(op), host * scale + host)
+        assert_same(apply(op), host * scale + scale + host)
         assert calls[0] == 3
         kinds.add(kind_of(op))
     assert len(kinds) == 1
@@ -69,7 +71,14 @@ def test_a_change_to_a_constant_is_seen(monkeypatch):
 
 @pytest.mark.parametrize(
     ("before", "after"),
-    [(1, True), (np.int32(1), np.int64(1)), ((0.0,), (-0.0,)), ([1], [2]), ({"a": 1}, {"a": 2}), (min, max)],
+    [
+        (1, True),
+        ((np.int32(1),), (np.int64(1),)),
+        ((0.0,), (-0.0,)),
+        ([1], [2]),
+        ({"a": 1}, {"a": 2}),
+        (min, max),
+    ],
 )
 def test_values_that_differ_give_different_code(before, after):
     first, again, second = (kind_of(lambda k, value=value: value) for value in (before, before, after))

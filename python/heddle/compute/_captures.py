@@ -2,8 +2,8 @@
 
 A kernel reads these once. An operator sees them as they are at each call, and is often a new closure each
 time. So each call describes the operator, and finds the *frozen* copy that was made for that description.
-Device arrays and floats are left out of it and are passed as arguments, so they can change with no
-compilation.
+Device arrays, floats and NumPy's numbers are left out of it and are passed as arguments, so they can change
+with no compilation. Python's integers stay constants, which a tuple's index or a local array's shape must be.
 
 A description is a hashable tuple `(builder, *arguments)`. Functions and namespaces may refer to each other in
 cycles, so they are the *nodes* of a table, and are described by their numbers in it.
@@ -171,7 +171,7 @@ class _Survey:
         class_ = type(value)
         if class_ in (int, bool, str, bytes) or value is None:
             return _plain, class_, value
-        if class_ in (float, complex) or isinstance(value, np.inexact) or _holds_arrays(value):
+        if class_ in (float, complex) or isinstance(value, np.number) or _holds_arrays(value):
             self.passed.append(_with_tuples(value))
             return _passed, len(self.passed) - 1
         return self._constant(value)
