@@ -42,9 +42,10 @@ INLINE int merge_slots(PLAN, workspace &shared, int first, int middle, int end, 
         const bool later = b < end && (a >= middle || precedes(p, y, x));
         run.keys[i] = later ? y : x;
         run.sources[i] = later ? b : a;
-        const key next = shared.keys[run.sources[i] + 1];
-        a += !later, b += later;
-        x = later ? x : next, y = later ? next : y;
+        if (later)
+            y = shared.keys[++b];
+        else
+            x = shared.keys[++a];
     }
     return min(a, middle);
 }

@@ -5,7 +5,7 @@
  * A block orders its tile by digit in shared memory. Where each digit's run then goes depends on the earlier
  * tiles, which publish first their own counts, and later the ends of their runs. */
 
-enum { WARPS = THREADS / 32, TILE = THREADS * ITEMS, DIGIT_WARPS = DIGITS / 32, WINDOW = 4 };
+enum { WARPS = THREADS / 32, TILE = THREADS * ITEMS, DIGIT_WARPS = DIGITS / 32 };
 
 #if WIDE
 typedef u64 position;
@@ -23,23 +23,17 @@ INLINE position flag(int meaning, int pass)
 }
 
 /* Gives the place in the output at which the earlier tiles' keys of this thread's digit end. `state` is this
- * tile's. Each load is a trip to the L2 cache, so several tiles are read at once. */
-INLINE position look_back(const volatile position *state, u32 tile, int pass)
+ * tile's, which is not the first. */
+INLINE position look_back(const volatile position *state, int pass)
 {
-    position sum = 0;
-    for (;;) {
-        position seen[WINDOW];
-        EACH_BELOW (i, WINDOW)
-            seen[i] = i < tile ? state[-(i + 1) * DIGITS] : 0;
-        EACH_BELOW (i, WINDOW) {
-            const position told = seen[i] ^ flag(NOTHING_YET, pass);
-            if (told >> FLAG_SHIFT == NOTHING_YET)
-                break;
-            sum += told << 2 >> 2;
-            if (told >> FLAG_SHIFT == RUN_END)
-                return sum;
-            state -= DIGITS, tile--;
-        }
+    for (position sum = 0;;) {
+        const position told = state[-DIGITS] ^ flag(NOTHING_YET, pass);
+        if (told >> FLAG_SHIFT == NOTHING_YET)
+            continue;
+        sum += told << 2 >> 2;
+        if (told >> FLAG_SHIFT == RUN_END)
+            return sum;
+        state -= DIGITS;
     }
 }
 
@@ -199,7 +193,7 @@ KERNEL
     if (PAIRS)
         load_values(p, values, first, length - own);
     if (thread < DIGITS) {
-        start += tile > 0 ? look_back(state, tile, pass) : 0;
+        start += tile > 0 ? look_back(state, pass) : 0;
         *state = (start + count) | flag(RUN_END, pass);
         shared.shifts[thread] = start - run_start;
     }

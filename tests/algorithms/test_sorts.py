@@ -27,7 +27,7 @@ search = settings(
 )
 
 # These lie on both sides of what a thread, a warp and a tile hold, on either device.
-EDGES = [0, 1, 2, 16, 17, 18, 34, 35, 544, 545, 2304, 4352, 4353, 6144, 8704, 16384, 16385, 49153, 70001]
+EDGES = [0, 1, 2, 16, 17, 18, 34, 35, 544, 545, 2304, 4352, 4353, 8704, 10240, 16384, 16385, 49153, 70001]
 LENGTHS = st.sampled_from(EDGES) | st.integers(0, 40000)
 SEEDS = st.integers(0, 2**32 - 1)
 LONG = 40000
@@ -184,6 +184,13 @@ def test_rows(rows, length, seed, across):
     sort_rows(view, view, None, indices)
     assert_array_equal(indices.copy_to_host(), np.argsort(keys.T if across else keys, kind="stable"))
     assert_array_equal(array.copy_to_host(), np.sort(keys, axis=0 if across else 1))
+
+
+def test_very_many_tiny_rows():
+    keys = random_keys(3, 3 * 2**16, "f4").reshape(-1, 3)
+    indices = cuda.device_array(keys.shape, "i4")
+    sort_rows(cuda.to_device(keys), None, None, indices)
+    assert_array_equal(indices.copy_to_host(), np.argsort(keys, kind="stable"))
 
 
 def test_long_rows_with_large_values():

@@ -38,21 +38,31 @@ typedef struct {
     merge_call call;
 } merger;
 
+/* The odd number of items that a GPU's thread holds. A segment takes at least one thread, so very many tiny
+ * ones get fewer. */
+static int count_items(const hd_sort *sort, int size)
+{
+    enum { MOST_ITEMS = 17, FEW_ITEMS = 5, THREAD_BYTES = 80, MANY_SEGMENTS = 1 << 16 };
+    int items = sort->run->typed->heavy ? FEW_ITEMS : MOST_ITEMS;
+    while (items > FEW_ITEMS && sort->segments >= MANY_SEGMENTS &&
+           sort->count / sort->segments <= (items / 2 | 1))
+        items = items / 2 | 1;
+    while (items > 1 && items * size > THREAD_BYTES)
+        items = items / 2 | 1;
+    return items;
+}
+
 /* It has no threads if the keys are too large for a GPU's shared memory. */
 static merger start_merger(const hd_sort *sort)
 {
-    enum { CPU_TILE = 1 << 14, CPU_TILE_BYTES = 1 << 19, THREAD_BYTES = 80, THREAD_OVERHEAD = 16 };
-    enum { THREADS = 256, MOST_ITEMS = 17, HEAVY_ITEMS = 5 };
+    enum { CPU_TILE = 1 << 14, CPU_TILE_BYTES = 1 << 19, THREADS = 256, THREAD_OVERHEAD = 16 };
     int size = sort->key.size > sort->value_size ? sort->key.size : sort->value_size;
     merger m = {sort, .threads = 1, (int)hd_count_pieces(CPU_TILE_BYTES, size, 16, CPU_TILE)};
     if (sort->run->gpu) {
-        m.items = sort->run->typed->heavy ? HEAVY_ITEMS : MOST_ITEMS;
-        while (m.items > 1 && m.items * size > THREAD_BYTES)
-            m.items = m.items / 2 | 1;
-        for (m.threads = THREADS; m.threads; m.threads = m.threads > WARP ? m.threads / 2 : 0)
-            if ((int64_t)(m.threads + 2) * (m.items * ((int64_t)size + 2) + THREAD_OVERHEAD) <=
-                STATIC_SHARED_BYTES)
-                break;
+        m.items = count_items(sort, size);
+        int64_t thread_bytes = m.items * ((int64_t)size + 2) + THREAD_OVERHEAD;
+        for (m.threads = THREADS; m.threads && (m.threads + 2) * thread_bytes > STATIC_SHARED_BYTES;)
+            m.threads = m.threads > WARP ? m.threads / 2 : 0;
     }
     m.tile = (int64_t)m.threads * m.items;
     return m;
@@ -81,11 +91,18 @@ static int64_t make_room_for_classes(merger *m)
     return threads / m->threads;
 }
 
+/* A merge waits for shared memory at each step, so it gains by as many blocks as the registers allow. */
+static int count_resident_blocks(const merger *m)
+{
+    if (m->items == 1 || m->sort->run->typed->heavy)
+        return 0;
+    return m->sort->value_size || m->sort->key.size > 4 ? 4 : 6;
+}
+
 static hd_status launch_on_gpu(merger *m, phase which, int64_t jobs, hd_error *err)
 {
     enum {
         SPLIT_THREADS = 32,
-        RESIDENT_BLOCKS = 4,
         MOST_BLOCKS = 1 << 12 /* where the host cannot tell how many have work */
     };
     static const hd_walk_kind kinds[] = {
@@ -102,7 +119,7 @@ static hd_status launch_on_gpu(merger *m, phase which, int64_t jobs, hd_error *e
     kind.threads = which == SPLIT ? SPLIT_THREADS : m->threads;
     kind.lanes = m->threads;
     kind.rounds = m->items;
-    kind.blocks = m->items > 1 && !m->sort->run->typed->heavy ? RESIDENT_BLOCKS : 0; /* or it would spill */
+    kind.blocks = count_resident_blocks(m);
     kind.variant = hd_sort_variant(m->sort);
     int64_t blocks = which == SEGMENTS || which == SPLIT
                          ? hd_count_pieces(jobs, kind.threads, 0, INT64_MAX)

@@ -5,6 +5,7 @@ extern const char hd_prelude_sort[], hd_prelude_sort_radix[], hd_prelude_sort_ra
     hd_prelude_sort_count_gpu[], hd_prelude_sort_sweep_gpu[];
 
 enum { DIGIT_BITS = 8, DIGITS = 1 << DIGIT_BITS, MOST_PASSES = 8, WARP = 32 };
+enum { TOTALS_BYTES = 8 * MOST_PASSES * DIGITS, TICKETS_BYTES = 256 /* so that the states stay aligned */ };
 
 /* A walk's words, as in prelude/sort_radix.h. */
 typedef union {
@@ -29,42 +30,51 @@ int hd_radix_passes(int bits)
     return (int)hd_count_pieces(bits, DIGIT_BITS, 1, MOST_PASSES);
 }
 
+static void plan_counting(radix *r)
+{
+    enum { THREADS = 512, BLOCKS = 1024, STEP = 8 * THREADS, MOST_SHARE = 1 << 30 };
+    hd_sort keys = {.key = r->sort->key, r->sort->descending, r->sort->nan_last};
+    r->counting = (hd_walk_kind){"radix_sort_count",
+                                 {hd_prelude_sort, hd_prelude_sort_radix, hd_prelude_sort_count_gpu},
+                                 .threads = THREADS,
+                                 .variant = hd_sort_variant(&keys)};
+    r->call.share = STEP * hd_count_pieces(r->sort->row_length, (int64_t)BLOCKS * STEP, 1, MOST_SHARE / STEP);
+    r->counting_blocks = hd_count_pieces(r->sort->row_length, r->call.share, 1, INT64_MAX);
+}
+
+/* A larger tile writes longer runs of each digit. So a multiprocessor holds only two blocks, each with as
+ * large a tile as its registers and its half of the shared memory allow. */
+static hd_walk_kind kind_of_sweep(const hd_sort *sort)
+{
+    enum { BLOCKS = 2, RESERVED_BYTES = 1024, LEAST_ROOM = 48 << 10, AMPLE_ROOM = 96 << 10 };
+    int room = (int)hd_device_describe(hd_stream_device(sort->run->stream))->max_shared_bytes / BLOCKS -
+               RESERVED_BYTES;
+    room = room < LEAST_ROOM ? LEAST_ROOM : room;
+    int threads = room < AMPLE_ROOM ? 384 : 512, most_items = sort->key.size > 4 ? 14 : 20;
+    /* Each digit has 4 bytes for each warp, and fewer than 9 besides. */
+    int fixed = (threads / WARP * 4 + 9) * DIGITS, pair = sort->key.size + sort->value_size;
+    int items =
+        (room - fixed) / (threads * pair) < most_items ? (room - fixed) / (threads * pair) : most_items;
+    return (hd_walk_kind){"radix_sort_sweep",
+                          {hd_prelude_sort, hd_prelude_sort_radix, hd_prelude_sort_sweep_gpu},
+                          .threads = threads,
+                          .blocks = BLOCKS,
+                          .rounds = items,
+                          .shared_bytes = (uint32_t)(fixed + threads * items * pair),
+                          .variant = hd_sort_variant(sort)};
+}
+
 /* Gives the bytes of scratch that a row needs. */
 static int64_t plan_for_gpu(radix *r)
 {
-    enum {
-        COUNTING_THREADS = 512,
-        COUNTING_BLOCKS = 1024,
-        LEAST_SHARE = 8 * COUNTING_THREADS,
-        MOST_SHARE = 1 << 30
-    };
-    enum { MOST_SHARED = 72 << 10, WIDE_VARIANT_BIT = 48 };
-    enum { THREADS = 384, BLOCKS = 3, MOST_ITEMS = 16 };
-    const hd_sort *sort = r->sort;
-    int64_t length = sort->row_length;
+    enum { WIDE_VARIANT_BIT = 48 };
+    int64_t length = r->sort->row_length;
     bool wide = length >= (1 << 30) - (1 << 16); /* a state gives two of its bits to a flag */
-    int64_t room = hd_device_describe(hd_stream_device(sort->run->stream))->max_shared_bytes;
-    int64_t fixed = (THREADS / WARP * 4 + 9) * DIGITS, pair = sort->key.size + sort->value_size;
-    int64_t items = ((room < MOST_SHARED ? room : MOST_SHARED) - fixed) / (THREADS * pair);
-    items = items < MOST_ITEMS ? items : MOST_ITEMS;
-    r->counting = (hd_walk_kind){
-        "radix_sort_count",
-        {hd_prelude_sort, hd_prelude_sort_radix, hd_prelude_sort_count_gpu},
-        .threads = COUNTING_THREADS,
-        .variant = hd_sort_variant(&(hd_sort){.key = sort->key, sort->descending, sort->nan_last})};
-    r->moving = (hd_walk_kind){"radix_sort_sweep",
-                               {hd_prelude_sort, hd_prelude_sort_radix, hd_prelude_sort_sweep_gpu},
-                               .threads = THREADS,
-                               .blocks = BLOCKS,
-
-                               .rounds = (int)items,
-                               .shared_bytes = (uint32_t)(fixed + THREADS * items * pair),
-                               .variant = hd_sort_variant(sort) | (uint64_t)wide << WIDE_VARIANT_BIT};
-    r->call.share = LEAST_SHARE * hd_count_pieces(length, (int64_t)COUNTING_BLOCKS * LEAST_SHARE, 1,
-                                                  MOST_SHARE / LEAST_SHARE);
-    r->counting_blocks = hd_count_pieces(length, r->call.share, 1, INT64_MAX);
-    r->moving_blocks = hd_count_pieces(length, THREADS * items, 1, INT64_MAX);
-    return (int64_t)8 * MOST_PASSES * (DIGITS + 4) + r->moving_blocks * DIGITS * (wide ? 8 : 4);
+    plan_counting(r);
+    r->moving = kind_of_sweep(r->sort);
+    r->moving.variant |= (uint64_t)wide << WIDE_VARIANT_BIT;
+    r->moving_blocks = hd_count_pieces(length, (int64_t)r->moving.threads * r->moving.rounds, 1, INT64_MAX);
+    return TOTALS_BYTES + TICKETS_BYTES + r->moving_blocks * DIGITS * (wide ? 8 : 4);
 }
 
 /* Gives the bytes of scratch, which all rows share. */
@@ -104,8 +114,8 @@ static hd_status sort_row(radix *r, int64_t row, int64_t scratch, hd_error *err)
     int64_t first = row * sort->row_length;
     call->first_index = sort->whole_indices ? first + 1 : 0;
     call->totals = scratch;
-    call->tickets = call->totals + (int64_t)8 * MOST_PASSES * DIGITS;
-    call->states = call->tickets + (int64_t)8 * MOST_PASSES * 4;
+    call->tickets = call->totals + TOTALS_BYTES;
+    call->states = call->tickets + TICKETS_BYTES;
     call->to = pairs_from(sort, sort->from, first);
     for (call->pass = 0; call->pass < r->passes; call->pass++) {
         call->from = call->to;
