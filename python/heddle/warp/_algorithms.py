@@ -14,7 +14,7 @@ import numpy as np
 from heddle import _algorithms, _sorting
 from heddle.library import _warp_utils as library
 from heddle.warp import _mapping
-from heddle.warp._arrays import array, lend
+from heddle.warp._arrays import array, clone, lend
 from heddle.warp._copies import copy
 from heddle.warp._devices import refuse_in_capture
 from heddle.warp._makers import empty
@@ -96,7 +96,9 @@ def _in_rows(name: str, values: array, count: int | None, axis: int | None) -> t
         raise IndexError(f"{name}() axis {axis} is out of bounds for an array with {values.ndim} dimensions")
     count, others = _read_count(count, values.shape[axis]), list(range(values.ndim))
     last = others.pop(axis)
-    return values.transpose([*others, last])[(slice(None),) * len(others) + (slice(count),)], count
+    rows = values.transpose([*others, last])[(slice(None),) * len(others) + (slice(count),)]
+    # Neighbouring threads take neighbours in a row, so for columns a transposed copy is quicker.
+    return rows if last == values.ndim - 1 else clone(rows, requires_grad=False), count
 
 
 def _make_sums(name: str, values: array, dtype: Any, out: array | None, axis: int | None) -> array:
@@ -149,7 +151,8 @@ def array_inner(
         raise RuntimeError(f"array_inner() needs one shape, but has {a.shape} and {b.shape}")
     (x, length), (y, _) = (_in_rows("array_inner", side, count, axis) for side in (a, b))
     sums = _make_sums("array_inner", a, element_type(a._storage.dtype), out, axis)
-    products = library.product, x._storage.size, x._storage, y._storage
+    factors = (side._storage.reshape(-1) if side.is_contiguous else side._storage for side in (x, y))
+    products = library.product, x._storage.size, *factors
     _add_up(
         products, sums._storage, operator.add, _zero(a), length * math.prod(layout_of(a.dtype).shape), stream
     )
