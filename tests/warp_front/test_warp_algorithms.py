@@ -104,17 +104,23 @@ def test_a_sort_by_some_bits():
     assert values.list() == [1, 2, 0]
 
 
+@wp.struct
+class Body:
+    mass: float
+
+
 def test_arrays_that_do_not_fit_are_refused():
     a = wp.zeros(4)
     for call in (
         lambda: wp.utils.array_scan(a, wp.zeros(3)),
         lambda: wp.utils.array_sum(a, out=wp.zeros(1, dtype=int)),
         lambda: wp.utils.array_sum(a, value_count=5),
+        lambda: wp.utils.array_sum(wp.zeros(4, Body)),
         lambda: wp.utils.radix_sort_pairs(a, a, 5),
         lambda: wp.utils.segmented_sort_pairs(a, a, 5, wp.zeros(2, int)),
         lambda: wp.utils.runlength_encode(a, a, wp.zeros(3, int)),
         lambda: wp.utils.array_cast(a, wp.zeros(3, int)),
         lambda: wp.utils.radix_sort_pairs(wp.zeros(4, dtype=wp.vec3), a, 4),
     ):
-        with pytest.raises(RuntimeError, match=r"needs one|count is 5|cannot sort 5|at least|exceeds"):
+        with pytest.raises(RuntimeError, match=r"needs one|count is 5|cannot sort 5|at least|exceeds|structs"):
             call()

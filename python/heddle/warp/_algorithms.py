@@ -71,6 +71,8 @@ def _items(given: array) -> Any:
 
 def _zero(given: array) -> Any:
     """What a sum starts from. A sum of 16-bit floats would soon stop growing, so it has 32."""
+    if hasattr(given.dtype, "numpy_value"):
+        raise RuntimeError(f"cannot add structs, as in {given!r}")
     number = given._storage.dtype
     return np.float32(0) if number == np.float16 or is_bfloat16(given.dtype) else number.type(0)
 
