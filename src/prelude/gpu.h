@@ -96,8 +96,12 @@ static inline f32 hd_half_to_float(f16 half)
 /* piece hd_to_half_f32 */
 static inline f16 hd_to_half_f32(f32 value)
 {
+    /* ptxas takes a store of a half's low byte for a conversion of its value, unless it has been in a word.
+     */
     f16 half;
-    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(half) : "f"(value));
+    asm("{.reg .b16 h; .reg .b32 w; cvt.rn.f16.f32 h, %1; mov.b32 w, {h, 0}; cvt.u16.u32 %0, w;}"
+        : "=h"(half)
+        : "f"(value));
     return half;
 }
 
@@ -105,7 +109,9 @@ static inline f16 hd_to_half_f32(f32 value)
 static inline f16 hd_to_half_f64(f64 value)
 {
     f16 half;
-    asm("cvt.rn.f16.f64 %0, %1;" : "=h"(half) : "d"(value));
+    asm("{.reg .b16 h; .reg .b32 w; cvt.rn.f16.f64 h, %1; mov.b32 w, {h, 0}; cvt.u16.u32 %0, w;}"
+        : "=h"(half)
+        : "d"(value));
     return half;
 }
 

@@ -162,3 +162,14 @@ def test_bit_patterns_and_other_spellings():
     out = np.zeros(10)
     kernel[1, 1](out)
     assert_same(out, [-0x4200, 0xBE00, -1.5, -1.5, -0x4040, 0xBFC0, -1.5, -1.5, 100, 1])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_half_is_stored_byte_by_byte_in_a_packed_record(dtype):
+    @cuda.jit
+    def store(values, records):
+        records[0].half = values[0]
+
+    records = np.zeros(1, [("byte", "u1"), ("half", "f2")])
+    store[1, 1](np.array([8.1], dtype), records)
+    assert records["half"][0] == np.float16(8.1)
