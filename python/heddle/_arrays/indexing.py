@@ -86,16 +86,12 @@ def read(selection: Selection) -> Any:
     return out
 
 
-def _count_true(mask: Any) -> int:
-    return int(mask.sum())
-
-
 def _compress(source: Any, mask: Any, dtype: Any) -> Any:
-    """The items of `source`, an array or an iterator, at which the mask is true."""
-    out = work.new((_count_true(mask),), dtype, mask)
+    """The items of `source`, an array or an iterator, at which the mask is true. No tape sees this."""
+    out = work.new((int(mask.sum()),), dtype, mask)
     if out.size:
         count = work.new((1,), np.int64, mask)
-        _algorithms.select(source, out, count, mask.size, flags=mask, stream=mask.stream)
+        work.find_positions(_algorithms.select, source, out, count, mask.size, flags=mask, stream=mask.stream)
     return out
 
 
@@ -113,7 +109,8 @@ def nonzero(a: Any) -> tuple[Any, ...]:
 def _is_compression(key: Key) -> bool:
     """Whether a mask on the device picks single numbers, so that their positions need not be listed."""
     mask = key.lone_mask
-    return isinstance(mask, _core.DeviceNDArray) and mask.ndim == key.view.ndim and _is_plain(key.view.dtype)
+    is_whole = isinstance(mask, _core.DeviceNDArray) and mask.ndim == key.view.ndim
+    return is_whole and _is_plain(key.view.dtype) and not work.is_taped()
 
 
 def _gather(array: Any, *items: Any) -> Any:

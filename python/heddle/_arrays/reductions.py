@@ -231,7 +231,7 @@ def _locate(name: str, a: Any, axis: Any, out: Any, keepdims: bool) -> Any:
             (_statistics.store_position, 1, positions),
         )
         choose = _statistics.first_least if name == "argmin" else _statistics.first_greatest
-        _algorithms.reduce(pairs, output, rows.size, choose, stream=a.stream)
+        work.find_positions(_algorithms.reduce, pairs, output, rows.size, choose, stream=a.stream)
     return _finish(positions, a, axes, keepdims, positions.dtype, out)
 
 

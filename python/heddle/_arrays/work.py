@@ -31,6 +31,20 @@ class Kernel:
             self._dispatcher[-(-count // _THREADS), _THREADS, stream](*args)
 
 
+def is_taped() -> bool:
+    """A tape differentiates kernels and ufuncs, so under one those do what an algorithm otherwise would."""
+    return _core.get_recorder() is not None
+
+
+def find_positions(algorithm: Callable[..., None], *args: Any, **options: Any) -> None:
+    """Runs an algorithm that only fills new arrays with positions, which no tape need see."""
+    previous = _core.set_recorder(False)
+    try:
+        algorithm(*args, **options)
+    finally:
+        _core.set_recorder(previous)
+
+
 def as_array(given: Any) -> Any:
     """Any library's array as a device array or NumPy's, with no copy, and anything else as NumPy takes it."""
     if isinstance(given, np.ma.MaskedArray):

@@ -52,6 +52,9 @@ def _row_functions(f: Any, takes_value: bool) -> dict[str, tuple[Any, str]]:
     def accumulate(row: Any, out: Any) -> None:
         _folding.accumulate(f, row, out)
 
+    def accumulate_from(row: Any, start: Any, out: Any) -> None:
+        _folding.accumulate_from(f, row, start, out)
+
     def fold_masked(row: Any, mask: Any, start: Any, out: Any) -> None:
         _folding.fold_masked(f, row, mask, start, out)
 
@@ -69,6 +72,7 @@ def _row_functions(f: Any, takes_value: bool) -> dict[str, tuple[Any, str]]:
 
     return {
         "accumulate": (accumulate, "(n)->(n)"),
+        "accumulate_from": (accumulate_from, "(n),()->(n)"),
         "fold_masked": (fold_masked, "(n),(n),()->()"),
         "fold_piece": (fold_piece, "(n),(n)->(),()"),
         "fold_segment": (fold_segment, "(n),(),()->()"),
@@ -142,7 +146,7 @@ def suits_engine(total: Total, rows: Any, steps: int) -> bool:
 
 def suits_segments(total: Total, rows: Any) -> bool:
     """Segments may differ greatly in length, which only the engine evens out."""
-    return suits_engine(total, rows, rows.shape[-1] // math.prod(rows.shape[:-1]))
+    return not work.is_taped() and suits_engine(total, rows, rows.shape[-1] // math.prod(rows.shape[:-1]))
 
 
 def fold_segments(ufunc: Ufunc, total: Total, rows: Any, starts: Any, stops: Any, totals: Any) -> None:

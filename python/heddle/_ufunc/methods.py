@@ -13,7 +13,7 @@ from heddle._ufunc.resolution import DType
 from heddle._ufunc.ufunc import Ufunc
 from heddle.library import _folding
 
-_PIECE = 32  # the elements that a thread folds at one level of a masked reduction
+_PIECE = 32  # the elements that a thread folds at one level of a masked reduction, or of a scan by pieces
 
 _find_stop = Ufunc(_folding.find_stop, (), None, "parallel", None, work.OPTIONS | {"debug": True})
 
@@ -53,7 +53,7 @@ def accumulate(ufunc: Ufunc, array: Any, axis: Any, dtype: Any, out: Any, stream
         result = work.new(array.shape, total.dtype, array)
         rows, totals = work.moved_last(_readable(array, total.dtype), along), work.moved_last(result, along)
         if folds.suits_engine(total, rows, rows.shape[-1]):
-            _scan_rows(ufunc, rows, totals)
+            (_scan_by_pieces if work.is_taped() else _scan_rows)(ufunc, rows, totals)
         elif result.size:
             folds.gufunc(ufunc, "accumulate", (total.dtype,) * 2)(rows, totals, stream=folds.stream_of(rows))
         work.delivered(result, out)
@@ -67,6 +67,24 @@ def _scan_rows(ufunc: Ufunc, rows: Any, totals: Any) -> None:
         _algorithms.inclusive_scan(
             rows[at], totals[at], rows.shape[-1], ufunc._heddle_function, like=totals, stream=rows.stream
         )
+
+
+def _scan_by_pieces(ufunc: Ufunc, rows: Any, totals: Any) -> None:
+    """Scans in parallel with gufuncs alone. Each piece starts from the total of those before it."""
+    *outer, length = rows.shape
+    family, stream, whole = (totals.dtype,) * 2, rows.stream, length // _PIECE
+    folds.gufunc(ufunc, "accumulate", family)(rows[..., :_PIECE], totals[..., :_PIECE], stream=stream)
+    if length <= _PIECE:
+        return
+    pieces, piece_totals = (
+        each[..., : whole * _PIECE].reshape(*outer, whole, _PIECE) for each in (rows, totals)
+    )
+    sums, starts = (work.new((*outer, whole), totals.dtype, rows) for _ in range(2))
+    folds.gufunc(ufunc, "fold_segment", family)(pieces, 0, _PIECE, sums, stream=stream)
+    _scan_by_pieces(ufunc, sums, starts)
+    go_on, rest = folds.gufunc(ufunc, "accumulate_from", family), np.s_[..., whole * _PIECE :]
+    go_on(pieces[..., 1:, :], starts[..., :-1], piece_totals[..., 1:, :], stream=stream)
+    go_on(rows[rest], starts[..., -1], totals[rest], stream=stream)
 
 
 def _read_segments(ufunc: Ufunc, indices: Any, rows: Any) -> tuple[Any, Any]:

@@ -14,6 +14,13 @@ def _like(array: Any, value: Any) -> Any:
     return value if is_time else array.dtype.type(value)
 
 
+def accumulate_from(f: Any, row: Any, start: Any, out: Any) -> None:
+    total = _like(out, start)
+    for i in range(len(row)):
+        total = _combine(f, out, total, row[i])
+        out[i] = total
+
+
 def accumulate(f: Any, row: Any, out: Any) -> None:
     total = _like(out, row[0])
     out[0] = total
