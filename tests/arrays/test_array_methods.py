@@ -62,6 +62,13 @@ def test_long_arrays():
         check(getattr(d, name)(), np.asarray(getattr(a, name)()), exact=name != "std")
 
 
+def test_long_columns():
+    a = numbers(0, (2100, 3), "f4")
+    d = cuda.to_device(a)
+    check(d.cumsum(0), a.cumsum(0))
+    check(d.argmin(0), a.argmin(0))
+
+
 def test_small_floats_add_up_in_float32():
     assert cuda.ones(5000, "f2").cumsum()[-1] == 5000
 

@@ -1,5 +1,6 @@
 """The functions that make a device array with given contents, as NumPy's of the same names do."""
 
+import functools
 import math
 import operator
 from typing import Any
@@ -35,13 +36,12 @@ def ones(shape: Any, dtype: Any = None, order: Any = "C", stream: Any = 0) -> De
 def _like(a: Any, dtype: Any, stream: Any) -> DeviceNDArray:
     """Beside a device array, the new one gets its device and its stream, unless a stream is given."""
     a = work.as_array(a)
-    order = sorted(range(a.ndim), key=lambda axis: -abs(a.strides[axis]) if all(a.strides) else 0)
-    shape, dtype = tuple(a.shape[axis] for axis in order), a.dtype if dtype is None else dtype
-    if isinstance(a, DeviceNDArray) and not stream:
-        made: DeviceNDArray = _core._call_beside(work.new, shape, dtype, a)
-    else:
-        made = _core.device_array(shape, dtype, stream=stream)
-    return made.transpose(*map(order.index, range(a.ndim)), *range(a.ndim, made.ndim))
+    is_beside = isinstance(a, DeviceNDArray) and not stream
+    anchor = a if is_beside else _core.device_array(0, stream=stream)
+    made: DeviceNDArray = _core._call_beside(
+        functools.partial(work.new_like, a, a.dtype if dtype is None else dtype), anchor
+    )
+    return made
 
 
 def full_like(a: Any, fill_value: Any, dtype: Any = None, stream: Any = 0) -> DeviceNDArray:

@@ -163,7 +163,7 @@ def _variances(a: Any, axes: tuple[int, ...], dtype: Any, ddof: Any, where: Any)
     means, real = _means(a, axes, working, where), resolution.real_part(working)
     rows, lead = _grouped(a.astype(work.native(a.dtype), copy=False), axes)
     mask = None if where is True else _grouped(_as_mask(where, a), axes)[0]
-    pieces = -(-rows.shape[lead] // _statistics.SQUARES_IN_A_THREAD)
+    pieces = _statistics.count_pieces(rows.shape[lead])
     sums = work.new(_with_length(rows.shape, lead, pieces), real, a)
     _squares_kernel(lead)(
         sums.size, a.stream, sums, rows, means.reshape(_with_length(rows.shape, lead, 1)), mask
@@ -214,7 +214,8 @@ def _search_kernel(lead: int) -> work.Kernel:
 def _locate_in_rows(ufunc: Ufunc, rows: Any, lead: int, positions: Any) -> None:
     """Finds the extrema, and then the first elements that equal them. Both passes follow memory's order."""
     extrema = _fold(ufunc, rows, (lead,), rows.dtype, None, True)
-    _search_kernel(lead)(rows.size, rows.stream, positions._store(rows.shape[lead] - 1), rows, extrema)
+    threads = positions.size * _statistics.count_pieces(rows.shape[lead])
+    _search_kernel(lead)(threads, rows.stream, positions._store(rows.shape[lead] - 1), rows, extrema)
 
 
 def _locate(name: str, a: Any, axis: Any, out: Any, keepdims: bool) -> Any:

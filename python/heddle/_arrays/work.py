@@ -69,6 +69,14 @@ def new(shape: tuple[int, ...], dtype: Any, beside: Any) -> Any:
     return _core.device_array(shape, dtype, stream=beside.stream)
 
 
+def new_like(model: Any, dtype: Any, beside: Any) -> Any:
+    """Does `new` with the shape of `model`, and its order of axes in memory unless it broadcasts."""
+    strides = model.strides
+    order = sorted(range(model.ndim), key=lambda axis: -abs(strides[axis]) if all(strides) else 0)
+    made = new(tuple(model.shape[axis] for axis in order), dtype, beside)
+    return made.transpose(*map(order.index, range(model.ndim)), *range(model.ndim, made.ndim))
+
+
 def placed(array: Any, beside: Any, dtype: Any = None) -> Any:
     """The array where `beside` is, with `dtype` if that is given. It is copied only if it must be."""
     dtype = array.dtype if dtype is None else dtype

@@ -20,7 +20,8 @@ from heddle.library import _folding
 
 _SHARING_A_ROW = ("fold_segment", "update_by_run", "update_in_turn")
 _FINDS_EXTREMUM = 2  # as in src/compiler/routine.h
-_STEPS_WORTH_A_LAUNCH = 1024  # one thread takes about as long for these as the engine does to start
+_FEW_ROWS = 4
+STEPS_WORTH_A_LAUNCH = 1024  # one thread takes about as long for these as the engine does to start
 
 
 class Rows(Ufunc):
@@ -136,21 +137,20 @@ def find_total(ufunc: Ufunc, own: DType, dtype: Any, out: Any) -> Total:
     return Total(*ufunc._totals[key])
 
 
-def suits_engine(total: Total, rows: Any, steps: int) -> bool:
-    """`steps` is how many elements a thread of the gufunc would take."""
+def may_divide(total: Total, rows: Any) -> bool:
+    """Whether several threads can share a row, and it is long enough for that to pay."""
+    return isinstance(rows, DeviceNDArray) and total.is_associative and rows.shape[-1] > STEPS_WORTH_A_LAUNCH
+
+
+def suits_engine(total: Total, rows: Any, segment_count: int) -> bool:
+    """Only the engine evens out segments of different lengths, but it takes one row at a time."""
     row_count = math.prod(rows.shape[:-1])
-    return (
-        isinstance(rows, DeviceNDArray) and total.is_associative and steps > _STEPS_WORTH_A_LAUNCH * row_count
-    )
-
-
-def suits_segments(total: Total, rows: Any) -> bool:
-    """Segments may differ greatly in length, which only the engine evens out."""
-    return not work.is_taped() and suits_engine(total, rows, rows.shape[-1] // math.prod(rows.shape[:-1]))
+    is_worth_it = row_count <= _FEW_ROWS or rows.shape[-1] > STEPS_WORTH_A_LAUNCH * row_count * segment_count
+    return may_divide(total, rows) and is_worth_it and not work.is_taped()
 
 
 def fold_segments(ufunc: Ufunc, total: Total, rows: Any, starts: Any, stops: Any, totals: Any) -> None:
-    if not suits_segments(total, rows):
+    if not suits_engine(total, rows, len(starts)):
         fold = gufunc(ufunc, "fold_segment", (total.dtype,) * 2)
         fold(rows[..., None, :], starts, stops, totals, stream=stream_of(rows))
         return

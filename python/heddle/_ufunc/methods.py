@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from heddle._ufunc.resolution import DType
 from heddle._ufunc.ufunc import Ufunc
 from heddle.library import _folding
 
+_ROWS_TO_FILL_A_GPU = 8192
 _PIECE = 32  # the elements that a thread folds at one level of a masked reduction, or of a scan by pieces
 
 _find_stop = Ufunc(_folding.find_stop, (), None, "parallel", None, work.OPTIONS | {"debug": True})
@@ -52,17 +54,29 @@ def accumulate(ufunc: Ufunc, array: Any, axis: Any, dtype: Any, out: Any, stream
         along, total = work.read_axis(axis, array.ndim), folds.find_total(ufunc, array.dtype, dtype, out)
         result = work.new(array.shape, total.dtype, array)
         rows, totals = work.moved_last(_readable(array, total.dtype), along), work.moved_last(result, along)
-        if folds.suits_engine(total, rows, rows.shape[-1]):
-            (_scan_by_pieces if work.is_taped() else _scan_rows)(ufunc, rows, totals)
-        elif result.size:
-            folds.gufunc(ufunc, "accumulate", (total.dtype,) * 2)(rows, totals, stream=folds.stream_of(rows))
+        if result.size:
+            _choose_scan(total, rows)(ufunc, rows, totals)
         work.delivered(result, out)
         return result if out is None else None
 
     return _returned(folds.run(ufunc, work_on, stream, array, out), out)
 
 
-def _scan_rows(ufunc: Ufunc, rows: Any, totals: Any) -> None:
+def _choose_scan(total: folds.Total, rows: Any) -> Callable[[Ufunc, Any, Any], None]:
+    """The engine takes one row at a time, which wastes most of each load if the rows interleave."""
+    row_count, length = math.prod(rows.shape[:-1]), rows.shape[-1]
+    if not folds.may_divide(total, rows) or row_count >= _ROWS_TO_FILL_A_GPU:
+        return _scan_in_turn
+    interleaves = row_count > 1 and abs(rows.strides[-1]) > rows.itemsize
+    is_slower = interleaves or length < folds.STEPS_WORTH_A_LAUNCH * row_count
+    return _scan_by_pieces if is_slower or work.is_taped() else _scan_by_engine
+
+
+def _scan_in_turn(ufunc: Ufunc, rows: Any, totals: Any) -> None:
+    folds.gufunc(ufunc, "accumulate", (totals.dtype,) * 2)(rows, totals, stream=folds.stream_of(rows))
+
+
+def _scan_by_engine(ufunc: Ufunc, rows: Any, totals: Any) -> None:
     for at in np.ndindex(rows.shape[:-1]):
         _algorithms.inclusive_scan(
             rows[at], totals[at], rows.shape[-1], ufunc._heddle_function, like=totals, stream=rows.stream
@@ -73,13 +87,13 @@ def _scan_by_pieces(ufunc: Ufunc, rows: Any, totals: Any) -> None:
     """Scans in parallel with gufuncs alone. Each piece starts from the total of those before it."""
     *outer, length = rows.shape
     family, stream, whole = (totals.dtype,) * 2, rows.stream, length // _PIECE
-    folds.gufunc(ufunc, "accumulate", family)(rows[..., :_PIECE], totals[..., :_PIECE], stream=stream)
+    _scan_in_turn(ufunc, rows[..., :_PIECE], totals[..., :_PIECE])
     if length <= _PIECE:
         return
     pieces, piece_totals = (
         each[..., : whole * _PIECE].reshape(*outer, whole, _PIECE) for each in (rows, totals)
     )
-    sums, starts = (work.new((*outer, whole), totals.dtype, rows) for _ in range(2))
+    sums, starts = (work.new_like(totals[..., :whole], totals.dtype, rows) for _ in range(2))
     folds.gufunc(ufunc, "fold_segment", family)(pieces, 0, _PIECE, sums, stream=stream)
     _scan_by_pieces(ufunc, sums, starts)
     go_on, rest = folds.gufunc(ufunc, "accumulate_from", family), np.s_[..., whole * _PIECE :]
@@ -125,7 +139,7 @@ def _fold_pieces(ufunc: Ufunc, dtype: DType, rows: Any, mask: Any) -> tuple[Any,
     """One level of a masked reduction: the total of each piece of a row, and whether it has one."""
     *outer, length = rows.shape
     whole, fold = length // _PIECE, folds.gufunc(ufunc, "fold_piece", (dtype,) * 2)
-    totals, found = (work.new((*outer, -(-length // _PIECE)), each, rows) for each in (dtype, bool))
+    totals, found = (work.new_like(rows[..., ::_PIECE], each, rows) for each in (dtype, bool))
     pieces = (each[..., : whole * _PIECE].reshape(*outer, whole, _PIECE) for each in (rows, mask))
     fold(*pieces, totals[..., :whole], found[..., :whole], stream=folds.stream_of(rows))
     if length % _PIECE:

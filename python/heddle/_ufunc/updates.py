@@ -54,7 +54,7 @@ def _may_sum_first(ufunc: Ufunc, dtype: Any, rows: Any) -> bool:
         total = folds.find_total(ufunc, dtype, dtype, None)
     except (TypeError, TypingError):
         return False
-    return total.dtype == dtype and folds.suits_segments(total, rows)
+    return total.dtype == dtype and folds.suits_engine(total, rows, rows.shape[-1])
 
 
 def _update_on_device(ufunc: Ufunc, selection: Selection, values: Any) -> None:

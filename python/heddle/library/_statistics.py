@@ -10,7 +10,11 @@ import numpy as np
 from heddle import cuda
 from heddle.library._picking import unravel
 
-SQUARES_IN_A_THREAD = 16
+_PIECE = 16  # the elements that one thread takes
+
+
+def count_pieces(length: int) -> int:
+    return (length + _PIECE - 1) // _PIECE
 
 
 def _moved_to(at: Any, lead: int, position: int) -> Any:
@@ -41,13 +45,18 @@ def first_greatest(earlier: Any, later: Any) -> Any:
 
 def find_first(positions: Any, a: Any, sought: Any, lead: int) -> None:
     """Lowers each of `positions` to the first at which `a` has the sought element, which may be NaN."""
-    thread = cuda.grid(1)
-    if thread < a.size:
-        at = unravel(thread, a.shape)
-        result = _moved_to(at, lead, 0)
-        x, y = a[at], sought[result]
-        if (x == y) | (x != x) and at[lead] < positions[result]:
-            cuda.atomic.min(positions, result, at[lead])
+    thread, length = cuda.grid(1), a.shape[lead]
+    pieces = count_pieces(length)
+    if thread < positions.size * pieces:
+        at = unravel(thread, _moved_to(a.shape, lead, pieces))
+        result, first = _moved_to(at, lead, 0), length
+        y = sought[result]
+        for turn in range(_PIECE):
+            position = min(at[lead] + turn * pieces, length - 1)
+            x = a[_moved_to(at, lead, position)]
+            first = min(first, position) if (x == y) | (x != x) else first
+        if first < length and first < positions[result]:
+            cuda.atomic.min(positions, result, first)
 
 
 def sum_squares(sums: Any, a: Any, means: Any, mask: Any, lead: int) -> None:
@@ -56,7 +65,7 @@ def sum_squares(sums: Any, a: Any, means: Any, mask: Any, lead: int) -> None:
     if thread < sums.size:
         at = unravel(thread, sums.shape)
         mean, total = means[_moved_to(at, lead, 0)], sums.dtype.type(0)
-        for turn in range(SQUARES_IN_A_THREAD):
+        for turn in range(_PIECE):
             position = at[lead] + turn * sums.shape[lead]
             if position < a.shape[lead] and (mask is None or mask[_moved_to(at, lead, position)]):
                 distance = np.subtract(type(mean)(a[_moved_to(at, lead, position)]), mean)
