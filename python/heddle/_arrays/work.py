@@ -77,14 +77,28 @@ def new_like(model: Any, dtype: Any, beside: Any) -> Any:
     return made.transpose(*map(order.index, range(model.ndim)), *range(model.ndim, made.ndim))
 
 
+def _device_of(array: Any) -> int | None:
+    return None if isinstance(array, np.ndarray) else array._device_id
+
+
+def _copied(array: Any, dtype: Any, beside: Any) -> Any:
+    """In C order. A tape sees this copy, as it would not one that NumPy made."""
+    copy = new(array.shape, dtype, beside)
+    store(copy, array)
+    return copy
+
+
 def placed(array: Any, beside: Any, dtype: Any = None) -> Any:
     """The array where `beside` is, with `dtype` if that is given. It is copied only if it must be."""
     dtype = array.dtype if dtype is None else dtype
-    if isinstance(beside, np.ndarray):
-        return np.asarray(array, dtype)
-    if isinstance(array, DeviceNDArray) and array._device_id == beside._device_id and array.dtype == dtype:
-        return array
-    return new(array.shape, dtype, beside)._store(array)
+    is_ready = _device_of(array) == _device_of(beside) and array.dtype == dtype
+    return array if is_ready else _copied(array, dtype, beside)
+
+
+def reshaped(array: Any, shape: tuple[int, ...]) -> Any:
+    result = array.reshape(shape)
+    is_numpys_copy = isinstance(array, np.ndarray) and not np.may_share_memory(array, result)
+    return _copied(array, array.dtype, array).reshape(shape) if is_numpys_copy and is_taped() else result
 
 
 def store(out: Any, result: Any) -> None:

@@ -28,7 +28,7 @@ def _check_binary(ufunc: Ufunc, method: str) -> None:
 def _readable(array: Any, total: DType) -> Any:
     """A kernel converts numbers as it loads them, except complex ones to real."""
     own = work.native(array.dtype)
-    return array.astype(own if resolution.converts_in_kernel(own, total) else total, copy=False)
+    return work.placed(array, array, own if resolution.converts_in_kernel(own, total) else total)
 
 
 def _read_out(out: Any) -> Any:
@@ -198,7 +198,7 @@ def reduce_masked(
             work.broadcast(work.placed(where, array), array.shape),
         )
         rows, mask = (
-            work.moved_last(each, *axes).reshape(*outer, length)
+            work.reshaped(work.moved_last(each, *axes), (*outer, length))
             for each in (_readable(array, total.dtype), mask)
         )
         fold = functools.partial(fold_rows, ufunc, total.dtype, total.is_associative, rows, mask, start)

@@ -39,7 +39,7 @@ def _flat_positions(selection: Selection) -> Any:
 def _update_on_host(ufunc: Ufunc, selection: Selection, values: Any) -> None:
     view, lead = selection.view, selection.lead
     rows = work.moved_last(view, *range(lead, lead + len(selection.picks)))
-    flat = rows.reshape(*selection.around(()), math.prod(selection.lengths))
+    flat = work.reshaped(rows, (*selection.around(()), math.prod(selection.lengths)))
     update = folds.gufunc(ufunc, "update_in_turn", (work.native(view.dtype), values.dtype)[: ufunc.nin])
     update(flat, _flat_positions(selection), work.moved_last(values, lead))
     if not np.may_share_memory(flat, rows):
@@ -111,7 +111,7 @@ def at(ufunc: Ufunc, a: Any, indices: Any, b: Any, stream: Any) -> None:
         values = work.placed(values, placed, work.native(values.dtype))
         is_whole = not arrays
         values = work.broadcast(values, selection.around(() if is_whole else selection.picked_shape))
-        values = values.reshape(selection.around(selection.picks[0].shape))
+        values = work.reshaped(values, selection.around(selection.picks[0].shape))
         if values.size:
             (_update_on_host if isinstance(placed, np.ndarray) else _update_on_device)(
                 ufunc, selection, values
