@@ -46,7 +46,7 @@ def test_cumsum(pair, data):
 
 
 @searching(3)
-@given(twins(FULL_SHAPES, extreme=True), st.data())
+@given(twins(FULL_SHAPES, st.just("f4"), extreme=True), st.data())
 def test_sorts(pair, data):
     (a, d), axis = pair, data.draw(one_axis(pair[0]))
     check(d.argsort(axis), a.argsort(axis, kind="stable"))

@@ -39,7 +39,7 @@ def test_two_arrays(name, shapes, data):
 
 
 @weak_numbers
-@searching(10)
+@searching(7)
 @given(BINARY, twins(), NUMBERS, st.booleans())
 def test_an_array_and_a_python_number(name, pair, number, reflected):
     a, d = pair

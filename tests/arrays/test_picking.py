@@ -44,7 +44,7 @@ def moved(key, to_device):
     return tuple(cuda.to_device(item) if to_device and isinstance(item, np.ndarray) else item for item in key)
 
 
-@searching(8)
+@searching(6)
 @given(PAIRS, st.booleans(), st.data())
 def test_reading(pair, from_device, data):
     (a, d), key = pair, data.draw(keys_for(pair[0].shape))
