@@ -117,8 +117,8 @@ def _whole_bins(dtype: np.dtype[Any], bins: int, lower: int, upper: int) -> tupl
     lowest, highest = max(lower, limits.min), min(upper - 1, limits.max)
     ends = map(dtype.type, (lowest, highest) if lowest <= highest else (1, 0))
     start, (each, rest) = np.uint64(lower % (1 << 64)), divmod(width, bins)
-    if not rest and each.bit_count() == 1 and each < 1 << 64:
-        return library.shifted_bin, *ends, start, np.uint64(each.bit_length() - 1)
+    if not rest and each.bit_count() == 1 and each < 1 << 64 and (lowest, highest) == (lower, upper - 1):
+        return library.shifted_bin, start, np.uint64(each.bit_length() - 1)
     return library.whole_bin, *ends, start, np.uint64(bins), np.uint64(width % (1 << 64)), bins / width
 
 

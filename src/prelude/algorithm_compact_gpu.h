@@ -1,33 +1,34 @@
 /* A compaction on a GPU. A warp takes ROUNDS rounds of 32 neighbouring items, gathers those to be written in
  * shared memory, and copies them out once it has the carry. */
 
-#define READS_AGAIN VARIANT /* the items are too large to gather, so only their places are */
+/* Only the items' places are gathered if the items are too large, or are keys, which come with more to write.
+ */
+#if VARIANT || HAS_EQUAL
+#define READS_AGAIN 1
+#endif
 
 enum { PER_WARP = 32 * ROUNDS, TILE = PER_WARP * WARPS };
 
 struct holding {
     item items[ROUNDS];
-#if HAS_VALUE_OUTPUT
-    other values[ROUNDS];
-#endif
     u32 kept, second; /* a bit for each round */
 };
 
 /* A warp's items by their ways, in turn. */
-struct gathering {
-    item items[READS_AGAIN ? 1 : PER_WARP];
-#if HAS_VALUE_OUTPUT
-    other values[READS_AGAIN ? 1 : PER_WARP];
+#if READS_AGAIN
+typedef u16 gathering[PER_WARP];
+#define GATHERED(round) (32 * (round) + LANE)
+#define FOUND(READ, k) READ(first + found[k])
+#else
+typedef item gathering[PER_WARP];
+#define GATHERED(round) held.items[round]
+#define FOUND(READ, k) found[k]
 #endif
-#if HAS_RUN || READS_AGAIN
-    u16 places[PER_WARP]; /* among the warp's items */
-#endif
-};
 
-/* With CUT, only the items before `left`, which counts from this thread's first, exist. */
-#define EXISTS(round) (!CUT || 32 * (round) < left)
+/* Only the items before `left`, which counts from this thread's first, exist. */
+#define EXISTS(round) (32 * (round) < left)
 
-template <bool CUT> INLINE void read_items(PLAN, i64 first, int left, holding &held)
+INLINE void read_items(PLAN, i64 first, int left, holding &held)
 {
     item previous = {}, last = {};
 #if HAS_EQUAL
@@ -35,12 +36,8 @@ template <bool CUT> INLINE void read_items(PLAN, i64 first, int left, holding &h
         last = INPUT(first - 1);
 #endif
     EACH_BELOW (round, ROUNDS)
-        if (EXISTS(round)) {
+        if (EXISTS(round))
             held.items[round] = INPUT(first + 32 * round);
-#if HAS_VALUE_OUTPUT && !READS_AGAIN
-            held.values[round] = VALUE(first + 32 * round);
-#endif
-        }
     EACH_BELOW (round, ROUNDS) {
 #if HAS_EQUAL
         const item rotated = from_lane(held.items[round], (LANE + 31) % 32);
@@ -52,19 +49,6 @@ template <bool CUT> INLINE void read_items(PLAN, i64 first, int left, holding &h
         held.kept |= (u32)(way == KEPT) << round;
         held.second |= (u32)(way == SECOND_WAY) << round;
     }
-}
-
-INLINE void keep(const holding &held, int round, int at, gathering &found)
-{
-#if !READS_AGAIN
-    found.items[at] = held.items[round];
-#endif
-#if HAS_VALUE_OUTPUT && !READS_AGAIN
-    found.values[at] = held.values[round];
-#endif
-#if HAS_RUN || READS_AGAIN
-    found.places[at] = 32 * round + LANE;
-#endif
 }
 
 /* Returns the warp's carry. `first` is the position of its first item. */
@@ -90,47 +74,56 @@ INLINE carry gather(i64 first, const holding &held, gathering &found)
         const int second_before = second + __popc(seconds & earlier_lanes);
         const int others_before = 32 * round + LANE - kept_before - second_before;
         second += __popc(seconds);
-        keep(held, round,
-             is_kept ? kept_before : all_kept + (is_second ? second_before : all_second + others_before),
-             found);
+        found[is_kept ? kept_before : all_kept + (is_second ? second_before : all_second + others_before)] =
+            GATHERED(round);
 #else
         if (is_kept)
-            keep(held, round, kept_before, found);
+            found[kept_before] = GATHERED(round);
 #endif
     }
     __syncwarp();
 #if HAS_SECOND
     return {kept, second};
 #elif HAS_RUN
-    return {kept, kept ? first + found.places[kept - 1] : 0};
+    return {kept, kept ? first + found[kept - 1] : 0};
 #else
     return {kept};
 #endif
 }
 
-#if READS_AGAIN
-#define FOUND(READ, gathered, k) READ(first + found.places[k])
-#else
-#define FOUND(READ, gathered, k) found.gathered[k]
-#endif
-#define COPY_OUT(TO, at, count, value)                                                               \
-    _Pragma("unroll 4") for (int k = LANE, fitting = (int)MOST(0, LEAST(count, TO##_LENGTH - (at))); \
-                             k < fitting; k += 32) TO((at) + k, value)
+enum { BATCH = LEAST(ROUNDS, 4) };
+template <class T> __device__ T copy_of(T); /* only its type is used */
+
+/* A thread starts several reads before it writes the first, since the compiler cannot move one past a write.
+ */
+#define COPY_OUT(TO, at, count, value)                                                      \
+    do {                                                                                    \
+        const int fitting = (int)MOST(0, LEAST(count, TO##_LENGTH - (at)));                 \
+        _Pragma("unroll 1") for (int start = LANE, k; start < fitting; start += 32 * BATCH) \
+        {                                                                                   \
+            decltype(copy_of(value)) values[BATCH] = {};                                    \
+            EACH_BELOW (i, BATCH)                                                           \
+                if ((k = start + 32 * i) < fitting)                                         \
+                    values[i] = value;                                                      \
+            EACH_BELOW (i, BATCH)                                                           \
+                if (start + 32 * i < fitting)                                               \
+                    TO((at) + start + 32 * i, values[i]);                                   \
+        }                                                                                   \
+    } while (0)
 
 INLINE void copy_out(PLAN, i64 first, const gathering &found, carry before, carry own)
 {
-    COPY_OUT(OUTPUT, before.kept, own.kept, FOUND(INPUT, items, k));
+    COPY_OUT(OUTPUT, before.kept, own.kept, FOUND(INPUT, k));
 #if HAS_SECOND
     const int kept = (int)own.kept, both = kept + (int)own.second;
-    COPY_OUT(SECOND, before.second, own.second, FOUND(INPUT, items, kept + k));
+    COPY_OUT(SECOND, before.second, own.second, FOUND(INPUT, kept + k));
     COPY_OUT(THIRD, first - before.kept - before.second, LEAST(p.count - first, (i64)PER_WARP) - both,
-             FOUND(INPUT, items, both + k));
+             FOUND(INPUT, both + k));
 #elif HAS_VALUE_OUTPUT
-    COPY_OUT(VALUE_OUTPUT, before.kept, own.kept, FOUND(VALUE, values, k));
+    COPY_OUT(VALUE_OUTPUT, before.kept, own.kept, FOUND(VALUE, k));
 #elif HAS_RUN
     for (int k = LANE + (first == 0); k < own.kept; k += 32) /* each head ends the run before it */
-        WRITE(RUN, before.kept + k - 1,
-              found.places[k] - (k ? found.places[k - 1] : before.last_head - first));
+        WRITE(RUN, before.kept + k - 1, found[k] - (k ? found[k - 1] : before.last_head - first));
 #endif
 }
 
@@ -142,10 +135,7 @@ KERNEL
               left = in_tile - WARP * PER_WARP - LANE;
     const i64 first = (i64)tile * TILE + WARP * PER_WARP;
     holding held = {};
-    if (!HEAVY && in_tile == TILE)
-        read_items<false>(p, first + LANE, left, held);
-    else
-        read_items<true>(p, first + LANE, left, held);
+    read_items(p, first + LANE, left, held);
     const carry own = gather(first, held, found[WARP]), before = find_prefix(p, tile, own, WARPS).value;
     copy_out(p, first, found[WARP], before, own);
     if (tile + 1 == TILES && threadIdx.x == THREADS - 1)

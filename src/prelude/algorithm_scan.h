@@ -2,4 +2,6 @@
 
 typedef item carry;
 #define JOIN COMBINE
-#define EXCLUSIVE VARIANT
+#define EXCLUSIVE (VARIANT & 1)
+#define TRANSPOSES \
+    (VARIANT & 2) /* a GPU cannot write a vector at once, so each thread writes one item at a time */

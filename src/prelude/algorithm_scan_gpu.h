@@ -34,7 +34,8 @@ INLINE item scan_warp(PLAN, item (&items)[ROUNDS][LANES], item (&before)[ROUNDS]
     return of_rounds;
 }
 
-template <bool CUT> INLINE void write_vector(PLAN, item (&items)[LANES], prefix base, i64 first, int left)
+/* Combines what comes before the vector with each of its items. */
+template <bool CUT> INLINE void complete_vector(PLAN, item (&items)[LANES], prefix base, int left)
 {
 #pragma unroll
     for (int lane = LANES - 1; lane >= 0; lane--)
@@ -42,10 +43,34 @@ template <bool CUT> INLINE void write_vector(PLAN, item (&items)[LANES], prefix 
             items[0] = base.value;
         else if (EXISTS(0, lane))
             items[lane] = extended(p, base, items[MOST(lane - EXCLUSIVE, 0)]).value;
+}
+
+#if TRANSPOSES
+INLINE item *find_warps_items()
+{
+    __shared__ __align__(16) item passing[WARPS][PER_ROUND];
+    return passing[WARP];
+}
+
+template <bool CUT> INLINE void write_vector(PLAN, const item (&items)[LANES], i64 first, int left)
+{
+    item *const passing = find_warps_items();
+    __syncwarp();
+    EACH_BELOW (lane, LANES)
+        passing[LANE * LANES + lane] = items[lane];
+    __syncwarp();
+    EACH_BELOW (k, LANES)
+        if (EXISTS(0, 32 * k - LANE * (LANES - 1)))
+            OUTPUT(first - LANE * (LANES - 1) + 32 * k, passing[32 * k + LANE]);
+}
+#else
+template <bool CUT> INLINE void write_vector(PLAN, const item (&items)[LANES], i64 first, int left)
+{
     EACH_BELOW (lane, LANES)
         if (EXISTS(0, lane))
-            OUTPUT(POSITION(0, lane), items[lane]);
+            OUTPUT(first + lane, items[lane]);
 }
+#endif
 
 template <bool CUT> INLINE void scan_tile(PLAN, u32 tile, int in_tile)
 {
@@ -61,10 +86,13 @@ template <bool CUT> INLINE void scan_tile(PLAN, u32 tile, int in_tile)
 #if HAS_INITIAL
     of_warp = {of_warp.exists ? COMBINE(INITIAL(0), of_warp.value) : INITIAL(0), true};
 #endif
-    EACH_BELOW (round, ROUNDS)
+    EACH_BELOW (round, ROUNDS) {
         if (EXISTS(round, 0))
-            write_vector<CUT>(p, items[round], round || LANE ? extended(p, of_warp, before[round]) : of_warp,
-                              POSITION(round, 0), left - round * PER_ROUND);
+            complete_vector<CUT>(p, items[round],
+                                 round || LANE ? extended(p, of_warp, before[round]) : of_warp,
+                                 left - round * PER_ROUND);
+        write_vector<CUT>(p, items[round], POSITION(round, 0), left - round * PER_ROUND);
+    }
 }
 
 KERNEL

@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import heddle
 from heddle import _algorithms as algorithms
 from heddle import cuda
-from heddle.errors import TypingError, UnsupportedError
+from heddle.errors import GradientError, TypingError, UnsupportedError
 from support import on_cpu
 
 add = operator.add
@@ -185,6 +185,14 @@ def test_numpys_arrays_are_taken_only_on_the_host():
     items.flags.writeable = False
     with pytest.raises(ValueError, match="the output is read-only"):
         algorithms.inclusive_scan(items, items, 9, add, stream=algorithms.HOST)
+
+
+def test_a_tape_refuses_a_gradient_through_an_algorithm():
+    items, sums = counting(9, "f4"), zeros(9, "f4")
+    with heddle.Tape() as tape:
+        algorithms.inclusive_scan(items, sums, 9, add)
+    with pytest.raises(GradientError, match="inclusive_scan"):
+        tape.gradient(sums, items)
 
 
 def test_a_profile_names_the_algorithm():

@@ -205,10 +205,13 @@ def test_histogram(rng, n, bins):
 
 @quick
 @given(st.integers(-(2**63), 2**63 - 1), st.integers(0, 64), st.integers(-3, 3), st.integers(1, 64))
+@example(-(2**63), 64, 0, 4)
+@example(2**63 - 8, 4, 0, 2)
+@example(-8, 4, 0, 16)
 def test_even_bins_of_integers_are_exact_at_each_edge(lower, bits, change, bins):
     width = min(max(2**bits + change, 1), 2**64)
     near_edges = [lower + width * k // bins + step for k in range(bins + 1) for step in (-1, 0, 1)]
-    items = [item for item in near_edges if -(2**63) <= item < 2**63]
+    items = [item for item in (*near_edges, -(2**63), 2**63 - 1) if -(2**63) <= item < 2**63]
     out, bin_of = blank(bins, "i8"), algorithms.even_bins("i8", bins, lower, lower + width)
     algorithms.histogram(cuda.to_device(np.int64(items)), out, len(items), bins, bin_of)
     found = [(item - lower) * bins // width for item in items]
@@ -233,8 +236,8 @@ def test_binary_search(side, rng, n, count):
 
 
 @quick
-@given(generators, sizes)
-def test_transform(rng, n):
-    a, b, out = rng.integers(0, 99, n, np.int16), rng.random(n, np.float32), blank(n + 1, "f4")
+@given(generators, sizes, st.integers(0, 1))
+def test_transform(rng, n, skipped):
+    a, b, out = rng.integers(0, 99, n, np.int16), rng.random(n, np.float32), blank(n + 2, "f4")[skipped:]
     algorithms.transform(cuda.to_device(a), out, n, operator.sub, cuda.to_device(b))
     assert_starts_with(out, a - b)

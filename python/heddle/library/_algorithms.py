@@ -18,9 +18,9 @@ def real_bin(item: Any, lower: Any, upper: Any, scale: Any, last: int) -> int:
     return min(int((item - lower) * scale), last) if lower <= item < upper else -1
 
 
-def shifted_bin(item: Any, lowest: Any, highest: Any, lower: Any, bits: Any) -> Any:
-    """For integers, if the width of a bin is a power of two."""
-    return np.int64((np.uint64(item) - lower) >> bits) if lowest <= item <= highest else -1
+def shifted_bin(item: Any, lower: Any, bits: Any) -> Any:
+    """For bins whose width is a power of two. An integer below the range wraps around, to past its end."""
+    return np.int64((np.uint64(item) - lower) >> bits)
 
 
 def whole_bin(item: Any, lowest: Any, highest: Any, lower: Any, bins: Any, width: Any, scale: float) -> Any:

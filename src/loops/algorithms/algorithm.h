@@ -132,6 +132,11 @@ int hd_run_items_per_thread(const hd_run *run, int64_t size, int most);
 /* How many neighbours it should take from the `wide` roles, so that each access has 16 bytes: a power of two,
  * up to `most`. */
 int hd_run_lanes(const hd_run *run, int most);
+/* Whether that one of the typed algorithm's arrays is in a `wide` role, and is contiguous and aligned. */
+bool hd_run_is_wide(const hd_run *run, int array);
+/* Whether all that the writers write is. If not, neighbouring threads should write neighbouring items, since
+ * a store that covers only part of a sector is slow. */
+bool hd_run_writes_wide(const hd_run *run);
 
 static inline bool hd_run_has(const hd_run *run, int role)
 {

@@ -28,6 +28,10 @@ static hd_status transform(hd_run *run, hd_error *err)
 {
     int64_t size = hd_run_size(run, HD_ITEM) + hd_run_size(run, HD_OTHER) + hd_run_size(run, HD_RESULT);
     hd_walk_kind kind = kind_of(run, hd_prelude_algorithm_transform, size, 2 * hd_run_lanes(run, 8));
+    if (!hd_run_writes_wide(run)) {
+        kind.rounds *= kind.lanes;
+        kind.lanes = 1;
+    }
     return hd_run_launch(run, &kind, count_tiles(&kind, run->count), (int64_t[HD_WALK_WORDS]){0}, err);
 }
 

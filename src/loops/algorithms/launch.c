@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { WIDEST_ACCESS = 16, NAME_ROOM = 64 };
+enum { NAME_ROOM = 64 };
 
 struct hd_walk_kernel {
     hd_device *device;
@@ -46,13 +46,9 @@ void hd_algorithm_free_kernels(hd_typed_algorithm *typed)
 /* Only wide accesses gain by alignment, so other walks keep to one kernel. */
 static uint64_t find_aligned(const hd_run *run, const hd_walk_kind *kind)
 {
-    const hd_typed_algorithm *typed = run->typed;
     uint64_t aligned = 0;
-    for (int k = 0; run->gpu && kind->lanes > 1 && k < typed->arrays.count && k < 64; k++) {
-        hd_array_role array = typed->arrays.at[k];
-        if (typed->algorithm->roles[array.role].wide && hd_use_of(typed, k)->type->layout == 'C')
-            aligned |= (uint64_t)(run->slots[array.slot] % WIDEST_ACCESS == 0) << k;
-    }
+    for (int k = 0; run->gpu && kind->lanes > 1 && k < run->typed->arrays.count && k < 64; k++)
+        aligned |= (uint64_t)hd_run_is_wide(run, k) << k;
     return aligned;
 }
 

@@ -202,3 +202,18 @@ int hd_run_lanes(const hd_run *run, int most)
         lanes /= 2;
     return lanes;
 }
+
+bool hd_run_is_wide(const hd_run *run, int array)
+{
+    return role_of(run, array)->wide && hd_use_of(run->typed, array)->type->layout == 'C' &&
+           run->slots[run->typed->arrays.at[array].slot] % WIDEST_ACCESS == 0;
+}
+
+bool hd_run_writes_wide(const hd_run *run)
+{
+    for (int k = 0; k < run->typed->arrays.count; k++)
+        if (role_of(run, k)->kind == HD_WRITER && hd_use_of(run->typed, k)->written &&
+            !hd_run_is_wide(run, k))
+            return false;
+    return true;
+}

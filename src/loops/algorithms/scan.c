@@ -38,37 +38,42 @@ static hd_walk_kind cpu_kind(const hd_run *run, const char *common, const char *
                           .rounds = (int)items};
 }
 
-static hd_walk_kind gpu_kind(const hd_run *run, const char *common, const char *walk, int64_t size,
-                             int most_lanes)
+/* A block loads nothing while it waits for its carry, so more blocks pay for a few spilled registers. A
+ * selection needs few registers, and would take more if it were told of a limit. */
+static hd_walk_kind gpu_kind(const hd_run *run, const char *common, const char *walk, int most_lanes)
 {
+    enum { LARGEST_SMALL_ITEM = 8, BLOCKS = 4 };
+    int64_t size = hd_run_size(run, HD_ITEM);
+    bool bounded =
+        size <= LARGEST_SMALL_ITEM && !run->typed->heavy && run->typed->algorithm != &hd_select_items;
     int items = hd_run_items_per_thread(run, size, MOST_ITEMS);
     int lanes = hd_run_lanes(run, items < most_lanes ? items : most_lanes);
     return (hd_walk_kind){run->typed->algorithm->name,
                           {common, hd_prelude_algorithm_carry_gpu, walk},
                           .threads = THREADS,
+                          .blocks = bounded ? BLOCKS : 0,
                           .lanes = lanes,
                           .rounds = items / lanes};
 }
 
 static hd_status scan(hd_run *run, hd_error *err)
 {
-    hd_walk_kind kind = run->gpu ? gpu_kind(run, hd_prelude_algorithm_scan, hd_prelude_algorithm_scan_gpu,
-                                            hd_run_size(run, HD_ITEM), 16)
+    enum { EXCLUSIVE = 1, TRANSPOSES = 2 }; /* as in prelude/algorithm_scan.h */
+    hd_walk_kind kind = run->gpu ? gpu_kind(run, hd_prelude_algorithm_scan, hd_prelude_algorithm_scan_gpu, 16)
                                  : cpu_kind(run, hd_prelude_algorithm_scan, hd_prelude_algorithm_scan_cpu);
-    kind.variant = run->typed->algorithm == &hd_exclusive_scan;
+    kind.variant = (run->typed->algorithm == &hd_exclusive_scan ? EXCLUSIVE : 0) |
+                   (kind.lanes > 1 && !hd_run_writes_wide(run) ? TRANSPOSES : 0);
     return launch_tiles(run, &kind, 0, hd_run_size(run, HD_ITEM), err);
 }
 
 /* Even with no items, one tile writes the count. */
 static hd_status compact(hd_run *run, hd_error *err)
 {
-    enum { LARGEST_GATHERED = 128, PLACE_BYTES = 2 };
-    int64_t size = hd_run_size(run, HD_ITEM) + hd_run_size(run, HD_OTHER) +
-                   (run->typed->algorithm == &hd_run_lengths ? PLACE_BYTES : 0);
-    hd_walk_kind kind =
-        run->gpu ? gpu_kind(run, hd_prelude_algorithm_compact, hd_prelude_algorithm_compact_gpu, size, 1)
-                 : cpu_kind(run, hd_prelude_algorithm_compact, hd_prelude_algorithm_compact_cpu);
-    kind.variant = size > LARGEST_GATHERED;
+    enum { LARGEST_GATHERED = 128 };
+    hd_walk_kind kind = run->gpu
+                            ? gpu_kind(run, hd_prelude_algorithm_compact, hd_prelude_algorithm_compact_gpu, 1)
+                            : cpu_kind(run, hd_prelude_algorithm_compact, hd_prelude_algorithm_compact_cpu);
+    kind.variant = hd_run_size(run, HD_ITEM) > LARGEST_GATHERED;
     return launch_tiles(run, &kind, 1, COUNTS_BYTES, err);
 }
 

@@ -2,6 +2,7 @@
 #include "python/algorithms/algorithms.h"
 
 #include "python/array/array.h"
+#include "python/tape/tape.h"
 
 typedef struct {
     const hd_algorithm *algorithm;
@@ -130,6 +131,8 @@ static int begin_write(const call *c, PyObject *array, const hd_role *role)
                                                                           : "is");
         return -1;
     }
+    if (hd_py_tape_write(array, c->run.stream, c->algorithm->name) < 0)
+        return -1;
     PyObject *tensor = hd_py_pytorch_tensor_behind(array);
     return tensor ? hd_py_record_writes(c->run.stream, &tensor, 1) : 0;
 }
@@ -147,11 +150,12 @@ static hd_status run_algorithm(void *run, hd_error *err)
     return hd_run_algorithm(run, err);
 }
 
-static int perform(call *c)
+/* `views` has room for the typed algorithm's arrays and the raw ones. */
+static int perform(call *c, hd_view *views)
 {
     hd_typed_algorithm *typed = c->run.typed = &c->typed->typed;
     const hd_role *roles = c->algorithm->roles;
-    hd_view views[typed->arrays.count + HD_MOST_ROLES], *view = views;
+    hd_view *view = views;
     c->run.arrays = views;
     c->run.slots = c->arguments.slots;
     for (int k = 0; k < typed->arrays.count; k++)
@@ -186,7 +190,9 @@ int hd_py_run_algorithm(const hd_algorithm *algorithm, PyObject *stream, PyObjec
     c.run.stream = c.on_host ? hd_py_stream_or_host(Py_None) : hd_py_stream(stream);
     if (!c.run.stream || read_numbers(&c.run, numbers) < 0)
         return -1;
-    int status = collect(&c, operands) < 0 ? -1 : perform(&c);
+    int status = collect(&c, operands);
+    hd_view views[c.arguments.array_count + HD_MOST_ROLES];
+    status = status < 0 ? -1 : perform(&c, views);
     status = hd_py_arguments_release(&c.arguments) < 0 ? -1 : status;
     for (int at = 0; at < algorithm->role_count; at++)
         Py_XDECREF(c.raw[at]);
