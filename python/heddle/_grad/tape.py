@@ -182,7 +182,8 @@ class Tape(Recorder):
             raise TypeError(f"a {role} must be an array, not {type(given).__name__}")
         if not holds_floats(array.dtype):
             raise GradientError(f"a {role} must hold floats, and this one holds {array.dtype}")
-        if array.size and not any(span.last_use for span in self.memory.spans_under(array)):
+        is_used = any(span.last_use for span in self.memory.spans_under(array))
+        if array.size and not is_used and not any(step.reads_anything for step in self.steps):
             raise GradientError(
                 f"no step on the tape has used this {role}, of shape {array.shape}\n"
                 "  hint: pass the array that the kernels were given, and not a copy of it"
