@@ -202,6 +202,18 @@ def test_an_adjoint_launch_changes_only_gradients(device):
             wp.launch(square, 1, [x, y], adj_inputs=adjoints, adjoint=True)
 
 
+def test_the_adjoint_of_a_maximum_does_not_tie_with_its_own_result():
+    @wp.kernel
+    def greatest(x: wp.array[float], y: wp.array[float]):
+        wp.atomic_max(y, wp.tid() // 2, x[wp.tid()])
+
+    x, y = variable(1, 2, -1, -2), variable(0, 0)
+    wp.launch(greatest, 4, [x, y])
+    y.grad.fill_(1)
+    wp.launch(greatest, 4, [x, y], adjoint=True)
+    assert (x.grad.list(), y.grad.list()) == ([0, 1, 0, 0], [0, 1])
+
+
 def test_a_graph_holds_both_passes(device):
     x, y, loss = variable(2), variable(0), variable(0)
     with wp.ScopedCapture() as capture:
@@ -246,6 +258,10 @@ def test_either_tape_takes_either_fronts_kernels():
 
 
 def test_work_with_no_derivative_is_refused(device):
+    def sort(x):
+        wp.utils.radix_sort_pairs(wp.array([1, 0, 0, 0], int), x, 2)
+        return x
+
     def reinterpret(x):
         wide = wp.zeros(1, wp.float64, requires_grad=True)
         wp.copy(wide, x.view(wp.vec2))
@@ -253,6 +269,8 @@ def test_work_with_no_derivative_is_refused(device):
 
     with pytest.raises(GradientError, match="bits of one type"):
         gradient(reinterpret, 1, 2)
+    with pytest.raises(GradientError, match="cannot differentiate"):
+        gradient(sort, 1, 2, 3, 4)
 
 
 def test_a_dropped_tape_frees_its_arrays_at_once(device):

@@ -56,6 +56,10 @@ def _keep_if_tied(share: Any, before: Any, after: Any) -> Any:
     return share if before == after else 0
 
 
+def _start_if_unmoved(ties: Any, after: Any) -> Any:
+    return after if ties == 0 else math.nan
+
+
 class LaunchStep(Step):
     """Arrays go by their place among the program's. `before` and `after` have their saved values."""
 
@@ -69,6 +73,7 @@ class LaunchStep(Step):
         self.slots: dict[int, Any] = {}
         self.rewritten: list[list[int]] = []  # the groups that the tracer must be given copies of
         self.log: logs.Log = ()
+        self.has_run = False  # the launch was over when it was recorded, so `before` holds its results
 
     def _listed(self, arrays: dict[int, Array]) -> tuple[Any, ...]:
         return tuple(map(arrays.get, range(len(self.plan.flags))))
@@ -124,6 +129,13 @@ class LaunchStep(Step):
     def _around(self, place: int) -> tuple[Array, Array]:
         return self.before[place].array(self.layouts[place]), self.after[place].array(self.layouts[place])
 
+    def _guess_start(self, place: int, ties: Array, stream: Stream) -> None:
+        """An element's first value is lost. It takes the gradient only if no atomic gave the final one."""
+        layout = self.layouts[place]
+        self.before[place] = Saved(allocate_bytes(layout.low, layout.high, stream), layout.low)
+        start, end = self._around(place)
+        compute(_start_if_unmoved, start, ties, end, stream=stream)
+
     def _share_among_ties(self, twins: dict[int, Array], stream: Stream) -> None:
         ties = {}
         for place in twins:
@@ -133,6 +145,8 @@ class LaunchStep(Step):
             ties[place] = layout.within(memory, layout.low)
         self._run(ties, stream, counts_ties=True)
         for place, twin in twins.items():
+            if self.has_run:
+                self._guess_start(place, ties[place], stream)
             compute(_split_among_ties, twin, twin, ties[place], *self._around(place), stream=stream)
 
     def backward(self, stream: Stream) -> None:
@@ -228,6 +242,7 @@ def record_launch(
         return
     plan, written = _choose_plan(recorder, launch, arrays, layouts)
     step, flags = LaunchStep(launch, plan, layouts, stream), plan.flags
+    step.has_run = recorder.launches_have_run
     _save_inputs(recorder, step, arrays, written)
     if not recorder.launches_have_run:
         _run_forward(step, arrays)
