@@ -432,3 +432,10 @@ def test_a_tape_fills_pytorchs_gradients(device):
         loss = total_of(squared(wp.from_torch(tensor)[1]))
     tape.backward(loss)
     assert tensor.grad.tolist() == [[0, 0], [4, 8]]
+
+
+def test_pytorch_does_not_take_an_adjoint_launch_for_a_write():
+    torch = pytest.importorskip("torch")
+    x, y, dx = torch.full((1,), 3.0), torch.zeros(1), torch.zeros(1)
+    wp.launch(square, 1, [x], [y], [dx], [torch.ones(1)], device="cpu", adjoint=True)
+    assert (dx.item(), y._version) == (6, 0)

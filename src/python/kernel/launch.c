@@ -101,6 +101,8 @@ static int run(const launcher *self, hd_py_program *program, hd_stream *stream, 
     if (taped < 0 || (!taped && launch_program(program, stream, &self->shape, arguments->slots,
                                                arguments->slot_count, arguments->host_array_count > 0) < 0))
         return -1;
+    if (taped == HD_PY_ONLY_RECORDED)
+        return 0;
     bool may_have_tensors = false;
     for (int i = 0; i < arguments->array_count; i++) {
         const hd_py_array *array =

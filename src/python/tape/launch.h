@@ -35,7 +35,8 @@ PyObject *hd_py_plan_gradient(hd_py_taped_launch *launch, PyObject *args);
 PyObject *hd_py_differentiate(hd_py_taped_launch *launch, PyObject *args);
 
 /* record.c: tells the watchers of a launch's writes, and gives the launch to the thread's recorder. It
- * returns 1 if that has run it, and 0 if the caller is to. */
+ * returns 1 if that has run it, 0 if the caller is to, and HD_PY_ONLY_RECORDED if nothing is to. */
+enum { HD_PY_ONLY_RECORDED = 2 };
 int hd_py_tape_launch(hd_py_kernel *kernel, hd_py_program *program, const hd_launch_shape *shape,
                       const hd_py_arguments *arguments);
 /* Has the recorder copy the host's arrays to the device, and puts the copies in their place. The result holds

@@ -15,17 +15,29 @@ static PyObject *list_arrays(const hd_py_arguments *arguments, int count, bool o
     return arrays;
 }
 
+static int only_records(PyObject *recorder)
+{
+    PyObject *setting =
+        recorder ? PyObject_GetAttrString(recorder, "launches_have_run") : Py_NewRef(Py_False);
+    int is_set = setting ? setting == Py_True : -1;
+    Py_XDECREF(setting);
+    return is_set;
+}
+
 int hd_py_tape_launch(hd_py_kernel *kernel, hd_py_program *program, const hd_launch_shape *shape,
                       const hd_py_arguments *arguments)
 {
     hd_stream *stream = arguments->loan.stream;
-    for (int i = 0; i < arguments->array_count; i++) {
+    PyObject *recorder = hd_py_find_recorder();
+    int skips = only_records(recorder);
+    if (skips < 0)
+        return -1;
+    for (int i = 0; !skips && i < arguments->array_count; i++) {
         const hd_py_array_argument *array = &arguments->arrays[i];
         if (array->object && program->typed->arrays.at[array->use].written &&
             hd_py_tell_watchers(array->object, stream, NULL) < 0)
             return -1;
     }
-    PyObject *recorder = hd_py_find_recorder();
     if (!recorder)
         return 0;
     PyObject *arrays = list_arrays(arguments, program->typed->arrays.count, false);
@@ -37,7 +49,7 @@ int hd_py_tape_launch(hd_py_kernel *kernel, hd_py_program *program, const hd_lau
     Py_XDECREF(done);
     Py_XDECREF(launch);
     Py_XDECREF(arrays);
-    return done ? 1 : -1;
+    return !done ? -1 : skips ? HD_PY_ONLY_RECORDED : 1;
 }
 
 PyObject *hd_py_tape_upload(hd_py_arguments *arguments)
