@@ -11,6 +11,8 @@ _TYPES = """
 _HOMES = {
     **dict.fromkeys(_TYPES.split(), "heddle.types"),
     "Tape": "heddle._grad.tape",
+    "checkpoint": "heddle._grad.checkpoints",
+    "gradcheck": "heddle._grad.differences",
     "custom_gradient": "heddle._grad.custom",
     "gradient_of": "heddle._grad.custom",
     "profile": "heddle._profile.session",
@@ -24,8 +26,10 @@ if TYPE_CHECKING:
     from heddle import cuda as cuda
     from heddle import errors as errors
     from heddle import types as types
+    from heddle._grad.checkpoints import checkpoint as checkpoint
     from heddle._grad.custom import custom_gradient as custom_gradient
     from heddle._grad.custom import gradient_of as gradient_of
+    from heddle._grad.differences import gradcheck as gradcheck
     from heddle._grad.tape import Tape as Tape
     from heddle._profile.session import profile as profile
     from heddle._ufunc.decorators import guvectorize as guvectorize

@@ -343,6 +343,8 @@ class DerivedProgram:
 class TapedLaunch:
     name: str
     owner: Any
+    numbers: bytes
+    shared_bytes: int
     cache: dict[Any, Any]
     shape: tuple[tuple[int, int, int], tuple[int, int, int]]
     uses: tuple[tuple[bool, bool, float], ...]

@@ -4,6 +4,7 @@
 
 #include "loops/copy.h"
 #include "python/array/array.h"
+#include "python/tape/tape.h"
 
 static PyObject *open_graphs; /* a list */
 
@@ -213,7 +214,8 @@ static PyObject *carry_out(request *r)
 {
     hd_stream *stream = r->loan.stream;
     hd_device *device = hd_stream_device(stream);
-    if (begin_loan(r->bodies[0], &r->loan) < 0 || begin_loan(r->bodies[1], &r->loan) < 0)
+    if (hd_py_tape_graph() < 0 || begin_loan(r->bodies[0], &r->loan) < 0 ||
+        begin_loan(r->bodies[1], &r->loan) < 0)
         return NULL;
     hd_error err;
     hd_status status;

@@ -83,6 +83,7 @@ def record_copy(
 ) -> None:
     """Does `work`, which is that copy, and adds its step."""
     with paused():
+        recorder.note_work(CopyStep.name, [to] if source is None else [to, source])
         step = CopyStep(recorder, stream, to, source)
         try:
             work()
@@ -104,6 +105,7 @@ class Staging:
                 made = self._allocate([layouts[place] for place in group], arrays[group[0]])
             for place, copy in zip(group, made, strict=True):
                 copies[place] = copy
+                recorder.note_new(_core.footprint(copy)[4])
                 self._copy(copy, arrays[place])
         self.copies = tuple(map(copies.get, range(len(arrays))))
 

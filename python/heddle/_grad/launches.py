@@ -229,17 +229,16 @@ def _run_forward(step: LaunchStep, arrays: tuple[Any, ...]) -> None:
     step.before = {place: saved for place, saved in step.before.items() if step.plan.flags[place] & TIED}
 
 
-def record_launch(
+def run_launch(
     recorder: Recorder, launch: _core.TapedLaunch, arrays: tuple[Any, ...], stream: Stream
-) -> None:
-    """Runs the launch, and adds its step."""
+) -> LaunchStep | None:
+    """Runs the launch, and gives its step if the recorder wants one."""
     layouts = {place: Layout.of(array) for place, array in enumerate(arrays) if array is not None}
     layouts = {place: layout for place, layout in layouts.items() if layout.low < layout.high}
     if not recorder.wants(launch):
         recorder.prepare(stream, (), [arrays[place] for place in layouts if launch.uses[place][1]])
         launch.run(None, stream, arrays, (), ())
-        recorder.add(None, stream)
-        return
+        return None
     plan, written = _choose_plan(recorder, launch, arrays, layouts)
     step, flags = LaunchStep(launch, plan, layouts, stream), plan.flags
     step.has_run = recorder.launches_have_run
@@ -262,4 +261,4 @@ def record_launch(
     for place in layouts.keys() - slots.keys():  # the gradient by an unused argument is 0, and no mistake
         span = recorder.memory.span_of(arrays[place])
         span.last_use = span.last_use or step.where
-    recorder.add(step)
+    return step

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from heddle import _core
-from heddle._grad.arrays import BYTE, Array, Layout, Stream, copy_bytes, device_of
+from heddle._grad.arrays import BYTE, Array, Layout, Stream, copy_bytes, device_of, holds_floats
 from heddle._grad.stamps import Stamp
 from heddle.errors import GradientError
 
@@ -20,14 +20,23 @@ from heddle.errors import GradientError
 _BYTES_BETWEEN_SWEEPS = 16 << 20
 
 
+def block_of(array: Array) -> tuple[int, Array]:
+    """A key for the array's block of memory, or 0 unless heddle or NumPy owns it; and an array in that."""
+    if not isinstance(array, np.ndarray):
+        return _core.footprint(array)[4], array
+    while isinstance(array.base, np.ndarray):
+        array = array.base
+    return id(array) if array.flags.owndata else 0, array
+
+
 class Anchor:
-    """What keeps some memory alive. One of heddle's blocks has a `key`, and a single anchor."""
+    """What keeps some memory alive. A block that has a `key` has a single anchor."""
 
     __slots__ = ("address", "array", "key", "spans")
 
-    def __init__(self, array: Array, address: int, key: int) -> None:
+    def __init__(self, array: Array, key: int) -> None:
         self.array = _core.view_at(array, 0, (0,), (1,), BYTE)
-        self.address, self.key = address, key
+        self.address, self.key = _core.footprint(array)[0], key
         self.spans: list[Span] = []
 
 
@@ -43,9 +52,10 @@ class Check:
 
     def verify(self) -> None:
         if not self.before or not self.after or self.before.value != self.after.value:
+            cause = self.cause and f"  It was written at\n  {self.cause}\n"
             raise GradientError(
                 "cannot differentiate a step, since one of its arrays was changed where no tape recorded it\n"
-                f"  {self.step}\n{self.cause}"
+                f"  {self.step}\n{cause}"
                 "  hint: make the change with heddle while the tape records, or make it to a copy"
             )
 
@@ -53,10 +63,10 @@ class Check:
 class Saved:
     """A span's bytes as they were at one step. They are copied only when a write would destroy them."""
 
-    __slots__ = ("__weakref__", "_checks", "_data", "_low")
+    __slots__ = ("__weakref__", "_checks", "_low", "bytes", "is_copy")
 
     def __init__(self, data: Array, low: int) -> None:
-        self._data, self._low = data, low
+        self.bytes, self._low, self.is_copy = data, low, False
         self._checks: list[Check] = []
 
     @classmethod
@@ -69,18 +79,18 @@ class Saved:
         self._checks.append(check)
 
     def move_to_copy(self, stream: Stream) -> None:
-        self._data = copy_bytes(self._data, self._low, stream)
+        self.bytes, self.is_copy = copy_bytes(self.bytes, self._low, stream), True
 
     def verify(self) -> None:
         for check in self._checks:
             check.verify()
 
     def array(self, layout: Layout) -> Array:
-        return layout.within(self._data, self._low)
+        return layout.within(self.bytes, self._low)
 
     def copies(self, layouts: Sequence[Layout], stream: Stream) -> list[Array]:
         """Arrays that may be written, and that share memory with each other as the originals did."""
-        copy = copy_bytes(self._data, self._low, stream)
+        copy = copy_bytes(self.bytes, self._low, stream)
         return [layout.within(copy, self._low) for layout in layouts]
 
 
@@ -133,8 +143,9 @@ class Region:
 
 
 def _unwatch(anchors: dict[int, Anchor], watcher: Callable[[Any, Any], None]) -> None:
-    for key in anchors:
-        _core.set_watch(key, watcher, False)
+    for key, anchor in anchors.items():
+        if not isinstance(anchor.array, np.ndarray):
+            _core.set_watch(key, watcher, False)
 
 
 class Memory:
@@ -142,10 +153,11 @@ class Memory:
 
     def __init__(self, watcher: Callable[[Any, Any], None]) -> None:
         self._regions: list[Region] = []  # by address
+        self._spans: dict[tuple[int, int], Span] = {}
         self._anchors: dict[int, Anchor] = {}
         self._watcher = watcher
         self._unswept_bytes = 0
-        self._empty = Span(0, 0, Anchor(np.empty(0), 0, 0), True, Region(0, 0, None))
+        self._empty = Span(0, 0, Anchor(np.empty(0), 0), True, Region(0, 0, None))
         weakref.finalize(self, _unwatch, self._anchors, watcher).atexit = False
 
     def spans(self) -> Iterator[Span]:
@@ -169,44 +181,52 @@ class Memory:
         return anchor.spans if anchor else []
 
     def span_of(self, array: Array) -> Span:
-        address, low, high, _, key, is_private = _core.footprint(array)
+        _, low, high, _, _, is_private = _core.footprint(array)
         if low == high:
             return self._empty
+        span = self._spans.get((low, high)) or self._add_span(array, low, high)
+        span.is_private &= is_private
+        if holds_floats(array.dtype):
+            span.region.floats.add(array.dtype)
+        return span
+
+    def _add_span(self, array: Array, low: int, high: int) -> Span:
         places = self._places(low, high)
         overlapping = self._regions[places]
-        span = overlapping[0].spans.get((low, high)) if overlapping else None
-        if span:
-            span.is_private &= is_private
-            return span
         region = overlapping[0] if overlapping else Region(low, high, device_of(array))
         for other in (*overlapping[1:], Region(low, high, None)):
             region.absorb(other)
         self._regions[places] = [region]
-        anchor = self._anchor_for(array, address, key)
-        span = region.spans[low, high] = Span(low, high, anchor, is_private, region)
+        anchor = self._anchor_for(array)
+        span = region.spans[low, high] = self._spans[low, high] = Span(low, high, anchor, True, region)
         anchor.spans.append(span)
         self._unswept_bytes += high - low
         return span
 
-    def _anchor_for(self, array: Array, address: int, key: int) -> Anchor:
+    def _anchor_for(self, array: Array) -> Anchor:
+        key, owner = block_of(array)
         if not key:
-            return Anchor(array, address, key)
+            return Anchor(array, key)
         if key not in self._anchors:
-            self._anchors[key] = Anchor(array, address, key)
-            _core.set_watch(key, self._watcher, True)
+            self._anchors[key] = Anchor(owner, key)
+            if not isinstance(array, np.ndarray):
+                _core.set_watch(key, self._watcher, True)
         return self._anchors[key]
 
-    def sweep(self) -> None:
+    def sweep(self, at_once: bool = False) -> None:
         """Lets go of the blocks that only the tape still has. Whatever is saved holds its own."""
-        if self._unswept_bytes < _BYTES_BETWEEN_SWEEPS:
+        if self._unswept_bytes < (1 if at_once else _BYTES_BETWEEN_SWEEPS):
             return
         self._unswept_bytes = 0
         dropped = [anchor for anchor in self._anchors.values() if _core.is_last_view(anchor.array)]
+        _unwatch({anchor.key: anchor for anchor in dropped}, self._watcher)
         for anchor in dropped:
-            _core.set_watch(anchor.key, self._watcher, False)
             del self._anchors[anchor.key]
             anchor.array = None
         regions = {span.region for anchor in dropped for span in anchor.spans}
+        for region in regions:
+            for bounds in region.spans:
+                del self._spans[bounds]
         self._regions = [region for region in self._regions if region not in regions]
 
     def release(self) -> None:
@@ -215,4 +235,5 @@ class Memory:
         for span in self.spans():
             span.anchor.array = span.saved = span.stamp = None
         self._anchors.clear()
+        self._spans.clear()
         self._regions.clear()

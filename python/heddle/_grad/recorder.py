@@ -13,13 +13,15 @@ import numpy as np
 from heddle import _core
 from heddle._grad.arrays import Array, Stream, caller, device_of, holds_floats, paused
 from heddle._grad.copies import CopyStep, Staging
-from heddle._grad.launches import record_launch
+from heddle._grad.launches import run_launch
 from heddle._grad.loops import Described, LoopStep
 from heddle._grad.memory import Check, Memory, Saved, Span
 from heddle._grad.reductions import ReductionStep
 from heddle._grad.stamps import Stamper
-from heddle._grad.steps import CheckStep, OpaqueStep, Slot, Step
+from heddle._grad.steps import CheckStep, NumberStep, OpaqueStep, Slot, Step
 from heddle.errors import GradientError
+
+COPY = "copy"  # the work whose arrays are a destination and its source
 
 
 class Recorder:
@@ -32,13 +34,21 @@ class Recorder:
     launches_have_run = False
     """Whether a launch is only to be recorded, with its arrays taken to hold what it started from."""
 
+    outer: "Recorder | None" = None
+    """The recorder on whose behalf this one works."""
+
+    arguments: tuple[Any, Sequence[Any]] = None, ()
+    """A kernel that is about to be launched, and its arguments."""
+
     def __init__(self) -> None:
         self.steps: list[Step] = []
+        self.made: set[int] = set()  # the keys of the blocks that were allocated under the tape
+        self._streams: dict[int | None, Stream] = {None: None}  # the latest on each device
         self._stamper = Stamper()
         self._touched: dict[Span, None] = {}  # by the step that is being recorded
         self._numbers: dict[int, tuple[Any, Array]] = {}  # by its id: a NumPy scalar, and where it was read
         self._writes_host = False
-        this = weakref.ref(self)
+        self.weak_reference = this = weakref.ref(self)
 
         def watcher(array: Array, writer: Stream | Literal[False]) -> None:
             if recorder := this():
@@ -58,16 +68,21 @@ class Recorder:
         """The same for a copy, or with no source for a fill."""
         return True
 
-    def __enter__(self) -> Self:
+    def refuse_nesting(self) -> None:
         if _core.get_recorder() is not None:
             raise GradientError(
                 "a tape cannot begin while another is recording\n  hint: use one tape for both"
             )
-        self._outer = _core.set_recorder(self)
+
+    def __enter__(self) -> Self:
+        self.refuse_nesting()
+        self._previous = _core.set_recorder(self)
         return self
 
     def __exit__(self, *exception: object) -> None:
-        _core.set_recorder(self._outer)
+        _core.set_recorder(self._previous)
+        self.arguments = None, ()
+        self.memory.sweep(at_once=True)
         if self.is_strict and exception[:1] == (None,):
             with paused():
                 for span in self.memory.spans():
@@ -84,6 +99,8 @@ class Recorder:
     ) -> list[Saved]:
         """Readies the tape for work that is about to be done, and saves each of `keeps` as it is now."""
         self.verifies = self.verifies and not _core.goes_into_graph(stream)
+        if stream is not None:
+            self._streams[stream._device_id] = stream
         for array in reads:
             self._touch(array, stream)
         saved = [self.keep(array, stream) for array in keeps]
@@ -130,6 +147,11 @@ class Recorder:
         """Call this in place of `add` if the work has failed."""
         self._touched.clear()
 
+    def use(self, arrays: Iterable[Array]) -> None:
+        """Lets the arrays be sources even if no step uses them."""
+        for array in arrays:
+            self.memory.span_of(array).last_use = caller()
+
     def before_write(self, array: Array, stream: Stream) -> None:
         """Saves what is about to be overwritten by work that is not to be differentiated."""
         with paused():
@@ -151,7 +173,14 @@ class Recorder:
         device = device_of(span.anchor.array)
         if device is None or (stream is not None and stream._device_id == device):
             return None if device is None else stream
-        return _core.Stream(0, device=device)
+        return self.latest_stream(device)
+
+    def latest_stream(self, device: int | None) -> Stream:
+        """That of the last work on the device; but not another library's, which may be gone by now."""
+        stream = self._streams.get(device)
+        if device is not None and (stream is None or _core.is_borrowed(stream)):
+            return _core.Stream(0, device=device)
+        return stream
 
     def _stamp(self, span: Span, stream: Stream) -> None:
         stream = self._stream_for(span, stream)
@@ -167,7 +196,7 @@ class Recorder:
         if before and not span.stamp:  # a graph is being captured
             span.stamp = before
             return
-        check = Check(span.last_use, writer and f"  It was written at\n  {writer}\n", before, span.stamp)
+        check = Check(span.last_use, writer, before, span.stamp)
         if span.saved and before:
             span.saved.depend_on(check)
         if self.is_strict and is_recording:
@@ -175,7 +204,10 @@ class Recorder:
             span.writer = ""
 
     def _hear_of(self, array: Array, writer: Stream | Literal[False]) -> None:
-        if writer is not False and _core.get_recorder() is self:
+        recorder = _core.get_recorder()
+        while recorder is not None and recorder is not self:
+            recorder = recorder.outer
+        if writer is not False and recorder is self:
             return
         with paused():
             for span in (
@@ -185,19 +217,58 @@ class Recorder:
                     self._stamp(span, writer or None)
                 span.is_private &= writer is not False
                 span.writer = span.writer if writer is False else span.writer or caller()
+                if span.saved and span.writer and self.verifies and not span.stamp:  # the write is in a graph
+                    span.saved.depend_on(Check(span.last_use, span.writer))
 
     # What src/python/tape calls.
 
     def record_launch_of(self, launch: _core.TapedLaunch, arrays: tuple[Any, ...], stream: Stream) -> None:
         with paused():
             try:
-                record_launch(self, launch, arrays, stream)
+                self.note_work(launch.numbers, arrays)
+                self._record_launch(launch, arrays, stream)
             finally:
+                self.arguments = None, ()
                 self._touched.clear()
 
+    def _record_launch(self, launch: _core.TapedLaunch, arrays: tuple[Any, ...], stream: Stream) -> None:
+        kernel, arguments = self.arguments
+        step: Step | None
+        if kernel is launch.owner and "_heddle_backward" in vars(kernel):
+            from heddle._grad.derivatives import KernelStep
+
+            step = KernelStep(self, launch, arrays, arguments, stream)
+        else:
+            step = run_launch(self, launch, arrays, stream)
+        self.add(step, stream)
+        for number in arguments if self._numbers and kernel is launch.owner else ():
+            if step and id(number) in self._numbers:
+                self.add(NumberStep(self.slot_for(self.array_behind(number)), step))
+
+    def note_new(self, key: int) -> None:
+        self.made.add(key)
+
+    def note_work(self, work: object, arrays: Sequence[Array | None]) -> None:
+        """Hears of each piece of work. `work` is hashable, and stands for all but its arrays."""
+
+    def note_graph(self) -> None:
+        raise GradientError(
+            "a tape cannot record a graph, since it does not see the work in that\n"
+            "  hint: launch the work itself, or the graph before the `with` block, or capture the whole block"
+        )
+
+    def begin_opaque(self, stream: Stream, what: str, reads: list[Array], writes: list[Array]) -> Step:
+        self.note_work(what, [*reads, *writes])
+        self.prepare(stream, [*reads, *writes], writes)
+        written = [(self.slot_for(array), self.memory.span_of(array)) for array in writes]
+        return OpaqueStep(stream, what, [*map(self.slot_for, reads), *(slot for slot, _ in written)], written)
+
     def begin_copy(self, stream: Stream, to: Array, source: Any) -> Step | None:
-        source = self.array_behind(source)
-        source = source if isinstance(source, np.ndarray | _core.DeviceNDArray) else None
+        value = self.array_behind(source)
+        source = value if isinstance(value, np.ndarray | _core.DeviceNDArray) else None
+        self.note_work(
+            repr(value) if isinstance(value, np.generic | int | float | complex) else COPY, [to, source]
+        )
         if not to.size:
             return None
         if self.wants_copy(to, source):
@@ -217,12 +288,15 @@ class Recorder:
             if is_known:
                 self.finish(self.begin_copy(None, array, number))
             described.append((array, shape, strides, None if is_known else number))
+        numbers = [number for _, _, _, number in described]
+        self.note_work((ufunc.__name__, repr(numbers)), [each[0] for each in described if each[3] is None])
         return LoopStep(self, stream, ufunc, loop, described)
 
     def begin_reduction(
         self, stream: Stream, ufunc: Any, array: Array, result: Array, reduced: int, start: Any, *how: Any
     ) -> Step:
         axes = tuple(axis for axis in range(array.ndim) if reduced >> axis & 1)
+        self.note_work((ufunc.__name__, axes), [array, result])
         return ReductionStep(self, stream, ufunc, array, result, axes, self.array_behind(start), *how)
 
     def name_number(self, number: Any, array: Array) -> None:
@@ -236,7 +310,9 @@ class Recorder:
     def record_opaque(self, array: Array, stream: Stream, what: str) -> None:
         self.before_write(array, stream)
         with paused():
-            self.steps.append(OpaqueStep(self.slot_for(array), stream, what))
+            step = OpaqueStep(stream, what, (), [(self.slot_for(array), self.memory.span_of(array))])
+            step.reads_anything = True
+            self.steps.append(step)
 
     def stage(self, arrays: tuple[Any, ...], stream: _core.Stream) -> Staging:
         return Staging(self, arrays, stream)
@@ -244,14 +320,15 @@ class Recorder:
     # The backward pass.
 
     def streams_for(self, stream: Stream) -> dict[int | None, Stream]:
-        """By device: `stream`, or else that of the last step there. Another library's may be gone by now."""
-        streams: dict[int | None, Stream] = {None: None}
-        for used in (step.stream for step in self.steps if step.stream is not None):
-            streams[used._device_id] = (
-                _core.Stream(0, device=used._device_id) if _core.is_borrowed(used) else used
-            )
+        """By device: `stream`, or else that of the last step there. Each waits for the values it needs."""
+        streams = {device: self.latest_stream(device) for device in self._streams}
         if stream is not None:
             streams[stream._device_id] = stream
+        for step in self.steps:
+            chosen = streams.setdefault(step.device, step.stream)
+            if chosen is not None and step.stream is not None and chosen.handle != step.stream.handle:
+                for saved in step.saved:
+                    _core.as_operand(saved.bytes, chosen)
         return streams
 
     def verify(self, steps: Sequence[Step], streams: dict[int | None, Stream]) -> None:

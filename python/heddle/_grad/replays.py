@@ -18,8 +18,7 @@ def pull_back(
     """The sources' gradients, given a seed for each array that `run` returns. Call it while paused."""
     tape = _InnerTape()
     try:
-        tape.prepare(stream, sources, ())
-        tape.add(None, stream)
+        tape.use(sources)
         with tape:
             results = run()
         return list(tape.gradient(list(results), list(sources), list(seeds), stream))

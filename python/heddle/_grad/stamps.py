@@ -65,7 +65,7 @@ class Stamper:
         key = stream._device_id, stream.handle
         if key not in self._tables or self._tables[key].count == _TABLE_LENGTH:
             self._tables[key] = _Table(stream)
-        table = self._tables[key]
+        table, data = self._tables[key], _core.as_operand(data, stream)
         if (_core.footprint(data)[0] | len(data)) % _WORD.itemsize == 0:
             data = data.view(_WORD)
         blocks = min(-(-len(data) // _THREADS), _MOST_BLOCKS)

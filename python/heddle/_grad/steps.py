@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Protocol
 
 from heddle._grad.arrays import Array, Stream, caller
-from heddle._grad.memory import Check, Saved
+from heddle._grad.memory import Check, Saved, Span
 from heddle.errors import GradientError
 
 
@@ -46,18 +46,44 @@ class Step:
         return GradientError(f"cannot differentiate {what}\n  {self.where}\n  hint: {hint}")
 
 
-class OpaqueStep(Step):
-    """A write by work that has no gradient."""
+class SummaryStep(Step):
+    """Work whose insides are not known. Each array that it writes comes with its span."""
 
-    reads_anything = True
-
-    def __init__(self, written: Slot, stream: Stream, what: str) -> None:
+    def __init__(
+        self, stream: Stream, name: str, reads: Sequence[Any], writes: Sequence[tuple[Any, Span]]
+    ) -> None:
         super().__init__(stream)
-        self.name, self.writes = what, [written]
+        self.name, self.reads, self._writes = name, reads, writes
+
+    @property
+    def writes(self) -> list[Any]:  # type: ignore[override]
+        """Bytes count if any step has taken them as floats, which may be a later one."""
+        return [slot for slot, span in self._writes if span.region.floats]
+
+
+class OpaqueStep(SummaryStep):
+    """Work that has no gradient. It may keep old values, so it counts as reading what it writes."""
 
     def backward(self, stream: Stream) -> None:
-        if self.writes[0].gradient() is not None:
-            raise self.refuse(self.name, "do it before the tape begins, or give it heddle.custom_gradient")
+        if any(slot.gradient() is not None for slot in self.writes):
+            raise self.refuse(
+                self.name, "do it before the tape begins, or in a function with heddle.custom_gradient"
+            )
+
+
+class NumberStep(Step):
+    """Stands for a kernel's argument that is a number which was read from an array under the tape."""
+
+    def __init__(self, number: Slot, launch: Step) -> None:
+        super().__init__(launch.stream)
+        self.name, self.reads, self.writes = launch.name, [number], launch.writes
+
+    def backward(self, stream: Stream) -> None:
+        if self.reads[0].gradient() is not None:
+            raise self.refuse(
+                f"{self.name} by a number that it is given, which depends on a source",
+                "pass an array of one element; or, to make the number a constant, pass float() of it",
+            )
 
 
 class CheckStep(Step):

@@ -227,7 +227,7 @@ class Buffer:
         queue = as_stream(stream)
         if isinstance(array, np.ndarray):
             queue.synchronize()
-            array.view(item.dtype)[...] = item
+            _core._store_on_host(array.view(item.dtype), item)
         else:
             worker = _copy.stream_for(array, queue)
             array.view(item.dtype).setitem(..., item, worker)

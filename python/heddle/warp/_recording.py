@@ -181,6 +181,9 @@ class WarpRecorder(Recorder):
         is_watched = source is not None and self.slot_for(source).grad is not None
         return is_watched and isinstance(to, _core.DeviceNDArray)
 
+    def note_graph(self) -> None:
+        """As in Warp, a graph's work has no gradient. The checksums find what it changes."""
+
     def add(self, step: Step | None, stream: Stream = None) -> None:
         super().add(step, stream)
         if step is None:

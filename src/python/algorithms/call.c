@@ -131,8 +131,6 @@ static int begin_write(const call *c, PyObject *array, const hd_role *role)
                                                                           : "is");
         return -1;
     }
-    if (hd_py_tape_write(array, c->run.stream, c->algorithm->name) < 0)
-        return -1;
     PyObject *tensor = hd_py_pytorch_tensor_behind(array);
     return tensor ? hd_py_record_writes(c->run.stream, &tensor, 1) : 0;
 }
@@ -148,6 +146,21 @@ static int begin_use(const call *c, PyObject *array, const hd_role *role, bool w
 static hd_status run_algorithm(void *run, hd_error *err)
 {
     return hd_run_algorithm(run, err);
+}
+
+static int tell_tapes(const call *c, hd_py_taped *work)
+{
+    const hd_typed_algorithm *typed = &c->typed->typed;
+    int count = typed->arrays.count + c->algorithm->role_count;
+    PyObject *arrays[count];
+    bool written[count];
+    for (int k = 0; k < count; k++) {
+        int at = k - typed->arrays.count;
+        arrays[k] = at < 0 ? c->arguments.arrays[k].object : c->raw[at];
+        written[k] =
+            at < 0 ? hd_use_of(typed, k)->written != NULL : c->algorithm->roles[at].kind == HD_RAW_OUTPUT;
+    }
+    return hd_py_tape_opaque(work, c->run.stream, c->algorithm->name, arrays, written, count);
 }
 
 /* `views` has room for the typed algorithm's arrays and the raw ones. */
@@ -190,9 +203,10 @@ int hd_py_run_algorithm(const hd_algorithm *algorithm, PyObject *stream, PyObjec
     c.run.stream = c.on_host ? hd_py_stream_or_host(Py_None) : hd_py_stream(stream);
     if (!c.run.stream || read_numbers(&c.run, numbers) < 0)
         return -1;
-    int status = collect(&c, operands);
+    hd_py_taped work = {0};
+    int status = collect(&c, operands) < 0 || (hd_py_taping && tell_tapes(&c, &work) < 0) ? -1 : 0;
     hd_view views[c.arguments.array_count + HD_MOST_ROLES];
-    status = status < 0 ? -1 : perform(&c, views);
+    status = hd_py_tape_end(&work, status < 0 ? -1 : perform(&c, views));
     status = hd_py_arguments_release(&c.arguments) < 0 ? -1 : status;
     for (int at = 0; at < algorithm->role_count; at++)
         Py_XDECREF(c.raw[at]);

@@ -3,6 +3,7 @@
 
 #include "python/array/borrow.h"
 #include "python/operators/scope.h"
+#include "python/tape/tape.h"
 
 hd_memory *hd_py_allocate(hd_stream *stream, size_t size)
 {
@@ -36,7 +37,7 @@ PyObject *hd_py_array_allocate(hd_view *layout, PyArray_Descr *dtype, hd_stream 
         ((hd_py_array *)array)->pytorch_tensor = Py_XNewRef(tensor);
     Py_XDECREF(tensor);
     hd_memory_release(layout->memory);
-    return array;
+    return hd_py_tape_new(array);
 }
 
 /* An empty array's strides mean nothing, and stay as they are. */

@@ -4,6 +4,7 @@
 
 #include "python/array/array.h"
 #include "python/graph.h"
+#include "python/tape/tape.h"
 
 enum { UNKNOWN_SIZE = 0 };
 
@@ -196,12 +197,27 @@ static int pack_all(const hd_py_loaded *self, PyObject *objects, hd_py_loan *loa
     return 0;
 }
 
+/* Nothing says which of its arrays a kernel writes. */
+static int tell_tapes(hd_py_taped *work, hd_stream *stream, const cell *cells, int count)
+{
+    PyObject **arrays = (PyObject **)PyMem_Calloc((size_t)count + 1, sizeof *arrays);
+    if (!arrays) {
+        PyErr_NoMemory();
+        return -1;
+    }
+    for (int i = 0; i < count; i++)
+        arrays[i] = cells[i].array && !PyArray_Check(cells[i].array) ? cells[i].array : NULL;
+    int status = hd_py_tape_opaque(work, stream, "a launch of CUDA C", arrays, NULL, count);
+    PyMem_Free((void *)arrays);
+    return status;
+}
+
 PyObject *hd_py_launch_loaded(hd_py_loaded *self, PyObject *const *args, Py_ssize_t given_count)
 {
     if (given_count != 3 || !PyTuple_Check(args[2]))
         return PyErr_Format(PyExc_TypeError,
                             "launch() takes a stream, a tuple of sizes and one of arguments");
-    hd_py_loan loan = {.stream = hd_py_stream(args[0]), .brief = true};
+    hd_py_loan loan = {.stream = hd_py_stream(args[0]), .brief = !hd_py_taping};
     hd_launch_shape shape;
     hd_launch_options options;
     if (!loan.stream || read_sizes(args[1], &shape, &options) < 0)
@@ -212,7 +228,9 @@ PyObject *hd_py_launch_loaded(hd_py_loaded *self, PyObject *const *args, Py_ssiz
         return PyErr_NoMemory();
     void **parameters = (void **)(cells + count);
     uint32_t *sizes = (uint32_t *)(parameters + count);
-    bool launched = pack_all(self, args[2], &loan, cells, parameters, sizes) == 0;
+    hd_py_taped work = {0};
+    bool launched = pack_all(self, args[2], &loan, cells, parameters, sizes) == 0 &&
+                    (!hd_py_taping || tell_tapes(&work, loan.stream, cells, (int)count) == 0);
     if (launched) {
         hd_error err;
         hd_launch launch = {
@@ -223,6 +241,7 @@ PyObject *hd_py_launch_loaded(hd_py_loaded *self, PyObject *const *args, Py_ssiz
         if (!launched)
             hd_py_raise(&err);
     }
+    hd_py_tape_end(&work, launched ? 0 : -1); /* the end of the loan passes on its error */
     for (cell *used = cells; used < cells + count; used++) {
         if (launched && used->array && !PyArray_Check(used->array))
             hd_memory_used(((hd_py_array *)used->array)->memory, loan.stream);

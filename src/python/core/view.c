@@ -2,6 +2,7 @@
 #include "python/core/view.h"
 
 #include "python/array/array.h"
+#include "python/tape/tape.h"
 
 #include <structmember.h>
 
@@ -116,8 +117,11 @@ static PyObject *get_array(hd_py_strided *self, void *unused)
 
 static PyObject *get_ptr(hd_py_strided *self, void *unused)
 {
-    if (hd_py_is_array_or_record(self->keeper))
+    if (hd_py_is_array_or_record(self->keeper)) {
+        if (hd_py_tape_expose((hd_py_array *)self->keeper) < 0)
+            return NULL;
         hd_memory_expose(((hd_py_array *)self->keeper)->memory);
+    }
     return PyLong_FromVoidPtr(self->data);
 }
 

@@ -174,7 +174,8 @@ static PyObject *launch(PyObject *object, PyObject *const *objects, size_t count
                             PyTuple_GET_ITEM(keywords, 0));
     hd_py_arguments arguments;
     hd_stream *stream = hd_py_stream(self->stream);
-    if (!stream)
+    if (!stream || (hd_py_recorder() &&
+                    hd_py_tape_arguments((PyObject *)self->kernel, objects, PyVectorcall_NARGS(count)) < 0))
         return NULL;
     hd_py_programs_enter(self->kernel);
     int status = hd_py_arguments_collect(&arguments, stream, objects, PyVectorcall_NARGS(count));

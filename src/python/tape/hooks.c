@@ -54,18 +54,6 @@ int hd_py_tell_watchers(PyObject *array, hd_stream *stream, const hd_py_array *e
     return status;
 }
 
-int hd_py_tell_of_write(PyObject *array, hd_stream *stream, const char *what)
-{
-    if (hd_py_tell_watchers(array, stream, NULL) < 0)
-        return -1;
-    PyObject *recorder = hd_py_find_recorder();
-    PyObject *done = recorder ? PyObject_CallMethod(recorder, "record_opaque", "ONs", array,
-                                                    hd_py_tape_stream(stream), what)
-                              : NULL;
-    Py_XDECREF(done);
-    return recorder && !done ? -1 : 0;
-}
-
 static bool records(const PyObject *recorder)
 {
     return recorder && recorder != Py_False;

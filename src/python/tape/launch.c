@@ -190,6 +190,22 @@ static PyObject *get_shape(hd_py_taped_launch *self, void *unused)
     return Py_BuildValue("(III)(III)", grid[0], grid[1], grid[2], block[0], block[1], block[2]);
 }
 
+static PyObject *get_shared_bytes(hd_py_taped_launch *self, void *unused)
+{
+    return PyLong_FromUnsignedLong(self->shape.shared_bytes);
+}
+
+static PyObject *get_numbers(hd_py_taped_launch *self, void *unused)
+{
+    size_t bytes = (size_t)Py_SIZE(self) * sizeof *self->slots;
+    PyObject *numbers = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)(sizeof self->shape + bytes));
+    if (numbers) {
+        memcpy(PyBytes_AS_STRING(numbers), &self->shape, sizeof self->shape);
+        memcpy(PyBytes_AS_STRING(numbers) + sizeof self->shape, self->slots, bytes);
+    }
+    return numbers;
+}
+
 static PyObject *get_uses(hd_py_taped_launch *self, void *unused)
 {
     const hd_program *typed = self->program->typed;
@@ -209,6 +225,9 @@ static PyGetSetDef properties[] = {
     {"owner", (getter)get_owner, .doc = "The kernel."},
     {"cache", (getter)get_cache, .doc = "A dict that all launches of this program share."},
     {"shape", (getter)get_shape, .doc = "The grid and the block."},
+    {"shared_bytes", (getter)get_shared_bytes, .doc = "Its dynamic shared memory."},
+    {"numbers", (getter)get_numbers,
+     .doc = "The bytes of its shape, and of its arguments but for addresses."},
     {"uses", (getter)get_uses,
      .doc = "For each array: whether it is used, whether it is written, and the most bytes that a thread "
             "loads."},

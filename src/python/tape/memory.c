@@ -81,6 +81,10 @@ static PyObject *view_at(PyObject *module, PyObject *args)
 
 static PyObject *is_last_view(PyObject *module, PyObject *array)
 {
+    if (PyArray_Check(array)) {
+        const PyObject *base = PyArray_BASE((PyArrayObject *)array);
+        return PyBool_FromLong(base && Py_REFCNT(base) == 1);
+    }
     return PyBool_FromLong(hd_py_is_array(array) &&
                            hd_memory_is_last_reference(((hd_py_array *)array)->memory));
 }
@@ -130,7 +134,7 @@ PyMethodDef hd_py_tape_memory_functions[] = {
     {"view_at", view_at, METH_VARARGS,
      "view_at(array, distance, shape, strides, dtype): a view that starts that many bytes after the array's "
      "first element, and has no stream. The caller keeps it inside the array's memory."},
-    {"is_last_view", is_last_view, METH_O, "Whether nothing but this device array holds its memory."},
+    {"is_last_view", is_last_view, METH_O, "Whether nothing but this view holds its memory."},
     {"as_operand", as_operand, METH_VARARGS,
      "as_operand(object, stream): any library's array as a launch on that stream would take it, or else "
      "None. "

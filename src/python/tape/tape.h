@@ -22,15 +22,6 @@ static inline PyObject *hd_py_recorder(void)
 /* What a recorder calls the stream: a new heddle.cuda.Stream, or None for one of the host's own device. */
 PyObject *hd_py_tape_stream(hd_stream *stream);
 
-int hd_py_tell_of_write(PyObject *array, hd_stream *stream, const char *what);
-/* Call this before any work that writes to `array`, a device array or NumPy's, unless the recorder is given
- * that work as a step. A gradient that would pass through the write is then refused, and `what` names the
- * work. */
-static inline int hd_py_tape_write(PyObject *array, hd_stream *stream, const char *what)
-{
-    return hd_py_taping ? hd_py_tell_of_write(array, stream, what) : 0;
-}
-
 int hd_py_tell_watchers(PyObject *array, hd_stream *stream, const hd_py_array *exposed);
 /* Call this before another library is given the array's address. */
 static inline int hd_py_tape_expose(const hd_py_array *array)
@@ -74,6 +65,23 @@ static inline PyObject *hd_py_tape_new_copy(hd_stream *stream, PyObject *copy, P
 {
     return copy && hd_py_recorder() ? hd_py_tell_of_new_copy(stream, copy, source, part, dtype) : copy;
 }
+
+/* Tells the tapes of work that has no gradient, by `what`. Some of `arrays` may be NULL. `written` is by
+ * array, or NULL if the work may write them all. Call it only while hd_py_taping. */
+int hd_py_tape_opaque(hd_py_taped *work, hd_stream *stream, const char *what, PyObject *const *arrays,
+                      const bool *written, int count);
+
+PyObject *hd_py_tell_of_new(PyObject *array);
+/* Takes over and returns an array that has just been allocated, or NULL. */
+static inline PyObject *hd_py_tape_new(PyObject *array)
+{
+    return array && hd_py_recorder() ? hd_py_tell_of_new(array) : array;
+}
+
+/* Call this before a graph is launched, or becomes a part of another. */
+int hd_py_tape_graph(void);
+/* Lets the thread's recorder, which must exist, see the arguments of the launch that follows. */
+int hd_py_tape_arguments(PyObject *kernel, PyObject *const *objects, Py_ssize_t count);
 
 /* Does PyArray_Return, also for NULL, and lets the recorder know the scalar as that array. */
 PyObject *hd_py_tape_scalar(PyObject *array);

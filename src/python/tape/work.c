@@ -1,4 +1,4 @@
-/* From copies, ufuncs and reductions to the thread's recorder. */
+/* From all work but kernels' launches to the thread's recorder. */
 #include "python/tape/tape.h"
 
 #include "python/array/array.h"
@@ -79,11 +79,69 @@ PyObject *hd_py_tell_of_new_copy(hd_stream *stream, PyObject *copy, PyObject *so
                                  PyArray_Descr *dtype)
 {
     hd_py_taped work = {0};
+    if (PyArray_Check(copy) && !(copy = hd_py_tell_of_new(copy)))
+        return NULL;
     source = part ? hd_py_array_derive((hd_py_array *)source, part, dtype, NULL) : Py_NewRef(source);
     if (hd_py_tape_end(&work, source ? begin_whole_copy(&work, stream, copy, source) : -1) < 0)
         Py_CLEAR(copy);
     Py_XDECREF(source);
     return copy;
+}
+
+static int add_operand(PyObject *list, PyObject *array)
+{
+    PyObject *operand = hd_py_tape_operand(array);
+    int status = operand ? PyList_Append(list, operand) : -1;
+    Py_XDECREF(operand);
+    return status;
+}
+
+int hd_py_tape_opaque(hd_py_taped *work, hd_stream *stream, const char *what, PyObject *const *arrays,
+                      const bool *written, int count)
+{
+    PyObject *reads = PyList_New(0), *writes = PyList_New(0);
+    int status = reads && writes ? 0 : -1;
+    for (int i = 0; status == 0 && i < count; i++) {
+        bool is_written = !written || written[i];
+        if (arrays[i] && (add_operand(is_written ? writes : reads, arrays[i]) < 0 ||
+                          (is_written && hd_py_tell_watchers(arrays[i], stream, NULL) < 0)))
+            status = -1;
+    }
+    if (status == 0 && hd_py_recorder())
+        status = hd_py_tape_begin(work, stream, "begin_opaque", "sOO", what, reads, writes);
+    Py_XDECREF(reads);
+    Py_XDECREF(writes);
+    return status;
+}
+
+/* The key is the one that block_of gives, in heddle/_grad/memory.py. */
+PyObject *hd_py_tell_of_new(PyObject *array)
+{
+    void *key = PyArray_Check(array) ? (void *)array : ((hd_py_array *)array)->memory;
+    PyObject *done = PyObject_CallMethod(hd_py_find_recorder(), "note_new", "N", PyLong_FromVoidPtr(key));
+    if (!done)
+        Py_CLEAR(array);
+    Py_XDECREF(done);
+    return array;
+}
+
+int hd_py_tape_graph(void)
+{
+    PyObject *recorder = hd_py_recorder();
+    PyObject *done = recorder ? PyObject_CallMethod(recorder, "note_graph", NULL) : Py_NewRef(Py_None);
+    Py_XDECREF(done);
+    return done ? 0 : -1;
+}
+
+int hd_py_tape_arguments(PyObject *kernel, PyObject *const *objects, Py_ssize_t count)
+{
+    PyObject *arguments = PyTuple_New(count);
+    for (Py_ssize_t i = 0; arguments && i < count; i++)
+        PyTuple_SET_ITEM(arguments, i, Py_NewRef(objects[i]));
+    PyObject *pair = Py_BuildValue("ON", kernel, arguments);
+    int status = pair ? PyObject_SetAttrString(hd_py_find_recorder(), "arguments", pair) : -1;
+    Py_XDECREF(pair);
+    return status;
 }
 
 PyObject *hd_py_tape_scalar(PyObject *array)

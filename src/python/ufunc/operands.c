@@ -236,7 +236,7 @@ PyObject *hd_py_call_allocate(const hd_py_call *call, hd_view *layout, PyArray_D
                                            NULL, 0, NULL);
     layout->memory = NULL;
     layout->data = array ? PyArray_BYTES((PyArrayObject *)array) : NULL;
-    return array;
+    return hd_py_tape_new(array);
 }
 
 /* The array's own stream need not be ordered with the call's, so it has no say. */
