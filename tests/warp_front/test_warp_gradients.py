@@ -75,6 +75,10 @@ def test_an_output_may_get_its_gradient_late_and_retain_it(device):
         wp.launch(square, 1, [kept], [y])
     tape.backward(grads={y: wp.ones(1)})
     assert [each.grad.list() for each in (x, kept, y)] == [[108], [18], [0]]
+    y.grad = None
+    tape.zero()
+    tape.backward(grads={y: np.full(1, 0.5)})
+    assert x.grad.list() == [54]
 
 
 def test_buffers_may_be_overwritten_by_launches_fills_and_copies(device):

@@ -430,3 +430,20 @@ def test_a_mistake_is_told_at_its_line(statement, message):
     exec(f"def wrong(out: wp.array[float], a: wp.vec3):\n    pass\n    {statement}", scope)
     with pytest.raises(TypingError, match=f"(?s){message}.*line 3, in wrong"):
         results(wp.kernel(scope["wrong"]), 1, wp.vec3())
+
+
+def test_a_static_condition_may_skip_a_turn():
+    @wp.kernel
+    def odd_terms(out: wp.array[int]):
+        total = 0
+        for i in range(6):
+            if wp.static(i % 2 == 0):
+                continue
+            if out[0] == i:
+                continue
+            total += wp.static(10**i)
+        out[0] = total
+
+    out = wp.full(1, 3)
+    wp.launch(odd_terms, 1, [out])
+    assert out.list() == [100010]

@@ -109,12 +109,15 @@ class _Expander(ast.NodeTransformer):
         return self.generic_visit(node)
 
     def visit_For(self, node: ast.For) -> Any:
-        """A loop is written out if a static expression needs its variable."""
+        """A loop is written out if a static expression needs its variable.
+
+        A turn that has a `continue` becomes a loop of one turn.
+        """
         inside = [part for statement in node.body for part in ast.walk(statement)]
         name = node.target.id if isinstance(node.target, ast.Name) else ""
         if (
             not any(self.is_static(part) and name in _names_in(part) for part in ast.walk(self.definition))
-            or any(isinstance(part, (ast.Break, ast.Continue)) for part in inside)
+            or any(isinstance(part, ast.Break) for part in inside)
             or not self.is_known(node.iter)
         ):
             return self.generic_visit(node)
@@ -123,7 +126,11 @@ class _Expander(ast.NodeTransformer):
             self.unknown.discard(name)
             self.scope[name] = value
             turns.append(ast.copy_location(ast.Assign([node.target], self.settled(value, node)), node))
-            turns += self.statements(node.body, node)  # type: ignore[arg-type]
+            body: list[Any] = self.statements(node.body, node)
+            if any(isinstance(part, ast.Continue) for statement in body for part in ast.walk(statement)):
+                once = ast.For(ast.Name("<turn>", ast.Store()), ast.Constant((0,)), body, [])  # type: ignore[arg-type]
+                body = [ast.copy_location(once, node)]
+            turns += body
         self.unknown.add(name)
         return turns + self.statements(node.orelse, node)
 

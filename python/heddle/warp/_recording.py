@@ -76,24 +76,20 @@ def slots_of(step: Step) -> list[Any]:
     return [*step.reads, *step.writes, *step.clobbers]
 
 
-def _has_other_strides(owner: array, grad: Any) -> bool:
-    """It raises if they differ in anything else."""
-    own, other = owner._storage, grad._storage if isinstance(grad, array) else None
-    if (
-        other is None
-        or other.shape != own.shape
-        or other.dtype != own.dtype
-        or grad.device is not owner.device
-    ):
-        raise GradientError(f"the gradient of {owner!r} must be like it, but is {grad!r}")
-    return bool(other.strides != own.strides)
+def is_like(grad: Any, owner: array) -> bool:
+    """Whether `grad` can be the gradient of `owner`. Their strides may differ."""
+    if not isinstance(grad, array) or grad.device is not owner.device:
+        return False
+    return bool(grad._storage.shape == owner._storage.shape and grad._storage.dtype == owner._storage.dtype)
 
 
 def _give_stand_ins(owned: list[tuple[Slot, array, array]]) -> dict[array, array]:
     """A gradient whose strides are not its array's gets a stand-in, unless it overlaps another."""
     stand_ins: dict[array, array] = {}
     for slot, owner, grad in owned:
-        if not _has_other_strides(owner, grad) or Layout.of(owner._storage).repeats:
+        if not is_like(grad, owner):
+            raise GradientError(f"the gradient of {owner!r} must be like it, but is {grad!r}")
+        if grad._storage.strides == owner._storage.strides or Layout.of(owner._storage).repeats:
             continue
         own = Layout.of(grad._storage)
         if not any(other is not grad and own.overlaps(Layout.of(other._storage)) for _, _, other in owned):

@@ -10,11 +10,11 @@ from typing import Any, Self
 from heddle import _core
 from heddle._grad.arrays import paused
 from heddle.warp import config
-from heddle.warp._arrays import array
+from heddle.warp._arrays import array, zeros_laid_out_as
 from heddle.warp._devices import DeviceLike, get_device
 from heddle.warp._functions import Kernel
 from heddle.warp._options import warn
-from heddle.warp._recording import Launched, WarpRecorder, current_stream, run_backward, slots_of
+from heddle.warp._recording import Launched, WarpRecorder, current_stream, is_like, run_backward, slots_of
 from heddle.warp._structs import Struct, arrays_in
 
 
@@ -64,10 +64,7 @@ class Tape:
             if loss is not None:
                 _check_loss(loss).fill_(1.0)
             for output, seed in (grads or {}).items():
-                if output.grad is None:
-                    output.grad = seed
-                else:
-                    output.grad.assign(seed)
+                _seed(output, seed)
             self._verify()
             self._collect_gradients()
             for launch in self.launches[::-1]:
@@ -200,6 +197,18 @@ def _check_loss(loss: array) -> array:
     if loss.grad is None:
         raise RuntimeError("a loss needs requires_grad=True before Tape.backward() is called")
     return loss.grad
+
+
+def _seed(output: array, seed: Any) -> None:
+    """As in Warp, an array with no gradient takes the seed itself, if that fits."""
+    if not isinstance(output, array):
+        raise TypeError(f"the keys of `grads` must be Warp arrays, not {output!r}")
+    if output.grad is None and is_like(seed, output):
+        output.grad = seed
+        return
+    grad = zeros_laid_out_as(output) if output.grad is None else output.grad
+    grad.assign(seed)
+    output.grad = grad
 
 
 def _reverse(launch: Any) -> None:
