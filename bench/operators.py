@@ -50,6 +50,14 @@ def in_pytorch() -> None:
     print("\nPyTorch: an operator that allocates its result and launches a kernel on 32 elements")
     report({"the next two together": both, **times}, "us")
 
+    def with_backward(function: Callable[..., Any]) -> Trial:
+        return calls(lambda: torch.autograd.grad(function(leaf, b), leaf, b))
+
+    leaf = a.clone().requires_grad_()
+    print("\nThe same with its backward pass")
+    entries = {"torch.mul": partial(with_backward, torch.mul), "heddle": partial(with_backward, ours)}
+    report(race(entries, rounds=3), "us")
+
 
 def in_jax() -> None:
     import jax

@@ -48,6 +48,11 @@ def hypotenuse(a, b):
     return math.sqrt(a * a + b * b)
 
 
+@heddle.vectorize
+def square(z):
+    return z * z
+
+
 @wp.kernel
 def lengths(points: wp.array(dtype=wp.vec3d), scale: wp.float64, out: wp.array(dtype=wp.float64)):
     i = wp.tid()

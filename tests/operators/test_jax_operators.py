@@ -11,7 +11,7 @@ import heddle
 import heddle.warp as wp
 import operator_kernels as kernels
 from heddle import cuda
-from heddle.errors import CaptureError, GradientError
+from heddle.errors import CaptureError, GradientError, TypingError
 from support import on_cpu
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
@@ -79,6 +79,14 @@ def sum_of_squares(x):
     total = cuda.to_device(np.array([0.5]))
     kernels.add_up.forall(len(x))(x, total)
     return total
+
+
+@heddle.jax.op
+def maybe(x, condition):
+    out = cuda.device_array_like(x)
+    out.copy_to_device(x)
+    cuda.capture_if(condition, lambda: kernels.wave.forall(len(x))(x, 2.0, out))
+    return out
 
 
 def twice_the_lengths(points: wp.array(dtype=wp.vec3d), out: wp.array(dtype=wp.float64)):
@@ -175,15 +183,19 @@ def test_gradients_of_one_array_passed_twice_in_a_scan():
 
 
 def test_gradients_of_complex_numbers():
-    square = heddle.vectorize(lambda z: z * z)
     z = numbers(3) + 1j * numbers(3, seed=1)
-    found = [jax.vjp(each, z)[1](z + 2) for each in (heddle.jax.op(lambda z: square(z)), jnp.square)]
+    found = [jax.vjp(each, z)[1](z + 2) for each in (heddle.jax.op(lambda z: kernels.square(z)), jnp.square)]
     assert_close(*found)
 
 
 def test_other_gradients_are_refused():
     with pytest.raises(GradientError, match="wave has no second derivative"):
         jax.grad(lambda x: jax.grad(lambda x: wave(x).sum())(x).sum())(numbers(5))
+
+
+def test_gradients_through_a_branch_are_refused():
+    with pytest.raises(GradientError, match="a branch or a loop"):
+        jax.grad(lambda x: maybe(x, jnp.array([0])).sum())(numbers(5))
 
 
 def test_gradients_through_lasting_state_are_refused():
@@ -227,6 +239,8 @@ def test_it_is_traced_once_for_each_shape_and_static_value():
 
 def test_a_traced_number_is_an_array_with_no_axes():
     assert_close(jax.jit(hypotenuse)(numbers(5), 2.0), jnp.hypot(numbers(5), 2.0))
+    with pytest.raises(TypingError, match=r"read it as k\[\(\)\], or make it static"):
+        jax.jit(wave)(numbers(5), 2.0)
 
 
 def test_a_captured_array_is_kept():
@@ -245,13 +259,6 @@ def test_a_captured_array_is_kept():
 
 
 def test_a_branch_is_taken_at_each_call():
-    @heddle.jax.op
-    def maybe(x, condition):
-        out = cuda.device_array_like(x)
-        out.copy_to_device(x)
-        cuda.capture_if(condition, lambda: kernels.wave.forall(len(x))(x, 2.0, out))
-        return out
-
     x = numbers(5)
     assert_close([maybe(x, jnp.array([flag])) for flag in (1, 0)], [plain_wave(x), x])
 
@@ -297,6 +304,11 @@ def test_dtypes_that_one_side_lacks_are_refused():
         wave(jax.random.key(0))
     with jax.enable_x64(False), pytest.raises(TypeError, match="jax_enable_x64"):
         heddle.jax.op(lambda: cuda.device_array(3))()
+
+
+def test_batches_may_nest_along_any_axes():
+    x = numbers(3, 5, 2)
+    assert_close(jax.vmap(jax.vmap(wave, 1, 1))(x), plain_wave(x))
 
 
 def test_a_batch_must_keep_its_axis():

@@ -210,6 +210,15 @@ def test_gradients_of_results_that_are_changed_afterwards():
     assert_agree(lambda x: hypotenuse(x, x + 1).mul_(2), lambda x: torch.hypot(x, x + 1) * 2, [numbers(5)])
 
 
+def test_gradients_of_complex_numbers():
+    @heddle.torch.op
+    def square(z: Tensor) -> Tensor:
+        return kernels.square(z)
+
+    z = torch.complex(numbers(3), numbers(3, seed=1)).detach().requires_grad_()
+    assert torch.autograd.gradcheck(lambda z: square(z.conj()).conj(), z)
+
+
 def test_gradients_under_vmap():
     assert_agree(torch.vmap(wave), plain_wave, [numbers(3, 5)])
 
@@ -288,8 +297,10 @@ def in_turns(x):
         (with_state, "writes to an array that it did not make"),
         (in_turns, "depends on the order of its threads"),
         (lambda x: x * torch.rand_like(x), "draws random numbers"),
-        (lambda x: x * x[0].item(), "takes values that need a gradient out of PyTorch"),
-        (lambda x: x * x.tolist()[0], "takes values that need a gradient out of PyTorch"),
+        (lambda x: x * x[0].item(), "takes values that need a gradient to Python"),
+        (lambda x: x * x.tolist()[0], "takes values that need a gradient to Python"),
+        (lambda x: x * float(kernels.hypotenuse(x, x)[0]), "takes values that need a gradient to Python"),
+        (lambda x: np.sin(cuda.as_cuda_array(x).copy_to_host()), "takes values that need a gradient to Python"),
         (lambda x: x * WEIGHT[:1], "captures a tensor that needs a gradient"),
         (lambda x: kernels.hypotenuse(x, WEIGHT), "captures a tensor that needs a gradient"),
         (lambda x: x * WEIGHT, "captures a tensor that needs a gradient"),

@@ -20,6 +20,7 @@ class OperatorTape(Tape):
     def __init__(self, name: str) -> None:
         super().__init__()
         self.name = name
+        self._graph = _core.recording(0)
         self._seeds_all = True
 
     def outlasts_call(self, array: Array) -> bool:
@@ -33,6 +34,8 @@ class OperatorTape(Tape):
     def prepare(
         self, stream: Stream, reads: Iterable[Array], writes: Iterable[Array], keeps: Iterable[Array] = ()
     ) -> list[Saved]:
+        if _core.recording(0) is not self._graph:
+            raise self.refuse("its graph has a branch or a loop", "branch in a kernel, or outside the operator")
         writes = list(writes)
         if any(array.size and self.outlasts_call(array) for array in writes):
             raise self.refuse(

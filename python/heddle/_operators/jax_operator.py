@@ -13,8 +13,11 @@ from jax.custom_derivatives import SymbolicZero
 from heddle._operators import scopes
 from heddle._operators.gradients import OperatorTape
 from heddle._operators.xla_calls import Call, Work
+from heddle.errors import TypingError
 
 _VMAP_METHODS = ("sequential", "broadcast_all")
+_NO_TRACERS = "A heddle.jax.op takes JAX's arrays only as arguments, and makes its own by cuda.device_array."
+_NUMBERS_ARE_ARRAYS = "A number that JAX traces is an array with no axes: read it as k[()], or make it static."
 
 
 class _Batchable:
@@ -32,15 +35,12 @@ class _Batchable:
     def call_for(self, arrays: Sequence[Any]) -> Call:
         key = tuple((each.shape, each.dtype) for each in arrays)
         if key not in self._calls:
-            self._calls[key] = Call(self.name, self.work, arrays, self.has_side_effect)
+            rule = self._item_by_item if self.vmap_method == "sequential" else self._all_at_once
+            self._calls[key] = Call(self.name, self.work, arrays, rule, self.has_side_effect)
         return self._calls[key]
 
     def __call__(self, *arrays: Any) -> list[Any]:
-        call = self.call_for(arrays)
-        batchable = jax.custom_batching.custom_vmap(lambda *arrays: call(*arrays))
-        rule = self._item_by_item if self.vmap_method == "sequential" else self._all_at_once
-        batchable.def_vmap(lambda *given: (rule(call, *given), [True] * len(call.outputs)))
-        return list(batchable(*arrays))
+        return self.call_for(arrays)(*arrays)
 
     def _item_by_item(self, call: Call, size: int, is_batched: list[bool], *arrays: Any) -> Any:
         def run(items: list[Any]) -> list[Any]:
@@ -88,7 +88,15 @@ class _Specialised:
         args, kwargs = jax.tree.unflatten(
             self.structure, [next(given) if x is None else x for x in self.leaves]
         )
-        results, structure = jax.tree.flatten(self.operator.function(*args, **kwargs))
+        try:
+            results, structure = jax.tree.flatten(self.operator.function(*args, **kwargs))
+        except (jax.errors.ConcretizationTypeError, jax.errors.UnexpectedTracerError) as error:
+            error.add_note(_NO_TRACERS)
+            raise
+        except TypingError as error:
+            if any(array.ndim == 0 for array in arrays):
+                error.add_note(_NUMBERS_ARE_ARRAYS)
+            raise
         if not results and not self.operator.has_side_effect:
             raise TypeError(f"{self.operator.name} must allocate its results, and return them")
         self.result_structure = structure

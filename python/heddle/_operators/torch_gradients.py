@@ -15,8 +15,11 @@ from heddle._operators import scopes, tensors
 from heddle._operators.gradients import OperatorTape
 
 _AUTOGRAD_KEYS = ("AutogradFunctionality", "AutogradOther", "ADInplaceOrView")
-_ALLOCATIONS = (torch.ops.aten.empty.memory_format, torch.ops.aten.lift_fresh.default)
-_READ_ONLY_LAYOUTS = ("new_", "empty_like", "zeros_like", "ones_like", "full_like")
+_ALLOCATIONS = {
+    f"aten::{name}"
+    for name in ("empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided", "lift_fresh")
+}
+_READ_ONLY_LAYOUTS = ("new_", "zeros_like", "ones_like", "full_like")
 
 
 def _is_inexact(tensor: Any) -> bool:
@@ -144,6 +147,8 @@ class _PyTorchTape(OperatorTape):
     def add(self, step: Any, stream: Stream = None) -> None:
         super().add(step, stream)
         if step and (step.reads_anything or any(self._is_varied(slot.span) for slot in step.reads)):
+            if not isinstance(step, _PyTorchStep) and any(slot.device is None for slot in step.writes):
+                raise self.refuse_export()
             self._varied.update(slot.span for slot in step.writes)
 
     def _is_varied(self, span: Any) -> bool:
@@ -193,9 +198,8 @@ class _PyTorchTape(OperatorTape):
             raise self.refuse_export()
         made = effects[len(written) :]
         self._made.update(map(_block_of, made))
-        if "empty" not in name:
-            self.prepare(self._stream, (), map(self._array, made))
-            step.writes = [self.slot_for(self._array(tensor)) for tensor in effects if _is_inexact(tensor)]
+        self.prepare(self._stream, (), map(self._array, made))
+        step.writes = [self.slot_for(self._array(tensor)) for tensor in effects if _is_inexact(tensor)]
         self.add(step if step.writes else None, self._stream)
         return result
 
@@ -208,7 +212,7 @@ class _PyTorchTape(OperatorTape):
 
     def refuse_export(self) -> Exception:
         return self.refuse(
-            "it takes values that need a gradient out of PyTorch", "pass the tensor to the kernel"
+            "it takes values that need a gradient to Python or NumPy", "keep them in arrays on the device, and take only integers or bools"
         )
 
 
@@ -219,7 +223,7 @@ class _Operations(TorchDispatchMode):  # type: ignore[misc]
 
     def __torch_dispatch__(self, operation: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if operation in _ALLOCATIONS:
+        if operation._schema.name in _ALLOCATIONS:
             return self.tape.note_made(operation(*args, **kwargs))
         if _core.get_recorder() is not self.tape or operation is torch.ops.aten.detach.default:
             return operation(*args, **kwargs)
@@ -264,14 +268,15 @@ def gradients(
             sources.append(tensor)
         return tensor
 
-    args, tape = tensors.replaced(own, args), _PyTorchTape(name)
+    args = tensors.replaced(own, args)
 
-    def run() -> list[Any]:
+    def run(tape: _PyTorchTape) -> list[Any]:
         with _Exports(tape), _Operations(tape):
             return list(map(scopes.core_array, tensors.flattened([function(*args, **kwargs)])))
 
     def pull_back() -> list[Any]:
-        found = tape.pull_back(run, sources, seeds)
+        tape = _PyTorchTape(name)
+        found = tape.pull_back(lambda: run(tape), sources, tensors.replaced(torch.resolve_conj, seeds))
         return [tensors.from_array(array, x.device) for array, x in zip(found, sources, strict=True)]
 
     return list(tensors.current_scope(device).run(pull_back))

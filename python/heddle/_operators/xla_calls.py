@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 from jax.extend.core import Primitive
-from jax.interpreters import ad, mlir
+from jax.interpreters import ad, batching, mlir
 
 from heddle import _core
 from heddle._operators import scopes
@@ -58,8 +58,9 @@ def _usual_platform() -> str:
 class Call:
     """Work on arrays of certain shapes and dtypes. It is recorded once for each platform that it runs on."""
 
-    def __init__(self, name: str, work: Work, inputs: Sequence[Any], has_side_effect: bool = False) -> None:
-        self.name, self.work, self.has_side_effect = name, work, has_side_effect
+    def __init__(self, name: str, work: Work, inputs: Sequence[Any], batch: Callable[..., Any], has_side_effect: bool) -> None:
+        """Under `vmap`, batch(call, size, is_batched, *arrays) takes its place, with batches along axis 0."""
+        self.name, self.work, self.batch, self.has_side_effect = name, work, batch, has_side_effect
         self.inputs = [jax.ShapeDtypeStruct(each.shape, each.dtype) for each in inputs]
         self.outputs: list[Any] = []
         # It is the same in each run of a program, for JAX's cache, and unlike any in another program.
@@ -141,6 +142,14 @@ def _run_eagerly(*arrays: Any, call: Call) -> Any:
         return _compiled(call)(*arrays)
 
 
+def _run_on_batch(batch: Any, arrays: Any, axes: Any, *, call: Call) -> tuple[Any, list[Any]]:
+    is_batched = [axis is not None for axis in axes]
+    if not any(is_batched):
+        return call(*arrays), [None] * len(call.outputs)
+    moved = [x if axis is None else jax.numpy.moveaxis(x, axis, 0) for x, axis in zip(arrays, axes, strict=True)]
+    return call.batch(call, batch.size, is_batched, *moved), [0] * len(call.outputs)
+
+
 def _refuse_derivative(primals: Any, tangents: Any, *, call: Call) -> None:
     raise GradientError(
         f"{call.name} has no second derivative, and no forward-mode one\n"
@@ -152,6 +161,7 @@ _primitive = Primitive("heddle")
 _primitive.multiple_results = True
 _primitive.def_impl(_run_eagerly)
 _primitive.def_effectful_abstract_eval(_result_types)
+batching.fancy_primitive_batchers[_primitive] = _run_on_batch
 ad.primitive_jvps[_primitive] = _refuse_derivative
 for _platform in ("cpu", "cuda"):
     _rule = mlir.lower_fun(functools.partial(_lower_for, _platform), multiple_results=True)

@@ -157,8 +157,8 @@ static int import(hd_py_loan *loan, PyObject *object, PyObject **result, uintptr
     hd_py_array *array = *result && hd_py_is_array(*result) ? (hd_py_array *)*result : NULL;
     size_t bytes = array ? hd_memory_size(array->memory) : 0;
     bool is_pytorchs = is_older_pytorchs || hd_py_table_is_pytorchs(table);
-    if (array && is_pytorchs && !array->pytorch_tensor)
-        array->pytorch_tensor = Py_NewRef(object);
+    if (array && is_pytorchs)
+        Py_XSETREF(array->pytorch_tensor, Py_NewRef(object));
     if (array && brief && (bytes < LARGE_TENSOR_BYTES || !is_pytorchs))
         loan->owners[loan->owner_count++] = (struct hd_py_owner){Py_NewRef(owner), bytes, is_pytorchs};
     hd_py_tensor_clear(&tensor);
