@@ -119,6 +119,7 @@ CASES = {
     "ufunc": (hypotenuse, jnp.hypot, [(5,), (5,)]),
     "temporaries": (steps, lambda x: plain_wave(plain_wave(plain_wave(x, 1.5), 1.5), 1.5), [(5,)]),
     "rearranged": (rearranged, plain_rearranged, [(40, 7)]),
+    "arithmetic": (heddle.jax.op(lambda x: (x**2).cumsum()), lambda x: (x**2).cumsum(), [(5,)]),
     "upload": (sum_of_squares, lambda x: (x @ x + 0.5)[None], [(5,)]),
     "jax_kernel": (lambda p: wp.jax_kernel(kernels.lengths)(p, 2.0), plain_lengths, [(5, 3)]),
     "jax_callable": (lambda p: wp.jax_callable(twice_the_lengths)(p), plain_lengths, [(5, 3)]),
@@ -256,6 +257,12 @@ def test_a_captured_array_is_kept():
     gc.collect()
     cuda.to_device(np.full(5, -1.0))
     assert_close(compiled(numbers(5)), (jnp.hypot(numbers(5), jnp.arange(5.0)), jnp.arange(5.0)))
+
+
+def test_it_may_capture_one_of_jaxs_arrays():
+    x, table = numbers(5), numbers(5, seed=1)
+    operator = heddle.jax.op(lambda x: kernels.hypotenuse(x, table))
+    assert_close(gradients(operator, 1)(x), gradients(lambda x: jnp.hypot(x, table), 1)(x))
 
 
 def test_a_branch_is_taken_at_each_call():

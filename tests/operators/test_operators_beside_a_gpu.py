@@ -1,4 +1,4 @@
-"""On a machine with a GPU, here a mock one, operators on the host's arrays run on the CPU itself."""
+"""On a machine with a GPU, operators on the host's arrays run on the CPU. This mock GPU cannot be opened."""
 
 import importlib.util
 
@@ -10,7 +10,6 @@ START = f"""
 import sys
 sys.path.append({str(HELPERS)!r})
 import heddle, heddle.warp as wp, operator_kernels as kernels
-assert cuda.get_current_device().is_gpu
 
 def body(points):
     out = wp.zeros(len(points), wp.float64, device="cpu")
@@ -37,7 +36,7 @@ gradient = jax.grad(lambda points: heddle.jax.op(body)(points)[0])(np.array([[0.
 }
 END = """
 np.testing.assert_allclose(gradient, 8**0.5 * np.array([[0, 0.6, 0.8]]))
-assert cuda.get_current_device().is_gpu and wp.get_device().is_cuda
+assert wp.get_device().is_cuda
 """
 
 
@@ -51,5 +50,7 @@ def test_gradients(library, run_on_mock):
 
 
 def test_neither_library_is_imported_until_it_is_used():
-    result = run("import sys, heddle.torch, heddle.jax, heddle.warp\nassert not {'torch', 'jax'} & set(sys.modules)")
+    result = run(
+        "import sys, heddle.torch, heddle.jax, heddle.warp\nassert not {'torch', 'jax'} & set(sys.modules)"
+    )
     assert result.returncode == 0, result.stderr

@@ -85,6 +85,11 @@ def mixed(x: Tensor) -> Tensor:
     return out.sum()
 
 
+@heddle.torch.op
+def running_squares(x: Tensor) -> Tensor:
+    return (cuda.as_cuda_array(x) ** 2).cumsum()
+
+
 def plain_wave(x, k=2.0):
     return torch.sin(k * x) * x
 
@@ -107,6 +112,7 @@ CASES = {
         lambda x, y, start: [start + x @ x, start + y @ y],
         lambda n: [(n,), (n,), (1,)],
     ),
+    "arithmetic": (running_squares, lambda x: (x**2).cumsum(0), lambda n: [(n,)]),
     "with pytorch": (mixed, plain_mixed, lambda n: [(n,)]),
 }
 each_case = pytest.mark.parametrize(("ours", "plain", "shapes"), CASES.values(), ids=CASES)
@@ -300,7 +306,10 @@ def in_turns(x):
         (lambda x: x * x[0].item(), "takes values that need a gradient to Python"),
         (lambda x: x * x.tolist()[0], "takes values that need a gradient to Python"),
         (lambda x: x * float(kernels.hypotenuse(x, x)[0]), "takes values that need a gradient to Python"),
-        (lambda x: np.sin(cuda.as_cuda_array(x).copy_to_host()), "takes values that need a gradient to Python"),
+        (
+            lambda x: np.sin(cuda.as_cuda_array(x).copy_to_host()),
+            "takes values that need a gradient to Python",
+        ),
         (lambda x: x * WEIGHT[:1], "captures a tensor that needs a gradient"),
         (lambda x: kernels.hypotenuse(x, WEIGHT), "captures a tensor that needs a gradient"),
         (lambda x: x * WEIGHT, "captures a tensor that needs a gradient"),

@@ -35,7 +35,9 @@ class OperatorTape(Tape):
         self, stream: Stream, reads: Iterable[Array], writes: Iterable[Array], keeps: Iterable[Array] = ()
     ) -> list[Saved]:
         if _core.recording(0) is not self._graph:
-            raise self.refuse("its graph has a branch or a loop", "branch in a kernel, or outside the operator")
+            raise self.refuse(
+                "its graph has a branch or a loop", "branch in a kernel, or outside the operator"
+            )
         writes = list(writes)
         if any(array.size and self.outlasts_call(array) for array in writes):
             raise self.refuse(

@@ -17,7 +17,9 @@ from heddle.errors import TypingError
 
 _VMAP_METHODS = ("sequential", "broadcast_all")
 _NO_TRACERS = "A heddle.jax.op takes JAX's arrays only as arguments, and makes its own by cuda.device_array."
-_NUMBERS_ARE_ARRAYS = "A number that JAX traces is an array with no axes: read it as k[()], or make it static."
+_NUMBERS_ARE_ARRAYS = (
+    "A number that JAX traces is an array with no axes: read it as k[()], or make it static."
+)
 
 
 class _Batchable:

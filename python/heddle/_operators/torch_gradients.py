@@ -212,7 +212,8 @@ class _PyTorchTape(OperatorTape):
 
     def refuse_export(self) -> Exception:
         return self.refuse(
-            "it takes values that need a gradient to Python or NumPy", "keep them in arrays on the device, and take only integers or bools"
+            "it takes values that need a gradient to Python or NumPy",
+            "keep them in arrays on the device, and take only integers or bools",
         )
 
 

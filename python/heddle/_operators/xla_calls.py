@@ -58,7 +58,9 @@ def _usual_platform() -> str:
 class Call:
     """Work on arrays of certain shapes and dtypes. It is recorded once for each platform that it runs on."""
 
-    def __init__(self, name: str, work: Work, inputs: Sequence[Any], batch: Callable[..., Any], has_side_effect: bool) -> None:
+    def __init__(
+        self, name: str, work: Work, inputs: Sequence[Any], batch: Callable[..., Any], has_side_effect: bool
+    ) -> None:
         """Under `vmap`, batch(call, size, is_batched, *arrays) takes its place, with batches along axis 0."""
         self.name, self.work, self.batch, self.has_side_effect = name, work, batch, has_side_effect
         self.inputs = [jax.ShapeDtypeStruct(each.shape, each.dtype) for each in inputs]
@@ -146,7 +148,9 @@ def _run_on_batch(batch: Any, arrays: Any, axes: Any, *, call: Call) -> tuple[An
     is_batched = [axis is not None for axis in axes]
     if not any(is_batched):
         return call(*arrays), [None] * len(call.outputs)
-    moved = [x if axis is None else jax.numpy.moveaxis(x, axis, 0) for x, axis in zip(arrays, axes, strict=True)]
+    moved = [
+        x if axis is None else jax.numpy.moveaxis(x, axis, 0) for x, axis in zip(arrays, axes, strict=True)
+    ]
     return call.batch(call, batch.size, is_batched, *moved), [0] * len(call.outputs)
 
 
