@@ -37,6 +37,19 @@ static inline $T hd_plain_add_$T($T *address, $T value)
     return old;
 }
 
+/* piece hd_cached_add_$T */
+static inline $T hd_cached_add_$T($T *array, u64 offset, $T value, $T *sums, u64 *owners, u64 cells)
+{
+    u64 cell = offset & (cells - 1);
+    if (__builtin_expect(owners[cell] == offset, 1))
+        return sums[cell] += value;
+    /* A cell that is still -0.0 may belong to an element that does not exist. */
+    if (sums[cell] != 0 || !__builtin_signbit(sums[cell]))
+        hd_atomic_add_$T(array + owners[cell], sums[cell]);
+    owners[cell] = offset;
+    return sums[cell] = value;
+}
+
 /* piece hd_plain_add_$T */
 static inline $T hd_plain_add_$T($T *address, $U value)
 {

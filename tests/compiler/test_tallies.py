@@ -302,3 +302,12 @@ def test_random_kernels():
         times, shared_bytes = [4096, 4096, 256, 0][seed % 4], [0, 0, 8192][seed % 3]
         found += compare(function, launch, *args, times=times, shared_bytes=shared_bytes, same=same)
     assert all(route in found for route in (TOTAL, TABLE, WARP))
+
+
+@pytest.mark.skipif(not on_cpu(), reason="only a core has such a cache")
+def test_a_core_caches_its_sums_for_a_large_array():
+    keys, x = whole(50_000, 400_000), whole(9, 400_000, low=-8, dtype=np.float32)
+    kernel, bins = cuda.jit(scatter), np.zeros(50_000, np.float32)
+    kernel[1563, 256](keys, x, bins)
+    assert_same(bins, np.bincount(keys, x, len(bins)).astype(np.float32))
+    assert "hd_cached_add" in kernel._code(0, 0, "source")

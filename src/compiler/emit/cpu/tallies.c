@@ -1,4 +1,8 @@
-/* The text of the atomics that passes/tallies/tallies.c has found to need no lock. */
+/* The text of the atomics that passes/tallies/tallies.c has found to need no lock.
+ *
+ * An addition of floats takes a loop of swaps. So if its array is too large for a tally, the same room serves
+ * as a cache: each cell holds the sum for one element, and hands it in when another element needs the cell.
+ */
 #include "compiler/passes/tallies/tallies.h"
 #include "compiler/emit/emit.h"
 
@@ -43,6 +47,31 @@ static const char *holds_element(hd_emitter *e, const hd_inst *update, int tally
     return hd_format(e->arena, hd_extent(update)->block ? "(u64)$1 < tallied%d" : "tallied%d", tally);
 }
 
+static int bytes_for_each(const hd_emitter *e)
+{
+    return ALL_TALLIES_BYTES / e->plan->tallies.count / TALLY_ALIGNMENT * TALLY_ALIGNMENT;
+}
+
+/* The cells of the update's cache, which is a power of two; or 0. */
+static int count_cells(const hd_emitter *e, const hd_inst *update)
+{
+    int fitting = bytes_for_each(e) / (hd_scalars[update->type].size + (int)sizeof(uint64_t));
+    return update->op == HD_OP_ATOMIC_ADD && hd_is_float(update->type) && fitting >= FEW_ITEMS
+               ? 1 << (31 - __builtin_clz((unsigned)fitting))
+               : 0;
+}
+
+/* For an element that the tally lacks. `locked` is the template of the plain atomic. */
+static const char *cached_or(hd_emitter *e, const hd_inst *update, bool is_gang, const char *locked)
+{
+    int cells = count_cells(e, update), tally = tally_of(e, update);
+    return cells ? hd_format(e->arena,
+                             "owners%d ? %shd_cached_add_$T(($T *)$0, $1, %s, tally%d, owners%d, %d) : %s",
+                             tally, is_gang ? "(void)" : "", is_gang ? "hd_gang_sum_$T($3, on)" : "$3", tally,
+                             tally, cells, locked)
+                 : locked;
+}
+
 const char *hd_unlocked_update(hd_emitter *e, const hd_inst *update)
 {
     if (!e->plan->unlocks || !hd_is_update(update))
@@ -53,7 +82,7 @@ const char *hd_unlocked_update(hd_emitter *e, const hd_inst *update)
     int tally = tally_of(e, update);
     return tally < 0 ? NULL
                      : hd_format(e->arena, "%s ? %s(tally%d + $1, $3) : %s", holds_element(e, update, tally),
-                                 plain, tally, hd_ops[update->op].text);
+                                 plain, tally, cached_or(e, update, false, hd_ops[update->op].text));
 }
 
 /* `how` is "plain" or "atomic". Few lanes have a new minimum or maximum, so the others are sifted out first.
@@ -78,7 +107,7 @@ const char *hd_gang_update(hd_emitter *e, const hd_inst *update)
                ? locked
                : hd_format(e->arena, "%s ? %s : %s", holds_element(e, update, tally),
                            gang_update_at(e, update, hd_format(e->arena, "tally%d + $1", tally), "plain"),
-                           locked);
+                           cached_or(e, update, true, locked));
 }
 
 int64_t hd_tally_bytes(const hd_emitter *e)
@@ -95,39 +124,62 @@ static const char *tallied_items(hd_emitter *e, const hd_inst *update, int room)
                      FEW_ITEMS, e->f->loops.count ? ITEMS_FOR_A_LOOP : 1);
 }
 
+/* Each cell starts as that of the element with its own number. */
+static void emit_cache(hd_emitter *e, hd_text *out, const hd_inst *update, int n, int room)
+{
+    static const char start[] =
+        "    u64 *const owners%d = %s && (end - first) * threads * %d >= %d ? (u64 *)(tally%d + %d) : 0;\n"
+        "    for (u64 i = 0; owners%d && i < %d; i++)\n"
+        "        owners%d[i] = i, tally%d[i] = -0.0;\n";
+    int cells = count_cells(e, update);
+    const char *is_large = hd_extent(update)->block ? "1" : hd_format(e->arena, "$2 > %d", room);
+    const char *template = hd_format(e->arena, start, n, is_large, e->f->loops.count ? ITEMS_FOR_A_LOOP : 1,
+                                     cells / 2, n, cells, n, cells, n, n);
+    hd_emit_template(e, out, template, (hd_filling){update->type, .inst = update});
+}
+
 void hd_emit_tallies(hd_emitter *e, hd_text *out)
 {
-    static const char start[] = "    $T *const tally%d = ($T *)(scratch + %d);\n"
-                                "    const $U identity%d = 0x%" PRIx64 "U;\n"
+    static const char start[] = "    const $U identity%d = 0x%" PRIx64 "U;\n"
                                 "    const u64 tallied%d = %s;\n"
                                 "    for (u64 i = 0; i < tallied%d; i++)\n"
                                 "        __builtin_memcpy(tally%d + i, &identity%d, sizeof($T));\n";
-    for (int n = 0, count = e->plan->tallies.count; n < count; n++) {
+    for (int n = 0; n < e->plan->tallies.count; n++) {
         const hd_inst *update = update_of(e, n);
         if (!update)
             continue;
-        int bytes = ALL_TALLIES_BYTES / count / TALLY_ALIGNMENT * TALLY_ALIGNMENT;
-        int size = hd_scalars[update->type].size;
+        hd_filling filling = {update->type, .inst = update};
+        int bytes = bytes_for_each(e), size = hd_scalars[update->type].size;
+        hd_emit_template(e, out,
+                         hd_format(e->arena, "    $T *const tally%d = ($T *)(scratch + %d);\n", n, n * bytes),
+                         filling);
+        const char *items = tallied_items(e, update, bytes / size);
+        if (count_cells(e, update)) {
+            emit_cache(e, out, update, n, bytes / size);
+            items = hd_format(e->arena, "owners%d ? 0 : %s", n, items);
+        }
         uint64_t identity =
             hd_identity(hd_function_new(e->arena), update)->bits & UINT64_MAX >> (64 - 8 * size);
-        const char *template = hd_format(e->arena, start, n, n * bytes, n, identity, n,
-                                         tallied_items(e, update, bytes / size), n, n, n);
-        hd_emit_template(e, out, template, (hd_filling){update->type, .inst = update});
+        hd_emit_template(e, out, hd_format(e->arena, start, n, identity, n, items, n, n, n), filling);
     }
 }
 
 void hd_emit_tally_totals(hd_emitter *e, hd_text *out)
 {
-    static const char end[] = "    for (u64 i = 0; i < tallied%d; i++)\n"
+    static const char end[] = "    for (u64 i = 0; i < %s; i++)\n"
                               "        if (__builtin_memcmp(tally%d + i, &identity%d, sizeof($T)))\n"
                               "            %s;\n";
     for (int n = 0; n < e->plan->tallies.count; n++) {
         const hd_inst *update = update_of(e, n);
         if (!update)
             continue;
-        const char *operands[] = {hd_operand(e, hd_base(update)), "i", "",
+        int cells = count_cells(e, update);
+        const char *count = cells ? hd_format(e->arena, "(owners%d ? %d : tallied%d)", n, cells, n)
+                                  : hd_format(e->arena, "tallied%d", n);
+        const char *operands[] = {hd_operand(e, hd_base(update)),
+                                  cells ? hd_format(e->arena, "(owners%d ? owners%d[i] : i)", n, n) : "i", "",
                                   hd_format(e->arena, "tally%d[i]", n)};
-        hd_emit_template(e, out, hd_format(e->arena, end, n, n, n, hd_ops[update->op].text),
+        hd_emit_template(e, out, hd_format(e->arena, end, count, n, n, hd_ops[update->op].text),
                          (hd_filling){update->type, .operands = operands});
     }
 }
