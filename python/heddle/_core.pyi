@@ -359,6 +359,30 @@ class TapedLaunch:
         blocks: int = 0,
         /,
     ) -> None: ...
+    def schedule_key(self, stream: Stream | None, /) -> bytes: ...
+    def schedule(
+        self,
+        program: DerivedProgram,
+        stream: Stream | None,
+        arrays: _Operands,
+        log: _Operands,
+        twins: _Operands,
+        /,
+    ) -> tuple[
+        tuple[tuple[DerivedProgram, bytes, tuple[int, ...], bytes], ...], tuple[tuple[int, int], ...]
+    ]: ...
+    def run_stage(
+        self,
+        program: DerivedProgram,
+        stream: Stream | None,
+        arrays: _Operands,
+        log: _Operands,
+        twins: _Operands,
+        shape: tuple[int, ...],
+        scratch: _Operands,
+        numbers: bytes,
+        /,
+    ) -> None: ...
     def plan(self, aliased: bytes, axes: int, small_grid: bool, has_run: bool, /) -> DerivedProgram: ...
     def differentiate(
         self, plan: DerivedProgram, gradients: bytes, counts_ties: bool, /

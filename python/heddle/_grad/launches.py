@@ -102,7 +102,7 @@ class LaunchStep(Step):
             waves = logs.rehearse(self.launch, self.plan, lambda: self._arrays_to_rehearse(stream), stream)
         values = self._values(stream)
         for log, wave in waves:
-            self.launch.run(program, stream, values, log, self._listed(twins), *wave)
+            program.run(self.launch, stream, values, log, self._listed(twins), wave)
             del log
 
     def _describe(self, twins: dict[int, Array]) -> bytes:

@@ -1,6 +1,7 @@
 """How one class of a kernel's launches is differentiated. src/compiler/grad/grad.h explains the terms."""
 
 from heddle import _core
+from heddle._grad.stages import Backward
 
 LOADED, WRITTEN, NEEDED, TIED, SCRIBBLED, LEAKED = (1 << bit for bit in range(6))
 ACTIVE, CONTESTED, RETAINED = (1 << bit for bit in range(3))
@@ -15,14 +16,13 @@ class Plan:
         self.flags, self.is_traced, self.narrow_columns, self.wide_columns = described[:4]
         self.word_bytes, self.rehearses, self.has_waves, self.is_repeatable = described[4:]
         self.words_per_thread = 32.0  # in the log's chunks, going by the latest launch
-        self._programs: dict[tuple[bytes, bool], _core.DerivedProgram] = {}
+        self._programs: dict[tuple[bytes, bool], Backward] = {}
 
-    def backward(
-        self, launch: _core.TapedLaunch, gradients: bytes, counts_ties: bool = False
-    ) -> _core.DerivedProgram:
+    def backward(self, launch: _core.TapedLaunch, gradients: bytes, counts_ties: bool = False) -> Backward:
         key = gradients, counts_ties
         if key not in self._programs:
-            self._programs[key] = launch.differentiate(self.tracer, gradients, counts_ties)
+            program = launch.differentiate(self.tracer, gradients, counts_ties)
+            self._programs[key] = Backward(program, not any(flags & CONTESTED for flags in gradients))
         return self._programs[key]
 
 

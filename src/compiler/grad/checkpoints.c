@@ -11,7 +11,8 @@
  *         sweep turn t, and go back through it
  *
  * With 64 checkpoints, 2,000 turns are each run twice more, and a million five times. A loop that only adds
- * up sums needs none, since its turns can be taken in their own order (order.c).
+ * up sums needs none, since its turns can be taken in their own order (order.c). Nor does one that selects a
+ * value (selections.c).
  */
 #include "compiler/grad/reverse.h"
 
@@ -28,6 +29,7 @@ typedef struct {
 typedef struct {
     hd_reverser *r;
     const hd_ir_loop *loop;
+    hd_selection selection;
     bool keeps_order;
     HD_LIST(state_part) parts;
     int capacity;
@@ -341,13 +343,23 @@ static hd_inst *open_phi(hd_function *f, hd_inst *initial)
     return phi;
 }
 
-static void reverse_each_turn(const checkpoints *c, hd_inst *turns)
+/* Gives the selected value as it was when `turn` began. */
+static void recall_selection(const checkpoints *c, hd_inst *turn, hd_inst *final)
+{
+    hd_function *f = c->r->f;
+    hd_inst *is_first = hd_op2(f, HD_OP_EQUAL, turn, hd_get(f, c->selection.first));
+    HD_EACH (part, c->parts)
+        if (part.phi == c->selection.phi)
+            hd_set(f, part.variable, hd_select(f, is_first, hd_get(f, c->selection.before), final));
+}
+
+static void reverse_each_turn(const checkpoints *c, hd_inst *first, hd_inst *last)
 {
     hd_reverser *r = c->r;
     hd_function *f = r->f;
     hd_insts carried = find_carried(r, c->loop);
-    hd_inst **phis = HD_NEW(r->arena, hd_inst *, carried.count),
-            *last = hd_op2(f, HD_OP_SUBTRACT, turns, i64(f, 1));
+    hd_inst **phis = HD_NEW(r->arena, hd_inst *, carried.count);
+    hd_inst *selected = c->selection.phi ? hd_forward(r, c->selection.phi) : NULL;
     hd_block *header = hd_block_new(f), *after = hd_block_new(f);
     hd_jump(f, header);
     hd_block_start(f, header);
@@ -356,9 +368,12 @@ static void reverse_each_turn(const checkpoints *c, hd_inst *turns)
         r->returning[old->id] = phis[old_at] = open_phi(f, adjoint_or_zero(r, old));
         hd_set_adjoint(r, old, old->block == c->loop->header ? NULL : phis[old_at]);
     }
-    hd_require(f, hd_op2(f, HD_OP_LESS_EQUAL, i64(f, 0), turn), after);
+    hd_require(f, hd_op2(f, HD_OP_LESS_EQUAL, first, turn), after);
 
-    advance_to(c, turn);
+    if (selected)
+        recall_selection(c, turn, selected);
+    else
+        advance_to(c, turn);
     hd_stretch stretch = hd_find_stretch(r, c->loop);
     start_turn(c, turn);
     hd_sweep_turn(r, c->loop, &stretch);
@@ -453,15 +468,19 @@ void hd_reverse_turns(hd_reverser *r, const hd_ir_loop *loop)
     hd_inst **replays = r->replays;
     r->replays = hd_copy(r->arena, (void *)replays, (size_t)r->survey->regions.count * sizeof *replays);
     f->place = hd_terminator(loop->header)->place;
-    checkpoints c = {r, loop, hd_may_keep_order(r, loop), .top = hd_variable_new(f, hd_i32(f, 0))};
+    hd_selection selection = r->records[loop->header->id].selection;
+    checkpoints c = {r, loop, selection, !selection.phi && hd_may_keep_order(r, loop),
+                     .top = hd_variable_new(f, hd_i32(f, 0))};
     hd_inst *turns = count_turns(r, loop);
     restore_entry(&c);
-    if (c.keeps_order) {
+    if (selection.phi) {
+        reverse_each_turn(&c, hd_get(f, selection.first), hd_get(f, selection.last));
+    } else if (c.keeps_order) {
         reverse_in_order(&c, turns);
     } else {
         make_stacks(&c);
         save_checkpoint(&c, i64(f, 0));
-        reverse_each_turn(&c, turns);
+        reverse_each_turn(&c, i64(f, 0), hd_op2(f, HD_OP_SUBTRACT, turns, i64(f, 1)));
     }
     r->replays = replays;
 }

@@ -75,14 +75,23 @@ static bool is_natural(const hd_survey *s, const hd_inst *value)
                : value->op == HD_OP_THREAD_INDEX || value->op == HD_OP_BLOCK_INDEX || is_length(s, value);
 }
 
-/* Whether `index` is the counter plus an invariant, and never counts from the end. */
-static bool follows_counter(const hd_survey *s, const hd_induction *counter, const hd_inst *index)
+static bool is_positive(const hd_inst *value)
+{
+    value = hd_unconverted(value);
+    return hd_is_const(value) ? value->number > 0
+                              : value->op == HD_OP_BLOCK_DIM || hd_grid_size_axis(value, NULL) >= 0;
+}
+
+/* Whether `index` grows with each turn, and never counts from the end. */
+static bool grows(const hd_survey *s, const hd_ir_loop *loop, const hd_inst *index)
 {
     index = hd_unconverted(index);
     for (int side = 0; side < 2 && index->op == HD_OP_ADD; side++)
-        if (hd_is_invariant(counter->phi->block->loop, index->args[side]))
-            return is_natural(s, index->args[side]) && follows_counter(s, counter, index->args[!side]);
-    return index == counter->phi && is_natural(s, index);
+        if (hd_is_invariant(loop, index->args[side]))
+            return is_natural(s, index->args[side]) && grows(s, loop, index->args[!side]);
+    hd_induction counter;
+    return index->block == loop->header && hd_find_induction(index, &counter) && is_positive(counter.step) &&
+           is_natural(s, index);
 }
 
 static const hd_inst *index_along(const hd_access_info *access, int axis)
@@ -95,8 +104,7 @@ static const hd_inst *index_along(const hd_access_info *access, int axis)
 static bool has_elements_for_each_turn(const hd_reverser *r, const hd_ir_loop *loop, const hd_region *region)
 {
     const hd_survey *s = r->survey;
-    hd_counted_loop counted;
-    if (region->array < 0 || !hd_find_counted_loop(loop, &counted))
+    if (region->array < 0)
         return false;
     const hd_access_info *found = hd_find_accesses(r->arena, s->program, s->f);
     for (int axis = 0; axis < s->program->arrays.at[region->array].type->count; axis++) {
@@ -109,7 +117,7 @@ static bool has_elements_for_each_turn(const hd_reverser *r, const hd_ir_loop *l
             agree &= index && (!common || index == common);
             common = index;
         }
-        if (agree && common && follows_counter(s, &counted.counter, common))
+        if (agree && common && grows(s, loop, common))
             return true;
     }
     return false;

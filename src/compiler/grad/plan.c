@@ -188,8 +188,10 @@ const hd_program *hd_differentiate(hd_arena *arena, const hd_gradient_plan *plan
         hd_refuse_gradient(&r, missing.at[0], "a value that the forward pass did not keep",
                            "please report this");
     hd_program *program = make_program(arena, s, gradients, body, counts_ties ? "ties" : "backward");
-    /* A twin is indexed by its array's strides, so those must be among the facts. */
-    for (int i = 0; i < plan->array_count; i++)
+    /* A twin is indexed by its array's strides and extent, so those must be among the facts. */
+    for (int i = 0; i < plan->array_count; i++) {
         program->arrays.at[i].used |= gradients[i] & HD_ACTIVE;
+        program->arrays.at[i].combined |= gradients[i] & HD_ACTIVE;
+    }
     return program;
 }

@@ -82,7 +82,7 @@ const hd_function *hd_prepare_to_differentiate(hd_arena *arena, const hd_program
 {
     static hd_function *(*const passes[])(hd_kernel_plan *) = {
         hd_unrotate,     hd_resolve_pointers, promote_elements, hd_unroll_loops,
-        unroll_shuffles, hd_use_registers,    name_lanes};
+        unroll_shuffles, hd_use_registers,    hd_unshare,       name_lanes};
     hd_kernel_plan plan = {arena, program, .gpu = true, .differentiated = true,
                            .assumed = assume(arena, program, launch)};
     plan.f = plan.own = hd_rewrite(arena, program->marked ? program->marked : program->body,

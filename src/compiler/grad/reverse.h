@@ -26,11 +26,19 @@ typedef struct {
     int *onward;
 } hd_stretch;
 
+/* The turns that matter in a loop that selects a value; see selections.c. */
+typedef struct {
+    const hd_inst *phi; /* NULL for any other loop */
+    hd_variable first, last;
+    hd_variable before; /* the phi's value in the first */
+} hd_selection;
+
 /* What a sweep keeps of one loop. */
 typedef struct {
     hd_variable turns;  /* the number of its full turns; it has no base if that can be computed */
     hd_variable cursor; /* the log's, as the loop began */
     hd_memory *entry;   /* by region: a copy as the loop began, if the loop reads what is overwritten */
+    hd_selection selection;
 } hd_loop_record;
 
 /* One change of an adjoint, with what it was before. */
@@ -118,6 +126,13 @@ void hd_record_loop_entry(hd_reverser *r, const hd_ir_loop *loop);
 void hd_reverse_turns(hd_reverser *r, const hd_ir_loop *loop);
 /* Gives the thread's place in its block, counted along x first. */
 hd_inst *hd_thread_in_block(hd_function *f);
+
+/* selections.c */
+/* The float that the loop selects, if that is all that it does; else NULL. */
+const hd_inst *hd_find_selection(const hd_survey *s, const hd_ir_loop *loop);
+void hd_make_selection(const hd_reverser *r, hd_loop_record *record, const hd_inst *phi);
+/* Adds a sweep's code for an edge into a block of a recorded loop. */
+void hd_note_selection(const hd_reverser *r, const hd_block *from, int side);
 
 /* order.c: whether no turn's way back depends on that of a later turn. */
 bool hd_may_keep_order(const hd_reverser *r, const hd_ir_loop *loop);

@@ -75,6 +75,8 @@ static inline bool hd_is_gate(const hd_block *block)
 /* prepare.c: gives the function to differentiate. It computes the same bits as the program's body. */
 const hd_function *hd_prepare_to_differentiate(hd_arena *arena, const hd_program *program,
                                                hd_launch_class launch);
+/* unshare.c: gives a function without shared arrays, or NULL if they are more than a cache. */
+hd_function *hd_unshare(hd_kernel_plan *plan);
 /* pointers.c: gives a function in which no pointer depends on the path taken. */
 hd_function *hd_resolve_pointers(hd_kernel_plan *plan);
 

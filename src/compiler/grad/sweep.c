@@ -154,6 +154,8 @@ static hd_block *follow_edge(const hd_region_copy *c, const hd_block *old, int s
 {
     hd_reverser *r = c->context;
     const hd_block *target = old->next[side];
+    if (target->loop && target->loop != r->turning && is_recorded(r, target->loop->header))
+        hd_note_selection(r, old, side);
     if (!target->is_header)
         return NULL;
     if (target->loop == r->turning)
@@ -190,7 +192,10 @@ static void make_variables(hd_reverser *r, const hd_stretch *stretch)
             continue;
         hd_loop_record *record = &r->records[id];
         *record = (hd_loop_record){.entry = HD_NEW(r->arena, hd_memory, r->survey->regions.count)};
-        if (!hd_has_known_turns(r, block->loop))
+        const hd_inst *selected = hd_find_selection(r->survey, block->loop);
+        if (selected)
+            hd_make_selection(r, record, selected);
+        if (selected || !hd_has_known_turns(r, block->loop))
             record->turns = hd_variable_new(f, hd_integer(f, HD_I64, 0));
         if (r->log.cursor.base)
             record->cursor = hd_variable_new(f, hd_integer(f, HD_I64, 0));

@@ -56,28 +56,46 @@ static void release(PyObject *self)
     PyObject_GC_Del(self);
 }
 
-/* The arguments of `run`. */
+/* The arguments of `run`, or of `run_stage`. */
 typedef struct {
     PyObject *arrays, *log, *twins;
     long long first_block, blocks;
+    hd_launch_shape shape;
+    PyObject *scratch; /* NULL unless it is for a stage */
+    const char *numbers;
+    Py_ssize_t number_bytes;
 } request;
+
+enum { VECTOR_SLOTS = HD_ARRAY_SHAPE + 2 };
+
+/* Returns the next slot. */
+static uint64_t *add_vectors(PyObject *vectors, uint64_t *slots)
+{
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(vectors); i++, slots += VECTOR_SLOTS) {
+        PyObject *vector = PyTuple_GET_ITEM(vectors, i);
+        uint64_t length = (uint64_t)PyObject_Length(vector),
+                 parts[VECTOR_SLOTS] = {(uintptr_t)first_element(vector), length, 0, length, 1};
+        memcpy(slots, parts, sizeof parts);
+    }
+    return slots;
+}
 
 static int add_log(const hd_py_taped_launch *self, const request *given, uint64_t *slots)
 {
     uint64_t *start = slots;
-    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(given->log); i++) {
-        PyObject *part = PyTuple_GET_ITEM(given->log, i);
-        uint64_t length = (uint64_t)PyObject_Length(part),
-                 parts[] = {(uintptr_t)first_element(part), length, 0, length, 1};
-        memcpy(slots, parts, sizeof parts);
-        slots += HD_COUNT(parts);
-    }
+    slots = add_vectors(given->log, slots);
     if (slots == start)
         return 0;
     *slots++ = (uint64_t)given->first_block;
     for (int axis = 0; axis < 3; axis++)
         *slots++ = self->shape.grid[axis];
     return (int)(slots - start);
+}
+
+static Py_ssize_t most_slots(const hd_py_taped_launch *self, const request *given)
+{
+    Py_ssize_t vectors = HD_LOG_ITEMS + (given->scratch ? PyTuple_GET_SIZE(given->scratch) : 0);
+    return 2 * Py_SIZE(self) + vectors * VECTOR_SLOTS + given->number_bytes / 8 + HD_EXTRA_SLOTS;
 }
 
 /* Returns the number of slots. */
@@ -96,7 +114,11 @@ static int fill_slots(const hd_py_taped_launch *self, const request *given, uint
         slots[count] += (uintptr_t)first_element(twin);
         count += array.type->part_count;
     }
-    return count;
+    if (!given->scratch)
+        return count;
+    uint64_t *numbers = add_vectors(given->scratch, slots + count);
+    memcpy(numbers, given->numbers, (size_t)given->number_bytes);
+    return (int)(numbers + given->number_bytes / 8 - slots);
 }
 
 /* The forward pass may have been on another stream. */
@@ -130,9 +152,8 @@ static void note_uses(PyObject *arrays, hd_stream *stream)
 static int launch(const hd_py_taped_launch *self, hd_py_program *program, const request *given,
                   hd_stream *stream)
 {
-    enum { LOG_SLOTS = HD_LOG_ITEMS * (HD_ARRAY_SHAPE + 2) };
-    uint64_t slots[2 * Py_SIZE(self) + LOG_SLOTS + HD_EXTRA_SLOTS];
-    hd_launch_shape shape = self->shape;
+    uint64_t slots[most_slots(self, given)];
+    hd_launch_shape shape = given->scratch ? given->shape : self->shape;
     if (given->blocks)
         memcpy(shape.grid, (uint32_t[]){(uint32_t)given->blocks, 1, 1}, sizeof shape.grid);
     if (fill_slots(self, given, slots) != program->typed->parameters->part_count) {
@@ -149,7 +170,21 @@ static int launch(const hd_py_taped_launch *self, hd_py_program *program, const 
     note_uses(given->arrays, stream);
     note_uses(given->log, stream);
     note_uses(given->twins, stream);
+    if (given->scratch)
+        note_uses(given->scratch, stream);
     return hd_py_loan_end(&loan);
+}
+
+/* Gives NULL, with an exception, unless the request suits the program. */
+static hd_stream *stream_for(const hd_py_taped_launch *self, const hd_py_program *program,
+                             const request *given, PyObject *native)
+{
+    Py_ssize_t count = self->program->typed->arrays.count, twins = PyTuple_GET_SIZE(given->twins);
+    if (program->typed && PyTuple_GET_SIZE(given->arrays) == count && (!twins || twins == count) &&
+        PyTuple_GET_SIZE(given->log) <= HD_FIRST_BLOCK)
+        return hd_py_stream_or_host(native);
+    PyErr_SetString(PyExc_ValueError, "the arrays do not fit the program");
+    return NULL;
 }
 
 static PyObject *run(hd_py_taped_launch *self, PyObject *args)
@@ -159,14 +194,42 @@ static PyObject *run(hd_py_taped_launch *self, PyObject *args)
     if (!PyArg_ParseTuple(args, "OOO!O!O!|LL", &derived, &native, &PyTuple_Type, &given.arrays, &PyTuple_Type,
                           &given.log, &PyTuple_Type, &given.twins, &given.first_block, &given.blocks))
         return NULL;
-    Py_ssize_t count = self->program->typed->arrays.count, twins = PyTuple_GET_SIZE(given.twins);
     bool is_derived = Py_IS_TYPE(derived, &hd_py_derived_program_type);
     hd_py_program *program = is_derived ? &((hd_py_derived_program *)derived)->program : self->program;
-    if (!program->typed || PyTuple_GET_SIZE(given.arrays) != count || (twins && twins != count) ||
-        PyTuple_GET_SIZE(given.log) > HD_FIRST_BLOCK)
-        return PyErr_Format(PyExc_ValueError, "the arrays do not fit the program");
-    hd_stream *stream = hd_py_stream_or_host(native);
+    hd_stream *stream = stream_for(self, program, &given, native);
     return !stream || launch(self, program, &given, stream) < 0 ? NULL : Py_NewRef(Py_None);
+}
+
+static PyObject *run_stage(hd_py_taped_launch *self, PyObject *args)
+{
+    hd_py_derived_program *stage;
+    PyObject *native;
+    request given = {0};
+    uint32_t *grid = given.shape.grid, *block = given.shape.block;
+    if (!PyArg_ParseTuple(args, "O!OO!O!O!(IIIIII)O!y#", &hd_py_derived_program_type, &stage, &native,
+                          &PyTuple_Type, &given.arrays, &PyTuple_Type, &given.log, &PyTuple_Type,
+                          &given.twins, &grid[0], &grid[1], &grid[2], &block[0], &block[1], &block[2],
+                          &PyTuple_Type, &given.scratch, &given.numbers, &given.number_bytes))
+        return NULL;
+    hd_stream *stream = stream_for(self, &stage->program, &given, native);
+    return !stream || launch(self, &stage->program, &given, stream) < 0 ? NULL : Py_NewRef(Py_None);
+}
+
+static PyObject *schedule(hd_py_taped_launch *self, PyObject *args)
+{
+    hd_py_derived_program *backward;
+    PyObject *native;
+    request given = {0};
+    if (!PyArg_ParseTuple(args, "O!OO!O!O!", &hd_py_derived_program_type, &backward, &native, &PyTuple_Type,
+                          &given.arrays, &PyTuple_Type, &given.log, &PyTuple_Type, &given.twins))
+        return NULL;
+    hd_stream *stream = stream_for(self, &backward->program, &given, native);
+    if (!stream)
+        return NULL;
+    uint64_t slots[most_slots(self, &given)];
+    return fill_slots(self, &given, slots) == backward->program.typed->parameters->part_count
+               ? hd_py_schedule(self, backward, stream, slots)
+               : PyErr_Format(PyExc_ValueError, "the arrays do not fit the program");
 }
 
 static PyObject *get_name(hd_py_taped_launch *self, void *unused)
@@ -238,6 +301,13 @@ static PyMethodDef methods[] = {
     {"run", HD_METHOD(run), METH_VARARGS,
      "run(program, stream, arrays, log, twins, first_block=0, blocks=0): with None for the kernel itself. An "
      "array that the program does not reach may be None."},
+    {"schedule_key", HD_METHOD(hd_py_schedule_key), METH_O,
+     "schedule_key(stream): launches with equal keys have the same schedules."},
+    {"schedule", HD_METHOD(schedule), METH_VARARGS,
+     "schedule(program, stream, arrays, log, twins): gives each stage's program, listing, shape and numbers; "
+     "and each scratch array's length and item size."},
+    {"run_stage", HD_METHOD(run_stage), METH_VARARGS,
+     "run_stage(program, stream, arrays, log, twins, shape, scratch, numbers)"},
     {"plan", HD_METHOD(hd_py_plan_gradient), METH_VARARGS, "plan(aliased, axes, small_grid, has_run)"},
     {"differentiate", HD_METHOD(hd_py_differentiate), METH_VARARGS,
      "differentiate(plan, gradients, counts_ties)"},

@@ -20,7 +20,7 @@ typedef struct {
     PyObject_HEAD
     hd_py_program program; /* its arena also holds `plan` */
     const hd_gradient_plan *plan;
-    PyObject *parent; /* the plan that a backward program is of */
+    PyObject *parent; /* what it was derived from, and refers to */
 } hd_py_derived_program;
 
 extern PyTypeObject hd_py_taped_launch_type, hd_py_derived_program_type;
@@ -33,6 +33,14 @@ PyObject *hd_py_taped_launch_new(PyObject *owner, hd_py_program *program, const 
 /* programs.c: the methods `plan` and `differentiate` of a launch. */
 PyObject *hd_py_plan_gradient(hd_py_taped_launch *launch, PyObject *args);
 PyObject *hd_py_differentiate(hd_py_taped_launch *launch, PyObject *args);
+
+/* It has no program yet. `parent` may be NULL. */
+hd_py_derived_program *hd_py_derived_program_new(PyObject *parent);
+
+/* stages.c: for the methods `schedule_key` and `schedule` of a launch. `slots` are the backward program's. */
+PyObject *hd_py_schedule_key(hd_py_taped_launch *launch, PyObject *native);
+PyObject *hd_py_schedule(const hd_py_taped_launch *launch, hd_py_derived_program *backward, hd_stream *stream,
+                         const uint64_t *slots);
 
 /* record.c: tells the watchers of a launch's writes, and gives the launch to the thread's recorder. It
  * returns 1 if that has run it, 0 if the caller is to, and HD_PY_ONLY_RECORDED if nothing is to. */

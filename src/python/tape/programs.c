@@ -24,17 +24,25 @@ static void differentiate(void *context)
     j->made->program.typed = hd_differentiate(&j->made->program.arena, parent, j->gradients, j->counts_ties);
 }
 
+hd_py_derived_program *hd_py_derived_program_new(PyObject *parent)
+{
+    hd_py_derived_program *made =
+        (hd_py_derived_program *)PyType_GenericAlloc(&hd_py_derived_program_type, 0);
+    if (made)
+        made->parent = Py_XNewRef(parent);
+    return made;
+}
+
 /* A backward program needs more registers than its kernel, so it takes none of the kernel's limits. */
 static PyObject *derive(job *j, void (*work)(void *), PyObject *parent, Py_ssize_t flag_count)
 {
     const hd_py_program *source = j->launch->program;
     if (flag_count != source->typed->arrays.count)
         return PyErr_Format(PyExc_ValueError, "there must be a byte for each array");
-    j->made = (hd_py_derived_program *)PyType_GenericAlloc(&hd_py_derived_program_type, 0);
+    j->made = hd_py_derived_program_new(parent);
     if (!j->made)
         return NULL;
     hd_py_program *program = &j->made->program;
-    j->made->parent = Py_XNewRef(parent);
     hd_error err;
     if (hd_arena_run(&program->arena, work, j, &err) != HD_OK) {
         Py_DECREF(j->made);

@@ -1,0 +1,147 @@
+"""What makes backward passes fast: stages, loops without checkpoints, and tiles that are taken out."""
+
+import math
+
+import numpy as np
+import pytest
+
+import heddle
+from differences import assert_gradients
+from heddle import cuda
+from random_nests import check, watching_stages
+from trials import magnified, seeds
+
+rng = np.random.default_rng(0)
+
+
+def count_stages(run, *arguments, times=4096):
+    with watching_stages() as schedules, magnified(times):
+        assert_gradients(run, *arguments, directions=1)
+    (schedule,) = schedules
+    return len(schedule.stages), len(schedule.scratch)
+
+
+@cuda.jit
+def blur(u, v):
+    i, j = cuda.grid(2)
+    rows, columns = u.shape
+    if i < rows and j < columns:
+        v[i, j] = (
+            u[i - 1, j] + 2 * u[min(i + 1, rows - 1), j] + u[i, (j + 1) % columns] * u[i, j] + u[i, j - 2]
+        )
+
+
+def test_a_stencil_becomes_a_gather_and_keeps_its_wrapped_edges():
+    assert count_stages(blur[(5, 5), (8, 8)], *rng.random((2, 37, 39))) == (2, 0)
+
+
+def test_a_small_launch_is_not_staged():
+    assert count_stages(blur[(1, 1), (8, 8)], *rng.random((2, 7, 8)), times=0) == (0, 0)
+
+
+def test_other_sizes_share_the_code_of_a_stage():
+    with watching_stages() as schedules, magnified(4096):
+        for shape in (47, 59), (63, 52):
+            assert_gradients(blur[(8, 8), (8, 8)], *rng.random((2, *shape)), directions=1)
+    first, second = (schedule.stages[0] for schedule in schedules)
+    assert first.program is second.program
+    assert first.numbers != second.numbers
+
+
+def test_a_layer_saves_its_sums_for_two_contractions():
+    @cuda.jit
+    def layer(x, w, y):
+        i, j = cuda.grid(2)
+        if i < y.shape[0] and j < y.shape[1]:
+            total = 0.0
+            for k in range(x.shape[1]):
+                total += x[i, k] * w[k, j]
+            y[i, j] = math.tanh(0.1 * total)
+
+    arrays = rng.random((45, 19)), rng.random((19, 22)), rng.random((45, 22))
+    assert count_stages(layer[(6, 3), (8, 8)], *arrays) == (4, 1)
+
+
+def test_a_tiled_product_loses_its_tiles():
+    @cuda.jit
+    def product(a, b, c):
+        left, right = cuda.shared.array((4, 4), np.float64), cuda.shared.array((4, 4), np.float64)
+        x, y = cuda.grid(2)
+        tx, ty = cuda.threadIdx.x, cuda.threadIdx.y
+        total = 0.0
+        for start in range(0, a.shape[1], 4):
+            left[ty, tx] = 0
+            if y < a.shape[0] and start + tx < a.shape[1]:
+                left[ty, tx] = a[y, start + tx]
+            right[tx, ty] = b[start + ty, x] if x < b.shape[1] and start + ty < b.shape[0] else 0
+            cuda.syncthreads()
+            for k in range(4):
+                total += left[ty, k] * right[tx, k]
+            cuda.syncthreads()
+        if y < c.shape[0] and x < c.shape[1]:
+            c[y, x] = total
+
+    arrays = rng.random((18, 21)), rng.random((21, 19)), rng.random((18, 19))
+    assert count_stages(product[(5, 5), (4, 4)], *arrays) == (3, 0)
+
+
+def test_a_tile_that_keeps_items_of_an_earlier_turn_stays():
+    @cuda.jit
+    def stale(x, out):
+        tile, t = cuda.shared.array(4, np.float64), cuda.threadIdx.x
+        total = 0.0
+        for start in range(0, len(x), 4):
+            if start + t < len(x):
+                tile[t] = x[start + t]
+            cuda.syncthreads()
+            for k in range(4):
+                total += tile[k] * (t + k)
+            cuda.syncthreads()
+        out[t] = total
+
+    assert count_stages(stale[1, 4], rng.random(10), rng.random(4)) == (0, 0)
+
+
+def walk(x, following, out):
+    j, total = cuda.grid(1), 0.0
+    while j >= 0:
+        total += math.sin(x[j])
+        j = following[j]
+    out[cuda.grid(1)] = total
+
+
+def largest(x, following, out):
+    best = x[0]
+    for k in range(1, len(x)):
+        best = max(best, x[k] * following[k])
+    out[cuda.grid(1)] = best
+
+
+@pytest.mark.parametrize("function", [walk, largest])
+def test_sums_and_selections_need_no_checkpoints(function, monkeypatch, capfd):
+    monkeypatch.setenv("HEDDLE_PRINT_AFTER", "emit")
+    assert_gradients(cuda.jit(function)[1, 6], rng.random(6), np.array([3, -1, 1, 4, 5, 2]), rng.random(6))
+    listing = capfd.readouterr().err
+    assert f"{function.__name__}_backward" in listing
+    assert "checkpoint_gap" not in listing
+
+
+def test_the_turns_that_tie_for_a_maximum_share_its_gradient():
+    x, out = cuda.to_device(np.array([1.0, 5, 2, 5, 5, 3])), cuda.to_device(np.zeros(6))
+    with heddle.Tape() as tape:
+        cuda.jit(largest)[1, 1](x, cuda.to_device(np.ones(6, np.int64)), out)
+    assert tape.gradient(out, x).copy_to_host().tolist() == [0, 0.25, 0, 0.25, 0.5, 0]
+
+
+def test_the_last_turn_to_store_an_element_gets_its_gradient():
+    @cuda.jit
+    def wrapping(x, out):
+        for k in range(-2, len(out)):
+            out[k] = x[k + 2] ** 2
+
+    assert_gradients(wrapping[1, 1], rng.random(7), rng.random(5))
+
+
+def test_random_nests_agree_with_central_differences():
+    counts = [check(seed) for seed in seeds(8)]
+    assert sum(count > 0 for count in counts) >= len(counts) // 3
