@@ -214,7 +214,7 @@ static PyObject *carry_out(request *r)
 {
     hd_stream *stream = r->loan.stream;
     hd_device *device = hd_stream_device(stream);
-    if (hd_py_tape_graph() < 0 || begin_loan(r->bodies[0], &r->loan) < 0 ||
+    if (hd_py_tape_note("note_graph") < 0 || begin_loan(r->bodies[0], &r->loan) < 0 ||
         begin_loan(r->bodies[1], &r->loan) < 0)
         return NULL;
     hd_error err;

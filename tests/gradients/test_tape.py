@@ -230,6 +230,17 @@ def test_a_path_through_numpy_is_not_taken_for_no_path():
         tape.gradient(y, x)
 
 
+def test_numpys_arithmetic_on_a_device_array_is_not_taken_for_a_constant():
+    (x, y), weights = pair(), np.array([1.0, 2, 3])
+    with heddle.Tape() as tape:
+        line, scaled = here(), x * weights
+        y += cuda.zeros(3) + x
+        z = x + cuda.to_device(scaled)
+    assert listed(tape.gradient(y, x)) == [1, 1, 1]
+    with pytest.raises(GradientError, match=f"what NumPy computes.*\n.*{line}"):
+        tape.gradient(z, x)
+
+
 @pytest.fixture
 def copied(monkeypatch):
     """The sizes of the copies that tapes save."""

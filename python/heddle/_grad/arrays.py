@@ -4,7 +4,6 @@ A stream of None stands for the host.
 """
 
 import functools
-import sys
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
@@ -14,6 +13,7 @@ from heddle import _core
 
 Array: TypeAlias = Any
 Stream: TypeAlias = _core.Stream | None
+caller = _core.find_caller
 BYTE = np.dtype(np.uint8)
 WIDEST_ACCESS = 16
 _BFLOAT16_FIELDS = ("bfloat16",)  # of the record that stands for that type where NumPy lacks it
@@ -31,14 +31,6 @@ class paused:
         _core.set_recorder(self._previous)
 
 
-def caller() -> str:
-    """The nearest line outside heddle and PyTorch, as a message shows it."""
-    frame = sys._getframe(1)
-    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in ("heddle", "torch"):
-        frame = frame.f_back
-    return f'File "{frame.f_code.co_filename}", line {frame.f_lineno}, in {frame.f_code.co_name}'
-
-
 class Layout(NamedTuple):
     """Where an array's elements lie. It does not keep them alive."""
 
@@ -53,10 +45,16 @@ class Layout(NamedTuple):
     @classmethod
     def of(cls, array: Array) -> "Layout":
         address, low, high, repeats, _, _ = _core.footprint(array)
-        return cls(address, low, high, array.shape, array.strides, array.dtype, repeats)
+        return tuple.__new__(cls, (address, low, high, array.shape, array.strides, array.dtype, repeats))
 
     def overlaps(self, other: "Layout") -> bool:
         return max(self.low, other.low) < min(self.high, other.high)
+
+    def is_like(self, other: "Layout") -> bool:
+        """Whether each element lies at the same distance from the first."""
+        if (self.shape, self.dtype.itemsize) != (other.shape, other.dtype.itemsize):
+            return False
+        return all(n < 2 or a == b for n, a, b in zip(self.shape, self.strides, other.strides, strict=True))
 
     def within(self, copy: Array, start: int) -> Array:
         """The same elements in `copy`, which stands for the bytes from the address `start` on."""
@@ -84,6 +82,8 @@ def allocate(shape: tuple[int, ...], dtype: np.dtype[Any], stream: Stream) -> Ar
 
 def allocate_bytes(low: int, high: int, stream: Stream) -> Array:
     """Memory to stand for the bytes between two addresses, and aligned as they are."""
+    if stream is not None and not low % WIDEST_ACCESS:
+        return allocate((high - low,), BYTE, stream)
     block = allocate((high - low + WIDEST_ACCESS,), BYTE, stream)
     return _core.view_at(block, (low - _core.footprint(block)[0]) % WIDEST_ACCESS, (high - low,), (1,), BYTE)
 

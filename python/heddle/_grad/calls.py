@@ -127,6 +127,9 @@ class Observer(Recorder):
         self.trace.add(work, arrays, self.made)
         self.outer.note_work(work, arrays)
 
+    def note_conversion(self) -> None:
+        """Only a second run can tell whether that matters."""
+
     def note_graph(self) -> None:
         """A derivative of the program's own may stand for a graph."""
         if self._keeps_inputs:

@@ -24,7 +24,7 @@ from heddle._grad.arrays import (
     paused,
 )
 from heddle._grad.calls import Observer, Trace, as_array, in_order_with, leaves, rebuilt
-from heddle._grad.flows import find_flows, find_varied, regions
+from heddle._grad.flows import check_conversions, find_flows, find_varied, regions
 from heddle._grad.memory import Region, Saved, block_of
 from heddle._grad.shadows import Operand, Shadows
 from heddle._grad.steps import SummaryStep
@@ -152,6 +152,7 @@ class _CheckpointStep(SummaryStep):
             ends = self._seed(inner, leaves(result), own, theirs)
             varied = find_varied(inner.steps, dict.fromkeys(shared, -1))
             flows = find_flows(inner.steps, varied, {*shared, *regions(ends)})
+            check_conversions(inner, varied, {*shared, *regions(ends)})
             inner.verify([inner.steps[number] for number in flows], theirs.streams)
             inner.run_flows(flows, varied)
 

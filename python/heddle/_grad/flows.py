@@ -12,6 +12,7 @@ import numpy as np
 
 from heddle._grad.arrays import Layout, holds_floats, is_record
 from heddle._grad.memory import Region
+from heddle._grad.recorder import Recorder
 from heddle._grad.shadows import Operand
 from heddle._grad.steps import CheckStep, Step
 from heddle.errors import GradientError
@@ -84,6 +85,31 @@ def check_for_hidden_path(steps: Sequence[Step], source: Region) -> None:
         has_escaped |= any(
             not operand.span.is_private and 0 <= varied.get(operand.span.region, -1) <= number
             for operand in operands
+        )
+
+
+def check_conversions(recorder: Recorder, varied: Varied, targets: set[Region]) -> None:
+    """NumPy takes a device array as it computes with that, as in `np.sin(x)`, and the result is new to the tape.
+
+    So once it has taken a varied one, no target may depend on a host array that is first met afterwards.
+    """
+    steps = recorder.steps
+    first = next((at for at in sorted(recorder.conversions) if _varied_by(steps[at].reads, varied, at)), None)
+    if first is None:
+        return
+    known = {region for step in steps[: first + 1] for region in regions([*step.reads, *step.writes])}
+    known.update(region for region, since in varied.items() if since < 0)
+    strangers: Varied = {}
+    for number in range(first + 1, len(steps)):
+        for read in steps[number].reads:
+            is_host_array = read.device is None and read.layout.shape and holds_floats(read.layout.dtype)
+            if is_host_array and read.span.region not in known:
+                strangers.setdefault(read.span.region, number - 1)
+        known |= regions([*steps[number].reads, *steps[number].writes])
+    if strangers and find_flows(steps, find_varied(steps, strangers), set(targets)):
+        raise steps[first].refuse(
+            "what NumPy computes from a device array",
+            "compute with device arrays alone; or, if NumPy's result is a constant, give it copy_to_host()",
         )
 
 

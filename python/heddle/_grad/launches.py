@@ -111,14 +111,7 @@ class LaunchStep(Step):
         for group in overlapping_groups(layouts):
             for place in group:
                 own, twin = self.layouts[place], layouts[place]
-                if (twin.shape, twin.dtype.itemsize, twin.high - twin.low) != (
-                    own.shape,
-                    own.dtype.itemsize,
-                    own.high - own.low,
-                ) or any(
-                    length > 1 and a != b
-                    for length, a, b in zip(own.shape, own.strides, twin.strides, strict=True)
-                ):
+                if twin[3:6] != own[3:6] and not twin.is_like(own):
                     raise self.refuse(
                         self.name, "give each array a gradient with its own shape, dtype and strides"
                     )

@@ -15,7 +15,7 @@ from heddle import _core
 from heddle._grad.arrays import Array, Layout, Stream, allocate, assign, holds_floats, is_beside, zero
 from heddle._grad.launches import LaunchStep
 from heddle._grad.memory import Saved
-from heddle._grad.plans import LEAKED, LOADED, NEEDED, TIED, WRITTEN, find_plan
+from heddle._grad.plans import LEAKED, LOADED, NEEDED, TIED, WRITTEN, Plan, find_plan
 from heddle._grad.steps import Slot, Step
 from heddle._grad.sums import accumulate
 
@@ -29,6 +29,7 @@ Described = tuple[Array, Axes, Axes, Any]
 _BLOCK_THREADS = 128
 _LONGEST_PIECE = (65535, 65535, 1 << 29)  # along z, y and x
 _MOST_BLOCK_DEPTH = 64
+_MOST_FORMS = 256  # for each ufunc
 
 
 def _merge_axes(shape: Axes, strides: Sequence[Axes]) -> tuple[Axes, list[Axes]]:
@@ -82,31 +83,79 @@ class _Twin(NamedTuple):
         return self.array
 
 
+class _Value(Saved):
+    """An operand's values, which have the layout that the kernel takes."""
+
+    __slots__ = ()
+
+    def __init__(self, array: Array) -> None:
+        self.bytes = array
+
+    def array(self, layout: Layout) -> Array:
+        return self.bytes
+
+    def copies(self, layouts: Sequence[Layout], stream: Stream) -> list[Array]:
+        return Saved.over(self.bytes).copies([Layout.of(self.bytes)], stream)
+
+
+class _Form:
+    """What all calls of a loop with the same shapes and strides have in common.
+
+    `layouts` has each operand's shape and strides, with the merged loop axes and then its core axes.
+    """
+
+    def __init__(self, loop: _core.Loop, given: tuple[tuple[Axes, Axes], ...]) -> None:
+        self._loop, uses = loop, loop.operands
+        ndim = len(given[0][0]) - uses[0][0]
+        self.shape, outer = _merge_axes(given[0][0][:ndim], [strides for _, strides in given])
+        self.layouts = [
+            (self.shape + shape[ndim:], steps + strides[ndim:]) for (shape, strides), steps in zip(given, outer, strict=True)
+        ]
+        self.core_sizes = [math.prod(shape[ndim:]) for shape, _ in given]
+        self.has_atomics, self.is_overwritten = [use[1] for use in uses], [use[2] for use in uses]
+        self.pieces = _pieces(self.shape)
+        self._launches: dict[tuple[int, tuple[Axes, ...]], _core.TapedLaunch | None] = {}
+        launch = self.launch(0, tuple(strides for _, strides in self.layouts))
+        self.plan = launch and find_plan(launch, bytes(len(uses)), True)
+        unplanned = (LOADED | WRITTEN * (loop.written >> place & 1) for place in range(len(uses)))
+        self.flags = self.plan.flags if self.plan else bytes(unplanned)
+
+    def launch(self, piece: int, strides: tuple[Axes, ...]) -> _core.TapedLaunch | None:
+        if (piece, strides) not in self._launches:
+            ndim = len(self.shape)
+            cuts = [pair for pair in zip(self.shape, self.pieces[piece], strict=True) if isinstance(pair[1], slice)]
+            shape = tuple(min(cut.stop, length) - cut.start for length, cut in cuts)
+            layouts = tuple(
+                (shape + whole[ndim:], steps[ndim - len(shape) :])
+                for (whole, _), steps in zip(self.layouts, strides, strict=True)
+            )
+            self._launches[piece, strides] = self._loop.as_launch(len(shape), layouts, *_grid_for(shape))
+        return self._launches[piece, strides]
+
+
+def _form_of(ufunc: Any, loop: _core.Loop, described: Sequence[Described]) -> _Form:
+    forms: dict[Any, _Form] = vars(ufunc).setdefault("_taped_forms", {})
+    key = loop, tuple(each[1:3] for each in described)
+    form = forms.get(key)
+    if form is None:
+        if len(forms) == _MOST_FORMS:
+            forms.clear()
+        form = forms[key] = _Form(*key)
+    return form
+
+
 class _Operand:
-    """`layout` has the merged loop axes, and then the core axes."""
+    __slots__ = ("after", "before", "flags", "is_aligned", "layout", "number", "own_strides", "slot")
 
-    __slots__ = ("after", "before", "core_size", "flags", "layout", "number", "own_strides", "slot")
-
-    def __init__(self, array: Array, shape: Axes, strides: Axes, core_axes: int, is_number: bool) -> None:
-        self.layout = Layout.of(_core.view_at(array, 0, shape, strides, array.dtype))
-        self.own_strides = _steps_of(array)
-        self.core_size = math.prod(shape[len(shape) - core_axes :])
+    def __init__(self, array: Array, shape: Axes, strides: Axes, flags: int, is_number: bool) -> None:
+        self.layout = layout = Layout.of(_core.view_at(array, 0, shape, strides, array.dtype))
+        size = layout.dtype.itemsize or 1
+        self.is_aligned = not layout.address % math.gcd(size, 8) and not math.gcd(*strides) % size
+        self.own_strides, self.flags = array.strides, flags
         self.number = array[()] if is_number else None
-        self.flags = 0
         self.slot: Slot | None = None
         self.before: Saved | None = None
         self.after: Saved | None = None
-
-    def is_aligned(self) -> bool:
-        size = self.layout.dtype.itemsize or 1
-        return not self.layout.address % math.gcd(size, 8) and not any(s % size for s in self.layout.strides)
-
-    def value(self, saved: Saved | None) -> Array | None:
-        return saved and saved.array(self.layout)
-
-
-def _steps_of(array: Array) -> list[int]:
-    return [stride for stride, length in zip(array.strides, array.shape, strict=True) if length > 1]
 
 
 class _Passed:
@@ -114,16 +163,17 @@ class _Passed:
 
     def __init__(self, operand: _Operand, twin: Array | None, stream: Stream) -> None:
         self.operand, self.stream, self.strides = operand, stream, operand.layout.strides
-        self.before, self.after = operand.value(operand.before), operand.value(operand.after)
-        self.twin = self._own_twin = twin
+        self.before = None if operand.before is None else operand.before.array(operand.layout)
+        self.after = self.before if operand.after is operand.before else operand.after and operand.after.array(operand.layout)
+        self.twin = self.own_twin = twin
         if operand.number is not None and operand.flags & LOADED:
             self.before = self.after = self._copy_of(operand.number, (1,) * len(self.strides))
 
     def can_stay(self) -> bool:
-        arrays = (self.before, self.after, self.twin)
-        return self.operand.is_aligned() and all(
-            each is None or is_beside(each, self.stream) for each in arrays
-        )
+        for array in (self.before, self.after, self.twin):
+            if array is not None and not is_beside(array, self.stream):
+                return False
+        return self.operand.is_aligned
 
     def _copy_of(self, value: Any, shape: Axes) -> Array:
         layout = self.operand.layout
@@ -143,20 +193,20 @@ class _Passed:
                 return array
             return self._copy_of(array if unfolds else _distinct(array), shape)
 
-        aligned = self.operand.is_aligned()
-        self.before, self.after = moved(self.before), moved(self.after)
+        aligned, is_steady = self.operand.is_aligned, self.after is self.before
+        self.before = moved(self.before)
+        self.after = self.before if is_steady else moved(self.after)
         if self.twin is not None:
             is_written = self.operand.flags & WRITTEN
             self.twin = self._copy_of(_distinct(self.twin) if is_written else zero(layout.dtype), shape)
 
     def return_gradient(self) -> None:
-        if self.twin is None or self._own_twin is None or self.twin is self._own_twin:
-            return
+        assert self.twin is not None and self.own_twin is not None
         part = tuple(slice(None if stride else 1) for stride in self.strides)
         if self.operand.flags & WRITTEN:
-            assign(self._own_twin[part], self.twin[part], self.stream)
+            assign(self.own_twin[part], self.twin[part], self.stream)
         else:
-            accumulate(self._own_twin[part], self.twin[part], self.stream)
+            accumulate(self.own_twin[part], self.twin[part], self.stream)
 
 
 class LoopStep(Step):
@@ -164,133 +214,119 @@ class LoopStep(Step):
         self, recorder: Recorder, stream: Stream, ufunc: Any, loop: _core.Loop, described: Sequence[Described]
     ) -> None:
         super().__init__(stream)
-        self.name, self._loop = ufunc.__name__, loop
-        uses = loop.operands
-        ndim = len(described[0][1]) - uses[0][0]
-        self._shape, strides = _merge_axes(described[0][1][:ndim], [each[2] for each in described])
+        self.name, self._form = ufunc.__name__, _form_of(ufunc, loop, described)
         self._operands = [
-            _Operand(array, self._shape + shape[ndim:], outer + inner[ndim:], use[0], number is not None)
-            for (array, shape, inner, number), outer, use in zip(described, strides, uses, strict=True)
-        ]
-        self._arrays = [each[0] for each in described]
-        self._plan_flags(uses)
-        self._prepare(recorder, uses)
-
-    def _launch(self, piece: tuple[Any, ...], strides: Sequence[Axes]) -> _core.TapedLaunch | None:
-        ndim = len(self._shape)
-        kept = [(n, cut) for n, cut in zip(self._shape, piece, strict=True) if isinstance(cut, slice)]
-        shape = tuple(min(cut.stop, length) - cut.start for length, cut in kept)
-        layouts = tuple(
-            (shape + operand.layout.shape[ndim:], steps[ndim - len(shape) :])
-            for operand, steps in zip(self._operands, strides, strict=True)
-        )
-        return self._loop.as_launch(len(shape), layouts, *_grid_for(shape))
-
-    def _plan_flags(self, uses: Sequence[tuple[int, bool, bool]]) -> None:
-        written, self._obstacle = self._loop.written, ""
-        launch = self._launch(_pieces(self._shape)[0], [each.layout.strides for each in self._operands])
-        self._plan = launch and find_plan(launch, bytes(len(uses)), True)
-        for place, operand in enumerate(self._operands):
-            operand.flags = (
-                self._plan.flags[place] if self._plan else LOADED | WRITTEN * (written >> place & 1)
+            _Operand(array, shape, strides, flags, number is not None)
+            for (array, _, _, number), (shape, strides), flags in zip(
+                described, self._form.layouts, self._form.flags, strict=True
             )
-            if operand.flags & WRITTEN and operand.layout.repeats:
-                if operand.flags & LOADED or not uses[place][1]:
-                    self._obstacle = "whose rows write the same elements"
-        if not self._plan:
-            self._obstacle = "which captures an unaligned array, or has too many axes"
-
-    def _prepare(self, recorder: Recorder, uses: Sequence[tuple[int, bool, bool]]) -> None:
-        rehearses = bool(self._plan and self._plan.rehearses)
-        arrays = {
-            operand: array
-            for operand, array in zip(self._operands, self._arrays, strict=True)
-            if operand.number is None and array.size
-        }
-        kept = [
-            operand
-            for operand in arrays
-            if operand.flags & TIED
-            or (rehearses and operand.flags & LOADED)
-            or operand.flags & (NEEDED | WRITTEN) == NEEDED
         ]
-        reads = [operand for operand in arrays if operand.flags & LOADED]
-        writes = [operand for operand in arrays if operand.flags & WRITTEN]
-        saved = recorder.prepare(
-            self.stream, *([arrays[each] for each in side] for side in (reads, writes, kept))
-        )
-        for operand, before in zip(kept, saved, strict=True):
+        self._arrays = {
+            operand: each[0]
+            for operand, each in zip(self._operands, described, strict=True)
+            if operand.number is None and operand.layout.low < operand.layout.high
+        }
+        self._save_inputs(recorder)
+        self._find_slots(recorder)
+
+    def _save_inputs(self, recorder: Recorder) -> None:
+        plan, reads, writes, kept = self._form.plan, [], [], {}
+        for_rehearsal = LOADED if plan and plan.rehearses else 0
+        for operand, array in self._arrays.items():
+            if operand.flags & LOADED:
+                reads.append(array)
+            if operand.flags & WRITTEN:
+                writes.append(array)
+            if operand.flags & (TIED | for_rehearsal) or operand.flags & (NEEDED | WRITTEN) == NEEDED:
+                kept[operand] = array
+        self.saved = recorder.prepare(self.stream, reads, writes, kept.values())
+        for operand, before in zip(kept, self.saved, strict=True):
             operand.before = before
             operand.after = before if operand.flags & (NEEDED | WRITTEN) == NEEDED else None
-        for operand in arrays:
-            operand.slot = recorder.slot_for(arrays[operand])
-        carries = {each for each in writes if each.flags & LEAKED or holds_floats(each.layout.dtype)}
-        self.saved, self.reads = saved, [operand.slot for operand in reads]
-        self.writes = [operand.slot for operand in writes if operand in carries]
-        self.clobbers = [operand.slot for operand in writes if operand not in carries]
-        self.replaces = [
-            each.slot for each, use in zip(self._operands, uses, strict=True) if use[2] and each.slot
-        ]
+
+    def _find_slots(self, recorder: Recorder) -> None:
+        reads, writes, clobbers, replaces = [], [], [], []
+        for operand, is_overwritten in zip(self._operands, self._form.is_overwritten, strict=True):
+            if operand not in self._arrays or not operand.flags & (LOADED | WRITTEN):
+                continue
+            operand.slot = slot = recorder.slot_for(self._arrays[operand])
+            if operand.flags & LOADED:
+                reads.append(slot)
+            if operand.flags & WRITTEN:
+                (writes if operand.flags & LEAKED or holds_floats(operand.layout.dtype) else clobbers).append(slot)
+            if is_overwritten:
+                replaces.append(slot)
+        self.reads, self.writes, self.clobbers, self.replaces = reads, writes, clobbers, replaces
 
     def complete(self, recorder: Recorder) -> None:
-        for operand, array in zip(self._operands, self._arrays, strict=True):
-            if operand.slot and operand.flags & WRITTEN and operand.flags & (NEEDED | TIED):
+        for operand, array in self._arrays.items():
+            if operand.flags & WRITTEN and operand.flags & (NEEDED | TIED):
                 operand.after = recorder.keep(array, self.stream)
                 self.saved = [*self.saved, operand.after]
         del self._arrays
 
     def _twin_of(self, operand: _Operand) -> Array | None:
-        twin = operand.slot.gradient() if operand.slot and operand.flags & (LOADED | WRITTEN) else None
+        twin = operand.slot.gradient() if operand.slot else None
         if twin is None:
             return None
-        if _steps_of(twin) != operand.own_strides:
+        if twin.strides != operand.own_strides and any(
+            length > 1 and a != b for length, a, b in zip(twin.shape, twin.strides, operand.own_strides, strict=True)
+        ):
             raise self.refuse(self.name, "give each array a gradient with its own shape, dtype and strides")
         return _core.view_at(twin, 0, operand.layout.shape, operand.layout.strides, twin.dtype)
 
-    def _pass_operands(self, stream: Stream) -> list[_Passed]:
+    def _check(self) -> Plan:
+        for operand, has_atomics in zip(self._operands, self._form.has_atomics, strict=True):
+            if operand.flags & WRITTEN and operand.layout.repeats and (operand.flags & LOADED or not has_atomics):
+                raise self.refuse(f"{self.name}, whose rows write the same elements", "use cuda.atomic.add")
+        if not self._form.plan:
+            raise self.refuse(f"{self.name}, which captures an unaligned array", "capture a copy")
+        return self._form.plan
+
+    def _pass_operands(self, twins: list[Array | None], stream: Stream) -> list[_Passed]:
         """An input's twin must be apart from the outputs', since the engine reads every input first.
 
         A broadcast input's is unfolded and summed afterwards, unless that would dwarf the other operands.
         """
-        passed = [_Passed(operand, self._twin_of(operand), stream) for operand in self._operands]
+        passed = [_Passed(operand, twin, stream) for operand, twin in zip(self._operands, twins, strict=True)]
         written = [Layout.of(p.twin) for p in passed if p.twin is not None and p.operand.flags & WRITTEN]
-        room = max((each.core_size for each in self._operands if not each.layout.repeats), default=1)
-        for each in passed:
-            operand = each.operand
-            is_source = each.twin is not None and not operand.flags & WRITTEN
-            unfolds = is_source and operand.layout.repeats and operand.core_size <= room
-            if (
-                unfolds
-                or not each.can_stay()
-                or (is_source and any(map(Layout.of(each.twin).overlaps, written)))
-            ):
-                each.use_stand_ins(unfolds)
+        for each, size in zip(passed, self._form.core_sizes, strict=True):
+            is_source = each.twin is not None and not each.operand.flags & WRITTEN
+            if is_source and each.operand.layout.repeats and size <= self._largest_row():
+                each.use_stand_ins(unfolds=True)
+            elif not each.can_stay() or (is_source and any(map(Layout.of(each.twin).overlaps, written))):
+                each.use_stand_ins(unfolds=False)
         return passed
 
-    def _run_piece(self, passed: list[_Passed], piece: tuple[Any, ...], stream: Stream) -> None:
-        launch = self._launch(piece, [each.strides for each in passed])
-        assert launch and self._plan
-        step = LaunchStep(launch, self._plan, {}, stream)
+    def _largest_row(self) -> int:
+        sizes = zip(self._form.core_sizes, self._operands, strict=True)
+        return max((size for size, operand in sizes if not operand.layout.repeats), default=1)
+
+    def _run_piece(self, plan: Plan, passed: list[_Passed], piece: int, stream: Stream) -> None:
+        launch, pieces = self._form.launch(piece, tuple(each.strides for each in passed)), self._form.pieces
+        assert launch
+        step = LaunchStep(launch, plan, {}, stream)
         step.where = self.where
         for place, each in enumerate(passed):
-            for saved, array in ((step.before, each.before), (step.after, each.after)):
+            arrays = each.before, each.after, each.twin
+            before, after, twin = arrays if len(pieces) == 1 else (None if a is None else a[pieces[piece]] for a in arrays)
+            if twin is not None and each.operand.slot:
+                step.slots[place], step.layouts[place] = _Twin(twin, each.operand.slot.retains), Layout.of(twin)
+            for saved, array in ((step.before, before), (step.after, after)):
                 if array is not None:
-                    step.layouts[place], saved[place] = Layout.of(array[piece]), Saved.over(array[piece])
-            if each.twin is not None and each.operand.slot:
-                retains = each.operand.slot.retains
-                step.slots[place] = twin = _Twin(each.twin[piece], retains)
-                step.layouts.setdefault(place, Layout.of(twin.array))
-            if place in step.before and each.operand.flags & WRITTEN:
+                    saved[place] = _Value(array)
+            if before is not None and each.operand.flags & WRITTEN:
                 step.rewritten.append([place])
+            step.layouts.setdefault(place, each.operand.layout)
         step.backward(stream)
 
     def backward(self, stream: Stream) -> None:
         if all(slot.gradient() is None for slot in self.writes):
             return
-        if self._obstacle:
-            raise self.refuse(f"{self.name}, {self._obstacle}", "write it as a kernel")
-        passed = self._pass_operands(stream)
-        for piece in _pieces(self._shape):
-            self._run_piece(passed, piece, stream)
-        for each in sorted(passed, key=lambda each: not each.operand.flags & WRITTEN):
-            each.return_gradient()
+        plan, passed = self._check(), self._pass_operands(list(map(self._twin_of, self._operands)), stream)
+        for piece in range(len(self._form.pieces)):
+            self._run_piece(plan, passed, piece, stream)
+        for is_written in (True, False):
+            for each in passed:
+                if each.twin is not each.own_twin and bool(each.operand.flags & WRITTEN) is is_written:
+                    each.return_gradient()

@@ -5,6 +5,7 @@ gradient. So any view of an array, from any library, finds the same gradient.
 """
 
 import bisect
+import operator
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -18,6 +19,7 @@ from heddle.errors import GradientError
 
 # Blocks that the program has dropped are looked for each time that the tape has met this many more bytes.
 _BYTES_BETWEEN_SWEEPS = 16 << 20
+_LOW, _HIGH = operator.attrgetter("low"), operator.attrgetter("high")
 
 
 def block_of(array: Array) -> tuple[int, Array]:
@@ -104,6 +106,7 @@ class Span:
         "low",
         "region",
         "saved",
+        "slot",
         "stamp",
         "writer",
     )
@@ -113,6 +116,7 @@ class Span:
         self.is_private = is_private  # every write to it is one that the tape hears of
         self.saved: Saved | None = None
         self.stamp: Stamp | None = None
+        self.slot: tuple[weakref.ref[Array], Any] | None = None  # the last array's, for the recorder to reuse
         self.last_use = ""
         self.writer = ""  # the line of a write that no step recorded
         self.copies = 0  # how often it has had to be saved
@@ -154,6 +158,7 @@ class Memory:
     def __init__(self, watcher: Callable[[Any, Any], None]) -> None:
         self._regions: list[Region] = []  # by address
         self._spans: dict[tuple[int, int], Span] = {}
+        self._known: dict[int, tuple[weakref.ref[Array], Span]] = {}  # by the id of a device array
         self._anchors: dict[int, Anchor] = {}
         self._watcher = watcher
         self._unswept_bytes = 0
@@ -166,8 +171,8 @@ class Memory:
 
     def _places(self, low: int, high: int) -> slice:
         return slice(
-            bisect.bisect_right(self._regions, low, key=lambda region: region.high),
-            bisect.bisect_left(self._regions, high, key=lambda region: region.low),
+            bisect.bisect_right(self._regions, low, key=_HIGH),
+            bisect.bisect_left(self._regions, high, key=_LOW),
         )
 
     def spans_under(self, array: Array) -> list[Span]:
@@ -181,6 +186,9 @@ class Memory:
         return anchor.spans if anchor else []
 
     def span_of(self, array: Array) -> Span:
+        known = self._known.get(id(array))
+        if known and known[0]() is array:
+            return known[1]
         _, low, high, _, _, is_private = _core.footprint(array)
         if low == high:
             return self._empty
@@ -188,14 +196,16 @@ class Memory:
         span.is_private &= is_private
         if holds_floats(array.dtype):
             span.region.floats.add(array.dtype)
+        if is_private:
+            self._known[id(array)] = weakref.ref(array), span
         return span
 
     def _add_span(self, array: Array, low: int, high: int) -> Span:
-        places = self._places(low, high)
-        overlapping = self._regions[places]
-        region = overlapping[0] if overlapping else Region(low, high, device_of(array))
-        for other in (*overlapping[1:], Region(low, high, None)):
-            region.absorb(other)
+        places, region = self._places(low, high), Region(low, high, device_of(array))
+        if overlapping := self._regions[places]:
+            for other in (*overlapping[1:], region):
+                overlapping[0].absorb(other)
+            region = overlapping[0]
         self._regions[places] = [region]
         anchor = self._anchor_for(array)
         span = region.spans[low, high] = self._spans[low, high] = Span(low, high, anchor, True, region)
@@ -218,6 +228,7 @@ class Memory:
         if self._unswept_bytes < (1 if at_once else _BYTES_BETWEEN_SWEEPS):
             return
         self._unswept_bytes = 0
+        self._known.clear()
         dropped = [anchor for anchor in self._anchors.values() if _core.is_last_view(anchor.array)]
         _unwatch({anchor.key: anchor for anchor in dropped}, self._watcher)
         for anchor in dropped:
@@ -233,7 +244,8 @@ class Memory:
         """Drops every array at once, without waiting for the collector of cycles."""
         _unwatch(self._anchors, self._watcher)
         for span in self.spans():
-            span.anchor.array = span.saved = span.stamp = None
+            span.anchor.array = span.saved = span.stamp = span.slot = None
         self._anchors.clear()
         self._spans.clear()
+        self._known.clear()
         self._regions.clear()

@@ -11,7 +11,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from heddle import _core
-from heddle._grad.arrays import Array, Stream, caller, device_of, holds_floats, paused
+from heddle._grad.arrays import Array, Stream, caller, holds_floats, paused
 from heddle._grad.copies import CopyStep, Staging
 from heddle._grad.launches import run_launch
 from heddle._grad.loops import Described, LoopStep
@@ -43,6 +43,7 @@ class Recorder:
     def __init__(self) -> None:
         self.steps: list[Step] = []
         self.made: set[int] = set()  # the keys of the blocks that were allocated under the tape
+        self.conversions: set[int] = set()  # the numbers of the steps that note_conversion was about
         self._streams: dict[int | None, Stream] = {None: None}  # the latest on each device
         self._stamper = Stamper()
         self._touched: dict[Span, None] = {}  # by the step that is being recorded
@@ -105,8 +106,9 @@ class Recorder:
             self._touch(array, stream)
         saved = [self.keep(array, stream) for array in keeps]
         written = [span for array in writes for span in self._touch(array, stream)]
-        self._writes_host = any(span.region.device is None for span in written)
+        self._writes_host = False
         for span in written:
+            self._writes_host |= span.region.device is None
             if span.saved:
                 span.saved.move_to_copy(self._stream_for(span, stream))
                 span.copies += 1
@@ -114,8 +116,9 @@ class Recorder:
         return saved
 
     def keep(self, array: Array, stream: Stream) -> Saved:
-        self._touch(array, stream)
         span = self.memory.span_of(array)
+        if span not in self._touched:
+            self._touch(array, stream)
         span.saved = span.saved or Saved(span.bytes(), span.low)
         return span.saved
 
@@ -160,17 +163,18 @@ class Recorder:
 
     def _touch(self, array: Array, stream: Stream) -> list[Span]:
         own = self.memory.span_of(array)
-        spans = own.region.spans_between(own.low, own.high)
+        spans = [own] if len(own.region.spans) == 1 else own.region.spans_between(own.low, own.high)
         for span in spans:
             if span not in self._touched:
                 self._touched[span] = None
-                self._check(span, stream)
+                if span.stamp or span.writer:
+                    self._check(span, stream)
         return spans
 
     # Changes that no step records.
 
     def _stream_for(self, span: Span, stream: Stream) -> Stream:
-        device = device_of(span.anchor.array)
+        device = span.region.device
         if device is None or (stream is not None and stream._device_id == device):
             return None if device is None else stream
         return self.latest_stream(device)
@@ -215,7 +219,7 @@ class Recorder:
             ):
                 if not span.stamp and (span.saved or (writer is False and span.is_private)):
                     self._stamp(span, writer or None)
-                span.is_private &= writer is not False
+                span.is_private &= writer is not False and not _core.goes_into_graph(writer)
                 span.writer = span.writer if writer is False else span.writer or caller()
                 if span.saved and span.writer and self.verifies and not span.stamp:  # the write is in a graph
                     span.saved.depend_on(Check(span.last_use, span.writer))
@@ -251,6 +255,11 @@ class Recorder:
     def note_work(self, work: object, arrays: Sequence[Array | None]) -> None:
         """Hears of each piece of work. `work` is hashable, and stands for all but its arrays."""
 
+    def note_conversion(self) -> None:
+        """The last step, if there is one, has given NumPy a copy of a device array to compute with."""
+        if self.steps:
+            self.conversions.add(len(self.steps) - 1)
+
     def note_graph(self) -> None:
         raise GradientError(
             "a tape cannot record a graph, since it does not see the work in that\n"
@@ -280,7 +289,8 @@ class Recorder:
     def begin_loop(
         self, stream: Stream, ufunc: Any, loop: _core.Loop, operands: Sequence[Described]
     ) -> Step | None:
-        if 0 in operands[0][1][: len(operands[0][1]) - loop.operands[0][0]]:
+        shape = operands[0][1]
+        if 0 in shape and 0 in shape[: len(shape) - loop.operands[0][0]]:
             return None
         described = []
         for array, shape, strides, number in operands:
@@ -288,8 +298,8 @@ class Recorder:
             if is_known:
                 self.finish(self.begin_copy(None, array, number))
             described.append((array, shape, strides, None if is_known else number))
-        numbers = [number for _, _, _, number in described]
-        self.note_work((ufunc.__name__, repr(numbers)), [each[0] for each in described if each[3] is None])
+        numbers = [repr(each[3]) for each in described if each[3] is not None]
+        self.note_work((ufunc.__name__, *numbers), [each[0] for each in described if each[3] is None])
         return LoopStep(self, stream, ufunc, loop, described)
 
     def begin_reduction(

@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+import weakref
 from collections.abc import Iterator
 from typing import Any, Self
 
@@ -22,6 +23,7 @@ from heddle._grad.arrays import (
 from heddle._grad.flows import (
     Flows,
     Varied,
+    check_conversions,
     check_dtypes,
     check_for_hidden_path,
     find_first_read,
@@ -72,7 +74,11 @@ class Tape(Recorder):
         super().__exit__(*exception)
 
     def slot_for(self, array: Array) -> Operand:
-        return Operand(array, self.memory.span_of(array), self._shadows)
+        span = self.memory.span_of(array)
+        if not span.slot or span.slot[0]() is not array or not span.is_private:
+            span.slot = weakref.ref(array), Operand(array, span, self._shadows)
+        operand: Operand = span.slot[1]
+        return operand
 
     def gradient(self, target: Any, sources: Any, output_gradients: Any = None, stream: Any = None) -> Any:
         """The gradient of `target` with respect to what `sources` held when the tape began.
@@ -154,6 +160,7 @@ class Tape(Recorder):
         flows = find_flows(self.steps, varied, useful)
         flowing = [*ends, *(operand for each in flows.values() for operand in each)]
         check_dtypes([*flowing, *starts])
+        check_conversions(self, varied, regions(ends))
         reached = regions(flowing)
         self._check_connections([start for start in starts if start.span.region not in reached])
         self.verify([self.steps[number] for number in flows], self._shadows.streams)

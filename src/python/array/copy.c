@@ -148,6 +148,8 @@ PyObject *hd_py_array_to_numpy(hd_py_array *self, PyObject *args, PyObject *kwar
         PyErr_SetString(PyExc_ValueError,
                         "`copy=False` is not possible: a device array reaches NumPy only as a copy");
     PyObject *host = may_copy > 0 ? download_whole(self, NULL) : NULL;
+    if (host && PyArray_SIZE((PyArrayObject *)host) && hd_py_tape_note("note_conversion") < 0)
+        Py_CLEAR(host);
     if (!host || dtype == Py_None)
         return host;
     PyArray_Descr *wanted;

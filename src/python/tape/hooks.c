@@ -95,7 +95,40 @@ static PyObject *set_watch(PyObject *module, PyObject *args)
     return done;
 }
 
+static bool is_in_package(const char *module, const char *package)
+{
+    size_t length = strlen(package);
+    return strncmp(module, package, length) == 0 && (module[length] == '.' || !module[length]);
+}
+
+static bool is_inner(PyFrameObject *frame)
+{
+    PyObject *globals = PyFrame_GetGlobals(frame), *name = PyDict_GetItemString(globals, "__name__");
+    const char *module = name && PyUnicode_Check(name) ? PyUnicode_AsUTF8(name) : NULL;
+    bool found = module && (is_in_package(module, "heddle") || is_in_package(module, "torch"));
+    PyErr_Clear();
+    Py_DECREF(globals);
+    return found;
+}
+
+static PyObject *find_caller(PyObject *module, PyObject *unused)
+{
+    PyFrameObject *frame = (PyFrameObject *)Py_XNewRef(PyEval_GetFrame()), *outer;
+    if (!frame)
+        return PyUnicode_FromString("an unknown line");
+    while (is_inner(frame) && (outer = PyFrame_GetBack(frame)))
+        Py_SETREF(frame, outer);
+    PyCodeObject *code = PyFrame_GetCode(frame);
+    PyObject *text = PyUnicode_FromFormat("File \"%U\", line %d, in %U", code->co_filename,
+                                          PyFrame_GetLineNumber(frame), code->co_name);
+    Py_DECREF(code);
+    Py_DECREF(frame);
+    return text;
+}
+
 static PyMethodDef functions[] = {
+    {"find_caller", find_caller, METH_NOARGS,
+     "The nearest line outside heddle and PyTorch, as a message shows it."},
     {"set_recorder", set_recorder, METH_O,
      "Gives the thread's work to a recorder, or with None to none, or with False hides it from watchers too. "
      "Returns the previous setting."},

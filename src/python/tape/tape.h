@@ -78,8 +78,8 @@ static inline PyObject *hd_py_tape_new(PyObject *array)
     return array && hd_py_recorder() ? hd_py_tell_of_new(array) : array;
 }
 
-/* Call this before a graph is launched, or becomes a part of another. */
-int hd_py_tape_graph(void);
+/* Calls a method that has no arguments, if the thread has a recorder. */
+int hd_py_tape_note(const char *method);
 /* Lets the thread's recorder, which must exist, see the arguments of the launch that follows. */
 int hd_py_tape_arguments(PyObject *kernel, PyObject *const *objects, Py_ssize_t count);
 

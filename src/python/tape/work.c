@@ -125,10 +125,10 @@ PyObject *hd_py_tell_of_new(PyObject *array)
     return array;
 }
 
-int hd_py_tape_graph(void)
+int hd_py_tape_note(const char *method)
 {
     PyObject *recorder = hd_py_recorder();
-    PyObject *done = recorder ? PyObject_CallMethod(recorder, "note_graph", NULL) : Py_NewRef(Py_None);
+    PyObject *done = recorder ? PyObject_CallMethod(recorder, method, NULL) : Py_NewRef(Py_None);
     Py_XDECREF(done);
     return done ? 0 : -1;
 }
