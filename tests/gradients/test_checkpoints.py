@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import heddle
+import heddle.warp as wp
 from heddle import cuda
 from heddle._grad import memory
 from heddle.errors import GradientError
@@ -199,6 +200,19 @@ def test_a_host_function_may_return_an_argument():
         return out
 
     assert heddle.gradcheck(lambda x, out: square_into(square_into(x, out), x), data(3), data(3))
+
+
+def test_warps_tape_calls_a_host_functions_derivative():
+    @heddle.custom_gradient(lambda x, y, seed: (10 * seed, None))
+    def copy_into(x, y):
+        wp.copy(y, x)
+        return y
+
+    x, y = (wp.ones(2, requires_grad=True) for _ in range(2))
+    with wp.Tape() as tape:
+        copy_into(x, y)
+    tape.backward(grads={y: wp.ones(2)})
+    assert listed(x.grad.numpy()) == [10, 10]
 
 
 @pytest.mark.parametrize(

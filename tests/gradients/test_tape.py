@@ -84,6 +84,17 @@ def test_numpy_arguments_get_numpy_gradients():
     assert (type(gradient), listed(gradient), listed(y)) == (np.ndarray, [4, 32, 108], [1, 16, 81])
 
 
+def test_mapped_memory_may_be_the_hosts_to_one_step_and_the_devices_to_the_next():
+    (x, y), mapped = pair(), cuda.mapped_array(3)
+    with heddle.Tape() as tape:
+        x.copy_to_host(mapped)
+        square[1, 32](mapped, y)
+        square[1, 32](y, mapped)
+        z = heddle.vectorize(lambda a, b: a * b)(mapped, mapped)
+        x.copy_to_host(mapped)
+    assert listed(tape.gradient(z, x)) == [8, 1024, 17496]
+
+
 def test_a_source_that_was_made_under_the_tape_counts_from_its_first_read():
     start = np.array([1.0, 2, 3])
     with heddle.Tape() as tape:

@@ -65,6 +65,12 @@ def device_of(array: Array) -> int | None:
     return None if isinstance(array, np.ndarray) else array._device_id
 
 
+def storage_of(given: Any) -> Any:
+    """The array under another front's, or else `given`. Warp's on "cpu" is NumPy's, as to its launches."""
+    array = getattr(given, "_heddle_array", given)
+    return given._storage if isinstance(getattr(given, "_storage", None), np.ndarray) else array
+
+
 def native_stream(given: Any, device: int = -1) -> _core.Stream:
     """Anything that stands for a stream, as heddle's. With none given, it is the default one of `device`."""
     if isinstance(given, _core.Stream):

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from heddle import _core
-from heddle._grad.arrays import Array, Layout, Stream, paused
+from heddle._grad.arrays import Array, Layout, Stream, paused, storage_of
 from heddle._grad.memory import Saved, Span, block_of
 from heddle._grad.plans import LOADED, WRITTEN, find_plan
 from heddle._grad.recorder import COPY, Recorder
@@ -34,13 +34,20 @@ def rebuilt(value: Any, new_leaves: Iterator[Any]) -> Any:
     return items if isinstance(value, list) else getattr(value, "_make", tuple)(items)
 
 
+def is_lent(given: Any) -> bool:
+    return any(
+        hasattr(type(given), name) for name in ("_heddle_array", "__dlpack__", "__cuda_array_interface__")
+    )
+
+
 def as_array(recorder: Recorder, given: Any) -> Array | None:
     """Any library's array as the tape knows it, or else None."""
     given = recorder.array_behind(given)
     if type(given) in (np.ndarray, _core.DeviceNDArray):
         return given
-    protocols = ("_heddle_array", "__dlpack__", "__cuda_array_interface__")
-    return _core.as_operand(given, None) if any(hasattr(type(given), name) for name in protocols) else None
+    if hasattr(type(given), "_heddle_array"):
+        return storage_of(given)
+    return _core.as_operand(given, None) if is_lent(given) else None
 
 
 @contextlib.contextmanager
@@ -118,6 +125,11 @@ class Observer(Recorder):
             layout: pair for layout, pair in self.writes.items() if pair[1].anchor.array is not None
         }
         return result
+
+    def lend(self, owner: Any) -> None:
+        """Lets a wp.Tape know of a Warp array."""
+        if hasattr(self.outer, "lend"):
+            self.outer.lend(owner)
 
     def note_new(self, key: int) -> None:
         self.made.add(key)

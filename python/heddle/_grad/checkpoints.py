@@ -92,7 +92,7 @@ class _CheckpointStep(SummaryStep):
         """Where spans overlap, the one that was saved first has the right values."""
         for span, saved in reversed(self._before.items()):
             if saved.is_copy:
-                stream = own.stream_on(span.region.device)
+                stream = own.stream_on(span.device)
                 inner.back_up(self._held[span], stream)
                 assign(self._held[span], saved.bytes, stream)
 
@@ -104,7 +104,10 @@ class _CheckpointStep(SummaryStep):
                 each.region for each in inner.memory.spans_under(memory) if span.region in flowing
             }:
                 start, size = region.low - span.region.low, region.high - region.low
-                theirs.memory[region] = _core.view_at(own.of_region(span.region), start, (size,), (1,), BYTE)
+                theirs.memory[region] = _core.view_at(
+                    own.of_region(span.region, span.device), start, (size,), (1,), BYTE
+                )
+                theirs.borrowed.add(region)
                 shared[region] = span.region
         return shared
 
@@ -117,18 +120,13 @@ class _CheckpointStep(SummaryStep):
                 continue
             if array is None or Layout.of(array)[3:] != first.layout[3:]:
                 raise self._refuse_difference()
+            if first.span.anchor.array is not None and Layout.of(array) == first.layout:
+                continue  # both runs have returned the same memory
             ends.append(inner.slot_for(array))
-            if ends[-1].span.region not in theirs.memory or not Layout.of(theirs.of(ends[-1])).overlaps(
-                Layout.of(given)
-            ):
-                self._move(theirs.of(ends[-1]), given, first.layout, own.stream_on(first.device))
+            part = (*(slice(None if stride else 1) for stride in first.layout.strides), ...)
+            accumulate(theirs.of(ends[-1])[part], given[part], own.stream_on(first.device))
+            clear(given, own.stream_on(first.device))
         return ends
-
-    @staticmethod
-    def _move(total: Array, given: Array, layout: Layout, stream: Stream) -> None:
-        distinct = tuple(slice(None if stride else 1) for stride in layout.strides)
-        accumulate(total[*distinct, ...], given[*distinct, ...], stream)
-        clear(given, stream)
 
     def _refuse_difference(self) -> Exception:
         return self.refuse(

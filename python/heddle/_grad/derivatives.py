@@ -21,7 +21,7 @@ from heddle._grad.arrays import (
     holds_floats,
     paused,
 )
-from heddle._grad.calls import Observer, as_array, in_order_with, leaves, rebuilt
+from heddle._grad.calls import Observer, as_array, in_order_with, is_lent, leaves, rebuilt
 from heddle._grad.launches import LaunchStep, run_launch
 from heddle._grad.memory import Saved
 from heddle._grad.plans import LOADED, WRITTEN, find_plan
@@ -51,10 +51,7 @@ def _values(values: dict[int, Value], others: list[Any], stream: Stream) -> Iter
 
 
 def _is_array(argument: Any) -> bool:
-    protocols = ("_heddle_array", "__dlpack__", "__cuda_array_interface__")
-    return isinstance(argument, list | _core.ArgHint) or any(
-        hasattr(type(argument), name) for name in protocols
-    )
+    return isinstance(argument, list | _core.ArgHint) or is_lent(argument)
 
 
 def _launch_leaves(arguments: Any) -> list[Any]:
@@ -141,6 +138,10 @@ class _Held:
         self.layouts = {place: Layout.of(array) for place, array in arrays.items()}
         self.devices = {place: device_of(array) for place, array in arrays.items()}
         self.values: dict[int, Value] = {}
+        with paused():
+            self._hold(recorder, arrays, is_kept)
+
+    def _hold(self, recorder: Recorder, arrays: dict[int, Array], is_kept: bool) -> None:
         for place, array in arrays.items():
             stream = recorder.latest_stream(device_of(array))
             for saved in recorder.prepare(stream, [array], (), [array] * is_kept):
@@ -256,12 +257,11 @@ def record_call(
         bound = inspect.signature(function, follow_wrapped=False).bind(*args, **kwargs)
         bound.apply_defaults()
         args, kwargs = bound.args, bound.kwargs
-    with paused():
-        arguments = _Held(recorder, (args, kwargs))
+    arguments = _Held(recorder, (args, kwargs))
     seen = Observer(recorder, keeps_inputs=False)
     result = seen.run(function, args, kwargs)
+    held = _Held(recorder, result, _takes_result(derivative))
     with paused():
-        held = _Held(recorder, result, _takes_result(derivative))
         recorder.add(
             _CallStep(getattr(function, "__name__", "a function"), derivative, seen, arguments, held)
         )

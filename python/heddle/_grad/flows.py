@@ -89,7 +89,7 @@ def check_for_hidden_path(steps: Sequence[Step], source: Region) -> None:
 
 
 def check_conversions(recorder: Recorder, varied: Varied, targets: set[Region]) -> None:
-    """NumPy takes a device array as it computes with that, as in `np.sin(x)`, and the result is new to the tape.
+    """NumPy converts a device array to compute with it, as in `np.sin(x)`, and the tape loses the result.
 
     So once it has taken a varied one, no target may depend on a host array that is first met afterwards.
     """

@@ -109,7 +109,8 @@ class _Form:
         ndim = len(given[0][0]) - uses[0][0]
         self.shape, outer = _merge_axes(given[0][0][:ndim], [strides for _, strides in given])
         self.layouts = [
-            (self.shape + shape[ndim:], steps + strides[ndim:]) for (shape, strides), steps in zip(given, outer, strict=True)
+            (self.shape + shape[ndim:], steps + strides[ndim:])
+            for (shape, strides), steps in zip(given, outer, strict=True)
         ]
         self.core_sizes = [math.prod(shape[ndim:]) for shape, _ in given]
         self.has_atomics, self.is_overwritten = [use[1] for use in uses], [use[2] for use in uses]
@@ -123,7 +124,11 @@ class _Form:
     def launch(self, piece: int, strides: tuple[Axes, ...]) -> _core.TapedLaunch | None:
         if (piece, strides) not in self._launches:
             ndim = len(self.shape)
-            cuts = [pair for pair in zip(self.shape, self.pieces[piece], strict=True) if isinstance(pair[1], slice)]
+            cuts = [
+                pair
+                for pair in zip(self.shape, self.pieces[piece], strict=True)
+                if isinstance(pair[1], slice)
+            ]
             shape = tuple(min(cut.stop, length) - cut.start for length, cut in cuts)
             layouts = tuple(
                 (shape + whole[ndim:], steps[ndim - len(shape) :])
@@ -164,7 +169,11 @@ class _Passed:
     def __init__(self, operand: _Operand, twin: Array | None, stream: Stream) -> None:
         self.operand, self.stream, self.strides = operand, stream, operand.layout.strides
         self.before = None if operand.before is None else operand.before.array(operand.layout)
-        self.after = self.before if operand.after is operand.before else operand.after and operand.after.array(operand.layout)
+        self.after = (
+            self.before
+            if operand.after is operand.before
+            else operand.after and operand.after.array(operand.layout)
+        )
         self.twin = self.own_twin = twin
         if operand.number is not None and operand.flags & LOADED:
             self.before = self.after = self._copy_of(operand.number, (1,) * len(self.strides))
@@ -245,7 +254,7 @@ class LoopStep(Step):
             operand.after = before if operand.flags & (NEEDED | WRITTEN) == NEEDED else None
 
     def _find_slots(self, recorder: Recorder) -> None:
-        reads, writes, clobbers, replaces = [], [], [], []
+        reads, writes, clobbers, replaces = (list[Slot]() for _ in range(4))
         for operand, is_overwritten in zip(self._operands, self._form.is_overwritten, strict=True):
             if operand not in self._arrays or not operand.flags & (LOADED | WRITTEN):
                 continue
@@ -253,7 +262,9 @@ class LoopStep(Step):
             if operand.flags & LOADED:
                 reads.append(slot)
             if operand.flags & WRITTEN:
-                (writes if operand.flags & LEAKED or holds_floats(operand.layout.dtype) else clobbers).append(slot)
+                (writes if operand.flags & LEAKED or holds_floats(operand.layout.dtype) else clobbers).append(
+                    slot
+                )
             if is_overwritten:
                 replaces.append(slot)
         self.reads, self.writes, self.clobbers, self.replaces = reads, writes, clobbers, replaces
@@ -270,14 +281,19 @@ class LoopStep(Step):
         if twin is None:
             return None
         if twin.strides != operand.own_strides and any(
-            length > 1 and a != b for length, a, b in zip(twin.shape, twin.strides, operand.own_strides, strict=True)
+            length > 1 and a != b
+            for length, a, b in zip(twin.shape, twin.strides, operand.own_strides, strict=True)
         ):
             raise self.refuse(self.name, "give each array a gradient with its own shape, dtype and strides")
         return _core.view_at(twin, 0, operand.layout.shape, operand.layout.strides, twin.dtype)
 
     def _check(self) -> Plan:
         for operand, has_atomics in zip(self._operands, self._form.has_atomics, strict=True):
-            if operand.flags & WRITTEN and operand.layout.repeats and (operand.flags & LOADED or not has_atomics):
+            if (
+                operand.flags & WRITTEN
+                and operand.layout.repeats
+                and (operand.flags & LOADED or not has_atomics)
+            ):
                 raise self.refuse(f"{self.name}, whose rows write the same elements", "use cuda.atomic.add")
         if not self._form.plan:
             raise self.refuse(f"{self.name}, which captures an unaligned array", "capture a copy")
@@ -308,10 +324,15 @@ class LoopStep(Step):
         step = LaunchStep(launch, plan, {}, stream)
         step.where = self.where
         for place, each in enumerate(passed):
-            arrays = each.before, each.after, each.twin
-            before, after, twin = arrays if len(pieces) == 1 else (None if a is None else a[pieces[piece]] for a in arrays)
+            arrays: tuple[Any, ...] = each.before, each.after, each.twin
+            before, after, twin = (
+                arrays if len(pieces) == 1 else (None if a is None else a[pieces[piece]] for a in arrays)
+            )
             if twin is not None and each.operand.slot:
-                step.slots[place], step.layouts[place] = _Twin(twin, each.operand.slot.retains), Layout.of(twin)
+                step.slots[place], step.layouts[place] = (
+                    _Twin(twin, each.operand.slot.retains),
+                    Layout.of(twin),
+                )
             for saved, array in ((step.before, before), (step.after, after)):
                 if array is not None:
                     saved[place] = _Value(array)

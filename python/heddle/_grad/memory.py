@@ -19,6 +19,7 @@ from heddle.errors import GradientError
 
 # Blocks that the program has dropped are looked for each time that the tape has met this many more bytes.
 _BYTES_BETWEEN_SWEEPS = 16 << 20
+Bounds = tuple[int, int, int | None]  # and the device, since both the host and a device may reach one memory
 _LOW, _HIGH = operator.attrgetter("low"), operator.attrgetter("high")
 
 
@@ -100,6 +101,7 @@ class Span:
     __slots__ = (
         "anchor",
         "copies",
+        "device",
         "high",
         "is_private",
         "last_use",
@@ -113,6 +115,7 @@ class Span:
 
     def __init__(self, low: int, high: int, anchor: Anchor, is_private: bool, region: "Region") -> None:
         self.low, self.high, self.anchor, self.region = low, high, anchor, region
+        self.device = device_of(anchor.array)
         self.is_private = is_private  # every write to it is one that the tape hears of
         self.saved: Saved | None = None
         self.stamp: Stamp | None = None
@@ -128,22 +131,35 @@ class Span:
 
 
 class Region:
-    __slots__ = ("device", "floats", "high", "low", "spans")
+    """A simulation may have a span for each of its steps, so they are sorted within each class of size."""
 
-    def __init__(self, low: int, high: int, device: int | None) -> None:
-        self.low, self.high, self.device = low, high, device
-        self.spans: dict[tuple[int, int], Span] = {}
+    __slots__ = ("_by_size", "floats", "high", "low", "spans")
+
+    def __init__(self, low: int, high: int) -> None:
+        self.low, self.high = low, high
+        self.spans: dict[Bounds, Span] = {}
+        self._by_size: dict[int, list[Span]] = {}  # by a power of two that their sizes are below
         self.floats: set[np.dtype[Any]] = set()  # the dtypes with floats that operands have taken it as
 
     def absorb(self, other: "Region") -> None:
         self.low, self.high = min(self.low, other.low), max(self.high, other.high)
         self.floats |= other.floats
-        self.spans.update(other.spans)
-        for span in other.spans.values():
-            span.region = self
+        for bounds, span in other.spans.items():
+            self.add(bounds, span)
+
+    def add(self, bounds: Bounds, span: Span) -> None:
+        self.spans[bounds], span.region = span, self
+        bisect.insort(self._by_size.setdefault(1 << (span.high - span.low).bit_length(), []), span, key=_LOW)
 
     def spans_between(self, low: int, high: int) -> list[Span]:
-        return [span for span in self.spans.values() if span.low < high and low < span.high]
+        return [
+            span
+            for size, spans in self._by_size.items()
+            for span in spans[
+                bisect.bisect(spans, low - size, key=_LOW) : bisect.bisect_left(spans, high, key=_LOW)
+            ]
+            if low < span.high
+        ]
 
 
 def _unwatch(anchors: dict[int, Anchor], watcher: Callable[[Any, Any], None]) -> None:
@@ -157,12 +173,12 @@ class Memory:
 
     def __init__(self, watcher: Callable[[Any, Any], None]) -> None:
         self._regions: list[Region] = []  # by address
-        self._spans: dict[tuple[int, int], Span] = {}
+        self._spans: dict[Bounds, Span] = {}
         self._known: dict[int, tuple[weakref.ref[Array], Span]] = {}  # by the id of a device array
         self._anchors: dict[int, Anchor] = {}
         self._watcher = watcher
         self._unswept_bytes = 0
-        self._empty = Span(0, 0, Anchor(np.empty(0), 0), True, Region(0, 0, None))
+        self._empty = Span(0, 0, Anchor(np.empty(0), 0), True, Region(0, 0))
         weakref.finalize(self, _unwatch, self._anchors, watcher).atexit = False
 
     def spans(self) -> Iterator[Span]:
@@ -192,7 +208,8 @@ class Memory:
         _, low, high, _, _, is_private = _core.footprint(array)
         if low == high:
             return self._empty
-        span = self._spans.get((low, high)) or self._add_span(array, low, high)
+        bounds = low, high, device_of(array)
+        span = self._spans.get(bounds) or self._add_span(array, bounds)
         span.is_private &= is_private
         if holds_floats(array.dtype):
             span.region.floats.add(array.dtype)
@@ -200,15 +217,17 @@ class Memory:
             self._known[id(array)] = weakref.ref(array), span
         return span
 
-    def _add_span(self, array: Array, low: int, high: int) -> Span:
-        places, region = self._places(low, high), Region(low, high, device_of(array))
+    def _add_span(self, array: Array, bounds: Bounds) -> Span:
+        low, high, _ = bounds
+        places, region = self._places(low, high), Region(low, high)
         if overlapping := self._regions[places]:
             for other in (*overlapping[1:], region):
                 overlapping[0].absorb(other)
             region = overlapping[0]
         self._regions[places] = [region]
         anchor = self._anchor_for(array)
-        span = region.spans[low, high] = self._spans[low, high] = Span(low, high, anchor, True, region)
+        span = self._spans[bounds] = Span(low, high, anchor, True, region)
+        region.add(bounds, span)
         anchor.spans.append(span)
         self._unswept_bytes += high - low
         return span

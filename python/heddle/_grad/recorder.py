@@ -108,7 +108,7 @@ class Recorder:
         written = [span for array in writes for span in self._touch(array, stream)]
         self._writes_host = False
         for span in written:
-            self._writes_host |= span.region.device is None
+            self._writes_host |= span.device is None
             if span.saved:
                 span.saved.move_to_copy(self._stream_for(span, stream))
                 span.copies += 1
@@ -174,7 +174,7 @@ class Recorder:
     # Changes that no step records.
 
     def _stream_for(self, span: Span, stream: Stream) -> Stream:
-        device = span.region.device
+        device = span.device
         if device is None or (stream is not None and stream._device_id == device):
             return None if device is None else stream
         return self.latest_stream(device)
@@ -244,7 +244,10 @@ class Recorder:
             step = KernelStep(self, launch, arrays, arguments, stream)
         else:
             step = run_launch(self, launch, arrays, stream)
-        self.add(step, stream)
+        if step:
+            self.finish(step)
+        else:
+            self.add(None, stream)
         for number in arguments if self._numbers and kernel is launch.owner else ():
             if step and id(number) in self._numbers:
                 self.add(NumberStep(self.slot_for(self.array_behind(number)), step))
@@ -348,7 +351,7 @@ class Recorder:
         needed = {saved for step in steps for saved in step.saved}
         for span in self.memory.spans():
             if span.saved in needed:
-                self._check(span, streams.get(span.region.device), is_recording=False)
+                self._check(span, streams.get(span.device), is_recording=False)
         for saved in needed:
             saved.verify()
         for step in steps:

@@ -23,6 +23,7 @@ class Shadows:
     def __init__(self) -> None:
         self.streams: dict[int | None, Stream] = {}
         self.memory: dict[Region, Array] = {}
+        self.borrowed: set[Region] = set()  # those whose memory is part of another pass's
         self.flowing: set[Operand] = set()  # the operands of the present step that have a gradient
 
     def stream_on(self, device: int | None) -> Stream:
@@ -30,20 +31,30 @@ class Shadows:
             self.streams[device] = _core.Stream(0, device=device)
         return self.streams[device]
 
-    def of_region(self, region: Region) -> Array:
-        if region not in self.memory:
-            stream = self.stream_on(region.device)
-            self.memory[region] = allocate_bytes(region.low, region.high, stream)
-            assign(self.memory[region], 0, stream)
+    def of_region(self, region: Region, device: int | None) -> Array:
+        memory = self.memory.get(region)
+        if memory is None or device_of(memory) != device:
+            self.memory[region] = allocate_bytes(region.low, region.high, self.stream_on(device))
+            self._fill(region, memory, device)
         return self.memory[region]
+
+    def _fill(self, region: Region, old: Array | None, device: int | None) -> None:
+        """Mapped memory is the host's to one step and a device's to another, so its shadow follows it."""
+        if old is None:
+            assign(self.memory[region], 0, self.stream_on(device))
+            return
+        if (
+            region in self.borrowed
+            or len({each.device for each in self.flowing if each.span.region is region}) > 1
+        ):
+            raise GradientError(
+                "one step cannot take an array as both the host's and a device's\n  hint: copy it"
+            )
+        assign(self.memory[region], old, self.stream_on(device_of(old) if device is None else device))
 
     def of(self, operand: "Operand") -> Array:
         region = operand.span.region
-        if region.device != operand.device:
-            raise GradientError(
-                "a tape cannot follow one array as both the host's and a device's\n  hint: copy it"
-            )
-        return operand.layout.within(self.of_region(region), region.low)
+        return operand.layout.within(self.of_region(region, operand.device), region.low)
 
 
 class Operand:

@@ -19,6 +19,7 @@ from heddle._grad.arrays import (
     holds_floats,
     native_stream,
     paused,
+    storage_of,
 )
 from heddle._grad.flows import (
     Flows,
@@ -119,10 +120,9 @@ class Tape(Recorder):
 
     def _find_array(self, given: object) -> Array | None:
         """A mapped array is the device's to a kernel, but the host's to a copy."""
-        given = self.array_behind(given)
+        given = storage_of(self.array_behind(given))
         if isinstance(given, np.ndarray) and (
-            type(given) is np.ndarray
-            or any(span.region.device is None for span in self.memory.spans_under(given))
+            type(given) is np.ndarray or all(span.device is None for span in self.memory.spans_under(given))
         ):
             return np.asarray(given)
         if isinstance(given, np.generic | float | int | complex | str | None):
@@ -185,6 +185,7 @@ class Tape(Recorder):
             for operand in step.writes:
                 if varied.get(operand.span.region) == number:
                     shadows.memory.pop(operand.span.region, None)
+        shadows.flowing = set()
 
     def _check_connections(self, unreached: list[Operand]) -> None:
         for region in regions(unreached):
