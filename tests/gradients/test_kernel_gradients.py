@@ -256,8 +256,9 @@ def test_a_loop_over_a_local_or_a_shared_array_logs_nothing():
         out[t] = s[t]
 
     assert_gradients(steps[1, 32], data(32), data(32))
+    x = cuda.to_device(data(32))
     with heddle.Tape() as tape:
-        steps[1, 32](cuda.to_device(data(32)), cuda.device_array(32))
+        steps[1, 32](x, cuda.device_array(32))
     assert not tape.steps[-1].plan.is_traced
 
 

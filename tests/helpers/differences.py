@@ -6,6 +6,10 @@ import heddle
 from heddle import cuda
 
 
+class Unsettled(AssertionError):
+    """The central differences disagree with each other too, as they do for a chaotic program."""
+
+
 def _floats(array):
     """The floats in a contiguous array, as one flat view."""
     return array.reshape(-1).view(array.real.dtype)
@@ -78,5 +82,7 @@ def assert_gradients(run, *arguments, seed=0, tolerance=1e-6, directions=2):
             if abs(tried[-1] - found) <= tolerance * scale:
                 break
         else:
-            raise AssertionError(f"the tape gives the slope {found}, and central differences give {tried}")
+            settled = np.diff(np.sort(tried)).min() <= 1e-3 * np.abs(tried).min() + tolerance
+            failure = AssertionError if settled else Unsettled
+            raise failure(f"the tape gives the slope {found}, and central differences give {tried}")
     return gradients

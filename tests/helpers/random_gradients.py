@@ -5,7 +5,7 @@ import random
 
 import numpy as np
 
-from differences import assert_gradients
+from differences import Unsettled, assert_gradients
 from heddle import cuda, float64
 
 THREADS, BLOCKS, ROW, BINS = 32, 2, 3, 5
@@ -158,14 +158,20 @@ def check(seed):
     exec(source, names)
     kernel = cuda.jit(names["kernel"])[BLOCKS, THREADS]
 
-    def run(x, own, sums, peaks):
-        kernel(x, own, sums, peaks, 3)
-        kernel(own, x, sums, peaks, 2)
+    def compare(first_turns, second_turns):
+        def run(x, own, sums, peaks):
+            kernel(x, own, sums, peaks, first_turns)
+            kernel(own, x, sums, peaks, second_turns)
 
-    rng = np.random.default_rng(seed)
-    shapes = (COUNT, ROW), (COUNT, ROW), BINS, BINS
-    try:
+        rng = np.random.default_rng(seed)
+        shapes = (COUNT, ROW), (COUNT, ROW), BINS, BINS
         assert_gradients(run, *(rng.uniform(-1, 1, shape) for shape in shapes), seed=seed)
+
+    try:
+        try:
+            compare(3, 2)
+        except Unsettled:  # about one program in a thousand is chaotic with so many turns
+            compare(1, 1)
     except Exception as error:
         error.add_note(f"seed {seed}:\n{source}")
         raise
