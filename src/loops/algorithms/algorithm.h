@@ -165,6 +165,8 @@ typedef struct {
  * finds `words` in `p.words`. */
 hd_status hd_run_launch(hd_run *run, const hd_walk_kind *kind, int64_t blocks,
                         const int64_t words[HD_WALK_WORDS], hd_error *err);
+/* Compiles a few kinds of walk side by side, if it can, so that their launches need not do so one by one. */
+hd_status hd_run_compile(const hd_run *run, const hd_walk_kind *kinds, int count, hd_error *err);
 void hd_algorithm_free_kernels(hd_typed_algorithm *typed);
 
 /* source.c: emits a kernel. `aligned` has a bit for each of the first arrays whose base is a multiple of 16.

@@ -1,4 +1,5 @@
 /* Launches a walk: finds its kernel, and writes its parameter. */
+#include "base/thread_pool.h"
 #include "loops/algorithms/algorithm.h"
 
 #include <stdatomic.h>
@@ -87,23 +88,31 @@ static hd_status compile(const hd_run *run, struct hd_walk_kernel *entry, hd_err
     return status;
 }
 
-/* The list only grows, so it is read without a lock. Threads that miss together each add an entry. It returns
- * NULL if it fails. */
-static const struct hd_walk_kernel *find_kernel(const hd_run *run, const hd_walk_kind *kind, hd_error *err)
+/* The list only grows, so it is read without a lock. */
+static const struct hd_walk_kernel *look_up(const hd_run *run, const hd_walk_kind *kind)
 {
-    struct hd_walk_kernel wanted = {hd_stream_device(run->stream), run->gpu, *kind,
-                                    .aligned = find_aligned(run, kind)},
-                          *entry;
-    for (entry = run->typed->kernels; entry; entry = entry->next)
-        if (entry->device == wanted.device && entry->gpu == wanted.gpu && entry->aligned == wanted.aligned &&
+    const hd_device *device = hd_stream_device(run->stream);
+    uint64_t aligned = find_aligned(run, kind);
+    for (const struct hd_walk_kernel *entry = run->typed->kernels; entry; entry = entry->next)
+        if (entry->device == device && entry->gpu == run->gpu && entry->aligned == aligned &&
             is_same_kind(&entry->kind, kind))
             return entry;
-    entry = malloc(sizeof *entry);
+    return NULL;
+}
+
+/* Threads that miss together each add an entry. It returns NULL if it fails. */
+static const struct hd_walk_kernel *find_kernel(const hd_run *run, const hd_walk_kind *kind, hd_error *err)
+{
+    const struct hd_walk_kernel *found = look_up(run, kind);
+    if (found)
+        return found;
+    struct hd_walk_kernel *entry = malloc(sizeof *entry);
     if (!entry) {
         hd_fail(err, HD_ERR_MEMORY, "out of host memory");
         return NULL;
     }
-    *entry = wanted;
+    *entry = (struct hd_walk_kernel){hd_stream_device(run->stream), run->gpu, *kind,
+                                     .aligned = find_aligned(run, kind)};
     if (compile(run, entry, err) != HD_OK) {
         free_entry(entry);
         return NULL;
@@ -111,6 +120,43 @@ static const struct hd_walk_kernel *find_kernel(const hd_run *run, const hd_walk
     while (!atomic_compare_exchange_weak(&run->typed->kernels, &entry->next, entry)) {
     }
     return entry;
+}
+
+typedef struct {
+    const hd_run *run;
+    const hd_walk_kind *kinds;
+    hd_error *errors;
+} compiling;
+
+static void compile_kinds(const void *context, uint64_t first, uint64_t end, char *scratch)
+{
+    const compiling *c = context;
+    for (uint64_t at = first; at < end; at++)
+        if (find_kernel(c->run, &c->kinds[at], &c->errors[at]))
+            c->errors[at].status = HD_OK;
+}
+
+hd_status hd_run_compile(const hd_run *run, const hd_walk_kind *kinds, int count, hd_error *err)
+{
+    int missing = 0;
+    for (int at = 0; at < count; at++)
+        missing += !look_up(run, &kinds[at]);
+    /* Another thread could not tell that this one is capturing, and might spoil that by waiting for the
+     * device. */
+    hd_device *device = hd_stream_device(run->stream);
+    if (missing < 2 || hd_device_may_be_captured(device))
+        return HD_OK;
+    hd_error errors[count];
+    hd_job job = {compile_kinds, &(compiling){run, kinds, errors}, (uint64_t)count, .threads = missing};
+    hd_status status = hd_job_run(&job, err);
+    if (status != HD_OK)
+        return status;
+    for (int at = 0; at < count; at++)
+        if (errors[at].status != HD_OK && status != HD_ERR_HOST) { /* whose exception is pending */
+            *err = errors[at];
+            status = err->status;
+        }
+    return status;
 }
 
 hd_status hd_run_launch(hd_run *run, const hd_walk_kind *kind, int64_t blocks,

@@ -99,12 +99,9 @@ static int count_resident_blocks(const merger *m)
     return m->sort->value_size || m->sort->key.size > 4 ? 4 : 6;
 }
 
-static hd_status launch_on_gpu(merger *m, phase which, int64_t jobs, hd_error *err)
+static hd_walk_kind kind_for_gpu(const merger *m, phase which)
 {
-    enum {
-        SPLIT_THREADS = 32,
-        MOST_BLOCKS = 1 << 12 /* where the host cannot tell how many have work */
-    };
+    enum { SPLIT_THREADS = 32 };
     static const hd_walk_kind kinds[] = {
         [SEGMENTS] = {"merge_sort_list",
                       .texts = {hd_prelude_sort, hd_prelude_sort_merge, hd_prelude_sort_list_gpu}},
@@ -121,6 +118,22 @@ static hd_status launch_on_gpu(merger *m, phase which, int64_t jobs, hd_error *e
     kind.rounds = m->items;
     kind.blocks = count_resident_blocks(m);
     kind.variant = hd_sort_variant(m->sort);
+    return kind;
+}
+
+static hd_status compile_for_gpu(const merger *m, int passes, hd_error *err)
+{
+    hd_walk_kind kinds[MERGE + 1];
+    int count = 0;
+    for (phase which = m->sort->row_length ? TILES : SEGMENTS; which <= (passes ? MERGE : TILES); which++)
+        kinds[count++] = kind_for_gpu(m, which);
+    return hd_run_compile(m->sort->run, kinds, count, err);
+}
+
+static hd_status launch_on_gpu(merger *m, phase which, int64_t jobs, hd_error *err)
+{
+    enum { MOST_BLOCKS = 1 << 12 }; /* where the host cannot tell how many have work */
+    hd_walk_kind kind = kind_for_gpu(m, which);
     int64_t blocks = which == SEGMENTS || which == SPLIT
                          ? hd_count_pieces(jobs, kind.threads, 0, INT64_MAX)
                          : hd_count_pieces(jobs, 1, 0, m->sort->row_length ? INT32_MAX : MOST_BLOCKS);
@@ -197,6 +210,8 @@ hd_status hd_sort_by_merging(const hd_sort *sort, hd_error *err)
         m.call.most_tiles = sort->row_length ? tiles * sort->segments
                                              : tiles + (tiles < sort->segments ? tiles : sort->segments);
     int64_t short_jobs = sort->run->gpu ? make_room_for_classes(&m) : 0;
+    if (sort->run->gpu)
+        HD_TRY(compile_for_gpu(&m, passes, err));
     HD_TRY(allocate_for_passes(&m, passes, err));
     if (!sort->row_length)
         HD_TRY(allocate_lists(&m, err));

@@ -131,6 +131,8 @@ hd_status hd_sort_by_radix(const hd_sort *sort, int first_bit, int end_bit, hd_e
                .call = {.count = sort->row_length, .first_bit = first_bit, .end_bit = end_bit}};
     bool gpu = sort->run->gpu;
     int64_t bytes = gpu ? plan_for_gpu(&r) : plan_for_cpu(&r), scratch;
+    if (gpu)
+        HD_TRY(hd_run_compile(sort->run, (hd_walk_kind[]){r.counting, r.moving}, 2, err));
     if (r.passes > 1)
         HD_TRY(hd_sort_allocate(sort, &r.spare, err));
     HD_TRY(hd_run_scratch(sort->run, gpu ? sort->segments * bytes : bytes, gpu, &scratch, err));
