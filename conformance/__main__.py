@@ -88,8 +88,10 @@ def _run(
     return list(recorder.verdicts.values()), status
 
 
-def _unexpected_failures(suite: Suite, verdicts: list[Verdict], expected: dict[str, list[str]]) -> list[str]:
-    excused = {name for names in expected.values() for name in names}
+def _unexpected_failures(
+    suite: Suite, verdicts: list[Verdict], expected: list[listing.Expected]
+) -> list[str]:
+    excused = {name for entry in expected for name in entry.names}
     return [
         f"fails: {verdict.test.name}: {summary(verdict.problem)}"
         for verdict in verdicts
@@ -97,12 +99,12 @@ def _unexpected_failures(suite: Suite, verdicts: list[Verdict], expected: dict[s
     ]
 
 
-def _unexpected_passes(suite: Suite, verdicts: list[Verdict], expected: dict[str, list[str]]) -> list[str]:
+def _unexpected_passes(suite: Suite, verdicts: list[Verdict], expected: list[listing.Expected]) -> list[str]:
     passed = {verdict.test.name for verdict in verdicts if verdict.passed}
     return [
-        f"passes, but is in {suite.expected_failures.name}: {pattern}"
-        for pattern, names in expected.items()
-        if passed.issuperset(names)
+        f"passes, but is in {suite.expected_failures.name}: {entry.pattern}"
+        for entry in expected
+        if passed.issuperset(entry.names) and not entry.is_flaky
     ]
 
 
@@ -117,7 +119,7 @@ def _print_totals(suite: Suite, verdicts: list[Verdict]) -> None:
 def _check(suite: Suite, tests: list[listing.Test], given: argparse.Namespace, options: list[str]) -> int:
     wheel.unpack(suite, given.wheel)
     backend = "gpu" if given.peer and suite is NUMBA else _backend()
-    expected = {} if given.peer else listing.expected_failures(suite, backend)
+    expected = [] if given.peer else listing.expected_failures(suite, backend)
     tests = [test for test in tests if given.gpu_tests or backend == "gpu" or not test.needs_gpu]
     if not tests:
         raise SystemExit("those tests need a GPU: --gpu-tests tries them all the same")

@@ -25,6 +25,14 @@ class Test(NamedTuple):
         return word == self.group or (in_file and set(re.split(r"::|\.", rest)) <= {"", *parts})
 
 
+class Expected(NamedTuple):
+    """One entry among the known failures."""
+
+    pattern: str
+    names: list[str]  # of the tests that it matches, at least one of which must fail
+    is_flaky: bool  # they may all pass
+
+
 def listed_tests(suite: Suite) -> list[Test]:
     rows = (line.split("\t") for line in suite.listing.read_text().splitlines())
     return [Test(group, name, needs == "gpu") for group, name, needs in rows]
@@ -38,8 +46,10 @@ def _entries(suite: Suite) -> Iterator[tuple[str, str, str]]:
         if not words or line.startswith("#"):
             continue
         if not line.startswith(" "):
-            if len(words) < 3 or words[1] not in ("cpu", "gpu", "both"):
-                raise SystemExit(f"{place}: expected a listed test, then cpu, gpu or both, then a reason")
+            if len(words) < 3 or words[1] not in ("cpu", "gpu", "both", "flaky"):
+                raise SystemExit(
+                    f"{place}: expected a listed test, then cpu, gpu, both or flaky, then a reason"
+                )
             words, backend = words[:1], words[1]
         for word in words:
             pattern = word if "::" in word or "/" in word else f"{file}::{word}"
@@ -47,13 +57,13 @@ def _entries(suite: Suite) -> Iterator[tuple[str, str, str]]:
             yield place, backend, pattern
 
 
-def expected_failures(suite: Suite, backend: str) -> dict[str, list[str]]:
-    """The names of the tests that may fail on `backend`, under the name or pattern that lists them."""
+def expected_failures(suite: Suite, backend: str) -> list[Expected]:
+    """The entries that apply to `backend`."""
     names = [test.name for test in listed_tests(suite)]
-    expected = {}
+    expected = []
     for place, where, pattern in _entries(suite):
         if not (matches := fnmatch.filter(names, pattern)):
             raise SystemExit(f"{place}: no listed test is called {pattern}")
-        if where in (backend, "both"):
-            expected[pattern] = matches
+        if where in (backend, "both", "flaky"):
+            expected.append(Expected(pattern, matches, where == "flaky"))
     return expected

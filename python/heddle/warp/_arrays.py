@@ -222,7 +222,7 @@ class array(Operators):
     @requires_grad.setter
     def requires_grad(self, wanted: bool) -> None:
         if not wanted:
-            self._grad, self._retains_grad = None, False
+            self._grad = None
         elif self._grad is None:
             self._grad = zeros_laid_out_as(self)
 
@@ -233,8 +233,6 @@ class array(Operators):
 
     @retain_grad.setter
     def retain_grad(self, wanted: bool) -> None:
-        if wanted and not self.requires_grad:
-            raise ValueError("retain_grad=True requires requires_grad=True")
         self._retains_grad = bool(wanted)
 
     def mark_init(self) -> None:
