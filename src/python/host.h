@@ -165,7 +165,7 @@ typedef struct {
     PyObject *weak_references;
     int ndim;
     bool readonly, foreign, is_root; /* `foreign`: the memory is another library's */
-    bool is_mask;                    /* an operator made it, and it holds bools; see array/truth.c */
+    uint8_t truth;                   /* an hd_py_truth (array/compute.h) */
     npy_intp dims[];                 /* the shape, then the strides in bytes */
 } hd_py_array;
 

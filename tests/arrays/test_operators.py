@@ -83,9 +83,10 @@ def test_times():
 
 def test_bad_operands_are_refused():
     d, counts = cuda.to_device(HOST), cuda.to_device([1, 2])
-    for function in (lambda: d + counts, lambda: d == counts):
-        with pytest.raises(ValueError, match=r"broadcast together with shapes \(3,\) \(2,\)"):
-            function()
+    with pytest.raises(ValueError, match=r"broadcast together with shapes \(3,\) \(2,\)"):
+        d + counts
+    with pytest.warns(NumbaWarning, match="tests identity.*broadcast"):
+        assert (d == counts) is False
     with pytest.raises(TypeError, match="does not let the result, float64, into it"):
         counts += 0.5
     with pytest.raises(TypeError, match="takes numbers and times"):
@@ -129,14 +130,13 @@ def test_numpy_still_gives_host_results():
     assert items == [0, 3, 1, 2]
 
 
-def test_an_update_takes_numpys_operands():
+def test_an_update_by_numpys_operand_still_only_rebinds_the_name():
     d = alias = cuda.to_device(HOST)
     d += HOST
-    assert d is alias
-    check(d, 2 * HOST)
-    with pytest.warns(NumbaWarning, match="stays unchanged"):
-        d += np.ones((2, 3))
-    assert type(d) is np.ndarray and d.shape == (2, 3)
+    assert type(d) is np.ndarray
+    check(alias, HOST)
+    alias[...] += HOST
+    check(alias, 2 * HOST)
 
 
 def test_containers_find_an_array_by_identity():
@@ -154,9 +154,14 @@ def test_the_truth_of_a_mask():
     assert d[:1] == 3.0 and not d[1:2] == 3.0 and total in [1.0, 3.0]
     assert operator.eq(total, cuda.to_device(3.0))
     with pytest.raises(ValueError, match=r"use .any\(\) or .all\(\)"):
-        bool(d == 3.0)
-    with pytest.warns(NumbaWarning, match="one object"):
-        assert not d == d.copy()
+        bool(d > 1.0)
+    with pytest.warns(NumbaWarning, match="tests identity"):
+        assert [bool(mask) for mask in (d == d, d == d.copy(), d == 3.0, d != 3.0)] == [
+            True,
+            False,
+            False,
+            True,
+        ]
     assert cuda.to_device([False, False])  # as in numba
 
 

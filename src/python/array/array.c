@@ -25,7 +25,8 @@ PyObject *hd_py_array_new(const hd_view *view, PyArray_Descr *dtype, PyObject *s
     self->pytorch_tensor = self->base = NULL;
     self->weak_references = NULL;
     self->ndim = view->ndim;
-    self->readonly = self->foreign = self->is_root = self->is_mask = false;
+    self->readonly = self->foreign = self->is_root = false;
+    self->truth = HD_PY_BY_LENGTH;
     for (int axis = 0; axis < view->ndim; axis++) {
         self->dims[axis] = view->shape[axis];
         self->dims[view->ndim + axis] = view->strides[axis];
@@ -95,8 +96,6 @@ static void array_dealloc(hd_py_array *self)
         PyObject_GC_UnTrack(self);
     if (self->weak_references)
         PyObject_ClearWeakRefs((PyObject *)self);
-    if (self->is_mask)
-        hd_py_forget_equality(self);
     hd_memory_release(self->memory);
     Py_DECREF(self->dtype);
     Py_XDECREF(self->stream);

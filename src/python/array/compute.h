@@ -22,6 +22,15 @@ void hd_py_array_add_operators(PyTypeObject *type);
 
 /* truth.c */
 
+/* What bool() gives for an array with axes. A mask that an operator made goes by its element if it has just
+ * one. Otherwise it has no truth, but for one from `==` or `!=`, which has the answer by identity. */
+typedef enum {
+    HD_PY_BY_LENGTH,
+    HD_PY_BY_ELEMENT,
+    HD_PY_FALSE_BY_IDENTITY,
+    HD_PY_TRUE_BY_IDENTITY
+} hd_py_truth;
+
 /* What the running Python instruction wants of an `==`. */
 typedef enum {
     HD_PY_COMPARES, /* it is the operator itself */
@@ -30,9 +39,7 @@ typedef enum {
 } hd_py_intent;
 hd_py_intent hd_py_find_intent(void);
 /* Notes that `mask` is the result of `==` or `!=`, whose answer by identity is `by_identity`. */
-void hd_py_note_equality(const hd_py_array *mask, bool by_identity, bool of_two_arrays);
-/* Undoes that for a mask that is being freed. */
-void hd_py_forget_equality(const hd_py_array *mask);
+void hd_py_note_equality(hd_py_array *mask, bool by_identity);
 int hd_py_array_truth(PyObject *array);
 
 /* streams.c */

@@ -66,7 +66,8 @@ static PyObject *apply(operation *op, PyObject *x, PyObject *y, PyObject *out)
     PyObject *ufunc = ufunc_of(op), *operands[4] = {x, y ? y : out, out};
     PyObject *result = ufunc ? call_on_their_stream(ufunc, operands, 1 + (y != NULL) + (out != NULL)) : NULL;
     if (result && !out && hd_py_is_array(result))
-        ((hd_py_array *)result)->is_mask = PyDataType_ISBOOL(((hd_py_array *)result)->dtype);
+        ((hd_py_array *)result)->truth =
+            PyDataType_ISBOOL(((hd_py_array *)result)->dtype) ? HD_PY_BY_ELEMENT : HD_PY_BY_LENGTH;
     return result;
 }
 
@@ -80,17 +81,12 @@ static bool shares_its_memory(PyObject *object)
     return type_has(object, hd_py_names.__cuda_array_interface__) || type_has(object, hd_py_names.__dlpack__);
 }
 
-static bool is_numpys(PyObject *object)
-{
-    return PyArray_Check(object) || PyArray_IsScalar(object, Generic);
-}
-
 /* NumPy, and the libraries that follow its protocol, compute with a device array in their own way. */
 static bool is_operand(PyObject *object)
 {
     if (hd_py_is_array(object) || hd_py_is_python_number(object))
         return true;
-    if (is_numpys(object))
+    if (PyArray_Check(object) || PyArray_IsScalar(object, Generic))
         return false;
     return PyLong_Check(object) || PyFloat_Check(object) || PyList_Check(object) || PyTuple_Check(object) ||
            (shares_its_memory(object) &&
@@ -105,33 +101,10 @@ static PyObject *binary(operation *op, PyObject *x, PyObject *y)
     return apply(op, x, y, NULL);
 }
 
-/* Python then tries the plain operator, which the other operand's library answers with an array of its own.
- */
-static PyObject *decline_update(void)
-{
-    PyObject *type, *value, *traceback;
-    PyErr_Fetch(&type, &value, &traceback);
-    PyErr_NormalizeException(&type, &value, &traceback);
-    int status = hd_py_warn("NumbaWarning",
-                            "the device array cannot take this result, so it stays unchanged: %S\n"
-                            "  hint: write `a = a + b` for a new array",
-                            value);
-    Py_XDECREF(type);
-    Py_XDECREF(value);
-    Py_XDECREF(traceback);
-    return status < 0 ? NULL : Py_NewRef(Py_NotImplemented);
-}
-
+/* For NumPy's operand, Python goes on to the plain operator, and binds the name to its result. */
 static PyObject *in_place(operation *op, PyObject *x, PyObject *y)
 {
-    if (is_operand(y))
-        return apply(op, x, y, x);
-    if (!is_numpys(y) && !shares_its_memory(y))
-        Py_RETURN_NOTIMPLEMENTED;
-    PyObject *result = apply(op, x, y, x);
-    bool misfits =
-        !result && (PyErr_ExceptionMatches(PyExc_TypeError) || PyErr_ExceptionMatches(PyExc_ValueError));
-    return misfits ? decline_update() : result;
+    return is_operand(y) ? apply(op, x, y, x) : Py_NewRef(Py_NotImplemented);
 }
 
 #define AS_BINARY_SLOTS(slot, ufunc)                           \
@@ -187,20 +160,38 @@ static PyObject *power_in_place(PyObject *x, PyObject *y, PyObject *modulus)
     return modulus == Py_None ? raise_to(x, y, true) : Py_NewRef(Py_NotImplemented);
 }
 
+/* Has Python test identity in place of the comparison that has just failed. */
+static PyObject *fall_back_to_identity(hd_py_intent intent)
+{
+    bool misfits = PyErr_ExceptionMatches(PyExc_TypeError) || PyErr_ExceptionMatches(PyExc_ValueError) ||
+                   PyErr_ExceptionMatches(PyExc_OverflowError);
+    if (intent == HD_PY_COMPARES ? !misfits : !PyErr_ExceptionMatches(PyExc_Exception))
+        return NULL;
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    PyErr_NormalizeException(&type, &value, &traceback);
+    int status = intent != HD_PY_COMPARES
+                     ? 0
+                     : hd_py_warn("NumbaWarning",
+                                  "this tests identity, since the elements cannot be compared: %S", value);
+    Py_XDECREF(type);
+    Py_XDECREF(value);
+    Py_XDECREF(traceback);
+    return status < 0 ? NULL : Py_NewRef(Py_NotImplemented);
+}
+
 /* A search of a list compares the array with each item, and must find it whatever those are. */
 static PyObject *test_equality(PyObject *x, PyObject *y, int test)
 {
     hd_py_intent intent = hd_py_find_intent();
-    bool of_two_arrays = hd_py_is_array(y), is_number = !of_two_arrays && !((hd_py_array *)x)->ndim;
+    bool is_number = !hd_py_is_array(y) && !((hd_py_array *)x)->ndim;
     if (intent == HD_PY_CONTAINS && !is_number)
         Py_RETURN_NOTIMPLEMENTED;
     PyObject *mask = binary(&comparisons[test], x, y);
-    if (!mask && intent != HD_PY_COMPARES && PyErr_ExceptionMatches(PyExc_Exception) && !is_number) {
-        PyErr_Clear();
-        Py_RETURN_NOTIMPLEMENTED;
-    }
-    if (mask && hd_py_is_array(mask) && !is_number)
-        hd_py_note_equality((hd_py_array *)mask, (x == y) == (test == Py_EQ), of_two_arrays);
+    if (!mask)
+        return fall_back_to_identity(intent);
+    if (hd_py_is_array(mask) && (!is_number || ((hd_py_array *)mask)->ndim))
+        hd_py_note_equality((hd_py_array *)mask, (x == y) == (test == Py_EQ));
     return mask;
 }
 

@@ -14,9 +14,8 @@ typedef struct {
 
 /* The latest result of `==` or `!=`. No other thread can run before a search asks for its truth. */
 static struct {
-    const hd_py_array *mask;
+    const hd_py_array *mask; /* only compared */
     instruction made_by;
-    bool by_identity, of_two_arrays;
 } latest;
 
 static instruction running_instruction(void)
@@ -40,18 +39,11 @@ hd_py_intent hd_py_find_intent(void)
     return opcode == COMPARE_OP ? HD_PY_COMPARES : opcode == CONTAINS_OP ? HD_PY_CONTAINS : HD_PY_CALLS;
 }
 
-void hd_py_note_equality(const hd_py_array *mask, bool by_identity, bool of_two_arrays)
+void hd_py_note_equality(hd_py_array *mask, bool by_identity)
 {
+    mask->truth = by_identity ? HD_PY_TRUE_BY_IDENTITY : HD_PY_FALSE_BY_IDENTITY;
     latest.mask = mask;
     latest.made_by = running_instruction();
-    latest.by_identity = by_identity;
-    latest.of_two_arrays = of_two_arrays;
-}
-
-void hd_py_forget_equality(const hd_py_array *mask)
-{
-    if (latest.mask == mask)
-        latest.mask = NULL;
 }
 
 static bool is_search(const hd_py_array *mask)
@@ -74,20 +66,20 @@ static int truth_of_element(PyObject *array)
 int hd_py_array_truth(PyObject *array)
 {
     const hd_py_array *self = (hd_py_array *)array;
-    if (!self->is_mask)
-        return self->ndim ? self->dims[0] > 0 : truth_of_element(array);
-    bool by_identity = latest.by_identity;
-    if (is_search(self))
+    bool by_identity = self->truth == HD_PY_TRUE_BY_IDENTITY;
+    if (self->truth == HD_PY_BY_LENGTH && self->ndim)
+        return self->dims[0] > 0;
+    if (self->truth >= HD_PY_FALSE_BY_IDENTITY && is_search(self))
         return by_identity;
     if (PyArray_MultiplyList(self->dims, self->ndim) == 1)
         return truth_of_element(array);
-    if (self == latest.mask && latest.of_two_arrays)
-        return hd_py_warn("NumbaWarning",
-                          "as a condition, `==` or `!=` tests whether two device arrays are one object\n"
-                          "  hint: write `a is b`, or `(a == b).all()` to test their elements") < 0
-                   ? -1
-                   : by_identity;
-    PyErr_SetString(PyExc_ValueError,
-                    "the truth of a mask with other than one element is ambiguous: use .any() or .all()");
-    return -1;
+    if (self->truth == HD_PY_BY_ELEMENT) {
+        PyErr_SetString(PyExc_ValueError,
+                        "the truth of a mask with other than one element is ambiguous: use .any() or .all()");
+        return -1;
+    }
+    int status =
+        hd_py_warn("NumbaWarning", "as a condition, `==` or `!=` on a device array tests identity\n"
+                                   "  hint: write `a is b`, or `(a == b).all()` to test the elements");
+    return status < 0 ? -1 : by_identity;
 }
