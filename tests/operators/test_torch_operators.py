@@ -359,7 +359,7 @@ def test_a_shape_cannot_depend_on_values():
         as_long_as_its_value(numbers(1).to("meta"))
 
 
-def test_an_array_from_a_rehearsal_is_never_kept():
+def test_an_array_from_a_dry_run_is_never_kept():
     kept = []
 
     @heddle.torch.op

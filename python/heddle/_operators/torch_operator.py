@@ -66,11 +66,11 @@ class _Operator:
             return results
         return scope.run(tensors.converted, results, tensors.from_array, device)
 
-    def rehearse(self, *args: Any, **kwargs: Any) -> Any:
+    def run_dry(self, *args: Any, **kwargs: Any) -> Any:
         args = tensors.replaced(_detached, args)
         arguments = tensors.among(args)
         device, versions = tensors.device_for(arguments, args), _versions(arguments)
-        results = torch_shapes.rehearse(self.name, self.function, device, args, kwargs)
+        results = torch_shapes.run_dry(self.name, self.function, device, args, kwargs)
         if _versions(arguments) != versions:
             raise self._changed_argument()
         return results
@@ -80,7 +80,7 @@ class _Operator:
 
         return gradients(self.name, self.function, seeds, wanted, tensors.replaced(_detached, args), kwargs)
 
-    def rehearse_backward(
+    def run_backward_dry(
         self, seeds: list[Any], wanted: list[bool], /, *args: Any, **kwargs: Any
     ) -> list[Any]:
         return [
@@ -149,7 +149,7 @@ def register(function: Callable[..., Any], name: str | None) -> Any:
     forward = torch.library.custom_op(
         name, operator.run, mutates_args=(), schema=f"({parameters}) -> {results}"
     )
-    forward.register_fake(operator.rehearse)
+    forward.register_fake(operator.run_dry)
     with_seeds = ", ".join(filter(None, ["Tensor?[] seeds__", "bool[] wanted__", parameters]))
     backward = torch.library.custom_op(
         f"{name}__backward",
@@ -157,7 +157,7 @@ def register(function: Callable[..., Any], name: str | None) -> Any:
         mutates_args=(),
         schema=f"({with_seeds}) -> Tensor[]",
     )
-    backward.register_fake(operator.rehearse_backward)
+    backward.register_fake(operator.run_backward_dry)
     backward.register_autograd(operator.refuse_second_derivative)
     forward.register_autograd(functools.partial(_backward, backward), setup_context=_save)
     return functools.update_wrapper(forward, function, updated=())

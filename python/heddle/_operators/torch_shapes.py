@@ -1,4 +1,4 @@
-"""The shapes of a PyTorch operator's results, from a *rehearsal* of its function on tensors with no memory.
+"""The shapes of a PyTorch operator's results, from a *dry run* of its function on tensors with no memory.
 
 Launches are skipped before their sizes are read, so sizes that are symbols stay so. Any other work gets a
 stand-in for each tensor, and goes into a graph that never runs.
@@ -46,7 +46,7 @@ def _example_of(size: Any) -> int:
     return int(size if example is None else example)
 
 
-class Rehearsal:
+class DryRun:
     """What heddle's core asks for help while the function runs."""
 
     def __init__(self, device: Any) -> None:
@@ -112,10 +112,10 @@ def _symbol_for(length: int, sizes: list[Any]) -> Any:
     return first
 
 
-def rehearse(name: str, function: Callable[..., Any], device: Any, args: Any, kwargs: Any) -> Any:
+def run_dry(name: str, function: Callable[..., Any], device: Any, args: Any, kwargs: Any) -> Any:
     """The function's results, as tensors with no memory."""
     on_gpu = device.type == "cuda"
-    scope = _core.Scope((device.index or 0) if on_gpu else scopes.host_device(), rehearsal=Rehearsal(device))
+    scope = _core.Scope((device.index or 0) if on_gpu else scopes.host_device(), dry_run=DryRun(device))
 
     def work() -> Any:
         return tensors.converted(with_symbolic_len(function)(*args, **kwargs), tensors.empty_like, device)

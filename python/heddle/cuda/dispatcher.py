@@ -89,7 +89,7 @@ class CUDADispatcher(_core.Kernel):
     def forall(self, ntasks: int, tpb: int = 0, stream: Any = 0, sharedmem: int = 0) -> Callable[..., None]:
         """A 1-D launch of at least `ntasks` threads, `tpb` to a block. The kernel must check its index."""
         if type(ntasks) is not int:
-            if _core.rehearsal():  # it may be a symbol, which reading would fix
+            if _core.dry_run():  # it may be a symbol, which reading would fix
                 return _launch_nothing
             ntasks = _count_of_tasks(ntasks)
         if ntasks < 0:

@@ -62,8 +62,8 @@ def to_dlpack(wp_array: array) -> object:
     return wp_array.__dlpack__()
 
 
-class _Rehearsed(array):
-    """A tensor in an operator's rehearsal. Its sizes stay symbols until something asks for its memory."""
+class _Symbolic(array):
+    """A tensor in an operator's dry run. Its sizes stay symbols until something asks for its memory."""
 
     def __init__(self, tensor: Any, dtype: Any) -> None:
         self._describe(dtype, tensor.ndim - layout_of(dtype).ndim)
@@ -92,11 +92,11 @@ def from_torch(
     If it requires a gradient, the array's `.grad` shares the tensor's, which is made if there is none yet.
     """
     review("wp.from_torch", unknown, ("dtype", "requires_grad", "grad"))
-    if _core.rehearsal():
+    if _core.dry_run():
         dtype = element_type(dtype or dtype_from_torch(t.dtype))
         outer = t.ndim - layout_of(dtype).ndim
         if outer > 0 and t.shape[outer:] == layout_of(dtype).shape and not requires_grad:
-            return _Rehearsed(t, dtype)
+            return _Symbolic(t, dtype)
     made = from_dlpack(t, dtype)
     requires_grad = t.requires_grad if requires_grad is None else requires_grad
     if grad is None and requires_grad and (t.is_leaf or t.retains_grad):
@@ -122,8 +122,8 @@ def to_torch(a: array, requires_grad: bool | None = None) -> Any:
     """A tensor that shares the array's memory. The numbers of a vector or a matrix are its last axes."""
     import torch
 
-    if rehearsal := _core.rehearsal():
-        return a.tensor if isinstance(a, _Rehearsed) else rehearsal.tensor_like(a._storage)
+    if dry_run := _core.dry_run():
+        return a.tensor if isinstance(a, _Symbolic) else dry_run.tensor_like(a._storage)
     tensor = torch.from_dlpack(_memory.exporter(a._storage, a.dtype))
     tensor.requires_grad_(a.requires_grad if requires_grad is None else requires_grad)
     if tensor.requires_grad and a.grad is not None:

@@ -252,8 +252,8 @@ static int read_shared_bytes(PyObject *given, uint32_t *size)
 
 PyObject *hd_py_configure(PyObject *kernel, PyObject *configuration)
 {
-    if (hd_py_rehearsal()) /* the sizes may be symbols, which reading would fix */
-        return PyObject_GetAttrString(hd_py_rehearsal(), "skip_launch");
+    if (hd_py_dry_run()) /* the sizes may be symbols, which reading would fix */
+        return PyObject_GetAttrString(hd_py_dry_run(), "skip_launch");
     enum { GRID, BLOCK, STREAM, SHARED, FIELDS };
     Py_ssize_t count = PyTuple_Check(configuration) ? PyTuple_GET_SIZE(configuration) : 1;
     if (count <= BLOCK || count > FIELDS)

@@ -40,19 +40,19 @@ hd_memory *hd_py_scope_allocate(const hd_py_scope *scope, size_t size, PyObject 
 
 int hd_py_stand_in(PyObject *object, PyObject **array)
 {
-    PyObject *rehearsal = hd_py_rehearsal();
-    if (!rehearsal)
+    PyObject *dry_run = hd_py_dry_run();
+    if (!dry_run)
         return 0;
-    *array = PyObject_CallMethod(rehearsal, "stand_in", "(O)", object);
+    *array = PyObject_CallMethod(dry_run, "stand_in", "(O)", object);
     if (*array != Py_None)
         return *array ? 1 : -1;
     Py_CLEAR(*array);
     return 0;
 }
 
-PyObject *hd_py_rehearse_ufunc(PyObject *ufunc, PyObject *const *args, size_t count, PyObject *keywords)
+PyObject *hd_py_call_ufunc_dry(PyObject *ufunc, PyObject *const *args, size_t count, PyObject *keywords)
 {
-    PyObject *call = PyObject_CallMethod(hd_py_rehearsal(), "caller_of", "(O)", ufunc);
+    PyObject *call = PyObject_CallMethod(hd_py_dry_run(), "caller_of", "(O)", ufunc);
     PyObject *result = call ? PyObject_Vectorcall(call, args, count, keywords) : NULL;
     Py_XDECREF(call);
     return result;
@@ -74,10 +74,10 @@ static PyObject *scope_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
 {
     int ordinal;
     size_t handle = 0;
-    PyObject *given = Py_None, *allocate = NULL, *rehearsal = NULL;
+    PyObject *given = Py_None, *allocate = NULL, *dry_run = NULL;
     if (!PyArg_ParseTupleAndKeywords(args, kwargs, "i|O$OO:Scope",
-                                     (char *[]){"device", "handle", "allocate", "rehearsal", NULL}, &ordinal,
-                                     &given, &allocate, &rehearsal) ||
+                                     (char *[]){"device", "handle", "allocate", "dry_run", NULL}, &ordinal,
+                                     &given, &allocate, &dry_run) ||
         (given != Py_None && !hd_py_read_size(given, &handle)))
         return NULL;
     hd_device *device = find_device(ordinal);
@@ -86,7 +86,7 @@ static PyObject *scope_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
         return NULL;
     self->records = given == Py_None;
     self->allocate = Py_XNewRef(allocate);
-    self->rehearsal = Py_XNewRef(rehearsal);
+    self->dry_run = Py_XNewRef(dry_run);
     hd_stream *stream;
     hd_error err;
     if ((self->records ? hd_stream_new_with(device, false, 0, &stream, &err)
@@ -104,7 +104,7 @@ static void scope_free(PyObject *object)
     if (self->stream)
         hd_stream_free(self->stream);
     Py_XDECREF(self->allocate);
-    Py_XDECREF(self->rehearsal);
+    Py_XDECREF(self->dry_run);
     Py_TYPE(self)->tp_free(self);
 }
 
@@ -136,7 +136,7 @@ static PyMethodDef methods[] = {
 
 static PyTypeObject scope_type = {
     .ob_base = PyVarObject_HEAD_INIT(NULL, 0).tp_name = "heddle._core.Scope",
-    .tp_doc = "Scope(device, handle=None, *, allocate, rehearsal)\n\n"
+    .tp_doc = "Scope(device, handle=None, *, allocate, dry_run)\n\n"
               "A stream for all the work of a function: the one with that handle, or else one to record. "
               "The device -1 is the host.",
     .tp_basicsize = sizeof(hd_py_scope),
@@ -147,9 +147,9 @@ static PyTypeObject scope_type = {
     .tp_getset = (PyGetSetDef[]){{"device_id", .get = (getter)get_device_id}, {0}},
 };
 
-static PyObject *rehearsal(PyObject *module, PyObject *unused)
+static PyObject *dry_run(PyObject *module, PyObject *unused)
 {
-    PyObject *helper = hd_py_rehearsal();
+    PyObject *helper = hd_py_dry_run();
     return Py_NewRef(helper ? helper : Py_None);
 }
 
@@ -185,7 +185,7 @@ static PyObject *is_temporary(PyObject *module, PyObject *array)
 int hd_py_add_scope(PyObject *module)
 {
     static PyMethodDef functions[] = {
-        {"rehearsal", rehearsal, METH_NOARGS, "The helper of this thread's rehearsal, or None."},
+        {"dry_run", dry_run, METH_NOARGS, "The helper of this thread's dry run, or None."},
         {"tensor_behind", tensor_behind, METH_O, "The PyTorch tensor whose memory an array has, or None."},
         {"is_temporary", is_temporary, METH_O, "Whether the scope's recording allocated an array."},
         {"scope_device", scope_device, METH_NOARGS,

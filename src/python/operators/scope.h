@@ -11,9 +11,9 @@
 typedef struct {
     PyObject_HEAD
     hd_stream *stream;
-    bool records;        /* its stream is its own, and is there to be recorded */
-    PyObject *allocate;  /* it gives a PyTorch tensor of so many bytes, for each new array; or NULL */
-    PyObject *rehearsal; /* if only the results' shapes are wanted, the helper for that; or NULL */
+    bool records;       /* its stream is its own, and is there to be recorded */
+    PyObject *allocate; /* it gives a PyTorch tensor of so many bytes, for each new array; or NULL */
+    PyObject *dry_run;  /* if only the results' shapes are wanted, the helper for that; or NULL */
 } hd_py_scope;
 
 extern int hd_py_open_scopes; /* on all threads, so that other launches read no thread-local variable */
@@ -25,21 +25,21 @@ static inline const hd_py_scope *hd_py_current_scope(void)
     return hd_py_open_scopes ? hd_py_innermost_scope : NULL;
 }
 
-/* The helper of the calling thread's rehearsal, in which launches are skipped; or NULL. It is borrowed. */
-static inline PyObject *hd_py_rehearsal(void)
+/* The helper of the calling thread's dry run, in which launches are skipped; or NULL. It is borrowed. */
+static inline PyObject *hd_py_dry_run(void)
 {
     const hd_py_scope *scope = hd_py_current_scope();
-    return scope ? scope->rehearsal : NULL;
+    return scope ? scope->dry_run : NULL;
 }
 
 /* The stream that takes work which was meant for `named`. */
 hd_stream *hd_py_scope_stream(const hd_py_scope *scope, hd_stream *named);
 /* Gives the memory of a new array, and a new reference to the tensor that owns it. */
 hd_memory *hd_py_scope_allocate(const hd_py_scope *scope, size_t size, PyObject **tensor);
-/* In a rehearsal, gives an array for a tensor that has no memory. It returns as hd_py_borrow does. */
+/* In a dry run, gives an array for a tensor that has no memory. It returns as hd_py_borrow does. */
 int hd_py_stand_in(PyObject *object, PyObject **array);
-/* Does a ufunc's call in a rehearsal, or returns NotImplemented if the usual way will do. */
-PyObject *hd_py_rehearse_ufunc(PyObject *ufunc, PyObject *const *args, size_t count, PyObject *keywords);
+/* Does a ufunc's call in a dry run, or returns NotImplemented if the usual way will do. */
+PyObject *hd_py_call_ufunc_dry(PyObject *ufunc, PyObject *const *args, size_t count, PyObject *keywords);
 
 int hd_py_add_scope(PyObject *module);
 int hd_py_add_xla(PyObject *module);

@@ -365,8 +365,8 @@ static PyObject *call_outer(PyObject *ufunc, PyObject *const *args, size_t count
 
 PyObject *hd_py_ufunc_call(PyObject *ufunc, PyObject *const *args, size_t count, PyObject *keywords)
 {
-    if (hd_py_rehearsal()) {
-        PyObject *result = hd_py_rehearse_ufunc(ufunc, args, count, keywords);
+    if (hd_py_dry_run()) {
+        PyObject *result = hd_py_call_ufunc_dry(ufunc, args, count, keywords);
         if (result != Py_NotImplemented)
             return result;
         Py_DECREF(result);

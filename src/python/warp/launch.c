@@ -229,7 +229,7 @@ static PyObject *launch(PyObject *module, PyObject *const *args, size_t count, P
         return PyErr_Format(PyExc_RuntimeError, "import heddle.warp first");
     if (read_parameters(args, (Py_ssize_t)count, keywords, given) < 0)
         return NULL;
-    if (hd_py_rehearsal() && given[RECORD_CMD] != Py_True)
+    if (hd_py_dry_run() && given[RECORD_CMD] != Py_True)
         Py_RETURN_NONE;
     int later = given[RECORD_CMD] ? PyObject_IsTrue(given[RECORD_CMD]) : 0;
     int adjoint = given[ADJOINT] && !later ? PyObject_IsTrue(given[ADJOINT]) : 0;
