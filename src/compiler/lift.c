@@ -104,6 +104,24 @@ static void find_row(const lifting *m, const hd_array_use *array, int slot)
             hd_add(m->f, (hd_inst){.op = HD_OP_ADDRESS, .type = HD_PTR, .count = 4, .args = args});
 }
 
+/* With one base for all threads, their accesses to single numbers can be joined into vectors. In a function
+ * that loops, those are few beside the rows'. */
+static hd_inst *reach_directly(const hd_region_copy *c, const hd_inst *old)
+{
+    const lifting *m = c->context;
+    if (c->from->loops.count || !hd_is_access(old) || hd_counts_bytes(old) ||
+        hd_base(old)->op != HD_OP_PARAM || !hd_is_const(hd_offset(old)) || hd_offset(old)->number != 0)
+        return NULL;
+    const hd_inst *item = m->values[hd_base(old)->number];
+    if (item->op != HD_OP_ADDRESS ||
+        item->args[HD_ACCESS_VALUE]->number != hd_scalars[hd_accessed_type(old)].size)
+        return NULL;
+    hd_inst model = hd_copied_model(c, old, 0);
+    for (int i = HD_ACCESS_BASE; i < HD_ACCESS_VALUE; i++)
+        model.args[i] = item->args[i];
+    return hd_add(c->to, model);
+}
+
 static hd_inst *replace(const hd_region_copy *c, const hd_inst *old, int instance)
 {
     const lifting *m = c->context;
@@ -111,7 +129,7 @@ static hd_inst *replace(const hd_region_copy *c, const hd_inst *old, int instanc
         return m->values[old->number];
     hd_inst *base =
         old->op == HD_OP_LOAD && hd_base(old)->op == HD_OP_PARAM ? m->values[hd_base(old)->number] : NULL;
-    return base && base->type != HD_PTR ? base : NULL;
+    return base && base->type != HD_PTR ? base : reach_directly(c, old);
 }
 
 static const hd_function *build(hd_arena *arena, lifting *m, const hd_function *body)

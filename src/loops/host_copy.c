@@ -28,6 +28,12 @@ static inline void copy_items_of(row r, ptrdiff_t count, size_t size)
 
 static void copy_items(row r, ptrdiff_t count, size_t size)
 {
+    bool fills_bytes =
+        !r.from_stride && r.to_stride == (ptrdiff_t)size && size && memcmp(r.from, r.from + 1, size - 1) == 0;
+    if (fills_bytes) {
+        memset(r.to, *r.from, (size_t)count * size);
+        return;
+    }
     switch (size) { /* a constant size makes each memcpy one move */
     case 1: copy_items_of(r, count, 1); break;
     case 2: copy_items_of(r, count, 2); break;

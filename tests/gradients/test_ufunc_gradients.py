@@ -57,6 +57,16 @@ def test_a_call_has_its_gradient(run, shapes):
     assert_gradients(run, *(data(*shape, seed=seed) for seed, shape in enumerate(shapes)))
 
 
+def test_a_gufunc_may_read_what_it_has_written():
+    @guvectorize("(n)->(n)", target="cuda")
+    def branch_out(x, out):
+        out[0] = x[0]
+        for i in range(1, len(x)):
+            out[i] = math.sin(out[i // 2]) * x[i]
+
+    assert_gradients(branch_out, data(3, 5), data(3, 5, seed=1))
+
+
 def test_a_call_too_large_for_one_grid_goes_in_pieces(monkeypatch):
     monkeypatch.setattr(loops, "_LONGEST_PIECE", (2, 2, 4))
     assert_gradients(blend, data(5, 1), data(9), data(5, 9))
@@ -148,6 +158,13 @@ def test_a_reduction_has_its_gradient(ufunc, shape, axis, options):
 
     x = data(*shape)
     assert_gradients(run, x, x.sum(axis))
+
+
+def test_a_product_of_many_long_rows():
+    x = cuda.ones((512, 512), np.float32)
+    with heddle.Tape() as tape:
+        products = multiply.reduce(x, 1)
+    assert (tape.gradient(products, x).copy_to_host() == 1).all()
 
 
 def test_a_product_with_zeros():

@@ -176,9 +176,6 @@ class Observer(Recorder):
     def add(self, step: Step | None, stream: Stream = None) -> None:
         self.outer.add(None, step.stream if step else stream)
 
-    def record_opaque(self, array: Array, stream: Stream, what: str) -> None:
-        self.before_write(array, stream)
-
     def _record_launch(self, launch: _core.TapedLaunch, arrays: tuple[Any, ...], stream: Stream) -> None:
         flags = find_plan(launch, bytes(len(arrays)), True).flags
         reads, writes = (

@@ -82,15 +82,8 @@ def record_copy(
     recorder: Recorder, to: Array, source: Array | None, stream: Stream, work: Callable[[], object]
 ) -> None:
     """Does `work`, which is that copy, and adds its step."""
-    with paused():
-        recorder.note_work(CopyStep.name, [to] if source is None else [to, source])
-        step = CopyStep(recorder, stream, to, source)
-        try:
-            work()
-        except BaseException:
-            recorder.abandon()
-            raise
-        recorder.finish(step)
+    recorder.note_work(CopyStep.name, [to, source])
+    recorder.record_work(lambda: CopyStep(recorder, stream, to, source), work)
 
 
 class Staging:

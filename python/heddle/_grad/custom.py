@@ -30,7 +30,8 @@ def _give_to_kernel(kernel: Any, derivative: Any) -> Any:
     else:
         from heddle import cuda
 
-        kernel._heddle_backward = cuda.jit(derivative) if isinstance(derivative, FunctionType) else derivative
+        is_plain = isinstance(derivative, FunctionType)
+        vars(kernel.py_func)["_heddle_backward"] = cuda.jit(derivative) if is_plain else derivative
     return kernel
 
 
@@ -64,10 +65,12 @@ def custom_gradient(derivative: Callable[..., Any]) -> Callable[[_Function], _Fu
         raise TypeError(f"a derivative must be a function, not {derivative!r}")
 
     def decorate(function: Any) -> Any:
-        if isinstance(function, _core.Kernel):
+        if isinstance(function, _core.Kernel) and hasattr(function, "_is_device"):
             return _give_to_kernel(function, derivative)
-        if not callable(function):
-            raise TypeError(f"custom_gradient goes above a function or a kernel, and not on {function!r}")
+        if not callable(function) or isinstance(function, _core.Kernel):
+            raise TypeError(
+                f"custom_gradient goes above a host function or cuda.jit, and not on {function!r}"
+            )
         return _give_to_host_function(function, derivative)
 
     return decorate

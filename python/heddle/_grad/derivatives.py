@@ -74,6 +74,8 @@ class KernelStep(Step):
     ) -> None:
         super().__init__(stream)
         self.name, self._launch = launch.name, launch
+        if arguments is None:
+            raise self.refuse(f"{self.name} by its own derivative", "launch it as kernel[grid, block](...)")
         given = _launch_leaves(arguments)
         if any(isinstance(leaf, np.void | _core.DeviceRecord) for leaf in given):
             raise self.refuse(
@@ -110,7 +112,7 @@ class KernelStep(Step):
                 gradients.append(_zeros(layout, stream) if twin is None else twin)
         arguments = _launch_form(self._form, _values(self._saved, self._others, stream))
         grid, block = self._launch.shape
-        self._launch.owner._heddle_backward[grid, block, stream, self._launch.shared_bytes](
+        self._launch.owner.py_func._heddle_backward[grid, block, stream, self._launch.shared_bytes](
             *arguments, *gradients
         )
         self._inner.backward(stream)

@@ -33,7 +33,7 @@ def _varied_by(operands: Sequence[Operand], varied: Varied, number: int) -> list
 def find_varied(steps: Sequence[Step], sources: Varied) -> Varied:
     varied = dict(sources)
     for number, step in enumerate(steps):
-        if step.reads_anything or _varied_by(step.reads, varied, number - 1):
+        if _varied_by(step.reads, varied, number - 1):
             for region in regions(step.writes):
                 varied[region] = min(varied.get(region, number), number)
     return varied

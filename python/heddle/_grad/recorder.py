@@ -5,7 +5,7 @@ another library or the host can write is checksummed instead, so that a change t
 """
 
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -150,16 +150,20 @@ class Recorder:
         """Call this in place of `add` if the work has failed."""
         self._touched.clear()
 
+    def record_work(self, begin: Callable[[], Step], work: Callable[[], object]) -> None:
+        """Makes a step by `begin`, does its work, and adds it."""
+        with paused():
+            try:
+                step = begin()
+                work()
+                self.finish(step)
+            finally:
+                self._touched.clear()
+
     def use(self, arrays: Iterable[Array]) -> None:
         """Lets the arrays be sources even if no step uses them."""
         for array in arrays:
             self.memory.span_of(array).last_use = caller()
-
-    def before_write(self, array: Array, stream: Stream) -> None:
-        """Saves what is about to be overwritten by work that is not to be differentiated."""
-        with paused():
-            self.prepare(stream, (), [array])
-        self._touched.clear()
 
     def _touch(self, array: Array, stream: Stream) -> list[Span]:
         own = self.memory.span_of(array)
@@ -238,10 +242,10 @@ class Recorder:
     def _record_launch(self, launch: _core.TapedLaunch, arrays: tuple[Any, ...], stream: Stream) -> None:
         kernel, arguments = self.arguments
         step: Step | None
-        if kernel is launch.owner and "_heddle_backward" in vars(kernel):
+        if "_heddle_backward" in vars(launch.owner.py_func):
             from heddle._grad.derivatives import KernelStep
 
-            step = KernelStep(self, launch, arrays, arguments, stream)
+            step = KernelStep(self, launch, arrays, arguments if kernel is launch.owner else None, stream)
         else:
             step = run_launch(self, launch, arrays, stream)
         if step:
@@ -319,13 +323,6 @@ class Recorder:
     def array_behind(self, given: Any) -> Any:
         """For a number that was read from an array under this tape, an array that holds it; else `given`."""
         return self._numbers[id(given)][1] if id(given) in self._numbers else given
-
-    def record_opaque(self, array: Array, stream: Stream, what: str) -> None:
-        self.before_write(array, stream)
-        with paused():
-            step = OpaqueStep(stream, what, (), [(self.slot_for(array), self.memory.span_of(array))])
-            step.reads_anything = True
-            self.steps.append(step)
 
     def stage(self, arrays: tuple[Any, ...], stream: _core.Stream) -> Staging:
         return Staging(self, arrays, stream)

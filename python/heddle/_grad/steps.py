@@ -28,7 +28,6 @@ class Step:
     clobbers: Sequence[Any] = ()  # the other arrays that it writes, which hold no floats
     replaces: Sequence[Any] = ()  # those of either kind that keep none of their old values
     saved: Sequence[Saved] = ()  # the values that `backward` may read
-    reads_anything = False
 
     def __init__(self, stream: Stream) -> None:
         self.stream = stream

@@ -146,7 +146,7 @@ class _PyTorchTape(OperatorTape):
 
     def add(self, step: Any, stream: Stream = None) -> None:
         super().add(step, stream)
-        if step and (step.reads_anything or any(self._is_varied(slot.span) for slot in step.reads)):
+        if step and any(self._is_varied(slot.span) for slot in step.reads):
             if not isinstance(step, _PyTorchStep) and any(slot.device is None for slot in step.writes):
                 raise self.refuse_export()
             self._varied.update(slot.span for slot in step.writes)

@@ -203,10 +203,6 @@ class WarpRecorder(Recorder):
         if reads_lost or (not self._operands and any(slot.grad is not None for slot in reads)):
             self._lost.update(*(slot.spans for slot in step.writes if isinstance(slot, _Stranger)))
 
-    def record_opaque(self, array: Array, stream: Stream, what: str) -> None:
-        super().record_opaque(array, stream, what)
-        self.launches.append(functools.partial(run_backward, self.steps[-1]))
-
     def launch(self, launched: Launched, slots: list[Slot], stream: Any, is_wanted: bool = True) -> None:
         kernel, dim, _, inputs, outputs, device, block_dim, metadata = launched
         with self.working_on([(slot.owner._storage, slot) for slot in slots if slot.owner is not None]):
@@ -342,8 +338,9 @@ def record_write(
     target, origin = operands[0][0], operands[1][0] if source else None
     with recorder.working_on(operands) if isinstance(recorder, WarpRecorder) else contextlib.nullcontext():
         if source and source[0]._storage.dtype != target.dtype:
-            recorder.record_opaque(target, stream, "a copy that takes the bits of one type as another")
-        elif source or not is_warps or recorder.memory.spans_under(target):
+            what = "a copy that takes the bits of one type as another"
+            return recorder.record_work(lambda: recorder.begin_opaque(stream, what, [origin], [target]), work)
+        if source or not is_warps or recorder.memory.spans_under(target):
             return record_copy(recorder, target, origin, stream, work)
     with paused():
         work()

@@ -117,6 +117,6 @@ bool hd_has_vector_form(const hd_gang *g, const hd_inst *inst)
                !hd_form_of(g, inst)->held && !hd_form_of(g, hd_offset(inst))->varies &&
                !hd_form_of(g, hd_extent(inst))->varies;
     return (inst->op == HD_OP_LOAD || (inst->op == HD_OP_STORE && slope != HD_SLOPE_ZERO)) &&
-           !hd_counts_bytes(inst) && slope != HD_UNEVEN && !hd_form_of(g, hd_base(inst))->varies &&
-           !hd_form_of(g, hd_extent(inst))->varies;
+           hd_accessed_type(inst) != HD_BOOL && !hd_counts_bytes(inst) && slope != HD_UNEVEN &&
+           !hd_form_of(g, hd_base(inst))->varies && !hd_form_of(g, hd_extent(inst))->varies;
 }
