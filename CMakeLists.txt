@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.20)
-project(heddle VERSION 0.3.0 LANGUAGES C)
+project(heddle VERSION 0.4.0 LANGUAGES C)
 
 option(HEDDLE_PYTHON "Build the Python extension" ON)
 option(HEDDLE_TESTS "Build the C tests, for ctest" OFF)

@@ -42,9 +42,12 @@ def _pulled_back(z: Any, slope: Any, seed: Any) -> Any:
     return gradient if isinstance(z, complex) else gradient.real
 
 
-def _with_slope(slope: Callable[[Any], Any]) -> Callable[[Callable[..., Any]], Any]:
-    """The special cases on the axes give the right values, but not the right derivatives across them."""
-    return with_derivative(lambda z, seed: _pulled_back(z, slope(z), seed))
+def _with_slope(slope: Callable[[Any, Any], Any]) -> Callable[[Callable[..., Any]], Any]:
+    """Gives a function the derivative slope(z, w), where w is its value at z.
+
+    The special cases on the axes give the right values, but not the right derivatives across them.
+    """
+    return lambda f: with_derivative(lambda z, seed: _pulled_back(z, slope(z, f(z)), seed))(f)
 
 
 def _divide(a: Any, b: Any) -> Any:
@@ -137,7 +140,7 @@ def rect(r: Any, phi: Any) -> Any:
     return _like(z, r * math.cos(phi), r * math.sin(phi))
 
 
-@_with_slope(lambda z: exp(z))
+@_with_slope(lambda z, w: w)
 def exp(z: Any) -> Any:
     x, y = _complex(z).real, _complex(z).imag
     length = math.exp(x)
@@ -192,13 +195,13 @@ def _root(x: float, y: float) -> complex:
     )
 
 
-@_with_slope(lambda z: 0.5 / sqrt(z))
+@_with_slope(lambda z, w: 0.5 / w)
 def sqrt(z: Any) -> Any:
     root = _root(*_parts(z))
     return _like(z, root.real, root.imag)
 
 
-@_with_slope(lambda z: cosh(z))
+@_with_slope(lambda z, w: cosh(z))  # type: ignore[has-type]
 def sinh(z: Any) -> Any:
     x, y = _parts(z)
     if y == 0:
@@ -208,7 +211,7 @@ def sinh(z: Any) -> Any:
     return _like(z, math.sinh(x) * math.cos(y), math.cosh(x) * math.sin(y))
 
 
-@_with_slope(lambda z: sinh(z))
+@_with_slope(lambda z, w: sinh(z))
 def cosh(z: Any) -> Any:
     x, y = _parts(z)
     if y == 0:
@@ -218,7 +221,7 @@ def cosh(z: Any) -> Any:
     return _like(z, math.cosh(x) * math.cos(y), math.sinh(x) * math.sin(y))
 
 
-@_with_slope(lambda z: 1 - tanh(z) * tanh(z))
+@_with_slope(lambda z, w: 1 - w * w)
 def tanh(z: Any) -> Any:
     x, y = _parts(z)
     if y == 0:
@@ -248,7 +251,7 @@ def _is_far(x: float, y: float) -> bool:
     return abs(x) > _HUGE or abs(y) > _HUGE
 
 
-@_with_slope(lambda z: 1 / cosh(asinh(z)))
+@_with_slope(lambda z, w: 1 / cosh(w))
 def asinh(z: Any) -> Any:
     x, y = _parts(z)
     if y == 0:
@@ -260,7 +263,7 @@ def asinh(z: Any) -> Any:
     return _like(z, math.asinh(a.real * b.imag - b.real * a.imag), angle)
 
 
-@_with_slope(lambda z: 1 / sinh(acosh(z)))
+@_with_slope(lambda z, w: 1 / sinh(w))
 def acosh(z: Any) -> Any:
     x, y = _parts(z)
     if _is_far(x, y):
@@ -269,7 +272,7 @@ def acosh(z: Any) -> Any:
     return _like(z, math.asinh(a.real * b.real + a.imag * b.imag), 2 * math.atan2(a.imag, b.real))
 
 
-@_with_slope(lambda z: 1 / ((1 - _complex(z)) * (1 + z)))
+@_with_slope(lambda z, w: 1 / ((1 - _complex(z)) * (1 + z)))
 def atanh(z: Any) -> Any:
     x, y = _parts(z)
     size = abs(x)
@@ -293,7 +296,7 @@ def asin(z: Any) -> Any:
     return _turned_back(asinh(_turned(z)))
 
 
-@_with_slope(lambda z: -1 / sin(acos(z)))
+@_with_slope(lambda z, w: -1 / sin(w))
 def acos(z: Any) -> Any:
     if z.real == 0 and math.isnan(z.imag):
         return _like(z, math.pi / 2, math.nan)
