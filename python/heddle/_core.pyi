@@ -1,5 +1,5 @@
 import ctypes
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, ClassVar, Literal, Self, SupportsIndex, SupportsInt, TypeAlias, final
 
 import numpy as np
@@ -340,6 +340,46 @@ class DerivedProgram:
     def describe(self) -> tuple[bytes, bool, int, int, int, bool, bool, bool]: ...
 
 @final
+class Anchor:
+    array: Any
+    key: int
+    spans: list[Span]
+
+@final
+class Region:
+    low: int
+    high: int
+    spans: list[Span]
+    floats: set[np.dtype[Any]]
+    def spans_between(self, low: int, high: int, /) -> list[Span]: ...
+
+@final
+class Span:
+    low: int
+    high: int
+    anchor: Anchor
+    region: Region
+    device: int | None
+    saved: Any
+    stamp: Any
+    slot: Any
+    last_use: str
+    writer: str
+    copies: int
+    is_private: bool
+    def bytes(self) -> Any: ...
+
+class Spans:
+    regions: list[Region]
+    anchors: dict[int, Anchor]
+    watcher: Callable[[Any, Any], None]
+    new_bytes: int
+    def __new__(cls, watcher: Callable[[Any, Any], None], holds_floats: Callable[[Any], bool], /) -> Self: ...
+    def span_of(self, array: _Operand, /) -> Span: ...
+    def spans_under(self, array: _Operand, /) -> list[Span]: ...
+    def spans_touched_by(self, arrays: Iterable[_Operand], /) -> list[Span]: ...
+
+@final
 class TapedLaunch:
     name: str
     owner: Any
@@ -383,6 +423,7 @@ class TapedLaunch:
         numbers: bytes,
         /,
     ) -> None: ...
+    def find_aliases(self, arrays: _Operands, spans: Spans, /) -> tuple[bytes, list[list[int]]]: ...
     def plan(self, aliased: bytes, axes: int, small_grid: bool, has_run: bool, /) -> DerivedProgram: ...
     def differentiate(
         self, plan: DerivedProgram, gradients: bytes, counts_ties: bool, /
@@ -391,7 +432,10 @@ class TapedLaunch:
 def set_recorder(recorder: object, /) -> Any: ...
 def find_caller() -> str: ...
 def get_recorder() -> Any: ...
-def set_watch(key: int, function: Callable[[Any, Any], None], on: bool, /) -> None: ...
+def unwatch(key: int, function: Callable[[Any, Any], None], /) -> None: ...
+def describe_layout(array: _Operand, /) -> tuple[Any, ...]: ...
+def block_of(array: _Operand, /) -> tuple[int, Any]: ...
+def overlapping_groups(layouts: dict[int, Any], /) -> list[list[int]]: ...
 def footprint(array: _Operand, /) -> tuple[int, int, int, bool, int, bool]: ...
 def view_at(
     array: _Operand, distance: int, shape: tuple[int, ...], strides: tuple[int, ...], dtype: np.dtype[Any], /

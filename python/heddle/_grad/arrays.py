@@ -44,8 +44,7 @@ class Layout(NamedTuple):
 
     @classmethod
     def of(cls, array: Array) -> "Layout":
-        address, low, high, repeats, _, _ = _core.footprint(array)
-        return tuple.__new__(cls, (address, low, high, array.shape, array.strides, array.dtype, repeats))
+        return tuple.__new__(cls, _core.describe_layout(array))
 
     def overlaps(self, other: "Layout") -> bool:
         return max(self.low, other.low) < min(self.high, other.high)

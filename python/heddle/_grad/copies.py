@@ -18,7 +18,7 @@ from heddle._grad.arrays import (
     holds_floats,
     paused,
 )
-from heddle._grad.launches import bytes_under, overlapping_groups
+from heddle._grad.launches import bytes_under
 from heddle._grad.steps import Step
 from heddle._grad.sums import accumulate, stretched
 
@@ -93,7 +93,7 @@ class Staging:
         self._recorder, self._arrays, self._stream = recorder, arrays, stream
         layouts = {place: Layout.of(array) for place, array in enumerate(arrays) if array is not None}
         copies: dict[int, Array] = {}
-        for group in overlapping_groups(layouts):
+        for group in _core.overlapping_groups(layouts):
             with paused():
                 made = self._allocate([layouts[place] for place in group], arrays[group[0]])
             for place, copy in zip(group, made, strict=True):

@@ -30,18 +30,6 @@ if TYPE_CHECKING:
     from heddle._grad.recorder import Recorder
 
 
-def overlapping_groups(layouts: dict[int, Layout]) -> list[list[int]]:
-    """Sorts the keys into groups whose bytes lie among each other's."""
-    groups: list[list[int]] = []
-    high = 0
-    for key in sorted(layouts, key=lambda key: layouts[key].low):
-        if layouts[key].low >= high:
-            groups.append([])
-        groups[-1].append(key)
-        high = max(high, layouts[key].high)
-    return groups
-
-
 def bytes_under(array: Array, layouts: Sequence[Layout]) -> Array:
     """The bytes that a group lies among. `array` has the first layout, which is the lowest."""
     length = max(layout.high for layout in layouts) - layouts[0].low
@@ -108,7 +96,7 @@ class LaunchStep(Step):
     def _describe(self, twins: dict[int, Array]) -> bytes:
         flags = bytearray(len(self.plan.flags))
         layouts = {place: Layout.of(twin) for place, twin in twins.items()}
-        for group in overlapping_groups(layouts):
+        for group in _core.overlapping_groups(layouts):
             for place in group:
                 own, twin = self.layouts[place], layouts[place]
                 if twin[3:6] != own[3:6] and not twin.is_like(own):
@@ -152,33 +140,6 @@ class LaunchStep(Step):
         self._run(twins, stream)
         for place, twin in tied.items():
             compute(_keep_if_tied, twin, twin, *self._around(place), stream=stream)
-
-
-def _is_cheaper_to_log(
-    recorder: Recorder, launch: _core.TapedLaunch, array: Array, loaded_bytes: float
-) -> bool:
-    """A simulation may keep all its steps in one array, which would otherwise be copied whole for each."""
-    span = recorder.memory.span_of(array)
-    return (
-        span.copies > 0 and 2 * loaded_bytes * math.prod(map(math.prod, launch.shape)) < span.high - span.low
-    )
-
-
-def _choose_plan(
-    recorder: Recorder, launch: _core.TapedLaunch, arrays: tuple[Any, ...], layouts: dict[int, Layout]
-) -> tuple[Plan, list[list[int]]]:
-    """Also gives the groups of arrays that the kernel uses, and of which it writes some."""
-    uses = launch.uses
-    groups = overlapping_groups({place: layout for place, layout in layouts.items() if uses[place][0]})
-    written = [group for group in groups if any(uses[place][1] for place in group)]
-    aliased = bytearray(len(uses))
-    for group in groups:
-        for place in group:
-            if group in written:
-                aliased[place] = len(group) > 1 or layouts[place].repeats
-            else:
-                aliased[place] = _is_cheaper_to_log(recorder, launch, arrays[place], uses[place][2])
-    return find_plan(launch, bytes(aliased), recorder.launches_have_run), written
 
 
 def _save_inputs(
@@ -232,7 +193,8 @@ def run_launch(
         recorder.prepare(stream, (), [arrays[place] for place in layouts if launch.uses[place][1]])
         launch.run(None, stream, arrays, (), ())
         return None
-    plan, written = _choose_plan(recorder, launch, arrays, layouts)
+    aliased, written = launch.find_aliases(arrays, recorder.memory)
+    plan = find_plan(launch, aliased, recorder.launches_have_run)
     step, flags = LaunchStep(launch, plan, layouts, stream), plan.flags
     step.has_run = recorder.launches_have_run
     _save_inputs(recorder, step, arrays, written)

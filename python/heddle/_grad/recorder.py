@@ -102,10 +102,9 @@ class Recorder:
         self.verifies = self.verifies and not _core.goes_into_graph(stream)
         if stream is not None:
             self._streams[stream._device_id] = stream
-        for array in reads:
-            self._touch(array, stream)
+        self._touch(reads, stream)
         saved = [self.keep(array, stream) for array in keeps]
-        written = [span for array in writes for span in self._touch(array, stream)]
+        written = self._touch(writes, stream)
         self._writes_host = False
         for span in written:
             self._writes_host |= span.device is None
@@ -118,9 +117,10 @@ class Recorder:
     def keep(self, array: Array, stream: Stream) -> Saved:
         span = self.memory.span_of(array)
         if span not in self._touched:
-            self._touch(array, stream)
-        span.saved = span.saved or Saved(span.bytes(), span.low)
-        return span.saved
+            self._touch([array], stream)
+        saved: Saved = span.saved or Saved(span.bytes(), span.low)
+        span.saved = saved
+        return saved
 
     def add(self, step: Step | None, stream: Stream = None) -> None:
         """Call this once the work has been given to its stream; with None if it is no step."""
@@ -165,12 +165,11 @@ class Recorder:
         for array in arrays:
             self.memory.span_of(array).last_use = caller()
 
-    def _touch(self, array: Array, stream: Stream) -> list[Span]:
-        own = self.memory.span_of(array)
-        spans = [own] if len(own.region.spans) == 1 else own.region.spans_between(own.low, own.high)
+    def _touch(self, arrays: Iterable[Array], stream: Stream) -> list[Span]:
+        spans, touched = self.memory.spans_touched_by(arrays), self._touched
         for span in spans:
-            if span not in self._touched:
-                self._touched[span] = None
+            if span not in touched:
+                touched[span] = None
                 if span.stamp or span.writer:
                     self._check(span, stream)
         return spans

@@ -111,13 +111,18 @@ _MODULES_OF = {
 }
 
 
-def _launch_for_gradients(*args: _Any, **keywords: _Any) -> None:
+def _serve(launch_for_gradients: _Any) -> None:
+    _core._serve_warp(_devices.current, _devices._known, get_stream, Launch, launch_for_gradients)
+
+
+def _launch_for_first_gradient(*args: _Any, **keywords: _Any) -> None:
     from heddle.warp import _recording
 
+    _serve(_recording.launch)
     _recording.launch(*args, **keywords)
 
 
-_core._serve_warp(_devices.current, _devices._known, get_stream, Launch, _launch_for_gradients)
+_serve(_launch_for_first_gradient)
 
 
 def init() -> None:

@@ -99,10 +99,11 @@ class Diagram:
     def _uses(self) -> Iterator[tuple[int, str, array, bool]]:
         """Each launch's place, with the name of an array, the array, and whether it is written."""
         for at in self._drawn_as:
-            kernel, _, _, inputs, outputs, _, _, metadata = self._launches[at]
+            kernel, _, _, inputs, outputs = self._launches[at][:5]
+            step = getattr(self._launches[at], "step", None)
+            written = step and [slot.owner for slot in (*step.writes, *step.clobbers)]
             for place, (name, value) in enumerate(zip(kernel._kinds, [*inputs, *outputs], strict=False)):
                 for path, each in named_arrays(name, value):
-                    written = metadata.get("written")
                     yield at, path, each, place >= len(inputs) if written is None else each in written
 
     def _boxes(self, box: _Box, depth: int) -> Iterator[str]:

@@ -42,6 +42,8 @@ class Slot:
     An adjoint launch has `given` in place of that. An operand that is not Warp's has no owner.
     """
 
+    __slots__ = ("_given", "_window", "owner", "stand_in")
+
     def __init__(self, owner: array | None, window: Window = _whole, given: array | None = None) -> None:
         self.owner, self._window, self._given = owner, window, given
         self.stand_in: array | None = None
@@ -147,7 +149,7 @@ class WarpRecorder(Recorder):
         try:
             yield
         finally:
-            self._operands, self._launched, self._is_skipping = [], None, False
+            self._operands = []
 
     def lend(self, owner: array) -> None:
         layout = Layout.of(owner._storage)
@@ -184,7 +186,8 @@ class WarpRecorder(Recorder):
         super().add(step, stream)
         if step is None:
             return
-        self._follow_strangers(step)
+        if self._lost or not self._operands:
+            self._follow_strangers(step)
         if self._launched is None:
             self.launches.append(functools.partial(run_backward, step))
         else:
@@ -204,15 +207,16 @@ class WarpRecorder(Recorder):
             self._lost.update(*(slot.spans for slot in step.writes if isinstance(slot, _Stranger)))
 
     def launch(self, launched: Launched, slots: list[Slot], stream: Any, is_wanted: bool = True) -> None:
-        kernel, dim, _, inputs, outputs, device, block_dim, metadata = launched
-        with self.working_on([(slot.owner._storage, slot) for slot in slots if slot.owner is not None]):
-            self._launched = launched
-            self._is_skipping = not (is_wanted and getattr(kernel, "_enables_backward", False))
+        kernel, dim, _, inputs, outputs, device, block_dim, _ = launched
+        self._operands = [(slot.owner._storage, slot) for slot in slots if slot.owner is not None]
+        self._launched = launched
+        self._is_skipping = not (is_wanted and getattr(kernel, "_enables_backward", False))
+        try:
             _core._launch_now(kernel, dim, inputs, outputs, device=device, stream=stream, block_dim=block_dim)
+        finally:
+            self._operands, self._launched, self._is_skipping = [], None, False
         device = stream.device if stream else get_device(device)
         launched[3:6] = list(inputs or ()), list(outputs or ()), device
-        if step := launched.step:
-            metadata["written"] = [slot.owner for slot in slots_of(step)[len(step.reads) :]]
         if is_wanted:
             self.launches.append(launched)
 

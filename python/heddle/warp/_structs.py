@@ -147,4 +147,10 @@ def named_arrays(name: str, value: Any) -> Iterator[tuple[str, array]]:
 
 
 def arrays_in(arguments: Iterable[Any]) -> list[array]:
-    return [each for value in arguments for _, each in named_arrays("", value)]
+    found = []
+    for value in arguments:
+        if isinstance(value, array):
+            found.append(value)
+        elif isinstance(value, Struct):
+            found += arrays_in(value._storage)
+    return found

@@ -3,6 +3,7 @@
 
 #include "python/array/array.h"
 #include "python/operators/scope.h"
+#include "python/tape/spans.h"
 
 int hd_py_taping;
 
@@ -79,20 +80,29 @@ static PyObject *get_recorder(PyObject *module, PyObject *unused)
 }
 
 /* The watcher holds the memory meanwhile, so its key cannot come to mean another block. */
-static PyObject *set_watch(PyObject *module, PyObject *args)
+int hd_py_set_watch(PyObject *key, PyObject *function, bool on)
 {
-    PyObject *key, *function;
-    int on;
-    if (!PyArg_ParseTuple(args, "O!Op", &PyLong_Type, &key, &function, &on))
-        return NULL;
     PyObject *empty = PyList_New(0), *functions = empty ? PyDict_SetDefault(watchers, key, empty) : NULL;
     hd_py_taping += functions && functions == empty;
-    PyObject *done =
-        functions ? PyObject_CallMethod(functions, on ? "append" : "remove", "O", function) : NULL;
-    if (done && !PyList_GET_SIZE(functions) && PyDict_DelItem(watchers, key) == 0)
-        hd_py_taping--;
     Py_XDECREF(empty);
-    return done;
+    if (!functions || on)
+        return functions ? PyList_Append(functions, function) : -1;
+    Py_ssize_t place = PySequence_Index(functions, function);
+    if (place < 0 || PySequence_DelItem(functions, place) < 0)
+        return -1;
+    if (PyList_GET_SIZE(functions))
+        return 0;
+    hd_py_taping--;
+    return PyDict_DelItem(watchers, key);
+}
+
+static PyObject *unwatch(PyObject *module, PyObject *args)
+{
+    PyObject *key, *function;
+    if (!PyArg_ParseTuple(args, "O!O", &PyLong_Type, &key, &function) ||
+        hd_py_set_watch(key, function, false) < 0)
+        return NULL;
+    Py_RETURN_NONE;
 }
 
 static bool is_in_package(const char *module, const char *package)
@@ -133,7 +143,7 @@ static PyMethodDef functions[] = {
      "Gives the thread's work to a recorder, or with None to none, or with False hides it from watchers too. "
      "Returns the previous setting."},
     {"get_recorder", get_recorder, METH_NOARGS, "The thread's recorder, or None."},
-    {"set_watch", set_watch, METH_VARARGS, "Adds or removes a watcher of a block of memory, by its key."},
+    {"unwatch", unwatch, METH_VARARGS, "Removes a watcher of a block of memory, by its key."},
     {0},
 };
 
@@ -142,6 +152,10 @@ int hd_py_add_tape(PyObject *module)
     watchers = PyDict_New();
     bool failed = !watchers || PyModule_AddFunctions(module, functions) < 0 ||
                   PyModule_AddFunctions(module, hd_py_tape_memory_functions) < 0 ||
+                  PyModule_AddType(module, &hd_py_anchor_type) < 0 ||
+                  PyModule_AddType(module, &hd_py_region_type) < 0 ||
+                  PyModule_AddType(module, &hd_py_span_type) < 0 ||
+                  PyModule_AddType(module, &hd_py_spans_type) < 0 ||
                   PyModule_AddType(module, &hd_py_taped_launch_type) < 0 ||
                   PyModule_AddType(module, &hd_py_derived_program_type) < 0;
     return failed ? -1 : 0;

@@ -3,6 +3,7 @@
 #include "python/tape/launch.h"
 
 #include "python/array/array.h"
+#include "python/tape/spans.h"
 #include "runtime/graph.h"
 
 #include <string.h>
@@ -308,6 +309,10 @@ static PyMethodDef methods[] = {
      "and each scratch array's length and item size."},
     {"run_stage", HD_METHOD(run_stage), METH_VARARGS,
      "run_stage(program, stream, arrays, log, twins, shape, scratch, numbers)"},
+    {"find_aliases", hd_py_find_aliases, METH_VARARGS,
+     "find_aliases(arrays, spans): the `aliased` of its plan; and the groups of arrays that overlap, of "
+     "which "
+     "the kernel writes some."},
     {"plan", HD_METHOD(hd_py_plan_gradient), METH_VARARGS, "plan(aliased, axes, small_grid, has_run)"},
     {"differentiate", HD_METHOD(hd_py_differentiate), METH_VARARGS,
      "differentiate(plan, gradients, counts_ties)"},

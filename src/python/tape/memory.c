@@ -1,32 +1,71 @@
 /* Arrays as ranges of bytes. A tape goes by addresses, so that all views of one array share a gradient. */
-#include "python/tape/tape.h"
+#include "python/tape/spans.h"
 
 #include "loops/loop.h"
 #include "python/array/array.h"
 #include "python/array/borrow.h"
 #include "runtime/graph.h"
 
-static int read_view(PyObject *array, hd_view *view)
+static PyArray_Descr *read_view(PyObject *array, hd_view *view)
 {
     if (hd_py_is_array_or_record(array) || PyArray_Check(array))
-        return hd_py_any_view(array, view) ? 0 : -1;
+        return hd_py_any_view(array, view);
     PyErr_Format(PyExc_TypeError, "expected an array, not %s", Py_TYPE(array)->tp_name);
-    return -1;
+    return NULL;
+}
+
+int hd_py_find_footprint(PyObject *array, hd_py_footprint *found)
+{
+    if (!(found->dtype = read_view(array, &found->view)))
+        return -1;
+    hd_span span = hd_view_span(&found->view);
+    found->low = (size_t)found->view.data + (size_t)span.start;
+    found->high = found->low + (size_t)span.size;
+    found->block = found->view.memory && !((hd_py_array *)array)->foreign ? found->view.memory : NULL;
+    found->is_private = found->block && hd_memory_is_private(found->view.memory);
+    return 0;
 }
 
 static PyObject *footprint(PyObject *module, PyObject *array)
 {
-    hd_view view;
-    if (read_view(array, &view) < 0)
+    hd_py_footprint found;
+    if (hd_py_find_footprint(array, &found) < 0)
         return NULL;
-    hd_span span = hd_view_span(&view);
-    size_t data = (size_t)view.data, low = data + (size_t)span.start;
-    bool is_own = view.memory && !((hd_py_array *)array)->foreign;
-    return Py_BuildValue("KKKNKN", (unsigned long long)data, (unsigned long long)low,
-                         (unsigned long long)low + (size_t)span.size,
-                         PyBool_FromLong(hd_view_repeats_elements(&view)),
-                         (unsigned long long)(uintptr_t)(is_own ? view.memory : NULL),
-                         PyBool_FromLong(is_own && hd_memory_is_private(view.memory)));
+    return Py_BuildValue("KKKNKN", (unsigned long long)(uintptr_t)found.view.data,
+                         (unsigned long long)found.low, (unsigned long long)found.high,
+                         PyBool_FromLong(hd_view_repeats_elements(&found.view)),
+                         (unsigned long long)(uintptr_t)found.block, PyBool_FromLong(found.is_private));
+}
+
+static PyObject *describe_layout(PyObject *module, PyObject *array)
+{
+    hd_py_footprint found;
+    if (hd_py_find_footprint(array, &found) < 0)
+        return NULL;
+    const hd_view *view = &found.view;
+    return Py_BuildValue("KKKNNON", (unsigned long long)(uintptr_t)view->data, (unsigned long long)found.low,
+                         (unsigned long long)found.high, PyArray_IntTupleFromIntp(view->ndim, view->shape),
+                         PyArray_IntTupleFromIntp(view->ndim, view->strides), found.dtype,
+                         PyBool_FromLong(hd_view_repeats_elements(view)));
+}
+
+PyObject *hd_py_find_block(PyObject *array, const hd_py_footprint *footprint, PyObject **owner)
+{
+    *owner = array;
+    if (!PyArray_Check(array))
+        return PyLong_FromSize_t((size_t)footprint->block);
+    for (PyObject *base; (base = PyArray_BASE((PyArrayObject *)*owner)) && PyArray_Check(base);)
+        *owner = base;
+    return PyLong_FromSize_t(PyArray_CHKFLAGS((PyArrayObject *)*owner, NPY_ARRAY_OWNDATA) ? (size_t)*owner
+                                                                                          : 0);
+}
+
+static PyObject *block_of(PyObject *module, PyObject *array)
+{
+    hd_py_footprint found;
+    PyObject *owner,
+        *key = hd_py_find_footprint(array, &found) < 0 ? NULL : hd_py_find_block(array, &found, &owner);
+    return key ? Py_BuildValue("NO", key, owner) : NULL;
 }
 
 int hd_py_tape_read_axes(PyObject *shape, PyObject *strides, hd_view *view)
@@ -59,6 +98,18 @@ PyObject *hd_py_tape_host_record(PyObject *record)
     return dtype ? view_on_host(record, &view, dtype) : NULL;
 }
 
+/* `view` is the array's own, with other axes and perhaps another address. */
+static PyObject *make_view(PyObject *array, hd_view *view, PyArray_Descr *dtype)
+{
+    view->item_size = PyDataType_ELSIZE(dtype);
+    if (!view->memory)
+        return view_on_host(array, view, dtype);
+    hd_py_array *made = (hd_py_array *)hd_py_array_derive((hd_py_array *)array, view, dtype, NULL);
+    if (made)
+        Py_CLEAR(made->stream);
+    return (PyObject *)made;
+}
+
 static PyObject *view_at(PyObject *module, PyObject *args)
 {
     PyObject *array, *shape, *strides;
@@ -67,16 +118,25 @@ static PyObject *view_at(PyObject *module, PyObject *args)
     hd_view view;
     if (!PyArg_ParseTuple(args, "OnO!O!O!", &array, &distance, &PyTuple_Type, &shape, &PyTuple_Type, &strides,
                           &PyArrayDescr_Type, &dtype) ||
-        read_view(array, &view) < 0 || hd_py_tape_read_axes(shape, strides, &view) < 0)
+        !read_view(array, &view) || hd_py_tape_read_axes(shape, strides, &view) < 0)
         return NULL;
     view.data = view.data ? view.data + distance : NULL;
-    view.item_size = PyDataType_ELSIZE(dtype);
-    if (!view.memory)
-        return view_on_host(array, &view, dtype);
-    hd_py_array *made = (hd_py_array *)hd_py_array_derive((hd_py_array *)array, &view, dtype, NULL);
-    if (made)
-        Py_CLEAR(made->stream);
-    return (PyObject *)made;
+    return make_view(array, &view, dtype);
+}
+
+PyObject *hd_py_view_bytes(PyObject *array, size_t address, size_t length)
+{
+    hd_view view;
+    PyArray_Descr *bytes = read_view(array, &view) ? PyArray_DescrFromType(NPY_UINT8) : NULL;
+    if (!bytes)
+        return NULL;
+    view.data = view.data && length ? view.data + (ptrdiff_t)(address - (size_t)view.data) : view.data;
+    view.ndim = 1;
+    view.shape[0] = (int64_t)length;
+    view.strides[0] = 1;
+    PyObject *made = make_view(array, &view, bytes);
+    Py_DECREF(bytes);
+    return made;
 }
 
 static PyObject *is_last_view(PyObject *module, PyObject *array)
@@ -131,6 +191,11 @@ PyMethodDef hd_py_tape_memory_functions[] = {
      "The addresses of an array's first element, of its lowest byte, and past its highest; whether it "
      "repeats "
      "elements; a key for its block if that is heddle's, or else 0; and whether only heddle can change it."},
+    {"describe_layout", describe_layout, METH_O, "The fields of an array's heddle._grad.arrays.Layout."},
+    {"block_of", block_of, METH_O,
+     "A key for an array's block of memory, or 0 unless heddle or NumPy owns it; and an array in that."},
+    {"overlapping_groups", hd_py_overlapping_groups, METH_O,
+     "Sorts the keys of a dict of layouts into groups whose bytes lie among each other's, lowest first."},
     {"view_at", view_at, METH_VARARGS,
      "view_at(array, distance, shape, strides, dtype): a view that starts that many bytes after the array's "
      "first element, and has no stream. The caller keeps it inside the array's memory."},
