@@ -54,7 +54,7 @@ def refusal(line, **more):
         ("'%d' % i", "str", "print()"),
         ("Plain()", "Plain", "named tuple"),
         ("time.time()", "time.time()", "cuda.event()"),
-        ("np.sort(a)", "numpy.sort()", "write a loop"),
+        ("np.unique(a)", "numpy.unique()", "write a loop"),
         ("functools.reduce(max, a)", " functools.reduce()", "Python functions"),
         ("operator.add(1)", "operator.add()", "parameters"),
     ],

@@ -13,7 +13,7 @@ from support import assert_same, blank, counting, line_of
 # A kernel's body, where `a` is a 1-d float32 array, `m` a 2-d int64 array and `n` an int64; then what the
 # message says. The fault is on the line marked with `#`, or else on the first.
 MISTYPED = {
-    "array_arithmetic": ("a[0] = a + 1", "cannot apply `+` to array(float32, 1d, C) and int64"),
+    "array_arithmetic": ("a[0] = a + 1", "must be a number, not array(float32, 1d, C)"),
     "float_bits": ("a[0] = a[1] & 1", "cannot apply `&` to float32 and int64"),
     "float_invert": ("a[0] = ~a[1]", "cannot apply `~` to float32"),
     "float_index": ("a[n / 2] = 0", "index must be an integer, not float64"),
@@ -55,7 +55,7 @@ MISTYPED = {
     "ord_of_a_word": ("a[0] = ord('ab')", "one character, not 'ab'"),
     "scatter_an_array": ("a[m[0]] = a[:2]", "the value must be one element"),
     "search_a_matrix": ("a[0] = np.searchsorted(m, n)", "cannot search array(int64, 2d, C)"),
-    "numpy_norm": ("a[0] = np.linalg.norm(a)", "cannot call numpy.linalg.norm"),
+    "numpy_svd": ("a[0] = np.linalg.svd(a)", "do not support numpy.linalg.svd()"),
     "returns_a_value": ("return n", "must have void return type"),
 }
 UNSUPPORTED = {
@@ -79,7 +79,7 @@ UNSUPPORTED = {
 
 
 def halve(x):
-    return x / 2
+    return float(x) / 2
 
 
 def message_for(body, tmp_path, error=TypingError):

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from heddle import cuda
-from heddle.errors import HeddleWarning, TypingError
+from heddle.errors import HeddleWarning
 from heddle.library import _numpy
 from support import blank, counting, writes_as_in_python
 
-UFUNCS = {f for name in vars(_numpy) if isinstance(f := getattr(np, name, None), np.ufunc)}
+UFUNCS = {f for name in vars(_numpy) if isinstance(f := getattr(np, name, None), np.ufunc)} - {np.matmul}
 VALUES = {
     "f": [-2.5, -1, -0.0, 0.5, 1, 3.5, np.inf, np.nan],
     "i": [-100, -3, 0, 1, 2, 6, 127],
@@ -58,15 +58,6 @@ def test_functions(a, out):
     out[9:13] = np.finfo(a.dtype).eps, np.iinfo(np.int16).min, np.sum((1, 2.5)), np.isclose(a[1, 1], 2 + 1e-7)
     for (i, j), x in np.ndenumerate(a[1:]):
         out[13] += (i + 2 * j) * x
-
-
-def test_an_array_result_needs_an_output():
-    @cuda.jit
-    def kernel(a):
-        a[:] = np.sin(a)
-
-    with pytest.raises(TypingError, match=r"needs an output array[^^]*a\[:\] = np.sin\(a\)"):
-        kernel[1, 1](np.zeros(2))
 
 
 def test_a_fault_is_told_at_the_users_line():

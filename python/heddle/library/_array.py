@@ -1,4 +1,4 @@
-"""The methods of arrays, and assignment to more than one element.
+"""The methods of arrays and of array expressions, and assignment to more than one element.
 
 A loop over every axis is a function that calls itself on each row: the rank is a constant, so that ends.
 """
@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from heddle.library import _overlap, _scatter
-from heddle.library._compiler import first_element, may_overlap, refuse
+from heddle.library import _expressions, _in_place_sort, _overlap, _scatter
+from heddle.library._compiler import first_element, is_expression, may_overlap, refuse
 from heddle.library._operands import check_shape, element, fitted, rank_of, row, shape_of, size_of
 
 # The C compiler's time grows steeply with the depth of a nest of loops, so any further axes share one loop.
@@ -117,7 +117,16 @@ def fill(a: Any, value: Any) -> None:
             fill(part, value)
 
 
+sort = _in_place_sort.sort
+
+
+def dot(a: Any, b: Any) -> Any:
+    return np.dot(a, b)
+
+
 def astype(a: Any, dtype: Any) -> Any:
+    if is_expression(a):
+        return _expressions.unary(np.dtype(dtype), a)
     made = np.empty(a.shape, dtype)
     _each(made[None], _same, a, None, _overlap.forwards(made[None].shape))
     return made
@@ -175,11 +184,15 @@ def _total(a: Any, function: Callable[..., Any], start: int) -> Any:
     return kind(total) if isinstance(a, np.ndarray) else total
 
 
-def sum(a: Any) -> Any:
+def sum(a: Any, axis: Any = None) -> Any:
+    if axis is not None:
+        return _expressions.along(sum, a, axis)
     return _total(a, _add, 0)
 
 
-def prod(a: Any) -> Any:
+def prod(a: Any, axis: Any = None) -> Any:
+    if axis is not None:
+        return _expressions.along(prod, a, axis)
     return _total(a, _multiply, 1)
 
 
@@ -187,7 +200,9 @@ def _mean_type(a: Any) -> Any:
     return _total_type(a) if isinstance(_sample(a), (float, complex, np.timedelta64)) else np.float64
 
 
-def mean(a: Any) -> Any:
+def mean(a: Any, axis: Any = None) -> Any:
+    if axis is not None:
+        return _expressions.along(mean, a, axis)
     return _mean_type(a)(_fold(a, _add, _widened(_mean_type(a)(0))) / _count(a))
 
 
@@ -197,12 +212,16 @@ def _add_square(state: Any, x: Any) -> Any:
     return total + (distance * distance.conjugate()).real, centre
 
 
-def var(a: Any) -> Any:
+def var(a: Any, axis: Any = None) -> Any:
+    if axis is not None:
+        return _expressions.along(var, a, axis)
     centre = mean(a)
     return type(centre.real)(_fold(a, _add_square, (0.0, centre))[0] / _count(a))
 
 
-def std(a: Any) -> Any:
+def std(a: Any, axis: Any = None) -> Any:
+    if axis is not None:
+        return _expressions.along(std, a, axis)
     return math.sqrt(var(a))
 
 
@@ -231,26 +250,34 @@ def _keep_best(state: Any, x: Any) -> Any:
 def _first(a: Any) -> Any:
     if _count(a) == 0:
         raise ValueError("zero-size array to reduction operation which has no identity")
-    return _sample(a)
+    return a[(0,) * a.ndim] if is_expression(a) else _sample(a)
 
 
 def _best(a: Any, is_better: Callable[..., Any]) -> Any:
     return _fold(a, _keep_best, (_first(a), 0, 0, is_better))
 
 
-def min(a: Any) -> Any:
+def min(a: Any, axis: Any = None) -> Any:
+    if axis is not None:
+        return _expressions.along(min, a, axis)
     return _best(a, _is_below)[0]
 
 
-def max(a: Any) -> Any:
+def max(a: Any, axis: Any = None) -> Any:
+    if axis is not None:
+        return _expressions.along(max, a, axis)
     return _best(a, _is_above)[0]
 
 
-def argmin(a: Any) -> Any:
+def argmin(a: Any, axis: Any = None) -> Any:
+    if axis is not None:
+        return _expressions.along(argmin, a, axis)
     return _best(a, _is_below)[1]
 
 
-def argmax(a: Any) -> Any:
+def argmax(a: Any, axis: Any = None) -> Any:
+    if axis is not None:
+        return _expressions.along(argmax, a, axis)
     return _best(a, _is_above)[1]
 
 
@@ -262,9 +289,13 @@ def _both(found: bool, x: Any) -> bool:
     return found & bool(x)
 
 
-def any(a: Any) -> Any:
+def any(a: Any, axis: Any = None) -> Any:
+    if axis is not None:
+        return _expressions.along(any, a, axis)
     return _fold(a, _either, False)
 
 
-def all(a: Any) -> Any:
+def all(a: Any, axis: Any = None) -> Any:
+    if axis is not None:
+        return _expressions.along(all, a, axis)
     return _fold(a, _both, True)

@@ -1,6 +1,7 @@
-"""NumPy's ufuncs, on scalars or with an output array, and its functions that need no new memory.
+"""NumPy's ufuncs, and its functions that need no new memory.
 
-As in numba, integers keep their width here, and take the type of a float that they meet.
+As in numba, integers keep their width here, and take the type of a float that they meet. With no output, a
+ufunc of arrays gives an array expression, whose dtype is NumPy's.
 """
 
 import builtins
@@ -12,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from heddle.library import _array, _cmath, _integers, _operands
-from heddle.library._compiler import hide, refuse
+from heddle.library import _array, _cmath, _expressions, _integers, _interpolation, _operands, _products
+from heddle.library._compiler import hide, is_expression, is_literal, refuse, result_type
 
 Scalar = Callable[..., Any]
 _TIMES = (np.datetime64, np.timedelta64)
@@ -21,12 +22,7 @@ _TIMES = (np.datetime64, np.timedelta64)
 
 def _scalar(operand: Any) -> Any:
     if _operands.rank_of(operand):
-        refuse(
-            "a kernel cannot allocate: pass one, as in np.sin(a, out)",
-            "a ufunc of ",
-            operand,
-            " needs an output array",
-        )
+        refuse("loop over its elements", "this function takes one number at a time, not ", operand)
     return _operands.element(operand)
 
 
@@ -38,20 +34,28 @@ def _output(out: Any) -> Any:
     return out
 
 
+def _deliver(value: Any, out: Any) -> Any:
+    return value if out is None else _expressions.deliver(value, _output(out))
+
+
 def _unary(function: Scalar) -> Scalar:
     def ufunc(x: Any, out: Any = None) -> Any:
-        if out is None:
-            return function(_scalar(x))
+        if out is None and not _operands.rank_of(x):
+            return function(_operands.element(x))
+        if out is None or is_expression(x):
+            return _deliver(_expressions.unary(function, x), out)
         _array._apply(_output(out), function, x, None)
         return _output(out)
 
     return ufunc
 
 
-def _binary(function: Scalar) -> Scalar:
+def _binary(function: Scalar, on_arrays: Scalar = _expressions.alike_if_inexact) -> Scalar:
     def ufunc(x1: Any, x2: Any, out: Any = None) -> Any:
-        if out is None:
-            return function(_scalar(x1), _scalar(x2))
+        if out is None and not _operands.rank_of(x1) and not _operands.rank_of(x2):
+            return function(_operands.element(x1), _operands.element(x2))
+        if out is None or is_expression(x1) or is_expression(x2):
+            return _deliver(on_arrays(function, x1, x2), out)
         _array._apply(_output(out), function, x1, x2)
         return _output(out)
 
@@ -91,7 +95,7 @@ def _exactly(x: Any, y: Any, kind: Any) -> tuple[Any, Any]:
     return x, y
 
 
-def _joining(function: Scalar, on_bools: bool = True) -> Scalar:
+def _joining(function: Scalar, on_bools: bool = True, on_arrays: Scalar = _expressions.alike) -> Scalar:
     """The operands, and the result, have one type. Unless it works `on_bools`, that is at least int8."""
 
     def scalar(x: Any, y: Any) -> Any:
@@ -101,8 +105,10 @@ def _joining(function: Scalar, on_bools: bool = True) -> Scalar:
         return _as_type_of(x, function(x, y))
 
     def ufunc(x1: Any, x2: Any, out: Any = None) -> Any:
-        if out is None:
-            return scalar(_scalar(x1), _scalar(x2))
+        if out is None and not _operands.rank_of(x1) and not _operands.rank_of(x2):
+            return scalar(_operands.element(x1), _operands.element(x2))
+        if out is None or is_expression(x1) or is_expression(x2):
+            return _deliver(on_arrays(scalar, x1, x2), out)
         kind = _output(out).dtype.type
         _array._apply(_output(out), lambda x, y: scalar(*_exactly(x, y, kind)), x1, x2)
         return _output(out)
@@ -178,7 +184,28 @@ def _extreme(is_better: Scalar, keeps_nan: bool) -> Scalar:
         x, y = _alike(x, y)
         return y if is_better(y, x) or (y != y and x == x if keeps_nan else x != x and y == y) else x
 
-    return _binary(scalar)
+    return _binary(scalar, _expressions.alike)
+
+
+def _whole_power(x: Any, n: Any) -> Any:
+    if isinstance(x, int) and n < 0:
+        raise ValueError("integers to negative integer powers are not allowed")
+    return type(x)(_integers.power(x, n))
+
+
+def _power_of_arrays(function: Scalar, x: Any, y: Any) -> Any:
+    """As in NumPy, the commonest exponents need no call of pow()."""
+    base, exponent = _expressions.promoted(x, y)
+    kind = result_type(base, exponent)
+    if is_literal(y) and y == 2:
+        return square(base)
+    if is_literal(y) and y == 0.5:
+        return sqrt(base)
+    if is_literal(y) and isinstance(y, int):
+        return _expressions.binary(_whole_power, base, y)
+    return _expressions.binary(
+        _whole_power if kind is not None and kind.kind in "iu" else function, base, exponent
+    )
 
 
 def _invert(x: Any) -> Any:
@@ -187,8 +214,9 @@ def _invert(x: Any) -> Any:
 
 add, subtract, multiply = _joining(operator.add), _joining(operator.sub), _joining(operator.mul)
 divide, floor_divide = _binary(_divide), _joining(_integers.floor_divide)
-remainder, fmod, power = _joining(operator.mod), _joining(_truncated_remainder), _joining(_integers.power)
-float_power = _binary(lambda x, y: (x * 1.0) ** (y * 1.0))
+remainder, fmod = _joining(operator.mod), _joining(_truncated_remainder)
+power = _joining(_integers.power, on_arrays=_power_of_arrays)
+float_power = _binary(lambda x, y: (x * 1.0) ** (y * 1.0), _expressions.binary)
 gcd, lcm = _joining(math.gcd), _joining(_integers.lcm)
 negative, positive, conjugate = (
     _keeping(operator.neg),
@@ -229,7 +257,8 @@ floor, ceil, trunc, rint = _rounding(math.floor), _rounding(math.ceil), _roundin
 radians = deg2rad = _real(math.radians)
 degrees = rad2deg = _real(math.degrees)
 arctan2, hypot, copysign = _two_reals(math.atan2), _two_reals(math.hypot), _two_reals(math.copysign)
-nextafter, logaddexp, ldexp = _two_reals(math.nextafter), _two_reals(_log_of_sum), _binary(math.ldexp)
+nextafter, logaddexp = _two_reals(math.nextafter), _two_reals(_log_of_sum)
+ldexp = _binary(math.ldexp, _expressions.binary)
 heaviside = _two_reals(lambda x, at_zero: at_zero if x == 0 else x if x != x else x > 0)
 
 sum, prod, mean, var, std = _array.sum, _array.prod, _array.mean, _array.var, _array.std
@@ -350,8 +379,12 @@ def _factors(x: Any, y: Any) -> tuple[Any, Any]:
 
 
 def dot(a: Any, b: Any) -> Any:
-    if _operands.rank_of(a) != 1 or _operands.rank_of(b) != 1:
-        refuse("for matrices, use heddle.linalg.matmul", "np.dot() takes two vectors, not ", a, " and ", b)
+    if _operands.rank_of(a) == 0 or _operands.rank_of(b) == 0:
+        return multiply(a, b)
+    if _operands.rank_of(a) > 2 or _operands.rank_of(b) > 2:
+        refuse("for stacks of matrices, use `@`", "np.dot() takes vectors and matrices, not ", a, " and ", b)
+    if _operands.rank_of(a) == 2 or _operands.rank_of(b) == 2:
+        return _products.matmul(a, b)
     if len(a) != len(b):
         raise ValueError("the vectors of np.dot() differ in length")
     x, y = _factors(_array._sample(a), _array._sample(b))
@@ -363,21 +396,40 @@ def dot(a: Any, b: Any) -> Any:
     return kind(total)
 
 
+def matmul(x1: Any, x2: Any, out: Any = None) -> Any:
+    return _deliver(_products.matmul(x1, x2), out)
+
+
+cross, outer, interp = _products.cross, _products.outer, _interpolation.interp
+
+
+def sort(a: Any, axis: int = -1) -> Any:
+    made = _expressions.stored(_expressions.as_operand(a))
+    made.sort(axis)
+    return made
+
+
 def ndenumerate(arr: Any) -> Any:
     return zip(np.ndindex(arr.shape), arr.flat)  # noqa: B905
 
 
 def clip(a: Any, a_min: Any, a_max: Any) -> Any:
-    raised = _scalar(a) if a_min is None else maximum(a, a_min)
+    raised = _expressions.as_operand(a) if a_min is None else maximum(a, a_min)
+    if a_min is None and a_max is None and _operands.rank_of(a):
+        return positive(a)
     return raised if a_max is None else minimum(raised, a_max)
 
 
 def where(condition: Any, x: Any, y: Any) -> Any:
+    if _operands.rank_of(condition) or _operands.rank_of(x) or _operands.rank_of(y):
+        return _expressions.ternary(_expressions.choose, condition, *_expressions.promoted(x, y))
     x, y = _scalar(x), _scalar(y)
     return _integers.beside(x, y) if _scalar(condition) else _integers.beside(y, x)
 
 
 def round(a: Any, decimals: int = 0) -> Any:
+    if _operands.rank_of(a):
+        return _expressions.binary(round, a, decimals)
     x = _scalar(a)
     return x if isinstance(x, int) and decimals >= 0 else type(x)(builtins.round(x, decimals))
 
@@ -480,6 +532,8 @@ def _store_items(out: Any, items: Any) -> None:
 
 
 def array(object: Any, dtype: Any = None) -> Any:
+    if is_expression(object):
+        return object.astype(object.dtype if dtype is None else dtype)
     made = np.empty(_operands.shape_of(object), type(_holding(object)) if dtype is None else dtype)
     _store_items(made, object)
     return made

@@ -1,5 +1,5 @@
 /* Indexing arrays. */
-#include "compiler/lower/lower.h"
+#include "compiler/lower/expressions.h"
 
 typedef struct {
     hd_inst *offset;
@@ -167,8 +167,9 @@ void hd_array_set(hd_lowering *l, hd_value array, hd_value index, hd_value value
     selection s = select_from(l, array, index);
     if (s.axes && array.type->element->kind == HD_NUMBER)
         value = as_elements(l, value, array.type->element);
+    const char *assign = hd_is_expression(value.type) ? "expressions.assign" : "array._assign";
     if (s.axes)
-        hd_call_library(l, "array._assign", 2, (hd_value[]){make_view(l, array, &s), hd_present(l, value)});
+        hd_call_library(l, assign, 2, (hd_value[]){make_view(l, array, &s), hd_present(l, value)});
     else
         hd_store(l, array.type->element, location_of(array, &s), value);
 }

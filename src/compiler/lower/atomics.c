@@ -82,7 +82,10 @@ static hd_value access(hd_lowering *l, hd_op op, hd_value array, hd_value index,
 static hd_value atomic_array(hd_lowering *l, hd_builtin_call call)
 {
     hd_op op = call.builtin->op;
-    hd_value array = op == HD_OP_ATOMIC_INC || op == HD_OP_ATOMIC_DEC
+    const hd_type *given = hd_present(l, call.args[0]).type;
+    bool adds_halves = op == HD_OP_ATOMIC_ADD && given->kind == HD_ARRAY && hd_is_half(given->scalar);
+    hd_value array = adds_halves ? need_array(l, call, "f", 2, "floats")
+                     : op == HD_OP_ATOMIC_INC || op == HD_OP_ATOMIC_DEC
                          ? need_array(l, call, "u", 4, "uint32 or uint64")
                      : op == HD_OP_ATOMIC_AND || op == HD_OP_ATOMIC_OR || op == HD_OP_ATOMIC_XOR
                          ? need_array(l, call, "iu", 4, "32-bit or 64-bit integers")
@@ -104,11 +107,33 @@ static hd_value lower_atomic(hd_lowering *l, hd_builtin_call call)
                   call.count > 3 ? operand(l, call, array, 3) : NULL);
 }
 
-static hd_value lower_subtract(hd_lowering *l, hd_builtin_call call)
+/* A complex number or a vector gets one atomic for each of its parts. */
+static hd_value add_by_parts(hd_lowering *l, hd_builtin_call call, hd_value array)
 {
-    hd_value array = atomic_array(l, call);
-    hd_inst *negated = hd_op1(l->f, HD_OP_NEGATE, operand(l, call, array, 2));
-    return access(l, HD_OP_ATOMIC_ADD, array, truncated_index(l, call.args[1]), negated, NULL);
+    const hd_type *element = array.type->element;
+    hd_value value = hd_cast(l, call.args[2], element);
+    hd_value old = {element, HD_NEW(l->arena, hd_inst *, element->part_count)};
+    for (int i = 0; i < element->part_count; i++) {
+        hd_field part = {.offset = (int64_t)i * hd_scalars[element->scalar].size,
+                         .type = hd_number_type(element->scalar)};
+        hd_value args[] = {hd_array_part(l, array, &part, false), call.args[1], hd_number(l, value.parts[i])};
+        old.parts[i] = call.builtin->lower(l, (hd_builtin_call){call.builtin, HD_COUNT(args), args}).parts[0];
+    }
+    return old;
+}
+
+/* It subtracts if the builtin's `axis` is set. */
+static hd_value lower_add(hd_lowering *l, hd_builtin_call call)
+{
+    hd_value array = hd_present(l, call.args[0]);
+    if (array.type->kind == HD_ARRAY &&
+        (array.type->element->kind == HD_COMPLEX || array.type->element->kind == HD_VECTOR))
+        return add_by_parts(l, call, array);
+    array = atomic_array(l, call);
+    hd_value index = truncated_index(l, call.args[1]);
+    hd_inst *value = operand(l, call, array, 2);
+    value = call.builtin->axis ? hd_compute(l, HD_OP_NEGATE, value->type, value, NULL) : value;
+    return access(l, HD_OP_ATOMIC_ADD, array, index, value, NULL);
 }
 
 static hd_value lower_swap_first(hd_lowering *l, hd_builtin_call call)
@@ -133,8 +158,9 @@ static hd_value lower_hinted(hd_lowering *l, hd_builtin_call call)
 /* clang-format on */
 
 const hd_builtin hd_atomic_builtins[] = {
-    ATOMIC("add", lower_atomic, ADD),
-    ATOMIC("sub", lower_subtract, ADD),
+    ATOMIC("add", lower_add, ADD),
+    {"cuda.atomic.sub", 3, 3, .lower = lower_add, .op = HD_OP_ATOMIC_ADD, .axis = 1,
+     .keywords = {"ary", "idx", "val"}},
     ATOMIC("and_", lower_atomic, AND),
     ATOMIC("or_", lower_atomic, OR),
     ATOMIC("xor", lower_atomic, XOR),

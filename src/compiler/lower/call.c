@@ -1,5 +1,7 @@
 /* Calls: of Python functions, which are inlined; of builtins; and of types. */
 #include "compiler/lower/by_value.h"
+#include "compiler/lower/elements.h"
+#include "compiler/lower/expressions.h"
 
 #include "base/text.h"
 
@@ -145,8 +147,11 @@ static hd_value call_function(hd_lowering *l, void *function, call_site site)
     l->cursor = cursor;
     l->f->place = frame.call_place;
     result = hd_leave_recursion(l, &frame, result);
-    if (callee.code->derivative && l->f->block)
+    if (callee.code->derivative && l->f->block) {
+        hd_refuse_expressions(l, args);
+        hd_refuse_expressions(l, result);
         result = hd_mark_derived(l, callee.code, hd_item(args, 0), result, first_id);
+    }
     result = weak && !l->frame->weak ? hd_strengthened(l, result) : result;
     return callee.code->references ? hd_return_references(l, callee.code, site.count, site.names, result)
                                    : result;
@@ -163,11 +168,11 @@ hd_value hd_call_library(hd_lowering *l, const char *name, int count, const hd_v
 const hd_builtin *hd_builtin_named(const char *name)
 {
     static const hd_builtin *const tables[] = {
-        hd_cuda_builtins,    hd_sequence_builtins, hd_number_builtins,   hd_atomic_builtins,
-        hd_thread_builtins,  hd_bit_builtins,      hd_print_builtins,    hd_storage_builtins,
-        hd_complex_builtins, hd_view_builtins,     hd_class_builtins,    hd_operator_builtins,
-        hd_foreign_builtins, hd_warp_builtins,     hd_subclass_builtins, hd_by_value_builtins,
-        hd_gradient_builtins};
+        hd_cuda_builtins,     hd_sequence_builtins,   hd_number_builtins,   hd_atomic_builtins,
+        hd_thread_builtins,   hd_bit_builtins,        hd_print_builtins,    hd_storage_builtins,
+        hd_complex_builtins,  hd_view_builtins,       hd_class_builtins,    hd_operator_builtins,
+        hd_foreign_builtins,  hd_warp_builtins,       hd_subclass_builtins, hd_by_value_builtins,
+        hd_gradient_builtins, hd_expression_builtins, hd_character_builtins};
     for (int i = 0; i < HD_COUNT(tables); i++)
         for (const hd_builtin *builtin = tables[i]; builtin->name; builtin++)
             if (strcmp(builtin->name, name) == 0)

@@ -1,5 +1,5 @@
 /* Types as values: calling one, asking for one, and naming a dtype. */
-#include "compiler/lower/lower.h"
+#include "compiler/lower/expressions.h"
 
 #include <string.h>
 
@@ -53,7 +53,7 @@ const hd_type *hd_need_dtype(hd_lowering *l, hd_value dtype)
     const char *hint = "use a type such as heddle.float32 or np.int32, or another array's dtype";
     if (!element && type->kind == HD_STRING)
         hd_type_error(l, hint, "Invalid NumPy dtype specified: '%s'", type->text);
-    if (!element || type->kind == HD_ARRAY || !hd_is_element(element))
+    if (!element || hd_is_array_like(type) || !(hd_is_element(element) || element->kind == HD_VECTOR))
         hd_type_error(l, hint, "an array's dtype cannot be %s", hd_name_of(l, dtype));
     return element;
 }
@@ -128,6 +128,8 @@ char hd_kind_letter(const hd_type *type)
         [HD_COMPLEX] = 'c',  [HD_DATETIME] = 'M', [HD_TIMEDELTA] = 'm', [HD_RECORD] = 'V', [HD_ARRAY] = 'A',
         [HD_TUPLE] = 'T',    [HD_LIST] = 'L',     [HD_DICT] = 'D',      [HD_STRING] = 'U', [HD_BYTES] = 'S',
         [HD_INT_ENUM] = 'i', [HD_SLICE] = ':',    [HD_RANGE] = 'R'};
+    if (hd_is_expression(type))
+        return letters[HD_ARRAY];
     return (char)(type->kind == HD_NUMBER ? hd_scalars[type->scalar].kind
                   : letters[type->kind]   ? letters[type->kind]
                                           : '?');
@@ -235,6 +237,7 @@ static hd_value lower_refuse(hd_lowering *l, hd_builtin_call call)
         message = hd_format(l->arena, "%s%s", message,
                             type->kind == HD_STRING ? type->text : hd_type_name(l->arena, type));
     }
+    l->operand_count = 0; /* storing an array expression would not help */
     hd_type_error(l, call.args[0].type->text, "%s", message);
 }
 

@@ -1,5 +1,5 @@
 /* Lowering a whole kernel, in as many tries as it takes to learn what must be known beforehand. */
-#include "compiler/lower/lower.h"
+#include "compiler/lower/expressions.h"
 
 static hd_callee keep_callee(hd_lowering *l, const hd_code *code)
 {
@@ -120,12 +120,14 @@ hd_function *hd_lower_adapted(hd_host *host, void *function, hd_signature *signa
         attempt a = {&l, function, *signature, adapter, NULL};
         hd_error err;
         hd_status status = hd_arena_run(l.arena, run_attempt, &a, &err);
+        if ((status == HD_ERR_TYPING || status == HD_ERR_UNSUPPORTED) && hd_store_operands(&l))
+            continue;
         if (status != HD_OK && !(status == HD_ERR_TYPING && l.misses_changes))
             hd_arena_fail(l.arena, status, "%s", err.text);
         HD_EACH (plan, l.peelings)
             if (plan->added)
                 keep_callee(&l, hd_peel_loops(l.arena, plan));
-        if (l.again)
+        if (l.again || hd_store_outdated(&l))
             continue;
         signature->result = a.result;
         int count = 0;

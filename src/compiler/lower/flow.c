@@ -1,5 +1,5 @@
 /* Control flow: branches, joins, returns, and the retries that find a loop's types. */
-#include "compiler/lower/lower.h"
+#include "compiler/lower/expressions.h"
 
 #include <string.h>
 
@@ -67,10 +67,11 @@ static const hd_type *join_types(hd_lowering *l, const hd_type *a, const hd_type
             hd_format(l->arena, "strings are constants, but %s is '%s' on one path and '%s' on another",
                       subject, a->text, b->text),
             NULL);
-    return hd_static_type(l->arena, HD_CONFLICT,
-                          hd_format(l->arena, "%s is %s on one path and %s on another", subject,
-                                    hd_type_name(l->arena, a), hd_type_name(l->arena, b)),
-                          NULL);
+    const hd_type *both[] = {a, b}; /* storing an array expression in them may settle it */
+    hd_type conflict = {HD_CONFLICT, .items = hd_copy(l->arena, (void *)both, sizeof both),
+                        .text = hd_format(l->arena, "%s is %s on one path and %s on another", subject,
+                                          hd_type_name(l->arena, a), hd_type_name(l->arena, b))};
+    return hd_copy(l->arena, &conflict, sizeof conflict);
 }
 
 static const char *variable_of(const hd_block *block, int phi)
@@ -223,8 +224,10 @@ static void use_undefined(body *b, const hd_inst *inst, const char *variable)
 static const hd_value *read_operands(body *b, const hd_inst *inst, hd_value *args)
 {
     const hd_value *undefined = NULL;
-    for (int i = 0; i < inst->count; i++) {
+    for (int i = 0; i < inst->count; i++)
         args[i] = value_of(b, inst->args[i]);
+    hd_note_operands(b->l, inst->count, args);
+    for (int i = 0; i < inst->count; i++) {
         if (args[i].type->kind == HD_CONFLICT)
             hd_type_error(b->l, "give it one type on every path, or use two variables", "%s",
                           args[i].type->text);
@@ -478,6 +481,7 @@ static const hd_block *lower_block(body *b, const hd_block *block)
             break;
         default:
             b->values[inst->id] = undefined ? *undefined : hd_lower_step(l, inst->data, inst->count, args);
+            b->values[inst->id] = hd_track_result(l, inst->data, b->values[inst->id]);
             hd_note_widening(l, inst->count, args, b->values[inst->id]);
             if (l->host->note && !l->frame->caller)
                 l->host->note(l->host, inst->place, b->values[inst->id].type);

@@ -35,7 +35,8 @@ const char *hd_missing_function_hint(const char *name)
 {
     /* The first row whose text starts the name decides. */
     static const char *const rows[][2] = {
-        {"numpy.linalg.", "heddle.linalg has linear algebra on small matrices; otherwise write a loop"},
+        {"numpy.linalg.", "kernels have np.linalg.norm, and heddle.linalg has linear algebra on small "
+                          "matrices; otherwise write a loop"},
         {"numpy.",
          "kernels have NumPy's ufuncs, reductions and small new arrays; otherwise write a loop, or call "
          "it before the launch"},

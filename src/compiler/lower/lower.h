@@ -68,6 +68,7 @@ typedef struct {
     int steps;      /* lowered so far, in all tries */
     HD_LIST(hd_recursion *) recursions;
     HD_LIST(const hd_rounding *) roundings; /* kept because a later try sees only the resulting float64 */
+    hd_map temporaries; /* by the step that makes an array expression; see temporaries.c */
 } hd_lessons;
 
 /* The untyped instruction that is being lowered, and where it is. */
@@ -113,6 +114,12 @@ typedef struct {
     bool verifies_floats; /* the kernel is under Warp's config.verify_fp */
     bool in_derivative;   /* a function's own derivative is being lowered */
     bool is_reported;     /* warp/reports.c is already wrapping the present step */
+
+    /* For temporaries.c. */
+    bool has_expressions;
+    int operand_count;
+    const hd_value *operands; /* of the program's latest step */
+    hd_map readings;          /* by the instruction that marks a step: the expressions that it takes */
 } hd_lowering;
 
 /* A Warp literal with the 64 bits that it was written with; any other number as it is. */

@@ -1,5 +1,5 @@
 /* `x.name` and `x[key]`, read and written, by the type of `x`. */
-#include "compiler/lower/lower.h"
+#include "compiler/lower/expressions.h"
 
 #include <string.h>
 
@@ -81,11 +81,14 @@ static hd_value find_attribute(hd_lowering *l, hd_value object, const char *name
     static const char *const bounds[] = {"start", "stop", "step"};
     const hd_type *type = object.type;
     int index = -1;
+    if (hd_is_expression(type))
+        return hd_expression_attribute(l, object, name);
     switch (type->kind) {
     case HD_NUMBER:
     case HD_COMPLEX: return hd_weak_if_all(l, number_attribute(l, object, name), 1, &object);
     case HD_DATETIME:
     case HD_TIMEDELTA: return method(l, "number", name, object);
+    case HD_CHARACTERS: return method(l, "text", name, object);
     case HD_RECORD: {
         const hd_field *field = hd_find_field(type, name);
         return field ? hd_get_field(l, object, field) : nothing;
@@ -178,6 +181,8 @@ hd_value hd_get_item(hd_lowering *l, hd_value container, hd_value index)
         return own;
     container = hd_as_sequence(l, container);
     const hd_type *type = container.type;
+    if (hd_is_expression(type))
+        return hd_expression_get(l, container, index);
     switch (type->kind) {
     case HD_ARRAY:
         if (index.type->kind == HD_STRING && type->element->kind == HD_RECORD)

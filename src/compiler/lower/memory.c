@@ -1,5 +1,5 @@
 /* One element of any type, at a known place in memory. */
-#include "compiler/lower/lower.h"
+#include "compiler/lower/elements.h"
 
 #include <string.h>
 
@@ -47,7 +47,7 @@ static hd_location nth(hd_lowering *l, hd_location whole, hd_scalar type, int64_
 
 hd_value hd_load(hd_lowering *l, const hd_type *element, hd_location at)
 {
-    if (hd_is_warp_value(element))
+    if (hd_is_warp_value(element) || element->kind == HD_VECTOR)
         return hd_load_warp_value(l, element, at);
     hd_value value = {element, HD_NEW(l->arena, hd_inst *, element->part_count)};
     if (element->part_count == 1) {
@@ -74,8 +74,7 @@ static hd_value as_words(hd_lowering *l, hd_value reference, hd_scalar word)
     return hd_array_within(l, referred_to(l, reference), hd_number_type(word), 1, &length);
 }
 
-/* Takes one character from UTF-8 that is well formed. */
-static uint32_t next_character(const char **text)
+uint32_t hd_next_character(const char **text)
 {
     const uint8_t *at = (const uint8_t *)*text;
     int more = *at < 0x80 ? 0 : *at < 0xe0 ? 1 : *at < 0xf0 ? 2 : 3;
@@ -100,7 +99,7 @@ static void store_text(hd_lowering *l, hd_value to, hd_value text)
                       hd_name_of(l, text), hd_name_of(l, to));
     int count = 0;
     for (const char *at = text.type->text; *at && count < type->count; count++) {
-        hd_inst *character = hd_index(l, type->scalar == HD_U8 ? (uint8_t)*at++ : next_character(&at));
+        hd_inst *character = hd_index(l, type->scalar == HD_U8 ? (uint8_t)*at++ : hd_next_character(&at));
         hd_access(l, HD_OP_STORE, type->scalar, nth(l, referred_to(l, to), type->scalar, count), character);
     }
     hd_call_library(l, "array._clear_from", 2, (hd_value[]){characters, hd_number(l, hd_index(l, count))});
@@ -134,7 +133,7 @@ void hd_store(hd_lowering *l, const hd_type *element, hd_location at, hd_value v
         hd_need_number(l, value,
                        hd_format(l->arena, "an element of an array of %s", hd_type_name(l->arena, element)));
     value = hd_cast(l, value, element);
-    if (hd_is_warp_value(element)) {
+    if (hd_is_warp_value(element) || element->kind == HD_VECTOR) {
         hd_store_warp_value(l, at, value);
         return;
     }

@@ -1,5 +1,5 @@
 /* The functions of numbers, in `builtins` and `math`, that are more than a row of ops.h. */
-#include "compiler/lower/lower.h"
+#include "compiler/lower/expressions.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -89,6 +89,8 @@ static hd_value lower_item(hd_lowering *l, hd_builtin_call call)
 
 static hd_value lower_abs(hd_lowering *l, hd_builtin_call call)
 {
+    if (hd_is_array_like(call.args[0].type))
+        return hd_call_library(l, "numpy.absolute", 1, call.args);
     hd_value given = hd_present(l, call.args[0]);
     if (given.type->kind == HD_COMPLEX)
         return hd_number(l, hd_op2(l->f, HD_OP_HYPOT, given.parts[0], given.parts[1]));
@@ -104,7 +106,7 @@ static hd_value lower_extreme(hd_lowering *l, hd_builtin_call call)
 {
     if (call.count == 1) {
         hd_value tuple = hd_own_items(l, call.args[0]);
-        if (tuple.type->kind == HD_ARRAY || tuple.type->kind == HD_FLAT || tuple.type->kind == HD_RANGE)
+        if (hd_is_array_like(tuple.type) || tuple.type->kind == HD_FLAT || tuple.type->kind == HD_RANGE)
             return hd_call_library(l, hd_format(l->arena, "builtins._%s", call.builtin->name), 1, &tuple);
         if (!hd_has_items(tuple.type) || !tuple.type->count)
             hd_type_error(l, "give it several numbers, or a tuple of them", "cannot take the %s() of %s",

@@ -1,5 +1,6 @@
 /* Python's operators, with numba's types and values. */
-#include "compiler/lower/lower.h"
+#include "compiler/lower/elements.h"
+#include "compiler/lower/expressions.h"
 
 #include <string.h>
 
@@ -220,8 +221,10 @@ static const char *operator_hint(hd_lowering *l, hd_operator op, const hd_type *
 {
     if (op == HD_PY_IS)
         return "`is` tests for None; compare values with ==";
-    if (op == HD_PY_MATMUL && a->kind == HD_ARRAY && b->kind == HD_ARRAY)
-        return "np.dot multiplies two vectors; for matrices, write a loop";
+    if (a->kind == HD_VECTOR || b->kind == HD_VECTOR)
+        return "a vector has arithmetic with a number, or with a vector of the same length";
+    if (a->kind == HD_CHARACTERS || b->kind == HD_CHARACTERS)
+        return "a string element can be compared with another, or with a constant, and searched with `in`";
     if (a->kind == HD_ARRAY || b->kind == HD_ARRAY)
         return "a kernel works on one element at a time: index the array";
     if (a->kind == HD_NUMBER && b->kind == HD_NUMBER && op != HD_PY_MATMUL && op != HD_PY_IN)
@@ -248,6 +251,10 @@ static hd_value repeated(hd_lowering *l, hd_value tuple, hd_value times)
 static hd_value any_result(hd_lowering *l, hd_operator op, hd_value a, hd_value b)
 {
     hd_kind first = a.type->kind, second = b.type->kind;
+    hd_value special = hd_vector_binary(l, op, a, b);
+    special = special.type ? special : hd_characters_binary(l, op, a, b);
+    if (special.type)
+        return special;
     if (op == HD_PY_ADD && first == HD_TUPLE && second == HD_TUPLE)
         return hd_tuple_concatenate(l, HD_TUPLE, a, b);
     if (op == HD_PY_MULTIPLY && (first == HD_TUPLE || second == HD_TUPLE))
@@ -286,7 +293,9 @@ hd_value hd_binary(hd_lowering *l, hd_operator op, hd_value a, hd_value b)
         a = hd_as_base(l, hd_present(l, a));
         b = hd_as_base(l, hd_present(l, b));
     }
-    hd_value result = l->frame->weak ? weak_result(l, op, a, b) : any_result(l, op, a, b);
+    hd_value result = hd_array_operator(l, op, 2, (hd_value[]){a, b});
+    if (!result.type)
+        result = l->frame->weak ? weak_result(l, op, a, b) : any_result(l, op, a, b);
     if (!result.type)
         hd_type_error(l, operator_hint(l, op, a.type, b.type), "cannot apply `%s` to %s and %s", symbols[op],
                       hd_name_of(l, a), hd_name_of(l, b));
@@ -311,6 +320,10 @@ hd_value hd_unary(hd_lowering *l, hd_operator op, hd_value a)
     if (own.type)
         return own;
     a = hd_as_base(l, hd_present(l, a));
+    hd_value several =
+        a.type->kind == HD_VECTOR ? hd_vector_unary(l, op, a) : hd_array_operator(l, op, 1, &a);
+    if (several.type)
+        return several;
     if ((a.type->kind == HD_COMPLEX || a.type->kind == HD_TIMEDELTA) && op != HD_PY_INVERT)
         return op == HD_PY_MINUS ? negated(l, a) : a;
     if (a.type->kind != HD_NUMBER || (op == HD_PY_INVERT && hd_is_float(a.type->scalar)))

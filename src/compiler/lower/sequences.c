@@ -1,5 +1,5 @@
 /* Ranges, and what every sequence can do: be measured, looped over and unpacked. */
-#include "compiler/lower/lower.h"
+#include "compiler/lower/expressions.h"
 
 /* The lengths that a flat array or a shape's indices run over. */
 static hd_inst **lengths_of(hd_value sequence, int *axes)
@@ -15,6 +15,8 @@ static hd_inst *indexed_length(hd_lowering *l, hd_value sequence)
     hd_kind kind = sequence.type->kind;
     if (hd_has_items(sequence.type))
         return hd_index(l, sequence.type->count);
+    if (hd_is_expression(sequence.type))
+        return hd_expression_shape(sequence)[0];
     if (kind != HD_FLAT && kind != HD_INDICES)
         return kind == HD_ARRAY && sequence.type->count ? hd_shape_of(sequence)[0] : NULL;
     int axes;
@@ -149,7 +151,7 @@ hd_value hd_unpack(hd_lowering *l, hd_value sequence, int count)
     const char *complaint = hd_format(l->arena, "expected %d values to unpack", count);
     if (sequence.type->kind == HD_RANGE || sequence.type->kind == HD_ZIP)
         return unpack_iterator(l, hd_iterate(l, sequence), count, complaint);
-    hd_inst *length = sequence.type->kind == HD_ARRAY ? indexed_length(l, sequence) : NULL;
+    hd_inst *length = hd_is_array_like(sequence.type) ? indexed_length(l, sequence) : NULL;
     if (!length)
         hd_type_error(l, "give one name for each item", "cannot unpack %s into %d value%s",
                       hd_name_of(l, sequence), count, count == 1 ? "" : "s");
@@ -157,7 +159,7 @@ hd_value hd_unpack(hd_lowering *l, hd_value sequence, int count)
                 complaint);
     hd_value *items = HD_NEW(l->arena, hd_value, count);
     for (int i = 0; i < count; i++)
-        items[i] = hd_array_get(l, sequence, hd_number(l, hd_integer(l->f, HD_I64, i)));
+        items[i] = hd_get_item(l, hd_as_base(l, sequence), hd_number(l, hd_integer(l->f, HD_I64, i)));
     return hd_compound(l, HD_TUPLE, count, items);
 }
 
@@ -222,6 +224,8 @@ static hd_value lower_len(hd_lowering *l, hd_builtin_call call)
     }
     if (sequence.type->kind == HD_STRING)
         length = hd_index(l, count_characters(sequence.type->text));
+    if (sequence.type->kind == HD_CHARACTERS)
+        return hd_call_library(l, "text._length", 1, &sequence);
     if (sequence.type->kind == HD_DICT)
         length = hd_index(l, sequence.type->count);
     if (!length)

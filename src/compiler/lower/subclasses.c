@@ -1,7 +1,7 @@
 /* What a program's own class defines, when it derives from a tuple, a number, an enum or the like. Its
  * methods and properties are inlined in the order that Python would try them. Whatever cannot be run is
  * refused where it is used, so that the base's behaviour never silently takes its place. */
-#include "compiler/lower/lower.h"
+#include "compiler/lower/expressions.h"
 
 #include <string.h>
 
@@ -282,6 +282,9 @@ hd_value hd_own_unary(hd_lowering *l, hd_operator op, hd_value a)
 hd_value hd_own_update(hd_lowering *l, hd_operator op, const hd_value *args)
 {
     hd_value both[] = {hd_unwrapped(l, args[0]), args[1]};
+    if (hd_is_array_like(both[0].type))
+        hd_type_error(l, "write it as a statement, such as `a += b`", "cannot update %s in this way",
+                      hd_name_of(l, both[0]));
     hd_value result = both[0].type->classes ? hd_own_method(l, method_name(l, "i", op), 2, both) : nothing;
     return result.type && !declines(result) ? result : hd_binary(l, op, both[0], both[1]);
 }

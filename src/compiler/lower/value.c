@@ -240,6 +240,7 @@ hd_inst *hd_truth(hd_lowering *l, hd_value value)
         return hd_op2(l->f, HD_OP_OR, real, hd_convert(l->f, value.parts[1], HD_BOOL));
     }
     case HD_OPTIONAL: return hd_op2(l->f, HD_OP_AND, value.parts[0], hd_truth(l, hd_item(value, 1)));
+    case HD_CHARACTERS: return hd_truth(l, hd_call_library(l, "text._length", 1, &value));
     case HD_NONE: return hd_integer(l->f, HD_BOOL, false);
     case HD_TUPLE:
     case HD_LIST:

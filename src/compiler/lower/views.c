@@ -1,6 +1,6 @@
 /* Other ways to see an array's memory: in another shape, axis order or dtype, or one field of each element.
  */
-#include "compiler/lower/lower.h"
+#include "compiler/lower/expressions.h"
 
 #include <string.h>
 
@@ -304,6 +304,8 @@ static hd_value lower_address(hd_lowering *l, hd_builtin_call call)
 
 static hd_value lower_may_overlap(hd_lowering *l, hd_builtin_call call)
 {
+    for (int i = 0; i < call.count; i++)
+        hd_refuse_expressions(l, call.args[i]);
     hd_inst *bases[] = {call.args[0].parts[HD_ARRAY_BASE], call.args[1].parts[HD_ARRAY_BASE]};
     return hd_number(
         l, hd_add(l->f, (hd_inst){.op = HD_OP_MAY_OVERLAP, .type = HD_BOOL, .count = 2, .args = bases}));
@@ -316,6 +318,8 @@ static hd_value lower_hide(hd_lowering *l, hd_builtin_call call)
 
 static hd_value lower_first_element(hd_lowering *l, hd_builtin_call call)
 {
+    if (hd_is_expression(call.args[0].type))
+        return hd_from_literal(l, (hd_literal){.type = call.args[0].type->element});
     hd_value array = need_array(l, call);
     hd_location first = {array.parts[HD_ARRAY_BASE], array.parts[HD_ARRAY_OFFSET],
                          array.parts[HD_ARRAY_EXTENT], array.type->unaligned};

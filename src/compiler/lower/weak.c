@@ -6,7 +6,7 @@
  * Each operation first lets its operands meet, and is then lowered as always. So a weak number is computed
  * with all its 64 bits, and is rounded once. A function without the option holds no weak number.
  */
-#include "compiler/lower/lower.h"
+#include "compiler/lower/expressions.h"
 
 #include "base/text.h"
 
@@ -50,7 +50,7 @@ hd_value hd_strengthened(hd_lowering *l, hd_value value)
 static const hd_type *number_type_of(hd_value value)
 {
     const hd_type *type = value.type->kind == HD_OPTIONAL ? value.type->items[1] : value.type;
-    return type->kind == HD_ARRAY ? type->element : type;
+    return hd_is_array_like(type) ? type->element : type;
 }
 
 /* The widest of the floats that are not weak, or NULL. */

@@ -322,7 +322,11 @@ const char *hd_type_name(hd_arena *arena, const hd_type *type)
     case HD_DICT: return hd_format(arena, "dict(%s)", list_items(arena, type));
     case HD_ENUM:
     case HD_INT_ENUM: return hd_format(arena, "a member of %s", type->text);
-    case HD_BOUND: return hd_format(arena, "a method of %s", hd_type_name(arena, type->items[1]));
+    case HD_BOUND:
+        if (type->element) /* see lower/expressions.h */
+            return hd_format(arena, "expression(%s, %dd)", hd_type_name(arena, type->element),
+                             (int)type->size);
+        return hd_format(arena, "a method of %s", hd_type_name(arena, type->items[1]));
     case HD_CLOSURE: return hd_type_name(arena, type->items[0]);
     case HD_SLICE: return "slice";
     case HD_RANGE: return hd_format(arena, "range(%s)", hd_type_name(arena, type->items[0]));

@@ -68,6 +68,8 @@ static const char *builtin_name(hd_py_reader *reader, PyObject *object)
         return ufunc_name(reader, object);
     if (is_numpy_function(reader, object))
         return hd_format(arena, "numpy.%s", find_text(reader, object, "__name__"));
+    if (!PyType_Check(object) && strcmp(find_text(reader, object, "__module__"), "numpy.linalg") == 0)
+        return hd_format(arena, "numpy.linalg.%s", find_text(reader, object, "__name__"));
     if (PyType_Check(object) && !PyType_HasFeature((PyTypeObject *)object, Py_TPFLAGS_HEAPTYPE))
         return hd_format(arena, "%s", ((PyTypeObject *)object)->tp_name);
     if (PyCFunction_Check(object)) {
@@ -114,7 +116,7 @@ static const char *describe_object(hd_py_reader *reader, PyObject *object)
         return hd_format(arena, "the module %s", find_text(reader, object, "__name__"));
     const char *name = find_text(reader, object, "_heddle_namespace");
     if (!name[0] && PyCallable_Check(object)) {
-        /* np.linalg.norm and np.random.rand are objects whose classes mean nothing to a user. */
+        /* np.fft.fft and np.random.rand are objects whose classes mean nothing to a user. */
         const char *module = find_text(reader, object, "__module__"),
                    *own = find_text(reader, object, "__name__");
         if (own[0] && (hd_starts_with(module, "numpy.") || strcmp(module, "random") == 0))

@@ -233,18 +233,20 @@ static hd_literal read_item(hd_host *host, void *object, const char *key)
 /* "cmath.exp" is `exp` in heddle/library/_cmath.py, and a name with no dot is in _builtins.py. */
 static void *find_in_library(hd_host *host, const char *name)
 {
-    static const char *const families[] = {"array", "builtins", "cmath", "numpy", "time", "warp"};
+    static const char *const families[] = {"array", "builtins", "cmath", "expressions",
+                                           "numpy", "text",     "time",  "warp"};
     hd_py_reader *reader = (hd_py_reader *)host;
     const char *dot = strrchr(name, '.'),
                *family = dot ? hd_format(host->arena, "%.*s", (int)(dot - name), name) : "builtins";
+    const char *file = strcmp(family, "numpy.linalg") == 0 ? "numpy_linalg" : NULL;
     for (int i = 0; i < HD_COUNT(families); i++)
-        if (strcmp(family, families[i]) == 0) {
-            PyObject *module =
-                hd_py_keep(reader, PyImport_ImportModule(hd_format(host->arena, "%s_%s", library, family)));
-            PyObject *function = hd_py_probe(reader, module, dot ? dot + 1 : name);
-            return function && PyFunction_Check(function) ? function : NULL;
-        }
-    return NULL;
+        file = strcmp(family, families[i]) == 0 ? family : file;
+    if (!file)
+        return NULL;
+    PyObject *module =
+        hd_py_keep(reader, PyImport_ImportModule(hd_format(host->arena, "%s_%s", library, file)));
+    PyObject *function = hd_py_probe(reader, module, dot ? dot + 1 : name);
+    return function && PyFunction_Check(function) ? function : NULL;
 }
 
 static const char *read_source_line(hd_host *host, const hd_code *code, int line)

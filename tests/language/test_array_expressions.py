@@ -1,0 +1,229 @@
+"""Array expressions, NumPy's products and sorting in a kernel, against the same function in Python."""
+
+import copy
+import operator
+
+import numpy as np
+import pytest
+
+import heddle
+from differences import assert_gradients
+from heddle import cuda
+from heddle.errors import TypingError
+from random_expressions import LENGTH, random_expressions
+from support import blank, counting, line_of, writes_as_in_python
+from trials import seeds
+
+
+def normal(*shape, seed=0):
+    return np.random.default_rng(seed).normal(size=shape)
+
+
+def assert_as_in_python(function, *args, message="", **options):
+    expected, actual = copy.deepcopy(args), copy.deepcopy(args)
+    function(*expected)
+    cuda.jit(**options)(function)[1, 1](*actual)
+    for got, wanted in zip(actual, expected, strict=True):
+        np.testing.assert_allclose(got, wanted, 1e-9, 1e-9, err_msg=message)
+
+
+@pytest.mark.parametrize("seed", seeds(4))
+def test_random_programs(seed):
+    program, source = random_expressions(seed)
+    x, y, z = normal(3, LENGTH, LENGTH, seed=seed)
+    assert_as_in_python(program, *((x, y, z) if seed % 2 else (x, y, x)), message=source)
+
+
+@pytest.mark.parametrize("seed", seeds(1))
+def test_gradients_of_random_programs(seed):
+    kernel = cuda.jit(random_expressions(seed)[0])
+    assert_gradients(kernel[1, 1], *normal(3, LENGTH, LENGTH, seed=seed))
+
+
+def test_long_rows_take_no_memory():
+    def spread(out, a, b):
+        d = a[0] - b[1]
+        out[0] = d * np.sum(d**2)
+        out[1] = np.where(d > 0, d, 0) / np.linalg.norm(d) + max(d)
+        for k, item in enumerate(d):
+            out[2, k] = item
+
+    assert_as_in_python(spread, *normal(3, 3, 100))
+    kernel = cuda.jit(spread)
+    kernel[1, 1](*normal(3, 3, 100))
+    assert "local" not in "".join(kernel.inspect_source().values())
+
+
+@pytest.mark.parametrize("check", [False, True])
+def test_an_operand_changes_afterwards(check):
+    def relax(x, same):
+        d = (x[0] - x[1]) / 4
+        x[0] -= d
+        x[1] += d
+        e = x[2] * 2
+        same[2, 0] = 7
+        x[3] = e
+
+    x = normal(4, 3)
+    assert_as_in_python(relax, x, normal(4, 3) if check else x, check=check)
+
+
+def test_another_thread_changes_an_operand():
+    @cuda.jit
+    def differences(x):
+        i = cuda.threadIdx.x
+        d = x[i] - x[i - 1]
+        cuda.syncthreads()
+        x[i] = d
+
+    x = normal(64, 2)
+    expected = x - np.roll(x, 1, 0)
+    differences[1, 64](x)
+    np.testing.assert_array_equal(x, expected)
+
+
+@writes_as_in_python(counting(4, 3), blank(4, 3))
+def test_an_expression_from_an_earlier_turn(x, out):
+    for i in range(4):
+        d = x[i] * 2
+        if i:
+            out[i] = earlier + d  # noqa: F821
+        x[i] = 0
+        earlier = d  # noqa: F841
+
+
+@writes_as_in_python(counting(3), blank(2, 3))
+def test_names_and_views_share_one_array(x, out):
+    d = x + 1
+    same, rest = d, d[1:]
+    before = d * 2
+    rest[0] = 50
+    same += 100
+    out[0], out[1] = d, before
+
+
+@writes_as_in_python(counting(5), counting(80, 2))
+def test_the_target_overlaps_an_operand(short, long):
+    short[:] = short[::-1] * 2 + short
+    long[:, 0] = long[:, 1] * 2
+    long[1:] = long[:-1] + 1
+
+
+def test_what_cannot_be_done_is_reported_with_its_line():
+    @cuda.jit(debug=True)
+    def fail(case, a, b):
+        if case == 0:
+            a[:] = a + b
+        if case == 1:
+            d = a * 2
+            a[0] = 0
+            a += d
+        if case == 2:
+            a[:] = a[::-1] + 1
+
+    for case, (offset, message) in enumerate([(3, "broadcast"), (5, "at most 64"), (9, "overlap")]):
+        a = counting(65)
+        with pytest.raises(ValueError, match=message) as caught:
+            fail[1, 1](case, a, counting(2))
+        assert f"line {line_of(fail, offset)}" in str(caught.value)
+        np.testing.assert_array_equal(a, counting(65))
+
+
+def test_dtypes_are_numpys():
+    def sizes(u8, i8, i32, f32, c64):
+        return (
+            *(u8 + 1, u8 + i8, u8 * 0.5, u8 / 300, u8 < 300, -i8, i32 + f32, i32 // 2, i32**3, i32 & u8),
+            *(f32 * 2.0, f32**-1, f32 * 1j, f32 * i32[0], f32 * np.float64(2), c64 * 2.0, abs(c64)),
+            *((u8 > 0) + (u8 > 1), (u8 > 0) * 2, np.where(u8 > 0, f32, 0), np.maximum(i8, 0)),
+            *(np.outer(i32, u8) @ u8, np.sqrt(f32), np.cross(i8, i8), (u8 + u8).astype(np.float32)),
+        )
+
+    arrays = [counting(3, dtype=dtype) for dtype in (np.uint8, np.int8, np.int32, np.float32, np.complex64)]
+    dtypes = tuple(result.dtype for result in sizes(*arrays))
+
+    @cuda.jit
+    def compare(out, *arrays):
+        for i, (result, dtype) in enumerate(zip(sizes(*arrays), dtypes)):  # noqa: B905
+            out[i] = result.dtype == dtype
+
+    out = np.zeros(len(dtypes), bool)
+    compare[1, 1](out, *arrays)
+    assert np.flatnonzero(~out).tolist() == []
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda a: (a + 300)[0], "out of bounds for uint8"),
+        (lambda a: np.add(a * 0.5, 1, a)[0], "cannot cast"),
+        (lambda a: operator.iadd(a, 1)[0], "cannot update"),
+        (lambda a: 1 if a > 0 else 0, "neither true nor false"),
+        (lambda a: (a @ 2)[0], "cannot apply `@`"),
+        (lambda a: (a * 2).sum(axis=1), "has no axis 1"),
+    ],
+)
+def test_refusals(function, message):
+    @cuda.jit
+    def call(a):
+        a[0] = function(a)
+
+    with pytest.raises(TypingError, match=message):
+        call[1, 1](counting(3, dtype=np.uint8))
+
+
+def test_products_and_norms():
+    def products(out, stack, m, v):
+        out[0], out[1] = (stack @ m)[1], np.dot(m, m.T)
+        out[2] = v @ m + m.dot(v) * np.cross(v, m[0] + 1) + np.linalg.norm(m - v, axis=0)
+        out[3, 0] = np.linalg.norm(v, 1), np.linalg.norm(v, np.inf), np.linalg.norm(v, 3)
+        out[3, 1] = np.linalg.norm(m), np.linalg.norm(v * 1j + 1), v @ v
+        v[:] = m @ v
+
+    assert_as_in_python(products, normal(4, 3, 3), normal(2, 3, 3, seed=1), normal(3, 3, seed=2), normal(3))
+
+
+def test_interp():
+    def interpolate(out, x, xp, fp):
+        out[0] = np.interp(x, xp, fp)
+        for i in range(len(x)):
+            out[1, i] = np.interp(x[i], xp, fp, left=-1, right=np.nan)
+
+    x = np.array([-np.inf, -1, 0, 0.5, 1, 2, 3, 3.5, 4, 9, np.nan])
+    assert_as_in_python(
+        interpolate, normal(2, 11), x, np.array([0, 1, 1, 3, 4]), np.array([1, 2, 5, 3, np.inf])
+    )
+
+
+def test_sort():
+    @cuda.jit
+    def sort_prefixes(rows):
+        i = cuda.grid(1)
+        rows[i, :i].sort()
+
+    rows = normal(40, 40).round(1)
+    rows[::3, 1] = np.nan
+    expected = rows.copy()
+    for i, row in enumerate(expected):
+        row[:i].sort()
+    sort_prefixes[1, 40](rows)
+    np.testing.assert_array_equal(rows, expected)
+
+
+def test_gradients():
+    @cuda.jit
+    def pull(out, x, table):
+        i = cuda.grid(1)
+        d = x[i] - x[i - 1]
+        table[i].sort()
+        out[i] += d / np.linalg.norm(d) * np.interp(x[i, 0], table[i], table[i] ** 2)
+
+    assert_gradients(pull[1, 4], normal(4, 3), normal(4, 3, seed=1), normal(4, 14, seed=2))
+
+
+def test_in_a_gufunc():
+    @heddle.guvectorize(["void(f8[:, :], f8[:], f8[:])"], "(m,n),(n)->(m)", target="cuda")
+    def layer(weights, x, out):
+        out[:] = np.tanh(weights @ (x - x.mean()))
+
+    weights, x = normal(4, 5), normal(7, 5)
+    np.testing.assert_allclose(layer(weights, x), np.tanh((x - x.mean(1, keepdims=True)) @ weights.T))
