@@ -84,6 +84,7 @@ static const pass variant_passes[] = {
     {"coarsen",    hd_coarsen,               POINTS,                             NEEDED},
     {"tidy",       hd_tidy,                  MAPPED,                             NEEDED},
     {"reuse",      hd_reuse_loads,           POINTS,                             OPTIONAL},
+    {"overwrites", hd_delay_overwrites,      LARGE,                              OPTIONAL},
     {"widen",      hd_widen,                 LARGE,                              OPTIONAL},
     {"tallies",    hd_plan_tallies,          OPTIMISED | KERNEL,                 OPTIONAL},
     {"persist",    hd_persist_strided,       STRIDED,                            NEEDED},

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import heddle.warp as wp
+import trials
 from heddle import _core, cuda
 from random_kernels import LargeKernelWriter
 from support import assert_same
@@ -224,3 +225,17 @@ def test_a_launch_that_is_not_allowed_is_still_refused():
 
     with pytest.raises(ValueError, match="from 1 to 65535"):
         kernel[(1, 70000), (64, 1)](cuda.device_array(1))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int64])
+def test_a_store_waits_for_the_load_of_its_element(dtype, monkeypatch, capfd):
+    def exchange(a, b, out):
+        i = cuda.grid(1)
+        old = a[i]
+        a[i] = b[i]
+        out[i] = old
+
+    values = np.array([0.0, -0.0, 1, 2] * 64, dtype)
+    monkeypatch.setenv("HEDDLE_PRINT_AFTER", "overwrites")
+    trials.compare(exchange, (2, 128), values, np.repeat(values[:4], 64), np.ones_like(values))
+    assert "hide_limit" in capfd.readouterr().err

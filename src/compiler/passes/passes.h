@@ -79,6 +79,7 @@ hd_function *hd_pad_shared(hd_kernel_plan *plan);       /* spreads a shared arra
 hd_function *hd_copy_interior(hd_kernel_plan *plan);    /* copies a stencil without its edges' tests */
 hd_function *hd_coarsen(hd_kernel_plan *plan);          /* rebuilds the kernel for a mapping of points */
 hd_function *hd_reuse_loads(hd_kernel_plan *plan);      /* loads once what several points load */
+hd_function *hd_delay_overwrites(hd_kernel_plan *plan); /* has a store wait for a load of its element */
 hd_function *hd_widen(hd_kernel_plan *plan);            /* joins accesses to neighbouring items */
 hd_function *hd_persist_strided(hd_kernel_plan *plan);  /* fits a grid-stride loop's work to a fixed grid */
 hd_function *hd_precompute(hd_kernel_plan *plan);       /* leaves arithmetic on arguments to the host */
