@@ -311,3 +311,13 @@ def test_a_core_caches_its_sums_for_a_large_array():
     kernel[1563, 256](keys, x, bins)
     assert_same(bins, np.bincount(keys, x, len(bins)).astype(np.float32))
     assert "hd_cached_add" in kernel._code(0, 0, "source")
+
+
+@pytest.mark.parametrize(("parts", "dtype"), [(2, np.int64), (3, np.float32), (5, np.float64)])
+def test_the_parts_of_a_vector_are_traded_between_lanes(parts, dtype):
+    unrolled = "\n".join(f"        cuda.atomic.add(rows, (keys[i], {k}), x[i] + {k})" for k in range(parts))
+    scope = {"cuda": cuda}
+    exec(f"def function(keys, x, rows):\n    i = cuda.grid(1)\n    if i < len(keys):\n{unrolled}", scope)
+    keys = np.r_[np.arange(ITEMS // 2) // 3, whole(1 << 20, ITEMS // 2, low=-5)]
+    rows = np.zeros((1 << 20, parts), dtype)
+    assert "side by side" in compare(scope["function"], LAUNCH, keys, whole(99, dtype=dtype), rows)

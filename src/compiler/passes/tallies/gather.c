@@ -120,7 +120,7 @@ static hd_inst *pool_in_warp(hd_function *f, parcel *p, const hd_route *route)
         hd_set(f, value, hd_combine_lanes(f, p->update, p->value, route->lanes));
     } else {
         hd_runs runs = hd_require_runs(f, p->offset, route->gaps, after);
-        hd_set(f, leads, hd_combine_runs(f, p->update, runs, value));
+        hd_set(f, leads, hd_combine_runs(f, p->update, runs, &value, 1));
     }
     hd_end_if(f, after);
     p->value = hd_get(f, value);
@@ -176,6 +176,18 @@ static void send_waiting(gathering *g)
     g->waiting.count = 0;
 }
 
+static void add_to_bundle(hd_function *f, const hd_route *route, parcel p)
+{
+    hd_bundle *bundle = route->bundle;
+    int part = 0;
+    while (bundle->updates[part] != p.update)
+        part++;
+    bundle->offsets[part] = p.offset;
+    bundle->values[part] = p.value;
+    if (++bundle->arrived == bundle->count)
+        hd_send_bundle(f, bundle, p.target, route->runs);
+}
+
 static void follow_route(gathering *g, parcel p)
 {
     const hd_combining *c = g->c;
@@ -186,6 +198,8 @@ static void follow_route(gathering *g, parcel p)
         hd_gather(c->f, p.update, route->total->value, p.value);
     } else if (route->joins) {
         c->routes[route->joins->id].brought = p.value;
+    } else if (route->bundle) {
+        add_to_bundle(c->f, route, p);
     } else if (hd_is_shared(hd_origin(p.target.base))) {
         update_shared_array(c->f, p, route->lanes);
     } else {

@@ -14,6 +14,7 @@
 enum {
     MOST_TOTALS = 24,   /* each takes a register, and its own shuffles at the end */
     MOST_SEARCHES = 16, /* for runs in one tally, since each is long code */
+    MOST_BUNDLED = 64,  /* updates in one tally, for the same reason */
     AMPLE_COPIES = 8,   /* with so many, a run contends less than the search for it costs */
     FEWEST_LANES = 8    /* fewer do not repay the test of whether they agree */
 };
@@ -147,6 +148,22 @@ static bool is_combined_by_ptxas(const routing *r, const hd_inst *update)
     return !r->wants_totals && hd_is_native(update->type) && hd_depends_only_on_arguments(hd_offset(update));
 }
 
+/* Lanes trade values only while the whole warp is there, and gain nothing if they have neighbouring items
+ * already. */
+static int form_bundles(const routing *r, hd_insts scattered)
+{
+    hd_insts apart = {0};
+    HD_EACH (update, scattered) {
+        hd_variation v = r->across[hd_offset(update)->id];
+        if (v.varies && !hd_has_stride(v, 0) && !hd_has_stride(v, 1) &&
+            find_turnout(r, update->block) == MOST_LANES)
+            HD_PUSH(r->c->plan->arena, apart, update);
+    }
+    return r->may_shuffle && r->c->plan->assumed->size && apart.count <= MOST_BUNDLED
+               ? hd_form_bundles(r->c, apart)
+               : 0;
+}
+
 static void route_tally(const routing *r, hd_tally tally)
 {
     hd_combining *c = r->c;
@@ -163,11 +180,13 @@ static void route_tally(const routing *r, hd_tally tally)
     }
     bool wants_table = common ? r->wants_totals : r->may_end_together;
     hd_table *table = wants_table && scattered.count ? table_for(r, scattered) : NULL;
+    int bundles = table ? 0 : form_bundles(r, scattered);
     HD_EACH (update, scattered) {
         hd_route *route = &c->routes[update->id];
+        int searches = route->bundle ? bundles : scattered.count;
         route->table = table;
         route->lanes = c->plan->assumed->size ? lanes_that_agree(r, update) : 0;
-        route->runs = !route->lanes && scattered.count <= MOST_SEARCHES && may_have_runs(r, update);
+        route->runs = !route->lanes && searches <= MOST_SEARCHES && may_have_runs(r, update);
         route->gaps = find_turnout(r, update->block) == SOME_LANES;
     }
 }
@@ -227,6 +246,9 @@ static void remark_on(hd_combining *c, const hd_inst *update)
     if (route->lanes || route->runs)
         hd_remark_done(c->plan, update->place, "a warp's atomics on one element of %s are combined into one",
                        name);
+    if (route->bundle)
+        hd_remark_done(c->plan, update->place,
+                       "a warp's atomics on the parts of a vector in %s are done side by side", name);
     if (route->table)
         hd_remark_done(c->plan, update->place, "each block updates its own copy of %s%s in shared memory",
                        route->table->hashed ? "the busiest elements of " : "", name);
@@ -261,10 +283,12 @@ bool hd_choose_routes(hd_combining *c, hd_tallies tallies)
     HD_EACH_INST (inst, f) {
         hd_route *route = &c->routes[inst->id];
         drop_needless_pooling(route);
-        if (route->runs && pooled && pooled->block == inst->block)
+        bool is_pooled = route->runs && !route->bundle;
+        if (is_pooled && pooled && pooled->block == inst->block)
             c->routes[pooled->id].waits = true;
-        pooled = route->runs ? inst : pooled;
-        route->combined |= route->total || route->joins || route->lanes || route->runs || route->table;
+        pooled = is_pooled ? inst : pooled;
+        route->combined |=
+            route->total || route->joins || route->lanes || route->runs || route->table || route->bundle;
         if (route->combined)
             remark_on(c, inst);
         any |= route->combined;

@@ -61,6 +61,14 @@ typedef struct {
 } hd_table;
 #define HD_UNCLAIMED INT32_MIN
 
+/* Updates of one block whose elements follow each other in memory; see bundles.c. */
+enum { HD_LONGEST_BUNDLE = 4 };
+typedef struct {
+    const hd_inst *updates[HD_LONGEST_BUNDLE];
+    int count, arrived;
+    hd_inst *offsets[HD_LONGEST_BUNDLE], *values[HD_LONGEST_BUNDLE]; /* in the new code */
+} hd_bundle;
+
 /* The stages that one update's value goes through, in this order. Each may be missing. */
 typedef struct {
     bool combined;        /* the update has any stage at all */
@@ -70,6 +78,7 @@ typedef struct {
     bool runs;            /* else, neighbouring lanes may have one */
     bool gaps;            /* some lanes are likely to be missing */
     hd_table *table;
+    hd_bundle *bundle; /* if set, there is no table */
     bool waits; /* until a later update of its block is done, so that the loads between are not held up */
     hd_inst *brought; /* by the updates that join this one */
 } hd_route;
@@ -108,7 +117,14 @@ void hd_choose_sizes(hd_combining *c);
 /* meetings.c: a barrier or a warp operation that some of the threads that it waits for may miss, or NULL. */
 const hd_inst *hd_find_partial_meeting(const hd_kernel_plan *plan);
 
-/* warps.c: the whole warp must take part in these two. The second combines over each group of `lanes`. */
+/* bundles.c: gives a bundle to those of the updates that have neighbours. Returns the number of bundles. */
+int hd_form_bundles(hd_combining *c, hd_insts updates);
+void hd_send_bundle(hd_function *f, const hd_bundle *bundle, hd_memory target, bool may_have_runs);
+
+/* warps.c: goes on only if the whole warp is here, and else to `otherwise`. Gives the mask of all lanes. */
+hd_inst *hd_require_whole_warp(hd_function *f, hd_block *otherwise);
+/* The whole warp must take part in these three. The last combines over each group of `lanes`. */
+hd_inst *hd_lanes_where(hd_function *f, hd_inst *condition);
 hd_inst *hd_any_lane(hd_function *f, hd_inst *condition);
 hd_inst *hd_combine_lanes(hd_function *f, const hd_inst *update, hd_inst *value, int lanes);
 /* Goes on only if the whole warp is here and each group of `lanes` has one offset, and else to `otherwise`.
@@ -123,8 +139,9 @@ typedef struct {
 /* Goes on only if runs are worth combining, and else to `otherwise`. Without `gaps`, the whole warp must be
  * here. */
 hd_runs hd_require_runs(hd_function *f, hd_inst *offset, bool gaps, hd_block *otherwise);
-/* Gives whether this lane is the first of its run. If so, `value` becomes that of the whole run. */
-hd_inst *hd_combine_runs(hd_function *f, const hd_inst *update, hd_runs runs, hd_variable value);
+/* Gives whether this lane is the first of its run. If so, each value becomes that of the whole run. */
+hd_inst *hd_combine_runs(hd_function *f, const hd_inst *update, hd_runs runs, const hd_variable *values,
+                         int count);
 
 /* gather.c: returns the new code of a real thread. */
 hd_function *hd_build_combining(hd_combining *c);
