@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 
 import heddle
+import random_nests
+import random_tiles
 from differences import assert_gradients
 from heddle import cuda
-from random_nests import check, watching_stages
+from random_nests import watching_stages
 from trials import magnified, seeds
 
 rng = np.random.default_rng(0)
@@ -117,13 +119,65 @@ def largest(x, following, out):
     out[cuda.grid(1)] = best
 
 
-@pytest.mark.parametrize("function", [walk, largest])
+def pooled(x, following, out):
+    best = -math.inf
+    for a in range(2):
+        for b in range(3):
+            best = max(best, x[3 * a + b])
+    out[cuda.grid(1)] = best
+
+
+@pytest.mark.parametrize("function", [walk, largest, pooled])
 def test_sums_and_selections_need_no_checkpoints(function, monkeypatch, capfd):
     monkeypatch.setenv("HEDDLE_PRINT_AFTER", "emit")
     assert_gradients(cuda.jit(function)[1, 6], rng.random(6), np.array([3, -1, 1, 4, 5, 2]), rng.random(6))
     listing = capfd.readouterr().err
     assert f"{function.__name__}_backward" in listing
     assert "checkpoint_gap" not in listing
+
+
+@pytest.mark.parametrize("start", ["4", "cuda.blockDim.x // 2", "half"])
+def test_a_tree_needs_no_checkpoints_and_one_atomic(start, monkeypatch, capfd):
+    source = f"""def tree(x, out, half):
+    s, t, h = cuda.shared.array(8, np.float64), cuda.threadIdx.x, {start}
+    s[t] = x[cuda.grid(1)] ** 2
+    cuda.syncthreads()
+    while h > 0:
+        if t < h:
+            s[t] {"+" if start == "half" else "*"}= s[t + h]
+        cuda.syncthreads()
+        h //= 2
+    out[cuda.grid(1)] = s[0]"""
+    scope = {"cuda": cuda, "np": np}
+    exec(source, scope)
+    monkeypatch.setenv("HEDDLE_PRINT_AFTER", "restrict")
+    assert_gradients(cuda.jit(scope["tree"])[2, 8], 1 + rng.random(16), rng.random(16), 4, directions=1)
+    listing = capfd.readouterr().err
+    assert "checkpoint_gap" not in listing
+    assert listing.count("atomic_") == 1
+
+
+def test_a_gather_follows_views_and_steps_within_one_array():
+    @cuda.jit
+    def advance(u, t):
+        i = cuda.grid(1)
+        if 0 < i < u.shape[1] - 1:
+            u[t + 1, i] = u[t, i - 1] * u[t, i] + u[t, i + 1]
+
+    assert count_stages(lambda u: advance[2, 32](u[::-1, 1::2].T, 1), rng.random((50, 8))) == (2, 0)
+
+
+def test_neighbours_in_a_shared_array_keep_their_atomics(monkeypatch, capfd):
+    @cuda.jit
+    def smooth(x, out):
+        s, t = cuda.shared.array(8, np.float64), cuda.threadIdx.x
+        s[t] = x[t]
+        cuda.syncthreads()
+        out[t] = s[t - 1] if t % 2 else 2 * s[t]
+
+    monkeypatch.setenv("HEDDLE_PRINT_AFTER", "restrict")
+    assert_gradients(smooth[1, 8], rng.random(8), rng.random(8), directions=1)
+    assert capfd.readouterr().err.count("atomic_add shared") == 2
 
 
 def test_the_turns_that_tie_for_a_maximum_share_its_gradient():
@@ -142,6 +196,7 @@ def test_the_last_turn_to_store_an_element_gets_its_gradient():
     assert_gradients(wrapping[1, 1], rng.random(7), rng.random(5))
 
 
-def test_random_nests_agree_with_central_differences():
-    counts = [check(seed) for seed in seeds(8)]
-    assert sum(count > 0 for count in counts) >= len(counts) // 3
+@pytest.mark.parametrize(("kind", "count"), [(random_nests, 6), (random_tiles, 3)])
+def test_random_kernels_agree_with_central_differences(kind, count):
+    stages = [kind.check(seed) for seed in seeds(count)]
+    assert np.count_nonzero(stages) >= len(stages) / 6

@@ -115,3 +115,32 @@ const bool *hd_find_divergent_blocks(hd_arena *arena, const hd_function *f)
     }
     return divergent;
 }
+
+static bool varies_by_itself(const hd_inst *inst, const bool *divergent)
+{
+    if (inst->op != HD_OP_PHI)
+        return inst->op == HD_OP_LOAD ? hd_origin(hd_base(inst))->op != HD_OP_PARAM : hd_has(inst, ~0);
+    HD_EACH (pred, inst->block->preds)
+        if (divergent[pred->id])
+            return true;
+    return false;
+}
+
+const bool *hd_find_divergent_values(hd_arena *arena, const hd_function *f, const bool *divergent)
+{
+    bool *varies = HD_NEW(arena, bool, f->inst_count);
+    for (bool changed = true; changed;) {
+        changed = false;
+        HD_EACH_INST (inst, f) {
+            bool found = varies_by_itself(inst, divergent);
+            for (int i = 0; i < inst->count; i++) {
+                const hd_inst *arg = inst->args[i];
+                varies[arg->id] |= arg->op == HD_OP_THREAD_INDEX || arg->op == HD_OP_LANE;
+                found |= varies[arg->id];
+            }
+            changed |= found && !varies[inst->id];
+            varies[inst->id] |= found;
+        }
+    }
+    return varies;
+}

@@ -21,5 +21,7 @@ typedef struct {
 const hd_control *hd_find_control(hd_arena *arena, const hd_function *f);
 /* Marks, by id, the basic blocks that some of a block's threads may run more often than others. */
 const bool *hd_find_divergent_blocks(hd_arena *arena, const hd_function *f);
+/* Marks, by id, the values that may differ among a block's threads. `divergent` has those blocks. */
+const bool *hd_find_divergent_values(hd_arena *arena, const hd_function *f, const bool *divergent);
 
 #endif

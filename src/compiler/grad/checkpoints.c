@@ -124,6 +124,11 @@ static bool is_counter(const checkpoints *c, const hd_inst *phi, hd_induction *f
     return !c->keeps_order && hd_find_induction(phi, found) && !hd_in_loop(c->loop, found->step->block);
 }
 
+static int shift_of(const checkpoints *c, const hd_inst *phi)
+{
+    return c->keeps_order ? 0 : hd_shift_for_each_turn(phi);
+}
+
 static bool has_one_exit(const hd_reverser *r, const hd_ir_loop *loop)
 {
     hd_exits exits = hd_find_exits(r->survey->f, loop);
@@ -166,6 +171,17 @@ static hd_inst *count_turns(const hd_reverser *r, const hd_ir_loop *loop)
     return hd_op2(f, HD_OP_FLOOR_DIVIDE, hd_op2(f, HD_OP_ADD, distance, i64(f, step - 1)), i64(f, step));
 }
 
+static void start_shifted(const checkpoints *c, const hd_inst *phi, hd_inst *turn)
+{
+    hd_function *f = c->r->f;
+    int shift = shift_of(c, phi);
+    hd_inst *bits =
+        hd_op2(f, HD_OP_MULTIPLY, hd_op2(f, HD_OP_MIN, turn, i64(f, 64)), i64(f, shift < 0 ? -shift : shift));
+    hd_set_copied(&c->r->copy, phi, 0,
+                  hd_op2(f, shift < 0 ? HD_OP_SHIFT_RIGHT : HD_OP_SHIFT_LEFT,
+                         hd_forward(c->r, phi->args[HD_ENTERING]), hd_convert(f, bits, phi->type)));
+}
+
 /* Gives each of the header's phis its value at the start of `turn`, which is the one that the state is for.
  */
 static void start_turn(const checkpoints *c, hd_inst *turn)
@@ -175,6 +191,8 @@ static void start_turn(const checkpoints *c, hd_inst *turn)
     const hd_block *header = c->loop->header;
     for (int i = 0; i < hd_phi_count(header); i++) {
         hd_induction counter;
+        if (shift_of(c, header->insts.at[i]))
+            start_shifted(c, header->insts.at[i], turn);
         if (!is_counter(c, header->insts.at[i], &counter))
             continue;
         hd_inst *distance =
@@ -224,7 +242,7 @@ static void restore_entry(checkpoints *c)
     for (int i = 0; i < hd_phi_count(header); i++) {
         const hd_inst *phi = header->insts.at[i];
         hd_induction counter;
-        if (is_counter(c, phi, &counter))
+        if (is_counter(c, phi, &counter) || shift_of(c, phi))
             continue;
         hd_variable variable = hd_variable_new(r->f, hd_forward(r, phi->args[HD_ENTERING]));
         HD_PUSH(r->arena, c->parts, ((state_part){phi, .variable = variable}));

@@ -62,15 +62,18 @@ static void add_to_log(hd_gradient_plan *plan, hd_survey *s, const hd_inst *valu
     plan->chunk_word_bytes = bytes > plan->chunk_word_bytes ? bytes : plan->chunk_word_bytes;
 }
 
-/* A loop's loads of shared memory would make the log grow with its turns, so that memory is replayed if it
- * can be. Returns whether the choice has changed. */
+/* A loop's loads of shared memory would make the log grow with its turns, and a tree's are many. So that
+ * memory is replayed if it can be. Returns whether the choice has changed. */
 static bool choose_replays(const hd_survey *s, hd_insts recalled)
 {
+    enum { MANY_WORDS = 6 };
     bool changed = false;
     HD_EACH (region, s->regions) {
-        bool wanted = region->replayed;
+        int words = 0;
         HD_EACH (value, recalled)
-            wanted |= value->op == HD_OP_LOAD && value->block->loop && hd_region_of(s, value) == region;
+            if (value->op == HD_OP_LOAD && hd_region_of(s, value) == region)
+                words += value->block->loop ? MANY_WORDS : 1;
+        bool wanted = region->replayed || words >= MANY_WORDS;
         changed |= region->replayed != (wanted && region->replayable);
         region->replayed = wanted && region->replayable;
     }

@@ -44,6 +44,79 @@ static hd_function *unroll_shuffles(hd_kernel_plan *plan)
     return hd_unroll_for(plan, (hd_unroll_goal){find_shuffling_loops, 7, 600, .reason = "for its shuffles"});
 }
 
+int hd_shift_for_each_turn(const hd_inst *phi)
+{
+    const hd_inst *next = phi->args[HD_RETURNING];
+    if (!hd_is_integer(phi->type) || next->count != 2 || next->args[0] != phi ||
+        !hd_is_const(next->args[1]) || next->args[1]->number < 1 || next->args[1]->number > 16)
+        return 0;
+    int amount = (int)next->args[1]->number,
+        logarithm = amount & (amount - 1) ? 0 : __builtin_ctz((unsigned)amount);
+    switch (next->op) {
+    case HD_OP_SHIFT_LEFT: return amount;
+    case HD_OP_SHIFT_RIGHT: return -amount;
+    case HD_OP_MULTIPLY: return logarithm;
+    case HD_OP_FLOOR_DIVIDE: return -logarithm;
+    default: return 0;
+    }
+}
+
+/* The loops that would need checkpoints, since they do more with a carried float than add to it. */
+static const bool *find_recurrences(const hd_kernel_plan *plan)
+{
+    bool *wanted = HD_NEW(plan->arena, bool, plan->f->blocks.count);
+    HD_EACH_INST (inst, plan->f) {
+        bool only_adds = inst->op == HD_OP_PHI || inst->op == HD_OP_ADD || inst->op == HD_OP_SUBTRACT;
+        for (int i = 0; !only_adds && i < (inst->op == HD_OP_FMA ? 2 : inst->count); i++) {
+            const hd_inst *phi = inst->args[i];
+            if (phi->op != HD_OP_PHI || !phi->block->is_header || !hd_is_float(phi->type) ||
+                !hd_in_loop(phi->block->loop, inst->block))
+                continue;
+            for (; phi->op == HD_OP_PHI && phi->block->is_header && hd_in_loop(phi->block->loop, inst->block);
+                 phi = phi->args[HD_ENTERING])
+                wanted[phi->block->id] = true;
+        }
+    }
+    return wanted;
+}
+
+static hd_function *unroll_recurrences(hd_kernel_plan *plan)
+{
+    return hd_unroll_for(plan, (hd_unroll_goal){find_recurrences, 6, 400, .reason = "to spare checkpoints"});
+}
+
+/* The loops of a reduction by a tree: they have a barrier, and halve or double some number. */
+static const bool *find_trees(const hd_kernel_plan *plan)
+{
+    bool *wanted = HD_NEW(plan->arena, bool, plan->f->blocks.count);
+    HD_EACH_INST (inst, plan->f) {
+        const hd_ir_loop *loop = inst->op == HD_OP_BARRIER ? inst->block->loop : NULL;
+        for (int i = 0; loop && loop->innermost && i < hd_phi_count(loop->header); i++)
+            wanted[loop->header->id] |= hd_shift_for_each_turn(loop->header->insts.at[i]) != 0;
+    }
+    return wanted;
+}
+
+static hd_function *unroll_trees(hd_kernel_plan *plan)
+{
+    return hd_unroll_for(plan, (hd_unroll_goal){find_trees, 12, 1500, .reason = "for its barriers"});
+}
+
+/* A tree's loop often starts from the block's size. A position must keep its form, so it is left as it is. */
+static hd_inst *put_in_block_size(hd_rewriter *r, const hd_inst *old)
+{
+    const hd_launch_class *launch = r->rules.context;
+    bool halves = old->op == HD_OP_FLOOR_DIVIDE || old->op == HD_OP_SHIFT_RIGHT;
+    if (!halves && old->op != HD_OP_LESS)
+        return NULL;
+    const hd_inst *size = hd_unconverted(old->args[!halves]);
+    if (size->op != HD_OP_BLOCK_DIM || size->number)
+        return NULL;
+    hd_inst model = hd_mapped_model(r, old);
+    model.args[!halves] = hd_integer(r->to, old->args[!halves]->type, launch->block_threads);
+    return hd_add(r->to, model);
+}
+
 /* A mask may name lanes that have returned. In the backward program those are still running, so they must not
  * be waited for. */
 static hd_inst *name_present_lanes(hd_rewriter *r, const hd_inst *old)
@@ -81,12 +154,15 @@ const hd_function *hd_prepare_to_differentiate(hd_arena *arena, const hd_program
                                                hd_launch_class launch)
 {
     static hd_function *(*const passes[])(hd_kernel_plan *) = {
-        hd_unrotate,     hd_resolve_pointers, promote_elements, hd_unroll_loops,
-        unroll_shuffles, hd_use_registers,    hd_unshare,       name_lanes};
+        hd_unrotate,  hd_resolve_pointers, promote_elements, hd_unroll_loops, unroll_shuffles,
+        unroll_trees, unroll_recurrences,  hd_use_registers, hd_unshare,      name_lanes};
     hd_kernel_plan plan = {arena, program, .gpu = true, .differentiated = true,
                            .assumed = assume(arena, program, launch)};
     plan.f = plan.own = hd_rewrite(arena, program->marked ? program->marked : program->body,
                                    (hd_rewrite_rules){settle, .context = plan.assumed});
+    if (program->syncs && launch.axes == 1 && !launch.is_inlined)
+        plan.f = plan.own =
+            hd_rewrite(arena, plan.f, (hd_rewrite_rules){put_in_block_size, .context = &launch});
     for (int i = 0; i < HD_COUNT(passes); i++) {
         hd_function *result = passes[i](&plan);
         if (result) {

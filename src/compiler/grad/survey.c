@@ -84,7 +84,8 @@ static bool waits_for_others(const hd_survey *s, const hd_ir_loop *loop, const i
         if (hd_is_block_barrier(inst))
             return false;
         if (hd_has(inst, HD_READS) && uses[inst->id] && !s->in_derivative[inst->block->id])
-            waits |= hd_has(inst, HD_SYNCS) || (!hd_is_float(inst->type) && has_atomics(hd_region_of(s, inst)));
+            waits |=
+                hd_has(inst, HD_SYNCS) || (!hd_is_float(inst->type) && has_atomics(hd_region_of(s, inst)));
     }
     return waits;
 }
@@ -175,6 +176,7 @@ hd_survey *hd_survey_kernel(hd_arena *arena, const hd_program *program, hd_launc
             region->own = hd_is_local(region->base);
             region->loaded = true;
         }
+    s->alone = hd_find_lone_accesses(arena, s);
     return s;
 }
 

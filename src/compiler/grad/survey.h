@@ -42,6 +42,7 @@ typedef struct hd_survey {
     bool is_repeatable;           /* another run on the same arrays would give each thread the same values */
     const hd_inst *recursion, *signal; /* a recursive call; a fence or a waiting loop; each may be NULL */
     const hd_inst *drawn_ticket;       /* an atomic whose result is used, or NULL */
+    const bool *alone;                 /* by id: no other thread reaches the element until the next barrier */
     hd_log_entry *log;                 /* by id */
     const hd_gradient_plan *plan;
 } hd_survey;
@@ -75,6 +76,9 @@ static inline bool hd_is_gate(const hd_block *block)
 /* prepare.c: gives the function to differentiate. It computes the same bits as the program's body. */
 const hd_function *hd_prepare_to_differentiate(hd_arena *arena, const hd_program *program,
                                                hd_launch_class launch);
+/* By how many bits each turn shifts a header's phi to the left, as when a distance is halved or doubled; or
+ * 0. */
+int hd_shift_for_each_turn(const hd_inst *phi);
 /* unshare.c: gives a function without shared arrays, or NULL if they are more than a cache. */
 hd_function *hd_unshare(hd_kernel_plan *plan);
 /* pointers.c: gives a function in which no pointer depends on the path taken. */
@@ -88,6 +92,9 @@ bool hd_is_fleeting(const hd_survey *s, const hd_inst *inst);
 bool hd_reaches_between(const hd_region *region, int effect, int first, int last);
 /* How many of a replayed region's items each thread keeps in a checkpoint. */
 int hd_checkpointed_items(const hd_survey *s, const hd_region *region);
+
+/* phases.c: gives the survey's `alone`. */
+const bool *hd_find_lone_accesses(hd_arena *arena, const hd_survey *s);
 
 /* log.c: the log, as one of the two programs sees it. */
 typedef struct {

@@ -87,7 +87,7 @@ static int flags_of(const hd_reverser *r, const hd_region *region)
 
 static bool needs_atomics(const hd_reverser *r, const hd_inst *old, const hd_region *region)
 {
-    bool needs = !region->own || flags_of(r, region) & HD_CONTESTED;
+    bool needs = !(region->own || r->survey->alone[old->id]) || flags_of(r, region) & HD_CONTESTED;
     if (needs && hd_counts_bytes(old) && hd_has(old, HD_READS))
         hd_refuse_gradient(r, old, "a read of an unaligned float that other threads may read too",
                            "copy the array, or give a record's dtype align=True");

@@ -27,7 +27,7 @@ typedef struct {
 typedef struct {
     hd_kernel_plan *plan;
     const bool *divergent;
-    bool *varies; /* by id: among a block's threads */
+    const bool *varies; /* by id: among a block's threads */
     source *sources;
     hd_region_copy whole;
     /* For the load that is being replaced. */
@@ -44,24 +44,6 @@ static bool is_repeatable(const unsharer *u, const hd_inst *inst)
 {
     return (!hd_has(inst, ~HD_UNPINNED) && inst->op != HD_OP_LANE) ||
            (inst->op == HD_OP_LOAD && hd_is_read_only(u->plan, inst));
-}
-
-static void find_varying(unsharer *u)
-{
-    for (bool changed = true; changed;) {
-        changed = false;
-        HD_EACH_INST (inst, u->plan->f) {
-            bool varies = !is_repeatable(u, inst);
-            for (int i = 0; i < inst->count; i++) {
-                const hd_inst *arg = inst->args[i];
-                u->varies[arg->id] |= arg->op == HD_OP_THREAD_INDEX || arg->op == HD_OP_LANE;
-                varies |= u->varies[arg->id] ||
-                          (inst->op == HD_OP_PHI && u->divergent[inst->block->preds.at[i]->id]);
-            }
-            changed |= varies && !u->varies[inst->id];
-            u->varies[inst->id] |= varies;
-        }
-    }
 }
 
 static bool lies_on_way(const source *s, const hd_block *block)
@@ -296,10 +278,9 @@ hd_function *hd_unshare(hd_kernel_plan *plan)
     const hd_function *old = plan->f;
     if (!has_tiles(old) || plan->program->marked)
         return NULL;
-    unsharer u = {plan, hd_find_divergent_blocks(plan->arena, old),
-                  HD_NEW(plan->arena, bool, old->inst_count),
+    const bool *divergent = hd_find_divergent_blocks(plan->arena, old);
+    unsharer u = {plan, divergent, hd_find_divergent_values(plan->arena, old, divergent),
                   .sources = HD_NEW(plan->arena, source, old->inst_count)};
-    find_varying(&u);
     if (!find_sources(&u))
         return NULL;
     hd_function *f = hd_begin_function(plan->arena, old);

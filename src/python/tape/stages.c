@@ -85,6 +85,8 @@ static PyObject *describe(hd_py_derived_program *owner, const hd_schedule *made)
 PyObject *hd_py_schedule(const hd_py_taped_launch *launch, hd_py_derived_program *backward, hd_stream *stream,
                          const uint64_t *slots)
 {
+    if (backward->program.variants.options.deterministic) /* a gather's atomics would be done by one thread */
+        return Py_BuildValue("()()");
     hd_py_derived_program *owner = hd_py_derived_program_new((PyObject *)backward);
     if (!owner)
         return NULL;

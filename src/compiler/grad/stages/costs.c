@@ -10,7 +10,7 @@ typedef struct {
     double tally; /* an atomic on an element that all lanes share */
 } prices;
 
-static const prices gpu_prices = {1e8, 29, 4, {{200, 58}, {400, 55}}, 40};
+static const prices gpu_prices = {1e8, 29, 4, {{80, 58}, {400, 55}}, 70};
 static const prices cpu_prices = {1e6, 4, 1, {{30, 6}, {100, 100}}, 40};
 
 enum { FAR = 1 << 10, NEAR = 4, CACHED_ITEMS = 1 << 14 };
@@ -36,7 +36,7 @@ static hd_form offset_of_fetch(const hd_updates *u, const hd_inst *inst, hd_vari
     return offset;
 }
 
-static hd_insts list_needs(const hd_nest *nest, const hd_visit *visit)
+hd_insts hd_list_needs(const hd_nest *nest, const hd_visit *visit)
 {
     bool *seen = HD_NEW(nest->arena, bool, nest->f->inst_count);
     hd_insts needs = {0};
@@ -53,7 +53,7 @@ hd_fetches hd_find_fetches(const hd_updates *u, const hd_gather *g)
 {
     hd_fetches fetches = {0};
     HD_EACH (visit, g->visits) {
-        hd_insts needs = list_needs(u->nest, visit);
+        hd_insts needs = hd_list_needs(u->nest, visit);
         HD_EACH (inst, needs)
             if (u->is_fleeting[inst->id] || hd_has(inst, HD_READS)) {
                 hd_form offset = offset_of_fetch(u, inst, hd_domain_of(u->nest, visit->block)->variables);
@@ -101,7 +101,7 @@ static double present_cost(const hd_nest *nest, const hd_update *update)
 /* Integers are mostly offsets, which take little once they are simplified. */
 static double cost_of_visit(const hd_updates *u, const hd_visit *visit)
 {
-    hd_insts needs = list_needs(u->nest, visit);
+    hd_insts needs = hd_list_needs(u->nest, visit);
     double cost = visit->summands.count;
     HD_EACH (inst, needs)
         if (u->is_fleeting[inst->id] || hd_has(inst, HD_READS))

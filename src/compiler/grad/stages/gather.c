@@ -4,6 +4,13 @@
 
 #include "compiler/grad/reverse.h"
 
+/* A load that is the same in all of a thread's turns, and so is done before them. */
+typedef struct {
+    const hd_visit *visit;
+    const hd_inst *old;
+    hd_inst *value;
+} early_load;
+
 typedef struct {
     hd_stage_writer w;
     const hd_gather *g;
@@ -12,6 +19,7 @@ typedef struct {
     hd_memory *sums;                        /* each has an item for each of the kept owners' points */
     hd_inst *item;
     const hd_visit *visit;
+    HD_LIST(early_load) early;
 } gatherer;
 
 /* For a form in the dimensions. */
@@ -156,6 +164,9 @@ static hd_inst *replace(const hd_region_copy *c, const hd_inst *old, int instanc
     HD_EACH (summand, t->visit->summands)
         if (summand.update->inst == old)
             add_summand(t, c, summand);
+    HD_EACH (load, t->early)
+        if (load.visit == t->visit && load.old == old)
+            return load.value;
     hd_inst *saved = load_saved(t, old);
     if (saved)
         return saved;
@@ -209,6 +220,37 @@ static hd_region_copy start_copy(gatherer *t)
     hd_region_copy c = {t->w.f, t->w.nest->f, 1, hd_block_new(t->w.f), &rules, .context = t};
     hd_start_copy(&c);
     return c;
+}
+
+/* Gives the offset in the dimensions, if that has only owners, and lies inside the array for all of them. */
+static bool may_load_early(const gatherer *t, const hd_inst *load, hd_form *offset)
+{
+    if (load->op != HD_OP_LOAD || t->w.staging->updates->is_fleeting[load->id] ||
+        hd_base(load)->op != HD_OP_PARAM)
+        return false;
+    const hd_form *form = form_in_visit(t, hd_offset(load)), *extent = form_in_visit(t, hd_extent(load));
+    if (!form || !extent || hd_counts_bytes(load) || !hd_depends_only_on_arguments(hd_extent(load)))
+        return false;
+    *offset = hd_substitute(form, t->visit->values);
+    return !(hd_variables_in(offset) & ~hd_owners_of(t->g)) &&
+           hd_range_within(hd_form_range(offset, &t->g->box), (hd_range){0, extent->constant - 1});
+}
+
+/* A C compiler does not move a load that is guarded, or that an atomic might overwrite. */
+static void load_early(gatherer *t, const hd_visit *visit)
+{
+    t->visit = visit;
+    hd_insts needs = hd_list_needs(t->w.nest, visit);
+    HD_EACH (old, needs) {
+        hd_form offset;
+        if (!may_load_early(t, old, &offset))
+            continue;
+        hd_region_copy c = start_copy(t);
+        hd_memory memory = {hd_copy_slice(&c, hd_base(old), 0), hd_copy_slice(&c, hd_extent(old), 0),
+                            old->type};
+        early_load made = {visit, old, hd_load_item(t->w.f, memory, write_form(t, &offset, HD_I64))};
+        HD_PUSH(t->w.nest->arena, t->early, made);
+    }
 }
 
 static void write_visit(gatherer *t, const hd_visit *visit)
@@ -349,6 +391,8 @@ hd_stage hd_write_gather(const hd_staging *staging, const hd_gather *g)
     for (int axis = 0; axis < 3; axis++)
         take_position(&t, axis, outside);
     for_kept(&t, g->kept.count, clear_sums);
+    for (int i = 0; g->loops.count && !g->kept.count && i < g->visits.count; i++)
+        load_early(&t, g->visits.at[i]);
     write_loops(&t, g->loops.count);
     for_kept(&t, g->kept.count, write_sums);
     hd_end_if(f, outside);

@@ -76,7 +76,8 @@ typedef HD_LIST(hd_fetch) hd_fetches;
 /* layout.c: fills in the layout. Returns false if no grid can hold it. */
 bool hd_lay_out_gather(const hd_updates *u, hd_gather *g, hd_fetches fetches);
 
-/* costs.c */
+/* costs.c: what the visit's updates need, without repeats. */
+hd_insts hd_list_needs(const hd_nest *nest, const hd_visit *visit);
 hd_fetches hd_find_fetches(const hd_updates *u, const hd_gather *g);
 /* Whether the gather, which has its layout, is expected to take less time than its updates do now. */
 bool hd_gather_pays(const hd_updates *u, const hd_gather *g, hd_fetches fetches);

@@ -163,6 +163,13 @@ static hd_index of_phi(hd_nest *nest, const hd_inst *phi)
                : sum(hd_index_of(nest, counter->loop.counter.start), counter->step, &turn);
 }
 
+/* A header also runs with its counter past the end, where what the variable's range shows may be false. */
+static bool uses_counter_in_header(const hd_nest *nest, const hd_inst *value, const hd_index *operand)
+{
+    return value->block->is_header &&
+           hd_variables_in(&operand->form) & hd_variables_in(&hd_counter_of(nest, value->block->loop)->form);
+}
+
 static hd_index of_operation(hd_nest *nest, const hd_inst *value)
 {
     static const hd_index zero = {.is_linear = true};
@@ -170,7 +177,8 @@ static hd_index of_operation(hd_nest *nest, const hd_inst *value)
         return (hd_index){0};
     const hd_index *args[3] = {&zero, &zero, &zero};
     for (int i = 0; i < value->count; i++)
-        if (!(args[i] = hd_index_of(nest, value->args[i]))->is_linear)
+        if (!(args[i] = hd_index_of(nest, value->args[i]))->is_linear ||
+            uses_counter_in_header(nest, value, args[i]))
             return (hd_index){0};
     switch (value->op) {
     case HD_OP_CONVERT: return sum(&zero, 1, args[0]);

@@ -8,7 +8,8 @@
 #include "compiler/grad/stages/gathers.h"
 
 enum {
-    MOST_KEPT = 96,  /* each sum takes a register */
+    MOST_KEPT = 96, /* each sum takes a register */
+    MOST_KEPT_IN_VECTORS = 12,
     SHORT_AXIS = 16, /* fewer threads than this leave too many lanes idle */
     SHORT_LOOP = 8,  /* the pass `tiles` leaves one with fewer turns alone */
     BLOCK_THREADS = 256,
@@ -84,6 +85,12 @@ static int find_rows(const layout *l, int columns)
     return -1;
 }
 
+/* The pass `mapping` lays a warp along x only if the grid is this wide. */
+static int least_width(const layout *l)
+{
+    return l->gpu ? 4 * SHORT_AXIS : SHORT_AXIS;
+}
+
 static hd_part whole(const layout *l, int dimension)
 {
     return (hd_part){dimension, 1, .count = length_of(l, dimension)};
@@ -96,7 +103,8 @@ static int choose_lanes(layout *l)
     hd_variable_set owners = hd_owners_of(g), summed = hd_dimensions_of(g) & ~owners;
     int owner = best_along(l, owners, SHORT_AXIS), turn = best_along(l, summed, SHORT_AXIS);
     bool is_long = turn >= 0 && length_of(l, turn) >= SHORT_AXIS;
-    if (is_long && g->sums.at[0].first->offset && hd_volume(&g->box, owners) * g->sums.count <= MOST_KEPT) {
+    if (is_long && g->sums.at[0].first->offset &&
+        hd_volume(&g->box, owners) * g->sums.count <= (l->gpu ? MOST_KEPT : MOST_KEPT_IN_VECTORS)) {
         HD_EACH_VARIABLE(d, owners)
         HD_PUSH(l->arena, g->kept, whole(l, d));
         return turn;
@@ -116,7 +124,7 @@ static hd_parts divide_dimensions(const layout *l, int lanes)
     hd_parts spread = {0};
     hd_variable_set left = hd_dimensions_of(g) & ~hd_owners_of(g);
     if (lanes >= g->owner_count) {
-        int64_t length = length_of(l, lanes), width = l->gpu ? 2 * SHORT_AXIS : SHORT_AXIS;
+        int64_t length = length_of(l, lanes), width = least_width(l);
         HD_PUSH(l->arena, spread, ((hd_part){lanes, 1, .count = width}));
         HD_PUSH(l->arena, g->loops, ((hd_part){lanes, width, .count = hd_ceiling_quotient(length, width)}));
         left &= ~(1U << lanes);
@@ -179,7 +187,7 @@ static void assign_axes(const layout *l, hd_parts spread)
                                                                     : 2;
         }
         HD_PUSH(l->arena, g->axes[axis], part);
-        axis += axis < 2 && count_points(g->axes[0]) >= SHORT_AXIS;
+        axis += axis < 2 && count_points(g->axes[0]) >= least_width(l);
     }
 }
 

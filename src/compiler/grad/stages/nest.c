@@ -119,7 +119,7 @@ static void add_loop(hd_nest *nest, const hd_ir_loop *loop, hd_counter *counter)
 }
 
 /* Returns false if the grid is too large. The counters keep their digits from earlier tries. */
-static bool add_counters(hd_nest *nest)
+static bool add_axes(hd_nest *nest)
 {
     nest->variable_count = 0;
     nest->box = (hd_box){0};
@@ -136,8 +136,6 @@ static bool add_counters(hd_nest *nest)
                            (int64_t)nest->request->grid[axis] * nest->request->block[axis]))
             return false;
     nest->indices = HD_NEW(nest->arena, hd_index *, nest->f->inst_count);
-    HD_EACH (loop, nest->f->loops)
-        add_loop(nest, loop, &nest->counters[AXES + loop_at]);
     return true;
 }
 
@@ -180,7 +178,7 @@ static bool start_nest(hd_nest *nest, const hd_function *f)
     *nest = (hd_nest){nest->arena, nest->request,
                       f,           HD_NEW(nest->arena, hd_counter, count),
                       count,       .domains = HD_NEW(nest->arena, hd_domain *, f->blocks.count)};
-    return add_counters(nest);
+    return add_axes(nest);
 }
 
 /* The tests that are the same for the whole launch are decided first, such as that of a range's direction. */
@@ -195,7 +193,9 @@ bool hd_find_nest(hd_arena *arena, const hd_stage_request *request, hd_nest *nes
     hd_function *f = hd_rewrite(arena, body, (hd_rewrite_rules){decide_test, .context = &nest});
     f = hd_rewrite(arena, f, (hd_rewrite_rules){.joins_blocks = true});
     close_loops(f);
-    for (bool fits = start_nest(nest, f); fits; fits = add_counters(nest)) {
+    for (bool fits = start_nest(nest, f); fits; fits = add_axes(nest)) {
+        HD_EACH (loop, f->loops)
+            add_loop(nest, loop, &nest->counters[AXES + loop_at]);
         split_for_writes(nest);
         if (!nest->has_split)
             return true;

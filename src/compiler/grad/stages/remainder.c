@@ -40,6 +40,14 @@ static void save(copier *t, const hd_region_copy *c, const hd_inst *old, hd_inst
         hd_store_item(c->to, memory, place_in_scratch(t, c, old), value);
 }
 
+/* Gives NULL unless an earlier stage has saved the value. */
+static hd_inst *load_saved(copier *t, const hd_region_copy *c, const hd_inst *old)
+{
+    hd_memory memory;
+    bool is_saved = !t->saves && !old->block->is_header && hd_find_scratch(&t->w, old, &memory);
+    return is_saved ? hd_load_item(c->to, memory, place_in_scratch(t, c, old)) : NULL;
+}
+
 static void require_straight(copier *t, const hd_region_copy *c, const hd_inst *old, hd_block *otherwise)
 {
     hd_function *f = c->to;
@@ -82,11 +90,9 @@ static hd_inst *copy_instruction(copier *t, const hd_region_copy *c, const hd_in
 {
     const hd_staging *staging = t->w.staging;
     const hd_update *moved = staging->moved[old->id];
-    hd_memory memory;
-    if (old->op == HD_OP_EXIT_COPY)
-        return !t->saves && hd_find_scratch(&t->w, old, &memory)
-                   ? hd_load_item(c->to, memory, place_in_scratch(t, c, old))
-                   : hd_copied(c, old->args[0], 0);
+    hd_inst *saved = load_saved(t, c, old);
+    if (saved || old->op == HD_OP_EXIT_COPY)
+        return saved ? saved : hd_copied(c, old->args[0], 0);
     if (moved && moved->bends.count && t->writes)
         keep_where_bent(t, c, moved);
     bool is_dropped = !t->writes && hd_has(old, HD_WRITES) && !hd_is_local(hd_origin(hd_base(old)));
@@ -112,8 +118,13 @@ static void enter_block(const hd_region_copy *c, const hd_block *old)
 {
     if (old->is_header)
         return;
-    for (int i = 0; i < hd_phi_count(old); i++)
-        save(c->context, c, old->insts.at[i], hd_copied(c, old->insts.at[i], 0));
+    for (int i = 0; i < hd_phi_count(old); i++) {
+        const hd_inst *phi = old->insts.at[i];
+        hd_inst *saved = load_saved(c->context, c, phi);
+        if (saved)
+            hd_set_copied(c, phi, 0, saved);
+        save(c->context, c, phi, hd_copied(c, phi, 0));
+    }
     if (old->loop && old->preds.at[0] == old->loop->header)
         HD_EACH (inst, old->loop->header->insts)
             if (inst->type != HD_VOID)

@@ -109,6 +109,26 @@ static bool is_result_or_state(const hd_nest *nest, const hd_control *control, c
     return found;
 }
 
+/* A loop of the program computes such a value once, but a gather might do so in every turn. */
+static void add_costly_invariants(hd_updates *u)
+{
+    enum { COSTLY = 16 };
+    hd_nest *nest = u->nest;
+    int *costs = HD_NEW(nest->arena, int, nest->f->inst_count);
+    HD_EACH_INST (inst, nest->f) {
+        int cost = u->is_fleeting[inst->id] ? COSTLY : 0;
+        for (int i = 0; i < inst->count; i++) {
+            const hd_inst *arg = inst->args[i];
+            cost = costs[arg->id] > cost ? costs[arg->id] : cost;
+            if (costs[arg->id] >= COSTLY && hd_is_float(arg->type) && inst->op != HD_OP_PHI &&
+                comes_out_of_loop(inst->block, arg->block) && !hd_depends_only_on_arguments(arg) &&
+                hd_domain_of(nest, arg->block)->threads == hd_domain_of(nest, inst->block)->threads)
+                u->is_fleeting[arg->id] = true;
+        }
+        costs[inst->id] = cost + (hd_is_float(inst->type) && cost < COSTLY ? hd_cost_of(inst) : 0);
+    }
+}
+
 static void find_fleeting(hd_updates *u, const hd_control *control, const int *uses, const bool *adds)
 {
     HD_EACH (access, u->accesses)
@@ -117,6 +137,7 @@ static void find_fleeting(hd_updates *u, const hd_control *control, const int *u
         u->is_fleeting[access->id] = u->remainder_saves;
     HD_EACH_INST (inst, u->nest->f)
         u->is_fleeting[inst->id] |= is_result_or_state(u->nest, control, inst);
+    add_costly_invariants(u);
 }
 
 static hd_variable_set variables_behind(hd_nest *nest, const hd_inst *value, int depth)

@@ -19,8 +19,8 @@ typedef struct {
     hd_nest *nest;
     hd_insts accesses;          /* to the arrays that the program writes */
     HD_LIST(hd_update) movable; /* in the order of the code */
-    /* By id: a gather would have to find this value saved. It is a loop's result or state, or comes from
-     * memory that changes. */
+    /* By id: a gather would have to find this value saved. It is a loop's result or state, or a costly
+     * invariant, or comes from memory that changes. */
     bool *is_fleeting;
     /* Some value can be had only while the program does its writes. So the remainder runs first, and saves.
      */
