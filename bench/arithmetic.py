@@ -2,7 +2,6 @@
 
 import importlib
 import math
-import operator
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -12,7 +11,6 @@ import numpy as np
 from bench import launch, peers
 from bench.copies import timed
 from bench.measure import Trial, race, report
-from bench.ufuncs import small_calls
 
 REPEATS = 5
 
@@ -86,7 +84,13 @@ def in_library(name: str, case: Case, operands: Operands) -> Trial:
 
 def small_sum() -> None:
     def trial(share: Callable[[Any], Any]) -> Trial:
-        return small_calls(operator.add, share(peers.heddle().ones(32, np.float32)), wait_for_all)
+        a = share(peers.heddle().ones(32, np.float32))
+
+        def add_all() -> None:
+            for _ in range(launch.LAUNCHES):
+                a + a
+
+        return launch.trial_of(add_all, wait_for_all)
 
     print("\na + b, on 32 elements")
     ours = trial(lambda a: a)
