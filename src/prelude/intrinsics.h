@@ -1,5 +1,17 @@
 /* CUDA's intrinsics, where a device has nothing better. Each device's own pieces are looked at first. */
 
+/* piece hd_comparable_$T for f16 */
+static inline f32 hd_comparable_$T($T x)
+{
+    return hd_half_to_float(x);
+}
+
+/* piece hd_comparable_$T for bf16 */
+static inline f32 hd_comparable_$T($T x)
+{
+    return hd_bfloat_to_float(x);
+}
+
 /* piece hd_half_sum_$T for f16 */
 static inline $T hd_half_sum_$T($T a, $T b)
 {
@@ -21,11 +33,31 @@ static inline $T hd_atomic_add_$T($T *address, $T value)
     return old;
 }
 
+/* piece hd_atomic_min_$T for f16 bf16 */
+static inline $T hd_atomic_min_$T($T *address, $T value)
+{
+    $T old = hd_peek_$T(address);
+    f32 x = hd_comparable_$T(value);
+    while (x < hd_comparable_$T(old) && !hd_replace_$T(address, &old, value)) {
+    }
+    return old;
+}
+
 /* piece hd_atomic_min_$T */
 static inline $T hd_atomic_min_$T($T *address, $T value)
 {
     $T old = hd_peek_$T(address);
     while (value < old && !hd_replace_$T(address, &old, value)) {
+    }
+    return old;
+}
+
+/* piece hd_atomic_max_$T for f16 bf16 */
+static inline $T hd_atomic_max_$T($T *address, $T value)
+{
+    $T old = hd_peek_$T(address);
+    f32 x = hd_comparable_$T(value);
+    while (x > hd_comparable_$T(old) && !hd_replace_$T(address, &old, value)) {
     }
     return old;
 }
@@ -39,11 +71,31 @@ static inline $T hd_atomic_max_$T($T *address, $T value)
     return old;
 }
 
+/* piece hd_atomic_nanmin_$T for f16 bf16 */
+static inline $T hd_atomic_nanmin_$T($T *address, $T value)
+{
+    $T old = hd_peek_$T(address);
+    f32 x = hd_comparable_$T(value);
+    while (x == x && !(x >= hd_comparable_$T(old)) && !hd_replace_$T(address, &old, value)) {
+    }
+    return old;
+}
+
 /* piece hd_atomic_nanmin_$T */
 static inline $T hd_atomic_nanmin_$T($T *address, $T value)
 {
     $T old = hd_peek_$T(address);
     while (value == value && !(value >= old) && !hd_replace_$T(address, &old, value)) {
+    }
+    return old;
+}
+
+/* piece hd_atomic_nanmax_$T for f16 bf16 */
+static inline $T hd_atomic_nanmax_$T($T *address, $T value)
+{
+    $T old = hd_peek_$T(address);
+    f32 x = hd_comparable_$T(value);
+    while (x == x && !(x <= hd_comparable_$T(old)) && !hd_replace_$T(address, &old, value)) {
     }
     return old;
 }

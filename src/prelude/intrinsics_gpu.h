@@ -14,6 +14,18 @@ static inline $T hd_peek_$T($T *address)
     return *(volatile $T *)address;
 }
 
+/* piece hd_replace_$T for f16 bf16 */
+static inline bool hd_replace_$T($T *address, $T *old, $T value)
+{
+    u32 offset = (u64)address & 2, shift = 8 * offset;
+    u32 *word = (u32 *)((char *)address - offset), found = hd_peek_u32(word);
+    while (($T)(found >> shift) == *old)
+        if (hd_replace_u32(word, &found, (found & ~(0xffffU << shift)) | (u32)value << shift))
+            return true;
+    *old = found >> shift;
+    return false;
+}
+
 /* piece hd_replace_$T */
 static inline bool hd_replace_$T($T *address, $T *old, $T value)
 {

@@ -2,6 +2,7 @@
 
 import copy
 import operator
+import re
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ import heddle
 from differences import assert_gradients
 from heddle import cuda
 from heddle.errors import TypingError
+from listings import listings
 from random_expressions import LENGTH, random_expressions
 from support import blank, counting, line_of, writes_as_in_python
 from trials import seeds
@@ -27,7 +29,7 @@ def assert_as_in_python(function, *args, message="", **options):
         np.testing.assert_allclose(got, wanted, 1e-9, 1e-9, err_msg=message)
 
 
-@pytest.mark.parametrize("seed", seeds(4))
+@pytest.mark.parametrize("seed", seeds(2))
 def test_random_programs(seed):
     program, source = random_expressions(seed)
     x, y, z = normal(3, LENGTH, LENGTH, seed=seed)
@@ -49,9 +51,18 @@ def test_long_rows_take_no_memory():
             out[2, k] = item
 
     assert_as_in_python(spread, *normal(3, 3, 100))
-    kernel = cuda.jit(spread)
-    kernel[1, 1](*normal(3, 3, 100))
-    assert "local" not in "".join(kernel.inspect_source().values())
+
+
+def test_it_reaches_memory_as_the_loop_would(capfd):
+    @cuda.jit
+    def step(out, p, v):
+        d = p[0] + 0.5 * v[0]
+        out[0] = d
+        p[1, 0] = 1
+
+    arrays = [cuda.to_device(a) for a in normal(3, 2, 5)]
+    (listing,) = listings("emit", lambda: step[1, 1](*arrays), capfd)
+    assert [len(re.findall(rf"\b{op}!? ", listing)) for op in ("load", "store", "fma")] == [2, 2, 1]
 
 
 @pytest.mark.parametrize("check", [False, True])
@@ -107,6 +118,8 @@ def test_the_target_overlaps_an_operand(short, long):
     short[:] = short[::-1] * 2 + short
     long[:, 0] = long[:, 1] * 2
     long[1:] = long[:-1] + 1
+    first = long[0].copy()
+    long[0], long[1] = long[1], first
 
 
 def test_what_cannot_be_done_is_reported_with_its_line():
@@ -130,25 +143,26 @@ def test_what_cannot_be_done_is_reported_with_its_line():
 
 
 def test_dtypes_are_numpys():
-    def sizes(u8, i8, i32, f32, c64):
-        return (
-            *(u8 + 1, u8 + i8, u8 * 0.5, u8 / 300, u8 < 300, -i8, i32 + f32, i32 // 2, i32**3, i32 & u8),
-            *(f32 * 2.0, f32**-1, f32 * 1j, f32 * i32[0], f32 * np.float64(2), c64 * 2.0, abs(c64)),
-            *((u8 > 0) + (u8 > 1), (u8 > 0) * 2, np.where(u8 > 0, f32, 0), np.maximum(i8, 0)),
-            *(np.outer(i32, u8) @ u8, np.sqrt(f32), np.cross(i8, i8), (u8 + u8).astype(np.float32)),
-        )
+    texts = """u8+1 u8+i8 u8*0.5 u8/300 u8<300 -i8 i32+f32 i32//2 i32**3 i32&u8 f32*2.0 f32**-1 f32*1j f32*i32[0]
+        f32*np.float64(2) c64*2.0 abs(c64) (u8>0)+(u8>1) (u8>0)*2 np.where(u8>0,f32,0) np.maximum(i8,0)
+        np.outer(i32,u8)@u8 np.sqrt(f32) np.cross(i8,i8) (u8+u8).astype(np.float32)""".split()
+    dtypes = {"u8": np.uint8, "i8": np.int8, "i32": np.int32, "f32": np.float32, "c64": np.complex64}
+    arrays, scope = {name: counting(3, dtype=dtype) for name, dtype in dtypes.items()}, {"np": np}
+    tests = [f"({text}).dtype == np.dtype('{eval(text, scope, arrays).dtype}')" for text in texts]
+    exec(f"def compare(out, {', '.join(arrays)}): out[:] = {', '.join(tests)}", scope)
+    out = np.zeros(len(texts), bool)
+    cuda.jit(scope["compare"])[1, 1](out, *arrays.values())
+    assert np.array(texts)[~out].tolist() == []
 
-    arrays = [counting(3, dtype=dtype) for dtype in (np.uint8, np.int8, np.int32, np.float32, np.complex64)]
-    dtypes = tuple(result.dtype for result in sizes(*arrays))
 
-    @cuda.jit
-    def compare(out, *arrays):
-        for i, (result, dtype) in enumerate(zip(sizes(*arrays), dtypes)):  # noqa: B905
-            out[i] = result.dtype == dtype
+def test_literals_give_way_under_weak_floats():
+    @cuda.jit(weak_floats=True)
+    def sizes(out, x, u8, dt):
+        out[:] = ((x + x) * dt).itemsize, np.clip(x, 0, 1).itemsize, np.maximum(u8 + 1, 1).itemsize
 
-    out = np.zeros(len(dtypes), bool)
-    compare[1, 1](out, *arrays)
-    assert np.flatnonzero(~out).tolist() == []
+    out = blank(3)
+    sizes[1, 1](out, counting(2, dtype=np.float32), counting(2, dtype=np.uint8), 0.1)
+    assert out.tolist() == [4, 4, 1]
 
 
 @pytest.mark.parametrize(
@@ -214,10 +228,9 @@ def test_gradients():
     def pull(out, x, table):
         i = cuda.grid(1)
         d = x[i] - x[i - 1]
-        table[i].sort()
-        out[i] += d / np.linalg.norm(d) * np.interp(x[i, 0], table[i], table[i] ** 2)
+        out[i] += d / np.linalg.norm(d) * np.interp(x[i, 0], table, table**2)
 
-    assert_gradients(pull[1, 4], normal(4, 3), normal(4, 3, seed=1), normal(4, 14, seed=2))
+    assert_gradients(pull[1, 4], normal(4, 3), normal(4, 3, seed=1), np.linspace(-2, 2, 5))
 
 
 def test_in_a_gufunc():

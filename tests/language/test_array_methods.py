@@ -234,7 +234,7 @@ def test_a_new_array_can_outlive_its_turn_of_a_loop(out):
 
 def test_a_new_array_needs_a_constant_shape():
     with pytest.raises(UnsupportedError, match="shape is not a constant"):
-        cuda.jit(lambda a: a.copy().fill(0))[1, 1](blank(2))
+        cuda.jit(lambda a: np.empty_like(a).fill(0))[1, 1](blank(2))
 
 
 ODD = range(7, 0, -2)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from differences import assert_gradients
+from differences import assert_gradients, taped_gradients
 from heddle import cuda
 from heddle.errors import TypingError
 from support import blank, writes_as_in_python
@@ -56,6 +56,35 @@ def test_atomics_on_halves_complex_numbers_and_vectors():
     assert halves.tolist() == [16, 64, 64]
     assert z.tolist() == [[48 + 2256j, -144 + 2304j]]
     assert pairs.tolist() == [0, 0, 96, 192]
+
+
+def test_other_atomics_on_halves():
+    @cuda.jit
+    def update(a, winners):
+        i = cuda.grid(1)
+        cuda.atomic.min(a, 0, 3 - i)
+        cuda.atomic.max(a, 1, i - 100)
+        cuda.atomic.nanmin(a, 2, -i)
+        cuda.atomic.nanmax(a, 3, i)
+        cuda.atomic.add(winners, 0, cuda.atomic.exch(a, 4, 1) == 0)
+        cuda.atomic.add(winners, 1, cuda.atomic.cas(a, 5, 0, 1) == 0)
+
+    a, winners = np.array([0, -200, np.nan, np.nan, 0, 0], np.float16), np.zeros(2, int)
+    update[3, 32](a, winners)
+    assert a.tolist() == [-92, -5, -95, 95, 1, 1]
+    assert winners.tolist() == [1, 1]
+
+
+def test_gradients_of_atomics_on_halves():
+    @cuda.jit
+    def gather(total, best, x):
+        i = cuda.grid(1)
+        cuda.atomic.sub(total, 0, x[i])
+        cuda.atomic.max(best, 0, x[i])
+
+    arrays = np.zeros(1, np.float16), np.zeros(1, np.float16), np.array([1, 3, 2, 3], np.float16)
+    weights = np.ones(1, np.float16), np.full(1, 8, np.float16), np.zeros(4, np.float16)
+    assert taped_gradients(gather[1, 4], arrays, weights)[0][2].tolist() == [-1, 3, -1, 3]
 
 
 def test_gradient_of_a_complex_atomic():

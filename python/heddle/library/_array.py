@@ -125,7 +125,7 @@ def dot(a: Any, b: Any) -> Any:
 
 
 def astype(a: Any, dtype: Any) -> Any:
-    if is_expression(a):
+    if is_expression(a) or not (_expressions.is_fixed(a.shape) or isinstance(_sample(a), np.void)):
         return _expressions.unary(np.dtype(dtype), a)
     made = np.empty(a.shape, dtype)
     _each(made[None], _same, a, None, _overlap.forwards(made[None].shape))

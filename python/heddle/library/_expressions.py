@@ -112,12 +112,12 @@ def _write(out: Any, value: Any, orders: Any) -> None:
             out[i] = value[i]
 
 
-def _is_fixed(shape: Any) -> Any:
-    return len(shape) == 0 or (is_constant(shape[0]) and _is_fixed(shape[1:]))
+def is_fixed(shape: Any) -> Any:
+    return len(shape) == 0 or (is_constant(shape[0]) and is_fixed(shape[1:]))
 
 
 def _room_for(value: Any) -> Any:
-    return np.empty(max(value.size, 1) if _is_fixed(value.shape) else LARGEST_STORED, value.dtype)
+    return np.empty(max(value.size, 1) if is_fixed(value.shape) else LARGEST_STORED, value.dtype)
 
 
 def _store_in(room: Any, value: Any) -> Any:
@@ -158,33 +158,22 @@ def stored_if(value: Any, condition: Any) -> Any:
 def _hazards(out: Any, arrays: Any) -> Any:
     if len(arrays) == 0:
         return 0
-    if arrays[0].ndim == out.ndim:
-        return _overlap.likely_hazards(out, arrays[0]) | _hazards(out, arrays[1:])
-    return _overlap.NEITHER * _overlap.spans_meet(out, arrays[0]) | _hazards(out, arrays[1:])
-
-
-def _limits(out: Any, arrays: Any) -> Any:
-    if len(arrays) == 0:
-        return _overlap.no_limits(out.shape)
-    if arrays[0].ndim <= out.ndim:
-        return _overlap.limited_by(_limits(out, arrays[1:]), out, arrays[0], False)
-    if _overlap.share_memory(out, arrays[0]):
-        _overlap.refuse_overlap()
-    return _limits(out, arrays[1:])
+    return _overlap.quick_hazards(out, arrays[0]) | _hazards(out, arrays[1:])
 
 
 def assign(out: Any, value: Any) -> None:
-    """out[...] = value. Where the two overlap in no simple way, a small value is stored first."""
+    """out[...] = value. Where the two overlap in no simple way, the value is stored first."""
     check_shape(value, out.shape)
     value = broadcast(fitted(value, out.ndim), out.shape)
     hazards = _hazards(out, arrays_in(value))
-    orders = out.shape if hazards == _overlap.NOT_FORWARDS else _overlap.forwards(out.shape)
-    if hazards == _overlap.NEITHER:
-        if value.size <= LARGEST_STORED:
-            _write(out, stored(value), orders)
-            return
-        orders = _overlap.orders_within(_limits(out, arrays_in(value)), out.shape)
-    _write(out, value, orders)
+    if hazards != _overlap.NEITHER:
+        _write(out, value, out.shape if hazards == _overlap.NOT_FORWARDS else _overlap.forwards(out.shape))
+    elif is_fixed(value.shape) or value.size <= LARGEST_STORED:
+        _write(out, stored(value), _overlap.forwards(out.shape))
+    else:
+        raise ValueError(
+            "an array expression of more than 64 elements overlaps its target: assign it to another array first"
+        )
 
 
 def _category(dtype: Any) -> Any:

@@ -84,7 +84,7 @@ def _ascends(shape: Any, strides: Any, itemsize: int) -> Any:
     return clears_its_row & _ascends(shape[1:], strides[1:], itemsize)
 
 
-def likely_hazards(out: Any, operand: Any) -> int:
+def _likely_hazards(out: Any, operand: Any) -> int:
     """Settles the usual cases, which are the same view and a shifted one, with no search."""
     if not spans_meet(out, operand) or is_same_view(out, operand):
         return 0
@@ -99,6 +99,22 @@ def likely_hazards(out: Any, operand: Any) -> int:
         if _ascends(out.shape, out.strides, out.itemsize):
             return NOT_FORWARDS if shift > 0 else NOT_BACKWARDS
     return NEITHER
+
+
+def _interleaves(out: Any, operand: Any) -> Any:
+    """Whether the operand's rows fall between those of `out`, as two columns of a matrix do."""
+    period = abs(out.strides[0])
+    (out_low, out_high), (low, high) = _span(out[:1]), _span(operand[:1])
+    start = (low - out_low) % period
+    return (operand.strides[0] % period == 0) & (start >= out_high - out_low) & (start + high - low <= period)
+
+
+def quick_hazards(out: Any, operand: Any) -> int:
+    """With no search, so it errs towards NEITHER. An operand of another rank may be read at any time."""
+    hazards = (
+        _likely_hazards(out, operand) if operand.ndim == out.ndim else NEITHER * spans_meet(out, operand)
+    )
+    return 0 if operand.ndim and hazards == NEITHER and _interleaves(out, operand) else hazards
 
 
 def _widths(shape: Any, strides: Any, axis: int) -> Any:
@@ -186,10 +202,10 @@ def share_memory(written: Any, other: Any) -> bool:
     return False
 
 
-def no_limits(shape: Any) -> Any:
+def _no_limits(shape: Any) -> Any:
     """For each axis: the least and the greatest index at which an inward order may end, and then the same for
     where an outward one may start."""
-    return ((0, shape[0], 0, shape[0]), *no_limits(shape[1:])) if len(shape) else ()
+    return ((0, shape[0], 0, shape[0]), *_no_limits(shape[1:])) if len(shape) else ()
 
 
 def _narrowed(limits: Any, shape: Any, earlier: int, later: int, is_tied: bool) -> Any:
@@ -212,7 +228,7 @@ def _is_own_source(out: Any, operand: Any, position: int) -> Any:
     return target.dtype == source.dtype and address(target) == address(source)
 
 
-def limited_by(limits: Any, out: Any, operand: Any, is_copy: bool) -> Any:
+def _limited_by(limits: Any, out: Any, operand: Any, is_copy: bool) -> Any:
     if not holds_arrays(operand):
         return limits
     for read in range(hide(out.size)):
@@ -229,14 +245,14 @@ def refuse_overlap() -> None:
     raise ValueError("the arrays overlap so that no order is safe: copy one to a local array first")
 
 
-def orders_within(limits: Any, shape: Any) -> Any:
+def _orders_within(limits: Any, shape: Any) -> Any:
     if len(shape) == 0:
         return ()
     least_end, greatest_end, least_start, greatest_start = limits[0]
     if least_start > greatest_start and least_end > greatest_end:
         refuse_overlap()
     order = -least_start if least_start <= greatest_start else shape[0] - least_end
-    return (order, *orders_within(limits[1:], shape[1:]))
+    return (order, *_orders_within(limits[1:], shape[1:]))
 
 
 def forwards(shape: Any) -> Any:
@@ -245,8 +261,8 @@ def forwards(shape: Any) -> Any:
 
 def safe_orders(out: Any, a: Any, b: Any, is_copy: bool) -> Any:
     """An order for each axis of `out`. With `is_copy`, the elements of `a` are stored as they are."""
-    hazards = likely_hazards(out, a) | likely_hazards(out, b)
+    hazards = _likely_hazards(out, a) | _likely_hazards(out, b)
     if hazards == NEITHER:
-        limits = limited_by(no_limits(out.shape), out, a, is_copy)
-        return orders_within(limited_by(limits, out, b, False), out.shape)
+        limits = _limited_by(_no_limits(out.shape), out, a, is_copy)
+        return _orders_within(_limited_by(limits, out, b, False), out.shape)
     return out.shape if hazards == NOT_FORWARDS else forwards(out.shape)

@@ -136,9 +136,10 @@ static void check_extrema(const hd_reverser *r, const hd_inst *old, const hd_reg
 static void reverse_extremum(hd_reverser *r, const hd_inst *old, const hd_region *region)
 {
     hd_function *f = r->f;
-    hd_inst *twin = r->twins[region->number], *value = hd_forward(r, hd_stored(old));
+    hd_inst *twin = r->twins[region->number],
+            *value = hd_convert(f, hd_forward(r, hd_stored(old)), hd_adjoint_type(old->type));
     check_extrema(r, old, region);
-    hd_variable share = hd_variable_new(f, hd_real(f, old->type, 0));
+    hd_variable share = hd_variable_new(f, hd_real(f, value->type, 0));
     hd_block *lost = hd_begin_if(
         f, hd_op2(f, HD_OP_EQUAL, value, reach(r, old, hd_forward(r, region->base), HD_OP_LOAD, NULL)));
     if (region->tied && (r->counts_ties || r->planning))

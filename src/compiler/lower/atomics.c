@@ -82,14 +82,12 @@ static hd_value access(hd_lowering *l, hd_op op, hd_value array, hd_value index,
 static hd_value atomic_array(hd_lowering *l, hd_builtin_call call)
 {
     hd_op op = call.builtin->op;
-    const hd_type *given = hd_present(l, call.args[0]).type;
-    bool adds_halves = op == HD_OP_ATOMIC_ADD && given->kind == HD_ARRAY && hd_is_half(given->scalar);
-    hd_value array = adds_halves ? need_array(l, call, "f", 2, "floats")
-                     : op == HD_OP_ATOMIC_INC || op == HD_OP_ATOMIC_DEC
-                         ? need_array(l, call, "u", 4, "uint32 or uint64")
-                     : op == HD_OP_ATOMIC_AND || op == HD_OP_ATOMIC_OR || op == HD_OP_ATOMIC_XOR
-                         ? need_array(l, call, "iu", 4, "32-bit or 64-bit integers")
-                         : need_array(l, call, "iuf", 4, "32-bit or 64-bit integers or floats");
+    bool has_halves = hd_is_half(hd_present(l, call.args[0]).type->scalar);
+    hd_value array =
+        op == HD_OP_ATOMIC_INC || op == HD_OP_ATOMIC_DEC ? need_array(l, call, "u", 4, "uint32 or uint64")
+        : op == HD_OP_ATOMIC_AND || op == HD_OP_ATOMIC_OR || op == HD_OP_ATOMIC_XOR
+            ? need_array(l, call, "iu", 4, "32-bit or 64-bit integers")
+            : need_array(l, call, "iuf", has_halves ? 2 : 4, "32-bit or 64-bit integers or floats");
     const hd_inst *base = hd_origin(array.parts[HD_ARRAY_BASE]);
     if (base->op == HD_OP_STORAGE && !((const hd_storage *)base->data)->shared)
         hd_type_error(l, "no other thread can see it, so a plain assignment will do",

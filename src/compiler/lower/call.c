@@ -224,7 +224,10 @@ static hd_value call_by_name(hd_lowering *l, call_site site)
     if (!function)
         hd_unsupported(l, hd_missing_function_hint(site.callee), "kernels do not support %s()",
                        public_name(site.callee));
-    hd_value result = call_function(l, function, site);
+    call_site given = site;
+    if (l->frame->weak && hd_starts_with(site.callee, "numpy."))
+        given.args = hd_with_literals(l, site.count, site.args);
+    hd_value result = call_function(l, function, given);
     hd_note_call(l, site.callee, site.count, site.args, result.type);
     return result;
 }

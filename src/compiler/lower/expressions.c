@@ -173,6 +173,15 @@ hd_value hd_expression_attribute(hd_lowering *l, hd_value expression, const char
     return hd_get_attribute(l, alike, name);
 }
 
+hd_value *hd_with_literals(hd_lowering *l, int count, const hd_value *operands)
+{
+    hd_value *marked = hd_copy(l->arena, operands, (size_t)count * sizeof *marked);
+    for (int i = 0; i < count; i++)
+        if (marked[i].type->weak && hd_is_const(marked[i].parts[0]))
+            marked[i].type = hd_python_number_type(marked[i].type);
+    return marked;
+}
+
 hd_value hd_array_operator(hd_lowering *l, hd_operator op, int count, const hd_value *operands)
 {
     /* clang-format off */
@@ -186,10 +195,10 @@ hd_value hd_array_operator(hd_lowering *l, hd_operator op, int count, const hd_v
         [HD_PY_GREATER_EQUAL] = "greater_equal", [HD_PY_PLUS] = "positive", [HD_PY_MINUS] = "negative",
         [HD_PY_INVERT] = "invert"};
     /* clang-format on */
-    hd_value args[] = {operands[0], operands[count - 1]};
-    if (!(hd_is_array_like(args[0].type) || hd_is_array_like(args[1].type)) || !ufuncs[op] ||
+    if (!(hd_is_array_like(operands[0].type) || hd_is_array_like(operands[count - 1].type)) || !ufuncs[op] ||
         l->frame->code->warp)
         return (hd_value){0};
+    hd_value *args = hd_with_literals(l, count, operands);
     for (int i = 0; i < count; i++) {
         const hd_type *type = args[i].type;
         bool is_text = type->kind == HD_STRING || type->kind == HD_BYTES;
@@ -197,8 +206,6 @@ hd_value hd_array_operator(hd_lowering *l, hd_operator op, int count, const hd_v
             return (hd_value){0};
         if (type->layout == HD_POINTER)
             return (hd_value){0};
-        if (type->weak && hd_is_const(args[i].parts[0]))
-            args[i].type = hd_python_number_type(type);
     }
     hd_meet(l, count, args);
     return hd_call_library(l, hd_format(l->arena, "numpy.%s", ufuncs[op]), count, args);

@@ -32,6 +32,8 @@ hd_inst **hd_expression_shape(hd_value expression);
 hd_value hd_expression_arrays(hd_lowering *l, hd_value expression);
 hd_value hd_expression_get(hd_lowering *l, hd_value expression, hd_value index);
 hd_value hd_expression_attribute(hd_lowering *l, hd_value expression, const char *name);
+/* Under weak_floats, gives a copy of a ufunc's operands in which the library can still tell the literals. */
+hd_value *hd_with_literals(hd_lowering *l, int count, const hd_value *operands);
 /* Applies an operator to one or two operands. It gives no type unless one of them is like an array. */
 hd_value hd_array_operator(hd_lowering *l, hd_operator op, int count, const hd_value *operands);
 extern const hd_builtin hd_expression_builtins[];
