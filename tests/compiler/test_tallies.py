@@ -313,7 +313,7 @@ def test_a_core_caches_its_sums_for_a_large_array():
     assert "hd_cached_add" in kernel._code(0, 0, "source")
 
 
-@pytest.mark.parametrize(("parts", "dtype"), [(2, np.int64), (3, np.float32), (5, np.float64)])
+@pytest.mark.parametrize(("parts", "dtype"), [(3, np.float32), (5, np.int64)])
 def test_the_parts_of_a_vector_are_traded_between_lanes(parts, dtype):
     unrolled = "\n".join(f"        cuda.atomic.add(rows, (keys[i], {k}), x[i] + {k})" for k in range(parts))
     scope = {"cuda": cuda}

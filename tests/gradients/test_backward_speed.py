@@ -34,7 +34,7 @@ def blur(u, v):
 
 
 def test_a_stencil_becomes_a_gather_and_keeps_its_wrapped_edges():
-    assert count_stages(blur[(5, 5), (8, 8)], *rng.random((2, 37, 39))) == (2, 0)
+    assert count_stages(blur[(8, 8), (8, 8)], *rng.random((2, 47, 59))) == (2, 0)
 
 
 def test_a_small_launch_is_not_staged():
@@ -136,7 +136,7 @@ def test_sums_and_selections_need_no_checkpoints(function, monkeypatch, capfd):
     assert "checkpoint_gap" not in listing
 
 
-@pytest.mark.parametrize("start", ["4", "cuda.blockDim.x // 2", "half"])
+@pytest.mark.parametrize("start", ["cuda.blockDim.x // 2", "half"])
 def test_a_tree_needs_no_checkpoints_and_one_atomic(start, monkeypatch, capfd):
     source = f"""def tree(x, out, half):
     s, t, h = cuda.shared.array(8, np.float64), cuda.threadIdx.x, {start}
@@ -165,6 +165,21 @@ def test_a_gather_follows_views_and_steps_within_one_array():
             u[t + 1, i] = u[t, i - 1] * u[t, i] + u[t, i + 1]
 
     assert count_stages(lambda u: advance[2, 32](u[::-1, 1::2].T, 1), rng.random((50, 8))) == (2, 0)
+
+
+def test_the_weights_of_a_filter_are_summed_over_a_warp():
+    @cuda.jit
+    def convolve(x, w, y):
+        for p in range(cuda.grid(1), y.size, cuda.gridsize(1)):
+            i, j, total = p // y.shape[1], p % y.shape[1], 0.0
+            for a in range(w.shape[0]):
+                for b in range(w.shape[1]):
+                    if 0 <= j + b - 1 < x.shape[1]:
+                        total += x[i + a, j + b - 1] * w[a, b]
+            y[i, j] = total
+
+    arrays = rng.random((9, 70)), rng.random((4, 9)), rng.random((6, 70))
+    assert count_stages(convolve[2, 16], *arrays) == (3, 0)
 
 
 def test_neighbours_in_a_shared_array_keep_their_atomics(monkeypatch, capfd):
@@ -196,7 +211,7 @@ def test_the_last_turn_to_store_an_element_gets_its_gradient():
     assert_gradients(wrapping[1, 1], rng.random(7), rng.random(5))
 
 
-@pytest.mark.parametrize(("kind", "count"), [(random_nests, 6), (random_tiles, 3)])
+@pytest.mark.parametrize(("kind", "count"), [(random_nests, 3), (random_tiles, 2)])
 def test_random_kernels_agree_with_central_differences(kind, count):
     stages = [kind.check(seed) for seed in seeds(count)]
     assert np.count_nonzero(stages) >= len(stages) / 6

@@ -89,36 +89,65 @@ static bool grows(const hd_survey *s, const hd_ir_loop *loop, const hd_inst *ind
     for (int side = 0; side < 2 && index->op == HD_OP_ADD; side++)
         if (hd_is_invariant(loop, index->args[side]))
             return is_natural(s, index->args[side]) && grows(s, loop, index->args[!side]);
+    for (int side = 0; side < 2 && index->op == HD_OP_MULTIPLY; side++)
+        if (is_positive(index->args[side]))
+            return grows(s, loop, index->args[!side]);
     hd_induction counter;
     return index->block == loop->header && hd_find_induction(index, &counter) && is_positive(counter.step) &&
            is_natural(s, index);
 }
 
+/* The index along an axis, but `3 * i` for `3 * i + 1`, since both tell the same turns apart. */
 static const hd_inst *index_along(const hd_access_info *access, int axis)
 {
     const hd_inst *index = access->indices ? access->indices[axis] : NULL;
-    return index && index->op == HD_OP_WRAP_INDEX ? index->args[0] : index;
+    index = index ? hd_unconverted(index->op == HD_OP_WRAP_INDEX ? index->args[0] : index) : NULL;
+    if (!index || index->op != HD_OP_ADD || !hd_is_const(index->args[1]) || index->args[0]->op != HD_OP_MULTIPLY)
+        return index;
+    int64_t part = index->args[1]->number;
+    for (hd_inst *const *factor = index->args[0]->args; factor < index->args[0]->args + 2; factor++)
+        if (hd_is_const(*factor) && 0 <= part && part < (*factor)->number)
+            return index->args[0];
+    return index;
+}
+
+/* The index that all the loop's accesses have along an axis, or NULL. */
+static const hd_inst *common_index(const hd_access_info *found, const hd_ir_loop *loop, const hd_region *region, int axis)
+{
+    const hd_inst *common = NULL;
+    HD_EACH (access, region->accesses) {
+        if (!hd_in_loop(loop, access->block))
+            continue;
+        const hd_inst *index = index_along(&found[access->id], axis);
+        if (!index || (common && index != common))
+            return NULL;
+        common = index;
+    }
+    return common;
+}
+
+/* Whether `a` and `b` are a quotient and its remainder, which together tell the number that was divided. */
+static bool tell_dividend(const hd_ir_loop *loop, const hd_inst *a, const hd_inst *b)
+{
+    bool are_pair = (a->op == HD_OP_FLOOR_DIVIDE && b->op == HD_OP_MODULO) || (a->op == HD_OP_QUOTIENT && b->op == HD_OP_REST);
+    return are_pair && a->args[0] == b->args[0] && a->args[1] == b->args[1] && hd_is_invariant(loop, a->args[1]);
 }
 
 /* Whether no two turns reach one element of the region. */
 static bool has_elements_for_each_turn(const hd_reverser *r, const hd_ir_loop *loop, const hd_region *region)
 {
     const hd_survey *s = r->survey;
-    if (region->array < 0)
-        return false;
     const hd_access_info *found = hd_find_accesses(r->arena, s->program, s->f);
-    for (int axis = 0; axis < s->program->arrays.at[region->array].type->count; axis++) {
-        const hd_inst *common = NULL;
-        bool agree = true;
-        HD_EACH (access, region->accesses) {
-            if (!hd_in_loop(loop, access->block))
-                continue;
-            const hd_inst *index = index_along(&found[access->id], axis);
-            agree &= index && (!common || index == common);
-            common = index;
-        }
-        if (agree && common && grows(s, loop, common))
+    HD_LIST(const hd_inst *) known = {0};
+    for (int axis = 0; region->array >= 0 && axis < s->program->arrays.at[region->array].type->count; axis++)
+        if (common_index(found, loop, region, axis))
+            HD_PUSH(r->arena, known, common_index(found, loop, region, axis));
+    HD_EACH (value, known) {
+        if (grows(s, loop, value))
             return true;
+        for (int i = 0; i < value_at; i++)
+            if (tell_dividend(loop, value, known.at[i]) || tell_dividend(loop, known.at[i], value))
+                HD_PUSH(r->arena, known, hd_unconverted(value->args[0]));
     }
     return false;
 }

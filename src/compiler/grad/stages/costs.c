@@ -10,10 +10,10 @@ typedef struct {
     double tally; /* an atomic on an element that all lanes share */
 } prices;
 
-static const prices gpu_prices = {1e8, 29, 4, {{80, 58}, {400, 55}}, 70};
+static const prices gpu_prices = {1e8, 29, 4, {{80, 58}, {400, 48}}, 70};
 static const prices cpu_prices = {1e6, 4, 1, {{30, 6}, {100, 100}}, 40};
 
-enum { FAR = 1 << 10, NEAR = 4, CACHED_ITEMS = 1 << 14 };
+enum { NEAR = 4, CACHED_ITEMS = 1 << 14 };
 
 static const prices *prices_for(const hd_nest *nest)
 {
@@ -27,13 +27,7 @@ static double launch_price(const hd_nest *nest)
 
 static hd_form offset_of_fetch(const hd_updates *u, const hd_inst *inst, hd_variable_set variables)
 {
-    if (u->is_fleeting[inst->id])
-        return hd_lay_out_scratch(u, inst).offset;
-    const hd_form *linear = hd_form_among(u->nest, hd_offset(inst), variables);
-    hd_form offset = linear ? *linear : (hd_form){0};
-    HD_EACH_VARIABLE(v, linear ? 0 : variables & hd_variables_behind(u->nest, hd_offset(inst)))
-    offset.times[v] = FAR + v;
-    return offset;
+    return u->is_fleeting[inst->id] ? hd_lay_out_scratch(u, inst).offset : hd_guess_form(u->nest, hd_offset(inst), variables);
 }
 
 hd_insts hd_list_needs(const hd_nest *nest, const hd_visit *visit)
@@ -64,22 +58,20 @@ hd_fetches hd_find_fetches(const hd_updates *u, const hd_gather *g)
 }
 
 /* The least distance between neighbouring threads' elements along any axis; 0 if they all share one. */
-static int64_t stride_across_threads(const hd_nest *nest, const hd_update *update)
+static int64_t stride_across_threads(hd_nest *nest, const hd_update *update)
 {
+    hd_form offset = hd_guess_form(nest, hd_offset(update->inst), update->domain->variables);
     int64_t least = 0;
     for (int axis = 0; axis < 3; axis++) {
         hd_variable_set digits = hd_variables_in(&hd_counter_along(nest, update->inst->block, axis)->form);
-        int lowest = digits ? __builtin_ctz(digits) : 0;
-        int64_t stride = !(update->owners & digits & -digits) ? 0
-                         : update->offset                     ? hd_magnitude(update->offset->times[lowest])
-                                                              : FAR;
+        int64_t stride = digits ? hd_magnitude(offset.times[__builtin_ctz(digits)]) : 0;
         least = stride && (!least || stride < least) ? stride : least;
     }
     return least;
 }
 
 /* The passes that combine atomics keep in a register what a loop adds to one element. */
-static double present_cost(const hd_nest *nest, const hd_update *update)
+static double present_cost(hd_nest *nest, const hd_update *update)
 {
     const prices *p = prices_for(nest);
     hd_variable_set variables = update->domain->variables;
@@ -141,15 +133,15 @@ static double cost_of_sums(const hd_nest *nest, const hd_gather *g)
     int lanes = g->axes[0].count ? g->axes[0].at[0].dimension : 0;
     const prices *p = prices_for(nest);
     HD_EACH (sum, g->sums)
-        cost += lanes >= g->owner_count
+        cost += g->lanes_share_sums
                     ? p->tally
-                    : p->update[!g->is_plain][sum.first->offset && sum.offset.times[lanes] <= NEAR];
+                    : p->update[!g->is_plain][sum.offset.times[lanes] <= NEAR];
     return threads * cost;
 }
 
 bool hd_gather_pays(const hd_updates *u, const hd_gather *g, hd_fetches fetches)
 {
-    const hd_nest *nest = u->nest;
+    hd_nest *nest = u->nest;
     double gain = -launch_price(nest) - cost_of_sums(nest, g);
     HD_EACH (visit, g->visits) {
         gain -= hd_volume(&g->box, hd_dimensions_of(g)) * cost_of_visit(u, visit);

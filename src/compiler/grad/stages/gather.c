@@ -20,6 +20,7 @@ typedef struct {
     hd_inst *item;
     const hd_visit *visit;
     HD_LIST(early_load) early;
+    hd_constraints assumed; /* of the dimensions, in the code that is being written */
 } gatherer;
 
 /* For a form in the dimensions. */
@@ -55,7 +56,7 @@ static hd_inst *write_value(gatherer *t, const hd_form *form, hd_scalar type)
  * expects. */
 static void require(gatherer *t, hd_form constraint, hd_block *otherwise)
 {
-    if (hd_form_range(&constraint, &t->g->box).low >= 0)
+    if (hd_is_implied(&constraint, &t->g->box, t->assumed))
         return;
     hd_form terms = constraint;
     terms.constant = 0;
@@ -73,7 +74,7 @@ static void require(gatherer *t, hd_form constraint, hd_block *otherwise)
 static bool holds_in_visit(const gatherer *t, const hd_form *constraint)
 {
     hd_form changed = hd_substitute(constraint, t->visit->values);
-    return hd_form_range(constraint, &t->visit->box).low >= 0 || hd_form_range(&changed, &t->g->box).low >= 0;
+    return hd_form_range(constraint, &t->visit->box).low >= 0 || hd_is_implied(&changed, &t->g->box, t->assumed);
 }
 
 static hd_variable_set variables_of(const gatherer *t)
@@ -323,6 +324,39 @@ static void for_kept(gatherer *t, int count, void (*body)(gatherer *))
     t->dimensions[part.dimension] = start;
 }
 
+/* Goes on only if the constraint holds for all of the kept owners' points, and assumes it from then on. */
+static void require_for_all_kept(gatherer *t, const hd_form *constraint, hd_block *otherwise)
+{
+    hd_form worst = hd_substitute(constraint, t->visit->values);
+    HD_EACH_VARIABLE (d, hd_owners_of(t->g)) {
+        worst.constant += worst.times[d] * (worst.times[d] < 0 ? t->g->box.high : t->g->box.low)[d];
+        worst.times[d] = 0;
+    }
+    if (hd_is_implied(&worst, &t->g->box, t->assumed) || hd_form_range(&worst, &t->g->box).high < 0)
+        return;
+    require(t, worst, otherwise);
+    HD_PUSH(t->w.nest->arena, t->assumed, worst);
+}
+
+/* Away from the edges, a window needs none of its tests. Its loads are then all in flight together. */
+static void write_window(gatherer *t)
+{
+    hd_block *near_edge = hd_block_new(t->w.f);
+    HD_EACH (visit, t->g->visits)
+        HD_EACH (summand, visit->summands) {
+            t->visit = visit;
+            HD_EACH (constraint, summand.update->domain->constraints)
+                require_for_all_kept(t, &constraint, near_edge);
+        }
+    for_kept(t, t->g->kept.count, write_visits);
+    if (!t->assumed.count)
+        return;
+    t->assumed = (hd_constraints){0};
+    hd_block *after = hd_begin_else(t->w.f, near_edge);
+    for_kept(t, t->g->kept.count, write_visits);
+    hd_end_if(t->w.f, after);
+}
+
 /* Where lanes take turns along a dimension, the last turn may pass its end. */
 static void write_turn(gatherer *t)
 {
@@ -334,7 +368,7 @@ static void write_turn(gatherer *t)
                    hd_op2(f, HD_OP_LESS, t->dimensions[lanes.dimension],
                           hd_stage_number(&t->w, HD_I32, t->g->box.high[lanes.dimension] + 1)),
                    beyond);
-    for_kept(t, t->g->kept.count, write_visits);
+    (t->g->kept.count ? write_window : write_visits)(t);
     hd_end_if(f, beyond);
 }
 
@@ -354,6 +388,36 @@ static void write_loops(gatherer *t, int count)
     write_loops(t, count - 1);
     hd_end_for(f, each);
     t->dimensions[part.dimension] = start;
+}
+
+static hd_inst *sum_over_warp(hd_function *f, hd_inst *value)
+{
+    for (int distance = HD_WARP / 2; distance; distance /= 2)
+        value = hd_op2(f, HD_OP_ADD, value, hd_shuffle(f, HD_OP_SHUFFLE_XOR, value, hd_i32(f, distance)));
+    return value;
+}
+
+/* The lanes have sums for the same elements. So they add those up, and each then hands in one of the `count`
+ * items from `first` on. */
+static void write_sums_of_warp(gatherer *whole, int first, int count)
+{
+    gatherer t = *whole;
+    hd_function *f = t.w.f;
+    hd_inst *lane = hd_unpinned(f, HD_OP_LANE, HD_I32, 0), *item = hd_exact(f, HD_OP_ADD, lane, hd_i32(f, first));
+    t.sums = hd_copy(f->arena, t.sums, (size_t)t.g->sums.count * sizeof *t.sums);
+    for (hd_memory *sum = t.sums; sum < t.sums + t.g->sums.count; sum++) {
+        hd_inst *own = hd_real(f, sum->type, 0);
+        for (int i = 0; i < count; i++)
+            own = hd_select(f, hd_op2(f, HD_OP_EQUAL, lane, hd_i32(f, i)),
+                            sum_over_warp(f, hd_load_item(f, *sum, hd_i32(f, first + i))), own);
+        *sum = hd_variable_new(f, own);
+    }
+    HD_EACH (part, t.g->kept) {
+        add_part(&t, part, hd_divide_natural(f, HD_OP_MODULO, item, hd_i32(f, (int)part.count)));
+        item = hd_divide_natural(f, HD_OP_FLOOR_DIVIDE, item, hd_i32(f, (int)part.count));
+    }
+    write_sums(&t);
+    whole->w = t.w;
 }
 
 /* The chunks are the last part of all. */
@@ -380,11 +444,12 @@ hd_stage hd_write_gather(const hd_staging *staging, const hd_gather *g)
     gatherer t = {hd_begin_stage_code(staging, g->grid, g->block), .g = g};
     hd_function *f = t.w.f;
     f->place = g->sums.at[0].first->inst->place;
+    int items = g->kept.count ? (int)hd_volume(&g->box, hd_owners_of(g)) : 1;
     t.item = hd_i32(f, 0);
     t.sums = HD_NEW(f->arena, hd_memory, g->sums.count);
     HD_EACH (sum, g->sums)
         t.sums[sum_at] = hd_local_memory(f, hd_adjoint_type(hd_accessed_type(sum.first->inst)),
-                                         g->kept.count ? (int)hd_volume(&g->box, hd_owners_of(g)) : 1);
+                                         items);
     HD_EACH_VARIABLE(d, hd_dimensions_of(g))
     t.dimensions[d] = hd_stage_number(&t.w, HD_I32, g->box.low[d]);
     hd_block *outside = hd_block_new(f);
@@ -394,7 +459,11 @@ hd_stage hd_write_gather(const hd_staging *staging, const hd_gather *g)
     for (int i = 0; g->loops.count && !g->kept.count && i < g->visits.count; i++)
         load_early(&t, g->visits.at[i]);
     write_loops(&t, g->loops.count);
-    for_kept(&t, g->kept.count, write_sums);
+    bool sums_in_warp = t.w.nest->request->gpu && g->lanes_share_sums;
+    for (int first = 0; sums_in_warp && first < items; first += HD_WARP)
+        write_sums_of_warp(&t, first, items - first < HD_WARP ? items - first : HD_WARP);
+    if (!sums_in_warp)
+        for_kept(&t, g->kept.count, write_sums);
     hd_end_if(f, outside);
     return hd_end_stage_code(&t.w, "gather");
 }

@@ -12,7 +12,7 @@
 /* What a thread adds up for one element. */
 typedef struct {
     const hd_update *first;
-    hd_form offset; /* in the dimensions, if the update's is linear */
+    hd_form offset; /* in the dimensions; only a guess unless the update's is linear */
     hd_box box;     /* outside it, the sum is 0 */
 } hd_sum;
 
@@ -49,6 +49,7 @@ typedef struct {
     hd_parts kept; /* the owners, if they are so few that each thread has sums for them all */
     uint32_t grid[3], block[3];
     bool is_plain;   /* no two threads reach one element, and atomics would be slower */
+    bool lanes_share_sums; /* the first part along x is of a dimension that is summed over */
     bool is_chunked; /* several threads share a sum */
 } hd_gather;
 typedef HD_LIST(hd_gather *) hd_gathers;

@@ -33,8 +33,9 @@ static hd_variable_set free_variables(const placement *p)
 }
 
 /* The owners come in the order of their strides. Without a linear offset, each variable is an owner. */
-static void find_owners(placement *p)
+static void find_owners(hd_nest *nest, placement *p)
 {
+    hd_form guess = hd_guess_form(nest, hd_offset(p->update->inst), p->update->domain->variables);
     const hd_form *offset = p->update->offset;
     hd_variable_set left = free_variables(p) & (offset ? hd_variables_in(offset) : p->update->owners);
     p->summed = free_variables(p);
@@ -46,7 +47,7 @@ static void find_owners(placement *p)
             if (excess < 0 || (!excess && hd_length_along(&p->box, v) > hd_length_along(&p->box, pivot)))
                 pivot = v;
         }
-        int64_t stride = p->offset.times[p->owner_count] = offset ? hd_magnitude(offset->times[pivot]) : 0;
+        int64_t stride = p->offset.times[p->owner_count] = hd_magnitude(guess.times[pivot]);
         hd_form *owner = &p->owners[p->owner_count];
         HD_EACH_VARIABLE(v, left)
         if (offset ? hd_magnitude(offset->times[v]) == stride : v == pivot)
@@ -204,7 +205,7 @@ hd_gathers hd_group_updates(const hd_updates *u)
     for (int i = 0; i < count; i++) {
         all[i] = (placement){&u->movable.at[i], .box = u->movable.at[i].domain->box};
         hd_tighten(&all[i].box, all[i].update->straight);
-        find_owners(&all[i]);
+        find_owners(u->nest, &all[i]);
     }
     hd_gathers gathers = {0};
     for (int i = 0; i < count; i++) {

@@ -85,10 +85,10 @@ static int find_rows(const layout *l, int columns)
     return -1;
 }
 
-/* The pass `mapping` lays a warp along x only if the grid is this wide. */
+/* The pass `mapping` lays a warp along x only if the grid is this wide. It leaves a kernel with shuffles alone. */
 static int least_width(const layout *l)
 {
-    return l->gpu ? 4 * SHORT_AXIS : SHORT_AXIS;
+    return l->gpu && !l->g->lanes_share_sums ? 4 * SHORT_AXIS : SHORT_AXIS;
 }
 
 static hd_part whole(const layout *l, int dimension)
@@ -124,11 +124,11 @@ static hd_parts divide_dimensions(const layout *l, int lanes)
     hd_parts spread = {0};
     hd_variable_set left = hd_dimensions_of(g) & ~hd_owners_of(g);
     if (lanes >= g->owner_count) {
-        int64_t length = length_of(l, lanes), width = least_width(l);
+        int64_t length = length_of(l, lanes), width = l->gpu ? 2 * SHORT_AXIS : SHORT_AXIS;
         HD_PUSH(l->arena, spread, ((hd_part){lanes, 1, .count = width}));
         HD_PUSH(l->arena, g->loops, ((hd_part){lanes, width, .count = hd_ceiling_quotient(length, width)}));
         left &= ~(1U << lanes);
-        g->is_chunked = true;
+        g->is_chunked = g->lanes_share_sums = true;
     } else if (lanes >= 0) {
         HD_PUSH(l->arena, spread, whole(l, lanes));
     }

@@ -30,7 +30,7 @@ typedef struct {
 hd_updates hd_find_updates(hd_nest *nest);
 /* Whether no other thread reaches the element, by this access or by any other. */
 bool hd_is_own_element(const hd_updates *u, const hd_inst *access);
-/* The variables that a value depends on. It has them all if that is not known. */
-hd_variable_set hd_variables_behind(hd_nest *nest, const hd_inst *value);
+/* The form of an offset, for cost models. Where it is not linear, the variables get long strides. */
+hd_form hd_guess_form(hd_nest *nest, const hd_inst *offset, hd_variable_set variables);
 
 #endif
