@@ -102,7 +102,8 @@ static const hd_inst *index_along(const hd_access_info *access, int axis)
 {
     const hd_inst *index = access->indices ? access->indices[axis] : NULL;
     index = index ? hd_unconverted(index->op == HD_OP_WRAP_INDEX ? index->args[0] : index) : NULL;
-    if (!index || index->op != HD_OP_ADD || !hd_is_const(index->args[1]) || index->args[0]->op != HD_OP_MULTIPLY)
+    if (!index || index->op != HD_OP_ADD || !hd_is_const(index->args[1]) ||
+        index->args[0]->op != HD_OP_MULTIPLY)
         return index;
     int64_t part = index->args[1]->number;
     for (hd_inst *const *factor = index->args[0]->args; factor < index->args[0]->args + 2; factor++)
@@ -112,7 +113,8 @@ static const hd_inst *index_along(const hd_access_info *access, int axis)
 }
 
 /* The index that all the loop's accesses have along an axis, or NULL. */
-static const hd_inst *common_index(const hd_access_info *found, const hd_ir_loop *loop, const hd_region *region, int axis)
+static const hd_inst *common_index(const hd_access_info *found, const hd_ir_loop *loop,
+                                   const hd_region *region, int axis)
 {
     const hd_inst *common = NULL;
     HD_EACH (access, region->accesses) {
@@ -129,8 +131,10 @@ static const hd_inst *common_index(const hd_access_info *found, const hd_ir_loop
 /* Whether `a` and `b` are a quotient and its remainder, which together tell the number that was divided. */
 static bool tell_dividend(const hd_ir_loop *loop, const hd_inst *a, const hd_inst *b)
 {
-    bool are_pair = (a->op == HD_OP_FLOOR_DIVIDE && b->op == HD_OP_MODULO) || (a->op == HD_OP_QUOTIENT && b->op == HD_OP_REST);
-    return are_pair && a->args[0] == b->args[0] && a->args[1] == b->args[1] && hd_is_invariant(loop, a->args[1]);
+    bool are_pair = (a->op == HD_OP_FLOOR_DIVIDE && b->op == HD_OP_MODULO) ||
+                    (a->op == HD_OP_QUOTIENT && b->op == HD_OP_REST);
+    return are_pair && a->args[0] == b->args[0] && a->args[1] == b->args[1] &&
+           hd_is_invariant(loop, a->args[1]);
 }
 
 /* Whether no two turns reach one element of the region. */

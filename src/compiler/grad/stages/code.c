@@ -57,9 +57,9 @@ bool hd_find_scratch(const hd_stage_writer *w, const hd_inst *value, hd_memory *
     HD_EACH (saved, w->staging->saved)
         if (saved == value) {
             uint64_t slot = (uint64_t)first_scratch_slot(w) + VECTOR_PARTS * (uint64_t)saved_at;
-            *memory =
-                (hd_memory){hd_unpinned(w->f, HD_OP_PARAM, HD_PTR, slot),
-                            hd_unpinned(w->f, HD_OP_PARAM, HD_I64, slot + HD_ARRAY_EXTENT), value->type};
+            *memory = (hd_memory){hd_unpinned(w->f, HD_OP_PARAM, HD_PTR, slot),
+                                  hd_unpinned(w->f, HD_OP_PARAM, HD_I64, slot + HD_ARRAY_EXTENT),
+                                  hd_scratch_type(value)};
             return true;
         }
     return false;
@@ -89,7 +89,7 @@ static void list_parameters(const hd_stage_writer *w, hd_program *program)
     HD_EACH (name, whole->captured_names)
         HD_PUSH(arena, program->captured_names, name);
     HD_EACH (value, w->staging->saved) {
-        HD_PUSH(arena, types, hd_array_type(arena, hd_number_type(value->type), 1, 'C', false));
+        HD_PUSH(arena, types, hd_array_type(arena, hd_number_type(hd_scratch_type(value)), 1, 'C', false));
         HD_PUSH(arena, program->captured_names, hd_format(arena, "saved%d", value_at));
     }
     HD_EACH (number, w->stage.numbers) {

@@ -22,6 +22,12 @@ typedef struct {
     hd_stage stage;
 } hd_stage_writer;
 
+/* The CPU's vectors cannot load a bool. */
+static inline hd_scalar hd_scratch_type(const hd_inst *saved)
+{
+    return saved->type == HD_BOOL ? HD_U8 : saved->type;
+}
+
 /* code.c */
 hd_stage_writer hd_begin_stage_code(const hd_staging *staging, const uint32_t grid[3],
                                     const uint32_t block[3]);

@@ -27,7 +27,8 @@ static double launch_price(const hd_nest *nest)
 
 static hd_form offset_of_fetch(const hd_updates *u, const hd_inst *inst, hd_variable_set variables)
 {
-    return u->is_fleeting[inst->id] ? hd_lay_out_scratch(u, inst).offset : hd_guess_form(u->nest, hd_offset(inst), variables);
+    return u->is_fleeting[inst->id] ? hd_lay_out_scratch(u, inst).offset
+                                    : hd_guess_form(u->nest, hd_offset(inst), variables);
 }
 
 hd_insts hd_list_needs(const hd_nest *nest, const hd_visit *visit)
@@ -133,9 +134,7 @@ static double cost_of_sums(const hd_nest *nest, const hd_gather *g)
     int lanes = g->axes[0].count ? g->axes[0].at[0].dimension : 0;
     const prices *p = prices_for(nest);
     HD_EACH (sum, g->sums)
-        cost += g->lanes_share_sums
-                    ? p->tally
-                    : p->update[!g->is_plain][sum.offset.times[lanes] <= NEAR];
+        cost += g->lanes_share_sums ? p->tally : p->update[!g->is_plain][sum.offset.times[lanes] <= NEAR];
     return threads * cost;
 }
 

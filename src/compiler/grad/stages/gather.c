@@ -74,7 +74,8 @@ static void require(gatherer *t, hd_form constraint, hd_block *otherwise)
 static bool holds_in_visit(const gatherer *t, const hd_form *constraint)
 {
     hd_form changed = hd_substitute(constraint, t->visit->values);
-    return hd_form_range(constraint, &t->visit->box).low >= 0 || hd_is_implied(&changed, &t->g->box, t->assumed);
+    return hd_form_range(constraint, &t->visit->box).low >= 0 ||
+           hd_is_implied(&changed, &t->g->box, t->assumed);
 }
 
 static hd_variable_set variables_of(const gatherer *t)
@@ -144,7 +145,8 @@ static hd_inst *load_saved(gatherer *t, const hd_inst *old)
     if (!old->block || !is_around_visit(t, old->block->loop) || !hd_find_scratch(&t->w, old, &memory))
         return NULL;
     hd_scratch_layout layout = hd_lay_out_scratch(t->w.staging->updates, old);
-    return hd_load_item(t->w.f, memory, write_value(t, &layout.offset, HD_I32));
+    return hd_convert(t->w.f, hd_load_item(t->w.f, memory, write_value(t, &layout.offset, HD_I32)),
+                      old->type);
 }
 
 static void add_summand(gatherer *t, const hd_region_copy *c, hd_summand summand)
@@ -328,7 +330,8 @@ static void for_kept(gatherer *t, int count, void (*body)(gatherer *))
 static void require_for_all_kept(gatherer *t, const hd_form *constraint, hd_block *otherwise)
 {
     hd_form worst = hd_substitute(constraint, t->visit->values);
-    HD_EACH_VARIABLE (d, hd_owners_of(t->g)) {
+    HD_EACH_VARIABLE(d, hd_owners_of(t->g))
+    {
         worst.constant += worst.times[d] * (worst.times[d] < 0 ? t->g->box.high : t->g->box.low)[d];
         worst.times[d] = 0;
     }
@@ -403,7 +406,8 @@ static void write_sums_of_warp(gatherer *whole, int first, int count)
 {
     gatherer t = *whole;
     hd_function *f = t.w.f;
-    hd_inst *lane = hd_unpinned(f, HD_OP_LANE, HD_I32, 0), *item = hd_exact(f, HD_OP_ADD, lane, hd_i32(f, first));
+    hd_inst *lane = hd_unpinned(f, HD_OP_LANE, HD_I32, 0),
+            *item = hd_exact(f, HD_OP_ADD, lane, hd_i32(f, first));
     t.sums = hd_copy(f->arena, t.sums, (size_t)t.g->sums.count * sizeof *t.sums);
     for (hd_memory *sum = t.sums; sum < t.sums + t.g->sums.count; sum++) {
         hd_inst *own = hd_real(f, sum->type, 0);
@@ -448,8 +452,7 @@ hd_stage hd_write_gather(const hd_staging *staging, const hd_gather *g)
     t.item = hd_i32(f, 0);
     t.sums = HD_NEW(f->arena, hd_memory, g->sums.count);
     HD_EACH (sum, g->sums)
-        t.sums[sum_at] = hd_local_memory(f, hd_adjoint_type(hd_accessed_type(sum.first->inst)),
-                                         items);
+        t.sums[sum_at] = hd_local_memory(f, hd_adjoint_type(hd_accessed_type(sum.first->inst)), items);
     HD_EACH_VARIABLE(d, hd_dimensions_of(g))
     t.dimensions[d] = hd_stage_number(&t.w, HD_I32, g->box.low[d]);
     hd_block *outside = hd_block_new(f);

@@ -48,9 +48,9 @@ typedef struct {
     hd_parts axes[3], loops;
     hd_parts kept; /* the owners, if they are so few that each thread has sums for them all */
     uint32_t grid[3], block[3];
-    bool is_plain;   /* no two threads reach one element, and atomics would be slower */
+    bool is_plain;         /* no two threads reach one element, and atomics would be slower */
     bool lanes_share_sums; /* the first part along x is of a dimension that is summed over */
-    bool is_chunked; /* several threads share a sum */
+    bool is_chunked;       /* several threads share a sum */
 } hd_gather;
 typedef HD_LIST(hd_gather *) hd_gathers;
 

@@ -85,7 +85,8 @@ static int find_rows(const layout *l, int columns)
     return -1;
 }
 
-/* The pass `mapping` lays a warp along x only if the grid is this wide. It leaves a kernel with shuffles alone. */
+/* The pass `mapping` lays a warp along x only if the grid is this wide. It leaves a kernel with shuffles
+ * alone. */
 static int least_width(const layout *l)
 {
     return l->gpu && !l->g->lanes_share_sums ? 4 * SHORT_AXIS : SHORT_AXIS;

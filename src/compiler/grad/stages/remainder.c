@@ -37,7 +37,7 @@ static void save(copier *t, const hd_region_copy *c, const hd_inst *old, hd_inst
 {
     hd_memory memory;
     if (t->saves && hd_find_scratch(&t->w, old, &memory))
-        hd_store_item(c->to, memory, place_in_scratch(t, c, old), value);
+        hd_store_item(c->to, memory, place_in_scratch(t, c, old), hd_convert(c->to, value, memory.type));
 }
 
 /* Gives NULL unless an earlier stage has saved the value. */
@@ -45,7 +45,8 @@ static hd_inst *load_saved(copier *t, const hd_region_copy *c, const hd_inst *ol
 {
     hd_memory memory;
     bool is_saved = !t->saves && !old->block->is_header && hd_find_scratch(&t->w, old, &memory);
-    return is_saved ? hd_load_item(c->to, memory, place_in_scratch(t, c, old)) : NULL;
+    return is_saved ? hd_convert(c->to, hd_load_item(c->to, memory, place_in_scratch(t, c, old)), old->type)
+                    : NULL;
 }
 
 static void require_straight(copier *t, const hd_region_copy *c, const hd_inst *old, hd_block *otherwise)

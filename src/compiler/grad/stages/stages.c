@@ -78,7 +78,8 @@ hd_schedule hd_schedule_stages(hd_arena *arena, const hd_stage_request *request)
     if (!hd_unlocking_pays(&nest, unlock_own_elements(&staging)) && !gathers.count)
         return schedule;
     HD_EACH (value, staging.saved)
-        HD_PUSH(arena, schedule.scratch, ((hd_scratch){value->type, hd_lay_out_scratch(&u, value).count}));
+        HD_PUSH(arena, schedule.scratch,
+                ((hd_scratch){hd_scratch_type(value), hd_lay_out_scratch(&u, value).count}));
     if (u.remainder_saves || staging.saved.count)
         add_stage(arena, &schedule, (u.remainder_saves ? hd_write_remainder : hd_write_saver)(&staging));
     HD_EACH (g, gathers)

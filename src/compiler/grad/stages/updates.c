@@ -159,21 +159,23 @@ hd_form hd_guess_form(hd_nest *nest, const hd_inst *offset, hd_variable_set vari
     const hd_form *linear = hd_form_among(nest, offset, variables);
     if (linear)
         return *linear;
-    if (offset->op == HD_OP_WRAP_INDEX || (offset->op == HD_OP_CONVERT && hd_is_integer(offset->args[0]->type)))
+    if (offset->op == HD_OP_WRAP_INDEX ||
+        (offset->op == HD_OP_CONVERT && hd_is_integer(offset->args[0]->type)))
         return hd_guess_form(nest, offset->args[0], variables);
-    const hd_form *stride = offset->op == HD_OP_OFFSET ? hd_form_among(nest, offset->args[HD_OFFSET_STRIDE], 0) : NULL;
+    const hd_form *stride =
+        offset->op == HD_OP_OFFSET ? hd_form_among(nest, offset->args[HD_OFFSET_STRIDE], 0) : NULL;
     if (offset->op == HD_OP_ADD || (stride && hd_magnitude(stride->constant) <= FAR)) {
         hd_form first = hd_guess_form(nest, offset->args[0], variables),
                 second = hd_guess_form(nest, offset->args[1], variables);
-        HD_EACH_VARIABLE (v, variables)
-            second.times[v] = hd_magnitude(second.times[v]) < FAR ? second.times[v] : FAR + v;
+        HD_EACH_VARIABLE(v, variables)
+        second.times[v] = hd_magnitude(second.times[v]) < FAR ? second.times[v] : FAR + v;
         second.constant = 0;
         return hd_form_sum(first, stride ? stride->constant : 1, &second);
     }
     hd_form guess = stride ? hd_guess_form(nest, offset->args[HD_OFFSET_START], variables) : (hd_form){0};
     const hd_inst *irregular = stride ? offset->args[HD_OFFSET_INDEX] : offset;
-    HD_EACH_VARIABLE (v, variables & variables_behind(nest, irregular, DEEPEST_OFFSET))
-        guess.times[v] = FAR + v;
+    HD_EACH_VARIABLE(v, variables & variables_behind(nest, irregular, DEEPEST_OFFSET))
+    guess.times[v] = FAR + v;
     return guess;
 }
 
