@@ -122,6 +122,25 @@ def test_the_target_overlaps_an_operand(short, long):
     long[0], long[1] = long[1], first
 
 
+def test_random_views_of_one_array_give_numpys_result_or_an_error():
+    def combine(m, cuts):
+        (a, b, c, d), (e, f, g, h) = cuts
+        m[a::b, c::d][:9, :8] = m[e::f, g::h][:9, :8] * 2 + m[a::b, c::d][:9, :8]
+
+    kernel, rng, refused = cuda.jit(debug=True)(combine), np.random.default_rng(0), 0
+    choices = np.array([(0, 1), (1, 1), (0, 2), (1, 2), (9, 1), (-1, -1), (-2, -2)])
+    for _ in range(300):
+        cuts = choices[rng.integers(len(choices), size=4)].reshape(2, 4)
+        m, expected = counting(20, 20), counting(20, 20)
+        try:
+            kernel[1, 1](m, cuts)
+            combine(expected, cuts)
+        except ValueError:
+            refused += 1
+        np.testing.assert_array_equal(m, expected, str(cuts))
+    assert 0 < refused < 250
+
+
 def test_what_cannot_be_done_is_reported_with_its_line():
     @cuda.jit(debug=True)
     def fail(case, a, b):
@@ -143,9 +162,10 @@ def test_what_cannot_be_done_is_reported_with_its_line():
 
 
 def test_dtypes_are_numpys():
-    texts = """u8+1 u8+i8 u8*0.5 u8/300 u8<300 -i8 i32+f32 i32//2 i32**3 i32&u8 f32*2.0 f32**-1 f32*1j f32*i32[0]
-        f32*np.float64(2) c64*2.0 abs(c64) (u8>0)+(u8>1) (u8>0)*2 np.where(u8>0,f32,0) np.maximum(i8,0)
-        np.outer(i32,u8)@u8 np.sqrt(f32) np.cross(i8,i8) (u8+u8).astype(np.float32)""".split()
+    texts = """u8+1 u8+i8 u8*0.5 u8/300 u8<300 -i8 i32+f32 i32//2 i32**3 i32&u8 f32*2.0 f32**-1 f32*1j
+        f32*i32[0] f32*np.float64(2) c64*2.0 abs(c64) (u8>0)+(u8>1) (u8>0)*2 np.where(u8>0,f32,0)
+        np.maximum(i8,0) np.outer(i32,u8)@u8 np.sqrt(f32) np.cross(i8,i8)
+        (u8+u8).astype(np.float32)""".split()
     dtypes = {"u8": np.uint8, "i8": np.int8, "i32": np.int32, "f32": np.float32, "c64": np.complex64}
     arrays, scope = {name: counting(3, dtype=dtype) for name, dtype in dtypes.items()}, {"np": np}
     tests = [f"({text}).dtype == np.dtype('{eval(text, scope, arrays).dtype}')" for text in texts]

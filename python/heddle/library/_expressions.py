@@ -172,7 +172,7 @@ def assign(out: Any, value: Any) -> None:
         _write(out, stored(value), _overlap.forwards(out.shape))
     else:
         raise ValueError(
-            "an array expression of more than 64 elements overlaps its target: assign it to another array first"
+            "an array expression of more than 64 elements overlaps its target: assign it elsewhere first"
         )
 
 
