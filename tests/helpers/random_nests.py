@@ -57,9 +57,9 @@ def watching_stages():
 
 
 class Nest:
-    def __init__(self, seed, scale):
+    def __init__(self, seed):
         self.rng = random.Random(seed)
-        self.rows, self.columns = (scale * self.rng.randint(6, 20) + self.rng.randint(0, 2) for _ in "ij")
+        self.rows, self.columns = (self.rng.randint(6, self.rng.choice([20, 80])) for _ in "ij")
         self.depth = self.rng.choice([3, 9, 17, 70])
         self.ranges = {"i": (0, self.rows - 1), "j": (0, self.columns - 1)}
         self.side = max(self.rows, self.columns, self.depth) + self.rng.choice([0, 0, 3])
@@ -180,12 +180,12 @@ class Nest:
 
 
 def check(seed):
-    """Gives the number of stages. Every other launch is small, and counts as a large one on a GPU."""
-    nest = Nest(seed, scale=1 if seed % 2 else 8)
+    """Gives the number of stages. On the CPU, those of every other kernel are laid out as for a GPU."""
+    nest = Nest(seed)
     source, scope = nest.write(), {"cuda": cuda, "math": math}
     exec(source, scope)
     run = cuda.jit(scope["kernel"])[nest.launch()]
-    with watching_stages() as schedules, magnified(4096 if seed % 2 else 0):
+    with watching_stages() as schedules, magnified(4096 if seed % 2 else 1):
         try:
             assert_gradients(run, *nest.arguments(np.random.default_rng(seed)), seed=seed, directions=1)
         except AssertionError as error:

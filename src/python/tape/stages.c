@@ -5,10 +5,12 @@
 
 #include <string.h>
 
-/* While a test magnifies launches, the CPU takes the stages that a GPU would. */
+/* While a test magnifies launches, every gather is taken. Past a factor of 1, the CPU lays them out as a GPU
+ * would. */
 static hd_stage_request request_for(const hd_py_taped_launch *launch, hd_stream *stream)
 {
-    hd_stage_request request = {.gpu = hd_trial.magnification || hd_device_is_gpu(hd_stream_device(stream)),
+    hd_stage_request request = {.gpu =
+                                    hd_trial.magnification > 1 || hd_device_is_gpu(hd_stream_device(stream)),
                                 .is_trial = hd_trial.magnification};
     memcpy(request.grid, launch->shape.grid, sizeof request.grid);
     memcpy(request.block, launch->shape.block, sizeof request.block);
