@@ -114,6 +114,7 @@ def test_a_checkpoint_may_capture_arrays_and_return_any_form():
 def test_a_checkpoint_that_does_not_repeat_itself_is_refused():
     u, v, k = data(3), data(3), data(1)
     times, buffers, random = itertools.count(), [u, v], np.random.default_rng(0)
+    ufuncs = map(cuda.vectorize, [lambda a, b: a * b, lambda a, b: a / b])
 
     def swap():
         swapping(0, *buffers, k)
@@ -123,6 +124,10 @@ def test_a_checkpoint_that_does_not_repeat_itself_is_refused():
         lambda: swapping(next(times), u, v, k),
         swap,
         lambda: swapping(0, cuda.to_device(random.random(3)), v, k),
+        lambda: swapping(0, random.random(3), v, k),
+        lambda: next(ufuncs)(u, k, out=v),
+        lambda: v.copy_to_device((u[:, None] * u * k)[next(times) % 3]),
+        lambda: v.copy_to_device((u[:, None] * k * (u + 1)).cumsum(next(times) % 2)[1]),
     ):
         with heddle.Tape() as tape:
             heddle.checkpoint(function)()

@@ -7,7 +7,7 @@ import pytest
 
 import heddle
 from heddle import cuda
-from heddle.errors import TypingError
+from heddle.errors import GradientError, TypingError
 from heddle.library._warp.primitives import Primitive
 
 
@@ -88,3 +88,25 @@ def test_a_gradient_within_a_kernel_has_a_gradient_too():
     kernel[1, 3](x, out)
     np.testing.assert_allclose(out, np.sin(2 * x))
     np.testing.assert_allclose(gradients(kernel, x, out)[0], 2 * np.cos(2 * x))
+
+
+def test_a_derivative_that_could_not_be_used_is_refused():
+    @heddle.custom_gradient(lambda x, seed: seed)
+    @cuda.jit(device=True)
+    def to_integer(x):
+        return round(x)
+
+    @heddle.custom_gradient(lambda x, out, dx, dout: None)
+    @cuda.jit
+    def double(x, out):
+        out[0] = 2 * x[0]
+
+    with pytest.raises(TypingError, match="gives int64, which has no gradient"):
+        cuda.vectorize(lambda x: 2.0 * to_integer(x))(np.ones(1))
+    with pytest.raises(TypingError, match="only for its launches"):
+        gradients(cuda.jit(lambda x, out: double(x, out)), np.ones(1), np.zeros(1))
+    x = cuda.ones(1)
+    with heddle.Tape() as tape:
+        double[1, 1](x, x)
+    with pytest.raises(GradientError, match="overlaps another argument"):
+        tape.gradient(x, x)

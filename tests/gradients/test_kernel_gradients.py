@@ -370,6 +370,18 @@ def test_half_floats_that_many_threads_reach():
     assert gradient_of(kernel, (1, 4), x, np.zeros(4, np.float16)).tolist() == [14, 4]
 
 
+@pytest.mark.parametrize("step", [1, -2])
+def test_a_long_sum_of_half_floats_keeps_growing(step):
+    @cuda.jit
+    def kernel(k, out):
+        out[cuda.grid(1)] = k[cuda.grid(1) % 2] * k[2]
+
+    k, out = cuda.ones(3 * abs(step), np.float16)[::step], cuda.zeros(6000, np.float32)
+    with heddle.Tape() as tape:
+        kernel[60, 100](k, out)
+    assert tape.gradient(out, k).copy_to_host().tolist() == [3000, 3000, 6000]
+
+
 @cuda.jit(device=True)
 def factorial(x, n):
     return x * factorial(x, n - 1) if n else x

@@ -233,6 +233,42 @@ def test_a_number_that_depends_on_a_source_is_no_constant_to_a_kernel():
         tape.gradient(y, x)
 
 
+def assigned(y, index, value):
+    y[index] = value
+    return y
+
+
+@cuda.jit
+def by_first(x, factors, y):
+    y[cuda.grid(1)] = x[cuda.grid(1)] * factors[0]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, k, y: assigned(y, 0, 2 * k[0]),
+        lambda x, k, y: assigned(y, 0, np.sin(-k[0] + k[1])),
+        lambda x, k, y: assigned(y, ..., (k[0], 1, 2)),
+        lambda x, k, y: y.copy_to_device([k[0], k[1], k[2]]) or y,
+        lambda x, k, y: cuda.to_device([k[0], 1, 2]),
+        lambda x, k, y: cuda.to_device(k[0] * np.ones(3)),
+        lambda x, k, y: cuda.to_device(x / k[1] ** 2),
+        lambda x, k, y: cuda.linspace(0, k[0], 3),
+        lambda x, k, y: by_first[1, 3](x, (k[0], k[1]), y) or y,
+        lambda x, k, y: by_first[1, 3](x, [k[0], k[1]], y) or y,
+    ],
+)
+def test_what_the_host_makes_of_an_element_is_a_constant_only_if_that_is(function):
+    (x, y), (k, other) = pair(), pair()
+    with heddle.Tape() as tape:
+        loss = function(x, k, y) * other + k
+    assert listed(tape.gradient(loss, other)) == listed(function(x, k, y))
+    with heddle.Tape() as tape:
+        loss = function(x, k, y) * k
+    with pytest.raises(GradientError, match=r"(an array's element|by a number.*)\n.*test_tape"):
+        tape.gradient(loss, k)
+
+
 def test_a_path_through_numpy_is_not_taken_for_no_path():
     x, y = pair()
     with heddle.Tape() as tape:

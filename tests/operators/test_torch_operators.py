@@ -297,6 +297,11 @@ def in_turns(x):
     return out
 
 
+class Rounding(torch.autograd.Function):
+    forward = staticmethod(lambda context, x: x.round())
+    backward = staticmethod(lambda context, seed: seed)
+
+
 @pytest.mark.parametrize(
     ("body", "message"),
     [
@@ -310,6 +315,10 @@ def in_turns(x):
             lambda x: np.sin(cuda.as_cuda_array(x).copy_to_host()),
             "takes values that need a gradient to Python",
         ),
+        (lambda x: x * x.detach(), "by detach"),
+        (lambda x: kernels.hypotenuse(x, x.data), "by detach"),
+        (torch.no_grad()(lambda x: kernels.hypotenuse(x, x)), "no_grad"),
+        (Rounding.apply, "autograd.Function"),
         (lambda x: x * WEIGHT[:1], "captures a tensor that needs a gradient"),
         (lambda x: kernels.hypotenuse(x, WEIGHT), "captures a tensor that needs a gradient"),
         (lambda x: x * WEIGHT, "captures a tensor that needs a gradient"),

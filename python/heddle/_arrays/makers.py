@@ -10,6 +10,7 @@ import numpy as np
 from heddle import _core
 from heddle._arrays import work
 from heddle._core import DeviceNDArray
+from heddle._grad.elements import note_values
 from heddle.library import _elementwise
 
 
@@ -76,8 +77,8 @@ def arange(
     start: Any = 0, stop: Any = None, step: Any = 1, dtype: Any = None, *, stream: Any = 0
 ) -> DeviceNDArray:
     """A device array of the numbers from `start`, by `step`, up to but not including `stop`."""
-    given = (0, start) if stop is None else (start, stop)
-    start, stop, step = (_as_number(each, "arange") for each in (*given, 1 if step is None else step))
+    given = (*((0, start) if stop is None else (start, stop)), 1 if step is None else step)
+    start, stop, step = (_as_number(each, "arange") for each in given)
     common = np.result_type(np.int64, *(np.asarray(each).dtype for each in (start, stop, step)))
     dtype = common if dtype is None else np.dtype(dtype)
     if common.kind == "c" or dtype.kind not in "iufc":
@@ -93,6 +94,7 @@ def arange(
     first, second = ends.astype(np.float32) if dtype == np.float16 else ends
     with np.errstate(over="ignore"):
         _count_up(length, stream, out, first, second, second - first)
+    note_values(out, given)
     return out.astype(dtype, copy=False)
 
 
@@ -107,6 +109,7 @@ def linspace(
     stream: Any = 0,
 ) -> Any:
     """A device array of `num` evenly spaced numbers from `start` to `stop`. `retstep` adds their step."""
+    given = start, stop
     start, stop, num = _as_number(start, "linspace"), _as_number(stop, "linspace"), operator.index(num)
     if num < 0:
         raise ValueError(f"the number of samples, {num}, must not be negative")
@@ -121,4 +124,5 @@ def linspace(
     out = _core.device_array(num, work.native(dtype), stream=stream)
     last = num - 1 if endpoint and num > 1 else -1
     _space_evenly(num, stream, out, start, common.type(scale), start.real.dtype.type(divisor), last, stop)
+    note_values(out, given)
     return (out.astype(dtype, copy=False), step) if retstep else out.astype(dtype, copy=False)

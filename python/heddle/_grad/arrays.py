@@ -55,9 +55,22 @@ class Layout(NamedTuple):
             return False
         return all(n < 2 or a == b for n, a, b in zip(self.shape, self.strides, other.strides, strict=True))
 
+    def as_float32(self) -> "Layout":
+        """The layout of 16-bit elements, with each twice as large."""
+        strides = tuple(2 * stride for stride in self.strides)
+        address, low, high = 2 * self.address, 2 * self.low, 2 * self.high
+        return Layout(address, low, high, self.shape, strides, np.dtype(np.float32), self.repeats)
+
     def within(self, copy: Array, start: int) -> Array:
         """The same elements in `copy`, which stands for the bytes from the address `start` on."""
         return _core.view_at(copy, self.address - start, self.shape, self.strides, self.dtype)
+
+
+def leaves(value: Any) -> list[Any]:
+    """What is in nested tuples, lists and dicts."""
+    if isinstance(value, dict):
+        return leaves(list(value.values()))
+    return [leaf for item in value for leaf in leaves(item)] if isinstance(value, list | tuple) else [value]
 
 
 def device_of(array: Array) -> int | None:

@@ -14,15 +14,8 @@ from heddle import _core
 from heddle._grad.arrays import Array, Layout, Stream, paused, storage_of
 from heddle._grad.memory import Saved, Span, block_of
 from heddle._grad.plans import LOADED, WRITTEN, find_plan
-from heddle._grad.recorder import COPY, Recorder
+from heddle._grad.recorder import Recorder, split_by_use
 from heddle._grad.steps import Step
-
-
-def leaves(value: Any) -> list[Any]:
-    """What is in nested tuples, lists and dicts."""
-    if isinstance(value, dict):
-        return leaves(list(value.values()))
-    return [leaf for item in value for leaf in leaves(item)] if isinstance(value, list | tuple) else [value]
 
 
 def rebuilt(value: Any, new_leaves: Iterator[Any]) -> Any:
@@ -73,29 +66,57 @@ def in_order_with(streams: Iterable[Stream], stream: Stream) -> Iterator[None]:
 class Trace:
     """A checksum of the work in a call, by which a second run is known to repeat the first.
 
-    Each run may make arrays of its own, so addresses count only for heddle's older ones. Values count only
-    for an upload, as of random numbers, from an array that no earlier work may have written.
+    Each run may make arrays of its own, so of those only the place in the block counts. Values count only
+    for a host array, as of random numbers, that no earlier work may have written.
     """
 
     def __init__(self) -> None:
         self.checksum = 0
+        self.starts: dict[int, int] = {}  # by a new block's key: the address at which it was first used
         self._results: weakref.WeakValueDictionary[int, Array] = weakref.WeakValueDictionary()
 
-    def add(self, work: object, arrays: Sequence[Array | None], made: set[int]) -> None:
-        described = []
-        for place, array in enumerate(arrays):
+    def _describe(self, array: Array | None, made: set[int]) -> object:
+        if array is None:
+            return None
+        if isinstance(array, np.ndarray):
+            return array.shape, id(block_of(array)[1]) in self._results or zlib.crc32(array.tobytes())
+        address, _, _, _, key, _ = _core.footprint(array)
+        start = self.starts.setdefault(key, address) if key in made else 0
+        return array.shape, array.strides, address - start if key else 0
+
+    def add(
+        self, work: object, inputs: Sequence[Array | None], outputs: Sequence[Array | None], made: set[int]
+    ) -> None:
+        described = [self._describe(array, made) for array in inputs]
+        for array in outputs:
             if isinstance(array, np.ndarray):
-                owner = block_of(array)[1]
-                if (work, place) != (COPY, 1):
-                    self._results[id(owner)] = owner
-                described.append((array.shape, id(owner) in self._results or zlib.crc32(array.tobytes())))
-            elif array is not None:
-                address, _, _, _, key, _ = _core.footprint(array)
-                described.append((array.shape, address if key and key not in made else 0))
-        self.checksum = hash((self.checksum, work, *described))
+                self._results[id(block_of(array)[1])] = block_of(array)[1]
+        self.checksum = hash(
+            (self.checksum, work, *described, *(self._describe(array, made) for array in outputs))
+        )
 
 
-class Observer(Recorder):
+class Tracing(Recorder):
+    """A recorder that keeps a trace."""
+
+    trace: Trace
+
+    def note_new(self, key: int) -> None:
+        self.made.add(key)
+        self.trace.starts.pop(key, None)
+
+    def note_work(
+        self, work: object, inputs: Sequence[Array | None], outputs: Sequence[Array | None]
+    ) -> None:
+        self.trace.add(work, inputs, outputs, self.made)
+
+    def note_launch(self, launch: _core.TapedLaunch, arrays: tuple[Any, ...]) -> None:
+        uses = launch.uses
+        work = launch.owner.py_func.__code__, launch.shape, launch.numbers
+        self.note_work(work, *split_by_use(arrays, lambda place: uses[place][1]))
+
+
+class Observer(Tracing):
     """Stands in for `outer` during a call. It adds no steps, and only learns which arrays the call uses.
 
     `before` has what each span from before the call held at its first use, in that order, if that is wanted.
@@ -105,7 +126,7 @@ class Observer(Recorder):
 
     def __init__(self, outer: Recorder, keeps_inputs: bool) -> None:
         self.outer, self.memory, self._keeps_inputs = outer, outer.memory, keeps_inputs
-        self.made, self.trace = set(), Trace()
+        self.made, self.trace, self.is_strict = set(), Trace(), outer.is_strict
         self.reads: dict[Layout, tuple[Any, Span]] = {}
         self.writes: dict[Layout, tuple[Any, Span]] = {}
         self.before: dict[Span, Saved] = {}
@@ -132,12 +153,17 @@ class Observer(Recorder):
             self.outer.lend(owner)
 
     def note_new(self, key: int) -> None:
-        self.made.add(key)
+        super().note_new(key)
         self.outer.note_new(key)
 
-    def note_work(self, work: object, arrays: Sequence[Array]) -> None:
-        self.trace.add(work, arrays, self.made)
-        self.outer.note_work(work, arrays)
+    def note_work(
+        self, work: object, inputs: Sequence[Array | None], outputs: Sequence[Array | None]
+    ) -> None:
+        super().note_work(work, inputs, outputs)
+        self.outer.note_work(work, inputs, outputs)
+
+    def latest_stream(self, device: int | None) -> Stream:
+        return self.outer.latest_stream(device)
 
     def note_conversion(self) -> None:
         """Only a second run can tell whether that matters."""

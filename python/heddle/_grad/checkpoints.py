@@ -7,7 +7,7 @@ old values back for that while. A second tape records the run, and shares the fi
 import functools
 import math
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from heddle import _core
@@ -21,9 +21,10 @@ from heddle._grad.arrays import (
     device_of,
     duplicate,
     holds_floats,
+    leaves,
     paused,
 )
-from heddle._grad.calls import Observer, Trace, as_array, in_order_with, leaves, rebuilt
+from heddle._grad.calls import Observer, Trace, Tracing, as_array, in_order_with, rebuilt
 from heddle._grad.flows import check_conversions, find_flows, find_varied, regions
 from heddle._grad.memory import Region, Saved, block_of
 from heddle._grad.shadows import Operand, Shadows
@@ -34,7 +35,7 @@ from heddle._grad.tape import Tape
 _MOST_PARTS = 32  # of a loop, at each level
 
 
-class _Replay(Tape):
+class _Replay(Tape, Tracing):
     """`backups` has what each array from before held, in the order in which they were first written."""
 
     def __init__(self, outer: Tape) -> None:
@@ -56,9 +57,6 @@ class _Replay(Tape):
         for array in writes:
             self.back_up(array, stream)
         return super().prepare(stream, reads, writes, keeps)
-
-    def note_work(self, work: object, arrays: Sequence[Array]) -> None:
-        self.trace.add(work, arrays, self.made)
 
 
 def _copied(value: Any) -> Any:

@@ -82,7 +82,7 @@ def record_copy(
     recorder: Recorder, to: Array, source: Array | None, stream: Stream, work: Callable[[], object]
 ) -> None:
     """Does `work`, which is that copy, and adds its step."""
-    recorder.note_work(CopyStep.name, [to, source])
+    recorder.note_work(CopyStep.name, [source], [to])
     recorder.record_work(lambda: CopyStep(recorder, stream, to, source), work)
 
 

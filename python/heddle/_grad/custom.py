@@ -22,6 +22,11 @@ class _GradientOf:
 gradient_of = _GradientOf()
 
 
+def _refuse_call(*arguments: Any) -> None:
+    """A kernel's derivative is for the whole grid, and so is of no use where a thread calls that kernel."""
+    raise NotImplementedError
+
+
 def _give_to_kernel(kernel: Any, derivative: Any) -> Any:
     if not isinstance(derivative, FunctionType | _core.Kernel):
         raise TypeError(f"the derivative of {kernel.__name__} must be a function, not {derivative!r}")
@@ -32,6 +37,7 @@ def _give_to_kernel(kernel: Any, derivative: Any) -> Any:
 
         is_plain = isinstance(derivative, FunctionType)
         vars(kernel.py_func)["_heddle_backward"] = cuda.jit(derivative) if is_plain else derivative
+        vars(kernel.py_func)["_heddle_derivative"] = _refuse_call
     return kernel
 
 

@@ -19,9 +19,10 @@ from heddle._grad.arrays import (
     device_of,
     duplicate,
     holds_floats,
+    leaves,
     paused,
 )
-from heddle._grad.calls import Observer, as_array, in_order_with, is_lent, leaves, rebuilt
+from heddle._grad.calls import Observer, as_array, in_order_with, is_lent, rebuilt
 from heddle._grad.launches import LaunchStep, run_launch
 from heddle._grad.memory import Saved
 from heddle._grad.plans import LOADED, WRITTEN, find_plan
@@ -88,6 +89,7 @@ class KernelStep(Step):
         own = dict(enumerate(arrays[: len(self._places)]))
         inputs = [at for at in own if flags[at] & LOADED or not flags[at] & WRITTEN]
         saved = dict(zip(inputs, recorder.prepare(stream, (), (), [own[at] for at in inputs]), strict=True))
+        self._is_in_place = any(launch.find_aliases(arrays, recorder.memory)[0])
         inner = run_launch(recorder, launch, arrays, stream)
         assert inner
         self._inner: LaunchStep = inner
@@ -104,6 +106,11 @@ class KernelStep(Step):
             return
         if any(slot.gradient() is not None for slot in self._captured):
             raise self.refuse(f"{self.name} by an array that it captures", "pass that array as an argument")
+        if self._is_in_place:
+            raise self.refuse(
+                f"{self.name} by its own derivative, since an array that it writes overlaps another argument",
+                "give the result an array of its own",
+            )
         gradients = []
         for at, slot in self._slots.items():
             layout = self._saved[self._places[at]][1]

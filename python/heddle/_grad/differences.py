@@ -10,8 +10,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from heddle import _core
-from heddle._grad.arrays import Array, holds_floats, is_record, paused
-from heddle._grad.calls import as_array, leaves, rebuilt
+from heddle._grad.arrays import Array, holds_floats, is_record, leaves, paused
+from heddle._grad.calls import as_array, rebuilt
 from heddle._grad.steps import CheckStep
 from heddle._grad.tape import Tape
 from heddle.errors import GradientError

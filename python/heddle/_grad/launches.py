@@ -15,15 +15,18 @@ from heddle._grad.plans import (
     CONTESTED,
     LEAKED,
     LOADED,
+    MAY_WIDEN,
     NEEDED,
     RETAINED,
     SCRIBBLED,
     TIED,
+    WIDE,
     WRITTEN,
     Plan,
     find_plan,
 )
 from heddle._grad.steps import Step
+from heddle._grad.sums import accumulate
 from heddle.errors import GradientError
 
 if TYPE_CHECKING:
@@ -34,6 +37,13 @@ def bytes_under(array: Array, layouts: Sequence[Layout]) -> Array:
     """The bytes that a group lies among. `array` has the first layout, which is the lowest."""
     length = max(layout.high for layout in layouts) - layouts[0].low
     return _core.view_at(array, layouts[0].low - layouts[0].address, (length,), (1,), BYTE)
+
+
+def _zeros_like(layout: Layout, stream: Stream) -> Array:
+    """They have the layout's strides."""
+    memory = allocate_bytes(layout.low, layout.high, stream)
+    assign(memory, 0, stream)
+    return layout.within(memory, layout.low)
 
 
 def _split_among_ties(gradient: Any, ties: Any, before: Any, after: Any) -> Any:
@@ -81,8 +91,13 @@ class LaunchStep(Step):
         return self._listed(arrays)
 
     def _run(self, twins: dict[int, Array], stream: Stream, counts_ties: bool = False) -> None:
+        flags, sums = self._describe(twins), {}
+        for place in twins:
+            if self.plan.flags[place] & MAY_WIDEN and not self.layouts[place].repeats:
+                flags[place] = ACTIVE | WIDE
+                sums[place] = _zeros_like(self.layouts[place].as_float32(), stream)
         try:
-            program = self.plan.backward(self.launch, self._describe(twins), counts_ties)
+            program = self.plan.backward(self.launch, bytes(flags), counts_ties)
         except GradientError as error:
             raise GradientError(f"{error}\n  launched at {self.where}") from None
         waves: Iterator[tuple[logs.Log, tuple[int, ...]]] = iter([(self.log, ())])
@@ -90,10 +105,12 @@ class LaunchStep(Step):
             waves = logs.rehearse(self.launch, self.plan, lambda: self._arrays_to_rehearse(stream), stream)
         values = self._values(stream)
         for log, wave in waves:
-            program.run(self.launch, stream, values, log, self._listed(twins), wave)
+            program.run(self.launch, stream, values, log, self._listed(twins | sums), wave)
             del log
+        for place, amount in sums.items():
+            accumulate(twins[place], amount, stream)
 
-    def _describe(self, twins: dict[int, Array]) -> bytes:
+    def _describe(self, twins: dict[int, Array]) -> bytearray:
         flags = bytearray(len(self.plan.flags))
         layouts = {place: Layout.of(twin) for place, twin in twins.items()}
         for group in _core.overlapping_groups(layouts):
@@ -105,7 +122,7 @@ class LaunchStep(Step):
                     )
                 is_contested = len(group) > 1 or twin.repeats
                 flags[place] = ACTIVE | CONTESTED * is_contested | RETAINED * self.slots[place].retains
-        return bytes(flags)
+        return flags
 
     def _around(self, place: int) -> tuple[Array, Array]:
         return self.before[place].array(self.layouts[place]), self.after[place].array(self.layouts[place])
@@ -118,12 +135,7 @@ class LaunchStep(Step):
         compute(_start_if_unmoved, start, ties, end, stream=stream)
 
     def _share_among_ties(self, twins: dict[int, Array], stream: Stream) -> None:
-        ties = {}
-        for place in twins:
-            layout = self.layouts[place]
-            memory = allocate_bytes(layout.low, layout.high, stream)
-            assign(memory, 0, stream)
-            ties[place] = layout.within(memory, layout.low)
+        ties = {place: _zeros_like(self.layouts[place], stream) for place in twins}
         self._run(ties, stream, counts_ties=True)
         for place, twin in twins.items():
             if self.has_run:

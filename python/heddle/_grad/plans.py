@@ -3,8 +3,8 @@
 from heddle import _core
 from heddle._grad.stages import Backward
 
-LOADED, WRITTEN, NEEDED, TIED, SCRIBBLED, LEAKED = (1 << bit for bit in range(6))
-ACTIVE, CONTESTED, RETAINED = (1 << bit for bit in range(3))
+LOADED, WRITTEN, NEEDED, TIED, SCRIBBLED, LEAKED, MAY_WIDEN = (1 << bit for bit in range(7))
+ACTIVE, CONTESTED, RETAINED, WIDE = (1 << bit for bit in range(4))
 
 _SMALL_GRID = 1 << 30
 

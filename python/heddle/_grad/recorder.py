@@ -11,8 +11,9 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from heddle import _core
-from heddle._grad.arrays import Array, Stream, caller, holds_floats, paused
+from heddle._grad.arrays import Array, Stream, caller, device_of, holds_floats, leaves, paused
 from heddle._grad.copies import CopyStep, Staging
+from heddle._grad.elements import as_element
 from heddle._grad.launches import run_launch
 from heddle._grad.loops import Described, LoopStep
 from heddle._grad.memory import Check, Memory, Saved, Span
@@ -21,7 +22,11 @@ from heddle._grad.stamps import Stamper
 from heddle._grad.steps import CheckStep, NumberStep, OpaqueStep, Slot, Step
 from heddle.errors import GradientError
 
-COPY = "copy"  # the work whose arrays are a destination and its source
+
+def split_by_use(arrays: Sequence[Any], is_written: Callable[[int], object]) -> tuple[list[Any], list[Any]]:
+    """The inputs and the outputs. `is_written` takes an array's place."""
+    inputs = [array for place, array in enumerate(arrays) if not is_written(place)]
+    return inputs, [array for place, array in enumerate(arrays) if is_written(place)]
 
 
 class Recorder:
@@ -232,7 +237,7 @@ class Recorder:
     def record_launch_of(self, launch: _core.TapedLaunch, arrays: tuple[Any, ...], stream: Stream) -> None:
         with paused():
             try:
-                self.note_work(launch.numbers, arrays)
+                self.note_launch(launch, arrays)
                 self._record_launch(launch, arrays, stream)
             finally:
                 self.arguments = None, ()
@@ -251,15 +256,20 @@ class Recorder:
             self.finish(step)
         else:
             self.add(None, stream)
-        for number in arguments if self._numbers and kernel is launch.owner else ():
+        for number in leaves(arguments) if self._numbers and kernel is launch.owner else ():
             if step and id(number) in self._numbers:
                 self.add(NumberStep(self.slot_for(self.array_behind(number)), step))
 
     def note_new(self, key: int) -> None:
         self.made.add(key)
 
-    def note_work(self, work: object, arrays: Sequence[Array | None]) -> None:
+    def note_work(
+        self, work: object, inputs: Sequence[Array | None], outputs: Sequence[Array | None]
+    ) -> None:
         """Hears of each piece of work. `work` is hashable, and stands for all but its arrays."""
+
+    def note_launch(self, launch: _core.TapedLaunch, arrays: tuple[Any, ...]) -> None:
+        """The same for a launch."""
 
     def note_conversion(self) -> None:
         """The last step, if there is one, has given NumPy a copy of a device array to compute with."""
@@ -272,20 +282,24 @@ class Recorder:
             "  hint: launch the work itself, or the graph before the `with` block, or capture the whole block"
         )
 
-    def begin_opaque(self, stream: Stream, what: str, reads: list[Array], writes: list[Array]) -> Step:
-        self.note_work(what, [*reads, *writes])
+    def begin_opaque(
+        self, stream: Stream, what: str, reads: list[Array], writes: list[Array], hint: str = ""
+    ) -> Step:
+        self.note_work(what, reads, writes)
         self.prepare(stream, [*reads, *writes], writes)
         written = [(self.slot_for(array), self.memory.span_of(array)) for array in writes]
-        return OpaqueStep(stream, what, [*map(self.slot_for, reads), *(slot for slot, _ in written)], written)
+        step = OpaqueStep(stream, what, [*map(self.slot_for, reads), *(slot for slot, _ in written)], written)
+        step.hint = hint or step.hint
+        return step
 
     def begin_copy(self, stream: Stream, to: Array, source: Any) -> Step | None:
         value = self.array_behind(source)
         source = value if isinstance(value, np.ndarray | _core.DeviceNDArray) else None
-        self.note_work(
-            repr(value) if isinstance(value, np.generic | int | float | complex) else COPY, [to, source]
-        )
+        self.note_work(repr(value) if source is None else CopyStep.name, [source], [to])
         if not to.size:
             return None
+        if source is None and (elements := self._elements_among(value)):
+            return self._begin_arithmetic(stream, elements, to)
         if self.wants_copy(to, source):
             return CopyStep(self, stream, to, source)
         if self.memory.spans_under(to):
@@ -305,19 +319,46 @@ class Recorder:
                 self.finish(self.begin_copy(None, array, number))
             described.append((array, shape, strides, None if is_known else number))
         numbers = [repr(each[3]) for each in described if each[3] is not None]
-        self.note_work((ufunc.__name__, *numbers), [each[0] for each in described if each[3] is None])
+        arrays = [each[0] if each[3] is None else None for each in described]
+        self.note_work(
+            (ufunc.py_func.__code__, *numbers), *split_by_use(arrays, lambda at: loop.written >> at & 1)
+        )
         return LoopStep(self, stream, ufunc, loop, described)
 
     def begin_reduction(
         self, stream: Stream, ufunc: Any, array: Array, result: Array, reduced: int, start: Any, *how: Any
     ) -> Step:
         axes = tuple(axis for axis in range(array.ndim) if reduced >> axis & 1)
-        self.note_work((ufunc.__name__, axes), [array, result])
+        self.note_work((ufunc.py_func.__code__, axes), [array], [result])
         return ReductionStep(self, stream, ufunc, array, result, axes, self.array_behind(start), *how)
 
-    def name_number(self, number: Any, array: Array) -> None:
+    def name_number(self, number: Any, array: Array) -> Any:
+        """Gives the scalar for the program to have, which stands for `array` from now on."""
         if holds_floats(array.dtype):
+            number = as_element(number) if self.is_strict else number
             self._numbers[id(number)] = number, array
+        return number
+
+    def _elements_among(self, values: Any) -> list[Array]:
+        found = leaves(values) if self._numbers and self.is_strict else ()
+        return [self._numbers[id(value)][1] for value in found if id(value) in self._numbers]
+
+    def _begin_arithmetic(self, stream: Stream, elements: list[Array], result: Array) -> Step:
+        hint = "compute with an array, such as x[1:2] for x[1]; or make the number a constant with float()"
+        return self.begin_opaque(
+            stream, "what the host computes from an array's element", elements, [result], hint
+        )
+
+    def note_values(self, result: Any, values: Any) -> Any:
+        """The host has made `result` of `values`, which may hold elements. Gives what stands for it."""
+        is_number = isinstance(result, np.inexact)
+        elements = self._elements_among(values)
+        if not elements or not (is_number or isinstance(result, np.ndarray | _core.DeviceNDArray)):
+            return result
+        array = np.array(result) if is_number else result
+        stream = self.latest_stream(device_of(array))
+        self.record_work(lambda: self._begin_arithmetic(stream, elements, array), lambda: None)
+        return self.name_number(result, array) if is_number else result
 
     def array_behind(self, given: Any) -> Any:
         """For a number that was read from an array under this tape, an array that holds it; else `given`."""

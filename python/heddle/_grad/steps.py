@@ -63,11 +63,11 @@ class SummaryStep(Step):
 class OpaqueStep(SummaryStep):
     """Work that has no gradient. It may keep old values, so it counts as reading what it writes."""
 
+    hint = "do it before the tape begins, or in a function with heddle.custom_gradient"
+
     def backward(self, stream: Stream) -> None:
         if any(slot.gradient() is not None for slot in self.writes):
-            raise self.refuse(
-                self.name, "do it before the tape begins, or in a function with heddle.custom_gradient"
-            )
+            raise self.refuse(self.name, self.hint)
 
 
 class NumberStep(Step):

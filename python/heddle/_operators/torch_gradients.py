@@ -19,6 +19,13 @@ _ALLOCATIONS = {
     f"aten::{name}"
     for name in ("empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided", "lift_fresh")
 }
+_DETACHERS = (
+    torch.detach,
+    torch.detach_,
+    torch.Tensor.detach,
+    torch.Tensor.detach_,
+    torch.Tensor.data.__get__,
+)
 _READ_ONLY_LAYOUTS = ("new_", "zeros_like", "ones_like", "full_like")
 
 
@@ -149,6 +156,8 @@ class _PyTorchTape(OperatorTape):
         if step and any(self._is_varied(slot.span) for slot in step.reads):
             if not isinstance(step, _PyTorchStep) and any(slot.device is None for slot in step.writes):
                 raise self.refuse_export()
+            if not torch.is_grad_enabled():
+                raise self.refuse_constant("in torch.no_grad(), or in an autograd.Function")
             self._varied.update(slot.span for slot in step.writes)
 
     def _is_varied(self, span: Any) -> bool:
@@ -210,6 +219,12 @@ class _PyTorchTape(OperatorTape):
             step.varied.append(copy)
         return copy
 
+    def refuse_constant(self, how: str) -> Exception:
+        return self.refuse(
+            f"it takes values that need a gradient {how}",
+            "do that outside the operator; inside it, no tensor requires a gradient or needs detaching",
+        )
+
     def refuse_export(self) -> Exception:
         return self.refuse(
             "it takes values that need a gradient to Python or NumPy",
@@ -240,7 +255,7 @@ class _Operations(TorchDispatchMode):  # type: ignore[misc]
 
 
 class _Exports(TorchFunctionMode):  # type: ignore[misc]
-    """These methods read a tensor without any operation."""
+    """These methods read or detach a tensor without any operation that the tape is told of."""
 
     def __init__(self, tape: _PyTorchTape) -> None:
         super().__init__()
@@ -250,6 +265,8 @@ class _Exports(TorchFunctionMode):  # type: ignore[misc]
         exports = function in (torch.Tensor.numpy, torch.Tensor.tolist, torch.Tensor.__array__)
         if exports and self.tape.needs_gradient(args[0]):
             raise self.tape.refuse_export()
+        if function in _DETACHERS and _core.get_recorder() is self.tape and self.tape.needs_gradient(args[0]):
+            raise self.tape.refuse_constant("by detach() or .data")
         return function(*args, **kwargs or {})
 
 
@@ -272,7 +289,7 @@ def gradients(
     args = tensors.replaced(own, args)
 
     def run(tape: _PyTorchTape) -> list[Any]:
-        with _Exports(tape), _Operations(tape):
+        with torch.enable_grad(), _Exports(tape), _Operations(tape):
             return list(map(scopes.core_array, tensors.flattened([function(*args, **kwargs)])))
 
     def pull_back() -> list[Any]:

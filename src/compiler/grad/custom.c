@@ -54,10 +54,6 @@ void hd_run_derivative(hd_reverser *r, const hd_block *gate)
     r->copy.end = hd_block_new(r->f);
     hd_copy_from(&r->copy, first);
     r->copy.rules = outer;
-    if (!r->copy.end->preds.count)
-        hd_arena_fail(r->arena, HD_ERR_GRADIENT, "a derivative in %s never returns\n  File \"%s\", line %d",
-                      hd_terminator(gate)->place->function, hd_terminator(gate)->place->file,
-                      hd_terminator(gate)->place->line);
     hd_block_start(r->f, r->copy.end);
     for (int at = first->enter; at < first->leave; at++)
         HD_EACH (inst, r->survey->f->preorder[at]->insts)

@@ -35,7 +35,8 @@ enum {
     HD_NEEDED = 4,     /* the backward program reads its values: those after the launch, if that writes it */
     HD_TIED = 8,       /* only atomic minima or maxima reach it, and those that tie share its gradient */
     HD_SCRIBBLED = 16, /* the backward program overwrites its values, so it must be given a copy */
-    HD_LEAKED = 32     /* its elements are not floats, but it is given floats or their bits */
+    HD_LEAKED = 32,    /* its elements are not floats, but it is given floats or their bits */
+    HD_MAY_WIDEN = 64 /* it has 16-bit floats that are only read, each perhaps by many threads; see HD_WIDE */
 };
 
 /* The items of the log, as parameters. The first four are arrays with one axis. */
@@ -73,7 +74,8 @@ const hd_gradient_plan *hd_plan_gradient(hd_arena *arena, const hd_program *prog
 enum {
     HD_ACTIVE = 1,    /* it has one; for an array of integers, they are the bits of floats that have one */
     HD_CONTESTED = 2, /* its twin overlaps itself, or another twin */
-    HD_RETAINED = 4   /* a store leaves its gradient in place */
+    HD_RETAINED = 4,  /* a store leaves its gradient in place */
+    HD_WIDE = 8       /* its twin is of float32, since a long sum of 16-bit floats stops growing */
 };
 
 /* `gradients` is by array. It fails the arena with HD_ERR_GRADIENT, and the line, if the gradient cannot be

@@ -8,10 +8,14 @@ static hd_extra_parameters list_parameters(hd_arena *arena, const hd_survey *s, 
     HD_EACH (name, s->program->captured_names)
         HD_PUSH(arena, list, ((hd_argument){s->program->parameters->items[1 + name_at], name}));
     hd_list_log_parameters(arena, s, &list);
-    HD_EACH (array, s->program->arrays)
-        if (gradients && gradients[array_at] & HD_ACTIVE)
-            HD_PUSH(arena, list,
-                    ((hd_argument){array.type, hd_format(arena, "%s.gradient", named[array.slot].name)}));
+    HD_EACH (array, s->program->arrays) {
+        if (!gradients || !(gradients[array_at] & HD_ACTIVE))
+            continue;
+        const hd_type *type = array.type;
+        if (gradients[array_at] & HD_WIDE)
+            type = hd_array_type(arena, hd_number_type(HD_F32), type->count, type->layout, false);
+        HD_PUSH(arena, list, ((hd_argument){type, hd_format(arena, "%s.gradient", named[array.slot].name)}));
+    }
     return list;
 }
 
@@ -103,6 +107,16 @@ static const hd_function *settle_log(hd_arena *arena, hd_gradient_plan *plan, hd
     }
 }
 
+static bool may_widen(const hd_survey *s, const hd_region *region, const hd_type *element)
+{
+    bool may = hd_is_half(element->scalar) && !region->written && !region->own;
+    HD_EACH (access, region->accesses)
+        may &= hd_base(access) == region->base && !hd_counts_bytes(access);
+    HD_EACH_INST (inst, s->f)
+        may &= inst->op != HD_OP_TWIN || hd_origin(inst->args[0]) != region->base;
+    return may;
+}
+
 static void describe_arrays(const hd_reverser *r, const hd_function *backward, uint8_t *flags)
 {
     const hd_survey *s = r->survey;
@@ -114,7 +128,7 @@ static void describe_arrays(const hd_reverser *r, const hd_function *backward, u
                       (r->holds_bits[region_at] || region->has_floats);
         flags[region->array] |= (region->loaded ? HD_LOADED : 0) | (region->tied ? HD_TIED : 0) |
                                 (region->extremum && !region->tied ? HD_SCRIBBLED : 0) |
-                                (leaked ? HD_LEAKED : 0);
+                                (leaked ? HD_LEAKED : 0) | (may_widen(s, region, element) ? HD_MAY_WIDEN : 0);
     }
     HD_EACH_INST (inst, backward) {
         const hd_inst *origin =

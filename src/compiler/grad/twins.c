@@ -68,21 +68,21 @@ void hd_open_twins(hd_reverser *r)
         hd_barrier(r->f);
 }
 
+static int flags_of(const hd_reverser *r, const hd_region *region)
+{
+    return region->array >= 0 ? r->gradients[region->array] : 0;
+}
+
 /* Does `op` to the element that `old` reaches, but in the memory at `base`. */
 static hd_inst *reach(const hd_reverser *r, const hd_inst *old, hd_inst *base, hd_op op, hd_inst *value)
 {
     hd_inst model = hd_access_in(r, old, base);
-    hd_scalar type = hd_accessed_type(old);
+    hd_scalar type = flags_of(r, hd_region_of(r->survey, old)) & HD_WIDE ? HD_F32 : hd_accessed_type(old);
     hd_inst *args[] = {hd_base(&model), hd_offset(&model), hd_extent(&model),
                        value ? hd_convert(r->f, value, type) : NULL};
     hd_inst *made = hd_add(r->f, (hd_inst){op, op == HD_OP_STORE ? HD_VOID : type, .count = hd_ops[op].arity,
                                            .args = args, .number = old->number});
     return op == HD_OP_STORE ? made : hd_convert(r->f, made, hd_adjoint_type(type));
-}
-
-static int flags_of(const hd_reverser *r, const hd_region *region)
-{
-    return region->array >= 0 ? r->gradients[region->array] : 0;
 }
 
 static bool needs_atomics(const hd_reverser *r, const hd_inst *old, const hd_region *region)

@@ -62,8 +62,11 @@ static void lower_derivative(hd_lowering *l, const hd_code *code, hd_value args,
     l->in_derivative = true;
     hd_value gradients = hd_call(l, callee, all.type->count, hd_items(l, all), NULL);
     l->in_derivative = false;
-    if (!l->f->block)
+    if (!l->f->block && l->again)
         return;
+    if (!l->f->block)
+        hd_type_error(l, "a kernel's derivative is only for its launches, so call a device function",
+                      "the derivative of %s() never returns, or is a kernel", code->place.function);
     int count = args.type->count;
     if (count == 1 && !(gradients.type->kind == HD_TUPLE && gradients.type->count == 1))
         gradients = hd_compound(l, HD_TUPLE, 1, &gradients);
@@ -71,6 +74,10 @@ static void lower_derivative(hd_lowering *l, const hd_code *code, hd_value args,
         hd_type_error(l, "return a tuple, with None for an argument that has no gradient",
                       "the derivative of %s() must give a gradient for each of its %d arguments, not %s",
                       code->place.function, count, hd_name_of(l, gradients));
+    if (!code->warp && result.type->part_count && !has_floats(result.type) && has_floats(args.type) &&
+        gradients.type->part_count)
+        hd_type_error(l, "return it as a float", "%s() has a derivative, but gives %s, which has no gradient",
+                      code->place.function, hd_name_of(l, result));
     accumulate(l, args, gradients);
 }
 

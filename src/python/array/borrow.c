@@ -105,7 +105,11 @@ static int read_by_attributes(PyObject *object, intptr_t stream, hd_py_tensor *t
  * one shares its memory and its version. */
 static int read_older_pytorch(PyObject *object, intptr_t stream, hd_py_tensor *tensor)
 {
-    PyObject *detached = PyObject_CallMethod(object, "detach", NULL);
+    PyObject *needs = PyObject_GetAttrString(object, "requires_grad");
+    PyObject *detached = !needs             ? NULL
+                         : needs == Py_True ? PyObject_CallMethod(object, "detach", NULL)
+                                            : Py_NewRef(object);
+    Py_XDECREF(needs);
     int found = detached ? read_by_attributes(detached, stream, tensor) : -1;
     Py_XDECREF(detached);
     if (found <= 0 || check_resolved(object, tensor) == 0)

@@ -93,7 +93,7 @@ static PyObject *to_device(PyObject *module, PyObject *args, PyObject *kwargs)
         (hd_py_array_upload((hd_py_array *)array, source, stream, true) < 0 || hd_py_loan_end(&loan) < 0))
         Py_CLEAR(array);
     Py_DECREF(source);
-    return array;
+    return hd_py_tape_values(array, object);
 }
 
 /* Appends an integer, or a sequence of them, to `values`. */

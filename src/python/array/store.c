@@ -295,7 +295,8 @@ int hd_py_array_upload(const hd_py_array *array, PyObject *value, PyObject *give
     PyObject *source =
         !loan.stream || hd_py_loan_add(&loan, array) < 0 ? NULL : hd_py_borrow_any(&loan, value);
     hd_py_taped work = {0};
-    if (source && hd_py_tape_copy(&work, loan.stream, (PyObject *)array, NULL, NULL, source) < 0)
+    PyObject *told = PyList_Check(value) || PyTuple_Check(value) ? value : source; /* it may hold elements */
+    if (source && hd_py_tape_copy(&work, loan.stream, (PyObject *)array, NULL, NULL, told) < 0)
         Py_CLEAR(source);
     if (source && PyArray_Check(source) &&
         (hd_py_differs_in_form(source, array->dtype) || PyArray_EquivTypes(dtype_of(source), array->dtype)))

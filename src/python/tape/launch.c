@@ -99,6 +99,13 @@ static Py_ssize_t most_slots(const hd_py_taped_launch *self, const request *give
     return 2 * Py_SIZE(self) + vectors * VECTOR_SLOTS + given->number_bytes / 8 + HD_EXTRA_SLOTS;
 }
 
+/* See HD_WIDE. */
+static bool is_wide(PyObject *twin, const hd_type *array)
+{
+    hd_view view;
+    return hd_is_half(array->element->scalar) && hd_py_any_view(twin, &view)->type_num == NPY_FLOAT32;
+}
+
 /* Returns the number of slots. */
 static int fill_slots(const hd_py_taped_launch *self, const request *given, uint64_t *slots)
 {
@@ -112,6 +119,8 @@ static int fill_slots(const hd_py_taped_launch *self, const request *given, uint
         if (twin == Py_None)
             continue;
         memcpy(slots + count, self->slots + array.slot, (size_t)array.type->part_count * sizeof *slots);
+        if (is_wide(twin, array.type)) /* the slot holds a distance in bytes so far */
+            slots[count] *= 2;
         slots[count] += (uintptr_t)first_element(twin);
         count += array.type->part_count;
     }

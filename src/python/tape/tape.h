@@ -83,6 +83,13 @@ int hd_py_tape_note(const char *method);
 /* Lets the thread's recorder, which must exist, see the arguments of the launch that follows. */
 int hd_py_tape_arguments(PyObject *kernel, PyObject *const *objects, Py_ssize_t count);
 
+/* Takes over and returns an array, or NULL, that the host has filled from a number or a list. */
+static inline PyObject *hd_py_tape_values(PyObject *array, PyObject *values)
+{
+    PyObject *recorder = array ? hd_py_recorder() : NULL;
+    return recorder ? PyObject_CallMethod(recorder, "note_values", "NO", array, values) : array;
+}
+
 /* Does PyArray_Return, also for NULL, and lets the recorder know the scalar as that array. */
 PyObject *hd_py_tape_scalar(PyObject *array);
 /* A new reference to the object, or for a record to an array with no axes. */

@@ -150,10 +150,8 @@ PyObject *hd_py_tape_scalar(PyObject *array)
     if (!recorder || !array || PyArray_NDIM((PyArrayObject *)array))
         return array ? PyArray_Return((PyArrayObject *)array) : NULL;
     PyObject *scalar = PyArray_Return((PyArrayObject *)Py_NewRef(array));
-    PyObject *done = scalar ? PyObject_CallMethod(recorder, "name_number", "OO", scalar, array) : NULL;
-    if (!done)
-        Py_CLEAR(scalar);
-    Py_XDECREF(done);
+    if (scalar)
+        Py_SETREF(scalar, PyObject_CallMethod(recorder, "name_number", "OO", scalar, array));
     Py_DECREF(array);
     return scalar;
 }
