@@ -29,17 +29,13 @@ def assert_as_in_python(function, *args, message="", **options):
         np.testing.assert_allclose(got, wanted, 1e-9, 1e-9, err_msg=message)
 
 
-@pytest.mark.parametrize("seed", seeds(2))
+@pytest.mark.parametrize("seed", seeds(1))
 def test_random_programs(seed):
     program, source = random_expressions(seed)
     x, y, z = normal(3, LENGTH, LENGTH, seed=seed)
-    assert_as_in_python(program, *((x, y, z) if seed % 2 else (x, y, x)), message=source)
-
-
-@pytest.mark.parametrize("seed", seeds(1))
-def test_gradients_of_random_programs(seed):
-    kernel = cuda.jit(random_expressions(seed)[0])
-    assert_gradients(kernel[1, 1], *normal(3, LENGTH, LENGTH, seed=seed))
+    assert_as_in_python(program, x, y, z, message=source)
+    assert_as_in_python(program, x, y, x, message=source)
+    assert_gradients(cuda.jit(program)[1, 1], x, y, z)
 
 
 def test_long_rows_take_no_memory():
@@ -243,14 +239,13 @@ def test_sort():
     np.testing.assert_array_equal(rows, expected)
 
 
-def test_gradients():
+def test_gradients_of_sort_and_interp():
     @cuda.jit
-    def pull(out, x, table):
-        i = cuda.grid(1)
-        d = x[i] - x[i - 1]
-        out[i] += d / np.linalg.norm(d) * np.interp(x[i, 0], table, table**2)
+    def look_up(x, table):
+        points = np.sort((table[0], table[1], table[2]))
+        x[0] = np.interp(x[0], points, points**2)
 
-    assert_gradients(pull[1, 4], normal(4, 3), normal(4, 3, seed=1), np.linspace(-2, 2, 5))
+    assert_gradients(look_up[1, 1], np.array([0.3]), np.array([1.0, -2.0, 0.0]))
 
 
 def test_in_a_gufunc():
