@@ -133,7 +133,7 @@ def even_bins(dtype: Any, bins: int, lower: Any, upper: Any) -> tuple[Any, ...]:
     elif 0 < (width := float(upper) - float(lower)) < math.inf:
         real = np.result_type(dtype, np.float32, np.asarray(lower), np.asarray(upper)).type
         real = real if 1e-20 < width < 1e20 else np.float64  # or a float32 might overflow
-        return library.real_bin, real(lower), real(upper), real(bins / width), bins - 1
+        return library.real_bin, real(lower), real(upper), real(bins / width), real(width / bins), bins - 1
     raise ValueError(f"a histogram needs a finite range that is not empty, got {lower} to {upper}")
 
 

@@ -19,6 +19,13 @@ typedef struct {
 #define LEAST(a, b) ((a) < (b) ? (a) : (b))
 #define MOST(a, b) ((a) > (b) ? (a) : (b))
 
+#define WRITE_COUNT(TO, at, count)                                                                   \
+    do {                                                                                             \
+        if ((i64)(count) > TO##_MOST)                                                                \
+            FAIL("OverflowError\nthe count \1 does not fit its output, whose type holds at most \1", \
+                 (i64)(count), TO##_MOST);                                                           \
+        TO(at, count);                                                                               \
+    } while (0)
 #define FAIL(text, ...)                                                 \
     do {                                                                \
         const i64 numbers[] = {__VA_ARGS__};                            \

@@ -51,9 +51,9 @@ INLINE int choose_way(PLAN, i64 i, item previous, item value)
 
 INLINE void finish(PLAN, carry all)
 {
-    COUNT(0, all.kept);
+    WRITE_COUNT(COUNT, 0, all.kept);
 #if HAS_SECOND
-    COUNT(1, all.second);
+    WRITE_COUNT(COUNT, 1, all.second);
     CHECK_ROOM(OUTPUT, "the first output", all.kept);
     CHECK_ROOM(SECOND, "the second output", all.second);
     CHECK_ROOM(THIRD, "the third output", p.count - all.kept - all.second);

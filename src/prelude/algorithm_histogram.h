@@ -46,7 +46,7 @@ KERNEL
 {
     if (!COUNTING_BLOCKS) {
         EACH_POSITION (bin, block * TILE, LEAST((block + 1) * TILE, BINS))
-            OUTPUT(bin, TOTALS[bin]);
+            WRITE_COUNT(OUTPUT, bin, TOTALS[bin]);
         return;
     }
 #if GPU

@@ -162,12 +162,19 @@ def test_the_truth_of_a_mask():
             False,
             True,
         ]
-    assert cuda.to_device([False, False])  # as in numba
+    with pytest.raises(ValueError, match="ambiguous"):
+        bool((d > 1.0)[::-1])
+    with pytest.warns(NumbaWarning, match="goes by its length"):
+        assert cuda.to_device([False, False])  # as in numba
 
 
 def test_an_array_with_no_axes_stands_for_a_number():
     count = cuda.to_device(2)
     assert (str(count), f"{count:03}", count.item(), [5, 6, 7][count]) == ("2", "002", 2, 7)
+    assert ([7] * count, count * (7,)) == ([7, 7], (7, 7))
+    table = cuda.zeros((3, 2))
+    table[count][1] = 5
+    assert table.copy_to_host()[2].tolist() == [0, 5]
     assert cuda.device_array(count).shape == cuda.device_array(5)[:count].shape == (2,)
     with pytest.raises(TypeError, match="integers with no axes"):
         range(cuda.to_device(2.0))

@@ -124,6 +124,35 @@ def test_histogram(items):
     assert_same(out, expected)
 
 
+@pytest.mark.parametrize(("real", "step"), [(np.float32, 41), (np.float64, 49)])
+def test_a_sample_on_an_edge_is_in_the_bin_above_it(real, step):
+    out, edges = blank(10), np.arange(10, dtype=real) * step
+    samples = cuda.to_device(np.concatenate([edges, np.nextafter(edges[1:], real(0))]))
+    levels = dict(num_output_levels=11, lower_level=real(0), upper_level=real(10 * step))
+    compute.histogram_even(d_samples=samples, d_histogram=out, num_samples=19, **levels)
+    assert_same(out, np.int32([2] * 9 + [1]))
+
+
+def test_a_count_that_its_output_cannot_hold_is_reported(items):
+    narrow = blank(1, np.uint8)
+    compute.select(d_in=items, d_out=blank(), d_num_selected_out=narrow, num_items=N, cond=lambda x: x < 99)
+    with pytest.raises(
+        OverflowError, match="the count 1000 does not fit its output, whose type holds at most 255"
+    ):
+        cuda.synchronize()
+    levels = dict(num_output_levels=2, lower_level=-99, upper_level=99)
+    compute.histogram_even(d_samples=items, d_histogram=narrow, num_samples=N, **levels)
+    with pytest.raises(OverflowError, match="the count 1000"):
+        cuda.synchronize()
+
+
+@pytest.mark.parametrize(("search", "side"), [(compute.lower_bound, "left"), (compute.upper_bound, "right")])
+def test_a_search_finds_nan_where_a_sort_puts_it(search, side):
+    data, values, out = np.array([1, 2, 3, np.nan, np.nan]), np.array([3, 5, np.nan]), blank(3, np.int64)
+    search(d_data=cuda.to_device(data), num_items=5, d_values=cuda.to_device(values), num_values=3, d_out=out)
+    assert_same(out, np.searchsorted(data, values, side))
+
+
 def test_radix_sort_of_some_bits(run, items):
     keys, places = blank(), blank()
     arrays = dict(d_in_keys=items, d_out_keys=keys, d_in_values=cuda.to_device(np.arange(N, dtype=np.int32)))

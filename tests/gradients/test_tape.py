@@ -254,6 +254,8 @@ def by_first(x, factors, y):
         lambda x, k, y: cuda.to_device(k[0] * np.ones(3)),
         lambda x, k, y: cuda.to_device(x / k[1] ** 2),
         lambda x, k, y: cuda.linspace(0, k[0], 3),
+        lambda x, k, y: cuda.arange(k.min(), 3.5),
+        lambda x, k, y: cuda.full(3, [k.max(), 1, 2]),
         lambda x, k, y: by_first[1, 3](x, (k[0], k[1]), y) or y,
         lambda x, k, y: by_first[1, 3](x, [k[0], k[1]], y) or y,
     ],

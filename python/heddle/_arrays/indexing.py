@@ -11,6 +11,7 @@ import numpy as np
 from heddle import _algorithms, _core
 from heddle._arrays import keys, work
 from heddle._arrays.keys import Key, Selection
+from heddle._grad.arrays import native_stream
 from heddle._ufunc.ufunc import Ufunc
 from heddle.library import _elementwise, _picking
 
@@ -113,8 +114,21 @@ def _is_compression(key: Key) -> bool:
     return is_whole and _is_plain(key.view.dtype) and not work.is_taped()
 
 
+def _is_view(key: Key) -> bool:
+    """An integer on the device, such as argmax() gives, picks a view, as that of NumPy does."""
+    are_integers = all(not each.ndim and each.dtype != bool for each in key.arrays)
+    has_axes = len(key.arrays) < key.view.ndim
+    return (
+        are_integers
+        and has_axes
+        and not _core.goes_into_graph(native_stream(key.view.stream, key.view._device_id))
+    )
+
+
 def _gather(array: Any, *items: Any) -> Any:
     key = keys.read_key(array, list(items))
+    if _is_view(key):
+        return array[tuple(int(item) if isinstance(item, _core.DeviceNDArray) else item for item in items)]
     if _is_compression(key):
         return _compress(key.view, work.placed(key.lone_mask, key.view), key.view.dtype)
     selection = keys.select(key)

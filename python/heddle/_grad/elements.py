@@ -36,11 +36,12 @@ def _apply_ufunc(_: Any, ufunc: np.ufunc, method: str, *operands: Any, **options
 
 
 @functools.cache
-def _element_type(base: type) -> type:
+def _element_type(base: Any) -> type:
     names = [f"__{name}__" for name in _OPERATORS]
     members = {name: _operator(getattr(base, name)) for name in names if hasattr(base, name)}
     return type(base.__name__, (base,), {**members, "__array_ufunc__": _apply_ufunc, "_is_element": True})
 
 
 def as_element(number: Any) -> Any:
-    return _element_type(type(number))(number) if isinstance(number, np.inexact) else number
+    base: Any = type(number)
+    return _element_type(base)(number) if isinstance(number, np.inexact) else number

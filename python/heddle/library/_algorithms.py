@@ -13,9 +13,15 @@ def same(item: Any) -> Any:
     return item
 
 
-def real_bin(item: Any, lower: Any, upper: Any, scale: Any, last: int) -> int:
-    """Rounding may put an item just below `upper` one past the last bin."""
-    return min(int((item - lower) * scale), last) if lower <= item < upper else -1
+def less_with_nan_last(a: Any, b: Any) -> Any:
+    return (a < b) | ((b != b) & (a == a))
+
+
+def real_bin(item: Any, lower: Any, upper: Any, scale: Any, step: Any, last: int) -> int:
+    """Rounding may put the estimate in the next bin, so that is compared with the bin's edges."""
+    near = np.floor((item - lower) * scale)
+    found = int(near) + (item >= lower + (near + np.float32(1)) * step) - (item < lower + near * step)
+    return max(min(found, last), 0) if lower <= item < upper else -1
 
 
 def shifted_bin(item: Any, lower: Any, bits: Any) -> Any:

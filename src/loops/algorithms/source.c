@@ -85,6 +85,13 @@ static const char *define_slots(writing *w, int number, const hd_role *role,
     return hd_text_string(&parameters);
 }
 
+/* The largest count that an output can hold. */
+static long long most_count(const hd_type *output)
+{
+    hd_scalar type = output->kind == HD_ARRAY ? output->element->scalar : HD_VOID;
+    return hd_is_integer(type) && type != HD_U64 ? (long long)hd_scalar_max(type) : INT64_MAX;
+}
+
 /* A functor that raises gives zeros. */
 static void define_role(writing *w, int at, int number)
 {
@@ -98,6 +105,9 @@ static void define_role(writing *w, int at, int number)
                    role->gives ? " return given;" : "");
     hd_text_format(&w->text, "#define %s(...) call_%d(p, __VA_ARGS__)\n#define %s_LENGTH p.lengths[%d]\n",
                    role->macro, number, role->macro, at);
+    if (role->kind == HD_WRITER)
+        hd_text_format(&w->text, "#define %s_MOST %lldLL\n", role->macro,
+                       most_count(w->typed->operands->items[at]));
 }
 
 /* A walk calls an operator of two items from dozens of places, and so many copies of a large one would take

@@ -44,6 +44,7 @@ PyObject *hd_py_array_derive(const hd_py_array *parent, const hd_view *view, PyA
     hd_py_array *self = (hd_py_array *)hd_py_array_new(view, dtype, stream);
     if (self) {
         self->readonly = parent->readonly;
+        self->truth = parent->truth == HD_PY_BY_LENGTH ? HD_PY_BY_LENGTH : HD_PY_BY_ELEMENT;
         self->foreign = parent->foreign;
         self->lender = parent->lender;
         self->pytorch_tensor = Py_XNewRef(parent->pytorch_tensor);

@@ -93,10 +93,19 @@ static bool is_operand(PyObject *object)
             !PyObject_HasAttrString((PyObject *)Py_TYPE(object), "__array_ufunc__"));
 }
 
+/* `[0] * mask.sum()` is a list, as it is with NumPy's total. */
+static bool is_repetition(PyObject *items, PyObject *count)
+{
+    const hd_py_array *array = (hd_py_array *)count;
+    return (PyList_Check(items) || PyTuple_Check(items)) && hd_py_is_array(count) && !array->ndim &&
+           PyDataType_ISINTEGER(array->dtype);
+}
+
 static PyObject *binary(operation *op, PyObject *x, PyObject *y)
 {
     bool extends_list = op == &add_operation && PyList_Check(x); /* as `items += array` must */
-    if (!is_operand(x) || !is_operand(y) || extends_list)
+    bool repeats = op == &multiply_operation && (is_repetition(x, y) || is_repetition(y, x));
+    if (!is_operand(x) || !is_operand(y) || extends_list || repeats)
         Py_RETURN_NOTIMPLEMENTED;
     return apply(op, x, y, NULL);
 }

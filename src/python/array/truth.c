@@ -61,6 +61,15 @@ static int truth_of_element(PyObject *array)
     return truth;
 }
 
+static int warn_of_booleans(const hd_py_array *array)
+{
+    return !PyDataType_ISBOOL(array->dtype) || !array->dims[0]
+               ? 0
+               : hd_py_warn("NumbaWarning",
+                            "as a condition, this device array of booleans goes by its length\n"
+                            "  hint: write `a.any()` or `a.all()` to test the elements");
+}
+
 /* As in numba, an array with axes goes by its length. That would be a trap for a mask, which follows NumPy.
  */
 int hd_py_array_truth(PyObject *array)
@@ -68,7 +77,7 @@ int hd_py_array_truth(PyObject *array)
     const hd_py_array *self = (hd_py_array *)array;
     bool by_identity = self->truth == HD_PY_TRUE_BY_IDENTITY;
     if (self->truth == HD_PY_BY_LENGTH && self->ndim)
-        return self->dims[0] > 0;
+        return warn_of_booleans(self) < 0 ? -1 : self->dims[0] > 0;
     if (self->truth >= HD_PY_FALSE_BY_IDENTITY && is_search(self))
         return by_identity;
     if (PyArray_MultiplyList(self->dims, self->ndim) == 1)

@@ -10,9 +10,10 @@ import numpy as np
 from heddle import _algorithms
 from heddle.compute import _arrays
 from heddle.compute.algorithms._prepared import Algorithm, preparable, prepare
-from heddle.compute.iterators._base import IteratorBase, as_input, as_output
+from heddle.compute.iterators._base import IteratorBase, as_input, as_output, item_dtype
 from heddle.compute.op import OpKind, bind_operator
 from heddle.compute.typing import Operator, _Capabilities, _Sequence, _Stream
+from heddle.library._algorithms import less_with_nan_last
 
 
 def _as_positions(output: _Sequence, count: int) -> Any:
@@ -29,6 +30,12 @@ def _as_positions(output: _Sequence, count: int) -> Any:
     return found
 
 
+def _order(comp: Operator | None, data: _Sequence) -> Any:
+    if comp is None and item_dtype(data).kind in "fmM":
+        return less_with_nan_last
+    return bind_operator(OpKind.LESS if comp is None else comp)
+
+
 @preparable("lower_bound", takes_storage=False)
 def lower_bound(
     *,
@@ -42,9 +49,9 @@ def lower_bound(
 ) -> None:
     """Store in `d_out[i]` the first position at which `d_values[i]` could go into the sorted `d_data`.
 
-    `comp` is the order of `d_data`, and by default is `<`.
+    `comp` is the order of `d_data`, and by default is `<`, with NaN last as after a sort.
     """
-    output, less = _as_positions(d_out, num_items), bind_operator(OpKind.LESS if comp is None else comp)
+    output, less = _as_positions(d_out, num_items), _order(comp, d_data)
     _algorithms.lower_bound(as_input(d_data), num_items, as_input(d_values), num_values, output, less, stream)
 
 
@@ -73,9 +80,9 @@ def upper_bound(
 ) -> None:
     """Store in `d_out[i]` the last position at which `d_values[i]` could go into the sorted `d_data`.
 
-    `comp` is the order of `d_data`, and by default is `<`.
+    `comp` is the order of `d_data`, and by default is `<`, with NaN last as after a sort.
     """
-    output, less = _as_positions(d_out, num_items), bind_operator(OpKind.LESS if comp is None else comp)
+    output, less = _as_positions(d_out, num_items), _order(comp, d_data)
     _algorithms.upper_bound(as_input(d_data), num_items, as_input(d_values), num_values, output, less, stream)
 
 
