@@ -103,3 +103,14 @@ def test_all_that_needs_no_size_is_captured():
         d[:] = numbers(seed, 100, "f4")
         graph.launch()
         np.testing.assert_allclose(result.copy_to_host(), step(d.copy_to_host(), picks), rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("order", "CFAK")
+def test_flatten(order):
+    host = np.arange(24).reshape(2, 3, 4)
+    for axes in ((0, 1, 2), (2, 1, 0), (1, 2, 0)):
+        assert (
+            cuda.to_device(host).transpose(axes).flatten(order).tolist()
+            == host.transpose(axes).flatten(order).tolist()
+        )
+    assert cuda.to_device(3).flatten(order).tolist() == [3]

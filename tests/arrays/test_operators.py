@@ -172,6 +172,7 @@ def test_an_array_with_no_axes_stands_for_a_number():
     count = cuda.to_device(2)
     assert (str(count), f"{count:03}", count.item(), [5, 6, 7][count]) == ("2", "002", 2, 7)
     assert ([7] * count, count * (7,)) == ([7, 7], (7, 7))
+    assert (round(count / 3), round(count / 3, 2)) == (1, 0.67)
     table = cuda.zeros((3, 2))
     table[count][1] = 5
     assert table.copy_to_host()[2].tolist() == [0, 5]

@@ -94,3 +94,15 @@ def test_bad_arguments():
     with pytest.raises(TypeError, match="must hold bools"):
         add.reduce(d, where=d)
     check(d, np.zeros(3, "i8"))
+
+
+@pytest.mark.filterwarnings("ignore::heddle.errors.HeddleWarning")
+def test_a_graph_skips_an_update_that_is_out_of_bounds():
+    add, picks, totals = cuda.vectorize(lambda a, b: a + b), cuda.arange(5), cuda.zeros(4, np.int64)
+    with cuda.capture() as graph:
+        add.at(totals, picks, 1)
+    picks[:] = [3, -5, 100, 0, -1]
+    graph.launch()
+    with pytest.raises(IndexError):
+        cuda.synchronize()
+    assert totals.tolist() == [1, 0, 0, 2]

@@ -41,3 +41,14 @@ def item(a: Any) -> Any:
     if a.size != 1:
         raise ValueError(f"item() needs an array with one element, not {a.size}")
     return a.copy_to_host().item()
+
+
+def tolist(a: Any) -> Any:
+    """The elements, as Python's numbers in nested lists. It waits for the device."""
+    return a.copy_to_host().tolist()
+
+
+def flatten(a: Any, order: Any = "C") -> Any:
+    """A copy of the elements, as a device array with one axis."""
+    copy = a.copy(order)
+    return copy.transpose(sorted(range(a.ndim), key=lambda axis: -copy.strides[axis])).reshape(a.size)

@@ -28,11 +28,16 @@ def _select(a: Any, items: list[Any]) -> Selection:
 
 
 def _flat_positions(selection: Selection) -> Any:
-    """An index that is out of bounds gives some position, and is refused later."""
+    """An index that is out of bounds gives the position after the last, and is refused later."""
     flat: Any = None
+    is_outside: Any = False
     for picks, length in zip(selection.picks, selection.lengths, strict=True):
         position = picks.astype(np.int64, copy=False) % max(length, 1)
         flat = position if flat is None else flat * length + position
+        if not selection.is_checked:
+            is_outside = (picks < -length) | (picks >= length) | is_outside
+    if not selection.is_checked:
+        flat[is_outside] = math.prod(selection.lengths)
     return flat
 
 
@@ -60,7 +65,7 @@ def _may_sum_first(ufunc: Ufunc, dtype: Any, rows: Any) -> bool:
 def _update_on_device(ufunc: Ufunc, selection: Selection, values: Any) -> None:
     lead, stream, dtype = selection.lead, values.stream, work.native(selection.view.dtype)
     flat = _flat_positions(selection)
-    flat = flat.astype(np.uint32) if math.prod(selection.lengths) <= 1 << 32 else flat  # which sorts faster
+    flat = flat.astype(np.uint32) if math.prod(selection.lengths) < 1 << 32 else flat  # which sorts faster
     order = Selection(flat, 0, (flat.argsort(),), flat.shape, (0,), is_checked=True)
 
     def in_order(array: Any, lead: int = 0) -> Any:

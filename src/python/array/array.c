@@ -335,6 +335,14 @@ static PyObject *to_complex(PyObject *self, PyObject *unused)
     return convert_item(self, &PyComplex_Type);
 }
 
+static PyObject *round_item(PyObject *self, PyObject *digits)
+{
+    PyObject *number = PyObject_CallMethod(self, "item", NULL);
+    PyObject *rounded = number ? PyObject_CallMethod(number, "__round__", "O", digits) : NULL;
+    Py_XDECREF(number);
+    return rounded;
+}
+
 static PyObject *to_index(PyObject *self)
 {
     const hd_py_array *array = (hd_py_array *)self;
@@ -451,6 +459,7 @@ static PyMethodDef array_methods[] = {
     {"_overlaps", HD_METHOD(hd_py_array_overlaps), METH_O,
      "Whether the two arrays' ranges of addresses meet."},
     {"__format__", format, METH_O, NULL},
+    {"__round__", round_item, METH_VARARGS, NULL},
     {"__complex__", to_complex, METH_NOARGS, NULL},
     {"__dlpack__", WITH_KEYWORDS(dlpack),
      "__dlpack__($self, *, stream=None, max_version=None, dl_device=None, copy=None)\n--\n\n"
@@ -483,6 +492,8 @@ static PyGetSetDef array_attributes[] = {
     IN_PYTHON("sort", "The method that sorts in place."),
     IN_PYTHON("argsort", "The method for the positions that would sort the array."),
     IN_PYTHON("nonzero", "The method for the positions of the elements that are not zero."),
+    IN_PYTHON("flatten", "The method that copies the elements into one axis."),
+    IN_PYTHON("tolist", "The method that gives the elements as nested lists."),
     IN_PYTHON("clip", "The method that limits the elements to a range."),
     IN_PYTHON("item", "The method that gives one element as a Python number."),
     {0},
