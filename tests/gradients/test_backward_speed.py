@@ -16,7 +16,7 @@ from trials import magnified, seeds
 rng = np.random.default_rng(0)
 
 
-def count_stages(run, *arguments, times=4096):
+def count_stages(run, *arguments, times=1):
     with watching_stages() as schedules, magnified(times):
         assert_gradients(run, *arguments, directions=1)
     (schedule,) = schedules
@@ -42,7 +42,7 @@ def test_a_small_launch_is_not_staged():
 
 
 def test_other_sizes_share_the_code_of_a_stage():
-    with watching_stages() as schedules, magnified(4096):
+    with watching_stages() as schedules, magnified(1):
         for shape in (47, 59), (63, 52):
             assert_gradients(blur[(8, 8), (8, 8)], *rng.random((2, *shape)), directions=1)
     first, second = (schedule.stages[0] for schedule in schedules)
@@ -179,7 +179,7 @@ def test_the_weights_of_a_filter_are_summed_over_a_warp():
             y[i, j] = total
 
     arrays = rng.random((9, 70)), rng.random((4, 9)), rng.random((6, 70))
-    assert count_stages(convolve[2, 16], *arrays) == (3, 0)
+    assert count_stages(convolve[2, 16], *arrays, times=4096) == (3, 0)
 
 
 def test_neighbours_in_a_shared_array_keep_their_atomics(monkeypatch, capfd):

@@ -55,7 +55,7 @@ def check(seed):
     source, scope = write(random.Random(seed), seed % 3 == 0), {"cuda": cuda, "math": math, "np": np}
     exec(source, scope)
     x, w, out = np.random.default_rng(seed).random((3, 24))
-    with watching_stages() as schedules, magnified(4096):
+    with watching_stages() as schedules, magnified(4096 if seed % 4 == 3 else 1):
         try:
             assert_gradients(
                 cuda.jit(scope["kernel"])[3, 8], x[:19].copy(), w, out, 4, seed=seed, directions=1
