@@ -289,6 +289,18 @@ def test_variants_round_alike(dtype):
     assert results[0].tobytes() == results[1].tobytes() == results[2].tobytes()
 
 
+def test_one_array_twice_beside_an_output_of_its_own():
+    @cuda.jit
+    def square_and_copy(a, same, out):
+        i = cuda.threadIdx.x
+        same[i] = a[i] * a[i]
+        out[i] = a[i]
+
+    x, out = cuda.full(32, 3.0), cuda.zeros(32)
+    square_and_copy[1, 32](x, x, out)
+    assert out.tolist() == [9] * 32
+
+
 SHOW_SOURCE = """
 import sys, numpy as np
 from heddle import cuda

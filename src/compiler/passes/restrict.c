@@ -38,9 +38,13 @@ hd_function *hd_choose_restricted(hd_kernel_plan *plan)
         syncs |= hd_has(inst, HD_SYNCS);
         polls |= inst->op == HD_OP_POLL;
     }
+    /* Once a kernel stores through one `restrict` pointer, NVRTC takes the others for `restrict` too. */
+    bool spoilt = polls;
+    HD_EACH (array, plan->program->arrays)
+        spoilt |= plan->gpu && array.used && !plan->assumed->apart[array.slot];
     bool *restricted = HD_NEW(plan->arena, bool, plan->program->parameters->part_count + HD_EXTRA_SLOTS);
     HD_EACH (array, plan->program->arrays)
-        restricted[array.slot] = plan->assumed->apart[array.slot] && !polls && !(array.written && syncs) &&
+        restricted[array.slot] = plan->assumed->apart[array.slot] && !spoilt && !(array.written && syncs) &&
                                  !would_be_taken_for_read_only(plan, &array);
     plan->restricted = restricted;
     return NULL;
