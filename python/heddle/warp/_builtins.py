@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from heddle.library import _compiler
 from heddle.library._warp import (
     arithmetic,
     decompositions,
@@ -54,13 +55,16 @@ def _for_programs(name: str, function: Any) -> Primitive:
     return made
 
 
+def _is_builtin(name: str, value: object) -> bool:
+    """The library's modules also hold the tools that they import."""
+    is_tool = name in vars(primitives) or value is vars(_compiler).get(name)
+    return isinstance(value, (FunctionType, Primitive)) and name[0] != "_" and not is_tool
+
+
 def _functions() -> dict[str, Any]:
     modules = (arithmetic, vectors, decompositions, quaternions, transforms, sampling, noise, utilities)
     found = {
-        name: value
-        for module in modules
-        for name, value in vars(module).items()
-        if isinstance(value, (FunctionType, Primitive)) and name[0] != "_" and name not in vars(primitives)
+        name: value for module in modules for name, value in vars(module).items() if _is_builtin(name, value)
     }
     return {name: _for_programs(name, value) for name, value in (found | {"where": primitives.where}).items()}
 
