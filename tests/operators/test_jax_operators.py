@@ -240,8 +240,23 @@ def test_it_is_traced_once_for_each_shape_and_static_value():
 
 def test_a_traced_number_is_an_array_with_no_axes():
     assert_close(jax.jit(hypotenuse)(numbers(5), 2.0), jnp.hypot(numbers(5), 2.0))
+    x = numbers(5)
+    assert_close(jax.jit(wave)(x, 3.0), plain_wave(x, 3.0))
+    found, expected = (jax.grad(lambda k, f=f: f(x, k).sum())(3.0) for f in (jax.jit(wave), plain_wave))
+    assert_close(found, expected)
+
+    @cuda.jit
+    def count(n, out):
+        out[0] = len(range(n))
+
+    @heddle.jax.op
+    def counted(n):
+        out = cuda.device_array(1)
+        count[1, 1](n, out)
+        return out
+
     with pytest.raises(TypingError, match=r"read it as k\[\(\)\], or make it static"):
-        jax.jit(wave)(numbers(5), 2.0)
+        jax.jit(counted)(2)
 
 
 def test_a_captured_array_is_kept():

@@ -265,9 +265,11 @@ class _Exports(TorchFunctionMode):  # type: ignore[misc]
         exports = function in (torch.Tensor.numpy, torch.Tensor.tolist, torch.Tensor.__array__)
         if exports and self.tape.needs_gradient(args[0]):
             raise self.tape.refuse_export()
-        if function in _DETACHERS and _core.get_recorder() is self.tape and self.tape.needs_gradient(args[0]):
+        result = function(*args, **kwargs or {})
+        # The operand may be a captured tensor that requires a gradient, so the detached result is checked.
+        if function in _DETACHERS and _core.get_recorder() is self.tape and self.tape.needs_gradient(result):
             raise self.tape.refuse_constant("by detach() or .data")
-        return function(*args, **kwargs or {})
+        return result
 
 
 def gradients(
