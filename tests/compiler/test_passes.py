@@ -402,6 +402,25 @@ def _(a, out):
     out[y, x] = a[y + 1, x] - a[y, x]
 
 
+@after("overwrites", floats(2**16), floats(2**16), launch=(256, 256))
+def _(a, out):
+    """
+    ...
+    v3: f32 = load a.base[v2 of a.shape0]
+    v4: i32 = reinterpret v3
+    v5: i32 = hide_limit v4
+    v6: i32 = reinterpret 0
+    v7: bool = equal v5, v6
+    v8: f32 = select v7, v3, 0
+    store a.base[v2 of a.shape0], v8
+    ...
+    """
+    i = cuda.grid(1)
+    old = a[i]
+    a[i] = 0
+    out[i] = old
+
+
 @after("widen", np.ones(2**17, np.int16), np.ones(2**16, np.int16), launch=(2**8, 256))
 def _(pairs, out):
     """

@@ -55,6 +55,13 @@ def recursing(out, n):
     out[0] = descend(n)
 
 
+@cuda.jit(debug=True)
+def storing(a):
+    doubled = a * 2
+    a[0] = 0
+    a += doubled
+
+
 def ufunc_of(layout, count):
     kernel = function_of(f"def kernel({', '.join(f'x{k}' for k in range(count))}): return")
     return heddle.guvectorize(layout)(kernel) if layout else heddle.vectorize(kernel)
@@ -91,6 +98,7 @@ USES = {
     "Depth": [lambda n: recursing[1, 1](np.zeros(1), n)],
     "Bytes of static": [lambda n: in_two_arrays("shared", n)],
     "Bytes of a thread": [lambda n: in_two_arrays("local", n)],
+    "Elements": [lambda n: storing[1, 1](np.zeros(n))],
     "Operands": [lambda n: ufunc_of(None, n - 1), lambda n: ufunc_of("()," * (n - 2) + "()->()", n)],
     "Core axes": [lambda n: ufunc_of(f"({'n,' * (n - 2)}n)->(n)", 2)],
     "Threads": [lambda n: anything[1, n]()],

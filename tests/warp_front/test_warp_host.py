@@ -150,7 +150,7 @@ def test_any_fronts_array_goes_to_any_fronts_kernel():
         ({"device": "gpu"}, ValueError, "Invalid device identifier"),
         ({"stream": 1}, TypeError, "must be a wp.Stream"),
         ({"block_dim": 0}, ValueError, "`block_dim` must be from 1 to 1024"),
-        ({"adjoint": True}, NotImplementedError, "adjoints"),
+        ({"adjoint": True, "adj_inputs": [1.0]}, RuntimeError, "3 arguments needs as many adjoints, not 1"),
         ({"threads": 1}, TypeError, "unexpected argument, 'threads'"),
     ],
 )
@@ -324,8 +324,21 @@ def test_a_launch_can_be_put_together_later(device):
         command.set_param_at_index(2, 3.0)
         command.launch()
     assert a.numpy()[:, 0].tolist() == [7, 7, 1, 1]
-    with pytest.raises(NotImplementedError, match="adjoints"):
-        wp.Launch(shift, device, adjoint=True)
+
+
+def test_an_adjoint_launch_can_be_put_together_later(device):
+    @wp.kernel
+    def square(x: wp.array[float], out: wp.array[float]):
+        out[wp.tid()] = x[wp.tid()] * x[wp.tid()]
+
+    x, gradient = wp.array([3.0, 4.0], float), wp.zeros(2)
+    command = wp.Launch(square, device, adjoint=True)
+    command.set_dim(2)
+    command.set_params([x, wp.zeros(2)])
+    command.set_param_by_name("x", gradient, adjoint=True)
+    command.set_param_at_index(1, wp.ones(2), adjoint=True)
+    command.launch()
+    assert gradient.list() == [6, 8]
 
 
 def test_switches_for_pools_and_peers_are_accepted():

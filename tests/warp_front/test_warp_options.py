@@ -16,13 +16,18 @@ from heddle.errors import HeddleWarning, TypingError
 # The parameters that their functions never read, by the reason why that changes no result.
 UNREAD = {
     "each kernel is compiled at its first launch": """load_module.args load_module.kwargs Module.load.args
-        Module.load.kwargs capture_begin.force_module_load""",
+        Module.load.kwargs capture_begin.force_module_load jax_kernel.module_preload_mode
+        jax_callable.module_preload_mode""",
     "every function is inlined, under its caller's options": "func.module func.inline struct.module",
     "it tunes Warp's speed": """Launch.__init__.max_blocks from_torch.return_ctype _switch.args _switch.kwargs
         _scoped_switch.args _scoped_switch.kwargs get_event_elapsed_time.synchronize""",
     "only profilers see it": """ScopedTimer.__init__.use_nvtx ScopedTimer.__init__.color
         ScopedTimer.__init__.report_func""",
     "graphs are not saved, and have one mode": "capture_begin.apic capture_begin.capture_mode",
+    "a recording runs on XLA's own buffers, so nothing is staged and no graph is cached": """
+        jax_callable.stage_in_argnames jax_callable.stage_out_argnames jax_callable.graph_cache_max
+        clear_jax_callable_graph_cache.callable""",
+    "the backward kernel is made when JAX asks for a gradient": "jax_kernel.enable_backward",
     "wp.launch has acted on it": "Launch.__init__.record_cmd launch.record_cmd",
     "it is no option, but what the recorder asks about": "WarpRecorder.wants.launch",
 }
