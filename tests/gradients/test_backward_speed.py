@@ -138,6 +138,7 @@ def test_sums_and_selections_need_no_checkpoints(function, monkeypatch, capfd):
 
 @pytest.mark.parametrize("start", ["cuda.blockDim.x // 2", "half"])
 def test_a_tree_needs_no_checkpoints_and_one_atomic(start, monkeypatch, capfd):
+    monkeypatch.delenv("HEDDLE_CHECK_CUDA", raising=False)  # it would print each listing twice
     source = f"""def tree(x, out, half):
     s, t, h = cuda.shared.array(8, np.float64), cuda.threadIdx.x, {start}
     s[t] = x[cuda.grid(1)] ** 2
@@ -183,6 +184,8 @@ def test_the_weights_of_a_filter_are_summed_over_a_warp():
 
 
 def test_neighbours_in_a_shared_array_keep_their_atomics(monkeypatch, capfd):
+    monkeypatch.delenv("HEDDLE_CHECK_CUDA", raising=False)  # it would print each listing twice
+
     @cuda.jit
     def smooth(x, out):
         s, t = cuda.shared.array(8, np.float64), cuda.threadIdx.x

@@ -49,7 +49,9 @@ def test_long_rows_take_no_memory():
     assert_as_in_python(spread, *normal(3, 3, 100))
 
 
-def test_it_reaches_memory_as_the_loop_would(capfd):
+def test_it_reaches_memory_as_the_loop_would(monkeypatch, capfd):
+    monkeypatch.delenv("HEDDLE_CHECK_CUDA", raising=False)  # it would print each listing twice
+
     @cuda.jit
     def step(out, p, v):
         d = p[0] + 0.5 * v[0]
