@@ -92,6 +92,7 @@ static const pass variant_passes[] = {
     {"tidy",       hd_tidy,                  MAPPED,                             NEEDED},
     {"precompute", hd_precompute,            LARGE,                              OPTIONAL},
     {"limits",     hd_hide_negated_limits,   GPU,                                OPTIONAL},
+    {"loads",      hd_hide_written_loads,    OPTIMISED | GPU,                    OPTIONAL},
     {"gang",       hd_choose_gang,           OPTIMISED | KERNEL | CPU | VECTORS, OPTIONAL},
 };
 /* clang-format on */

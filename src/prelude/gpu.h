@@ -37,6 +37,24 @@ static inline $T hd_hide_limit_$T($T limit)
     return sizeof(limit) == 4 ? ($T)low : ($T)((u64)limit >> 32 << 32 | low);
 }
 
+/* piece hd_hide_loaded_$T */
+static inline $T hd_hide_loaded_$T($T value)
+{
+    u32 words[(sizeof value + 3) / 4] = {};
+    u64 whole;
+    if (sizeof value == sizeof whole) {
+        memcpy(&whole, &value, sizeof whole);
+        asm("" : "+l"(whole));
+        memcpy(&value, &whole, sizeof whole);
+        return value;
+    }
+    memcpy(words, &value, sizeof value);
+    for (u32 &word : words)
+        asm("" : "+r"(word));
+    memcpy(&value, words, sizeof value);
+    return value;
+}
+
 /* piece hd_low_half */
 static inline u16 hd_low_half(u32 bits)
 {

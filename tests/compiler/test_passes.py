@@ -497,6 +497,16 @@ def _(a, n):
         a[0] = 1
 
 
+@after("loads", floats(1), floats(1))
+def _(a, b):
+    """
+    ...
+    v3: f32 = hide_loaded v2
+    ...
+    """
+    a[0] = b[0] + a[0]
+
+
 @after("strides", floats(9), target="cpu")
 def _(a):
     """

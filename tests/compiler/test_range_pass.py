@@ -301,6 +301,26 @@ def test_one_array_twice_beside_an_output_of_its_own():
     assert out.tolist() == [9] * 32
 
 
+def choose_an_element(read, written, turns):
+    i = cuda.threadIdx.x
+    for _ in range(3):
+        written[i, i % turns] = (written[i, 0] if i % 2 else read[i, 0]) * 2 + read[i, 1]
+
+
+def choose_an_array(read, written, turns):
+    i = cuda.threadIdx.x
+    for _ in range(3):
+        written[i, i % turns] = (written if i % 2 else read)[i, 0] * 2 + read[i, 1]
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int16, np.uint8])
+@pytest.mark.parametrize("function", [choose_an_element, choose_an_array])
+def test_a_choice_between_a_written_array_and_a_read_only_one(function, dtype):
+    read, written = np.ones((32, 2), dtype), np.ones((32, 2), dtype)
+    cuda.jit(function)[1, 32](read, written, 1)
+    assert written[:, 0].tolist() == [3, 15] * 16
+
+
 SHOW_SOURCE = """
 import sys, numpy as np
 from heddle import cuda

@@ -84,6 +84,7 @@ hd_function *hd_widen(hd_kernel_plan *plan);            /* joins accesses to nei
 hd_function *hd_persist_strided(hd_kernel_plan *plan);  /* fits a grid-stride loop's work to a fixed grid */
 hd_function *hd_precompute(hd_kernel_plan *plan);       /* leaves arithmetic on arguments to the host */
 hd_function *hd_hide_negated_limits(hd_kernel_plan *plan); /* works around a fault of ptxas */
+hd_function *hd_hide_written_loads(hd_kernel_plan *plan);  /* works around a fault of NVRTC */
 
 /* These passes are for the CPU, and are in the folder `cpu`. */
 hd_function *hd_relax_updates(hd_kernel_plan *plan); /* makes Warp's `+=` plain where no threads contend */

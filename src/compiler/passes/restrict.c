@@ -33,13 +33,15 @@ static bool would_be_taken_for_read_only(const hd_kernel_plan *plan, const hd_ar
 
 hd_function *hd_choose_restricted(hd_kernel_plan *plan)
 {
-    bool syncs = false, polls = false;
+    bool syncs = false, polls = false, chooses = false;
     HD_EACH_INST (inst, plan->f) {
         syncs |= hd_has(inst, HD_SYNCS);
         polls |= inst->op == HD_OP_POLL;
+        chooses |= inst->type == HD_PTR && (inst->op == HD_OP_PHI || inst->op == HD_OP_SELECT);
     }
-    /* Once a kernel stores through one `restrict` pointer, NVRTC takes the others for `restrict` too. */
-    bool spoilt = polls;
+    /* Once a kernel stores through one `restrict` pointer, NVRTC takes the others for `restrict` too. And
+     * it takes a choice of pointers for read-only if any of them is; see gpu/loads.c. */
+    bool spoilt = polls || (plan->gpu && chooses);
     HD_EACH (array, plan->program->arrays)
         spoilt |= plan->gpu && array.used && !plan->assumed->apart[array.slot];
     bool *restricted = HD_NEW(plan->arena, bool, plan->program->parameters->part_count + HD_EXTRA_SLOTS);
