@@ -96,21 +96,13 @@ hd_status hd_build_cpu_assembly(hd_build *b, char **text, hd_error *err)
     return HD_OK;
 }
 
-static hd_status check_with_nvrtc(hd_build *b, hd_error *err)
-{
-    char *ptx;
-    hd_blob cubin;
-    HD_TRY(hd_build_for_gpu(b, hd_device_describe(b->device)->arch, &ptx, &cubin, err));
-    free(ptx);
-    free(cubin.data);
-    return HD_OK;
-}
-
 hd_status hd_build_load(hd_build *b, hd_kernel **binary, hd_error *err)
 {
     bool gpu = hd_device_is_gpu(b->device);
-    if (b->options.checks_cuda && !gpu)
-        HD_TRY(check_with_nvrtc(b, err));
+    if (b->options.checks_cuda && !gpu) {
+        HD_TRY(hd_build_emit(b, true, err));
+        HD_TRY(hd_source_check_for_gpu(b->device, &b->source, err));
+    }
     HD_TRY(hd_build_emit(b, gpu, err));
     *binary = NULL;
     if (b->options.lifted && !b->emitted.shared_bytes && !b->emitted.mapping.shared_bytes)

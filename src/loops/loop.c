@@ -1,6 +1,8 @@
 /* Launches a plan: finds its kernel, and writes its parameter. */
 #include "loops/plan.h"
 
+#include "runtime/cuda_source.h"
+
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,6 +16,7 @@ _Static_assert(+HD_MOST_ROUTINE_OPERANDS <= +HD_MAX_OPERANDS && +HD_MOST_ROUTINE
 
 struct hd_loop_kernel {
     hd_device *device;
+    bool gpu; /* on the CPU, an entry for a GPU only records that its text compiled */
     hd_kernel *kernel;
     hd_label *label;
     void *faults;
@@ -66,26 +69,13 @@ static hd_status compile(const hd_loop *loop, struct hd_loop_kernel *made, hd_er
 {
     char *text;
     bool needs_faults;
-    HD_TRY(hd_loop_source(loop, &made->kind, hd_device_is_gpu(made->device), &text, &needs_faults,
-                          &made->label, err));
+    HD_TRY(hd_loop_source(loop, &made->kind, made->gpu, &text, &needs_faults, &made->label, err));
     hd_source source = source_of(loop, text);
     hd_status status = needs_faults ? hd_device_faults(made->device, &made->faults, err) : HD_OK;
     if (status == HD_OK)
-        status = hd_kernel_get(made->device, &source, &made->kernel, err);
-    free(text);
-    return status;
-}
-
-hd_status hd_plan_check(const hd_plan *plan, const hd_loop *loop, hd_device *device, hd_error *err)
-{
-    char *text, *ptx = NULL;
-    void *cubin = NULL;
-    HD_TRY(hd_loop_source(loop, &plan->kind, true, &text, &(bool){false}, NULL, err));
-    hd_source source = source_of(loop, text);
-    hd_status status =
-        hd_source_compile_for_gpu(&source, hd_device_describe(device)->arch, &ptx, &cubin, &(size_t){0}, err);
-    free(cubin);
-    free(ptx);
+        status = made->gpu == hd_device_is_gpu(made->device)
+                     ? hd_kernel_get(made->device, &source, &made->kernel, err)
+                     : hd_source_check_for_gpu(made->device, &source, err);
     free(text);
     return status;
 }
@@ -96,24 +86,30 @@ static size_t size_of(const hd_plan_kind *kind)
 }
 
 /* The list only grows, so it is read without a lock. Threads that miss together each add an entry. */
-static struct hd_loop_kernel *look_up(const hd_loop *loop, const hd_device *device, const hd_plan_kind *kind)
+static struct hd_loop_kernel *look_up(const hd_loop *loop, const hd_device *device, bool gpu,
+                                      const hd_plan_kind *kind)
 {
     struct hd_loop_kernel *entry = loop->kernels;
-    while (entry && (entry->device != device || memcmp(&entry->kind, kind, size_of(kind)) != 0))
+    while (entry &&
+           (entry->device != device || entry->gpu != gpu || memcmp(&entry->kind, kind, size_of(kind)) != 0))
         entry = entry->next;
     return entry;
 }
 
 /* NULL if it fails. */
-static const struct hd_loop_kernel *add_kernel(hd_loop *loop, hd_device *device, const hd_plan_kind *kind,
-                                               hd_error *err)
+static const struct hd_loop_kernel *find_kernel(hd_loop *loop, hd_device *device, bool gpu,
+                                                const hd_plan_kind *kind, hd_error *err)
 {
-    struct hd_loop_kernel *entry = calloc(1, sizeof *entry);
+    struct hd_loop_kernel *entry = look_up(loop, device, gpu, kind);
+    if (entry)
+        return entry;
+    entry = calloc(1, sizeof *entry);
     if (!entry) {
         hd_fail(err, HD_ERR_MEMORY, "out of host memory");
         return NULL;
     }
     entry->device = device;
+    entry->gpu = gpu;
     memcpy(&entry->kind, kind, size_of(kind));
     if (compile(loop, entry, err) != HD_OK) {
         hd_label_release(entry->label);
@@ -123,6 +119,11 @@ static const struct hd_loop_kernel *add_kernel(hd_loop *loop, hd_device *device,
     while (!atomic_compare_exchange_weak(&loop->kernels, &entry->next, entry)) {
     }
     return entry;
+}
+
+hd_status hd_plan_check(const hd_plan *plan, hd_loop *loop, hd_device *device, hd_error *err)
+{
+    return find_kernel(loop, device, true, &plan->kind, err) ? HD_OK : err->status;
 }
 
 enum { MOST_WORDS = 4 + 3 * HD_MAX_DIMS + HD_MAX_OPERANDS * (2 + HD_MAX_DIMS) + HD_MOST_SLOTS };
@@ -176,8 +177,8 @@ hd_status hd_plan_launch(const hd_plan *plan, hd_loop *loop, hd_stream *stream, 
                          hd_error *err)
 {
     hd_device *device = hd_stream_device(stream);
-    const struct hd_loop_kernel *entry = look_up(loop, device, &plan->kind);
-    entry = entry ? entry : add_kernel(loop, device, &plan->kind, err);
+    const struct hd_loop_kernel *entry =
+        find_kernel(loop, device, hd_device_is_gpu(device), &plan->kind, err);
     if (!entry)
         return err->status;
     uint64_t words[MOST_WORDS];
@@ -205,11 +206,11 @@ hd_status hd_plan_launch(const hd_plan *plan, hd_loop *loop, hd_stream *stream, 
     return hd_stream_launch(stream, &launch, err);
 }
 
-static bool is_full(const hd_loop *loop, const hd_device *device)
+static bool is_full(const hd_loop *loop, const hd_device *device, bool gpu)
 {
     int count = 0;
     for (const struct hd_loop_kernel *entry = loop->kernels; entry; entry = entry->next)
-        count += entry->device == device && entry->kind.rows.shaped;
+        count += entry->device == device && entry->gpu == gpu && entry->kind.rows.shaped;
     return count >= MOST_SHAPED_KERNELS;
 }
 
@@ -221,7 +222,7 @@ static void make_plan(hd_plan *plan, const hd_loop *loop, const hd_device *devic
         return;
     }
     hd_plan_rows(plan, loop, operands, blank, gpu, !loop->generic && !loop->any_length);
-    if (plan->kind.rows.shaped && is_full(loop, device) && !look_up(loop, device, &plan->kind))
+    if (plan->kind.rows.shaped && is_full(loop, device, gpu) && !look_up(loop, device, gpu, &plan->kind))
         hd_plan_rows(plan, loop, operands, blank, gpu, false);
 }
 

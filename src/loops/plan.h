@@ -148,8 +148,8 @@ void hd_loop_free_lifted(hd_loop *loop);
  * `operands` has the plan's `count` views, which are only for a profile to measure. */
 hd_status hd_plan_launch(const hd_plan *plan, hd_loop *loop, hd_stream *stream, const hd_view *operands,
                          hd_error *err);
-/* Compiles the GPU's kernel for the plan, with or without a GPU. */
-hd_status hd_plan_check(const hd_plan *plan, const hd_loop *loop, hd_device *device, hd_error *err);
+/* Compiles the GPU's kernel for the plan, once, on a device that is no GPU. */
+hd_status hd_plan_check(const hd_plan *plan, hd_loop *loop, hd_device *device, hd_error *err);
 /* Plans and launches a loop whose operands can all be used where they are, with no temporary copy. */
 hd_status hd_loop_launch(hd_loop *loop, hd_stream *stream, const hd_view *operands, uint32_t blank,
                          hd_error *err);

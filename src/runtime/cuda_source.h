@@ -44,6 +44,9 @@ void hd_cuda_output_free(hd_cuda_output *output);
 hd_status hd_cuda_compiler_version(int arch, int *version, hd_error *err);
 int hd_cuda_driver_version(void);
 
+/* Fails unless NVRTC compiles `source`, which heddle emitted, for the GPU that `device` emulates. */
+hd_status hd_source_check_for_gpu(const hd_device *device, const hd_source *source, hd_error *err);
+
 /* Fails with HD_ERR_SUPPORT unless the device is a GPU. */
 hd_status hd_cuda_check_device(const hd_device *device, hd_error *err);
 

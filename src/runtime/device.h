@@ -290,4 +290,7 @@ hd_status hd_launch_check(hd_kernel *kernel, const hd_stream *stream, const hd_l
 /* Whether the disk cache has yet to see this device's compiler, so that a compile is surely coming. */
 bool hd_device_cache_is_cold(hd_device *device);
 
+/* kernel_cache.c: a hash of all in `source` that can alter the binary. */
+hd_hash hd_source_key(const hd_source *source);
+
 #endif

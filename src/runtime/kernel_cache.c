@@ -15,7 +15,7 @@
 
 enum { MAX_RELEASED_KERNELS = 128 };
 
-static hd_hash key_of(const hd_source *source)
+hd_hash hd_source_key(const hd_source *source)
 {
     hd_hash key = {0};
     const bool flags[] = {source->optimize,    source->fastmath,    source->lineinfo,
@@ -113,7 +113,7 @@ hd_status hd_kernel_get(hd_device *device, const hd_source *source, hd_kernel **
     with_lines.lineinfo = true;
     if (!device->backend->is_gpu && hd_is_debugged())
         source = &with_lines;
-    hd_hash key = key_of(source);
+    hd_hash key = hd_source_key(source);
     hd_device_lock(device);
     *kernel = retain_loaded(device, key);
     hd_device_unlock(device);

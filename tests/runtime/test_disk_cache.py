@@ -54,6 +54,14 @@ assert out[0] == {value}
     assert len(entries(cache)) == 2
 
 
+@pytest.mark.cpu_only
+@pytest.mark.needs_nvrtc
+def test_a_source_that_passed_the_check_for_a_gpu_is_not_compiled_again(cache):
+    program = LAUNCH + "\nprint('libnvrtc' in open('/proc/self/maps').read())"
+    results = [on_this_backend(program, HEDDLE_CACHE_DIR=cache, HEDDLE_CHECK_CUDA=1) for _ in range(2)]
+    assert [result.stdout.split() for result in results] == [["True"], ["False"]]
+
+
 def test_a_damaged_entry_is_compiled_again(cache):
     launch(cache)
     ((entry, sound),) = entries(cache).items()

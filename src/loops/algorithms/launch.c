@@ -1,6 +1,7 @@
 /* Launches a walk: finds its kernel, and writes its parameter. */
 #include "base/thread_pool.h"
 #include "loops/algorithms/algorithm.h"
+#include "runtime/cuda_source.h"
 
 #include <stdatomic.h>
 #include <stdio.h>
@@ -60,17 +61,6 @@ static bool is_same_kind(const hd_walk_kind *a, const hd_walk_kind *b)
            memcmp((const void *)a->texts, (const void *)b->texts, sizeof a->texts) == 0;
 }
 
-static hd_status compile_only(const hd_source *source, const hd_device *device, hd_error *err)
-{
-    char *ptx = NULL;
-    void *cubin = NULL;
-    hd_status status =
-        hd_source_compile_for_gpu(source, hd_device_describe(device)->arch, &ptx, &cubin, &(size_t){0}, err);
-    free(cubin);
-    free(ptx);
-    return status;
-}
-
 static hd_status compile(const hd_run *run, struct hd_walk_kernel *entry, hd_error *err)
 {
     const hd_typed_algorithm *typed = run->typed;
@@ -82,7 +72,7 @@ static hd_status compile(const hd_run *run, struct hd_walk_kernel *entry, hd_err
     hd_source source = {text, name, .optimize = true, .links = typed->links, .link_count = typed->link_count};
     for (int role = 0; role < typed->algorithm->role_count; role++)
         source.relocatable |= typed->roles[role].functor && typed->roles[role].functor->program->links;
-    hd_status status = run->only_compiles ? compile_only(&source, entry->device, err)
+    hd_status status = run->only_compiles ? hd_source_check_for_gpu(entry->device, &source, err)
                                           : hd_kernel_get(entry->device, &source, &entry->kernel, err);
     free(text);
     return status;
