@@ -290,7 +290,8 @@ def test_an_operator_that_raises_is_reported_and_sees_only_real_items():
     algorithms.inclusive_scan(items[1:], out, 10_003, add_positive)
     algorithms.reduce(items[1:], out, 10_003, add_positive)
     assert out[0] == sum(range(10_004))
-    algorithms.inclusive_scan(items, out, 10_004, add_positive)
+    items[5_000] = 0
+    algorithms.inclusive_scan(items[1:], out, 10_003, add_positive)
     with pytest.raises(OverflowError, match="not positive"):
         cuda.synchronize()
 

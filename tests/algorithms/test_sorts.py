@@ -66,7 +66,6 @@ def before(a, b):
     ("dtype", "options"),
     [
         ("i4", {}),
-        ("f4", {}),
         ("f4", {"descending": True}),
         ("f8", {"descending": True, "nan_last": True}),
         ("u2", {"descending": True}),

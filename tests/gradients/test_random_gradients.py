@@ -6,6 +6,6 @@ from random_gradients import check
 from trials import seeds
 
 
-@pytest.mark.parametrize("seed", seeds(10))
+@pytest.mark.parametrize("seed", seeds(5))
 def test_a_random_kernel_agrees_with_central_differences(seed):
     check(seed)

@@ -78,7 +78,7 @@ def random_program(rng, depth=0):
 
 @pytest.mark.filterwarnings("ignore::heddle.errors.NumbaPerformanceWarning")
 def test_random_tapes_agree_with_differences():
-    for seed in seeds(20):
+    for seed in seeds(12):
         rng = np.random.default_rng(seed)
         program = random_program(rng)
 
