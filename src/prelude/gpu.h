@@ -37,8 +37,8 @@ static inline $T hd_hide_limit_$T($T limit)
     return sizeof(limit) == 4 ? ($T)low : ($T)((u64)limit >> 32 << 32 | low);
 }
 
-/* piece hd_hide_loaded_$T */
-static inline $T hd_hide_loaded_$T($T value)
+/* piece hd_hide_loaded */
+template <class T> __device__ inline T hd_hide_loaded(T value)
 {
     u32 words[(sizeof value + 3) / 4] = {};
     u64 whole;

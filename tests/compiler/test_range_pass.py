@@ -321,6 +321,16 @@ def test_a_choice_between_a_written_array_and_a_read_only_one(function, dtype):
     assert written[:, 0].tolist() == [3, 15] * 16
 
 
+def test_a_wide_load_of_a_written_array():
+    @cuda.jit
+    def add(x, y):
+        y[cuda.grid(1)] += x[cuda.grid(1)]
+
+    y = cuda.ones(1 << 22, np.uint8)
+    add[1 << 14, 256](y.copy(), y)
+    assert (y == 2).all()
+
+
 SHOW_SOURCE = """
 import sys, numpy as np
 from heddle import cuda

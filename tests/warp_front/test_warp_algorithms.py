@@ -122,5 +122,7 @@ def test_arrays_that_do_not_fit_are_refused():
         lambda: wp.utils.array_cast(a, wp.zeros(3, int)),
         lambda: wp.utils.radix_sort_pairs(wp.zeros(4, dtype=wp.vec3), a, 4),
     ):
-        with pytest.raises(RuntimeError, match=r"needs one|count is 5|cannot sort 5|at least|exceeds|structs"):
+        with pytest.raises(
+            RuntimeError, match=r"needs one|count is 5|cannot sort 5|at least|exceeds|structs"
+        ):
             call()

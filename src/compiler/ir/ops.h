@@ -107,7 +107,7 @@ enum {
     X(MAY_OVERLAP,    0,  2, HD_GIVEN, HD_PURE, "1", 0) /* two bases; it folds to 0 where they cannot */     \
     X(HIDE,           0,  1, HD_SAME,  HD_PURE, "hd_hide($0)", 0) /* hides an int64 from cc */               \
     X(HIDE_LIMIT,     0,  1, HD_SAME,  HD_PURE, "$0", "hd_hide_limit_$T($0)") /* see passes/gpu/limits.c */   \
-    X(HIDE_LOADED,    0,  1, HD_GIVEN, HD_PURE, "$0", "hd_hide_loaded_$T($0)") /* see passes/gpu/loads.c */  \
+    X(HIDE_LOADED,    0,  1, HD_GIVEN, HD_PURE, "$0", "hd_hide_loaded($0)") /* see passes/gpu/loads.c */     \
     X(TRUNCATE,       0,  1, HD_GIVEN, HD_PURE, "hd_$T_to_$R($0)", 0) /* float to integer */                 \
     X(FROM_HALF,      0,  1, HD_GIVEN, HD_PURE, "hd_half_to_float($0)", 0)                                   \
     X(TO_HALF,        0,  1, HD_GIVEN, HD_PURE, "hd_double_to_half($0)", "hd_to_half_$T($0)")                \
