@@ -47,7 +47,7 @@ int hd_first_twin_slot(const hd_survey *s)
 static hd_inst *parameter(const hd_log *log, hd_scalar type, int slot)
 {
     return hd_unpinned(log->f, HD_OP_PARAM, type,
-                       (uint64_t)(log->survey->program->parameters->part_count + slot));
+                       (uint64_t)log->survey->program->parameters->part_count + (uint64_t)slot);
 }
 
 static hd_memory part_of_log(const hd_log *log, hd_log_slot item)

@@ -62,7 +62,9 @@ static void note_instruction(hd_arena *arena, hd_survey *s, hd_inst *inst, bool 
         s->signal = inst;
     s->recursion = hd_hands_over(inst) ? inst : s->recursion;
     s->is_repeatable &= inst->op != HD_OP_FOREIGN_CALL && inst->op != HD_OP_ACTIVE_LANES;
-    if (hd_has(inst, HD_YIELDS) && !s->divergent)
+    if (!hd_has(inst, HD_YIELDS))
+        return;
+    if (!s->divergent)
         s->divergent = hd_find_divergent_blocks(arena, s->f);
     s->has_ragged_barriers |= hd_is_block_barrier(inst) && s->divergent[inst->block->id];
 }

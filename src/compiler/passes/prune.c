@@ -54,8 +54,9 @@ static void follow(search *s, const hd_inst *inst)
         mark(s, inst->args[i]);
     HD_EACH (store, s->stores[inst->id])
         mark(s, store);
-    if (inst->block)
-        mark_block(s, inst->block);
+    if (!inst->block)
+        return;
+    mark_block(s, inst->block);
     if (inst->op == HD_OP_PHI)
         HD_EACH (pred, inst->block->preds)
             mark(s, hd_terminator(pred));

@@ -218,7 +218,7 @@ static const hd_view *find_model(const hd_py_call *call)
 int hd_py_call_lay_out(hd_py_call *call, int operand, ptrdiff_t item_size)
 {
     hd_view *view = &call->views[operand];
-    int count = count_inner_axes(call, operand), positions[HD_MAX_DIMS];
+    int count = count_inner_axes(call, operand), positions[HD_MAX_DIMS] = {0};
     if (call->ndim + count > HD_MAX_DIMS)
         return hd_py_call_fail(call, PyExc_ValueError, operand, "would have more than %d axes", HD_MAX_DIMS);
     view->item_size = item_size;
