@@ -19,8 +19,14 @@ _LEFT_OUT = shutil.ignore_patterns("__pycache__", "conftest.py", "test_jax.py", 
 
 def unpack(suite: Suite, source: Path | None) -> None:
     """Makes the suite's copy, unless it is there. `source` is a wheel, or a folder with a wheel's tests."""
-    if suite.copy.exists():
-        return
+    if not suite.copy.exists():
+        _make_copy(suite, source)
+    # The copy may be older than this checkout.
+    package, stand_ins = (suite.tests, "numba") if suite is NUMBA else (suite.tests.parent, "warp")
+    (package / "__init__.py").write_text(_INIT.format(f"{stand_ins}_stand_ins"))
+
+
+def _make_copy(suite: Suite, source: Path | None) -> None:
     suite.copy.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=suite.copy.parent) as name:
         scratch = Path(name)
@@ -61,8 +67,6 @@ def _copy_tests(suite: Suite, source: Path, copy: Path) -> None:
         shutil.copy(source.parent / "libdevicefuncs.py", tests)
         for init in tests.rglob("__init__.py"):
             init.write_text("")  # they load the suite through numba's own runner
-        (tests / "__init__.py").write_text(_INIT.format("numba_stand_ins"))
         (tests / "pytest.ini").write_text("[pytest]\n")  # keeps our own settings away
     else:
-        (tests.parent / "__init__.py").write_text(_INIT.format("warp_stand_ins"))
         (tests / "pytest.ini").write_text("[pytest]\npython_functions =\n")  # only its classes hold cases
