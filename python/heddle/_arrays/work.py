@@ -11,6 +11,7 @@ import numpy as np
 
 from heddle import _core
 from heddle._core import DeviceNDArray
+from heddle._grad.arrays import native as native
 from heddle.cuda import _options
 from heddle.cuda.dispatcher import CUDADispatcher
 
@@ -128,10 +129,6 @@ def broadcast(array: Any, shape: tuple[int, ...]) -> Any:
         return np.broadcast_to(array, shape) if isinstance(array, np.ndarray) else array._broadcast_to(shape)
     except ValueError:
         raise ValueError(f"could not broadcast an array from the shape {array.shape} to {shape}") from None
-
-
-def native(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    return dtype if dtype.isnative else dtype.newbyteorder("=")
 
 
 def read_axis(axis: Any, ndim: int) -> int:

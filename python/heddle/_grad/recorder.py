@@ -340,10 +340,10 @@ class Recorder:
         return number
 
     def _elements_among(self, values: Any) -> list[Array]:
+        if not self.is_strict:
+            return []
         found = (self.array_behind(leaf) for leaf in leaves(values) if not isinstance(leaf, np.ndarray))
-        return [
-            each for each in found if self.is_strict and isinstance(each, np.ndarray | _core.DeviceNDArray)
-        ]
+        return [each for each in found if isinstance(each, np.ndarray | _core.DeviceNDArray)]
 
     def _begin_arithmetic(self, stream: Stream, elements: list[Array], result: Array) -> Step:
         hint = "compute with an array, such as x[1:2] for x[1]; or make the number a constant with float()"

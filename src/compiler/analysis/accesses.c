@@ -1,6 +1,6 @@
 #include "compiler/analysis/accesses.h"
 
-static const hd_array_use *array_at(const hd_program *program, const hd_inst *origin)
+const hd_array_use *hd_array_with_base(const hd_program *program, const hd_inst *origin)
 {
     for (int i = 0; origin->op == HD_OP_PARAM && i < program->arrays.count; i++)
         if (program->arrays.at[i].slot == origin->number)
@@ -106,7 +106,7 @@ int hd_axes_asked_about(const hd_function *f)
 static hd_access_info describe(hd_arena *arena, const hd_program *program, const hd_inst *access, int asked)
 {
     const hd_inst *origin = hd_origin(hd_base(access));
-    hd_access_info info = {origin->block ? NULL : origin, array_at(program, origin),
+    hd_access_info info = {origin->block ? NULL : origin, hd_array_with_base(program, origin),
                            .own = hd_is_local(origin)};
     if (info.array)
         info.indices = find_indices(arena, info.array, element_offset(info.array, access));

@@ -25,6 +25,9 @@ typedef struct {
     bool written_later; /* this thread or another may write the element afterwards */
 } hd_access_info;
 
+/* The program's array whose base pointer is `origin`, or NULL. */
+const hd_array_use *hd_array_with_base(const hd_program *program, const hd_inst *origin);
+
 /* Returns an array by instruction id. `f` is the program's body, or was made from it. */
 const hd_access_info *hd_find_accesses(hd_arena *arena, const hd_program *program, const hd_function *f);
 /* A bit for each axis of the grid along which the function asks for the thread's or the block's index. */

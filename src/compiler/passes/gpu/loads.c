@@ -7,16 +7,12 @@
  *
  * That costs no instruction.
  */
+#include "compiler/analysis/accesses.h"
 #include "compiler/passes/passes.h"
 
 static const hd_array_use *array_loaded_by(const hd_kernel_plan *plan, const hd_inst *inst)
 {
-    const hd_inst *origin = inst->op == HD_OP_LOAD ? hd_origin(hd_base(inst)) : inst;
-    if (origin != inst && origin->op == HD_OP_PARAM)
-        for (int i = 0; i < plan->program->arrays.count; i++)
-            if (plan->program->arrays.at[i].slot == origin->number)
-                return &plan->program->arrays.at[i];
-    return NULL;
+    return inst->op == HD_OP_LOAD ? hd_array_with_base(plan->program, hd_origin(hd_base(inst))) : NULL;
 }
 
 static hd_inst *hide(hd_rewriter *r, const hd_inst *old)

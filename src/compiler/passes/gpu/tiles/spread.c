@@ -7,16 +7,14 @@
  * A grid of a few thousand rows then fills the GPU. The kernel works the new extent out itself, as it does
  * for a grid-stride loop.
  */
+#include "compiler/analysis/accesses.h"
 #include "compiler/passes/gpu/tiles/tiles.h"
 
 /* Whether the counter takes `access` to a new element in each turn. */
 static bool moves_on(const hd_kernel_plan *plan, const hd_counted_loop *loop, const hd_inst *access)
 {
-    const hd_inst *counter = loop->counter.phi, *base = hd_base(access);
-    const hd_array_use *array = NULL;
-    HD_EACH (each, plan->program->arrays)
-        array =
-            base->op == HD_OP_PARAM && each.slot == base->number ? &plan->program->arrays.at[each_at] : array;
+    const hd_inst *counter = loop->counter.phi;
+    const hd_array_use *array = hd_array_with_base(plan->program, hd_base(access));
     if (!array || !plan->assumed->alone[array->slot] || hd_counts_bytes(access))
         return false;
     hd_affine offset = hd_find_affine(hd_offset(access), NULL);
